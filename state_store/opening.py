@@ -1,0 +1,37 @@
+"""From a store's URL to its backend."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from state_store.memory import MemoryStore
+from state_store.protocol import Store, StoreError
+from state_store.sqlite import SqliteStore
+
+_SQLITE = "sqlite:///"
+_REDIS = ("redis://", "rediss://", "valkey://", "valkeys://")
+
+
+def check_url(url: str) -> str:
+    if url != "memory://" and not url.startswith(_REDIS) and not (url.startswith(_SQLITE) and url != _SQLITE):
+        raise ValueError("must be sqlite:///RELATIVE_PATH, sqlite:////ABSOLUTE_PATH, redis://HOST or memory://")
+    return url
+
+
+def sqlite_path(url: str) -> Path | None:
+    return Path(url.removeprefix(_SQLITE)).expanduser().absolute() if url.startswith(_SQLITE) else None
+
+
+def open_store(url: str, retention: float, clock: Callable[[], float] = time.time) -> Store:
+    if path := sqlite_path(check_url(url)):
+        return SqliteStore(path, retention, clock)
+    if url == "memory://":
+        return MemoryStore(retention, clock)
+    try:
+        from state_store.redis import RedisStore
+
+        return RedisStore(url.replace("valkey", "redis", 1) if url.startswith("valkey") else url, retention, clock)
+    except ImportError as error:
+        raise StoreError("a Redis store needs redis-py: install agentbar with its [redis] extra") from error
+    except ValueError as error:
+        raise StoreError("the Redis URL cannot be read; its form is redis://[:PASSWORD@]HOST[:PORT][/DB]") from error

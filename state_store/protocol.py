@@ -1,0 +1,71 @@
+"""What every backend provides.
+
+A *scope* is a group of records that live and expire together, such as one conversation's. A *pointer* is a
+tenant-wide key that leads to a scope, for callers that do not know the scope's name yet.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+
+class StoreError(Exception):
+    """The store cannot be used right now. The message names the cause and holds no credential."""
+
+
+class Scope(NamedTuple):
+    tenant: str
+    name: str
+
+
+class Target(NamedTuple):
+    """Where a pointer leads."""
+
+    scope_name: str
+    value: str
+
+
+class Swap(NamedTuple):
+    """Set `key` to `value` if it still holds `expected`; None expects it to be absent."""
+
+    key: str
+    expected: bytes | None
+    value: bytes
+
+
+@dataclass(slots=True)
+class Batch:
+    """Changes to one scope, applied atomically. A lost swap does not hold the rest back."""
+
+    add: dict[str, bytes] = field(default_factory=dict)
+    """Written only where absent."""
+    put: dict[str, bytes] = field(default_factory=dict)
+    """Overwritten; for keys that have a single writer."""
+    pointers: dict[str, str] = field(default_factory=dict)
+    """The newest write wins."""
+    swap: Swap | None = None
+
+
+class Store(Protocol):
+    async def get(self, scope: Scope, keys: Sequence[str]) -> Mapping[str, bytes]:
+        """The records that exist among `keys`."""
+
+    async def scan(self, scope: Scope, prefix: str) -> Mapping[str, bytes]:
+        """Every record whose key starts with `prefix`."""
+
+    async def find(self, tenant: str, pointers: Sequence[str]) -> Mapping[str, Target]:
+        """The pointers that exist among `pointers`."""
+
+    async def write(self, scope: Scope, batch: Batch) -> bool:
+        """Apply `batch` and restart the scope's retention. False means that its swap lost."""
+
+    async def recent(self, tenant: str, limit: int, offset: int = 0) -> Sequence[str]:
+        """Names of the tenant's scopes, the most recently written first."""
+
+    async def erase(self, scope: Scope) -> None:
+        """Remove a scope's records and the pointers that lead to it."""
+
+    async def maintain(self) -> None:
+        """Free what has expired. Called about once a second."""
+
+    async def close(self) -> None: ...
