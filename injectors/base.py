@@ -1,0 +1,97 @@
+"""The extension point. Built-in sections go through it too."""
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+
+from injectors.events import Event
+from injectors.facts import Facts
+from injectors.options import StatusOptions
+from injectors.quoting import excerpt
+
+S = TypeVar("S")
+
+
+class Urgency(IntEnum):
+    """Past the size cap, the lowest goes first."""
+
+    DETAIL = 0
+    NORMAL = 1
+    IMPORTANT = 2
+    ALERT = 3
+    CONSTRAINT = 4
+
+
+class Alert(NamedTuple):
+    kind: str
+    tool: str | None = None
+    count: int | None = None
+
+
+class Line(NamedTuple):
+    text: str
+    urgency: Urgency = Urgency.NORMAL
+    gist: str | None = None
+    """What must change to earn a fresh block in append mode: by default the text. Empty for plain readings."""
+    quotes: bool = False
+    """It holds words of a tool, the model or an end user, so it never goes into a system message."""
+    alert: Alert | None = None
+
+
+def alert_line(alert: Alert, text: str) -> Line:
+    return Line(f"alert: {text}", Urgency.ALERT, alert=alert)
+
+
+@dataclass(slots=True)
+class View:
+    """What an injector may read beside its own slice."""
+
+    now: float
+    """Seconds since the epoch."""
+    facts: Facts
+    step: int = 1
+    """The model's turns so far, plus one."""
+    seen_at: float | None = None
+    """When the event being observed happened; None where it predates the proxy."""
+    started_at: float | None = None
+    replied_at: float | None = None
+    partial: bool = False
+    """Earlier turns are hidden from us."""
+    subagent: bool = False
+    slices: dict[str, Any] = field(default_factory=dict)
+    secrets: list[str] = field(default_factory=list)
+
+    def excerpt(self, text: str, limit: int) -> str:
+        """Outside text on one line, capped and cleared of secrets."""
+        return excerpt(text, limit, self.secrets)
+
+    def quote(self, text: str, limit: int = 120) -> str:
+        return '"' + self.excerpt(text, limit).replace('"', "'") + '"'
+
+
+class Injector(Generic[S]):
+    """One section of the block. Pure: no I/O and no clock but the view's.
+
+    Its slice of the state is a dataclass or `msgspec.Struct` with a default for every field. The slice is stored as
+    JSON after each request, so it should stay small; each request gets a copy of its own, which it may change.
+    """
+
+    name: ClassVar[str]
+    slice_type: type[S]
+
+    def __init__(self, options: StatusOptions) -> None:
+        self.options = options
+
+    def observe(self, mine: S, event: Event, view: View) -> S:
+        return mine
+
+    def render(self, mine: S, view: View) -> list[Line]:
+        raise NotImplementedError
+
+    def report(self, mine: S, view: View) -> dict[str, Any]:
+        """Keys to add to the state that the admin API gives."""
+        return {}
+
+    def recover(self, mine: S, abandoned: S, view: View) -> S:
+        """The client left a branch whose slice was `abandoned`. Keep whatever a rewind cannot undo."""
+        return mine

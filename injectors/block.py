@@ -1,0 +1,55 @@
+"""Lays lines out as an `<agent_status>` element within the size cap."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from injectors.base import Alert, Line, Urgency, View
+from injectors.quoting import defuse
+from injectors.values import counted, short_digest
+
+OPEN, CLOSE = "<agent_status>", "</agent_status>"
+_SHORTEST_CUT = 40  # Less than this of a line says nothing.
+
+
+class Block(NamedTuple):
+    text: str
+    gist: str
+    """Changes when a line changes other than the time, the step and plain counts."""
+    alerts: list[Alert]
+
+
+def lay_out(lines: Sequence[Line], handoff: Sequence[Line], view: View, limit: int) -> Block:
+    """`handoff` has a budget of its own, and does not count against `limit`."""
+    step = "" if view.partial else f", step {view.step}"
+    origin = f"from: runtime{step}; later messages supersede this"
+    room = limit - len(OPEN) - len(CLOSE) - len(origin) - 2
+    texts = [*fit(lines, room), *(defuse(line.text) for line in handoff)]
+    gists = (line.text if line.gist is None else line.gist for line in (*lines, *handoff))
+    return Block(
+        "\n".join([OPEN, origin, *texts, CLOSE]),
+        short_digest("\n".join(filter(None, gists))),
+        [line.alert for line in lines if line.alert],
+    )
+
+
+def fit(lines: Sequence[Line], room: int) -> list[str]:
+    """The texts that fit in `room` characters, counting a newline each, and a note where some did not."""
+    texts = [defuse(line.text) for line in lines]
+    if sum(map(len, texts)) + len(texts) <= room:
+        return texts
+    room -= len(_omission(len(lines))) + 1
+    kept: dict[int, str] = {}
+    for index in sorted(range(len(lines)), key=lambda index: -lines[index].urgency):
+        text = texts[index]
+        if len(text) >= room:
+            if lines[index].urgency >= Urgency.IMPORTANT and room > _SHORTEST_CUT:
+                kept[index] = text[: room - 2] + "…"
+            break
+        kept[index] = text
+        room -= len(text) + 1
+    omitted = len(lines) - len(kept)
+    return [kept[index] for index in sorted(kept)] + ([_omission(omitted)] if omitted else [])
+
+
+def _omission(number: int) -> str:
+    return f"omitted: {counted(number, 'line')}, for space"

@@ -1,0 +1,25 @@
+"""What the app tells us about a conversation, which no history shows."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+Status = Literal["pending", "in_progress", "completed", "cancelled"]
+
+
+class PlanEntry(Struct, frozen=True):
+    id: str
+    content: str
+    status: Status
+
+
+class Facts(Struct, frozen=True, omit_defaults=True):
+    goal: str | None = None
+    constraints: list[str] = []
+    todos: list[PlanEntry] = []
+    slots: dict[str, Any] = {}
+    flow: str | None = None
+    environment: dict[str, str] = {}
+    deadline: float | None = None
+    written_at: dict[str, float] = {}
+    """By field, or `slots.NAME`. The history also changes plans, slots and flows, so each write applies once."""

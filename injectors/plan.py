@@ -1,0 +1,83 @@
+"""A plan, and the changes that can be made to it."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from injectors.facts import PlanEntry, Status
+from injectors.quoting import excerpt
+
+MAX_ITEMS = 500
+CONTENT_CHARS = 200
+CLOSED: tuple[Status, ...] = ("completed", "cancelled")
+
+_SYNONYMS: dict[Status, str] = {
+    "pending": "pending todo to_do open not_started new queued waiting planned blocked",
+    "in_progress": "in_progress inprogress doing active started running working current ongoing wip",
+    "completed": "completed complete done finished closed resolved success succeeded",
+    "cancelled": "cancelled canceled skipped dropped abandoned obsolete wont_do deleted removed",
+}
+_STATUSES = {word: status for status, words in _SYNONYMS.items() for word in words.split()}
+
+
+def status_of(word: object) -> Status | None:
+    if isinstance(word, bool):
+        return "completed" if word else "pending"
+    return _STATUSES.get(str(word).strip().lower().replace("-", "_").replace(" ", "_"))
+
+
+class Item(Struct, omit_defaults=True):
+    id: str
+    content: str
+    status: Status = "pending"
+    created_at: float | None = None
+    updated_at: float | None = None
+    calls: int = 0
+    """Calls answered while it was in progress."""
+    last_failed: bool = False
+    closed_after_failure: bool = False
+    note: str = ""
+    """The result or the reason with which it was closed."""
+
+
+class Plan(Struct, omit_defaults=True):
+    items: list[Item] = []
+    updated_step: int = 0
+    last_call_failed: bool = False
+    retired: bool = False
+    """Finished, and the user has spoken since."""
+    written_by_app_at: float | None = None
+
+    @property
+    def finished(self) -> bool:
+        return bool(self.items) and all(item.status in CLOSED for item in self.items)
+
+    def find(self, item_id: str) -> Item | None:
+        return next((item for item in self.items if item.id == item_id), None)
+
+    def add(self, entry: PlanEntry, at: float | None) -> Item:
+        item = Item(excerpt(entry.id, 40), excerpt(entry.content, CONTENT_CHARS), entry.status, at, at)
+        self.items = [*self.items[1 - MAX_ITEMS :], item]
+        return item
+
+    def move(self, item: Item, status: Status, at: float | None) -> None:
+        if status != item.status:
+            # An item that never ran has no record of its own; one that is closed beside it does not share the blame.
+            unattributed = not any(other.status == "in_progress" or other.closed_after_failure for other in self.items)
+            failed = self.last_call_failed and (item.last_failed or unattributed)
+            item.closed_after_failure = status == "completed" and failed
+            item.status, item.updated_at, item.note = status, at, ""
+
+    def replace(self, entries: Iterable[PlanEntry], at: float | None) -> None:
+        """An item that is still there, going by its words, keeps its times and its record."""
+        known: dict[str, list[Item]] = {}
+        for item in self.items:
+            known.setdefault(item.content, []).append(item)
+        items = []
+        for entry in list(entries)[:MAX_ITEMS]:
+            content, item_id = excerpt(entry.content, CONTENT_CHARS), excerpt(entry.id, 40)
+            item = known[content].pop(0) if known.get(content) else Item(item_id, content, entry.status, at, at)
+            item.id = item_id
+            self.move(item, entry.status, at)
+            items.append(item)
+        self.items = items

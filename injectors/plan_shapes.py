@@ -1,0 +1,122 @@
+"""Reads the calls of apps' own plan tools."""
+
+import json
+import re
+from typing import Any
+
+from injectors.events import ToolAnswered
+from injectors.facts import PlanEntry
+from injectors.options import PlanShape, StatusOptions
+from injectors.plan import CONTENT_CHARS, Plan, status_of
+from injectors.quoting import excerpt
+from injectors.values import as_text, parsed, pick
+
+_LIST = PlanShape(items="todos || plan || items", content="content || step || title || description || task || text")
+_SHAPES = {
+    "writetodos": _LIST,
+    "todowrite": _LIST,
+    "updateplan": _LIST,
+    "rewritetodolist": _LIST,
+    "updatetodostatus": PlanShape(id="id || todo_id"),
+    "taskupdate": PlanShape(id="taskId", content="subject"),
+    "taskcreate": PlanShape(content="subject"),
+}
+_CREATED = re.compile(r"Task #(\w+) created")
+_SCRIPT_CALL = "tools.update_plan("
+_SCRIPT_TOKEN = re.compile(r"""("(?:[^"\\]|\\.)*")|'((?:[^'\\]|\\.)*)'|(\w+)(?=\s*:)|,(?=\s*[]}])""")
+
+
+def _plain_name(tool: str) -> str:
+    return tool.rpartition("__")[2].lower().replace("_", "")
+
+
+def shape_of(tool: str, options: StatusOptions) -> PlanShape | None:
+    return options.tool(tool).plan or _SHAPES.get(_plain_name(tool))
+
+
+def is_plan_call(event: ToolAnswered, options: StatusOptions) -> bool:
+    return shape_of(event.call.name, options) is not None or _is_plan_script(event)
+
+
+def apply_call(plan: Plan, event: ToolAnswered, options: StatusOptions, at: float | None) -> bool:
+    """Apply a plan call unless it was refused. True if the plan is now up to date."""
+    name, arguments = event.call.name, event.call.arguments
+    if not (shape := shape_of(name, options)):
+        if not event.text.startswith("Script completed"):
+            return False
+        # Where the script computes its plan we cannot know it, and the old one would be a false line.
+        return _rewrite(plan, _LIST, _script_arguments(arguments), at) or _rewrite(plan, _LIST, {"plan": []}, at)
+    if event.failure or not isinstance(arguments, dict):
+        return False
+    if shape.items:
+        return _rewrite(plan, shape, arguments, at)
+    if _plain_name(name) == "taskcreate":  # Only its result says which id the task got.
+        created, content = _CREATED.match(event.text), pick(shape.content, arguments)
+        if created and isinstance(content, str):
+            plan.items = [item for item in plan.items if item.id != created[1]]
+            plan.add(PlanEntry(created[1], content, "pending"), at)
+        return bool(created)
+    return _update(plan, shape, arguments, at)
+
+
+def _rewrite(plan: Plan, shape: PlanShape, arguments: Any, at: float | None) -> bool:
+    if not isinstance(arguments, dict):
+        return False
+    listed = pick(shape.items or "@", arguments)
+    if isinstance(listed, str):  # Some models send the list as a string of JSON.
+        listed = parsed(listed)
+    if listed is None and shape is _LIST and [] in arguments.values():  # JMESPath's `||` passes over an empty list.
+        listed = []
+    if not isinstance(listed, list):
+        return False
+    if arguments.get("merge") is True:
+        for each in listed:
+            if not _update(plan, shape, each, at) and (entry := _entry(shape, each, len(plan.items) + 1)):
+                plan.add(entry, at)
+        return True
+    entries = [_entry(shape, each, number) for number, each in enumerate(listed, 1)]
+    if None in entries:
+        return False
+    plan.replace(filter(None, entries), at)
+    return True
+
+
+def _entry(shape: PlanShape, value: Any, number: int) -> PlanEntry | None:
+    content = value if isinstance(value, str) else pick(shape.content, value)
+    if not isinstance(content, str):
+        return None
+    item_id = pick(shape.id, value)
+    status = status_of(pick(shape.status, value)) or "pending"
+    return PlanEntry(as_text(number if item_id is None else item_id), content, status)
+
+
+def _update(plan: Plan, shape: PlanShape, arguments: Any, at: float | None) -> bool:
+    if not (item := plan.find(as_text(pick(shape.id, arguments)))):
+        return False
+    if isinstance(content := pick(shape.content, arguments), str):
+        item.content = excerpt(content, CONTENT_CHARS)
+    word = pick(shape.status, arguments)
+    if word == "deleted":
+        plan.items.remove(item)
+    elif status := status_of(word):
+        plan.move(item, status, at)
+    return True
+
+
+def _is_plan_script(event: ToolAnswered) -> bool:
+    return event.call.name == "exec" and isinstance(event.call.arguments, str) and _SCRIPT_CALL in event.call.arguments
+
+
+def _script_arguments(script: str) -> Any:
+    """The object literal of the script's last call, where it is plain data."""
+
+    def as_json(token: re.Match[str]) -> str:
+        if token[2] is not None:
+            return json.dumps(token[2].replace("\\'", "'"))
+        return token[1] or (f'"{token[3]}"' if token[3] else "")
+
+    source = _SCRIPT_TOKEN.sub(as_json, script.rpartition(_SCRIPT_CALL)[2][:20_000].lstrip())
+    try:
+        return parsed(source[: json.JSONDecoder().raw_decode(source)[1]])
+    except (ValueError, RecursionError):
+        return None

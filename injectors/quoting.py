@@ -1,0 +1,84 @@
+"""Makes outside text safe to put in a block: one line, capped, without secrets, unable to close the tag."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any
+
+REDACTED = "[redacted]"
+_LOOKAHEAD = 400  # Scrubbed past the cap, so that a secret which straddles it is still recognised.
+_MAX_DEPTH = 8
+_MAX_MEMBERS = 200
+
+_SECRET_NAME = (
+    r"(?:pass(?:word|wd|phrase|code)|secret|(?:api|access|private|secret|auth)[_-]?key|(?<![a-z]{2}page_)token"
+    r"|authorization|credentials?|cookie|cvv|cvc)"
+)
+_SECRET_KEY = re.compile(rf"(?:{_SECRET_NAME}|(?<![a-z])(?:pin|pwd|ssn))$", re.I)
+_SECRET_VALUES = re.compile(
+    r"\b(?:(?:sk|pk|rk)[-_][\w-]{16,}|(?:gh[pousr]|github_pat|hf|npm|gsk)_\w{16,}|(?:glpat|xox[a-z]|xai)-[\w-]{10,}"
+    r"|A[KS]IA[0-9A-Z]{16}|AIza[\w-]{30,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"
+    r"|-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*-----|$)"
+    r"|(?<=://)[^\s/:@]{0,100}:[^\s/@]{1,200}(?=@)",
+    re.S,
+)
+_LABELLED_SECRET = re.compile(
+    rf"""((?:{_SECRET_NAME}\\?["']?\s{{0,3}}[:=]|--{_SECRET_NAME}\s|pass(?:word|phrase) is )\s{{0,3}})"""
+    r"""(?:(?:Bearer|Basic|Token) )?(\\?"[^"]+"|'[^']+'|[^\s"',;&]+)|(\bBearer )[\w.~+/=-]{8,}""",
+    re.I,
+)
+_CARD = re.compile(r"(?<![\w.-])[3-6]\d{3}(?:[ -]?\d){11,12}(?![\w-])")
+# Joiners stay, since Persian, Indic scripts and emoji need them. Direction overrides and tag characters hide text.
+_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2060-\u2069\ufeff\U000e0000-\U000e007f]")
+_FRAMING = re.compile(r"<(?=[\s/\\]*(?:agent_status|system-reminder|tool_response|tool_call)|[|\uff5c])", re.I)
+_NOT_IN_A_NAME = re.compile(r"[^\w.:/-]")
+
+
+def defuse(line: str) -> str:
+    """The line can no longer break in two, or open or close a tag that a model takes for framing."""
+    if not line.isprintable():
+        line = _INVISIBLE.sub("", " ".join(line.splitlines()))
+    return _FRAMING.sub("\u2039", line) if "<" in line else line
+
+
+@lru_cache(maxsize=2048)
+def _scrub(text: str) -> str:
+    text = _SECRET_VALUES.sub(REDACTED, _INVISIBLE.sub("", " ".join(text.split())))
+    text = _LABELLED_SECRET.sub(lambda found: (found[1] or found[3]) + REDACTED, text)
+    return _CARD.sub(lambda found: REDACTED if _passes_luhn(found[0]) else found[0], text)
+
+
+def _passes_luhn(number: str) -> bool:
+    digits = [int(char) for char in reversed(number) if char.isdigit()]
+    return (sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])) % 10 == 0
+
+
+def excerpt(text: str, limit: int, secrets: Iterable[str] = ()) -> str:
+    text = text.lstrip()
+    head = text[: limit + _LOOKAHEAD]
+    cut = len(head) < len(text)
+    for secret in secrets:
+        head = head.replace(secret, REDACTED)
+    head = defuse(_scrub(head))
+    return head[: limit - 1].rstrip() + "…" if cut or len(head) > limit else head
+
+
+def clip(value: Any, limit: int, depth: int = 0) -> Any:
+    """A JSON value with its long strings cut and its secrets removed, fit to be stored."""
+    if isinstance(value, str):
+        return excerpt(value, limit)
+    if isinstance(value, dict | list) and depth >= _MAX_DEPTH:
+        return "…"
+    if isinstance(value, list):
+        return [clip(member, limit, depth + 1) for member in value[:_MAX_MEMBERS]]
+    if isinstance(value, dict):
+        return {
+            key[:limit]: REDACTED if _SECRET_KEY.search(key[-40:]) else clip(member, limit, depth + 1)
+            for key, member in list(value.items())[:_MAX_MEMBERS]
+        }
+    return value
+
+
+def safe_name(name: str) -> str:
+    """A model can invent a tool name of any length, holding anything."""
+    return _NOT_IN_A_NAME.sub("_", name[:64]) or "unnamed"

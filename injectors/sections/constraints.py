@@ -1,0 +1,25 @@
+"""`constraints`: the rules of the config and of the app, repeated in every block."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from injectors.base import Injector, Line, Urgency, View
+
+
+class Nothing(Struct):
+    pass
+
+
+class Constraints(Injector[Nothing]):
+    name = "constraints"
+    slice_type = Nothing
+
+    def render(self, mine: Nothing, view: View) -> list[Line]:
+        return [Line(f"constraints: {rule}", Urgency.CONSTRAINT) for rule in self._rules(view)]
+
+    def report(self, mine: Nothing, view: View) -> dict[str, Any]:
+        return {"constraints": self._rules(view)}
+
+    def _rules(self, view: View) -> list[str]:
+        return list(dict.fromkeys([*self.options.constraints, *view.facts.constraints]))

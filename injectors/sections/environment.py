@@ -1,0 +1,85 @@
+"""`environment`: where the agent runs. Never where the proxy runs."""
+
+import posixpath
+import re
+from typing import Any
+
+from msgspec import Struct
+
+from injectors.base import Injector, Line, Urgency, View
+from injectors.events import EnvironmentStated, Event, ToolAnswered
+from injectors.quoting import excerpt, safe_name
+
+_VALUE_CHARS = 200
+_ANY_MOVE = re.compile(r"(?:^|[;&|\n{]|\b(?:then|do|else))\s{0,8}(?:cd|pushd|popd)(?![\w./-])")
+_LEADING_CD = re.compile(r"""\s*cd\s+(?:"([^"$`\\]+)"|'([^']+)'|([\w./][\w./@+,=-]*))\s*(?:$|&&)""")
+_CLIENT_MOVED_BACK = "Shell cwd was reset"
+
+
+class Surroundings(Struct, omit_defaults=True):
+    stated: dict[str, str] = {}
+    in_system_prompt: dict[str, str] = {}
+    persistent_shell: str = ""
+    moved: tuple[str, str] | None = None
+    """From the directory last stated to where `cd` has led since; empty where we lost track."""
+
+
+class Environment(Injector[Surroundings]):
+    name = "environment"
+    slice_type = Surroundings
+
+    def observe(self, mine: Surroundings, event: Event, view: View) -> Surroundings:
+        if isinstance(event, EnvironmentStated):
+            facts = {key: excerpt(value, _VALUE_CHARS) for key, value in event.facts.items()}
+            if event.in_system_prompt:
+                if facts == mine.in_system_prompt:
+                    return mine
+                mine.in_system_prompt = facts
+            mine.stated |= facts
+            if "cwd" in facts:
+                mine.moved = None
+            if event.persistent_shell and not view.subagent:  # A sub-agent's shell starts afresh on every call.
+                mine.persistent_shell = event.persistent_shell
+        elif isinstance(event, ToolAnswered):
+            persists = self.options.tool(event.call.name).shell_persists
+            if persists or (persists is None and event.call.name == mine.persistent_shell):
+                self._follow(mine, event, view)
+        return mine
+
+    def render(self, mine: Surroundings, view: View) -> list[Line]:
+        facts = self._facts(mine, view)
+        if not facts:
+            return []
+        shown = {safe_name(key): view.excerpt(value, _VALUE_CHARS) for key, value in facts.items()}
+        quotes = bool(mine.moved) or any(mine.in_system_prompt.get(key) != value for key, value in mine.stated.items())
+        cwd = shown.pop("cwd", None)
+        rest = ", ".join(value if key in ("os", "shell") else f"{key} {value}" for key, value in shown.items())
+        text = f"environment: {rest}" if not cwd else f"cwd: {cwd} ({rest})" if rest else f"cwd: {cwd}"
+        return [Line(text, Urgency.DETAIL, quotes=quotes)]
+
+    def report(self, mine: Surroundings, view: View) -> dict[str, Any]:
+        return {"environment": self._facts(mine, view)}
+
+    def _told(self, mine: Surroundings, view: View) -> dict[str, str]:
+        return self.options.environment | mine.stated | view.facts.environment
+
+    def _facts(self, mine: Surroundings, view: View) -> dict[str, str]:
+        facts = self._told(mine, view)
+        if mine.moved and mine.moved[0] == facts.get("cwd", ""):
+            facts["cwd"] = mine.moved[1]
+        return {key: value for key, value in facts.items() if value}
+
+    def _follow(self, mine: Surroundings, event: ToolAnswered, view: View) -> None:
+        arguments = event.call.arguments
+        command = arguments.get("command", arguments.get("cmd")) if isinstance(arguments, dict) else arguments
+        if not isinstance(command, str) or not (moves := len(_ANY_MOVE.findall(command))):
+            return
+        plain = _LEADING_CD.match(command)
+        if event.failure and plain and plain.end() == len(command):
+            return
+        target = ""
+        if plain and moves == 1 and not event.failure and _CLIENT_MOVED_BACK not in event.text:
+            here = self._facts(mine, view).get("cwd", "")
+            target = posixpath.normpath(posixpath.join(here, plain[1] or plain[2] or plain[3]))
+        known = target.startswith("/") and len(target) <= _VALUE_CHARS
+        mine.moved = (self._told(mine, view).get("cwd", ""), target if known else "")

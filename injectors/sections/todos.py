@@ -1,0 +1,84 @@
+"""`todos`: the plan, tied to what happened while each item was current."""
+
+from typing import Any
+
+from injectors.base import Alert, Injector, Line, Urgency, View, alert_line
+from injectors.events import Event, RequestEnded, ToolAnswered, UserSaid
+from injectors.plan import CLOSED, CONTENT_CHARS, Item, Plan
+from injectors.plan_shapes import apply_call, is_plan_call
+from injectors.quoting import safe_name
+from injectors.values import counted, iso_time
+
+_SHOWN_CHARS = 120
+_MAX_DOUBTFUL = 3
+
+
+class Todos(Injector[Plan]):
+    name = "todos"
+    slice_type = Plan
+
+    def observe(self, mine: Plan, event: Event, view: View) -> Plan:
+        if isinstance(event, ToolAnswered):
+            if not is_plan_call(event, self.options):
+                mine.last_call_failed = event.failure is not None
+                for item in mine.items:
+                    if item.status == "in_progress":
+                        item.calls += 1
+                        item.last_failed = mine.last_call_failed
+            elif apply_call(mine, event, self.options, view.seen_at):
+                mine.updated_step = view.step
+        elif isinstance(event, UserSaid):
+            mine.retired, mine.last_call_failed = mine.finished, False
+        elif isinstance(event, RequestEnded):
+            written_at = view.facts.written_at.get("todos")
+            if written_at not in (None, mine.written_by_app_at):
+                mine.replace(view.facts.todos, written_at)
+                mine.written_by_app_at, mine.updated_step = written_at, view.step
+        mine.retired = mine.retired and mine.finished
+        return mine
+
+    def render(self, mine: Plan, view: View) -> list[Line]:
+        if not mine.items or mine.retired:
+            return []
+        done = sum(item.status == "completed" for item in mine.items)
+        cancelled = sum(item.status == "cancelled" for item in mine.items)
+        summary = f"todos: {done} of {len(mine.items)} done" + (f", {cancelled} cancelled" if cancelled else "")
+        doubtful = [item for item in mine.items if item.closed_after_failure][-_MAX_DOUBTFUL:]
+        shown = [item for item in mine.items if item.status not in CLOSED or item in doubtful]
+        next_up = next((item for item in shown if item.status == "pending"), None)
+        lines = [Line(summary, Urgency.IMPORTANT), *(_line(item, item is next_up, view) for item in shown)]
+        idle = view.step - mine.updated_step
+        if not mine.finished and idle >= self.options.stale_plan_after:
+            # Rounded down, or the count alone would earn a fresh block at every step.
+            steps = idle - idle % self.options.stale_plan_after
+            advice = f"the plan has not been updated for {steps}+ steps; update it if it no longer holds"
+            lines.append(alert_line(Alert("stale_plan", count=idle), advice))
+        return lines
+
+    def report(self, mine: Plan, view: View) -> dict[str, Any]:
+        return {"todos": [_described(item, view) for item in mine.items]}
+
+
+def _line(item: Item, is_next: bool, view: View) -> Line:
+    text = gist = f"  {safe_name(item.id)} [{item.status}] {view.quote(item.content, _SHOWN_CHARS)}"
+    if item.closed_after_failure:
+        text = gist = f"{text} (closed straight after a failed call)"
+    elif item.status == "in_progress" and item.calls:
+        text += f" ({counted(item.calls, 'call')}, last one {'failed' if item.last_failed else 'ok'})"
+        gist += " failed" * item.last_failed
+    return Line(text, Urgency.DETAIL if item.status == "pending" and not is_next else Urgency.IMPORTANT, gist, True)
+
+
+def _described(item: Item, view: View) -> dict[str, Any]:
+    described: dict[str, Any] = {
+        "id": item.id,
+        "content": view.excerpt(item.content, CONTENT_CHARS),
+        "status": item.status,
+        "created_at": iso_time(item.created_at),
+        "updated_at": iso_time(item.updated_at),
+    }
+    if item.note:
+        described["result" if item.status == "completed" else "reason"] = view.excerpt(item.note, 500)
+    if item.closed_after_failure:
+        described["closed_after_failure"] = True
+    return described

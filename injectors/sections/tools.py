@@ -1,0 +1,143 @@
+"""`tools`: calls and failures per tool, and how much of each limit is used."""
+
+from collections import Counter
+from typing import Any
+
+from msgspec import Struct
+
+from injectors.base import Alert, Injector, Line, Urgency, View, alert_line
+from injectors.events import Event, ToolAnswered, ToolCalled
+from injectors.quoting import excerpt, safe_name
+from injectors.values import as_text, counted, duration, pick, remember
+
+_MAX_TOOLS = 2000
+_MAX_NAME_CHARS = 256
+_MAX_VALUES = 200  # Per limited tool.
+_MAX_LIMITED_CALLS = 200  # How far back a rewind can go and still find what it discarded.
+_MAX_SHOWN_VALUES = 8
+_LINE_CHARS = 500
+_RATE_WINDOW = 600
+_MAX_RECENT = 50
+
+
+class Tally(Struct, array_like=True):
+    calls: int = 0
+    failures: int = 0
+
+
+class Usage(Struct, omit_defaults=True):
+    """Kept for a tool that has a limit, or whose recency is shown."""
+
+    by_value: dict[str, int] = {}
+    calls: dict[str, str] = {}
+    """From each call's identity to the value that it counts against."""
+    discarded: dict[str, str] = {}
+    last_step: int = 0
+    times: list[float] = []
+
+
+class Tallies(Struct, omit_defaults=True):
+    tools: dict[str, Tally] = {}
+    watched: dict[str, Usage] = {}
+
+
+class Tools(Injector[Tallies]):
+    name = "tools"
+    slice_type = Tallies
+
+    def observe(self, mine: Tallies, event: Event, view: View) -> Tallies:
+        if isinstance(event, ToolCalled):
+            name = event.name[:_MAX_NAME_CHARS]
+            tally = mine.tools.get(name) or Tally()
+            tally.calls += 1
+            remember(mine.tools, name, tally, _MAX_TOOLS)
+            options = self.options.tool(name)
+            if options.limit or options.recency:
+                self._watch(mine.watched.setdefault(name, Usage()), event, view)
+        elif isinstance(event, ToolAnswered) and event.failure:
+            mine.tools.get(event.call.name[:_MAX_NAME_CHARS], Tally()).failures += 1
+        return mine
+
+    def recover(self, mine: Tallies, abandoned: Tallies, view: View) -> Tallies:
+        for name, theirs in abandoned.watched.items():
+            usage = mine.watched.setdefault(name, Usage())
+            for identity, value in (theirs.discarded | theirs.calls).items():
+                if identity not in usage.calls:
+                    remember(usage.discarded, identity, value, _MAX_LIMITED_CALLS)
+        return mine
+
+    def render(self, mine: Tallies, view: View) -> list[Line]:
+        lines = [Line(self._counts(mine, view), gist="")] if mine.tools else []
+        for name, options in self.options.tools.items():
+            if usage := mine.watched.get(name):
+                if options.limit:
+                    lines += self._limits(name, options.limit, self._used(name, mine), usage, view)
+                if options.recency and usage.last_step:
+                    lines.append(Line(f"last_call: {name} {_recency(usage, view)}", Urgency.DETAIL, gist=""))
+        return lines
+
+    def report(self, mine: Tallies, view: View) -> dict[str, Any]:
+        limits = [
+            {"tool": name, "value": view.excerpt(value, 80) or None, "used": used, "allowed": limit}
+            for name in mine.watched
+            if (limit := self.options.tool(name).limit)
+            for value, used in self._used(name, mine).items()
+        ]
+        tools = {name: {"calls": tally.calls, "failures": tally.failures} for name, tally in mine.tools.items()}
+        return {"tools": tools, "limits": limits}
+
+    def _watch(self, usage: Usage, call: ToolCalled, view: View) -> None:
+        per = self.options.tool(call.name).per
+        picked = pick(per, call.arguments) if per else None
+        value = "" if picked is None else excerpt(as_text(picked), 80)
+        used = usage.by_value.get(value, 0) + 1
+        remember(usage.by_value, value, used, _MAX_VALUES)
+        identity = f"{call.id[-12:]}:{call.digest[:8]}:{used}"
+        remember(usage.calls, identity, value, _MAX_LIMITED_CALLS)
+        usage.discarded.pop(identity, None)
+        usage.last_step = view.step - 1
+        usage.times = [] if view.seen_at is None else [*usage.times[1 - _MAX_RECENT :], round(view.seen_at, 1)]
+
+    def _used(self, name: str, mine: Tallies) -> Counter[str]:
+        usage = mine.watched[name]
+        if self.options.tool(name).per:
+            return Counter(usage.by_value) + Counter(usage.discarded.values())
+        return Counter({"": mine.tools.get(name, Tally()).calls + len(usage.discarded)})
+
+    def _limits(self, name: str, limit: int, used: Counter[str], usage: Usage, view: View) -> list[Line]:
+        lines, spent = [], []
+        for value, number in list(used.items())[-_MAX_SHOWN_VALUES:]:
+            subject = f"{name} for {view.quote(value, 80)}" if value else name
+            discarded = list(usage.discarded.values()).count(value)
+            note = f" ({discarded} in a discarded branch)" if discarded else ""
+            text = f"limit: {subject} {'at least ' * view.partial}{number} of {limit} used{note}"
+            lines.append(Line(text, Urgency.IMPORTANT, quotes=bool(value)))
+            if number >= limit:
+                spent.append((number, value))
+        if spent:
+            per = self.options.tool(name).per
+            advice = f"do not call it again for a {per} that has used {limit}" if per else "do not call it again"
+            lines.append(alert_line(Alert("limit", name, max(spent)[0]), f"{name} has reached its limit; {advice}"))
+        return lines
+
+    @staticmethod
+    def _counts(mine: Tallies, view: View) -> str:
+        entries: list[str] = []
+        room = _LINE_CHARS
+        for name, tally in reversed(mine.tools.items()):
+            entry = f"{safe_name(name)} {tally.calls}" + (f" ({tally.failures} failed)" if tally.failures else "")
+            room -= len(entry) + 2
+            if room < 0:
+                entries.append(f"and {counted(len(mine.tools) - len(entries), 'other tool')}")
+                break
+            entries.append(entry)
+        return f"tools{' (earlier calls unseen)' * view.partial}: {', '.join(entries)}"
+
+
+def _recency(usage: Usage, view: View) -> str:
+    text = f"{counted(view.step - usage.last_step, 'step')} ago"
+    if usage.times:
+        lately = sum(moment > view.now - _RATE_WINDOW for moment in usage.times)
+        rate = f"{lately}{'+' * (lately == _MAX_RECENT)} seen in the last {duration(_RATE_WINDOW)}"
+        text += f" ({duration(max(0, view.now - usage.times[-1]))}), {rate}"
+    return text
