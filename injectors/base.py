@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
+from msgspec import Struct
+
 from injectors.events import Event
 from injectors.facts import Facts
 from injectors.options import StatusOptions
@@ -22,7 +24,7 @@ class Urgency(IntEnum):
     CONSTRAINT = 4
 
 
-class Alert(NamedTuple):
+class Alert(Struct, frozen=True):
     kind: str
     tool: str | None = None
     count: int | None = None

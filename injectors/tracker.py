@@ -3,7 +3,7 @@
 Invariant: the state after a history is the same whether it was folded at once or a request at a time.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import msgspec
@@ -25,12 +25,21 @@ _STORED_ARGUMENT_CHARS = 1000
 FaultHandler = Callable[[str, Exception], None]
 
 
+class Waiting(Struct, array_like=True):
+    """A call that has no result yet."""
+
+    step: int
+    call: ToolCalled
+    number: int
+    """Which call of its tool this is."""
+
+
 class _Checkpoint(Struct, omit_defaults=True):
     step: int = 1
     started_at: float | None = None
     replied_at: float | None = None
     partial: bool = False
-    waiting: list[tuple[int, ToolCalled]] = []
+    waiting: list[Waiting] = []
     secrets: list[str] = []
     slices: dict[str, Raw] = {}
 
@@ -74,11 +83,13 @@ class Tracker:
 class State:
     """One request's own copy of a thread's state."""
 
-    def __init__(self, tracker: Tracker, view: View, waiting: list[tuple[int, ToolCalled]]) -> None:
+    def __init__(self, tracker: Tracker, view: View, waiting: list[Waiting]) -> None:
         self.tracker = tracker
         self.view = view
         self.faults: list[str] = []
         """The injectors that raised during this request."""
+        self.last_answered: Waiting | None = None
+        """The call that the latest result was paired with."""
         self._waiting = waiting
 
     @property
@@ -93,7 +104,9 @@ class State:
             if isinstance(event, ModelReplied):
                 view.step += 1
             elif isinstance(event, ToolCalled):
-                self._waiting = [*self._waiting[-_MAX_WAITING:], (view.step, event)]
+                tally = slices["tools"].tools.get(event.name) if "tools" in slices else None
+                waiting = Waiting(view.step, event, tally.calls + 1 if tally else 1)
+                self._waiting = [*self._waiting[-_MAX_WAITING:], waiting]
             elif isinstance(event, HistoryHidden):
                 view.partial = True
             elif isinstance(event, ToolReturned):
@@ -128,7 +141,7 @@ class State:
         report: dict[str, Any] = {"step": self.view.step}
         for injector in self.tracker.injectors.values():
             report |= self._ask(injector, injector.report) or {}
-        return report | {"alerts": [alert._asdict() for alert in self.block().alerts]}
+        return report | {"alerts": msgspec.to_builtins(self.block().alerts)}
 
     def checkpoint(self) -> Raw:
         view, slices = self.view, {}
@@ -136,18 +149,19 @@ class State:
             if (encoded := self._ask(injector, lambda mine, _: _encode(mine))) is not None:
                 slices[injector.name] = Raw(encoded)
         # A call that a later turn has passed over is rarely answered, and would be stored with every step.
-        waiting = [(step, storable(call)) for step, call in self._waiting if step >= view.step - 3]
+        waiting = [Waiting(w.step, storable(w.call), w.number) for w in self._waiting if w.step >= view.step - 3]
         saved = _Checkpoint(view.step, view.started_at, view.replied_at, view.partial, waiting, view.secrets, slices)
         return Raw(_encode(saved))
 
     def _answer(self, result: ToolReturned, seconds: float | None) -> ToolAnswered | None:
         """Ids repeat and can be empty: take the nearest turn's first open call of that id, else go by position."""
         waiting = list(enumerate(self._waiting))
-        same_id = [(-step, index) for index, (step, call) in waiting if call.id == result.call_id]
-        candidates = same_id or [(-step, index) for index, (step, _) in waiting if step == self.view.step]
-        if not candidates:
+        same_id = [(-each.step, index) for index, each in waiting if each.call.id == result.call_id]
+        candidates = same_id or [(-each.step, index) for index, each in waiting if each.step == self.view.step]
+        self.last_answered = self._waiting.pop(min(candidates)[1]) if candidates else None
+        if not self.last_answered:
             return None
-        _, call = self._waiting.pop(min(candidates)[1])
+        call = self.last_answered.call
         verdict = judge(result.text, result.is_error, self.tracker.options.tool(call.name))
         return ToolAnswered(call, result.text, describe(verdict) if verdict.failed else None, seconds)
 

@@ -94,7 +94,7 @@ def _plan_lines(label: str, step: Ancestor, form: HandoffForm) -> list[Line]:
 
 def _slot(name: str, slot: dict[str, Any]) -> str:
     value = "is set" if slot.get("secret") else f"= {_quote(as_text(slot['value']), 120)}"
-    return f"{safe_name(name)} {value}" + " (lookup failed)" * slot.get("lookup_failed", False)
+    return f"{safe_name(name)} {value}" + (" (lookup failed)" if slot.get("lookup_failed") else "")
 
 
 def _quote(text: str, limit: int) -> str:

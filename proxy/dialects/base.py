@@ -1,0 +1,164 @@
+"""What a wire format provides. A dialect takes values and returns values: no socket, clock or store."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Sequence
+from typing import ClassVar, NamedTuple
+
+from msgspec import Raw
+
+from injectors.served import Answer, ToolSpec
+from proxy.dialects.parts import Message
+from proxy.wire.content import Content
+from proxy.wire.draft import Draft
+from proxy.wire.slices import Json, UnreadableError, opens_with, raw, slice_array
+from proxy.wire.sse import frame
+
+Fields = dict[str, Raw]
+"""A request body, opened one level."""
+
+
+class Place(NamedTuple):
+    item: int
+    slot: int
+
+
+class Held(NamedTuple):
+    """Names a history that the server holds."""
+
+    id: str
+    grows: bool = False
+    """The id stays the same, and every request adds to what it names."""
+
+
+class Watcher(ABC):
+    """Puts a streamed reply together, into the shape that it would have had unstreamed."""
+
+    ended = False
+    """The event after which a client stops reading has been seen."""
+
+    @abstractmethod
+    def see(self, event: Json) -> None: ...
+
+    @abstractmethod
+    def body(self) -> Json: ...
+
+    def see_text(self, data: bytes) -> None:  # noqa: B027
+        """An event's data that is not a JSON object."""
+
+
+class Merger(ABC):
+    """Makes one stream of several rounds, without the calls to tools that we serve."""
+
+    def __init__(self, ours: Collection[str]) -> None:
+        self.ours = ours
+        self.intact = True
+        """Nothing has been left out yet, so events go on as the bytes that came."""
+        self.closing: list[tuple[Json, bytes]] = []
+        """The events that end this round, held until we know whether another follows."""
+
+    @abstractmethod
+    def pass_on(self, event: Json, sent: bytes, watcher: Watcher) -> bytes:
+        """What the client gets now, for an event that `watcher` has just seen."""
+
+    @abstractmethod
+    def close(self, merged: Json) -> bytes:
+        """The held events, made to tell of the `merged` reply."""
+
+    def next_round(self) -> None:
+        self.closing = []
+
+
+class Dialect(ABC):
+    name: ClassVar[str]
+    history_field: ClassVar[str] = "messages"
+    system_field: ClassVar[str] = ""
+    key_header: ClassVar[str] = "authorization"
+    no_tools: ClassVar[Raw] = raw("none")
+    """The `tool_choice` that makes the model answer in words."""
+    joins_user_turns: ClassVar[bool] = False
+    """Results and text share one user message, and only the client's system messages may follow it."""
+    takes_markers: ClassVar[bool] = True
+    takes_cache_key: ClassVar[bool] = True
+    watcher: ClassVar[Callable[[], Watcher]]
+    merger: ClassVar[Callable[[Collection[str]], Merger]]
+
+    def items(self, fields: Fields) -> list[Raw]:
+        if not opens_with(fields.get(self.history_field), b"["):
+            raise UnreadableError(f"{self.history_field} is not a list")
+        return slice_array(fields[self.history_field])
+
+    @abstractmethod
+    def read(self, item: Json) -> Message: ...
+
+    @abstractmethod
+    def reply_items(self, body: Json, fields: Fields | None = None) -> list[Json]:
+        """A reply as items of history; given the request's `fields`, as items that can be sent back with them."""
+
+    @abstractmethod
+    def merge(self, bodies: list[Json], ours: Collection[str]) -> Json:
+        """One reply made of several rounds, without the calls to `ours`."""
+
+    @abstractmethod
+    def tool(self, spec: ToolSpec) -> Json: ...
+
+    @abstractmethod
+    def results(self, answers: Sequence[tuple[str, Answer]]) -> list[Json]:
+        """The items that answer calls, given by id."""
+
+    @abstractmethod
+    def wants_reasoning(self, fields: Fields) -> bool: ...
+
+    def held(self, fields: Fields) -> Held | None:
+        return None
+
+    def continuing(self, fields: Fields, reply_id: str) -> Fields:
+        """The changes that make a request continue another of the server's replies."""
+        return {}
+
+    def ends_in_prefill(self, fields: Fields) -> bool:
+        """The request says so, whatever its last item is."""
+        return False
+
+    def must_match_earlier(self, fields: Fields) -> bool:
+        """It redeems a token that is good only for a request equal to an earlier one."""
+        return False
+
+    def takes_served_tools(self, fields: Fields) -> bool:
+        return True
+
+    def asking_usage(self, fields: Fields) -> Fields:
+        """The changes without which the reply would report no usage."""
+        return {}
+
+    def is_usage_only(self, event: Json) -> bool:
+        return False
+
+    def dropping_unbound_thinking(self, fields: Fields) -> tuple[Fields, dict[str, str]] | None:
+        """The changes, and the values to add to headers, that ask for mismatched thinking to be dropped."""
+        return None
+
+    def open_content(self, item: Raw) -> Content:
+        return Content(item)
+
+    def add_user_text(self, draft: Draft, place: Place, text: str) -> None:
+        draft.insert_after(place.item, raw({"role": "user", "content": text}))
+
+    def add_system_text(self, draft: Draft, place: Place, text: str) -> None:
+        draft.insert_after(place.item, raw({"role": "system", "content": text}))
+
+    def add_results(self, draft: Draft, turn_end: int, items: list[Raw]) -> None:
+        """Add our answers to the client's own, after the model's turn."""
+        draft.insert_after(turn_end, *items)
+
+    def edit_text(self, draft: Draft, place: Place, edit: Callable[[Content], None]) -> None:
+        edit(draft.content(place.item))
+
+    def error(self, status: int, code: str, message: str) -> Json:
+        kind = _ERROR_TYPES.get(status, "invalid_request_error" if status < 500 else "server_error")
+        return {"error": {"message": message, "type": kind, "param": None, "code": code}}
+
+    def error_event(self, status: int, code: str, message: str) -> bytes:
+        return frame(self.error(status, code, message))
+
+
+_ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}

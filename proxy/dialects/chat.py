@@ -1,0 +1,111 @@
+"""OpenAI Chat Completions."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from injectors.served import Answer, ToolSpec
+from proxy.dialects.base import Dialect, Fields
+from proxy.dialects.chat_stream import REASONING_FIELDS, ChatMerger, ChatWatcher, first_choice, separator
+from proxy.dialects.parts import Message, Part, as_parts, markers_in, parse_arguments, plain_part, result_part, without
+from proxy.dialects.usage import with_summed_output
+from proxy.wire.slices import Json, as_object, as_objects, as_string, opens_with, raw, read, read_object, slice_object
+
+# Of a reply's message, the fields that providers take back.
+_SENT_BACK = ("role", "content", "tool_calls", *REASONING_FIELDS, "reasoning_details", "thinking_blocks", "extra_content")
+
+
+class Chat(Dialect):
+    name = "chat"
+    watcher = ChatWatcher
+    merger = ChatMerger
+
+    def read(self, item: Json) -> Message:
+        role, content = item.get("role"), item.get("content")
+        pieces = as_parts(content)
+        markers = markers_in(item, *pieces)
+        if role in ("tool", "function"):
+            return Message("user", [result_part(item.get("tool_call_id"), content, 0, item.get("is_error"))], markers)
+        parts = [_content_part(piece, slot) for slot, piece in enumerate(pieces)]
+        if role != "assistant":
+            return Message("system" if role in ("system", "developer") else "user", parts, markers)
+        calls = as_objects(item.get("tool_calls"))
+        if legacy := as_object(item.get("function_call")):
+            calls.append({"function": legacy})
+        return Message("model", [*_reasoning(item, calls), *parts, *map(_call, calls)], markers)
+
+    def reply_items(self, body: Json, fields: Fields | None = None) -> list[Json]:
+        if not (message := as_object(first_choice(body).get("message"))):
+            return []
+        if fields is not None:
+            message = {key: message[key] for key in _SENT_BACK if message.get(key) not in (None, [])}
+            if "tool_calls" in message:
+                message["tool_calls"] = [without(call, "index") for call in as_objects(message["tool_calls"])]
+        return [{"role": "assistant", "content": None} | message | {"role": "assistant"}]
+
+    def merge(self, bodies: list[Json], ours: Collection[str]) -> Json:
+        messages = [as_object(first_choice(body).get("message")) for body in bodies]
+        choice, message = first_choice(bodies[-1]), without(messages[-1], "tool_calls")
+        for key in ("content", *REASONING_FIELDS):
+            text = ""
+            for piece in (as_string(each.get(key)) for each in messages):
+                text += separator(text, piece) + piece
+            if text and not isinstance(message.get(key), list):
+                message[key] = text
+        if calls := [call for call in as_objects(messages[-1].get("tool_calls")) if _call(call).name not in ours]:
+            message["tool_calls"] = calls
+        elif choice.get("finish_reason") == "tool_calls":
+            choice = choice | {"finish_reason": "stop"}
+            message["content"] = message.get("content") or ""
+        usage = with_summed_output(bodies, "completion_tokens")
+        return bodies[-1] | {"choices": [choice | {"message": message}]} | ({"usage": usage} if usage else {})
+
+    def tool(self, spec: ToolSpec) -> Json:
+        return {"type": "function", "function": spec._asdict()}
+
+    def results(self, answers: Sequence[tuple[str, Answer]]) -> list[Json]:
+        return [{"role": "tool", "tool_call_id": call_id, "content": answer.text} for call_id, answer in answers]
+
+    def wants_reasoning(self, fields: Fields) -> bool:
+        return read_object(fields.get("thinking")).get("type") not in (None, "disabled")
+
+    def ends_in_prefill(self, fields: Fields) -> bool:
+        return opens_with(fields.get("continue_final_message"), b"t")
+
+    def takes_served_tools(self, fields: Fields) -> bool:
+        return "functions" not in fields and ("n" not in fields or read(fields["n"]) in (None, 1))
+
+    def asking_usage(self, fields: Fields) -> Fields:
+        if not opens_with(fields.get("stream"), b"t"):
+            return {}
+        options = slice_object(fields["stream_options"]) if opens_with(fields.get("stream_options"), b"{") else {}
+        if opens_with(options.get("include_usage"), b"t"):
+            return {}
+        return {"stream_options": raw(options | {"include_usage": raw(True)})}
+
+    def is_usage_only(self, event: Json) -> bool:
+        return bool(event.get("usage")) and not event.get("choices") and "error" not in event
+
+
+def _content_part(piece: Any, slot: int) -> Part:
+    if as_object(piece).get("type") in ("thinking", "redacted_thinking", "reasoning"):
+        return Part("reasoning", slot, "thinking", signature=as_string(piece.get("signature") or piece.get("data")))
+    return plain_part(piece, slot)
+
+
+def _call(call: Json) -> Part:
+    called = as_object(call.get("function") or call.get("custom"))
+    arguments = called["input"] if "input" in called else parse_arguments(called.get("arguments"))
+    return Part("call", id=as_string(call.get("id")), name=as_string(called.get("name")), value=arguments)
+
+
+def _reasoning(item: Json, calls: list[Json]) -> list[Part]:
+    details = as_objects(item.get("reasoning_details")) + as_objects(item.get("thinking_blocks"))
+    signatures = [detail.get("signature") or detail.get("data") for detail in details]
+    for holder in (item, *calls):
+        signatures.append(as_object(as_object(holder.get("extra_content")).get("google")).get("thought_signature"))
+    signature = next(filter(None, map(as_string, reversed(signatures))), "")
+    texts = [*(item.get(key) for key in REASONING_FIELDS), *(detail.get("text") for detail in details)]
+    text = next(filter(None, map(as_string, texts)), "")
+    if not text and as_string(item.get("content")).lstrip().startswith("<think>"):
+        text = "<think>"
+    return [Part("reasoning", text=text, signature=signature)] if text or signature else []

@@ -1,0 +1,172 @@
+"""Chat Completions streams."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from proxy.dialects.base import Merger, Watcher
+from proxy.dialects.parts import without
+from proxy.dialects.usage import USAGE_FIELDS
+from proxy.wire.slices import Json, as_object, as_objects, as_string, write
+from proxy.wire.sse import frame
+
+REASONING_FIELDS = ("reasoning_content", "reasoning")
+_TEXT_FIELDS = ("content", "refusal", *REASONING_FIELDS)
+_KEPT_FIELDS = frozenset(("id", "model", "error", *USAGE_FIELDS))
+
+
+def first_choice(body: Json) -> Json:
+    choices = body.get("choices")
+    for choice in choices if isinstance(choices, list) else ():
+        if isinstance(choice, dict) and not choice.get("index"):
+            return choice
+    return {}
+
+
+def separator(before: str, after: str) -> str:
+    """What keeps the texts of two rounds from running together."""
+    return "\n\n" if before[-1:].strip() and after[:1].strip() else ""
+
+
+@dataclass(slots=True)
+class _Call:
+    index: object
+    id: str = ""
+    name: str = ""
+    arguments: list[str] = field(default_factory=list)
+    rest: Json = field(default_factory=dict)
+
+    def whole(self) -> Json:
+        if self.rest.get("type") == "custom":
+            return self.rest | {"id": self.id, "custom": {"name": self.name, "input": "".join(self.arguments)}}
+        function = {"name": self.name, "arguments": "".join(self.arguments)}
+        return {"id": self.id, "type": "function"} | self.rest | {"function": function}
+
+
+class ChatWatcher(Watcher):
+    def __init__(self) -> None:
+        self.touched: list[tuple[_Call, Json]] = []
+        """The last event's tool-call deltas, each with the call that it belongs to."""
+        self._body: Json = {}
+        self._message: Json = {}
+        self._texts: dict[str, list[str]] = {}
+        self._calls: list[_Call] = []
+        self._finish_reason: object = None
+
+    def see(self, event: Json) -> None:
+        self.touched = []
+        for key in _KEPT_FIELDS.intersection(event):
+            if event[key]:
+                self._body[key] = event[key]
+        choice = first_choice(event)
+        if usage := choice.get("usage") or as_object(event.get("x_groq")).get("usage"):
+            self._body["usage"] = event.get("usage") or usage
+        self._finish_reason = choice.get("finish_reason") or self._finish_reason
+        for key, value in as_object(choice.get("delta")).items():
+            if isinstance(value, str) and key in _TEXT_FIELDS:
+                self._texts.setdefault(key, []).append(value)
+            elif key == "tool_calls":
+                self.touched = [(self._add_to_call(delta), delta) for delta in as_objects(value)]
+            elif key == "function_call" and value:
+                self._add_to_call({"function": value})
+            elif isinstance(value, list) and isinstance(self._message.get(key), list):
+                self._message[key] = [*self._message[key], *value]
+            elif value:
+                self._message[key] = value
+
+    def see_text(self, data: bytes) -> None:
+        self.touched = []
+        self.ended = self.ended or data == b"[DONE]"
+
+    def body(self) -> Json:
+        message = self._message | {key: "".join(pieces) for key, pieces in self._texts.items()}
+        if self._calls:
+            message["tool_calls"] = [call.whole() for call in self._calls]
+        return self._body | {"choices": [{"index": 0, "message": message, "finish_reason": self._finish_reason}]}
+
+    def _add_to_call(self, delta: Json) -> _Call:
+        """Providers leave out the index, send 0 for every call, or repeat one id. A new call shows in any of them."""
+        called = as_object(delta.get("function") or delta.get("custom"))
+        index, call_id, name = delta.get("index"), as_string(delta.get("id")), as_string(called.get("name"))
+        arguments = called.get("arguments") or called.get("input") or ""
+        text = arguments if isinstance(arguments, str) else write(arguments).decode()
+        call = next((call for call in reversed(self._calls) if index is None or call.index == index), None)
+        if (
+            call is None
+            or (call_id and call.id and call_id != call.id and name)
+            or (name and call.name and "".join(call.arguments[-1:]).endswith("}") and text.startswith("{"))
+        ):
+            self._calls.append(call := _Call(index))
+        call.id = call.id or call_id
+        call.name += "" if name == call.name else name
+        if text:
+            call.arguments.append(text)
+        call.rest |= {key: value for key, value in without(delta, "index", "id", "function", "custom").items() if value}
+        return call
+
+
+class ChatMerger(Merger):
+    def __init__(self, ours: Collection[str]) -> None:
+        super().__init__(ours)
+        self._id: object = None
+        self._shown: list[_Call] = []
+        self._last_texts: dict[str, str] = {}
+        self._starting: set[str] = set()
+
+    def pass_on(self, event: Json, sent: bytes, watcher: Watcher) -> bytes:
+        assert isinstance(watcher, ChatWatcher)
+        choice = first_choice(event)
+        self._id = self._id or event.get("id")
+        delta = self._visible(as_object(choice.get("delta")), watcher.touched)
+        if choice.get("finish_reason") or self.closing or watcher.ended or (event.get("usage") and not choice):
+            self.closing.append((event, sent))
+            if self.intact:
+                return b""
+            # What rides on the held event goes ahead of it, since another round may follow.
+            event, choice = without(event, "usage"), without(choice, "usage") | {"finish_reason": None}
+        elif self.intact or not choice:
+            return sent
+        return frame(event | {"id": self._id, "choices": [choice | {"delta": delta}]}) if delta else b""
+
+    def close(self, merged: Json) -> bytes:
+        frames = []
+        for event, sent in self.closing:
+            if self.intact or not event:
+                frames.append(sent)
+                continue
+            usage = {"usage": merged.get("usage")}
+            choices = [
+                choice
+                | ({"finish_reason": first_choice(merged).get("finish_reason")} if choice.get("finish_reason") else {})
+                | (usage if choice.get("usage") else {})
+                | {"delta": {}}
+                for choice in as_objects(event.get("choices"))
+            ]
+            frames.append(frame(event | {"id": self._id, "choices": choices} | (usage if event.get("usage") else {})))
+        return b"".join(frames)
+
+    def next_round(self) -> None:
+        super().next_round()
+        self._starting = {"role", *self._last_texts}
+
+    def _visible(self, delta: Json, touched: list[tuple[_Call, Json]]) -> Json:
+        visible = {key: value for key, value in without(delta, "tool_calls").items() if value or self.intact}
+        if "role" in self._starting:
+            visible.pop("role", None)
+        for key in _TEXT_FIELDS:
+            if text := as_string(visible.get(key)):
+                if key in self._starting:
+                    self._starting.remove(key)
+                    visible[key] = separator(self._last_texts[key], text) + text
+                self._last_texts[key] = text
+        calls = []
+        for call, piece in touched:
+            known = next((number for number, shown in enumerate(self._shown) if shown is call), None)
+            if known is not None:
+                calls.append(piece | {"index": known})
+            elif call.name in self.ours or (not call.arguments and any(n.startswith(call.name) for n in self.ours)):
+                self.intact = False
+            else:
+                calls.append((piece if self.intact else call.whole()) | {"index": len(self._shown)})
+                self._shown.append(call)
+        visible |= {"tool_calls": calls} if calls else {}
+        return visible if any(visible.values()) else {}

@@ -1,0 +1,134 @@
+"""Anthropic Messages."""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+from msgspec import Raw
+
+from injectors.served import Answer, ToolSpec
+from proxy.dialects.base import Dialect, Fields, Held, Place
+from proxy.dialects.messages_stream import MessagesMerger, MessagesWatcher, is_call_to
+from proxy.dialects.parts import Message, Part, Role, as_parts, markers_in, plain_part, result_part
+from proxy.dialects.usage import with_summed_output
+from proxy.wire.content import Content
+from proxy.wire.draft import Draft
+from proxy.wire.slices import Json, as_object, as_objects, as_string, raw, read, read_object, slice_array, slice_object
+from proxy.wire.sse import frame
+
+_BINDING_BETA = "thinking-binding-controls-2026-08-01"
+_ERROR_TYPES = {
+    401: "authentication_error",
+    403: "permission_error",
+    404: "not_found_error",
+    413: "request_too_large",
+    429: "rate_limit_error",
+    504: "timeout_error",
+}
+
+
+class Messages(Dialect):
+    name = "messages"
+    system_field = "system"
+    key_header = "x-api-key"
+    no_tools = raw({"type": "none"})
+    joins_user_turns = True
+    takes_cache_key = False
+    watcher = MessagesWatcher
+    merger = MessagesMerger
+
+    def read(self, item: Json) -> Message:
+        stated = item.get("role")
+        role: Role = "model" if stated == "assistant" else "system" if stated == "system" else "user"
+        blocks = as_parts(item.get("content"))
+        answered = {as_string(as_object(block).get("tool_use_id")) for block in blocks}
+        parts = [_part(block, slot, answered) for slot, block in enumerate(blocks)]
+        nested = (inner for block in as_objects(blocks) for inner in as_objects(block.get("content")))
+        return Message(role, parts, markers_in(*nested, *blocks))
+
+    def reply_items(self, body: Json, fields: Fields | None = None) -> list[Json]:
+        blocks = as_objects(body.get("content"))
+        if fields is not None:  # Replies can hold an empty text block, and requests cannot.
+            blocks = [block for block in blocks if block.get("type") != "text" or as_string(block.get("text")).strip()]
+        return [{"role": "assistant", "content": blocks}] if blocks else []
+
+    def merge(self, bodies: list[Json], ours: Collection[str]) -> Json:
+        blocks = [block for body in bodies for block in as_objects(body.get("content")) if not is_call_to(block, ours)]
+        merged = bodies[-1] | {"content": blocks, "usage": with_summed_output(bodies, "output_tokens")}
+        if merged.get("stop_reason") == "tool_use" and not any(block.get("type") == "tool_use" for block in blocks):
+            merged["stop_reason"] = "end_turn"
+        return merged
+
+    def tool(self, spec: ToolSpec) -> Json:
+        return {"name": spec.name, "description": spec.description, "input_schema": spec.parameters}
+
+    def results(self, answers: Sequence[tuple[str, Answer]]) -> list[Json]:
+        blocks = [
+            {"type": "tool_result", "tool_use_id": call_id, "content": answer.text, "is_error": answer.refused}
+            for call_id, answer in answers
+        ]
+        return [{"role": "user", "content": blocks}]
+
+    def wants_reasoning(self, fields: Fields) -> bool:
+        return read_object(fields.get("thinking")).get("type") not in (None, "disabled")
+
+    def held(self, fields: Fields) -> Held | None:
+        previous = as_string(read_object(fields.get("thread")).get("previous_message_id"))
+        return Held(previous) if previous else None
+
+    def continuing(self, fields: Fields, reply_id: str) -> Fields:
+        return {"thread": raw(slice_object(fields["thread"]) | {"previous_message_id": raw(reply_id)})}
+
+    def must_match_earlier(self, fields: Fields) -> bool:
+        return any(("resum" in key or key == "fallback_credit_token") and read(fields[key]) for key in fields)
+
+    def dropping_unbound_thinking(self, fields: Fields) -> tuple[Fields, dict[str, str]] | None:
+        thinking = read_object(fields.get("thinking")) or {"type": "adaptive"}  # What these models do by default.
+        if thinking.get("type") == "disabled":
+            return None
+        binding = as_object(thinking.get("block_binding")) | {"prefix_mismatch_behavior": "drop_block"}
+        return {"thinking": raw(thinking | {"block_binding": binding})}, {"anthropic-beta": _BINDING_BETA}
+
+    def add_user_text(self, draft: Draft, place: Place, text: str) -> None:
+        content = draft.content(place.item)
+        if not content.slots:
+            content.slots.append([])
+        content.slots[min(place.slot, len(content.slots) - 1)].append(content.text_part(text))
+
+    def add_results(self, draft: Draft, turn_end: int, items: list[Raw]) -> None:
+        if not draft.has(turn_end + 1) or not draft.content(turn_end + 1).slots:
+            draft.insert_after(turn_end, *items)
+            return
+        draft.content(turn_end + 1).leading += slice_array(slice_object(items[0])["content"])
+
+    def edit_text(self, draft: Draft, place: Place, edit: Callable[[Content], None]) -> None:
+        content = draft.content(place.item)
+        if content.is_string:
+            edit(content)
+        elif place.slot < len(content.slots) and (parts := content.slots[place.slot]):
+            inner = Content(parts[0], "text" if "text" in slice_object(parts[0]) else "content")
+            edit(inner)
+            parts[0] = inner.close()
+
+    def error(self, status: int, code: str, message: str) -> Json:
+        kind = _ERROR_TYPES.get(status, "invalid_request_error" if status < 500 else "api_error")
+        return {"type": "error", "error": {"type": kind, "message": message}}
+
+    def error_event(self, status: int, code: str, message: str) -> bytes:
+        return frame(self.error(status, code, message), "error")
+
+
+def _part(block: Any, slot: int, answered: Collection[str]) -> Part:
+    kind = as_object(block).get("type")
+    if kind == "tool_use":
+        call = Part("call", slot, id=as_string(block.get("id")), name=as_string(block.get("name")))
+        call.value = block.get("input", {})
+        call.holds_turn = as_object(block.get("caller")).get("type") not in (None, "direct")
+        return call
+    if kind == "tool_result":
+        return result_part(block.get("tool_use_id"), block.get("content"), slot, block.get("is_error"))
+    if kind in ("thinking", "redacted_thinking"):
+        signature = as_string(block.get("signature") or block.get("data"))
+        return Part("reasoning", slot, as_string(block.get("thinking")), signature=signature)
+    part = plain_part(block, slot)
+    part.holds_turn = kind in ("server_tool_use", "mcp_tool_use") and as_string(block.get("id")) not in answered
+    return part

@@ -1,0 +1,122 @@
+"""What every dialect reads an item of history into."""
+
+import hashlib
+import json
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from proxy.wire.slices import Json, UnreadableError, as_object, as_string, read
+
+Role = Literal["system", "user", "model"]
+Kind = Literal[
+    "text",
+    "call",
+    "result",
+    "reasoning",
+    "other",  # Images, server-side tools, and whatever we do not know.
+    "tools",  # Tool definitions given as an item.
+    "reference",  # Stands for an item that only the server holds.
+    "summarise",  # Asks for the history to be summarised.
+    "summary",  # Stands for the history that was summarised.
+    # The rest are told apart from plain text by their words, in any dialect.
+    "said",
+    "note",
+    "reminder",
+    "environment",
+    "stale",
+]
+
+
+class Part(Struct, gc=False):
+    kind: Kind
+    slot: int = 0
+    """Its index in the item's content list."""
+    text: str = ""
+    id: str = ""
+    name: str = ""
+    value: Any = None
+    """A call's arguments, or whatever else tells this part from another."""
+    is_error: bool | None = None
+    signature: str = ""
+    takes_text: bool = False
+    """Text can be added to it."""
+    holds_turn: bool = False
+    """The provider is in the middle of this call, and accepts nothing but results after it."""
+
+
+class Message(Struct, gc=False):
+    role: Role
+    parts: list[Part]
+    markers: tuple[Json, ...] = ()
+    """Its explicit cache markers."""
+
+
+def fingerprint(value: Any) -> str:
+    """Equal for equal JSON values. Part of the stored format."""
+    try:
+        text = json.dumps(_plain(value), sort_keys=True, separators=(",", ":"))
+    except (RecursionError, ValueError):
+        text = "unwritable"
+    return hashlib.sha256(text.encode()).hexdigest()[:24]
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(member) for key, member in value.items()}
+    if isinstance(value, list):
+        return [_plain(member) for member in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def parse_arguments(arguments: Any) -> Any:
+    if not isinstance(arguments, str):
+        return {} if arguments is None else arguments
+    try:
+        return read(arguments.strip() or "{}")
+    except UnreadableError:
+        return arguments
+
+
+def without(item: Any, *keys: str) -> Any:
+    return {key: value for key, value in item.items() if key not in keys} if isinstance(item, dict) else item
+
+
+def unmarked(part: Any) -> Any:
+    return without(part, "cache_control", "prompt_cache_breakpoint")
+
+
+def markers_in(*holders: Any) -> tuple[Json, ...]:
+    return tuple(marker for holder in holders if (marker := as_object(as_object(holder).get("cache_control"))))
+
+
+def as_parts(content: Any) -> list[Any]:
+    if isinstance(content, list):
+        return content
+    if isinstance(content, str):
+        return [{"type": "text", "text": content}]
+    return [] if content is None else [content]
+
+
+def plain_part(part: Any, slot: int) -> Part:
+    text = as_object(part).get("text")
+    if isinstance(text, str) and part.get("type") in ("text", "input_text", "output_text"):
+        return Part("text", slot, text, takes_text=True)
+    return Part("other", slot, value=unmarked(part))
+
+
+def result_part(call_id: Any, content: Any, slot: int = 0, is_error: Any = None) -> Part:
+    pieces = [plain_part(part, 0) for part in as_parts(content)]
+    others = [piece.value for piece in pieces if piece.kind == "other"]
+    text = json.dumps(content) if isinstance(content, dict) else "\n".join(p.text for p in pieces if p.kind == "text")
+    # A result that loads tools or cites search results may hold nothing else.
+    exclusive = any(as_object(other).get("type") in ("tool_reference", "search_result") for other in others)
+    return Part(
+        "result",
+        slot,
+        text,
+        as_string(call_id),
+        value=others or None,
+        is_error=is_error if isinstance(is_error, bool) else None,
+        takes_text=not exclusive and isinstance(content, str | list | None),
+    )

@@ -1,0 +1,135 @@
+"""OpenAI Responses."""
+
+from collections.abc import Collection, Sequence
+
+from msgspec import Raw
+
+from injectors.served import Answer, ToolSpec
+from proxy.dialects.base import Dialect, Fields, Held, Place
+from proxy.dialects.parts import Kind, Message, Part, as_parts, parse_arguments, plain_part, result_part, without
+from proxy.dialects.responses_stream import ResponsesMerger, ResponsesWatcher, is_call_to
+from proxy.dialects.usage import with_summed_output
+from proxy.wire.content import Content
+from proxy.wire.draft import Draft
+from proxy.wire.slices import Json, as_object, as_objects, as_string, opens_with, raw, read, read_object, slice_object
+from proxy.wire.sse import frame
+
+_TEXT_RESULTS = ("function_call_output", "custom_tool_call_output")
+_CLIENT_SIDE_CALLS = ("computer_call", "shell_call", "local_shell_call", "apply_patch_call")
+_MARKER_ITEMS: dict[str, Kind] = {
+    "compaction": "summary",
+    "compaction_trigger": "summarise",
+    "item_reference": "reference",
+    "current_time_reminder": "reminder",
+}
+_SERVER_SIDE_ITEMS = ("mcp_list_tools", "mcp_approval_request", "program")
+
+
+class Responses(Dialect):
+    name = "responses"
+    history_field = "input"
+    system_field = "instructions"
+    takes_markers = False
+    watcher = ResponsesWatcher
+    merger = ResponsesMerger
+
+    def items(self, fields: Fields) -> list[Raw]:
+        if opens_with(fields.get("input"), b'"'):
+            return [raw({"role": "user", "content": fields["input"]})]
+        return super().items(fields) if "input" in fields else []
+
+    def read(self, item: Json) -> Message:
+        kind, role = as_string(item.get("type")), item.get("role")
+        if kind in ("message", "") and role:
+            parts = [plain_part(part, slot) for slot, part in enumerate(as_parts(item.get("content")))]
+            return Message("model" if role == "assistant" else "user" if role == "user" else "system", parts)
+        if kind in ("function_call", "custom_tool_call", *_CLIENT_SIDE_CALLS):
+            return Message("model", [_call(item, kind)])
+        if kind.endswith("_call_output"):
+            return Message("user", [_result(item, kind)])
+        if kind == "reasoning":
+            text = "".join(as_string(part.get("text")) for part in as_objects(item.get("content")))
+            return Message("model", [Part("reasoning", text=text, signature=as_string(item.get("encrypted_content")))])
+        if kind == "additional_tools":
+            return Message("system", [Part("tools", value=item.get("tools"))])
+        if kind in _MARKER_ITEMS or (not kind and "id" in item):
+            value = item.get("encrypted_content") or item.get("id")
+            return Message("user", [Part(_MARKER_ITEMS.get(kind, "reference"), value=value)])
+        by_model = kind.endswith("_call") or kind in _SERVER_SIDE_ITEMS
+        value = without(item, "id", "status", "internal_chat_message_metadata_passthrough")
+        return Message("model" if by_model else "user", [Part("other", value=value)])
+
+    def reply_items(self, body: Json, fields: Fields | None = None) -> list[Json]:
+        items = as_objects(body.get("output"))
+        if fields is None or not opens_with(fields.get("store"), b"f"):
+            return items
+        # The server kept nothing, so it would fail to look up an id, and reasoning that is only an id.
+        whole = (i for i in items if i.get("type") != "reasoning" or i.get("encrypted_content") or i.get("content"))
+        return [item if item.get("type") == "reasoning" else without(item, "id") for item in whole]
+
+    def merge(self, bodies: list[Json], ours: Collection[str]) -> Json:
+        output = [item for body in bodies for item in as_objects(body.get("output")) if not is_call_to(item, ours)]
+        merged = bodies[-1] | {"output": output, "usage": with_summed_output(bodies, "output_tokens")}
+        if "tools" in merged:
+            merged["tools"] = [tool for tool in as_objects(merged["tools"]) if as_string(tool.get("name")) not in ours]
+        return merged
+
+    def tool(self, spec: ToolSpec) -> Json:
+        # Strict mode, the default here, would make every optional field required.
+        return {"type": "function", **spec._asdict(), "strict": False}
+
+    def results(self, answers: Sequence[tuple[str, Answer]]) -> list[Json]:
+        return [{"type": "function_call_output", "call_id": key, "output": answer.text} for key, answer in answers]
+
+    def wants_reasoning(self, fields: Fields) -> bool:
+        reasoning = read_object(fields.get("reasoning"))
+        return bool(reasoning) and reasoning.get("effort") != "none"
+
+    def held(self, fields: Fields) -> Held | None:
+        if "previous_response_id" in fields and (previous := as_string(read(fields["previous_response_id"]))):
+            return Held(previous)
+        conversation = read(fields["conversation"]) if "conversation" in fields else None
+        name = as_string(conversation) or as_string(as_object(conversation).get("id"))
+        return Held(name, grows=True) if name else None
+
+    def continuing(self, fields: Fields, reply_id: str) -> Fields:
+        return {"previous_response_id": raw(reply_id)}
+
+    def takes_served_tools(self, fields: Fields) -> bool:
+        return not opens_with(fields.get("background"), b"t")
+
+    def open_content(self, item: Raw) -> Content:
+        return Content(item, "output" if "output" in slice_object(item) else "content", "input_text")
+
+    def add_user_text(self, draft: Draft, place: Place, text: str) -> None:
+        draft.insert_after(place.item, _message("user", text))
+
+    def add_system_text(self, draft: Draft, place: Place, text: str) -> None:
+        draft.insert_after(place.item, _message("developer", text))
+
+    def error_event(self, status: int, code: str, message: str) -> bytes:
+        return frame({"type": "error", "code": code, "message": message, "param": None}, "error")
+
+
+def _message(role: str, text: str) -> Raw:
+    return raw({"type": "message", "role": role, "content": [{"type": "input_text", "text": text}]})
+
+
+def _call(item: Json, kind: str) -> Part:
+    if kind == "function_call":
+        arguments = parse_arguments(item.get("arguments"))
+    else:
+        arguments = item.get("input") or item.get("action") or item.get("actions") or item.get("operation") or {}
+    name = as_string(item.get("name")) or kind.removesuffix("_call")
+    return Part("call", id=as_string(item.get("call_id")), name=name, value=arguments)
+
+
+def _result(item: Json, kind: str) -> Part:
+    output, failed = item.get("output"), item.get("status") == "failed"
+    if kind == "shell_call_output":
+        outcomes = [as_object(run.get("outcome")) for run in as_objects(output)]
+        failed = any(outcome.get("type") == "timeout" or outcome.get("exit_code") for outcome in outcomes)
+        output = "\n".join(as_string(run.get(key)) for run in as_objects(output) for key in ("stdout", "stderr"))
+    part = result_part(item.get("call_id") or item.get("id"), output, 0, failed or None)
+    part.takes_text = part.takes_text and kind in _TEXT_RESULTS and "output" in item
+    return part

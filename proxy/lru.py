@@ -1,0 +1,28 @@
+"""The one in-process table: bounded by the weight of what it holds."""
+
+from collections import OrderedDict
+from typing import Generic, TypeVar
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+
+class Lru(Generic[K, V]):
+    def __init__(self, capacity: int) -> None:
+        self._room = capacity
+        self._entries: OrderedDict[K, tuple[V, int]] = OrderedDict()
+
+    def get(self, key: K) -> V | None:
+        if (entry := self._entries.get(key)) is None:
+            return None
+        self._entries.move_to_end(key)
+        return entry[0]
+
+    def put(self, key: K, value: V, weight: int = 1) -> V:
+        if replaced := self._entries.pop(key, None):
+            self._room += replaced[1]
+        self._entries[key] = (value, weight)
+        self._room -= weight
+        while self._room < 0:
+            self._room += self._entries.popitem(last=False)[1][1]
+        return value

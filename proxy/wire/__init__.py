@@ -1,0 +1,1 @@
+"""Bytes: JSON slices, server-sent events and compression. Nothing here knows what a message means."""

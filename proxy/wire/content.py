@@ -1,0 +1,78 @@
+"""Edits the content of one message, a string or a list of parts, leaving every other byte as it came."""
+
+from msgspec import Raw
+
+from proxy.wire.slices import opens_with, raw, read, slice_array, slice_object, write
+
+
+class Content:
+    """A part keeps its *slot*, its index as the client sent it, however many are put in or taken out around it."""
+
+    def __init__(self, holder: Raw, key: str = "content", text_type: str = "text") -> None:
+        self._fields = slice_object(holder)
+        self._key = key
+        self._text_type = text_type
+        self.leading: list[Raw] = []
+        """Parts to go before the first slot."""
+        value = self._fields.get(key)
+        self._string = bytes(value) if value and opens_with(value, b'"') else b'""'
+        self._slots = [[part] for part in slice_array(value)] if value and opens_with(value, b"[") else None
+
+    @property
+    def slots(self) -> list[list[Raw]]:
+        if self._slots is None:
+            empty = self._string == b'""'
+            self._slots = [[] if empty else [raw({"type": self._text_type, "text": Raw(self._string)})]]
+        return self._slots
+
+    @property
+    def is_string(self) -> bool:
+        return self._slots is None
+
+    @property
+    def is_empty(self) -> bool:
+        return self._slots is not None and not any(self._slots) and not self.leading
+
+    def text_part(self, text: str) -> Raw:
+        return raw({"type": self._text_type, "text": text})
+
+    def append(self, text: str) -> None:
+        if self._slots is None:
+            self._string = self._string[:-1] + write(text)[1:]
+        elif (last := next(filter(None, reversed(self._slots)), None)) and (inner := self._text_of(last[-1])):
+            inner.append(text)
+            last[-1] = inner.close()
+        else:
+            self._slots.append([self.text_part(text.lstrip())])
+
+    def prepend(self, text: str) -> None:
+        if self._slots is None:
+            self._string = write(text)[:-1] + self._string[1:]
+        elif (first := next(filter(None, self._slots), None)) is None:
+            self._slots.append([self.text_part(text)])
+        elif inner := self._text_of(first[0]):
+            inner.prepend(text)
+            first[0] = inner.close()
+        else:
+            first.insert(0, self.text_part(text))
+
+    def replace(self, text: str) -> None:
+        self._string, self._slots = write(text), None
+
+    def mark(self, marker: Raw, slot: int | None = None) -> None:
+        """Put a cache marker on the last part, or on the client's own part in `slot`."""
+        parts = next(filter(None, reversed(self.slots)), []) if slot is None else self.slots[slot]
+        index = -1 if slot is None else 0
+        if parts and opens_with(parts[index], b"{"):
+            parts[index] = raw(slice_object(parts[index]) | {"cache_control": marker})
+
+    def close(self) -> Raw:
+        parts = None if self._slots is None else [part for slot in (self.leading, *self._slots) for part in slot]
+        return raw(self._fields | {self._key: Raw(self._string) if parts is None else parts})
+
+    def _text_of(self, part: Raw) -> "Content | None":
+        if not opens_with(part, b"{"):
+            return None
+        inner = Content(part, "text")
+        kind = inner._fields.get("type")
+        return inner if kind and read(kind) == self._text_type and inner._slots is None else None

@@ -1,0 +1,52 @@
+"""A history under edit. Items keep the indexes that they had in the client's request."""
+
+from collections.abc import Callable, Sequence
+
+from msgspec import Raw
+
+from proxy.wire.content import Content
+
+
+class Draft:
+    def __init__(self, items: Sequence[Raw], open_content: Callable[[Raw], Content]) -> None:
+        self._items = items
+        self._open_content = open_content
+        self._opened: dict[int, Content] = {}
+        self._replaced: dict[int, Sequence[Raw]] = {}
+        self._after: dict[int, list[Raw]] = {}
+
+    @property
+    def changed(self) -> bool:
+        return bool(self._opened or self._replaced or self._after)
+
+    def has(self, index: int) -> bool:
+        return index < len(self._items)
+
+    def content(self, index: int) -> Content:
+        if index not in self._opened:
+            self._opened[index] = self._open_content(self._items[index])
+        return self._opened[index]
+
+    def replace(self, index: int, items: Sequence[Raw]) -> None:
+        self._replaced[index] = items
+
+    def insert_after(self, index: int, *items: Raw) -> None:
+        """An index of -1 is the place before the first item."""
+        self._after.setdefault(index, []).extend(items)
+
+    def was_added_to(self, index: int) -> bool:
+        return index in self._after
+
+    def finish(self) -> list[Raw]:
+        items, done = list(self._after.get(-1, ())), 0
+        for index in sorted({*self._opened, *self._replaced, *self._after} - {-1}):
+            items += self._items[done:index]
+            if index in self._replaced:
+                items += self._replaced[index]
+            elif index not in self._opened:
+                items.append(self._items[index])
+            elif not self._opened[index].is_empty:
+                items.append(self._opened[index].close())
+            items += self._after.get(index, ())
+            done = index + 1
+        return [*items, *self._items[done:]]
