@@ -1,0 +1,86 @@
+"""The settings of a whole proxy."""
+
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from platformdirs import user_data_path
+from pydantic import AfterValidator, Field, FilePath, model_validator
+
+from injectors.options import Options
+from proxy.config.tenant import Positive, TenantSettings
+from proxy.config.values import Duration, Key, Size, configured_digest
+from state_store import check_url, sqlite_path
+
+DEFAULT_TENANT = "default"
+
+TenantName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
+
+
+def _data_folder() -> Path:
+    return user_data_path("agentbar", appauthor=False)
+
+
+def inherit(base: Any, over: Any) -> Any:
+    """Tables merge, key by key. Any other value, a list included, replaces the one in `base`."""
+    if isinstance(base, dict) and isinstance(over, dict):
+        return base | {key: inherit(base.get(key), value) for key, value in over.items()}
+    return over
+
+
+class Settings(Options):
+    store: Annotated[str, AfterValidator(check_url)] = Field(
+        default_factory=lambda: f"sqlite:///{_data_folder() / 'state.db'}", repr=False
+    )
+    retention: Duration = 30 * 86400
+    max_body: Size = 64 << 20
+    host: str = "127.0.0.1"
+    port: Annotated[int, Field(ge=0, le=65535)] = 8400
+    workers: Positive = 1
+    admin_token: Key | None = None
+    ca_file: FilePath | None = None
+    idle_timeout: Duration = 600
+    store_timeout: Duration = 0.25
+    shutdown_timeout: Duration = 60
+    defaults: TenantSettings = TenantSettings()
+    tenants: dict[TenantName, TenantSettings] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _tenants_inherit(cls, values: Any) -> Any:
+        if not isinstance(values, dict) or not isinstance(tenants := values.get("tenants"), dict):
+            return values
+        defaults = values.get("defaults", {})
+        return values | {"tenants": {name: inherit(defaults, tenant) for name, tenant in tenants.items()}}
+
+    @model_validator(mode="after")
+    def _is_safe_to_serve(self) -> Self:
+        if self.workers > 1 and self.store == "memory://":
+            raise ValueError("workers: several workers cannot share a memory store; use SQLite or Redis")
+        owners: dict[bytes, str] = {}
+        for name, tenant in self.effective_tenants.items():
+            place = f"tenants.{name}" if self.tenants else "defaults"
+            if tenant.lends_keys and not tenant.keys:
+                raise ValueError(f"{place}.upstream_key: without `keys`, anyone could spend it; add `keys`")
+            for field in ("keys", "admin_keys"):
+                for key in getattr(tenant, field):
+                    if (owner := owners.setdefault(configured_digest(key), f"{place}.{field}")) != f"{place}.{field}":
+                        raise ValueError(f"{place}.{field}: holds a key that is also in {owner}; a key has one use")
+        return self
+
+    @property
+    def effective_tenants(self) -> dict[str, TenantSettings]:
+        return self.tenants or {DEFAULT_TENANT: self.defaults}
+
+    @property
+    def token_file(self) -> Path:
+        database = sqlite_path(self.store)
+        return (database.parent if database else _data_folder()) / "admin-token"
+
+    def check_upstreams(self) -> None:
+        for name, tenant in self.effective_tenants.items():
+            if not tenant.upstream and not tenant.routes:
+                place = f"tenants.{name}" if self.tenants else "defaults"
+                raise ValueError(
+                    f"{place}.upstream: there is none; pass --upstream with the base URL that the app used before, "
+                    "or set it in the config file"
+                )

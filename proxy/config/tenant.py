@@ -1,0 +1,93 @@
+"""One tenant's settings."""
+
+from collections.abc import Callable
+from functools import cached_property, lru_cache, partial
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from injectors.options import Options, StatusOptions
+from injectors.registry import build_injectors
+from proxy.config.values import Key, SentSecret, Url
+from proxy.providers import profiles
+from proxy.providers.profiles import Profile
+
+Positive = Annotated[int, Field(gt=0)]
+Rate = Annotated[float, Field(ge=0)]
+HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
+KeyHeader = Literal["auto", "authorization", "x-api-key", "api-key"]
+
+
+class Route(Options):
+    models: str
+    """A shell pattern, such as `claude-*`."""
+    upstream: Url
+    upstream_key: SentSecret | None = None
+    upstream_key_header: KeyHeader = "auto"
+    headers: dict[HeaderName, SentSecret] = {}
+
+
+class Price(Options):
+    """US dollars for a million tokens."""
+
+    input: Rate
+    output: Rate
+    read: Rate | None = None
+    write: Rate | None = None
+
+
+class Pruning(Options):
+    after_tokens: Positive
+    batch_tokens: Positive | None = None
+    """By default half of `after_tokens`."""
+    keep_steps: Positive = 8
+
+
+class TenantSettings(StatusOptions):
+    upstream: Url | None = None
+    upstream_key: SentSecret | None = None
+    upstream_key_header: KeyHeader = "auto"
+    headers: dict[HeaderName, SentSecret] = {}
+    routes: tuple[Route, ...] = ()
+    keys: tuple[Key, ...] = ()
+    admin_keys: tuple[Key, ...] = ()
+    allow_routes: tuple[str, ...] = ()
+    max_concurrent: Positive | None = None
+    requests_per_minute: Positive | None = None
+
+    mode: Literal["auto", "replace", "append", "observe"] = "auto"
+    placement: Literal["auto", "user", "inline", "system"] = "auto"
+    refresh: Literal["auto", "always", "on_change"] = "auto"
+    inject: Literal["agents", "all"] = "agents"
+    cache_markers: Literal["keep", "add"] = "keep"
+    timestamps: bool = False
+    number_calls: bool = False
+    serve_tools: tuple[Literal["todos", "slots"], ...] = ()
+    keep_history: Annotated[int, Field(ge=0, le=1000)] = 0
+    holdout: Annotated[float, Field(ge=0, le=1)] = 0.0
+    prune: Pruning | None = None
+    profiles: dict[str, Profile] = {}
+    prices: dict[str, Price] = {}
+    """By shell pattern of the model's name."""
+
+    @field_validator("sections")
+    @classmethod
+    def _sections_exist(cls, sections: tuple[str, ...]) -> tuple[str, ...]:
+        build_injectors(StatusOptions(sections=sections))
+        return sections
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if "slots" in self.serve_tools and all(slot.from_result for slot in self.slots.values()):
+            raise ValueError('serve_tools has "slots", but `slots` declares none that the model may set')
+        return self
+
+    @property
+    def lends_keys(self) -> bool:
+        return bool(self.upstream_key) or any(route.upstream_key for route in self.routes)
+
+    @cached_property
+    def profile(self) -> Callable[[str, str], Profile | None]:
+        """From a model's name and a dialect's to the profile that applies."""
+        ordered = [*self.profiles.values(), *(v for k, v in profiles.BUILT_IN.items() if k not in self.profiles)]
+        return lru_cache(maxsize=256)(partial(profiles.match, ordered))

@@ -1,0 +1,87 @@
+"""The kinds of value that a config file holds: durations, sizes, URLs and keys."""
+
+import hashlib
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
+
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_BYTES = {"b": 1, "kb": 1 << 10, "mb": 1 << 20, "gb": 1 << 30, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30}
+_QUANTITY = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([a-zA-Z]*)\s*")
+_DIGEST = re.compile(r"sha256:[0-9a-fA-F]{64}")
+
+
+def _quantity(value: Any, units: dict[str, Any], example: str) -> float:
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return value
+    found = _QUANTITY.fullmatch(value) if isinstance(value, str) else None
+    if not found or found[2].lower() not in ("", *units):
+        raise ValueError(f"expected a number and a unit, such as {example}")
+    return float(found[1]) * float(units.get(found[2].lower(), 1))
+
+
+def seconds(value: Any) -> float:
+    return _quantity(value, _SECONDS, '"250ms", "90s", "10m", "12h" or "30d"')
+
+
+def _size(value: Any) -> int:
+    return int(_quantity(value, _BYTES, '"512KB" or "64MB"'))
+
+
+def _check_url(url: str) -> str:
+    try:
+        parts = urlsplit(url := url.strip())
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and " " not in url
+    except ValueError:
+        usable = False
+    if not usable:
+        raise ValueError("expected a URL such as https://api.openai.com/v1")
+    if parts.username or parts.password:
+        raise ValueError("a URL cannot hold a password; send it with `upstream_key` or `headers`")
+    return url
+
+
+def _resolve(value: Any) -> Any:
+    """No message here holds the key."""
+    if not isinstance(value, str):
+        return value
+    source, _, name = value.partition(":")
+    if source == "env":
+        if not (value := os.environ.get(name, "").strip()):
+            raise ValueError(f"the environment variable {name} is not set")
+    elif source == "file":
+        try:
+            value = Path(name).expanduser().read_text("utf-8-sig").strip()
+        except (OSError, UnicodeError) as error:
+            raise ValueError(f"cannot read the file {name}: {getattr(error, 'strerror', 'it is not text')}") from error
+    elif source == "sha256" and not _DIGEST.fullmatch(value):
+        raise ValueError("sha256: must be followed by 64 hexadecimal digits")
+    if not value.strip() or not value.isprintable() or not value.isascii():
+        raise ValueError("must be one line of printable ASCII, and not empty")
+    return value.strip()
+
+
+def _check_sendable(secret: SecretStr) -> SecretStr:
+    if secret.get_secret_value().startswith("sha256:"):
+        raise ValueError("this value has to be sent, so a hash of it will not do")
+    return secret
+
+
+def key_digest(key: str) -> bytes:
+    return hashlib.sha256(key.encode()).digest()
+
+
+def configured_digest(key: SecretStr) -> bytes:
+    text = key.get_secret_value()
+    return bytes.fromhex(text[7:]) if _DIGEST.fullmatch(text) else key_digest(text)
+
+
+Duration = Annotated[float, BeforeValidator(seconds), Field(gt=0, le=100 * 365 * 86400)]
+Size = Annotated[int, BeforeValidator(_size), Field(gt=0)]
+Url = Annotated[str, AfterValidator(_check_url)]
+Key = Annotated[SecretStr, BeforeValidator(_resolve)]
+SentSecret = Annotated[Key, AfterValidator(_check_sendable)]

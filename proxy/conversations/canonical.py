@@ -1,0 +1,76 @@
+"""The canonical form of a history, and its chain hash. Part of the stored format: a change orphans every ledger.
+
+Clients reshape what they have sent, so the chain runs over parts, not messages, and leaves out what they add and drop
+at will: system text, reasoning, reminders, stale blocks, cache markers, item ids and the spelling of arguments.
+Invariant: only a part that is in the chain gives rise to an event.
+"""
+
+import hashlib
+
+from proxy.conversations import client_text, text_calls
+from proxy.dialects.parts import Message, Part, fingerprint
+
+_UNLINKED = ("reasoning", "reminder", "stale", "tools")
+
+
+def root(tenant: str, held_id: str = "") -> bytes:
+    return digest(tenant, held_id)
+
+
+def digest(*pieces: str | bytes) -> bytes:
+    joined = b"\0".join(piece if isinstance(piece, bytes) else piece.encode() for piece in pieces)
+    return hashlib.sha256(joined).digest()[:16]
+
+
+def refine(message: Message, leads: bool) -> Message:
+    """Sort plain text into its kinds. `leads` says that nothing in the chain comes before this message."""
+    parts: list[Part] = []
+    for part in message.parts:
+        if part.kind == "text" and message.role == "model":
+            parts += text_calls.model_parts(part)
+        elif part.kind == "text" and message.role == "system":
+            parts += _system_parts(part, leads)
+        elif part.kind == "text":
+            parts += text_calls.user_parts(part) or _user_parts(part)
+        else:
+            if part.kind == "result":
+                part.text = client_text.without_reminders(part.text)
+            elif part.kind == "other" and message.role == "system":
+                part.kind = "reminder"
+            parts.append(part)
+    if message.role == "model":
+        spoken = [part for part in parts if part.kind != "text" or part.text.strip()]
+        parts = spoken or [Part("other")]
+    message.parts = parts or [Part("reminder", takes_text=message.role == "user")]
+    return message
+
+
+def link(chain: bytes, role: str, part: Part) -> bytes | None:
+    """The chain after `part`, or None where it is no part of it."""
+    if part.kind in _UNLINKED:
+        return None
+    kind = part.kind if part.kind in ("call", "result") else role
+    value = "" if part.value is None else fingerprint(part.value)
+    return digest(chain, kind, part.id, part.name, value, "!" if part.is_error else "", part.text.strip())
+
+
+def _system_parts(part: Part, leads: bool) -> list[Part]:
+    part.kind = "stale" if client_text.is_block(part.text) else "reminder"
+    stated = {} if leads or part.kind == "stale" else client_text.stated_environment(part.text)
+    return [*_environment(part, stated), part]
+
+
+def _user_parts(part: Part) -> list[Part]:
+    text = part.text
+    kind, words = client_text.classify(text)
+    if kind == "said":
+        stated = client_text.environment_beside_request(text, words)
+    else:  # A note can be a tool's output, which must not set anything.
+        introduces = kind == "reminder" or (kind == "note" and "My operating system is:" in words and words[0] != "<")
+        stated = client_text.stated_environment(text) if introduces else {}
+    return [*_environment(part, stated), Part(kind, part.slot, words, takes_text=True)]
+
+
+def _environment(part: Part, stated: dict[str, str]) -> list[Part]:
+    """In the chain although its text is not, so that strangers in different directories have different histories."""
+    return [Part("environment", part.slot, name=client_text.persistent_shell(part.text), value=stated)] if stated else []

@@ -1,0 +1,117 @@
+"""Writes to a conversation's facts, as the admin API and the X-Agentbar-Facts header give them."""
+
+from typing import Annotated, Any
+
+import msgspec
+from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, ValidationError
+
+from injectors.facts import Facts, PlanEntry, Status
+from injectors.options import StatusOptions
+from injectors.plan import MAX_ITEMS, status_of
+from injectors.sections.slots import conform
+from proxy.wire.slices import UnreadableError, read
+
+_MAX_MEMBERS = 200
+_LAST_YEAR = 9000  # Past this, some time zone cannot show it.
+
+Name = Annotated[str, Field(min_length=1, max_length=100)]
+Words = Annotated[str, Field(min_length=1, max_length=4000)]
+
+
+class Todo(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+    id: Name | None = None
+    content: Words
+    status: Annotated[Status, BeforeValidator(lambda word: status_of(word) or word)] = "pending"
+    # What a read of the state adds, so that a plan can be read, changed and written back.
+    created_at: str | None = None
+    updated_at: str | None = None
+    result: str | None = None
+    reason: str | None = None
+    closed_after_failure: bool = False
+
+
+class FactsPatch(BaseModel):
+    """A field that is left out stays as it is, and null clears it. Slots and environment merge by name."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    goal: Words | None = None
+    constraints: Annotated[list[Words], Field(max_length=_MAX_MEMBERS)] | None = None
+    todos: Annotated[list[Todo], Field(max_length=MAX_ITEMS)] | None = None
+    slots: Annotated[dict[Name, JsonValue], Field(max_length=_MAX_MEMBERS)] | None = None
+    flow: Name | None = None
+    environment: Annotated[dict[Name, Words | None], Field(max_length=_MAX_MEMBERS)] | None = None
+    deadline: AwareDatetime | None = None
+
+
+class BadFactError(ValueError):
+    def __init__(self, field: str, complaint: str) -> None:
+        super().__init__(f"{field}: {complaint}" if field else complaint)
+        self.field = field
+
+
+def parse_patch(text: str | bytes) -> FactsPatch:
+    try:
+        if not isinstance(value := read(text), dict):
+            raise BadFactError("", "expected a JSON object")
+        return FactsPatch.model_validate(value)
+    except UnreadableError as error:
+        raise BadFactError("", "expected a JSON object") from error
+    except ValidationError as error:
+        first = error.errors()[0]
+        unknown = f"unknown field; there are {', '.join(FactsPatch.model_fields)}"
+        complaint = unknown if first["type"] == "extra_forbidden" and len(first["loc"]) == 1 else first["msg"]
+        raise BadFactError(".".join(map(str, first["loc"])), complaint) from error
+
+
+def patched(facts: Facts, patch: FactsPatch, options: StatusOptions, now: float, *, repeated: bool = False) -> Facts:
+    """`repeated` is for a header, which comes with every request: saying the same again is then no new write."""
+    values = _values(facts, patch, options)
+    changes = {name: value for name, value in values.items() if not repeated or value != getattr(facts, name)}
+    written = [name for name in changes if name != "slots"]
+    for name in (patch.slots or facts.slots) if "slots" in changes else ():
+        if not repeated or name not in facts.slots or changes["slots"][name] != facts.slots[name]:
+            written.append(f"slots.{name}")
+    # Later than every earlier write, even on a clock that stands still or on another replica's.
+    moment = max(now, max(facts.written_at.values(), default=0) + 0.001)
+    return msgspec.structs.replace(facts, **changes, written_at=facts.written_at | dict.fromkeys(written, moment))
+
+
+def _values(facts: Facts, patch: FactsPatch, options: StatusOptions) -> dict[str, Any]:
+    if patch.flow and patch.flow not in options.flows:
+        raise BadFactError("flow", f"no such flow; the config has {', '.join(options.flows) or 'none'}")
+    if patch.deadline and not 1970 < patch.deadline.year < _LAST_YEAR:
+        raise BadFactError("deadline", f"must lie between the years 1970 and {_LAST_YEAR}")
+    environment = {} if patch.environment is None else facts.environment | patch.environment
+    values: dict[str, Any] = {
+        "goal": patch.goal,
+        "constraints": patch.constraints or [],
+        "todos": _plan(patch.todos or []),
+        "slots": dict.fromkeys(facts.slots) if patch.slots is None else facts.slots | _slots(patch.slots, options),
+        "flow": patch.flow,
+        "environment": {name: value for name, value in environment.items() if value is not None},
+        "deadline": patch.deadline.timestamp() if patch.deadline else None,
+    }
+    for name in ("slots", "environment"):
+        if len(values[name]) > _MAX_MEMBERS:
+            raise BadFactError(name, f"a conversation has at most {_MAX_MEMBERS}")
+    return {name: values[name] for name in patch.model_fields_set}
+
+
+def _plan(todos: list[Todo]) -> list[PlanEntry]:
+    entries = [PlanEntry(todo.id or str(number), todo.content, todo.status) for number, todo in enumerate(todos, 1)]
+    if len({entry.id for entry in entries}) < len(entries):
+        raise BadFactError("todos", "two items have the same id")
+    return entries
+
+
+def _slots(given: dict[str, JsonValue], options: StatusOptions) -> dict[str, Any]:
+    values = {}
+    for name, value in given.items():
+        try:
+            values[name] = None if value is None else conform(value, options.slot(name))
+        except ValueError as error:
+            raise BadFactError(f"slots.{name}", str(error)) from error
+    return values

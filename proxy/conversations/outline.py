@@ -1,0 +1,123 @@
+"""What is remembered of an item of history, so that it is decoded once however often it is sent. It holds no text."""
+
+import re
+import secrets
+from collections.abc import Callable, Sequence
+from enum import IntEnum
+
+from msgspec import Raw, Struct
+from xxhash import xxh3_64_digest, xxh3_128_digest
+
+from proxy.conversations import canonical
+from proxy.dialects.parts import Kind, Message, Role, fingerprint
+from proxy.wire.slices import write
+
+_GENERATION = 40_000  # Two of them, at about 500 bytes an outline.
+_RANDOM_TAIL = re.compile(r"[A-Za-z0-9-]{16,}$")
+_STRONG_SIGNATURE_CHARS = 32
+
+
+class Flag(IntEnum):
+    """Bits. A history has those of all its items."""
+
+    CALLS = 1
+    STALE = 2
+    SIGNED = 4
+    REASONING = 8
+    PLAIN_REASONING = 16
+    MARKED = 32
+    SUMMARY = 64
+    REFERENCE = 128
+
+
+_KIND_FLAGS = {"call": 1, "result": 1, "stale": 2, "reasoning": 8, "summary": 64, "reference": 128}
+
+
+class Mark(Struct, gc=False):
+    """One part."""
+
+    kind: Kind
+    slot: int
+    chain: bytes | None
+    """The chain up to and including it, where it is in the chain."""
+    takes_text: bool
+    size: int
+
+
+class Speech(Struct, gc=False):
+    """What a model's item is recognised by when a client sends it back."""
+
+    calls: str
+    text: bytes
+    signature: bytes
+    proves: bool
+    """It holds something that no other conversation can have by chance."""
+    holds_turn: bool
+
+
+class Outline(Struct, gc=False):
+    role: Role
+    chain: bytes
+    marks: tuple[Mark, ...]
+    flags: int
+    shape: bytes
+    """A hash of all that the provider's cache sees of it, canonical or not."""
+    markers: tuple[bytes, ...]
+    speech: Speech | None
+
+
+def outline_of(message: Message, chain: bytes, seen: str) -> Outline:
+    """`seen` is the item's text as the model gets it."""
+    marks, flags = [], Flag.MARKED.value if message.markers else 0
+    for part in message.parts:
+        linked = canonical.link(chain, message.role, part)
+        chain = linked or chain
+        marks.append(Mark(part.kind, part.slot, linked, part.takes_text, len(part.text)))
+        flags |= _KIND_FLAGS.get(part.kind, 0)
+        if part.kind == "reasoning" and (part.signature or part.text):
+            flags |= Flag.SIGNED if part.signature else Flag.PLAIN_REASONING
+    markers = tuple(map(write, message.markers))
+    speech = speech_of(message) if message.role == "model" else None
+    return Outline(message.role, chain, tuple(marks), flags, xxh3_64_digest(chain + seen.encode()), markers, speech)
+
+
+def speech_of(message: Message) -> Speech:
+    calls, texts, signature, proves = [], [], "", False
+    for part in message.parts:
+        if part.kind == "call":
+            calls.append(fingerprint([part.id, part.name, part.value]))
+            tail = _RANDOM_TAIL.search(part.id[-64:])
+            proves = proves or bool(tail and len(set(tail[0])) >= 10)
+        elif part.kind == "text":
+            texts += part.text.split()
+        signature = part.signature or signature
+    return Speech(
+        "".join(calls),
+        canonical.digest("".join(texts)) if texts and not calls else b"",
+        canonical.digest(signature) if signature else b"",
+        proves or len(signature) >= _STRONG_SIGNATURE_CHARS,
+        any(part.holds_turn for part in message.parts),
+    )
+
+
+class OutlineMemory:
+    """One dialect's outlines, by an item's bytes and the chain before it. The older half goes when it is full."""
+
+    def __init__(self) -> None:
+        self._recent: dict[bytes, Outline] = {}
+        self._older: dict[bytes, Outline] = {}
+        self._seed = secrets.randbits(64)  # The hash is fast, not strong, so nobody may know where it collides.
+
+    def outlines(self, items: Sequence[Raw], chain: bytes, make: Callable[[int, bytes], Outline]) -> list[Outline]:
+        if len(self._recent) > _GENERATION:
+            self._recent, self._older = {}, self._recent
+        recent, seed, outlines = self._recent, self._seed, []
+        for index, item in enumerate(items):
+            key = xxh3_128_digest(item, seed) + chain
+            if (outline := recent.get(key)) is None:
+                outline = self._older.get(key) or make(index, chain)
+                if index < _GENERATION:
+                    recent[key] = outline
+            chain = outline.chain
+            outlines.append(outline)
+        return outlines

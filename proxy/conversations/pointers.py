@@ -1,0 +1,49 @@
+"""The keys under which attempts are filed. Part of the stored format.
+
+A *partition* is the set of requests among which an attempt may be found: those with one id and sub-agent or, without
+an id, with one system prompt and facts header. Only proof, or the server's own id for a reply, leads out of it.
+"""
+
+from base64 import urlsafe_b64encode
+
+from proxy.conversations.canonical import digest
+from proxy.conversations.history import Voice
+from proxy.conversations.identity import Identity
+
+
+def named_partition(conversation: str, lane: str = "") -> bytes:
+    return digest("named", conversation, lane)
+
+
+def anonymous_partition(identity: Identity, system: str) -> bytes:
+    return digest("anonymous", system, identity.facts_header, identity.handoff_from)
+
+
+def sent(partition: bytes, position: bytes, has_tools: bool) -> str:
+    """The newest attempt at a position. A title request can have the very history of the agent, without its tools."""
+    return _key("sent", partition, position, "tools" * has_tools)
+
+
+def answered(partition: bytes, position: bytes, has_tools: bool) -> str:
+    return _key("answered", partition, position, "tools" * has_tools)
+
+
+def replied(partition: bytes, position: bytes, voice: Voice) -> list[str]:
+    """The attempts at a position that got this reply, the surest first. A client may drop the signature."""
+    by_print = _key("print", partition, position, voice.print)
+    return [_key("signature", partition, position, voice.signature), by_print] if voice.signature else [by_print]
+
+
+def anywhere(partition: bytes | None, voice: Voice) -> str | None:
+    """The attempt that got this reply, whatever came before it. `partition` is None for a request with no id."""
+    if voice.proves:
+        return _key("proof", voice.signature, voice.print)
+    return _key("reply", partition, voice.print) if partition else None
+
+
+def held(server_id: str) -> str:
+    return _key("held", server_id)
+
+
+def _key(*pieces: str | bytes) -> str:
+    return urlsafe_b64encode(digest(*pieces)[:15]).decode()

@@ -1,0 +1,100 @@
+"""The system prompt and the tools, as hashes and the few facts that we take from them."""
+
+import re
+import secrets
+from typing import Any
+
+from msgspec import Struct
+from xxhash import xxh3_128_digest, xxh32_hexdigest
+
+from proxy.conversations import canonical, client_text
+from proxy.conversations.history import History
+from proxy.dialects.base import Fields
+from proxy.dialects.parts import as_parts, fingerprint, markers_in, plain_part, unmarked
+from proxy.lru import Lru
+from proxy.wire.slices import as_object, as_objects, as_string, read, write
+
+_MEMORY_BYTES = 8 << 20
+_MAX_LINES = 2000
+_CULPRITS = {
+    "t": re.compile(r"\d\d:\d\d|\d{4}-\d\d-\d\d|\b1\d{9}\b"),
+    "i": re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}|\b[0-9a-f]{16}", re.I),
+}
+
+
+class System(Struct, frozen=True):
+    digest: str
+    """Empty where there is no system prompt."""
+    lines: str
+    """Each line's hash, then `t` if it holds a time or `i` if it holds an id; separated by spaces."""
+    environment: dict[str, str]
+    persistent_shell: str
+    markers: tuple[bytes, ...]
+    item_tools: list[tuple[str, str]]
+    """Tools that are defined among the leading items."""
+
+
+class Tools(Struct, frozen=True):
+    digest: str
+    """Empty where there are no tools."""
+    named: list[tuple[str, str]]
+    """Each tool's name and hash, in order."""
+    markers: tuple[bytes, ...]
+
+
+class Preambles:
+    def __init__(self) -> None:
+        self._systems: Lru[bytes, System] = Lru(_MEMORY_BYTES)
+        self._tools: Lru[bytes, Tools] = Lru(_MEMORY_BYTES)
+        self._seed = secrets.randbits(64)
+
+    def read(self, fields: Fields, history: History) -> tuple[System, Tools]:
+        leading = 0
+        while leading < len(history.items) and history.outlines[leading].role == "system":
+            leading += 1
+        given = (fields.get(history.dialect.system_field, b""), *history.items[:leading])
+        key = b"".join(xxh3_128_digest(each, self._seed) for each in given)
+        if (system := self._systems.get(key)) is None:
+            system = _system(read(given[0]) if given[0] else None, history, leading)
+            self._systems.put(key, system, 500 + len(key) + len(system.lines) + 200 * len(system.item_tools))
+        listed = fields.get("tools") or fields.get("functions") or b"null"
+        key = xxh3_128_digest(listed, self._seed) + (key if system.item_tools else b"")
+        if (tools := self._tools.get(key)) is None:
+            tools = _tools(read(listed), system.item_tools)
+            self._tools.put(key, tools, 500 + len(key) + 200 * len(tools.named))
+        return system, tools
+
+
+def _system(field: Any, history: History, leading: int) -> System:
+    blocks = as_parts(field)
+    parts = [plain_part(block, 0) for block in blocks]
+    parts += (part for index in range(leading) for part in history.unrefined(index).parts)
+    text = "\n".join(part.text for part in parts if part.kind == "text" and not client_text.is_block(part.text))
+    return System(
+        canonical.digest(text).hex()[:16] if text else "",
+        " ".join(_line(line) for line in text.split("\n", _MAX_LINES)),
+        client_text.stated_environment(text),
+        client_text.persistent_shell(text),
+        tuple(map(write, markers_in(*blocks))),
+        [tool for part in parts if part.kind == "tools" for tool in _named(part.value)],
+    )
+
+
+def _line(line: str) -> str:
+    culprit = next((letter for letter, pattern in _CULPRITS.items() if pattern.search(line)), "")
+    return xxh32_hexdigest(line.encode())[:6] + culprit
+
+
+def _tools(listed: Any, item_tools: list[tuple[str, str]]) -> Tools:
+    named = _named(listed) + item_tools
+    return Tools(fingerprint(named)[:16] if named else "", named, tuple(map(write, markers_in(*as_objects(listed)))))
+
+
+def _named(listed: Any) -> list[tuple[str, str]]:
+    named = []
+    for tool in as_objects(listed):
+        inner = as_object(tool.get("function") or tool.get("custom"))
+        name = as_string(inner.get("name") or tool.get("name") or tool.get("type"))
+        # Key order counts, since a provider renders the schema as it is given.
+        named += _named(tool.get("tools")) or [(name[:128], xxh32_hexdigest(write(unmarked(tool))))]
+    return named

@@ -1,0 +1,219 @@
+"""What the ledger stores: store format 1. A field may be added with a default; none may change its meaning.
+
+A conversation's scope holds `head` and `facts`, which are swapped, and records that are written once:
+`attempt/ID`, `outcome/ID`, `kept/ID` and `shape/DIGEST`. `history/THREAD` is overwritten.
+"""
+
+from functools import cache
+from typing import Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Raw, Struct
+
+from injectors.base import Alert
+from injectors.events import ToolCalled
+from proxy.conversations.history import Anchor
+from proxy.dialects.usage import Usage
+from state_store import StoreError, seal, unseal
+
+R = TypeVar("R")
+
+Placement = Literal["user", "inline", "system"]
+AdditionKind = Literal[
+    "user",
+    "inline",
+    "system",
+    "prefix",  # Text before a part's own.
+    "suffix",
+    "stub",  # Text in place of a result's.
+    "turn",  # The upstream's real items, in place of the client's merged copy of them.
+    "before_turn",  # Hidden rounds alone, where the client has changed its copy.
+    "results",  # Our answers to a reply that also called the client's tools.
+]
+BLOCK_KINDS = ("user", "inline", "system")
+
+
+class Addition(Struct, array_like=True, frozen=True, gc=False):
+    kind: AdditionKind
+    anchor: Anchor
+    text: str
+    """For the kinds that add items, a JSON array of them."""
+
+
+class Cell(Struct, omit_defaults=True):
+    """A link in the list of what a thread keeps, so that a step stores only what it adds."""
+
+    additions: list[Addition]
+    previous: str = ""
+
+
+class Shown(Struct, array_like=True, frozen=True):
+    """The newest block that the model has seen."""
+
+    gist: str
+    step: int
+    at: float
+
+
+class Evidence(Struct, omit_defaults=True, frozen=True):
+    """What a thread has shown of a model that no profile names."""
+
+    model: str = ""
+    plain_reasoning: bool = False
+    reasoning: bool = False
+    signed: bool = False
+    cache_writes: bool = False
+
+
+class Shape(Struct, omit_defaults=True, frozen=True):
+    """What a request looked like to the provider's cache, in hashes."""
+
+    model: str = ""
+    system: str = ""
+    tools: str = ""
+    length: int = 0
+    groups: bytes = b""
+    """Two bytes for each item or, in a long history, for each run of items."""
+    marked: bool = False
+    lifetime: int = 0
+    """Seconds, where the request chose how long it is cached."""
+
+
+class Attempt(Struct, omit_defaults=True):
+    """One request to the upstream, recorded before it is sent."""
+
+    id: str
+    thread: str
+    at: float
+    seen_at: float
+    """When this history first arrived; earlier than `at` for a retry."""
+    position: bytes
+    state: Raw
+    shape: Shape
+    parent: str = ""
+    kept: str = ""
+    """The cell that lists what it carried, apart from its own block."""
+    block: Addition | None = None
+    keeps_block: bool = False
+    shown: Shown | None = None
+    trail: list[bytes] = []
+    """The prints of the model's last few turns."""
+    asked: list[bytes] = []
+    """Digests of the user's first and latest requests, which a compacted history repeats."""
+    evidence: Evidence = Evidence()
+    strips: bool = False
+    """The client's stale blocks were taken out."""
+    drops_thinking: bool = False
+    served: list[str] = []
+    held_out: bool = False
+
+
+class Hidden(Struct, omit_defaults=True):
+    """Rounds that the client did not see, as JSON arrays of items."""
+
+    rounds: str
+    last: str
+    results: str
+    state: Raw
+    moved_block: bool = False
+    """The block went after the rounds, so the attempt's own was not in the request that was answered."""
+
+
+class Miss(Struct, omit_defaults=True, frozen=True):
+    cause: str
+    place: str = ""
+    hint: str = ""
+
+
+class Bill(Struct, omit_defaults=True):
+    """What stats and the dashboard need of one attempt."""
+
+    thread: str = ""
+    step: int = 0
+    model: str = ""
+    mode: str = ""
+    group: Literal["", "treated", "held_out"] = ""
+    usage: list[Usage] = []
+    """One for each round."""
+    cost: float | None = None
+    miss: Miss | None = None
+    failures: int = 0
+    alerts: list[str] = []
+
+
+class Outcome(Struct, omit_defaults=True):
+    """How an attempt ended."""
+
+    at: float
+    status: int
+    """0 where it was never sent, or never answered."""
+    bill: Bill
+    complete: bool = False
+    print: bytes = b""
+    signed: bool = False
+    evidence: Evidence = Evidence()
+    calls: list[ToolCalled] = []
+    reply_id: str = ""
+    answer: str | None = None
+    hidden: Hidden | None = None
+
+    @property
+    def answered(self) -> bool:
+        return 200 <= self.status < 300
+
+
+class Thread(Struct, omit_defaults=True):
+    id: str
+    attempt: str
+    position: bytes
+    at: float
+    step: int
+    lane: str = ""
+    parent: str = ""
+    system: str = ""
+    tools: str = ""
+    uses_tools: bool = False
+    window: str = ""
+    summariser: str = ""
+    """The attempt that has asked for a summary since the thread last moved."""
+    with_block: str = ""
+    """The newest attempt that had a fresh block."""
+    model: str = ""
+    alerts: list[Alert] = []
+
+
+class Head(Struct, omit_defaults=True):
+    named: bool = False
+    threads: list[Thread] = []
+
+    def thread(self, thread_id: str) -> Thread | None:
+        return next((thread for thread in self.threads if thread.id == thread_id), None)
+
+    def main(self, lane: str | None = None) -> Thread | None:
+        """Of one lane or, by default, of all, sub-agents last."""
+        threads = [thread for thread in self.threads if lane in (None, thread.lane)]
+        return min(threads, key=lambda thread: (bool(thread.lane), not thread.uses_tools), default=None)
+
+
+class Said(Struct, omit_defaults=True):
+    """A message that `keep_history` asked for."""
+
+    role: str
+    content: str
+    calls: list[dict[str, Any]] = []
+
+
+_encode = msgspec.json.Encoder().encode
+_decoder = cache(msgspec.json.Decoder)
+
+
+def pack(record: object) -> bytes:
+    return seal(_encode(record))
+
+
+def unpack(kind: type[R], key: str, stored: bytes) -> R:
+    try:
+        record: R = _decoder(kind).decode(unseal(key, stored))
+    except ValueError as error:
+        raise StoreError(f"record {key!r} is damaged: {error}") from error
+    return record

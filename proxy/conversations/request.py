@@ -1,0 +1,55 @@
+"""A request to a model, read once: its fields, history, system prompt and tools."""
+
+from dataclasses import dataclass
+from itertools import islice
+
+from proxy.conversations import canonical
+from proxy.conversations.history import History
+from proxy.conversations.identity import Identity
+from proxy.conversations.outline import Flag, OutlineMemory
+from proxy.conversations.preamble import Preambles, System, Tools
+from proxy.dialects.base import Dialect, Fields, Held
+from proxy.wire.slices import as_string, read, slice_object
+
+_MAX_MODEL_CHARS = 200
+
+
+@dataclass(slots=True)
+class ModelRequest:
+    dialect: Dialect
+    identity: Identity
+    fields: Fields
+    history: History
+    system: System
+    tools: Tools
+    model: str
+    held: Held | None
+    summarises: bool
+
+    @property
+    def has_tools(self) -> bool:
+        return bool(self.tools.digest)
+
+    @property
+    def uses_tools(self) -> bool:
+        return self.has_tools or bool(self.history.flags & Flag.CALLS)
+
+
+class Reader:
+    """Remembers what it has read, so that the work for a request follows what is new in it."""
+
+    def __init__(self) -> None:
+        self._outlines: dict[str, OutlineMemory] = {}
+        self._preambles = Preambles()
+
+    def read(self, body: bytes, dialect: Dialect, identity: Identity, tenant: str) -> ModelRequest:
+        """Raises UnreadableError."""
+        fields = slice_object(body)
+        held = dialect.held(fields)
+        memory = self._outlines.get(dialect.name) or self._outlines.setdefault(dialect.name, OutlineMemory())
+        history = History(dialect, dialect.items(fields), canonical.root(tenant, held.id if held else ""), memory)
+        system, tools = self._preambles.read(fields, history)
+        model = as_string(read(fields["model"]))[:_MAX_MODEL_CHARS] if "model" in fields else ""
+        last = next((mark for mark in map(history.mark, islice(history.spots_backwards(), 32)) if mark.chain), None)
+        summarises = identity.summarises or (last is not None and last.kind == "summarise")
+        return ModelRequest(dialect, identity, fields, history, system, tools, model, held, summarises)

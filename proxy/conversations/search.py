@@ -1,0 +1,148 @@
+"""Finds the earlier attempts that a request has to do with."""
+
+from collections.abc import Iterable, Mapping
+from itertools import islice
+from typing import NamedTuple
+
+from proxy.conversations import pointers
+from proxy.conversations.history import Spot, Turn
+from proxy.conversations.ledger import Entry, Ledger
+from proxy.conversations.request import ModelRequest
+from state_store import Target
+
+TRAIL_LENGTH = 4
+_MAX_DROPPED = 8  # How many parts a client may have added since a request whose reply it threw away.
+_MAX_EARLIER_TURNS = 200
+
+
+class Parent(NamedTuple):
+    """The attempt that a request continues."""
+
+    entry: Entry
+    after: Spot | None
+    """The last part that the attempt's own history held; None where that is nothing of this one."""
+    turn: Turn | None
+    """Its reply as the client has kept it; None where it was dropped, or the server holds it."""
+    is_latest: bool = True
+    """No turn that we never saw lies between it and this request."""
+
+
+class Search:
+    def __init__(self, request: ModelRequest, ledger: Ledger) -> None:
+        self._request = request
+        self._history = request.history
+        self._ledger = ledger
+        identity = request.identity
+        anonymous = pointers.anonymous_partition(identity, request.system.digest)
+        self.partition = pointers.named_partition(identity.id, identity.lane) if identity.id else anonymous
+        self._others = [pointers.named_partition(parent) for parent in identity.parents]
+        if identity.id and identity.lane:
+            self._others.append(pointers.named_partition(identity.id))
+        # A client may start without an id, and then send back the one that we gave it.
+        self._before_naming = anonymous if identity.id else None
+        self._found: dict[str, Target] = {}
+        self._asked: set[str] = set()
+
+    @property
+    def sent_key(self) -> str:
+        return pointers.sent(self.partition, self._history.position, self._request.has_tools)
+
+    async def parent(self) -> Parent | None:
+        last, held = self._history.last_turn, self._request.held
+        dropped = [(spot, self._answered(self.partition, chain)) for spot, chain in self._tail()]
+        exact = self._exact(self.partition, last) if last else []
+        by_server = [pointers.held(held.id)] if held else []
+        await self._ask([self.sent_key, *(key for _, key in dropped), *exact, *by_server])
+        parent = await self._by_reply(last, exact) if last and not held else None
+        if entry := await self._first(by_server):
+            parent = Parent(entry, None, None)
+        for spot, key in dropped if not held else ():
+            entry = await self._first([key])
+            # Without an id, only a common parent tells the client's own request from a stranger's.
+            if entry and (entry.attempt.parent == parent.entry.attempt.id if parent else self._request.identity.id):
+                return Parent(entry, spot, None)
+        return parent or (await self._by_earlier_reply() if last and not held else None)
+
+    async def twin(self) -> Entry | None:
+        """The newest attempt with this very history."""
+        return await self._first([self.sent_key])
+
+    def _tail(self) -> list[tuple[Spot, bytes]]:
+        """The links after the last reply, the newest first, at which a request may have ended."""
+        start = self._history.last_turn.end if self._history.last_turn else -1
+        tail = []
+        for spot in islice(self._history.spots_backwards(), 8 * _MAX_DROPPED):
+            if spot.item <= start or len(tail) > _MAX_DROPPED:
+                break
+            if chain := self._history.mark(spot).chain:
+                tail.append((spot, chain))
+        return tail[1:]
+
+    def _answered(self, partition: bytes, position: bytes) -> str:
+        return pointers.answered(partition, position, self._request.has_tools)
+
+    def _exact(self, partition: bytes, turn: Turn) -> list[str]:
+        return pointers.replied(partition, turn.position, turn.voice)
+
+    async def _by_reply(self, turn: Turn, exact: list[str]) -> Parent | None:
+        entry = await self._first(exact) or await self._by_likeness(turn)
+        return entry and Parent(entry, self._history.end_of(turn.start - 1), turn)
+
+    async def _by_likeness(self, turn: Turn) -> Entry | None:
+        """For a reply that the client has changed, or has put behind another history, or got under another id."""
+        identity = self._request.identity
+        answered = self._answered(self.partition, turn.position)
+        unsettled = pointers.sent(self.partition, turn.position, self._request.has_tools)
+        anywhere = pointers.anywhere(self.partition if identity.id else None, turn.voice)
+        inherited = [key for partition in self._others for key in self._exact(partition, turn)]
+        unnamed = self._exact(self._before_naming, turn) if self._before_naming else []
+        await self._ask([answered, unsettled, *inherited, *unnamed, *filter(None, [anywhere])])
+        proven = await self._first([anywhere] if anywhere else [])
+        if proven and not await self._is_same_line(proven, turn):
+            proven = None
+        if proven and proven.conversation == identity.id:
+            return proven
+        if (entry := await self._first(unnamed)) and entry.conversation == identity.id:
+            return entry
+        if not identity.id and proven:
+            return proven
+        entry = await self._first([answered]) or await self._first(inherited) or proven
+        if entry is None and (entry := await self._first([unsettled])) and entry.outcome:
+            return None
+        return entry
+
+    async def _is_same_line(self, entry: Entry, turn: Turn) -> bool:
+        """Recorded ids get reused and short replies recur, so what came before the reply has to agree too."""
+        earlier = [each.voice.print for each in islice(self._history.turns_backwards(), 1, TRAIL_LENGTH + 1)]
+        if entry.attempt.position == turn.position:
+            return True
+        if earlier and earlier[0] != next(reversed(entry.attempt.trail), None):
+            return False
+        if turn.voice.proves:
+            return earlier == entry.attempt.trail[::-1][: len(earlier)] or await self._is_at_head(entry)
+        return await self._is_at_head(entry)
+
+    async def _is_at_head(self, entry: Entry) -> bool:
+        thread = (await self._ledger.head(entry.conversation)).thread(entry.attempt.thread)
+        return thread is not None and entry.attempt.id in (thread.attempt, thread.parent)
+
+    async def _by_earlier_reply(self) -> Parent | None:
+        turns = list(islice(self._history.turns_backwards(), 1, _MAX_EARLIER_TURNS))
+        keyed = [(turn, self._exact(partition, turn)) for turn in turns for partition in (self.partition, *self._others)]
+        await self._ask(key for _, keys in keyed for key in keys)
+        for turn, keys in keyed:
+            if entry := await self._first(keys):
+                return Parent(entry, self._history.end_of(turn.start - 1), turn, is_latest=False)
+        return None
+
+    async def _ask(self, keys: Iterable[str]) -> Mapping[str, Target]:
+        if wanted := [key for key in keys if key not in self._asked]:
+            self._asked.update(wanted)
+            self._found.update(await self._ledger.find(wanted))
+        return self._found
+
+    async def _first(self, keys: list[str]) -> Entry | None:
+        for key in keys:
+            if (target := self._found.get(key)) and (entry := await self._ledger.entry(*target)):
+                return entry
+        return None

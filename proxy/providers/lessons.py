@@ -1,0 +1,41 @@
+"""What an upstream's refusals have taught us, for one tenant, upstream and model, for an hour."""
+
+import re
+
+from proxy.lru import Lru
+
+INLINE = "inline"
+_SECONDS = 3600
+_MAX_ENTRIES = 4096
+_ROLE_ORDER = re.compile(
+    r"roles? (?:must|should|order)|alternat|(?:unexpected|expected last|invalid|unsupported) role|message[_ ]order"
+    r"|role.{0,40}(?:after|follow)|(?:after|follow).{0,40}role|system message must|consecutive|successive"
+    r"|cannot be provided in the same turn",
+    re.I,
+)
+_BINDING = "bound to a different conversation"
+
+Subject = tuple[str, str, str]
+
+
+def is_binding_error(complaint: str) -> bool:
+    return _BINDING in complaint
+
+
+class Lessons:
+    def __init__(self) -> None:
+        self._learned: Lru[Subject, dict[str, float]] = Lru(_MAX_ENTRIES)
+
+    def about(self, subject: Subject, now: float) -> frozenset[str]:
+        """`INLINE`, and the names of fields to leave out."""
+        return frozenset(lesson for lesson, until in (self._learned.get(subject) or {}).items() if until > now)
+
+    def learn(self, subject: Subject, complaint: str, added_fields: list[str], now: float) -> list[str]:
+        """From the refusal of a request that was then accepted as the client wrote it."""
+        complaint = complaint.replace("include_usage", "stream_options")
+        lessons = [field for field in added_fields if field in complaint]
+        if not lessons and _ROLE_ORDER.search(complaint):
+            lessons = [INLINE]
+        if lessons:
+            self._learned.put(subject, (self._learned.get(subject) or {}) | dict.fromkeys(lessons, now + _SECONDS))
+        return lessons

@@ -1,0 +1,95 @@
+"""Provider profiles. The first that matches a request's model and dialect applies; config's come before these."""
+
+import re
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from injectors.options import Options
+
+DialectName = Literal["chat", "responses", "messages"]
+_ALL: tuple[DialectName, ...] = ("chat", "responses", "messages")
+
+
+def _pattern(value: Any) -> Any:
+    try:
+        return re.compile(value, re.I) if isinstance(value, str) else value
+    except re.error as error:
+        raise ValueError(f"not a regular expression: {error}") from error
+
+
+ModelPattern = Annotated[re.Pattern[str], BeforeValidator(_pattern)]
+
+
+class WithReasoning(Options):
+    """What holds instead once a thread reasons, where a user turn would make the provider drop that reasoning."""
+
+    mode: Literal["replace", "append"] = "replace"
+    placement: Literal["user", "inline"] = "inline"
+    dialects: tuple[DialectName, ...] = _ALL
+
+
+class Profile(Options):
+    models: ModelPattern
+    """Searched for in the model's name, whatever the case."""
+    dialects: tuple[DialectName, ...] = _ALL
+    mode: Literal["replace", "append"] = "replace"
+    placement: Literal["user", "inline"] = "user"
+    with_reasoning: WithReasoning | None = None
+    binds_thinking: bool = False
+    """Signed thinking is valid only after the very history that it was written after."""
+    takes_markers: bool = False
+    """It reads `cache_control` in Chat Completions too."""
+    needs_markers: bool = False
+    """It caches nothing without."""
+    routes_by_cache_key: bool = False
+    min_cached_tokens: Annotated[int, Field(ge=0)] = 1024
+    cache_seconds: Annotated[int, Field(gt=0)] = 300
+
+
+def _claude(models: str, **fields: Any) -> Profile:
+    return Profile.model_validate({"models": models, "takes_markers": True, "needs_markers": True, **fields})
+
+
+def _profile(models: str, **fields: Any) -> Profile:
+    return Profile.model_validate({"models": models, **fields})
+
+
+_NAME = r"claude-(?:(?:opus|sonnet|haiku)-)?"
+_END = r"(?!\d)"  # A date may follow a version: claude-opus-5-20260801 is not 5.20.
+_KEEPS_THINKING_INLINE = {"mode": "append", "placement": "inline"}
+
+BUILT_IN: dict[str, Profile] = {
+    "claude-5.5": _claude(
+        rf"{_NAME}(?:5[-.](?:[5-9]|1\d)|[6-9]|[1-9]\d){_END}|(?<![a-z])(?:fable|mythos)(?:-\d|-preview|$)",
+        mode="append",
+        binds_thinking=True,
+        min_cached_tokens=512,
+    ),
+    "claude-opus-4.5": _claude(rf"claude-opus-4[-.][56]{_END}", min_cached_tokens=4096),
+    "claude-opus-4.7": _claude(rf"claude-opus-4[-.]7{_END}", min_cached_tokens=2048),
+    "claude-opus-5": _claude(rf"claude-opus-5{_END}", min_cached_tokens=512),
+    "claude-4.6": _claude(rf"claude-(?:opus|sonnet)-4[-.][6-9]{_END}|{_NAME}5{_END}"),
+    "claude-haiku-4.5": _claude(r"claude-haiku-4", with_reasoning=_KEEPS_THINKING_INLINE, min_cached_tokens=4096),
+    "claude": _claude(r"claude", with_reasoning=_KEEPS_THINKING_INLINE),
+    "gpt-oss": _profile(r"gpt-oss"),
+    "gpt-5.6": _profile(rf"gpt-(?:5\.(?:[6-9]|[1-9]\d)|[6-9]|[12]\d){_END}", mode="append", cache_seconds=1800),
+    "gpt": _profile(
+        r"gpt-[345]|(?:^|/)(?:o[134](?:-|$)|codex-)",
+        with_reasoning={"dialects": ["responses"]},
+        routes_by_cache_key=True,
+    ),
+    "qwen": _profile(r"qwen|qwq", mode="append", placement="inline", takes_markers=True),
+    "gemini": _profile(r"gemini", mode="append", placement="inline", min_cached_tokens=4096),
+    "inline": _profile(
+        r"deepseek|gemma|glm|kimi|moonshot|minimax|nemotron|(?:mi[sx]|minis|magis|devs|codes|pix|vox)tral",
+        mode="append",
+        placement="inline",
+    ),
+}
+UNKNOWN = _profile("")
+
+
+def match(profiles: Sequence[Profile], model: str, dialect: str) -> Profile | None:
+    return next((each for each in profiles if dialect in each.dialects and each.models.search(model)), None)
