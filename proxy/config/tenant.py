@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 from functools import cached_property, lru_cache, partial
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, field_validator
 
 from injectors.options import Options, StatusOptions
 from injectors.registry import build_injectors
@@ -75,12 +75,6 @@ class TenantSettings(StatusOptions):
     def _sections_exist(cls, sections: tuple[str, ...]) -> tuple[str, ...]:
         build_injectors(StatusOptions(sections=sections))
         return sections
-
-    @model_validator(mode="after")
-    def _fits_together(self) -> Self:
-        if "slots" in self.serve_tools and all(slot.from_result for slot in self.slots.values()):
-            raise ValueError('serve_tools has "slots", but `slots` declares none that the model may set')
-        return self
 
     @property
     def lends_keys(self) -> bool:

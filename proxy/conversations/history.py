@@ -139,7 +139,8 @@ class History:
             if not (spot := next(hinted, None) or self._links.get(anchor.chain)):
                 return None
         for later in islice(self.spots_after(spot), anchor.skip) if anchor.skip else ():
-            if self.mark(later).chain or self.outlines[later.item].speech:
+            in_turn = spot is not None and self.outlines[spot.item].speech
+            if self.mark(later).chain or (self.outlines[later.item].speech and not in_turn):
                 break
             spot = later
         return spot

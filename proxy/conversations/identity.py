@@ -39,8 +39,8 @@ class Identity:
     """It carries one of our own headers."""
 
 
-def is_our_header(name: str) -> bool:
-    return name == "x-conversation-id" or name.startswith("x-agentbar-")
+def is_our_header(name: bytes) -> bool:
+    return name == b"x-conversation-id" or name.startswith(b"x-agentbar-")
 
 
 def is_valid_id(name: str) -> bool:

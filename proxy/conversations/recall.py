@@ -72,7 +72,7 @@ async def _without_id(found: Recollection, request: ModelRequest, ledger: Ledger
     elif found.parent:
         entry = found.parent.entry
         thread = (await ledger.head(entry.conversation)).thread(entry.attempt.thread)
-        if request.held or (thread and thread.position == entry.attempt.position):
+        if request.held or ledger.degraded or (thread and thread.position == entry.attempt.position):
             found.conversation, found.thread = entry.conversation, _continued_thread(request, entry)
     if not found.conversation:
         found.conversation = new_id()

@@ -106,6 +106,9 @@ class Attempt(Struct, omit_defaults=True):
     drops_thinking: bool = False
     served: list[str] = []
     held_out: bool = False
+    summarises: bool = False
+    prunes: bool = False
+    """It is the first to carry a batch of stubs."""
 
 
 class Hidden(Struct, omit_defaults=True):
@@ -150,7 +153,6 @@ class Outcome(Struct, omit_defaults=True):
     bill: Bill
     complete: bool = False
     print: bytes = b""
-    signed: bool = False
     evidence: Evidence = Evidence()
     calls: list[ToolCalled] = []
     reply_id: str = ""

@@ -9,7 +9,7 @@ from proxy.conversations.identity import Identity
 from proxy.conversations.outline import Flag, OutlineMemory
 from proxy.conversations.preamble import Preambles, System, Tools
 from proxy.dialects.base import Dialect, Fields, Held
-from proxy.wire.slices import as_string, read, slice_object
+from proxy.wire.slices import as_string, opens_with, read, slice_object
 
 _MAX_MODEL_CHARS = 200
 
@@ -33,6 +33,23 @@ class ModelRequest:
     @property
     def uses_tools(self) -> bool:
         return self.has_tools or bool(self.history.flags & Flag.CALLS)
+
+    @property
+    def markers(self) -> list[bytes]:
+        """The explicit cache markers."""
+        outlines = self.history.outlines if self.history.flags & Flag.MARKED else ()
+        return [*self.tools.markers, *self.system.markers, *(each for item in outlines for each in item.markers)]
+
+    @property
+    def marks_automatically(self) -> bool:
+        """The provider is asked to mark whatever block comes last."""
+        return opens_with(self.fields.get("cache_control"), b"{")
+
+    @property
+    def is_marked(self) -> bool:
+        return bool(self.history.flags & Flag.MARKED or self.tools.markers or self.system.markers) or (
+            self.marks_automatically
+        )
 
 
 class Reader:

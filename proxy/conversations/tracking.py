@@ -103,7 +103,7 @@ class Tracking:
             if turn.voice.print in self.trail or turn.position == before.attempt.position:
                 self._fold(history.end_of(turn.end if turn.voice.print in self.trail else turn.start - 1), turn.end)
                 return
-        if outcome and outcome.answered and outcome.bill.step:
+        if outcome and outcome.answered and not before.attempt.summarises:
             self._fold_reply(before)
         # Older turns that survive were counted, and the first words may be a summary in a form that we do not know.
         spots = list(history.spots_after(None))

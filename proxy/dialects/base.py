@@ -79,6 +79,8 @@ class Dialect(ABC):
     """Results and text share one user message, and only the client's system messages may follow it."""
     takes_markers: ClassVar[bool] = True
     takes_cache_key: ClassVar[bool] = True
+    can_be_held: ClassVar[bool] = True
+    """A later request may name a reply by its id, instead of sending the history."""
     watcher: ClassVar[Callable[[], Watcher]]
     merger: ClassVar[Callable[[Collection[str]], Merger]]
 

@@ -16,6 +16,7 @@ _SENT_BACK = ("role", "content", "tool_calls", *REASONING_FIELDS, "reasoning_det
 
 class Chat(Dialect):
     name = "chat"
+    can_be_held = False
     watcher = ChatWatcher
     merger = ChatMerger
 

@@ -27,10 +27,18 @@ class Policy:
     held_out: bool = False
     spot: Spot | None = None
     """The part that the block follows."""
+    last: Spot | None = None
+    """The last part of the user's turn that the client wrote."""
+    adds_marker: bool = False
     no_block: str = ""
     """Why this request gets no fresh block."""
     overruled: str = ""
     """Why `replace` was asked for and not given."""
+
+    @property
+    def may_bind(self) -> bool:
+        """A signed reply would be bound to the request that it answers, or we cannot tell that it would not."""
+        return self.binds or self.profile is UNKNOWN
 
 
 def decide(request: ModelRequest, found: Recollection, settings: TenantSettings, lessons: frozenset[str]) -> Policy:
@@ -53,6 +61,8 @@ def decide(request: ModelRequest, found: Recollection, settings: TenantSettings,
     if INLINE in lessons:
         policy.placement = "inline"
     _choose_mode(policy, request, found, settings)
+    if settings.cache_markers == "add" and dialect.takes_markers and not request.is_marked:
+        policy.adds_marker = dialect.joins_user_turns or profile.takes_markers
     _place(policy, request)
     policy.no_block = _no_block(policy, request)
     return policy
@@ -97,13 +107,14 @@ def _place(policy: Policy, request: ModelRequest) -> None:
         elif end and not request.dialect.joins_user_turns and outlines[end.item].role == "system":
             policy.spot, policy.placement = end, "system" if policy.placement == "system" else "user"
         return
+    policy.last = last
     if policy.placement == "inline" and not history.mark(last).takes_text:
         policy.placement = "user"
     joins = request.dialect.joins_user_turns
     policy.spot = last if policy.placement == "inline" or (joins and policy.placement == "user") else end
     followed = joins and any(mark.kind != "stale" for each in outlines[policy.spot.item + 1 :] for mark in each.marks)
-    inside_marker = policy.placement == "inline" and outlines[last.item].markers
-    if policy.mode == "replace" and (followed or inside_marker):
+    marked = outlines[last.item].markers or request.marks_automatically or policy.adds_marker
+    if policy.mode == "replace" and (followed or (marked and policy.placement == "inline")):
         policy.mode = "append"  # A cache write will cover the block, and would be wasted if it went away.
 
 

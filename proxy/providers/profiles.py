@@ -43,7 +43,8 @@ class Profile(Options):
     """It reads `cache_control` in Chat Completions too."""
     needs_markers: bool = False
     """It caches nothing without."""
-    routes_by_cache_key: bool = False
+    cache_key_hosts: tuple[str, ...] = ()
+    """Hosts that route by `prompt_cache_key`, which SDKs stop sending once the base URL changes."""
     min_cached_tokens: Annotated[int, Field(ge=0)] = 1024
     cache_seconds: Annotated[int, Field(gt=0)] = 300
 
@@ -78,7 +79,7 @@ BUILT_IN: dict[str, Profile] = {
     "gpt": _profile(
         r"gpt-[345]|(?:^|/)(?:o[134](?:-|$)|codex-)",
         with_reasoning={"dialects": ["responses"]},
-        routes_by_cache_key=True,
+        cache_key_hosts=["api.openai.com", "eu.api.openai.com", "us.api.openai.com"],
     ),
     "qwen": _profile(r"qwen|qwq", mode="append", placement="inline", takes_markers=True),
     "gemini": _profile(r"gemini", mode="append", placement="inline", min_cached_tokens=4096),

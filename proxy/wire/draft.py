@@ -34,9 +34,6 @@ class Draft:
         """An index of -1 is the place before the first item."""
         self._after.setdefault(index, []).extend(items)
 
-    def was_added_to(self, index: int) -> bool:
-        return index in self._after
-
     def finish(self) -> list[Raw]:
         items, done = list(self._after.get(-1, ())), 0
         for index in sorted({*self._opened, *self._replaced, *self._after} - {-1}):

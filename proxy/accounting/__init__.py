@@ -1,0 +1,1 @@
+"""What the cache did, what it cost, and why it missed."""

@@ -1,0 +1,86 @@
+"""The counters that a request adds to, and the figures that are made of their sums."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from proxy.conversations.records import Bill
+
+Counts = Counter[str]
+
+_CHARS_PER_TOKEN = 4
+_NANO = 1_000_000_000  # Money is summed in whole billionths of a dollar, so that the order of summing changes nothing.
+
+
+def bill_counts(bill: Bill) -> Counts:
+    counts: dict[str, int] = {"requests": 1, "rounds": len(bill.usage)}
+    for usage in bill.usage:
+        reported = usage.input if usage.read is not None else None
+        values = (usage.input, usage.read, usage.written, usage.output, reported)
+        for name, value in zip(("input", "read", "written", "output", "input_with_reads"), values, strict=True):
+            if value is not None:
+                counts[name] = counts.get(name, 0) + value
+    if "input" not in counts:
+        counts["without_usage"] = 1
+    elif bill.cost is None:
+        counts["without_price"] = 1
+    else:
+        counts["nanodollars"] = round(bill.cost * _NANO)
+    if bill.miss:
+        counts[f"miss:{bill.miss.cause}"] = 1
+    return Counter(counts)
+
+
+def counts_of(bill: Bill, status: int, result: str, reasons: Iterable[str], block: str) -> Counts:
+    counts = bill_counts(bill)
+    counts[f"result:{result}"] = 1
+    counts["block_tokens"] = -(-len(block) // _CHARS_PER_TOKEN)
+    if not 200 <= status < 300:
+        counts["errors"] = 1
+    for name in (*(f"reason:{reason}" for reason in reasons), *(f"alert:{kind}" for kind in bill.alerts)):
+        counts[name] = 1
+    return counts
+
+
+def total(parts: Iterable[Mapping[str, int]]) -> Counts:
+    """Unlike `+`, it keeps a reported zero, which is not the same as unreported."""
+    counts: Counts = Counter()
+    for part in parts:
+        counts.update(part)
+    return counts
+
+
+def cache_figures(counts: Mapping[str, int]) -> dict[str, Any]:
+    base = counts.get("input_with_reads")
+    return {
+        "input_tokens": counts.get("input"),
+        "read_tokens": counts.get("read"),
+        "written_tokens": counts.get("written"),
+        "hit_rate": counts.get("read", 0) / base if base else None,
+    }
+
+
+def dollars(counts: Mapping[str, int]) -> float | None:
+    return counts["nanodollars"] / _NANO if "nanodollars" in counts else None
+
+
+def named(counts: Mapping[str, int], kind: str) -> dict[str, int]:
+    found = {name.partition(":")[2]: count for name, count in counts.items() if name.startswith(f"{kind}:")}
+    return dict(sorted(found.items(), key=lambda each: -each[1]))
+
+
+def figures(counts: Mapping[str, int]) -> dict[str, Any]:
+    return {
+        "requests": counts.get("requests", 0),
+        "errors": counts.get("errors", 0),
+        "cache": cache_figures(counts),
+        "output_tokens": counts.get("output"),
+        "cost_usd": dollars(counts),
+        "requests_without_usage": counts.get("without_usage", 0),
+        "requests_without_price": counts.get("without_price", 0),
+        "block_tokens_estimate": counts.get("block_tokens", 0),
+        "misses": named(counts, "miss"),
+        "results": named(counts, "result"),
+        "reasons": named(counts, "reason"),
+        "alerts": named(counts, "alert"),
+    }

@@ -1,0 +1,110 @@
+"""Why a request read less than half of its thread's previous input from the cache."""
+
+from contextlib import suppress
+from itertools import zip_longest
+from typing import NamedTuple
+
+from injectors.quoting import safe_name
+from injectors.values import duration
+from proxy.accounting.shapes import first_change
+from proxy.conversations.ledger import Entry, Ledger
+from proxy.conversations.preamble import System, Tools
+from proxy.conversations.recall import Recollection
+from proxy.conversations.records import Attempt, Miss, Outcome
+from proxy.dialects.usage import Usage
+from proxy.providers.profiles import Profile
+from state_store import StoreError
+
+_LINE_HINTS = {
+    "t": "that line holds a date or a time; take it out, since the block tells the time",
+    "i": "that line holds an id; move it to the end of the conversation",
+}
+
+
+class Sight(NamedTuple):
+    """What the provider saw of this request."""
+
+    attempt: Attempt
+    system: System
+    tools: Tools
+    items: bytes
+    profile: Profile
+
+
+async def explain_miss(ledger: Ledger, found: Recollection, sight: Sight, rounds: list[Usage]) -> Miss | None:
+    if not rounds or (read := rounds[0].read) is None:
+        return None
+    entries = (found.abandoned, found.twin, found.compacted, found.parent and found.parent.entry)
+    before = next((each for each in entries if each and each.outcome and each.outcome.answered), None)
+    usage = before.outcome.bill.usage if before and before.outcome else []
+    # After a rewind there is less to read than the thread's last request had.
+    sizes = [usage[-1].input if usage else None, rounds[0].input if found.abandoned else None]
+    expected = min(filter(None, sizes), default=0)
+    if read * 2 >= (expected or rounds[0].input or 0):
+        return None
+    if not before or not before.outcome:
+        return Miss("first_request")
+    return await _change(ledger, before, sight) or _circumstance(before.attempt, before.outcome, sight, expected)
+
+
+async def _change(ledger: Ledger, before: Entry, sight: Sight) -> Miss | None:
+    old, new = before.attempt.shape, sight.attempt.shape
+    if old.model != new.model:
+        return Miss("model_changed", f"{old.model} to {new.model}", "each model has a cache of its own")
+    with suppress(StoreError):  # Without the store we know what changed, and not where.
+        if old.tools != new.tools:
+            named = await ledger.record(list[tuple[str, str]], before.conversation, f"shape/{old.tools}")
+            return _tool_change(named or [], sight.tools.named)
+        if old.system != new.system:
+            lines = await ledger.record(str, before.conversation, f"shape/{old.system}")
+            return _system_change((lines or "").split(), sight.system.lines.split())
+    if old.tools != new.tools or old.system != new.system:
+        return Miss("tools_changed" if old.tools != new.tools else "system_changed")
+    if before.attempt.served != sight.attempt.served:
+        return Miss("tools_changed", "the served tools", "they were offered in one request and not in the other")
+    if (items := first_change(old, sight.items)) is not None:
+        place = f"message {items[0]}" if len(items) == 1 else f"one of messages {items[0]} to {items[-1]}"
+        return Miss("history_changed", place, "the app edited, trimmed or compacted it; only ever add to a history")
+    return None
+
+
+def _tool_change(old: list[tuple[str, str]], new: list[tuple[str, str]]) -> Miss:
+    if sorted(old) == sorted(new):
+        moved = next((name for (name, _), (was, _) in zip(new, old, strict=True) if name != was), "")
+        return Miss("tools_changed", f"{safe_name(moved)} moved", "the tools were reordered; sort them")
+    before, after = dict(old), dict(new)
+    name = next((name for name in (*after, *before) if before.get(name) != after.get(name)), "")
+    what = "was added" if name not in before else "was removed" if name not in after else "changed"
+    return Miss("tools_changed", f"{safe_name(name)} {what}", "offer the same tools on every request")
+
+
+def _system_change(old: list[str], new: list[str]) -> Miss:
+    for number, (was, now) in enumerate(zip_longest(old, new, fillvalue=""), 1):
+        if was != now:
+            hint = _LINE_HINTS.get(now[6:], "keep the system prompt the same, and add what is new at the end")
+            return Miss("system_changed", f"line {number}", hint)
+    return Miss("system_changed")
+
+
+def _circumstance(attempt: Attempt, outcome: Outcome, sight: Sight, expected: int) -> Miss:
+    profile, shape = sight.profile, attempt.shape
+    idle, lifetime = sight.attempt.at - outcome.at, shape.lifetime or profile.cache_seconds
+    unmarked = profile.needs_markers and not (shape.marked and sight.attempt.shape.marked)
+    if unmarked and expected >= profile.min_cached_tokens:
+        return Miss("no_marker", hint='this provider caches nothing without cache_control; set cache_markers = "add"')
+    if idle > lifetime:
+        return Miss("expired", f"idle for {duration(idle)}", f"the provider keeps an entry for about {duration(lifetime)}")
+    if 0 < expected < profile.min_cached_tokens:
+        return Miss("too_short", f"{expected} tokens", f"the provider caches from {profile.min_cached_tokens} tokens on")
+    if sight.attempt.prunes:
+        return Miss("history_changed", "old results were pruned", "raise prune.batch_tokens to prune less often")
+    wrote_at_end = any(usage.written for usage in outcome.bill.usage)
+    was_replaced = attempt.block and not attempt.keeps_block
+    if was_replaced and not shape.marked and (wrote_at_end or profile.mode == "append" or _missed_too(outcome)):
+        return Miss("status_block", hint='the provider cached our block with the history; set mode = "append"')
+    return Miss("unknown", hint="nothing that we can see has changed; the provider may have evicted the entry")
+
+
+def _missed_too(outcome: Outcome) -> bool:
+    """The request before missed in the same way, which chance evictions seldom do."""
+    return outcome.bill.miss is not None and outcome.bill.miss.cause in ("unknown", "status_block")

@@ -1,0 +1,51 @@
+"""A request as the provider's cache sees it, in hashes small enough to store with every attempt."""
+
+from operator import attrgetter
+
+from xxhash import xxh32_digest
+
+from proxy.conversations.history import History
+from proxy.conversations.records import Shape
+from proxy.conversations.request import ModelRequest
+
+_MAX_GROUPS = 48
+_ITEM_BYTES = 8
+_GROUP_BYTES = 2
+_LIFETIMES = {b'"24h"': 86400, b'"12h"': 43200, b'"1h"': 3600}
+
+
+def shape_of_request(request: ModelRequest, adds_marker: bool) -> Shape:
+    chosen = (request.fields.get(name) for name in ("cache_control", "prompt_cache_retention", "prompt_cache_options"))
+    settings = b"".join([*request.markers[-1:], *filter(None, chosen)])
+    length = 0 if request.held else len(request.history.items)
+    return Shape(
+        request.model,
+        request.system.digest,
+        request.tools.digest,
+        length,
+        groups(item_shapes(request.history), length),
+        request.is_marked or adds_marker,
+        next((seconds for name, seconds in _LIFETIMES.items() if name in settings), 0),
+    )
+
+
+def item_shapes(history: History) -> bytes:
+    return b"".join(map(attrgetter("shape"), history.outlines))
+
+
+def groups(shapes: bytes, length: int) -> bytes:
+    shapes, width = shapes[: length * _ITEM_BYTES], _group_size(length) * _ITEM_BYTES
+    return b"".join([xxh32_digest(shapes[at : at + width])[:_GROUP_BYTES] for at in range(0, len(shapes), width)])
+
+
+def first_change(before: Shape, shapes: bytes) -> range | None:
+    """The items among which a history first differs from the one before; None if it only grew."""
+    now, size = groups(shapes, before.length), _group_size(before.length)
+    for number, at in enumerate(range(0, len(before.groups), _GROUP_BYTES)):
+        if before.groups[at : at + _GROUP_BYTES] != now[at : at + _GROUP_BYTES]:
+            return range(number * size, min((number + 1) * size, before.length))
+    return None
+
+
+def _group_size(length: int) -> int:
+    return max(1, -(-length // _MAX_GROUPS))

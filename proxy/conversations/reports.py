@@ -1,0 +1,35 @@
+"""A conversation's state, as the admin API gives it."""
+
+from typing import Any, NamedTuple
+
+from injectors.events import RequestEnded
+from injectors.tracker import State, Tracker
+from proxy.conversations.ledger import Entry, Ledger
+from proxy.conversations.records import Head, Thread
+from proxy.conversations.tracking import state_after
+
+
+class Standing(NamedTuple):
+    """Where one thread stands. Before the first request there is none, and the state is the app's facts alone."""
+
+    head: Head
+    thread: Thread | None
+    entry: Entry | None
+    state: State
+
+    def report(self) -> dict[str, Any]:
+        outcome = self.entry.outcome if self.entry else None
+        report = self.state.report()
+        report["step"] += bool(outcome and outcome.answered)
+        return report | {"pending": [call.name for call in outcome.calls] if outcome else []}
+
+
+async def standing(ledger: Ledger, tracker: Tracker, conversation: str, thread_id: str, now: float) -> Standing | None:
+    head, facts = await ledger.head(conversation), await ledger.facts(conversation)
+    thread = head.thread(thread_id) if thread_id else head.main()
+    if not thread and (thread_id or await ledger.stored(conversation, "facts") is None):
+        return None
+    entry = await ledger.entry(conversation, thread.attempt) if thread else None
+    state = state_after(entry, tracker, facts, now) if entry else tracker.start(facts, now)
+    state.fold([RequestEnded()], now)
+    return Standing(head, thread, entry, state)

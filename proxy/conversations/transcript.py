@@ -1,0 +1,29 @@
+"""The last few messages, for tenants that ask for them with `keep_history`."""
+
+from collections.abc import Iterable
+
+from injectors.base import View
+from injectors.quoting import clip
+from injectors.values import as_text
+from proxy.conversations.records import Said
+from proxy.dialects.parts import Message
+
+_MESSAGE_CHARS = 4000
+
+
+def transcript(messages: Iterable[Message], view: View) -> list[Said]:
+    """One entry for each result, and one for the rest of a message."""
+    entries = []
+    for message in messages:
+        parts = message.parts
+        entries += (Said("tool", view.excerpt(part.text, _MESSAGE_CHARS)) for part in parts if part.kind == "result")
+        words = " ".join(part.text for part in parts if part.kind in ("text", "said", "note", "summary"))
+        calls = [
+            {"name": part.name, "arguments": view.excerpt(as_text(clip(part.value, _MESSAGE_CHARS)), _MESSAGE_CHARS)}
+            for part in parts
+            if part.kind == "call"
+        ]
+        if words or calls:
+            role = "assistant" if message.role == "model" else message.role
+            entries.append(Said(role, view.excerpt(words, _MESSAGE_CHARS), calls))
+    return entries

@@ -1,0 +1,66 @@
+"""A tenant's limits, shared by every worker and replica through the store. Without it, each keeps to them alone."""
+
+import asyncio
+import math
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from proxy.config.tenant import TenantSettings
+from proxy.conversations.ledger import Books, Ledger
+from proxy.conversations.recall import new_id
+from proxy.exchange.client import RefusalError
+from state_store import Batch, StoreError
+
+_SILENT_SECONDS = 10  # After this, a process is taken to have died with its requests.
+
+
+class Load(Struct, omit_defaults=True):
+    spent: float = 0
+    """Requests, draining at the rate allowed."""
+    at: float = 0
+    running: dict[str, tuple[int, float]] = {}
+    """By process: how many, and when it said so."""
+
+
+class Limiter:
+    def __init__(self, books: Books, tenant: str, clock: Callable[[], float]) -> None:
+        self.running = 0
+        self._books = books
+        self._tenant = f"{tenant}/limits"
+        self._clock = clock
+        self._process = new_id()
+        self._last = Load()
+        self._turn = asyncio.Lock()
+
+    async def enter(self, settings: TenantSettings, seconds: float) -> None:
+        def admit(load: Load) -> Load:
+            now, rate = self._clock(), settings.requests_per_minute
+            load = self._with_ours(load, self.running + 1)
+            if (most := settings.max_concurrent) and sum(count for count, _ in load.running.values()) > most:
+                raise RefusalError(429, "rate_limit_exceeded", f"this tenant has max_concurrent = {most}", 1)
+            if rate:
+                load.spent, load.at = max(0, load.spent - max(0, now - load.at) * rate / 60) + 1, now
+                if load.spent > rate:
+                    wait = math.ceil((load.spent - rate) * 60 / rate)
+                    raise RefusalError(429, "rate_limit_exceeded", f"this tenant has requests_per_minute = {rate}", wait)
+            return load
+
+        await self._change(admit, seconds)
+        self.running += 1
+
+    async def announce(self, seconds: float) -> None:
+        await self._change(lambda load: self._with_ours(load, self.running), seconds)
+
+    def _with_ours(self, load: Load, count: int) -> Load:
+        now = self._clock()
+        running = load.running | {self._process: (count, now)}
+        return Load(load.spent, load.at, {k: v for k, v in running.items() if v[0] and now - v[1] < _SILENT_SECONDS})
+
+    async def _change(self, edit: Callable[[Load], Load], seconds: float) -> None:
+        try:
+            async with asyncio.timeout(seconds), self._turn:
+                ledger = Ledger(self._books, self._tenant, seconds)
+                self._last = await ledger.change(Load, "load", "load", edit, Batch())
+        except (StoreError, TimeoutError):
+            self._last = edit(self._last)

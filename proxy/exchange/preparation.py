@@ -1,0 +1,256 @@
+"""Everything between reading a request and sending it: recall, track, render, record and rewrite."""
+
+from dataclasses import dataclass, field
+
+import msgspec
+from msgspec import Raw
+
+from injectors.block import Block
+from injectors.facts import Facts
+from injectors.plan_shapes import shape_of
+from injectors.sections.loops import Loops
+from injectors.served import specs_for
+from proxy.accounting.shapes import shape_of_request
+from proxy.conversations import canonical
+from proxy.conversations.facts import patched
+from proxy.conversations.handoffs import chain_through
+from proxy.conversations.ledger import Kept, Ledger
+from proxy.conversations.outline import Flag
+from proxy.conversations.recall import RETRY_SECONDS, Recollection, new_id, recall
+from proxy.conversations.recording import record
+from proxy.conversations.records import BLOCK_KINDS, Addition, Attempt, Shown
+from proxy.conversations.request import ModelRequest
+from proxy.conversations.tracking import Tracking
+from proxy.dialects.base import Fields
+from proxy.exchange import additions
+from proxy.exchange.rewrite import Located, arrange_markers, locate, rewrite, with_tools
+from proxy.exchange.routes import Purpose
+from proxy.exchange.tenants import Tenant
+from proxy.providers.policy import Policy, decide
+from proxy.wire.slices import raw, slice_array
+from state_store import Batch
+
+_REFRESH_STEPS = 5
+
+
+@dataclass(slots=True)
+class Outgoing:
+    """A request as the upstream gets it."""
+
+    fields: Fields
+    items: list[Raw] | None = None
+    """None where the history is the client's own."""
+    added_fields: list[str] = field(default_factory=list)
+    added_headers: dict[str, str] = field(default_factory=dict)
+    changed: bool = False
+
+
+class Preparation:
+    """One attempt. `plan` decides and changes nothing; `record` and `outgoing` act on what it decided."""
+
+    found: Recollection
+    policy: Policy
+    tracking: Tracking
+    attempt: Attempt
+    rendered: Block
+
+    def __init__(
+        self, request: ModelRequest, tenant: Tenant, purpose: Purpose, host: str, lessons: frozenset[str], now: float
+    ) -> None:
+        self.request = request
+        self.tenant = tenant
+        self.now = now
+        self.reasons: list[str] = []
+        self._purpose = purpose
+        self._host = host
+        self._lessons = lessons
+        self._batch = Batch()
+        self._located: list[Located] = []
+        self._prunes = False
+
+    async def plan(self, ledger: Ledger) -> None:
+        request = self.request
+        self.reasons, self._batch = [], Batch()
+        self.found = found = await recall(request, ledger, self.now)
+        self.policy = policy = decide(request, found, self.tenant.settings, self._lessons)
+        self.tracking = tracking = Tracking(request, found, self.tenant.tracker, await self._facts(ledger), self.now)
+        await self._take_handoff(ledger)
+        kept, lost_blocks = await self._carry(ledger)
+        self.rendered = tracking.state.block(quoting=policy.placement != "system")
+        before = found.predecessor.attempt if found.predecessor else None
+        self.attempt = Attempt(
+            new_id(),
+            found.thread,
+            self.now,
+            tracking.seen_at,
+            request.history.position,
+            tracking.state.checkpoint(),
+            shape_of_request(request, policy.adds_marker),
+            found.parent.entry.attempt.id if found.parent else "",
+            kept.cell,
+            shown=found.parent.entry.attempt.shown if found.parent and not lost_blocks else None,
+            trail=tracking.trail,
+            asked=tracking.asked,
+            evidence=policy.evidence,
+            strips=self._strips(),
+            drops_thinking=bool(before and before.drops_thinking),
+            served=self._served(before, ledger.degraded),
+            held_out=policy.held_out,
+            summarises=request.summarises,
+            prunes=self._prunes,
+        )
+        if policy.no_block or (ledger.degraded and policy.mode == "append"):
+            self.reasons.insert(0, policy.no_block)
+        else:
+            self._add_block()
+        self.reasons += [policy.overruled, "injector_failed" * bool(tracking.state.faults)]
+
+    async def record(self, ledger: Ledger) -> None:
+        alerts = self.rendered.alerts
+        await record(ledger, self.request, self.found, self.attempt, self._batch, self.tracking.state.view.step, alerts)
+
+    def retry(self, *, plain: bool = False, drops_thinking: bool = False) -> None:
+        """Become a second attempt: as the client wrote it, or with thinking that no longer fits to be dropped."""
+        self.attempt = attempt = msgspec.structs.replace(self.attempt, id=new_id())
+        attempt.drops_thinking = attempt.drops_thinking or drops_thinking
+        if plain:
+            attempt.block, attempt.keeps_block, attempt.shown = None, False, None
+            if not self._is_bound:
+                attempt.kept, attempt.strips, attempt.served, self._located = "", False, [], []
+
+    def outgoing(self, *, plain: bool = False, with_block: bool = True) -> Outgoing:
+        request, attempt, dialect = self.request, self.attempt, self.request.dialect
+        block = locate(request.history, [attempt.block]) if attempt.block and with_block else []
+        draft = rewrite(request.history, [*self._located, *block], attempt.strips)
+        changes = self._continuing_held_history()
+        if (hidden := self._parents_hidden_results()) and request.held:
+            dialect.add_results(draft, -1, slice_array(hidden.encode()))
+        if specs := specs_for(attempt.served, self.tenant.settings):
+            changes["tools"] = with_tools(request.fields, [raw(dialect.tool(spec)) for spec in specs])
+        added: Fields = {}
+        removed: tuple[str, ...] = ()
+        if not plain:
+            if "cache_control" not in self._lessons:
+                removed = arrange_markers(draft, request, self.policy, attempt.block)
+            added = {name: value for name, value in self._optional_fields().items() if name not in self._lessons}
+        thinking, headers = (attempt.drops_thinking and dialect.dropping_unbound_thinking(request.fields)) or ({}, {})
+        fields = {name: value for name, value in request.fields.items() if name not in removed}
+        return Outgoing(
+            fields | changes | added | thinking,
+            draft.finish() if draft.changed else None,
+            [*added, *["cache_control"] * (self.policy.adds_marker and not plain)],
+            headers,
+            draft.changed or bool(changes or added or thinking or removed),
+        )
+
+    @property
+    def _is_bound(self) -> bool:
+        return self.policy.binds and bool(self.request.history.flags & Flag.SIGNED)
+
+    async def _facts(self, ledger: Ledger) -> Facts:
+        conversation, patch = self.found.conversation, self.request.identity.facts
+
+        def edit(facts: Facts) -> Facts:
+            return patched(facts, patch, self.tenant.settings, self.now, repeated=True) if patch else facts
+
+        if patch and not ledger.degraded and self._purpose != "count":
+            return await ledger.change(Facts, conversation, "facts", edit, Batch())
+        return edit(await ledger.facts(conversation))
+
+    async def _take_handoff(self, ledger: Ledger) -> None:
+        source, ancestors = self.request.identity.handoff_from, self.tracking.state.view.slices.get("handoff")
+        if source and ancestors and not (ancestors.chain and ancestors.chain[-1].id == source):
+            ancestors.chain = await chain_through(ledger, self.tenant.tracker, source, self.now)
+            self.reasons.append("" if ancestors.chain else "parent_unknown")
+
+    async def _carry(self, ledger: Ledger) -> tuple[Kept, bool]:
+        """What this request keeps, and whether a block that the model has seen is missing from it."""
+        request, policy, parent, settings = self.request, self.policy, self.found.parent, self.tenant.settings
+        history, source = request.history, parent.entry if parent else self.found.twin
+        kept = Kept() if request.held or not source else await ledger.kept(source.conversation, source.attempt.kept)
+        new = list(additions.left_by(parent, policy, history)) if parent and not request.held else []
+        if policy.mode != "observe" and policy.is_agent and not ledger.degraded:
+            new += additions.stamps(self.tracking, history, settings)
+            if settings.prune and not policy.binds and not request.held:
+                stubs = additions.stubs(history, kept, parent, settings)
+                new, self._prunes = new + stubs, bool(stubs)
+        self._located = locate(history, [*kept.additions, *new])
+        # A change of config disturbs nothing that was sent. A client that asks for `replace` gets just that.
+        if request.identity.mode == policy.mode == "replace":
+            self._located = [each for each in self._located if each[1].kind not in BLOCK_KINDS]
+        if lost := len(self._located) < len(kept.additions) + len(new):
+            kept, new = Kept(), [addition for _, addition in self._located]
+        return ledger.extend(kept, new, self.found.conversation, self._batch), lost
+
+    def _add_block(self) -> None:
+        attempt, policy, step = self.attempt, self.policy, self.tracking.state.view.step
+        text, shown = self.rendered.text, Shown(self.rendered.gist, step, self.now)
+        earlier = entry.attempt if (entry := self.found.twin or self.found.lookalike) else None
+        must_match = self.request.dialect.must_match_earlier(self.request.fields)
+        if must_match and not (earlier and earlier.block):
+            self.reasons.insert(0, "must_match")
+            return
+        if earlier and earlier.block and earlier.shown:
+            recent = self.now - earlier.shown.at < RETRY_SECONDS
+            if must_match or (recent and earlier.shown.gist == shown.gist and earlier.block.kind == policy.placement):
+                text, shown = earlier.block.text, earlier.shown
+        if policy.spot and (must_match or self._is_due(shown)):
+            attempt.block = Addition(policy.placement, self.request.history.anchor(policy.spot), text)
+            attempt.keeps_block, attempt.shown = policy.mode == "append", shown
+
+    def _is_due(self, fresh: Shown) -> bool:
+        refresh, last, appends = self.tenant.settings.refresh, self.attempt.shown, self.policy.mode == "append"
+        if refresh == "always" or (refresh == "auto" and not appends) or not last or self.tracking.user_spoke:
+            return True
+        in_sight = self.request.held or any(addition.kind in BLOCK_KINDS for _, addition in reversed(self._located))
+        return fresh.gist != last.gist or fresh.step - last.step >= _REFRESH_STEPS or (appends and not in_sight)
+
+    def _strips(self) -> bool:
+        """Signed thinking needs the client's stale blocks treated as they were when it was written."""
+        if self._is_bound:
+            return bool(self.found.predecessor and self.found.predecessor.attempt.strips)
+        return self.policy.mode != "observe" and self.policy.is_agent
+
+    def _served(self, before: Attempt | None, degraded: bool) -> list[str]:
+        """Decided once for a thread, since a change of tools voids the cache."""
+        request, policy, settings = self.request, self.policy, self.tenant.settings
+        if before and (before.thread == self.found.thread or before.shape.tools == request.tools.digest):
+            groups = before.served if request.has_tools or not before.shape.tools else []
+        elif policy.mode == "observe" or not policy.is_agent or degraded or request.summarises or self._is_bound:
+            groups = []
+        else:
+            groups = list(settings.serve_tools)
+            if "todos" in groups and any(shape_of(name, settings) for name, _ in request.tools.named):
+                groups.remove("todos")
+        if not groups or self._purpose == "compact" or not request.dialect.takes_served_tools(request.fields):
+            return []
+        taken = {name for name, _ in request.tools.named}
+        return [group for group in groups if all(spec.name not in taken for spec in specs_for([group], settings))]
+
+    def _parents_hidden_results(self) -> str:
+        outcome = self.found.parent.entry.outcome if self.found.parent else None
+        return outcome.hidden.results if outcome and outcome.hidden and outcome.hidden.results != "[]" else ""
+
+    def _continuing_held_history(self) -> Fields:
+        """A client may know a reply by the id of its first round, and the server's history ends with the last."""
+        held, outcome = self.request.held, self.found.parent.entry.outcome if self.found.parent else None
+        if held and not held.grows and outcome and outcome.hidden and outcome.reply_id not in ("", held.id):
+            return self.request.dialect.continuing(self.request.fields, outcome.reply_id)
+        return {}
+
+    def _optional_fields(self) -> Fields:
+        request, state = self.request, self.tracking.state
+        if self._purpose != "generate":
+            return {}
+        fields = request.dialect.asking_usage(request.fields)
+        wants_key = self._host in self.policy.profile.cache_key_hosts
+        if wants_key and request.dialect.takes_cache_key and "prompt_cache_key" not in request.fields:
+            opening = next(filter(None, (request.history.mark(s).chain for s in request.history.spots_after(None))), b"")
+            subject = self.found.conversation if request.identity.id or request.held else opening
+            fields["prompt_cache_key"] = raw("agentbar-" + canonical.digest(self.tenant.name, subject).hex())
+        loops, moves = self.tenant.tracker.injectors["loops"], state.view.slices.get("loops")
+        may_stop = request.has_tools and not self.policy.no_block
+        if may_stop and moves and isinstance(loops, Loops) and loops.must_stop(moves, state.view):
+            fields["tool_choice"] = request.dialect.no_tools
+            self.reasons.append("stop_after")
+        return fields

@@ -1,0 +1,148 @@
+"""Links a reply to its attempt, and accounts for it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from injectors.block import OPEN
+from injectors.tracker import State, storable
+from proxy.accounting.misses import Sight, explain_miss
+from proxy.accounting.prices import cost_of
+from proxy.accounting.shapes import item_shapes
+from proxy.conversations import canonical, pointers
+from proxy.conversations.history import Voice, voice_of
+from proxy.conversations.ledger import Ledger
+from proxy.conversations.outline import speech_of
+from proxy.conversations.recall import Recollection
+from proxy.conversations.recording import leaves_something
+from proxy.conversations.records import Attempt, Bill, Evidence, Hidden, Outcome, Said, pack
+from proxy.conversations.tracking import call_event
+from proxy.conversations.transcript import transcript
+from proxy.dialects.base import Dialect, Held
+from proxy.dialects.parts import Message
+from proxy.dialects.usage import usage_of
+from proxy.exchange.preparation import Preparation
+from proxy.exchange.tenants import Tenant
+from proxy.wire.slices import Json, as_string
+from state_store import Batch
+
+
+@dataclass(slots=True)
+class Ending:
+    status: int = 0
+    """The upstream's; 0 where it gave none."""
+    rounds: list[Json] | None = None
+    """Each reply of the upstream, whole or as far as it came."""
+    reply: Json | None = None
+    """What the client got."""
+    complete: bool = False
+    hidden: Hidden | None = None
+
+
+@dataclass(slots=True)
+class Settlement:
+    """All that is needed once the request has gone. It holds no part of the body, which can then be let go."""
+
+    tenant: Tenant
+    dialect: Dialect
+    found: Recollection
+    attempt: Attempt
+    state: State
+    sight: Sight
+    bill: Bill
+    held: Held | None
+    is_named: bool
+    keeps_answer: bool
+    said: list[Said]
+    echoed: bool = False
+    """The reply repeated our tag."""
+
+    @classmethod
+    def of(cls, preparation: Preparation) -> Self:
+        request, policy, state = preparation.request, preparation.policy, preparation.tracking.state
+        settings, history, identity = preparation.tenant.settings, request.history, request.identity
+        compared = settings.holdout and not identity.mode and policy.is_agent
+        tools = state.view.slices.get("tools")
+        bill = Bill(
+            preparation.attempt.thread,
+            state.view.step,
+            request.model,
+            policy.mode,
+            "" if not compared else "held_out" if policy.held_out else "treated",
+            failures=sum(tally.failures for tally in tools.tools.values()) if tools else 0,
+            alerts=[alert.kind for alert in preparation.rendered.alerts],
+        )
+        is_a_step = identity.handoff_from or (identity.id and identity.knows_us and not request.uses_tools)
+        recent = range(len(history.items))[-settings.keep_history :] if settings.keep_history else ()
+        sight = Sight(preparation.attempt, request.system, request.tools, item_shapes(history), policy.profile)
+        return cls(
+            preparation.tenant,
+            request.dialect,
+            preparation.found,
+            preparation.attempt,
+            state,
+            sight,
+            bill,
+            request.held,
+            bool(identity.id),
+            bool(is_a_step or (identity.id and settings.handoff == "full")),
+            transcript(map(history.message, recent), state.view),
+        )
+
+    async def settle(self, ledger: Ledger, ending: Ending, host: str, now: float) -> None:
+        """Raises StoreError after it has left the outcome to be written later."""
+        rounds, reply = ending.rounds or [], ending.reply or {}
+        outcome = Outcome(now, ending.status, self.bill, ending.complete, hidden=ending.hidden)
+        self.bill.usage = [usage_of(body) for body in rounds]
+        answered_as = as_string(reply.get("model"))[:200]
+        self.bill.cost = cost_of(self.bill.usage, (self.bill.model, answered_as), host, self.tenant.settings, now)
+        batch = Batch()
+        if outcome.answered:
+            messages = [canonical.refine(self.dialect.read(item), False) for item in self.dialect.reply_items(reply)]
+            voice = voice_of([speech_of(message) for message in messages if message.role == "model"])
+            self._read_reply(outcome, messages, answered_as)
+            outcome.print, outcome.reply_id = voice.print, as_string(reply.get("id"))[:256]
+            batch.pointers = dict.fromkeys(self._pointers(voice, rounds), self.attempt.id)
+            self.bill.miss = await explain_miss(ledger, self.found, self.sight, self.bill.usage)
+            self.said += transcript(messages, self.state.view) if self.tenant.settings.keep_history else ()
+        if ledger.degraded:
+            return
+        batch.add[f"outcome/{self.attempt.id}"] = pack(outcome)
+        if (count := self.tenant.settings.keep_history) and not self.attempt.summarises:
+            batch.put[f"history/{self.attempt.thread}"] = pack(self.said[-count:])
+        if leaves_something(self.attempt):
+            await ledger.mirror(self.found.conversation, batch)
+        try:
+            await ledger.write(self.found.conversation, batch)
+        except BaseException:  # A client that hangs up now cancels us, and may still keep the reply.
+            ledger.write_later(self.found.conversation, batch)
+            raise
+
+    def _read_reply(self, outcome: Outcome, messages: list[Message], answered_as: str) -> None:
+        parts = [part for message in messages for part in message.parts]
+        text = "".join(part.text for part in parts if part.kind == "text")
+        reasoning = [part for part in parts if part.kind == "reasoning"]
+        before = self.attempt.evidence
+        self.echoed = OPEN in text
+        outcome.calls = [storable(call_event(part)) for part in parts if part.kind == "call"]
+        outcome.evidence = Evidence(
+            answered_as if answered_as != self.bill.model else "",
+            # A server that holds the history holds its reasoning too, where no request will show it.
+            before.plain_reasoning or (bool(self.held) and any(part.text for part in reasoning)),
+            before.reasoning or bool(reasoning),
+            before.signed or any(part.signature for part in reasoning),
+            before.cache_writes or any(usage.written for usage in self.bill.usage),
+        )
+        if self.keeps_answer and text and not outcome.calls:
+            outcome.answer = self.state.view.excerpt(text, self.tenant.settings.max_handoff_chars)
+
+    def _pointers(self, voice: Voice, rounds: list[Json]) -> list[str]:
+        partition, position = self.found.partition, self.attempt.position
+        keys = [
+            pointers.answered(partition, position, bool(self.attempt.shape.tools)),
+            *pointers.replied(partition, position, voice),
+            pointers.anywhere(partition if self.is_named else None, voice),
+        ]
+        if self.dialect.can_be_held:
+            names = [*(body.get("id") for body in rounds), self.held.id if self.held and self.held.grows else None]
+            keys += (pointers.held(name) for name in names if isinstance(name, str))
+        return [key for key in keys if key]

@@ -1,0 +1,59 @@
+"""Who a request is from."""
+
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from injectors.tracker import Tracker
+from proxy.config.settings import Settings
+from proxy.config.tenant import TenantSettings
+from proxy.config.values import configured_digest, key_digest
+from proxy.exchange.client import RefusalError
+from proxy.exchange.limits import Limiter
+from proxy.exchange.upstream import KEY_HEADERS
+from proxy.logs import log_fault
+
+_log = logging.getLogger("agentbar")
+
+
+@dataclass(slots=True)
+class Tenant:
+    name: str
+    settings: TenantSettings
+    tracker: Tracker
+    limiter: Limiter
+
+
+def presented_keys(headers: Mapping[str, str]) -> list[bytes]:
+    """As digests, so that looking one up takes a time that says nothing about any key."""
+    scheme, _, token = headers.get("authorization", "").partition(" ")
+    keys = [token.strip() if scheme.lower() == "bearer" else "", *(headers.get(name) for name in KEY_HEADERS[1:])]
+    return [key_digest(key) for key in keys if key]
+
+
+class Tenants:
+    def __init__(self, settings: Settings, limiter_for: Callable[[str], Limiter]) -> None:
+        self.by_name = {
+            name: Tenant(name, tenant, Tracker(tenant, _on_fault), limiter_for(name))
+            for name, tenant in settings.effective_tenants.items()
+        }
+        tenants = self.by_name.values()
+        self._by_key = {configured_digest(key): each for each in tenants for key in each.settings.keys}
+        self.by_admin_key = {configured_digest(key): each for each in tenants for key in each.settings.admin_keys}
+        self._open_to_all = None if settings.tenants or settings.defaults.keys else next(iter(tenants))
+
+    def admit(self, named: str, headers: Mapping[str, str]) -> Tenant:
+        tenant = self.by_name.get(named) if named else self._open_to_all
+        if tenant and not tenant.settings.keys:
+            return tenant
+        for key in presented_keys(headers):
+            if (owner := self._by_key.get(key)) and named in ("", owner.name):
+                return owner
+        if not self._by_key and named:
+            raise RefusalError(404, "unknown_tenant", "there is no tenant of that name")
+        advice = "belongs to no tenant of that name" if named else "is no tenant's; send one, or use /t/NAME/v1"
+        raise RefusalError(401, "invalid_api_key", f"the API key is missing or {advice}")
+
+
+def _on_fault(section: str, error: Exception) -> None:
+    log_fault(_log, f"the section {section} raised, and is left out", error)

@@ -1,0 +1,98 @@
+"""What one process holds for all its requests, and the upkeep that goes with it."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from importlib import import_module
+
+import httpx
+
+from proxy.accounting.metrics import Metrics
+from proxy.accounting.stats import Stats
+from proxy.config.settings import Settings
+from proxy.conversations.ledger import Books
+from proxy.conversations.request import Reader
+from proxy.exchange.limits import Limiter
+from proxy.exchange.tenants import Tenants
+from proxy.exchange.upstream import Upstreams
+from proxy.logs import log_fault
+from proxy.providers.lessons import Lessons
+from state_store import StoreError, open_store
+
+_log = logging.getLogger("agentbar")
+_UPKEEP_SECONDS = 0.5
+_QUIET_SECONDS = 10  # Between two lines about the same outage.
+_FINAL_FLUSH_SECONDS = 2
+
+
+class Runtime:
+    def __init__(
+        self,
+        settings: Settings,
+        clock: Callable[[], float] = time.time,
+        transport: httpx.AsyncBaseTransport | None = None,
+    ) -> None:
+        self.clock = clock
+        self.store = open_store(settings.store, settings.retention, clock)
+        self.books = Books(self.store, settings.retention, clock)
+        self.reader = Reader()
+        self.lessons = Lessons()
+        self.upstreams = Upstreams(settings.ca_file, transport)
+        self.metrics = Metrics()
+        self.stats = Stats(self.store, self.metrics, clock)
+        self.draining = False
+        self.fails_open = True
+        self._limiters: dict[str, Limiter] = {}
+        self._upkeep: asyncio.Task[None] | None = None
+        self._complained_at = -float("inf")
+        self.configure(settings)
+
+    def configure(self, settings: Settings) -> None:
+        """Requests under way keep the tenant that they were admitted to."""
+        self.tenants = Tenants(settings, self._limiter)
+        self.settings = settings
+
+    def start(self) -> None:
+        """Safe to call again. A mounted app gets no start-up event, so its first request calls this."""
+        if self._upkeep is None:
+            self._upkeep = asyncio.create_task(self._keep_up())
+
+    async def close(self) -> None:
+        if self._upkeep:
+            self._upkeep.cancel()
+        with suppress(StoreError, TimeoutError):
+            async with asyncio.timeout(_FINAL_FLUSH_SECONDS):
+                await self.books.catch_up()
+                await self.stats.flush()
+        await self.upstreams.close()
+        await self.store.close()
+
+    def report_store_error(self, error: StoreError) -> None:
+        self.metrics.store_errors.inc()
+        if time.monotonic() - self._complained_at > _QUIET_SECONDS:
+            self._complained_at = time.monotonic()
+            _log.warning("requests go on without the store: %s", error)
+
+    def _limiter(self, tenant: str) -> Limiter:
+        if tenant not in self._limiters:
+            self._limiters[tenant] = Limiter(self.books, tenant, self.clock)
+        return self._limiters[tenant]
+
+    async def _keep_up(self) -> None:
+        await asyncio.sleep(_UPKEEP_SECONDS / 5)
+        await asyncio.to_thread(import_module, "genai_prices")
+        while True:
+            try:
+                await self.stats.flush()
+                await self.books.catch_up()
+                for tenant in self.tenants.by_name.values():
+                    if tenant.limiter.running and tenant.settings.max_concurrent:
+                        await tenant.limiter.announce(self.settings.store_timeout)
+                await self.store.maintain()
+            except StoreError as error:
+                self.report_store_error(error)
+            except Exception as error:
+                log_fault(_log, "upkeep failed, and will be tried again", error)
+            await asyncio.sleep(_UPKEEP_SECONDS)
