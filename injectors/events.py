@@ -65,5 +65,12 @@ class RequestEnded(Struct, frozen=True):
 
 
 Event = (
-    UserSaid | ModelReplied | ToolCalled | ToolReturned | ToolAnswered | EnvironmentStated | HistoryHidden | RequestEnded
+    UserSaid
+    | ModelReplied
+    | ToolCalled
+    | ToolReturned
+    | ToolAnswered
+    | EnvironmentStated
+    | HistoryHidden
+    | RequestEnded
 )

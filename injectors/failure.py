@@ -12,7 +12,9 @@ _EDGE = 4000  # The cause is near the start or the end of a long output.
 _RAISED = re.compile(r"(?<![\w.])(?:\w+\.)*([A-Z]\w*(?:Error|Exception|Expired))(?: \[\w+\])?: ?(.*)")
 _TELLING_LINE = re.compile(r"\b(?:error|fatal|failed|denied|not found|no such|cannot|invalid|timed out)\b", re.I)
 _WRAPPING = re.compile(r"</?(?:output|output_head|output_tail|tool_use_error|error)>|<warning>.*?</warning>", re.S)
-_NOISE = re.compile(r"\W*$|(?:Error|Signal|Background PIDs): \(none\)|Process Group PGID|Script (?:failed|error)|Wall t")
+_NOISE = re.compile(
+    r"\W*$|(?:Error|Signal|Background PIDs): \(none\)|Process Group PGID|Script (?:failed|error)|Wall t"
+)
 _PYTHON_FRAME = re.compile(r'File "([^"\n]+)", line (\d+)(?:, in (\S+))?')
 _PYTEST_FRAME = re.compile(r"^(\S+\.py):(\d+): (?:in (\S+)|\w+)$", re.M)
 _SCRIPT_FRAME = re.compile(r"^[ \t]+at (?:async )?(.+:\d+\)?)$", re.M)

@@ -34,7 +34,9 @@ _EXIT_LINE = re.compile(
     re.I,
 )
 # Lines that some clients put before the exit code.
-_PREAMBLE = re.compile(r"(?:chunk id|wall time|command|directory|cwd|duration|status|pid)\b[^:]{0,12}:|\$ |<\w+>$", re.I)
+_PREAMBLE = re.compile(
+    r"(?:chunk id|wall time|command|directory|cwd|duration|status|pid)\b[^:]{0,12}:|\$ |<\w+>$", re.I
+)
 # Lines that some clients put after it.
 _POSTAMBLE = re.compile(
     r"(?:signal|background pids|process group pgid|wall time|duration|stderr|stdout)\b[^:]{0,12}:|</\w+>$|```$", re.I
@@ -79,7 +81,18 @@ _LOG_LINE = re.compile(r"^\W?(?:INFO|DEBUG)\b", re.M)
 
 _EXIT_KEYS = ("exit_code", "exitCode", "returncode", "return_code", "returnCode", "exit_status", "exitStatus")
 _HTTP_KEYS = ("status_code", "statusCode", "http_status", "httpStatus", "status", "code")
-_DETAIL_KEYS = ("error", "errors", "error_message", "stderr", "message", "detail", "output", "stdout", "content", "body")
+_DETAIL_KEYS = (
+    "error",
+    "errors",
+    "error_message",
+    "stderr",
+    "message",
+    "detail",
+    "output",
+    "stdout",
+    "content",
+    "body",
+)
 # An object with other keys is a record that the tool found, and its "failed" is about that record.
 _ENVELOPE_KEYS = {*_HTTP_KEYS, *_DETAIL_KEYS, "data", "result", "reason", "type", "title", "details", "extensions"}
 _NO_ERROR = ("", "0", "none", "null", "nil", "(none)", "false", "ok", "no error", "success")

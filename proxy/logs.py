@@ -11,7 +11,8 @@ import msgspec
 from injectors.values import iso_time
 
 _requests = logging.getLogger("agentbar.requests")
-_CUT_ON_PURPOSE = "ASGI callable returned without completing response"
+# uvicorn's complaints about what we do on purpose: leave a cut stream cut, and answer a WebSocket with 426.
+_INTENDED = ("ASGI callable returned without completing", "Unsupported upgrade", "No supported WebSocket")
 
 
 def log_request(fields: dict[str, Any]) -> None:
@@ -30,7 +31,11 @@ def log_fault(logger: logging.Logger, what: str, error: BaseException) -> None:
 
 class _JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        line = {"time": iso_time(time.time()), "level": record.levelname.lower(), "message": record.getMessage().strip()}
+        line = {
+            "time": iso_time(time.time()),
+            "level": record.levelname.lower(),
+            "message": record.getMessage().strip(),
+        }
         if record.exc_info and record.exc_info[0]:
             line["error"] = record.exc_info[0].__name__
         return msgspec.json.encode(line | getattr(record, "fields", {})).decode()
@@ -40,7 +45,6 @@ def configure() -> None:
     """For our own processes. A program that mounts the app keeps its own logging."""
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_JsonFormatter())
-    # Leaving a reply unfinished is how a cut stream stays cut, and the request's own line says so.
-    handler.addFilter(lambda record: not str(record.msg).startswith(_CUT_ON_PURPOSE))
+    handler.addFilter(lambda record: not str(record.msg).startswith(_INTENDED))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("agentbar").setLevel(logging.INFO)

@@ -33,7 +33,9 @@ class Runtime:
         settings: Settings,
         clock: Callable[[], float] = time.time,
         transport: httpx.AsyncBaseTransport | None = None,
+        keeps_up: bool = True,
     ) -> None:
+        """Without `keeps_up` nothing runs in the background, and nothing in the store is swept."""
         self.clock = clock
         self.store = open_store(settings.store, settings.retention, clock)
         self.books = Books(self.store, settings.retention, clock)
@@ -43,8 +45,11 @@ class Runtime:
         self.metrics = Metrics()
         self.stats = Stats(self.store, self.metrics, clock)
         self.draining = False
+        self.under_way: set[object] = set()
+        """The API requests that have not ended."""
         self.fails_open = True
         self._limiters: dict[str, Limiter] = {}
+        self._keeps_up = keeps_up
         self._upkeep: asyncio.Task[None] | None = None
         self._complained_at = -float("inf")
         self.configure(settings)
@@ -56,7 +61,7 @@ class Runtime:
 
     def start(self) -> None:
         """Safe to call again. A mounted app gets no start-up event, so its first request calls this."""
-        if self._upkeep is None:
+        if self._upkeep is None and self._keeps_up:
             self._upkeep = asyncio.create_task(self._keep_up())
 
     async def close(self) -> None:

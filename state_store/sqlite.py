@@ -119,7 +119,9 @@ class SqliteStore:
             db.executemany("INSERT OR IGNORE INTO records VALUES (?, ?, ?)", rows)
         if put:
             rows = [(scope_id, key, value) for key, value in put.items()]
-            db.executemany("INSERT INTO records VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value", rows)
+            db.executemany(
+                "INSERT INTO records VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value", rows
+            )
         if batch.pointers:
             targets = [(f"{scope.tenant}\n{key}", scope_id, value) for key, value in batch.pointers.items()]
             db.executemany("INSERT OR REPLACE INTO pointers VALUES (?, ?, ?)", targets)

@@ -86,7 +86,9 @@ class Errors(Injector[Failures]):
     def _note(self, mine: Failures, event: ToolAnswered, view: View) -> None:
         tool, call = safe_name(event.call.name), event.call.digest[:12]
         # A later turn's use of the tool replaces its failure; a sibling in the same turn says nothing about it.
-        earlier = [entry for entry in mine.open if entry.tool == tool and (entry.step < view.step or entry.call == call)]
+        earlier = [
+            entry for entry in mine.open if entry.tool == tool and (entry.step < view.step or entry.call == call)
+        ]
         mine.open = [entry for entry in mine.open if entry not in earlier]
         if not event.failure:
             mine.by_call.pop(call, None)

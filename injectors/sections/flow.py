@@ -121,7 +121,9 @@ class Flow(Injector[Runs]):
         run.last_action = f"{tool} {'failed' if event.failure else 'succeeded'}"
         if not event.failure:
             current = self._step(run, view)
-            step = current if current and current.tool == tool else next((s for s in flow.steps if s.tool == tool), None)
+            step = (
+                current if current and current.tool == tool else next((s for s in flow.steps if s.tool == tool), None)
+            )
             if step and step.name not in run.succeeded:
                 run.succeeded.append(step.name)
             run.discarded = [name for name in run.discarded if not step or name != step.name]

@@ -93,9 +93,13 @@ def _circumstance(attempt: Attempt, outcome: Outcome, sight: Sight, expected: in
     if unmarked and expected >= profile.min_cached_tokens:
         return Miss("no_marker", hint='this provider caches nothing without cache_control; set cache_markers = "add"')
     if idle > lifetime:
-        return Miss("expired", f"idle for {duration(idle)}", f"the provider keeps an entry for about {duration(lifetime)}")
+        return Miss(
+            "expired", f"idle for {duration(idle)}", f"the provider keeps an entry for about {duration(lifetime)}"
+        )
     if 0 < expected < profile.min_cached_tokens:
-        return Miss("too_short", f"{expected} tokens", f"the provider caches from {profile.min_cached_tokens} tokens on")
+        return Miss(
+            "too_short", f"{expected} tokens", f"the provider caches from {profile.min_cached_tokens} tokens on"
+        )
     if sight.attempt.prunes:
         return Miss("history_changed", "old results were pruned", "raise prune.batch_tokens to prune less often")
     wrote_at_end = any(usage.written for usage in outcome.bill.usage)

@@ -55,7 +55,12 @@ class Stats:
             models.add(bill.model)
         # Never back in time, since the row for an earlier minute is no longer held and would be overwritten.
         self._latest = max(self._latest, int(self._clock()) // MINUTE * MINUTE)
-        key = (tenant, self._latest, (bill.model if bill.model in models else "other") or "unknown", bill.mode or "none")
+        key = (
+            tenant,
+            self._latest,
+            (bill.model if bill.model in models else "other") or "unknown",
+            bill.mode or "none",
+        )
         if key in self._new:
             self._new[key].update(counts)
         else:
@@ -90,7 +95,7 @@ class Stats:
         """From the minute that `since` falls in."""
         first = int(since) // MINUTE * MINUTE
         days = await self._store.recent(f"{tenant}/stats", 10_000)
-        rows = []
+        rows: list[Row] = []
         for day in sorted(int(name) * DAY for name in days if (int(name) + 1) * DAY > first):
             prefixes = [f"{MINUTE}/" if by_minute else f"{HOUR}/"]
             if not by_minute and first % HOUR and day <= first:

@@ -49,6 +49,16 @@ def load_settings(path: str | Path | None = None, **flags: Any) -> Settings:
         raise ConfigError("\n".join(dict.fromkeys(filter(None, mistakes)))) from None
 
 
+def load_servable(path: str | Path | None = None, **flags: Any) -> Settings:
+    """Settings in which every tenant has somewhere to send its requests."""
+    settings = load_settings(path, **flags)
+    try:
+        settings.check_upstreams()
+    except ValueError as error:
+        raise ConfigError(f"{file}: {error}" if (file := config_path(path)) else str(error)) from None
+    return settings
+
+
 def _read(file: Path) -> dict[str, Any]:
     try:
         data = file.read_bytes()

@@ -1,10 +1,11 @@
 """The settings of a whole proxy."""
 
+import ssl
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from platformdirs import user_data_path
-from pydantic import AfterValidator, Field, FilePath, model_validator
+from pydantic import AfterValidator, Field, FilePath, field_validator, model_validator
 
 from injectors.options import Options
 from proxy.config.tenant import Positive, TenantSettings
@@ -43,6 +44,16 @@ class Settings(Options):
     shutdown_timeout: Duration = 60
     defaults: TenantSettings = TenantSettings()
     tenants: dict[TenantName, TenantSettings] = {}
+
+    @field_validator("ca_file")
+    @classmethod
+    def _holds_certificates(cls, file: Path | None) -> Path | None:
+        try:
+            if file:
+                ssl.create_default_context(cafile=file)
+        except OSError as error:
+            raise ValueError("expected certificates in PEM form") from error
+        return file
 
     @model_validator(mode="before")
     @classmethod

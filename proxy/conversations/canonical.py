@@ -73,4 +73,6 @@ def _user_parts(part: Part) -> list[Part]:
 
 def _environment(part: Part, stated: dict[str, str]) -> list[Part]:
     """In the chain although its text is not, so that strangers in different directories have different histories."""
-    return [Part("environment", part.slot, name=client_text.persistent_shell(part.text), value=stated)] if stated else []
+    return (
+        [Part("environment", part.slot, name=client_text.persistent_shell(part.text), value=stated)] if stated else []
+    )

@@ -13,9 +13,9 @@ _NOTE = re.compile(
     r"|function_results|returncode|system_reminder|reminder)[>\s]"
     r"|# AGENTS\.md instructions|\[Request interrupted by user|Caveat: The messages below|Tool loaded\.$"
     r"|Tool call error:\n|Please always provide EXACTLY ONE|The last command <command>|Base directory for this skill:"
-    r"|Stop hook feedback:|Validation feedback:\n|\[ERROR\] You did not use a tool|\[\w+(?: for [^\n]{0,200})?\] Result:"
+    r"|Stop hook feedback:|Validation feedback:\n|\[ERROR\] You did not use a tool"
     r"|Continue if you have next steps|Continue from where you left off\.$|(?:Observation|OBSERVATION): ?"
-    r"|EXECUTION RESULT of \["
+    r"|EXECUTION RESULT of \[|\[\w+(?: for [^\n]{0,200})?\] Result:"
 )
 _SUMMARISE = re.compile(
     r"CRITICAL: Respond with TEXT ONLY|You are performing a CONTEXT CHECKPOINT COMPACTION"
@@ -63,7 +63,9 @@ def without_reminders(text: str) -> str:
         opening, closing = f"<{tag}>", f"</{tag}>"
         if opening in text:
             *closed, rest = text.split(closing)
-            text = "".join(piece.partition(opening)[0] if opening in piece else piece + closing for piece in closed) + rest
+            text = (
+                "".join(piece.partition(opening)[0] if opening in piece else piece + closing for piece in closed) + rest
+            )
     return text.strip()
 
 

@@ -48,6 +48,11 @@ class Books:
         self.unwritten: deque[tuple[Scope, Batch]] = deque(maxlen=_MAX_UNWRITTEN)
         """Outcomes that the store did not take. Writing one twice does no harm."""
 
+    async def erase(self, scope: Scope) -> None:
+        self.unwritten = deque((each for each in self.unwritten if each[0] != scope), _MAX_UNWRITTEN)
+        await self.mirror.erase(scope)
+        await self.store.erase(scope)
+
     async def catch_up(self) -> None:
         while self.unwritten:
             first = self.unwritten[0]
@@ -78,7 +83,7 @@ class Ledger:
         keys = f"attempt/{attempt_id}", f"outcome/{attempt_id}"
         await self.fetch(conversation, *keys, "head", "facts")
         attempt = await self.record(Attempt, conversation, keys[0])
-        return attempt and Entry(conversation, attempt, await self.record(Outcome, conversation, keys[1]))
+        return Entry(conversation, attempt, await self.record(Outcome, conversation, keys[1])) if attempt else None
 
     async def head(self, conversation: str) -> Head:
         await self.fetch(conversation, "head", "facts")

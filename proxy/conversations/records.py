@@ -4,6 +4,7 @@ A conversation's scope holds `head` and `facts`, which are swapped, and records 
 `attempt/ID`, `outcome/ID`, `kept/ID` and `shape/DIGEST`. `history/THREAD` is overwritten.
 """
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any, Literal, TypeVar
 
@@ -206,7 +207,7 @@ class Said(Struct, omit_defaults=True):
 
 
 _encode = msgspec.json.Encoder().encode
-_decoder = cache(msgspec.json.Decoder)
+_decoder: Callable[[Any], msgspec.json.Decoder[Any]] = cache(msgspec.json.Decoder)
 
 
 def pack(record: object) -> bytes:

@@ -70,7 +70,7 @@ class Search:
     def _tail(self) -> list[tuple[Spot, bytes]]:
         """The links after the last reply, the newest first, at which a request may have ended."""
         start = self._history.last_turn.end if self._history.last_turn else -1
-        tail = []
+        tail: list[tuple[Spot, bytes]] = []
         for spot in islice(self._history.spots_backwards(), 8 * _MAX_DROPPED):
             if spot.item <= start or len(tail) > _MAX_DROPPED:
                 break
@@ -128,7 +128,9 @@ class Search:
 
     async def _by_earlier_reply(self) -> Parent | None:
         turns = list(islice(self._history.turns_backwards(), 1, _MAX_EARLIER_TURNS))
-        keyed = [(turn, self._exact(partition, turn)) for turn in turns for partition in (self.partition, *self._others)]
+        keyed = [
+            (turn, self._exact(partition, turn)) for turn in turns for partition in (self.partition, *self._others)
+        ]
         await self._ask(key for _, keys in keyed for key in keys)
         for turn, keys in keyed:
             if entry := await self._first(keys):

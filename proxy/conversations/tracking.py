@@ -64,7 +64,9 @@ class Tracking:
         if found.compacted:
             self._after_compaction(found.compacted)
         elif found.parent:
-            self._continue(found.parent.entry, found.parent.after, found.parent.turn is not None, found.parent.is_latest)
+            self._continue(
+                found.parent.entry, found.parent.after, found.parent.turn is not None, found.parent.is_latest
+            )
         elif not found.twin:
             self._from_the_start()
         if found.abandoned:
@@ -122,7 +124,9 @@ class Tracking:
             self.state.fold([HistoryHidden()])
         self.state.fold([ModelReplied(), *(outcome.calls if outcome else ())], outcome.at if outcome else None)
 
-    def _fold(self, after: Spot | None, live_from: int, seconds: float | None = None, skip_repeated: bool = False) -> None:
+    def _fold(
+        self, after: Spot | None, live_from: int, seconds: float | None = None, skip_repeated: bool = False
+    ) -> None:
         """Items from `live_from` on have arrived with this request; when the earlier ones did, we do not know."""
         history, state = self._history, self.state
         index, turn_end, parts = -1, -1, []

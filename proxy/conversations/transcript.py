@@ -13,7 +13,7 @@ _MESSAGE_CHARS = 4000
 
 def transcript(messages: Iterable[Message], view: View) -> list[Said]:
     """One entry for each result, and one for the rest of a message."""
-    entries = []
+    entries: list[Said] = []
     for message in messages:
         parts = message.parts
         entries += (Said("tool", view.excerpt(part.text, _MESSAGE_CHARS)) for part in parts if part.kind == "result")

@@ -81,8 +81,8 @@ class Dialect(ABC):
     takes_cache_key: ClassVar[bool] = True
     can_be_held: ClassVar[bool] = True
     """A later request may name a reply by its id, instead of sending the history."""
-    watcher: ClassVar[Callable[[], Watcher]]
-    merger: ClassVar[Callable[[Collection[str]], Merger]]
+    watcher: ClassVar[type[Watcher]]
+    merger: ClassVar[type[Merger]]
 
     def items(self, fields: Fields) -> list[Raw]:
         if not opens_with(fields.get(self.history_field), b"["):

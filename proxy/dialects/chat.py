@@ -11,7 +11,15 @@ from proxy.dialects.usage import with_summed_output
 from proxy.wire.slices import Json, as_object, as_objects, as_string, opens_with, raw, read, read_object, slice_object
 
 # Of a reply's message, the fields that providers take back.
-_SENT_BACK = ("role", "content", "tool_calls", *REASONING_FIELDS, "reasoning_details", "thinking_blocks", "extra_content")
+_SENT_BACK = (
+    "role",
+    "content",
+    "tool_calls",
+    *REASONING_FIELDS,
+    "reasoning_details",
+    "thinking_blocks",
+    "extra_content",
+)
 
 
 class Chat(Dialect):

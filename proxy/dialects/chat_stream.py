@@ -134,7 +134,7 @@ class ChatMerger(Merger):
                 frames.append(sent)
                 continue
             usage = {"usage": merged.get("usage")}
-            choices = [
+            choices: list[Json] = [
                 choice
                 | ({"finish_reason": first_choice(merged).get("finish_reason")} if choice.get("finish_reason") else {})
                 | (usage if choice.get("usage") else {})

@@ -65,7 +65,9 @@ class ResponsesMerger(Merger):
 
     def close(self, merged: Json) -> bytes:
         closing = self.closing
-        return b"".join(sent if self.intact else self._numbered(event | {"response": merged}) for event, sent in closing)
+        return b"".join(
+            sent if self.intact else self._numbered(event | {"response": merged}) for event, sent in closing
+        )
 
     def next_round(self) -> None:
         super().next_round()

@@ -230,7 +230,9 @@ class Exchange:
         self._ending.status, self._ending.complete = response.status_code, True
         await self._settle()
         if response.is_success and self._ending.hidden:
-            await self.client.answer(response.status_code, reply_headers(response, *_RESHAPED), write(self._ending.reply))
+            await self.client.answer(
+                response.status_code, reply_headers(response, *_RESHAPED), write(self._ending.reply)
+            )
         else:
             await self.client.answer(response.status_code, reply_headers(response, b"content-length"), data)
 

@@ -32,6 +32,7 @@ class Gateway:
 
     async def serve(self) -> None:
         client, started = self._client, time.perf_counter()
+        self._runtime.under_way.add(self)
         try:
             async with client.hangup:
                 try:
@@ -49,6 +50,7 @@ class Gateway:
             else:
                 await self._refuse(failure(error, url))
         finally:
+            self._runtime.under_way.discard(self)
             self._report(time.perf_counter() - started)
 
     async def _admit(self) -> None:

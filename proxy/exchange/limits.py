@@ -43,7 +43,9 @@ class Limiter:
                 load.spent, load.at = max(0, load.spent - max(0, now - load.at) * rate / 60) + 1, now
                 if load.spent > rate:
                     wait = math.ceil((load.spent - rate) * 60 / rate)
-                    raise RefusalError(429, "rate_limit_exceeded", f"this tenant has requests_per_minute = {rate}", wait)
+                    raise RefusalError(
+                        429, "rate_limit_exceeded", f"this tenant has requests_per_minute = {rate}", wait
+                    )
             return load
 
         await self._change(admit, seconds)

@@ -245,7 +245,9 @@ class Preparation:
         fields = request.dialect.asking_usage(request.fields)
         wants_key = self._host in self.policy.profile.cache_key_hosts
         if wants_key and request.dialect.takes_cache_key and "prompt_cache_key" not in request.fields:
-            opening = next(filter(None, (request.history.mark(s).chain for s in request.history.spots_after(None))), b"")
+            opening = next(
+                filter(None, (request.history.mark(s).chain for s in request.history.spots_after(None))), b""
+            )
             subject = self.found.conversation if request.identity.id or request.held else opening
             fields["prompt_cache_key"] = raw("agentbar-" + canonical.digest(self.tenant.name, subject).hex())
         loops, moves = self.tenant.tracker.injectors["loops"], state.view.slices.get("loops")

@@ -50,12 +50,12 @@ def decide(request: ModelRequest, found: Recollection, settings: TenantSettings,
     profile = known or UNKNOWN
     binds = profile.binds_thinking if known else evidence.signed
     policy = Policy(profile, evidence, profile.mode, profile.placement, binds, is_agent)
+    reasons = evidence.reasoning or dialect.wants_reasoning(request.fields)
     if not known:
         policy.mode = "append" if evidence.signed or evidence.cache_writes else "replace"
         policy.placement = "inline" if evidence.plain_reasoning else "user"
-    elif (reasoning := profile.with_reasoning) and dialect.name in reasoning.dialects:
-        if evidence.reasoning or dialect.wants_reasoning(request.fields):
-            policy.mode, policy.placement = reasoning.mode, reasoning.placement
+    elif reasons and (instead := profile.with_reasoning) and dialect.name in instead.dialects:
+        policy.mode, policy.placement = instead.mode, instead.placement
     if settings.placement != "auto":
         policy.placement = settings.placement
     if INLINE in lessons:

@@ -1,0 +1,1 @@
+"""The admin API, the dashboard, health and metrics."""

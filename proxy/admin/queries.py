@@ -1,0 +1,58 @@
+"""Query parameters, and reads of the ledger that several admin routes share."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+from msgspec import Struct
+from starlette.requests import Request
+from starlette.responses import Response
+
+from proxy.admin.access import AdminError
+from proxy.conversations.ledger import Ledger
+from proxy.conversations.records import Bill, unpack
+from proxy.runtime import Runtime
+from proxy.wire.slices import write
+
+T = TypeVar("T", bound=str)
+
+_STORE_SECONDS = 5  # Nobody's model call waits on an admin request.
+
+
+class Billed(Struct):
+    """An outcome, less what only the ledger needs."""
+
+    at: float
+    status: int
+    bill: Bill
+
+
+def ledger_for(runtime: Runtime, tenant: str) -> Ledger:
+    return Ledger(runtime.books, tenant, _STORE_SECONDS)
+
+
+async def outcomes(runtime: Runtime, tenant: str, conversation: str) -> dict[str, Billed]:
+    """By attempt, oldest first, without attempts that were never sent."""
+    await asyncio.sleep(0)  # SQLite does not yield, and a page reads many conversations.
+    stored = await ledger_for(runtime, tenant).scan(conversation, "outcome/")
+    found = {key.removeprefix("outcome/"): unpack(Billed, key, value) for key, value in stored.items()}
+    return dict(sorted((each for each in found.items() if each[1].bill.thread), key=lambda each: each[1].at))
+
+
+def choice(request: Request, name: str, allowed: Sequence[T]) -> T | None:
+    if not (given := request.query_params.get(name)):
+        return None
+    if given not in allowed:
+        raise AdminError(422, "invalid", f"{name} must be one of {', '.join(allowed)}", name)
+    return allowed[allowed.index(given)]
+
+
+def number(request: Request, name: str, default: int, lowest: int, highest: int) -> int:
+    given = request.query_params.get(name) or str(default)
+    if not (given.isascii() and given.isdecimal() and len(given) < 12 and lowest <= int(given) <= highest):
+        raise AdminError(422, "invalid", f"{name} must be a whole number from {lowest} to {highest}", name)
+    return int(given)
+
+
+def json_response(value: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    return Response(write(value), status, {"cache-control": "no-store", **(headers or {})}, "application/json")

@@ -1,0 +1,81 @@
+"""The stats route."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from injectors.values import iso_time
+from proxy.accounting import holdout
+from proxy.accounting.counts import bill_counts, figures, total
+from proxy.accounting.stats import DAY, HOUR, MINUTE, Row
+from proxy.admin.access import Access, AdminError
+from proxy.admin.queries import choice, json_response, outcomes
+from proxy.config.values import seconds
+from proxy.conversations.records import Bill
+from proxy.runtime import Runtime
+
+_PERIODS = {"minute": MINUTE, "hour": HOUR, "day": DAY}
+GROUPINGS = ("model", "mode", "tenant", "conversation", *_PERIODS)
+_MAX_CONVERSATIONS = 1000
+_EPOCH_SECONDS = 10**9  # A bare number from here on is a moment, not a length of time.
+
+
+class Statistics:
+    def __init__(self, runtime: Runtime, access: Access) -> None:
+        self._runtime = runtime
+        self._access = access
+
+    async def stats(self, request: Request) -> Response:
+        opened, by = self._access.tenants(request), choice(request, "by", GROUPINGS)
+        # The operator who names no tenant, where none is called `default`, means all of them.
+        every = "tenant" not in request.query_params and (by == "tenant" or "default" not in opened)
+        tenants = list(opened.values()) if every else [self._access.tenant(request)]
+        since = self._since(request.query_params.get("since", ""))
+        await self._runtime.stats.flush()
+        rows = {each.name: await self._runtime.stats.rows(each.name, since, by == "minute") for each in tenants}
+        groups: dict[str, list[Mapping[str, int]]] = {name: [] for name in rows} if by == "tenant" else {}
+        for name, tenants_rows in rows.items():
+            if by == "conversation":
+                groups |= {key: [*map(bill_counts, bills)] for key, bills in (await self._bills(name, since)).items()}
+            for row in tenants_rows if by and by != "conversation" else ():
+                groups.setdefault(_key(row, name, by or ""), []).append(row.counts)
+        answer: dict[str, Any] = {"tenant": tenants[0].name if len(tenants) == 1 else None, "since": iso_time(since)}
+        answer |= figures(total(row.counts for tenants_rows in rows.values() for row in tenants_rows))
+        if by:
+            answer |= {"by": by, "groups": [{"key": key, **figures(total(groups[key]))} for key in sorted(groups)]}
+        if len(tenants) == 1 and tenants[0].settings.holdout and choice(request, "holdout", ("on", "off")) != "off":
+            conversations = (await self._bills(tenants[0].name, since)).values()
+            answer["holdout"] = holdout.compare(filter(None, map(holdout.measure, conversations)))
+        return json_response(answer)
+
+    async def _bills(self, tenant: str, since: float) -> dict[str, list[Bill]]:
+        """Whole conversations, of those that were active in the period."""
+        found = {}
+        for name in await self._runtime.store.recent(tenant, _MAX_CONVERSATIONS):
+            billed = list((await outcomes(self._runtime, tenant, name)).values())
+            if billed and billed[-1].at >= since:
+                found[name] = [each.bill for each in billed]
+        return found
+
+    def _since(self, given: str) -> float:
+        now = self._runtime.clock()
+        try:
+            length = seconds(given or self._runtime.settings.retention)
+            is_a_moment = given.replace(".", "").isdecimal() and length >= _EPOCH_SECONDS
+            return min(length, now + DAY) if is_a_moment else max(0, now - length)
+        except ValueError:
+            pass
+        try:
+            moment = datetime.fromisoformat(given.replace(" ", "+") if "T" in given else given)
+            return min(max(0, moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()), now + DAY)
+        except (ValueError, OverflowError):
+            raise AdminError(422, "invalid", "since must be a duration such as 24h, or an ISO time", "since") from None
+
+
+def _key(row: Row, tenant: str, by: str) -> str:
+    if by in _PERIODS:
+        return iso_time(row.start // _PERIODS[by] * _PERIODS[by]) or ""
+    return {"model": row.model, "mode": row.mode, "tenant": tenant}[by]

@@ -1,0 +1,122 @@
+"""The `agentbar` command. Each command imports what it needs as it runs, so that all of them start quickly."""
+
+import sys
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from proxy.cli.failure import CommandError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+Config = Annotated[Path | None, typer.Option(help="A TOML file.", metavar="FILE")]
+Upstream = Annotated[str | None, typer.Option(help="The base URL that the app used before.", metavar="URL")]
+StoreUrl = Annotated[str | None, typer.Option(help="sqlite:///PATH, redis://HOST or memory://.", metavar="URL")]
+ProxyUrl = Annotated[str | None, typer.Option(envvar="AGENTBAR_URL", help="Ask a running proxy, not the store.")]
+TenantName = Annotated[str | None, typer.Option(metavar="NAME")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"agentbar {version('agentbar')}")
+        raise typer.Exit
+
+
+@app.callback()
+def root(_: Annotated[bool, typer.Option("--version", callback=_print_version, is_eager=True)] = False) -> None:
+    """A reverse proxy that gives any LLM agent a status bar, and keeps its prompt cache."""
+
+
+@app.command()
+def serve(
+    upstream: Upstream = None,
+    config: Config = None,
+    store: StoreUrl = None,
+    host: Annotated[str | None, typer.Option(help="By default 127.0.0.1.")] = None,
+    port: Annotated[int | None, typer.Option(help="By default 8400.")] = None,
+    workers: Annotated[int | None, typer.Option(help="By default 1.")] = None,
+) -> None:
+    """Run the proxy."""
+    from proxy.cli import serving
+
+    serving.serve(config, {"upstream": upstream, "store": store, "host": host, "port": port, "workers": workers})
+
+
+@app.command()
+def demo(port: Annotated[int, typer.Option(help="For the dashboard; by default a free one.")] = 0) -> None:
+    """Run a scripted agent through the proxy, against a simulated provider. Needs no key and no network."""
+    from proxy.cli import demonstration
+
+    demonstration.run(port)
+
+
+@app.command()
+def check(config: Config = None, upstream: Upstream = None, store: StoreUrl = None, as_json: AsJson = False) -> None:
+    """Check the settings, and print each tenant's without their secrets."""
+    from proxy.cli import checking
+
+    checking.check(config, {"upstream": upstream, "store": store}, as_json)
+
+
+@app.command()
+def stats(
+    since: Annotated[str | None, typer.Option(help="A duration such as 24h, or an ISO time.")] = None,
+    by: Annotated[str | None, typer.Option(help="model, mode, tenant, conversation, minute, hour or day.")] = None,
+    tenant: TenantName = None,
+    config: Config = None,
+    store: StoreUrl = None,
+    url: ProxyUrl = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print cache hit rates, cost and the causes of misses."""
+    from proxy.cli import asking, tables
+
+    (answer,) = asking.ask(config, store, url, ["stats"], {"since": since, "by": by, "tenant": tenant})
+    tables.print_json(answer) if as_json else tables.print_stats(answer)
+
+
+@app.command()
+def show(
+    conversation: Annotated[str, typer.Argument(metavar="ID")],
+    thread: Annotated[str | None, typer.Option(help="By default the main one.")] = None,
+    tenant: TenantName = None,
+    config: Config = None,
+    store: StoreUrl = None,
+    url: ProxyUrl = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print one conversation's state, steps and latest block."""
+    from urllib.parse import quote
+
+    from proxy.cli import asking, tables
+
+    path = f"conversations/{quote(conversation, safe='')}"
+    state, steps = asking.ask(config, store, url, [path, f"{path}/steps"], {"thread": thread, "tenant": tenant})
+    tables.print_json(state | {"steps": steps["steps"]}) if as_json else tables.print_state(state, steps["steps"])
+
+
+@app.command()
+def replay(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="JSON or JSON Lines, gzipped or not.")],
+    cache: Annotated[str, typer.Option(help="The kind of cache to simulate: prefix, markers or end.")] = "prefix",
+    read_price: Annotated[float, typer.Option(min=0, help="Of a cached token, relative to plain input.")] = 0.1,
+    write_price: Annotated[float, typer.Option(min=0, help="Of a token that is written to the cache.")] = 1.25,
+    config: Config = None,
+    tenant: TenantName = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run recorded conversations through the proxy against a simulated cache, and compare the bills."""
+    from proxy.cli import replaying
+
+    replaying.replay(files, cache, (read_price, write_price), config, tenant, as_json)
+
+
+def main() -> None:
+    try:
+        app(prog_name="agentbar")
+    except CommandError as error:
+        print("\n".join(f"agentbar: {line}" for line in str(error).splitlines()), file=sys.stderr)
+        sys.exit(1)

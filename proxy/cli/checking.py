@@ -1,0 +1,46 @@
+"""`agentbar check`."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from proxy.cli.failure import explained
+from proxy.cli.tables import print_json
+from proxy.config.loading import ConfigError, load_servable
+
+_URL_KEYS = ("store", "upstream")
+_IN_A_URL = re.compile(r"(?<=://).*(?=@)|(?<==)[^&]+")
+
+
+def check(config: Path | None, flags: dict[str, Any], as_json: bool) -> None:
+    with explained(ConfigError):
+        settings = load_servable(config, **flags)
+    shown = settings.model_dump(mode="json", exclude={"defaults", "tenants"})
+    tenants = {name: tenant.model_dump(mode="json") for name, tenant in settings.effective_tenants.items()}
+    shown, tenants = _masked(shown), _masked(tenants)
+    if as_json:
+        print_json(shown | {"tenants": tenants})
+        return
+    print("\n".join(_lines(shown)))
+    for name, tenant in tenants.items():
+        print(f"\n[tenants.{name}]\n" + "\n".join(_lines(tenant)))
+
+
+def _masked(value: Any, key: str = "") -> Any:
+    """Keys mask themselves. A URL can hold one too, as its password or in its query."""
+    if isinstance(value, dict):
+        return {name: _masked(member, name) for name, member in value.items()}
+    if isinstance(value, list):
+        return [_masked(member) for member in value]
+    return _IN_A_URL.sub("****", value) if key in _URL_KEYS and isinstance(value, str) else value
+
+
+def _lines(table: dict[str, Any], prefix: str = "") -> list[str]:
+    lines = []
+    for key, value in table.items():
+        if isinstance(value, dict) and value:
+            lines += _lines(value, f"{prefix}{key}.")
+        elif value is not None:
+            lines.append(f"{prefix}{key} = {json.dumps(value, ensure_ascii=False)}")
+    return lines

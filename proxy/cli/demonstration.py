@@ -1,0 +1,95 @@
+"""`agentbar demo`: the real proxy and a simulated provider, each on a loopback port."""
+
+import asyncio
+import secrets
+import sys
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+
+import httpx
+import uvicorn
+from starlette.types import ASGIApp
+
+from injectors.block import OPEN
+from proxy.app import App
+from proxy.cli.serving import address_of, listen
+from proxy.cli.tables import count, percent, print_table
+from proxy.cli.worker import uvicorn_config
+from proxy.config.settings import Settings
+from proxy.replay.running import Tally
+from proxy.runtime import Runtime
+from proxy.simulator.provider import SimulatedProvider
+from proxy.simulator.stories import CODING, OTHERS, Story
+from proxy.wire.slices import write
+
+_PATH = "/v1/chat/completions"
+
+
+class _QuietServer(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # Ctrl-C ends the demo, not one of its servers.
+
+
+def run(port: int) -> None:
+    with suppress(KeyboardInterrupt):
+        asyncio.run(_demonstrate(port))
+
+
+async def _demonstrate(port: int) -> None:
+    print("A scripted agent, the real proxy and a SIMULATED provider. No model is called.")
+    provider, token = SimulatedProvider(), secrets.token_urlsafe(12)
+    async with _serving(provider, 0, "off") as upstream:
+        prices = {"simulated": {"input": 3, "read": 0.3, "output": 15}}
+        settings = Settings.model_validate({"store": "memory://", "defaults": {"upstream": upstream, "prices": prices}})
+        async with (
+            _serving(App(Runtime(settings), token), port, "on") as address,
+            httpx.AsyncClient(base_url=address, trust_env=False) as client,
+        ):
+            print(f'The user asks: "{CODING.request}". Each block is shown as the model received it.')
+            proxied = await _play(CODING, client, provider, aloud=True)
+            for story in OTHERS:
+                await _play(story, client, provider)
+            rows = [("direct", _directly(CODING)), ("through agentbar", proxied)]
+            figures = (
+                (name, count(each.input), count(each.read), percent(each.read / each.input)) for name, each in rows
+            )
+            print_table(("simulated cache", "input tokens", "cached", "hit rate"), figures)
+            print(f"Dashboard: {address}/admin/#token={token}")
+            if sys.stdout.isatty() and sys.stdin.isatty():
+                print("It stays up until you press Ctrl-C.", flush=True)
+                await asyncio.Event().wait()
+            print("It has closed, since this is not a terminal.")
+
+
+async def _play(story: Story, client: httpx.AsyncClient, provider: SimulatedProvider, aloud: bool = False) -> Tally:
+    tally = Tally()
+    for body, say in story.steps():
+        provider.script = lambda seen, say=say: say  # type: ignore[misc]
+        (await client.post(_PATH, json=body, headers={"X-Conversation-Id": story.id})).raise_for_status()
+        tally.add(provider.seen[-1].tokens)
+        if aloud:
+            received = provider.seen[-1].blocks[-1].text
+            reply = say.text or f"{say.calls[0].name} {say.calls[0].text}"
+            print(f"\n{received[received.index(OPEN) :]}\nmodel: {reply if len(reply) < 110 else reply[:107] + '...'}")
+    return tally
+
+
+def _directly(story: Story) -> Tally:
+    provider, tally = SimulatedProvider(), Tally()
+    for body, _ in story.steps():
+        provider.answer(_PATH, {}, write(body))
+        tally.add(provider.seen[-1].tokens)
+    return tally
+
+
+@asynccontextmanager
+async def _serving(app: ASGIApp, port: int, lifespan: str) -> AsyncIterator[str]:
+    listener = listen("127.0.0.1", port)
+    server = _QuietServer(uvicorn_config(app, lifespan=lifespan))
+    running = asyncio.create_task(server.serve([listener]))
+    try:
+        yield address_of(listener)
+    finally:
+        server.should_exit = True
+        await running

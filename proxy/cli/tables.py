@@ -1,0 +1,115 @@
+"""Figures for people. Text from a conversation is printed as text: never as markup, or as a terminal's codes."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from proxy.wire.slices import Json
+
+_UNKNOWN = "unknown"
+_PIPE_WIDTH = 160
+
+
+def console() -> Console:
+    terminal = Console(markup=False, highlight=False, emoji=False)
+    return terminal if terminal.is_terminal else Console(markup=False, highlight=False, emoji=False, width=_PIPE_WIDTH)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def percent(rate: float | None) -> str:
+    return _UNKNOWN if rate is None else f"{rate:.1%}"
+
+
+def count(number: int | None) -> str:
+    return _UNKNOWN if number is None else f"{number:,}"
+
+
+def money(amount: float | None) -> str:
+    return _UNKNOWN if amount is None else f"${amount:,.4f}"
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], words: Sequence[int] = (0,)) -> None:
+    """`words` are the columns that are not figures."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for number, heading in enumerate(headings):
+        table.add_column(_plain(heading), justify="left" if number in words else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*map(_plain, row))
+    if table.row_count:
+        console().print(table)
+
+
+def print_stats(stats: Json) -> None:
+    if not stats["requests"]:
+        print("No requests in this period.")
+        return
+    rows = [(group["key"], *_figures(group)) for group in stats.get("groups", ())]
+    headings = (stats.get("by", ""), "requests", "input", "read", "written", "hit rate", "output", "cost")
+    print_table(headings, [*rows, (stats["tenant"] or "all" if not rows else "all", *_figures(stats))])
+    print(f"Blocks added about {stats['block_tokens_estimate']:,} tokens (an estimate).")
+    for name, lack in (("requests_without_usage", "reported no usage"), ("requests_without_price", "have no price")):
+        if stats[name]:
+            print(f"{stats[name]:,} of the requests {lack}, and are not in those sums.")
+    print_table(("cause of miss", "requests"), ((cause, count(number)) for cause, number in stats["misses"].items()))
+    if holdout := stats.get("holdout"):
+        groups = holdout["conversations"]
+        columns = ("per conversation", f"with block ({groups['treated']})", f"held out ({groups['held_out']})")
+        rows = [(name, *map(_estimate, measure.values())) for name, measure in holdout["measures"].items()]
+        print_table((*columns, "difference"), rows)
+        print(holdout["note"] or "Brackets hold 95% intervals.")
+
+
+def print_state(state: Json, steps: list[Json]) -> None:
+    flow = state.get("flow")
+    facts = {
+        "conversation": state["id"],
+        "thread": state["thread"] and f"{state['thread']} (of {', '.join(state['threads'])})",
+        "step": state["step"],
+        "goal": state.get("goal"),
+        "flow": flow and f"{flow['name']}: {flow['step'] or 'complete'}",
+        "pending": ", ".join(state["pending"]),
+        "alerts": ", ".join(" ".join(str(v) for v in alert.values() if v) for alert in state["alerts"]),
+        "hit rate": percent(state["cache"]["hit_rate"]),
+        "cost": money(state["cost_usd"]),
+    }
+    console().print(_plain("\n".join(f"{name + ':':14}{value}" for name, value in facts.items() if value)))
+    print_table(
+        ("tool", "calls", "failures"), ((name, *each.values()) for name, each in state.get("tools", {}).items())
+    )
+    todos = ((item["id"], item["status"], item["content"]) for item in state.get("todos", ()))
+    print_table(("todo", "status", "content"), todos, words=(0, 1, 2))
+    slots = ((name, slot["value"], slot["source"]) for name, slot in state.get("slots", {}).items())
+    print_table(("slot", "value", "source"), slots, words=(0, 1, 2))
+    print_table(("step", "status", "input", "read", "hit rate", "miss"), map(_step, steps), words=(5,))
+    if state["block"]:
+        console().print(_plain(state["block"]), soft_wrap=True)
+
+
+def _figures(of: Json) -> list[str]:
+    cache = of["cache"]
+    tokens = map(count, (of["requests"], cache["input_tokens"], cache["read_tokens"], cache["written_tokens"]))
+    return [*tokens, percent(cache["hit_rate"]), count(of["output_tokens"]), money(of["cost_usd"])]
+
+
+def _step(step: Json) -> list[object]:
+    cache, miss = step["cache"], "; ".join((step["miss"] or {}).values())
+    tokens = count(cache["input_tokens"]), count(cache["read_tokens"])
+    return [step["step"], step["status"] or "none", *tokens, percent(cache["hit_rate"]), miss]
+
+
+def _estimate(value: Json | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value['mean']:.3g}" + (" [{:.3g}, {:.3g}]".format(*value["interval"]) if value["interval"] else "")
+
+
+def _plain(value: object) -> Text:
+    return Text("".join(char if char.isprintable() or char == "\n" else "\ufffd" for char in str(value)))

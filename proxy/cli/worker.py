@@ -1,0 +1,102 @@
+"""One serving process: uvicorn, the reloading of config, and a stop that lets streams finish."""
+
+import asyncio
+import gc
+import os
+import signal
+import socket
+import time
+from contextlib import suppress
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from proxy import logs
+from proxy.app import App
+from proxy.config.reloading import Reloader
+from proxy.config.settings import Settings
+from proxy.runtime import Runtime
+
+_KEEP_ALIVE_SECONDS = 75  # Longer than load balancers', so that they close first.
+_YOUNG_OBJECTS = 20_000  # Python's 700 has the collector walk our tables every few requests.
+
+
+def uvicorn_config(app: ASGIApp, **options: Any) -> uvicorn.Config:
+    """The upstream's Date and Server headers are relayed, so uvicorn must add none."""
+    return uvicorn.Config(
+        app,
+        ws="none",
+        interface="asgi3",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        date_header=False,
+        proxy_headers=False,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        backlog=4096,
+        **options,
+    )
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, runtime: Runtime, reloader: Reloader, supervisor: int | None) -> None:
+        super().__init__(uvicorn_config(App(runtime), lifespan="on"))
+        self._runtime = runtime
+        self._reloader = reloader
+        self._supervisor = supervisor
+        self._awaited: set[object] = set()
+        self._deadline = 0.0
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        """The port stays open for now, so that /readyz can say why."""
+        if not self._runtime.draining:
+            self._runtime.draining, self._awaited = True, set(self._runtime.under_way)
+            self._deadline = time.monotonic() + self._runtime.settings.shutdown_timeout
+        elif sig == signal.SIGINT:
+            self._deadline = 0
+
+    async def on_tick(self, counter: int) -> bool:
+        if self._supervisor and os.getppid() != self._supervisor:
+            self.handle_exit(signal.SIGTERM, None)
+        if not self._runtime.draining:
+            self._reloader.poll()
+            return False
+        left = self._deadline - time.monotonic()
+        self._awaited &= self._runtime.under_way
+        self.config.timeout_graceful_shutdown = max(0, round(left))
+        return left <= 0 or not self._awaited
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().shutdown(sockets)
+        await asyncio.sleep(0)  # Lets the requests that were cut write their last lines.
+
+
+def work(
+    settings: Settings,
+    config: Path | None,
+    flags: dict[str, Any],
+    listener: socket.socket,
+    supervisor: int | None = None,
+) -> None:
+    logs.configure()
+    _allow_many_connections()
+    runtime = Runtime(settings)
+    reloader = Reloader(runtime, config, flags, maybe_stale=supervisor is not None)
+    if hasattr(signal, "SIGHUP"):
+        signal.signal(signal.SIGHUP, lambda number, frame: reloader.request())
+    server = _Server(runtime, reloader, supervisor)
+    gc.freeze()
+    gc.set_threshold(_YOUNG_OBJECTS)
+    server.run([listener])
+
+
+def _allow_many_connections() -> None:
+    """A stream takes two descriptors, and many systems start a process with 1,024."""
+    with suppress(ImportError, ValueError, OSError):
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 65536 if hard < 0 else min(hard, 65536)), hard))

@@ -1,0 +1,1 @@
+"""Recorded conversations, run through the real proxy against a simulated cache."""

@@ -1,0 +1,165 @@
+"""Reads recordings: message lists, trajectories that hold one, and captures of whole exchanges."""
+
+import codecs
+import gzip
+import json
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from proxy.dialects.base import Dialect
+from proxy.exchange.routes import CHAT, MESSAGES, RESPONSES, route_of
+from proxy.simulator.replies import Call, Say
+from proxy.wire.slices import Json, UnreadableError, as_object, as_objects, as_string, read, read_object
+from proxy.wire.sse import EventSplitter, data_of
+
+_PATHS = {CHAT: "/v1/chat/completions", MESSAGES: "/v1/messages", RESPONSES: "/v1/responses"}
+_TRANSPORT_HEADERS = ("host", "content-length", "content-encoding", "transfer-encoding", "accept-encoding")
+_EXPECTED = "expected a list of messages, an object with `messages`, or a capture with `path` and `body`"
+
+
+class RecordingError(ValueError):
+    pass
+
+
+class Step(NamedTuple):
+    path: str
+    headers: dict[str, str]
+    body: Json
+    say: Say
+
+
+@dataclass(slots=True)
+class Recording:
+    name: str
+    steps: list[Step]
+    source: Json
+    """The trajectory that it was made from, if any."""
+
+
+def read_recordings(file: Path) -> list[Recording]:
+    """A file's captured exchanges, or its loose messages, make one recording; each trajectory makes one."""
+    recordings, captured, loose = [], [], []
+    for place, value in _values(file):
+        entry = {"messages": value} if isinstance(value, list) else as_object(value)
+        if "path" in entry and ("method" in entry or "body" in entry):
+            captured += _captured(entry, f"{file}: {place}")
+        elif _is_message(entry) and "messages" not in entry:
+            loose.append(entry)
+        elif isinstance(listed := entry.get("messages"), list) and listed and all(map(_is_message, listed)):
+            recordings.append(Recording(str(entry.get("id") or f"{file.name} {place}"), _steps(entry), entry))
+        else:
+            raise RecordingError(f"{file}: {place}: {_EXPECTED}")
+    if steps := captured + (_steps({"messages": loose}) if loose else []):
+        recordings.append(Recording(file.name, steps, {}))
+    if not any(recording.steps for recording in recordings):
+        raise RecordingError(f"{file}: holds no request to a model")
+    return recordings
+
+
+def _values(file: Path) -> Iterator[tuple[str, Any]]:
+    text = _text(file)
+    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    try:
+        whole = read(text)
+    except UnreadableError:
+        if lines and lines[0][1].strip() in ("[", "{", "[{"):
+            raise RecordingError(f"{file}: {_syntax_error(text)}") from None
+    else:
+        if isinstance(whole, list):
+            yield from ((f"entry {number}", value) for number, value in enumerate(whole, 1))
+        else:
+            yield f"line {lines[0][0]}", whole
+        return
+    for number, line in lines:
+        try:
+            yield f"line {number}", read(line)
+        except UnreadableError:
+            raise RecordingError(f"{file}: {_syntax_error(line, number)}") from None
+
+
+def _text(file: Path) -> str:
+    try:
+        data = file.read_bytes()
+        data = gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
+        is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        return data.decode("utf-16" if is_wide else "utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise RecordingError(f"{file}: line {line}: not UTF-8 text") from None
+    except (OSError, EOFError, zlib.error) as error:
+        raise RecordingError(f"{file}: cannot be read: {getattr(error, 'strerror', None) or error}") from None
+
+
+def _syntax_error(text: str, first_line: int = 1) -> str:
+    try:
+        json.loads(text)
+    except json.JSONDecodeError as error:
+        return f"line {first_line + error.lineno - 1}: not JSON: {error.msg.lower()}, column {error.colno}"
+    except (RecursionError, ValueError):
+        pass
+    return f"line {first_line}: nested too deeply, or holds too long a number"
+
+
+def _is_message(value: Any) -> bool:
+    return isinstance(value, dict) and (isinstance(value.get("role"), str) or "call_id" in value or "summary" in value)
+
+
+def _steps(trajectory: Json) -> list[Step]:
+    """One request for each turn of the model, and one more if the history ends with the user's."""
+    messages: list[Json] = trajectory["messages"]
+    kinds = {as_string(part.get("type")) for each in messages for part in (each, *as_objects(each.get("content")))}
+    dialect: Dialect = CHAT
+    if kinds & {"tool_use", "tool_result", "function_call", "input_text"}:
+        dialect = MESSAGES if kinds & {"tool_use", "tool_result"} else RESPONSES
+    fields = {"model": "simulated"} | {
+        key: trajectory[key] for key in ("model", "system", "tools") if trajectory.get(key)
+    }
+    roles = [dialect.read(message).role for message in messages] + ["model"]
+    steps = []
+    for index in range(1, len(roles)):
+        if roles[index] == "model" and roles[index - 1] != "model":
+            end = next((at for at in range(index, len(messages)) if roles[at] != "model"), len(messages))
+            body = fields | {dialect.history_field: messages[:index]}
+            steps.append(
+                Step(_PATHS[dialect], {"x-conversation-id": "replay"}, body, _say(dialect, messages[index:end]))
+            )
+    return steps
+
+
+def _captured(exchange: Json, place: str) -> list[Step]:
+    path, body, response = as_string(exchange["path"]).partition("?")[0], exchange.get("body"), exchange.get("response")
+    route = route_of(as_string(exchange.get("method")) or "POST", path, False)
+    if route.purpose != "generate":
+        return []
+    if not (body := read_object(body.encode()) if isinstance(body, str) else as_object(body)):
+        raise RecordingError(f"{place}: `body` is not a JSON object")
+    given = as_object(exchange.get("headers")).items()
+    headers = {name.lower(): str(value) for name, value in given if name.lower() not in _TRANSPORT_HEADERS}
+    reply = _assembled(route.dialect, response) if isinstance(response, str) else as_object(response)
+    say = _say(route.dialect, route.dialect.reply_items(reply))
+    say.id, say.status = (
+        as_string(reply.get("id")),
+        status if isinstance(status := exchange.get("status"), int) else 200,
+    )
+    return [Step(_PATHS[route.dialect], headers, body, say)]
+
+
+def _assembled(dialect: Dialect, response: str) -> Json:
+    watcher = dialect.watcher()
+    for event in EventSplitter().feed(response.encode() + b"\n\n"):
+        watcher.see(read_object(data_of(event)))
+    return read_object(response.encode()) or watcher.body()
+
+
+def _say(dialect: Dialect, items: list[Json]) -> Say:
+    parts = [part for item in items for part in dialect.read(item).parts]
+    reasoning = [part for part in parts if part.kind == "reasoning"]
+    return Say(
+        "".join(part.text for part in parts if part.kind == "text"),
+        [Call(part.name, part.value, part.id) for part in parts if part.kind == "call"],
+        "".join(part.text or "." for part in reasoning),
+        reasoning[-1].signature if reasoning else "",
+    )

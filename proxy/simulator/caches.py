@@ -1,0 +1,92 @@
+"""The three kinds of prompt cache, simulated on one tree of the prompts seen."""
+
+from dataclasses import dataclass, field
+from os.path import commonprefix
+from typing import NamedTuple
+
+from proxy.simulator.prompt import Block, tokens_in
+
+_LOOK_BACK = 20
+
+
+class Tokens(NamedTuple):
+    input: int
+    read: int
+    written: int | None
+    """None for a cache that does not report writes."""
+
+
+@dataclass(slots=True)
+class _Node:
+    tokens: int = 0
+    alive_until: float = 0
+    children: dict[tuple[str, str, str], "_Node"] = field(default_factory=dict)
+
+
+class Cache:
+    def __init__(self, lifetime: float = 300, minimum: int = 0) -> None:
+        self._lifetime = lifetime
+        self._minimum = minimum
+        self._roots: dict[str, _Node] = {}
+
+    def use(self, model: str, blocks: list[Block], now: float) -> Tokens:
+        path = [node := self._roots.setdefault(model, _Node())]
+        for block in blocks:
+            key = (block.role, block.id, block.text)
+            path.append(
+                node := node.children.get(key) or node.children.setdefault(key, _Node(node.tokens + block.tokens))
+            )
+        return self._use(path, blocks, now)
+
+    def _use(self, path: list[_Node], blocks: list[Block], now: float) -> Tokens:
+        """`path[n]` stands for the first n blocks."""
+        raise NotImplementedError
+
+
+class PrefixCache(Cache):
+    """Reads any prefix that it has seen, rounded down to an interval."""
+
+    def __init__(self, interval: int = 16, lifetime: float = 300, minimum: int = 0) -> None:
+        super().__init__(lifetime, minimum)
+        self.interval = interval
+
+    def _use(self, path: list[_Node], blocks: list[Block], now: float) -> Tokens:
+        known = next((count for count in range(len(blocks)) if path[count + 1].alive_until <= now), len(blocks))
+        read = path[known].tokens
+        if known < len(blocks):
+            role, text = blocks[known].role, blocks[known].text
+            others = (key[2] for key, node in path[known].children.items() if key[0] == role and node.alive_until > now)
+            read += max((tokens_in(len(commonprefix([text, other]))) for other in others), default=0)
+        for node in path:
+            node.alive_until = now + self._lifetime
+        return Tokens(path[-1].tokens, read - read % self.interval if read >= self._minimum else 0, None)
+
+
+class MarkerCache(Cache):
+    """Writes only at `cache_control` markers, and from each looks a little way back for an earlier write."""
+
+    def _use(self, path: list[_Node], blocks: list[Block], now: float) -> Tokens:
+        marked = {count: block.marker for count, block in enumerate(blocks, 1) if block.marker}
+        reachable = [path[at] for count in marked for at in range(max(0, count - _LOOK_BACK), count + 1)]
+        read = max((node.tokens for node in reachable if node.alive_until > now), default=0)
+        cached = read
+        for count, marker in marked.items():
+            if path[count].tokens >= self._minimum:
+                path[count].alive_until = now + (3600 if marker.get("ttl") == "1h" else self._lifetime)
+                cached = max(cached, path[count].tokens)
+        return Tokens(path[-1].tokens, read, cached - read)
+
+
+class EndCache(Cache):
+    """Writes once, at the end of the last message that is not a system message, and reads only what it wrote."""
+
+    def _use(self, path: list[_Node], blocks: list[Block], now: float) -> Tokens:
+        end = max((count for count, block in enumerate(blocks, 1) if block.role != "system"), default=0)
+        read = max((node.tokens for node in path[: end + 1] if node.alive_until > now), default=0)
+        if path[end].tokens < self._minimum:
+            return Tokens(path[-1].tokens, 0, 0)
+        path[end].alive_until = now + self._lifetime
+        return Tokens(path[-1].tokens, read, path[end].tokens - read)
+
+
+KINDS: dict[str, type[Cache]] = {"prefix": PrefixCache, "markers": MarkerCache, "end": EndCache}

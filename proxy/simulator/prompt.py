@@ -1,0 +1,101 @@
+"""A request in any dialect, as the run of blocks that a provider would render."""
+
+import json
+from typing import Any, NamedTuple
+
+from proxy.wire.slices import Json, as_object, as_objects, as_string
+
+_CHARS_PER_TOKEN = 4
+_BLOCK_TOKENS = 3
+
+
+class Block(NamedTuple):
+    role: str
+    """`tools`, `system`, `user`, `assistant` or `tool`."""
+    kind: str
+    """`text`, `call`, `result`, `thinking` or `other`."""
+    text: str
+    message: int = -1
+    id: str = ""
+    """A call's id, or a signature."""
+    marker: Json | None = None
+
+    @property
+    def tokens(self) -> int:
+        return _BLOCK_TOKENS + tokens_in(len(self.text))
+
+
+def tokens_in(characters: int) -> int:
+    return characters // _CHARS_PER_TOKEN
+
+
+def history_of(dialect: str, body: Json) -> list[Json]:
+    history = body.get("input" if dialect == "responses" else "messages")
+    return [{"role": "user", "content": history}] if isinstance(history, str) else as_objects(history)
+
+
+def preamble_blocks(body: Json) -> list[Block]:
+    tools = [Block("tools", "other", _plain(tool), marker=_marker(tool)) for tool in as_objects(body.get("tools"))]
+    return tools + _content("system", body.get("system") or body.get("instructions"), -1)
+
+
+def history_blocks(items: list[Json], first: int = 0) -> list[Block]:
+    return [block for index, item in enumerate(items, first) for block in _item(item, index)]
+
+
+def _item(item: Json, index: int) -> list[Block]:
+    kind, role = as_string(item.get("type")), as_string(item.get("role"))
+    if kind in ("function_call", "custom_tool_call"):
+        return [_call(item.get("call_id"), item.get("name"), item.get("arguments", item.get("input")), index)]
+    if kind.endswith("_call_output"):
+        return [_result(item.get("call_id"), item.get("output"), index, None)]
+    if kind == "reasoning":
+        return [Block("assistant", "thinking", "", index, as_string(item.get("encrypted_content")))]
+    if kind not in ("", "message"):
+        return [Block("system" if role == "developer" else "user", "other", _plain(item), index)]
+    if role == "tool":
+        return [_result(item.get("tool_call_id"), item.get("content"), index, _marker(item))]
+    blocks = _content("system" if role == "developer" else role, item.get("content"), index)
+    if reasoning := as_string(item.get("reasoning_content")):
+        blocks.insert(0, Block(role, "thinking", reasoning, index))
+    for call in as_objects(item.get("tool_calls")):
+        function = as_object(call.get("function"))
+        blocks.append(_call(call.get("id"), function.get("name"), function.get("arguments"), index))
+    return blocks
+
+
+def _content(role: str, content: Any, index: int) -> list[Block]:
+    blocks = []
+    for part in [{"type": "text", "text": content}] if content and isinstance(content, str) else as_objects(content):
+        kind = part.get("type")
+        if kind == "tool_use":
+            block = _call(part.get("id"), part.get("name"), part.get("input"), index)
+        elif kind == "tool_result":
+            block = _result(part.get("tool_use_id"), part.get("content"), index, None)
+        elif kind == "thinking":
+            block = Block(role, "thinking", as_string(part.get("thinking")), index, as_string(part.get("signature")))
+        elif "text" in part:
+            block = Block(role, "text", as_string(part["text"]), index)
+        else:
+            block = Block(role, "other", _plain(part), index)
+        blocks.append(block._replace(marker=marker) if (marker := _marker(part)) else block)
+    return blocks
+
+
+def _call(call_id: Any, name: Any, arguments: Any, index: int) -> Block:
+    text = arguments if isinstance(arguments, str) else json.dumps(arguments)
+    return Block("assistant", "call", f"{name} {text}", index, as_string(call_id))
+
+
+def _result(call_id: Any, content: Any, index: int, marker: Json | None) -> Block:
+    inner = _content("tool", content, index)
+    marker = marker or next((block.marker for block in inner if block.marker), None)
+    return Block("tool", "result", "\n".join(block.text for block in inner), index, as_string(call_id), marker)
+
+
+def _marker(holder: Json) -> Json | None:
+    return as_object(holder.get("cache_control")) or None
+
+
+def _plain(value: Json) -> str:
+    return json.dumps({key: each for key, each in value.items() if key not in ("cache_control", "id")})

@@ -1,0 +1,131 @@
+"""The simulated provider: an ASGI app for real sockets, and an httpx transport for use within a process."""
+
+import secrets
+import time
+from collections.abc import AsyncIterator, Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import httpx
+from starlette.requests import Request
+from starlette.responses import StreamingResponse
+from starlette.types import Receive, Scope, Send
+
+from proxy.simulator import replies, rules
+from proxy.simulator.caches import Cache, PrefixCache, Tokens
+from proxy.simulator.prompt import Block, history_blocks, history_of, preamble_blocks
+from proxy.simulator.replies import Say
+from proxy.wire.slices import Json, as_object, as_string, read_object, write
+
+_COUNTING = ("/count_tokens", "/input_tokens")
+
+
+@dataclass(slots=True)
+class Seen:
+    """A request as it arrived."""
+
+    path: str
+    headers: Mapping[str, str]
+    body: Json
+    dialect: str
+    blocks: list[Block]
+    """The whole prompt, with any history that the simulator holds."""
+    tokens: Tokens | None = None
+    refusal: str = ""
+
+    @property
+    def items(self) -> list[Json]:
+        return history_of(self.dialect, self.body)
+
+
+class Answer(NamedTuple):
+    status: int
+    content_type: str
+    chunks: list[bytes]
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return {"content-type": self.content_type, "x-simulated": "true"}
+
+    async def stream(self) -> AsyncIterator[bytes]:
+        for chunk in self.chunks:
+            yield chunk
+
+
+@dataclass(eq=False)
+class SimulatedProvider(httpx.AsyncBaseTransport):
+    script: Callable[[Seen], Say] = lambda seen: Say("Done.")
+    cache: Cache = field(default_factory=PrefixCache)
+    clock: Callable[[], float] = time.time
+    strict: bool = True
+    binds_thinking: bool = False
+    takes_user_after_tool: bool = True
+    seen: list[Seen] = field(default_factory=list)
+    _held: dict[str, list[Block]] = field(default_factory=dict)
+
+    def answer(self, path: str, headers: Mapping[str, str], data: bytes) -> Answer:
+        dialect = "messages" if "/messages" in path else "responses" if "/responses" in path else "chat"
+        body = read_object(data)
+        held_as = as_string(body.get("previous_response_id") or body.get("conversation"))
+        held = self._held.get(held_as, [])
+        history = held + history_blocks(history_of(dialect, body), held[-1].message + 1 if held else 0)
+        self.seen.append(seen := Seen(path, headers, body, dialect, preamble_blocks(body) + history))
+        if as_object(body.get("cache_control")) and seen.blocks:
+            seen.blocks[-1] = seen.blocks[-1]._replace(marker=body["cache_control"])
+        if refusal := self._refusal(seen):
+            seen.refusal = refusal
+            return _error(400, refusal)
+        if path.endswith(_COUNTING):
+            return Answer(200, "application/json", [write({"input_tokens": sum(b.tokens for b in seen.blocks)})])
+        say = self._complete(self.script(seen), seen)
+        if say.status != 200:
+            seen.refusal = say.text
+            return _error(say.status, say.text)
+        seen.tokens = self.cache.use(as_string(body.get("model")), seen.blocks, self.clock())
+        reply = replies.whole(dialect, say, seen.tokens)
+        if dialect == "responses" and body.get("store") is not False:
+            history = history + history_blocks(reply["output"], history[-1].message + 1 if history else 0)
+            self._held |= dict.fromkeys(filter(None, [say.id, as_string(body.get("conversation"))]), history)
+        if not body.get("stream"):
+            return Answer(200, "application/json", [write(reply)])
+        with_usage = bool(as_object(body.get("stream_options")).get("include_usage"))
+        return Answer(200, "text/event-stream", replies.stream(dialect, reply, with_usage))
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        answer = self.answer(request.url.path, request.headers, await request.aread())
+        return httpx.Response(answer.status, headers=answer.headers, content=answer.stream())
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive)
+        answer = self.answer(scope["path"], request.headers, await request.body())
+        await StreamingResponse(answer.stream(), answer.status, answer.headers)(scope, receive, send)
+
+    def _refusal(self, seen: Seen) -> str:
+        complaints = [*rules.complaints(seen.dialect, seen.body, seen.items, seen.blocks)] if self.strict else []
+        if not self.takes_user_after_tool:
+            complaints += rules.user_after_tool(seen.blocks)
+        behaviour = as_object(as_object(seen.body.get("thinking")).get("block_binding")).get("prefix_mismatch_behavior")
+        drops = behaviour == "drop_block" and "thinking-binding-controls" in seen.headers.get("anthropic-beta", "")
+        if self.binds_thinking and not drops:
+            complaints += rules.unbound_thinking(seen.blocks)
+        return next(iter(complaints), "")
+
+    def _complete(self, say: Say, seen: Seen) -> Say:
+        in_words = seen.body.get("tool_choice") in ("none", {"type": "none"})
+        calls = [
+            call if call.id is not None else call._replace(id=f"call_{secrets.token_hex(12)}") for call in say.calls
+        ]
+        signature = rules.signature_after(seen.blocks) + secrets.token_hex(4) if say.thinking else ""
+        return replace(
+            say,
+            text=say.text or ("I will stop here." if in_words else ""),
+            calls=[] if in_words else calls,
+            signature=say.signature or signature,
+            id=say.id or f"sim_{secrets.token_hex(8)}",
+            model=say.model or as_string(seen.body.get("model")),
+        )
+
+
+def _error(status: int, message: str) -> Answer:
+    body = {"type": "error", "error": {"type": "invalid_request_error", "message": message}}
+    return Answer(status, "application/json", [write(body)])
