@@ -41,7 +41,8 @@ class Line(NamedTuple):
 
 
 def alert_line(alert: Alert, text: str) -> Line:
-    return Line(f"alert: {text}", Urgency.ALERT, alert=alert)
+    """Its count is a plain count: going up is no reason for a fresh block."""
+    return Line(f"alert: {text}", Urgency.ALERT, text.replace(str(alert.count), ""), alert=alert)
 
 
 @dataclass(slots=True)

@@ -20,8 +20,8 @@ class Block(NamedTuple):
 
 def lay_out(lines: Sequence[Line], handoff: Sequence[Line], view: View, limit: int) -> Block:
     """`handoff` has a budget of its own, and does not count against `limit`."""
-    step = "" if view.partial else f", step {view.step}"
-    origin = f"from: runtime{step}; later messages supersede this"
+    # Counted from where we came in, a step's number would be false.
+    origin = f"runtime: {'this step' if view.partial else f'step {view.step}'}; later messages supersede"
     room = limit - len(OPEN) - len(CLOSE) - len(origin) - 2
     texts = [*fit(lines, room), *(defuse(line.text) for line in handoff)]
     gists = (line.text if line.gist is None else line.gist for line in (*lines, *handoff))

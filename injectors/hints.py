@@ -23,7 +23,7 @@ _KINDS = (
         passing=True,
     ),
     _Kind(
-        r"timed? ?out\b|timeout(?:error|expired)|ETIMEDOUT|HTTP (?:408|504)|^exit 124\b|deadline exceeded",
+        r"timed? ?out\b|timeout(?:error|expired)|\bETIMEDOUT|HTTP (?:408|504)|^exit 124\b|deadline exceeded",
         "timed out; retry once with less work",
         "timed out again; split the work or raise the timeout",
         passing=True,
@@ -34,12 +34,12 @@ _KINDS = (
         "find out which credentials this needs, or ask the user",
     ),
     _Kind(
-        r"permission ?(?:denied|error)|EACCES|EPERM|not permitted|forbidden|access denied|HTTP 403",
+        r"permission ?(?:denied|error)|\bEACCES|\bEPERM\b|not permitted|forbidden|access denied|HTTP 403",
         "no permission; check that this is the right target",
         "look at what you are allowed to access, or ask the user",
     ),
     _Kind(
-        r"connection ?(?:refused|reset|error|aborted|failed)|ECONN|ENOTFOUND|unreachable|could not resolve"
+        r"connection ?(?:refused|reset|error|aborted|failed)|\bECONN|\bENOTFOUND|unreachable|could not resolve"
         r"|name resolution|HTTP 50[023]|service unavailable|failed to connect",
         "network or service fault; it may pass, so retry once",
         "check the address and whether the service is up",
@@ -56,7 +56,7 @@ _KINDS = (
         "list the installed packages and check which interpreter runs",
     ),
     _Kind(
-        r"FileNotFound|ENOENT|no such file|(?:file|directory|path) (?:not found|does not exist)",
+        r"FileNotFound|\bENOENT|no such file|(?:file|directory|path) (?:not found|does not exist)",
         "check the path",
         "list the directory or search for the file",
     ),

@@ -12,6 +12,7 @@ from injectors.events import Event, ModelReplied, ToolAnswered
 from injectors.quoting import safe_name
 from injectors.values import duration, iso_time, remember
 
+_WORTH_SAYING_SECONDS = 60  # Every character is paid for, and no decision turns on a run being 20s old.
 _SAMPLES = 7
 _MAX_TOOLS = 32
 # A call is slow when it takes several times the tool's median, more than ever before, and long enough to matter.
@@ -55,12 +56,12 @@ class Clock(Injector[Timings]):
 
     def render(self, mine: Timings, view: View) -> list[Line]:
         readings = [self._local(view.now)]
-        if view.started_at is not None and view.now - view.started_at >= 1:
+        if view.started_at is not None and view.now - view.started_at >= _WORTH_SAYING_SECONDS:
             readings.append(f"{duration(view.now - view.started_at)} since start")
         if mine.last and mine.last.seconds >= 1:
             readings.append(f"{mine.last.tool} took {duration(mine.last.seconds)}")
         elif view.replied_at is not None and view.now - view.replied_at >= 1:
-            readings.append(f"{duration(view.now - view.replied_at)} since last reply")
+            readings.append(f"{duration(view.now - view.replied_at)} since reply")
         lines = [Line(f"time: {', '.join(readings)}", gist="")]
         if mine.last and mine.last.usual is not None:
             usual = duration(mine.last.usual) if mine.last.usual >= 1 else "under 1s"

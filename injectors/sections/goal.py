@@ -10,7 +10,7 @@ from injectors.quoting import excerpt
 
 _STEPS_BACK = 5
 _STORED_CHARS = 600
-_SHOWN_CHARS = 120
+_SHOWN_CHARS = 100
 _APP_GOAL_CHARS = 600
 
 

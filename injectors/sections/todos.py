@@ -49,9 +49,7 @@ class Todos(Injector[Plan]):
         lines = [Line(summary, Urgency.IMPORTANT), *(_line(item, item is next_up, view) for item in shown)]
         idle = view.step - mine.updated_step
         if not mine.finished and idle >= self.options.stale_plan_after:
-            # Rounded down, or the count alone would earn a fresh block at every step.
-            steps = idle - idle % self.options.stale_plan_after
-            advice = f"the plan has not been updated for {steps}+ steps; update it if it no longer holds"
+            advice = f"the plan has not been updated for {idle} steps; update it if it no longer holds"
             lines.append(alert_line(Alert("stale_plan", count=idle), advice))
         return lines
 

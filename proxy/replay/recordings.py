@@ -123,9 +123,7 @@ def _steps(trajectory: Json) -> list[Step]:
         if roles[index] == "model" and roles[index - 1] != "model":
             end = next((at for at in range(index, len(messages)) if roles[at] != "model"), len(messages))
             body = fields | {dialect.history_field: messages[:index]}
-            steps.append(
-                Step(_PATHS[dialect], {"x-conversation-id": "replay"}, body, _say(dialect, messages[index:end]))
-            )
+            steps.append(Step(_PATHS[dialect], {}, body, _say(dialect, messages[index:end])))
     return steps
 
 

@@ -1,0 +1,1 @@
+"""What the tests share: an in-process proxy, scripted agents, and real servers."""
