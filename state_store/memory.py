@@ -9,12 +9,13 @@ from state_store.protocol import Batch, Scope, Target
 
 DEFAULT_MAX_BYTES = 256 << 20
 _ENTRY_BYTES = 200  # What Python spends on a key and its slot, so that many tiny records still fill the cap.
+_SCOPE_BYTES = 600
 
 
 @dataclass(slots=True)
 class _Contents:
     written_at: float = 0.0
-    size: int = 0
+    size: int = _SCOPE_BYTES
     records: dict[str, bytes] = field(default_factory=dict)
     pointers: set[str] = field(default_factory=set)
 
@@ -43,6 +44,7 @@ class MemoryStore:
 
     async def write(self, scope: Scope, batch: Batch) -> bool:
         self._evict()
+        self._size += _SCOPE_BYTES * (scope not in self._scopes)
         contents = self._scopes.setdefault(scope, _Contents())
         self._scopes.move_to_end(scope)
         contents.written_at = self._clock()

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from state_store.memory import MemoryStore
 from state_store.protocol import Store, StoreError
@@ -10,11 +11,14 @@ from state_store.sqlite import SqliteStore
 
 _SQLITE = "sqlite:///"
 _REDIS = ("redis://", "rediss://", "valkey://", "valkeys://")
+_REDIS_FORM = "redis://[:PASSWORD@]HOST[:PORT][/DB], with the password percent-encoded"
 
 
 def check_url(url: str) -> str:
     if url != "memory://" and not url.startswith(_REDIS) and not (url.startswith(_SQLITE) and url != _SQLITE):
         raise ValueError("must be sqlite:///RELATIVE_PATH, sqlite:////ABSOLUTE_PATH, redis://HOST or memory://")
+    if url.startswith(_REDIS) and not _is_redis_address(url):
+        raise ValueError(f"must be {_REDIS_FORM}")
     return url
 
 
@@ -33,5 +37,14 @@ def open_store(url: str, retention: float, clock: Callable[[], float] = time.tim
         return RedisStore(url.replace("valkey", "redis", 1) if url.startswith("valkey") else url, retention, clock)
     except ImportError as error:
         raise StoreError("a Redis store needs redis-py: install agentbar with its [redis] extra") from error
-    except ValueError as error:
-        raise StoreError("the Redis URL cannot be read; its form is redis://[:PASSWORD@]HOST[:PORT][/DB]") from error
+    except (ValueError, TypeError) as error:
+        raise StoreError(f"the Redis URL has an option that redis-py refuses; its form is {_REDIS_FORM}") from error
+
+
+def _is_redis_address(url: str) -> bool:
+    """redis-py would take a mistyped database for number 0, and a password with a slash in it for the host."""
+    try:
+        parts = urlsplit(url)
+        return bool(parts.hostname) and parts.port != 0 and (parts.path.strip("/") or "0").isdecimal()
+    except ValueError:
+        return False

@@ -1,4 +1,9 @@
-"""A store for several replicas, on Redis or Valkey. A scope is one hash, so it expires as one."""
+"""A store for several replicas, on Redis 7 or Valkey. A scope is one hash, so it expires as one.
+
+A pointer is a key of its own, and counts only while its scope's hash lists it. Renewing every pointer at every write
+would cost more as a conversation grows, so they outlive their scope by a tenth of the retention, and are renewed
+together once that tenth has passed.
+"""
 
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -14,21 +19,30 @@ from state_store.protocol import Batch, Scope, StoreError, Target
 
 _MAX_CONNECTIONS = 64
 _SOCKET_SECONDS = 5.0
-_POINTER_FIELD = "\n"  # Prefix of the fields in which a scope lists its pointers, so that erasing finds them.
+_POINTER_FIELD = "\n"  # Prefix of the fields that list a scope's pointers. Alone, it says how long they last.
 
 # The shebang makes a full server refuse the whole script; without one it could apply half.
 _WRITE = """#!lua
-local name, now, ttl = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
-local won = 1
-for i = 4, #ARGV, 4 do
+local name, now, ttl, pointers = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), ARGV[4]
+local slack, won = math.floor(ttl / 10), 1
+local lasting = tonumber(redis.call('HGET', KEYS[1], '\\n')) or 0
+local clock = redis.call('TIME')
+local moment = clock[1] * 1000 + math.floor(clock[2] / 1000)
+if moment + ttl > lasting then
+  for _, field in ipairs(redis.call('HKEYS', KEYS[1])) do
+    if field:sub(1, 1) == '\\n' then redis.call('PEXPIRE', pointers .. field:sub(2), ttl + slack) end
+  end
+  redis.call('HSET', KEYS[1], '\\n', string.format('%d', moment + ttl + slack))
+end
+for i = 5, #ARGV, 4 do
   local action, key, value, extra = ARGV[i], ARGV[i + 1], ARGV[i + 2], ARGV[i + 3]
   if action == 'add' then
     redis.call('HSETNX', KEYS[1], key, value)
   elseif action == 'put' then
     redis.call('HSET', KEYS[1], key, value)
   elseif action == 'point' then
-    redis.call('SET', key, value, 'PX', ttl)
-    redis.call('HSET', KEYS[1], extra, '')
+    redis.call('SET', pointers .. key, name .. '\\n' .. value, 'PX', ttl + slack)
+    redis.call('HSET', KEYS[1], '\\n' .. key, '')
   elseif redis.call('HGET', KEYS[1], key) == (action == 'swap' and extra) then
     redis.call('HSET', KEYS[1], key, value)
   else
@@ -41,6 +55,16 @@ redis.call('ZREMRANGEBYSCORE', KEYS[2], '-inf', now - ttl / 1000)
 redis.call('PEXPIRE', KEYS[2], ttl)
 return won
 """
+_FIND = """#!lua flags=no-writes
+local found = {}
+for i, key in ipairs(KEYS) do
+  local target = redis.call('GET', key)
+  local scope = target and ARGV[1] .. target:match('^(.*)\\n')
+  found[i] = target and redis.call('HEXISTS', scope, '\\n' .. key:sub(#ARGV[2] + 1)) == 1 and target
+end
+return found
+"""
+# No shebang, so that a full server can still be emptied.
 _ERASE = """
 local owner = ARGV[1] .. '\\n'
 for _, field in ipairs(redis.call('HKEYS', KEYS[1])) do
@@ -67,7 +91,9 @@ class RedisStore:
             # One retry replaces a pooled connection that a restart of the server has closed.
             retry=Retry(NoBackoff(), 1, (RedisConnectionError,)),
         )
+        pool.make_connection()  # type: ignore[no-untyped-call]  # Connects nowhere, and refuses a mistyped option.
         self._redis: Any = Redis.from_pool(pool)
+        self._find = self._redis.register_script(_FIND)
         self._write = self._redis.register_script(_WRITE)
         self._erase = self._redis.register_script(_ERASE)
 
@@ -85,17 +111,19 @@ class RedisStore:
         return {key: value for key, value in found.items() if not key.startswith(_POINTER_FIELD)}
 
     async def find(self, tenant: str, pointers: Sequence[str]) -> Mapping[str, Target]:
-        values = await _ask(self._redis.mget([_pointer(tenant, key) for key in pointers])) if pointers else []
+        keys, prefixes = [_pointer(tenant, key) for key in pointers], [_hash(Scope(tenant, "")), _pointer(tenant, "")]
+        values = await _ask(self._find(keys, prefixes)) if pointers else []
         pairs = zip(pointers, values, strict=True)
         return {key: Target(*value.decode().rsplit("\n", 1)) for key, value in pairs if value is not None}
 
     async def write(self, scope: Scope, batch: Batch) -> bool:
-        arguments: list[str | bytes | float] = [scope.name, self._clock(), max(1, round(self._retention * 1000))]
+        milliseconds = max(1, round(self._retention * 1000))
+        arguments: list[str | bytes | float] = [scope.name, self._clock(), milliseconds, _pointer(scope.tenant, "")]
         for action, records in (("add", batch.add), ("put", batch.put)):
             for key, value in records.items():
                 arguments += (action, key, value, "")
         for key, target in batch.pointers.items():
-            arguments += ("point", _pointer(scope.tenant, key), f"{scope.name}\n{target}", _POINTER_FIELD + key)
+            arguments += ("point", key, target, "")
         if swap := batch.swap:
             arguments += ("create" if swap.expected is None else "swap", swap.key, swap.value, swap.expected or "")
         return bool(await _ask(self._write([_hash(scope), _listing(scope.tenant)], arguments)))

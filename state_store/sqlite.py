@@ -7,34 +7,25 @@ database is polled with `asyncio.sleep`, and checkpoints, which sync the disk, r
 
 import asyncio
 import sqlite3
-import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from state_store.format import FORMAT_VERSION, NewerFormatError
 from state_store.protocol import Batch, Scope, StoreError, Target
+from state_store.sqlite_file import LOCK_WAIT_SECONDS, checkpoint, connect, damaged, is_busy, is_damage
 
 T = TypeVar("T")
 
-_APPLICATION_ID = 0x61626172  # "abar": tells our file from another program's database.
-_LOCK_WAIT_SECONDS = 5.0
-_SWEEP_BATCH = 20  # Scopes deleted between two chances for requests to run.
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS scopes (
-    id INTEGER PRIMARY KEY, tenant TEXT NOT NULL, name TEXT NOT NULL, written_at REAL NOT NULL, UNIQUE (tenant, name));
-CREATE INDEX IF NOT EXISTS scopes_by_age ON scopes (written_at, tenant);
-CREATE TABLE IF NOT EXISTS records (
-    scope INTEGER NOT NULL, key TEXT NOT NULL, value BLOB NOT NULL, UNIQUE (scope, key));
-CREATE TABLE IF NOT EXISTS pointers (key TEXT PRIMARY KEY, scope INTEGER NOT NULL, value TEXT NOT NULL) WITHOUT ROWID;
-CREATE INDEX IF NOT EXISTS pointers_by_scope ON pointers (scope);
-PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
-"""
+# How much is done between two chances for requests to run.
+_SWEEP_SCOPES = 20
+_VACUUM_PAGES = 200
 _LIVE_SCOPE = "(SELECT id FROM scopes WHERE tenant = ? AND name = ? AND written_at > ?)"
+# The index is by tenant and then age, so this hops from one tenant to the next instead of reading every scope.
+_EXPIRED = f"""tenant IN (
+    WITH RECURSIVE tenants (name) AS (
+        SELECT min(tenant) FROM scopes
+        UNION ALL SELECT (SELECT min(tenant) FROM scopes WHERE tenant > tenants.name) FROM tenants WHERE name NOT NULL)
+    SELECT name FROM tenants) AND written_at <= ? LIMIT {_SWEEP_SCOPES}"""
 
 
 class SqliteStore:
@@ -42,10 +33,9 @@ class SqliteStore:
         self._path = path
         self._retention = retention
         self._clock = clock
-        try:
-            self._db = _open(path)
-        except (sqlite3.Error, OSError) as error:
-            raise StoreError(f"cannot open the SQLite store {path}: {error}; the file was left as it is") from error
+        self._db = connect(path)
+        self._damage = ""
+        self._log_holds_deleted = False
 
     async def get(self, scope: Scope, keys: Sequence[str]) -> Mapping[str, bytes]:
         sql = f"SELECT key, value FROM records WHERE scope = {_LIVE_SCOPE} AND key IN ({_slots(keys)})"
@@ -69,7 +59,7 @@ class SqliteStore:
         return await self._run(lambda: self._apply(scope, batch), transaction=True)
 
     async def recent(self, tenant: str, limit: int, offset: int = 0) -> Sequence[str]:
-        sql = "SELECT name FROM scopes WHERE +tenant = ? AND written_at > ? ORDER BY written_at DESC LIMIT ? OFFSET ?"
+        sql = "SELECT name FROM scopes WHERE tenant = ? AND written_at > ? ORDER BY written_at DESC LIMIT ? OFFSET ?"
         rows = await self._run(lambda: self._db.execute(sql, (tenant, self._cutoff(), limit, offset)).fetchall())
         return [name for (name,) in rows]
 
@@ -77,12 +67,15 @@ class SqliteStore:
         await self._run(lambda: self._delete("tenant = ? AND name = ?", *scope), transaction=True)
 
     async def maintain(self) -> None:
-        expired = f"written_at <= ? LIMIT {_SWEEP_BATCH}"
-        probe = f"SELECT 1 FROM scopes WHERE {expired}"
+        probe = f"SELECT 1 FROM scopes WHERE {_EXPIRED}"
         while await self._run(lambda: self._db.execute(probe, (self._cutoff(),)).fetchall()):
-            await self._run(lambda: self._delete(expired, self._cutoff()), transaction=True)
+            await self._run(lambda: self._delete(_EXPIRED, self._cutoff()), transaction=True)
             await asyncio.sleep(0.001)
-        await asyncio.to_thread(self._checkpoint)
+        while await self._run(self._shrink):
+            await asyncio.sleep(0.001)
+        empties, self._log_holds_deleted = self._log_holds_deleted, False
+        if not await asyncio.to_thread(checkpoint, self._path, empties_log=empties) and empties:
+            self._log_holds_deleted = True
 
     async def close(self) -> None:
         self._db.close()
@@ -92,7 +85,7 @@ class SqliteStore:
 
     async def _run(self, work: Callable[[], T], *, transaction: bool = False) -> T:
         waited = 0.0
-        while True:
+        while not self._damage:
             try:
                 if not transaction:
                     return work()
@@ -100,11 +93,14 @@ class SqliteStore:
                 with self._db:
                     return work()
             except sqlite3.Error as error:
-                if not _is_busy(error) or waited > _LOCK_WAIT_SECONDS:
+                if is_damage(error):
+                    self._damage = str(error)  # Writing on could destroy what can still be recovered.
+                elif not is_busy(error) or waited > LOCK_WAIT_SECONDS:
                     raise StoreError(f"the SQLite store {self._path} failed: {error}") from error
             pause = min(0.001 + waited / 4, 0.02)
             waited += pause
             await asyncio.sleep(pause)
+        raise damaged(self._path, self._damage)
 
     def _apply(self, scope: Scope, batch: Batch) -> bool:
         db, scope_id = self._db, self._touch(scope)
@@ -143,59 +139,17 @@ class SqliteStore:
         self._db.executemany("DELETE FROM records WHERE scope = ?", ids)
         self._db.executemany("DELETE FROM pointers WHERE scope = ?", ids)
         self._db.executemany("DELETE FROM scopes WHERE id = ?", ids)
+        self._log_holds_deleted = True
 
-    def _checkpoint(self) -> None:
-        # A failure here is one that the next write reports too.
-        with suppress(sqlite3.Error), closing(sqlite3.connect(f"{self._path.as_uri()}?mode=rw", uri=True)) as db:
-            db.execute("PRAGMA wal_checkpoint(PASSIVE)")
+    def _shrink(self) -> bool:
+        """Gives some free pages back to the disk. Up to a tenth of the file stays free, for the next writes."""
+        sql = "SELECT * FROM pragma_auto_vacuum, pragma_freelist_count, pragma_page_count"
+        can_shrink, free, pages = self._db.execute(sql).fetchone()
+        if not can_shrink or free <= pages // 10:
+            return False
+        self._db.executescript(f"PRAGMA incremental_vacuum({_VACUUM_PAGES})")
+        return True
 
 
 def _slots(values: Sequence[str]) -> str:
     return ",".join("?" * len(values))
-
-
-def _is_busy(error: sqlite3.Error) -> bool:
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
-
-
-def _open(path: Path) -> sqlite3.Connection:
-    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-    if not path.exists():
-        path.touch(mode=0o600)  # Blocks quote users' requests.
-    db = sqlite3.connect(path, isolation_level=None, check_same_thread=False, timeout=_LOCK_WAIT_SECONDS)
-    try:
-        if not _holds_our_schema(db, path):
-            _create_schema(db)
-        db.executescript(
-            "PRAGMA synchronous = NORMAL; PRAGMA busy_timeout = 0; PRAGMA secure_delete = ON; "
-            "PRAGMA wal_autocheckpoint = 8000; PRAGMA journal_size_limit = 67108864"
-        )
-    except BaseException:
-        db.close()
-        raise
-    return db
-
-
-def _holds_our_schema(db: sqlite3.Connection, path: Path) -> bool:
-    owner, version, tables = db.execute(
-        "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
-    ).fetchone()
-    if tables and owner != _APPLICATION_ID:
-        raise StoreError(f"{path} is another program's database; it was left as it is, so name another file")
-    if version > FORMAT_VERSION:
-        raise NewerFormatError(str(path), version)
-    return bool(tables)
-
-
-def _create_schema(db: sqlite3.Connection) -> None:
-    # The switch to WAL ignores the busy timeout, and workers that start together all try it.
-    deadline = time.monotonic() + _LOCK_WAIT_SECONDS
-    while True:
-        try:
-            db.execute("PRAGMA journal_mode = WAL")
-            db.executescript(_SCHEMA)
-            return
-        except sqlite3.Error as error:
-            if not _is_busy(error) or time.monotonic() > deadline:
-                raise
-            time.sleep(0.02)

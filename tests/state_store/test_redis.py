@@ -1,0 +1,71 @@
+import sys
+
+import pytest
+from redis import Redis
+
+from state_store import Batch, Scope, StoreError, open_store
+from tests.support.servers import wait_for
+
+ONE = Scope("acme", "one")
+BATCH = Batch({"a": b"1"}, pointers={"p": "a"})
+
+
+@pytest.fixture
+def server(redis_server):
+    with Redis(port=redis_server.port, host="127.0.0.1") as client:
+        yield client
+
+
+@pytest.fixture
+async def store(redis_server):
+    yield (store := open_store(redis_server.url.replace("redis", "valkey"), 3600))
+    await store.close()
+
+
+async def test_expiry_leaves_no_key(redis_server, server):
+    store = open_store(redis_server.url, 0.2)
+    assert await store.write(ONE, BATCH)
+    await store.close()
+    wait_for(lambda: server.dbsize() == 0, "every key to expire")
+
+
+async def test_a_full_server_takes_no_part_of_a_batch_and_can_still_be_read_and_emptied(store, server):
+    await store.write(ONE, BATCH)
+    server.config_set("maxmemory", 1)
+    with pytest.raises(StoreError, match="maxmemory"):
+        await store.write(ONE, Batch({"b": b"2"}, pointers={"q": "b"}))
+    assert await store.scan(ONE, "") == {"a": b"1"}
+    assert list(await store.find("acme", ["p", "q"])) == ["p"]
+    await store.erase(ONE)
+    assert server.dbsize() == 0
+
+
+async def test_the_first_call_after_a_restart_succeeds(store, redis_server):
+    await store.write(ONE, BATCH)
+    redis_server.kill()
+    redis_server.start()
+    assert await store.write(ONE, Batch({"b": b"2"}))
+    assert await store.scan(ONE, "") == {"a": b"1", "b": b"2"}
+
+
+async def test_a_password_is_used_and_a_wrong_one_is_named_but_not_shown(redis_server, server):
+    server.config_set("requirepass", "right/one")
+    right, wrong = (open_store(redis_server.url.replace("//", f"//:{word}@"), 60) for word in ("right%2Fone", "s3cret"))
+    assert await right.write(ONE, BATCH)
+    with pytest.raises(StoreError, match="password") as refusal:
+        await wrong.get(ONE, ["a"])
+    assert "s3cret" not in str(refusal.value)
+    await right.close()
+    await wrong.close()
+
+
+def test_a_mistyped_option_is_refused_at_once(redis_server):
+    with pytest.raises(StoreError, match="option"):
+        open_store(f"{redis_server.url}?pasword=s3cret", 60)
+
+
+def test_a_missing_driver_is_named(monkeypatch):
+    monkeypatch.delitem(sys.modules, "state_store.redis", raising=False)
+    monkeypatch.setitem(sys.modules, "redis.asyncio", None)
+    with pytest.raises(StoreError, match=r"\[redis\] extra"):
+        open_store("redis://127.0.0.1:9", 60)
