@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from importlib import import_module
 
@@ -50,7 +50,7 @@ class Runtime:
         self.fails_open = True
         self._limiters: dict[str, Limiter] = {}
         self._keeps_up = keeps_up
-        self._upkeep: asyncio.Task[None] | None = None
+        self._upkeep: list[asyncio.Task[None]] = []
         self._complained_at = -float("inf")
         self.configure(settings)
 
@@ -61,12 +61,14 @@ class Runtime:
 
     def start(self) -> None:
         """Safe to call again. A mounted app gets no start-up event, so its first request calls this."""
-        if self._upkeep is None and self._keeps_up:
-            self._upkeep = asyncio.create_task(self._keep_up())
+        if not self._upkeep and self._keeps_up:
+            # Each by itself: a full disk refuses the stats and still needs sweeping, and a sweep can take long.
+            chores = (self._write_what_waits, self._announce_loads, self.store.maintain)
+            self._upkeep = [asyncio.create_task(each) for each in (self._warm_up(), *map(self._repeat, chores))]
 
     async def close(self) -> None:
-        if self._upkeep:
-            self._upkeep.cancel()
+        for task in self._upkeep:
+            task.cancel()
         with suppress(StoreError, TimeoutError):
             async with asyncio.timeout(_FINAL_FLUSH_SECONDS):
                 await self.books.catch_up()
@@ -85,19 +87,30 @@ class Runtime:
             self._limiters[tenant] = Limiter(self.books, tenant, self.clock)
         return self._limiters[tenant]
 
-    async def _keep_up(self) -> None:
+    async def _warm_up(self) -> None:
+        """Names a store that cannot be reached, such as a Redis with another password, before any request needs it."""
+        try:
+            await self.store.find("", ["probe"])
+        except StoreError as error:
+            self.report_store_error(error)
         await asyncio.sleep(_UPKEEP_SECONDS / 5)
         await asyncio.to_thread(import_module, "genai_prices")
+
+    async def _write_what_waits(self) -> None:
+        await self.stats.flush()
+        await self.books.catch_up()
+
+    async def _announce_loads(self) -> None:
+        for tenant in self.tenants.by_name.values():
+            if tenant.limiter.running and tenant.settings.max_concurrent:
+                await tenant.limiter.announce(self.settings.store_timeout)
+
+    async def _repeat(self, chore: Callable[[], Awaitable[None]]) -> None:
         while True:
+            await asyncio.sleep(_UPKEEP_SECONDS)
             try:
-                await self.stats.flush()
-                await self.books.catch_up()
-                for tenant in self.tenants.by_name.values():
-                    if tenant.limiter.running and tenant.settings.max_concurrent:
-                        await tenant.limiter.announce(self.settings.store_timeout)
-                await self.store.maintain()
+                await chore()
             except StoreError as error:
                 self.report_store_error(error)
             except Exception as error:
                 log_fault(_log, "upkeep failed, and will be tried again", error)
-            await asyncio.sleep(_UPKEEP_SECONDS)

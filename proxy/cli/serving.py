@@ -1,6 +1,7 @@
 """`agentbar serve`: checks what it can before it listens, then runs one worker or watches over several."""
 
 import asyncio
+import logging
 import multiprocessing
 import os
 import signal
@@ -9,6 +10,7 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -17,28 +19,32 @@ from proxy import logs
 from proxy.accounting.metrics import SHARED_FOLDER_VARIABLE
 from proxy.admin.access import generated_token
 from proxy.cli.failure import CommandError, explained
-from proxy.cli.worker import work
-from proxy.config.loading import ConfigError, config_path, load_servable
+from proxy.cli.worker import hold_hangups, on_hangup, work
+from proxy.config.loading import ConfigError
+from proxy.config.reloading import Reloader
 from proxy.config.settings import Settings
 from state_store import StoreError, open_store
 
+_log = logging.getLogger("agentbar")
 _BACKLOG = 4096
 _WATCH_SECONDS = 0.2
 
 
 def serve(config: Path | None, flags: dict[str, Any]) -> None:
     logs.configure()
+    hold_hangups()
     with explained(ConfigError, StoreError):
-        settings = load_servable(config, **flags)
+        reloader = Reloader(config, flags)
+        settings = reloader.settings
         asyncio.run(open_store(settings.store, settings.retention).close())
     listener = listen(settings.host, settings.port)
     _greet(settings, listener)
     if settings.workers == 1:
-        work(settings, config_path(config), flags, listener)
+        work(reloader, listener)
         return
     with tempfile.TemporaryDirectory(prefix="agentbar-metrics-") as folder:
         os.environ[SHARED_FOLDER_VARIABLE] = folder
-        _supervise(settings, config_path(config), flags, listener)
+        _Supervisor(reloader, listener).run()
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -66,30 +72,50 @@ def _greet(settings: Settings, listener: socket.socket) -> None:
     print(f"Dashboard: {address}/admin/{access}", flush=True)
 
 
-def _supervise(settings: Settings, config: Path | None, flags: dict[str, Any], listener: socket.socket) -> None:
+class _Supervisor:
     """uvicorn's own supervisor answers SIGHUP by restarting its workers, which would cut streams."""
-    stopping = False
 
-    def spawn() -> multiprocessing.process.BaseProcess:
-        arguments = (settings, config, flags, listener, os.getpid())
-        (worker := multiprocessing.get_context("spawn").Process(target=work, args=arguments)).start()
-        return worker
+    def __init__(self, reloader: Reloader, listener: socket.socket) -> None:
+        self._reloader = reloader
+        self._listener = listener
+        self._workers: list[BaseProcess] = []
+        self._stopping = False
 
-    def pass_on(number: int, frame: FrameType | None) -> None:
-        nonlocal stopping
-        stopping = stopping or number in (signal.SIGTERM, signal.SIGINT)
-        for worker in workers:
+    def run(self) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, self._stop)
+        while not self._stopping:
+            # So that a worker which replaces a dead one starts from the settings that the others have.
+            with suppress(Exception):  # The workers say what is wrong.
+                if self._reloader.is_due():
+                    self._reloader.reload()
+            self._fill_up()
+            time.sleep(_WATCH_SECONDS)
+        self._listener.close()
+        self._pass_on(signal.SIGTERM)
+        for worker in self._workers:
+            worker.join()
+
+    def _fill_up(self) -> None:
+        for worker in [each for each in self._workers if not each.is_alive()]:
+            _log.error("worker %s ended with status %s, and is replaced", worker.pid, worker.exitcode)
+            self._workers.remove(worker)
+        while len(self._workers) < self._reloader.settings.workers:
+            hold_hangups()
+            arguments = (self._reloader, self._listener, os.getpid())
+            (worker := multiprocessing.get_context("spawn").Process(target=work, args=arguments)).start()
+            self._workers.append(worker)
+            on_hangup(self._hang_up)
+
+    def _hang_up(self) -> None:
+        self._reloader.request()
+        self._pass_on(signal.SIGHUP)
+
+    def _stop(self, number: int, frame: FrameType | None) -> None:
+        self._stopping = True
+
+    def _pass_on(self, number: int) -> None:
+        for worker in self._workers:
             with suppress(OSError):
                 if worker.pid and worker.is_alive():
-                    os.kill(worker.pid, signal.SIGTERM if stopping else number)
-
-    workers = [spawn() for _ in range(settings.workers)]
-    for name in ("SIGTERM", "SIGINT", "SIGHUP"):
-        if hasattr(signal, name):
-            signal.signal(getattr(signal, name), pass_on)
-    while not stopping:
-        workers[:] = [worker if worker.is_alive() or stopping else spawn() for worker in workers]
-        time.sleep(_WATCH_SECONDS)
-    listener.close()
-    for worker in workers:
-        worker.join()
+                    os.kill(worker.pid, number)

@@ -2,12 +2,13 @@
 
 import asyncio
 import gc
+import logging
 import os
 import signal
 import socket
 import time
+from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from types import FrameType
 from typing import Any
 
@@ -16,10 +17,12 @@ from starlette.types import ASGIApp
 
 from proxy import logs
 from proxy.app import App
+from proxy.config.loading import ConfigError
+from proxy.cli.http import Protocol
 from proxy.config.reloading import Reloader
-from proxy.config.settings import Settings
 from proxy.runtime import Runtime
 
+_log = logging.getLogger("agentbar")
 _KEEP_ALIVE_SECONDS = 75  # Longer than load balancers', so that they close first.
 _YOUNG_OBJECTS = 20_000  # Python's 700 has the collector walk our tables every few requests.
 
@@ -28,6 +31,7 @@ def uvicorn_config(app: ASGIApp, **options: Any) -> uvicorn.Config:
     """The upstream's Date and Server headers are relayed, so uvicorn must add none."""
     return uvicorn.Config(
         app,
+        http=Protocol,
         ws="none",
         interface="asgi3",
         log_config=None,
@@ -62,7 +66,8 @@ class _Server(uvicorn.Server):
         if self._supervisor and os.getppid() != self._supervisor:
             self.handle_exit(signal.SIGTERM, None)
         if not self._runtime.draining:
-            self._reloader.poll()
+            if self._reloader.is_due():
+                self._reload()
             return False
         left = self._deadline - time.monotonic()
         self._awaited &= self._runtime.under_way
@@ -73,21 +78,38 @@ class _Server(uvicorn.Server):
         await super().shutdown(sockets)
         await asyncio.sleep(0)  # Lets the requests that were cut write their last lines.
 
+    def _reload(self) -> None:
+        outcome = "refused"
+        try:
+            if waiting := self._reloader.reload():
+                _log.warning("a change of %s takes a restart", ", ".join(waiting))
+            self._runtime.configure(self._reloader.settings)
+            outcome = "applied"
+            _log.info("config reloaded")
+        except ConfigError as error:
+            _log.error("the old config stays in force: %s", error)
+        except Exception as error:  # It would stop the server, and cut every stream.
+            logs.log_fault(_log, "the old config stays in force, after a fault of ours", error)
+        self._runtime.metrics.reloads.labels(outcome).inc()
 
-def work(
-    settings: Settings,
-    config: Path | None,
-    flags: dict[str, Any],
-    listener: socket.socket,
-    supervisor: int | None = None,
-) -> None:
+
+def hold_hangups() -> None:
+    """SIGHUP ends a process that has no handler yet. Held, it waits for `on_hangup`, in a child too."""
+    if hasattr(signal, "SIGHUP"):
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
+
+
+def on_hangup(action: Callable[[], None]) -> None:
+    if hasattr(signal, "SIGHUP"):
+        signal.signal(signal.SIGHUP, lambda number, frame: action())
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGHUP])
+
+
+def work(reloader: Reloader, listener: socket.socket, supervisor: int | None = None) -> None:
     logs.configure()
     _allow_many_connections()
-    runtime = Runtime(settings)
-    reloader = Reloader(runtime, config, flags, maybe_stale=supervisor is not None)
-    if hasattr(signal, "SIGHUP"):
-        signal.signal(signal.SIGHUP, lambda number, frame: reloader.request())
-    server = _Server(runtime, reloader, supervisor)
+    on_hangup(reloader.request)
+    server = _Server(Runtime(reloader.settings), reloader, supervisor)
     gc.freeze()
     gc.set_threshold(_YOUNG_OBJECTS)
     server.run([listener])

@@ -1,55 +1,43 @@
 """Takes up a changed config file. A bad one leaves the old settings in force."""
 
-import logging
 import time
 from pathlib import Path
 from typing import Any
 
-from proxy.config.loading import ConfigError, load_servable
-from proxy.runtime import Runtime
+from proxy.config.loading import config_path, load_servable
 
-_log = logging.getLogger("agentbar")
 _POLL_SECONDS = 0.4
 _NEED_A_RESTART = ("store", "retention", "host", "port", "workers", "ca_file")
 
 
 class Reloader:
-    def __init__(self, runtime: Runtime, file: Path | None, flags: dict[str, Any], maybe_stale: bool) -> None:
-        """`maybe_stale` is for a worker, whose settings were read when its supervisor started."""
-        self._runtime = runtime
-        self._file = file
+    """Holds the settings in force. A worker is given a copy of its supervisor's."""
+
+    def __init__(self, path: Path | None, flags: dict[str, Any]) -> None:
+        self._file = config_path(path)
         self._flags = flags
-        self._last_seen = self._contents()
-        self._loaded = None if maybe_stale and file else self._last_seen
+        self._loaded = self._last_seen = self._contents()  # First, so that an edit made during start-up is noticed.
         self._polled_at = 0.0
         self._requested = False
+        self.settings = load_servable(self._file, **flags)
 
     def request(self) -> None:
         self._requested = True
 
-    def poll(self) -> None:
+    def is_due(self) -> bool:
         if not self._requested and time.monotonic() - self._polled_at < _POLL_SECONDS:
-            return
+            return False
         before, self._last_seen, self._polled_at = self._last_seen, self._contents(), time.monotonic()
         # An editor empties a file before it writes, and half a file can be valid. So it must hold still first.
-        if self._requested or (self._last_seen == before and self._last_seen != self._loaded):
-            self._requested, self._loaded = False, self._last_seen
-            self._reload()
+        return self._requested or (self._last_seen == before and self._last_seen != self._loaded)
 
-    def _reload(self) -> None:
-        runtime = self._runtime
-        try:
-            settings = load_servable(self._file, **self._flags)
-        except ConfigError as error:
-            runtime.metrics.reloads.labels("refused").inc()
-            _log.error("the old config stays in force: %s", error)
-            return
-        fixed = {name: getattr(runtime.settings, name) for name in _NEED_A_RESTART}
-        if changed := [name for name, value in fixed.items() if getattr(settings, name) != value]:
-            _log.warning("a change of %s takes a restart", ", ".join(changed))
-        runtime.configure(settings.model_copy(update=fixed))
-        runtime.metrics.reloads.labels("applied").inc()
-        _log.info("config reloaded")
+    def reload(self) -> list[str]:
+        """Raises ConfigError. Gives the changed keys that keep their old values until a restart."""
+        self._requested, self._loaded = False, self._last_seen
+        fresh = load_servable(self._file, **self._flags)
+        fixed = {name: getattr(self.settings, name) for name in _NEED_A_RESTART}
+        self.settings = fresh.model_copy(update=fixed)
+        return [name for name, value in fixed.items() if getattr(fresh, name) != value]
 
     def _contents(self) -> bytes | None:
         try:

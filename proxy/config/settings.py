@@ -1,5 +1,6 @@
 """The settings of a whole proxy."""
 
+import re
 import ssl
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -9,12 +10,16 @@ from pydantic import AfterValidator, Field, FilePath, field_validator, model_val
 
 from injectors.options import Options
 from proxy.config.tenant import Positive, TenantSettings
-from proxy.config.values import Duration, Key, Size, configured_digest
+from proxy.config.values import Duration, Key, Size, Whole, configured_digest
 from state_store import check_url, sqlite_path
 
 DEFAULT_TENANT = "default"
 
-TenantName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
+
+def _check_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}", name):
+        raise ValueError("a name goes into URLs, so use up to 64 letters, digits, dots, dashes and underscores")
+    return name
 
 
 def _data_folder() -> Path:
@@ -35,7 +40,7 @@ class Settings(Options):
     retention: Duration = 30 * 86400
     max_body: Size = 64 << 20
     host: str = "127.0.0.1"
-    port: Annotated[int, Field(ge=0, le=65535)] = 8400
+    port: Annotated[Whole, Field(ge=0, le=65535)] = 8400
     workers: Positive = 1
     admin_token: Key | None = None
     ca_file: FilePath | None = None
@@ -43,7 +48,7 @@ class Settings(Options):
     store_timeout: Duration = 0.25
     shutdown_timeout: Duration = 60
     defaults: TenantSettings = TenantSettings()
-    tenants: dict[TenantName, TenantSettings] = {}
+    tenants: dict[Annotated[str, AfterValidator(_check_name)], TenantSettings] = {}
 
     @field_validator("ca_file")
     @classmethod
@@ -67,7 +72,7 @@ class Settings(Options):
     def _is_safe_to_serve(self) -> Self:
         if self.workers > 1 and self.store == "memory://":
             raise ValueError("workers: several workers cannot share a memory store; use SQLite or Redis")
-        owners: dict[bytes, str] = {}
+        owners = {configured_digest(self.admin_token): "admin_token"} if self.admin_token else {}
         for name, tenant in self.effective_tenants.items():
             place = f"tenants.{name}" if self.tenants else "defaults"
             if tenant.lends_keys and not tenant.keys:

@@ -8,13 +8,12 @@ from pydantic import Field, field_validator
 
 from injectors.options import Options, StatusOptions
 from injectors.registry import build_injectors
-from proxy.config.values import Key, SentSecret, Url
+from proxy.config.values import HeaderName, Key, Number, SentSecret, Url, Whole
 from proxy.providers import profiles
 from proxy.providers.profiles import Profile
 
-Positive = Annotated[int, Field(gt=0)]
-Rate = Annotated[float, Field(ge=0)]
-HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
+Positive = Annotated[Whole, Field(gt=0)]
+Rate = Annotated[Number, Field(ge=0)]
 KeyHeader = Literal["auto", "authorization", "x-api-key", "api-key"]
 
 
@@ -63,8 +62,8 @@ class TenantSettings(StatusOptions):
     timestamps: bool = False
     number_calls: bool = False
     serve_tools: tuple[Literal["todos", "slots"], ...] = ()
-    keep_history: Annotated[int, Field(ge=0, le=1000)] = 0
-    holdout: Annotated[float, Field(ge=0, le=1)] = 0.0
+    keep_history: Annotated[Whole, Field(ge=0, le=1000)] = 0
+    holdout: Annotated[Number, Field(ge=0, le=1)] = 0.0
     prune: Pruning | None = None
     profiles: dict[str, Profile] = {}
     prices: dict[str, Price] = {}

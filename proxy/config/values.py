@@ -1,6 +1,8 @@
 """The kinds of value that a config file holds: durations, sizes, URLs and keys."""
 
+import codecs
 import hashlib
+import math
 import os
 import re
 from pathlib import Path
@@ -13,10 +15,13 @@ _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _BYTES = {"b": 1, "kb": 1 << 10, "mb": 1 << 20, "gb": 1 << 30, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30}
 _QUANTITY = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([a-zA-Z]*)\s*")
 _DIGEST = re.compile(r"sha256:[0-9a-fA-F]{64}")
+# Taken as it stands, each of these would be a key that anyone can guess.
+_MEANT_AS_REFERENCE = re.compile(r"\$\{\w+\}|\$[A-Z_][A-Z0-9_]*|%\w+%|(?i:env|file|sha256):.*|os\.environ/.*")
+_FRAMING_HEADERS = ("content-length", "content-encoding", "transfer-encoding", "connection")
 
 
 def _quantity(value: Any, units: dict[str, Any], example: str) -> float:
-    if isinstance(value, int | float) and not isinstance(value, bool):
+    if isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value):
         return value
     found = _QUANTITY.fullmatch(value) if isinstance(value, str) else None
     if not found or found[2].lower() not in ("", *units):
@@ -30,6 +35,26 @@ def seconds(value: Any) -> float:
 
 def _size(value: Any) -> int:
     return int(_quantity(value, _BYTES, '"512KB" or "64MB"'))
+
+
+def _check_number(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("expected a number, not true or false")
+    return value
+
+
+def _check_header(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_.-]+", name):
+        raise ValueError("a header's name takes letters, digits, dots, dashes and underscores")
+    if name.lower() in _FRAMING_HEADERS:
+        raise ValueError("this header is set for each request by itself; remove it")
+    return name
+
+
+def text_of(data: bytes) -> str:
+    """Windows tools write UTF-16, a byte order mark, and their own line ends."""
+    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return data.decode("utf-16" if is_wide else "utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _check_url(url: str) -> str:
@@ -49,13 +74,16 @@ def _resolve(value: Any) -> Any:
     """No message here holds the key."""
     if not isinstance(value, str):
         return value
-    source, _, name = value.partition(":")
+    value = value.strip()
+    source, _, name = map(str.strip, value.partition(":"))
+    if source not in ("env", "file", "sha256") and _MEANT_AS_REFERENCE.fullmatch(value):
+        raise ValueError('write "env:NAME" for a variable, "file:PATH" for a file or "sha256:HEX" for a hash')
     if source == "env":
         if not (value := os.environ.get(name, "").strip()):
             raise ValueError(f"the environment variable {name} is not set")
     elif source == "file":
         try:
-            value = Path(name).expanduser().read_text("utf-8-sig").strip()
+            value = text_of(Path(name).expanduser().read_bytes()).strip()
         except (OSError, UnicodeError) as error:
             raise ValueError(f"cannot read the file {name}: {getattr(error, 'strerror', 'it is not text')}") from error
     elif source == "sha256" and not _DIGEST.fullmatch(value):
@@ -80,6 +108,9 @@ def configured_digest(key: SecretStr) -> bytes:
     return bytes.fromhex(text[7:]) if _DIGEST.fullmatch(text) else key_digest(text)
 
 
+Whole = Annotated[int, BeforeValidator(_check_number)]
+Number = Annotated[float, BeforeValidator(_check_number)]
+HeaderName = Annotated[str, AfterValidator(_check_header)]
 Duration = Annotated[float, BeforeValidator(seconds), Field(gt=0, le=100 * 365 * 86400)]
 Size = Annotated[int, BeforeValidator(_size), Field(gt=0)]
 Url = Annotated[str, AfterValidator(_check_url)]

@@ -13,6 +13,11 @@ from proxy.exchange.client import RefusalError
 from state_store import Batch, StoreError
 
 _SILENT_SECONDS = 10  # After this, a process is taken to have died with its requests.
+_HANDOVER_SECONDS = 0.1  # A client has its whole reply, and may send again, a moment before its place is given up.
+
+
+class _CrowdedError(RefusalError):
+    pass
 
 
 class Load(Struct, omit_defaults=True):
@@ -34,25 +39,30 @@ class Limiter:
         self._turn = asyncio.Lock()
 
     async def enter(self, settings: TenantSettings, seconds: float) -> None:
-        def admit(load: Load) -> Load:
-            now, rate = self._clock(), settings.requests_per_minute
-            load = self._with_ours(load, self.running + 1)
-            if (most := settings.max_concurrent) and sum(count for count, _ in load.running.values()) > most:
-                raise RefusalError(429, "rate_limit_exceeded", f"this tenant has max_concurrent = {most}", 1)
-            if rate:
-                load.spent, load.at = max(0, load.spent - max(0, now - load.at) * rate / 60) + 1, now
-                if load.spent > rate:
-                    wait = math.ceil((load.spent - rate) * 60 / rate)
-                    raise RefusalError(
-                        429, "rate_limit_exceeded", f"this tenant has requests_per_minute = {rate}", wait
-                    )
-            return load
-
-        await self._change(admit, seconds)
+        """Raises RefusalError, or counts one more request as `running`."""
+        try:
+            await self._change(lambda load: self._admit(load, settings), seconds)
+        except _CrowdedError:
+            await asyncio.sleep(_HANDOVER_SECONDS)
+            await self._change(lambda load: self._admit(load, settings), seconds)
         self.running += 1
 
     async def announce(self, seconds: float) -> None:
         await self._change(lambda load: self._with_ours(load, self.running), seconds)
+
+    def _admit(self, load: Load, settings: TenantSettings) -> Load:
+        load = self._with_ours(load, self.running + 1)
+        if (most := settings.max_concurrent) and sum(count for count, _ in load.running.values()) > most:
+            raise _CrowdedError(429, "rate_limit_exceeded", f"this tenant has max_concurrent = {most}", 1)
+        if rate := settings.requests_per_minute:
+            now = self._clock()
+            # What was spent under a higher limit holds nobody up for more than a minute.
+            spent = max(0, min(load.spent, rate) - max(0, now - load.at) * rate / 60) + 1
+            if spent > rate:
+                wait = math.ceil((spent - rate) * 60 / rate)
+                raise RefusalError(429, "rate_limit_exceeded", f"this tenant has requests_per_minute = {rate}", wait)
+            load.spent, load.at = spent, max(now, load.at)  # Or a replica with a slow clock would refill the rest.
+        return load
 
     def _with_ours(self, load: Load, count: int) -> Load:
         now = self._clock()
