@@ -75,7 +75,9 @@ class Tracking:
 
     def _from_the_start(self) -> None:
         history = self._history
-        if self._request.held or history.flags & (Flag.REFERENCE | Flag.SUMMARY):
+        # A server's conversation is made empty, so it has a past only where its first request answers a call.
+        has_a_past = (held := self._request.held) and (not held.grows or history.flags & Flag.CALLS)
+        if has_a_past or history.flags & (Flag.REFERENCE | Flag.SUMMARY):
             self.state.fold([HistoryHidden()])
         requests = (spot for spot in history.spots_after(None) if history.mark(spot).kind == "said")
         turns = list(islice(history.turns_backwards(), 2))
@@ -168,7 +170,9 @@ def _events(part: Part) -> Iterator[Event]:
     if part.kind == "call":
         yield call_event(part)
     elif part.kind == "result":
-        yield ToolReturned(part.id, part.text, part.is_error)
+        # Two screenshots differ although their texts are equal.
+        attached = f"\n[attachment {fingerprint(part.value)[:12]}]" if part.value else ""
+        yield ToolReturned(part.id, part.text + attached, part.is_error)
     elif part.kind == "said":
         yield UserSaid(part.text)
     elif part.kind == "environment":

@@ -39,11 +39,13 @@ class ResponsesMerger(Merger):
         super().__init__(ours)
         self._count = 0
         self._sequence = -1
+        self._id: object = None
         self._indexes: dict[str, int | None] = {}
         """By each item's index and by its id, since servers give one or the other. None hides it."""
 
     def pass_on(self, event: Json, sent: bytes, watcher: Watcher) -> bytes:
         kind, item = as_string(event.get("type")), as_object(event.get("item"))
+        self._id = self._id or as_object(event.get("response")).get("id")
         if kind in _CLOSING:
             self.closing.append((event, sent))
             return b""
@@ -64,10 +66,8 @@ class ResponsesMerger(Merger):
         return self._numbered(event | ({"output_index": index} if "output_index" in event else {}))
 
     def close(self, merged: Json) -> bytes:
-        closing = self.closing
-        return b"".join(
-            sent if self.intact else self._numbered(event | {"response": merged}) for event, sent in closing
-        )
+        reply = {"response": merged | {"id": self._id}}  # SDKs refuse a stream whose id changes.
+        return b"".join(sent if self.intact else self._numbered(event | reply) for event, sent in self.closing)
 
     def next_round(self) -> None:
         super().next_round()

@@ -76,11 +76,13 @@ class Exchange:
             preparation = Preparation(request, self.tenant, self.route.purpose, self.target.url.host, lessons, now)
             try:
                 await preparation.plan(self._ledger)
+                outgoing = preparation.outgoing()  # First, so that what cannot be rewritten is never recorded.
                 await self._record(preparation)
             except StoreError as error:
                 self._degrade(error, preparation)
                 await preparation.plan(self._ledger)
-            self._adopt(preparation, preparation.outgoing())
+                outgoing = preparation.outgoing()
+            self._adopt(preparation, outgoing)
             return
         except TooLargeError:
             raise too_large(runtime.settings.max_body) from None
@@ -133,8 +135,9 @@ class Exchange:
         if outgoing and outgoing.changed:
             items = {} if outgoing.items is None else {self.route.dialect.history_field: outgoing.items}
             body = write(outgoing.fields | items)
-        seconds = self.runtime.settings.idle_timeout
+        seconds, self._ending.status = self.runtime.settings.idle_timeout, 0
         self._response = await self.runtime.upstreams.send("POST", self.target.url, headers, body, seconds)
+        self._ending.status = self._response.status_code
         return self._response
 
     def _header_changes(self, outgoing: Outgoing) -> dict[bytes, str]:
@@ -157,7 +160,6 @@ class Exchange:
         unbound = is_binding_error(complaint)
         if unbound and self._ledger.degraded:
             raise RefusalError(503, "store_unavailable", "this history needs blocks from the store, which is down", 2)
-        self._ending.status = refusal.status_code
         second = None
         if preparation and first:
             preparation.retry(plain=not unbound, drops_thinking=unbound)
@@ -182,7 +184,7 @@ class Exchange:
         return response
 
     async def _relay(self, response: httpx.Response) -> None:
-        rounds, self._ending.status = None, response.status_code
+        rounds = None
         hides_usage = bool(self._outgoing and "stream_options" in self._outgoing.added_fields)
         if self._preparation and self._outgoing and self._preparation.attempt.served and response.is_success:
             rounds = Rounds(self._preparation, self._outgoing, self._ledger.degraded)
@@ -215,7 +217,7 @@ class Exchange:
                 raise RefusalError(502, "round_failed", message[:2000])
         self._ending.complete = True
         await self._settle()
-        await client.send(held + (merger.close(self._ending.reply or {}) if merger else b""))
+        await client.send(stream.in_order(held, merger.close(self._ending.reply or {}) if merger else b""))
         async for chunk in chunks:
             await client.send(chunk)
         await client.finish()
@@ -227,7 +229,7 @@ class Exchange:
             if not (outgoing := self._next_round(rounds)):
                 break
             data = await whole_body(response := await self._send(outgoing))
-        self._ending.status, self._ending.complete = response.status_code, True
+        self._ending.complete = True
         await self._settle()
         if response.is_success and self._ending.hidden:
             await self.client.answer(

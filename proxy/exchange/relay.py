@@ -89,12 +89,16 @@ class StreamRelay:
         async for chunk in chunks:
             passed = self._pass(chunk)
             if self.watcher.ended:
-                return passed + self._rest()
+                return passed
             await client.send(passed)
         if self._splitter and (rest := self._splitter.rest):  # A last event that lacks its blank line.
             event, self._splitter = bytes(rest), None
             return self._see(event) * self._filters
         return b""
+
+    def in_order(self, held: bytes, closing: bytes) -> bytes:
+        """The end of the reply: what was held back, the merger's closing events, and the start of what follows."""
+        return held + closing + self._rest()
 
     @property
     def _filters(self) -> bool:

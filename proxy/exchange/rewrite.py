@@ -51,16 +51,18 @@ def arrange_markers(draft: Draft, request: ModelRequest, policy: Policy, block: 
     has_room = len(request.markers) < _MAX_MARKERS
     stays = policy.mode == "append"
     # In Messages our block is a part of the client's message, after the client's own last one.
-    slot = history.mark(last).slot if dialect.joins_user_turns and not stays else None
-    follows_marker = dialect.joins_user_turns and block and block.kind == "user" and last.item == len(history.items) - 1
-    if policy.adds_marker:
+    slot = history.mark(last).slot if dialect.joins_user_turns else None
+    ends_request = block is not None and block.kind == "user" and last.item == len(history.items) - 1
+    if policy.adds_marker and stays and ends_request:
+        draft.mark_end_of(last.item, _DEFAULT_MARKER)
+    elif policy.adds_marker:
         draft.content(last.item).mark(_DEFAULT_MARKER, slot)
     elif request.marks_automatically and not stays:
         if has_room and not own:
             draft.content(last.item).mark(request.fields["cache_control"], slot)
         return ("cache_control",)
-    elif stays and own and has_room and follows_marker and not request.marks_automatically:
-        draft.content(last.item).mark(Raw(own[-1]))
+    elif stays and ends_request and own and has_room and not request.marks_automatically:
+        draft.mark_end_of(last.item, Raw(own[-1]))
     return ()
 
 

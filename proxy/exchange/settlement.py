@@ -91,7 +91,7 @@ class Settlement:
     async def settle(self, ledger: Ledger, ending: Ending, host: str, now: float) -> None:
         """Raises StoreError after it has left the outcome to be written later."""
         rounds, reply = ending.rounds or [], ending.reply or {}
-        outcome = Outcome(now, ending.status, self.bill, ending.complete, hidden=ending.hidden)
+        outcome = Outcome(now, ending.status, self.bill, ending.complete)
         self.bill.usage = [usage_of(body) for body in rounds]
         answered_as = as_string(reply.get("model"))[:200]
         self.bill.cost = cost_of(self.bill.usage, (self.bill.model, answered_as), host, self.tenant.settings, now)
@@ -100,6 +100,7 @@ class Settlement:
             messages = [canonical.refine(self.dialect.read(item), False) for item in self.dialect.reply_items(reply)]
             voice = voice_of([speech_of(message) for message in messages if message.role == "model"])
             self._read_reply(outcome, messages, answered_as)
+            outcome.hidden = ending.hidden
             outcome.print, outcome.reply_id = voice.print, as_string(reply.get("id"))[:256]
             batch.pointers = dict.fromkeys(self._pointers(voice, rounds), self.attempt.id)
             self.bill.miss = await explain_miss(ledger, self.found, self.sight, self.bill.usage)

@@ -34,6 +34,14 @@ class Draft:
         """An index of -1 is the place before the first item."""
         self._after.setdefault(index, []).extend(items)
 
+    def mark_end_of(self, index: int, marker: Raw) -> None:
+        """Put a cache marker on the last part of an item, or of what was inserted after it."""
+        if inserted := self._after.get(index):
+            (content := self._open_content(inserted[-1])).mark(marker)
+            inserted[-1] = content.close()
+        else:
+            self.content(index).mark(marker)
+
     def finish(self) -> list[Raw]:
         items, done = list(self._after.get(-1, ())), 0
         for index in sorted({*self._opened, *self._replaced, *self._after} - {-1}):

@@ -1,0 +1,82 @@
+"""Real clients' requests, through the proxy, against the strict simulated provider."""
+
+import json
+from collections import Counter
+
+import pytest
+
+from proxy.replay.recordings import read_recordings
+from proxy.simulator.prompt import Block
+from proxy.simulator.provider import SimulatedProvider
+from tests.support.world import blocks_in, extends
+
+SUMMARISERS = ("CRITICAL: Respond with TEXT ONLY", "You are performing a CONTEXT CHECKPOINT", "compaction_trigger")
+SUMMARIES = ("This session is being continued", "Another language model started", '"type": "compaction"')
+
+
+def pytest_generate_tests(metafunc):
+    files = sorted((metafunc.config.getoption("--recordings") / "captures").glob("*.jsonl.gz"))
+    metafunc.parametrize("capture", files, ids=[file.name.partition(".jsonl")[0] for file in files])
+
+
+def calls_in(blocks: list[Block]):
+    return Counter(block.text.partition(" ")[0] for block in blocks if block.kind == "call")
+
+
+def says(seen, phrases):
+    return any(phrase in block.text for block in seen.blocks if block.role == "user" for phrase in phrases)
+
+
+async def replayed(w, capture):
+    """Each request as the provider sees it directly and through the proxy, with the reply's headers and the state."""
+    direct = SimulatedProvider()
+    (recording,) = read_recordings(capture)
+    for step in recording.steps:
+        w.now += 3
+        direct.script = w.provider.script = lambda seen, say=step.say: say
+        direct.answer(step.path, step.headers, json.dumps(step.body).encode())
+        response = await w.http.post(step.path, headers=step.headers, json=step.body)
+        assert response.status_code == step.say.status, response.text
+        assert "resent" not in response.headers["x-agentbar-result"], w.seen[-2].refusal
+        thread = response.headers["x-agentbar-conversation"], response.headers["x-agentbar-thread"]
+        yield direct.seen[-1], w.seen[-1], thread, await w.get(f"conversations/{thread[0]}", thread=thread[1])
+
+
+@pytest.mark.parametrize("mode", ["auto", "replace", "append"])
+async def test_requests_stay_valid_and_counts_are_exact(world, capture, mode):
+    before_compaction, compacted = {}, {}
+    async for own, _, thread, state in replayed(world(mode=mode), capture):
+        if says(own, SUMMARISERS):
+            before_compaction[thread] = calls_in(own.blocks)
+            continue
+        if says(own, SUMMARIES):
+            compacted[thread] = before_compaction[thread]
+        if not capture.name.startswith("smolagents"):
+            counts = {name: tally["calls"] for name, tally in state["tools"].items()}
+            assert counts == calls_in(own.blocks) + compacted.get(thread, Counter())
+    assert compacted.keys() == before_compaction.keys()
+
+
+async def test_in_append_mode_a_history_grows_wherever_the_clients_does(world, capture):
+    last, compared = {}, 0
+    async for own, sent, thread, _ in replayed(world(mode="append", refresh="always", inject="all"), capture):
+        if thread in last and extends(own, last[thread][0]) and not last[thread][0].refusal:
+            assert extends(sent, last[thread][1])
+            compared += 1
+        assert blocks_in(sent) or says(own, SUMMARISERS)
+        last[thread] = own, sent
+    assert compared or "memory-fork" in capture.name
+
+
+async def test_an_agents_requests_stay_in_one_thread(world, capture):
+    """Whatever extends a request directly belongs to its thread, unless it is a sub-agent's that says otherwise."""
+    earlier, threads = [], set()
+    async for own, _, thread, state in replayed(world(), capture):
+        lane = own.headers.get("thread-id"), own.headers.get("x-claude-code-agent-id")
+        parents = [each for before, its_lane, each in earlier if its_lane == lane and extends(own, before)]
+        assert parents[-1:] in ([], [thread])
+        earlier.append((own, lane, thread))
+        threads.add(thread)
+    if capture.name.startswith("smolagents"):
+        assert len(threads) == 1
+        assert sum(tally["failures"] for tally in state["tools"].values()) >= 3

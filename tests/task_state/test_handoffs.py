@@ -1,0 +1,69 @@
+import pytest
+
+from tests.support.agent import DIALECTS
+
+LONG = "A long answer. " * 100 + "Its last words."
+
+
+async def chain(w, dialect="chat"):
+    """A step with tools, one without, and the request of a third."""
+    await w.admin("PATCH", "conversations/s0", json={"goal": "Write a report on owls", "slots": {"topic": "owls"}})
+    first = w.agent(dialect, id="s1", headers={"x-agentbar-parent": "s0"}).user("Gather facts")
+    await first.step("write_todos", {"todos": [{"content": "Search", "status": "completed"}]})
+    await first.step("bash", result="Error: the library is closed")
+    await first.send("Owls hunt at night.")
+    await w.agent(dialect, id="s2", tools=(), headers={"x-agentbar-parent": "s1"}).user("Draft it").send(LONG)
+    third = w.agent(dialect, tools=(), headers={"x-agentbar-parent": "s2"}).user("Polish it")
+    await third.send()
+    return third
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+async def test_state_accumulates_along_a_chain(world, dialect):
+    w = world(max_block_chars=200)
+    third = await chain(w, dialect)
+    for text in ("Write a report on owls", 'topic = "owls"', '[completed] "Search"', "library is closed", "at night"):
+        assert text in w.block
+    assert "A long answer." in w.block and "Its last words." not in w.block
+    await third.user("Shorter").send()
+    assert "Owls hunt at night." in w.block
+
+
+async def test_full_gives_whole_answers_within_its_own_budget_and_summary_a_few_lines(world):
+    await chain(full := world(handoff="full"))
+    assert "Its last words." in full.block
+    await chain(capped := world(handoff="full", max_handoff_chars=700))
+    assert "Write a report on owls" in capped.block and len(capped.block) < 700 + 150
+    await chain(summary := world(handoff="summary"))
+    assert "plan: 1 of 1 done" in summary.block and '"Search"' not in summary.block
+
+
+async def test_the_route_gives_each_form(world):
+    await chain(w := world())
+    forms = {form: await w.get("conversations/s2/handoff", form=form) for form in ("structured", "summary", "full")}
+    assert len(forms["summary"]["text"]) < len(forms["structured"]["text"]) < len(forms["full"]["text"])
+    assert forms["structured"]["goal"] == "Write a report on owls" and forms["full"]["steps"][-1]["answer"] == LONG
+    assert (await w.admin("GET", "conversations/s2/handoff?form=poem")).status_code == 422
+    assert (await w.admin("GET", "conversations/nobody/handoff")).status_code == 404
+
+
+async def test_steps_may_share_one_id(world):
+    w = world()
+    for number in range(3):
+        w.now += 1
+        parent = {"x-agentbar-parent": "job"} if number else {}
+        await w.agent(id="job", tools=(), headers=parent).user(f"Task {number}").send(f"Result {number}")
+    assert "Result 0" in w.block and "Result 1" in w.block
+
+
+async def test_an_unknown_parent_is_named_and_stops_nothing(world):
+    agent = world().agent(headers={"x-agentbar-parent": "nobody"}).user("Go")
+    await agent.send()
+    assert agent.result == "injected; reason=parent_unknown"
+
+
+async def test_no_answer_is_kept_of_a_request_that_is_no_step(world):
+    w = world()
+    agent = w.agent(tools=(), headers={"x-session-id": "s"}).user("Hello")
+    await agent.send("A private answer.")
+    assert (await w.get("conversations/s/handoff", form="full"))["steps"][0]["answer"] is None
