@@ -61,7 +61,7 @@ class Content:
 
     def mark(self, marker: Raw, slot: int | None = None) -> None:
         """Put a cache marker on the last part, or on the client's own part in `slot`."""
-        parts = next(filter(None, reversed(self.slots)), []) if slot is None else self.slots[slot]
+        parts = next(filter(None, reversed(self.slots) if slot is None else self.slots[slot : slot + 1]), [])
         index = -1 if slot is None else 0
         if parts and opens_with(parts[index], b"{"):
             parts[index] = raw(slice_object(parts[index]) | {"cache_control": marker})

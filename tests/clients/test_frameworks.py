@@ -1,5 +1,7 @@
 """Agent frameworks, with nothing changed but the base URL. Each is imported in its test, since they are slow to."""
 
+from itertools import pairwise
+
 import pytest
 
 from proxy.simulator.replies import Call, Say
@@ -23,7 +25,7 @@ def read(path: str) -> str:
 def assert_was_followed(s):
     seen = s.provider.seen
     assert len(seen) == 4 and not any(each.refusal for each in seen)
-    assert all(extends(later, earlier) for earlier, later in zip(seen, seen[1:], strict=False))
+    assert all(extends(later, earlier) for earlier, later in pairwise(seen))
     assert "step 4;" in blocks_in(seen[-1])[-1] and "tools: read 3 (1 failed)" in blocks_in(seen[-1])[-1]
 
 

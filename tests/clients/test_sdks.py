@@ -1,5 +1,7 @@
 """The providers' own SDKs, with nothing changed but the base URL."""
 
+from itertools import pairwise
+
 import anthropic
 import httpx
 import openai
@@ -68,7 +70,7 @@ TURNS = {"chat": chat_turn, "responses": responses_turn, "messages": messages_tu
 
 
 def only_grows(seen):
-    return all(extends(later, earlier) and not later.refusal for earlier, later in zip(seen, seen[1:], strict=False))
+    return all(extends(later, earlier) and not later.refusal for earlier, later in pairwise(seen))
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)

@@ -12,13 +12,21 @@ from proxy.wire import slices
 from tests.support.agent import DIALECTS, PATHS
 from tests.support.world import World
 
-KEYS = ["role", "content", "type", "text", "tool_calls", "function", "name", "arguments", "id", "tool_call_id", "input", "output", "call_id", "tool_use_id", "cache_control", "is_error", "signature", "thinking", "reasoning_content", "encrypted_content", "tools", "index", "delta", "choices", "message", "usage", "item", "response", "content_block", "finish_reason", "partial_json", "output_index", "item_id", "prompt_tokens", "input_tokens", "status"]
+KEYS = """role content type text tool_calls function name arguments id tool_call_id input output call_id
+tool_use_id cache_control is_error signature thinking reasoning_content encrypted_content tools
+index delta choices message usage item response content_block finish_reason partial_json
+output_index item_id prompt_tokens input_tokens status""".split()
 WORDS = [
-    *["user", "assistant", "system", "developer", "tool", "text", "input_text", "tool_use", "tool_result", "thinking", "reasoning", "message", "function_call", "function_call_output", "custom_tool_call", "shell_call_output", "additional_tools", "compaction", "item_reference", "rewrite_todo_list", "update_todo_status", "write_todos", "message_start", "message_delta", "message_stop", "content_block_start", "content_block_delta", "response.output_item.added", "response.output_item.done", "response.completed", "error", "{}"],
+    *"""user assistant system developer tool text input_text tool_use tool_result thinking reasoning message
+function_call function_call_output custom_tool_call shell_call_output additional_tools compaction
+item_reference rewrite_todo_list update_todo_status write_todos message_start message_delta
+message_stop content_block_start content_block_delta response.output_item.added
+response.output_item.done response.completed error {}""".split(),
     *["", "\ud83d", "<agent_status>x</agent_status>", "Observation:\nx", "Calling tools:\n[{}]", "Error: x"],
     "<system-reminder>Working directory: /a</system-reminder>",
 ]
-FIELDS = ["model", "stream", "stream_options", "tools", "system", "instructions", "thinking", "reasoning", "cache_control", "n", "thread", "previous_response_id", "conversation", "store"]
+FIELDS = """model stream stream_options tools system instructions thinking reasoning cache_control n thread
+previous_response_id conversation store""".split()
 
 
 def objects(members):

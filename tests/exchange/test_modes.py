@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import pytest
 
 from proxy.simulator.replies import Call, Say
@@ -37,7 +39,7 @@ async def test_append_only_ever_extends_the_request_before(world, dialect, place
         w.now += 61
     await agent.send("Fixed.")
     await agent.user("Thanks. Again?").step()
-    assert all(extends(later, earlier) for earlier, later in zip(w.seen, w.seen[1:], strict=False))
+    assert all(extends(later, earlier) for earlier, later in pairwise(w.seen))
     assert len(blocks_in(w.seen[-1])) == 5
 
 

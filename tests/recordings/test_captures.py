@@ -72,11 +72,11 @@ async def test_an_agents_requests_stay_in_one_thread(world, capture):
     """Whatever extends a request directly belongs to its thread, unless it is a sub-agent's that says otherwise."""
     earlier, threads = [], set()
     async for own, _, thread, state in replayed(world(), capture):
+        failures = sum(tally["failures"] for tally in state["tools"].values())
         lane = own.headers.get("thread-id"), own.headers.get("x-claude-code-agent-id")
         parents = [each for before, its_lane, each in earlier if its_lane == lane and extends(own, before)]
         assert parents[-1:] in ([], [thread])
         earlier.append((own, lane, thread))
         threads.add(thread)
     if capture.name.startswith("smolagents"):
-        assert len(threads) == 1
-        assert sum(tally["failures"] for tally in state["tools"].values()) >= 3
+        assert len(threads) == 1 and failures >= 3

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import pytest
 
 from tests.support.agent import DIALECTS
@@ -23,7 +25,7 @@ async def test_old_results_become_stubs_in_rare_batches_and_stay_so(world, tmp_p
         await agent.step(result=f"{number}: {OUTPUT}")
         if number == 15:
             await w.restart()
-    pairs = list(zip(w.seen, w.seen[1:], strict=False))
+    pairs = list(pairwise(w.seen))
     breaks = [
         later for earlier, later in pairs if prompt_of(later)[: len(earlier.blocks) - 1] != prompt_of(earlier)[:-1]
     ]

@@ -1,6 +1,7 @@
 """Hidden rounds on the wire."""
 
 import json
+from itertools import pairwise
 
 import pytest
 
@@ -41,7 +42,7 @@ async def test_the_client_sees_one_reply_and_the_upstream_its_real_turns(start):
     await agent.results("ok").send(Say(calls=[FINISH]), "All done.")
     await agent.user("Thanks").send()
     assert not any(seen.refusal for seen in w.seen)
-    assert all(extends(later, earlier) for earlier, later in zip(w.seen, w.seen[1:], strict=False))
+    assert all(extends(later, earlier) for earlier, later in pairwise(w.seen))
     state = await agent.state()
     assert [(item["status"], item["result"]) for item in state["todos"]] == [("completed", "It is fine")]
     assert await agent.counts() == {"read": 1} and state["step"] == 4

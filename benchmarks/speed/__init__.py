@@ -1,0 +1,1 @@
+"""agentbar beside LiteLLM, Portkey and nginx, on loopback. Linux only."""

@@ -1,0 +1,140 @@
+"""Starts each gateway with an empty environment and a scratch home, and reads its CPU time and memory."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import httpx
+import psutil
+
+_ROOT = Path(__file__).parents[2]
+_START_SECONDS = 180
+_LITELLM_OFFLINE = ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS", "AUTOROUTER_PRESETS", "BLOG_POSTS", "POLICY_TEMPLATES")
+_NGINX = """daemon off; worker_processes 1; pid {folder}/nginx.pid; error_log {folder}/nginx.log;
+events {{ worker_connections 8192; }}
+http {{
+  access_log off; client_max_body_size 64m; client_body_buffer_size 4m;
+  client_body_temp_path {folder}/a; proxy_temp_path {folder}/b; fastcgi_temp_path {folder}/c;
+  uwsgi_temp_path {folder}/d; scgi_temp_path {folder}/e;
+  upstream model {{ server 127.0.0.1:{upstream}; keepalive 64; }}
+  server {{
+    listen 127.0.0.1:{port};
+    location / {{ proxy_pass http://model; proxy_http_version 1.1; proxy_set_header Connection ""; proxy_buffering off; }}
+  }}
+}}"""
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+@dataclass
+class Gateway:
+    name: str
+    port: int
+    command: list[str]
+    folder: Path
+    health: str = "/"
+    variables: dict[str, str] = field(default_factory=dict)
+    headers: dict[str, str] = field(default_factory=dict)
+    adds_block: bool = False
+    pid: int = 0
+    start_seconds: float = 0
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.port}"
+
+    @contextmanager
+    def running(self) -> Iterator["Gateway"]:
+        environment = {"PATH": os.environ["PATH"], "HOME": str(self.folder), **self.variables}
+        with (self.folder / f"{self.port}.log").open("ab") as log, httpx.Client(trust_env=False) as client:
+            started = time.perf_counter()
+            options = {"stdout": log, "stderr": log, "env": environment, "cwd": self.folder, "process_group": 0}
+            process = subprocess.Popen(self.command, **options)  # type: ignore[call-overload]
+            try:
+                while not self._answers(client):
+                    if process.poll() is not None or time.perf_counter() - started > _START_SECONDS:
+                        raise SystemExit(f"{self.name} did not start:\n{Path(log.name).read_text()[-2000:]}")
+                    time.sleep(0.01)
+                self.pid, self.start_seconds = process.pid, time.perf_counter() - started
+                yield self
+            finally:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
+
+    def cpu_seconds(self) -> float:
+        # Each process's own CPU clock, since /proc counts in steps of 10 ms.
+        return sum(time.clock_gettime(~process.pid << 3 | 2) for process in self._processes())
+
+    def megabytes(self) -> float:
+        return sum(process.memory_info().rss for process in self._processes()) / 1e6
+
+    def peak_megabytes(self) -> float:
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+
+    def _processes(self) -> list[psutil.Process]:
+        return [root := psutil.Process(self.pid), *root.children(recursive=True)]
+
+    def _answers(self, client: httpx.Client) -> bool:
+        try:
+            return not self.health or client.get(self.url + self.health).is_success
+        except httpx.TransportError:
+            return False
+
+
+def upstream(folder: Path) -> Gateway:
+    command = [sys.executable, "-m", "benchmarks.speed.upstream", str(port := free_port())]
+    return Gateway("direct", port, command, folder, "/counts", {"PYTHONPATH": str(_ROOT)})
+
+
+def agentbar(name: str, folder: Path, target: Gateway, *arguments: str, **variables: str) -> Gateway:
+    port = free_port()
+    (folder := folder / str(port)).mkdir()
+    command = [sys.executable, "-m", "proxy.cli", "serve", "--upstream", target.url, "--port", str(port), *arguments]
+    return Gateway(name, port, command, folder, "/readyz", {"PYTHONPATH": str(_ROOT), **variables}, adds_block=True)
+
+
+def redis(folder: Path) -> Gateway:
+    command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port := free_port()), "--appendonly", "yes"]
+    return Gateway("Redis", port, command, folder, "")
+
+
+def nginx(folder: Path, target: Gateway) -> Gateway:
+    file, port = folder / "nginx.conf", free_port()
+    file.write_text(_NGINX.format(folder=folder, upstream=target.port, port=port))
+    command = [shutil.which("nginx") or "/usr/sbin/nginx", "-e", "stderr", "-c", str(file)]
+    return Gateway("nginx", port, command, folder, "/counts")
+
+
+def litellm(folder: Path, target: Gateway, peers: Path) -> Gateway:
+    model = {"model": "openai/gpt-4.1", "api_base": f"{target.url}/v1", "api_key": "dummy"}
+    config = {
+        "model_list": [{"model_name": "gpt-4.1", "litellm_params": model}],
+        "litellm_settings": {"num_retries": 0},
+    }
+    (file := folder / "litellm.yaml").write_text(json.dumps(config))
+    command = [str(peers / "litellm/bin/litellm"), "--config", str(file), "--host", "127.0.0.1"]
+    command += ["--port", str(port := free_port()), "--num_workers", "1", "--telemetry", "False"]
+    variables = {f"LITELLM_LOCAL_{name}": "True" for name in _LITELLM_OFFLINE}
+    variables |= {"LITELLM_LOG": "ERROR", "LITELLM_MODE": "PRODUCTION"}
+    return Gateway("LiteLLM", port, command, folder, "/health/liveliness", variables)
+
+
+def portkey(folder: Path, target: Gateway, peers: Path) -> Gateway:
+    script = peers / "portkey/node_modules/@portkey-ai/gateway/build/start-server.js"
+    command = ["node", str(script), f"--port={(port := free_port())}", "--headless"]
+    headers = {"x-portkey-provider": "openai", "x-portkey-custom-host": f"{target.url}/v1"}
+    return Gateway("Portkey", port, command, folder, "/", headers=headers)

@@ -1,0 +1,75 @@
+"""An upstream that costs next to nothing: every reply is one tool call. Run as a process of its own."""
+
+import asyncio
+import json
+import secrets
+import sys
+from collections import Counter
+
+from aiohttp import web
+
+from proxy.wire.sse import frame
+
+CHUNKS = 200
+CHUNK_SECONDS = 0.002
+_SLOW_CHUNKS = 20
+_USAGE = {"prompt_tokens": 9000, "completion_tokens": 20, "total_tokens": 9020}
+_ENVELOPE = {"id": "chatcmpl-1", "created": 1, "model": "gpt-4.1"}
+
+
+class Upstream:
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self._released = asyncio.Event()
+
+    async def complete(self, request: web.Request) -> web.StreamResponse:
+        # The load puts its flags last, and no gateway moves them far from the end or the start.
+        body = await request.content.read()
+        edges = body[:300] + body[-3000:]
+        del body
+        self._counts.update(requests=1, with_block=b"</agent_status>" in edges)
+        function = {
+            "name": f"tool_{self._counts['requests'] % 7}",
+            "arguments": f'{{"path": "{secrets.token_hex(4)}.py"}}',
+        }
+        call = {"index": 0, "id": f"call_{secrets.token_hex(12)}", "type": "function", "function": function}
+        usage = _USAGE | {"prompt_tokens_details": {"cached_tokens": 8900}}
+        if b'"stream":true' not in edges.replace(b" ", b""):
+            message = {"role": "assistant", "content": None, "tool_calls": [call]}
+            choice = {"index": 0, "message": message, "finish_reason": "tool_calls"}
+            return web.json_response(_ENVELOPE | {"object": "chat.completion", "choices": [choice], "usage": usage})
+        response = web.StreamResponse(headers={"content-type": "text/event-stream"})
+        await response.prepare(request)
+        slow = b"slow-stream" in edges
+        for number in range(_SLOW_CHUNKS if slow else CHUNKS):
+            await response.write(_chunk({"content": "word "}))
+            await asyncio.sleep(0.25 if slow else CHUNK_SECONDS)
+            if slow and not number:
+                await self._released.wait()
+        await response.write(_chunk({"tool_calls": [call]}) + _chunk({}, "tool_calls"))
+        if b"include_usage" in edges:
+            await response.write(frame(_ENVELOPE | {"object": "chat.completion.chunk", "choices": [], "usage": usage}))
+        await response.write_eof(b"data: [DONE]\n\n")
+        return response
+
+    async def take_counts(self, request: web.Request) -> web.Response:
+        counts, self._counts = self._counts, Counter()
+        return web.Response(text=json.dumps(counts))
+
+    async def gate(self, request: web.Request) -> web.Response:
+        """Slow streams wait after their first chunk until released, so that all are open at once."""
+        self._released.set() if request.match_info["position"] == "open" else self._released.clear()
+        return web.Response()
+
+
+def _chunk(delta: dict[str, object], finish_reason: str | None = None) -> bytes:
+    choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
+    return frame(_ENVELOPE | {"object": "chat.completion.chunk", "choices": [choice]})
+
+
+if __name__ == "__main__":
+    upstream, app = Upstream(), web.Application()
+    app.router.add_post("/v1/chat/completions", upstream.complete)
+    app.router.add_get("/counts", upstream.take_counts)
+    app.router.add_get("/gate/{position}", upstream.gate)
+    web.run_app(app, host="127.0.0.1", port=int(sys.argv[1]), access_log=None, print=None, backlog=4096)
