@@ -20,6 +20,8 @@ def bill_counts(bill: Bill) -> Counts:
         for name, value in zip(("input", "read", "written", "output", "input_with_reads"), values, strict=True):
             if value is not None:
                 counts[name] = counts.get(name, 0) + value
+        if usage.read and usage.input is None:  # Or the hit rate could pass 100%.
+            counts["read_without_input"] = counts.get("read_without_input", 0) + usage.read
     if "input" not in counts:
         counts["without_usage"] = 1
     elif bill.cost is None:
@@ -31,14 +33,22 @@ def bill_counts(bill: Bill) -> Counts:
     return Counter(counts)
 
 
-def counts_of(bill: Bill, status: int, result: str, reasons: Iterable[str], block: str) -> Counts:
+def outcome_counts(bill: Bill, status: int) -> Counts:
+    """All that can be told from a stored outcome."""
     counts = bill_counts(bill)
-    counts[f"result:{result}"] = 1
-    counts["block_tokens"] = -(-len(block) // _CHARS_PER_TOKEN)
     if not 200 <= status < 300:
         counts["errors"] = 1
-    for name in (*(f"reason:{reason}" for reason in reasons), *(f"alert:{kind}" for kind in bill.alerts)):
-        counts[name] = 1
+    for kind in bill.alerts:
+        counts[f"alert:{kind}"] = 1
+    return counts
+
+
+def counts_of(bill: Bill, status: int, result: str, reasons: Iterable[str], block: str) -> Counts:
+    counts = outcome_counts(bill, status)
+    counts[f"result:{result}"] = 1
+    counts["block_tokens"] = -(-len(block) // _CHARS_PER_TOKEN)
+    for reason in reasons:
+        counts[f"reason:{reason}"] = 1
     return counts
 
 
@@ -56,7 +66,7 @@ def cache_figures(counts: Mapping[str, int]) -> dict[str, Any]:
         "input_tokens": counts.get("input"),
         "read_tokens": counts.get("read"),
         "written_tokens": counts.get("written"),
-        "hit_rate": counts.get("read", 0) / base if base else None,
+        "hit_rate": (counts.get("read", 0) - counts.get("read_without_input", 0)) / base if base else None,
     }
 
 

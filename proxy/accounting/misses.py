@@ -63,7 +63,7 @@ async def _change(ledger: Ledger, before: Entry, sight: Sight) -> Miss | None:
     if before.attempt.served != sight.attempt.served:
         return Miss("tools_changed", "the served tools", "they were offered in one request and not in the other")
     if (items := first_change(old, sight.items)) is not None:
-        place = f"message {items[0]}" if len(items) == 1 else f"one of messages {items[0]} to {items[-1]}"
+        place = f"message {items.stop}" if len(items) == 1 else f"one of messages {items.start + 1} to {items.stop}"
         return Miss("history_changed", place, "the app edited, trimmed or compacted it; only ever add to a history")
     return None
 
@@ -96,7 +96,9 @@ def _circumstance(attempt: Attempt, outcome: Outcome, sight: Sight, expected: in
         return Miss(
             "expired", f"idle for {duration(idle)}", f"the provider keeps an entry for about {duration(lifetime)}"
         )
-    if 0 < expected < profile.min_cached_tokens:
+    # A profile's minimum is a guess for most models, and any cached token disproves it.
+    was_cached = any(usage.read or usage.written for usage in outcome.bill.usage)
+    if 0 < expected < profile.min_cached_tokens and not was_cached:
         return Miss(
             "too_short", f"{expected} tokens", f"the provider caches from {profile.min_cached_tokens} tokens on"
         )

@@ -10,7 +10,7 @@ from proxy.config.tenant import TenantSettings
 from proxy.dialects.usage import Usage
 
 _PRICE_PERIOD = 1800  # Some providers charge less at certain hours, on half-hour bounds.
-_FIELDS = ("input_mtok", "cache_read_mtok", "cache_write_mtok", "cache_write_1h_mtok", "output_mtok")
+_FIELDS = ("input_mtok", "cache_read_mtok", "cache_write_mtok", "cache_write_1h_mtok", "output_mtok", "requests_kcount")
 
 
 class Rates(NamedTuple):
@@ -22,6 +22,8 @@ class Rates(NamedTuple):
     write: float
     write_long: float
     output: float
+    request: float = 0
+    """Dollars for a thousand requests."""
 
 
 def cost_of(rounds: list[Usage], names: Sequence[str], host: str, tenant: TenantSettings, now: float) -> float | None:
@@ -36,6 +38,7 @@ def cost_of(rounds: list[Usage], names: Sequence[str], host: str, tenant: Tenant
         read, written, long = usage.read or 0, usage.written or 0, usage.written_long or 0
         total += max(0, (usage.input or 0) - read - written) * rates.input + read * rates.read
         total += max(0, written - long) * rates.write + long * rates.write_long + (usage.output or 0) * rates.output
+        total += rates.request * 1000
     return total / 1e6
 
 
@@ -71,6 +74,6 @@ def _tier(prices: list[Any], above: int) -> Rates:
         reached = [tier.price for tier in getattr(price, "tiers", ()) if tier.start <= above]
         return otherwise if price is None else float(reached[-1] if reached else getattr(price, "base", price))
 
-    plain = rate(prices[0], 0)
+    plain, output, request = (rate(prices[at], 0) for at in (0, 4, 5))
     write = rate(prices[2], plain)
-    return Rates(above, plain, rate(prices[1], plain), write, rate(prices[3], write), rate(prices[4], 0))
+    return Rates(above, plain, rate(prices[1], plain), write, rate(prices[3], write), output, request)

@@ -9,17 +9,17 @@ from starlette.responses import Response
 
 from injectors.values import iso_time
 from proxy.accounting import holdout
-from proxy.accounting.counts import bill_counts, figures, total
+from proxy.accounting.counts import figures, outcome_counts, total
 from proxy.accounting.stats import DAY, HOUR, MINUTE, Row
 from proxy.admin.access import Access, AdminError
-from proxy.admin.queries import choice, json_response, outcomes
+from proxy.admin.queries import Billed, choice, json_response, outcomes
 from proxy.config.values import seconds
-from proxy.conversations.records import Bill
 from proxy.runtime import Runtime
 
 _PERIODS = {"minute": MINUTE, "hour": HOUR, "day": DAY}
 GROUPINGS = ("model", "mode", "tenant", "conversation", *_PERIODS)
 _MAX_CONVERSATIONS = 1000
+_NOT_IN_OUTCOMES = ("block_tokens_estimate", "results", "reasons")
 _EPOCH_SECONDS = 10**9  # A bare number from here on is a moment, not a length of time.
 
 
@@ -34,30 +34,36 @@ class Statistics:
         every = "tenant" not in request.query_params and (by == "tenant" or "default" not in opened)
         tenants = list(opened.values()) if every else [self._access.tenant(request)]
         since = self._since(request.query_params.get("since", ""))
+        compares = choice(request, "holdout", ("on", "off")) != "off"
         await self._runtime.stats.flush()
         rows = {each.name: await self._runtime.stats.rows(each.name, since, by == "minute") for each in tenants}
-        groups: dict[str, list[Mapping[str, int]]] = {name: [] for name in rows} if by == "tenant" else {}
-        for name, tenants_rows in rows.items():
-            if by == "conversation":
-                groups |= {key: [*map(bill_counts, bills)] for key, bills in (await self._bills(name, since)).items()}
-            for row in tenants_rows if by and by != "conversation" else ():
-                groups.setdefault(_key(row, name, by or ""), []).append(row.counts)
         answer: dict[str, Any] = {"tenant": tenants[0].name if len(tenants) == 1 else None, "since": iso_time(since)}
         answer |= figures(total(row.counts for tenants_rows in rows.values() for row in tenants_rows))
-        if by:
-            answer |= {"by": by, "groups": [{"key": key, **figures(total(groups[key]))} for key in sorted(groups)]}
-        if len(tenants) == 1 and tenants[0].settings.holdout and choice(request, "holdout", ("on", "off")) != "off":
-            conversations = (await self._bills(tenants[0].name, since)).values()
-            answer["holdout"] = holdout.compare(filter(None, map(holdout.measure, conversations)))
+        if by == "conversation":
+            answer |= {"by": by, "groups": await self._by_conversation(list(rows), since)}
+        elif by:
+            answer |= {"by": by, "groups": _grouped(rows, by)}
+        if compares and len(tenants) == 1 and tenants[0].settings.holdout:
+            conversations = (await self._conversations(tenants[0].name, since)).values()
+            measured = (holdout.measure([each.bill for each in billed]) for billed in conversations)
+            answer["holdout"] = holdout.compare(filter(None, measured))
         return json_response(answer)
 
-    async def _bills(self, tenant: str, since: float) -> dict[str, list[Bill]]:
+    async def _by_conversation(self, tenants: list[str], since: float) -> list[dict[str, Any]]:
+        groups = []
+        for tenant in tenants:
+            for name, billed in sorted((await self._conversations(tenant, since)).items()):
+                known = figures(total(outcome_counts(each.bill, each.status) for each in billed))
+                groups.append({"key": name, "tenant": tenant, **known, **dict.fromkeys(_NOT_IN_OUTCOMES)})
+        return groups
+
+    async def _conversations(self, tenant: str, since: float) -> dict[str, list[Billed]]:
         """Whole conversations, of those that were active in the period."""
         found = {}
         for name in await self._runtime.store.recent(tenant, _MAX_CONVERSATIONS):
             billed = list((await outcomes(self._runtime, tenant, name)).values())
             if billed and billed[-1].at >= since:
-                found[name] = [each.bill for each in billed]
+                found[name] = billed
         return found
 
     def _since(self, given: str) -> float:
@@ -73,6 +79,14 @@ class Statistics:
             return min(max(0, moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()), now + DAY)
         except (ValueError, OverflowError):
             raise AdminError(422, "invalid", "since must be a duration such as 24h, or an ISO time", "since") from None
+
+
+def _grouped(rows: dict[str, list[Row]], by: str) -> list[dict[str, Any]]:
+    groups: dict[str, list[Mapping[str, int]]] = {name: [] for name in rows} if by == "tenant" else {}
+    for tenant, tenants_rows in rows.items():
+        for row in tenants_rows:
+            groups.setdefault(_key(row, tenant, by), []).append(row.counts)
+    return [{"key": key, **figures(total(groups[key]))} for key in sorted(groups)]
 
 
 def _key(row: Row, tenant: str, by: str) -> str:

@@ -9,6 +9,9 @@ from proxy.wire.slices import Json, as_object, as_objects
 
 # Beside `usage`, the fields in which a reply may report.
 USAGE_FIELDS = ("usage", "usageMetadata", "timings", "prompt_eval_count", "prompt_eval_cached_count", "eval_count")
+_ANTHROPIC_FIELDS = {"cache_read_input_tokens", "cache_creation_input_tokens", "iterations"}
+# Gateways send Anthropic's fields beside these, and the input then includes the cached tokens.
+_OPENAI_FIELDS = {"prompt_tokens", "input_tokens_details"}
 
 
 class Usage(Struct, frozen=True, omit_defaults=True):
@@ -25,7 +28,7 @@ def usage_of(body: Json) -> Usage:
     usage = as_object(body.get("usage"))
     if "inputTokens" in usage:
         return _summed([usage], "inputTokens", "cacheReadInputTokens", "cacheWriteInputTokens", "outputTokens")
-    if "prompt_tokens" not in usage and ("cache_read_input_tokens" in usage or "cache_creation_input_tokens" in usage):
+    if usage.keys() & _ANTHROPIC_FIELDS and not usage.keys() & _OPENAI_FIELDS:
         return _anthropic(usage)
     details = as_object(usage.get("prompt_tokens_details") or usage.get("input_tokens_details"))
     native, timings = as_object(body.get("usageMetadata")), as_object(body.get("timings"))
@@ -55,7 +58,7 @@ def usage_of(body: Json) -> Usage:
         _first(
             usage.get("completion_tokens"),
             usage.get("output_tokens"),
-            native.get("candidatesTokenCount"),
+            _total([native.get("candidatesTokenCount"), native.get("thoughtsTokenCount")]),
             body.get("eval_count"),
             timings.get("predicted_n"),
         ),
@@ -81,7 +84,7 @@ def _anthropic(usage: Json) -> Usage:
 
 def _summed(rounds: list[Json], *keys: str, written_long: int | None = None) -> Usage:
     fresh, read, written, output = (_total(each.get(key) for each in rounds) for key in keys)
-    return Usage(_total([fresh, read, written]), read, written, output, written_long)
+    return Usage(None if fresh is None else _total([fresh, read, written]), read, written, output, written_long)
 
 
 def _is_count(value: Any) -> bool:

@@ -1,0 +1,88 @@
+import pytest
+
+from proxy.accounting import holdout
+from proxy.conversations.records import Bill
+from proxy.simulator.replies import Call, Say
+
+
+async def comparison(w, **query):
+    return (await w.get("stats", **query))["holdout"]
+
+
+async def held_out_among(w, count):
+    names = set()
+    for number in range(count):
+        await (agent := w.agent(id=f"c{number}").user("Hi")).send()
+        assert (w.block is None) == ("holdout" in agent.result)
+        names |= {agent.id} if w.block is None else set()
+    return names
+
+
+async def test_a_tenth_is_held_out_and_it_is_the_same_tenth_everywhere(world):
+    w = world(holdout=0.1)
+    tenth = await held_out_among(w, 300)
+    assert 15 <= len(tenth) <= 45  # Three standard deviations.
+    assert await held_out_among(world(holdout=0.1), 300) == tenth
+    assert (await comparison(w))["conversations"] == {"treated": 300 - len(tenth), "held_out": len(tenth)}
+
+
+async def test_a_conversation_without_an_id_stays_in_its_group(world):
+    w = world(holdout=0.5)
+    for number in range(12):
+        agent, has_block = w.agent().user(f"Task {number}"), set()
+        for _ in range(3):
+            await agent.step()
+            has_block.add(w.block is not None)
+        assert len(has_block) == 1
+
+
+async def test_a_real_difference_is_measured_with_counts_and_intervals(world):
+    w = world(holdout=0.5, prices={"*": {"input": 1, "output": 1}})
+    for number in range(90):
+        agent = w.agent(id=f"c{number}").user(f"Task {number}. " * 100)
+        await agent.send(Say(calls=[Call("read", {})]))
+        if w.block is None:  # This model gets stuck without a block.
+            agent.results("Error: no such file")
+            for _ in range(2):
+                await agent.step("read", {}, "Error: no such file")
+            await agent.send()
+    found = await comparison(w)
+    measures = found["measures"]
+    assert found["enough_data"] and found["note"] is None
+    assert measures["steps"]["held_out"] == {"mean": 4, "interval": [4, 4], "count": found["conversations"]["held_out"]}
+    assert [measures[name]["difference"]["mean"] for name in ("steps", "failures")] == [-3, -3]
+    for name in ("loops", "cost_usd", "hit_rate"):
+        assert measures[name]["difference"]["interval"][1] < 0, name
+
+
+def test_the_interval_of_a_difference_joins_both_groups_variances():
+    def conversations(group, steps):
+        return [holdout.measure([Bill("t1", step, group=group)]) for step in steps]
+
+    found = holdout.compare(conversations("treated", [1, 3] * 25) + conversations("held_out", [2, 6] * 25))
+    # The sample variances are 50/49 and 200/49, so the standard error is the root of 5/49.
+    assert found["measures"]["steps"]["difference"]["interval"] == pytest.approx([-2.6261, -1.3739], abs=1e-4)
+    assert found["measures"]["hit_rate"] == {"treated": None, "held_out": None, "difference": None}
+
+
+async def test_with_too_little_data_it_says_so_and_gives_no_difference(world):
+    w = world(holdout=0.5)
+    await held_out_among(w, 20)
+    found = await comparison(w)
+    assert not found["enough_data"] and "too little data" in found["note"]
+    assert all(measure["difference"] is None for measure in found["measures"].values())
+
+
+async def test_only_conversations_that_were_drawn_are_compared(world):
+    w = world(holdout=0.5)
+    await held_out_among(w, 4)
+    w.now += 7200
+    await w.agent(headers={"x-agentbar-mode": "append"}).user("Chose its mode").send()
+    await w.agent(tools=()).user("Would get no block").send()
+    assert sum((await comparison(w))["conversations"].values()) == 4
+    assert sum((await comparison(w, since="1h"))["conversations"].values()) == 0
+
+
+async def test_it_is_left_out_unless_configured_and_wanted(world):
+    assert "holdout" not in await world().get("stats")
+    assert "holdout" not in await world(holdout=0.1).get("stats", holdout="off")
