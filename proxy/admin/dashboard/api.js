@@ -1,0 +1,60 @@
+// The admin API, and the token that opens it.
+
+// By path, since one origin may mount several proxies.
+const TOKEN_KEY = `agentbar-token ${location.pathname}`;
+const TIMEOUT_MS = 60_000;
+
+export class ApiError extends Error {
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+}
+
+let token = storage((kept) => kept.getItem(TOKEN_KEY));
+
+/** A browser may forbid storage, and the token then lasts as long as the page. */
+function storage(use) {
+  try {
+    return use(sessionStorage);
+  } catch {
+    return null;
+  }
+}
+
+export const hasToken = () => Boolean(token);
+
+export function keepToken(given) {
+  token = given;
+  storage((kept) => (given ? kept.setItem(TOKEN_KEY, given) : kept.removeItem(TOKEN_KEY)));
+}
+
+/** Takes the token out of the address, so that a link copied from there holds none. */
+export function takeTokenFromAddress() {
+  // A plus sign in a token is not a space.
+  const fields = new URLSearchParams(location.hash.slice(1).replaceAll("+", "%2B"));
+  if (!fields.has("token")) return;
+  keepToken(fields.get("token"));
+  const rest = location.hash
+    .slice(1)
+    .split("&")
+    .filter((field) => !/^token(=|$)/.test(field));
+  history.replaceState(null, "", location.pathname + location.search + (rest.length ? `#${rest.join("&")}` : ""));
+}
+
+export const queryOf = (fields) => new URLSearchParams(Object.entries(fields).filter(([, value]) => value));
+
+/** `path` is relative to the page, as the app can be mounted under a prefix. */
+export async function get(path, query = {}) {
+  if (!/^[ -~]+$/.test(token)) throw new ApiError(401, "A header cannot hold that token.");
+  const options = { headers: { authorization: `Bearer ${token}` }, signal: AbortSignal.timeout(TIMEOUT_MS) };
+  const response = await fetch(`${path}?${queryOf(query)}`, options).catch(() => {
+    throw new ApiError(0, "The proxy does not answer.");
+  });
+  const body = await response.json().catch(() => null);
+  if (response.ok && body) return body;
+  throw new ApiError(
+    response.status,
+    `The proxy answered ${response.status}: ${body?.error?.message ?? "no reason given"}.`,
+  );
+}

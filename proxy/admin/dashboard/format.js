@@ -1,0 +1,26 @@
+// Figures as text. What a provider did not report is null in the API, and is never shown as zero.
+
+export const UNKNOWN = "unknown";
+
+const known = (format) => (value) => (value == null ? UNKNOWN : format(value));
+const number = (options) => new Intl.NumberFormat("en", options).format;
+const dollars = (options) => number({ style: "currency", currency: "USD", ...options });
+const time = (options) => {
+  const { format } = new Intl.DateTimeFormat(undefined, options);
+  return known((moment) => format(new Date(moment)));
+};
+const cents = dollars({});
+const fractionsOfCents = dollars({ minimumSignificantDigits: 2, maximumSignificantDigits: 2 });
+
+export const count = known(number({}));
+export const compact = known(number({ notation: "compact", maximumFractionDigits: 1 }));
+export const rounded = known(number({ maximumFractionDigits: 2 }));
+export const percent = known(number({ style: "percent", minimumFractionDigits: 1 }));
+export const money = known((amount) => (amount && Math.abs(amount) < 0.1 ? fractionsOfCents : cents)(amount));
+export const moment = time({ month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
+export const timeOfDay = time({ hour: "numeric", minute: "2-digit" });
+// The API's days are UTC's, and would get the wrong date in another zone.
+export const day = time({ month: "short", day: "numeric", timeZone: "UTC" });
+
+export const counted = (amount, noun) => `${count(amount)} ${noun}${amount === 1 ? "" : "s"}`;
+export const words = (name) => name.replaceAll("_", " ");

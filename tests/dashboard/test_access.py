@@ -1,0 +1,100 @@
+"""Signing in, and what the page does when it cannot have what it asks for."""
+
+import pytest
+from playwright.async_api import expect
+
+from tests.support.world import TOKEN
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+TENANTS = {"tenants": {"acme": {"keys": ["acme-key"], "admin_keys": ["acme+admin/key="]}, "zeta": {}}}
+
+
+async def test_the_links_token_leaves_the_address_and_lasts_as_long_as_the_tab(site):
+    s = await site()
+    await s.open()
+    await expect(s.tile("Requests")).to_have_text("0")
+    assert s.page.url == s.url
+    await s.page.reload()
+    await expect(s.tile("Requests")).to_have_text("0")
+    assert await s.page.evaluate("[Object.values(sessionStorage), localStorage.length]") == [[TOKEN], 0]
+    assert not any(TOKEN in url.partition("#")[0] for url in s.requested)
+
+
+async def test_without_a_token_it_asks_for_one_until_it_is_right(site):
+    s = await site()
+    await s.page.goto(s.url)
+    for wrong in ("wrong", "not latin: 鍵"):
+        await expect(s.page.get_by_label("Admin token")).to_be_focused()
+        await s.page.keyboard.insert_text(wrong)
+        await s.page.keyboard.press("Enter")
+        await expect(s.page.get_by_role("alert")).to_have_text("That token was refused.")
+    await s.page.get_by_label("Admin token").fill(f" {TOKEN} ")
+    await s.page.keyboard.press("Enter")
+    await expect(s.tile("Requests")).to_have_text("0")
+    await expect(s.page.get_by_role("alert")).to_be_hidden()
+
+    await s.page.get_by_role("button", name="Sign out").click()
+    await expect(s.page.locator("main")).to_be_empty()
+    assert await s.page.evaluate("sessionStorage.length") == 0
+
+
+async def test_a_tenants_admin_key_opens_that_tenant_alone(site):
+    s = await site(top=TENANTS)
+    await s.world.agent(id="ours", headers={"authorization": "Bearer acme-key"}).user("Hi").send()
+    await s.world.agent(id="theirs").user("Hi").send(path="/t/zeta/v1/chat/completions")
+    await s.open(token="acme+admin/key=")
+    await expect(s.card("Conversations").get_by_role("link")).to_have_text(["ours"])
+    assert "zeta" not in await s.page.content()
+
+    await s.page.goto(f"{s.url}#tenant=zeta")
+    await expect(s.page.get_by_role("alert")).to_contain_text("its own tenant alone")
+    await s.page.get_by_role("link", name="Back to the overview").click()
+    await expect(s.card("Conversations").get_by_role("link")).to_have_text(["ours"])
+
+
+async def test_the_operator_sees_every_tenant_and_moves_between_them(site):
+    s = await site(top=TENANTS)
+    await s.world.agent(id="theirs").user("Hi").send(path="/t/zeta/v1/chat/completions")
+    await s.open()
+    await expect(s.card("Tenants").get_by_role("link")).to_have_text(["acme", "zeta"])
+    await expect(s.card("Conversations")).to_contain_text("/t/acme/v1")
+    await s.card("Tenants").get_by_role("link", name="zeta").click()
+    await expect(s.card("Conversations").get_by_role("link")).to_have_text(["theirs"])
+    await s.page.get_by_role("combobox", name="Tenant").select_option("acme")
+    await expect(s.tile("Requests")).to_have_text("0")
+
+
+async def test_it_works_under_a_prefix(site):
+    s = await site(prefix="/tools/bar")
+    await s.open()
+    await expect(s.card("Conversations")).to_contain_text("/tools/bar/v1")
+    await s.world.agent(id="c1").user("Hi").send()
+    await s.page.get_by_role("button", name="Refresh").click()
+    await s.page.get_by_role("link", name="c1").click()
+    await expect(s.page.locator("pre")).to_have_text(s.world.block)
+
+
+async def test_an_outage_is_named_and_the_page_recovers_by_itself(site):
+    s = await site()
+    await s.world.agent().user("Hi").send()
+    await s.page.clock.install()
+    await s.open()
+    s.is_down = True
+    await s.page.clock.fast_forward(10_000)
+    await expect(s.page.get_by_role("alert")).to_contain_text("502")
+    await expect(s.page.get_by_role("alert")).to_contain_text("out of date")
+    await expect(s.tile("Requests")).to_have_text("1")
+
+    s.is_down = False
+    await s.world.agent().user("Hi").send()
+    await s.page.clock.fast_forward(10_000)
+    await expect(s.tile("Requests")).to_have_text("2")
+    await expect(s.page.get_by_role("alert")).to_be_hidden()
+
+
+async def test_an_unknown_conversation_is_named_with_a_way_back(site):
+    s = await site()
+    await s.open("conversation=gone")
+    await expect(s.page.get_by_role("alert")).to_contain_text("no such conversation")
+    await s.page.get_by_role("link", name="Back to the overview").click()
+    await expect(s.tile("Requests")).to_have_text("0")
