@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 import sys
+import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 
@@ -11,6 +12,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from injectors.block import OPEN
+from proxy.accounting.stats import HOUR
 from proxy.app import App
 from proxy.cli.serving import address_of, listen
 from proxy.cli.tables import count, percent, print_table
@@ -19,10 +21,19 @@ from proxy.config.settings import Settings
 from proxy.replay.running import Tally
 from proxy.runtime import Runtime
 from proxy.simulator.provider import SimulatedProvider
-from proxy.simulator.stories import CODING, OTHERS, Story
-from proxy.wire.slices import write
+from proxy.simulator.stories import CODING, Story, earlier_stories
+from proxy.wire.slices import Json, write
 
 _PATH = "/v1/chat/completions"
+
+
+class _Clock:
+    """It starts in the past and catches up, so that the dashboard has a day to show."""
+
+    behind = 0
+
+    def __call__(self) -> float:
+        return time.time() - self.behind
 
 
 class _QuietServer(uvicorn.Server):
@@ -37,37 +48,46 @@ def run(port: int) -> None:
 
 
 async def _demonstrate(port: int) -> None:
-    print("A scripted agent, the real proxy and a SIMULATED provider. No model is called.")
-    provider, token = SimulatedProvider(), secrets.token_urlsafe(12)
-    async with _serving(provider, 0, "off") as upstream:
-        prices = {"simulated": {"input": 3, "read": 0.3, "output": 15}}
-        settings = Settings.model_validate({"store": "memory://", "defaults": {"upstream": upstream, "prices": prices}})
-        async with (
-            _serving(App(Runtime(settings), token), port, "on") as address,
-            httpx.AsyncClient(base_url=address, trust_env=False) as client,
-        ):
-            print(f'The user asks: "{CODING.request}". Each block is shown as the model received it.')
-            proxied = await _play(CODING, client, provider, aloud=True)
-            for story in OTHERS:
-                await _play(story, client, provider)
-            rows = [("direct", _directly(CODING)), ("through agentbar", proxied)]
-            figures = (
-                (name, count(each.input), count(each.read), percent(each.read / each.input)) for name, each in rows
-            )
-            print_table(("simulated cache", "input tokens", "cached", "hit rate"), figures)
-            print(f"Dashboard: {address}/admin/#token={token}")
-            if sys.stdout.isatty() and sys.stdin.isatty():
-                print("It stays up until you press Ctrl-C.", flush=True)
-                await asyncio.Event().wait()
-            print("It has closed, since this is not a terminal.")
+    clock, token = _Clock(), secrets.token_urlsafe(12)
+    provider = SimulatedProvider(clock=clock)
+    async with (
+        _serving(provider, 0, "off") as upstream,
+        _serving(App(Runtime(_settings(upstream), clock), token), port, "on") as address,
+        httpx.AsyncClient(base_url=address, trust_env=False) as client,
+    ):
+        print("A scripted agent, the real proxy and a SIMULATED provider. No model is called.")
+        for hours, story in earlier_stories():
+            clock.behind = hours * HOUR
+            await _play(story, client, provider, clock)
+        print(f'The user asks: "{CODING.request}". Each block is shown as the model received it.')
+        clock.behind = 0
+        proxied = await _play(CODING, client, provider, clock, aloud=True)
+        rows = [("direct", _directly(CODING)), ("through agentbar", proxied)]
+        figures = ((name, count(each.input), count(each.read), percent(each.read / each.input)) for name, each in rows)
+        print_table(("simulated cache", "input tokens", "cached", "hit rate"), figures)
+        print(f"Dashboard: {address}/admin/#token={token}")
+        if sys.stdout.isatty() and sys.stdin.isatty():
+            print("It shows a day of simulated traffic too, and stays up until you press Ctrl-C.", flush=True)
+            await asyncio.Event().wait()
+        print("It has closed, since this is not a terminal.")
 
 
-async def _play(story: Story, client: httpx.AsyncClient, provider: SimulatedProvider, aloud: bool = False) -> Tally:
+def _settings(upstream: str) -> Settings:
+    defaults = {"upstream": upstream, "prices": {"simulated": {"input": 3, "read": 0.3, "output": 15}}}
+    tenants: Json = {"default": {}, "support": {}}
+    return Settings.model_validate({"store": "memory://", "defaults": defaults, "tenants": tenants})
+
+
+async def _play(
+    story: Story, client: httpx.AsyncClient, provider: SimulatedProvider, clock: _Clock, aloud: bool = False
+) -> Tally:
     tally = Tally()
     for body, say in story.steps():
         provider.script = lambda seen, say=say: say  # type: ignore[misc]
-        (await client.post(_PATH, json=body, headers={"X-Conversation-Id": story.id})).raise_for_status()
+        response = await client.post(f"/t/{story.tenant}{_PATH}", json=body, headers={"X-Conversation-Id": story.id})
+        response.raise_for_status()
         tally.add(provider.seen[-1].tokens)
+        clock.behind -= story.pause
         if aloud:
             received = provider.seen[-1].blocks[-1].text
             reply = say.text or f"{say.calls[0].name} {say.calls[0].text}"

@@ -41,7 +41,7 @@ def replay(
     print(f"Simulated: a {cache} cache, cold for each conversation, at four characters a token.")
     print(f"Input bill at {prices[0]} a read and {prices[1]} a write; conversations: {conversations}.")
     for name, ways in (by_file | {"all files": overall} if len(by_file) > 1 else by_file).items():
-        headings = (Path(name).name, "requests", "input tokens", "hit rate", "relative bill", "conversations alerted")
+        headings = (Path(name).name, "requests", "input", "hit rate", "relative bill", "conversations alerted")
         print_table(headings, (_row(way, figures) for way, figures in ways.items()), words=(0, 5))
 
 

@@ -1,7 +1,7 @@
 """Figures for people. Text from a conversation is printed as text: never as markup, or as a terminal's codes."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from rich import box
@@ -13,6 +13,7 @@ from proxy.wire.slices import Json
 
 _UNKNOWN = "unknown"
 _PIPE_WIDTH = 160
+_MEASURE_FORMATS = {"hit_rate": "{:.1%}", "cost_usd": "{:,.4f}"}
 
 
 def console() -> Console:
@@ -38,9 +39,11 @@ def money(amount: float | None) -> str:
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], words: Sequence[int] = (0,)) -> None:
     """`words` are the columns that are not figures."""
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for number, heading in enumerate(headings):
-        table.add_column(_plain(heading), justify="left" if number in words else "right", overflow="fold")
+        # In a narrow terminal words give way, since a figure that is folded reads as two.
+        is_figure = number not in words
+        table.add_column(_plain(heading), justify="right" if is_figure else "left", overflow="fold", no_wrap=is_figure)
     for row in rows:
         table.add_row(*map(_plain, row))
     if table.row_count:
@@ -51,18 +54,20 @@ def print_stats(stats: Json) -> None:
     if not stats["requests"]:
         print("No requests in this period.")
         return
-    rows = [(group["key"], *_figures(group)) for group in stats.get("groups", ())]
+    rows = [(_group_name(group, stats["tenant"]), *_figures(group)) for group in stats.get("groups", ())]
     headings = (stats.get("by", ""), "requests", "input", "read", "written", "hit rate", "output", "cost")
     print_table(headings, [*rows, (stats["tenant"] or "all" if not rows else "all", *_figures(stats))])
-    print(f"Blocks added about {stats['block_tokens_estimate']:,} tokens (an estimate).")
-    for name, lack in (("requests_without_usage", "reported no usage"), ("requests_without_price", "have no price")):
-        if stats[name]:
-            print(f"{stats[name]:,} of the requests {lack}, and are not in those sums.")
+    print(f"Fresh blocks added about {stats['block_tokens_estimate']:,} tokens (an estimate).")
+    if lacking := stats["requests_without_usage"]:
+        print(f"Requests that reported no usage, and add no tokens and no cost: {lacking:,}.")
+    if lacking := stats["requests_without_price"]:
+        print(f"Requests whose model has no price, and add no cost: {lacking:,}. Set `prices` in the config.")
     print_table(("cause of miss", "requests"), ((cause, count(number)) for cause, number in stats["misses"].items()))
     if holdout := stats.get("holdout"):
         groups = holdout["conversations"]
         columns = ("per conversation", f"with block ({groups['treated']})", f"held out ({groups['held_out']})")
-        rows = [(name, *map(_estimate, measure.values())) for name, measure in holdout["measures"].items()]
+        measures = holdout["measures"].items()
+        rows = [(name, *(_estimate(name, side) for side in sides.values())) for name, sides in measures]
         print_table((*columns, "difference"), rows)
         print(holdout["note"] or "Brackets hold 95% intervals.")
 
@@ -93,6 +98,11 @@ def print_state(state: Json, steps: list[Json]) -> None:
         console().print(_plain(state["block"]), soft_wrap=True)
 
 
+def _group_name(group: Json, tenant: str | None) -> str:
+    """Two tenants may use the same conversation id."""
+    return f"{group['tenant']}/{group['key']}" if "tenant" in group and not tenant else str(group["key"])
+
+
 def _figures(of: Json) -> list[str]:
     cache = of["cache"]
     tokens = map(count, (of["requests"], cache["input_tokens"], cache["read_tokens"], cache["written_tokens"]))
@@ -105,10 +115,11 @@ def _step(step: Json) -> list[object]:
     return [step["step"], step["status"] or "none", *tokens, percent(cache["hit_rate"]), miss]
 
 
-def _estimate(value: Json | None) -> str:
+def _estimate(name: str, value: Json | None) -> str:
     if value is None:
         return "-"
-    return f"{value['mean']:.3g}" + (" [{:.3g}, {:.3g}]".format(*value["interval"]) if value["interval"] else "")
+    shown: Callable[[float], str] = _MEASURE_FORMATS.get(name, "{:,.2f}").format
+    return shown(value["mean"]) + (" [{}, {}]".format(*map(shown, value["interval"])) if value["interval"] else "")
 
 
 def _plain(value: object) -> Text:

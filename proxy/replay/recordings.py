@@ -17,6 +17,8 @@ from proxy.wire.sse import EventSplitter, data_of
 
 _PATHS = {CHAT: "/v1/chat/completions", MESSAGES: "/v1/messages", RESPONSES: "/v1/responses"}
 _TRANSPORT_HEADERS = ("host", "content-length", "content-encoding", "transfer-encoding", "accept-encoding")
+_DROPPED_HEADERS = (*_TRANSPORT_HEADERS, "x-agentbar-mode")  # The mode is what a replay varies.
+_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _EXPECTED = "expected a list of messages, an object with `messages`, or a capture with `path` and `body`"
 
 
@@ -47,8 +49,11 @@ def read_recordings(file: Path) -> list[Recording]:
         if "path" in entry and ("method" in entry or "body" in entry):
             captured += _captured(entry, f"{file}: {place}")
         elif _is_message(entry) and "messages" not in entry:
+            _check_role(entry, f"{file}: {place}")
             loose.append(entry)
         elif isinstance(listed := entry.get("messages"), list) and listed and all(map(_is_message, listed)):
+            for number, message in enumerate(listed, 1):
+                _check_role(message, f"{file}: {place}: message {number}")
             recordings.append(Recording(str(entry.get("id") or f"{file.name} {place}"), _steps(entry), entry))
         else:
             raise RecordingError(f"{file}: {place}: {_EXPECTED}")
@@ -65,7 +70,7 @@ def _values(file: Path) -> Iterator[tuple[str, Any]]:
     try:
         whole = read(text)
     except UnreadableError:
-        if lines and lines[0][1].strip() in ("[", "{", "[{"):
+        if _is_one_value([line.strip() for _, line in lines[:2]]):
             raise RecordingError(f"{file}: {_syntax_error(text)}") from None
     else:
         if isinstance(whole, list):
@@ -78,6 +83,15 @@ def _values(file: Path) -> Iterator[tuple[str, Any]]:
             yield f"line {number}", read(line)
         except UnreadableError:
             raise RecordingError(f"{file}: {_syntax_error(line, number)}") from None
+
+
+def _is_one_value(opening: list[str]) -> bool:
+    """Whether a file that is not JSON was meant as one value over many lines, to judge by its first two."""
+    if len(opening) < 2:
+        return False
+    return opening[0] in ("[", "{", "[{") or (
+        opening[0].endswith(("[", "{", ",")) and not read_object(opening[1].encode())
+    )
 
 
 def _text(file: Path) -> str:
@@ -104,7 +118,17 @@ def _syntax_error(text: str, first_line: int = 1) -> str:
 
 
 def _is_message(value: Any) -> bool:
-    return isinstance(value, dict) and (isinstance(value.get("role"), str) or "call_id" in value or "summary" in value)
+    """Responses has items without a role."""
+    if not isinstance(value, dict):
+        return False
+    kind = as_string(value.get("type"))
+    return "role" in value or "call_id" in value or kind in ("reasoning", "compaction") or kind.endswith("_call")
+
+
+def _check_role(message: Json, place: str) -> None:
+    """A misspelt `assistant` would silently merge two requests into one."""
+    if "role" in message and message["role"] not in _ROLES:
+        raise RecordingError(f"{place}: the role {message['role']!a:.40} is not one of {', '.join(_ROLES)}")
 
 
 def _steps(trajectory: Json) -> list[Step]:
@@ -135,7 +159,7 @@ def _captured(exchange: Json, place: str) -> list[Step]:
     if not (body := read_object(body.encode()) if isinstance(body, str) else as_object(body)):
         raise RecordingError(f"{place}: `body` is not a JSON object")
     given = as_object(exchange.get("headers")).items()
-    headers = {name.lower(): str(value) for name, value in given if name.lower() not in _TRANSPORT_HEADERS}
+    headers = {name.lower(): str(value) for name, value in given if name.lower() not in _DROPPED_HEADERS}
     reply = _assembled(route.dialect, response) if isinstance(response, str) else as_object(response)
     say = _say(route.dialect, route.dialect.reply_items(reply))
     say.id, say.status = (

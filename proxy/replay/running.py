@@ -110,12 +110,12 @@ async def run(recording: Recording, tenant: TenantSettings, cache: str, into: di
         for way in ("replace", "append"):
             response = await rigs[way].send(step)
             is_fresh = response.headers.get("x-agentbar-result", "").startswith("injected")
-            into[way].blocks += is_fresh
+            into[way].blocks += is_fresh and response.is_success
             for seen in rigs[way].provider.seen:
                 into[way].add(seen.tokens)
                 if way == "replace" and is_fresh:
                     block = _last_block(seen.blocks)
-        into["system_prompt"].blocks += bool(block)
+        into["system_prompt"].blocks += bool(block) and step.say.status == 200
         into["system_prompt"].add(rigs["system_prompt"].send_directly(step, in_system_prompt(step, block)))
         yield
     for way in WAYS[1:]:

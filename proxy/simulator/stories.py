@@ -1,6 +1,7 @@
 """The scripted agents of the demo: what each is asked, what its simulated model does, and what its tools answer."""
 
 from collections.abc import Iterator
+from random import Random
 from typing import NamedTuple
 
 from proxy.simulator.replies import Call, Say
@@ -19,7 +20,11 @@ class Story(NamedTuple):
     moves: list[tuple[Call, str]]
     """Each call of the model, and its result."""
     answer: str
+    tenant: str = "default"
+    pause: int = 0
+    """Seconds between two steps."""
     clock_in_prompt: bool = False
+    reorders_tools: bool = False
 
     def steps(self) -> Iterator[tuple[Json, Say]]:
         """Each request of the agent, and the reply that the script gives to it."""
@@ -31,6 +36,7 @@ class Story(NamedTuple):
             system = (
                 f"{clock}You are the agent {self.id}.\n{_GUIDANCE * 60}\n<env>\nWorking directory: /srv/app\n</env>"
             )
+            tools = tools[::-1] if self.reorders_tools else tools
             body = {"model": "simulated", "tools": tools, "messages": [{"role": "system", "content": system}, *history]}
             if number == len(self.moves):
                 yield body, Say(self.answer)
@@ -64,18 +70,37 @@ CODING = Story(
     ],
     "parse_date read the day first. It now reads the year first, and the suite passes.",
 )
-OTHERS = [
-    Story(
-        "clock-in-system-prompt",
-        "Where are my three orders?",
-        [(Call("get_order", {"order_id": number}), '{"status": "shipped"}') for number in (101, 102, 103)],
-        "All three have shipped.",
-        clock_in_prompt=True,
-    ),
-    Story(
+
+
+def _orders(count: int) -> list[tuple[Call, str]]:
+    return [(Call("get_order", {"order_id": 101 + number}), '{"status": "shipped"}') for number in range(count)]
+
+
+def _reading(count: int) -> list[tuple[Call, str]]:
+    return [(Call("read_file", {"path": f"app/module_{number}.py"}), _SOURCE * 12) for number in range(count)]
+
+
+_TESTING = (Call("bash", {"command": "pytest -q"}), "8 passed")
+# By how many hours ago each began.
+_TROUBLED = {
+    15: Story("reordered-tools", "Review the app", [*_reading(3), _TESTING], "It looks right.", reorders_tools=True),
+    9: Story("idle-between-steps", "Review the app", _reading(2), "It looks right.", pause=420),
+    4: Story("clock-in-system-prompt", "Where are my orders?", _orders(5), "All have shipped.", clock_in_prompt=True),
+    2: Story(
         "stuck-on-a-search",
         "Find the refund policy",
         [(Call("search", {"query": "refund policy"}), "No results.")] * 4,
         "I could not find it.",
     ),
-]
+    1: Story("missing-file", "Explain src/dates.py", CODING.moves[1:4], "I could not read it."),
+}
+
+
+def earlier_stories() -> Iterator[tuple[int, Story]]:
+    """A day's traffic for the dashboard, oldest first, each with how many hours ago it began."""
+    lengths = Random(0)
+    for number, hours in enumerate(range(23, 0, -1), 1):
+        if hours % 4 == 0:
+            yield hours, Story(f"order-{number}", "Where are my orders?", _orders(3), "All have shipped.", "support")
+        routine = Story(f"review-{number}", "Review the app", _reading(lengths.randint(2, 8)), "It looks right.")
+        yield hours, _TROUBLED.get(hours, routine)
