@@ -13,6 +13,8 @@ from injectors.quoting import excerpt
 
 S = TypeVar("S")
 
+_NO_DIGITS = str.maketrans("", "", "0123456789")
+
 
 class Urgency(IntEnum):
     """Past the size cap, the lowest goes first."""
@@ -32,6 +34,7 @@ class Alert(Struct, frozen=True):
 
 class Line(NamedTuple):
     text: str
+    """Empty for an alert that is reported, but that another line already puts to the model."""
     urgency: Urgency = Urgency.NORMAL
     gist: str | None = None
     """What must change to earn a fresh block in append mode: by default the text. Empty for plain readings."""
@@ -42,7 +45,7 @@ class Line(NamedTuple):
 
 def alert_line(alert: Alert, text: str) -> Line:
     """Its count is a plain count: going up is no reason for a fresh block."""
-    return Line(f"alert: {text}", Urgency.ALERT, text.replace(str(alert.count), ""), alert=alert)
+    return Line(f"alert: {text}", Urgency.ALERT, text.translate(_NO_DIGITS), alert=alert)
 
 
 @dataclass(slots=True)

@@ -23,7 +23,7 @@ def lay_out(lines: Sequence[Line], handoff: Sequence[Line], view: View, limit: i
     # Counted from where we came in, a step's number would be false.
     origin = f"runtime: {'this step' if view.partial else f'step {view.step}'}; later messages supersede"
     room = limit - len(OPEN) - len(CLOSE) - len(origin) - 2
-    texts = [*fit(lines, room), *(defuse(line.text) for line in handoff)]
+    texts = [*fit([line for line in lines if line.text], room), *(defuse(line.text) for line in handoff)]
     gists = (line.text if line.gist is None else line.gist for line in (*lines, *handoff))
     return Block(
         "\n".join([OPEN, origin, *texts, CLOSE]),

@@ -4,16 +4,25 @@ import re
 
 from injectors.events import Failure
 from injectors.quoting import excerpt
-from injectors.verdict import Verdict
+from injectors.signs import Verdict
 
 MESSAGE_CHARS = 160
+_LABEL_CHARS = 60
 _EDGE = 4000  # The cause is near the start or the end of a long output.
 
-_RAISED = re.compile(r"(?<![\w.])(?:\w+\.)*([A-Z]\w*(?:Error|Exception|Expired))(?: \[\w+\])?: ?(.*)")
+# A message must follow, which leaves out the `except KeyError:` of a listing. One that ends in a colon runs on.
+_RAISED = re.compile(
+    r"(?:(?<![\w.])(?:\w+\.)*([A-Z]\w*(?:Error|Exception|Expired))|^(?:[a-z_]\w*\.)+([A-Z][a-z]\w*))"
+    r"(?: \[\w+\])?: +([^#\s].*(?:(?<=:)\n.*)?)",
+    re.M,
+)
+_HANDLER = re.compile(r"^.{0,20}\b(?:except|catch|class) .*", re.M)
 _TELLING_LINE = re.compile(r"\b(?:error|fatal|failed|denied|not found|no such|cannot|invalid|timed out)\b", re.I)
-_WRAPPING = re.compile(r"</?(?:output|output_head|output_tail|tool_use_error|error)>|<warning>.*?</warning>", re.S)
+_WRAPPING = re.compile(r"</?(?:output|output_head|output_tail|tool_use_error|error)>|<warning>[^<]*</warning>", re.S)
 _NOISE = re.compile(
     r"\W*$|(?:Error|Signal|Background PIDs): \(none\)|Process Group PGID|Script (?:failed|error)|Wall t"
+    r"|The tool (?:execution failed with|call returned) the following error:$|\[(?:The c|C)ommand .* exit code"
+    r"|\[(?:Current working directory|Python interpreter): |\[Error occurred in processing|(?:Output|Error|ERROR):$"
 )
 _PYTHON_FRAME = re.compile(r'File "([^"\n]+)", line (\d+)(?:, in (\S+))?')
 _PYTEST_FRAME = re.compile(r"^(\S+\.py):(\d+): (?:in (\S+)|\w+)$", re.M)
@@ -26,13 +35,14 @@ def describe(verdict: Verdict) -> Failure:
         text = f"{text[:_EDGE]}\n{text[-_EDGE:]}"
     text = _WRAPPING.sub("", text)
     label = verdict.label
-    if raised := _RAISED.findall(text):
-        label, message = raised[-1]
+    if raised := _RAISED.findall(_HANDLER.sub("", text)):
+        usual, dotted, message = raised[-1]
+        label = label if label.startswith("HTTP") else excerpt(usual or dotted, _LABEL_CHARS)
     else:
-        lines = [line for line in text.splitlines() if not _NOISE.match(line) and line not in ("Output:", "Error:")]
+        lines = [line for line in text.splitlines() if not _NOISE.match(line)]
         if label.startswith("exit"):  # A command says last what went wrong; a tool says it first.
             lines = [line for line in lines if _TELLING_LINE.search(line)][-1:] or lines[-1:]
-        message = " ".join(lines[:3]).removeprefix("Error: ").lstrip(":- ")
+        message = " ".join(lines[:3]).removeprefix("Error: ").lstrip(":;,)]> ").removeprefix("- ")
     return Failure(label, excerpt(message, MESSAGE_CHARS), excerpt(_innermost_frame(text), MESSAGE_CHARS))
 
 

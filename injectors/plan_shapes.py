@@ -7,23 +7,32 @@ from typing import Any
 from injectors.events import ToolAnswered
 from injectors.facts import PlanEntry
 from injectors.options import PlanShape, StatusOptions
-from injectors.plan import CONTENT_CHARS, Plan, status_of
+from injectors.plan import CONTENT_CHARS, MAX_ITEMS, Plan, status_of
 from injectors.quoting import excerpt
 from injectors.values import as_text, parsed, pick
 
-_LIST = PlanShape(items="todos || plan || items", content="content || step || title || description || task || text")
+# Not `||`, which passes over an empty list.
+_LIST = PlanShape(
+    items="not_null(todos, plan, task_list, todoList)",
+    content="content || step || title || description || task || text",
+)
 _SHAPES = {
     "writetodos": _LIST,
     "todowrite": _LIST,
     "updateplan": _LIST,
     "rewritetodolist": _LIST,
+    "updatetodolist": _LIST,
+    "managetodolist": _LIST,
+    "tasktracker": _LIST,
     "updatetodostatus": PlanShape(id="id || todo_id"),
     "taskupdate": PlanShape(id="taskId", content="subject"),
     "taskcreate": PlanShape(content="subject"),
 }
 _CREATED = re.compile(r"Task #(\w+) created")
 _SCRIPT_CALL = "tools.update_plan("
-_SCRIPT_TOKEN = re.compile(r"""("(?:[^"\\]|\\.)*")|'((?:[^'\\]|\\.)*)'|(\w+)(?=\s*:)|,(?=\s*[]}])""")
+_SCRIPT_TOKEN = re.compile(r"""("(?:[^"\\]|\\.)*+"?)|'((?:[^'\\]|\\.)*+)'?|\b(\w++)(?=\s*+:)|,(?=\s*+[]}])""")
+_CHECKBOX = re.compile(r"(?:^|\s)(?:[-*] |\d{1,3}\. )?\[([ xX~-])\] ")
+_TICKS = {" ": "pending", "x": "completed", "X": "completed", "-": "in_progress", "~": "in_progress"}
 
 
 def _plain_name(tool: str) -> str:
@@ -63,22 +72,29 @@ def _rewrite(plan: Plan, shape: PlanShape, arguments: Any, at: float | None) -> 
     if not isinstance(arguments, dict):
         return False
     listed = pick(shape.items or "@", arguments)
-    if isinstance(listed, str):  # Some models send the list as a string of JSON.
+    if isinstance(listed, str) and (checklist := _checklist(listed)):
+        listed, shape = checklist, _LIST
+    elif isinstance(listed, str):  # Some models send the list as a string of JSON.
         listed = parsed(listed)
-    if listed is None and shape is _LIST and [] in arguments.values():  # JMESPath's `||` passes over an empty list.
-        listed = []
-    if not isinstance(listed, list):
+    if not isinstance(listed, list) or arguments.get("command", arguments.get("operation")) in ("view", "read"):
         return False
     if arguments.get("merge") is True:
-        for each in listed:
+        for each in listed[:MAX_ITEMS]:
             if not _update(plan, shape, each, at) and (entry := _entry(shape, each, len(plan.items) + 1)):
                 plan.add(entry, at)
         return True
-    entries = [_entry(shape, each, number) for number, each in enumerate(listed, 1)]
+    entries = [_entry(shape, each, number) for number, each in enumerate(listed[:MAX_ITEMS], 1)]
     if None in entries:
         return False
     plan.replace(filter(None, entries), at)
     return True
+
+
+def _checklist(text: str) -> list[dict[str, str]]:
+    """A plan in Markdown: `- [x] done`, `- [-] under way`, `- [ ] to do`."""
+    _, *pieces = [text] if text.startswith(('["', "[{")) else _CHECKBOX.split(text, MAX_ITEMS)
+    pairs = zip(pieces[::2], pieces[1::2], strict=True)
+    return [{"content": words.partition("\n")[0], "status": _TICKS[tick]} for tick, words in pairs]
 
 
 def _entry(shape: PlanShape, value: Any, number: int) -> PlanEntry | None:
@@ -97,7 +113,7 @@ def _update(plan: Plan, shape: PlanShape, arguments: Any, at: float | None) -> b
         item.content = excerpt(content, CONTENT_CHARS)
     word = pick(shape.status, arguments)
     if word == "deleted":
-        plan.items.remove(item)
+        plan.items = [other for other in plan.items if other is not item]
     elif status := status_of(word):
         plan.move(item, status, at)
     return True

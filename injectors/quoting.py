@@ -7,11 +7,12 @@ from typing import Any
 
 REDACTED = "[redacted]"
 _LOOKAHEAD = 400  # Scrubbed past the cap, so that a secret which straddles it is still recognised.
+_SHORTEST_STUMP = 3
 _MAX_DEPTH = 8
 _MAX_MEMBERS = 200
 
 _SECRET_NAME = (
-    r"(?:pass(?:word|wd|phrase|code)|secret|(?:api|access|private|secret|auth)[_-]?key|(?<![a-z]{2}page_)token"
+    r"(?:pass(?:word|wd|phrase|code)|secret|(?:api|access|private|secret|auth)[_-]?key|(?<!page_)(?<!expected )token"
     r"|authorization|credentials?|cookie|cvv|cvc)"
 )
 _SECRET_KEY = re.compile(rf"(?:{_SECRET_NAME}|(?<![a-z])(?:pin|pwd|ssn))$", re.I)
@@ -19,7 +20,7 @@ _SECRET_VALUES = re.compile(
     r"\b(?:(?:sk|pk|rk)[-_][\w-]{16,}|(?:gh[pousr]|github_pat|hf|npm|gsk)_\w{16,}|(?:glpat|xox[a-z]|xai)-[\w-]{10,}"
     r"|A[KS]IA[0-9A-Z]{16}|AIza[\w-]{30,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"
     r"|-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*-----|$)"
-    r"|(?<=://)[^\s/:@]{0,100}:[^\s/@]{1,200}(?=@)",
+    r"|(?<=://)[^\s/:@]{0,100}:[^\s/@]{1,200}(?=@)|(?:(?<=curl -u )|(?<=--user ))[^\s:]{1,100}:[^\s\"']*[^\s\d\"']\S*",
     re.S,
 )
 _LABELLED_SECRET = re.compile(
@@ -30,7 +31,9 @@ _LABELLED_SECRET = re.compile(
 _CARD = re.compile(r"(?<![\w.-])[3-6]\d{3}(?:[ -]?\d){11,12}(?![\w-])")
 # Joiners stay, since Persian, Indic scripts and emoji need them. Direction overrides and tag characters hide text.
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2060-\u2069\ufeff\U000e0000-\U000e007f]")
-_FRAMING = re.compile(r"<(?=[\s/\\]*(?:agent_status|system-reminder|tool_response|tool_call)|[|\uff5c])", re.I)
+_FRAMING = re.compile(
+    r"<(?=[\s/\\\u200c\u200d]*(?:agent_status|system-reminder|tool_response|tool_call)|[|\uff5c])", re.I
+)
 _NOT_IN_A_NAME = re.compile(r"[^\w.:/-]")
 
 
@@ -53,13 +56,20 @@ def _passes_luhn(number: str) -> bool:
     return (sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])) % 10 == 0
 
 
+def conceal(text: str, secrets: Iterable[str]) -> str:
+    for secret in secrets:
+        text = text.replace(secret, REDACTED)
+        # Text is cut before it is stored, which may be before the secret was known for one.
+        for length in range(min(len(secret) - 1, len(text)), _SHORTEST_STUMP - 1, -1) if "…" in text else ():
+            text = text.replace(secret[:length] + "…", REDACTED + "…")
+    return text
+
+
 def excerpt(text: str, limit: int, secrets: Iterable[str] = ()) -> str:
     text = text.lstrip()
     head = text[: limit + _LOOKAHEAD]
     cut = len(head) < len(text)
-    for secret in secrets:
-        head = head.replace(secret, REDACTED)
-    head = defuse(_scrub(head))
+    head = defuse(_scrub(conceal(head, secrets) if secrets else head))
     return head[: limit - 1].rstrip() + "…" if cut or len(head) > limit else head
 
 

@@ -12,7 +12,7 @@ _MIN_LETTERS = 2
 _ID_OR_TIMING = re.compile(
     r"\b(?=[\dcCrRtTpPeEdDwWlLsSa-f])(?:"
     r"(?i:(?:chunk|request|req|trace|span|call|correlation|run)[ _-]?id|pgid|pid|elapsed\w*|duration\w*|took|latency\w*"
-    r"|wall[ _]time\w*|timestamp|ts)\\?[\"']?[:= ]+\\?[\"']?[\w.:+-]*\d[\w.:+-]*"
+    r"|wall[ _]time\w*|timestamp|ts)\\?[\"']?[:= ]{1,4}\\?[\"']?[\w.:+-]{0,40}?\d[\w.:+-]*"
     r"|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|0x[0-9a-f]{6,}|(?:req|call)_\w{8,}"
     r"|\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[\d.,]*Z?|\d\d?:\d\d:\d\d[\d.,]*"
     r"|\d+(?:\.\d+)? ?(?:ms|s|secs?|seconds?)\b)"

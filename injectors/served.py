@@ -141,35 +141,55 @@ def _rewrite(plan: Plan, arguments: dict[str, Any], at: float) -> str:
             item.content = entry.content
             plan.move(item, entry.status, at)
         listed.append(item)
-    omitted = [item for item in plan.items if item not in listed]
+    listed_ids = {item.id for item in listed}
+    omitted = [item for item in plan.items if item.id not in listed_ids]
     still_open = [item for item in omitted if item.status not in CLOSED]
     plan.items = [item for item in omitted if item.status in CLOSED] + listed + still_open
     lines = ["Plan saved.", *(f"{item.id} [{item.status}] {item.content}" for item in plan.items)]
     if still_open:
         lines.append(f"Left out, and still open: {', '.join(item.id for item in still_open)}. Cancel with {UPDATE}.")
+    if kept := [item.id for item, entry in changes if item and item.status in CLOSED and item.status != entry.status]:
+        lines.append(f"Closed, and left so: {', '.join(kept)}. Change that with {UPDATE}.")
     return "\n".join(lines)
 
 
 def _read_changes(plan: Plan, todos: list[Any]) -> list[tuple[Item | None, PlanEntry]]:
-    changes: list[tuple[Item | None, PlanEntry]] = []
+    entries: list[PlanEntry] = []
     for index, value in enumerate(todos[: MAX_ITEMS + 1]):
         place = f"todos[{index}]"
         _check_fields(value, _ITEM, place)
         content = excerpt(_words(value["content"], f"{place} needs content in words"), CONTENT_CHARS)
         item_id = "" if value.get("id") is None else excerpt(as_text(value["id"]), 40)
-        item = plan.find(item_id) or next((item for item in plan.items if item.content == content), None)
-        if item and item.status in CLOSED and item.content != content and value["status"] not in CLOSED:
-            item, item_id = None, ""  # New work under a finished item's number.
-        item_id = item.id if item else item_id
-        if item_id and any(item_id == entry.id for _, entry in changes):
+        if item_id and any(item_id == entry.id for entry in entries):
             raise _RefusalError(f"{place} repeats item {item_id}")
-        if value["status"] in CLOSED and not (item and item.status in CLOSED):
+        entries.append(PlanEntry(item_id, content, value["status"]))
+    changes: list[tuple[Item | None, PlanEntry]] = []
+    for index, (item, entry) in enumerate(zip(_items_meant(plan, entries), entries, strict=True)):
+        if entry.status in CLOSED and not (item and item.status in CLOSED):
             raise _RefusalError(
-                f"{place} cannot be {value['status']} here; list it as open, "
-                f"then call {UPDATE} with a {_NOTE_FIELD[value['status']]}"
+                f"todos[{index}] cannot be {entry.status} here; list it as open, "
+                f"then call {UPDATE} with a {_NOTE_FIELD[entry.status]}"
             )
-        changes.append((item, PlanEntry(item_id, content, value["status"])))
+        item_id = item.id if item else "" if plan.find(entry.id) else entry.id
+        changes.append((item, PlanEntry(item_id, entry.content, entry.status)))
     return changes
+
+
+def _items_meant(plan: Plan, entries: list[PlanEntry]) -> list[Item | None]:
+    """Words outweigh ids, since a model that inserts an item often numbers the list afresh."""
+    meant: list[Item | None] = [None] * len(entries)
+    # Open items first, for words that an earlier, finished item has too.
+    free = {item.id: item for item in sorted(plan.items, key=lambda item: item.status in CLOSED)}
+    for by_id, by_words in ((True, True), (False, True), (True, False)):
+        for index, entry in enumerate(entries):
+            for item in () if meant[index] else free.values():
+                if (by_id and item.id != entry.id) or (by_words and item.content != entry.content):
+                    continue
+                # New work may come under a finished item's number, or, in the user's next task, under its words.
+                if item.status not in CLOSED or entry.status in CLOSED or (by_words and not plan.retired):
+                    meant[index] = free.pop(item.id)
+                    break
+    return meant
 
 
 def _update(plan: Plan, arguments: dict[str, Any], at: float) -> str:

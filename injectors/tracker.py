@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from injectors.base import Injector, Line, View
+from injectors.base import Alert, Injector, Line, View
 from injectors.block import Block, lay_out
 from injectors.events import Event, HistoryHidden, ModelReplied, ToolAnswered, ToolCalled, ToolReturned
 from injectors.facts import Facts
@@ -20,6 +20,7 @@ from injectors.registry import build_injectors
 from injectors.verdict import judge
 
 _MAX_WAITING = 256
+_WAITING_STEPS = 3  # A call that later turns have passed over is rarely answered, and would be stored with every step.
 _STORED_ARGUMENT_CHARS = 1000
 
 FaultHandler = Callable[[str, Exception], None]
@@ -103,6 +104,7 @@ class State:
         for event in events:
             if isinstance(event, ModelReplied):
                 view.step += 1
+                self._waiting = [each for each in self._waiting if each.step >= view.step - _WAITING_STEPS]
             elif isinstance(event, ToolCalled):
                 tally = slices["tools"].tools.get(event.name) if "tools" in slices else None
                 waiting = Waiting(view.step, event, tally.calls + 1 if tally else 1)
@@ -148,8 +150,7 @@ class State:
         for injector in self.tracker.injectors.values():
             if (encoded := self._ask(injector, lambda mine, _: _encode(mine))) is not None:
                 slices[injector.name] = Raw(encoded)
-        # A call that a later turn has passed over is rarely answered, and would be stored with every step.
-        waiting = [Waiting(w.step, storable(w.call), w.number) for w in self._waiting if w.step >= view.step - 3]
+        waiting = [Waiting(w.step, storable(w.call), w.number) for w in self._waiting]
         saved = _Checkpoint(view.step, view.started_at, view.replied_at, view.partial, waiting, view.secrets, slices)
         return Raw(_encode(saved))
 
@@ -181,6 +182,11 @@ class State:
 
 
 def _checked(lines: list[Line]) -> list[Line]:
-    if not all(isinstance(line, Line) and isinstance(line.text, str) for line in lines):
+    if not isinstance(lines, list):
         raise TypeError("render must return a list of Line")
+    for line in lines:
+        if not (isinstance(line, Line) and isinstance(line.text, str) and isinstance(line.urgency, int)):
+            raise TypeError("render must return a list of Line")
+        if not isinstance(line.gist or "", str) or (line.alert and not isinstance(line.alert, Alert)):
+            raise TypeError("a Line's gist must be text, and its alert an Alert")
     return lines

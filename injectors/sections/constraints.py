@@ -5,6 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 from injectors.base import Injector, Line, Urgency, View
+from injectors.quoting import conceal
 
 
 class Nothing(Struct):
@@ -22,4 +23,5 @@ class Constraints(Injector[Nothing]):
         return {"constraints": self._rules(view)}
 
     def _rules(self, view: View) -> list[str]:
-        return list(dict.fromkeys([*self.options.constraints, *view.facts.constraints]))
+        rules = (*self.options.constraints, *view.facts.constraints)
+        return [conceal(rule, view.secrets) for rule in dict.fromkeys(rules)]

@@ -6,14 +6,15 @@ from typing import Any
 
 from msgspec import Struct
 
-from injectors.base import Injector, Line, Urgency, View
+from injectors.base import Injector, Line, View
 from injectors.events import EnvironmentStated, Event, ToolAnswered
 from injectors.quoting import excerpt, safe_name
 
 _VALUE_CHARS = 200
 _ANY_MOVE = re.compile(r"(?:^|[;&|\n{]|\b(?:then|do|else))\s{0,8}(?:cd|pushd|popd)(?![\w./-])")
 _LEADING_CD = re.compile(r"""\s*cd\s+(?:"([^"$`\\]+)"|'([^']+)'|([\w./][\w./@+,=-]*))\s*(?:$|&&)""")
-_CLIENT_MOVED_BACK = "Shell cwd was reset"
+# `cd nowhere && make; echo done` ends well although it never moved.
+_DID_NOT_STAY = re.compile(r"Shell cwd was reset|\bcd:")
 
 
 class Surroundings(Struct, omit_defaults=True):
@@ -55,7 +56,7 @@ class Environment(Injector[Surroundings]):
         cwd = shown.pop("cwd", None)
         rest = ", ".join(value if key in ("os", "shell") else f"{key} {value}" for key, value in shown.items())
         text = f"environment: {rest}" if not cwd else f"cwd: {cwd} ({rest})" if rest else f"cwd: {cwd}"
-        return [Line(text, Urgency.DETAIL, quotes=quotes)]
+        return [Line(text, quotes=quotes)]
 
     def report(self, mine: Surroundings, view: View) -> dict[str, Any]:
         return {"environment": self._facts(mine, view)}
@@ -74,11 +75,19 @@ class Environment(Injector[Surroundings]):
         command = arguments.get("command", arguments.get("cmd")) if isinstance(arguments, dict) else arguments
         if not isinstance(command, str) or not (moves := len(_ANY_MOVE.findall(command))):
             return
+        if isinstance(arguments, dict) and arguments.get("run_in_background"):
+            return
         plain = _LEADING_CD.match(command)
         if event.failure and plain and plain.end() == len(command):
             return
         target = ""
-        if plain and moves == 1 and not event.failure and _CLIENT_MOVED_BACK not in event.text:
+        if (
+            plain
+            and moves == 1
+            and not command.rstrip().endswith("&")
+            and not event.failure
+            and not _DID_NOT_STAY.search(event.text)
+        ):
             here = self._facts(mine, view).get("cwd", "")
             target = posixpath.normpath(posixpath.join(here, plain[1] or plain[2] or plain[3]))
         known = target.startswith("/") and len(target) <= _VALUE_CHARS

@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from injectors.base import Injector, Line, Urgency, View
 from injectors.events import Event, RequestEnded, ToolAnswered
-from injectors.options import FlowStep
-from injectors.values import as_text, short_digest
+from injectors.options import FlowOptions, FlowStep
+from injectors.values import as_text, pick, short_digest
 
 _MAX_RUNS = 32
 
@@ -83,7 +83,7 @@ class Flow(Injector[Runs]):
         current = self._current(mine)
         for run in reversed(current):
             if step := self._step(run, view):
-                return {"flow": {"name": run.flow, "step": step.name, "missing": _missing(step, view)}}
+                return {"flow": {"name": run.flow, "step": step.name, "missing": self._missing(run, step, view)}}
         return {"flow": {"name": current[-1].flow, "step": None, "missing": []} if current else None}
 
     def _current(self, mine: Runs) -> list[Run]:
@@ -117,7 +117,11 @@ class Flow(Injector[Runs]):
         if not candidates:
             return
         flow = flows[candidates[0]]
-        run = self._activate(mine, candidates[0], view, event.call.digest[:12] if tool in flow.starts_on else "")
+        key, named = self._key(candidates[0], view), self._key_named_by(event, flow)
+        if key and named and named != key:  # A refund of the first order does not settle the second.
+            run = _run_aside(mine, candidates[0], named)
+        else:
+            run = self._activate(mine, candidates[0], view, event.call.digest[:12] if tool in flow.starts_on else "")
         run.last_action = f"{tool} {'failed' if event.failure else 'succeeded'}"
         if not event.failure:
             current = self._step(run, view)
@@ -128,10 +132,27 @@ class Flow(Injector[Runs]):
                 run.succeeded.append(step.name)
             run.discarded = [name for name in run.discarded if not step or name != step.name]
 
+    def _key_named_by(self, event: ToolAnswered, flow: FlowOptions) -> str:
+        source = self.options.slot(flow.key or "").from_arguments
+        value = pick(source.path, event.call.arguments) if source else None
+        return "" if value is None else short_digest(as_text(value))
+
+    def _missing(self, run: Run, step: FlowStep, view: View) -> list[str]:
+        """A value that a lookup rejected is as good as none. One that went with a declined payment is still there."""
+        flow, slots = self.options.flows[run.flow], view.slices["slots"].slots
+        lookups = {
+            *flow.starts_on,
+            *(slot.from_result.tool for slot in self.options.slots.values() if slot.from_result),
+        }
+        actions = {each.tool for each in flow.steps} - lookups
+        return [name for name in step.needs if name not in slots or slots[name].lookup_failed not in ("", *actions)]
+
     def _step(self, run: Run, view: View) -> FlowStep | None:
         steps = self.options.flows[run.flow].steps
         reached = max((index for index, step in enumerate(steps) if step.name in run.succeeded), default=0)
-        undone = (s for s in steps[reached:] if (s.tool and s.name not in run.succeeded) or _missing(s, view))
+        # A discarded branch takes its slots along, but what it did stays done.
+        later = (step for step in steps[reached:] if step.name not in run.discarded)
+        undone = (s for s in later if (s.tool and s.name not in run.succeeded) or self._missing(run, s, view))
         return None if run.finished else next(undone, None)
 
     def _describe(self, run: Run, is_active: bool, view: View) -> str:
@@ -142,7 +163,7 @@ class Flow(Injector[Runs]):
         if step:
             number = steps.index(step) + 1
             parts = [f"flow: {run.flow}, step {number} of {len(steps)}: {_named(step, run)}"]
-            if missing := _missing(step, view):
+            if missing := self._missing(run, step, view):
                 parts.append(f"missing: {', '.join(missing)}")
         if run.last_action:
             parts.append(f"last action: {run.last_action}")
@@ -157,6 +178,9 @@ def _named(step: FlowStep, run: Run) -> str:
     return f"{step.name} ({step.tool})" if step.tool and step.name not in run.succeeded else step.name
 
 
-def _missing(step: FlowStep, view: View) -> list[str]:
-    slots = view.slices["slots"].slots
-    return [name for name in step.needs if name not in slots or slots[name].lookup_failed]
+def _run_aside(mine: Runs, flow: str, key: str) -> Run:
+    run = next((run for run in mine.runs if (run.flow, run.key) == (flow, key)), None)
+    if run is None:
+        run = Run(flow, key, set_aside=True)
+        mine.runs = [run, *mine.runs[1 - _MAX_RUNS :]]
+    return run

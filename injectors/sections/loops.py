@@ -14,6 +14,7 @@ from injectors.values import remember
 
 _LONGEST_CYCLE = 5
 _MAX_FAILING = 32
+_MAX_ERRORS = 4  # Of one call.
 
 
 class Move(Struct, array_like=True):
@@ -24,12 +25,15 @@ class Move(Struct, array_like=True):
 
 class Failing(Struct, array_like=True):
     tool: str
-    result: str
     running: int
     """Failures of this call with no other turn's call between them."""
-    alike: int
-    """Failures of this call with this result, whatever lay between."""
+    by_result: dict[str, int]
+    """Failures of this call with each result, whatever lay between. The latest is last."""
     step: int
+
+    @property
+    def latest(self) -> tuple[str, int]:
+        return next(reversed(self.by_result.items()))
 
 
 class Moves(Struct, omit_defaults=True):
@@ -38,6 +42,8 @@ class Moves(Struct, omit_defaults=True):
     """At index n: how many moves in a row have equalled the one n + 1 before."""
     failing: dict[str, Failing] = {}
     answered_this_turn: bool = False
+    acted_this_turn: bool = False
+    """A new call has succeeded, such as an edit that goes with a test run."""
 
 
 class Loops(Injector[Moves]):
@@ -48,13 +54,14 @@ class Loops(Injector[Moves]):
         if isinstance(event, UserSaid):
             return Moves()
         if isinstance(event, ModelReplied):
-            mine.answered_this_turn = False
+            mine.answered_this_turn = mine.acted_this_turn = False
         elif isinstance(event, ToolAnswered):
             move = Move(event.call.name[:128], event.call.digest[:12], result_digest(event.text))
             if event.failure:
                 _note_failure(mine, move, view.step)
             else:
                 mine.failing.pop(move.call, None)
+                mine.acted_this_turn = mine.acted_this_turn or move not in mine.recent
             before = mine.recent[::-1]
             mine.matched = [run + 1 if before[gap : gap + 1] == [move] else 0 for gap, run in enumerate(mine.matched)]
             mine.recent = [*mine.recent[1 - _LONGEST_CYCLE :], move]
@@ -62,11 +69,14 @@ class Loops(Injector[Moves]):
         return mine
 
     def render(self, mine: Moves, view: View) -> list[Line]:
-        lines = []
-        for alert in self._alerts(mine, view):
+        lines, alerts = [], self._alerts(mine, view)
+        for alert in alerts:
             tool = safe_name(alert.tool or "")
             if alert.kind == "failing":
                 text = f"the same {tool} call failed {alert.count} times; do not repeat it unchanged"
+            elif alert.kind == "repeat" and Alert("failing", alert.tool, alert.count) in alerts:
+                lines.append(Line("", alert=alert))
+                continue
             elif alert.kind == "repeat":
                 text = f"the same {tool} call gave the same result {alert.count} times; use it, or do something else"
             else:
@@ -81,23 +91,28 @@ class Loops(Injector[Moves]):
             return False
         counts = [(mine.recent[-1].tool, mine.matched[0] + 1)]
         counts += [(alert.tool or "", alert.count or 0) for alert in self._alerts(mine, view)]
-        limits = ((self.options.tool(tool).stop_after or self.options.stop_after, count) for tool, count in counts)
-        return any(limit and count >= limit for limit, count in limits)
+        return any((limit := self._stop_after(tool)) and count >= limit for tool, count in counts)
+
+    def _stop_after(self, tool: str) -> int | None:
+        """A tool that may repeat for longer, such as a poller, is not stopped sooner by the general setting."""
+        own, general = self.options.tool(tool), self.options.stop_after
+        return own.stop_after or (general and max(general, own.repeat_after or 0))
 
     def _alerts(self, mine: Moves, view: View) -> list[Alert]:
         if not mine.answered_this_turn:
             return []
         alerts = []
         for entry in mine.failing.values():
-            threshold = self.options.tool(entry.tool).failing_after or self.options.failing_after
-            if entry.step == view.step and (entry.running >= threshold or entry.alike > threshold):
-                alerts.append(Alert("failing", entry.tool, max(entry.running, entry.alike)))
+            if entry.step == view.step:
+                threshold = self.options.tool(entry.tool).failing_after or self.options.failing_after
+                if entry.running >= threshold or entry.latest[1] > threshold:
+                    alerts.append(Alert("failing", entry.tool, max(entry.running, entry.latest[1])))
         tool, repeats = mine.recent[-1].tool, mine.matched[0] + 1
         if repeats >= (self.options.tool(tool).repeat_after or self.options.repeat_after):
             alerts.append(Alert("repeat", tool, repeats))
         elif length := self._cycle(mine):
             alerts.append(Alert("cycle", tool, mine.matched[length - 1] // length + 1))
-        return alerts
+        return list(dict.fromkeys(alerts))
 
     def _cycle(self, mine: Moves) -> int:
         """The length of the shortest cycle that has run enough laps, or 0."""
@@ -111,11 +126,12 @@ class Loops(Injector[Moves]):
 
 
 def _note_failure(mine: Moves, move: Move, step: int) -> None:
-    running = alike = 1
+    running, by_result = 1, {}
     if before := mine.failing.get(move.call):
-        # In the turn straight after, a parallel call may have come between them.
-        if before.step >= step - 1 or mine.recent[-1].call == move.call:
+        # In the turn straight after, a parallel call may have come between them and changed nothing.
+        unchanged = before.step >= step - 1 and before.latest[0] == move.result and not mine.acted_this_turn
+        if unchanged or mine.recent[-1].call == move.call:
             running += before.running
-        if before.result == move.result:
-            alike += before.alike
-    remember(mine.failing, move.call, Failing(move.tool, move.result, running, alike, step), _MAX_FAILING)
+        by_result = before.by_result
+    remember(by_result, move.result, by_result.get(move.result, 0) + 1, _MAX_ERRORS)
+    remember(mine.failing, move.call, Failing(move.tool, running, by_result, step), _MAX_FAILING)

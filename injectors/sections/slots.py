@@ -8,14 +8,14 @@ from msgspec import Struct
 from injectors.base import Injector, Line, Urgency, View
 from injectors.events import Event, RequestEnded, ToolAnswered
 from injectors.options import SlotOptions
-from injectors.quoting import REDACTED, safe_name
+from injectors.quoting import REDACTED, conceal, safe_name
 from injectors.values import as_text, parsed, pick
 
 Source = Literal["user", "tool", "app"]
 
 MAX_VALUE_CHARS = 2000
 _SHOWN_CHARS = 120
-_MAX_SECRETS = 32
+_MAX_SECRETS = 64
 _SHORTEST_SECRET = 3  # Blanking a shorter one would garble every line, and give it away by doing so.
 _TYPES: dict[str, tuple[type, ...]] = {"string": (str,), "integer": (int,), "number": (int, float), "boolean": (bool,)}
 
@@ -79,7 +79,10 @@ class Slots(Injector[Values]):
         """Keep a secret slot's value out of every other line too, such as a failed call's arguments."""
         if value is not None and self.options.slot(name).secret:
             text = as_text(value)[:MAX_VALUE_CHARS]
-            spellings = [each for each in (text, as_text([text])[2:-2]) if len(each) >= _SHORTEST_SECRET]
+            # As it is and on one line, each also as JSON would escape it.
+            forms = (text, " ".join(text.split()))
+            spellings = [each for form in forms for each in (form, as_text([form])[2:-2])]
+            spellings = [each for each in spellings if len(each) >= _SHORTEST_SECRET]
             view.secrets = list(dict.fromkeys([*view.secrets, *spellings]))[-_MAX_SECRETS:]
 
     def render(self, mine: Values, view: View) -> list[Line]:
@@ -98,6 +101,8 @@ class Slots(Injector[Values]):
             slots[name] = {"value": slot.value, "source": slot.source}
             if self.options.slot(name).secret:
                 slots[name] |= {"value": REDACTED, "secret": True}
+            elif view.secrets and (cleared := conceal(as_text(slot.value), view.secrets)) != as_text(slot.value):
+                slots[name]["value"] = cleared
             if slot.lookup_failed:
                 slots[name]["lookup_failed"] = True
         return {"slots": slots}
@@ -110,10 +115,12 @@ class Slots(Injector[Values]):
             if options.from_result and options.from_result.tool == tool and not event.failure:
                 result = parsed(event.text)
                 found[name] = pick(options.from_result.path, event.text if result is None else result)
+        given = {name for name, value in said.items() if value is not None}
         said = self._conforming(said, view)
         open_to_user = {name for name in said if name not in mine.slots or mine.slots[name].source == "user"}
         self.assign(mine, {name: said[name] for name in said if name in open_to_user}, "user", view)
-        about_held_values = all(as_text(mine.slots[name].value) == as_text(said[name]) for name in said)
+        held = {name: as_text(slot.value) for name, slot in mine.slots.items()}
+        about_held_values = all(name in said and held.get(name) == as_text(said[name]) for name in given)
         if about_held_values:  # Otherwise the result describes some other order than the one in the slot.
             self.assign(mine, self._conforming(found, view), "tool", view)
             for name in said.keys() & mine.slots.keys():

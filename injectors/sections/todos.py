@@ -11,6 +11,7 @@ from injectors.values import counted, iso_time
 
 _SHOWN_CHARS = 120
 _MAX_DOUBTFUL = 3
+_MAX_CURRENT = 3
 
 
 class Todos(Injector[Plan]):
@@ -45,8 +46,11 @@ class Todos(Injector[Plan]):
         summary = f"todos: {done} of {len(mine.items)} done" + (f", {cancelled} cancelled" if cancelled else "")
         doubtful = [item for item in mine.items if item.closed_after_failure][-_MAX_DOUBTFUL:]
         shown = [item for item in mine.items if item.status not in CLOSED or item in doubtful]
-        next_up = next((item for item in shown if item.status == "pending"), None)
-        lines = [Line(summary, Urgency.IMPORTANT), *(_line(item, item is next_up, view) for item in shown)]
+        # However long the plan, these few outlast the cap, and the rest give way to every other section.
+        current = [item for item in shown if item.status == "in_progress"][:_MAX_CURRENT]
+        next_up = [item for item in shown if item.status == "pending"][:1]
+        urgent = {id(item) for item in (*doubtful, *current, *next_up)}
+        lines = [Line(summary, Urgency.IMPORTANT), *(_line(item, id(item) in urgent, view) for item in shown)]
         idle = view.step - mine.updated_step
         if not mine.finished and idle >= self.options.stale_plan_after:
             advice = f"the plan has not been updated for {idle} steps; update it if it no longer holds"
@@ -57,14 +61,14 @@ class Todos(Injector[Plan]):
         return {"todos": [_described(item, view) for item in mine.items]}
 
 
-def _line(item: Item, is_next: bool, view: View) -> Line:
+def _line(item: Item, is_urgent: bool, view: View) -> Line:
     text = gist = f"  {safe_name(item.id)} [{item.status}] {view.quote(item.content, _SHOWN_CHARS)}"
     if item.closed_after_failure:
         text = gist = f"{text} (closed straight after a failed call)"
     elif item.status == "in_progress" and item.calls:
         text += f" ({counted(item.calls, 'call')}, last one {'failed' if item.last_failed else 'ok'})"
         gist += " failed" * item.last_failed
-    return Line(text, Urgency.DETAIL if item.status == "pending" and not is_next else Urgency.IMPORTANT, gist, True)
+    return Line(text, Urgency.IMPORTANT if is_urgent else Urgency.DETAIL, gist, True)
 
 
 def _described(item: Item, view: View) -> dict[str, Any]:

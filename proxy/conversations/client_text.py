@@ -6,16 +6,20 @@ from injectors.block import CLOSE, OPEN
 from proxy.dialects.parts import Kind
 
 # Clients add, change and drop these from one request to the next, so they are no part of a history's identity.
-_REMINDER_TAGS = ("system-reminder", "environment_context", "environment_details")
+_REMINDER_TAGS = ("system-reminder", "environment_context", "environment_details", "info-msg")
 _NOTE = re.compile(
     r"<(?:local-command-\w+|command-(?:name|message)|bash-(?:input|stdout|stderr)|ide_\w+|user_instructions"
     r"|user_shell_command|turn_aborted|task-notification|subagent_notification|skill|tool_response|tool_result"
-    r"|function_results|returncode|system_reminder|reminder)[>\s]"
+    r"|function_results|returncode|system_reminder|reminder|session_context)[>\s]"
     r"|# AGENTS\.md instructions|\[Request interrupted by user|Caveat: The messages below|Tool loaded\.$"
     r"|Tool call error:\n|Please always provide EXACTLY ONE|The last command <command>|Base directory for this skill:"
     r"|Stop hook feedback:|Validation feedback:\n|\[ERROR\] You did not use a tool"
     r"|Continue if you have next steps|Continue from where you left off\.$|(?:Observation|OBSERVATION): ?"
     r"|EXECUTION RESULT of \[|\[\w+(?: for [^\n]{0,200})?\] Result:"
+    r"|System: (?:Please continue|Potential loop detected)|Please continue working on the task on whatever approach"
+    r"|I (?:have \*)?added these files to the chat|Here are summaries of some files|I updated the files\.$"
+    r"|I committed the changes with git hash|# Fix any errors below|# \d+ SEARCH/REPLACE blocks? failed"
+    r"|Your output was not formatted correctly"
 )
 _SUMMARISE = re.compile(
     r"CRITICAL: Respond with TEXT ONLY|You are performing a CONTEXT CHECKPOINT COMPACTION"
@@ -26,14 +30,26 @@ _SUMMARY = re.compile(
     r"|(?:Here is a s|S)ummary of (?:the )?(?:previous |earlier )?conversation(?: to date| so far)?:"
 )
 _VALUE = r"[ \t]*([^\n<]{1,300})"
+_LABEL = r"^ {0,4}(?:- )?"
+# The surest first: a project's own instructions, which share the prompt, may name a working directory too.
+_DIRECTORIES = (
+    re.compile(
+        rf"(?:<cwd>|- Primary working directory:|<env>\s{{0,8}}Working directory:|working in the directory:){_VALUE}"
+    ),
+    re.compile(r"# Current (?:Working|Workspace) Directory \(([^\n]{1,300}?)\) Files"),
+    re.compile(rf"{_LABEL}(?:Current (?:[Ww]orking|Workspace)|Working) [Dd]irectory:(?= *(?:[/~]|\w:)){_VALUE}", re.M),
+)
 _STATEMENTS = {
-    "cwd": rf"(?:<cwd>|- Primary working directory:|^ *Working directory:|working in the directory:){_VALUE}"
-    r"|# Current (?:Working|Workspace) Directory \(([^\n]{1,300}?)\) Files",
-    "os": rf"(?:^ *(?:- )?Platform:|My operating system is:){_VALUE}|<system_information>\s*(\w+)",
-    "shell": rf"(?:<shell>|^ *- Shell:){_VALUE}",
+    "os": rf"(?:{_LABEL}(?:Platform|Operating [Ss]ystem|OS):|My operating system is:){_VALUE}",
+    "shell": rf"(?:<shell>|{_LABEL}(?:Default )?Shell:){_VALUE}",
+    "python": rf"{_LABEL}Python(?: version)?: *(\d[\w.]{{0,20}})",
+    "node": rf"{_LABEL}Node(?:\.js)?(?: version)?: *(v?\d[\w.]{{0,20}})",
+    "location": rf"{_LABEL}Location:{_VALUE}",
 }
 _FACTS = {name: re.compile(pattern, re.M) for name, pattern in _STATEMENTS.items()}
-_STATES_A_FACT = ("orking directory:", "<cwd>", "in the directory:", "Directory (", "<system_information>")
+_BESIDE_DIRECTORY = 500  # Further off, a `Platform:` is about something else.
+_UNAME = re.compile(r"<system_information>\s{0,8}(\w{1,40})")
+_STATES_A_FACT = ("irectory:", "<cwd>", "Directory (", "<system_information>")
 _FORMER_VALUE = re.compile(r" \(was .*")
 
 
@@ -70,10 +86,18 @@ def without_reminders(text: str) -> str:
 
 
 def stated_environment(text: str) -> dict[str, str]:
-    if not any(phrase in text for phrase in _STATES_A_FACT):
+    """Nothing for a note, which can be a tool's output."""
+    if not any(phrase in text for phrase in _STATES_A_FACT) or _NOTE.match(text.lstrip()):
         return {}
-    found = {name: pattern.search(text) for name, pattern in _FACTS.items()}
-    facts = {name: _FORMER_VALUE.sub("", match[match.lastindex or 0]).strip() for name, match in found.items() if match}
+    if directory := next(filter(None, (pattern.search(text) for pattern in _DIRECTORIES)), None):
+        before, after = max(0, directory.start() - _BESIDE_DIRECTORY), directory.end() + _BESIDE_DIRECTORY
+        found: dict[str, re.Match[str] | None] = {"cwd": directory}
+        for name, pattern in _FACTS.items():
+            near = [match for match in pattern.finditer(text, before, after + 300) if match.start() < after]
+            found[name] = min(near, key=lambda match: abs(match.start() - directory.start()), default=None)
+    else:
+        found = {"os": _UNAME.search(text)}
+    facts = {name: _FORMER_VALUE.sub("", match[1]).strip() for name, match in found.items() if match}
     return {name: value.lower() if name == "os" else value for name, value in facts.items() if value != "unknown"}
 
 

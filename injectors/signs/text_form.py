@@ -1,0 +1,116 @@
+"""The forms in which tools and clients begin or end the text of a failure."""
+
+import re
+
+from injectors.signs import EDGE, Verdict
+
+_REASONS = (
+    r"(?:client error|server error|bad request|unauthori[sz]ed|payment required|forbidden|not found|method not allowed"
+    r"|request timeout|conflict|gone|unprocessable|too many requests|internal server error|not implemented"
+    r"|bad gateway|service (?:temporarily )?unavailable|gateway time)"
+)
+_HTTP_STATUS = re.compile(
+    r"(?:error:? )?(?:HTTP(?:/[\d.]+)?(?:[ _]?(?:error|status|response))?(?:[ _]code)?"
+    r"|(?:response )?status[ _]?(?:code)?"
+    r"|error(?: code)?|(?:\w+ )?(?:request|call) (?:failed with|returned)(?: HTTP| status(?: code)?)?"
+    r"|(?:client|server|api) error|<Response)(?! = )[\s:='\"(\[]{1,4}([45]\d\d)"
+    # What follows tells a status from a sentence about one.
+    rf"(?=[ \t\r]*$|[:;)\]'\"]|[.,](?!\d)| [-({{\[]| {_REASONS}| (?:for|from) )"
+    rf"|([45]\d\d)[ :-]+{_REASONS}(?! (?:is|means|errors?)\b)",
+    re.I | re.M,
+)
+_EXCEPTION = r"(?:[\w$]+\.)*[A-Z]\w*(?:Error|Exception|Expired|Interrupt|(?<=[a-z])Timeout(?!: [\d.]+\w{0,2}$))"
+_NOTHING_WRONG = r"(?!\s*\(?(?:none|null|nil|false|no errors?|n/a|[\d.e-]+%?)\)?\.?\s*$)"
+_ERRNO = (
+    r"E(?:NOENT|ACCES|PERM|EXIST|ISDIR|NOTDIR|NOTEMPTY|NOSPC|INVAL|BUSY|MFILE|ROFS|PIPE|TIMEDOUT|NOTFOUND|CONN[A-Z]+)"
+)
+_NAMED = r"(?: ['\"`][^'\"`\n]{1,200}['\"`])"
+_GENERAL_OPENINGS = (
+    r"(?:(?:tool|mcp|api|http|sql|database|network|connection|execution|runtime|validation|syntax|parse|fatal|script"
+    r"|internal|unexpected|unknown|authentication|permission|timeout|input|call) ){0,2}(?:error|exception)"
+    rf"(?: ?\[\w+\]| \([\w -]+\)| -?\d+(?: \(\w+\))?| TS\d+)?\**(?:[:\uff1a!]| - ){_NOTHING_WRONG}",
+    r"\[(?:tool[ _])?error\]|<(?:tool_use_error|tool_error|error)>(?!\s*</)|(?:fatal|panic|failed|failure): (?!\d)",
+    r"error (?:(?!handling|logging|reporting|tracking|monitoring|checking |correcting)(?-i:[a-z]+ing)|while|during|when"
+    r"|occurred|in (?:tool|call|function)|from)\b",
+    r"an? (?:unexpected |internal |unknown )?(?:error|exception) (?:has )?occurred|(?:error|failed)[.!]?\Z",
+    r"traceback \(most recent call last\)|exception in thread |thread '[^']*'.{0,12} panicked at|npm (?:err!|error) ",
+    r"failed to \w|(?:unable to|could not|couldn't|cannot) (?:open|read|write|connect|parse|access|execute|run|load)\b",
+    rf"(?:the )?(?:tool|function|command)(?: call| execution)?{_NAMED}? (?:failed|timed out|(?:was )?not found)\b",
+    r"(?:request|operation|execution|connection|authentication|validation) (?:failed|timed out|refused)\b(?!: 0)",
+    rf"(?:the )?(?:file|directory|path)(?:{_NAMED}| \S*[./]\S+)? (?:not found|does not exist)(?:[:.]|$)",
+    r"no such file or directory|(?:permission|access) denied(?:[:.]|$| \(| - )|rate limit (?:exceeded|reached)",
+    r"timed out(?: after |[:.]|\Z)|segmentation fault(?: \(|:|$)|unknown (?:tool|function)\b|curl: \(\d+\) ",
+    r"invalid (?:arguments?|parameters?|input|json|tool)\b(?::| for | passed| name)|[1-9]\d* validation errors?\b",
+    r"missing required (?:argument|parameter|field)s?\b",
+)
+_CLIENTS_OPENINGS = (
+    # Claude Code, Codex, opencode and Qwen Code.
+    r"task not found$|the user (?:doesn't want to proceed with|rejected permission to use) this|script failed$",
+    r"apply_patch verification failed|unsupported call: |params(?:/\S+)? must |the arguments provided to the tool are",
+    r"the \S+ tool was called with invalid arguments|tool \"[^\"]+\" is a built-in tool that is disabled",
+    # SWE-agent and OpenHands.
+    r"your proposed edit has introduced new syntax error|no replacement was performed|invalid `\w+` parameter",
+    r"parameter `\w+` is required|your (?:bash )?command contained syntax errors|there was an error during command",
+    # Goose, Cline, Roo Code, Aider and CrewAI.
+    r"the tool call returned the following error|the user denied this operation|# \d+ SEARCH/REPLACE blocks? failed",
+    r"i encountered an error while trying to use the tool",
+)
+_OPENING = re.compile(
+    rf"(?:Uncaught |Unhandled )?{_EXCEPTION}(?: \[\w+\])?(?::(?! ?(?:null|false|true)$)|\(|\Z)|{_ERRNO}\b[:,]"
+    rf"|\[(?:Errno|WinError) -?\d+\]|-{{20,}}\n\w+ +Traceback \(most"
+    rf"|\[?(?i:{'|'.join((*_GENERAL_OPENINGS, *_CLIENTS_OPENINGS))})",
+    re.M,
+)
+_DECORATION = "\u274c\u26a0\ufe0f\u2717\U0001f6ab* "
+_LOG_LINE = re.compile(r"^\W?(?:INFO|DEBUG)\b", re.M)
+_KILLED = re.compile(
+    r"The (?:last )?command\b.*?(?:</command> timed out and has been killed|was cancelled because it took more than)",
+    re.S,
+)
+_SHELL_COMPLAINT = re.compile(
+    r"(?:[\w./-]*/)?-?[a-z][a-z\d_-]*(?:\.sh|\.\d+)?: (?:(?:.*: )?(?:\[Errno \d+\] )?"
+    r"(?:No such file or directory|Permission denied|[Cc]ommand not found|Is a directory|Not a directory"
+    r"|Operation not permitted|No module named \S+)(?:: \S+)?|\d+: \S+: not found)"
+    r"|'[^']+' is not recognized as an internal or external command.*|operable program or batch file\."
+)
+_LAST_LINE = re.compile(
+    r"MCP error -?\d+|\[Error occurred in processing last action\]|make(?:\[\d+\])?: \*\*\* "
+    r"|=+ (?:\d+ \w+, )*[1-9]\d* (?:failed|errors?)\b.* in [\d.]+s.*=$|FAILED \((?:failures|errors)=[1-9]"
+    r"|\[?(?:The )?[Cc]ommand timed out after \d|Segmentation fault(?: \(|$)"
+)
+_EXCEPTION_LINE = re.compile(rf"(?:Uncaught )?(?:{_EXCEPTION}|Exception|Error|(?:\w+\.)+[A-Z]\w+)(?: \[\w+\])?(?::.*)?")
+_SCRIPT_FRAME = re.compile(r"\s+at .+:\d+\)?|Node\.js v[\d.]+|\s+\.\.\. \d+ more")
+
+
+def by_form(text: str) -> Verdict | None:
+    head, lines = text[:EDGE].lstrip(_DECORATION), text[-EDGE * 3 :].splitlines()
+    if not lines:
+        return None
+    if found := _HTTP_STATUS.match(head):
+        return Verdict(True, f"HTTP {found[1] or found[2]}", head[found.end() :] if found[1] else head)
+    if _KILLED.match(text):
+        return Verdict(True, "", "timed out and was killed")
+    last = lines[-1][:EDGE]
+    if (
+        (_OPENING.match(head) and not _LOG_LINE.search(head))
+        or _ends_in_a_stack_trace(text, lines)
+        or (text.endswith(("isError=True", "isError=True)")) and "content=[" in head)
+    ):
+        return Verdict(True, "", text)
+    if found := _HTTP_STATUS.match(last):
+        return Verdict(True, f"HTTP {found[1] or found[2]}", last)
+    if _SHELL_COMPLAINT.fullmatch(last) or _LAST_LINE.match(last):
+        return Verdict(True, "", text if len(lines) <= 3 or last.startswith(("[Error", "=", "FAILED")) else last)
+    return None
+
+
+def _ends_in_a_stack_trace(text: str, lines: list[str]) -> bool:
+    if len(lines) < 2:
+        return False
+    if _EXCEPTION_LINE.fullmatch(lines[-1]):
+        end = text[-EDGE * 6 :]
+        in_a_notebook = not lines[-2].strip() and "--> " in end and "Traceback (most recent call last)" in text
+        return in_a_notebook or (lines[-2].startswith("  ") and 'File "' in end)
+    return bool(_SCRIPT_FRAME.fullmatch(lines[-1])) and any(
+        _EXCEPTION_LINE.fullmatch(line) or line.startswith("Exception in thread ") for line in lines
+    )
