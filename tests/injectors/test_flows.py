@@ -1,0 +1,99 @@
+import copy
+
+from tests.injectors.driving import after, begin, chores, everywhere, lines, tell
+from tests.injectors.shop import SHOP, look_up, refund
+
+NOTED = copy.deepcopy(SHOP)
+NOTED["slots"]["reason"] = {"from_arguments": {"tool": "note", "path": "reason"}}
+NOTED["flows"]["refund"]["steps"][1]["tool"] = "note"
+NOTE = ("note", {"reason": "Broken"}, "Noted.")
+
+
+async def standing(agent, *moves):
+    await after(agent, *moves)
+    flow = (await agent.state())["flow"]
+    return flow and (flow["name"], flow["step"], flow["missing"])
+
+
+@everywhere
+async def test_a_flow_shows_its_step_what_is_missing_the_last_action_and_the_next(world, dialect):
+    agent = begin(world, dialect, **SHOP)
+    assert await standing(agent, *chores(1)) is None
+    assert await standing(agent, ("get_order", {"order_id": "1"}, "HTTP 503")) == ("refund", "check", [])
+    assert lines(await after(agent, look_up()), "flow") == [
+        "refund, step 2 of 3: confirm; missing: reason; last action: get_order succeeded; next: pay (issue_refund)"
+    ]
+    await tell(agent, slots={"reason": "Broken"})
+    assert await standing(agent, refund(result="Error: declined")) == ("refund", "pay", [])
+    assert await standing(agent, refund()) == ("refund", None, [])
+    assert "flow: refund is complete" in agent.world.block
+
+
+async def test_a_step_needs_both_its_tool_and_its_slots(world):
+    agent = begin(world, **NOTED)
+    assert await standing(agent, look_up(), ("note", {}, "Noted.")) == ("refund", "confirm", ["reason"])
+    assert await standing(agent, NOTE) == ("refund", "pay", [])
+
+
+async def test_a_declined_action_does_not_make_its_arguments_missing(world):
+    config = copy.deepcopy(SHOP)
+    config["slots"]["reason"] = {"from_arguments": {"tool": "issue_refund", "path": "reason"}}
+    declined = ("issue_refund", {"reason": "Broken"}, "Error: declined")
+    assert await standing(begin(world, **config), look_up(), declined) == ("refund", "pay", [])
+
+
+async def test_an_interrupted_flow_resumes(world):
+    agent = begin(world, **SHOP)
+    assert await standing(agent, look_up(), ("get_address", {}, "Oslo")) == ("address", "change", [])
+    assert "flow: refund is paused at confirm" in agent.world.block
+    assert await standing(agent, ("set_address", {}, "Saved.")) == ("refund", "confirm", ["reason"])
+    assert "flow: refund, step 2 of 3" in agent.world.block
+
+
+@everywhere
+async def test_a_second_order_starts_afresh_and_the_first_stays_refunded(world, dialect):
+    agent = begin(world, dialect, **NOTED)
+    assert await standing(agent, look_up("1"), NOTE, refund("1"), look_up("1")) == ("refund", None, [])
+    assert await standing(agent, look_up("2", "lost")) == ("refund", "confirm", ["reason"])
+    assert "shipped" not in agent.world.block and "Broken" not in agent.world.block
+    assert await standing(agent, look_up("1")) == ("refund", None, [])
+
+
+async def test_a_refund_counts_for_the_order_that_it_names(world):
+    agent = begin(world, **SHOP)
+    assert await standing(agent, look_up("1"), look_up("2"), refund("1")) == ("refund", "confirm", ["reason"])
+    assert await standing(agent, look_up("1")) == ("refund", None, [])
+
+
+async def test_a_refund_that_skipped_a_step_is_still_done(world):
+    assert await standing(begin(world, **SHOP), look_up(), refund()) == ("refund", None, [])
+
+
+@everywhere
+async def test_a_refund_stays_done_after_a_regenerate(world, dialect):
+    config = copy.deepcopy(NOTED)
+    config["flows"]["refund"]["steps"][2]["needs"] = ["reason"]
+    agent = begin(world, dialect, **config)
+    await agent.step(*look_up())
+    await agent.send("Why?")
+    regenerated = agent.user("It is broken").fork()
+    await after(agent, NOTE, refund())
+    assert await standing(regenerated) == ("refund", None, [])
+    assert "issue_refund already succeeded in a discarded branch" in agent.world.block
+    assert await standing(regenerated, look_up()) == ("refund", None, [])
+    assert await standing(regenerated, look_up("2")) == ("refund", "confirm", ["reason"])
+
+
+async def test_a_refund_stays_done_after_a_regenerate_from_the_very_start(world):
+    agent = begin(world, **SHOP)
+    regenerated = agent.fork()
+    await after(agent, look_up(), refund())
+    assert await standing(regenerated, look_up()) == ("refund", None, [])
+
+
+async def test_the_app_can_start_and_end_a_flow(world):
+    agent = begin(world, **SHOP)
+    await tell(agent, flow="address")
+    assert await standing(agent) == ("address", "look", [])
+    await tell(agent, flow=None)
+    assert await standing(agent, *chores(1)) is None

@@ -1,0 +1,152 @@
+import pytest
+
+from proxy.simulator.replies import Call, Say
+from tests.injectors.driving import after, alerts, begin, chores, everywhere, lines
+from tests.support.world import blocks_in
+
+SEARCH = ("search", {"query": "policy"}, "No results.")
+BROKEN = ("bash", {"command": "make"}, "Exit code 2\nno rule")
+
+
+@everywhere
+async def test_the_third_equal_success_is_a_repeat_and_another_call_ends_it(world, dialect):
+    agent = begin(world, dialect)
+    assert not lines(await after(agent, SEARCH, SEARCH), "alert")
+    [alert] = lines(await after(agent, SEARCH), "alert")
+    assert "search" in alert and "3 times" in alert
+    assert (await agent.state())["alerts"] == [{"kind": "repeat", "tool": "search", "count": 3}]
+    assert not lines(await after(agent, *chores(1)), "alert")
+
+
+@everywhere
+async def test_a_cycle_is_seen_across_turns_and_shuffled_keys(world, dialect):
+    agent = begin(world, dialect)
+    spellings = [{"a": 1, "b": 2}, {"b": 2, "a": 1}, {"a": 1, "b": 2}]
+    await after(agent, *(move for text in spellings for move in [("read", text, "x"), ("bash", text, "y")]))
+    assert await alerts(agent) == {"cycle": 3}
+    assert "read > bash" in agent.world.block
+
+
+@pytest.mark.parametrize("length", [2, 3, 4, 5, 6])
+async def test_cycles_of_up_to_five_are_flagged_as_the_third_lap_ends(world, length):
+    agent, moves = begin(world), chores(length) * 3
+    await after(agent, *moves[:-1])
+    assert await alerts(agent) == {}
+    await after(agent, moves[-1])
+    assert await alerts(agent) == ({"cycle": 3} if length <= 5 else {})
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "Chunk ID: a{0}b\nWall time: 0.0{0} seconds\nProcess exited with code 0\nOutput:\nnothing",
+        '{{"request_id": "r-{0}", "elapsed_ms": 1{0}, "hits": []}}',
+        "nothing at 2027-01-15T08:00:0{0}Z, trace 123e4567-e89b-12d3-a456-42661417400{0}",
+        "a long report\n" * 400 + "8 passed in 0.{0}s",
+    ],
+    ids=["codex", "json", "prose", "long"],
+)
+async def test_ids_and_timings_do_not_make_results_differ(world, form):
+    agent = begin(world)
+    await after(agent, *(("bash", {}, form.format(number)) for number in range(3)))
+    assert await alerts(agent) == {"repeat": 3}
+
+
+@everywhere
+@pytest.mark.parametrize("form", ["{}%", '{{"state": "running", "done": {}}}', "running, {}s left", "08:00:{}"])
+async def test_polling_that_makes_progress_is_no_loop(world, dialect, form):
+    block = await after(begin(world, dialect), *(("status", {"job": 1}, form.format(n)) for n in (10, 40, 50)))
+    assert "status 3" in block and not lines(block, "alert")
+
+
+async def test_different_pictures_are_different_results(world):
+    agent = begin(world, "messages")
+    for data in ("AAAA", "BBBB", "CCCC", "CCCC", "CCCC"):
+        assert not lines(await after(agent), "alert")
+        await agent.step("screenshot", {}, [{"type": "image", "source": {"type": "base64", "data": data}}])
+    await after(agent)
+    assert await alerts(agent) == {"repeat": 3}
+
+
+async def test_running_a_test_again_after_each_edit_is_no_loop(world):
+    agent = begin(world)
+    for number, result in enumerate(["8 passed"] * 3 + ["Exit code 1\n3 failed", "Exit code 1\n2 failed"]):
+        assert not lines(await after(agent, ("edit", {"n": number}, "ok"), ("bash", {}, result)), "alert")
+
+
+async def test_nor_is_it_when_the_edit_and_the_test_share_a_turn(world):
+    agent = begin(world)
+    for number in range(2):
+        await agent.send(Say(calls=[Call("edit", {"n": number}), Call("bash", {})]))
+        assert not lines(await after(agent.results("ok", "Exit code 1")), "alert")
+
+
+@everywhere
+async def test_failing_twice_running_and_one_line_for_failing_and_repeat(world, dialect):
+    agent = begin(world, dialect)
+    await after(agent, BROKEN, (*BROKEN[:2], "Exit code 2\nanother cause"))
+    assert await alerts(agent) == {"failing": 2}
+    agent = begin(world, dialect)
+    [alert] = lines(await after(agent, BROKEN, BROKEN, BROKEN), "alert")
+    assert "failed 3 times" in alert
+    assert await alerts(agent) == {"failing": 3, "repeat": 3}
+
+
+async def test_a_third_equal_failure_counts_whatever_lies_between_but_its_own_success(world):
+    first, second, third = chores(3)
+    agent = begin(world)
+    await after(agent, BROKEN, first, (*BROKEN[:2], "Exit code 9"), second, BROKEN)
+    assert await alerts(agent) == {}
+    await after(agent, third, BROKEN)
+    assert await alerts(agent) == {"failing": 3}
+    await after(agent, (*BROKEN[:2], "built"), BROKEN)
+    assert await alerts(agent) == {}
+
+
+@everywhere
+@pytest.mark.parametrize(
+    ("text", "clears"), [("Try once more", True), ("<system-reminder>Keep a plan.</system-reminder>", False)]
+)
+async def test_only_a_real_user_message_clears_a_loop(world, dialect, text, clears):
+    agent = begin(world, dialect)
+    await after(agent, SEARCH, SEARCH, SEARCH)
+    await after(agent.user(text), SEARCH)
+    assert await alerts(agent) == ({} if clears else {"repeat": 4})
+
+
+@pytest.mark.parametrize(
+    ("option", "lap", "kind"),
+    [("repeat_after", [SEARCH], "repeat"), ("cycle_after", [SEARCH, *chores(1)], "cycle"),
+     ("failing_after", [(*SEARCH[:2], "Error: down")], "failing")],
+)  # fmt: skip
+async def test_thresholds_can_be_set_for_one_tool(world, option, lap, kind):
+    agent = begin(world, tools={"search": {option: 5}})
+    await after(agent, *lap * 4)
+    assert kind not in await alerts(agent)
+    await after(agent, *lap)
+    assert (await alerts(agent))[kind] == 5
+
+
+@everywhere
+async def test_stop_after_makes_the_model_answer_in_words_until_the_user_speaks(world, dialect):
+    agent = begin(world, dialect, stop_after=4)
+    await after(agent, *[SEARCH] * 4)
+    choices = [seen.body.get("tool_choice") for seen in agent.world.seen]
+    assert choices[:4] == [None] * 4 and choices[4] in ("none", {"type": "none"})
+    await agent.send(Say(calls=[Call(*SEARCH[:2])]))
+    assert agent.calls == [] and "stop_after" in agent.result
+    await after(agent.user("Go on"))
+    assert "tool_choice" not in agent.world.seen[-1].body
+
+
+@pytest.mark.parametrize("settings", [{}, {"stop_after": 3, "tools": {"search": {"repeat_after": 10}}}])
+async def test_nothing_is_stopped_by_default_nor_a_poller_before_its_own_threshold(world, settings):
+    agent = begin(world, **settings)
+    await after(agent, *[SEARCH] * 7)
+    assert not any("tool_choice" in seen.body for seen in agent.world.seen)
+
+
+async def test_in_append_mode_an_alert_earns_a_block_and_its_rising_count_does_not(world):
+    agent = begin(world, mode="append", sections=["time", "tools", "loops"])
+    await after(agent, *[("s3", {}, "empty")] * 7)
+    assert [len(blocks_in(seen)) for seen in agent.world.seen] == [1, 1, 1, 2, 2, 2, 2, 2]

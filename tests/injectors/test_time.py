@@ -1,0 +1,74 @@
+from proxy.simulator.replies import Call, Say
+from tests.injectors.driving import after, alerts, begin, chores, everywhere, lines, tell
+from tests.support.world import extends
+
+
+async def taking(agent, *durations, tool="bash"):
+    for seconds in durations:
+        await agent.step(tool)
+        agent.world.now += seconds
+    return await after(agent)
+
+
+def clients_texts(seen):
+    return [block.text for block in seen.blocks if block.role == "user" or block.kind == "result"]
+
+
+async def test_time_is_in_the_tenants_zone_with_the_age_of_the_run_and_of_the_last_call(world):
+    agent = begin(world, timezone="Asia/Tokyo")
+    assert lines(await after(agent), "time") == ["2027-01-15 17:00:00 JST"]
+    assert lines(await taking(agent, 350, 12), "time") == ["2027-01-15 17:06:02 JST, 6m since start, bash took 12s"]
+
+
+async def test_parallel_calls_are_not_timed_as_one(world):
+    agent = begin(world)
+    await agent.send(Say(calls=[Call("read", {}), Call("bash", {})]))
+    agent.world.now += 20
+    assert lines(await after(agent.results("a", "b")), "time") == ["2027-01-15 08:00:20 UTC, 20s since reply"]
+
+
+@everywhere
+async def test_slow_is_against_the_tools_own_record_and_lasts_one_step(world, dialect):
+    agent = begin(world, dialect)
+    assert not lines(await taking(agent, 90, 100, 110, 120, tool="build"), "alert")
+    assert "bash was slow (usually 2s)" in await taking(agent, 2, 2, 3, 30)
+    assert (await agent.state())["alerts"] == [{"kind": "slow", "tool": "bash", "count": None}]
+    assert not lines(await taking(agent, 2), "alert")
+
+
+async def test_nothing_is_slow_without_a_record_or_within_a_few_seconds(world):
+    assert not lines(await taking(begin(world), 1, 600), "alert")
+    assert not lines(await taking(begin(world), 0.1, 0.1, 0.1, 3), "alert")
+
+
+async def test_a_deadline_paces_then_warns_then_ends_the_work(world):
+    agent = begin(world)
+    await tell(agent, deadline="2027-01-15T09:00:00Z")
+    [line] = lines(await taking(agent, 600), "deadline")
+    assert "09:00:00 UTC, 50m left" in line and "essential" in line
+    assert await alerts(agent) == {}
+    assert "wrap up" in await taking(agent, 2400)
+    assert await alerts(agent) == {"deadline": None}
+    block = await taking(agent, 900)
+    assert "passed 5m ago" in block and "report what you have" in block
+
+
+@everywhere
+async def test_timestamps_say_when_we_first_saw_a_message_and_never_change(world, dialect):
+    agent = begin(world, dialect, timestamps=True, mode="append", timezone="Europe/Paris")
+    await taking(agent, 61, 61)
+    texts, seen = clients_texts(agent.world.seen[-1]), agent.world.seen
+    stamped = ["[2027-01-15 09:00:00] Fix it", "[2027-01-15 09:01:01] ok", "[2027-01-15 09:02:02] ok"]
+    assert [text for text in texts if not text.startswith("<agent_status>")] == stamped
+    assert extends(seen[2], seen[1]) and extends(seen[1], seen[0])
+
+
+@everywhere
+async def test_what_predates_us_gets_no_timestamp_and_no_age(world, dialect):
+    elsewhere = begin(world, dialect)
+    await after(elsewhere, *chores(2))
+    agent = elsewhere.fork(world=world(timestamps=True))
+    block = await taking(agent, 90)
+    texts = clients_texts(agent.world.seen[-1])
+    assert texts[:4] == ["Fix it", "contents 0", "contents 1", "[2027-01-15 08:01:30] ok"]
+    assert "read 2" in block and "since start" not in block
