@@ -13,6 +13,8 @@ LOCK_WAIT_SECONDS = 5.0
 _APPLICATION_ID = 0x61626172  # "abar": tells our file from another program's database.
 _CHECKED_BYTES = 64 << 20  # Reading all of a larger file would hold up the start. Its damage is named once it is met.
 _SCHEMA = f"""
+PRAGMA auto_vacuum = INCREMENTAL;
+PRAGMA journal_mode = WAL;
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS scopes (
     id INTEGER PRIMARY KEY, tenant TEXT NOT NULL, name TEXT NOT NULL, written_at REAL NOT NULL, UNIQUE (tenant, name));
@@ -71,8 +73,8 @@ def _connect(path: Path) -> sqlite3.Connection:
     is_new = not _holds_our_schema(path)
     db = sqlite3.connect(path, isolation_level=None, check_same_thread=False, timeout=LOCK_WAIT_SECONDS)
     try:
-        if is_new:
-            _create_schema(db)
+        # A backup made by VACUUM INTO is not in WAL mode.
+        _run_patiently(db, _SCHEMA if is_new else "PRAGMA journal_mode = WAL")
         db.executescript(
             "PRAGMA synchronous = NORMAL; PRAGMA busy_timeout = 0; PRAGMA secure_delete = ON; "
             "PRAGMA wal_autocheckpoint = 8000; PRAGMA journal_size_limit = 67108864"
@@ -101,14 +103,12 @@ def _holds_our_schema(path: Path) -> bool:
     return bool(tables)
 
 
-def _create_schema(db: sqlite3.Connection) -> None:
+def _run_patiently(db: sqlite3.Connection, script: str) -> None:
     # The switch to WAL ignores the busy timeout, and processes that start together all try it.
     deadline = time.monotonic() + LOCK_WAIT_SECONDS
     while True:
         try:
-            db.execute("PRAGMA auto_vacuum = INCREMENTAL")
-            db.execute("PRAGMA journal_mode = WAL")
-            db.executescript(_SCHEMA)
+            db.executescript(script)
             return
         except sqlite3.Error as error:
             if not is_busy(error) or time.monotonic() > deadline:

@@ -118,6 +118,15 @@ async def test_damage_that_is_met_later_stops_all_writing(file):
     assert file.read_bytes() == before
 
 
+async def test_a_backup_of_a_live_store_can_be_served(file, tmp_path):
+    live, backup = await filled(file, 3), tmp_path / "backup.db"
+    execute(file, f"VACUUM INTO '{backup}'")
+    await live.close()
+    store = open_store(f"sqlite:///{backup}", 3600)
+    assert await store.recent("tenant2", 10) == ["c2"] and (tmp_path / "backup.db-wal").exists()
+    await store.close()
+
+
 def test_a_place_where_no_file_can_be_is_named(tmp_path):
     with pytest.raises(StoreError, match=f"cannot open the SQLite store {tmp_path}"):
         open_store(f"sqlite:///{tmp_path}", 3600)
@@ -142,7 +151,7 @@ async def test_expiry_gives_the_disk_back_for_every_tenant(file):
     await store.close()
 
 
-async def test_what_is_erased_cannot_be_read_from_the_disk(file, tmp_path):
+async def test_what_is_erased_cannot_be_read_from_the_disk(file):
     store = await filled(file, 1)
     await store.erase(Scope("tenant0", "c0"))
     await store.maintain()
