@@ -1,7 +1,9 @@
 """`agentbar check`."""
 
+import io
 import json
 import re
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,8 @@ def check(config: Path | None, flags: dict[str, Any], as_json: bool) -> None:
     shown = settings.model_dump(mode="json", exclude={"defaults", "tenants"})
     tenants = {name: tenant.model_dump(mode="json") for name, tenant in settings.effective_tenants.items()}
     shown, tenants = _masked(shown), _masked(tenants)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A pipe on Windows has a code page with few characters.
     if as_json:
         print_json(shown | {"tenants": tenants})
         return

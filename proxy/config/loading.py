@@ -15,6 +15,9 @@ from proxy.config.values import text_of
 _PREFIX = "AGENTBAR_"
 _TABLES = ("defaults", "tenants")
 _TENANT_VARIABLES = ("upstream", "mode", "placement", "refresh", "inject", "timezone", "max_block_chars", "holdout")
+VARIABLES = {
+    name: _PREFIX + name.upper() for name in (*Settings.model_fields, *_TENANT_VARIABLES) if name not in _TABLES
+}
 
 
 class ConfigError(ValueError):
@@ -31,8 +34,7 @@ def load_settings(path: str | Path | None = None, **flags: Any) -> Settings:
     file = config_path(path)
     values = _read(file) if file else {}
     origins: dict[Place, str] = {}
-    names = (*(name for name in Settings.model_fields if name not in _TABLES), *_TENANT_VARIABLES)
-    given = {name: (os.environ.get(_PREFIX + name.upper()) or None, _PREFIX + name.upper()) for name in names}
+    given = {name: (os.environ.get(variable) or None, variable) for name, variable in VARIABLES.items()}
     # Kubernetes sets this for a service named agentbar.
     given = {name: each for name, each in given.items() if name != "port" or not str(each[0]).startswith("tcp://")}
     given |= {name: (value, f"--{name}") for name, value in flags.items() if value is not None}
@@ -60,10 +62,12 @@ def load_servable(path: str | Path | None = None, **flags: Any) -> Settings:
 
 def _read(file: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(text_of(file.read_bytes()))
+        text = text_of(file.read_bytes())
     except OSError as error:
         raise ConfigError(f"{file}: cannot be read: {error.strerror}") from None
     except UnicodeError:
         raise ConfigError(f"{file}: is not UTF-8 text; save it as UTF-8") from None
+    try:
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise ConfigError(f"{file}: {syntax_mistake(error)}") from None
+        raise ConfigError(f"{file}: {syntax_mistake(error, text)}") from None

@@ -33,7 +33,10 @@ _SYNTAX_ADVICE = {
 }
 
 
-def syntax_mistake(error: ValueError) -> str:
+def syntax_mistake(error: ValueError, text: str) -> str:
+    line = re.search(r"at line (\d+)", str(error))
+    if line and "\u00a0" in text.split("\n")[int(line[1]) - 1]:
+        return f"is not valid TOML: line {line[1]} has a non-breaking space, as web pages do; type a plain one"
     advice = (advice for pattern, advice in _SYNTAX_ADVICE.items() if re.search(pattern, str(error)))
     return f"is not valid TOML: {error}; {next(advice, 'each line is `key = value` or a [table], with quotes closed')}"
 
