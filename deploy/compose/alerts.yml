@@ -1,0 +1,24 @@
+groups:
+  - name: agentbar
+    rules:
+      - alert: AgentbarReplicaDown
+        expr: up{job="agentbar"} == 0
+        for: 2m
+        annotations:
+          summary: "{{ $labels.instance }} does not answer, or refuses the admin token"
+      - alert: AgentbarStoreFailing
+        expr: sum(rate(agentbar_store_errors_total[2m])) > 0
+        for: 3m
+        annotations:
+          summary: Requests go on without the store; the replicas' logs name the cause
+      - alert: AgentbarConfigRefused
+        expr: sum(increase(agentbar_config_reloads_total{outcome="refused"}[15m])) > 0
+        annotations:
+          summary: A config file was refused, and would stop the next start; run agentbar check
+      - alert: AgentbarServerErrors
+        expr: |
+          sum(rate(agentbar_response_seconds_count{status="5xx"}[5m]))
+            / sum(rate(agentbar_response_seconds_count[5m])) > 0.05
+        for: 10m
+        annotations:
+          summary: More than 5% of requests end in a 5xx, the upstream's or agentbar's
