@@ -43,6 +43,8 @@ class Runtime:
         self.lessons = Lessons()
         self.upstreams = Upstreams(settings.ca_file, transport)
         self.metrics = Metrics()
+        for outcome in ("applied", "refused"):
+            self.metrics.reloads.labels(outcome)  # From zero, or an alert on its increase would miss the first.
         self.stats = Stats(self.store, self.metrics, clock)
         self.draining = False
         self.under_way: set[object] = set()

@@ -79,22 +79,30 @@ class _Supervisor:
         self._reloader = reloader
         self._listener = listener
         self._workers: list[BaseProcess] = []
-        self._stopping = False
+        self._stopping = self._hung_up = False
 
     def run(self) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._stop)
         while not self._stopping:
-            # So that a worker which replaces a dead one starts from the settings that the others have.
-            with suppress(Exception):  # The workers say what is wrong.
-                if self._reloader.is_due():
-                    self._reloader.reload()
+            self._keep_current()
             self._fill_up()
             time.sleep(_WATCH_SECONDS)
         self._listener.close()
         self._pass_on(signal.SIGTERM)
         for worker in self._workers:
             worker.join()
+
+    def _keep_current(self) -> None:
+        """So that a worker which replaces a dead one starts from the settings that the others have."""
+        hung_up, self._hung_up = self._hung_up, False
+        if hung_up:
+            self._reloader.request()
+        with suppress(Exception):  # The workers say what is wrong.
+            if self._reloader.is_due():
+                self._reloader.reload()
+        if hung_up:
+            self._pass_on(signal.SIGHUP)
 
     def _fill_up(self) -> None:
         for worker in [each for each in self._workers if not each.is_alive()]:
@@ -108,8 +116,7 @@ class _Supervisor:
             on_hangup(self._hang_up)
 
     def _hang_up(self) -> None:
-        self._reloader.request()
-        self._pass_on(signal.SIGHUP)
+        self._hung_up = True
 
     def _stop(self, number: int, frame: FrameType | None) -> None:
         self._stopping = True

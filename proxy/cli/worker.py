@@ -17,8 +17,8 @@ from starlette.types import ASGIApp
 
 from proxy import logs
 from proxy.app import App
-from proxy.config.loading import ConfigError
 from proxy.cli.http import Protocol
+from proxy.config.loading import ConfigError
 from proxy.config.reloading import Reloader
 from proxy.runtime import Runtime
 

@@ -1,0 +1,52 @@
+"""Retention in a running proxy, and leaving one."""
+
+import asyncio
+import subprocess
+import sys
+
+from proxy import Settings
+from proxy.accounting.counts import bill_counts
+from proxy.conversations.records import Bill
+from proxy.runtime import Runtime
+from state_store import Batch, Scope, StoreError
+from tests.support.servers import ROOT, scratch_variables
+from tests.support.world import blocks_in
+
+
+async def test_a_store_too_full_for_the_stats_is_still_swept(tmp_path, monkeypatch):
+    async def full(scope, batch):
+        raise StoreError("database or disk is full")
+
+    now, file = 0, tmp_path / "state.db"
+    runtime = Runtime(Settings(store=f"sqlite:///{file}", retention=60), lambda: now)
+    await runtime.store.write(Scope("default", "c1"), Batch({"a": b"x" * (4 << 20)}))
+    await runtime.store.maintain()
+    assert file.stat().st_size > 4 << 20
+    monkeypatch.setattr(runtime.store, "write", full)
+    runtime.stats.add("default", Bill(), bill_counts(Bill()), answered=True)
+    now = 61
+    runtime.start()
+    async with asyncio.timeout(60):
+        while file.stat().st_size > 1 << 20:
+            await asyncio.sleep(0.02)
+    await runtime.close()
+
+
+def test_the_benchmark_sees_the_store_fill_and_empty(tmp_path):
+    command = [sys.executable, "-m", "benchmarks.conversations", "--conversations", "40", "--retention", "2s"]
+    done = subprocess.run(command, env=scratch_variables(tmp_path), cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    *filling, expired = [float(line.split("|")[4]) for line in done.stdout.splitlines()[2:] if line.startswith("|")]
+    assert len(filling) == 10 and expired < max(filling) / 2
+
+
+async def test_after_a_spell_in_observe_mode_the_proxy_can_be_taken_out(world):
+    w = world(provider={"binds_thinking": True})
+    old, new = (w.agent("messages", id=id, model="claude-opus-5-5").user("Fix it") for id in ("old", "new"))
+    await old.step(thinking="Hmm.")
+    w.reconfigure(mode="observe")
+    for agent in (new, old) * 2:
+        await agent.step(thinking="Hmm.")
+    assert len(blocks_in(w.seen[-1])) == 1 and not any(seen.refusal for seen in w.seen)
+    assert new.as_sent_directly(w.provider).refusal == ""
+    assert "bound to a different conversation" in old.as_sent_directly(w.provider).refusal
