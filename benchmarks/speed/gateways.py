@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import shutil
 import signal
 import socket
@@ -28,7 +29,8 @@ http {{
   upstream model {{ server 127.0.0.1:{upstream}; keepalive 64; }}
   server {{
     listen 127.0.0.1:{port};
-    location / {{ proxy_pass http://model; proxy_http_version 1.1; proxy_set_header Connection ""; proxy_buffering off; }}
+    proxy_http_version 1.1; proxy_set_header Connection ""; proxy_buffering off;
+    location / {{ proxy_pass http://model; }}
   }}
 }}"""
 
@@ -86,7 +88,8 @@ class Gateway:
         return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
 
     def _processes(self) -> list[psutil.Process]:
-        return [root := psutil.Process(self.pid), *root.children(recursive=True)]
+        root = psutil.Process(self.pid)
+        return [root, *root.children(recursive=True)]
 
     def _answers(self, client: httpx.Client) -> bool:
         try:
@@ -130,7 +133,10 @@ def litellm(folder: Path, target: Gateway, peers: Path) -> Gateway:
     command += ["--port", str(port := free_port()), "--num_workers", "1", "--telemetry", "False"]
     variables = {f"LITELLM_LOCAL_{name}": "True" for name in _LITELLM_OFFLINE}
     variables |= {"LITELLM_LOG": "ERROR", "LITELLM_MODE": "PRODUCTION"}
-    return Gateway("LiteLLM", port, command, folder, "/health/liveliness", variables)
+    variables["LITELLM_MASTER_KEY"] = key = f"sk-{secrets.token_hex(32)}"  # It does not start without one.
+    return Gateway(
+        "LiteLLM", port, command, folder, "/health/liveliness", variables, {"authorization": f"Bearer {key}"}
+    )
 
 
 def portkey(folder: Path, target: Gateway, peers: Path) -> Gateway:

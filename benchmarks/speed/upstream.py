@@ -23,9 +23,9 @@ class Upstream:
         self._released = asyncio.Event()
 
     async def complete(self, request: web.Request) -> web.StreamResponse:
-        # The load puts its flags last, and no gateway moves them far from the end or the start.
+        # The block and the flags are near an end, and parsing the rest would take the CPU from the gateway.
         body = await request.content.read()
-        edges = body[:300] + body[-3000:]
+        edges = body[:300] + body[-12_000:]
         del body
         self._counts.update(requests=1, with_block=b"</agent_status>" in edges)
         function = {
@@ -42,7 +42,7 @@ class Upstream:
         await response.prepare(request)
         slow = b"slow-stream" in edges
         for number in range(_SLOW_CHUNKS if slow else CHUNKS):
-            await response.write(_chunk({"content": "word "}))
+            await response.write(_chunk({"content": f"word{number} "}))
             await asyncio.sleep(0.25 if slow else CHUNK_SECONDS)
             if slow and not number:
                 await self._released.wait()

@@ -124,7 +124,12 @@ class Settlement:
         reasoning = [part for part in parts if part.kind == "reasoning"]
         before = self.attempt.evidence
         self.echoed = OPEN in text
-        outcome.calls = [storable(call_event(part)) for part in parts if part.kind == "call"]
+        # Where the server holds the history, this is all that a slot will see of the call, and a secret one must know
+        # its value to keep it out of other lines.
+        slots = self.tenant.settings.slots.values() if self.dialect.can_be_held else ()
+        feeding = {slot.from_arguments.tool for slot in slots if slot.from_arguments}
+        calls = (call_event(part) for part in parts if part.kind == "call")
+        outcome.calls = [call if call.name in feeding else storable(call) for call in calls]
         outcome.evidence = Evidence(
             answered_as if answered_as != self.bill.model else "",
             # A server that holds the history holds its reasoning too, where no request will show it.

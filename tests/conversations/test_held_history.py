@@ -52,3 +52,11 @@ async def test_served_tools_work_on_a_held_history(world, how, stream):
     await continuing(agent.results("ok"), how, "Done.")
     assert not any(seen.refusal for seen in w.seen)
     assert extends(w.seen[-1], w.seen[-2]) and '1 [in_progress] "Read"' in w.block
+
+
+async def test_a_secret_slot_is_filled_from_a_call_that_only_a_reply_showed(world):
+    w = world(slots={"pin": {"secret": True, "pattern": r"\d+", "from_arguments": {"tool": "unlock", "path": "pin"}}})
+    agent = w.agent("responses").user("Open it")
+    await continuing(agent, "previous_response_id", Say(calls=[Call("unlock", {"pin": "43219"})]))
+    await agent.results("Error: 43219 is wrong").send()
+    assert "pin is set" in w.block and "43219" not in w.block

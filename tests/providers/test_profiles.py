@@ -40,8 +40,9 @@ async def treatment(w, agent, **say):
         ("claude-haiku-4-5", "messages", THINKING, "append", "tool"),
         *[
             (model, "chat", {}, "append", "tool")
-            for model in """deepseek-v4 gemini-3.5-pro gemma-4-27b Qwen/Qwen3-32B glm-5.2 kimi-k3 MiniMax-M2 nvidia/nemotron-3
-mistral-large devstral-small ministral-8b magistral-medium codestral""".split()
+            for model in """deepseek-v4 gemini-3.5-pro gemma-4-27b Qwen/Qwen3-32B glm-5.2 kimi-k3
+            MiniMax-M2 nvidia/nemotron-3 mistral-large devstral-small ministral-8b
+            magistral-medium codestral""".split()
         ],
         ("my-deployment", "chat", {}, "replace", "user"),
     ],
