@@ -13,6 +13,8 @@ from proxy.wire.slices import Json
 
 _UNKNOWN = "unknown"
 _PIPE_WIDTH = 160
+_WRAPPED_WIDTH = 14
+_GAP = 2
 _MEASURE_FORMATS = {"hit_rate": "{:.1%}", "cost_usd": "{:,.4f}"}
 
 
@@ -39,15 +41,20 @@ def money(amount: float | None) -> str:
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], words: Sequence[int] = (0,)) -> None:
     """`words` are the columns that are not figures."""
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for number, heading in enumerate(headings):
-        # In a narrow terminal words give way, since a figure that is folded reads as two.
-        is_figure = number not in words
-        table.add_column(_plain(heading), justify="right" if is_figure else "left", overflow="fold", no_wrap=is_figure)
-    for row in rows:
-        table.add_row(*map(_plain, row))
-    if table.row_count:
-        console().print(table)
+    cells = [[*map(_plain, row)] for row in (headings, *rows)]
+    if len(cells) == 1:
+        return
+    table, needed = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True), 0
+    for number, column in enumerate(zip(*cells, strict=True)):
+        # A figure that is folded reads as two, so the table would rather overrun a narrow terminal.
+        wraps, width = number in words or any(" " in cell for cell in column[1:]), max(cell.cell_len for cell in column)
+        table.add_column(column[0], justify="left" if number in words else "right", overflow="fold", no_wrap=not wraps)
+        needed += (min(width, _WRAPPED_WIDTH) if wraps else width) + _GAP
+    for row in cells[1:]:
+        table.add_row(*row)
+    terminal = console()
+    terminal.width = max(terminal.width, needed)
+    terminal.print(table)
 
 
 def print_stats(stats: Json) -> None:

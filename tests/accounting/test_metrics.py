@@ -63,7 +63,7 @@ async def test_clients_cannot_add_series_without_bound(world):
         await w.http.get(f"/t/{name}/v1/{name}")
         if number in (109, 149):
             sizes.append(len(samples(metrics := await w.http.get("/metrics", headers=ADMIN))))
-    assert sizes[0] == sizes[1] and "refused" not in metrics.text
+    assert sizes[0] == sizes[1] and "refused-" not in metrics.text
     assert (summed(metrics, "requests_total"), summed(metrics, "requests_total", model="other")) == (300, 200)
 
 

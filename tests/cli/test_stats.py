@@ -126,3 +126,11 @@ async def test_the_holdout_is_printed(world, capsys, conversations, note):
     printed = capsys.readouterr().out
     assert note in printed and f"held out ({stats['holdout']['conversations']['held_out']})" in printed
     assert ("[1.00, 1.00]" in printed) == stats["holdout"]["enough_data"]
+
+
+def test_a_narrow_terminal_folds_no_figure(capsys, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("COLUMNS", "40")
+    figures = [f"{number},234,567,890" for number in range(1, 5)]
+    tables.print_table(("model", *"abcd"), [("a-model", *figures)])
+    assert row(capsys.readouterr().out, "a-model") == ["a-model", *figures]

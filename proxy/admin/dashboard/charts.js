@@ -30,7 +30,8 @@ function chart(title, { period, first, groups }, kind) {
   const last = Math.max(first + period.columns * period.width, ...byStart.keys());
   const starts = Array.from({ length: (last - first) / period.width + 1 }, (_, at) => first + at * period.width);
   const columns = starts.map((start) => el("div", { class: "column" }, mark(byStart.get(start), kind, top)));
-  const readout = el("span", { class: "readout", "aria-live": "polite" }, `by ${period.by}`);
+  const key = `by ${period.by}${values.length < groups.length ? "; hatched is unknown" : ""}`;
+  const readout = el("span", { class: "readout", "aria-live": "polite" }, key);
   let pointed = starts.findLastIndex((start) => byStart.has(start));
 
   function point(at) {

@@ -123,7 +123,7 @@ function totals(stats) {
   return tiles(
     ["Hit rate", percent(cache.hit_rate), cached],
     ["Cost", money(stats.cost_usd), covered],
-    ["Input tokens", compact(cache.input_tokens), `fresh blocks: an estimated ${compact(stats.block_tokens_estimate)}`],
+    ["Input tokens", compact(cache.input_tokens), `new blocks: ${compact(stats.block_tokens_estimate)}, estimated`],
     ["Requests", count(stats.requests), `${count(stats.errors)} failed`],
   );
 }
