@@ -26,6 +26,11 @@ class Billed(Struct):
     status: int
     bill: Bill
 
+    @property
+    def order(self) -> tuple[float, int, bool]:
+        """A refusal comes before the attempt that followed it."""
+        return self.at, self.bill.step, self.status == 200
+
 
 def ledger_for(runtime: Runtime, tenant: str) -> Ledger:
     return Ledger(runtime.books, tenant, _STORE_SECONDS)
@@ -36,7 +41,7 @@ async def outcomes(runtime: Runtime, tenant: str, conversation: str) -> dict[str
     await asyncio.sleep(0)  # SQLite does not yield, and a page reads many conversations.
     stored = await ledger_for(runtime, tenant).scan(conversation, "outcome/")
     found = {key.removeprefix("outcome/"): unpack(Billed, key, value) for key, value in stored.items()}
-    return dict(sorted((each for each in found.items() if each[1].bill.thread), key=lambda each: each[1].at))
+    return dict(sorted((each for each in found.items() if each[1].bill.thread), key=lambda each: each[1].order))
 
 
 def choice(request: Request, name: str, allowed: Sequence[T]) -> T | None:
