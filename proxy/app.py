@@ -28,7 +28,7 @@ class App:
         path = _own_path(scope)
         if scope["type"] == "websocket":
             await _decline_websocket(self._runtime, scope, receive, send, path)
-        elif path[1:].partition("/")[0] in _OURS:
+        elif path.lstrip("/").partition("/")[0] in _OURS:
             await self._admin(scope, receive, send)
         else:
             await Gateway(self._runtime, scope, receive, send, path).serve()

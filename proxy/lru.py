@@ -18,9 +18,12 @@ class Lru(Generic[K, V]):
         self._entries.move_to_end(key)
         return entry[0]
 
+    def discard(self, key: K) -> None:
+        if entry := self._entries.pop(key, None):
+            self._room += entry[1]
+
     def put(self, key: K, value: V, weight: int = 1) -> V:
-        if replaced := self._entries.pop(key, None):
-            self._room += replaced[1]
+        self.discard(key)
         self._entries[key] = (value, weight)
         self._room -= weight
         while self._room < 0:

@@ -49,6 +49,7 @@ class Runtime:
         self.draining = False
         self.under_way: set[object] = set()
         """The API requests that have not ended."""
+        self.turnstile = asyncio.Lock()
         self.fails_open = True
         self._limiters: dict[str, Limiter] = {}
         self._keeps_up = keeps_up

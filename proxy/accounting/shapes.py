@@ -1,10 +1,7 @@
 """A request as the provider's cache sees it, in hashes small enough to store with every attempt."""
 
-from operator import attrgetter
-
 from xxhash import xxh32_digest
 
-from proxy.conversations.history import History
 from proxy.conversations.records import Shape
 from proxy.conversations.request import ModelRequest
 
@@ -23,14 +20,10 @@ def shape_of_request(request: ModelRequest, adds_marker: bool) -> Shape:
         request.system.digest,
         request.tools.digest,
         length,
-        groups(item_shapes(request.history), length),
+        groups(request.history.shapes, length),
         request.is_marked or adds_marker,
         next((seconds for name, seconds in _LIFETIMES.items() if name in settings), 0),
     )
-
-
-def item_shapes(history: History) -> bytes:
-    return b"".join(map(attrgetter("shape"), history.outlines))
 
 
 def groups(shapes: bytes, length: int) -> bytes:

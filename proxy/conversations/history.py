@@ -1,17 +1,15 @@
 """A request's history: its raw items, their outlines, and the places in it. Items are decoded only on demand."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property, reduce
+from functools import cached_property
 from itertools import islice
-from operator import attrgetter, or_
 from typing import NamedTuple
 
-from msgspec import Raw
-
 from proxy.conversations import canonical
-from proxy.conversations.outline import Mark, Outline, OutlineMemory, Speech, outline_of
+from proxy.conversations.outline import Mark, Outline, Outlined, OutlineMemory, Speech, outline_of
 from proxy.dialects.base import Dialect, Place
 from proxy.dialects.parts import Message, fingerprint
+from proxy.wire.items import Items
 from proxy.wire.slices import as_object, read
 
 _MAX_DECODED = 64  # Kept from outlining to folding. A long history seen for the first time is decoded twice instead.
@@ -59,14 +57,17 @@ def voice_of(speeches: Sequence[Speech]) -> Voice:
 
 
 class History:
-    def __init__(self, dialect: Dialect, items: list[Raw], root: bytes, memory: OutlineMemory) -> None:
+    def __init__(self, dialect: Dialect, items: Items, root: bytes, memory: OutlineMemory, known: Outlined) -> None:
+        """`known` covers the first items, which an earlier request had in the same bytes."""
         self.dialect = dialect
         self.items = items
         self.root = root
         self._decoded: dict[int, Message] = {}
-        self.outlines = memory.outlines(items, root, self._outline)
+        chain = known.outlines[-1].chain if known.outlines else root
+        self.outlines, self.flags, self.shapes = known.then(
+            memory.outlines(items, len(known.outlines), chain, self._outline)
+        )
         self.position = self.chain_before(len(items))
-        self.flags: int = reduce(or_, set(map(attrgetter("flags"), self.outlines)), 0)
 
     def message(self, index: int) -> Message:
         if index in self._decoded:

@@ -2,17 +2,21 @@
 
 import re
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from enum import IntEnum
+from functools import reduce
+from operator import or_
+from typing import NamedTuple
 
-from msgspec import Raw, Struct
+from msgspec import Struct
 from xxhash import xxh3_64_digest, xxh3_128_digest
 
 from proxy.conversations import canonical
 from proxy.dialects.parts import Kind, Message, Role, fingerprint
+from proxy.wire.items import Items
 from proxy.wire.slices import write
 
-_GENERATION = 40_000  # Two of them, at about 500 bytes an outline.
+_GENERATION = 20_000  # Two of them, at about 500 bytes an outline.
 _RANDOM_TAIL = re.compile(r"[A-Za-z0-9-]{16,}$")
 _STRONG_SIGNATURE_CHARS = 32
 
@@ -66,6 +70,18 @@ class Outline(Struct, gc=False):
     speech: Speech | None
 
 
+class Outlined(NamedTuple):
+    """The outlines of a run of items, with what would otherwise take a pass over them all."""
+
+    outlines: list[Outline]
+    flags: int
+    shapes: bytes
+
+    def then(self, more: list[Outline]) -> "Outlined":
+        flags = reduce(or_, [outline.flags for outline in more], self.flags)
+        return Outlined(self.outlines + more, flags, self.shapes + b"".join([outline.shape for outline in more]))
+
+
 def outline_of(message: Message, chain: bytes, seen: str) -> Outline:
     """`seen` is the item's text as the model gets it."""
     marks, flags = [], Flag.MARKED.value if message.markers else 0
@@ -108,12 +124,12 @@ class OutlineMemory:
         self._older: dict[bytes, Outline] = {}
         self._seed = secrets.randbits(64)  # The hash is fast, not strong, so nobody may know where it collides.
 
-    def outlines(self, items: Sequence[Raw], chain: bytes, make: Callable[[int, bytes], Outline]) -> list[Outline]:
+    def outlines(self, items: Items, first: int, chain: bytes, make: Callable[[int, bytes], Outline]) -> list[Outline]:
         if len(self._recent) > _GENERATION:
             self._recent, self._older = {}, self._recent
         recent, seed, outlines = self._recent, self._seed, []
-        for index, item in enumerate(items):
-            key = xxh3_128_digest(item, seed) + chain
+        for index in range(first, len(items)):
+            key = xxh3_128_digest(items[index], seed) + chain
             if (outline := recent.get(key)) is None:
                 outline = self._older.get(key) or make(index, chain)
                 if index < _GENERATION:

@@ -52,7 +52,7 @@ class Preambles:
         leading = 0
         while leading < len(history.items) and history.outlines[leading].role == "system":
             leading += 1
-        given = (fields.get(history.dialect.system_field, b""), *history.items[:leading])
+        given = (fields.get(history.dialect.system_field, b""), *map(history.items.__getitem__, range(leading)))
         key = b"".join(xxh3_128_digest(each, self._seed) for each in given)
         if (system := self._systems.get(key)) is None:
             system = _system(read(given[0]) if given[0] else None, history, leading)

@@ -8,8 +8,9 @@ from proxy.conversations.history import History
 from proxy.conversations.identity import Identity
 from proxy.conversations.outline import Flag, OutlineMemory
 from proxy.conversations.preamble import Preambles, System, Tools
+from proxy.conversations.prefixes import Prefixes
 from proxy.dialects.base import Dialect, Fields, Held
-from proxy.wire.slices import as_string, opens_with, read, slice_object
+from proxy.wire.slices import as_string, opens_with, read
 
 _MAX_MODEL_CHARS = 200
 
@@ -19,6 +20,7 @@ class ModelRequest:
     dialect: Dialect
     identity: Identity
     fields: Fields
+    """Of the history's field, only what is new may be here: `history` has it all."""
     history: History
     system: System
     tools: Tools
@@ -58,13 +60,17 @@ class Reader:
     def __init__(self) -> None:
         self._outlines: dict[str, OutlineMemory] = {}
         self._preambles = Preambles()
+        self._prefixes = Prefixes()
 
     def read(self, body: bytes, dialect: Dialect, identity: Identity, tenant: str) -> ModelRequest:
         """Raises UnreadableError."""
-        fields = slice_object(body)
-        held = dialect.held(fields)
+        opened = self._prefixes.open(body, dialect, tenant)
+        fields, held = opened.fields, dialect.held(opened.fields)
         memory = self._outlines.get(dialect.name) or self._outlines.setdefault(dialect.name, OutlineMemory())
-        history = History(dialect, dialect.items(fields), canonical.root(tenant, held.id if held else ""), memory)
+        root = canonical.root(tenant, held.id if held else "")
+        history = History(dialect, opened.items, root, memory, opened.known)
+        if not held:
+            self._prefixes.remember(opened, history.outlines)
         system, tools = self._preambles.read(fields, history)
         model = as_string(read(fields["model"]))[:_MAX_MODEL_CHARS] if "model" in fields else ""
         last = next((mark for mark in map(history.mark, islice(history.spots_backwards(), 32)) if mark.chain), None)

@@ -1,5 +1,6 @@
 """What a wire format provides. A dialect takes values and returns values: no socket, clock or store."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from typing import ClassVar, NamedTuple
@@ -81,6 +82,8 @@ class Dialect(ABC):
     takes_cache_key: ClassVar[bool] = True
     can_be_held: ClassVar[bool] = True
     """A later request may name a reply by its id, instead of sending the history."""
+    notable: ClassVar[re.Pattern[bytes]]
+    """Found in every event that ends a reply, or that `is_usage_only`. Other events need not be read at once."""
     watcher: ClassVar[type[Watcher]]
     merger: ClassVar[type[Merger]]
 

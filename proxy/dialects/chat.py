@@ -1,5 +1,6 @@
 """OpenAI Chat Completions."""
 
+import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -25,6 +26,7 @@ _SENT_BACK = (
 class Chat(Dialect):
     name = "chat"
     can_be_held = False
+    notable = re.compile(rb'\[DONE]|"usage"\s*:\s*[^n\s]')
     watcher = ChatWatcher
     merger = ChatMerger
 

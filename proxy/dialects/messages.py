@@ -1,5 +1,6 @@
 """Anthropic Messages."""
 
+import re
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
@@ -33,6 +34,7 @@ class Messages(Dialect):
     no_tools = raw({"type": "none"})
     joins_user_turns = True
     takes_cache_key = False
+    notable = re.compile(rb'"message_stop"|"error"')
     watcher = MessagesWatcher
     merger = MessagesMerger
 

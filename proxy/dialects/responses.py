@@ -1,5 +1,6 @@
 """OpenAI Responses."""
 
+import re
 from collections.abc import Collection, Sequence
 
 from msgspec import Raw
@@ -30,6 +31,7 @@ class Responses(Dialect):
     history_field = "input"
     system_field = "instructions"
     takes_markers = False
+    notable = re.compile(rb'"response\.(?:completed|incomplete|failed)"|"error"')
     watcher = ResponsesWatcher
     merger = ResponsesMerger
 

@@ -57,7 +57,7 @@ def stubs(history: History, kept: Kept, parent: Parent | None, settings: TenantS
     """Nothing, or a large batch: every batch costs the cache from its first stub on."""
     pruning = settings.prune
     usage = parent.entry.outcome.bill.usage if parent and parent.entry.outcome else []
-    tokens = (usage[-1].input if usage else None) or sum(map(len, history.items)) // CHARS_PER_TOKEN
+    tokens = (usage[-1].input if usage else None) or sum(map(len, history.items.spliced())) // CHARS_PER_TOKEN
     if not pruning or tokens < pruning.after_tokens:
         return []
     recent = list(islice(history.turns_backwards(), max(pruning.keep_steps, _FAILURE_OPEN_STEPS)))

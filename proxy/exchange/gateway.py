@@ -116,10 +116,10 @@ class Gateway:
         if self._trouble:
             line["error"] = self._trouble
         if exchange:
-            bill = exchange.bill
+            books, bill = exchange.books, exchange.books.bill
             line |= {"conversation": client.our_headers.get("x-agentbar-conversation"), "thread": bill.thread}
-            line |= {"step": bill.step, "model": bill.model, "mode": bill.mode, "result": exchange.result}
-            line |= {"reasons": exchange.reasons, "usage": bill.usage, "miss": bill.miss and bill.miss.cause}
+            line |= {"step": bill.step, "model": bill.model, "mode": bill.mode, "result": books.result}
+            line |= {"reasons": books.reasons, "usage": bill.usage, "miss": bill.miss and bill.miss.cause}
         log_request(line)
 
 

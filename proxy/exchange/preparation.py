@@ -1,17 +1,12 @@
-"""Everything between reading a request and sending it: recall, track, render, record and rewrite."""
-
-from dataclasses import dataclass, field
+"""Everything between reading a request and rewriting it: recall, track, render and record."""
 
 import msgspec
-from msgspec import Raw
 
 from injectors.block import Block
 from injectors.facts import Facts
 from injectors.plan_shapes import shape_of
-from injectors.sections.loops import Loops
 from injectors.served import specs_for
 from proxy.accounting.shapes import shape_of_request
-from proxy.conversations import canonical
 from proxy.conversations.facts import patched
 from proxy.conversations.handoffs import chain_through
 from proxy.conversations.ledger import Kept, Ledger
@@ -21,32 +16,18 @@ from proxy.conversations.recording import record
 from proxy.conversations.records import BLOCK_KINDS, Addition, Attempt, Shown
 from proxy.conversations.request import ModelRequest
 from proxy.conversations.tracking import Tracking
-from proxy.dialects.base import Fields
 from proxy.exchange import additions
-from proxy.exchange.rewrite import Located, arrange_markers, locate, rewrite, with_tools
+from proxy.exchange.rewrite import Located, locate
 from proxy.exchange.routes import Purpose
 from proxy.exchange.tenants import Tenant
 from proxy.providers.policy import Policy, decide
-from proxy.wire.slices import raw, slice_array
 from state_store import Batch
 
 _REFRESH_STEPS = 5
 
 
-@dataclass(slots=True)
-class Outgoing:
-    """A request as the upstream gets it."""
-
-    fields: Fields
-    items: list[Raw] | None = None
-    """None where the history is the client's own."""
-    added_fields: list[str] = field(default_factory=list)
-    added_headers: dict[str, str] = field(default_factory=dict)
-    changed: bool = False
-
-
 class Preparation:
-    """One attempt. `plan` decides and changes nothing; `record` and `outgoing` act on what it decided."""
+    """One attempt. `plan` decides and changes nothing; `record` writes down what it decided."""
 
     found: Recollection
     policy: Policy
@@ -61,18 +42,19 @@ class Preparation:
         self.tenant = tenant
         self.now = now
         self.reasons: list[str] = []
-        self._purpose = purpose
-        self._host = host
-        self._lessons = lessons
+        self.purpose = purpose
+        self.host = host
+        self.lessons = lessons
         self._batch = Batch()
-        self._located: list[Located] = []
+        self.located: list[Located] = []
+        """What is put back, each with its place in this history."""
         self._prunes = False
 
     async def plan(self, ledger: Ledger) -> None:
         request = self.request
         self.reasons, self._batch = [], Batch()
         self.found = found = await recall(request, ledger, self.now)
-        self.policy = policy = decide(request, found, self.tenant.settings, self._lessons)
+        self.policy = policy = decide(request, found, self.tenant.settings, self.lessons)
         self.tracking = tracking = Tracking(request, found, self.tenant.tracker, await self._facts(ledger), self.now)
         await self._take_handoff(ledger)
         kept, lost_blocks = await self._carry(ledger)
@@ -116,32 +98,7 @@ class Preparation:
         if plain:
             attempt.block, attempt.keeps_block, attempt.shown = None, False, None
             if not self._is_bound:
-                attempt.kept, attempt.strips, attempt.served, self._located = "", False, [], []
-
-    def outgoing(self, *, plain: bool = False, with_block: bool = True) -> Outgoing:
-        request, attempt, dialect = self.request, self.attempt, self.request.dialect
-        block = locate(request.history, [attempt.block]) if attempt.block and with_block else []
-        draft = rewrite(request.history, [*self._located, *block], attempt.strips)
-        changes = self._continuing_held_history()
-        if (hidden := self._parents_hidden_results()) and request.held:
-            dialect.add_results(draft, -1, slice_array(hidden.encode()))
-        if specs := specs_for(attempt.served, self.tenant.settings):
-            changes["tools"] = with_tools(request.fields, [raw(dialect.tool(spec)) for spec in specs])
-        added: Fields = {}
-        removed: tuple[str, ...] = ()
-        if not plain:
-            if "cache_control" not in self._lessons:
-                removed = arrange_markers(draft, request, self.policy, attempt.block)
-            added = {name: value for name, value in self._optional_fields().items() if name not in self._lessons}
-        thinking, headers = (attempt.drops_thinking and dialect.dropping_unbound_thinking(request.fields)) or ({}, {})
-        fields = {name: value for name, value in request.fields.items() if name not in removed}
-        return Outgoing(
-            fields | changes | added | thinking,
-            draft.finish() if draft.changed else None,
-            [*added, *["cache_control"] * (self.policy.adds_marker and not plain)],
-            headers,
-            draft.changed or bool(changes or added or thinking or removed),
-        )
+                attempt.kept, attempt.strips, attempt.served, self.located = "", False, [], []
 
     @property
     def _is_bound(self) -> bool:
@@ -153,7 +110,7 @@ class Preparation:
         def edit(facts: Facts) -> Facts:
             return patched(facts, patch, self.tenant.settings, self.now, repeated=True) if patch else facts
 
-        if patch and not ledger.degraded and self._purpose != "count":
+        if patch and not ledger.degraded and self.purpose != "count":
             return await ledger.change(Facts, conversation, "facts", edit, Batch())
         return edit(await ledger.facts(conversation))
 
@@ -174,12 +131,12 @@ class Preparation:
             if settings.prune and not policy.binds and not request.held:
                 stubs = additions.stubs(history, kept, parent, settings)
                 new, self._prunes = new + stubs, bool(stubs)
-        self._located = locate(history, [*kept.additions, *new])
+        self.located = locate(history, [*kept.additions, *new])
         # A change of config disturbs nothing that was sent. A client that asks for `replace` gets just that.
         if request.identity.mode == policy.mode == "replace":
-            self._located = [each for each in self._located if each[1].kind not in BLOCK_KINDS]
-        if lost := len(self._located) < len(kept.additions) + len(new):
-            kept, new = Kept(), [addition for _, addition in self._located]
+            self.located = [each for each in self.located if each[1].kind not in BLOCK_KINDS]
+        if lost := len(self.located) < len(kept.additions) + len(new):
+            kept, new = Kept(), [addition for _, addition in self.located]
         return ledger.extend(kept, new, self.found.conversation, self._batch), lost
 
     def _add_block(self) -> None:
@@ -202,7 +159,7 @@ class Preparation:
         refresh, last, appends = self.tenant.settings.refresh, self.attempt.shown, self.policy.mode == "append"
         if refresh == "always" or (refresh == "auto" and not appends) or not last or self.tracking.user_spoke:
             return True
-        in_sight = self.request.held or any(addition.kind in BLOCK_KINDS for _, addition in reversed(self._located))
+        in_sight = self.request.held or any(addition.kind in BLOCK_KINDS for _, addition in reversed(self.located))
         return fresh.gist != last.gist or fresh.step - last.step >= _REFRESH_STEPS or (appends and not in_sight)
 
     def _strips(self) -> bool:
@@ -222,37 +179,7 @@ class Preparation:
             groups = list(settings.serve_tools)
             if "todos" in groups and any(shape_of(name, settings) for name, _ in request.tools.named):
                 groups.remove("todos")
-        if not groups or self._purpose == "compact" or not request.dialect.takes_served_tools(request.fields):
+        if not groups or self.purpose == "compact" or not request.dialect.takes_served_tools(request.fields):
             return []
         taken = {name for name, _ in request.tools.named}
         return [group for group in groups if all(spec.name not in taken for spec in specs_for([group], settings))]
-
-    def _parents_hidden_results(self) -> str:
-        outcome = self.found.parent.entry.outcome if self.found.parent else None
-        return outcome.hidden.results if outcome and outcome.hidden and outcome.hidden.results != "[]" else ""
-
-    def _continuing_held_history(self) -> Fields:
-        """A client may know a reply by the id of its first round, and the server's history ends with the last."""
-        held, outcome = self.request.held, self.found.parent.entry.outcome if self.found.parent else None
-        if held and not held.grows and outcome and outcome.hidden and outcome.reply_id not in ("", held.id):
-            return self.request.dialect.continuing(self.request.fields, outcome.reply_id)
-        return {}
-
-    def _optional_fields(self) -> Fields:
-        request, state = self.request, self.tracking.state
-        if self._purpose != "generate":
-            return {}
-        fields = request.dialect.asking_usage(request.fields)
-        wants_key = self._host in self.policy.profile.cache_key_hosts
-        if wants_key and request.dialect.takes_cache_key and "prompt_cache_key" not in request.fields:
-            opening = next(
-                filter(None, (request.history.mark(s).chain for s in request.history.spots_after(None))), b""
-            )
-            subject = self.found.conversation if request.identity.id or request.held else opening
-            fields["prompt_cache_key"] = raw("agentbar-" + canonical.digest(self.tenant.name, subject).hex())
-        loops, moves = self.tenant.tracker.injectors["loops"], state.view.slices.get("loops")
-        may_stop = request.has_tools and not self.policy.no_block
-        if may_stop and moves and isinstance(loops, Loops) and loops.must_stop(moves, state.view):
-            fields["tool_choice"] = request.dialect.no_tools
-            self.reasons.append("stop_after")
-        return fields

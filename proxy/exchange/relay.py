@@ -6,13 +6,14 @@ from typing import cast
 import httpx
 
 from proxy.conversations.identity import is_our_header
-from proxy.dialects.base import Dialect, Merger, Watcher
+from proxy.dialects.base import Dialect, Merger
 from proxy.exchange.client import Client, Headers, RefusalError, end_to_end
 from proxy.wire.compression import TooLargeError, decompress
 from proxy.wire.slices import Json, UnreadableError, read_object
 from proxy.wire.sse import MAX_EVENT_BYTES, EventSplitter, data_of
 
 _MAX_REPLY_BYTES = 64 << 20  # Past this a reply is still relayed, and no longer read.
+_MAX_UNREAD = 32
 
 
 def is_stream(response: httpx.Response) -> bool:
@@ -78,49 +79,69 @@ class StreamRelay:
     """One round of a streamed reply."""
 
     def __init__(self, dialect: Dialect, hides_usage: bool, merger: Merger | None) -> None:
-        self.watcher: Watcher = dialect.watcher()
+        self._watcher = dialect.watcher()
         self._dialect = dialect
         self._hides_usage = hides_usage
         self._merger = merger
+        self._filters = hides_usage or merger is not None
         self._splitter: EventSplitter | None = EventSplitter()
+        self._unread: list[bytes] = []
+        self._bytes_read = 0
 
     async def until_end(self, client: Client, chunks: AsyncIterator[bytes]) -> bytes:
         """Relay up to the event that ends the reply. Gives what is held back, from that event on."""
+        is_notable, unread, between_events = self._dialect.notable.search, self._unread, self._merger is None
         async for chunk in chunks:
+            # Reading events in batches takes a fraction of the time that it does after each wait for the network.
+            if between_events and chunk.endswith(b"\n\n") and len(unread) < _MAX_UNREAD and not is_notable(chunk):
+                unread.append(chunk)
+                await client.send(chunk)
+                continue
             passed = self._pass(chunk)
-            if self.watcher.ended:
+            if self._watcher.ended:
                 return passed
+            between_events = self._merger is None and self._splitter is not None and not self._splitter.rest
             await client.send(passed)
         if self._splitter and (rest := self._splitter.rest):  # A last event that lacks its blank line.
             event, self._splitter = bytes(rest), None
             return self._see(event) * self._filters
         return b""
 
+    def body(self) -> Json:
+        self._catch_up()
+        return self._watcher.body()
+
     def in_order(self, held: bytes, closing: bytes) -> bytes:
         """The end of the reply: what was held back, the merger's closing events, and the start of what follows."""
         return held + closing + self._rest()
 
-    @property
-    def _filters(self) -> bool:
-        return self._hides_usage or self._merger is not None
-
     def _rest(self) -> bytes:
         return bytes(self._splitter.rest) if self._splitter and self._filters else b""
+
+    def _catch_up(self) -> None:
+        splitter = EventSplitter()
+        for chunk in self._unread:
+            self._bytes_read += len(chunk)
+            for event in splitter.feed(chunk):
+                self._see(event)
+        self._unread.clear()
 
     def _pass(self, chunk: bytes) -> bytes:
         if self._splitter is None:
             return chunk
+        self._catch_up()
         passed = b"".join([self._see(event) for event in self._splitter.feed(chunk)])
-        if len(self._splitter.rest) > MAX_EVENT_BYTES:
+        self._bytes_read += len(chunk)
+        if len(self._splitter.rest) > MAX_EVENT_BYTES or self._bytes_read > _MAX_REPLY_BYTES:
             passed, self._splitter = passed + self._rest(), None
         return passed if self._filters else chunk
 
     def _see(self, sent: bytes) -> bytes:
         data = data_of(sent)
         if event := read_object(data) if data[:1] == b"{" else {}:
-            self.watcher.see(event)
+            self._watcher.see(event)
         else:
-            self.watcher.see_text(data)
+            self._watcher.see_text(data)
         if self._hides_usage and self._dialect.is_usage_only(event):
             return b""
-        return self._merger.pass_on(event, sent, self.watcher) if self._merger and data else sent
+        return self._merger.pass_on(event, sent, self._watcher) if self._merger and data else sent

@@ -1,5 +1,7 @@
 """Hidden rounds: the model has called a tool that we serve, so we answer it and ask again."""
 
+from collections.abc import Callable
+
 from msgspec import Raw
 
 from injectors.served import Answer, serve, specs_for
@@ -7,9 +9,11 @@ from proxy.conversations.records import Hidden
 from proxy.conversations.tracking import call_event
 from proxy.dialects.base import Place
 from proxy.dialects.parts import Part
-from proxy.exchange.preparation import Outgoing, Preparation
+from proxy.exchange.outgoing import Outgoing, outgoing_for
+from proxy.exchange.preparation import Preparation
 from proxy.exchange.rewrite import add_block
 from proxy.wire.draft import Draft
+from proxy.wire.items import Items
 from proxy.wire.slices import Json, as_string, raw, write
 
 MAX_HIDDEN_ROUNDS = 4
@@ -17,13 +21,14 @@ _UNAVAILABLE = Answer("Error: this tool is not available now; carry on without i
 
 
 class Rounds:
-    def __init__(self, preparation: Preparation, first: Outgoing, degraded: bool) -> None:
+    def __init__(self, preparation: Preparation, first: Outgoing, degraded: bool, clock: Callable[[], float]) -> None:
         self.ours = frozenset(spec.name for spec in specs_for(preparation.attempt.served, preparation.tenant.settings))
         self._preparation = preparation
         self._dialect = preparation.request.dialect
         self._state = preparation.tracking.state
         self._first = first
         self._degraded = degraded
+        self._clock = clock
         self._count = 0
         self._rounds: list[Raw] = []
         self._last: list[Json] = []
@@ -33,13 +38,13 @@ class Rounds:
         self._moved_block = False
         self._was_called = False
 
-    def take(self, body: Json, now: float) -> Outgoing | None:
+    def take(self, body: Json) -> Outgoing | None:
         """Answer our calls in a round's reply. Gives the next request, or None where this reply is the last."""
         dialect, request = self._dialect, self._preparation.request
         self._last = dialect.reply_items(body, request.fields)
         parts = [part for item in self._last for part in dialect.read(item).parts]
         calls = [part for part in parts if part.kind == "call"]
-        answers = [(call.id, self._answer(call, now)) for call in calls if call.name in self.ours]
+        answers = [(call.id, self._answer(call)) for call in calls if call.name in self.ours]
         self._results = dialect.results(answers) if answers else []
         self._was_called = self._was_called or bool(answers)
         signed = self._preparation.policy.may_bind and any(part.signature for part in parts)
@@ -62,15 +67,15 @@ class Rounds:
             rounds = last = "[]"
         return Hidden(rounds, last, results, self._state.checkpoint(), self._moved_block)
 
-    def _answer(self, call: Part, now: float) -> Answer:
-        return _UNAVAILABLE if self._degraded else serve(self._state, call_event(call), now)
+    def _answer(self, call: Part) -> Answer:
+        return _UNAVAILABLE if self._degraded else serve(self._state, call_event(call), self._clock())
 
     def _continuing(self, body: Json) -> Outgoing:
         """The server holds the round itself, and needs only our results."""
         request, first = self._preparation.request, self._first
         grows = request.held and request.held.grows
         changes = {} if grows else self._dialect.continuing(request.fields, as_string(body.get("id")))
-        return Outgoing(first.fields | changes, [raw(item) for item in self._results], [], first.added_headers, True)
+        return Outgoing(first.fields | changes, [raw(item) for item in self._results], [], first.added_headers)
 
     def _repeating(self, signed: bool) -> Outgoing:
         preparation, block = self._preparation, self._preparation.attempt.block
@@ -78,11 +83,11 @@ class Rounds:
         starts_moving = self._count == 1 and block is not None and not preparation.attempt.keeps_block and not signed
         if starts_moving:
             # A block that is replaced goes last in every request, and says what the calls have changed.
-            self._moved_block, self._first = True, preparation.outgoing(with_block=False)
+            self._moved_block, self._first = True, outgoing_for(preparation, with_block=False)
         if block and (starts_moving or self._with_block):
-            draft = Draft(self._rounds, self._dialect.open_content)
+            draft = Draft(Items(self._rounds), self._dialect.open_content)
             end = Place(len(self._rounds) - 1, len(self._dialect.read(self._results[-1]).parts) - 1)
             add_block(draft, self._dialect, end, block.kind, self._state.block(quoting=block.kind != "system").text)
             self._with_block = draft.finish()
-        items = [*(self._first.items or preparation.request.history.items), *(self._with_block or self._rounds)]
-        return Outgoing(self._first.fields, items, [], self._first.added_headers, True)
+        items = [*self._first.items, *(self._with_block or self._rounds)]
+        return Outgoing(self._first.fields, items, [], self._first.added_headers)

@@ -1,13 +1,12 @@
 """Links a reply to its attempt, and accounts for it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 from injectors.block import OPEN
 from injectors.tracker import State, storable
 from proxy.accounting.misses import Sight, explain_miss
 from proxy.accounting.prices import cost_of
-from proxy.accounting.shapes import item_shapes
 from proxy.conversations import canonical, pointers
 from proxy.conversations.history import Voice, voice_of
 from proxy.conversations.ledger import Ledger
@@ -30,9 +29,9 @@ from state_store import Batch
 class Ending:
     status: int = 0
     """The upstream's; 0 where it gave none."""
-    rounds: list[Json] | None = None
+    rounds: list[Json] = field(default_factory=list)
     """Each reply of the upstream, whole or as far as it came."""
-    reply: Json | None = None
+    reply: Json = field(default_factory=dict)
     """What the client got."""
     complete: bool = False
     hidden: Hidden | None = None
@@ -73,7 +72,7 @@ class Settlement:
         )
         is_a_step = identity.handoff_from or (identity.id and identity.knows_us and not request.uses_tools)
         recent = range(len(history.items))[-settings.keep_history :] if settings.keep_history else ()
-        sight = Sight(preparation.attempt, request.system, request.tools, item_shapes(history), policy.profile)
+        sight = Sight(preparation.attempt, request.system, request.tools, history.shapes, policy.profile)
         return cls(
             preparation.tenant,
             request.dialect,
@@ -90,7 +89,7 @@ class Settlement:
 
     async def settle(self, ledger: Ledger, ending: Ending, host: str, now: float) -> None:
         """Raises StoreError after it has left the outcome to be written later."""
-        rounds, reply = ending.rounds or [], ending.reply or {}
+        rounds, reply = ending.rounds, ending.reply
         outcome = Outcome(now, ending.status, self.bill, ending.complete)
         self.bill.usage = [usage_of(body) for body in rounds]
         answered_as = as_string(reply.get("model"))[:200]

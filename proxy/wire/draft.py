@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 from msgspec import Raw
 
 from proxy.wire.content import Content
+from proxy.wire.items import Items
 
 
 class Draft:
-    def __init__(self, items: Sequence[Raw], open_content: Callable[[Raw], Content]) -> None:
+    def __init__(self, items: Items, open_content: Callable[[Raw], Content]) -> None:
         self._items = items
         self._open_content = open_content
         self._opened: dict[int, Content] = {}
@@ -43,9 +44,10 @@ class Draft:
             self.content(index).mark(marker)
 
     def finish(self) -> list[Raw]:
+        """Fit only to be written, since one element may stand for a run of items."""
         items, done = list(self._after.get(-1, ())), 0
         for index in sorted({*self._opened, *self._replaced, *self._after} - {-1}):
-            items += self._items[done:index]
+            items += self._items.spliced(done, index)
             if index in self._replaced:
                 items += self._replaced[index]
             elif index not in self._opened:
@@ -54,4 +56,4 @@ class Draft:
                 items.append(self._opened[index].close())
             items += self._after.get(index, ())
             done = index + 1
-        return [*items, *self._items[done:]]
+        return [*items, *self._items.spliced(done)]

@@ -16,6 +16,7 @@ from msgspec import Raw
 Json = dict[str, Any]
 
 _BOM = b"\xef\xbb\xbf"
+_GAP = Raw(b"\0gap\0")  # JSON holds no bare NUL.
 _SPACE = re.compile(r"[ \t\r\n]*")
 _ESCAPES = re.compile(r"\\\\|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(\\u[dD][89a-fA-F]\w\w)")
 
@@ -78,6 +79,15 @@ def write(value: Any) -> bytes:
         if isinstance(value, list):
             return b"[%b]" % b",".join(map(write, value))
         return json.dumps(value).encode()
+
+
+def write_around(fields: dict[str, Raw], key: str, items: list[Raw]) -> bytes:
+    """`fields` with `items` as the array under `key`. Joined at its final size, since a history can be megabytes."""
+    if not items and key not in fields:
+        return write(fields)
+    before, _, after = write(fields | {key: _GAP}).partition(_GAP)
+    pieces = [piece for item in items for piece in (b",", item)]
+    return b"".join([before, b"[", *pieces[1:], b"]", after])
 
 
 def raw(value: Any) -> Raw:

@@ -31,7 +31,7 @@ async def relayed(dialect, pieces, hides_usage=False, ours=None):
     merger = dialect.merger(ours) if ours else None
     sink, source, relay = Sink(), chunks(), StreamRelay(dialect, hides_usage, merger)
     held = await relay.until_end(sink, source)
-    body = relay.watcher.body()
+    body = relay.body()
     closing = merger.close(dialect.merge([body], ours)) if merger else b""
     return sink.data + relay.in_order(held, closing) + b"".join([chunk async for chunk in source]), body
 

@@ -125,6 +125,9 @@ async def test_a_string_input_and_unknown_items_and_blocks_pass_through(world):
     w = world(provider={"strict": False})
     await w.http.post(PATHS["responses"], json={"model": "m", "input": "Hi"}, headers=NAMED)
     assert [block.text for block in w.seen[-1].blocks] == ["Hi", w.block]
+    w.reconfigure(upstream="https://api.openai.com")  # Never dialled: the simulated provider is the transport.
+    await w.http.post(PATHS["responses"], json={"model": "gpt-5.1", "input": "Hi"})
+    assert w.seen[-1].body["input"] == "Hi" and "prompt_cache_key" in w.seen[-1].body
     novel = {"type": "novelty", "payload": [1, {"a": None}]}
     thinking = {"type": "thinking", "thinking": "", "signature": "s"}
     for dialect, items in {

@@ -39,6 +39,7 @@ def delta(**fields):
         ),
         ("/v1", "/v1/messages?beta=true", "/v1/messages?beta=true"),
         ("/anthropic", "/v1/v1/messages", "/anthropic/v1/messages"),
+        ("", "/.//v1/chat/completions", "/v1/chat/completions"),
         ("", "/t/default/v1/chat/completions", "/v1/chat/completions"),
     ],
 )

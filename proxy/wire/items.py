@@ -1,0 +1,31 @@
+"""The items of a history, as raw JSON."""
+
+from array import array
+
+from msgspec import Raw
+
+
+class Items:
+    """The first of them may be known only by where they lie in the body, which then was never scanned for them."""
+
+    def __init__(self, sliced: list[Raw], body: bytes = b"", bounds: "array[int] | None" = None) -> None:
+        """`bounds` holds each known item's start and end in turn. `sliced` are the items after those."""
+        self._sliced = sliced
+        self._body = memoryview(body)
+        self._bounds = bounds or array("q")
+        self._known = len(self._bounds) // 2
+
+    def __len__(self) -> int:
+        return self._known + len(self._sliced)
+
+    def __getitem__(self, index: int) -> Raw:
+        return self._run(index, index + 1) if index < self._known else self._sliced[index - self._known]
+
+    def spliced(self, start: int = 0, stop: int | None = None) -> list[Raw]:
+        """A range of items to be written into an array. Known ones come as one element, with their commas."""
+        stop = len(self) if stop is None else stop
+        known = [self._run(start, min(stop, self._known))] if start < min(stop, self._known) else []
+        return known + self._sliced[max(0, start - self._known) : max(0, stop - self._known)]
+
+    def _run(self, start: int, stop: int) -> Raw:
+        return Raw(self._body[self._bounds[2 * start] : self._bounds[2 * stop - 1]])
