@@ -11,6 +11,8 @@ class PlanEntry(Struct, frozen=True):
     id: str
     content: str
     status: Status
+    note: str = ""
+    """The result or the reason with which it was closed."""
 
 
 class Facts(Struct, frozen=True, omit_defaults=True):

@@ -9,6 +9,7 @@ from injectors.quoting import excerpt
 
 MAX_ITEMS = 500
 CONTENT_CHARS = 200
+_NOTE_CHARS = 500
 CLOSED: tuple[Status, ...] = ("completed", "cancelled")
 
 _SYNONYMS: dict[Status, str] = {
@@ -79,5 +80,6 @@ class Plan(Struct, omit_defaults=True):
             item = known[content].pop(0) if known.get(content) else Item(item_id, content, entry.status, at, at)
             item.id = item_id
             self.move(item, entry.status, at)
+            item.note = excerpt(entry.note, _NOTE_CHARS) if entry.note and item.status in CLOSED else item.note
             items.append(item)
         self.items = items

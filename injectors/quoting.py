@@ -28,6 +28,7 @@ _LABELLED_SECRET = re.compile(
     r"""(?:(?:Bearer|Basic|Token) )?(\\?"[^"]+"|'[^']+'|[^\s"',;&]+)|(\bBearer )[\w.~+/=-]{8,}""",
     re.I,
 )
+_EXPRESSION = re.compile(r"[A-Za-z_][\w.]*[(\[]|(?:None|null|str|string)\b")
 _CARD = re.compile(r"(?<![\w.-])[3-6]\d{3}(?:[ -]?\d){11,12}(?![\w-])")
 # Joiners stay, since Persian, Indic scripts and emoji need them. Direction overrides and tag characters hide text.
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2060-\u2069\ufeff\U000e0000-\U000e007f]")
@@ -48,7 +49,11 @@ def defuse(line: str) -> str:
 def _scrub(text: str) -> str:
     text = _SECRET_VALUES.sub(REDACTED, _INVISIBLE.sub("", " ".join(text.split())))
     text = _LABELLED_SECRET.sub(lambda found: (found[1] or found[3]) + REDACTED, text)
-    return _CARD.sub(lambda found: REDACTED if _passes_luhn(found[0]) else found[0], text)
+    return _CARD.sub(_blank_card, text)
+
+
+def _blank_card(found: re.Match[str]) -> str:
+    return REDACTED if _passes_luhn(found[0]) else found[0]
 
 
 def _passes_luhn(number: str) -> bool:
@@ -71,6 +76,17 @@ def excerpt(text: str, limit: int, secrets: Iterable[str] = ()) -> str:
     cut = len(head) < len(text)
     head = defuse(_scrub(conceal(head, secrets) if secrets else head))
     return head[: limit - 1].rstrip() + "…" if cut or len(head) > limit else head
+
+
+def passage(text: str, limit: int, secrets: Iterable[str] = ()) -> str:
+    """As `excerpt`, for a whole answer: its lines stay as they are, and `token = next(tokens)` is code."""
+
+    def blank(found: re.Match[str]) -> str:
+        return found[0] if found[2] and _EXPRESSION.match(found[2]) else (found[1] or found[3]) + REDACTED
+
+    head = _SECRET_VALUES.sub(REDACTED, _INVISIBLE.sub("", conceal(text[: limit + _LOOKAHEAD], secrets)))
+    head = _CARD.sub(_blank_card, _LABELLED_SECRET.sub(blank, head))
+    return head[: limit - 1] + "…" if max(len(head), len(text) - _LOOKAHEAD) > limit else head
 
 
 def clip(value: Any, limit: int, depth: int = 0) -> Any:

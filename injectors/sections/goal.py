@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from injectors.base import Injector, Line, Urgency, View
 from injectors.events import Event, UserSaid
-from injectors.quoting import excerpt
+from injectors.quoting import conceal, excerpt
 
 _STEPS_BACK = 5
 _STORED_CHARS = 600
@@ -51,4 +51,5 @@ class Goal(Injector[Requests]):
         ]
 
     def report(self, mine: Requests, view: View) -> dict[str, Any]:
-        return {"goal": view.facts.goal or (mine.first and view.excerpt(mine.first.text, _STORED_CHARS))}
+        stated = view.facts.goal and conceal(view.facts.goal, view.secrets)
+        return {"goal": stated or (mine.first and view.excerpt(mine.first.text, _STORED_CHARS))}

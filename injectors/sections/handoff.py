@@ -42,7 +42,8 @@ class Handoff(Injector[Ancestors]):
 
 
 def result_of(step: Ancestor, form: HandoffForm, limit: int) -> str | None:
-    return step.answer and excerpt(step.answer, min(limit, _RESULT_CHARS.get(form, limit)))
+    limit = min(limit, _RESULT_CHARS.get(form, limit))
+    return step.answer and (step.answer if len(step.answer) <= limit else step.answer[: limit - 1] + "…")
 
 
 def handoff_lines(chain: Sequence[Ancestor], form: HandoffForm, budget: int) -> list[str]:
@@ -67,7 +68,7 @@ def handoff_lines(chain: Sequence[Ancestor], form: HandoffForm, budget: int) -> 
             cause = " ".join(filter(None, [error["class"], _quote(error["message"], 160)]))
             lines.append(Line(f"{label} error: {error['tool']} -> {cause}", Urgency.IMPORTANT))
         if number in shares and (result := result_of(step, form, shares[number])):
-            lines.append(Line(f"{label} result: {_quote(result, budget)}", Urgency.IMPORTANT))
+            lines.append(Line(f"{label} result: {as_text([result])[1:-1]}", Urgency.IMPORTANT))
     return fit(lines, budget)
 
 

@@ -29,6 +29,8 @@ class Sight(NamedTuple):
     tools: Tools
     items: bytes
     profile: Profile
+    may_need_markers: bool
+    """No profile says, and its dialect does."""
 
 
 async def explain_miss(ledger: Ledger, found: Recollection, sight: Sight, rounds: list[Usage]) -> Miss | None:
@@ -89,7 +91,9 @@ def _system_change(old: list[str], new: list[str]) -> Miss:
 def _circumstance(attempt: Attempt, outcome: Outcome, sight: Sight, expected: int) -> Miss:
     profile, shape = sight.profile, attempt.shape
     idle, lifetime = sight.attempt.at - outcome.at, shape.lifetime or profile.cache_seconds
-    unmarked = profile.needs_markers and not (shape.marked and sight.attempt.shape.marked)
+    was_cached = any(usage.read or usage.written for usage in outcome.bill.usage)
+    needs_markers = profile.needs_markers or (sight.may_need_markers and not was_cached)
+    unmarked = needs_markers and not (shape.marked and sight.attempt.shape.marked)
     if unmarked and expected >= profile.min_cached_tokens:
         return Miss("no_marker", hint='this provider caches nothing without cache_control; set cache_markers = "add"')
     if idle > lifetime:
@@ -97,7 +101,6 @@ def _circumstance(attempt: Attempt, outcome: Outcome, sight: Sight, expected: in
             "expired", f"idle for {duration(idle)}", f"the provider keeps an entry for about {duration(lifetime)}"
         )
     # A profile's minimum is a guess for most models, and any cached token disproves it.
-    was_cached = any(usage.read or usage.written for usage in outcome.bill.usage)
     if 0 < expected < profile.min_cached_tokens and not was_cached:
         return Miss(
             "too_short", f"{expected} tokens", f"the provider caches from {profile.min_cached_tokens} tokens on"
@@ -106,7 +109,11 @@ def _circumstance(attempt: Attempt, outcome: Outcome, sight: Sight, expected: in
         return Miss("history_changed", "old results were pruned", "raise prune.batch_tokens to prune less often")
     wrote_at_end = any(usage.written for usage in outcome.bill.usage)
     was_replaced = attempt.block and not attempt.keeps_block
-    if was_replaced and not shape.marked and (wrote_at_end or profile.mode == "append" or _missed_too(outcome)):
+    if (
+        was_replaced
+        and not shape.marked
+        and (wrote_at_end or profile.mode == "append" or (was_cached and _missed_too(outcome)))
+    ):
         return Miss("status_block", hint='the provider cached our block with the history; set mode = "append"')
     return Miss("unknown", hint="nothing that we can see has changed; the provider may have evicted the entry")
 

@@ -19,6 +19,7 @@ from proxy.conversations.identity import MAX_ID_CHARS, is_valid_id
 from proxy.conversations.ledger import Ledger
 from proxy.conversations.records import Attempt, Said
 from proxy.conversations.reports import Standing, standing
+from proxy.conversations.transcript import concealed
 from proxy.dialects.parts import fingerprint
 from proxy.exchange.tenants import Tenant
 from proxy.runtime import Runtime
@@ -55,7 +56,7 @@ class Conversations:
         state |= {"block": newest.block.text if newest and newest.block else None, "cache": cache_figures(counts)}
         state |= {"requests": counts["requests"], "cost_usd": dollars(counts), "misses": named(counts, "miss")}
         state |= {"model": thread and thread.model, "updated_at": iso_time(thread.at if thread else None)}
-        state |= {"history": (said or [])[-kept:]} if kept else {}
+        state |= {"history": concealed((said or [])[-kept:], found.state.view.secrets)} if kept else {}
         return json_response(state, headers={"etag": _version(found)} if thread is found.head.main() else None)
 
     async def steps(self, request: Request) -> Response:
@@ -117,7 +118,7 @@ class Conversations:
     async def handoff(self, request: Request) -> Response:
         tenant, name, ledger = self._open(request)
         form, budget = choice(request, "form", _FORMS) or tenant.settings.handoff, tenant.settings.max_handoff_chars
-        if not (chain := await chain_through(ledger, tenant.tracker, name, self._runtime.clock())):
+        if not (chain := (await chain_through(ledger, tenant.tracker, name, self._runtime.clock())).chain):
             raise _unknown()
         handoff: dict[str, Any] = {"id": name, "form": form, "text": "\n".join(handoff_lines(chain, form, budget))}
         if form != "summary":

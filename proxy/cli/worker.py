@@ -1,14 +1,12 @@
 """One serving process: uvicorn, the reloading of config, and a stop that lets streams finish."""
 
 import asyncio
-import gc
 import logging
 import os
 import signal
 import socket
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from types import FrameType
 from typing import Any
 
@@ -17,6 +15,7 @@ from starlette.types import ASGIApp
 
 from proxy import logs
 from proxy.app import App
+from proxy.cli import tuning
 from proxy.cli.http import Protocol
 from proxy.config.loading import ConfigError
 from proxy.config.reloading import Reloader
@@ -24,7 +23,6 @@ from proxy.runtime import Runtime
 
 _log = logging.getLogger("agentbar")
 _KEEP_ALIVE_SECONDS = 75  # Longer than load balancers', so that they close first.
-_YOUNG_OBJECTS = 20_000  # Python's 700 has the collector walk our tables every few requests.
 
 
 def uvicorn_config(app: ASGIApp, **options: Any) -> uvicorn.Config:
@@ -107,18 +105,8 @@ def on_hangup(action: Callable[[], None]) -> None:
 
 def work(reloader: Reloader, listener: socket.socket, supervisor: int | None = None) -> None:
     logs.configure()
-    _allow_many_connections()
+    tuning.allow_many_connections()
     on_hangup(reloader.request)
     server = _Server(Runtime(reloader.settings), reloader, supervisor)
-    gc.freeze()
-    gc.set_threshold(_YOUNG_OBJECTS)
+    tuning.tune_memory()
     server.run([listener])
-
-
-def _allow_many_connections() -> None:
-    """A stream takes two descriptors, and many systems start a process with 1,024."""
-    with suppress(ImportError, ValueError, OSError):
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 65536 if hard < 0 else min(hard, 65536)), hard))

@@ -24,11 +24,11 @@ class Todo(BaseModel):
     id: Name | None = None
     content: Words
     status: Annotated[Status, BeforeValidator(lambda word: status_of(word) or word)] = "pending"
+    result: Words | None = None
+    reason: Words | None = None
     # What a read of the state adds, so that a plan can be read, changed and written back.
     created_at: str | None = None
     updated_at: str | None = None
-    result: str | None = None
-    reason: str | None = None
     closed_after_failure: bool = False
 
 
@@ -101,7 +101,10 @@ def _values(facts: Facts, patch: FactsPatch, options: StatusOptions) -> dict[str
 
 
 def _plan(todos: list[Todo]) -> list[PlanEntry]:
-    entries = [PlanEntry(todo.id or str(number), todo.content, todo.status) for number, todo in enumerate(todos, 1)]
+    entries = [
+        PlanEntry(todo.id or str(number), todo.content, todo.status, todo.result or todo.reason or "")
+        for number, todo in enumerate(todos, 1)
+    ]
     if len({entry.id for entry in entries}) < len(entries):
         raise BadFactError("todos", "two items have the same id")
     return entries

@@ -1,21 +1,32 @@
 """What one step of a chain hands to the next."""
 
+from typing import NamedTuple
+
+from injectors.quoting import conceal
 from injectors.sections.handoff import MAX_ANCESTORS, Ancestor
 from injectors.tracker import Tracker
 from proxy.conversations.ledger import Ledger
 from proxy.conversations.reports import standing
 
 
-async def chain_through(ledger: Ledger, tracker: Tracker, conversation: str, now: float) -> list[Ancestor]:
+class Inheritance(NamedTuple):
+    chain: list[Ancestor]
+    secrets: list[str]
+    """The values of secret slots, which the heir's blocks must not show either."""
+
+
+async def chain_through(ledger: Ledger, tracker: Tracker, conversation: str, now: float) -> Inheritance:
     """The conversation's own ancestors, and then itself. Empty if it is unknown."""
     head = await ledger.head(conversation)
     # Steps without tools may share one id, each as a thread; the latest then holds all the others.
     steps = [] if any(thread.uses_tools for thread in head.threads) else head.threads
     latest = max(steps, key=lambda thread: thread.at).id if steps else ""
     if not (found := await standing(ledger, tracker, conversation, latest, now)):
-        return []
+        return Inheritance([], [])
     report, ancestors = found.state.report(), found.state.view.slices.get("handoff")
     answer = found.entry.outcome.answer if found.entry and found.entry.outcome else None
+    secrets = found.state.view.secrets
+    answer = answer and conceal(answer, secrets)
     fields = {name: report[name] for name in ("goal", "slots", "todos", "errors") if name in report}
     chain = [*(ancestors.chain if ancestors else ()), Ancestor(conversation, answer=answer, **fields)]
-    return chain[:1] + chain[1:][1 - MAX_ANCESTORS :]  # The first holds the original input.
+    return Inheritance(chain[:1] + chain[1:][1 - MAX_ANCESTORS :], secrets)  # The first holds the original input.

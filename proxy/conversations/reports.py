@@ -2,8 +2,10 @@
 
 from typing import Any, NamedTuple
 
-from injectors.events import RequestEnded
+from injectors.events import RequestEnded, ToolCalled
+from injectors.sections.slots import Slots
 from injectors.tracker import State, Tracker
+from injectors.values import pick
 from proxy.conversations.ledger import Entry, Ledger
 from proxy.conversations.records import Head, Thread
 from proxy.conversations.tracking import state_after
@@ -32,4 +34,14 @@ async def standing(ledger: Ledger, tracker: Tracker, conversation: str, thread_i
     entry = await ledger.entry(conversation, thread.attempt) if thread else None
     state = state_after(entry, tracker, facts, now) if entry else tracker.start(facts, now)
     state.fold([RequestEnded()], now)
+    _guard_pending(state, entry.outcome.calls if entry and entry.outcome else [])
     return Standing(head, thread, entry, state)
+
+
+def _guard_pending(state: State, calls: list[ToolCalled]) -> None:
+    """A secret is one from the moment that a call holds it, and its slot is filled only by the call's result."""
+    options = state.tracker.options
+    for name, slot in options.slots.items():
+        for call in calls:
+            if slot.from_arguments and slot.from_arguments.tool == call.name:
+                Slots(options).guard(name, pick(slot.from_arguments.path, call.arguments), state.view)

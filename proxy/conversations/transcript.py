@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from injectors.base import View
-from injectors.quoting import clip
+from injectors.quoting import clip, conceal
 from injectors.values import as_text
 from proxy.conversations.records import Said
 from proxy.dialects.parts import Message
@@ -27,3 +27,15 @@ def transcript(messages: Iterable[Message], view: View) -> list[Said]:
             role = "assistant" if message.role == "model" else message.role
             entries.append(Said(role, view.excerpt(words, _MESSAGE_CHARS), calls))
     return entries
+
+
+def concealed(entries: list[Said], secrets: list[str]) -> list[Said]:
+    """A user says a secret before any slot holds it."""
+    return [
+        Said(
+            each.role,
+            conceal(each.content, secrets),
+            [call | {"arguments": conceal(call["arguments"], secrets)} for call in each.calls],
+        )
+        for each in entries
+    ]

@@ -37,6 +37,10 @@ class Watcher(ABC):
     ended = False
     """The event after which a client stops reading has been seen."""
 
+    @property
+    def is_whole(self) -> bool:
+        return self.ended
+
     @abstractmethod
     def see(self, event: Json) -> None: ...
 
@@ -79,6 +83,8 @@ class Dialect(ABC):
     joins_user_turns: ClassVar[bool] = False
     """Results and text share one user message, and only the client's system messages may follow it."""
     takes_markers: ClassVar[bool] = True
+    caches_by_markers: ClassVar[bool] = False
+    """As its own vendor does; servers that imitate it may not."""
     takes_cache_key: ClassVar[bool] = True
     can_be_held: ClassVar[bool] = True
     """A later request may name a reply by its id, instead of sending the history."""
@@ -102,6 +108,14 @@ class Dialect(ABC):
     @abstractmethod
     def merge(self, bodies: list[Json], ours: Collection[str]) -> Json:
         """One reply made of several rounds, without the calls to `ours`."""
+
+    @abstractmethod
+    def was_cut_short(self, body: Json) -> bool:
+        """The model ran out of room or was stopped, so its last call may be incomplete."""
+
+    def shows_tools(self, body: Json, ours: Collection[str]) -> bool:
+        """The reply repeats the request's tools, ours among them."""
+        return False
 
     @abstractmethod
     def tool(self, spec: ToolSpec) -> Json: ...

@@ -70,6 +70,9 @@ class Chat(Dialect):
         usage = with_summed_output(bodies, "completion_tokens")
         return bodies[-1] | {"choices": [choice | {"message": message}]} | ({"usage": usage} if usage else {})
 
+    def was_cut_short(self, body: Json) -> bool:
+        return first_choice(body).get("finish_reason") in ("length", "content_filter", "error")
+
     def tool(self, spec: ToolSpec) -> Json:
         return {"type": "function", "function": spec._asdict()}
 

@@ -52,6 +52,10 @@ class ChatWatcher(Watcher):
         self._calls: list[_Call] = []
         self._finish_reason: object = None
 
+    @property
+    def is_whole(self) -> bool:
+        return self.ended or self._finish_reason is not None  # Some servers send no [DONE].
+
     def see(self, event: Json) -> None:
         self.touched = []
         for key in _KEPT_FIELDS.intersection(event):

@@ -33,6 +33,7 @@ class Messages(Dialect):
     key_header = "x-api-key"
     no_tools = raw({"type": "none"})
     joins_user_turns = True
+    caches_by_markers = True
     takes_cache_key = False
     notable = re.compile(rb'"message_stop"|"error"')
     watcher = MessagesWatcher
@@ -51,6 +52,7 @@ class Messages(Dialect):
         blocks = as_objects(body.get("content"))
         if fields is not None:  # Replies can hold an empty text block, and requests cannot.
             blocks = [block for block in blocks if block.get("type") != "text" or as_string(block.get("text")).strip()]
+            blocks = [b | {"input": as_object(b["input"])} if "input" in b else b for b in blocks]
         return [{"role": "assistant", "content": blocks}] if blocks else []
 
     def merge(self, bodies: list[Json], ours: Collection[str]) -> Json:
@@ -59,6 +61,9 @@ class Messages(Dialect):
         if merged.get("stop_reason") == "tool_use" and not any(block.get("type") == "tool_use" for block in blocks):
             merged["stop_reason"] = "end_turn"
         return merged
+
+    def was_cut_short(self, body: Json) -> bool:
+        return body.get("stop_reason") in ("max_tokens", "model_context_window_exceeded", "refusal")
 
     def tool(self, spec: ToolSpec) -> Json:
         return {"name": spec.name, "description": spec.description, "input_schema": spec.parameters}

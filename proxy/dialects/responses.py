@@ -8,7 +8,7 @@ from msgspec import Raw
 from injectors.served import Answer, ToolSpec
 from proxy.dialects.base import Dialect, Fields, Held, Place
 from proxy.dialects.parts import Kind, Message, Part, as_parts, parse_arguments, plain_part, result_part, without
-from proxy.dialects.responses_stream import ResponsesMerger, ResponsesWatcher, is_call_to
+from proxy.dialects.responses_stream import ResponsesMerger, ResponsesWatcher, is_call_to, without_tools
 from proxy.dialects.usage import with_summed_output
 from proxy.wire.content import Content
 from proxy.wire.draft import Draft
@@ -72,9 +72,13 @@ class Responses(Dialect):
     def merge(self, bodies: list[Json], ours: Collection[str]) -> Json:
         output = [item for body in bodies for item in as_objects(body.get("output")) if not is_call_to(item, ours)]
         merged = bodies[-1] | {"output": output, "usage": with_summed_output(bodies, "output_tokens")}
-        if "tools" in merged:
-            merged["tools"] = [tool for tool in as_objects(merged["tools"]) if as_string(tool.get("name")) not in ours]
-        return merged
+        return without_tools(merged, ours)
+
+    def was_cut_short(self, body: Json) -> bool:
+        return body.get("status") in ("incomplete", "failed", "cancelled")
+
+    def shows_tools(self, body: Json, ours: Collection[str]) -> bool:
+        return without_tools(body, ours) is not body
 
     def tool(self, spec: ToolSpec) -> Json:
         # Strict mode, the default here, would make every optional field required.

@@ -14,6 +14,13 @@ def is_call_to(item: Json, names: Collection[str]) -> bool:
     return item.get("type") == "function_call" and as_string(item.get("name")) in names
 
 
+def without_tools(response: Json, names: Collection[str]) -> Json:
+    """The very same object where it lists none of them."""
+    listed = as_objects(response.get("tools"))
+    others = [tool for tool in listed if as_string(tool.get("name")) not in names]
+    return response | {"tools": others} if len(others) < len(listed) else response
+
+
 class ResponsesWatcher(Watcher):
     def __init__(self) -> None:
         self._body: Json = {}
@@ -45,7 +52,10 @@ class ResponsesMerger(Merger):
 
     def pass_on(self, event: Json, sent: bytes, watcher: Watcher) -> bytes:
         kind, item = as_string(event.get("type")), as_object(event.get("item"))
-        self._id = self._id or as_object(event.get("response")).get("id")
+        if response := as_object(event.get("response")):
+            self._id = self._id or response.get("id")
+            if (shown := without_tools(response, self.ours)) is not response:
+                sent = frame(event | {"response": shown}, kind)
         if kind in _CLOSING:
             self.closing.append((event, sent))
             return b""

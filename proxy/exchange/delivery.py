@@ -12,6 +12,7 @@ from proxy.exchange.relay import StreamRelay, decoded, is_stream, raw_chunks, re
 from proxy.exchange.rounds import Rounds
 from proxy.wire.slices import Json, read_object, write
 
+REFUSED = (400, 422)
 _RESHAPED = (b"content-length", b"content-encoding")
 
 
@@ -49,12 +50,12 @@ class Delivery:
                 held = await stream.until_end(client, chunks)
             finally:  # A stream that is cut, at one end or the other, counts as far as it came.
                 self._take(stream.body())
-            if not (merger and (outgoing := self._next_round())):
+            if not (merger and (outgoing := self._next_round(stream.is_whole))):
                 break
             await client.send(held)
             merger.next_round()
             await anext(chunks, None)  # Read to its end, so that the connection can be used again.
-            if not is_stream(response := await self._send(outgoing)):
+            if not is_stream(response := await self._send_round(outgoing)):
                 cause = read_object(decoded(response, await whole_body(response))).get("error") or ""
                 message = f"the upstream answered a later round with {response.status_code} {write(cause).decode()}"
                 raise RefusalError(502, "round_failed", message[:2000])
@@ -71,10 +72,10 @@ class Delivery:
             self._take(read_object(decoded(response, data)))
             if not (outgoing := self._next_round()):
                 break
-            data = await whole_body(response := await self._send(outgoing))
+            data = await whole_body(response := await self._send_round(outgoing))
         self._ending.complete = True
         await self._books.settle()
-        if response.is_success and self._ending.hidden:
+        if response.is_success and self._rounds and self._rounds.must_be_merged:
             headers, data = reply_headers(response, *_RESHAPED), write(self._ending.reply)
         else:
             headers = reply_headers(response, b"content-length")
@@ -90,9 +91,16 @@ class Delivery:
         self._ending.rounds.append(body)
         self._ending.reply = self._dialect.merge(self._ending.rounds, self._rounds.ours) if self._rounds else body
 
-    def _next_round(self) -> Outgoing | None:
+    async def _send_round(self, outgoing: Outgoing) -> httpx.Response:
+        response = await self._send(outgoing)
+        if response.status_code in REFUSED and self._rounds and (again := self._rounds.retreat()):
+            self._books.note("resent")
+            response = await self._send(again)
+        return response
+
+    def _next_round(self, is_whole: bool = True) -> Outgoing | None:
         if not self._rounds:
             return None
-        outgoing = self._rounds.take(self._ending.rounds[-1])
+        outgoing = self._rounds.take(self._ending.rounds[-1], is_whole)
         self._ending.hidden = self._rounds.hidden()
         return outgoing

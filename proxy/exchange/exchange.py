@@ -10,7 +10,7 @@ from proxy.conversations.prefixes import LONG_BYTES
 from proxy.conversations.request import ModelRequest
 from proxy.exchange.bookkeeping import Bookkeeping
 from proxy.exchange.client import Client, RefusalError, too_large
-from proxy.exchange.delivery import Delivery
+from proxy.exchange.delivery import REFUSED, Delivery
 from proxy.exchange.outgoing import Outgoing, outgoing_for
 from proxy.exchange.preparation import Preparation
 from proxy.exchange.relay import decoded, reply_headers, whole_body
@@ -22,8 +22,6 @@ from proxy.providers.lessons import is_binding_error
 from proxy.runtime import Runtime
 from proxy.wire.compression import TooLargeError, decompress
 from proxy.wire.slices import UnreadableError
-
-_REFUSED = (400, 422)
 
 
 class Exchange:
@@ -46,7 +44,7 @@ class Exchange:
         try:
             await self._prepare()
             response = await self._send(self._outgoing)
-            if accepted := await self._recover(response) if response.status_code in _REFUSED else response:
+            if accepted := await self._recover(response) if response.status_code in REFUSED else response:
                 await self._relay(accepted)
         finally:
             if self._response:

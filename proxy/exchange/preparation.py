@@ -24,6 +24,7 @@ from proxy.providers.policy import Policy, decide
 from state_store import Batch
 
 _REFRESH_STEPS = 5
+_MAX_SECRETS = 64
 
 
 class Preparation:
@@ -116,8 +117,11 @@ class Preparation:
 
     async def _take_handoff(self, ledger: Ledger) -> None:
         source, ancestors = self.request.identity.handoff_from, self.tracking.state.view.slices.get("handoff")
-        if source and ancestors and not (ancestors.chain and ancestors.chain[-1].id == source):
-            ancestors.chain = await chain_through(ledger, self.tenant.tracker, source, self.now)
+        # The parent may have run again since, unless it is this very conversation, which would then inherit itself.
+        if source and ancestors and not (ancestors.chain and source == self.found.conversation):
+            chain, secrets = await chain_through(ledger, self.tenant.tracker, source, self.now)
+            ancestors.chain, view = chain or ancestors.chain, self.tracking.state.view
+            view.secrets = list(dict.fromkeys([*secrets, *view.secrets]))[-_MAX_SECRETS:]
             self.reasons.append("" if ancestors.chain else "parent_unknown")
 
     async def _carry(self, ledger: Ledger) -> tuple[Kept, bool]:

@@ -107,6 +107,10 @@ class StreamRelay:
             return self._see(event) * self._filters
         return b""
 
+    @property
+    def is_whole(self) -> bool:
+        return self._watcher.is_whole
+
     def body(self) -> Json:
         self._catch_up()
         return self._watcher.body()

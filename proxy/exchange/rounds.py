@@ -26,7 +26,7 @@ class Rounds:
         self._preparation = preparation
         self._dialect = preparation.request.dialect
         self._state = preparation.tracking.state
-        self._first = first
+        self._first = self._accepted = first
         self._degraded = degraded
         self._clock = clock
         self._count = 0
@@ -37,10 +37,17 @@ class Rounds:
         """The rounds as they were last sent, while the block moves on to follow them."""
         self._moved_block = False
         self._was_called = False
+        self.must_be_merged = False
+        """Something of ours shows in the reply as it came."""
 
-    def take(self, body: Json) -> Outgoing | None:
+    def take(self, body: Json, is_whole: bool) -> Outgoing | None:
         """Answer our calls in a round's reply. Gives the next request, or None where this reply is the last."""
         dialect, request = self._dialect, self._preparation.request
+        made = (part for item in dialect.reply_items(body) for part in dialect.read(item).parts)
+        shows = dialect.shows_tools(body, self.ours) or any(p.kind == "call" and p.name in self.ours for p in made)
+        self.must_be_merged = self.must_be_merged or shows
+        if not is_whole or dialect.was_cut_short(body):
+            body = dialect.merge([body], self.ours)  # Half a call is no call, for us or in the history.
         self._last = dialect.reply_items(body, request.fields)
         parts = [part for item in self._last for part in dialect.read(item).parts]
         calls = [part for part in parts if part.kind == "call"]
@@ -54,10 +61,15 @@ class Rounds:
             return None
         self._count += 1
         outgoing = self._continuing(body) if request.held else self._repeating(signed)
-        if self._count == MAX_HIDDEN_ROUNDS:
-            outgoing.fields = outgoing.fields | {"tool_choice": dialect.no_tools}
         self._last, self._results = [], []
-        return outgoing
+        return self._limited(outgoing)
+
+    def retreat(self) -> Outgoing | None:
+        """After a refusal: the same round with the block back where it was accepted, if we had moved it."""
+        if self._with_block is None:
+            return None
+        self._with_block, self._moved_block, self._first = None, False, self._accepted
+        return self._limited(self._after_history(self._rounds))
 
     def hidden(self) -> Hidden | None:
         if not self._was_called:
@@ -89,5 +101,12 @@ class Rounds:
             end = Place(len(self._rounds) - 1, len(self._dialect.read(self._results[-1]).parts) - 1)
             add_block(draft, self._dialect, end, block.kind, self._state.block(quoting=block.kind != "system").text)
             self._with_block = draft.finish()
-        items = [*self._first.items, *(self._with_block or self._rounds)]
-        return Outgoing(self._first.fields, items, [], self._first.added_headers)
+        return self._after_history(self._with_block or self._rounds)
+
+    def _after_history(self, rounds: list[Raw]) -> Outgoing:
+        return Outgoing(self._first.fields, [*self._first.items, *rounds], [], self._first.added_headers)
+
+    def _limited(self, outgoing: Outgoing) -> Outgoing:
+        if self._count == MAX_HIDDEN_ROUNDS:
+            outgoing.fields = outgoing.fields | {"tool_choice": self._dialect.no_tools}
+        return outgoing

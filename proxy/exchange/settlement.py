@@ -1,9 +1,11 @@
 """Links a reply to its attempt, and accounts for it."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Self
 
 from injectors.block import OPEN
+from injectors.quoting import passage
 from injectors.tracker import State, storable
 from proxy.accounting.misses import Sight, explain_miss
 from proxy.accounting.prices import cost_of
@@ -21,8 +23,9 @@ from proxy.dialects.parts import Message
 from proxy.dialects.usage import usage_of
 from proxy.exchange.preparation import Preparation
 from proxy.exchange.tenants import Tenant
+from proxy.providers.profiles import UNKNOWN
 from proxy.wire.slices import Json, as_string
-from state_store import Batch
+from state_store import Batch, StoreError
 
 
 @dataclass(slots=True)
@@ -72,7 +75,8 @@ class Settlement:
         )
         is_a_step = identity.handoff_from or (identity.id and identity.knows_us and not request.uses_tools)
         recent = range(len(history.items))[-settings.keep_history :] if settings.keep_history else ()
-        sight = Sight(preparation.attempt, request.system, request.tools, history.shapes, policy.profile)
+        by_markers = policy.profile is UNKNOWN and request.dialect.caches_by_markers
+        sight = Sight(preparation.attempt, request.system, request.tools, history.shapes, policy.profile, by_markers)
         return cls(
             preparation.tenant,
             request.dialect,
@@ -108,7 +112,10 @@ class Settlement:
             return
         batch.add[f"outcome/{self.attempt.id}"] = pack(outcome)
         if (count := self.tenant.settings.keep_history) and not self.attempt.summarises:
-            batch.put[f"history/{self.attempt.thread}"] = pack(self.said[-count:])
+            key, earlier = f"history/{self.attempt.thread}", None
+            with suppress(StoreError):  # The server holds what came before, and so the request does not.
+                earlier = await ledger.record(list[Said], self.found.conversation, key) if self.held else None
+            batch.put[key] = pack([*(earlier or ()), *self.said][-count:])
         if leaves_something(self.attempt):
             await ledger.mirror(self.found.conversation, batch)
         try:
@@ -138,7 +145,7 @@ class Settlement:
             before.cache_writes or any(usage.written for usage in self.bill.usage),
         )
         if self.keeps_answer and text and not outcome.calls:
-            outcome.answer = self.state.view.excerpt(text, self.tenant.settings.max_handoff_chars)
+            outcome.answer = passage(text, self.tenant.settings.max_handoff_chars, self.state.view.secrets)
 
     def _pointers(self, voice: Voice, rounds: list[Json]) -> list[str]:
         partition, position = self.found.partition, self.attempt.position

@@ -62,7 +62,7 @@ def decide(request: ModelRequest, found: Recollection, settings: TenantSettings,
         policy.placement = "inline"
     _choose_mode(policy, request, found, settings)
     if settings.cache_markers == "add" and dialect.takes_markers and not request.is_marked:
-        policy.adds_marker = dialect.joins_user_turns or profile.takes_markers
+        policy.adds_marker = dialect.caches_by_markers or profile.takes_markers
     _place(policy, request)
     policy.no_block = _no_block(policy, request)
     return policy

@@ -83,6 +83,8 @@ class SimulatedProvider(httpx.AsyncBaseTransport):
             return _error(say.status, say.text)
         seen.tokens = self.cache.use(as_string(body.get("model")), seen.blocks, self.clock())
         reply = replies.whole(dialect, say, seen.tokens)
+        if dialect == "responses":
+            reply["tools"] = body.get("tools") or []
         if dialect == "responses" and body.get("store") is not False:
             history = history + history_blocks(reply["output"], history[-1].message + 1 if history else 0)
             self._held |= dict.fromkeys(filter(None, [say.id, as_string(body.get("conversation"))]), history)

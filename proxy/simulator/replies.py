@@ -141,7 +141,7 @@ def _responses(say: Say, tokens: Tokens) -> Json:
     usage: Json = {"input_tokens": tokens.input, "output_tokens": say.tokens, "total_tokens": tokens.input + say.tokens}
     usage |= {"input_tokens_details": _details(tokens), "output_tokens_details": {"reasoning_tokens": 0}}
     reply = {"id": say.id, "object": "response", "created_at": 1, "model": say.model, "status": "completed"}
-    return reply | {"output": output, "usage": usage, "tools": [], "tool_choice": "auto", "parallel_tool_calls": True}
+    return reply | {"output": output, "usage": usage, "tool_choice": "auto", "parallel_tool_calls": True}
 
 
 def _responses_events(reply: Json) -> Iterator[Json]:

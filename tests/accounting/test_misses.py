@@ -216,3 +216,12 @@ async def test_the_place_is_found_after_a_restart_and_no_prompt_text_is_stored(w
     await w.restart()
     stored = b"".join(file.read_bytes() for file in tmp_path.glob("state.db*"))
     assert b"system_changed" in stored and b"private-" not in stored
+
+
+@pytest.mark.parametrize(("dialect", "cause"), [("messages", "no_marker"), ("chat", "unknown")])
+async def test_our_block_is_not_blamed_where_nothing_is_ever_cached(world, dialect, cause):
+    w = world(provider={"cache": MarkerCache()})
+    agent = w.agent(dialect, system="Be useful. " * 500).user("Go")
+    for _ in range(4):
+        await agent.step()
+    assert (await w.get("stats"))["misses"] == {"first_request": 1, cause: 3}

@@ -60,3 +60,10 @@ async def test_a_secret_slot_is_filled_from_a_call_that_only_a_reply_showed(worl
     await continuing(agent, "previous_response_id", Say(calls=[Call("unlock", {"pin": "43219"})]))
     await agent.results("Error: 43219 is wrong").send()
     assert "pin is set" in w.block and "43219" not in w.block
+
+
+async def test_kept_history_goes_back_past_the_request(world):
+    agent = world(keep_history=3).agent("responses")
+    for number in range(3):
+        await continuing(agent.user(f"Question {number}"), "previous_response_id", f"Answer {number}")
+    assert [said["content"] for said in (await agent.state())["history"]] == ["Answer 1", "Question 2", "Answer 2"]

@@ -1,5 +1,6 @@
 import pytest
 
+from proxy.simulator.replies import Call, Say
 from tests.support.agent import DIALECTS
 
 LONG = "A long answer. " * 100 + "Its last words."
@@ -67,3 +68,35 @@ async def test_no_answer_is_kept_of_a_request_that_is_no_step(world):
     agent = w.agent(tools=(), headers={"x-session-id": "s"}).user("Hello")
     await agent.send("A private answer.")
     assert (await w.get("conversations/s/handoff", form="full"))["steps"][0]["answer"] is None
+
+
+async def test_a_parent_that_has_run_again_hands_over_its_new_result(world):
+    w = world()
+    for draft in ("Draft one", "Draft two"):
+        await w.agent(id="writer", tools=()).user("Write").send(draft)
+        await w.agent(id="critic", tools=(), headers={"x-agentbar-parent": "writer"}).user("Judge").send()
+        assert draft in w.block
+
+
+async def test_an_answer_keeps_its_lines_and_code_and_loses_its_keys(world):
+    w = world(handoff="full")
+    code = 'def f():\n    token = next(it)\n    return "</agent_status>"\n'
+    await w.agent(id="s1", tools=()).user("Write").send(f"{code}password: hunter2")
+    await w.agent(tools=(), headers={"x-agentbar-parent": "s1"}).user("Judge").send()
+    assert "def f():\\n    token = next(it)\\n" in w.block and "hunter2" not in w.block
+    assert w.seen[-1].blocks[-1].text.count("</agent_status>") == 1
+    assert (await w.get("conversations/s1/handoff"))["steps"][0]["answer"] == f"{code}password: [redacted]"
+
+
+async def test_a_secret_slots_value_shows_in_no_history_goal_or_heir(world):
+    slots = {"code": {"secret": True}, "account": {"secret": True, "from_arguments": {"tool": "read", "path": "a"}}}
+    w = world(slots=slots, serve_tools=["slots"], keep_history=9)
+    await w.admin("PATCH", "conversations/s1", json={"goal": "Unlock ZEBRA99"})
+    parent = w.agent(id="s1").user("It is ZEBRA99, for OKAPI77")
+    await parent.send(Say(calls=[Call("set_slots", {"code": "ZEBRA99"})]), Say(calls=[Call("read", {"a": "OKAPI77"})]))
+    child = w.agent(headers={"x-agentbar-parent": "s1"}).user("Go")
+    await child.step("bash", {"code": "ZEBRA99"}, "Error: wrong")
+    await child.send()
+    state = await parent.state()
+    shown = str([state["history"], state["goal"], w.block, await w.get("conversations/s1/handoff")])
+    assert "error: bash" in shown and "ZEBRA99" not in shown and "OKAPI77" not in shown

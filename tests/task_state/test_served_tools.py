@@ -1,6 +1,7 @@
 """Hidden rounds on the wire."""
 
 import json
+from functools import reduce
 from itertools import pairwise
 
 import pytest
@@ -97,7 +98,10 @@ async def test_a_reply_without_our_calls_goes_through_byte_for_byte(start):
     answers, answer = [], w.provider.answer
     w.provider.answer = lambda *request: answers.append(answer(*request)) or answers[-1]
     response = await agent.send(say)
-    assert response.content == b"".join(answers[0].chunks)
+    if agent.dialect == "responses":  # It repeats the request's tools, and ours are taken out.
+        assert "todo" not in response.text and [tool["name"] for tool in agent.reply["tools"]] == ["read", "bash"]
+    else:
+        assert response.content == b"".join(answers[0].chunks)
 
 
 async def test_a_later_round_that_fails_is_an_error_and_changes_no_plan(start):
@@ -157,3 +161,40 @@ async def test_a_regenerated_reply_takes_its_hidden_rounds_with_it(world):
     await agent.send("No plan needed.")
     await agent.user("Good").send()
     assert (await agent.state())["todos"] == [] and not any(block.kind == "call" for block in w.seen[-1].blocks)
+
+
+async def test_a_round_whose_moved_block_is_refused_is_sent_again_with_the_block_where_it_was(start):
+    w, agent = start(provider={"takes_user_after_tool": False})
+    await agent.send(Say(calls=[PLAN]), Say(calls=[READ]))
+    assert [call.name for call in agent.calls] == ["read"] and extends(w.seen[-1], w.seen[0])
+
+
+async def test_a_call_of_ours_that_ran_out_of_room_is_neither_served_nor_shown(start):
+    w, agent = start()
+    answer = w.provider.answer
+    endings = {
+        b'"finish_reason":"tool_calls"': b'"finish_reason":"length"',
+        b'"stop_reason":"tool_use"': b'"stop_reason":"max_tokens"',
+        b'"status":"completed","output"': b'"status":"incomplete","output"',
+    }
+
+    def truncating(*request):
+        whole = answer(*request)
+        chunks = [reduce(lambda data, pair: data.replace(*pair), endings.items(), chunk) for chunk in whole.chunks]
+        return whole._replace(chunks=chunks)
+
+    w.provider.answer = truncating
+    await agent.send(Say("Planning.", [PLAN]))
+    assert len(w.seen) == 1 and "todo" not in agent.response.text and (await agent.state())["todos"] == []
+    await agent.user("Go on").send()
+    assert not w.seen[-1].refusal
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+async def test_a_stream_that_stops_in_a_call_of_ours_is_not_given_an_ending(world, dialect):
+    w = world(serve_tools=["todos"])
+    answer = w.provider.answer
+    w.provider.answer = lambda *request: (whole := answer(*request))._replace(chunks=whole.chunks[:-5])
+    response = await w.agent(dialect, stream=True).user("Fix it").send(Say("Planning.", [PLAN]), keep=False)
+    assert len(w.seen) == 1 and "Planning." in response.text
+    assert not any(ending in response.text for ending in ("[DONE]", "message_stop", "response.completed"))

@@ -57,8 +57,8 @@ async def test_null_clears_and_what_is_left_out_stays(world):
 async def test_a_plan_that_was_read_can_be_written_back(world):
     w = world()
     todos = (await patch(w, FACTS)).json()["todos"]
-    todos[1]["status"] = "in_progress"
-    assert [item["status"] for item in (await patch(w, {"todos": todos})).json()["todos"]][1] == "in_progress"
+    todos[1] |= {"status": "completed", "result": "Written"}
+    assert (await patch(w, {"todos": todos})).json()["todos"][1].items() >= todos[1].items()
 
 
 async def test_facts_in_a_header_do_not_undo_the_models_later_changes(world):

@@ -1,0 +1,30 @@
+"""Settings of the process itself, for a worker. A program that mounts the app keeps its own."""
+
+import ctypes
+import gc
+import platform
+from contextlib import suppress
+
+_YOUNG_OBJECTS = 20_000  # Python's 700 has the collector walk our tables every few requests.
+_MAX_DESCRIPTORS = 65536
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def tune_memory() -> None:
+    gc.freeze()
+    gc.set_threshold(_YOUNG_OBJECTS)
+    if platform.libc_ver()[0] == "glibc":
+        # It would hand each long body's memory back to the kernel, and faulting that in again doubles our CPU time.
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_TRIM_THRESHOLD, 16 << 20)
+        libc.mallopt(_M_MMAP_THRESHOLD, 4 << 20)
+
+
+def allow_many_connections() -> None:
+    """A stream takes two descriptors, and many systems start a process with 1,024."""
+    with suppress(ImportError, ValueError, OSError):
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = _MAX_DESCRIPTORS if hard < 0 else min(hard, _MAX_DESCRIPTORS)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
