@@ -58,6 +58,17 @@ async def test_the_places_of_a_process_that_died_are_given_up(world, shared_stor
     assert await statuses(alive.http, 2) == [200, 200]
 
 
+async def test_a_place_that_is_just_being_given_up_is_waited_for(world):
+    tenant = world(max_concurrent=1).runtime.tenants.by_name["default"]
+    await tenant.limiter.enter(tenant.settings, 60)
+    following = asyncio.create_task(tenant.limiter.enter(tenant.settings, 60))
+    await asyncio.sleep(0)
+    assert not following.done()
+    tenant.limiter.running -= 1
+    await following
+    assert tenant.limiter.running == 1
+
+
 async def test_two_processes_share_the_concurrent_places(gate, proxy_process, redis_server, tmp_path):
     config = {"store": redis_server.url, **PATIENT, "defaults": {"upstream": gate.url, "max_concurrent": 2}}
     urls = [proxy_process("--config", write_config(tmp_path / "agentbar.toml", config)).url for _ in range(2)]
