@@ -13,6 +13,7 @@ from proxy.wire.items import Items
 from proxy.wire.slices import as_object, read
 
 _MAX_DECODED = 64  # Kept from outlining to folding. A long history seen for the first time is decoded twice instead.
+_OPENING_ITEMS = 64
 
 
 class Spot(NamedTuple):
@@ -38,6 +39,7 @@ class Voice(NamedTuple):
     print: bytes
     signature: bytes
     proves: bool
+    calls: int
 
 
 class Turn(NamedTuple):
@@ -51,9 +53,10 @@ class Turn(NamedTuple):
 
 
 def voice_of(speeches: Sequence[Speech]) -> Voice:
-    said = "".join(speech.calls for speech in speeches) or b"".join(speech.text for speech in speeches)
+    said = "".join(call for speech in speeches for call in speech.calls) or b"".join(each.text for each in speeches)
+    proves = any(speech.proves for speech in speeches)
     signature = next((speech.signature for speech in reversed(speeches) if speech.signature), b"")
-    return Voice(canonical.digest(said)[:9], signature, any(speech.proves for speech in speeches))
+    return Voice(canonical.digest(said)[:9], signature, proves, sum(len(speech.calls) for speech in speeches))
 
 
 class History:
@@ -113,6 +116,18 @@ class History:
     @cached_property
     def last_turn(self) -> Turn | None:
         return next(self.turns_backwards(), None)
+
+    @cached_property
+    def opening(self) -> bytes:
+        """The chain up to the user's first request, where that is near the start."""
+        marks = (mark for outline in self.outlines[:_OPENING_ITEMS] for mark in outline.marks)
+        return next((mark.chain or b"" for mark in marks if mark.kind == "said"), b"")
+
+    @property
+    def first_turn_chain(self) -> bytes:
+        """The chain up to the model's first call, where that is near the start."""
+        calling = (each for each in self.outlines[:_OPENING_ITEMS] if each.speech and each.speech.calls)
+        return next((outline.chain for outline in calling), b"")
 
     def turn_at(self, index: int) -> Turn:
         """The turn that the model's item at `index` is part of."""

@@ -17,7 +17,7 @@ from proxy.wire.items import Items
 from proxy.wire.slices import write
 
 _GENERATION = 20_000  # Two of them, at about 500 bytes an outline.
-_RANDOM_TAIL = re.compile(r"[A-Za-z0-9-]{16,}$")
+_RANDOM_TAIL = re.compile(r"[A-Za-z0-9]{16,}$|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$")
 _STRONG_SIGNATURE_CHARS = 32
 
 
@@ -51,7 +51,7 @@ class Mark(Struct, gc=False):
 class Speech(Struct, gc=False):
     """What a model's item is recognised by when a client sends it back."""
 
-    calls: str
+    calls: tuple[str, ...]
     text: bytes
     signature: bytes
     proves: bool
@@ -67,6 +67,7 @@ class Outline(Struct, gc=False):
     shape: bytes
     """A hash of all that the provider's cache sees of it, canonical or not."""
     markers: tuple[bytes, ...]
+    marked_slots: tuple[int, ...]
     speech: Speech | None
 
 
@@ -94,7 +95,16 @@ def outline_of(message: Message, chain: bytes, seen: str) -> Outline:
             flags |= Flag.SIGNED if part.signature else Flag.PLAIN_REASONING
     markers = tuple(map(write, message.markers))
     speech = speech_of(message) if message.role == "model" else None
-    return Outline(message.role, chain, tuple(marks), flags, xxh3_64_digest(chain + seen.encode()), markers, speech)
+    return Outline(
+        message.role,
+        chain,
+        tuple(marks),
+        flags,
+        xxh3_64_digest(chain + seen.encode()),
+        markers,
+        message.marked_slots,
+        speech,
+    )
 
 
 def speech_of(message: Message) -> Speech:
@@ -108,7 +118,7 @@ def speech_of(message: Message) -> Speech:
             texts += part.text.split()
         signature = part.signature or signature
     return Speech(
-        "".join(calls),
+        tuple(calls),
         canonical.digest("".join(texts)) if texts and not calls else b"",
         canonical.digest(signature) if signature else b"",
         proves or len(signature) >= _STRONG_SIGNATURE_CHARS,

@@ -41,8 +41,9 @@ def anywhere(partition: bytes | None, voice: Voice) -> str | None:
     return _key("reply", partition, voice.print) if partition else None
 
 
-def held(server_id: str) -> str:
-    return _key("held", server_id)
+def held(partition: bytes | None, server_id: str) -> list[str]:
+    """Some servers give every reply the same id, so a named conversation's own comes first."""
+    return [*([_key("held", partition, server_id)] if partition else ()), _key("held", server_id)]
 
 
 def _key(*pieces: str | bytes) -> str:

@@ -32,6 +32,8 @@ class System(Struct, frozen=True):
     markers: tuple[bytes, ...]
     item_tools: list[tuple[str, str]]
     """Tools that are defined among the leading items."""
+    has_stale_part: bool
+    """In the request's own field for the system prompt."""
 
 
 class Tools(Struct, frozen=True):
@@ -77,6 +79,7 @@ def _system(field: Any, history: History, leading: int) -> System:
         client_text.persistent_shell(text),
         tuple(map(write, markers_in(*blocks))),
         [tool for part in parts if part.kind == "tools" for tool in _named(part.value)],
+        any(client_text.is_block(part.text) for part in parts[: len(blocks)]),
     )
 
 

@@ -3,9 +3,9 @@
 import secrets
 from dataclasses import dataclass
 
+from proxy.conversations.compaction import compacted_thread, is_same_agent, last_before_compaction
 from proxy.conversations.ledger import Entry, Ledger
 from proxy.conversations.outline import Flag
-from proxy.conversations.records import Head, Thread
 from proxy.conversations.request import ModelRequest
 from proxy.conversations.search import Parent, Search
 
@@ -26,7 +26,8 @@ class Recollection:
     twin: Entry | None = None
     """An earlier attempt at this same request."""
     lookalike: Entry | None = None
-    """A stranger's attempt at the same opening. Only its block may be used."""
+    """An attempt with the same history and another past, such as a stranger's at the same opening. Only its
+    block may be used."""
     compacted: Entry | None = None
     """The last attempt before the history was compacted."""
     abandoned: Entry | None = None
@@ -47,7 +48,12 @@ async def recall(request: ModelRequest, ledger: Ledger, now: float) -> Recollect
     parent, twin = await search.parent(), await search.twin()
     found = Recollection(request.identity.id, "", search.partition, search.sent_key, parent)
     if twin and not _is_another_agent(request, twin.attempt.shape.system, twin.attempt.shape.tools):
-        found.twin = twin if twin.attempt.parent == (parent.entry.attempt.id if parent else "") else None
+        if twin.attempt.follows_compaction and twin.attempt.window == request.identity.window:
+            found.parent = None  # The turns that survived would make a retry of it look like a rewind.
+        if twin.attempt.parent == (found.parent.entry.attempt.id if found.parent else ""):
+            found.twin = twin
+        elif request.identity.id:
+            found.lookalike = twin
     if request.identity.id:
         await _within_named(found, request, ledger)
     else:
@@ -92,8 +98,8 @@ async def _within_named(found: Recollection, request: ModelRequest, ledger: Ledg
     thread = head.thread(parent.attempt.thread) if parent else None
     if thread and thread.lane != request.identity.lane:
         parent = thread = None
-    if (source := await _compacted_thread(found, request, ledger, head, thread)) and (
-        before := await ledger.entry(found.conversation, source.summariser or source.attempt)
+    if (source := await compacted_thread(request, ledger, head, found.parent, found.twin, thread)) and (
+        before := await last_before_compaction(ledger, found.conversation, source)
     ):
         found.thread, found.compacted, found.parent, found.twin = source.id, before, None, None
         return
@@ -103,34 +109,13 @@ async def _within_named(found: Recollection, request: ModelRequest, ledger: Ledg
         found.thread = _continued_thread(request, parent)
     elif request.summarises and (main := head.main(request.identity.lane)):
         found.thread = main.id
+    elif not request.held and request.history.opening:
+        # A rewind to before we came in, or a fork there.
+        same_start = (each for each in head.threads if each.opening == request.history.opening)
+        found.thread = next((each.id for each in same_start if is_same_agent(request, each)), "")
     latest = head.thread(found.thread)
     if latest and not request.summarises and (parent is None or latest.attempt != parent.attempt.id):
         found.abandoned = await ledger.entry(found.conversation, latest.attempt)
-
-
-async def _compacted_thread(
-    found: Recollection, request: ModelRequest, ledger: Ledger, head: Head, continued: Thread | None
-) -> Thread | None:
-    """The thread whose history this request has replaced with a shorter one, if any."""
-    identity, parent = request.identity, found.parent
-    holds_latest_reply = continued and parent and parent.is_latest and parent.entry.attempt.id == continued.attempt
-    if request.summarises or holds_latest_reply or not (main := continued or head.main(identity.lane)):
-        return None
-    if identity.window and main.window and identity.window != main.window:
-        return main
-    if found.twin and found.twin.attempt.id == main.attempt:
-        return None
-    alike = [t for t in head.threads if t.lane == identity.lane and _is_same_agent(request, t)]
-    if summarised := next((thread for thread in alike if thread.summariser), None):
-        return None if parent and parent.is_latest and parent.entry.attempt.id == summarised.parent else summarised
-    if found.twin or (parent and parent.is_latest):
-        return None
-    if request.history.flags & Flag.SUMMARY and not parent:
-        return main if main in alike or request.uses_tools else None
-    if parent or request.held or identity.handoff_from or main not in alike:
-        return None
-    latest = await ledger.entry(found.conversation, main.attempt)
-    return main if latest and latest.outcome and not latest.outcome.calls else None
 
 
 def _continued_thread(request: ModelRequest, parent: Entry) -> str:
@@ -141,11 +126,3 @@ def _continued_thread(request: ModelRequest, parent: Entry) -> str:
 
 def _is_another_agent(request: ModelRequest, system: str, tools: str) -> bool:
     return system != request.system.digest and tools != request.tools.digest
-
-
-def _is_same_agent(request: ModelRequest, thread: Thread) -> bool:
-    if request.has_tools != bool(thread.tools):
-        return False
-    return (request.has_tools and thread.tools == request.tools.digest) or (
-        bool(thread.system) and thread.system == request.system.digest
-    )

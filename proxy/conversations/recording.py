@@ -8,6 +8,7 @@ from proxy.conversations.request import ModelRequest
 from state_store import Batch
 
 _MAX_THREADS = 64
+_MAX_WINDOWS = 4
 
 
 def leaves_something(attempt: Attempt) -> bool:
@@ -54,7 +55,12 @@ async def record(
             attempt.id if attempt.block else old.with_block if old else "",
             request.model,
             alerts,
+            request.history.opening,
+            request.history.first_turn_chain,
         )
+        if old:
+            earlier = [*old.past_windows, old.window] if old.window != new.window else old.past_windows
+            new.past_windows = earlier[-_MAX_WINDOWS:]
         head.threads = [new if thread is old else thread for thread in head.threads] + ([] if old else [new])
         if len(head.threads) > _MAX_THREADS:
             main = head.main()

@@ -108,6 +108,8 @@ class Attempt(Struct, omit_defaults=True):
     served: list[str] = []
     held_out: bool = False
     summarises: bool = False
+    follows_compaction: bool = False
+    window: str = ""
     prunes: bool = False
     """It is the first to carry a batch of stubs."""
 
@@ -183,6 +185,10 @@ class Thread(Struct, omit_defaults=True):
     """The newest attempt that had a fresh block."""
     model: str = ""
     alerts: list[Alert] = []
+    opening: bytes = b""
+    first_turn: bytes = b""
+    """The chain up to the first request, and up to the first call."""
+    past_windows: list[str] = []
 
 
 class Head(Struct, omit_defaults=True):

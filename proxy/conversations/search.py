@@ -1,7 +1,7 @@
 """Finds the earlier attempts that a request has to do with."""
 
 from collections.abc import Iterable, Mapping
-from itertools import islice
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from proxy.conversations import pointers
@@ -51,7 +51,7 @@ class Search:
         last, held = self._history.last_turn, self._request.held
         dropped = [(spot, self._answered(self.partition, chain)) for spot, chain in self._tail()]
         exact = self._exact(self.partition, last) if last else []
-        by_server = [pointers.held(held.id)] if held else []
+        by_server = pointers.held(self.partition if self._request.identity.id else None, held.id) if held else []
         await self._ask([self.sent_key, *(key for _, key in dropped), *exact, *by_server])
         parent = await self._by_reply(last, exact) if last and not held else None
         if entry := await self._first(by_server):
@@ -76,7 +76,8 @@ class Search:
                 break
             if chain := self._history.mark(spot).chain:
                 tail.append((spot, chain))
-        return tail[1:]
+        # A block after some of a turn's results would come between them and the rest.
+        return [link for after, link in pairwise(tail) if self._history.mark(after[0]).kind != "result"]
 
     def _answered(self, partition: bytes, position: bytes) -> str:
         return pointers.answered(partition, position, self._request.has_tools)
@@ -96,7 +97,9 @@ class Search:
         anywhere = pointers.anywhere(self.partition if identity.id else None, turn.voice)
         inherited = [key for partition in self._others for key in self._exact(partition, turn)]
         unnamed = self._exact(self._before_naming, turn) if self._before_naming else []
-        await self._ask([answered, unsettled, *inherited, *unnamed, *filter(None, [anywhere])])
+        other_way = pointers.answered(self.partition, turn.position, not self._request.has_tools)
+        retooled = [other_way] if identity.id else []
+        await self._ask([answered, unsettled, *retooled, *inherited, *unnamed, *filter(None, [anywhere])])
         proven = await self._first([anywhere] if anywhere else [])
         if proven and not await self._is_same_line(proven, turn):
             proven = None
@@ -104,9 +107,7 @@ class Search:
             return proven
         if (entry := await self._first(unnamed)) and entry.conversation == identity.id:
             return entry
-        if not identity.id and proven:
-            return proven
-        entry = await self._first([answered]) or await self._first(inherited) or proven
+        entry = await self._first([answered]) or await self._first(inherited) or proven or await self._first(retooled)
         if entry is None and (entry := await self._first([unsettled])) and entry.outcome:
             return None
         return entry
@@ -118,6 +119,9 @@ class Search:
             return True
         if earlier and earlier[0] != next(reversed(entry.attempt.trail), None):
             return False
+        if not earlier and entry.conversation != self._request.identity.id:
+            thread = (await self._ledger.head(entry.conversation)).thread(entry.attempt.thread)
+            return thread is not None and thread.opening == self._history.opening
         if turn.voice.proves:
             return earlier == entry.attempt.trail[::-1][: len(earlier)] or await self._is_at_head(entry)
         return await self._is_at_head(entry)
@@ -131,9 +135,13 @@ class Search:
         keyed = [
             (turn, self._exact(partition, turn)) for turn in turns for partition in (self.partition, *self._others)
         ]
-        await self._ask(key for _, keys in keyed for key in keys)
+        answered = {turn: self._answered(self.partition, turn.position) for turn in turns}
+        await self._ask([*answered.values(), *(key for _, keys in keyed for key in keys)])
         for turn, keys in keyed:
-            if entry := await self._first(keys):
+            # Without an id, an opening that got another reply is a stranger's.
+            other_reply = await self._first([answered[turn]])
+            is_ours = other_reply and (self._request.identity.id or other_reply.attempt.trail)
+            if entry := await self._first(keys) or (other_reply if is_ours else None):
                 return Parent(entry, self._history.end_of(turn.start - 1), turn, is_latest=False)
         return None
 

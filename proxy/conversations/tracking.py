@@ -70,7 +70,9 @@ class Tracking:
         elif not found.twin:
             self._from_the_start()
         if found.abandoned:
-            self.state.recover(state_after(found.abandoned, tracker, facts, now))
+            abandoned = state_after(found.abandoned, tracker, facts, now)
+            self.state.recover(abandoned)
+            self.state.view.started_at = abandoned.view.started_at or self.state.view.started_at
         self.state.fold([RequestEnded()], self.seen_at)
 
     def _from_the_start(self) -> None:
@@ -90,13 +92,16 @@ class Tracking:
     def _continue(self, parent: Entry, after: Spot | None, reply_is_kept: bool, is_latest: bool) -> None:
         outcome, view = parent.outcome, self.state.view
         view.replied_at = outcome.at if outcome and is_latest else None
-        if self._request.held:
+        turn = self._history.last_turn
+        repeats_reply = turn is not None and outcome is not None and turn.voice.print == outcome.print
+        if self._request.held and not repeats_reply:
             self._fold_reply(parent)
-        elif self._history.flags & Flag.REFERENCE:
+        elif self._history.flags & Flag.REFERENCE and not self._request.held:
             self.state.fold([HistoryHidden()])
         first = after.item + reply_is_kept if after else 0
         # The gap before a request times one call; of several it says nothing about any.
-        timed = view.replied_at is not None and outcome is not None and len(outcome.calls) == 1
+        calls = turn.voice.calls if turn and reply_is_kept else len(outcome.calls) if outcome else 0
+        timed = view.replied_at is not None and calls == 1
         seconds = max(0.0, self.seen_at - (view.replied_at or 0)) if timed else None
         self._fold(after, first if is_latest else len(self._history.items), seconds)
 

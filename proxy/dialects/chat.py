@@ -35,10 +35,13 @@ class Chat(Dialect):
         pieces = as_parts(content)
         markers = markers_in(item, *pieces)
         if role in ("tool", "function"):
-            return Message("user", [result_part(item.get("tool_call_id"), content, 0, item.get("is_error"))], markers)
+            result = result_part(item.get("tool_call_id"), content, 0, item.get("is_error"))
+            return Message("user", [result], markers, (0,) if markers else ())
         parts = [_content_part(piece, slot) for slot, piece in enumerate(pieces)]
         if role != "assistant":
-            return Message("system" if role in ("system", "developer") else "user", parts, markers)
+            last = len(pieces) - 1
+            slots = (n for n, piece in enumerate(pieces) if markers and markers_in(piece, item if n == last else None))
+            return Message("system" if role in ("system", "developer") else "user", parts, markers, tuple(slots))
         calls = as_objects(item.get("tool_calls"))
         if legacy := as_object(item.get("function_call")):
             calls.append({"function": legacy})
@@ -97,7 +100,10 @@ class Chat(Dialect):
         return {"stream_options": raw(options | {"include_usage": raw(True)})}
 
     def is_usage_only(self, event: Json) -> bool:
-        return bool(event.get("usage")) and not event.get("choices") and "error" not in event
+        if not event.get("usage") or "error" in event:
+            return False
+        choices = as_objects(event.get("choices"))
+        return not any(each.get("finish_reason") or any(as_object(each.get("delta")).values()) for each in choices)
 
 
 def _content_part(piece: Any, slot: int) -> Part:

@@ -45,8 +45,9 @@ class Messages(Dialect):
         blocks = as_parts(item.get("content"))
         answered = {as_string(as_object(block).get("tool_use_id")) for block in blocks}
         parts = [_part(block, slot, answered) for slot, block in enumerate(blocks)]
-        nested = (inner for block in as_objects(blocks) for inner in as_objects(block.get("content")))
-        return Message(role, parts, markers_in(*nested, *blocks))
+        markers = [markers_in(*as_objects(as_object(block).get("content")), block) for block in blocks]
+        slots = tuple(slot for slot, found in enumerate(markers) if found)
+        return Message(role, parts, tuple(marker for found in markers for marker in found), slots)
 
     def reply_items(self, body: Json, fields: Fields | None = None) -> list[Json]:
         blocks = as_objects(body.get("content"))

@@ -50,6 +50,7 @@ class Message(Struct, gc=False):
     parts: list[Part]
     markers: tuple[Json, ...] = ()
     """Its explicit cache markers."""
+    marked_slots: tuple[int, ...] = ()
 
 
 def fingerprint(value: Any) -> str:

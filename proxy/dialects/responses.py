@@ -54,6 +54,9 @@ class Responses(Dialect):
             return Message("model", [Part("reasoning", text=text, signature=as_string(item.get("encrypted_content")))])
         if kind == "additional_tools":
             return Message("system", [Part("tools", value=item.get("tools"))])
+        if kind == "item_reference" and as_string(item.get("id")).startswith(("rs_", "msg_")):
+            # Clients that store replies send the model's reasoning and text so, and its calls in full.
+            return Message("model", [Part("reasoning") if item["id"][0] == "r" else Part("other", value=item["id"])])
         if kind in _MARKER_ITEMS or (not kind and "id" in item):
             value = item.get("encrypted_content") or item.get("id")
             return Message("user", [Part(_MARKER_ITEMS.get(kind, "reference"), value=value)])

@@ -10,8 +10,9 @@ from injectors.served import specs_for
 from proxy.conversations import canonical
 from proxy.dialects.base import Fields
 from proxy.exchange.client import Headers
+from proxy.exchange.markers import arrange_markers
 from proxy.exchange.preparation import Preparation
-from proxy.exchange.rewrite import arrange_markers, locate, rewrite, with_tools
+from proxy.exchange.rewrite import locate, rewrite, with_tools, without_stale_parts
 from proxy.wire.compression import can_decode
 from proxy.wire.slices import opens_with, raw, slice_array, write, write_around
 
@@ -60,7 +61,11 @@ def outgoing_for(preparation: Preparation, *, plain: bool = False, with_block: b
     if attempt.served and (specs := specs_for(attempt.served, preparation.tenant.settings)):
         changes["tools"] = with_tools(request.fields, [raw(dialect.tool(spec)) for spec in specs])
     marks = not plain and "cache_control" not in lessons
-    removed = arrange_markers(draft, request, policy, attempt.block) if marks else ()
+    removed = arrange_markers(draft, request, policy, attempt) if marks else ()
+    if attempt.strips and request.system.has_stale_part:
+        system = without_stale_parts(request.fields[dialect.system_field])
+        changes |= {dialect.system_field: system} if system else {}
+        removed += () if system else (dialect.system_field,)
     added = {} if plain else {name: v for name, v in _optional_fields(preparation).items() if name not in lessons}
     thinking, headers = (attempt.drops_thinking and dialect.dropping_unbound_thinking(request.fields)) or ({}, {})
     fields = {name: value for name, value in request.fields.items() if name not in removed}

@@ -61,6 +61,7 @@ class Preparation:
         kept, lost_blocks = await self._carry(ledger)
         self.rendered = tracking.state.block(quoting=policy.placement != "system")
         before = found.predecessor.attempt if found.predecessor else None
+        follows_compaction = bool(found.compacted or (found.twin and found.twin.attempt.follows_compaction))
         self.attempt = Attempt(
             new_id(),
             found.thread,
@@ -80,6 +81,8 @@ class Preparation:
             served=self._served(before, ledger.degraded),
             held_out=policy.held_out,
             summarises=request.summarises,
+            follows_compaction=follows_compaction,
+            window=request.identity.window if follows_compaction else "",
             prunes=self._prunes,
         )
         if policy.no_block or (ledger.degraded and policy.mode == "append"):

@@ -4,19 +4,16 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Raw
 
+from proxy.conversations.client_text import is_block
 from proxy.conversations.history import History, Spot
 from proxy.conversations.outline import Flag
 from proxy.conversations.records import Addition
-from proxy.conversations.request import ModelRequest
 from proxy.dialects.base import Dialect, Fields, Place
-from proxy.providers.policy import Policy
+from proxy.dialects.parts import as_parts, plain_part
 from proxy.wire.draft import Draft
-from proxy.wire.slices import raw, slice_array
+from proxy.wire.slices import opens_with, raw, read, slice_array
 
 Located = tuple[Spot, Addition]
-
-_MAX_MARKERS = 4
-_DEFAULT_MARKER = raw({"type": "ephemeral"})
 
 
 def locate(history: History, additions: Iterable[Addition]) -> list[Located]:
@@ -42,34 +39,17 @@ def add_block(draft: Draft, dialect: Dialect, place: Place, kind: str, text: str
         dialect.add_user_text(draft, place, text)
 
 
-def arrange_markers(draft: Draft, request: ModelRequest, policy: Policy, block: Addition | None) -> tuple[str, ...]:
-    """Keep cache writes off a block that will go, and on one that will stay. Gives the fields to leave out."""
-    dialect, history, last = request.dialect, request.history, policy.last
-    if not last or not dialect.takes_markers or not (policy.adds_marker or (block and request.is_marked)):
-        return ()
-    own = history.outlines[last.item].markers
-    has_room = len(request.markers) < _MAX_MARKERS
-    stays = policy.mode == "append"
-    # In Messages our block is a part of the client's message, after the client's own last one.
-    slot = history.mark(last).slot if dialect.joins_user_turns else None
-    ends_request = block is not None and block.kind == "user" and last.item == len(history.items) - 1
-    if policy.adds_marker and stays and ends_request:
-        draft.mark_end_of(last.item, _DEFAULT_MARKER)
-    elif policy.adds_marker:
-        draft.content(last.item).mark(_DEFAULT_MARKER, slot)
-    elif request.marks_automatically and not stays:
-        if has_room and not own:
-            draft.content(last.item).mark(request.fields["cache_control"], slot)
-        return ("cache_control",)
-    elif stays and ends_request and own and has_room and not request.marks_automatically:
-        draft.mark_end_of(last.item, Raw(own[-1]))
-    return ()
-
-
 def with_tools(fields: Fields, tools: list[Raw]) -> Raw:
     """Ours go first. Clients add to the end of the list, and put their cache marker there."""
     listed = fields.get("tools")
     return raw([*tools, *(slice_array(listed) if listed and bytes(listed) != b"null" else ())])
+
+
+def without_stale_parts(system: Raw) -> Raw | None:
+    """A system prompt that is a field of the request; None where nothing else is in it."""
+    parts = slice_array(system) if opens_with(system, b"[") else [system]
+    left = [part for part in parts if not any(is_block(plain_part(each, 0).text) for each in as_parts(read(part)))]
+    return raw(left) if left else None
 
 
 def _strip(draft: Draft, history: History, added_to: set[int]) -> None:
@@ -86,7 +66,7 @@ def _strip(draft: Draft, history: History, added_to: set[int]) -> None:
         if len(outlines) > 1 or index not in wholly or index in added_to:
             for mark in outline.marks:
                 if mark.kind == "stale":
-                    draft.content(index).slots[mark.slot].clear()
+                    draft.content(index).remove(mark.slot)
 
 
 def _apply(draft: Draft, history: History, spot: Spot, addition: Addition) -> None:

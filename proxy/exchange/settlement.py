@@ -149,12 +149,14 @@ class Settlement:
 
     def _pointers(self, voice: Voice, rounds: list[Json]) -> list[str]:
         partition, position = self.found.partition, self.attempt.position
+        own = partition if self.is_named else None
         keys = [
             pointers.answered(partition, position, bool(self.attempt.shape.tools)),
             *pointers.replied(partition, position, voice),
-            pointers.anywhere(partition if self.is_named else None, voice),
+            # An id that this thread has had before is no random one.
+            None if voice.proves and voice.print in self.attempt.trail else pointers.anywhere(own, voice),
         ]
         if self.dialect.can_be_held:
             names = [*(body.get("id") for body in rounds), self.held.id if self.held and self.held.grows else None]
-            keys += (pointers.held(name) for name in names if isinstance(name, str))
+            keys += (key for name in names if isinstance(name, str) for key in pointers.held(own, name))
         return [key for key in keys if key]

@@ -11,6 +11,7 @@ class Content:
     def __init__(self, holder: Raw, key: str = "content", text_type: str = "text") -> None:
         self._fields = slice_object(holder)
         self._key = key
+        self._has_lost_a_part = False
         self._text_type = text_type
         self.leading: list[Raw] = []
         """Parts to go before the first slot."""
@@ -31,7 +32,8 @@ class Content:
 
     @property
     def is_empty(self) -> bool:
-        return self._slots is not None and not any(self._slots) and not self.leading
+        """Emptied by us. What came empty may have to stay, as a tool's result does."""
+        return self._has_lost_a_part and not any(self.slots) and not self.leading
 
     def text_part(self, text: str) -> Raw:
         return raw({"type": self._text_type, "text": text})
@@ -59,14 +61,24 @@ class Content:
     def replace(self, text: str) -> None:
         self._string, self._slots = write(text), None
 
-    def mark(self, marker: Raw, slot: int | None = None) -> None:
-        """Put a cache marker on the last part, or on the client's own part in `slot`."""
+    def remove(self, slot: int) -> None:
+        self.slots[slot].clear()
+        self._has_lost_a_part = True
+
+    def mark(self, marker: Raw, slot: int | None = None) -> bool:
+        """Put a cache marker on the last part, or on the client's own part in `slot`. False if there is none."""
+        if self._slots is None and self._string == b'""':
+            return False
         parts = next(filter(None, reversed(self.slots) if slot is None else self.slots[slot : slot + 1]), [])
         index = -1 if slot is None else 0
-        if parts and opens_with(parts[index], b"{"):
-            parts[index] = raw(slice_object(parts[index]) | {"cache_control": marker})
+        if not parts or not opens_with(parts[index], b"{"):
+            return False
+        parts[index] = raw(slice_object(parts[index]) | {"cache_control": marker})
+        return True
 
     def close(self) -> Raw:
+        if self._slots is None and self._string == b'""':
+            return raw(self._fields)
         parts = None if self._slots is None else [part for slot in (self.leading, *self._slots) for part in slot]
         return raw(self._fields | {self._key: Raw(self._string) if parts is None else parts})
 

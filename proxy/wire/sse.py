@@ -25,6 +25,10 @@ class EventSplitter:
             events.append(bytes(self.rest[start:end]))
             start = end
         del self.rest[:start]
+        # A keep-alive may come without its blank line, and must not wait for the next event.
+        while self.rest.startswith(b":") and (end := self.rest.find(b"\n") + 1):
+            events.append(bytes(self.rest[:end]))
+            del self.rest[:end]
         return events
 
 

@@ -90,7 +90,7 @@ async def test_a_websocket_upgrade_gets_426_and_an_offer_of_http2_is_ignored(con
 @pytest.mark.parametrize("asks", [{}, {"stream_options": {"include_usage": True}}])
 async def test_each_event_arrives_before_the_next_is_sent_and_usage_only_if_asked_for(connect, upstream, asks):
     got_it = asyncio.Event()
-    events = [b": ping\n\n", delta(content="a", unknown=1), delta(content="b")]
+    events = [b": ping\n", delta(content="a", unknown=1), delta(content="b")]
     usage = frame({"choices": [], "usage": {"prompt_tokens": 9, "prompt_tokens_details": {"cached_tokens": 3}}})
 
     async def handler(connection):

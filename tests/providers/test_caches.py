@@ -94,3 +94,33 @@ async def test_markers_are_added_only_on_request(world, model, dialect, setting,
     for _ in range(3):
         await agent.step()
     assert (w.seen[-1].tokens.read > 1000) == caches and len(markers_of(w.seen[-1])) == caches
+
+
+@pytest.mark.parametrize("options", [{"cache_control": MARKER}, {}])
+@pytest.mark.parametrize("empty", ["", None, []])
+async def test_an_empty_result_cannot_be_marked_and_stays(world, options, empty):
+    w = world(cache_markers="add")
+    agent = w.agent(model="anthropic/claude-sonnet-4.6", **options).user("Fix it")
+    await agent.step(result=empty)
+    await agent.send(keep=False)
+    assert agent.result == "injected" and w.seen[-1].items[-2] == agent.history[-1]
+
+
+async def test_a_marker_on_the_clients_stale_block_moves_to_the_part_before(world):
+    w = world()
+    stale = {"type": "text", "text": "<agent_status>old</agent_status>", "cache_control": HOUR}
+    await (
+        w.agent("messages", system=[{"type": "text", "text": "Be useful."}, stale]).user("Fix it").user([stale]).send()
+    )
+    assert [(block.text, block.marker) for block in w.seen[-1].blocks[2:]] == [
+        ("Be useful.", None),
+        ("Fix it", HOUR),
+        (w.block, None),
+    ]
+
+
+async def test_an_automatic_marker_goes_to_the_last_block_even_if_an_earlier_one_is_marked(world):
+    w = world()
+    parts = [{"type": "text", "text": "A document", "cache_control": MARKER}, {"type": "text", "text": "Fix it"}]
+    await w.agent("messages", cache_control=MARKER).user(parts).send()
+    assert [block.marker for block in w.seen[-1].blocks[-3:]] == [MARKER, MARKER, None]

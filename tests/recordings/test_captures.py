@@ -27,11 +27,11 @@ def says(seen, phrases):
     return any(phrase in block.text for block in seen.blocks if block.role == "user" for phrase in phrases)
 
 
-async def replayed(w, capture):
+async def replayed(w, capture, times=1):
     """Each request as the provider sees it directly and through the proxy, with the reply's headers and the state."""
     direct = SimulatedProvider()
     (recording,) = read_recordings(capture)
-    for step in recording.steps:
+    for step in (step for step in recording.steps for _ in range(times)):
         w.now += 3
         direct.script = w.provider.script = lambda seen, say=step.say: say
         direct.answer(step.path, step.headers, json.dumps(step.body).encode())
@@ -42,10 +42,10 @@ async def replayed(w, capture):
         yield direct.seen[-1], w.seen[-1], thread, await w.get(f"conversations/{thread[0]}", thread=thread[1])
 
 
-@pytest.mark.parametrize("mode", ["auto", "replace", "append"])
-async def test_requests_stay_valid_and_counts_are_exact(world, capture, mode):
+@pytest.mark.parametrize(("mode", "times"), [("auto", 1), ("auto", 2), ("replace", 1), ("append", 1)])
+async def test_requests_stay_valid_and_counts_are_exact(world, capture, mode, times):
     before_compaction, compacted = {}, {}
-    async for own, _, thread, state in replayed(world(mode=mode), capture):
+    async for own, _, thread, state in replayed(world(mode=mode), capture, times):
         if says(own, SUMMARISERS):
             before_compaction[thread] = calls_in(own.blocks)
             continue
