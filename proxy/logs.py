@@ -2,14 +2,15 @@
 
 import logging
 import sys
-import time
 import traceback
+from functools import lru_cache
 from typing import Any
 
 import msgspec
 
 from injectors.values import iso_time
 
+_second = lru_cache(maxsize=1)(iso_time)
 _requests = logging.getLogger("agentbar.requests")
 # uvicorn's complaints about what we do on purpose: leave a cut stream cut, and answer a WebSocket with 426.
 _INTENDED = ("ASGI callable returned without completing", "Unsupported upgrade", "No supported WebSocket")
@@ -32,7 +33,7 @@ def log_fault(logger: logging.Logger, what: str, error: BaseException) -> None:
 class _JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         line = {
-            "time": iso_time(time.time()),
+            "time": _second(int(record.created)),
             "level": record.levelname.lower(),
             "message": record.getMessage().strip(),
         }

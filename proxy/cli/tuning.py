@@ -8,16 +8,22 @@ from contextlib import suppress
 _YOUNG_OBJECTS = 20_000  # Python's 700 has the collector walk our tables every few requests.
 _MAX_DESCRIPTORS = 65536
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
 def tune_memory() -> None:
     gc.freeze()
     gc.set_threshold(_YOUNG_OBJECTS)
-    if platform.libc_ver()[0] == "glibc":
+    if _GLIBC:
         # It would hand each long body's memory back to the kernel, and faulting that in again doubles our CPU time.
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_TRIM_THRESHOLD, 16 << 20)
-        libc.mallopt(_M_MMAP_THRESHOLD, 4 << 20)
+        _GLIBC.mallopt(_M_TRIM_THRESHOLD, 16 << 20)
+        _GLIBC.mallopt(_M_MMAP_THRESHOLD, 4 << 20)
+
+
+def give_back_memory() -> None:
+    """A burst of long bodies leaves holes in the heap, which nothing else would fill."""
+    if _GLIBC:
+        _GLIBC.malloc_trim(0)
 
 
 def allow_many_connections() -> None:

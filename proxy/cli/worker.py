@@ -22,6 +22,7 @@ from proxy.config.reloading import Reloader
 from proxy.runtime import Runtime
 
 _log = logging.getLogger("agentbar")
+_TICKS_A_SECOND = 10
 _KEEP_ALIVE_SECONDS = 75  # Longer than load balancers', so that they close first.
 
 
@@ -63,6 +64,8 @@ class _Server(uvicorn.Server):
     async def on_tick(self, counter: int) -> bool:
         if self._supervisor and os.getppid() != self._supervisor:
             self.handle_exit(signal.SIGTERM, None)
+        if counter % _TICKS_A_SECOND == 0 and self._runtime.turnstile.locked():
+            tuning.give_back_memory()
         if not self._runtime.draining:
             if self._reloader.is_due():
                 self._reload()

@@ -15,8 +15,9 @@ from state_store.memory import MemoryStore
 
 T = TypeVar("T")
 
-_MIRROR_BYTES = 24 << 20
-_KEPT_BYTES = 24 << 20
+_MIRROR_BYTES = 12 << 20
+_KEPT_BYTES = 12 << 20
+_ENTRY_BYTES = 450  # What Python spends on one entry of that table, apart from its additions.
 _MAX_UNWRITTEN = 2000
 _MAX_SWAPS = 50
 
@@ -170,7 +171,7 @@ class Ledger:
     def _remember(self, cell_id: str, kept: Kept, additions: Sequence[Addition], conversation: str) -> Kept:
         size = kept.size + sum(200 + len(addition.text) for addition in additions)
         longer = Kept(cell_id, (*kept.additions, *additions), size, conversation)
-        return self.books.kept.put((self.tenant, cell_id), longer, size)
+        return self.books.kept.put((self.tenant, cell_id), longer, size + _ENTRY_BYTES)
 
     async def _timed(self, operation: Awaitable[T]) -> T:
         """The deadline is for all of a request's waiting together, and leaves out our own work in between."""

@@ -16,7 +16,7 @@ from proxy.dialects.parts import Kind, Message, Role, fingerprint
 from proxy.wire.items import Items
 from proxy.wire.slices import write
 
-_GENERATION = 20_000  # Two of them, at about 500 bytes an outline.
+_GENERATION = 12_000  # Two of them, at about 500 bytes an outline.
 _RANDOM_TAIL = re.compile(r"[A-Za-z0-9]{16,}$|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$")
 _STRONG_SIGNATURE_CHARS = 32
 

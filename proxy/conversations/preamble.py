@@ -14,7 +14,7 @@ from proxy.dialects.parts import as_parts, fingerprint, markers_in, plain_part, 
 from proxy.lru import Lru
 from proxy.wire.slices import as_object, as_objects, as_string, read, write
 
-_MEMORY_BYTES = 8 << 20
+_MEMORY_BYTES = 2 << 20
 _MAX_LINES = 2000
 _CULPRITS = {
     "t": re.compile(r"\d\d:\d\d|\d{4}-\d\d-\d\d|\b1\d{9}\b"),

@@ -27,6 +27,8 @@ Kind = Literal[
     "stale",
 ]
 
+_canonical_json = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
+
 
 class Part(Struct, gc=False):
     kind: Kind
@@ -56,7 +58,7 @@ class Message(Struct, gc=False):
 def fingerprint(value: Any) -> str:
     """Equal for equal JSON values. Part of the stored format."""
     try:
-        text = json.dumps(_plain(value), sort_keys=True, separators=(",", ":"))
+        text = _canonical_json(_plain(value))
     except (RecursionError, ValueError):
         text = "unwritable"
     return hashlib.sha256(text.encode()).hexdigest()[:24]

@@ -16,13 +16,18 @@ _MAX_REPLY_BYTES = 64 << 20  # Past this a reply is still relayed, and no longer
 _MAX_UNREAD = 32
 
 
+def header(response: httpx.Response, name: bytes) -> str:
+    """httpx's own lookup first decodes every header, to find their encoding."""
+    return next((value.decode("latin-1") for key, value in response.headers.raw if key.lower() == name), "")
+
+
 def is_stream(response: httpx.Response) -> bool:
-    return response.is_success and "text/event-stream" in response.headers.get("content-type", "")
+    return 200 <= response.status_code < 300 and "text/event-stream" in header(response, b"content-type")
 
 
 def reply_headers(response: httpx.Response, *dropped: bytes) -> Headers:
-    headers = [header for header in end_to_end(response.headers.raw, *dropped) if not is_our_header(header[0])]
-    if is_stream(response) and "x-accel-buffering" not in response.headers:
+    headers = [each for each in end_to_end(response.headers.raw, *dropped) if not is_our_header(each[0])]
+    if is_stream(response) and not header(response, b"x-accel-buffering"):
         headers.append((b"x-accel-buffering", b"no"))  # Or an nginx in front of us delivers it in one lump.
     return headers
 
@@ -33,7 +38,7 @@ def raw_chunks(response: httpx.Response) -> AsyncIterator[bytes]:
 
 def decoded(response: httpx.Response, data: bytes) -> bytes:
     try:
-        return decompress(data, response.headers.get("content-encoding", ""), _MAX_REPLY_BYTES)
+        return decompress(data, header(response, b"content-encoding"), _MAX_REPLY_BYTES)
     except (UnreadableError, TooLargeError):
         return b""
 
@@ -56,7 +61,7 @@ async def relay_untouched(client: Client, response: httpx.Response) -> None:
 
 async def relay_body(client: Client, response: httpx.Response, settle: Callable[[Json], Awaitable[None]]) -> None:
     """`settle` runs before the client can know that the reply has ended."""
-    declared = response.headers.get("content-length", "")
+    declared = header(response, b"content-length")
     length = int(declared) if declared.isdecimal() else None
     pieces, size, last = [], 0, b""
     async for chunk in raw_chunks(response):

@@ -78,7 +78,7 @@ async def test_withdrawing_the_tools_loses_no_block(world):
 
 
 @pytest.mark.parametrize("survivors", [slice(0), slice(-2, None), slice(1, 3)])
-@pytest.mark.parametrize("summariser", [history(4) + [SUMMARISE], [SUMMARISE]], ids=["with history", "given text"])
+@pytest.mark.parametrize("summariser", [[*history(4), SUMMARISE], [SUMMARISE]], ids=["with history", "given text"])
 async def test_the_first_request_after_a_compaction_can_be_retried(world, survivors, summariser):
     w = world()
     for steps in range(5):
