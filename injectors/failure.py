@@ -16,6 +16,7 @@ _RAISED = re.compile(
     r"(?: \[\w+\])?: +([^#\s].*(?:(?<=:)\n.*)?)",
     re.M,
 )
+_AFTER_FRAMES = re.compile(r'^  File ".*\n(?:    .*\n)*+(?:\w+\.)*+([A-Z]\w*+)(?:: (.*))?$', re.M)
 _HANDLER = re.compile(r"^.{0,20}\b(?:except|catch|class) .*", re.M)
 _TELLING_LINE = re.compile(r"\b(?:error|fatal|failed|denied|not found|no such|cannot|invalid|timed out)\b", re.I)
 _WRAPPING = re.compile(r"</?(?:output|output_head|output_tail|tool_use_error|error)>|<warning>[^<]*</warning>", re.S)
@@ -38,6 +39,8 @@ def describe(verdict: Verdict) -> Failure:
     if raised := _RAISED.findall(_HANDLER.sub("", text)):
         usual, dotted, message = raised[-1]
         label = label if label.startswith("HTTP") else excerpt(usual or dotted, _LABEL_CHARS)
+    elif '  File "' in text and (raised := _AFTER_FRAMES.findall(text)):
+        label, message = excerpt(raised[-1][0], _LABEL_CHARS), raised[-1][1]
     else:
         lines = [line for line in text.splitlines() if not _NOISE.match(line)]
         if label.startswith("exit"):  # A command says last what went wrong; a tool says it first.

@@ -94,6 +94,7 @@ _NAME = re.compile(r"""(?<!\w)'[^'\s]*'|`[^`\s]*`|(?<!\S)[^\s/"]*/\S*|\b[\w-]+\.
 _UNKNOWN = _Kind("", "", "look around for the cause before you try again")
 _LAST_FOR_PERMANENT = "stop retrying and take another route, or tell the user"
 _LAST_FOR_PASSING = "this is not passing; stop retrying for now, take another route or tell the user"
+_LAST_AFTER_EDITS = "your changes have not altered this error; re-read it and look for another cause"
 
 
 @lru_cache(maxsize=256)
@@ -112,7 +113,7 @@ def same_trouble(one: Failure, other: Failure) -> bool:
     return kind is _kind_of(other) and (kind is not _UNKNOWN or (bool(one.message) and one == other))
 
 
-def hint_for(tool: str, failure: Failure, count: int, configured: Sequence[HintOptions]) -> str:
+def hint_for(tool: str, failure: Failure, count: int, configured: Sequence[HintOptions], edited: bool = False) -> str:
     text = f"{failure.label} {failure.message}"
     own = (
         _Kind("", hint.hint, hint.hint, hint.passing)
@@ -120,6 +121,8 @@ def hint_for(tool: str, failure: Failure, count: int, configured: Sequence[HintO
         if hint.tool in (None, tool) and hint.match.search(text)
     )
     kind = next(own, None) or _kind_of(failure)
+    if count >= 3 and edited and not kind.passing:
+        return _LAST_AFTER_EDITS
     if count >= 3:
         return _LAST_FOR_PASSING if kind.passing else _LAST_FOR_PERMANENT
     return kind.first if count == 1 else kind.second

@@ -9,6 +9,7 @@ from injectors.facts import PlanEntry
 from injectors.options import PlanShape, StatusOptions
 from injectors.plan import CONTENT_CHARS, MAX_ITEMS, Plan, status_of
 from injectors.quoting import excerpt
+from injectors.refusals import refuses_plan
 from injectors.values import as_text, parsed, pick
 
 # Not `||`, which passes over an empty list.
@@ -55,7 +56,7 @@ def apply_call(plan: Plan, event: ToolAnswered, options: StatusOptions, at: floa
             return False
         # Where the script computes its plan we cannot know it, and the old one would be a false line.
         return _rewrite(plan, _LIST, _script_arguments(arguments), at) or _rewrite(plan, _LIST, {"plan": []}, at)
-    if event.failure or not isinstance(arguments, dict):
+    if event.failure or not isinstance(arguments, dict) or refuses_plan(event, (item.content for item in plan.items)):
         return False
     if shape.items:
         return _rewrite(plan, shape, arguments, at)

@@ -11,6 +11,7 @@ from msgspec import Raw, Struct
 
 from injectors.base import Alert, Injector, Line, View
 from injectors.block import Block, lay_out
+from injectors.call_kinds import is_lookup
 from injectors.events import Event, HistoryHidden, ModelReplied, ToolAnswered, ToolCalled, ToolReturned
 from injectors.facts import Facts
 from injectors.failure import describe
@@ -163,7 +164,7 @@ class State:
         if not self.last_answered:
             return None
         call = self.last_answered.call
-        verdict = judge(result.text, result.is_error, self.tracker.options.tool(call.name))
+        verdict = judge(result.text, result.is_error, self.tracker.options.tool(call.name), is_lookup(call.name))
         return ToolAnswered(call, result.text, describe(verdict) if verdict.failed else None, seconds)
 
     def _ask(self, injector: Injector[Any], method: Callable[..., Any], *arguments: Any) -> Any:

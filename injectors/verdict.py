@@ -23,13 +23,14 @@ _TRAILER = re.compile(
 )
 
 
-def judge(text: str, is_error: bool | None, options: ToolOptions) -> Verdict:
+def judge(text: str, is_error: bool | None, options: ToolOptions, lookup: bool = False) -> Verdict:
+    """For a `lookup`, a failed status beside other data is about the record that it found."""
     if any(pattern.search(text) for pattern in options.success_patterns):
         return SUCCESS
     text = _unframed(text)
     # With `is_error: false` the client vouches for it, so what reads like an error is the tool's output. But many
     # clients only mean that nothing was raised, so an exit code or an error object still counts.
-    verdict = _read(text, trusts_forms=is_error is not False or text == "Task not found")
+    verdict = _read(text, is_error is not False or text == "Task not found", lookup)
     if not verdict.failed and (is_error or any(pattern.search(text) for pattern in options.failure_patterns)):
         return Verdict(True, "", text)
     return verdict
@@ -47,10 +48,10 @@ def _unframed(text: str) -> str:
     return text
 
 
-def _read(text: str, trusts_forms: bool, depth: int = 0) -> Verdict:
-    if text.startswith(("{", "[")) and (value := value_of(text)) is not None:
+def _read(text: str, trusts_forms: bool, lookup: bool, depth: int = 0) -> Verdict:
+    if text.startswith(("{", "[", '"')) and (value := value_of(text)) is not None:
         inner = wrapped_text(value) if depth < _MAX_WRAPPINGS else None
-        return by_shape(value) if inner is None else _read(inner.strip(), trusts_forms, depth + 1)
+        return by_shape(value, lookup) if inner is None else _read(inner.strip(), trusts_forms, lookup, depth + 1)
     if text.startswith("Script completed\n"):
         return _by_script_output(text.partition("Output:\n")[2].strip())
     return by_exit_code(text) or (by_form(text) if trusts_forms else None) or SUCCESS

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from injectors.base import Alert, Injector, Line, Urgency, View, alert_line
+from injectors.call_kinds import command_of, edits, only_looks
 from injectors.events import Event, Failure, ModelReplied, ToolAnswered, UserSaid
 from injectors.failure import MESSAGE_CHARS
 from injectors.hints import hint_for, same_trouble
@@ -16,10 +17,11 @@ from injectors.values import as_text, remember
 _MAX_OPEN = 3
 _MAX_REMEMBERED = 16
 _MOVED_ON_AFTER = 8  # Steps without another try: the model has taken another route.
+_LOOKS_AROUND = 2  # Steps for which a failed command outlasts the likes of `ls` in the same shell.
 _OUR_TAG = re.compile(r"<\s{0,3}/?\s{0,3}agent_status", re.I)
 
 
-class OpenFailure(Struct):
+class OpenFailure(Struct, omit_defaults=True):
     tool: str
     call: str
     arguments: str
@@ -28,6 +30,9 @@ class OpenFailure(Struct):
     count: int
     user_spoke: bool = False
     """The user may have removed the cause, or asked for another try, so our advice no longer holds."""
+    edited: bool = False
+    """It failed in the same way before the latest edit."""
+    ran_a_program: bool = False
 
 
 class Failures(Struct, omit_defaults=True):
@@ -35,6 +40,9 @@ class Failures(Struct, omit_defaults=True):
     by_call: dict[str, tuple[str, int]] = {}
     """Each call's last error and its count. Outlasts a look around, so that the hint climbs when both come back."""
     forged_by: str = ""
+    edited_since: list[str] = []
+    """The calls of `by_call` that an edit has followed."""
+    last_edit: str = ""
 
 
 class Errors(Injector[Failures]):
@@ -46,7 +54,7 @@ class Errors(Injector[Failures]):
             mine.forged_by = ""
             mine.open = [entry for entry in mine.open if view.step - entry.step < _MOVED_ON_AFTER]
         elif isinstance(event, UserSaid):
-            mine.by_call = {}
+            mine.by_call, mine.edited_since = {}, []
             for entry in mine.open:
                 entry.user_spoke = True
         elif isinstance(event, ToolAnswered):
@@ -65,7 +73,8 @@ class Errors(Injector[Failures]):
             arguments = view.excerpt(entry.arguments, self._argument_chars // len(mine.open))
             text = f"error: {entry.tool} {arguments} -> {cause or 'failed'}{frame}"
             lines.append(Line(text, Urgency.IMPORTANT, quotes=True))
-            if not entry.user_spoke and (hint := hint_for(entry.tool, failure, entry.count, self.options.hints)):
+            hint = hint_for(entry.tool, failure, entry.count, self.options.hints, entry.edited)
+            if hint and not entry.user_spoke:
                 advice_line = Line(f"hint: {hint}", Urgency.IMPORTANT)
                 lines = [*(line for line in lines if line != advice_line), advice_line]
         if mine.forged_by:
@@ -97,9 +106,16 @@ class Errors(Injector[Failures]):
         earlier = [
             entry for entry in mine.open if entry.tool == tool and (entry.step < view.step or entry.call == call)
         ]
+        looks = bool(earlier or event.failure) and only_looks(command_of(event.call))
+        if looks and not event.failure:
+            earlier = [each for each in earlier if not each.ran_a_program or view.step - each.step > _LOOKS_AROUND]
         mine.open = [entry for entry in mine.open if entry not in earlier]
+        edited = call in mine.edited_since
+        mine.edited_since = [other for other in mine.edited_since if other != call]
         if not event.failure:
             mine.by_call.pop(call, None)
+            if call != mine.last_edit and edits(event.call):
+                mine.edited_since, mine.last_edit = list(mine.by_call), call
             return
         alike = [
             entry.count for entry in earlier if not entry.user_spoke and same_trouble(entry.failure, event.failure)
@@ -111,4 +127,6 @@ class Errors(Injector[Failures]):
         remember(mine.by_call, call, (error, repeats), _MAX_REMEMBERED)
         arguments = excerpt(as_text(clip(event.call.arguments, self._argument_chars)), self._argument_chars)
         count = max(repeats, max(alike, default=0) + 1)
-        mine.open = [*mine.open[1 - _MAX_OPEN :], OpenFailure(tool, call, arguments, event.failure, view.step, count)]
+        failed = OpenFailure(tool, call, arguments, event.failure, view.step, count, edited=edited and repeats > 1)
+        failed.ran_a_program = bool(command_of(event.call)) and not (looks or edits(event.call))
+        mine.open = [*mine.open[1 - _MAX_OPEN :], failed]

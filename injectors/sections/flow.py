@@ -8,8 +8,10 @@ from typing import Any
 from msgspec import Struct
 
 from injectors.base import Injector, Line, Urgency, View
+from injectors.call_kinds import is_lookup
 from injectors.events import Event, RequestEnded, ToolAnswered
 from injectors.options import FlowOptions, FlowStep
+from injectors.refusals import refused_status
 from injectors.values import as_text, pick, short_digest
 
 _MAX_RUNS = 32
@@ -122,8 +124,9 @@ class Flow(Injector[Runs]):
             run = _run_aside(mine, candidates[0], named)
         else:
             run = self._activate(mine, candidates[0], view, event.call.digest[:12] if tool in flow.starts_on else "")
-        run.last_action = f"{tool} {'failed' if event.failure else 'succeeded'}"
-        if not event.failure:
+        outcome = self._outcome(event)
+        run.last_action = f"{tool} {outcome}"
+        if outcome == "succeeded":
             current = self._step(run, view)
             step = (
                 current if current and current.tool == tool else next((s for s in flow.steps if s.tool == tool), None)
@@ -131,6 +134,15 @@ class Flow(Injector[Runs]):
             if step and step.name not in run.succeeded:
                 run.succeeded.append(step.name)
             run.discarded = [name for name in run.discarded if not step or name != step.name]
+
+    def _outcome(self, event: ToolAnswered) -> str:
+        """A lookup's status is its record's. The config cannot tell one: an action may start a flow or fill a slot."""
+        tool = event.call.name
+        if event.failure:
+            return "failed"
+        if is_lookup(tool) or any(pattern.search(event.text) for pattern in self.options.tool(tool).success_patterns):
+            return "succeeded"
+        return f"returned status {status}" if (status := refused_status(event)) else "succeeded"
 
     def _key_named_by(self, event: ToolAnswered, flow: FlowOptions) -> str:
         source = self.options.slot(flow.key or "").from_arguments

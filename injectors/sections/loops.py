@@ -7,6 +7,7 @@ after an edit, pass unremarked.
 from msgspec import Struct, field
 
 from injectors.base import Alert, Injector, Line, View, alert_line
+from injectors.call_kinds import edits
 from injectors.events import Event, ModelReplied, ToolAnswered, UserSaid
 from injectors.quoting import safe_name
 from injectors.sameness import result_digest
@@ -30,6 +31,9 @@ class Failing(Struct, array_like=True):
     by_result: dict[str, int]
     """Failures of this call with each result, whatever lay between. The latest is last."""
     step: int
+    edited_before: bool = False
+    """A new edit lay between its last two failures, and changed nothing."""
+    edited_since: bool = False
 
     @property
     def latest(self) -> tuple[str, int]:
@@ -62,6 +66,9 @@ class Loops(Injector[Moves]):
             else:
                 mine.failing.pop(move.call, None)
                 mine.acted_this_turn = mine.acted_this_turn or move not in mine.recent
+                if mine.failing and move not in mine.recent and edits(event.call):
+                    for entry in mine.failing.values():
+                        entry.edited_since = True
             before = mine.recent[::-1]
             mine.matched = [run + 1 if before[gap : gap + 1] == [move] else 0 for gap, run in enumerate(mine.matched)]
             mine.recent = [*mine.recent[1 - _LONGEST_CYCLE :], move]
@@ -73,7 +80,10 @@ class Loops(Injector[Moves]):
         for alert in alerts:
             tool = safe_name(alert.tool or "")
             if alert.kind == "failing":
-                text = f"the same {tool} call failed {alert.count} times; do not repeat it unchanged"
+                latest = [each for each in mine.failing.values() if (each.tool, each.step) == (alert.tool, view.step)]
+                edited = all(each.edited_before for each in latest)
+                advice = "the last edit did not alter the error" if edited else "do not repeat it unchanged"
+                text = f"the same {tool} call failed {alert.count} times; {advice}"
             elif alert.kind == "repeat" and Alert("failing", alert.tool, alert.count) in alerts:
                 lines.append(Line("", alert=alert))
                 continue
@@ -126,12 +136,12 @@ class Loops(Injector[Moves]):
 
 
 def _note_failure(mine: Moves, move: Move, step: int) -> None:
-    running, by_result = 1, {}
+    running, by_result, edited = 1, {}, False
     if before := mine.failing.get(move.call):
         # In the turn straight after, a parallel call may have come between them and changed nothing.
         unchanged = before.step >= step - 1 and before.latest[0] == move.result and not mine.acted_this_turn
         if unchanged or mine.recent[-1].call == move.call:
             running += before.running
-        by_result = before.by_result
+        by_result, edited = before.by_result, before.edited_since and before.latest[0] == move.result
     remember(by_result, move.result, by_result.get(move.result, 0) + 1, _MAX_ERRORS)
-    remember(mine.failing, move.call, Failing(move.tool, running, by_result, step), _MAX_FAILING)
+    remember(mine.failing, move.call, Failing(move.tool, running, by_result, step, edited), _MAX_FAILING)

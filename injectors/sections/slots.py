@@ -8,6 +8,7 @@ from msgspec import Struct
 from injectors.base import Injector, Line, Urgency, View
 from injectors.events import Event, RequestEnded, ToolAnswered
 from injectors.options import SlotOptions
+from injectors.payload import layers
 from injectors.quoting import REDACTED, conceal, safe_name
 from injectors.values import as_text, parsed, pick
 
@@ -113,8 +114,8 @@ class Slots(Injector[Values]):
             if options.from_arguments and options.from_arguments.tool == tool:
                 said[name] = pick(options.from_arguments.path, event.call.arguments)
             if options.from_result and options.from_result.tool == tool and not event.failure:
-                result = parsed(event.text)
-                found[name] = pick(options.from_result.path, event.text if result is None else result)
+                picked = (pick(options.from_result.path, layer) for layer in layers(event.text))
+                found[name] = next((value for value in picked if value is not None), None)
         given = {name for name, value in said.items() if value is not None}
         said = self._conforming(said, view)
         open_to_user = {name for name in said if name not in mine.slots or mine.slots[name].source == "user"}

@@ -15,9 +15,12 @@ _EXIT_LINE = re.compile(
     # A bare `exit 1` is the last line of many a script.
     r"|(?<=[\[(])exit)"
     r"(?! = )[\s:=>*`]{0,6}\(?(?P<code>-?\d{1,10})"
-    r"(?:</\w+>|[.\])*`]{0,3}|[.\])]{0,2}:.*|[.\])]{1,2} (?P<rest>.*)| ?[(,|].{0,80})",
+    r"(?:</\w+>|[.\])*`]{0,3}|[.\])]{0,2}:.*|[.\])]{1,2} (?P<rest>.*)| ?[(,|].{0,80}"
+    r"| [-\u2013\u2014] (?P<gloss>\D.*))",
     re.I,
 )
+_GLOSSED = re.compile(r"(?:code|status):? \d{1,3} [-\u2013\u2014] ", re.I)
+_COMPLETED_PROCESS = re.compile(r"(?:subprocess\.)?CompletedProcess\(args=.{0,2000}?, returncode=(-?\d{1,10})[,)]")
 # Lines that some clients put before the exit code, and after it.
 _PREAMBLE = re.compile(
     r"(?:chunk id|wall time|command|directory|cwd|duration|status|pid)\b[^:]{0,12}:|\$ |<\w+>$|<exception>"
@@ -35,12 +38,21 @@ def by_exit_code(text: str) -> Verdict | None:
     # Where both ends state one, a client wrote one and the command printed the other. Brackets are a client's.
     found = last if last and (not first or (last["bracket"] and not first["bracket"])) else first
     if not found:
-        return None
+        return _by_completed_process(text)
+    if found["gloss"] and len(_GLOSSED.findall(text if len(text) < 2 * EDGE else text[:EDGE] + text[-EDGE:])) > 1:
+        return None  # A table of what the codes mean.
     if (code := int(found["code"])) == 0:
         return Verdict(False, "exit 0")
     detail = text.partition("\nOutput:")[2] or text
-    says_more = found["rest"] or ":" in found.string[found.end("code") :]
+    says_more = found["rest"] or found["gloss"] or ":" in found.string[found.end("code") :]
     return Verdict(True, f"exit {code}", detail if says_more else detail.replace(found[0], "", 1))
+
+
+def _by_completed_process(text: str) -> Verdict | None:
+    if not (text.endswith(")") and (found := _COMPLETED_PROCESS.match(text, text.rfind("\n") + 1))):
+        return None
+    code = int(found[1])
+    return Verdict(code != 0, f"exit {code}", text[found.end() : -1].strip() if code else "")
 
 
 def _stated(lines: list[str], framing: re.Pattern[str]) -> re.Match[str] | None:
@@ -48,7 +60,9 @@ def _stated(lines: list[str], framing: re.Pattern[str]) -> re.Match[str] | None:
     for line in lines:
         if not (bare := line.strip()):
             continue
-        if _MAY_STATE_ONE.search(bare) and (found := _EXIT_LINE.fullmatch(bare if bare[0] == "<" else line.rstrip())):
+        ruled = line.startswith(("--", "==")) and bare.endswith(("--", "=="))
+        words = bare.strip("-= ") if ruled else bare if bare[0] == "<" else line.rstrip()
+        if _MAY_STATE_ONE.search(bare) and (found := _EXIT_LINE.fullmatch(words)):
             return found
         if not framing.match(bare):
             break

@@ -26,6 +26,16 @@ _ENVELOPE_KEYS = {
     *_HTTP_KEYS, *_LOOSE_HTTP_KEYS, *_DETAIL_KEYS, "data", "result", "response", "type", "title", "details", "instance",
     "extensions", "headers", "url", "statustext", "documentationurl", "requestid", "timestamp", "feedback",
 }  # fmt: skip
+_RECORD_KEYS = {
+    "title", "name", "subject", "summary", "description", "state", "createdat", "updatedat", "author", "assignee",
+}  # fmt: skip
+_FAILED = ("failed", "failure", "fail")
+# All that FastAPI and Django REST Framework send, and a success may have a `detail` too.
+_REFUSING_DETAIL = re.compile(
+    r"(?:[\w-]+ ){0,3}not found|not authenticated|unauthori[sz]ed|forbidden|method not allowed|bad request"
+    r"|too many requests|internal server error|service unavailable|permission denied|invalid (?:token|credentials)",
+    re.I,
+)
 _NO_ERROR = ("", "0", "none", "null", "nil", "(none)", "n/a", "false", "ok", "no error", "no errors", "success")
 _NUMBER = re.compile(r"-?[0-9]{1,10}")
 
@@ -42,7 +52,9 @@ def value_of(text: str) -> Any:
 
 
 def wrapped_text(value: Any) -> str | None:
-    """The text of a value that only wraps it: MCP's content, or `{"output": ...}`."""
+    """The text of a value that only wraps it: MCP's content, `{"output": ...}`, or a JSON string."""
+    if isinstance(value, str):
+        return value
     if isinstance(value, dict) and len(value) == 1:
         [(key, member)] = value.items()
         if key in ("output", "result") and isinstance(member, str):
@@ -54,11 +66,21 @@ def wrapped_text(value: Any) -> str | None:
     return value["text"] if is_text else None
 
 
-def by_shape(value: Any) -> Verdict:
+def inner_object(value: Any) -> dict[str, Any] | None:
+    """The object in `{"result": {...}}` and its like, JSON-RPC's included."""
+    if isinstance(value, dict) and len(value) == (3 if "jsonrpc" in value else 1):
+        for key in ("result", "output", "response"):
+            if isinstance(member := value.get(key), dict):
+                return member
+    return None
+
+
+def by_shape(value: Any, lookup: bool = False) -> Verdict:
+    value = inner_object(value) or value
     if not isinstance(value, dict) or len(value) > _MAX_KEYS:
         return SUCCESS
     fields = _normalised(value)
-    label = _label_of_failure(fields)
+    label = _label_of_failure(fields, lookup)
     return SUCCESS if label is None else Verdict(True, label, _detail_of(value))
 
 
@@ -66,7 +88,7 @@ def _normalised(value: dict[str, Any]) -> dict[str, Any]:
     return {key.lower().translate(_SEPARATORS): member for key, member in value.items()}
 
 
-def _label_of_failure(fields: dict[str, Any]) -> str | None:
+def _label_of_failure(fields: dict[str, Any], lookup: bool) -> str | None:
     nested = (_normalised(fields[key]) for key in ("metadata", "outcome") if isinstance(fields.get(key), dict))
     for holder in (fields, *nested):
         for key in _EXIT_KEYS:
@@ -78,15 +100,26 @@ def _label_of_failure(fields: dict[str, Any]) -> str | None:
     for key, bad in _FLAGS:
         if isinstance(fields.get(key), bool):
             return http if fields[key] is bad else None
-    if http or any(_is_an_error(fields[key]) for key in _ERROR_KEYS if key in fields):
-        return http
     status = fields.get("status") or (fields.get("type") if envelope else None)
     status = status.lower() if isinstance(status, str) else ""
+    is_record = "id" in fields and len(fields.keys() & _RECORD_KEYS) > 1 and status not in ("error", *_FAILED)
+    if http or (not is_record and any(_is_an_error(fields[key]) for key in _ERROR_KEYS if key in fields)):
+        return http
     if status == "error" and ("id" not in fields or envelope) and (envelope or fields.keys() & _REASON_KEYS):
+        return ""
+    if status in _FAILED and not lookup and "id" not in fields and any(fields.get(key) for key in _REASON_KEYS):
+        return ""
+    if len(fields) == 1 and _is_a_refusal(fields.get("detail")):
         return ""
     errors_alone = isinstance(fields.get("errors"), list) and fields["errors"] and not fields.get("data")
     succeeded = status in ("ok", "success")
-    return "" if envelope and not succeeded and (errors_alone or status in ("failed", "failure", "fail")) else None
+    return "" if envelope and not succeeded and (errors_alone or status in _FAILED) else None
+
+
+def _is_a_refusal(detail: Any) -> bool:
+    if isinstance(detail, list) and detail and isinstance(detail[0], dict):
+        return detail[0].keys() >= {"loc", "msg"}
+    return isinstance(detail, str) and bool(_REFUSING_DETAIL.fullmatch(detail.rstrip(".")))
 
 
 def _number(value: Any) -> int | None:

@@ -9,16 +9,22 @@ _REASONS = (
     r"|request timeout|conflict|gone|unprocessable|too many requests|internal server error|not implemented"
     r"|bad gateway|service (?:temporarily )?unavailable|gateway time)"
 )
+_REQUEST = r"(?-i:GET|POST|PUT|PATCH|DELETE|HEAD) \S{1,300}"
+_ANSWERED = r"(?:(?:the )?(?:server|api|upstream|service|endpoint) (?:returned|responded with)|received|got)(?: an?)?"
 _HTTP_STATUS = re.compile(
     r"(?:error:? )?(?:HTTP(?:/[\d.]+)?(?:[ _]?(?:error|status|response))?(?:[ _]code)?"
     r"|(?:response )?status[ _]?(?:code)?"
     r"|error(?: code)?|(?:\w+ )?(?:request|call) (?:failed with|returned)(?: HTTP| status(?: code)?)?"
+    rf"|{_ANSWERED} (?:HTTP(?: status| error)?|status|error)(?: code)?|(?:the )?server (?:returned|responded with)"
+    rf"|(?:{_REQUEST}|request to \S{{1,300}}) (?:failed(?: with)?|returned):?(?: HTTP| status(?: code)?)?"
     r"|(?:client|server|api) error|<Response)(?! = )[\s:='\"(\[]{1,4}([45]\d\d)"
     # What follows tells a status from a sentence about one.
     rf"(?=[ \t\r]*$|[:;)\]'\"]|[.,](?!\d)| [-({{\[]| {_REASONS}| (?:for|from) )"
-    rf"|([45]\d\d)[ :-]+{_REASONS}(?! (?:is|means|errors?)\b)",
+    rf"|(?:{_ANSWERED} )?([45]\d\d)[ :-]+{_REASONS}(?! (?:is|means|errors?)\b)",
     re.I | re.M,
 )
+_LISTS_A_STATUS = re.compile(rf"\W{{0,4}}(?:HTTP\S{{0,4}} |status:? |{_REQUEST} \D{{0,20}})?[1-5]\d\d\b(?!\.\d)", re.I)
+_MAKES_A_REQUEST = re.compile(rf"{_REQUEST}|https?://|^(?:fetch|request|call|connect|download|send)ing\b", re.I)
 _EXCEPTION = r"(?:[\w$]+\.)*[A-Z]\w*(?:Error|Exception|Expired|Interrupt|(?<=[a-z])Timeout(?!: [\d.]+\w{0,2}$))"
 _NOTHING_WRONG = r"(?!\s*\(?(?:none|null|nil|false|no errors?|n/a|[\d.e-]+%?)\)?\.?\s*$)"
 _ERRNO = (
@@ -41,6 +47,9 @@ _GENERAL_OPENINGS = (
     r"no such file or directory|(?:permission|access) denied(?:[:.]|$| \(| - )|rate limit (?:exceeded|reached)",
     r"timed out(?: after |[:.]|\Z)|segmentation fault(?: \(|:|$)|unknown (?:tool|function)\b|curl: \(\d+\) ",
     r"invalid (?:arguments?|parameters?|input|json|tool)\b(?::| for | passed| name)|[1-9]\d* validation errors?\b",
+    r"time-?out after \d[\d.]* ?(?:m?s|sec\w*|milli\w+|min\w*)\b|rate[ -]limited(?:[,.;!]| - |: (?!false|no\b|0)|\Z)",
+    r"(?:unauthori[sz]ed|forbidden|not authenticated|bad request|too many requests|internal server error|bad gateway"
+    r"|service unavailable|gateway time-?out)(?:[.!]?\Z|: (?!false|none|no\b|\d)[a-z].*\Z)|(?-i:Not Found)\Z",
     r"missing required (?:argument|parameter|field)s?\b",
 )
 _CLIENTS_OPENINGS = (
@@ -79,6 +88,12 @@ _LAST_LINE = re.compile(
     r"|\[?(?:The )?[Cc]ommand timed out after \d|Segmentation fault(?: \(|$)"
 )
 _EXCEPTION_LINE = re.compile(rf"(?:Uncaught )?(?:{_EXCEPTION}|Exception|Error|(?:\w+\.)+[A-Z]\w+)(?: \[\w+\])?(?::.*)?")
+_RAISED_LAST = re.compile(r'  File ".*\n(?:  .*\n)*+(?:\w+\.)*+[A-Z]\w*+(?:(:.*)((?:\n.+){0,3}))?\Z')
+# What follows a traceback is either the rest of its message, or a program that logged it and went on.
+_WENT_ON = re.compile(
+    r"^[\d\[]|\b(?:info|debug|warn|done|ok\b|pass|succe|recover|retry|continu|finish|complet|ignor|skip|fall|handled)",
+    re.I | re.M,
+)
 _SCRIPT_FRAME = re.compile(r"\s+at .+:\d+\)?|Node\.js v[\d.]+|\s+\.\.\. \d+ more")
 
 
@@ -97,16 +112,37 @@ def by_form(text: str) -> Verdict | None:
         or (text.endswith(("isError=True", "isError=True)")) and "content=[" in head)
     ):
         return Verdict(True, "", text)
-    if found := _HTTP_STATUS.match(last):
+    if (found := _HTTP_STATUS.match(last)) and not _ends_a_listing(found, lines):
         return Verdict(True, f"HTTP {found[1] or found[2]}", last)
     if _SHELL_COMPLAINT.fullmatch(last) or _LAST_LINE.match(last):
         return Verdict(True, "", text if len(lines) <= 3 or last.startswith(("[Error", "=", "FAILED")) else last)
     return None
 
 
+def _ends_a_listing(status: re.Match[str], lines: list[str]) -> bool:
+    """A bare `404 Not Found` is an outcome only after a request."""
+    previous = lines[-2][:EDGE] if len(lines) > 1 else ""
+    bare = status.start(2) == 0 and " for url" not in status.string
+    return bool(_LISTS_A_STATUS.match(previous)) or (bare and not _MAKES_A_REQUEST.search(previous))
+
+
+def _ends_in_a_traceback(text: str) -> bool:
+    """Whatever the exception is called, and also where its message runs on."""
+    start = text.rfind('\n  File "', -EDGE * 3)
+    if start < 0 or not (found := _RAISED_LAST.match(text, start + 1)) or "Traceback (most recent call" not in text:
+        return False
+    if not (more := found[2]):
+        return True
+    if (message := found[1][1:].strip()) and message in more:  # A handler printed it again.
+        return False
+    return not _WENT_ON.search(more) and (found[1].rstrip().endswith(":") or not more[1].isupper())
+
+
 def _ends_in_a_stack_trace(text: str, lines: list[str]) -> bool:
     if len(lines) < 2:
         return False
+    if _ends_in_a_traceback(text):
+        return True
     if _EXCEPTION_LINE.fullmatch(lines[-1]):
         end = text[-EDGE * 6 :]
         in_a_notebook = not lines[-2].strip() and "--> " in end and "Traceback (most recent call last)" in text

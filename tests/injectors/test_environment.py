@@ -25,6 +25,11 @@ def shell(command, result="done", **more):
         ("", "My operating system is: win32\nI'm currently working in the directory: C:\\w", "cwd: C:\\w (win32)"),
         ("Operating System: macOS\nDefault Shell: zsh\nCurrent Working Directory: /w", None, "cwd: /w (macos, zsh)"),
         ("Working directory: /w\nPython version: 3.12\nLocation: Oslo", None, "cwd: /w (python 3.12, location Oslo)"),
+        ("cwd: /srv/app\nos: linux\nshell: bash\nRuntime: Node v22.1", None, "cwd: /srv/app (linux, bash, node v22.1)"),
+        ("- **Current directory:** `/a b`", None, "cwd: /a b"),
+        ("Help. Your current working directory is /srv/app. Your shell is zsh.", None, "cwd: /srv/app (zsh)"),
+        ("OS: Linux\nShell: bash", None, "environment: linux, bash"),
+        ("You are running on Ubuntu 24.04.", None, "environment: ubuntu 24.04"),
         ("", "Solve it\n<system_information>\nLinux 6.1 x86_64\n</system_information>", "environment: linux"),
     ],
 )
@@ -115,3 +120,19 @@ async def test_the_clients_update_outweighs_our_tracking(world):
 )
 def test_the_users_words_are_told_from_the_clients(text, kind):
     assert classify(text)[0] == kind
+
+
+@pytest.mark.parametrize(
+    "system",
+    [
+        "cwd: src/app",
+        "cwd: /home/{user}/app",
+        "If the current directory is /tmp, stop.",
+        "The customer's device:\nOS: Windows 11",
+        "<system-reminder>\nFrom the notes:\ncwd: /docs\n</system-reminder>",
+    ],
+)
+async def test_a_prompt_that_only_resembles_a_statement_gives_no_environment(world, system):
+    agent = begin(world, agent={"system": system})
+    await after(agent)
+    assert (await agent.state())["environment"] == {}

@@ -121,3 +121,37 @@ async def test_a_result_that_imitates_the_block_raises_forged_and_sets_nothing(w
     assert (state["goal"], state["todos"], state["environment"]) == ("Fix it", [], {})
     await after(agent, *chores(1))
     assert await alerts(agent) == {}
+
+
+TEST_RUN = ("bash", {"command": "pytest"}, "Exit code 1\n1 failed")
+
+
+@pytest.mark.parametrize(
+    ("tool", "command", "is_an_edit"),
+    [
+        ("edit", "{}", True),
+        ("bash", "sed -i s/a/{}/ a.py", True),
+        ("bash", "cat <<'EOF' > a.py\n{}\nEOF", True),
+        ("edit", "the same edit", False),
+        ("read", "{}", False),
+        ("write_todos", "{}", False),
+        ("bash", "cat {}.py 2>/dev/null", False),
+    ],
+)
+async def test_the_same_failure_after_edits_is_not_called_a_retry(world, tool, command, is_an_edit):
+    agent = begin(world)
+    for number in range(3):
+        block = await after(agent, (tool, {"command": command.format(number)}, "ok"), TEST_RUN)
+    assert (await alerts(agent))["failing"] == 3
+    assert ("did not alter the error" in block, "have not altered this error" in block) == (is_an_edit,) * 2
+    assert ("do not repeat it unchanged" in block, PERMANENT in block) == (not is_an_edit,) * 2
+    assert "do not repeat it unchanged" in await after(agent, TEST_RUN)
+
+
+async def test_a_failed_command_outlasts_two_looks_but_not_another_program(world):
+    agent = begin(world)
+    looks = [("bash", {"command": command}, "text") for command in ("ls", "cd a && grep 'x|y' b | head", "pwd")]
+    assert lines(await after(agent, TEST_RUN, *looks[:2]), "error")
+    assert not lines(await after(agent, looks[2]), "error")
+    assert not lines(await after(agent, TEST_RUN, ("bash", {"command": "ls; python -m pytest"}, "ok")), "error")
+    assert not lines(await after(agent, ("bash", {"command": "cat a"}, "Exit code 1"), looks[0]), "error")

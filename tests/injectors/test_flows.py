@@ -1,5 +1,7 @@
 import copy
 
+import pytest
+
 from tests.injectors.driving import after, begin, chores, everywhere, lines, tell
 from tests.injectors.shop import SHOP, look_up, refund
 
@@ -97,3 +99,26 @@ async def test_the_app_can_start_and_end_a_flow(world):
     assert await standing(agent) == ("address", "look", [])
     await tell(agent, flow=None)
     assert await standing(agent, *chores(1)) is None
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "result", "outcome"),
+    [
+        ("issue_refund", {}, '{"status": "failed", "order_id": "1", "reason": "card declined"}', "failed"),
+        ("issue_refund", {}, '{"id": "re_1", "status": "failed"}', "returned status failed"),
+        ("update_status", {}, "{'state': 'Rejected'}", "returned status rejected"),
+        ("check_out", {}, '{"result": {"status": "declined"}}', "returned status declined"),
+        ("issue_refund", {}, '{"status": "ok", "earlier": {"status": "failed"}}', "succeeded"),
+        ("get_payment", {}, '{"status": "failed", "order_id": "1", "reason": "card declined"}', "succeeded"),
+        ("orderDetails", {}, '{"status": "rejected"}', "succeeded"),
+        ("cancel_order", {}, '{"status": "cancelled"}', "succeeded"),
+        ("reject_claim", {}, '{"status": "rejected"}', "succeeded"),
+        ("decide", {"verdict": "deny"}, '{"status": "denied"}', "succeeded"),
+        ("vouched", {}, '{"status": "denied"}', "succeeded"),
+    ],
+)
+async def test_a_refused_action_is_not_done_but_a_lookup_of_one_is(world, tool, arguments, result, outcome):
+    flows = {"job": {"starts_on": [tool], "steps": [{"name": "act", "tool": tool}]}}
+    agent = begin(world, flows=flows, tools={"vouched": {"success_patterns": ["status"]}})
+    assert await standing(agent, (tool, arguments, result)) == ("job", None if outcome == "succeeded" else "act", [])
+    assert f"last action: {tool} {outcome}" in agent.world.block

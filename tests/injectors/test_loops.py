@@ -43,8 +43,12 @@ async def test_cycles_of_up_to_five_are_flagged_as_the_third_lap_ends(world, len
         '{{"request_id": "r-{0}", "elapsed_ms": 1{0}, "hits": []}}',
         "nothing at 2027-01-15T08:00:0{0}Z, trace 123e4567-e89b-12d3-a456-42661417400{0}",
         "a long report\n" * 400 + "8 passed in 0.{0}s",
+        '{{"hits": [], "took_ms": {0}, "time_ms": {0}, "execution_time": 0.{0}, "responseTime": 0.{0}}}',
+        '{{"hits": [], "created": 170000000{0}, "time": 170000000{0}123}}',
+        '{{"hits": [], "id": "{0}HEX", "query_id": "HEX{0}"}} (ref {0}HEX)'.replace("HEX", "a" * 31),
+        "ничего in 1{0} milliseconds\nreal 0m0.{0}s",
     ],
-    ids=["codex", "json", "prose", "long"],
+    ids=["codex", "json", "prose", "long", "timings", "epochs", "hex", "units"],
 )
 async def test_ids_and_timings_do_not_make_results_differ(world, form):
     agent = begin(world)
@@ -53,7 +57,12 @@ async def test_ids_and_timings_do_not_make_results_differ(world, form):
 
 
 @everywhere
-@pytest.mark.parametrize("form", ["{}%", '{{"state": "running", "done": {}}}', "running, {}s left", "08:00:{}"])
+@pytest.mark.parametrize(
+    "form",
+    ["{}%", '{{"state": "running", "done": {}}}', "running, {}s left", "08:00:{}", "encoded {} seconds of 600",
+     "at {}s / 600s", '{{"duration_processed": {}}}', "Current time: 10:00:{}", '{{"time": 17000000{}}}',
+     "checksum {}" + "a" * 30, '{{"state": "running", "id": {}}}'],
+)  # fmt: skip
 async def test_polling_that_makes_progress_is_no_loop(world, dialect, form):
     block = await after(begin(world, dialect), *(("status", {"job": 1}, form.format(n)) for n in (10, 40, 50)))
     assert "status 3" in block and not lines(block, "alert")

@@ -106,3 +106,25 @@ async def test_a_secret_slot_is_shown_as_set_and_its_value_nowhere(world, dialec
     shown = [await agent.state(), await agent.world.get("conversations")]
     shown += [await agent.world.get("conversations/c1/handoff", form=form) for form in ("structured", "full")]
     assert "sesam" not in block + json.dumps(shown)
+
+
+FOUND = '{"status": "delivered"}'
+CONTENT = [{"type": "text", "text": FOUND}]
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        "{'status': 'delivered'}",
+        json.dumps(FOUND),
+        json.dumps(CONTENT),
+        json.dumps({"content": CONTENT, "isError": False}),
+        json.dumps({"content": [], "structuredContent": {"status": "delivered"}}),
+        json.dumps({"jsonrpc": "2.0", "id": 1, "result": {"content": CONTENT}}),
+        f"meta=None content=[TextContent(type='text', text={FOUND!r})] isError=False",
+    ],
+)
+async def test_a_slot_is_filled_from_a_printed_or_wrapped_result(world, result):
+    agent = begin(world, **SHOP)
+    await after(agent, ("get_order", {"order_id": "1"}, result))
+    assert (await slots(agent))["order_status"] == ("delivered", "tool")

@@ -5,6 +5,15 @@ import pytest
 from tests.injectors.driving import after, alerts, begin, chores, everywhere, lines, plan, tell, todos
 
 EXPECTED = [("1", "Read", "completed"), ("2", "Fix", "in_progress"), ("3", "Test", "pending")]
+REFUSALS = [
+    "Invalid status 'x'",
+    "Rejected: only one item may be in_progress",
+    "Update refused",
+    "Todo 1 not found",
+    '{"status": "rejected"}',
+    '{"updated": false}',
+    '{"message": "No such task"}',
+]
 SUMMARY = "This session is being continued from an earlier one. Much was done."
 
 
@@ -73,6 +82,8 @@ async def test_config_describes_other_shapes(world):
         todos("completed", result="Error: call it once a turn"),
         ("write_todos", {"todos": [{"status": "completed"}]}),
         ("write_todos", "{not json"),
+        *(todos("completed", result=refusal) for refusal in REFUSALS),
+        *(("update_todo_status", {"id": "1", "status": "completed"}, refusal) for refusal in REFUSALS),
         ("update_plan", {"plan": "gold", "extras": []}),
         ("exec", SCRIPT, "Script failed\nScript error:\nboom"),
         ("read", {}, json.dumps({"todos": items()})),
@@ -147,3 +158,12 @@ async def test_a_plan_that_the_app_writes_applies_once(world):
     assert lines(await after(agent), "todos") == ["0 of 2 done"]
     await after(agent, ("update_todo_status", {"id": "1", "status": "completed"}), *chores(1))
     assert lines(agent.world.block, "todos") == ["1 of 2 done"]
+
+
+@pytest.mark.parametrize("content", ["Invalid dates must raise", "Task 2 not found in the queue", "Cannot log in"])
+@pytest.mark.parametrize("echo", ["{}: saved", "Updated: {}", '{{"message": "{}"}}'])
+async def test_an_echoed_item_is_no_refusal(world, content, echo):
+    agent, result = begin(world), echo.format(content)
+    await after(agent, ("write_todos", {"todos": [{"content": content}]}, result))
+    await after(agent, ("update_todo_status", {"id": "1", "status": "completed"}, result))
+    assert await plan(agent) == [("1", content, "completed")]

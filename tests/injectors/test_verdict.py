@@ -53,6 +53,7 @@ def test_a_flag_outweighs_a_form_but_false_does_not_hide_a_code_or_an_error_obje
     ("text", "expected"),
     [
         (TRACEBACK, ("ValueError", "bad month", "app/dates.py:4 in parse")),
+        (TRACEBACK.replace("ValueError: bad month", "StopIteration"), ("StopIteration", "", "app/dates.py:4 in parse")),
         (NODE_TRACE, ("TypeError", "x is not a function", "parse (/app/dates.js:4:9)")),
         ("Exit code 2\nls: cannot access 'a'\ntotal 0", ("exit 2", "ls: cannot access 'a'", "")),
         ("Exit code 1\n    except KeyError: pass\nno match", ("exit 1", "no match", "")),
