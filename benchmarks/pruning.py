@@ -11,7 +11,6 @@ from proxy.wire.slices import write
 
 LONGEST = 10
 PRICES = (0.1, 1.25)
-_PRUNING = Pruning(after_tokens=30_000, batch_tokens=15_000)
 
 
 async def measure(folder: Path) -> dict[str, Tally]:
@@ -20,7 +19,8 @@ async def measure(folder: Path) -> dict[str, Tally]:
     ways = {
         "direct": TenantSettings(mode="observe"),
         "agentbar": TenantSettings(),
-        "agentbar, pruning": TenantSettings(prune=_PRUNING),
+        "pruning past 30,000": TenantSettings(prune=Pruning(after_tokens=30_000)),
+        "pruning past 15,000": TenantSettings(prune=Pruning(after_tokens=15_000)),
     }
     return {name: await _tally(longest, settings) for name, settings in ways.items()}
 

@@ -1,8 +1,12 @@
 """Logs are JSON, one object a line, and hold no content and no key."""
 
 import logging
-import sys
+import os
+import threading
+import time
 import traceback
+from collections import deque
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -10,6 +14,10 @@ import msgspec
 
 from injectors.values import iso_time
 
+_STDERR = 2
+_MAX_WAITING_LINES = 10_000
+_BATCH_SECONDS = 0.02
+_LAST_LINES_SECONDS = 1
 _second = lru_cache(maxsize=1)(iso_time)
 _requests = logging.getLogger("agentbar.requests")
 # uvicorn's complaints about what we do on purpose: leave a cut stream cut, and answer a WebSocket with 426.
@@ -42,9 +50,44 @@ class _JsonFormatter(logging.Formatter):
         return msgspec.json.encode(line | getattr(record, "fields", {})).decode()
 
 
+class _BackgroundHandler(logging.Handler):
+    """Writes from a thread, so that a reader who has stalled costs us lines, and never requests."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._lines: deque[bytes] = deque()
+        self._dropped = 0
+        self._has_lines = threading.Event()
+        threading.Thread(target=self._write_forever, daemon=True).start()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if len(self._lines) >= _MAX_WAITING_LINES:
+            self._dropped += 1
+            return
+        if self._dropped:
+            record.fields, self._dropped = getattr(record, "fields", {}) | {"lines_dropped": self._dropped}, 0
+        self._lines.append(self.format(record).encode() + b"\n")
+        if not self._has_lines.is_set():
+            self._has_lines.set()
+
+    def flush(self) -> None:
+        deadline = time.monotonic() + _LAST_LINES_SECONDS
+        while self._lines and time.monotonic() < deadline:
+            time.sleep(_BATCH_SECONDS)
+
+    def _write_forever(self) -> None:
+        while self._has_lines.wait():
+            time.sleep(_BATCH_SECONDS)
+            self._has_lines.clear()
+            while self._lines:
+                with suppress(OSError):  # A line at a time, since workers share the pipe.
+                    os.write(_STDERR, self._lines[0])
+                self._lines.popleft()
+
+
 def configure() -> None:
     """For our own processes. A program that mounts the app keeps its own logging."""
-    handler = logging.StreamHandler(sys.stderr)
+    handler = _BackgroundHandler()
     handler.setFormatter(_JsonFormatter())
     handler.addFilter(lambda record: not str(record.msg).startswith(_INTENDED))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)

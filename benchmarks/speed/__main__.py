@@ -102,6 +102,9 @@ def main() -> None:
                 gateways.agentbar("agentbar, Redis", folder, upstream, "--store", f"redis://127.0.0.1:{redis.port}"),
                 gateways.agentbar("agentbar, 2 workers", folder, upstream, "--workers", "2"),
             ]
+            # The same process on a route that it does not track: what uvicorn, httpx and aiohttp cost by themselves.
+            bare = gateways.agentbar("agentbar, untracked route", folder, upstream)
+            compared.insert(4, replace(bare, path="/v1/untracked", adds_block=False))
             compared.append(gateways.nginx(folder, upstream))
         running = [stack.enter_context(gateway.running()) for gateway in compared]
         everyone = [upstream, *running]

@@ -50,6 +50,7 @@ class Gateway:
     variables: dict[str, str] = field(default_factory=dict)
     headers: dict[str, str] = field(default_factory=dict)
     adds_block: bool = False
+    path: str = "/v1/chat/completions"
     pid: int = 0
     start_seconds: float = 0
 

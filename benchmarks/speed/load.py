@@ -31,8 +31,8 @@ class Work:
 
 
 SMALL = Work("2 KB", 0, 3, 200, 100, steps_each=5)
-AGENT = Work("190 KB", 100, 20, 1500, 20)
-HUGE = Work("1.9 MB", 1000, 20, 1600, 10)
+AGENT = Work("190 KB", 100, 20, 1500, 30)
+HUGE = Work("1.9 MB", 1000, 20, 1600, 15)
 STREAM = Work("190 KB, 200 chunks", 100, 20, 1500, 4, streams=True)
 
 
@@ -82,4 +82,4 @@ class Conversation:
 
 def post(session: aiohttp.ClientSession, gateway: Gateway, body: bytes) -> Any:
     headers = {"content-type": "application/json", "authorization": "Bearer dummy", **gateway.headers}
-    return session.post(f"{gateway.url}/v1/chat/completions", data=body, headers=headers, raise_for_status=True)
+    return session.post(gateway.url + gateway.path, data=body, headers=headers, raise_for_status=True)

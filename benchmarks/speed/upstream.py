@@ -69,7 +69,7 @@ def _chunk(delta: dict[str, object], finish_reason: str | None = None) -> bytes:
 
 if __name__ == "__main__":
     upstream, app = Upstream(), web.Application()
-    app.router.add_post("/v1/chat/completions", upstream.complete)
+    app.router.add_post("/v1/{path:.+}", upstream.complete)
     app.router.add_get("/counts", upstream.take_counts)
     app.router.add_get("/gate/{position}", upstream.gate)
     web.run_app(app, host="127.0.0.1", port=int(sys.argv[1]), access_log=None, print=None, backlog=4096)

@@ -120,6 +120,7 @@ class _Supervisor:
 
     def _stop(self, number: int, frame: FrameType | None) -> None:
         self._stopping = True
+        self._pass_on(signal.SIGTERM)  # At once, for /readyz; and again later, for a worker that was just starting.
 
     def _pass_on(self, number: int) -> None:
         for worker in self._workers:

@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from proxy.config.loading import config_path, load_servable
+from proxy.config.loading import ConfigError, config_path, load_servable
 
 _POLL_SECONDS = 0.4
 _NEED_A_RESTART = ("store", "retention", "host", "port", "workers", "ca_file")
@@ -35,6 +35,11 @@ class Reloader:
         """Raises ConfigError. Gives the changed keys that keep their old values until a restart."""
         self._requested, self._loaded = False, self._last_seen
         fresh = load_servable(self._file, **self._flags)
+        had_keys, has_keys = (any(t.keys for t in each.effective_tenants.values()) for each in (self.settings, fresh))
+        if had_keys and not has_keys and not fresh.tenants:  # As when a failed `render > file` has emptied it.
+            raise ConfigError(
+                f"{self._file}: has no keys or tenants left, which would open the proxy to all; restart to do so"
+            )
         fixed = {name: getattr(self.settings, name) for name in _NEED_A_RESTART}
         self.settings = fresh.model_copy(update=fixed)
         return [name for name, value in fixed.items() if getattr(fresh, name) != value]

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 from platformdirs import user_data_path
-from pydantic import AfterValidator, Field, FilePath, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, FilePath, field_validator, model_validator
 
 from injectors.options import Options
 from proxy.config.tenant import Positive, TenantSettings
-from proxy.config.values import Duration, Key, Size, Whole, configured_digest
+from proxy.config.values import Duration, Key, Size, Whole, configured_digest, seconds
 from state_store import check_url, sqlite_path
 
 DEFAULT_TENANT = "default"
@@ -46,7 +46,7 @@ class Settings(Options):
     ca_file: FilePath | None = None
     idle_timeout: Duration = 600
     store_timeout: Duration = 0.25
-    shutdown_timeout: Duration = 60
+    shutdown_timeout: Annotated[float, BeforeValidator(seconds), Field(ge=0, le=86400)] = 60
     defaults: TenantSettings = TenantSettings()
     tenants: dict[Annotated[str, AfterValidator(_check_name)], TenantSettings] = {}
 

@@ -14,6 +14,7 @@ from proxy.providers.profiles import Profile
 
 Positive = Annotated[Whole, Field(gt=0)]
 Rate = Annotated[Number, Field(ge=0)]
+KEY_HEADERS = ("authorization", "x-api-key", "api-key")
 KeyHeader = Literal["auto", "authorization", "x-api-key", "api-key"]
 
 
@@ -75,9 +76,17 @@ class TenantSettings(StatusOptions):
         build_injectors(StatusOptions(sections=sections))
         return sections
 
+    @field_validator("allow_routes")
+    @classmethod
+    def _name_paths(cls, patterns: tuple[str, ...]) -> tuple[str, ...]:
+        if not all(pattern.rpartition(" ")[2].startswith(("/", "*")) for pattern in patterns):
+            raise ValueError('each is a path, with or without a method, such as "/v1/files" or "GET /v1/batches/*"')
+        return patterns
+
     @property
     def lends_keys(self) -> bool:
-        return bool(self.upstream_key) or any(route.upstream_key for route in self.routes)
+        holders: tuple[Route | TenantSettings, ...] = (self, *self.routes)
+        return any(each.upstream_key or any(name.lower() in KEY_HEADERS for name in each.headers) for each in holders)
 
     @cached_property
     def profile(self) -> Callable[[str, str], Profile | None]:

@@ -67,6 +67,8 @@ def _check_url(url: str) -> str:
         raise ValueError("expected a URL such as https://api.openai.com/v1")
     if parts.username or parts.password:
         raise ValueError("a URL cannot hold a password; send it with `upstream_key` or `headers`")
+    if parts.path.rstrip("/").endswith(("/chat/completions", "/v1/responses", "/v1/messages")):
+        raise ValueError("expected the base URL, without the route at its end")
     return url
 
 

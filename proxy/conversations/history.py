@@ -10,10 +10,12 @@ from proxy.conversations.outline import Mark, Outline, Outlined, OutlineMemory, 
 from proxy.dialects.base import Dialect, Place
 from proxy.dialects.parts import Message, fingerprint
 from proxy.wire.items import Items
-from proxy.wire.slices import as_object, read
+from proxy.wire.slices import as_object, check_count, read
 
 _MAX_DECODED = 64  # Kept from outlining to folding. A long history seen for the first time is decoded twice instead.
 _OPENING_ITEMS = 64
+_MAX_NEW_ITEMS = 20_000  # About a second's work, and more than fits in a million tokens of an agent's history.
+_MAX_NEW_PARTS = 40_000
 
 
 class Spot(NamedTuple):
@@ -66,6 +68,8 @@ class History:
         self.items = items
         self.root = root
         self._decoded: dict[int, Message] = {}
+        self._new_parts = 0
+        check_count(len(items) - len(known.outlines), _MAX_NEW_ITEMS)
         chain = known.outlines[-1].chain if known.outlines else root
         self.outlines, self.flags, self.shapes = known.then(
             memory.outlines(items, len(known.outlines), chain, self._outline)
@@ -167,9 +171,12 @@ class History:
 
     def _outline(self, index: int, chain: bytes) -> Outline:
         message = self.unrefined(index)
+        check_count(len(message.parts), _MAX_NEW_PARTS)
         # Taken before `refine` removes the reminders, which the chain ignores and the provider's cache does not.
         seen = "\0".join(fingerprint(p.value) if p.kind == "tools" else p.text + p.signature for p in message.parts)
         message = canonical.refine(message, chain == self.root)
+        self._new_parts += len(message.parts)
+        check_count(self._new_parts, _MAX_NEW_PARTS)
         if len(self.items) - index <= _MAX_DECODED:
             self._decoded[index] = message
         return outline_of(message, chain, seen)

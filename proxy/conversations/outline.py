@@ -18,6 +18,7 @@ from proxy.wire.slices import write
 
 _GENERATION = 12_000  # Two of them, at about 500 bytes an outline.
 _RANDOM_TAIL = re.compile(r"[A-Za-z0-9]{16,}$|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$")
+_RECOGNISED_CHARS = 100_000
 _STRONG_SIGNATURE_CHARS = 32
 
 
@@ -115,7 +116,7 @@ def speech_of(message: Message) -> Speech:
             tail = _RANDOM_TAIL.search(part.id[-64:])
             proves = proves or bool(tail and len(set(tail[0])) >= 10)
         elif part.kind == "text":
-            texts += part.text.split()
+            texts += part.text[:_RECOGNISED_CHARS].split()
         signature = part.signature or signature
     return Speech(
         tuple(calls),

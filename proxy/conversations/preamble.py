@@ -12,10 +12,13 @@ from proxy.conversations.history import History
 from proxy.dialects.base import Fields
 from proxy.dialects.parts import as_parts, fingerprint, markers_in, plain_part, unmarked
 from proxy.lru import Lru
-from proxy.wire.slices import as_object, as_objects, as_string, read, write
+from proxy.wire.slices import as_object, as_objects, as_string, check_count, read, write
 
 _MEMORY_BYTES = 2 << 20
 _MAX_LINES = 2000
+_LINE_CHARS = 1000
+_MAX_TOOLS = 10_000
+_SEARCHED_CHARS = 500_000
 _CULPRITS = {
     "t": re.compile(r"\d\d:\d\d|\d{4}-\d\d-\d\d|\b1\d{9}\b"),
     "i": re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}|\b[0-9a-f]{16}", re.I),
@@ -75,7 +78,7 @@ def _system(field: Any, history: History, leading: int) -> System:
     return System(
         canonical.digest(text).hex()[:16] if text else "",
         " ".join(_line(line) for line in text.split("\n", _MAX_LINES)),
-        client_text.stated_environment(text),
+        client_text.stated_environment(text[:_SEARCHED_CHARS]),
         client_text.persistent_shell(text),
         tuple(map(write, markers_in(*blocks))),
         [tool for part in parts if part.kind == "tools" for tool in _named(part.value)],
@@ -84,7 +87,7 @@ def _system(field: Any, history: History, leading: int) -> System:
 
 
 def _line(line: str) -> str:
-    culprit = next((letter for letter, pattern in _CULPRITS.items() if pattern.search(line)), "")
+    culprit = next((letter for letter, pattern in _CULPRITS.items() if pattern.search(line, 0, _LINE_CHARS)), "")
     return xxh32_hexdigest(line.encode())[:6] + culprit
 
 
@@ -95,6 +98,7 @@ def _tools(listed: Any, item_tools: list[tuple[str, str]]) -> Tools:
 
 def _named(listed: Any) -> list[tuple[str, str]]:
     named = []
+    check_count(len(listed) if isinstance(listed, list) else 0, _MAX_TOOLS)
     for tool in as_objects(listed):
         inner = as_object(tool.get("function") or tool.get("custom"))
         name = as_string(inner.get("name") or tool.get("name") or tool.get("type"))

@@ -16,7 +16,7 @@ from proxy.conversations.outline import Outline, Outlined
 from proxy.dialects.base import Dialect, Fields
 from proxy.lru import Lru
 from proxy.wire.items import Items
-from proxy.wire.slices import UnreadableError, slice_object
+from proxy.wire.slices import UnreadableError, check_complexity, slice_object
 
 LONG_BYTES = 32 << 10
 _UNSETTLED_ITEMS = 4  # Clients move cache markers among the last few.
@@ -64,6 +64,7 @@ class Prefixes:
                 if opened := self._open_after(prefix, body, dialect, tenant):
                     return opened
                 break
+        check_complexity(body)
         fields = slice_object(body)
         return Opened(body, dialect, tenant, fields, Items(dialect.items(fields)))
 
@@ -89,7 +90,8 @@ class Prefixes:
 
     def _open_after(self, prefix: _Prefix, body: bytes, dialect: Dialect, tenant: str) -> Opened | None:
         try:
-            fields = slice_object(body[: prefix.bounds[0]] + self._stand_in + body[prefix.bounds[-1] :])
+            check_complexity(rest := body[: prefix.bounds[0]] + self._stand_in + body[prefix.bounds[-1] :])
+            fields = slice_object(rest)
             sliced = dialect.items(fields)
         except UnreadableError:
             return None

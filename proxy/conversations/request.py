@@ -12,7 +12,7 @@ from proxy.conversations.prefixes import Prefixes
 from proxy.dialects.base import Dialect, Fields, Held
 from proxy.wire.slices import as_string, opens_with, read
 
-_MAX_MODEL_CHARS = 200
+MAX_MODEL_CHARS = 200
 
 
 @dataclass(slots=True)
@@ -72,7 +72,7 @@ class Reader:
         if not held:
             self._prefixes.remember(opened, history.outlines)
         system, tools = self._preambles.read(fields, history)
-        model = as_string(read(fields["model"]))[:_MAX_MODEL_CHARS] if "model" in fields else ""
+        model = as_string(read(fields["model"]))[:MAX_MODEL_CHARS] if "model" in fields else ""
         last = next((mark for mark in map(history.mark, islice(history.spots_backwards(), 32)) if mark.chain), None)
         summarises = identity.summarises or (last is not None and last.kind == "summarise")
         return ModelRequest(dialect, identity, fields, history, system, tools, model, held, summarises)

@@ -11,6 +11,7 @@ from proxy.wire.slices import as_object, as_objects, as_string
 
 _CALLS = "Calling tools:\n["
 _MAX_LITERAL_CHARS = 200_000
+_MAX_JOINTS = 100
 _TASK = "New task:\n"
 _ERROR = r"(?:Call id: (?P<id>\S+)\n)?Error:\n(?=Error |Code |Argument |Unknown tool|Invalid call)"
 _OPENING = re.compile(rf"Observation:\n|{_TASK}|{_ERROR}")
@@ -38,7 +39,7 @@ def user_parts(part: Part) -> list[Part] | None:
     if not _OPENING.match(part.text):
         return None
     parts = []
-    for piece in _JOINT.split(part.text):
+    for piece in _JOINT.split(part.text, _MAX_JOINTS):
         opening = _OPENING.match(piece)
         text = piece[opening.end() :] if opening else piece
         if piece.startswith(_TASK):

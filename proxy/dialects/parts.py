@@ -27,6 +27,7 @@ Kind = Literal[
     "stale",
 ]
 
+_MAX_ARGUMENT_CHARS = 1 << 20  # No model writes more. Longer ones are compared as text.
 _canonical_json = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
 
 
@@ -75,6 +76,8 @@ def _plain(value: Any) -> Any:
 def parse_arguments(arguments: Any) -> Any:
     if not isinstance(arguments, str):
         return {} if arguments is None else arguments
+    if len(arguments) > _MAX_ARGUMENT_CHARS:
+        return arguments
     try:
         return read(arguments.strip() or "{}")
     except UnreadableError:

@@ -45,7 +45,7 @@ def too_large(limit: int) -> RefusalError:
 
 
 class Client:
-    def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
+    def __init__(self, scope: Scope, receive: Receive, send: Send, idle_seconds: float) -> None:
         self.method: str = scope["method"]
         self.query: str = scope["query_string"].decode("latin-1")
         self.raw_headers: Headers = scope["headers"]
@@ -57,12 +57,19 @@ class Client:
         """Raises TimeoutError in whatever runs inside it, once the client has gone."""
         self._receive = receive
         self._send = send
+        self._idle_seconds = idle_seconds
         self._watching: asyncio.Task[None] | None = None
 
     async def chunks(self) -> AsyncIterator[bytes]:
         more = True
         while more:
-            message = await self._receive()
+            try:
+                async with asyncio.timeout(self._idle_seconds):
+                    message = await self._receive()
+            except TimeoutError:
+                raise RefusalError(
+                    408, "request_timeout", "the request body stopped for longer than idle_timeout"
+                ) from None
             if message["type"] == "http.disconnect":
                 raise HungUpError
             more = message.get("more_body", False)

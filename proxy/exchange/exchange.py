@@ -11,17 +11,17 @@ from proxy.conversations.request import ModelRequest
 from proxy.exchange.bookkeeping import Bookkeeping
 from proxy.exchange.client import Client, RefusalError, too_large
 from proxy.exchange.delivery import REFUSED, Delivery
+from proxy.exchange.destination import Destination, destination, model_of
 from proxy.exchange.outgoing import Outgoing, outgoing_for
 from proxy.exchange.preparation import Preparation
 from proxy.exchange.relay import decoded, reply_headers, whole_body
 from proxy.exchange.rounds import Rounds
 from proxy.exchange.routes import ApiRoute
 from proxy.exchange.tenants import Tenant
-from proxy.exchange.upstream import Destination, destination
 from proxy.providers.lessons import is_binding_error
 from proxy.runtime import Runtime
 from proxy.wire.compression import TooLargeError, decompress
-from proxy.wire.slices import UnreadableError
+from proxy.wire.slices import TooComplexError, UnreadableError
 
 
 class Exchange:
@@ -69,11 +69,12 @@ class Exchange:
             raise RefusalError(400, "bad_header", f"X-Agentbar-Facts: {error}") from error
         except RefusalError:
             raise
-        except (UnreadableError, RecursionError):
-            books.note("unreadable")
+        except (UnreadableError, RecursionError) as error:
+            books.note("too_complex" if isinstance(error, TooComplexError) else "unreadable")
         except Exception as error:
             books.fail_open(error)
-        self._aim(books.bill.model)
+        named = model_of(self._client, self._route, self._body, runtime.settings.max_body)
+        self._aim(books.bill.model or named)
 
     async def _read(self) -> ModelRequest:
         runtime, encoding = self._runtime, self._client.headers.get("content-encoding", "")
@@ -99,7 +100,7 @@ class Exchange:
         headers = outgoing.headers(target.headers, self._client.headers) if outgoing else target.headers
         body = outgoing.body(self._route.dialect.history_field) if outgoing and outgoing.changed else self._body
         seconds, ending.status = self._runtime.settings.idle_timeout, 0
-        self._response = await self._runtime.upstreams.send("POST", target.url, headers, body, seconds)
+        self._response = await self._runtime.upstreams.send("POST", target, headers, body, seconds)
         ending.status = self._response.status_code
         return self._response
 

@@ -8,22 +8,23 @@ from starlette.types import Receive, Scope, Send
 
 from proxy.conversations.identity import BadHeaderError, identify
 from proxy.exchange.client import Client, HungUpError, RefusalError
+from proxy.exchange.destination import destination, model_of
 from proxy.exchange.exchange import Exchange
 from proxy.exchange.relay import relay_untouched
 from proxy.exchange.routes import ApiRoute, route_of
 from proxy.exchange.tenants import Tenant
-from proxy.exchange.upstream import TRANSPORT_ERRORS, destination, failure
+from proxy.exchange.upstream import TRANSPORT_ERRORS, failure
 from proxy.logs import log_request
 from proxy.runtime import Runtime
-from proxy.wire.slices import UnreadableError, as_string, read, slice_object
 
+_UPLOADS = ("multipart/", "application/octet-stream", "audio/", "image/", "video/")
 _HUNG_UP = 499  # As nginx logs it.
 
 
 class Gateway:
     def __init__(self, runtime: Runtime, scope: Scope, receive: Receive, send: Send, path: str) -> None:
         self._runtime = runtime
-        self._client = client = Client(scope, receive, send)
+        self._client = client = Client(scope, receive, send, runtime.settings.idle_timeout)
         self._route: ApiRoute = route_of(client.method, path, "anthropic-version" in client.headers)
         self._tenant: Tenant | None = None
         self._exchange: Exchange | None = None
@@ -86,15 +87,18 @@ class Gateway:
         client, settings = self._client, self._runtime.settings
         has_body = client.headers.get("content-length", "0") != "0" or "transfer-encoding" in client.headers
         # An upload can be larger than any request to a model, and is passed on as it comes.
-        is_upload = has_body and not client.headers.get("content-type", "").startswith("application/json")
+        kind = client.headers.get("content-type", "")
+        may_name_a_model = "json" in kind or (tenant.settings.routes and not kind.startswith(_UPLOADS))
+        is_upload = has_body and not may_name_a_model
         body = b"" if is_upload else await client.body(settings.max_body)
-        target = destination(client, self._route, tenant.settings, _model_in(body) if tenant.settings.routes else "")
+        model = model_of(client, self._route, body, settings.max_body) if tenant.settings.routes else ""
+        target = destination(client, self._route, tenant.settings, model)
         self._url = target.url
         if is_upload:
             target.headers += [header for header in client.raw_headers if header[0] == b"content-length"]
         content = client.chunks() if is_upload else body
         upstreams = self._runtime.upstreams
-        response = await upstreams.send(client.method, target.url, target.headers, content, settings.idle_timeout)
+        response = await upstreams.send(client.method, target, target.headers, content, settings.idle_timeout)
         try:
             await relay_untouched(client, response)
         finally:
@@ -121,10 +125,3 @@ class Gateway:
             line |= {"step": bill.step, "model": bill.model, "mode": bill.mode, "result": books.result}
             line |= {"reasons": books.reasons, "usage": bill.usage, "miss": bill.miss and bill.miss.cause}
         log_request(line)
-
-
-def _model_in(body: bytes) -> str:
-    try:
-        return as_string(read(slice_object(body).get("model", b"null")))
-    except UnreadableError:
-        return ""

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 
 from injectors.tracker import Tracker
 from proxy.config.settings import Settings
-from proxy.config.tenant import TenantSettings
+from proxy.config.tenant import KEY_HEADERS, TenantSettings
 from proxy.config.values import configured_digest, key_digest
 from proxy.exchange.client import RefusalError
 from proxy.exchange.limits import Limiter
-from proxy.exchange.upstream import KEY_HEADERS
 from proxy.logs import log_fault
 
 _log = logging.getLogger("agentbar")
@@ -40,11 +39,15 @@ class Tenants:
         tenants = self.by_name.values()
         self._by_key = {configured_digest(key): each for each in tenants for key in each.settings.keys}
         self.by_admin_key = {configured_digest(key): each for each in tenants for key in each.settings.admin_keys}
+        lending = {key for key, owner in self._by_key.items() if owner.settings.lends_keys}
+        self._never_passed_on = lending | self.by_admin_key.keys()
         self._open_to_all = None if settings.tenants or settings.defaults.keys else next(iter(tenants))
 
     def admit(self, named: str, headers: Mapping[str, str]) -> Tenant:
         tenant = self.by_name.get(named) if named else self._open_to_all
         if tenant and not tenant.settings.keys:
+            if self._never_passed_on and not self._never_passed_on.isdisjoint(presented_keys(headers)):
+                raise RefusalError(401, "invalid_api_key", "this tenant passes keys upstream, and that key is ours")
             return tenant
         for key in presented_keys(headers):
             if (owner := self._by_key.get(key)) and named in ("", owner.name):

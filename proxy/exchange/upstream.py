@@ -1,11 +1,9 @@
-"""The upstream's side: where a request goes, with which key, and the connections that carry it."""
+"""The connections to upstreams, and what is said when one fails."""
 
 import os
 import ssl
 from collections.abc import AsyncIterator
-from dataclasses import dataclass
-from fnmatch import fnmatchcase
-from functools import lru_cache
+from functools import partial
 from pathlib import Path
 from urllib.request import getproxies, proxy_bypass
 
@@ -13,55 +11,16 @@ import aiohttp
 import httpx
 from httpx_aiohttp import AiohttpTransport
 
-from proxy.config.tenant import Route, TenantSettings
-from proxy.conversations.identity import is_our_header
-from proxy.exchange.client import Client, Headers, RefusalError, end_to_end
-from proxy.exchange.routes import ApiRoute, upstream_url
+from proxy.exchange.client import Headers, RefusalError, end_to_end
+from proxy.exchange.destination import Destination
 
-KEY_HEADERS = ("authorization", "x-api-key", "api-key")
 TRANSPORT_ERRORS = (httpx.TransportError, aiohttp.ClientError, OSError)
 
 _CONNECT_SECONDS = 10
-_LIMITS = httpx.Limits(max_connections=None, keepalive_expiry=30)
+_KEEP_ALIVE_SECONDS = 30
+_MAX_HEADER_BYTES = 1 << 16
+_MAX_ERROR_BYTES = 1 << 20
 _NO_REQUEST = httpx.Request("GET", "http://upstream.invalid")
-_parse_url = lru_cache(maxsize=256)(httpx.URL)
-
-
-@dataclass(slots=True)
-class Destination:
-    base: str
-    url: httpx.URL
-    headers: Headers
-
-
-def destination(client: Client, route: ApiRoute, tenant: TenantSettings, model: str) -> Destination:
-    chosen: Route | TenantSettings = next((r for r in tenant.routes if fnmatchcase(model, r.models)), tenant)
-    if not chosen.upstream:
-        raise RefusalError(404, "no_route", "no route of this tenant matches the model, and it has no `upstream`")
-    try:
-        url = _parse_url(upstream_url(chosen.upstream, route, client.query))
-    except httpx.InvalidURL as error:
-        raise RefusalError(400, "bad_path", f"the path cannot be relayed: {error}") from error
-    key, extra = chosen.upstream_key, chosen.headers
-    if chosen is not tenant and tenant.upstream and _parse_url(tenant.upstream).netloc == url.netloc:
-        key, extra = key or tenant.upstream_key, tenant.headers | extra  # Never to another host than their own.
-    if key and not route.may_borrow_key(client.method, tenant.allow_routes):
-        raise RefusalError(403, "route_not_allowed", "the upstream key is not lent to this route; see `allow_routes`")
-    added = {name.lower(): value.get_secret_value() for name, value in extra.items()}
-    if key:
-        name = _key_header(chosen, route, url)
-        added[name] = "Bearer " * (name == "authorization") + key.get_secret_value()
-    # Where a tenant borrows keys, the client's is one of ours, and no upstream may see it.
-    dropped = ("host", "content-length", "expect", *added, *(KEY_HEADERS if tenant.lends_keys else ()))
-    headers = [h for h in end_to_end(client.raw_headers, *map(str.encode, dropped)) if not is_our_header(h[0])]
-    return Destination(chosen.upstream, url, headers + [(name.encode(), v.encode()) for name, v in added.items()])
-
-
-def _key_header(chosen: Route | TenantSettings, route: ApiRoute, url: httpx.URL) -> str:
-    if chosen.upstream_key_header != "auto":
-        return chosen.upstream_key_header
-    on_azure = url.host.endswith((".azure.com", ".azure-api.net")) and route.dialect.key_header == "authorization"
-    return "api-key" if on_azure else route.dialect.key_header
 
 
 def failure(error: Exception, url: httpx.URL) -> RefusalError:
@@ -86,6 +45,34 @@ def failure(error: Exception, url: httpx.URL) -> RefusalError:
     return RefusalError(502, "upstream_unreachable", f"no answer from the upstream {host}: {why}")
 
 
+async def _masked(response: httpx.Response, secrets: list[bytes]) -> httpx.Response:
+    """Providers quote a key that they refuse."""
+    data = b""
+    try:
+        async for chunk in response.aiter_bytes():
+            if len(data := data + chunk) > _MAX_ERROR_BYTES:
+                break
+    except httpx.DecodingError:
+        data = b""
+    finally:
+        await response.aclose()
+    headers = end_to_end(response.headers.raw, b"content-length", b"content-encoding")
+    for secret in secrets:
+        data = data.replace(secret, b"[redacted]")
+        headers = [(name, value.replace(secret, b"[redacted]")) for name, value in headers]
+    headers.append((b"content-length", b"%d" % len(data)))
+    return httpx.Response(response.status_code, headers=headers, stream=httpx.ByteStream(data))
+
+
+def _session(trust: ssl.SSLContext) -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS, ssl=trust),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        max_line_size=_MAX_HEADER_BYTES,
+        max_field_size=_MAX_HEADER_BYTES,
+    )
+
+
 class Upstreams:
     """Calls httpx's transport directly. Its client would add cookies, redirects and a copy of every body."""
 
@@ -95,16 +82,21 @@ class Upstreams:
         self._by_origin: dict[tuple[str, bytes], httpx.AsyncBaseTransport] = {}
 
     async def send(
-        self, method: str, url: httpx.URL, headers: Headers, body: bytes | AsyncIterator[bytes], idle_seconds: float
+        self,
+        method: str,
+        target: Destination,
+        headers: Headers,
+        body: bytes | AsyncIterator[bytes],
+        idle_seconds: float,
     ) -> httpx.Response:
-        timeout = {"connect": _CONNECT_SECONDS, "read": idle_seconds}
+        url, timeout = target.url, {"connect": _CONNECT_SECONDS, "read": idle_seconds}
         request = httpx.Request(method, url, headers=headers, content=body, extensions={"timeout": timeout})
         try:
             response = await (self._given or self._transport(url)).handle_async_request(request)
         except TRANSPORT_ERRORS as error:
             raise failure(error, url) from error
         response.request = _NO_REQUEST  # Or the body would stay in memory for as long as the reply streams.
-        return response
+        return await _masked(response, target.secrets) if target.secrets and response.status_code >= 400 else response
 
     async def close(self) -> None:
         for transport in self._by_origin.values():
@@ -117,7 +109,7 @@ class Upstreams:
             through = None if is_local and url.scheme == "http" else through
             proxy = httpx.Proxy(through if "://" in through else f"http://{through}") if through else None
             trust = self._trust() if url.scheme == "https" or proxy else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-            self._by_origin[origin] = AiohttpTransport(verify=trust, limits=_LIMITS, proxy=proxy)
+            self._by_origin[origin] = AiohttpTransport(verify=trust, proxy=proxy, client=partial(_session, trust))
         return self._by_origin[origin]
 
     def _trust(self) -> ssl.SSLContext:

@@ -17,6 +17,8 @@ Json = dict[str, Any]
 
 _BOM = b"\xef\xbb\xbf"
 _GAP = Raw(b"\0gap\0")  # JSON holds no bare NUL.
+_MAX_VALUES = 250_000
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.S)
 _SPACE = re.compile(r"[ \t\r\n]*")
 _ESCAPES = re.compile(r"\\\\|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(\\u[dD][89a-fA-F]\w\w)")
 
@@ -29,6 +31,23 @@ _skip = json.JSONDecoder().raw_decode
 
 class UnreadableError(ValueError):
     """Not JSON, not of the shape asked for, or nested too deeply."""
+
+
+class TooComplexError(UnreadableError):
+    """More pieces than any model's context holds. Reading them would stall every other request."""
+
+
+def check_complexity(data: bytes) -> None:
+    """Counts values without making them, since each costs a hundred times its bytes."""
+    if len(data) > _MAX_VALUES and data.count(b",") > _MAX_VALUES:
+        bare, strings = _STRING.subn(b"", data, count=2 * _MAX_VALUES)
+        if strings == 2 * _MAX_VALUES or bare.count(b",") > _MAX_VALUES:
+            raise TooComplexError
+
+
+def check_count(count: int, most: int) -> None:
+    if count > most:
+        raise TooComplexError
 
 
 def slice_object(data: bytes | Raw) -> dict[str, Raw]:
