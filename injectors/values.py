@@ -10,11 +10,13 @@ import msgspec
 K = TypeVar("K")
 V = TypeVar("V")
 
+_MAX_PARSED_CHARS = 2 << 20  # Parsed, it could take thirty times the memory. No model is given a longer result.
+
 
 def parsed(text: str) -> Any:
     """The JSON value of `text`, or None."""
     try:
-        return msgspec.json.decode(text)
+        return msgspec.json.decode(text) if len(text) <= _MAX_PARSED_CHARS else None
     except (ValueError, RecursionError):
         return None
 
