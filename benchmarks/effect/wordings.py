@@ -31,6 +31,8 @@ ALTERNATIVES: dict[str, dict[str, tuple[str, Replacement]]] = {
     "failing": {
         "different call": (r"do not repeat it unchanged", "make a different call now"),
         "another tool": (r"do not repeat it unchanged", "use another tool"),
+        "no arguments": (r"(error: \w+) \{.*?\}", r"\1"),
+        "no error line": (r"error: .*\n", ""),
     },
     "next_item": {
         "[next]": (r"(?s)\[pending\](.*)", r"[next]\1"),
