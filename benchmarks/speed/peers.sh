@@ -3,5 +3,5 @@
 set -eu
 mkdir -p "${1:?usage: peers.sh DIR}" && cd "$1"
 python3 -m venv litellm
-litellm/bin/pip install --quiet 'litellm[proxy]'
-npm install --silent --prefix portkey --ignore-scripts @portkey-ai/gateway
+litellm/bin/pip install --quiet 'litellm[proxy]==1.108.22'
+npm install --silent --prefix portkey --ignore-scripts @portkey-ai/gateway@1.15.2

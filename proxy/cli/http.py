@@ -5,25 +5,27 @@ import re
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 _MAX_HEAD_BYTES = 256 << 10
-_OFFER = re.compile(rb"\r\nupgrade: *h2c *(?=\r\n|$)", re.I)
+_OFFER = re.compile(rb"\r\nupgrade: *h2c *(?=\r\n)", re.I)
+_HEAD_END = re.compile(rb"\n\r?\n")
 _TOO_LARGE = b"HTTP/1.1 431 Request Header Fields Too Large\r\nconnection: close\r\ncontent-length: 0\r\n\r\n"
 
 
 class Protocol(HttpToolsProtocol):
     _head_bytes: int | None = 0
     """How much of a request's head has come; None once it is complete."""
+    _held: bytearray | None = None
+    """A head that has not ended, kept from the parser until it can be seen whole."""
 
     def data_received(self, data: bytes) -> None:
-        if self._head_bytes is not None:
-            if self._head_bytes > _MAX_HEAD_BYTES:
-                self.transport.write(_TOO_LARGE)
-                self.transport.close()
-                return
+        if self._head_bytes is None:
+            super().data_received(data)
+        elif self._head_bytes > _MAX_HEAD_BYTES:
+            self.transport.write(_TOO_LARGE)
+            self.transport.close()
+        else:
             self._head_bytes += len(data)
-            # Java's client makes the offer on every request, and httptools then takes the body for the next request.
-            if data.find(b"h2c", 0, end := data.find(b"\r\n\r\n")) > 0 and end > 0:
-                data = _OFFER.sub(b"", data[:end]) + data[end:]
-        super().data_received(data)
+            if whole := self._with_whole_head(data):
+                super().data_received(_without_offer(whole))
 
     def on_headers_complete(self) -> None:
         self._head_bytes = None
@@ -32,3 +34,22 @@ class Protocol(HttpToolsProtocol):
     def on_message_complete(self) -> None:
         self._head_bytes = 0
         super().on_message_complete()
+
+    def _with_whole_head(self, data: bytes) -> bytes:
+        if self._held is None:
+            # What is no request at all, such as a TLS greeting, goes on to be refused at once.
+            if _HEAD_END.search(data) or not data[:1].isalpha():
+                return data
+            self._held = bytearray()
+        searched = max(0, len(self._held) - 2)
+        self._held += data
+        if not _HEAD_END.search(self._held, searched):
+            return b""
+        whole, self._held = bytes(self._held), None
+        return whole
+
+
+def _without_offer(data: bytes) -> bytes:
+    """Java's client makes the offer on every request, and httptools then takes the body for the next request."""
+    end = data.find(b"\r\n\r\n") + 2
+    return _OFFER.sub(b"", data[:end]) + data[end:] if data.find(b"h2c", 0, end) > 0 else data

@@ -8,11 +8,21 @@ from proxy.dialects.base import Dialect
 from proxy.exchange.bookkeeping import Bookkeeping
 from proxy.exchange.client import Client, RefusalError
 from proxy.exchange.outgoing import Outgoing
-from proxy.exchange.relay import StreamRelay, decoded, is_stream, raw_chunks, relay_body, reply_headers, whole_body
+from proxy.exchange.relay import (
+    StreamRelay,
+    decoded,
+    header,
+    is_stream,
+    raw_chunks,
+    relay_body,
+    reply_headers,
+    whole_body,
+)
 from proxy.exchange.rounds import Rounds
 from proxy.wire.slices import Json, read_object, write
 
 REFUSED = (400, 422)
+_DECODED_AS_IT_COMES = ("", "identity", "gzip", "deflate", "br")  # By httpx. We ask for identity.
 _RESHAPED = (b"content-length", b"content-encoding")
 
 
@@ -33,7 +43,7 @@ class Delivery:
         self._rounds = rounds
 
     async def deliver(self, response: httpx.Response, hides_usage: bool) -> None:
-        if is_stream(response):
+        if is_stream(response) and header(response, b"content-encoding").lower() in _DECODED_AS_IT_COMES:
             await self._stream(response, hides_usage)
         elif self._rounds:
             await self._merged(response)

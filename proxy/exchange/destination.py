@@ -16,6 +16,7 @@ from proxy.exchange.routes import ApiRoute, upstream_url
 from proxy.wire.compression import TooLargeError, decompress
 from proxy.wire.slices import TooComplexError, UnreadableError, as_string, check_complexity, read, slice_object
 
+_SHORTEST_SECRET = 8  # Local servers take a placeholder such as "x", and masking that would garble their errors.
 _MODEL = re.compile(rb'"model"\s{0,9}:\s{0,9}"([^"]{1,200})"')
 _parse_url = lru_cache(maxsize=256)(httpx.URL)
 
@@ -54,7 +55,7 @@ def destination(client: Client, route: ApiRoute, tenant: TenantSettings, model: 
     headers = [h for h in end_to_end(client.raw_headers, *map(str.encode, dropped)) if not is_our_header(h[0])]
     headers += ((name.encode(), value.encode()) for name, value in added.items())
     secrets = [added[name].rpartition(" ")[2].encode() for name in KEY_HEADERS if name in added]
-    return Destination(chosen.upstream, url, headers, secrets)
+    return Destination(chosen.upstream, url, headers, [each for each in secrets if len(each) >= _SHORTEST_SECRET])
 
 
 def model_of(client: Client, route: ApiRoute, body: bytes, limit: int) -> str:

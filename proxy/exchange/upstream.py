@@ -13,6 +13,9 @@ from httpx_aiohttp import AiohttpTransport
 
 from proxy.exchange.client import Headers, RefusalError, end_to_end
 from proxy.exchange.destination import Destination
+from proxy.exchange.relay import raw_chunks
+from proxy.wire.compression import TooLargeError, decompress
+from proxy.wire.slices import UnreadableError
 
 TRANSPORT_ERRORS = (httpx.TransportError, aiohttp.ClientError, OSError)
 
@@ -47,13 +50,14 @@ def failure(error: Exception, url: httpx.URL) -> RefusalError:
 
 async def _masked(response: httpx.Response, secrets: list[bytes]) -> httpx.Response:
     """Providers quote a key that they refuse."""
-    data = b""
+    data, encoding = b"", response.headers.get("content-encoding", "")
     try:
-        async for chunk in response.aiter_bytes():
+        async for chunk in raw_chunks(response):
             if len(data := data + chunk) > _MAX_ERROR_BYTES:
                 break
-    except httpx.DecodingError:
-        data = b""
+        data = decompress(data, encoding, _MAX_ERROR_BYTES)
+    except (UnreadableError, TooLargeError):
+        data = b""  # What we cannot read, we cannot vouch for.
     finally:
         await response.aclose()
     headers = end_to_end(response.headers.raw, b"content-length", b"content-encoding")

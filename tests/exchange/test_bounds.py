@@ -11,6 +11,7 @@ import pytest
 from proxy.config.loading import ConfigError
 from proxy.config.reloading import Reloader
 from proxy.simulator.provider import SimulatedProvider
+from proxy.wire.compression import zstd
 from tests.support.servers import COMMAND, accepts, free_port, scratch_variables, wait_for
 
 CHAT = "/v1/chat/completions"
@@ -81,8 +82,8 @@ def test_a_log_that_nobody_reads_stops_no_request(serve, tmp_path):
 @pytest.mark.parametrize(("path", "status"), [(CHAT, 401), (CHAT, 400), ("/v1/embeddings", 401)])
 async def test_a_lent_key_is_guarded_and_masked_in_errors(connect, upstream, lent, path, status):
     def quoting(connection):
-        body = gzip.compress(json.dumps({"error": connection.headers["authorization"]}).encode())
-        return connection.answer(body, status, [("content-encoding", "gzip")])
+        body = zstd.compress(json.dumps({"error": connection.headers["authorization"]}).encode())
+        return connection.answer(body, status, [("content-encoding", "zstd")])
 
     upstream.handler, ours = quoting, {"x-api-key": "ours"}
     client = connect(tenants={"a": {"keys": ["ours"], **lent}, "open": {}})
@@ -111,3 +112,10 @@ def test_an_emptied_config_file_does_not_open_the_proxy(tmp_path):
     with pytest.raises(ConfigError, match="open the proxy to all"):
         reloader.reload()
     assert list(reloader.settings.tenants) == ["a"]
+
+
+async def test_a_placeholder_key_garbles_no_error(connect, upstream):
+    upstream.handler = lambda connection: connection.answer({"error": "context_length_exceeded"}, 404)
+    client = connect(defaults={"keys": ["ours"], "upstream_key": "x"})
+    response = await client.post(CHAT, json=ASK, headers={"api-key": "ours"})
+    assert response.json() == {"error": "context_length_exceeded"}

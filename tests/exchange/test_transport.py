@@ -10,6 +10,7 @@ from starlette.applications import Starlette
 from starlette.routing import Mount
 
 from proxy import create_app
+from proxy.wire.compression import decompress, zstd
 from proxy.wire.sse import frame
 from tests.support.agent import PATHS
 from tests.support.servers import free_port
@@ -218,3 +219,28 @@ async def test_the_app_can_be_mounted_inside_another(serve, upstream):
         assert (await client.get("/admin/conversations/c1", headers=ADMIN)).json()["step"] == 2
         assert (await client.get("/healthz")).status_code == 200
     assert upstream.received[0].target == "POST /v1/chat/completions"
+
+
+async def test_a_head_that_offers_http2_may_come_a_byte_at_a_time(connect, upstream):
+    reader, writer = await asyncio.open_connection("127.0.0.1", connect().base_url.port)
+    body = json.dumps(ASK).encode()
+    head = b"POST /v1/chat/completions HTTP/1.1\r\nHost: x\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n"
+    for byte in head + b"Content-Length: %d\r\n\r\n" % len(body):
+        writer.write(bytes([byte]))
+        await asyncio.sleep(0.001)
+    writer.write(body)
+    assert b" 200 " in await reader.readline() and upstream.received[0].body == body
+    writer.close()
+
+
+@pytest.mark.parametrize(("encoding", "compress"), [("gzip", gzip.compress), ("zstd", zstd.compress)])
+async def test_a_stream_that_is_compressed_against_our_wish_stays_readable(connect, upstream, encoding, compress):
+    async def handler(connection):
+        await connection.start(200, SSE | {"content-encoding": encoding})
+        for piece in (compress(delta(content="a") + DONE), b""):
+            await connection.chunk(piece)
+
+    upstream.handler = handler
+    async with connect().stream("POST", CHAT, json=ASK | {"stream": True}) as response:
+        data = b"".join([chunk async for chunk in response.aiter_raw()])
+    assert decompress(data, response.headers.get("content-encoding", ""), 1000) == delta(content="a") + DONE
