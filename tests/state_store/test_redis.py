@@ -1,10 +1,14 @@
+import asyncio
+import ssl
 import sys
+from unittest.mock import patch
 
 import pytest
+import trustme
 from redis import Redis
 
 from state_store import Batch, Scope, StoreError, open_store
-from tests.support.servers import wait_for
+from tests.support.servers import free_port, wait_for
 
 ONE = Scope("acme", "one")
 BATCH = Batch({"a": b"1"}, pointers={"p": "a"})
@@ -19,6 +23,34 @@ def server(redis_server):
 @pytest.fixture
 async def store(redis_server):
     yield (store := open_store(redis_server.url.replace("redis", "valkey"), 3600))
+    await store.close()
+
+
+@pytest.fixture
+def tls_url(server, tmp_path):
+    """The same server, behind the certificate of a private CA that is in `ca.pem`."""
+    authority, certificate, port = trustme.CA(), tmp_path / "server.pem", free_port()
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(certificate)
+    server.config_set("tls-cert-file", str(certificate), "tls-key-file", str(certificate), "tls-auth-clients", "no")
+    server.config_set("tls-port", port)
+    return f"rediss://127.0.0.1:{port}"
+
+
+async def test_a_burst_over_tls_loads_the_authorities_once(tls_url, tmp_path):
+    store = open_store(f"{tls_url}?ssl_ca_certs={tmp_path / 'ca.pem'}", 60)
+    with patch("ssl.create_default_context", wraps=ssl.create_default_context) as loading:
+        assert all(await asyncio.gather(*(store.write(ONE, BATCH) for _ in range(8))))
+    assert await store.scan(ONE, "") == {"a": b"1"}
+    assert loading.call_count == 1
+    await store.close()
+
+
+async def test_a_certificate_of_an_unknown_authority_is_refused(tls_url, server):
+    store = open_store(tls_url, 60)
+    with pytest.raises(StoreError, match="certificate verify failed"):
+        await store.write(ONE, BATCH)
+    assert server.dbsize() == 0
     await store.close()
 
 
