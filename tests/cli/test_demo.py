@@ -21,6 +21,8 @@ def test_it_shows_the_blocks_and_the_cache_then_ends_and_leaves_nothing(tmp_path
 
 
 def test_on_a_terminal_it_stays_up_with_a_filled_dashboard_until_ctrl_c(tmp_path, stack):
+    # A test run in the background ignores SIGINT, and the demo would inherit that.
+    stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler))
     ours, theirs = pty.openpty()
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
     demo = stack.enter_context(subprocess.Popen([*COMMAND, "demo"], env=scratch_variables(tmp_path), **streams))
