@@ -63,7 +63,8 @@ async def test_the_compose_topology_streams_balances_and_outlives_a_replica(topo
     agent = Agent(there, "messages", id="c1", headers=headers, stream=True).user("Fix it")
     for _ in range(6):
         await agent.step()
-    assert all('"conversation":"c1"' in replica.log for replica in replicas)
+    for replica in replicas:
+        replica.wait_for_log('"conversation":"c1"')
     replicas[0].kill()
     for _ in range(6):
         await agent.step()

@@ -110,7 +110,8 @@ async def test_requests_go_on_without_the_store_and_tracking_resumes(
         refusal = await stranger.send()
         assert (refusal.status_code, refusal.headers["retry-after"]) == (503, "2")
         assert proxy.get("/readyz").status_code == 200
-    assert cause in proxy.log and metric(proxy, "agentbar_store_errors_total") >= 4
+    proxy.wait_for_log(cause)
+    assert metric(proxy, "agentbar_store_errors_total") >= 4
     if "deadline" in cause:
         set_deadline("60s")
 

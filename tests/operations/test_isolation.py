@@ -6,7 +6,7 @@ from proxy.simulator.provider import SimulatedProvider
 from proxy.simulator.replies import Call, Say
 from tests.operations.rigs import CHAT, OPENING, PATIENT, bearer, hang_up, remote, write_config
 from tests.support.agent import DIALECTS, Agent
-from tests.support.servers import free_port, wait_for
+from tests.support.servers import free_port
 from tests.support.world import TOKEN, blocks_in
 
 TENANTS = {name: {"keys": [f"{name}-key"], "admin_keys": [f"{name}-admin"]} for name in ("acme", "globex")}
@@ -108,7 +108,7 @@ async def test_no_key_appears_in_logs_the_store_metrics_or_errors(serve, proxy_p
     assert [each.status_code for each in answers] == [200, 529, 200, 502, 401, 403, 200, 200, 200, 401]
     hang_up(proxy)
     write_config(file, config | {"tenants": {"a": {"keys": "SECRET-a", "key": "SECRET-b", "upstream": "SECRET-c"}}})
-    wait_for(lambda: "stays in force" in proxy.log, "the bad file to be refused")
+    proxy.wait_for_log("stays in force")
     shown = [f"{each.headers.raw} {each.text}" for each in (*answers, proxy.get("/metrics"))]
     proxy.kill()
     stored = b"".join(each.read_bytes() for each in [*tmp_path.glob("state.db*"), *tmp_path.glob("appendonlydir/*")])

@@ -31,7 +31,7 @@ async def test_an_edit_drops_no_stream_and_disturbs_no_block_that_was_sent(gate,
     old, new = blocks_in(seen[-1])
     assert extends(seen[-1], seen[0])
     assert "\ntime:" in old and "\ntime:" not in new and "Be brief" in new
-    assert "a change of retention takes a restart" in proxy.log
+    proxy.wait_for_log("a change of retention takes a restart")
     gate.opened.set()
     assert await stream.ends_whole()
 
@@ -53,7 +53,7 @@ async def test_a_bad_or_missing_file_leaves_the_old_one_in_force(configure, prox
         spoil()
         wait_for(lambda before=number: reloads(proxy, "refused") > before, "the refusal")
         assert [await status_with(proxy, key) for key in ("old-key", "new-key")] == [200, 401]
-    assert f"{file}: defaults.mod: unknown key; did you mean 'mode'?" in proxy.log
+    proxy.wait_for_log(f"{file}: defaults.mod: unknown key; did you mean 'mode'?")
     configure(keys=["new-key"])
     wait_for(lambda: reloads(proxy), "the mended file")
     assert await status_with(proxy, "new-key") == 200
@@ -67,7 +67,7 @@ def test_a_port_in_use_is_named(configure, tmp_path):
 
 def test_a_store_that_cannot_be_reached_is_named_at_the_start_and_stops_nothing(configure, proxy_process):
     proxy = proxy_process("--config", configure({"store": f"redis://127.0.0.1:{free_port()}"}))
-    wait_for(lambda: "the Redis store failed" in proxy.log, "the warning")
+    proxy.wait_for_log("the Redis store failed")
     assert proxy.get("/readyz").status_code == 200
 
 
@@ -103,4 +103,5 @@ def test_the_generated_token_is_private_lasting_and_never_logged(configure, prox
     proxy.start()
     assert httpx.get(f"{proxy.url}/metrics", headers=bearer(token)).status_code == 200
     assert proxy.get("/metrics").status_code == 401
-    assert str(token_file) in proxy.log and token not in proxy.log
+    proxy.wait_for_log(str(token_file))
+    assert token not in proxy.log

@@ -99,6 +99,10 @@ class ProxyProcess:
     def log(self):
         return self._log.read_text()
 
+    def wait_for_log(self, text):
+        """Lines are written from a thread, a little after what they tell of."""
+        wait_for(lambda: text in self.log, f"the log to say {text!r}")
+
     def get(self, path, **query):
         return httpx.get(f"{self.url}{path}", params=query, headers=ADMIN, timeout=_PATIENCE_SECONDS)
 
