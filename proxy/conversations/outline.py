@@ -1,6 +1,5 @@
 """What is remembered of an item of history, so that it is decoded once however often it is sent. It holds no text."""
 
-import re
 import secrets
 from collections.abc import Callable
 from enum import IntEnum
@@ -11,13 +10,12 @@ from typing import NamedTuple
 from msgspec import Struct
 from xxhash import xxh3_64_digest, xxh3_128_digest
 
-from proxy.conversations import canonical
+from proxy.conversations import call_ids, canonical
 from proxy.dialects.parts import Kind, Message, Role, fingerprint
 from proxy.wire.items import Items
 from proxy.wire.slices import write
 
 _GENERATION = 12_000  # Two of them, at about 500 bytes an outline.
-_RANDOM_TAIL = re.compile(r"[A-Za-z0-9]{16,}$|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$")
 _RECOGNISED_CHARS = 100_000
 _STRONG_SIGNATURE_CHARS = 32
 
@@ -113,8 +111,7 @@ def speech_of(message: Message) -> Speech:
     for part in message.parts:
         if part.kind == "call":
             calls.append(fingerprint([part.id, part.name, part.value]))
-            tail = _RANDOM_TAIL.search(part.id[-64:])
-            proves = proves or bool(tail and len(set(tail[0])) >= 10)
+            proves = proves or call_ids.is_random(part.id)
         elif part.kind == "text":
             texts += part.text[:_RECOGNISED_CHARS].split()
         signature = part.signature or signature
