@@ -9,29 +9,27 @@ an id. Give it a Redis that holds nothing else, since the whole server is measur
 
 import argparse
 import asyncio
-import os
-import subprocess
-import sys
+import secrets
 import tempfile
 import time
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import aiohttp
 import psutil
-import uvicorn
 from redis import Redis
 
-from proxy.cli.serving import address_of, listen
-from proxy.cli.worker import uvicorn_config
+from benchmarks.proxy_process import serving
+from proxy.cli.loopback import on_loopback
 from proxy.config.values import seconds
 from proxy.simulator.caches import PrefixCache
 from proxy.simulator.provider import Seen, SimulatedProvider
 from proxy.simulator.replies import Call, Say
 from state_store import sqlite_path
 
+_SETTINGS = {"mode": "append", "refresh": "always", "store_timeout": "30s"}
 _CLIENTS = 8
 _SAMPLES = 10
 _PER_MODEL = 50  # Conversations. That is still enough names to fill every table of them.
@@ -39,38 +37,14 @@ _SWEEP_SECONDS = 5
 _MB = 1 << 20
 
 
-@asynccontextmanager
-async def simulated_upstream() -> AsyncIterator[str]:
+def forgetful_provider() -> SimulatedProvider:
     def script(seen: Seen) -> Say:
         provider.seen.clear()
         provider.cache = PrefixCache()
         return Say(calls=[Call(seen.body["tools"][0]["function"]["name"], {"path": f"src/{len(seen.items)}.py"})])
 
-    provider, listener = SimulatedProvider(script), listen("127.0.0.1", 0)
-    server = uvicorn.Server(uvicorn_config(provider, lifespan="off"))
-    serving = asyncio.create_task(server.serve([listener]))
-    try:
-        yield address_of(listener)
-    finally:
-        server.should_exit = True
-        await serving
-
-
-@contextmanager
-def running_proxy(upstream: str, store: str, retention: str) -> Iterator[tuple[str, psutil.Process]]:
-    settings = {"UPSTREAM": upstream, "STORE": store, "RETENTION": retention, "MODE": "append", "REFRESH": "always"}
-    settings |= {"HOST": "127.0.0.1", "PORT": "0", "ADMIN_TOKEN": os.urandom(16).hex(), "STORE_TIMEOUT": "30s"}
-    variables = {name: value for name, value in os.environ.items() if not name.startswith("AGENTBAR_")}
-    variables |= {f"AGENTBAR_{name}": value for name, value in settings.items()}
-    command = [sys.executable, "-m", "proxy.cli", "serve"]
-    with subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as run:
-        try:
-            greeting = run.stdout.readline() if run.stdout else ""
-            if "http://" not in greeting:
-                raise SystemExit("the proxy did not start; try the same store with `agentbar serve`")
-            yield next(word for word in greeting.split() if word.startswith("http://")), psutil.Process(run.pid)
-        finally:
-            run.terminate()
+    provider = SimulatedProvider(script)
+    return provider
 
 
 async def converse(session: aiohttp.ClientSession, url: str, number: int) -> None:
@@ -82,7 +56,7 @@ async def converse(session: aiohttp.ClientSession, url: str, number: int) -> Non
     headers = {"x-conversation-id": f"c{number}"} if number % 2 else {}
     for _ in range(2):
         body = {"model": f"model-{number // _PER_MODEL}", "messages": messages, "tools": tools}
-        async with session.post(f"{url}/chat/completions", json=body, headers=headers) as response:
+        async with session.post(f"{url}/v1/chat/completions", json=body, headers=headers) as response:
             if response.status != 200 or response.headers["x-agentbar-result"] != "injected":
                 raise SystemExit(f"conversation {number}: {response.status} {response.headers['x-agentbar-result']}")
             reply = (await response.json())["choices"][0]["message"]
@@ -100,9 +74,10 @@ def store_bytes(store: str) -> int:
 
 
 async def measure(conversations: int, store: str, retention: str) -> None:
-    async with simulated_upstream() as upstream, aiohttp.ClientSession() as session:
-        with running_proxy(upstream, store, retention) as (url, process):
-            started = time.monotonic()
+    settings = _SETTINGS | {"store": store, "retention": retention, "admin_token": secrets.token_hex()}
+    async with on_loopback(forgetful_provider()) as upstream, aiohttp.ClientSession() as session:
+        with serving(upstream=upstream, **settings) as (url, pid):
+            process, started = psutil.Process(pid), time.monotonic()
 
             def sample(label: str) -> None:
                 rss, stored, age = process.memory_info().rss / _MB, store_bytes(store) / _MB, time.monotonic() - started

@@ -1,4 +1,4 @@
-"""Starts `agentbar serve` for a benchmark, on a free port and a store of its own."""
+"""Starts `agentbar serve` for a benchmark, on a free port."""
 
 import os
 import re
@@ -17,8 +17,29 @@ TIMEOUT_SECONDS = 600
 
 
 @contextmanager
+def serving(**settings: str) -> Iterator[tuple[str, int]]:
+    """Gives its address and process id. `settings` become AGENTBAR_* variables."""
+    # The user's own AGENTBAR_* settings would change what is measured.
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("AGENTBAR_")}
+    environment |= {f"AGENTBAR_{name.upper()}": value for name, value in settings.items()}
+    command = [sys.executable, "-m", "proxy.cli", "serve", "--port", "0"]
+    with (
+        tempfile.TemporaryFile("w+") as log,
+        subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=log, text=True) as process,
+    ):
+        try:
+            address = re.search(r"http://127\.0\.0\.1:\d+", process.stdout.readline() if process.stdout else "")
+            if not address:
+                log.seek(0)
+                raise SystemExit(f"agentbar did not start:\n{log.read()}")
+            yield address[0], process.pid
+        finally:
+            process.terminate()
+
+
+@contextmanager
 def running_proxy(upstream: str, config: str = "") -> Iterator[httpx.Client]:
-    """A client of the proxy. It adds the admin token to requests under /admin, and to no others."""
+    """A client of a proxy with a store of its own. It adds the admin token to requests under /admin alone."""
     token = secrets.token_hex()
 
     def authorise(request: httpx.Request) -> httpx.Request:
@@ -26,29 +47,15 @@ def running_proxy(upstream: str, config: str = "") -> Iterator[httpx.Client]:
             request.headers["authorization"] = f"Bearer {token}"
         return request
 
-    # The user's own AGENTBAR_* settings would change what is measured.
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("AGENTBAR_")}
     with tempfile.TemporaryDirectory(prefix="agentbar-benchmark-") as folder:
         (file := Path(folder, "agentbar.toml")).write_text(config)
-        log = Path(folder, "log")
-        command = [sys.executable, "-m", "proxy.cli", "serve", "--upstream", upstream, "--port", "0"]
-        command += ["--config", str(file), "--store", f"sqlite:///{folder}/state.db"]
-        environment["AGENTBAR_ADMIN_TOKEN"] = token
+        store = f"sqlite:///{folder}/state.db"
         with (
-            log.open("w") as errors,
-            subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=errors, text=True) as process,
+            serving(upstream=upstream, config=str(file), store=store, admin_token=token) as (address, _),
+            httpx.Client(base_url=address, auth=authorise, timeout=TIMEOUT_SECONDS, trust_env=False) as client,
         ):
-            try:
-                address = re.search(r"http://127\.0\.0\.1:\d+", process.stdout.readline() if process.stdout else "")
-                if not address:
-                    raise SystemExit(f"agentbar did not start:\n{log.read_text()}")
-                with httpx.Client(
-                    base_url=address[0], auth=authorise, timeout=TIMEOUT_SECONDS, trust_env=False
-                ) as client:
-                    client.get("/healthz").raise_for_status()
-                    yield client
-            finally:
-                process.terminate()
+            client.get("/healthz").raise_for_status()
+            yield client
 
 
 def accepted(response: httpx.Response) -> httpx.Response:

@@ -8,6 +8,7 @@ from typing import Any
 REDACTED = "[redacted]"
 _LOOKAHEAD = 400  # Scrubbed past the cap, so that a secret which straddles it is still recognised.
 _SHORTEST_STUMP = 3
+_MAX_SECRETS = 64
 _MAX_DEPTH = 8
 _MAX_MEMBERS = 200
 
@@ -59,6 +60,11 @@ def _blank_card(found: re.Match[str]) -> str:
 def _passes_luhn(number: str) -> bool:
     digits = [int(char) for char in reversed(number) if char.isdigit()]
     return (sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])) % 10 == 0
+
+
+def joined_secrets(older: Iterable[str], newer: Iterable[str]) -> list[str]:
+    """Past the cap, the oldest go."""
+    return list(dict.fromkeys([*older, *newer]))[-_MAX_SECRETS:]
 
 
 def conceal(text: str, secrets: Iterable[str]) -> str:

@@ -11,7 +11,6 @@ import aiohttp
 from benchmarks.speed.gateways import Gateway
 from proxy.exchange.routes import CHAT
 from proxy.wire.slices import read_object
-from proxy.wire.sse import EventSplitter, data_of
 
 _WORDS = "the a parser returns value list of files self import def class test line error path for in if not".split()
 
@@ -66,10 +65,7 @@ class Conversation:
         return f'{{"model": "gpt-4.1", "messages": [{", ".join(self._messages)}], {self._tail}'.encode()
 
     def take(self, reply: bytes) -> None:
-        watcher = CHAT.watcher()
-        for event in EventSplitter().feed(reply) if self._work.streams else ():
-            watcher.see(read_object(data_of(event)))
-        (message,) = CHAT.reply_items(watcher.body() if self._work.streams else read_object(reply), {})
+        (message,) = CHAT.reply_items(CHAT.reply_in_stream(reply) if self._work.streams else read_object(reply), {})
         self._add(message)
         self.sent += 1
 

@@ -9,14 +9,13 @@ from injectors.base import Injector, Line, Urgency, View
 from injectors.events import Event, RequestEnded, ToolAnswered
 from injectors.options import SlotOptions
 from injectors.payload import layers
-from injectors.quoting import REDACTED, conceal, safe_name
+from injectors.quoting import REDACTED, conceal, joined_secrets, safe_name
 from injectors.values import as_text, parsed, pick
 
 Source = Literal["user", "tool", "app"]
 
 MAX_VALUE_CHARS = 2000
 _SHOWN_CHARS = 120
-_MAX_SECRETS = 64
 _SHORTEST_SECRET = 3  # Blanking a shorter one would garble every line, and give it away by doing so.
 _TYPES: dict[str, tuple[type, ...]] = {"string": (str,), "integer": (int,), "number": (int, float), "boolean": (bool,)}
 
@@ -84,7 +83,7 @@ class Slots(Injector[Values]):
             forms = (text, " ".join(text.split()))
             spellings = [each for form in forms for each in (form, as_text([form])[2:-2])]
             spellings = [each for each in spellings if len(each) >= _SHORTEST_SECRET]
-            view.secrets = list(dict.fromkeys([*view.secrets, *spellings]))[-_MAX_SECRETS:]
+            view.secrets = joined_secrets(view.secrets, spellings)
 
     def render(self, mine: Values, view: View) -> list[Line]:
         lines = []

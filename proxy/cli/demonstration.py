@@ -4,19 +4,15 @@ import asyncio
 import secrets
 import sys
 import time
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import suppress
 
 import httpx
-import uvicorn
-from starlette.types import ASGIApp
 
 from injectors.block import OPEN
 from proxy.accounting.stats import HOUR
 from proxy.app import App
-from proxy.cli.serving import address_of, listen
+from proxy.cli.loopback import on_loopback
 from proxy.cli.tables import count, percent, print_table
-from proxy.cli.worker import uvicorn_config
 from proxy.config.settings import Settings
 from proxy.replay.running import Tally
 from proxy.runtime import Runtime
@@ -36,12 +32,6 @@ class _Clock:
         return time.time() - self.behind
 
 
-class _QuietServer(uvicorn.Server):
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        yield  # Ctrl-C ends the demo, not one of its servers.
-
-
 def run(port: int) -> None:
     with suppress(KeyboardInterrupt):
         asyncio.run(_demonstrate(port))
@@ -51,8 +41,8 @@ async def _demonstrate(port: int) -> None:
     clock, token = _Clock(), secrets.token_urlsafe(12)
     provider = SimulatedProvider(clock=clock)
     async with (
-        _serving(provider, 0, "off") as upstream,
-        _serving(App(Runtime(_settings(upstream), clock), token), port, "on") as address,
+        on_loopback(provider) as upstream,
+        on_loopback(App(Runtime(_settings(upstream), clock), token), port, "on") as address,
         httpx.AsyncClient(base_url=address, trust_env=False) as client,
     ):
         print("A scripted agent, the real proxy and a SIMULATED provider. No model is called.")
@@ -101,15 +91,3 @@ def _directly(story: Story) -> Tally:
         provider.answer(_PATH, {}, write(body))
         tally.add(provider.seen[-1].tokens)
     return tally
-
-
-@asynccontextmanager
-async def _serving(app: ASGIApp, port: int, lifespan: str) -> AsyncIterator[str]:
-    listener = listen("127.0.0.1", port)
-    server = _QuietServer(uvicorn_config(app, lifespan=lifespan))
-    running = asyncio.create_task(server.serve([listener]))
-    try:
-        yield address_of(listener)
-    finally:
-        server.should_exit = True
-        await running

@@ -11,8 +11,8 @@ from injectors.served import Answer, ToolSpec
 from proxy.dialects.parts import Message
 from proxy.wire.content import Content
 from proxy.wire.draft import Draft
-from proxy.wire.slices import Json, UnreadableError, opens_with, raw, slice_array
-from proxy.wire.sse import frame
+from proxy.wire.slices import Json, UnreadableError, opens_with, raw, read_object, slice_array
+from proxy.wire.sse import EventSplitter, data_of, frame
 
 Fields = dict[str, Raw]
 """A request body, opened one level."""
@@ -112,6 +112,13 @@ class Dialect(ABC):
     @abstractmethod
     def was_cut_short(self, body: Json) -> bool:
         """The model ran out of room or was stopped, so its last call may be incomplete."""
+
+    def reply_in_stream(self, stream: bytes) -> Json:
+        """For a stream that has ended."""
+        watcher = self.watcher()
+        for event in EventSplitter().feed(stream):
+            watcher.see(read_object(data_of(event)))
+        return watcher.body()
 
     def shows_tools(self, body: Json, ours: Collection[str]) -> bool:
         """The reply repeats the request's tools, ours among them."""

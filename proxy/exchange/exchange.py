@@ -73,8 +73,7 @@ class Exchange:
             books.note("too_complex" if isinstance(error, TooComplexError) else "unreadable")
         except Exception as error:
             books.fail_open(error)
-        named = model_of(self._client, self._route, self._body, runtime.settings.max_body)
-        self._aim(books.bill.model or named)
+        self._aim(books.bill.model or model_of(self._client, self._route, self._body, runtime.settings.max_body))
 
     async def _read(self) -> ModelRequest:
         runtime, encoding = self._runtime, self._client.headers.get("content-encoding", "")

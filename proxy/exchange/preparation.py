@@ -5,6 +5,7 @@ import msgspec
 from injectors.block import Block
 from injectors.facts import Facts
 from injectors.plan_shapes import shape_of
+from injectors.quoting import joined_secrets
 from injectors.served import specs_for
 from proxy.accounting.shapes import shape_of_request
 from proxy.conversations.facts import patched
@@ -24,7 +25,6 @@ from proxy.providers.policy import Policy, decide
 from state_store import Batch
 
 _REFRESH_STEPS = 5
-_MAX_SECRETS = 64
 
 
 class Preparation:
@@ -124,7 +124,7 @@ class Preparation:
         if source and ancestors and not (ancestors.chain and source == self.found.conversation):
             chain, secrets = await chain_through(ledger, self.tenant.tracker, source, self.now)
             ancestors.chain, view = chain or ancestors.chain, self.tracking.state.view
-            view.secrets = list(dict.fromkeys([*secrets, *view.secrets]))[-_MAX_SECRETS:]
+            view.secrets = joined_secrets(secrets, view.secrets)
             self.reasons.append("" if ancestors.chain else "parent_unknown")
 
     async def _carry(self, ledger: Ledger) -> tuple[Kept, bool]:

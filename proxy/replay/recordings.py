@@ -1,6 +1,5 @@
 """Reads recordings: message lists, trajectories that hold one, and captures of whole exchanges."""
 
-import codecs
 import gzip
 import json
 import zlib
@@ -9,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from proxy.config.values import text_of
 from proxy.dialects.base import Dialect
 from proxy.exchange.routes import CHAT, MESSAGES, RESPONSES, route_of
 from proxy.simulator.replies import Call, Say
 from proxy.wire.slices import Json, UnreadableError, as_object, as_objects, as_string, read, read_object
-from proxy.wire.sse import EventSplitter, data_of
 
 _PATHS = {CHAT: "/v1/chat/completions", MESSAGES: "/v1/messages", RESPONSES: "/v1/responses"}
 _TRANSPORT_HEADERS = ("host", "content-length", "content-encoding", "transfer-encoding", "accept-encoding")
@@ -97,9 +96,7 @@ def _is_one_value(opening: list[str]) -> bool:
 def _text(file: Path) -> str:
     try:
         data = file.read_bytes()
-        data = gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
-        is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return data.decode("utf-16" if is_wide else "utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+        return text_of(gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data)
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise RecordingError(f"{file}: line {line}: not UTF-8 text") from None
@@ -170,10 +167,7 @@ def _captured(exchange: Json, place: str) -> list[Step]:
 
 
 def _assembled(dialect: Dialect, response: str) -> Json:
-    watcher = dialect.watcher()
-    for event in EventSplitter().feed(response.encode() + b"\n\n"):
-        watcher.see(read_object(data_of(event)))
-    return read_object(response.encode()) or watcher.body()
+    return read_object(data := response.encode()) or dialect.reply_in_stream(data + b"\n\n")
 
 
 def _say(dialect: Dialect, items: list[Json]) -> Say:

@@ -6,8 +6,6 @@ import json
 from proxy.exchange.routes import CHAT, MESSAGES, RESPONSES
 from proxy.simulator.provider import SimulatedProvider
 from proxy.simulator.replies import Call, Say
-from proxy.wire.slices import read_object
-from proxy.wire.sse import EventSplitter, data_of
 
 DIALECTS = ("chat", "responses", "messages")
 PATHS = {"chat": "/v1/chat/completions", "responses": "/v1/responses", "messages": "/v1/messages"}
@@ -120,7 +118,4 @@ class Agent:
     def _assemble(self, response):
         if "event-stream" not in response.headers["content-type"]:
             return response.json()
-        watcher = _READERS[self.dialect].watcher()
-        for event in EventSplitter().feed(response.content):
-            watcher.see(read_object(data_of(event)))
-        return watcher.body()
+        return _READERS[self.dialect].reply_in_stream(response.content)
