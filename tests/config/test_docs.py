@@ -1,6 +1,7 @@
 """Stale docs fail the build."""
 
 import re
+import sys
 import textwrap
 from typing import get_args
 
@@ -27,13 +28,14 @@ def keys_of(annotation):
 
 
 @pytest.mark.parametrize("place", BLOCKS)
-def test_every_toml_block_loads(place, tmp_path, monkeypatch):
+def test_every_toml_block_loads(place, tmp_path, monkeypatch, stack):
     for name in re.findall(r"env:(\w+)", BLOCKS[place]):
         monkeypatch.setenv(name, f"dummy-{name}")
     page = next(each for each in PAGES if place.startswith(f"{each.name}:")).read_text("utf-8")
     for module in re.findall(r'"(\w+):[A-Z]\w+"', re.sub(r"env:|file:", "", BLOCKS[place])):  # A section of its own.
         (tmp_path / f"{module}.py").write_text(re.search(r"```python\n(.*?)```", page, re.S)[1], "utf-8")
         monkeypatch.syspath_prepend(tmp_path)
+        stack.callback(sys.modules.pop, module, None)
     (file := tmp_path / "block.toml").write_text(BLOCKS[place], "utf-8")
     assert load_settings(file).model_fields_set
 
