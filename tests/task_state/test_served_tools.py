@@ -106,11 +106,12 @@ async def test_a_reply_without_our_calls_goes_through_byte_for_byte(start):
 
 async def test_a_later_round_that_fails_is_an_error_and_changes_no_plan(start):
     w, agent = start(fields={"id": "c1"})
-    try:
-        response = await agent.send(Say("Planning.", [PLAN]), Say("Overloaded", status=529), keep=False)
-        assert response.status_code == 529
-    except AssertionError:  # httpx's ASGI transport, of a reply that was left unfinished.
-        assert agent.fields["stream"]
+    sending = agent.send(Say("Planning.", [PLAN]), Say("Overloaded", status=529), keep=False)
+    if agent.fields["stream"]:
+        with pytest.raises(AssertionError):  # httpx's ASGI transport, of a reply that was left unfinished.
+            await sending
+    else:
+        assert (await sending).status_code == 529
     assert (await w.get("conversations/c1"))["todos"] == []
 
 
