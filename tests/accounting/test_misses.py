@@ -5,9 +5,8 @@ import pytest
 from proxy.simulator.caches import EndCache, MarkerCache, PrefixCache
 from proxy.simulator.replies import Say
 from tests.accounting.upstream import report_usage
-from tests.support.agent import DIALECTS
+from tests.support.agent import everywhere
 
-everywhere = pytest.mark.parametrize("dialect", DIALECTS)
 LONG = "a line of a long result\n" * 250
 SYSTEM = "You are an agent.\nBe careful.\nBe brief."
 

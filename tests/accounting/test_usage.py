@@ -10,11 +10,9 @@ from proxy.simulator.caches import EndCache
 from proxy.simulator.replies import Call, Say
 from tests.accounting.upstream import behave_again, report_usage, stream_events
 from tests.accounting.usage_shapes import SHAPES
-from tests.support.agent import DIALECTS, PATHS
+from tests.support.agent import PATHS, everywhere, streamed_and_not
 from tests.support.world import TOKEN
 
-streamed_and_not = pytest.mark.parametrize("stream", [False, True])
-everywhere = pytest.mark.parametrize("dialect", DIALECTS)
 PLAN = Say(calls=[Call("rewrite_todo_list", {"todos": [{"content": "Mend it", "status": "pending"}]})])
 
 

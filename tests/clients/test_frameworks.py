@@ -5,9 +5,9 @@ from itertools import pairwise
 import pytest
 
 from proxy.simulator.replies import Call, Say
+from tests.support.agent import streamed_and_not
 from tests.support.world import blocks_in, extends
 
-streamed_and_not = pytest.mark.parametrize("stream", [False, True])
 ANSWER = "It says alpha."
 
 

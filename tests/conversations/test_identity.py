@@ -1,10 +1,8 @@
 import pytest
 
 from proxy.simulator.replies import Call, Say
-from tests.support.agent import DIALECTS
+from tests.support.agent import everywhere
 from tests.support.world import blocks_in, extends
-
-everywhere = pytest.mark.parametrize("dialect", DIALECTS)
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,9 @@
 import pytest
 
 from proxy.simulator.replies import Call, Say
-from tests.support.agent import DIALECTS
+from tests.support.agent import everywhere
 from tests.support.world import blocks_in, extends
 
-everywhere = pytest.mark.parametrize("dialect", DIALECTS)
 SUMMARY = "This session is being continued from an earlier one. Two files were read."
 PLAN = {"todos": [{"content": "Read", "status": "completed"}, {"content": "Write", "status": "pending"}]}
 

@@ -3,10 +3,9 @@ from itertools import pairwise
 import pytest
 
 from proxy.simulator.replies import Call, Say
-from tests.support.agent import DIALECTS
+from tests.support.agent import everywhere
 from tests.support.world import blocks_in, extends
 
-everywhere = pytest.mark.parametrize("dialect", DIALECTS)
 STALE = "<agent_status>\nstep: 99\n</agent_status>"
 
 

@@ -1,11 +1,5 @@
 """Shorthand for running calls through the proxy and reading what it says of them."""
 
-import pytest
-
-from tests.support.agent import DIALECTS
-
-everywhere = pytest.mark.parametrize("dialect", DIALECTS)
-
 
 def begin(world, dialect="chat", request="Fix it", agent=None, **settings):
     return world(**settings).agent(dialect, **{"id": "c1", **(agent or {})}).user(request)

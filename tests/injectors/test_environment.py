@@ -3,7 +3,8 @@ import json
 import pytest
 
 from proxy.conversations.client_text import classify
-from tests.injectors.driving import after, begin, everywhere, lines
+from tests.injectors.driving import after, begin, lines
+from tests.support.agent import everywhere
 
 CLAUDE_CODE = "# Environment\n - Primary working directory: /srv/app\n - Platform: linux\n - Shell: bash\n"
 OPENCODE = "<env>\n  Working directory: /srv/app\n  Platform: linux\n</env>"

@@ -1,8 +1,9 @@
 import pytest
 
 from proxy.simulator.replies import Call, Say
-from tests.injectors.driving import after, alerts, begin, chores, everywhere, lines
+from tests.injectors.driving import after, alerts, begin, chores, lines
 from tests.injectors.result_forms import TRACEBACK
+from tests.support.agent import everywhere
 
 MISSING = ("read", {"path": "a.py"}, "FileNotFoundError: a.py")
 PERMANENT, PASSING = "stop retrying and take another route", "this is not passing"

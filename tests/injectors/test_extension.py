@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 from pydantic import ValidationError
 
-from tests.injectors.driving import after, begin, chores, everywhere, lines
+from tests.injectors.driving import after, begin, chores, lines
+from tests.support.agent import everywhere
 
 PAGE = (Path(__file__).parents[2] / "docs" / "extending.md").read_text(encoding="utf-8")
 EXAMPLE = re.search(r"```python\n(.*?)```", PAGE, re.S)[1]

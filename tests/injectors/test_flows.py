@@ -2,8 +2,9 @@ import copy
 
 import pytest
 
-from tests.injectors.driving import after, begin, chores, everywhere, lines, tell
+from tests.injectors.driving import after, begin, chores, lines, tell
 from tests.injectors.shop import SHOP, look_up, refund
+from tests.support.agent import everywhere
 
 NOTED = copy.deepcopy(SHOP)
 NOTED["slots"]["reason"] = {"from_arguments": {"tool": "note", "path": "reason"}}

@@ -1,7 +1,8 @@
 import pytest
 
 from proxy.simulator.replies import Call, Say
-from tests.injectors.driving import after, alerts, begin, chores, everywhere, lines
+from tests.injectors.driving import after, alerts, begin, chores, lines
+from tests.support.agent import everywhere
 from tests.support.world import blocks_in
 
 SEARCH = ("search", {"query": "policy"}, "No results.")

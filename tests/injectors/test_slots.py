@@ -3,8 +3,9 @@ import json
 import pytest
 
 from proxy.simulator.replies import Call, Say
-from tests.injectors.driving import after, begin, chores, everywhere, lines, tell, todos
+from tests.injectors.driving import after, begin, chores, lines, tell, todos
 from tests.injectors.shop import SHOP, look_up
+from tests.support.agent import everywhere
 
 SECRET = 'open "sesame"  now'
 

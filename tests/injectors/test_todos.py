@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from tests.injectors.driving import after, alerts, begin, chores, everywhere, lines, plan, tell, todos
+from tests.injectors.driving import after, alerts, begin, chores, lines, plan, tell, todos
+from tests.support.agent import everywhere
 
 EXPECTED = [("1", "Read", "completed"), ("2", "Fix", "in_progress"), ("3", "Test", "pending")]
 REFUSALS = [

@@ -1,5 +1,6 @@
 from proxy.simulator.replies import Call, Say
-from tests.injectors.driving import after, alerts, begin, chores, everywhere, lines
+from tests.injectors.driving import after, alerts, begin, chores, lines
+from tests.support.agent import everywhere
 from tests.support.world import extends
 
 PER_MERCHANT = {"phone": {"limit": 2, "per": "merchant"}}

@@ -3,6 +3,8 @@
 import copy
 import json
 
+import pytest
+
 from proxy.exchange.routes import CHAT, MESSAGES, RESPONSES
 from proxy.simulator.provider import SimulatedProvider
 from proxy.simulator.replies import Call, Say
@@ -10,6 +12,9 @@ from proxy.simulator.replies import Call, Say
 DIALECTS = ("chat", "responses", "messages")
 PATHS = {"chat": "/v1/chat/completions", "responses": "/v1/responses", "messages": "/v1/messages"}
 _READERS = {"chat": CHAT, "responses": RESPONSES, "messages": MESSAGES}
+
+everywhere = pytest.mark.parametrize("dialect", DIALECTS)
+streamed_and_not = pytest.mark.parametrize("stream", [False, True])
 
 
 def tool_definition(dialect, name):
