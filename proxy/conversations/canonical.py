@@ -7,7 +7,7 @@ Invariant: only a part that is in the chain gives rise to an event.
 
 import hashlib
 
-from proxy.conversations import client_text, text_calls
+from proxy.conversations import client_text, frozen_text, text_calls
 from proxy.dialects.parts import Message, Part, fingerprint
 
 _UNLINKED = ("reasoning", "reminder", "stale", "tools")
@@ -34,7 +34,7 @@ def refine(message: Message, leads: bool) -> Message:
             parts += text_calls.user_parts(part) or _user_parts(part)
         else:
             if part.kind == "result":
-                part.text = client_text.without_reminders(part.text)
+                part.text = frozen_text.without_reminders(part.text)
             elif part.kind == "other" and message.role == "system":
                 part.kind = "reminder"
             parts.append(part)
@@ -55,24 +55,23 @@ def link(chain: bytes, role: str, part: Part) -> bytes | None:
 
 
 def _system_parts(part: Part, leads: bool) -> list[Part]:
-    part.kind = "stale" if client_text.is_block(part.text) else "reminder"
-    stated = {} if leads or part.kind == "stale" else client_text.stated_environment(part.text)
+    part.kind = "stale" if frozen_text.is_block(part.text) else "reminder"
+    stated = {} if leads or part.kind == "stale" else frozen_text.stated_environment(part.text)
     return [*_environment(part, stated), part]
 
 
 def _user_parts(part: Part) -> list[Part]:
-    text = part.text
-    kind, words = client_text.classify(text)
-    if kind == "said":
-        stated = client_text.environment_beside_request(text, words)
-    else:  # A note can be a tool's output, which must not set anything.
-        introduces = kind == "reminder" or (kind == "note" and "My operating system is:" in words and words[0] != "<")
-        stated = client_text.stated_environment(text) if introduces else {}
+    if frozen_text.is_block(part.text):
+        return [Part("stale", part.slot, takes_text=True)]
+    words = frozen_text.without_reminders(part.text)
+    stated = frozen_text.environment_in_user_text(part.text, words)
+    # The chain links each of the kinds that `kind_of` gives in the same way.
+    kind = client_text.kind_of(words) if words else "reminder"
     return [*_environment(part, stated), Part(kind, part.slot, words, takes_text=True)]
 
 
 def _environment(part: Part, stated: dict[str, str]) -> list[Part]:
     """In the chain although its text is not, so that strangers in different directories have different histories."""
     return (
-        [Part("environment", part.slot, name=client_text.persistent_shell(part.text), value=stated)] if stated else []
+        [Part("environment", part.slot, name=frozen_text.persistent_shell(part.text), value=stated)] if stated else []
     )

@@ -1,13 +1,10 @@
-"""Tells the user's words from what a client writes in the user's role, and reads the environment from the latter."""
+"""Tells the user's words from what a client writes in the user's role. Nothing here reaches the chain hash."""
 
 import re
-from collections.abc import Iterable, Iterator
 
-from injectors.block import CLOSE, OPEN
+from proxy.conversations.frozen_text import introduces_setting
 from proxy.dialects.parts import Kind
 
-# Clients add, change and drop these from one request to the next, so they are no part of a history's identity.
-_REMINDER_TAGS = ("system-reminder", "environment_context", "environment_details", "info-msg")
 _NOTE = re.compile(
     r"<(?:local-command-\w+|command-(?:name|message)|bash-(?:input|stdout|stderr)|ide_\w+|user_instructions"
     r"|user_shell_command|turn_aborted|task-notification|subagent_notification|skill|tool_response|tool_result"
@@ -30,155 +27,12 @@ _SUMMARY = re.compile(
     r"This session is being continued|Another language model started|<state_snapshot>|\[CONTEXT (?:COMPACTION|SUMMARY)"
     r"|(?:Here is a s|S)ummary of (?:the )?(?:previous |earlier )?conversation(?: to date| so far)?:"
 )
-_VALUE = r"[ \t]*([^\n<]{1,300})"
-_LABEL = r"^ {0,4}(?:- )?"
-# The surest first: a project's own instructions, which share the prompt, may name a working directory too.
-_DIRECTORIES = (
-    re.compile(
-        rf"(?:<cwd>|- Primary working directory:|<env>\s{{0,8}}Working directory:|working in the directory:){_VALUE}"
-    ),
-    re.compile(r"# Current (?:Working|Workspace) Directory \(([^\n]{1,300}?)\) Files"),
-    re.compile(rf"{_LABEL}(?:Current (?:[Ww]orking|Workspace)|Working) [Dd]irectory:(?= *(?:[/~]|\w:)){_VALUE}", re.M),
-)
-_STATEMENTS = {
-    "os": rf"(?:{_LABEL}(?:Platform|Operating [Ss]ystem|OS):|My operating system is:){_VALUE}",
-    "shell": rf"(?:<shell>|{_LABEL}(?:Default )?Shell:){_VALUE}",
-    "python": rf"{_LABEL}Python(?: version)?: *(\d[\w.]{{0,20}})",
-    "node": rf"{_LABEL}Node(?:\.js)?(?: version)?: *(v?\d[\w.]{{0,20}})",
-    "location": rf"{_LABEL}Location:{_VALUE}",
-}
-_FACTS = {name: re.compile(pattern, re.M) for name, pattern in _STATEMENTS.items()}
-# How apps word it in a system prompt. A client's reminder may quote any file, so it is not read for these.
-_REMINDER_OPENINGS = tuple(f"<{tag}>" for tag in _REMINDER_TAGS)
-_KEY = r"^ {0,4}(?:[-*] )?\**"
-_IS = r"\**[:=]\** {0,4}"
-_ROOT = r"(?:/|[a-z]:[\\/])"
-_PATH = rf"""[`'"]?((?<=[`'"]){_ROOT}[^\n`'"]{{0,300}}(?=[`'"])|{_ROOT}[^\s`'"<{{$]{{0,300}}+(?![<{{$]))[`'"]?"""
-_PLACE = r"(?:(?:current )?working|current) (?:directory|dir)"
-_USUAL_DIRECTORIES = (
-    re.compile(rf"{_KEY}(?:cwd|pwd|workdir|{_PLACE.replace(' ', '[ _]')}){_IS}{_PATH}\.?[ \r]*(?:$|\()", re.I | re.M),
-    re.compile(
-        rf"(?:^|(?<=[.!] )|(?<=- ))(?:(?:(?:your|the) )?(?:{_PLACE}|cwd) is|you are (?:currently )?working in"
-        rf"(?: the directory)?):? {_PATH}",
-        re.I | re.M,
-    ),
-)
-_SYSTEMS = r"(?:linux|ubuntu|debian|alpine|fedora|mac ?os|darwin|windows|win32|freebsd)\b(?: \d+(?:\.\d+)*)?"
-_RUNNING_ON = re.compile(rf"(?:^|(?<=\. ))You are running on ((?i:{_SYSTEMS}))", re.M)
-_USUAL_STATEMENTS = {
-    "os": rf"(?:{_KEY}(?:os|operating[ _]system|platform){_IS}|\b(?:your|the) (?:os|operating system) is "
-    rf"|\byou are running on )`?({_SYSTEMS})",
-    "shell": rf"(?:{_KEY}(?:default )?shell{_IS}|\b(?:your|the) (?:default )?shell is )`?"
-    r"((?:/[\w/]{1,40}/)?(?:bash|zsh|sh|fish|dash|powershell|pwsh|cmd))\b",
-    **{
-        name: rf"(?:{_KEY}(?:{word}(?:[ _]version)?{_IS}|runtime{_IS}{word} )|\b(?:your|the) {word} version is )`?"
-        r"(v?\d+(?:\.\d+){0,2})(?![\w+]|\.\d)"
-        for name, word in (("python", "python"), ("node", r"node(?:\.?js)?"))
-    },
-}
-_USUAL_FACTS = {name: re.compile(pattern, re.I | re.M) for name, pattern in _USUAL_STATEMENTS.items()}
-_BESIDE_DIRECTORY = 500  # Further off, a `Platform:` is about something else.
-_UNAME = re.compile(r"<system_information>\s{0,8}(\w{1,40})")
-_STATES_A_FACT = ("irectory:", "<cwd>", "Directory (", "<system_information>")
-_FORMER_VALUE = re.compile(r" \(was .*")
 
 
-def classify(text: str) -> tuple[Kind, str]:
-    """What a text in the user's role is, and its words without the client's reminders."""
-    if is_block(text):
-        return "stale", ""
-    if not (words := without_reminders(text)):
-        return "reminder", ""
+def kind_of(words: str) -> Kind:
+    """What a text in the user's role is, given without its reminders."""
     if _SUMMARISE.match(words):
-        return "summarise", words
+        return "summarise"
     if _SUMMARY.match(words):
-        return "summary", words
-    introduces_setting = "My operating system is:" in words and "working in the directory:" in words
-    return "note" if introduces_setting or _NOTE.match(words) else "said", words
-
-
-def is_block(text: str) -> bool:
-    if OPEN not in text[:200]:
-        return False
-    text = text.strip()
-    return text.startswith(OPEN) and text.find(CLOSE) == len(text) - len(CLOSE)
-
-
-def without_reminders(text: str) -> str:
-    for tag in _REMINDER_TAGS if "</" in text else ():
-        opening, closing = f"<{tag}>", f"</{tag}>"
-        if opening in text:
-            *closed, rest = text.split(closing)
-            text = (
-                "".join(piece.partition(opening)[0] if opening in piece else piece + closing for piece in closed) + rest
-            )
-    return text.strip()
-
-
-def stated_environment(text: str) -> dict[str, str]:
-    """Nothing for a note, which can be a tool's output."""
-    if not text or _NOTE.match(opening := text.lstrip()):
-        return {}
-    is_prompt = not opening.startswith(_REMINDER_OPENINGS)
-    found: dict[str, re.Match[str]] = {}
-    if any(phrase in text for phrase in _STATES_A_FACT):
-        if directory := _first(_DIRECTORIES, text, 0, len(text)):
-            usual = _beside(directory, _USUAL_FACTS) if is_prompt else {}
-            found = {"cwd": directory} | usual | _beside(directory, _FACTS)
-        elif system := _UNAME.search(text):
-            found = {"os": system}
-    if not found and is_prompt:
-        found = _in_usual_words(text)
-    facts = {name: _FORMER_VALUE.sub("", match[1]).strip() for name, match in found.items()}
-    if "cwd" in facts and found["cwd"].re in _USUAL_DIRECTORIES and not facts["cwd"].endswith("/.."):
-        facts["cwd"] = facts["cwd"].rstrip(".,;")
-    return {name: value.lower() if name == "os" else value for name, value in facts.items() if value != "unknown"}
-
-
-def _in_usual_words(text: str) -> dict[str, re.Match[str]]:
-    lowered = text.replace("\u0130", "i").lower()  # The one letter that would grow, and shift every offset.
-    # Patterns that ignore case are slow, so they see only the lines that could match.
-    for phrase in ("cwd", "pwd", "dir", "working in"):
-        for start, end in _lines_with(phrase, text, lowered):
-            if directory := _first(_USUAL_DIRECTORIES, text, start, end):
-                return {"cwd": directory} | _beside(directory, _USUAL_FACTS)
-    if "running on" in text and (system := _RUNNING_ON.search(text)):
-        return _beside(system, _USUAL_FACTS) | {"os": system}
-    # An `OS:` with no shell beside it may be a customer's.
-    for start, end in _lines_with("shell", text, lowered):
-        if shell := _USUAL_FACTS["shell"].search(text, start, end):
-            return near if "os" in (near := _beside(shell, _USUAL_FACTS)) else {}
-    return {}
-
-
-def _lines_with(phrase: str, text: str, lowered: str) -> Iterator[tuple[int, int]]:
-    end = 0
-    while (found := lowered.find(phrase, end)) >= 0:
-        end = text.find("\n", found) % (len(text) + 1)
-        yield text.rfind("\n", 0, found) + 1, end
-
-
-def _first(patterns: Iterable[re.Pattern[str]], text: str, start: int, end: int) -> re.Match[str] | None:
-    return next(filter(None, (pattern.search(text, start, end) for pattern in patterns)), None)
-
-
-def _beside(anchor: re.Match[str], patterns: dict[str, re.Pattern[str]]) -> dict[str, re.Match[str]]:
-    before, after = max(0, anchor.start() - _BESIDE_DIRECTORY), anchor.end() + _BESIDE_DIRECTORY
-    found = {}
-    for name, pattern in patterns.items():
-        if near := [match for match in pattern.finditer(anchor.string, before, after + 300) if match.start() < after]:
-            found[name] = min(near, key=lambda match: abs(match.start() - anchor.start()))
-    return found
-
-
-def environment_beside_request(text: str, words: str) -> dict[str, str]:
-    """What the client states in a message that also holds the user's `words`, which may say anything."""
-    _, tag, rest = words.partition("<system_information>")
-    start = text.find(words)
-    around = text[:start] + text[start + len(words) :] if start >= 0 else ""
-    return stated_environment(around) or stated_environment(tag + rest[:100].partition("</")[0])
-
-
-def persistent_shell(text: str) -> str:
-    """The tool in which the client that wrote `text` keeps its directory."""
-    return "Bash" if "- Primary working directory:" in text else ""
+        return "summary"
+    return "note" if introduces_setting(words) or _NOTE.match(words) else "said"

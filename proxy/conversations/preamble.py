@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 from xxhash import xxh3_128_digest, xxh32_hexdigest
 
-from proxy.conversations import canonical, client_text
+from proxy.conversations import canonical, frozen_text
 from proxy.conversations.history import History
 from proxy.dialects.base import Fields
 from proxy.dialects.parts import as_parts, fingerprint, markers_in, plain_part, unmarked
@@ -74,15 +74,15 @@ def _system(field: Any, history: History, leading: int) -> System:
     blocks = as_parts(field)
     parts = [plain_part(block, 0) for block in blocks]
     parts += (part for index in range(leading) for part in history.unrefined(index).parts)
-    text = "\n".join(part.text for part in parts if part.kind == "text" and not client_text.is_block(part.text))
+    text = "\n".join(part.text for part in parts if part.kind == "text" and not frozen_text.is_block(part.text))
     return System(
         canonical.digest(text).hex()[:16] if text else "",
         " ".join(_line(line) for line in text.split("\n", _MAX_LINES)),
-        client_text.stated_environment(text[:_SEARCHED_CHARS]),
-        client_text.persistent_shell(text),
+        frozen_text.stated_environment(text[:_SEARCHED_CHARS]),
+        frozen_text.persistent_shell(text),
         tuple(map(write, markers_in(*blocks))),
         [tool for part in parts if part.kind == "tools" for tool in _named(part.value)],
-        any(client_text.is_block(part.text) for part in parts[: len(blocks)]),
+        any(frozen_text.is_block(part.text) for part in parts[: len(blocks)]),
     )
 
 

@@ -1,4 +1,7 @@
-"""Calls and results that a client writes as text, in the forms that smolagents uses."""
+"""Calls and results that a client writes as text, in the forms that smolagents uses.
+
+Frozen, as `frozen_text` is: what is read here reaches the chain hash.
+"""
 
 import ast
 import json

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Raw
 
-from proxy.conversations.client_text import is_block
+from proxy.conversations.frozen_text import is_block
 from proxy.conversations.history import History, Spot
 from proxy.conversations.outline import Flag
 from proxy.conversations.records import Addition

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from proxy.conversations.client_text import classify
+from proxy.conversations.canonical import refine
+from proxy.dialects.parts import Message, Part
 from tests.injectors.driving import after, begin, lines
 from tests.support.agent import everywhere
 
@@ -120,7 +121,7 @@ async def test_the_clients_update_outweighs_our_tracking(world):
     ],
 )
 def test_the_users_words_are_told_from_the_clients(text, kind):
-    assert classify(text)[0] == kind
+    assert refine(Message("user", [Part("text", text=text)]), leads=False).parts[-1].kind == kind
 
 
 @pytest.mark.parametrize(

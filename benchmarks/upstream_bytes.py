@@ -1,0 +1,73 @@
+"""`python -m benchmarks.upstream_bytes RECORDINGS COMMIT`: do we send upstream the very bytes that COMMIT did?
+
+Each version replays the captures in a process of its own, on a fixed clock. For a change that should alter nothing.
+"""
+
+import asyncio
+import hashlib
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from proxy.config.tenant import TenantSettings
+from proxy.replay.recordings import read_recordings
+from proxy.replay.running import Rig
+
+REPOSITORY = Path(__file__).parent.parent
+WAYS: dict[str, dict[str, Any]] = {
+    "auto": {},
+    "replace": {"mode": "replace", "cache_markers": "add"},
+    "append": {"mode": "append", "refresh": "always", "timestamps": True, "number_calls": True},
+}
+
+
+async def digests(folder: Path) -> dict[str, str]:
+    """One for each request that reaches the provider, by capture, way and step."""
+    found: dict[str, str] = {}
+    for file in sorted(folder.glob("captures*/*.jsonl.gz")):
+        if "gemini" not in file.name:  # It speaks none of our dialects.
+            for way, settings in WAYS.items():
+                sent = await _replayed(file, TenantSettings.model_validate(settings))
+                found |= {f"{file.name} {way} {step}": each for step, each in enumerate(sent)}
+    return found
+
+
+async def _replayed(file: Path, settings: TenantSettings) -> list[str]:
+    rig, sent = Rig(settings, "prefix", settings.mode), []
+    answer = rig.provider.answer
+
+    def noting(path: str, headers: Any, data: bytes) -> Any:
+        sent.append(hashlib.sha256(repr([path, sorted(headers.items()), data]).encode()).hexdigest())
+        return answer(path, headers, data)
+
+    rig.provider.answer = noting  # type: ignore[method-assign]
+    for step in read_recordings(file)[0].steps:
+        await rig.send(step)
+    await rig.close()
+    return sent
+
+
+def digests_of_tree(tree: Path, folder: Path) -> dict[str, str]:
+    command, environment = [sys.executable, __file__, str(folder)], os.environ | {"PYTHONPATH": str(tree)}
+    found: dict[str, str] = json.loads(subprocess.check_output(command, env=environment))
+    return found
+
+
+def compare(folder: Path, commit: str) -> int:
+    with tempfile.TemporaryDirectory() as tree:
+        archive = subprocess.check_output(["git", "archive", commit], cwd=REPOSITORY)
+        subprocess.run(["tar", "-x", "-C", tree], input=archive, check=True)
+        then, now = digests_of_tree(Path(tree), folder), digests_of_tree(REPOSITORY, folder)
+    differing = [name for name in then | now if then.get(name) != now.get(name)]
+    print(*differing, f"{len(differing)} of {len(then)} requests differ from those of {commit}", sep="\n")
+    return 1 if differing or not then else 0
+
+
+if __name__ == "__main__":
+    if len(sys.argv) == 3:
+        sys.exit(compare(Path(sys.argv[1]), sys.argv[2]))
+    print(json.dumps(asyncio.run(digests(Path(sys.argv[1])))))
