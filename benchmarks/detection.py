@@ -12,9 +12,9 @@ from statistics import median
 
 from injectors.options import ToolOptions
 from injectors.verdict import judge
+from proxy.admission.routes import CHAT
 from proxy.config.tenant import TenantSettings
 from proxy.dialects.parts import fingerprint
-from proxy.exchange.routes import CHAT
 from proxy.replay.recordings import Recording, RecordingError, read_recordings
 from proxy.replay.running import Rig
 from proxy.wire.slices import Json, as_object
@@ -67,7 +67,7 @@ def _verdicts(run: Json) -> Counter[tuple[bool, bool]]:
     return Counter(
         (index in failed, judge(part.text, part.is_error, ToolOptions()).failed)
         for index, message in enumerate(run["messages"])
-        for part in CHAT.read(message).parts
+        for part in CHAT.parse_item(message).parts
         if part.kind == "result"
     )
 

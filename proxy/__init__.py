@@ -1,4 +1,25 @@
-"""agentbar, as a library. The names here are the public interface; the modules behind them are private."""
+"""agentbar, as a library. The names here are the public interface; the modules behind them are private.
+
+The words that the source uses:
+
+conversation  All that shares one id, or one history where there is no id.
+thread        One agent's run of steps within a conversation. Sub-agents and title requests have their own.
+item, part    A history is a list of items, such as messages. An item has parts: a text, a call, a result.
+chain         A hash over a history's parts, one link for each, without what clients reshape.
+position      The chain at the end of a request's history.
+outline       What is remembered of an item so that it is decoded once: its parts' kinds and links, and no text.
+preamble      The system prompt and the tools.
+fingerprint   What a reply is recognised by when the client sends it back.
+attempt       One try at a request. It is recorded before it is sent; its *outcome* is recorded when it is *settled*.
+round         One request and reply within an attempt. There are several where we answer a call ourselves.
+follow-up     Something that looks at a round, and may ask again.
+ledger        The stored attempts and outcomes. A *pointer* leads to an attempt from a position or a fingerprint.
+partition     The requests among which a pointer is looked up, so that strangers never meet.
+lineage       The conversation, thread and earlier attempts that a request comes from, and the rule that says so.
+addition      Anything that we put into a history, such as a block. It is *kept* if later requests get it back.
+anchor        The place of an addition, named by the chain so that a later request can find it.
+marker        A `cache_control` field.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

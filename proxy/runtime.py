@@ -11,14 +11,14 @@ import httpx
 
 from proxy.accounting.metrics import Metrics
 from proxy.accounting.stats import Stats
+from proxy.admission.limits import Limiter
+from proxy.admission.tenants import Tenants
 from proxy.config.settings import Settings
-from proxy.conversations.ledger import Books
 from proxy.conversations.request import Reader
-from proxy.exchange.limits import Limiter
-from proxy.exchange.tenants import Tenants
-from proxy.exchange.upstream import Upstreams
+from proxy.ledger.ledger import LedgerCache
 from proxy.logs import log_fault
 from proxy.providers.lessons import Lessons
+from proxy.transport.upstream import Upstreams
 from state_store import StoreError, open_store
 
 _log = logging.getLogger("agentbar")
@@ -38,7 +38,7 @@ class Runtime:
         """Without `keeps_up` nothing runs in the background, and nothing in the store is swept."""
         self.clock = clock
         self.store = open_store(settings.store, settings.retention, clock)
-        self.books = Books(self.store, settings.retention, clock)
+        self.ledger_cache = LedgerCache(self.store, settings.retention, clock)
         self.reader = Reader()
         self.lessons = Lessons()
         self.upstreams = Upstreams(settings.ca_file, transport)
@@ -74,7 +74,7 @@ class Runtime:
             task.cancel()
         with suppress(StoreError, TimeoutError):
             async with asyncio.timeout(_FINAL_FLUSH_SECONDS):
-                await self.books.catch_up()
+                await self.ledger_cache.catch_up()
                 await self.stats.flush()
         await self.upstreams.close()
         await self.store.close()
@@ -87,7 +87,7 @@ class Runtime:
 
     def _limiter(self, tenant: str) -> Limiter:
         if tenant not in self._limiters:
-            self._limiters[tenant] = Limiter(self.books, tenant, self.clock)
+            self._limiters[tenant] = Limiter(self.ledger_cache, tenant, self.clock)
         return self._limiters[tenant]
 
     async def _warm_up(self) -> None:
@@ -101,7 +101,7 @@ class Runtime:
 
     async def _write_what_waits(self) -> None:
         await self.stats.flush()
-        await self.books.catch_up()
+        await self.ledger_cache.catch_up()
 
     async def _announce_loads(self) -> None:
         for tenant in self.tenants.by_name.values():

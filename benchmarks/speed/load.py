@@ -9,8 +9,8 @@ from typing import Any
 import aiohttp
 
 from benchmarks.speed.gateways import Gateway
-from proxy.exchange.routes import CHAT
-from proxy.wire.slices import read_object
+from proxy.admission.routes import CHAT
+from proxy.wire.slices import decode_object
 
 _WORDS = "the a parser returns value list of files self import def class test line error path for in if not".split()
 
@@ -65,7 +65,7 @@ class Conversation:
         return f'{{"model": "gpt-4.1", "messages": [{", ".join(self._messages)}], {self._tail}'.encode()
 
     def take(self, reply: bytes) -> None:
-        (message,) = CHAT.reply_items(CHAT.reply_in_stream(reply) if self._work.streams else read_object(reply), {})
+        (message,) = CHAT.reply_items(CHAT.reply_in_stream(reply) if self._work.streams else decode_object(reply), {})
         self._add(message)
         self.sent += 1
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from proxy.conversations.records import Bill
+from proxy.ledger.records import RequestStats
 
 Counts = Counter[str]
 
@@ -12,9 +12,9 @@ _CHARS_PER_TOKEN = 4
 _NANO = 1_000_000_000  # Money is summed in whole billionths of a dollar, so that the order of summing changes nothing.
 
 
-def bill_counts(bill: Bill) -> Counts:
-    counts: dict[str, int] = {"requests": 1, "rounds": len(bill.usage)}
-    for usage in bill.usage:
+def request_counts(stats: RequestStats) -> Counts:
+    counts: dict[str, int] = {"requests": 1, "rounds": len(stats.usage)}
+    for usage in stats.usage:
         reported = usage.input if usage.read is not None else None
         values = (usage.input, usage.read, usage.written, usage.output, reported)
         for name, value in zip(("input", "read", "written", "output", "input_with_reads"), values, strict=True):
@@ -24,27 +24,27 @@ def bill_counts(bill: Bill) -> Counts:
             counts["read_without_input"] = counts.get("read_without_input", 0) + usage.read
     if "input" not in counts:
         counts["without_usage"] = 1
-    elif bill.cost is None:
+    elif stats.cost is None:
         counts["without_price"] = 1
     else:
-        counts["nanodollars"] = round(bill.cost * _NANO)
-    if bill.miss:
-        counts[f"miss:{bill.miss.cause}"] = 1
+        counts["nanodollars"] = round(stats.cost * _NANO)
+    if stats.miss:
+        counts[f"miss:{stats.miss.cause}"] = 1
     return Counter(counts)
 
 
-def outcome_counts(bill: Bill, status: int) -> Counts:
+def outcome_counts(stats: RequestStats, status: int) -> Counts:
     """All that can be told from a stored outcome."""
-    counts = bill_counts(bill)
+    counts = request_counts(stats)
     if not 200 <= status < 300:
         counts["errors"] = 1
-    for kind in bill.alerts:
+    for kind in stats.alerts:
         counts[f"alert:{kind}"] = 1
     return counts
 
 
-def counts_of(bill: Bill, status: int, result: str, reasons: Iterable[str], block: str) -> Counts:
-    counts = outcome_counts(bill, status)
+def counts_of(stats: RequestStats, status: int, result: str, reasons: Iterable[str], block: str) -> Counts:
+    counts = outcome_counts(stats, status)
     counts[f"result:{result}"] = 1
     counts["block_tokens"] = -(-len(block) // _CHARS_PER_TOKEN)
     for reason in reasons:

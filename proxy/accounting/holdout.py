@@ -5,31 +5,35 @@ from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean, variance
 from typing import Any
 
-from proxy.accounting.counts import bill_counts, cache_figures, dollars, total
-from proxy.conversations.records import Bill
+from proxy.accounting.counts import cache_figures, dollars, request_counts, total
+from proxy.ledger.records import RequestStats
 
 MIN_CONVERSATIONS = 30  # Below this the normal approximation is not to be trusted.
 _Z = 1.96
 _LOOPS = {"repeat", "cycle", "failing"}
 
 
-def _per_thread(bills: Sequence[Bill], value: Callable[[Bill], int]) -> int:
-    return sum(max(value(bill) for bill in bills if bill.thread == name) for name in {bill.thread for bill in bills})
+def _per_thread(requests: Sequence[RequestStats], value: Callable[[RequestStats], int]) -> int:
+    return sum(
+        max(value(stats) for stats in requests if stats.thread == name) for name in {stats.thread for stats in requests}
+    )
 
 
-_MEASURES: dict[str, Callable[[Sequence[Bill]], float | None]] = {
-    "hit_rate": lambda bills: cache_figures(total(map(bill_counts, bills)))["hit_rate"],
-    "cost_usd": lambda bills: dollars(total(map(bill_counts, bills))),
-    "steps": lambda bills: _per_thread(bills, lambda bill: bill.step),
-    "failures": lambda bills: _per_thread(bills, lambda bill: bill.failures),
-    "loops": lambda bills: len({(bill.thread, bill.step) for bill in bills if not _LOOPS.isdisjoint(bill.alerts)}),
+_MEASURES: dict[str, Callable[[Sequence[RequestStats]], float | None]] = {
+    "hit_rate": lambda requests: cache_figures(total(map(request_counts, requests)))["hit_rate"],
+    "cost_usd": lambda requests: dollars(total(map(request_counts, requests))),
+    "steps": lambda requests: _per_thread(requests, lambda stats: stats.step),
+    "failures": lambda requests: _per_thread(requests, lambda stats: stats.failures),
+    "loops": lambda requests: len(
+        {(stats.thread, stats.step) for stats in requests if not _LOOPS.isdisjoint(stats.alerts)}
+    ),
 }
 
 
-def measure(bills: Sequence[Bill]) -> tuple[str, dict[str, float | None]] | None:
+def measure(requests: Sequence[RequestStats]) -> tuple[str, dict[str, float | None]] | None:
     """A conversation's group and its measures, if it is in exactly one group."""
-    groups = {bill.group for bill in bills if bill.group}
-    return (groups.pop(), {name: of(bills) for name, of in _MEASURES.items()}) if len(groups) == 1 else None
+    groups = {stats.group for stats in requests if stats.group}
+    return (groups.pop(), {name: of(requests) for name, of in _MEASURES.items()}) if len(groups) == 1 else None
 
 
 def compare(conversations: Iterable[tuple[str, dict[str, float | None]]]) -> dict[str, Any]:

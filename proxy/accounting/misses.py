@@ -7,11 +7,11 @@ from typing import NamedTuple
 from injectors.quoting import safe_name
 from injectors.values import duration
 from proxy.accounting.shapes import first_change
-from proxy.conversations.ledger import Entry, Ledger
-from proxy.conversations.preamble import System, Tools
-from proxy.conversations.recall import Recollection
-from proxy.conversations.records import Attempt, Miss, Outcome
+from proxy.conversations.lineage import Recollection
 from proxy.dialects.usage import Usage
+from proxy.history.preamble import System, Tools
+from proxy.ledger.ledger import Entry, Ledger
+from proxy.ledger.records import Attempt, Miss, Outcome
 from proxy.providers.profiles import Profile
 from state_store import StoreError
 
@@ -21,7 +21,7 @@ _LINE_HINTS = {
 }
 
 
-class Sight(NamedTuple):
+class CacheView(NamedTuple):
     """What the provider saw of this request."""
 
     attempt: Attempt
@@ -33,12 +33,12 @@ class Sight(NamedTuple):
     """No profile says, and its dialect does."""
 
 
-async def explain_miss(ledger: Ledger, found: Recollection, sight: Sight, rounds: list[Usage]) -> Miss | None:
+async def explain_miss(ledger: Ledger, found: Recollection, seen: CacheView, rounds: list[Usage]) -> Miss | None:
     if not rounds or (read := rounds[0].read) is None:
         return None
     entries = (found.abandoned, found.twin, found.compacted, found.parent and found.parent.entry)
     before = next((each for each in entries if each and each.outcome and each.outcome.answered), None)
-    usage = before.outcome.bill.usage if before and before.outcome else []
+    usage = before.outcome.stats.usage if before and before.outcome else []
     # After a rewind there is less to read than the thread's last request had.
     sizes = [usage[-1].input if usage else None, rounds[0].input if found.abandoned else None]
     expected = min(filter(None, sizes), default=0)
@@ -46,25 +46,25 @@ async def explain_miss(ledger: Ledger, found: Recollection, sight: Sight, rounds
         return None
     if not before or not before.outcome:
         return Miss("first_request")
-    return await _change(ledger, before, sight) or _circumstance(before.attempt, before.outcome, sight, expected)
+    return await _change(ledger, before, seen) or _circumstance(before.attempt, before.outcome, seen, expected)
 
 
-async def _change(ledger: Ledger, before: Entry, sight: Sight) -> Miss | None:
-    old, new = before.attempt.shape, sight.attempt.shape
+async def _change(ledger: Ledger, before: Entry, seen: CacheView) -> Miss | None:
+    old, new = before.attempt.shape, seen.attempt.shape
     if old.model != new.model:
         return Miss("model_changed", f"{old.model} to {new.model}", "each model has a cache of its own")
     with suppress(StoreError):  # Without the store we know what changed, and not where.
         if old.tools != new.tools:
             named = await ledger.record(list[tuple[str, str]], before.conversation, f"shape/{old.tools}")
-            return _tool_change(named or [], sight.tools.named)
+            return _tool_change(named or [], seen.tools.named)
         if old.system != new.system:
             lines = await ledger.record(str, before.conversation, f"shape/{old.system}")
-            return _system_change((lines or "").split(), sight.system.lines.split())
+            return _system_change((lines or "").split(), seen.system.lines.split())
     if old.tools != new.tools or old.system != new.system:
         return Miss("tools_changed" if old.tools != new.tools else "system_changed")
-    if before.attempt.served != sight.attempt.served:
+    if before.attempt.served != seen.attempt.served:
         return Miss("tools_changed", "the served tools", "they were offered in one request and not in the other")
-    if (items := first_change(old, sight.items)) is not None:
+    if (items := first_change(old, seen.items)) is not None:
         place = f"message {items.stop}" if len(items) == 1 else f"one of messages {items.start + 1} to {items.stop}"
         return Miss("history_changed", place, "the app edited, trimmed or compacted it; only ever add to a history")
     return None
@@ -88,12 +88,12 @@ def _system_change(old: list[str], new: list[str]) -> Miss:
     return Miss("system_changed")
 
 
-def _circumstance(attempt: Attempt, outcome: Outcome, sight: Sight, expected: int) -> Miss:
-    profile, shape = sight.profile, attempt.shape
-    idle, lifetime = sight.attempt.at - outcome.at, shape.lifetime or profile.cache_seconds
-    was_cached = any(usage.read or usage.written for usage in outcome.bill.usage)
-    needs_markers = profile.needs_markers or (sight.may_need_markers and not was_cached)
-    unmarked = needs_markers and not (shape.marked and sight.attempt.shape.marked)
+def _circumstance(attempt: Attempt, outcome: Outcome, seen: CacheView, expected: int) -> Miss:
+    profile, shape = seen.profile, attempt.shape
+    idle, lifetime = seen.attempt.at - outcome.at, shape.lifetime or profile.cache_seconds
+    was_cached = any(usage.read or usage.written for usage in outcome.stats.usage)
+    needs_markers = profile.needs_markers or (seen.may_need_markers and not was_cached)
+    unmarked = needs_markers and not (shape.marked and seen.attempt.shape.marked)
     if unmarked and expected >= profile.min_cached_tokens:
         return Miss("no_marker", hint='this provider caches nothing without cache_control; set cache_markers = "add"')
     if idle > lifetime:
@@ -105,9 +105,9 @@ def _circumstance(attempt: Attempt, outcome: Outcome, sight: Sight, expected: in
         return Miss(
             "too_short", f"{expected} tokens", f"the provider caches from {profile.min_cached_tokens} tokens on"
         )
-    if sight.attempt.prunes:
+    if seen.attempt.prunes:
         return Miss("history_changed", "old results were pruned", "raise prune.batch_tokens to prune less often")
-    wrote_at_end = any(usage.written for usage in outcome.bill.usage)
+    wrote_at_end = any(usage.written for usage in outcome.stats.usage)
     was_replaced = attempt.block and not attempt.keeps_block
     if (
         was_replaced
@@ -120,4 +120,4 @@ def _circumstance(attempt: Attempt, outcome: Outcome, sight: Sight, expected: in
 
 def _missed_too(outcome: Outcome) -> bool:
     """The request before missed in the same way, which chance evictions seldom do."""
-    return outcome.bill.miss is not None and outcome.bill.miss.cause in ("unknown", "status_block")
+    return outcome.stats.miss is not None and outcome.stats.miss.cause in ("unknown", "status_block")

@@ -2,8 +2,8 @@
 
 from xxhash import xxh32_digest
 
-from proxy.conversations.records import Shape
 from proxy.conversations.request import ModelRequest
+from proxy.ledger.records import Shape
 
 _MAX_GROUPS = 48
 _ITEM_BYTES = 8
@@ -14,7 +14,7 @@ _LIFETIMES = {b'"24h"': 86400, b'"12h"': 43200, b'"1h"': 3600}
 def shape_of_request(request: ModelRequest, adds_marker: bool) -> Shape:
     chosen = (request.fields.get(name) for name in ("cache_control", "prompt_cache_retention", "prompt_cache_options"))
     settings = b"".join([*request.markers[-1:], *filter(None, chosen)])
-    length = 0 if request.held else len(request.history.items)
+    length = 0 if request.server_history else len(request.history.items)
     return Shape(
         request.model,
         request.system.digest,

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from proxy.accounting.counts import Counts
 from proxy.accounting.metrics import Metrics
-from proxy.conversations.recall import new_id
-from proxy.conversations.records import Bill, pack, unpack
+from proxy.conversations.lineage import new_id
+from proxy.ledger.records import RequestStats, pack, unpack
 from state_store import Batch, Scope, Store
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
@@ -49,17 +49,17 @@ class Stats:
         self._latest = 0
         self._flushing = asyncio.Lock()
 
-    def add(self, tenant: str, bill: Bill, counts: Counts, answered: bool) -> None:
+    def add(self, tenant: str, stats: RequestStats, counts: Counts, answered: bool) -> None:
         models = self._models.setdefault(tenant, set())
         if answered and len(models) < _MAX_MODELS:
-            models.add(bill.model)
+            models.add(stats.model)
         # Never back in time, since the row for an earlier minute is no longer held and would be overwritten.
         self._latest = max(self._latest, int(self._clock()) // MINUTE * MINUTE)
         key = (
             tenant,
             self._latest,
-            (bill.model if bill.model in models else "other") or "unknown",
-            bill.mode or "none",
+            (stats.model if stats.model in models else "other") or "unknown",
+            stats.mode or "none",
         )
         if key in self._new:
             self._new[key].update(counts)

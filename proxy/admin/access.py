@@ -8,9 +8,9 @@ from pathlib import Path
 
 from starlette.requests import Request
 
+from proxy.admission.tenants import Tenant
 from proxy.config.settings import DEFAULT_TENANT, Settings
 from proxy.config.values import configured_digest, key_digest
-from proxy.exchange.tenants import Tenant
 from proxy.runtime import Runtime
 
 _log = logging.getLogger("agentbar")

@@ -10,18 +10,18 @@ from injectors.facts import Facts
 from injectors.options import HandoffForm
 from injectors.sections.handoff import handoff_lines, result_of
 from injectors.values import iso_time
-from proxy.accounting.counts import bill_counts, cache_figures, dollars, named, total
+from proxy.accounting.counts import cache_figures, dollars, named, request_counts, total
 from proxy.admin.access import Access, AdminError
 from proxy.admin.queries import choice, json_response, ledger_for, number, outcomes
+from proxy.admission.tenants import Tenant
 from proxy.conversations.facts import BadFactError, FactsPatch, parse_patch, patched
 from proxy.conversations.handoffs import chain_through
 from proxy.conversations.identity import MAX_ID_CHARS, is_valid_id
-from proxy.conversations.ledger import Ledger
-from proxy.conversations.records import Attempt, Said
-from proxy.conversations.reports import Standing, standing
+from proxy.conversations.reports import ThreadState, thread_state
 from proxy.conversations.transcript import concealed
 from proxy.dialects.parts import fingerprint
-from proxy.exchange.tenants import Tenant
+from proxy.ledger.ledger import Ledger
+from proxy.ledger.records import Attempt, Said
 from proxy.runtime import Runtime
 from state_store import Batch, Scope
 
@@ -44,10 +44,10 @@ class Conversations:
 
     async def state(self, request: Request) -> Response:
         tenant, name, ledger = self._open(request)
-        found = await self._standing(ledger, tenant, name, request.query_params.get("thread", ""))
+        found = await self._thread_state(ledger, tenant, name, request.query_params.get("thread", ""))
         report, thread = found.report(), found.thread
         billed = (await outcomes(self._runtime, tenant.name, name)).values()
-        counts = total(bill_counts(each.bill) for each in billed if thread and each.bill.thread == thread.id)
+        counts = total(request_counts(each.stats) for each in billed if thread and each.stats.thread == thread.id)
         newest = await ledger.record(Attempt, name, f"attempt/{thread.with_block}") if thread else None
         kept = tenant.settings.keep_history
         said = await ledger.record(list[Said], name, f"history/{thread.id}") if thread and kept else None
@@ -61,24 +61,24 @@ class Conversations:
 
     async def steps(self, request: Request) -> Response:
         tenant, name, ledger = self._open(request)
-        thread = (await self._standing(ledger, tenant, name, request.query_params.get("thread", ""))).thread
+        thread = (await self._thread_state(ledger, tenant, name, request.query_params.get("thread", ""))).thread
         billed = await outcomes(self._runtime, tenant.name, name)
-        mine = [each for each in billed.items() if thread and each[1].bill.thread == thread.id]
+        mine = [each for each in billed.items() if thread and each[1].stats.thread == thread.id]
         shown = mine[-number(request, "limit", 200, 1, 2000) :]
         await ledger.fetch(name, *(f"attempt/{attempt_id}" for attempt_id, _ in shown))
         rows = []
         for attempt_id, each in shown:
-            attempt, bill = await ledger.record(Attempt, name, f"attempt/{attempt_id}"), each.bill
-            counts, block = bill_counts(bill), attempt and attempt.block
+            attempt, stats = await ledger.record(Attempt, name, f"attempt/{attempt_id}"), each.stats
+            counts, block = request_counts(stats), attempt and attempt.block
             row: dict[str, Any] = {
-                "step": bill.step,
+                "step": stats.step,
                 "at": iso_time(each.at),
                 "status": each.status,
-                "model": bill.model,
+                "model": stats.model,
             }
-            row |= {"mode": bill.mode, "placement": block and block.kind, "block": block and block.text}
-            row |= {"cache": cache_figures(counts), "output_tokens": counts.get("output"), "cost_usd": bill.cost}
-            rows.append(row | {"rounds": len(bill.usage), "miss": bill.miss, "alerts": bill.alerts})
+            row |= {"mode": stats.mode, "placement": block and block.kind, "block": block and block.text}
+            row |= {"cache": cache_figures(counts), "output_tokens": counts.get("output"), "cost_usd": stats.cost}
+            rows.append(row | {"rounds": len(stats.usage), "miss": stats.miss, "alerts": stats.alerts})
         return json_response({"id": name, "thread": thread and thread.id, "total": len(mine), "steps": rows})
 
     async def patch(self, request: Request) -> Response:
@@ -90,7 +90,7 @@ class Conversations:
             raise AdminError(409, "no_id", "this conversation has no id of the app's; send X-Conversation-Id")
         seen, wanted = await ledger.facts(name), request.headers.get("if-match")
         if wanted:
-            found = await standing(ledger, tenant.tracker, name, "", now)
+            found = await thread_state(ledger, tenant.tracker, name, "", now)
             tags = {tag.strip().removeprefix("W/").strip('"') for tag in wanted.split(",")}
             if not found or tags.isdisjoint({"*", _version(found).strip('"')}):
                 raise _changed_meanwhile()
@@ -108,9 +108,9 @@ class Conversations:
 
     async def erase(self, request: Request) -> Response:
         tenant, name, _ = self._open(request)
-        scope, books = Scope(tenant.name, name), self._runtime.books
-        known = await books.store.get(scope, ["head", "facts"])
-        await books.erase(scope)
+        scope, cache = Scope(tenant.name, name), self._runtime.ledger_cache
+        known = await cache.store.get(scope, ["head", "facts"])
+        await cache.erase(scope)
         if not known:
             raise _unknown()
         return Response(status_code=204)
@@ -132,8 +132,8 @@ class Conversations:
         tenant = self._access.tenant(request)
         return tenant, request.path_params["id"], ledger_for(self._runtime, tenant.name)
 
-    async def _standing(self, ledger: Ledger, tenant: Tenant, name: str, thread: str) -> Standing:
-        if not (found := await standing(ledger, tenant.tracker, name, thread, self._runtime.clock())):
+    async def _thread_state(self, ledger: Ledger, tenant: Tenant, name: str, thread: str) -> ThreadState:
+        if not (found := await thread_state(ledger, tenant.tracker, name, thread, self._runtime.clock())):
             raise _unknown()
         return found
 
@@ -142,7 +142,9 @@ class Conversations:
         head = await ledger.head(name)
         if not (main := head.main()) and await ledger.stored(name, "facts") is None:
             return None
-        counts = total(bill_counts(each.bill) for each in (await outcomes(self._runtime, tenant.name, name)).values())
+        counts = total(
+            request_counts(each.stats) for each in (await outcomes(self._runtime, tenant.name, name)).values()
+        )
         return {
             "id": name,
             "tenant": tenant.name,
@@ -156,7 +158,7 @@ class Conversations:
         }
 
 
-def _version(found: Standing) -> str:
+def _version(found: ThreadState) -> str:
     """Changes with whatever a PATCH could overwrite, whether the app or the model changed it."""
     report = found.state.report()
     if "todos" in report:

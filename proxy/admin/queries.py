@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, field
 from starlette.requests import Request
 from starlette.responses import Response
 
 from proxy.admin.access import AdminError
-from proxy.conversations.ledger import Ledger
-from proxy.conversations.records import Bill, unpack
+from proxy.ledger.ledger import Ledger
+from proxy.ledger.records import RequestStats, unpack
 from proxy.runtime import Runtime
 from proxy.wire.slices import write
 
@@ -19,29 +19,29 @@ T = TypeVar("T", bound=str)
 _STORE_SECONDS = 5  # Nobody's model call waits on an admin request.
 
 
-class Billed(Struct):
+class OutcomeStats(Struct):
     """An outcome, less what only the ledger needs."""
 
     at: float
     status: int
-    bill: Bill
+    stats: RequestStats = field(name="bill")
 
     @property
     def order(self) -> tuple[float, int, bool]:
         """A refusal comes before the attempt that followed it."""
-        return self.at, self.bill.step, self.status == 200
+        return self.at, self.stats.step, self.status == 200
 
 
 def ledger_for(runtime: Runtime, tenant: str) -> Ledger:
-    return Ledger(runtime.books, tenant, _STORE_SECONDS)
+    return Ledger(runtime.ledger_cache, tenant, _STORE_SECONDS)
 
 
-async def outcomes(runtime: Runtime, tenant: str, conversation: str) -> dict[str, Billed]:
+async def outcomes(runtime: Runtime, tenant: str, conversation: str) -> dict[str, OutcomeStats]:
     """By attempt, oldest first, without attempts that were never sent."""
     await asyncio.sleep(0)  # SQLite does not yield, and a page reads many conversations.
     stored = await ledger_for(runtime, tenant).scan(conversation, "outcome/")
-    found = {key.removeprefix("outcome/"): unpack(Billed, key, value) for key, value in stored.items()}
-    return dict(sorted((each for each in found.items() if each[1].bill.thread), key=lambda each: each[1].order))
+    found = {key.removeprefix("outcome/"): unpack(OutcomeStats, key, value) for key, value in stored.items()}
+    return dict(sorted((each for each in found.items() if each[1].stats.thread), key=lambda each: each[1].order))
 
 
 def choice(request: Request, name: str, allowed: Sequence[T]) -> T | None:

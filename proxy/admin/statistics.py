@@ -12,7 +12,7 @@ from proxy.accounting import holdout
 from proxy.accounting.counts import figures, outcome_counts, total
 from proxy.accounting.stats import DAY, HOUR, MINUTE, Row
 from proxy.admin.access import Access, AdminError
-from proxy.admin.queries import Billed, choice, json_response, outcomes
+from proxy.admin.queries import OutcomeStats, choice, json_response, outcomes
 from proxy.config.values import seconds
 from proxy.runtime import Runtime
 
@@ -45,7 +45,7 @@ class Statistics:
             answer |= {"by": by, "groups": _grouped(rows, by)}
         if compares and len(tenants) == 1 and tenants[0].settings.holdout:
             conversations = (await self._conversations(tenants[0].name, since)).values()
-            measured = (holdout.measure([each.bill for each in billed]) for billed in conversations)
+            measured = (holdout.measure([each.stats for each in billed]) for billed in conversations)
             answer["holdout"] = holdout.compare(filter(None, measured))
         return json_response(answer)
 
@@ -53,11 +53,11 @@ class Statistics:
         groups = []
         for tenant in tenants:
             for name, billed in sorted((await self._conversations(tenant, since)).items()):
-                known = figures(total(outcome_counts(each.bill, each.status) for each in billed))
+                known = figures(total(outcome_counts(each.stats, each.status) for each in billed))
                 groups.append({"key": name, "tenant": tenant, **known, **dict.fromkeys(_NOT_IN_OUTCOMES)})
         return groups
 
-    async def _conversations(self, tenant: str, since: float) -> dict[str, list[Billed]]:
+    async def _conversations(self, tenant: str, since: float) -> dict[str, list[OutcomeStats]]:
         """Whole conversations, of those that were active in the period."""
         found = {}
         for name in await self._runtime.store.recent(tenant, _MAX_CONVERSATIONS):

@@ -12,7 +12,7 @@ from proxy.cli.failure import CommandError, explained
 from proxy.config.loading import ConfigError, load_settings
 from proxy.config.settings import Settings
 from proxy.runtime import Runtime
-from proxy.wire.slices import Json, as_object, read_object
+from proxy.wire.slices import Json, as_object, decode_object
 from state_store import StoreError, sqlite_path
 
 _SECONDS = 60
@@ -73,7 +73,7 @@ async def _get(client: httpx.AsyncClient, token: str, paths: list[str], query: J
         response = await client.get(f"/admin/{path}", params=query, headers={"authorization": f"Bearer {token}"})
         if response.status_code == 401:
             raise CommandError("the proxy refused the admin token; set AGENTBAR_ADMIN_TOKEN, or pass its --config")
-        answers.append(answer := read_object(response.content))
+        answers.append(answer := decode_object(response.content))
         if not response.is_success or not answer:
             cause = as_object(answer.get("error")).get("message")
             raise CommandError(cause or f"{response.url} answered {response.status_code}; is it agentbar?")

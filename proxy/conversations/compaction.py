@@ -2,17 +2,17 @@
 
 from itertools import islice
 
-from proxy.conversations.ledger import Entry, Ledger
-from proxy.conversations.outline import Flag
-from proxy.conversations.records import Head, Thread
+from proxy.conversations.parents import Parent
 from proxy.conversations.request import ModelRequest
-from proxy.conversations.search import Parent
+from proxy.history.outline import Flag
+from proxy.ledger.ledger import Entry, Ledger
+from proxy.ledger.records import Head, Thread
 
 _SURVIVING_TURNS = 16
 
 
 def is_same_agent(request: ModelRequest, thread: Thread) -> bool:
-    if thread.lane != request.identity.lane or request.has_tools != bool(thread.tools):
+    if thread.subagent != request.identity.subagent or request.has_tools != bool(thread.tools):
         return False
     same_tools = request.has_tools and thread.tools == request.tools.digest
     return same_tools or (bool(thread.system) and thread.system == request.system.digest)
@@ -23,7 +23,7 @@ async def compacted_thread(
 ) -> Thread | None:
     """The thread whose history this request has replaced with a shorter one. `own` is its parent's thread."""
     identity, continued = request.identity, parent.entry.attempt.id if parent and parent.is_latest else None
-    if request.summarises or not (main := own or head.main(identity.lane)) or continued == main.attempt:
+    if request.summarises or not (main := own or head.main(identity.subagent)) or continued == main.attempt:
         return None
     if identity.window and main.window and identity.window not in (main.window, *main.past_windows):
         return main
@@ -40,7 +40,7 @@ async def compacted_thread(
         return None
     if request.history.flags & Flag.SUMMARY:
         return main if main in alike or request.uses_tools else None
-    if request.held or identity.handoff_from or main not in alike:
+    if request.server_history or identity.handoff_from or main not in alike:
         return None
     latest = await ledger.entry(identity.id, main.attempt)
     awaits_no_tool = latest and latest.outcome and not latest.outcome.calls
@@ -58,5 +58,7 @@ def _stands_for_more(request: ModelRequest, thread: Thread, latest: Entry) -> bo
     history = request.history
     if not history.flags & Flag.CALLS:
         return history.position != thread.opening
-    recent = (turn.voice for turn in islice(history.turns_backwards(), _SURVIVING_TURNS) if turn.voice.calls)
-    return history.first_turn_chain != thread.first_turn and any(each.print in latest.attempt.trail for each in recent)
+    recent = (
+        turn.fingerprint for turn in islice(history.turns_backwards(), _SURVIVING_TURNS) if turn.fingerprint.calls
+    )
+    return history.first_turn_chain != thread.first_turn and any(each.digest in latest.attempt.trail for each in recent)

@@ -9,7 +9,7 @@ from injectors.facts import Facts, PlanEntry, Status
 from injectors.options import StatusOptions
 from injectors.plan import MAX_ITEMS, status_of
 from injectors.sections.slots import conform
-from proxy.wire.slices import UnreadableError, read
+from proxy.wire.slices import UnreadableError, decode
 
 _MAX_MEMBERS = 200
 _LAST_YEAR = 9000  # Past this, some time zone cannot show it.
@@ -54,7 +54,7 @@ class BadFactError(ValueError):
 
 def parse_patch(text: str | bytes) -> FactsPatch:
     try:
-        if not isinstance(value := read(text), dict):
+        if not isinstance(value := decode(text), dict):
             raise BadFactError("", "expected a JSON object")
         return FactsPatch.model_validate(value)
     except UnreadableError as error:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 from injectors.quoting import conceal
 from injectors.sections.handoff import MAX_ANCESTORS, Ancestor
 from injectors.tracker import Tracker
-from proxy.conversations.ledger import Ledger
-from proxy.conversations.reports import standing
+from proxy.conversations.reports import thread_state
+from proxy.ledger.ledger import Ledger
 
 
 class Inheritance(NamedTuple):
@@ -21,7 +21,7 @@ async def chain_through(ledger: Ledger, tracker: Tracker, conversation: str, now
     # Steps without tools may share one id, each as a thread; the latest then holds all the others.
     steps = [] if any(thread.uses_tools for thread in head.threads) else head.threads
     latest = max(steps, key=lambda thread: thread.at).id if steps else ""
-    if not (found := await standing(ledger, tracker, conversation, latest, now)):
+    if not (found := await thread_state(ledger, tracker, conversation, latest, now)):
         return Inheritance([], [])
     report, ancestors = found.state.report(), found.state.view.slices.get("handoff")
     answer = found.entry.outcome.answer if found.entry and found.entry.outcome else None

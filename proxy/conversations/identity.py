@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from proxy.conversations import canonical
 from proxy.conversations.facts import FactsPatch, parse_patch
-from proxy.wire.slices import read_object
+from proxy.history import canonical
+from proxy.wire.slices import decode_object
 
 Mode = Literal["auto", "replace", "append", "observe"]
 
@@ -24,7 +24,7 @@ class BadHeaderError(ValueError):
 class Identity:
     id: str = ""
     """Empty where the request names no conversation."""
-    lane: str = ""
+    subagent: str = ""
     """The sub-agent, where several share the id."""
     parents: tuple[str, ...] = ()
     """Conversations whose history this one may have inherited."""
@@ -66,7 +66,7 @@ def identify(headers: Mapping[str, str]) -> Identity:
         facts,
         facts_header,
         _clients_id(headers.get("x-codex-window-id", "")),
-        read_object(headers.get("x-codex-turn-metadata", "").encode()).get("request_kind") == "compaction",
+        decode_object(headers.get("x-codex-turn-metadata", "").encode()).get("request_kind") == "compaction",
         not _OURS.isdisjoint(headers),
     )
 

@@ -6,12 +6,12 @@ from injectors.events import RequestEnded, ToolCalled
 from injectors.sections.slots import Slots
 from injectors.tracker import State, Tracker
 from injectors.values import pick
-from proxy.conversations.ledger import Entry, Ledger
-from proxy.conversations.records import Head, Thread
 from proxy.conversations.tracking import state_after
+from proxy.ledger.ledger import Entry, Ledger
+from proxy.ledger.records import Head, Thread
 
 
-class Standing(NamedTuple):
+class ThreadState(NamedTuple):
     """Where one thread stands. Before the first request there is none, and the state is the app's facts alone."""
 
     head: Head
@@ -26,7 +26,9 @@ class Standing(NamedTuple):
         return report | {"pending": [call.name for call in outcome.calls] if outcome else []}
 
 
-async def standing(ledger: Ledger, tracker: Tracker, conversation: str, thread_id: str, now: float) -> Standing | None:
+async def thread_state(
+    ledger: Ledger, tracker: Tracker, conversation: str, thread_id: str, now: float
+) -> ThreadState | None:
     head, facts = await ledger.head(conversation), await ledger.facts(conversation)
     thread = head.thread(thread_id) if thread_id else head.main()
     if not thread and (thread_id or await ledger.stored(conversation, "facts") is None):
@@ -35,7 +37,7 @@ async def standing(ledger: Ledger, tracker: Tracker, conversation: str, thread_i
     state = state_after(entry, tracker, facts, now) if entry else tracker.start(facts, now)
     state.fold([RequestEnded()], now)
     _guard_pending(state, entry.outcome.calls if entry and entry.outcome else [])
-    return Standing(head, thread, entry, state)
+    return ThreadState(head, thread, entry, state)
 
 
 def _guard_pending(state: State, calls: list[ToolCalled]) -> None:

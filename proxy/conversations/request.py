@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from itertools import islice
 
-from proxy.conversations import canonical
-from proxy.conversations.history import History
 from proxy.conversations.identity import Identity
-from proxy.conversations.outline import Flag, OutlineMemory
-from proxy.conversations.preamble import Preambles, System, Tools
-from proxy.conversations.prefixes import Prefixes
-from proxy.dialects.base import Dialect, Fields, Held
-from proxy.wire.slices import as_string, opens_with, read
+from proxy.dialects.base import Dialect, Fields, ServerHistory
+from proxy.history import canonical
+from proxy.history.history import History
+from proxy.history.outline import Flag, OutlineMemory
+from proxy.history.preamble import Preambles, System, Tools
+from proxy.history.prefixes import Prefixes
+from proxy.wire.slices import as_string, decode, opens_with
 
 MAX_MODEL_CHARS = 200
 
@@ -25,7 +25,7 @@ class ModelRequest:
     system: System
     tools: Tools
     model: str
-    held: Held | None
+    server_history: ServerHistory | None
     summarises: bool
 
     @property
@@ -65,14 +65,14 @@ class Reader:
     def read(self, body: bytes, dialect: Dialect, identity: Identity, tenant: str) -> ModelRequest:
         """Raises UnreadableError."""
         opened = self._prefixes.open(body, dialect, tenant)
-        fields, held = opened.fields, dialect.held(opened.fields)
+        fields, held = opened.fields, dialect.server_history(opened.fields)
         memory = self._outlines.get(dialect.name) or self._outlines.setdefault(dialect.name, OutlineMemory())
         root = canonical.root(tenant, held.id if held else "")
         history = History(dialect, opened.items, root, memory, opened.known)
         if not held:
             self._prefixes.remember(opened, history.outlines)
         system, tools = self._preambles.read(fields, history)
-        model = as_string(read(fields["model"]))[:MAX_MODEL_CHARS] if "model" in fields else ""
-        last = next((mark for mark in map(history.mark, islice(history.spots_backwards(), 32)) if mark.chain), None)
+        model = as_string(decode(fields["model"]))[:MAX_MODEL_CHARS] if "model" in fields else ""
+        last = next((part for part in map(history.part, islice(history.indexes_backwards(), 32)) if part.chain), None)
         summarises = identity.summarises or (last is not None and last.kind == "summarise")
         return ModelRequest(dialect, identity, fields, history, system, tools, model, held, summarises)

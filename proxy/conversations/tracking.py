@@ -16,20 +16,20 @@ from injectors.events import (
 )
 from injectors.facts import Facts
 from injectors.tracker import State, Tracker
-from proxy.conversations import canonical
-from proxy.conversations.history import Spot
-from proxy.conversations.ledger import Entry
-from proxy.conversations.outline import Flag
-from proxy.conversations.recall import Recollection
+from proxy.conversations.lineage import Recollection
+from proxy.conversations.parents import TRAIL_LENGTH
 from proxy.conversations.request import ModelRequest
-from proxy.conversations.search import TRAIL_LENGTH
 from proxy.dialects.parts import Part, fingerprint
+from proxy.history import canonical
+from proxy.history.history import PartIndex
+from proxy.history.outline import Flag
+from proxy.ledger.ledger import Entry
 
 
 class Arrival(NamedTuple):
     """A request or a result that we saw arrive."""
 
-    spot: Spot
+    part_index: PartIndex
     tool: str = ""
     number: int = 0
 
@@ -56,7 +56,7 @@ class Tracking:
         self.state = state_after(before, tracker, facts, now) if before else tracker.start(facts, now)
         if found.twin and not found.parent:
             self.state = tracker.resume(found.twin.attempt.state, facts, now)
-        self.state.view.subagent = bool(request.identity.lane)
+        self.state.view.subagent = bool(request.identity.subagent)
         if self.state.lacks_slices:
             self._restore_slices(tracker, found)
         if stated := request.system.environment:
@@ -78,10 +78,10 @@ class Tracking:
     def _from_the_start(self) -> None:
         history = self._history
         # A server's conversation is made empty, so it has a past only where its first request answers a call.
-        has_a_past = (held := self._request.held) and (not held.grows or history.flags & Flag.CALLS)
+        has_a_past = (held := self._request.server_history) and (not held.grows or history.flags & Flag.CALLS)
         if has_a_past or history.flags & (Flag.REFERENCE | Flag.SUMMARY):
             self.state.fold([HistoryHidden()])
-        requests = (spot for spot in history.spots_after(None) if history.mark(spot).kind == "said")
+        requests = (part_index for part_index in history.indexes_after(None) if history.part(part_index).kind == "said")
         turns = list(islice(history.turns_backwards(), 2))
         # One greeting of the app's own may come before the user's first words.
         opens = not turns or (len(turns) == 1 and len(list(islice(requests, 2))) < 2)
@@ -89,18 +89,18 @@ class Tracking:
             self.state.view.started_at = self.seen_at
         self._fold(None, live_from=0 if opens else len(history.items))
 
-    def _continue(self, parent: Entry, after: Spot | None, reply_is_kept: bool, is_latest: bool) -> None:
+    def _continue(self, parent: Entry, after: PartIndex | None, reply_is_kept: bool, is_latest: bool) -> None:
         outcome, view = parent.outcome, self.state.view
         view.replied_at = outcome.at if outcome and is_latest else None
         turn = self._history.last_turn
-        repeats_reply = turn is not None and outcome is not None and turn.voice.print == outcome.print
-        if self._request.held and not repeats_reply:
+        repeats_reply = turn is not None and outcome is not None and turn.fingerprint.digest == outcome.reply_digest
+        if self._request.server_history and not repeats_reply:
             self._fold_reply(parent)
-        elif self._history.flags & Flag.REFERENCE and not self._request.held:
+        elif self._history.flags & Flag.REFERENCE and not self._request.server_history:
             self.state.fold([HistoryHidden()])
         first = after.item + reply_is_kept if after else 0
         # The gap before a request times one call; of several it says nothing about any.
-        calls = turn.voice.calls if turn and reply_is_kept else len(outcome.calls) if outcome else 0
+        calls = turn.fingerprint.calls if turn and reply_is_kept else len(outcome.calls) if outcome else 0
         timed = view.replied_at is not None and calls == 1
         seconds = max(0.0, self.seen_at - (view.replied_at or 0)) if timed else None
         self._fold(after, first if is_latest else len(self._history.items), seconds)
@@ -109,19 +109,29 @@ class Tracking:
         history, outcome = self._history, before.outcome
         self.state.view.replied_at = outcome.at if outcome else None
         for turn in history.turns_backwards():
-            if turn.voice.print in self.trail or turn.position == before.attempt.position:
-                self._fold(history.end_of(turn.end if turn.voice.print in self.trail else turn.start - 1), turn.end)
+            if turn.fingerprint.digest in self.trail or turn.position == before.attempt.position:
+                self._fold(
+                    history.end_of(turn.end if turn.fingerprint.digest in self.trail else turn.start - 1), turn.end
+                )
                 return
         if outcome and outcome.answered and not before.attempt.summarises:
             self._fold_reply(before)
         # Older turns that survive were counted, and the first words may be a summary in a form that we do not know.
-        spots = list(history.spots_after(None))
-        summaries = [spot for spot in spots if history.mark(spot).kind == "summary"]
-        opening = summaries[-1:] or [spot for spot in spots if history.mark(spot).kind == "said"][:1]
+        part_indexes = list(history.indexes_after(None))
+        summaries = [part_index for part_index in part_indexes if history.part(part_index).kind == "summary"]
+        opening = (
+            summaries[-1:] or [part_index for part_index in part_indexes if history.part(part_index).kind == "said"][:1]
+        )
         last_turn = [history.end_of(history.last_turn.end)] if history.last_turn else []
         after = max(filter(None, [*opening, *last_turn]), default=None)
-        stated = (spot for spot in spots if after and spot <= after and history.mark(spot).kind == "environment")
-        self.state.fold(event for spot in stated for event in _events(history.message(spot.item).parts[spot.mark]))
+        stated = (
+            part_index
+            for part_index in part_indexes
+            if after and part_index <= after and history.part(part_index).kind == "environment"
+        )
+        self.state.fold(
+            event for part_index in stated for event in _events(history.message(part_index.item).parts[part_index.part])
+        )
         self._fold(after, len(history.items), skip_repeated=True)
 
     def _fold_reply(self, entry: Entry) -> None:
@@ -132,20 +142,20 @@ class Tracking:
         self.state.fold([ModelReplied(), *(outcome.calls if outcome else ())], outcome.at if outcome else None)
 
     def _fold(
-        self, after: Spot | None, live_from: int, seconds: float | None = None, skip_repeated: bool = False
+        self, after: PartIndex | None, live_from: int, seconds: float | None = None, skip_repeated: bool = False
     ) -> None:
         """Items from `live_from` on have arrived with this request; when the earlier ones did, we do not know."""
         history, state = self._history, self.state
         index, turn_end, parts = -1, -1, []
-        for spot in history.spots_after(after):
-            if not history.mark(spot).chain:
+        for part_index in history.indexes_after(after):
+            if not history.part(part_index).chain:
                 continue
-            if spot.item != index:
-                index, parts = spot.item, history.message(spot.item).parts
-            part, at = parts[spot.mark], self.seen_at if index >= live_from else None
-            if history.outlines[index].speech and index > turn_end:
+            if part_index.item != index:
+                index, parts = part_index.item, history.message(part_index.item).parts
+            part, at = parts[part_index.part], self.seen_at if index >= live_from else None
+            if history.outlines[index].fingerprint and index > turn_end:
                 turn = history.turn_at(index)
-                turn_end, self.trail = turn.end, [*self.trail[1 - TRAIL_LENGTH :], turn.voice.print]
+                turn_end, self.trail = turn.end, [*self.trail[1 - TRAIL_LENGTH :], turn.fingerprint.digest]
                 state.fold([ModelReplied()], at)
             if part.kind == "said":
                 words = canonical.digest(part.text)[:6]
@@ -155,7 +165,7 @@ class Tracking:
             state.fold(_events(part), at, seconds)
             if at is not None and part.kind in ("said", "result") and part.takes_text:
                 call = state.last_answered if part.kind == "result" else None
-                self.arrivals.append(Arrival(spot, call.call.name, call.number) if call else Arrival(spot))
+                self.arrivals.append(Arrival(part_index, call.call.name, call.number) if call else Arrival(part_index))
 
     def _restore_slices(self, tracker: Tracker, found: Recollection) -> None:
         """A section that is new, or that raised, gets its slice from the part of the history that was already seen."""
@@ -163,10 +173,10 @@ class Tracking:
         scratch = tracker.start(view.facts, view.now)
         end = found.parent.after if found.parent else history.end_of(len(history.items) - 1) if found.twin else None
         for index in range(end.item + 1 if end else 0):
-            if history.outlines[index].speech and not (index and history.outlines[index - 1].speech):
+            if history.outlines[index].fingerprint and not (index and history.outlines[index - 1].fingerprint):
                 scratch.fold([ModelReplied()])
             parts = history.message(index).parts
-            scratch.fold(e for n, part in enumerate(parts) if end and Spot(index, n) <= end for e in _events(part))
+            scratch.fold(e for n, part in enumerate(parts) if end and PartIndex(index, n) <= end for e in _events(part))
         view.slices = scratch.view.slices | view.slices
         self.state.faults += scratch.faults
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from injectors.base import View
 from injectors.quoting import clip, conceal
 from injectors.values import as_text
-from proxy.conversations.records import Said
 from proxy.dialects.parts import Message
+from proxy.ledger.records import Said
 
 _MESSAGE_CHARS = 4000
 

@@ -11,19 +11,21 @@ from injectors.served import Answer, ToolSpec
 from proxy.dialects.parts import Message
 from proxy.wire.content import Content
 from proxy.wire.draft import Draft
-from proxy.wire.slices import Json, UnreadableError, opens_with, raw, read_object, slice_array
+from proxy.wire.slices import Json, UnreadableError, decode_object, opens_with, raw, slice_array
 from proxy.wire.sse import EventSplitter, data_of, frame
 
 Fields = dict[str, Raw]
 """A request body, opened one level."""
 
 
-class Place(NamedTuple):
+class ContentIndex(NamedTuple):
+    """Where a part is on the wire: its item, and its index in that item's content."""
+
     item: int
-    slot: int
+    content_index: int
 
 
-class Held(NamedTuple):
+class ServerHistory(NamedTuple):
     """Names a history that the server holds."""
 
     id: str
@@ -86,7 +88,7 @@ class Dialect(ABC):
     caches_by_markers: ClassVar[bool] = False
     """As its own vendor does; servers that imitate it may not."""
     takes_cache_key: ClassVar[bool] = True
-    can_be_held: ClassVar[bool] = True
+    server_holds_history: ClassVar[bool] = True
     """A later request may name a reply by its id, instead of sending the history."""
     notable: ClassVar[re.Pattern[bytes]]
     """Found in every event that ends a reply, or that `is_usage_only`. Other events need not be read at once."""
@@ -99,7 +101,7 @@ class Dialect(ABC):
         return slice_array(fields[self.history_field])
 
     @abstractmethod
-    def read(self, item: Json) -> Message: ...
+    def parse_item(self, item: Json) -> Message: ...
 
     @abstractmethod
     def reply_items(self, body: Json, fields: Fields | None = None) -> list[Json]:
@@ -117,7 +119,7 @@ class Dialect(ABC):
         """For a stream that has ended."""
         watcher = self.watcher()
         for event in EventSplitter().feed(stream):
-            watcher.see(read_object(data_of(event)))
+            watcher.see(decode_object(data_of(event)))
         return watcher.body()
 
     def shows_tools(self, body: Json, ours: Collection[str]) -> bool:
@@ -134,7 +136,7 @@ class Dialect(ABC):
     @abstractmethod
     def wants_reasoning(self, fields: Fields) -> bool: ...
 
-    def held(self, fields: Fields) -> Held | None:
+    def server_history(self, fields: Fields) -> ServerHistory | None:
         return None
 
     def continuing(self, fields: Fields, reply_id: str) -> Fields:
@@ -166,17 +168,17 @@ class Dialect(ABC):
     def open_content(self, item: Raw) -> Content:
         return Content(item)
 
-    def add_user_text(self, draft: Draft, place: Place, text: str) -> None:
+    def add_user_text(self, draft: Draft, place: ContentIndex, text: str) -> None:
         draft.insert_after(place.item, raw({"role": "user", "content": text}))
 
-    def add_system_text(self, draft: Draft, place: Place, text: str) -> None:
+    def add_system_text(self, draft: Draft, place: ContentIndex, text: str) -> None:
         draft.insert_after(place.item, raw({"role": "system", "content": text}))
 
     def add_results(self, draft: Draft, turn_end: int, items: list[Raw]) -> None:
         """Add our answers to the client's own, after the model's turn."""
         draft.insert_after(turn_end, *items)
 
-    def edit_text(self, draft: Draft, place: Place, edit: Callable[[Content], None]) -> None:
+    def edit_text(self, draft: Draft, place: ContentIndex, edit: Callable[[Content], None]) -> None:
         edit(draft.content(place.item))
 
     def error(self, status: int, code: str, message: str) -> Json:

@@ -9,7 +9,17 @@ from proxy.dialects.base import Dialect, Fields
 from proxy.dialects.chat_stream import REASONING_FIELDS, ChatMerger, ChatWatcher, first_choice, separator
 from proxy.dialects.parts import Message, Part, as_parts, markers_in, parse_arguments, plain_part, result_part, without
 from proxy.dialects.usage import with_summed_output
-from proxy.wire.slices import Json, as_object, as_objects, as_string, opens_with, raw, read, read_object, slice_object
+from proxy.wire.slices import (
+    Json,
+    as_object,
+    as_objects,
+    as_string,
+    decode,
+    decode_object,
+    opens_with,
+    raw,
+    slice_object,
+)
 
 # Of a reply's message, the fields that providers take back.
 _SENT_BACK = (
@@ -25,23 +35,25 @@ _SENT_BACK = (
 
 class Chat(Dialect):
     name = "chat"
-    can_be_held = False
+    server_holds_history = False
     notable = re.compile(rb'\[DONE]|"usage"\s*:\s*[^n\s]')
     watcher = ChatWatcher
     merger = ChatMerger
 
-    def read(self, item: Json) -> Message:
+    def parse_item(self, item: Json) -> Message:
         role, content = item.get("role"), item.get("content")
         pieces = as_parts(content)
         markers = markers_in(item, *pieces)
         if role in ("tool", "function"):
             result = result_part(item.get("tool_call_id"), content, 0, item.get("is_error"))
             return Message("user", [result], markers, (0,) if markers else ())
-        parts = [_content_part(piece, slot) for slot, piece in enumerate(pieces)]
+        parts = [_content_part(piece, content_index) for content_index, piece in enumerate(pieces)]
         if role != "assistant":
             last = len(pieces) - 1
-            slots = (n for n, piece in enumerate(pieces) if markers and markers_in(piece, item if n == last else None))
-            return Message("system" if role in ("system", "developer") else "user", parts, markers, tuple(slots))
+            indexes = (
+                n for n, piece in enumerate(pieces) if markers and markers_in(piece, item if n == last else None)
+            )
+            return Message("system" if role in ("system", "developer") else "user", parts, markers, tuple(indexes))
         calls = as_objects(item.get("tool_calls"))
         if legacy := as_object(item.get("function_call")):
             calls.append({"function": legacy})
@@ -83,13 +95,13 @@ class Chat(Dialect):
         return [{"role": "tool", "tool_call_id": call_id, "content": answer.text} for call_id, answer in answers]
 
     def wants_reasoning(self, fields: Fields) -> bool:
-        return read_object(fields.get("thinking")).get("type") not in (None, "disabled")
+        return decode_object(fields.get("thinking")).get("type") not in (None, "disabled")
 
     def ends_in_prefill(self, fields: Fields) -> bool:
         return opens_with(fields.get("continue_final_message"), b"t")
 
     def takes_served_tools(self, fields: Fields) -> bool:
-        return "functions" not in fields and ("n" not in fields or read(fields["n"]) in (None, 1))
+        return "functions" not in fields and ("n" not in fields or decode(fields["n"]) in (None, 1))
 
     def asking_usage(self, fields: Fields) -> Fields:
         if not opens_with(fields.get("stream"), b"t"):
@@ -106,10 +118,12 @@ class Chat(Dialect):
         return not any(each.get("finish_reason") or any(as_object(each.get("delta")).values()) for each in choices)
 
 
-def _content_part(piece: Any, slot: int) -> Part:
+def _content_part(piece: Any, content_index: int) -> Part:
     if as_object(piece).get("type") in ("thinking", "redacted_thinking", "reasoning"):
-        return Part("reasoning", slot, "thinking", signature=as_string(piece.get("signature") or piece.get("data")))
-    return plain_part(piece, slot)
+        return Part(
+            "reasoning", content_index, "thinking", signature=as_string(piece.get("signature") or piece.get("data"))
+        )
+    return plain_part(piece, content_index)
 
 
 def _call(call: Json) -> Part:

@@ -7,13 +7,23 @@ from typing import Any
 from msgspec import Raw
 
 from injectors.served import Answer, ToolSpec
-from proxy.dialects.base import Dialect, Fields, Held, Place
+from proxy.dialects.base import ContentIndex, Dialect, Fields, ServerHistory
 from proxy.dialects.messages_stream import MessagesMerger, MessagesWatcher, is_call_to
 from proxy.dialects.parts import Message, Part, Role, as_parts, markers_in, plain_part, result_part
 from proxy.dialects.usage import with_summed_output
 from proxy.wire.content import Content
 from proxy.wire.draft import Draft
-from proxy.wire.slices import Json, as_object, as_objects, as_string, raw, read, read_object, slice_array, slice_object
+from proxy.wire.slices import (
+    Json,
+    as_object,
+    as_objects,
+    as_string,
+    decode,
+    decode_object,
+    raw,
+    slice_array,
+    slice_object,
+)
 from proxy.wire.sse import frame
 
 _BINDING_BETA = "thinking-binding-controls-2026-08-01"
@@ -39,15 +49,15 @@ class Messages(Dialect):
     watcher = MessagesWatcher
     merger = MessagesMerger
 
-    def read(self, item: Json) -> Message:
+    def parse_item(self, item: Json) -> Message:
         stated = item.get("role")
         role: Role = "model" if stated == "assistant" else "system" if stated == "system" else "user"
         blocks = as_parts(item.get("content"))
         answered = {as_string(as_object(block).get("tool_use_id")) for block in blocks}
-        parts = [_part(block, slot, answered) for slot, block in enumerate(blocks)]
+        parts = [_part(block, content_index, answered) for content_index, block in enumerate(blocks)]
         markers = [markers_in(*as_objects(as_object(block).get("content")), block) for block in blocks]
-        slots = tuple(slot for slot, found in enumerate(markers) if found)
-        return Message(role, parts, tuple(marker for found in markers for marker in found), slots)
+        indexes = tuple(content_index for content_index, found in enumerate(markers) if found)
+        return Message(role, parts, tuple(marker for found in markers for marker in found), indexes)
 
     def reply_items(self, body: Json, fields: Fields | None = None) -> list[Json]:
         blocks = as_objects(body.get("content"))
@@ -77,42 +87,42 @@ class Messages(Dialect):
         return [{"role": "user", "content": blocks}]
 
     def wants_reasoning(self, fields: Fields) -> bool:
-        return read_object(fields.get("thinking")).get("type") not in (None, "disabled")
+        return decode_object(fields.get("thinking")).get("type") not in (None, "disabled")
 
-    def held(self, fields: Fields) -> Held | None:
-        previous = as_string(read_object(fields.get("thread")).get("previous_message_id"))
-        return Held(previous) if previous else None
+    def server_history(self, fields: Fields) -> ServerHistory | None:
+        previous = as_string(decode_object(fields.get("thread")).get("previous_message_id"))
+        return ServerHistory(previous) if previous else None
 
     def continuing(self, fields: Fields, reply_id: str) -> Fields:
         return {"thread": raw(slice_object(fields["thread"]) | {"previous_message_id": raw(reply_id)})}
 
     def must_match_earlier(self, fields: Fields) -> bool:
-        return any(("resum" in key or key == "fallback_credit_token") and read(fields[key]) for key in fields)
+        return any(("resum" in key or key == "fallback_credit_token") and decode(fields[key]) for key in fields)
 
     def dropping_unbound_thinking(self, fields: Fields) -> tuple[Fields, dict[str, str]] | None:
-        thinking = read_object(fields.get("thinking")) or {"type": "adaptive"}  # What these models do by default.
+        thinking = decode_object(fields.get("thinking")) or {"type": "adaptive"}  # What these models do by default.
         if thinking.get("type") == "disabled":
             return None
         binding = as_object(thinking.get("block_binding")) | {"prefix_mismatch_behavior": "drop_block"}
         return {"thinking": raw(thinking | {"block_binding": binding})}, {"anthropic-beta": _BINDING_BETA}
 
-    def add_user_text(self, draft: Draft, place: Place, text: str) -> None:
+    def add_user_text(self, draft: Draft, place: ContentIndex, text: str) -> None:
         content = draft.content(place.item)
-        if not content.slots:
-            content.slots.append([])
-        content.slots[min(place.slot, len(content.slots) - 1)].append(content.text_part(text))
+        if not content.by_index:
+            content.by_index.append([])
+        content.by_index[min(place.content_index, len(content.by_index) - 1)].append(content.text_part(text))
 
     def add_results(self, draft: Draft, turn_end: int, items: list[Raw]) -> None:
-        if not draft.has(turn_end + 1) or not draft.content(turn_end + 1).slots:
+        if not draft.has(turn_end + 1) or not draft.content(turn_end + 1).by_index:
             draft.insert_after(turn_end, *items)
             return
         draft.content(turn_end + 1).leading += slice_array(slice_object(items[0])["content"])
 
-    def edit_text(self, draft: Draft, place: Place, edit: Callable[[Content], None]) -> None:
+    def edit_text(self, draft: Draft, place: ContentIndex, edit: Callable[[Content], None]) -> None:
         content = draft.content(place.item)
         if content.is_string:
             edit(content)
-        elif place.slot < len(content.slots) and (parts := content.slots[place.slot]):
+        elif place.content_index < len(content.by_index) and (parts := content.by_index[place.content_index]):
             inner = Content(parts[0], "text" if "text" in slice_object(parts[0]) else "content")
             edit(inner)
             parts[0] = inner.close()
@@ -125,18 +135,18 @@ class Messages(Dialect):
         return frame(self.error(status, code, message), "error")
 
 
-def _part(block: Any, slot: int, answered: Collection[str]) -> Part:
+def _part(block: Any, content_index: int, answered: Collection[str]) -> Part:
     kind = as_object(block).get("type")
     if kind == "tool_use":
-        call = Part("call", slot, id=as_string(block.get("id")), name=as_string(block.get("name")))
+        call = Part("call", content_index, id=as_string(block.get("id")), name=as_string(block.get("name")))
         call.value = block.get("input", {})
         call.holds_turn = as_object(block.get("caller")).get("type") not in (None, "direct")
         return call
     if kind == "tool_result":
-        return result_part(block.get("tool_use_id"), block.get("content"), slot, block.get("is_error"))
+        return result_part(block.get("tool_use_id"), block.get("content"), content_index, block.get("is_error"))
     if kind in ("thinking", "redacted_thinking"):
         signature = as_string(block.get("signature") or block.get("data"))
-        return Part("reasoning", slot, as_string(block.get("thinking")), signature=signature)
-    part = plain_part(block, slot)
+        return Part("reasoning", content_index, as_string(block.get("thinking")), signature=signature)
+    part = plain_part(block, content_index)
     part.holds_turn = kind in ("server_tool_use", "mcp_tool_use") and as_string(block.get("id")) not in answered
     return part

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from proxy.wire.slices import Json, UnreadableError, as_object, as_string, read
+from proxy.wire.slices import Json, UnreadableError, as_object, as_string, decode
 
 Role = Literal["system", "user", "model"]
 Kind = Literal[
@@ -33,7 +33,7 @@ _canonical_json = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_
 
 class Part(Struct, gc=False):
     kind: Kind
-    slot: int = 0
+    content_index: int = 0
     """Its index in the item's content list."""
     text: str = ""
     id: str = ""
@@ -53,7 +53,7 @@ class Message(Struct, gc=False):
     parts: list[Part]
     markers: tuple[Json, ...] = ()
     """Its explicit cache markers."""
-    marked_slots: tuple[int, ...] = ()
+    marked_indexes: tuple[int, ...] = ()
 
 
 def fingerprint(value: Any) -> str:
@@ -79,7 +79,7 @@ def parse_arguments(arguments: Any) -> Any:
     if len(arguments) > _MAX_ARGUMENT_CHARS:
         return arguments
     try:
-        return read(arguments.strip() or "{}")
+        return decode(arguments.strip() or "{}")
     except UnreadableError:
         return arguments
 
@@ -104,14 +104,14 @@ def as_parts(content: Any) -> list[Any]:
     return [] if content is None else [content]
 
 
-def plain_part(part: Any, slot: int) -> Part:
+def plain_part(part: Any, content_index: int) -> Part:
     text = as_object(part).get("text")
     if isinstance(text, str) and part.get("type") in ("text", "input_text", "output_text"):
-        return Part("text", slot, text, takes_text=True)
-    return Part("other", slot, value=unmarked(part))
+        return Part("text", content_index, text, takes_text=True)
+    return Part("other", content_index, value=unmarked(part))
 
 
-def result_part(call_id: Any, content: Any, slot: int = 0, is_error: Any = None) -> Part:
+def result_part(call_id: Any, content: Any, content_index: int = 0, is_error: Any = None) -> Part:
     pieces = [plain_part(part, 0) for part in as_parts(content)]
     others = [piece.value for piece in pieces if piece.kind == "other"]
     text = json.dumps(content) if isinstance(content, dict) else "\n".join(p.text for p in pieces if p.kind == "text")
@@ -119,7 +119,7 @@ def result_part(call_id: Any, content: Any, slot: int = 0, is_error: Any = None)
     exclusive = any(as_object(other).get("type") in ("tool_reference", "search_result") for other in others)
     return Part(
         "result",
-        slot,
+        content_index,
         text,
         as_string(call_id),
         value=others or None,

@@ -6,13 +6,23 @@ from collections.abc import Collection, Sequence
 from msgspec import Raw
 
 from injectors.served import Answer, ToolSpec
-from proxy.dialects.base import Dialect, Fields, Held, Place
+from proxy.dialects.base import ContentIndex, Dialect, Fields, ServerHistory
 from proxy.dialects.parts import Kind, Message, Part, as_parts, parse_arguments, plain_part, result_part, without
 from proxy.dialects.responses_stream import ResponsesMerger, ResponsesWatcher, is_call_to, without_tools
 from proxy.dialects.usage import with_summed_output
 from proxy.wire.content import Content
 from proxy.wire.draft import Draft
-from proxy.wire.slices import Json, as_object, as_objects, as_string, opens_with, raw, read, read_object, slice_object
+from proxy.wire.slices import (
+    Json,
+    as_object,
+    as_objects,
+    as_string,
+    decode,
+    decode_object,
+    opens_with,
+    raw,
+    slice_object,
+)
 from proxy.wire.sse import frame
 
 _TEXT_RESULTS = ("function_call_output", "custom_tool_call_output")
@@ -40,10 +50,12 @@ class Responses(Dialect):
             return [raw({"role": "user", "content": fields["input"]})]
         return super().items(fields) if "input" in fields else []
 
-    def read(self, item: Json) -> Message:
+    def parse_item(self, item: Json) -> Message:
         kind, role = as_string(item.get("type")), item.get("role")
         if kind in ("message", "") and role:
-            parts = [plain_part(part, slot) for slot, part in enumerate(as_parts(item.get("content")))]
+            parts = [
+                plain_part(part, content_index) for content_index, part in enumerate(as_parts(item.get("content")))
+            ]
             return Message("model" if role == "assistant" else "user" if role == "user" else "system", parts)
         if kind in ("function_call", "custom_tool_call", *_CLIENT_SIDE_CALLS):
             return Message("model", [_call(item, kind)])
@@ -91,15 +103,15 @@ class Responses(Dialect):
         return [{"type": "function_call_output", "call_id": key, "output": answer.text} for key, answer in answers]
 
     def wants_reasoning(self, fields: Fields) -> bool:
-        reasoning = read_object(fields.get("reasoning"))
+        reasoning = decode_object(fields.get("reasoning"))
         return bool(reasoning) and reasoning.get("effort") != "none"
 
-    def held(self, fields: Fields) -> Held | None:
-        if "previous_response_id" in fields and (previous := as_string(read(fields["previous_response_id"]))):
-            return Held(previous)
-        conversation = read(fields["conversation"]) if "conversation" in fields else None
+    def server_history(self, fields: Fields) -> ServerHistory | None:
+        if "previous_response_id" in fields and (previous := as_string(decode(fields["previous_response_id"]))):
+            return ServerHistory(previous)
+        conversation = decode(fields["conversation"]) if "conversation" in fields else None
         name = as_string(conversation) or as_string(as_object(conversation).get("id"))
-        return Held(name, grows=True) if name else None
+        return ServerHistory(name, grows=True) if name else None
 
     def continuing(self, fields: Fields, reply_id: str) -> Fields:
         return {"previous_response_id": raw(reply_id)}
@@ -110,10 +122,10 @@ class Responses(Dialect):
     def open_content(self, item: Raw) -> Content:
         return Content(item, "output" if "output" in slice_object(item) else "content", "input_text")
 
-    def add_user_text(self, draft: Draft, place: Place, text: str) -> None:
+    def add_user_text(self, draft: Draft, place: ContentIndex, text: str) -> None:
         draft.insert_after(place.item, _message("user", text))
 
-    def add_system_text(self, draft: Draft, place: Place, text: str) -> None:
+    def add_system_text(self, draft: Draft, place: ContentIndex, text: str) -> None:
         draft.insert_after(place.item, _message("developer", text))
 
     def error_event(self, status: int, code: str, message: str) -> bytes:

@@ -1,1 +1,4 @@
-"""The way of a request: admit, read, recall, track, render, record, rewrite, relay, settle."""
+"""The way of a request. Start at `handle` in `exchange.py`.
+
+Invariant: each attempt is settled once, and a fault of ours never costs the client its reply.
+"""

@@ -3,14 +3,14 @@
 import logging
 
 from proxy.accounting.counts import counts_of
-from proxy.conversations.ledger import Ledger
-from proxy.conversations.records import Bill, Outcome, pack
+from proxy.admission.routes import Purpose
 from proxy.dialects.usage import usage_of
-from proxy.exchange.outgoing import Outgoing, outgoing_for
-from proxy.exchange.preparation import Preparation
-from proxy.exchange.routes import Purpose
 from proxy.exchange.settlement import Ending, Settlement
+from proxy.ledger.ledger import Ledger
+from proxy.ledger.records import Outcome, RequestStats, pack
 from proxy.logs import log_fault
+from proxy.planning.outgoing import Outgoing, outgoing_for
+from proxy.planning.plan import Preparation
 from proxy.runtime import Runtime
 from state_store import Batch, NewerFormatError, StoreError
 
@@ -22,7 +22,7 @@ class Bookkeeping:
         """`headers` are ours on the reply, and are kept up to date."""
         self.result = "skipped"
         self.reasons: list[str] = []
-        self.bill = Bill()
+        self.bill = RequestStats()
         self.ending = Ending()
         self.degraded = False
         self.host = ""
@@ -107,7 +107,7 @@ class Bookkeeping:
         self.degraded = True
         # A write that ran out of time may have landed all the same, and that attempt is never sent.
         if hasattr(preparation, "attempt") and not isinstance(error, NewerFormatError):
-            void = {f"outcome/{preparation.attempt.id}": pack(Outcome(preparation.now, 0, Bill()))}
+            void = {f"outcome/{preparation.attempt.id}": pack(Outcome(preparation.now, 0, RequestStats()))}
             self._ledger().write_later(preparation.found.conversation, Batch(void))
 
     def _note_store_error(self, error: StoreError) -> None:
@@ -115,7 +115,7 @@ class Bookkeeping:
         self._runtime.report_store_error(error)
 
     def _ledger(self) -> Ledger:
-        ledger = Ledger(self._runtime.books, self._tenant, self._runtime.settings.store_timeout)
+        ledger = Ledger(self._runtime.ledger_cache, self._tenant, self._runtime.settings.store_timeout)
         if self.degraded:
             ledger.degrade()
         return ledger

@@ -6,9 +6,10 @@ import httpx
 
 from proxy.dialects.base import Dialect
 from proxy.exchange.bookkeeping import Bookkeeping
-from proxy.exchange.client import Client, RefusalError
-from proxy.exchange.outgoing import Outgoing
-from proxy.exchange.relay import (
+from proxy.exchange.served_tools import Rounds
+from proxy.planning.outgoing import Outgoing
+from proxy.transport.client import Client, RefusalError
+from proxy.transport.relay import (
     StreamRelay,
     decoded,
     header,
@@ -18,8 +19,7 @@ from proxy.exchange.relay import (
     reply_headers,
     whole_body,
 )
-from proxy.exchange.rounds import Rounds
-from proxy.wire.slices import Json, read_object, write
+from proxy.wire.slices import Json, decode_object, write
 
 REFUSED = (400, 422)
 _DECODED_AS_IT_COMES = ("", "identity", "gzip", "deflate", "br")  # By httpx. We ask for identity.
@@ -66,7 +66,7 @@ class Delivery:
             merger.next_round()
             await anext(chunks, None)  # Read to its end, so that the connection can be used again.
             if not is_stream(response := await self._send_round(outgoing)):
-                cause = read_object(decoded(response, await whole_body(response))).get("error") or ""
+                cause = decode_object(decoded(response, await whole_body(response))).get("error") or ""
                 message = f"the upstream answered a later round with {response.status_code} {write(cause).decode()}"
                 raise RefusalError(502, "round_failed", message[:2000])
         self._ending.complete = True
@@ -79,7 +79,7 @@ class Delivery:
     async def _merged(self, response: httpx.Response) -> None:
         data = await whole_body(response)
         while response.is_success:
-            self._take(read_object(decoded(response, data)))
+            self._take(decode_object(decoded(response, data)))
             if not (outgoing := self._next_round()):
                 break
             data = await whole_body(response := await self._send_round(outgoing))

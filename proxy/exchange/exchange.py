@@ -4,22 +4,22 @@ import asyncio
 
 import httpx
 
+from proxy.admission.destination import Destination, destination, model_of
+from proxy.admission.routes import ApiRoute
+from proxy.admission.tenants import Tenant
 from proxy.conversations.facts import BadFactError
 from proxy.conversations.identity import Identity
-from proxy.conversations.prefixes import LONG_BYTES
 from proxy.conversations.request import ModelRequest
 from proxy.exchange.bookkeeping import Bookkeeping
-from proxy.exchange.client import Client, RefusalError, too_large
 from proxy.exchange.delivery import REFUSED, Delivery
-from proxy.exchange.destination import Destination, destination, model_of
-from proxy.exchange.outgoing import Outgoing, outgoing_for
-from proxy.exchange.preparation import Preparation
-from proxy.exchange.relay import decoded, reply_headers, whole_body
-from proxy.exchange.rounds import Rounds
-from proxy.exchange.routes import ApiRoute
-from proxy.exchange.tenants import Tenant
+from proxy.exchange.served_tools import Rounds
+from proxy.history.prefixes import LONG_BYTES
+from proxy.planning.outgoing import Outgoing, outgoing_for
+from proxy.planning.plan import Preparation
 from proxy.providers.lessons import is_binding_error
 from proxy.runtime import Runtime
+from proxy.transport.client import Client, RefusalError, too_large
+from proxy.transport.relay import decoded, reply_headers, whole_body
 from proxy.wire.compression import TooLargeError, decompress
 from proxy.wire.slices import TooComplexError, UnreadableError
 

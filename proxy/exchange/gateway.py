@@ -6,16 +6,16 @@ from typing import Any
 import httpx
 from starlette.types import Receive, Scope, Send
 
+from proxy.admission.destination import destination, model_of
+from proxy.admission.routes import ApiRoute, route_of
+from proxy.admission.tenants import Tenant
 from proxy.conversations.identity import BadHeaderError, identify
-from proxy.exchange.client import Client, HungUpError, RefusalError
-from proxy.exchange.destination import destination, model_of
 from proxy.exchange.exchange import Exchange
-from proxy.exchange.relay import relay_untouched
-from proxy.exchange.routes import ApiRoute, route_of
-from proxy.exchange.tenants import Tenant
-from proxy.exchange.upstream import TRANSPORT_ERRORS, failure
 from proxy.logs import log_request
 from proxy.runtime import Runtime
+from proxy.transport.client import Client, HungUpError, RefusalError
+from proxy.transport.relay import relay_untouched
+from proxy.transport.upstream import TRANSPORT_ERRORS, failure
 
 _UPLOADS = ("multipart/", "application/octet-stream", "audio/", "image/", "video/")
 _HUNG_UP = 499  # As nginx logs it.

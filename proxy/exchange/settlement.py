@@ -7,22 +7,23 @@ from typing import Self
 from injectors.block import OPEN
 from injectors.quoting import passage
 from injectors.tracker import State, storable
-from proxy.accounting.misses import Sight, explain_miss
+from proxy.accounting.misses import CacheView, explain_miss
 from proxy.accounting.prices import cost_of
-from proxy.conversations import canonical, pointers
-from proxy.conversations.history import Voice, voice_of
-from proxy.conversations.ledger import Ledger
-from proxy.conversations.outline import speech_of
-from proxy.conversations.recall import Recollection
-from proxy.conversations.recording import leaves_something
-from proxy.conversations.records import Attempt, Bill, Evidence, Hidden, Outcome, Said, pack
+from proxy.admission.tenants import Tenant
+from proxy.conversations.lineage import Recollection
 from proxy.conversations.tracking import call_event
 from proxy.conversations.transcript import transcript
-from proxy.dialects.base import Dialect, Held
+from proxy.dialects.base import Dialect, ServerHistory
 from proxy.dialects.parts import Message
 from proxy.dialects.usage import usage_of
-from proxy.exchange.preparation import Preparation
-from proxy.exchange.tenants import Tenant
+from proxy.exchange.recording import leaves_something
+from proxy.history import canonical
+from proxy.history.history import ReplyFingerprint, reply_fingerprint
+from proxy.history.outline import item_fingerprint
+from proxy.ledger import pointers
+from proxy.ledger.ledger import Ledger
+from proxy.ledger.records import Attempt, Evidence, Hidden, Outcome, RequestStats, Said, pack
+from proxy.planning.plan import Preparation
 from proxy.providers.profiles import UNKNOWN
 from proxy.wire.slices import Json, as_string
 from state_store import Batch, StoreError
@@ -49,9 +50,9 @@ class Settlement:
     found: Recollection
     attempt: Attempt
     state: State
-    sight: Sight
-    bill: Bill
-    held: Held | None
+    sight: CacheView
+    bill: RequestStats
+    held: ServerHistory | None
     is_named: bool
     keeps_answer: bool
     said: list[Said]
@@ -64,7 +65,7 @@ class Settlement:
         settings, history, identity = preparation.tenant.settings, request.history, request.identity
         compared = settings.holdout and not identity.mode and policy.is_agent
         tools = state.view.slices.get("tools")
-        bill = Bill(
+        bill = RequestStats(
             preparation.attempt.thread,
             state.view.step,
             request.model,
@@ -76,7 +77,9 @@ class Settlement:
         is_a_step = identity.handoff_from or (identity.id and identity.knows_us and not request.uses_tools)
         recent = range(len(history.items))[-settings.keep_history :] if settings.keep_history else ()
         by_markers = policy.profile is UNKNOWN and request.dialect.caches_by_markers
-        sight = Sight(preparation.attempt, request.system, request.tools, history.shapes, policy.profile, by_markers)
+        sight = CacheView(
+            preparation.attempt, request.system, request.tools, history.shapes, policy.profile, by_markers
+        )
         return cls(
             preparation.tenant,
             request.dialect,
@@ -85,7 +88,7 @@ class Settlement:
             state,
             sight,
             bill,
-            request.held,
+            request.server_history,
             bool(identity.id),
             bool(is_a_step or (identity.id and settings.handoff == "full")),
             transcript(map(history.message, recent), state.view),
@@ -100,11 +103,13 @@ class Settlement:
         self.bill.cost = cost_of(self.bill.usage, (self.bill.model, answered_as), host, self.tenant.settings, now)
         batch = Batch()
         if outcome.answered:
-            messages = [canonical.refine(self.dialect.read(item), False) for item in self.dialect.reply_items(reply)]
-            voice = voice_of([speech_of(message) for message in messages if message.role == "model"])
+            messages = [
+                canonical.refine(self.dialect.parse_item(item), False) for item in self.dialect.reply_items(reply)
+            ]
+            voice = reply_fingerprint([item_fingerprint(message) for message in messages if message.role == "model"])
             self._read_reply(outcome, messages, answered_as)
             outcome.hidden = ending.hidden
-            outcome.print, outcome.reply_id = voice.print, as_string(reply.get("id"))[:256]
+            outcome.reply_digest, outcome.reply_id = voice.digest, as_string(reply.get("id"))[:256]
             batch.pointers = dict.fromkeys(self._pointers(voice, rounds), self.attempt.id)
             self.bill.miss = await explain_miss(ledger, self.found, self.sight, self.bill.usage)
             self.said += transcript(messages, self.state.view) if self.tenant.settings.keep_history else ()
@@ -132,7 +137,7 @@ class Settlement:
         self.echoed = OPEN in text
         # Where the server holds the history, this is all that a slot will see of the call, and a secret one must know
         # its value to keep it out of other lines.
-        slots = self.tenant.settings.slots.values() if self.dialect.can_be_held else ()
+        slots = self.tenant.settings.slots.values() if self.dialect.server_holds_history else ()
         feeding = {slot.from_arguments.tool for slot in slots if slot.from_arguments}
         calls = (call_event(part) for part in parts if part.kind == "call")
         outcome.calls = [call if call.name in feeding else storable(call) for call in calls]
@@ -147,16 +152,16 @@ class Settlement:
         if self.keeps_answer and text and not outcome.calls:
             outcome.answer = passage(text, self.tenant.settings.max_handoff_chars, self.state.view.secrets)
 
-    def _pointers(self, voice: Voice, rounds: list[Json]) -> list[str]:
+    def _pointers(self, voice: ReplyFingerprint, rounds: list[Json]) -> list[str]:
         partition, position = self.found.partition, self.attempt.position
         own = partition if self.is_named else None
         keys = [
             pointers.answered(partition, position, bool(self.attempt.shape.tools)),
             *pointers.replied(partition, position, voice),
             # An id that this thread has had before is no random one.
-            None if voice.proves and voice.print in self.attempt.trail else pointers.anywhere(own, voice),
+            None if voice.is_unique and voice.digest in self.attempt.trail else pointers.anywhere(own, voice),
         ]
-        if self.dialect.can_be_held:
+        if self.dialect.server_holds_history:
             names = [*(body.get("id") for body in rounds), self.held.id if self.held and self.held.grows else None]
             keys += (key for name in names if isinstance(name, str) for key in pointers.held(own, name))
         return [key for key in keys if key]

@@ -1,1 +1,1 @@
-"""What each provider needs of us, as data, and the decisions that follow from it."""
+"""What each provider needs of us, as data, and what its refusals have taught us."""

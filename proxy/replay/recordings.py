@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from proxy.admission.routes import CHAT, MESSAGES, RESPONSES, route_of
 from proxy.config.values import text_of
 from proxy.dialects.base import Dialect
-from proxy.exchange.routes import CHAT, MESSAGES, RESPONSES, route_of
 from proxy.simulator.replies import Call, Say
-from proxy.wire.slices import Json, UnreadableError, as_object, as_objects, as_string, read, read_object
+from proxy.wire.slices import Json, UnreadableError, as_object, as_objects, as_string, decode, decode_object
 
 _PATHS = {CHAT: "/v1/chat/completions", MESSAGES: "/v1/messages", RESPONSES: "/v1/responses"}
 _TRANSPORT_HEADERS = ("host", "content-length", "content-encoding", "transfer-encoding", "accept-encoding")
@@ -67,7 +67,7 @@ def _values(file: Path) -> Iterator[tuple[str, Any]]:
     text = _text(file)
     lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
     try:
-        whole = read(text)
+        whole = decode(text)
     except UnreadableError:
         if _is_one_value([line.strip() for _, line in lines[:2]]):
             raise RecordingError(f"{file}: {_syntax_error(text)}") from None
@@ -79,7 +79,7 @@ def _values(file: Path) -> Iterator[tuple[str, Any]]:
         return
     for number, line in lines:
         try:
-            yield f"line {number}", read(line)
+            yield f"line {number}", decode(line)
         except UnreadableError:
             raise RecordingError(f"{file}: {_syntax_error(line, number)}") from None
 
@@ -89,7 +89,7 @@ def _is_one_value(opening: list[str]) -> bool:
     if len(opening) < 2:
         return False
     return opening[0] in ("[", "{", "[{") or (
-        opening[0].endswith(("[", "{", ",")) and not read_object(opening[1].encode())
+        opening[0].endswith(("[", "{", ",")) and not decode_object(opening[1].encode())
     )
 
 
@@ -138,7 +138,7 @@ def _steps(trajectory: Json) -> list[Step]:
     fields = {"model": "simulated"} | {
         key: trajectory[key] for key in ("model", "system", "tools") if trajectory.get(key)
     }
-    roles = [dialect.read(message).role for message in messages] + ["model"]
+    roles = [dialect.parse_item(message).role for message in messages] + ["model"]
     steps = []
     for index in range(1, len(roles)):
         if roles[index] == "model" and roles[index - 1] != "model":
@@ -153,7 +153,7 @@ def _captured(exchange: Json, place: str) -> list[Step]:
     route = route_of(as_string(exchange.get("method")) or "POST", path, False)
     if route.purpose != "generate":
         return []
-    if not (body := read_object(body.encode()) if isinstance(body, str) else as_object(body)):
+    if not (body := decode_object(body.encode()) if isinstance(body, str) else as_object(body)):
         raise RecordingError(f"{place}: `body` is not a JSON object")
     given = as_object(exchange.get("headers")).items()
     headers = {name.lower(): str(value) for name, value in given if name.lower() not in _DROPPED_HEADERS}
@@ -167,11 +167,11 @@ def _captured(exchange: Json, place: str) -> list[Step]:
 
 
 def _assembled(dialect: Dialect, response: str) -> Json:
-    return read_object(data := response.encode()) or dialect.reply_in_stream(data + b"\n\n")
+    return decode_object(data := response.encode()) or dialect.reply_in_stream(data + b"\n\n")
 
 
 def _say(dialect: Dialect, items: list[Json]) -> Say:
-    parts = [part for item in items for part in dialect.read(item).parts]
+    parts = [part for item in items for part in dialect.parse_item(item).parts]
     reasoning = [part for part in parts if part.kind == "reasoning"]
     return Say(
         "".join(part.text for part in parts if part.kind == "text"),

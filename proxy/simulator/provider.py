@@ -15,7 +15,7 @@ from proxy.simulator import replies, rules
 from proxy.simulator.caches import Cache, PrefixCache, Tokens
 from proxy.simulator.prompt import Block, history_blocks, history_of, preamble_blocks
 from proxy.simulator.replies import Say
-from proxy.wire.slices import Json, as_object, as_string, read_object, write
+from proxy.wire.slices import Json, as_object, as_string, decode_object, write
 
 _COUNTING = ("/count_tokens", "/input_tokens")
 
@@ -65,7 +65,7 @@ class SimulatedProvider(httpx.AsyncBaseTransport):
 
     def answer(self, path: str, headers: Mapping[str, str], data: bytes) -> Answer:
         dialect = "messages" if "/messages" in path else "responses" if "/responses" in path else "chat"
-        body = read_object(data)
+        body = decode_object(data)
         held_as = as_string(body.get("previous_response_id") or body.get("conversation"))
         held = self._held.get(held_as, [])
         history = held + history_blocks(history_of(dialect, body), held[-1].message + 1 if held else 0)

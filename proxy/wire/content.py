@@ -2,11 +2,11 @@
 
 from msgspec import Raw
 
-from proxy.wire.slices import opens_with, raw, read, slice_array, slice_object, write
+from proxy.wire.slices import decode, opens_with, raw, slice_array, slice_object, write
 
 
 class Content:
-    """A part keeps its *slot*, its index as the client sent it, however many are put in or taken out around it."""
+    """One message's content. A part keeps the index at which the client sent it, whatever is put in or taken out."""
 
     def __init__(self, holder: Raw, key: str = "content", text_type: str = "text") -> None:
         self._fields = slice_object(holder)
@@ -14,44 +14,44 @@ class Content:
         self._has_lost_a_part = False
         self._text_type = text_type
         self.leading: list[Raw] = []
-        """Parts to go before the first slot."""
+        """Parts to go before the client's first."""
         value = self._fields.get(key)
         self._string = bytes(value) if value and opens_with(value, b'"') else b'""'
-        self._slots = [[part] for part in slice_array(value)] if value and opens_with(value, b"[") else None
+        self._by_index = [[part] for part in slice_array(value)] if value and opens_with(value, b"[") else None
 
     @property
-    def slots(self) -> list[list[Raw]]:
-        if self._slots is None:
+    def by_index(self) -> list[list[Raw]]:
+        if self._by_index is None:
             empty = self._string == b'""'
-            self._slots = [[] if empty else [raw({"type": self._text_type, "text": Raw(self._string)})]]
-        return self._slots
+            self._by_index = [[] if empty else [raw({"type": self._text_type, "text": Raw(self._string)})]]
+        return self._by_index
 
     @property
     def is_string(self) -> bool:
-        return self._slots is None
+        return self._by_index is None
 
     @property
     def is_empty(self) -> bool:
         """Emptied by us. What came empty may have to stay, as a tool's result does."""
-        return self._has_lost_a_part and not any(self.slots) and not self.leading
+        return self._has_lost_a_part and not any(self.by_index) and not self.leading
 
     def text_part(self, text: str) -> Raw:
         return raw({"type": self._text_type, "text": text})
 
     def append(self, text: str) -> None:
-        if self._slots is None:
+        if self._by_index is None:
             self._string = self._string[:-1] + write(text)[1:]
-        elif (last := next(filter(None, reversed(self._slots)), None)) and (inner := self._text_of(last[-1])):
+        elif (last := next(filter(None, reversed(self._by_index)), None)) and (inner := self._text_of(last[-1])):
             inner.append(text)
             last[-1] = inner.close()
         else:
-            self._slots.append([self.text_part(text.lstrip())])
+            self._by_index.append([self.text_part(text.lstrip())])
 
     def prepend(self, text: str) -> None:
-        if self._slots is None:
+        if self._by_index is None:
             self._string = write(text)[:-1] + self._string[1:]
-        elif (first := next(filter(None, self._slots), None)) is None:
-            self._slots.append([self.text_part(text)])
+        elif (first := next(filter(None, self._by_index), None)) is None:
+            self._by_index.append([self.text_part(text)])
         elif inner := self._text_of(first[0]):
             inner.prepend(text)
             first[0] = inner.close()
@@ -59,27 +59,27 @@ class Content:
             first.insert(0, self.text_part(text))
 
     def replace(self, text: str) -> None:
-        self._string, self._slots = write(text), None
+        self._string, self._by_index = write(text), None
 
-    def remove(self, slot: int) -> None:
-        self.slots[slot].clear()
+    def remove(self, index: int) -> None:
+        self.by_index[index].clear()
         self._has_lost_a_part = True
 
-    def mark(self, marker: Raw, slot: int | None = None) -> bool:
-        """Put a cache marker on the last part, or on the client's own part in `slot`. False if there is none."""
-        if self._slots is None and self._string == b'""':
+    def mark(self, marker: Raw, index: int | None = None) -> bool:
+        """Put a cache marker on the last part, or on the client's own part at `index`. False if there is none."""
+        if self._by_index is None and self._string == b'""':
             return False
-        parts = next(filter(None, reversed(self.slots) if slot is None else self.slots[slot : slot + 1]), [])
-        index = -1 if slot is None else 0
-        if not parts or not opens_with(parts[index], b"{"):
+        parts = next(filter(None, reversed(self.by_index) if index is None else self.by_index[index : index + 1]), [])
+        at = -1 if index is None else 0
+        if not parts or not opens_with(parts[at], b"{"):
             return False
-        parts[index] = raw(slice_object(parts[index]) | {"cache_control": marker})
+        parts[at] = raw(slice_object(parts[at]) | {"cache_control": marker})
         return True
 
     def close(self) -> Raw:
-        if self._slots is None and self._string == b'""':
+        if self._by_index is None and self._string == b'""':
             return raw(self._fields)
-        parts = None if self._slots is None else [part for slot in (self.leading, *self._slots) for part in slot]
+        parts = None if self._by_index is None else [part for run in (self.leading, *self._by_index) for part in run]
         return raw(self._fields | {self._key: Raw(self._string) if parts is None else parts})
 
     def _text_of(self, part: Raw) -> "Content | None":
@@ -87,4 +87,4 @@ class Content:
             return None
         inner = Content(part, "text")
         kind = inner._fields.get("type")
-        return inner if kind and read(kind) == self._text_type and inner._slots is None else None
+        return inner if kind and decode(kind) == self._text_type and inner._by_index is None else None

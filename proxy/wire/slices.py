@@ -68,7 +68,7 @@ def opens_with(value: Raw | None, character: bytes) -> bool:
     return value is not None and memoryview(value)[:1] == character
 
 
-def read(data: bytes | Raw | str) -> Any:
+def decode(data: bytes | Raw | str) -> Any:
     """The value, fit to be stored: a lone surrogate becomes U+FFFD, and a number that is not finite a string."""
     try:
         return _value(data)
@@ -81,10 +81,10 @@ def read(data: bytes | Raw | str) -> Any:
         raise UnreadableError("not JSON, or nested too deeply") from error
 
 
-def read_object(data: bytes | Raw | None) -> Json:
+def decode_object(data: bytes | Raw | None) -> Json:
     """Empty for anything that is not an object."""
     try:
-        return as_object(read(data)) if data else {}
+        return as_object(decode(data)) if data else {}
     except UnreadableError:
         return {}
 

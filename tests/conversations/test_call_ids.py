@@ -2,7 +2,7 @@
 
 import pytest
 
-from proxy.conversations.call_ids import is_random
+from proxy.history.call_ids import is_random
 
 FEW_SYMBOLS = "call_3a7f3c07a9f3c970a3f7c9a0"
 

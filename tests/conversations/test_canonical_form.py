@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from proxy.conversations import pointers
+from proxy.admission.routes import CHAT, MESSAGES, RESPONSES
 from proxy.conversations.identity import Identity
 from proxy.conversations.request import Reader
-from proxy.exchange.routes import CHAT, MESSAGES, RESPONSES
+from proxy.ledger import pointers
 
 CALL = {"id": "a", "type": "function", "function": {"name": "read", "arguments": '{"path": "é", "lines": 1}'}}
 HISTORY = [
@@ -32,7 +32,7 @@ def with_arguments(text):
 def test_the_hash_and_its_keys_are_part_of_the_stored_format():
     history = read(HISTORY)
     assert history.position.hex() == "f92fbe5244ad4cc67384bfd05b6f35f4"
-    assert pointers.replied(pointers.named_partition("c1"), history.position, history.last_turn.voice) == [
+    assert pointers.replied(pointers.named_partition("c1"), history.position, history.last_turn.fingerprint) == [
         "Y8xlFv4Jy3u16plM7K3c"
     ]
 
@@ -72,8 +72,8 @@ def test_it_is_keyed_by_tenant_and_the_same_in_every_dialect():
 
 async def test_the_work_for_a_request_follows_what_is_new(world, monkeypatch):
     agent = world(mode="append").agent().user("Fix it")
-    decoded, original, per_step = [], CHAT.read, []
-    monkeypatch.setattr(CHAT, "read", lambda item: decoded.append(item) or original(item))
+    decoded, original, per_step = [], CHAT.parse_item, []
+    monkeypatch.setattr(CHAT, "parse_item", lambda item: decoded.append(item) or original(item))
     for _ in range(60):
         decoded.clear()
         await agent.step()
@@ -82,7 +82,7 @@ async def test_the_work_for_a_request_follows_what_is_new(world, monkeypatch):
 
 
 def test_remembered_outlines_are_bounded(monkeypatch):
-    monkeypatch.setattr("proxy.conversations.outline._GENERATION", 100)
+    monkeypatch.setattr("proxy.history.outline._GENERATION", 100)
     reader = Reader()
     for number in range(2000):
         read([{"role": "user", "content": str(number)}], reader=reader)

@@ -128,7 +128,7 @@ async def test_blocks_cross_to_another_id_only_on_proof_or_from_a_named_parent(w
     assert extends(w.seen[-1], w.seen[0]) == crosses
     assert await other.counts() == {"read": 1}
     await w.admin("DELETE", "conversations/c1")
-    w.runtime.books.kept = type(w.runtime.books.kept)(0)
+    w.runtime.ledger_cache.kept = type(w.runtime.ledger_cache.kept)(0)
     await other.user("More").send()
     assert extends(w.seen[-1], w.seen[-2])
 

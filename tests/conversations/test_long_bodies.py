@@ -5,10 +5,10 @@ from itertools import pairwise
 
 import pytest
 
-from proxy.conversations import prefixes
+from proxy.admission.routes import CHAT
 from proxy.conversations.identity import Identity
 from proxy.conversations.request import Reader
-from proxy.exchange.routes import CHAT
+from proxy.history import prefixes
 from proxy.wire.slices import UnreadableError
 from tests.support.agent import DIALECTS
 from tests.support.world import extends

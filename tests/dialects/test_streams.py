@@ -2,12 +2,12 @@
 
 import pytest
 
+from proxy.admission.routes import CHAT, MESSAGES, RESPONSES
 from proxy.dialects.usage import usage_of
-from proxy.exchange.relay import StreamRelay
-from proxy.exchange.routes import CHAT, MESSAGES, RESPONSES
 from proxy.simulator import replies
 from proxy.simulator.caches import Tokens
 from proxy.simulator.replies import Call, Say
+from proxy.transport.relay import StreamRelay
 from proxy.wire.sse import frame
 
 DIALECTS = {"chat": CHAT, "responses": RESPONSES, "messages": MESSAGES}
@@ -37,7 +37,7 @@ async def relayed(dialect, pieces, hides_usage=False, ours=None):
 
 
 def meaning(dialect, body):
-    parts = [part for item in dialect.reply_items(body) for part in dialect.read(item).parts]
+    parts = [part for item in dialect.reply_items(body) for part in dialect.parse_item(item).parts]
     return [(part.kind, part.text, part.id, part.name, part.value, part.signature) for part in parts], usage_of(body)
 
 

@@ -143,7 +143,7 @@ async def test_a_string_input_and_unknown_items_and_blocks_pass_through(world):
 async def test_a_fault_of_ours_relays_the_request_as_it_came(world, monkeypatch):
     w = world()
     w.runtime.fails_open = True
-    monkeypatch.setattr("proxy.exchange.preparation.decide", lambda *_: 1 / 0)
+    monkeypatch.setattr("proxy.planning.plan.decide", lambda *_: 1 / 0)
     agent = w.agent().user("Go")
     await agent.send(keep=False)
     assert w.seen[-1].body == agent.body() and agent.result == "skipped; reason=internal_error"

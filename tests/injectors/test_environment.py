@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from proxy.conversations.canonical import refine
 from proxy.dialects.parts import Message, Part
+from proxy.history.canonical import refine
 from tests.injectors.driving import after, begin, lines
 from tests.support.agent import everywhere
 

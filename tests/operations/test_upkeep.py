@@ -5,8 +5,8 @@ import subprocess
 import sys
 
 from proxy import Settings
-from proxy.accounting.counts import bill_counts
-from proxy.conversations.records import Bill
+from proxy.accounting.counts import request_counts
+from proxy.ledger.records import RequestStats
 from proxy.runtime import Runtime
 from state_store import Batch, Scope, StoreError
 from tests.support.servers import ROOT, scratch_variables
@@ -23,7 +23,7 @@ async def test_a_store_too_full_for_the_stats_is_still_swept(tmp_path, monkeypat
     await runtime.store.maintain()
     assert file.stat().st_size > 4 << 20
     monkeypatch.setattr(runtime.store, "write", full)
-    runtime.stats.add("default", Bill(), bill_counts(Bill()), answered=True)
+    runtime.stats.add("default", RequestStats(), request_counts(RequestStats()), answered=True)
     now = 61
     runtime.start()
     async with asyncio.timeout(60):

@@ -35,5 +35,5 @@ async def test_the_proxy_names_a_newer_record_answers_without_it_and_leaves_it(
     assert read.status_code == 503 and "upgrade agentbar" in read.text
     if spoiled != "attempt/":
         assert (await w.admin("PATCH", "conversations/c1", json={"goal": "Other"})).status_code == 503
-    await w.runtime.books.catch_up()
+    await w.runtime.ledger_cache.catch_up()
     assert await store.scan(SCOPE, "") == before

@@ -6,10 +6,10 @@ import re
 
 import pytest
 
-from proxy.conversations import frozen_text, text_calls
+from proxy.admission.routes import CHAT
 from proxy.conversations.identity import Identity
 from proxy.conversations.request import Reader
-from proxy.exchange.routes import CHAT
+from proxy.history import frozen_text, text_calls
 
 PATTERNS = {
     "_REMINDER_TAGS": "58a105", "_NOTE": "ee0639", "_SUMMARISE": "20d05d", "_SUMMARY": "71e440", "_VALUE": "1f231f",

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from proxy.exchange.routes import CHAT, MESSAGES, RESPONSES
+from proxy.admission.routes import CHAT, MESSAGES, RESPONSES
 from proxy.simulator.provider import SimulatedProvider
 from proxy.simulator.replies import Call, Say
 
@@ -92,7 +92,7 @@ class Agent:
         reader = _READERS[self.dialect]
         items = reader.reply_items(reply)
         self.history += items
-        self.calls = [part for item in items for part in reader.read(item).parts if part.kind == "call"]
+        self.calls = [part for item in items for part in reader.parse_item(item).parts if part.kind == "call"]
 
     async def step(self, name="read", arguments=None, result="ok", **say):
         """One request, whose reply is one call, which is then answered."""

@@ -1,10 +1,10 @@
 """Writes an attempt to the ledger and moves its thread's head, before anything is sent."""
 
 from injectors.base import Alert
-from proxy.conversations.ledger import Ledger
-from proxy.conversations.recall import Recollection
-from proxy.conversations.records import Attempt, Head, Thread, pack
+from proxy.conversations.lineage import Recollection
 from proxy.conversations.request import ModelRequest
+from proxy.ledger.ledger import Ledger
+from proxy.ledger.records import Attempt, Head, Thread, pack
 from state_store import Batch
 
 _MAX_THREADS = 64
@@ -45,7 +45,7 @@ async def record(
             attempt.position,
             attempt.at,
             step,
-            request.identity.lane,
+            request.identity.subagent,
             attempt.parent,
             request.system.digest,
             request.tools.digest,

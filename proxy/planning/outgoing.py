@@ -7,12 +7,12 @@ from msgspec import Raw
 
 from injectors.sections.loops import Loops
 from injectors.served import specs_for
-from proxy.conversations import canonical
 from proxy.dialects.base import Fields
-from proxy.exchange.client import Headers
-from proxy.exchange.markers import arrange_markers
-from proxy.exchange.preparation import Preparation
-from proxy.exchange.rewrite import locate, rewrite, with_tools, without_stale_parts
+from proxy.history import canonical
+from proxy.planning.markers import arrange_markers
+from proxy.planning.plan import Preparation
+from proxy.planning.rewrite import locate, rewrite, with_tools, without_stale_parts
+from proxy.transport.client import Headers
 from proxy.wire.compression import can_decode
 from proxy.wire.slices import opens_with, raw, slice_array, write, write_around
 
@@ -52,11 +52,11 @@ def outgoing_for(preparation: Preparation, *, plain: bool = False, with_block: b
     draft = rewrite(request.history, [*preparation.located, *block], attempt.strips)
     changes: Fields = {}
     outcome = preparation.found.parent.entry.outcome if preparation.found.parent else None
-    if request.held and outcome and outcome.hidden:
+    if request.server_history and outcome and outcome.hidden:
         if results := slice_array(outcome.hidden.results.encode()):
             dialect.add_results(draft, -1, results)
         # A client may know a reply by the id of its first round, and the server's history ends with the last.
-        if not request.held.grows and outcome.reply_id not in ("", request.held.id):
+        if not request.server_history.grows and outcome.reply_id not in ("", request.server_history.id):
             changes = dialect.continuing(request.fields, outcome.reply_id)
     if attempt.served and (specs := specs_for(attempt.served, preparation.tenant.settings)):
         changes["tools"] = with_tools(request.fields, [raw(dialect.tool(spec)) for spec in specs])
@@ -103,6 +103,6 @@ def _optional_fields(preparation: Preparation) -> Fields:
 def _cache_key(preparation: Preparation) -> str:
     """Without an id it follows the opening words, which outlast a branch and an outage of the store."""
     request, history = preparation.request, preparation.request.history
-    opening = next(filter(None, (history.mark(spot).chain for spot in history.spots_after(None))), b"")
-    subject = preparation.found.conversation if request.identity.id or request.held else opening
+    opening = next(filter(None, (history.part(part_index).chain for part_index in history.indexes_after(None))), b"")
+    subject = preparation.found.conversation if request.identity.id or request.server_history else opening
     return "agentbar-" + canonical.digest(preparation.tenant.name, subject).hex()

@@ -6,13 +6,13 @@ an id, with one system prompt and facts header. Only proof, or the server's own 
 
 from base64 import urlsafe_b64encode
 
-from proxy.conversations.canonical import digest
-from proxy.conversations.history import Voice
 from proxy.conversations.identity import Identity
+from proxy.history.canonical import digest
+from proxy.history.history import ReplyFingerprint
 
 
-def named_partition(conversation: str, lane: str = "") -> bytes:
-    return digest("named", conversation, lane)
+def named_partition(conversation: str, subagent: str = "") -> bytes:
+    return digest("named", conversation, subagent)
 
 
 def anonymous_partition(identity: Identity, system: str) -> bytes:
@@ -28,17 +28,17 @@ def answered(partition: bytes, position: bytes, has_tools: bool) -> str:
     return _key("answered", partition, position, "tools" * has_tools)
 
 
-def replied(partition: bytes, position: bytes, voice: Voice) -> list[str]:
+def replied(partition: bytes, position: bytes, reply: ReplyFingerprint) -> list[str]:
     """The attempts at a position that got this reply, the surest first. A client may drop the signature."""
-    by_print = _key("print", partition, position, voice.print)
-    return [_key("signature", partition, position, voice.signature), by_print] if voice.signature else [by_print]
+    by_digest = _key("print", partition, position, reply.digest)
+    return [_key("signature", partition, position, reply.signature), by_digest] if reply.signature else [by_digest]
 
 
-def anywhere(partition: bytes | None, voice: Voice) -> str | None:
+def anywhere(partition: bytes | None, reply: ReplyFingerprint) -> str | None:
     """The attempt that got this reply, whatever came before it. `partition` is None for a request with no id."""
-    if voice.proves:
-        return _key("proof", voice.signature, voice.print)
-    return _key("reply", partition, voice.print) if partition else None
+    if reply.is_unique:
+        return _key("proof", reply.signature, reply.digest)
+    return _key("reply", partition, reply.digest) if partition else None
 
 
 def held(partition: bytes | None, server_id: str) -> list[str]:

@@ -12,12 +12,12 @@ from injectors.options import ToolOptions
 from injectors.quoting import excerpt, safe_name
 from injectors.verdict import judge
 from proxy.config.tenant import Pruning, TenantSettings
-from proxy.conversations.history import History, Spot
-from proxy.conversations.ledger import Kept
-from proxy.conversations.records import Addition
-from proxy.conversations.search import Parent
+from proxy.conversations.parents import Parent
 from proxy.conversations.tracking import Tracking
-from proxy.providers.policy import Policy
+from proxy.history.history import History, PartIndex
+from proxy.ledger.ledger import Kept
+from proxy.ledger.records import Addition
+from proxy.planning.policy import Policy
 
 CHARS_PER_TOKEN = 4
 _WORTH_PRUNING_CHARS = 400
@@ -33,8 +33,8 @@ def left_by(parent: Parent, policy: Policy, history: History) -> Iterator[Additi
         yield attempt.block
     if not (hidden and outcome and parent.turn):
         return
-    anchor = history.anchor(Spot(parent.turn.end, len(history.outlines[parent.turn.end].marks) - 1))
-    if parent.turn.voice.print != outcome.print:
+    anchor = history.anchor(PartIndex(parent.turn.end, len(history.outlines[parent.turn.end].parts) - 1))
+    if parent.turn.fingerprint.digest != outcome.reply_digest:
         yield Addition("before_turn", anchor, hidden.rounds)
         return
     yield Addition("turn", anchor, _joined(hidden.rounds, hidden.last))
@@ -46,17 +46,17 @@ def stamps(tracking: Tracking, history: History, settings: TenantSettings) -> It
     if settings.timestamps:
         moment = datetime.fromtimestamp(tracking.seen_at, ZoneInfo(settings.timezone))
         for arrival in tracking.arrivals:
-            yield Addition("prefix", history.anchor(arrival.spot), f"[{moment:%Y-%m-%d %H:%M:%S}] ")
+            yield Addition("prefix", history.anchor(arrival.part_index), f"[{moment:%Y-%m-%d %H:%M:%S}] ")
     for arrival in tracking.arrivals if settings.number_calls and not tracking.state.view.partial else ():
         if arrival.number:
             text = f"\n[{safe_name(arrival.tool)} call #{arrival.number}]"
-            yield Addition("suffix", history.anchor(arrival.spot), text)
+            yield Addition("suffix", history.anchor(arrival.part_index), text)
 
 
 def stubs(history: History, kept: Kept, parent: Parent | None, settings: TenantSettings) -> list[Addition]:
     """Nothing, or a large batch: every batch costs the cache from its first stub on."""
     pruning = settings.prune
-    usage = parent.entry.outcome.bill.usage if parent and parent.entry.outcome else []
+    usage = parent.entry.outcome.stats.usage if parent and parent.entry.outcome else []
     tokens = (usage[-1].input if usage else None) or sum(map(len, history.items.spliced())) // CHARS_PER_TOKEN
     if not pruning or tokens < pruning.after_tokens:
         return []
@@ -65,21 +65,21 @@ def stubs(history: History, kept: Kept, parent: Parent | None, settings: TenantS
         return []
     done = {addition.anchor.chain for addition in kept.additions if addition.kind == "stub"}
     old = [
-        (spot, mark.size)
-        for spot in history.spots_backwards(history.end_of(recent[pruning.keep_steps - 1].start))
-        if (mark := history.mark(spot)).kind == "result" and mark.size > _WORTH_PRUNING_CHARS
-        if mark.takes_text and mark.chain not in done
+        (part_index, part.size)
+        for part_index in history.indexes_backwards(history.end_of(recent[pruning.keep_steps - 1].start))
+        if (part := history.part(part_index)).kind == "result" and part.size > _WORTH_PRUNING_CHARS
+        if part.takes_text and part.chain not in done
     ]
     if not _is_a_batch(sum(size for _, size in old), pruning):
         return []
     batch, saved = [], 0
-    for spot, size in reversed(old):
+    for part_index, size in reversed(old):
         # A result that the client wrote as a user's text is not found here, and stays.
-        results = (part for part in history.unrefined(spot.item).parts if part.kind == "result")
-        result = next((part for part in results if part.slot == history.mark(spot).slot), None)
-        if result and not (spot.item > recent[-1].start and _has_failed(result.text, result.is_error, settings)):
+        results = (part for part in history.unrefined(part_index.item).parts if part.kind == "result")
+        result = next((part for part in results if part.content_index == history.part(part_index).content_index), None)
+        if result and not (part_index.item > recent[-1].start and _has_failed(result.text, result.is_error, settings)):
             text = f"[old result removed: {size} characters, beginning: {excerpt(result.text, 60)}]"
-            batch.append(Addition("stub", history.anchor(spot), text))
+            batch.append(Addition("stub", history.anchor(part_index), text))
             saved += size
     return batch if _is_a_batch(saved, pruning) else []
 

@@ -29,11 +29,11 @@ def model_parts(part: Part) -> list[Part]:
     calls = as_objects(_literal("[" + listed)) if found else []
     if not calls:
         return [part]
-    parts = [Part("text", part.slot, words)]
+    parts = [Part("text", part.content_index, words)]
     for call in calls:
         function = as_object(call.get("function"))
         name, arguments = as_string(function.get("name")), parse_arguments(function.get("arguments"))
-        parts.append(Part("call", part.slot, id=as_string(call.get("id")), name=name, value=arguments))
+        parts.append(Part("call", part.content_index, id=as_string(call.get("id")), name=name, value=arguments))
     return parts
 
 
@@ -46,14 +46,14 @@ def user_parts(part: Part) -> list[Part] | None:
         opening = _OPENING.match(piece)
         text = piece[opening.end() :] if opening else piece
         if piece.startswith(_TASK):
-            parts.append(Part("said", part.slot, text.strip(), takes_text=True))
+            parts.append(Part("said", part.content_index, text.strip(), takes_text=True))
             continue
         failed = not piece.startswith("Observation:")
         if failed and (call := _FAILED_CALL.match(text)):  # Only its error says that such a call was made.
-            parts.append(Part("call", part.slot, name=call[1], value=_literal(call[2]) or call[2]))
+            parts.append(Part("call", part.content_index, name=call[1], value=_literal(call[2]) or call[2]))
             text = text[call.end() :]
         text, call_id = _ADVICE.sub("", text) if failed else text, opening["id"] if opening else ""
-        parts.append(Part("result", part.slot, text, call_id or "", is_error=failed or None, takes_text=True))
+        parts.append(Part("result", part.content_index, text, call_id or "", is_error=failed or None, takes_text=True))
     return parts
 
 

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from msgspec import Raw
 
 from injectors.served import Answer, serve, specs_for
-from proxy.conversations.records import Hidden
 from proxy.conversations.tracking import call_event
-from proxy.dialects.base import Place
+from proxy.dialects.base import ContentIndex
 from proxy.dialects.parts import Part
-from proxy.exchange.outgoing import Outgoing, outgoing_for
-from proxy.exchange.preparation import Preparation
-from proxy.exchange.rewrite import add_block
+from proxy.ledger.records import Hidden
+from proxy.planning.outgoing import Outgoing, outgoing_for
+from proxy.planning.plan import Preparation
+from proxy.planning.rewrite import add_block
 from proxy.wire.draft import Draft
 from proxy.wire.items import Items
 from proxy.wire.slices import Json, as_string, raw, write
@@ -43,13 +43,13 @@ class Rounds:
     def take(self, body: Json, is_whole: bool) -> Outgoing | None:
         """Answer our calls in a round's reply. Gives the next request, or None where this reply is the last."""
         dialect, request = self._dialect, self._preparation.request
-        made = (part for item in dialect.reply_items(body) for part in dialect.read(item).parts)
+        made = (part for item in dialect.reply_items(body) for part in dialect.parse_item(item).parts)
         shows = dialect.shows_tools(body, self.ours) or any(p.kind == "call" and p.name in self.ours for p in made)
         self.must_be_merged = self.must_be_merged or shows
         if not is_whole or dialect.was_cut_short(body):
             body = dialect.merge([body], self.ours)  # Half a call is no call, for us or in the history.
         self._last = dialect.reply_items(body, request.fields)
-        parts = [part for item in self._last for part in dialect.read(item).parts]
+        parts = [part for item in self._last for part in dialect.parse_item(item).parts]
         calls = [part for part in parts if part.kind == "call"]
         answers = [(call.id, self._answer(call)) for call in calls if call.name in self.ours]
         self._results = dialect.results(answers) if answers else []
@@ -60,7 +60,7 @@ class Rounds:
         if not answers or len(answers) < len(calls) or self._count == MAX_HIDDEN_ROUNDS or body.get("error"):
             return None
         self._count += 1
-        outgoing = self._continuing(body) if request.held else self._repeating(signed)
+        outgoing = self._continuing(body) if request.server_history else self._repeating(signed)
         self._last, self._results = [], []
         return self._limited(outgoing)
 
@@ -75,7 +75,7 @@ class Rounds:
         if not self._was_called:
             return None
         rounds, last, results = (write(items).decode() for items in (self._rounds, self._last, self._results))
-        if self._preparation.request.held:
+        if self._preparation.request.server_history:
             rounds = last = "[]"
         return Hidden(rounds, last, results, self._state.checkpoint(), self._moved_block)
 
@@ -85,7 +85,7 @@ class Rounds:
     def _continuing(self, body: Json) -> Outgoing:
         """The server holds the round itself, and needs only our results."""
         request, first = self._preparation.request, self._first
-        grows = request.held and request.held.grows
+        grows = request.server_history and request.server_history.grows
         changes = {} if grows else self._dialect.continuing(request.fields, as_string(body.get("id")))
         return Outgoing(first.fields | changes, [raw(item) for item in self._results], [], first.added_headers)
 
@@ -98,7 +98,7 @@ class Rounds:
             self._moved_block, self._first = True, outgoing_for(preparation, with_block=False)
         if block and (starts_moving or self._with_block):
             draft = Draft(Items(self._rounds), self._dialect.open_content)
-            end = Place(len(self._rounds) - 1, len(self._dialect.read(self._results[-1]).parts) - 1)
+            end = ContentIndex(len(self._rounds) - 1, len(self._dialect.parse_item(self._results[-1]).parts) - 1)
             add_block(draft, self._dialect, end, block.kind, self._state.block(quoting=block.kind != "system").text)
             self._with_block = draft.finish()
         return self._after_history(self._with_block or self._rounds)

@@ -12,8 +12,8 @@ from typing import NamedTuple
 from msgspec import Raw
 from xxhash import xxh3_64_intdigest, xxh3_128_intdigest
 
-from proxy.conversations.outline import Outline, Outlined
 from proxy.dialects.base import Dialect, Fields
+from proxy.history.outline import Outline, Outlined
 from proxy.lru import Lru
 from proxy.wire.items import Items
 from proxy.wire.slices import UnreadableError, check_complexity, slice_object
@@ -96,7 +96,7 @@ class Prefixes:
         except UnreadableError:
             return None
         # Finding the stand-in there proves that the prefix does end inside the history.
-        if sliced[:1] != [Raw(self._stand_in)] or dialect.held(fields):
+        if sliced[:1] != [Raw(self._stand_in)] or dialect.server_history(fields):
             return None
         return Opened(body, dialect, tenant, fields, Items(sliced[1:], body, prefix.bounds), prefix)
 

@@ -4,10 +4,10 @@ import secrets
 from dataclasses import dataclass
 
 from proxy.conversations.compaction import compacted_thread, is_same_agent, last_before_compaction
-from proxy.conversations.ledger import Entry, Ledger
-from proxy.conversations.outline import Flag
+from proxy.conversations.parents import Parent, Search
 from proxy.conversations.request import ModelRequest
-from proxy.conversations.search import Parent, Search
+from proxy.history.outline import Flag
+from proxy.ledger.ledger import Entry, Ledger
 
 RETRY_SECONDS = 600
 # Strangers who open with the same words may get the same reply, and then cannot be told apart. Giving them the
@@ -67,7 +67,7 @@ async def _without_id(found: Recollection, request: ModelRequest, ledger: Ledger
         found.parent = found.twin = None
     if found.twin and not found.parent:
         age = now - found.twin.attempt.at
-        if not request.history.flags & Flag.CALLS and not request.held:
+        if not request.history.flags & Flag.CALLS and not request.server_history:
             shown = found.twin.attempt.shown
             found.lookalike = found.twin if shown and now - shown.at < _SAME_OPENING_SECONDS else None
             found.twin = None
@@ -78,7 +78,7 @@ async def _without_id(found: Recollection, request: ModelRequest, ledger: Ledger
     elif found.parent:
         entry = found.parent.entry
         thread = (await ledger.head(entry.conversation)).thread(entry.attempt.thread)
-        if request.held or ledger.degraded or (thread and thread.position == entry.attempt.position):
+        if request.server_history or ledger.degraded or (thread and thread.position == entry.attempt.position):
             found.conversation, found.thread = entry.conversation, _continued_thread(request, entry)
     if not found.conversation:
         found.conversation = new_id()
@@ -88,7 +88,7 @@ async def _without_id(found: Recollection, request: ModelRequest, ledger: Ledger
 def _may_be_a_stranger(parent: Parent, now: float) -> bool:
     """Nothing links it to the attempt but opening words, and the reply is not the one that the attempt got."""
     _, attempt, outcome = parent.entry
-    same_reply = parent.turn is None or (outcome is not None and outcome.print == parent.turn.voice.print)
+    same_reply = parent.turn is None or (outcome is not None and outcome.reply_digest == parent.turn.fingerprint.digest)
     return not same_reply and not attempt.parent and now - attempt.at > _CHANGED_REPLY_SECONDS
 
 
@@ -96,7 +96,7 @@ async def _within_named(found: Recollection, request: ModelRequest, ledger: Ledg
     head = await ledger.head(found.conversation)
     parent = found.parent.entry if found.parent and found.parent.entry.conversation == found.conversation else None
     thread = head.thread(parent.attempt.thread) if parent else None
-    if thread and thread.lane != request.identity.lane:
+    if thread and thread.subagent != request.identity.subagent:
         parent = thread = None
     if (source := await compacted_thread(request, ledger, head, found.parent, found.twin, thread)) and (
         before := await last_before_compaction(ledger, found.conversation, source)
@@ -107,9 +107,9 @@ async def _within_named(found: Recollection, request: ModelRequest, ledger: Ledg
         found.thread = found.twin.attempt.thread
     elif parent:
         found.thread = _continued_thread(request, parent)
-    elif request.summarises and (main := head.main(request.identity.lane)):
+    elif request.summarises and (main := head.main(request.identity.subagent)):
         found.thread = main.id
-    elif not request.held and request.history.opening:
+    elif not request.server_history and request.history.opening:
         # A rewind to before we came in, or a fork there.
         same_start = (each for each in head.threads if each.opening == request.history.opening)
         found.thread = next((each.id for each in same_start if is_same_agent(request, each)), "")
@@ -120,7 +120,9 @@ async def _within_named(found: Recollection, request: ModelRequest, ledger: Ledg
 
 def _continued_thread(request: ModelRequest, parent: Entry) -> str:
     shape = parent.attempt.shape
-    hands_over = not request.summarises and not request.held and _is_another_agent(request, shape.system, shape.tools)
+    hands_over = (
+        not request.summarises and not request.server_history and _is_another_agent(request, shape.system, shape.tools)
+    )
     return "" if hands_over else parent.attempt.thread
 
 

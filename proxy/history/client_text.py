@@ -2,8 +2,8 @@
 
 import re
 
-from proxy.conversations.frozen_text import introduces_setting
 from proxy.dialects.parts import Kind
+from proxy.history.frozen_text import introduces_setting
 
 _NOTE = re.compile(
     r"<(?:local-command-\w+|command-(?:name|message)|bash-(?:input|stdout|stderr)|ide_\w+|user_instructions"

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping
 from itertools import islice, pairwise
 from typing import NamedTuple
 
-from proxy.conversations import pointers
-from proxy.conversations.history import Spot, Turn
-from proxy.conversations.ledger import Entry, Ledger
 from proxy.conversations.request import ModelRequest
+from proxy.history.history import PartIndex, Turn
+from proxy.ledger import pointers
+from proxy.ledger.ledger import Entry, Ledger
 from state_store import Target
 
 TRAIL_LENGTH = 4
@@ -19,7 +19,7 @@ class Parent(NamedTuple):
     """The attempt that a request continues."""
 
     entry: Entry
-    after: Spot | None
+    after: PartIndex | None
     """The last part that the attempt's own history held; None where that is nothing of this one."""
     turn: Turn | None
     """Its reply as the client has kept it; None where it was dropped, or the server holds it."""
@@ -34,9 +34,9 @@ class Search:
         self._ledger = ledger
         identity = request.identity
         anonymous = pointers.anonymous_partition(identity, request.system.digest)
-        self.partition = pointers.named_partition(identity.id, identity.lane) if identity.id else anonymous
+        self.partition = pointers.named_partition(identity.id, identity.subagent) if identity.id else anonymous
         self._others = [pointers.named_partition(parent) for parent in identity.parents]
-        if identity.id and identity.lane:
+        if identity.id and identity.subagent:
             self._others.append(pointers.named_partition(identity.id))
         # A client may start without an id, and then send back the one that we gave it.
         self._before_naming = anonymous if identity.id else None
@@ -48,42 +48,42 @@ class Search:
         return pointers.sent(self.partition, self._history.position, self._request.has_tools)
 
     async def parent(self) -> Parent | None:
-        last, held = self._history.last_turn, self._request.held
-        dropped = [(spot, self._answered(self.partition, chain)) for spot, chain in self._tail()]
+        last, held = self._history.last_turn, self._request.server_history
+        dropped = [(part_index, self._answered(self.partition, chain)) for part_index, chain in self._tail()]
         exact = self._exact(self.partition, last) if last else []
         by_server = pointers.held(self.partition if self._request.identity.id else None, held.id) if held else []
         await self._ask([self.sent_key, *(key for _, key in dropped), *exact, *by_server])
         parent = await self._by_reply(last, exact) if last and not held else None
         if entry := await self._first(by_server):
             parent = Parent(entry, None, None)
-        for spot, key in dropped if not held else ():
+        for part_index, key in dropped if not held else ():
             entry = await self._first([key])
             # Without an id, only a common parent tells the client's own request from a stranger's.
             if entry and (entry.attempt.parent == parent.entry.attempt.id if parent else self._request.identity.id):
-                return Parent(entry, spot, None)
+                return Parent(entry, part_index, None)
         return parent or (await self._by_earlier_reply() if last and not held else None)
 
     async def twin(self) -> Entry | None:
         """The newest attempt with this very history."""
         return await self._first([self.sent_key])
 
-    def _tail(self) -> list[tuple[Spot, bytes]]:
+    def _tail(self) -> list[tuple[PartIndex, bytes]]:
         """The links after the last reply, the newest first, at which a request may have ended."""
         start = self._history.last_turn.end if self._history.last_turn else -1
-        tail: list[tuple[Spot, bytes]] = []
-        for spot in islice(self._history.spots_backwards(), 8 * _MAX_DROPPED):
-            if spot.item <= start or len(tail) > _MAX_DROPPED:
+        tail: list[tuple[PartIndex, bytes]] = []
+        for part_index in islice(self._history.indexes_backwards(), 8 * _MAX_DROPPED):
+            if part_index.item <= start or len(tail) > _MAX_DROPPED:
                 break
-            if chain := self._history.mark(spot).chain:
-                tail.append((spot, chain))
+            if chain := self._history.part(part_index).chain:
+                tail.append((part_index, chain))
         # A block after some of a turn's results would come between them and the rest.
-        return [link for after, link in pairwise(tail) if self._history.mark(after[0]).kind != "result"]
+        return [link for after, link in pairwise(tail) if self._history.part(after[0]).kind != "result"]
 
     def _answered(self, partition: bytes, position: bytes) -> str:
         return pointers.answered(partition, position, self._request.has_tools)
 
     def _exact(self, partition: bytes, turn: Turn) -> list[str]:
-        return pointers.replied(partition, turn.position, turn.voice)
+        return pointers.replied(partition, turn.position, turn.fingerprint)
 
     async def _by_reply(self, turn: Turn, exact: list[str]) -> Parent | None:
         entry = await self._first(exact) or await self._by_likeness(turn)
@@ -94,7 +94,7 @@ class Search:
         identity = self._request.identity
         answered = self._answered(self.partition, turn.position)
         unsettled = pointers.sent(self.partition, turn.position, self._request.has_tools)
-        anywhere = pointers.anywhere(self.partition if identity.id else None, turn.voice)
+        anywhere = pointers.anywhere(self.partition if identity.id else None, turn.fingerprint)
         inherited = [key for partition in self._others for key in self._exact(partition, turn)]
         unnamed = self._exact(self._before_naming, turn) if self._before_naming else []
         other_way = pointers.answered(self.partition, turn.position, not self._request.has_tools)
@@ -114,7 +114,7 @@ class Search:
 
     async def _is_same_line(self, entry: Entry, turn: Turn) -> bool:
         """Recorded ids get reused and short replies recur, so what came before the reply has to agree too."""
-        earlier = [each.voice.print for each in islice(self._history.turns_backwards(), 1, TRAIL_LENGTH + 1)]
+        earlier = [each.fingerprint.digest for each in islice(self._history.turns_backwards(), 1, TRAIL_LENGTH + 1)]
         if entry.attempt.position == turn.position:
             return True
         if earlier and earlier[0] != next(reversed(entry.attempt.trail), None):
@@ -122,7 +122,7 @@ class Search:
         if not earlier and entry.conversation != self._request.identity.id:
             thread = (await self._ledger.head(entry.conversation)).thread(entry.attempt.thread)
             return thread is not None and thread.opening == self._history.opening
-        if turn.voice.proves:
+        if turn.fingerprint.is_unique:
             return earlier == entry.attempt.trail[::-1][: len(earlier)] or await self._is_at_head(entry)
         return await self._is_at_head(entry)
 

@@ -9,12 +9,12 @@ from functools import cache
 from typing import Any, Literal, TypeVar
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, field
 
 from injectors.base import Alert
 from injectors.events import ToolCalled
-from proxy.conversations.history import Anchor
 from proxy.dialects.usage import Usage
+from proxy.history.history import Anchor
 from state_store import StoreError, seal, unseal
 
 R = TypeVar("R")
@@ -98,7 +98,7 @@ class Attempt(Struct, omit_defaults=True):
     keeps_block: bool = False
     shown: Shown | None = None
     trail: list[bytes] = []
-    """The prints of the model's last few turns."""
+    """The digests of the model's last few turns."""
     asked: list[bytes] = []
     """Digests of the user's first and latest requests, which a compacted history repeats."""
     evidence: Evidence = Evidence()
@@ -131,7 +131,7 @@ class Miss(Struct, omit_defaults=True, frozen=True):
     hint: str = ""
 
 
-class Bill(Struct, omit_defaults=True):
+class RequestStats(Struct, omit_defaults=True):
     """What stats and the dashboard need of one attempt."""
 
     thread: str = ""
@@ -153,9 +153,9 @@ class Outcome(Struct, omit_defaults=True):
     at: float
     status: int
     """0 where it was never sent, or never answered."""
-    bill: Bill
+    stats: RequestStats = field(name="bill")
     complete: bool = False
-    print: bytes = b""
+    reply_digest: bytes = field(default=b"", name="print")
     evidence: Evidence = Evidence()
     calls: list[ToolCalled] = []
     reply_id: str = ""
@@ -173,7 +173,7 @@ class Thread(Struct, omit_defaults=True):
     position: bytes
     at: float
     step: int
-    lane: str = ""
+    subagent: str = field(default="", name="lane")
     parent: str = ""
     system: str = ""
     tools: str = ""
@@ -198,10 +198,10 @@ class Head(Struct, omit_defaults=True):
     def thread(self, thread_id: str) -> Thread | None:
         return next((thread for thread in self.threads if thread.id == thread_id), None)
 
-    def main(self, lane: str | None = None) -> Thread | None:
-        """Of one lane or, by default, of all, sub-agents last."""
-        threads = [thread for thread in self.threads if lane in (None, thread.lane)]
-        return min(threads, key=lambda thread: (bool(thread.lane), not thread.uses_tools), default=None)
+    def main(self, subagent: str | None = None) -> Thread | None:
+        """The main thread of one sub-agent or, by default, of the whole conversation."""
+        threads = [thread for thread in self.threads if subagent in (None, thread.subagent)]
+        return min(threads, key=lambda thread: (bool(thread.subagent), not thread.uses_tools), default=None)
 
 
 class Said(Struct, omit_defaults=True):

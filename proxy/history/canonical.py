@@ -7,8 +7,8 @@ Invariant: only a part that is in the chain gives rise to an event.
 
 import hashlib
 
-from proxy.conversations import client_text, frozen_text, text_calls
 from proxy.dialects.parts import Message, Part, fingerprint
+from proxy.history import client_text, frozen_text, text_calls
 
 _UNLINKED = ("reasoning", "reminder", "stale", "tools")
 
@@ -62,16 +62,18 @@ def _system_parts(part: Part, leads: bool) -> list[Part]:
 
 def _user_parts(part: Part) -> list[Part]:
     if frozen_text.is_block(part.text):
-        return [Part("stale", part.slot, takes_text=True)]
+        return [Part("stale", part.content_index, takes_text=True)]
     words = frozen_text.without_reminders(part.text)
     stated = frozen_text.environment_in_user_text(part.text, words)
     # The chain links each of the kinds that `kind_of` gives in the same way.
     kind = client_text.kind_of(words) if words else "reminder"
-    return [*_environment(part, stated), Part(kind, part.slot, words, takes_text=True)]
+    return [*_environment(part, stated), Part(kind, part.content_index, words, takes_text=True)]
 
 
 def _environment(part: Part, stated: dict[str, str]) -> list[Part]:
     """In the chain although its text is not, so that strangers in different directories have different histories."""
     return (
-        [Part("environment", part.slot, name=frozen_text.persistent_shell(part.text), value=stated)] if stated else []
+        [Part("environment", part.content_index, name=frozen_text.persistent_shell(part.text), value=stated)]
+        if stated
+        else []
     )

@@ -5,12 +5,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from injectors.tracker import Tracker
+from proxy.admission.limits import Limiter
 from proxy.config.settings import Settings
 from proxy.config.tenant import KEY_HEADERS, TenantSettings
 from proxy.config.values import configured_digest, key_digest
-from proxy.exchange.client import RefusalError
-from proxy.exchange.limits import Limiter
 from proxy.logs import log_fault
+from proxy.transport.client import RefusalError
 
 _log = logging.getLogger("agentbar")
 

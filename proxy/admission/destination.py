@@ -8,13 +8,13 @@ from urllib.parse import unquote
 
 import httpx
 
+from proxy.admission.routes import ApiRoute, upstream_url
 from proxy.config.tenant import KEY_HEADERS, Route, TenantSettings
 from proxy.conversations.identity import is_our_header
 from proxy.conversations.request import MAX_MODEL_CHARS
-from proxy.exchange.client import Client, Headers, RefusalError, end_to_end
-from proxy.exchange.routes import ApiRoute, upstream_url
+from proxy.transport.client import Client, Headers, RefusalError, end_to_end
 from proxy.wire.compression import TooLargeError, decompress
-from proxy.wire.slices import TooComplexError, UnreadableError, as_string, check_complexity, read, slice_object
+from proxy.wire.slices import TooComplexError, UnreadableError, as_string, check_complexity, decode, slice_object
 
 _SHORTEST_SECRET = 8  # Local servers take a placeholder such as "x", and masking that would garble their errors.
 _MODEL = re.compile(rb'"model"\s{0,9}:\s{0,9}"([^"]{1,200})"')
@@ -64,7 +64,7 @@ def model_of(client: Client, route: ApiRoute, body: bytes, limit: int) -> str:
         return unquote(route.path.removeprefix("/models/"))
     try:
         check_complexity(plain := decompress(body, client.headers.get("content-encoding", ""), limit))
-        return as_string(read(slice_object(plain).get("model", b"null")))[:MAX_MODEL_CHARS]
+        return as_string(decode(slice_object(plain).get("model", b"null")))[:MAX_MODEL_CHARS]
     except TooComplexError:
         found = _MODEL.search(plain)
         return found[1].decode(errors="replace") if found else ""

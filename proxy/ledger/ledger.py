@@ -7,8 +7,8 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 from injectors.facts import Facts
-from proxy.conversations import canonical
-from proxy.conversations.records import Addition, Attempt, Cell, Head, Outcome, pack, unpack
+from proxy.history import canonical
+from proxy.ledger.records import Addition, Attempt, Cell, Head, Outcome, pack, unpack
 from proxy.lru import Lru
 from state_store import Batch, Scope, Store, StoreError, Swap, Target
 from state_store.memory import MemoryStore
@@ -38,7 +38,7 @@ class Entry(NamedTuple):
     outcome: Outcome | None
 
 
-class Books:
+class LedgerCache:
     """What a process holds beside the store, and shares among its requests."""
 
     def __init__(self, store: Store, retention: float, clock: Callable[[], float]) -> None:
@@ -63,21 +63,21 @@ class Books:
 
 
 class Ledger:
-    def __init__(self, books: Books, tenant: str, seconds: float) -> None:
-        self.books = books
+    def __init__(self, cache: LedgerCache, tenant: str, seconds: float) -> None:
+        self.cache = cache
         self.tenant = tenant
         self.degraded = False
-        self._store = books.store
+        self._store = cache.store
         self._seconds = seconds
         self._read: dict[tuple[str, str], bytes | None] = {}
 
     def degrade(self) -> None:
         """Read from the process's own copy from now on."""
-        self.degraded, self._store, self._seconds, self._read = True, self.books.mirror, 60, {}
+        self.degraded, self._store, self._seconds, self._read = True, self.cache.mirror, 60, {}
 
     async def find(self, pointers: Sequence[str]) -> Mapping[str, Target]:
-        if self.books.unwritten and not self.degraded:
-            await self._timed(self.books.catch_up())
+        if self.cache.unwritten and not self.degraded:
+            await self._timed(self.cache.catch_up())
         return await self._timed(self._store.find(self.tenant, pointers))
 
     async def entry(self, conversation: str, attempt_id: str) -> Entry | None:
@@ -118,7 +118,7 @@ class Ledger:
         cells: list[tuple[str, Cell]] = []
         kept = Kept()
         while cell_id:
-            if known := self.books.kept.get((self.tenant, cell_id)):
+            if known := self.cache.kept.get((self.tenant, cell_id)):
                 kept = known
                 break
             if len(cells) == 3:  # This process has not followed the thread, so it needs them all.
@@ -163,15 +163,15 @@ class Ledger:
         return await self._timed(self._store.write(Scope(self.tenant, conversation), batch))
 
     async def mirror(self, conversation: str, batch: Batch) -> None:
-        await self.books.mirror.write(Scope(self.tenant, conversation), Batch(batch.add, pointers=batch.pointers))
+        await self.cache.mirror.write(Scope(self.tenant, conversation), Batch(batch.add, pointers=batch.pointers))
 
     def write_later(self, conversation: str, batch: Batch) -> None:
-        self.books.unwritten.append((Scope(self.tenant, conversation), batch))
+        self.cache.unwritten.append((Scope(self.tenant, conversation), batch))
 
     def _remember(self, cell_id: str, kept: Kept, additions: Sequence[Addition], conversation: str) -> Kept:
         size = kept.size + sum(200 + len(addition.text) for addition in additions)
         longer = Kept(cell_id, (*kept.additions, *additions), size, conversation)
-        return self.books.kept.put((self.tenant, cell_id), longer, size + _ENTRY_BYTES)
+        return self.cache.kept.put((self.tenant, cell_id), longer, size + _ENTRY_BYTES)
 
     async def _timed(self, operation: Awaitable[T]) -> T:
         """The deadline is for all of a request's waiting together, and leaves out our own work in between."""

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from msgspec import Struct
 from xxhash import xxh3_64_digest, xxh3_128_digest
 
-from proxy.conversations import call_ids, canonical
 from proxy.dialects.parts import Kind, Message, Role, fingerprint
+from proxy.history import call_ids, canonical
 from proxy.wire.items import Items
 from proxy.wire.slices import write
 
@@ -36,24 +36,24 @@ class Flag(IntEnum):
 _KIND_FLAGS = {"call": 1, "result": 1, "stale": 2, "reasoning": 8, "summary": 64, "reference": 128}
 
 
-class Mark(Struct, gc=False):
+class PartOutline(Struct, gc=False):
     """One part."""
 
     kind: Kind
-    slot: int
+    content_index: int
     chain: bytes | None
     """The chain up to and including it, where it is in the chain."""
     takes_text: bool
     size: int
 
 
-class Speech(Struct, gc=False):
+class ItemFingerprint(Struct, gc=False):
     """What a model's item is recognised by when a client sends it back."""
 
     calls: tuple[str, ...]
     text: bytes
     signature: bytes
-    proves: bool
+    is_unique: bool
     """It holds something that no other conversation can have by chance."""
     holds_turn: bool
 
@@ -61,13 +61,13 @@ class Speech(Struct, gc=False):
 class Outline(Struct, gc=False):
     role: Role
     chain: bytes
-    marks: tuple[Mark, ...]
+    parts: tuple[PartOutline, ...]
     flags: int
     shape: bytes
     """A hash of all that the provider's cache sees of it, canonical or not."""
     markers: tuple[bytes, ...]
-    marked_slots: tuple[int, ...]
-    speech: Speech | None
+    marked_indexes: tuple[int, ...]
+    fingerprint: ItemFingerprint | None
 
 
 class Outlined(NamedTuple):
@@ -84,42 +84,42 @@ class Outlined(NamedTuple):
 
 def outline_of(message: Message, chain: bytes, seen: str) -> Outline:
     """`seen` is the item's text as the model gets it."""
-    marks, flags = [], Flag.MARKED.value if message.markers else 0
+    parts, flags = [], Flag.MARKED.value if message.markers else 0
     for part in message.parts:
         linked = canonical.link(chain, message.role, part)
         chain = linked or chain
-        marks.append(Mark(part.kind, part.slot, linked, part.takes_text, len(part.text)))
+        parts.append(PartOutline(part.kind, part.content_index, linked, part.takes_text, len(part.text)))
         flags |= _KIND_FLAGS.get(part.kind, 0)
         if part.kind == "reasoning" and (part.signature or part.text):
             flags |= Flag.SIGNED if part.signature else Flag.PLAIN_REASONING
     markers = tuple(map(write, message.markers))
-    speech = speech_of(message) if message.role == "model" else None
+    recognised_by = item_fingerprint(message) if message.role == "model" else None
     return Outline(
         message.role,
         chain,
-        tuple(marks),
+        tuple(parts),
         flags,
         xxh3_64_digest(chain + seen.encode()),
         markers,
-        message.marked_slots,
-        speech,
+        message.marked_indexes,
+        recognised_by,
     )
 
 
-def speech_of(message: Message) -> Speech:
-    calls, texts, signature, proves = [], [], "", False
+def item_fingerprint(message: Message) -> ItemFingerprint:
+    calls, texts, signature, is_unique = [], [], "", False
     for part in message.parts:
         if part.kind == "call":
             calls.append(fingerprint([part.id, part.name, part.value]))
-            proves = proves or call_ids.is_random(part.id)
+            is_unique = is_unique or call_ids.is_random(part.id)
         elif part.kind == "text":
             texts += part.text[:_RECOGNISED_CHARS].split()
         signature = part.signature or signature
-    return Speech(
+    return ItemFingerprint(
         tuple(calls),
         canonical.digest("".join(texts)) if texts and not calls else b"",
         canonical.digest(signature) if signature else b"",
-        proves or len(signature) >= _STRONG_SIGNATURE_CHARS,
+        is_unique or len(signature) >= _STRONG_SIGNATURE_CHARS,
         any(part.holds_turn for part in message.parts),
     )
 

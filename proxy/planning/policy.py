@@ -6,11 +6,11 @@ from typing import Literal
 from xxhash import xxh32_intdigest
 
 from proxy.config.tenant import TenantSettings
-from proxy.conversations.history import Spot
-from proxy.conversations.outline import Flag
-from proxy.conversations.recall import Recollection
-from proxy.conversations.records import Evidence, Placement
+from proxy.conversations.lineage import Recollection
 from proxy.conversations.request import ModelRequest
+from proxy.history.history import PartIndex
+from proxy.history.outline import Flag
+from proxy.ledger.records import Evidence, Placement
 from proxy.providers.lessons import INLINE
 from proxy.providers.profiles import UNKNOWN, Profile
 
@@ -25,9 +25,9 @@ class Policy:
     """Signed reasoning in this thread may be bound to the history before it."""
     is_agent: bool
     held_out: bool = False
-    spot: Spot | None = None
+    part_index: PartIndex | None = None
     """The part that the block follows."""
-    last: Spot | None = None
+    last: PartIndex | None = None
     """The last part of the user's turn that the client wrote."""
     adds_marker: bool = False
     no_block: str = ""
@@ -45,7 +45,7 @@ def decide(request: ModelRequest, found: Recollection, settings: TenantSettings,
     evidence, dialect = _evidence(request, found), request.dialect
     known = settings.profile(request.model, dialect.name) or settings.profile(evidence.model, dialect.name)
     is_agent = request.uses_tools or request.identity.knows_us or settings.inject == "all"
-    if request.held and found.parent:
+    if request.server_history and found.parent:
         is_agent = is_agent or found.parent.entry.attempt.shown is not None
     profile = known or UNKNOWN
     binds = profile.binds_thinking if known else evidence.signed
@@ -90,29 +90,31 @@ def _choose_mode(policy: Policy, request: ModelRequest, found: Recollection, set
     if policy.held_out:
         asked = "observe"
     policy.mode = policy.mode if asked == "auto" else asked
-    if policy.mode == "replace" and (policy.binds or request.held):
+    if policy.mode == "replace" and (policy.binds or request.server_history):
         policy.mode = "append"
-        policy.overruled = "" if asked == "auto" else "held_history" if request.held else "bound_thinking"
+        policy.overruled = "" if asked == "auto" else "held_history" if request.server_history else "bound_thinking"
 
 
 def _place(policy: Policy, request: ModelRequest) -> None:
     history, outlines = request.history, request.history.outlines
     end = history.end_of(len(outlines) - 1)
-    spoken = (spot for spot in history.spots_backwards() if outlines[spot.item].role != "system")
-    last = next((spot for spot in spoken if history.mark(spot).kind != "stale"), None)
+    spoken = (part_index for part_index in history.indexes_backwards() if outlines[part_index.item].role != "system")
+    last = next((part_index for part_index in spoken if history.part(part_index).kind != "stale"), None)
     if end is None or last is None or outlines[last.item].role == "model":
         # The client's own stale block may be all that stands in the user's place. Then ours takes that place.
-        if end and history.mark(end).kind == "stale" and outlines[end.item].role == "user":
-            policy.spot, policy.placement = end, "user"
+        if end and history.part(end).kind == "stale" and outlines[end.item].role == "user":
+            policy.part_index, policy.placement = end, "user"
         elif end and not request.dialect.joins_user_turns and outlines[end.item].role == "system":
-            policy.spot, policy.placement = end, "system" if policy.placement == "system" else "user"
+            policy.part_index, policy.placement = end, "system" if policy.placement == "system" else "user"
         return
     policy.last = last
-    if policy.placement == "inline" and not history.mark(last).takes_text:
+    if policy.placement == "inline" and not history.part(last).takes_text:
         policy.placement = "user"
     joins = request.dialect.joins_user_turns
-    policy.spot = last if policy.placement == "inline" or (joins and policy.placement == "user") else end
-    followed = joins and any(mark.kind != "stale" for each in outlines[policy.spot.item + 1 :] for mark in each.marks)
+    policy.part_index = last if policy.placement == "inline" or (joins and policy.placement == "user") else end
+    followed = joins and any(
+        part.kind != "stale" for each in outlines[policy.part_index.item + 1 :] for part in each.parts
+    )
     marked = outlines[last.item].markers or request.marks_automatically or policy.adds_marker
     if policy.mode == "replace" and (followed or (marked and policy.placement == "inline")):
         policy.mode = "append"  # A cache write will cover the block, and would be wasted if it went away.
@@ -120,13 +122,15 @@ def _place(policy: Policy, request: ModelRequest) -> None:
 
 def _no_block(policy: Policy, request: ModelRequest) -> str:
     turn = request.history.last_turn
-    speeches = (outline.speech for outline in request.history.outlines[turn.start : turn.end + 1]) if turn else ()
+    fingerprints = (
+        (outline.fingerprint for outline in request.history.outlines[turn.start : turn.end + 1]) if turn else ()
+    )
     if policy.mode == "observe":
         return "holdout" if policy.held_out else "observe"
     if request.summarises:
         return "summariser"
     if not policy.is_agent:
         return "no_tools"
-    if policy.spot is None or request.dialect.ends_in_prefill(request.fields):
+    if policy.part_index is None or request.dialect.ends_in_prefill(request.fields):
         return "prefill" if request.history.items else "empty"
-    return "pending_call" if any(speech and speech.holds_turn for speech in speeches) else ""
+    return "pending_call" if any(item and item.holds_turn for item in fingerprints) else ""

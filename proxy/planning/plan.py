@@ -8,20 +8,20 @@ from injectors.plan_shapes import shape_of
 from injectors.quoting import joined_secrets
 from injectors.served import specs_for
 from proxy.accounting.shapes import shape_of_request
+from proxy.admission.routes import Purpose
+from proxy.admission.tenants import Tenant
 from proxy.conversations.facts import patched
 from proxy.conversations.handoffs import chain_through
-from proxy.conversations.ledger import Kept, Ledger
-from proxy.conversations.outline import Flag
-from proxy.conversations.recall import RETRY_SECONDS, Recollection, new_id, recall
-from proxy.conversations.recording import record
-from proxy.conversations.records import BLOCK_KINDS, Addition, Attempt, Shown
+from proxy.conversations.lineage import RETRY_SECONDS, Recollection, new_id, recall
 from proxy.conversations.request import ModelRequest
 from proxy.conversations.tracking import Tracking
-from proxy.exchange import additions
-from proxy.exchange.rewrite import Located, locate
-from proxy.exchange.routes import Purpose
-from proxy.exchange.tenants import Tenant
-from proxy.providers.policy import Policy, decide
+from proxy.exchange.recording import record
+from proxy.history.outline import Flag
+from proxy.ledger.ledger import Kept, Ledger
+from proxy.ledger.records import BLOCK_KINDS, Addition, Attempt, Shown
+from proxy.planning import additions
+from proxy.planning.policy import Policy, decide
+from proxy.planning.rewrite import Located, locate
 from state_store import Batch
 
 _REFRESH_STEPS = 5
@@ -131,11 +131,15 @@ class Preparation:
         """What this request keeps, and whether a block that the model has seen is missing from it."""
         request, policy, parent, settings = self.request, self.policy, self.found.parent, self.tenant.settings
         history, source = request.history, parent.entry if parent else self.found.twin
-        kept = Kept() if request.held or not source else await ledger.kept(source.conversation, source.attempt.kept)
-        new = list(additions.left_by(parent, policy, history)) if parent and not request.held else []
+        kept = (
+            Kept()
+            if request.server_history or not source
+            else await ledger.kept(source.conversation, source.attempt.kept)
+        )
+        new = list(additions.left_by(parent, policy, history)) if parent and not request.server_history else []
         if policy.mode != "observe" and policy.is_agent and not ledger.degraded:
             new += additions.stamps(self.tracking, history, settings)
-            if settings.prune and not policy.binds and not request.held:
+            if settings.prune and not policy.binds and not request.server_history:
                 stubs = additions.stubs(history, kept, parent, settings)
                 new, self._prunes = new + stubs, bool(stubs)
         self.located = locate(history, [*kept.additions, *new])
@@ -158,15 +162,17 @@ class Preparation:
             recent = self.now - earlier.shown.at < RETRY_SECONDS
             if must_match or (recent and earlier.shown.gist == shown.gist and earlier.block.kind == policy.placement):
                 text, shown = earlier.block.text, earlier.shown
-        if policy.spot and (must_match or self._is_due(shown)):
-            attempt.block = Addition(policy.placement, self.request.history.anchor(policy.spot), text)
+        if policy.part_index and (must_match or self._is_due(shown)):
+            attempt.block = Addition(policy.placement, self.request.history.anchor(policy.part_index), text)
             attempt.keeps_block, attempt.shown = policy.mode == "append", shown
 
     def _is_due(self, fresh: Shown) -> bool:
         refresh, last, appends = self.tenant.settings.refresh, self.attempt.shown, self.policy.mode == "append"
         if refresh == "always" or (refresh == "auto" and not appends) or not last or self.tracking.user_spoke:
             return True
-        in_sight = self.request.held or any(addition.kind in BLOCK_KINDS for _, addition in reversed(self.located))
+        in_sight = self.request.server_history or any(
+            addition.kind in BLOCK_KINDS for _, addition in reversed(self.located)
+        )
         return fresh.gist != last.gist or fresh.step - last.step >= _REFRESH_STEPS or (appends and not in_sight)
 
     def _strips(self) -> bool:

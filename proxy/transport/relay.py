@@ -7,9 +7,9 @@ import httpx
 
 from proxy.conversations.identity import is_our_header
 from proxy.dialects.base import Dialect, Merger
-from proxy.exchange.client import Client, Headers, RefusalError, end_to_end
+from proxy.transport.client import Client, Headers, RefusalError, end_to_end
 from proxy.wire.compression import TooLargeError, decompress
-from proxy.wire.slices import Json, UnreadableError, read_object
+from proxy.wire.slices import Json, UnreadableError, decode_object
 from proxy.wire.sse import MAX_EVENT_BYTES, EventSplitter, data_of
 
 _MAX_REPLY_BYTES = 64 << 20  # Past this a reply is still relayed, and no longer read.
@@ -74,7 +74,7 @@ async def relay_body(client: Client, response: httpx.Response, settle: Callable[
         if not client.status:
             await client.start(response.status_code, reply_headers(response))
         await client.send(chunk)
-    await settle(read_object(decoded(response, b"".join(pieces))))
+    await settle(decode_object(decoded(response, b"".join(pieces))))
     if not client.status:
         await client.start(response.status_code, reply_headers(response))
     await client.finish(last)
@@ -147,7 +147,7 @@ class StreamRelay:
 
     def _see(self, sent: bytes) -> bytes:
         data = data_of(sent)
-        if event := read_object(data) if data[:1] == b"{" else {}:
+        if event := decode_object(data) if data[:1] == b"{" else {}:
             self._watcher.see(event)
         else:
             self._watcher.see_text(data)

@@ -5,12 +5,12 @@ from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
-from proxy.conversations import canonical
-from proxy.conversations.outline import Mark, Outline, Outlined, OutlineMemory, Speech, outline_of
-from proxy.dialects.base import Dialect, Place
+from proxy.dialects.base import ContentIndex, Dialect
 from proxy.dialects.parts import Message, fingerprint
+from proxy.history import canonical
+from proxy.history.outline import ItemFingerprint, Outline, Outlined, OutlineMemory, PartOutline, outline_of
 from proxy.wire.items import Items
-from proxy.wire.slices import as_object, check_count, read
+from proxy.wire.slices import as_object, check_count, decode
 
 _MAX_DECODED = 64  # Kept from outlining to folding. A long history seen for the first time is decoded twice instead.
 _OPENING_ITEMS = 64
@@ -18,29 +18,29 @@ _MAX_NEW_ITEMS = 20_000  # About a second's work, and more than fits in a millio
 _MAX_NEW_PARTS = 40_000
 
 
-class Spot(NamedTuple):
+class PartIndex(NamedTuple):
     """One part of a history."""
 
     item: int
-    mark: int
+    part: int
 
 
 class Anchor(NamedTuple):
-    """A spot, named so that a later request can find it again."""
+    """A part of a history, named so that a later request can find it again."""
 
     chain: bytes
     skip: int
-    """How many parts outside the chain lie between that link and the spot."""
+    """How many parts outside the chain lie between that link and the part."""
     item: int
     """Where the link was, to look there first."""
 
 
-class Voice(NamedTuple):
+class ReplyFingerprint(NamedTuple):
     """What one turn of the model is recognised by."""
 
-    print: bytes
+    digest: bytes
     signature: bytes
-    proves: bool
+    is_unique: bool
     calls: int
 
 
@@ -51,14 +51,16 @@ class Turn(NamedTuple):
     end: int
     position: bytes
     """The chain before it: the position of the request that it answered."""
-    voice: Voice
+    fingerprint: ReplyFingerprint
 
 
-def voice_of(speeches: Sequence[Speech]) -> Voice:
-    said = "".join(call for speech in speeches for call in speech.calls) or b"".join(each.text for each in speeches)
-    proves = any(speech.proves for speech in speeches)
-    signature = next((speech.signature for speech in reversed(speeches) if speech.signature), b"")
-    return Voice(canonical.digest(said)[:9], signature, proves, sum(len(speech.calls) for speech in speeches))
+def reply_fingerprint(fingerprints: Sequence[ItemFingerprint]) -> ReplyFingerprint:
+    said = "".join(call for item in fingerprints for call in item.calls) or b"".join(each.text for each in fingerprints)
+    is_unique = any(item.is_unique for item in fingerprints)
+    signature = next((item.signature for item in reversed(fingerprints) if item.signature), b"")
+    return ReplyFingerprint(
+        canonical.digest(said)[:9], signature, is_unique, sum(len(item.calls) for item in fingerprints)
+    )
 
 
 class History:
@@ -82,37 +84,37 @@ class History:
         return canonical.refine(self.unrefined(index), self.chain_before(index) == self.root)
 
     def unrefined(self, index: int) -> Message:
-        return self.dialect.read(as_object(read(self.items[index])))
+        return self.dialect.parse_item(as_object(decode(self.items[index])))
 
     def chain_before(self, index: int) -> bytes:
         return self.outlines[index - 1].chain if index else self.root
 
-    def mark(self, spot: Spot) -> Mark:
-        return self.outlines[spot.item].marks[spot.mark]
+    def part(self, part_index: PartIndex) -> PartOutline:
+        return self.outlines[part_index.item].parts[part_index.part]
 
-    def place(self, spot: Spot) -> Place:
-        return Place(spot.item, self.mark(spot).slot)
+    def content_index(self, part_index: PartIndex) -> ContentIndex:
+        return ContentIndex(part_index.item, self.part(part_index).content_index)
 
-    def spots_after(self, spot: Spot | None) -> Iterator[Spot]:
-        """From the start where `spot` is None."""
-        first, skipped = (spot.item, spot.mark + 1) if spot else (0, 0)
+    def indexes_after(self, part_index: PartIndex | None) -> Iterator[PartIndex]:
+        """From the start where `part_index` is None."""
+        first, skipped = (part_index.item, part_index.part + 1) if part_index else (0, 0)
         for index in range(first, len(self.outlines)):
-            for number in range(skipped if index == first else 0, len(self.outlines[index].marks)):
-                yield Spot(index, number)
+            for number in range(skipped if index == first else 0, len(self.outlines[index].parts)):
+                yield PartIndex(index, number)
 
-    def spots_backwards(self, last: Spot | None = None) -> Iterator[Spot]:
+    def indexes_backwards(self, last: PartIndex | None = None) -> Iterator[PartIndex]:
         for index in range(last.item if last else len(self.outlines) - 1, -1, -1):
-            top = last.mark if last and index == last.item else len(self.outlines[index].marks) - 1
+            top = last.part if last and index == last.item else len(self.outlines[index].parts) - 1
             for number in range(top, -1, -1):
-                yield Spot(index, number)
+                yield PartIndex(index, number)
 
-    def end_of(self, index: int) -> Spot | None:
-        return Spot(index, len(self.outlines[index].marks) - 1) if index >= 0 else None
+    def end_of(self, index: int) -> PartIndex | None:
+        return PartIndex(index, len(self.outlines[index].parts) - 1) if index >= 0 else None
 
     def turns_backwards(self) -> Iterator[Turn]:
         index = len(self.outlines) - 1
         while index >= 0:
-            if self.outlines[index].speech:
+            if self.outlines[index].fingerprint:
                 yield (turn := self.turn_at(index))
                 index = turn.start
             index -= 1
@@ -124,50 +126,50 @@ class History:
     @cached_property
     def opening(self) -> bytes:
         """The chain up to the user's first request, where that is near the start."""
-        marks = (mark for outline in self.outlines[:_OPENING_ITEMS] for mark in outline.marks)
-        return next((mark.chain or b"" for mark in marks if mark.kind == "said"), b"")
+        parts = (part for outline in self.outlines[:_OPENING_ITEMS] for part in outline.parts)
+        return next((part.chain or b"" for part in parts if part.kind == "said"), b"")
 
     @property
     def first_turn_chain(self) -> bytes:
         """The chain up to the model's first call, where that is near the start."""
-        calling = (each for each in self.outlines[:_OPENING_ITEMS] if each.speech and each.speech.calls)
+        calling = (each for each in self.outlines[:_OPENING_ITEMS] if each.fingerprint and each.fingerprint.calls)
         return next((outline.chain for outline in calling), b"")
 
     def turn_at(self, index: int) -> Turn:
         """The turn that the model's item at `index` is part of."""
         outlines, start, end = self.outlines, index, index
-        while start and outlines[start - 1].speech:
+        while start and outlines[start - 1].fingerprint:
             start -= 1
-        while end + 1 < len(outlines) and outlines[end + 1].speech:
+        while end + 1 < len(outlines) and outlines[end + 1].fingerprint:
             end += 1
-        speeches = [outline.speech for outline in outlines[start : end + 1] if outline.speech]
-        return Turn(start, end, self.chain_before(start), voice_of(speeches))
+        fingerprints = [outline.fingerprint for outline in outlines[start : end + 1] if outline.fingerprint]
+        return Turn(start, end, self.chain_before(start), reply_fingerprint(fingerprints))
 
-    def anchor(self, spot: Spot) -> Anchor:
+    def anchor(self, part_index: PartIndex) -> Anchor:
         skip = 0
-        for earlier in self.spots_backwards(spot):
-            if chain := self.mark(earlier).chain:
+        for earlier in self.indexes_backwards(part_index):
+            if chain := self.part(earlier).chain:
                 return Anchor(chain, skip, earlier.item)
             skip += 1
         return Anchor(self.root, skip, 0)
 
-    def find(self, anchor: Anchor) -> Spot | None:
-        spot = None
+    def find(self, anchor: Anchor) -> PartIndex | None:
+        part_index = None
         if anchor.chain != self.root:
-            marks = self.outlines[anchor.item].marks if anchor.item < len(self.outlines) else ()
-            hinted = (Spot(anchor.item, number) for number, mark in enumerate(marks) if mark.chain == anchor.chain)
-            if not (spot := next(hinted, None) or self._links.get(anchor.chain)):
+            parts = self.outlines[anchor.item].parts if anchor.item < len(self.outlines) else ()
+            hinted = (PartIndex(anchor.item, number) for number, part in enumerate(parts) if part.chain == anchor.chain)
+            if not (part_index := next(hinted, None) or self._links.get(anchor.chain)):
                 return None
-        for later in islice(self.spots_after(spot), anchor.skip) if anchor.skip else ():
-            in_turn = spot is not None and self.outlines[spot.item].speech
-            if self.mark(later).chain or (self.outlines[later.item].speech and not in_turn):
+        for later in islice(self.indexes_after(part_index), anchor.skip) if anchor.skip else ():
+            in_turn = part_index is not None and self.outlines[part_index.item].fingerprint
+            if self.part(later).chain or (self.outlines[later.item].fingerprint and not in_turn):
                 break
-            spot = later
-        return spot
+            part_index = later
+        return part_index
 
     @cached_property
-    def _links(self) -> dict[bytes | None, Spot]:
-        return {self.mark(spot).chain: spot for spot in self.spots_after(None)}
+    def _links(self) -> dict[bytes | None, PartIndex]:
+        return {self.part(part_index).chain: part_index for part_index in self.indexes_after(None)}
 
     def _outline(self, index: int, chain: bytes) -> Outline:
         message = self.unrefined(index)

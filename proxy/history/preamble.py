@@ -7,12 +7,12 @@ from typing import Any
 from msgspec import Struct
 from xxhash import xxh3_128_digest, xxh32_hexdigest
 
-from proxy.conversations import canonical, frozen_text
-from proxy.conversations.history import History
 from proxy.dialects.base import Fields
 from proxy.dialects.parts import as_parts, fingerprint, markers_in, plain_part, unmarked
+from proxy.history import canonical, frozen_text
+from proxy.history.history import History
 from proxy.lru import Lru
-from proxy.wire.slices import as_object, as_objects, as_string, check_count, read, write
+from proxy.wire.slices import as_object, as_objects, as_string, check_count, decode, write
 
 _MEMORY_BYTES = 2 << 20
 _MAX_LINES = 2000
@@ -60,12 +60,12 @@ class Preambles:
         given = (fields.get(history.dialect.system_field, b""), *map(history.items.__getitem__, range(leading)))
         key = b"".join(xxh3_128_digest(each, self._seed) for each in given)
         if (system := self._systems.get(key)) is None:
-            system = _system(read(given[0]) if given[0] else None, history, leading)
+            system = _system(decode(given[0]) if given[0] else None, history, leading)
             self._systems.put(key, system, 500 + len(key) + len(system.lines) + 200 * len(system.item_tools))
         listed = fields.get("tools") or fields.get("functions") or b"null"
         key = xxh3_128_digest(listed, self._seed) + (key if system.item_tools else b"")
         if (tools := self._tools.get(key)) is None:
-            tools = _tools(read(listed), system.item_tools)
+            tools = _tools(decode(listed), system.item_tools)
             self._tools.put(key, tools, 500 + len(key) + 200 * len(tools.named))
         return system, tools
 

@@ -11,9 +11,9 @@ import aiohttp
 import httpx
 from httpx_aiohttp import AiohttpTransport
 
-from proxy.exchange.client import Headers, RefusalError, end_to_end
-from proxy.exchange.destination import Destination
-from proxy.exchange.relay import raw_chunks
+from proxy.admission.destination import Destination
+from proxy.transport.client import Headers, RefusalError, end_to_end
+from proxy.transport.relay import raw_chunks
 from proxy.wire.compression import TooLargeError, decompress
 from proxy.wire.slices import UnreadableError
 

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from proxy.config.tenant import TenantSettings
-from proxy.conversations.ledger import Books, Ledger
-from proxy.conversations.recall import new_id
-from proxy.exchange.client import RefusalError
+from proxy.conversations.lineage import new_id
+from proxy.ledger.ledger import Ledger, LedgerCache
+from proxy.transport.client import RefusalError
 from state_store import Batch, StoreError
 
 _SILENT_SECONDS = 10  # After this, a process is taken to have died with its requests.
@@ -29,9 +29,9 @@ class Load(Struct, omit_defaults=True):
 
 
 class Limiter:
-    def __init__(self, books: Books, tenant: str, clock: Callable[[], float]) -> None:
+    def __init__(self, cache: LedgerCache, tenant: str, clock: Callable[[], float]) -> None:
         self.running = 0
-        self._books = books
+        self._cache = cache
         self._tenant = f"{tenant}/limits"
         self._clock = clock
         self._process = new_id()
@@ -72,7 +72,7 @@ class Limiter:
     async def _change(self, edit: Callable[[Load], Load], seconds: float) -> None:
         try:
             async with asyncio.timeout(seconds), self._turn:
-                ledger = Ledger(self._books, self._tenant, seconds)
+                ledger = Ledger(self._cache, self._tenant, seconds)
                 self._last = await ledger.change(Load, "load", "load", edit, Batch())
         except (StoreError, TimeoutError):
             self._last = edit(self._last)
