@@ -12,8 +12,8 @@ from statistics import median
 
 from injectors.options import ToolOptions
 from injectors.verdict import judge
-from proxy.admission.routes import CHAT
 from proxy.config.tenant import TenantSettings
+from proxy.dialects import CHAT
 from proxy.dialects.parts import fingerprint
 from proxy.replay.recordings import Recording, RecordingError, read_recordings
 from proxy.replay.running import Rig

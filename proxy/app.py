@@ -1,4 +1,4 @@
-"""The ASGI application. API traffic goes straight to the gateway, and everything else to Starlette."""
+"""The ASGI application. API traffic goes straight to its entrance, and everything else to Starlette."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -9,7 +9,7 @@ from starlette.types import Receive, Scope, Send
 
 from proxy.admin.routes import admin_app
 from proxy.config.settings import Settings
-from proxy.exchange.gateway import Gateway
+from proxy.exchange.entrance import serve
 from proxy.runtime import Runtime
 
 _OURS = frozenset(("", "admin", "healthz", "readyz", "metrics", "favicon.ico"))
@@ -31,7 +31,7 @@ class App:
         elif path.lstrip("/").partition("/")[0] in _OURS:
             await self._admin(scope, receive, send)
         else:
-            await Gateway(self._runtime, scope, receive, send, path).serve()
+            await serve(self._runtime, scope, receive, send, path)
 
     async def aclose(self) -> None:
         """Writes the last stats and closes the store. A program that mounts the app calls this as it stops."""
@@ -67,7 +67,7 @@ async def _decline_websocket(runtime: Runtime, scope: Scope, receive: Receive, s
 
     await receive()
     if "websocket.http.response" in scope.get("extensions", {}):
-        await Gateway(runtime, {**scope, "method": "GET"}, receive, as_denial, path).serve()
+        await serve(runtime, {**scope, "method": "GET"}, receive, as_denial, path)
     else:
         with suppress(OSError):
             await send({"type": "websocket.close"})

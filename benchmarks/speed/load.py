@@ -9,7 +9,7 @@ from typing import Any
 import aiohttp
 
 from benchmarks.speed.gateways import Gateway
-from proxy.admission.routes import CHAT
+from proxy.dialects import CHAT
 from proxy.wire.slices import decode_object
 
 _WORDS = "the a parser returns value list of files self import def class test line error path for in if not".split()

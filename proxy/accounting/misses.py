@@ -2,12 +2,13 @@
 
 from contextlib import suppress
 from itertools import zip_longest
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from injectors.quoting import safe_name
 from injectors.values import duration
 from proxy.accounting.shapes import first_change
-from proxy.conversations.lineage import Recollection
+from proxy.conversations.lineage import Lineage
 from proxy.dialects.usage import Usage
 from proxy.history.preamble import System, Tools
 from proxy.ledger.ledger import Entry, Ledger
@@ -21,7 +22,7 @@ _LINE_HINTS = {
 }
 
 
-class CacheView(NamedTuple):
+class CacheView(Struct, frozen=True, kw_only=True):
     """What the provider saw of this request."""
 
     attempt: Attempt
@@ -30,23 +31,31 @@ class CacheView(NamedTuple):
     items: bytes
     profile: Profile
     may_need_markers: bool
-    """No profile says, and its dialect does."""
+    """No profile names the model, and its dialect's own vendor caches nothing without markers."""
 
 
-async def explain_miss(ledger: Ledger, found: Recollection, seen: CacheView, rounds: list[Usage]) -> Miss | None:
+async def explain_miss(ledger: Ledger, lineage: Lineage, seen: CacheView, rounds: list[Usage]) -> Miss | None:
     if not rounds or (read := rounds[0].read) is None:
         return None
-    entries = (found.abandoned, found.twin, found.compacted, found.parent and found.parent.entry)
-    before = next((each for each in entries if each and each.outcome and each.outcome.answered), None)
-    usage = before.outcome.stats.usage if before and before.outcome else []
-    # After a rewind there is less to read than the thread's last request had.
-    sizes = [usage[-1].input if usage else None, rounds[0].input if found.abandoned else None]
-    expected = min(filter(None, sizes), default=0)
+    before = _last_answered(lineage)
+    expected = _expected_tokens(before, rounds[0], is_rewind=lineage.abandoned is not None)
     if read * 2 >= (expected or rounds[0].input or 0):
         return None
     if not before or not before.outcome:
         return Miss("first_request")
     return await _change(ledger, before, seen) or _circumstance(before.attempt, before.outcome, seen, expected)
+
+
+def _last_answered(lineage: Lineage) -> Entry | None:
+    entries = (lineage.abandoned, lineage.retry_of, lineage.compacted, lineage.parent and lineage.parent.entry)
+    return next((each for each in entries if each and each.outcome and each.outcome.answered), None)
+
+
+def _expected_tokens(before: Entry | None, usage: Usage, *, is_rewind: bool) -> int:
+    """How many the cache should have held; 0 where we cannot tell."""
+    earlier = before.outcome.stats.usage if before and before.outcome else []
+    # After a rewind there is less to read than the thread's last request had.
+    return min(filter(None, [earlier[-1].input if earlier else None, usage.input if is_rewind else None]), default=0)
 
 
 async def _change(ledger: Ledger, before: Entry, seen: CacheView) -> Miss | None:
@@ -92,9 +101,7 @@ def _circumstance(attempt: Attempt, outcome: Outcome, seen: CacheView, expected:
     profile, shape = seen.profile, attempt.shape
     idle, lifetime = seen.attempt.at - outcome.at, shape.lifetime or profile.cache_seconds
     was_cached = any(usage.read or usage.written for usage in outcome.stats.usage)
-    needs_markers = profile.needs_markers or (seen.may_need_markers and not was_cached)
-    unmarked = needs_markers and not (shape.marked and seen.attempt.shape.marked)
-    if unmarked and expected >= profile.min_cached_tokens:
+    if _lacks_marker(attempt, seen, was_cached) and expected >= profile.min_cached_tokens:
         return Miss("no_marker", hint='this provider caches nothing without cache_control; set cache_markers = "add"')
     if idle > lifetime:
         return Miss(
@@ -107,15 +114,22 @@ def _circumstance(attempt: Attempt, outcome: Outcome, seen: CacheView, expected:
         )
     if seen.attempt.prunes:
         return Miss("history_changed", "old results were pruned", "raise prune.batch_tokens to prune less often")
-    wrote_at_end = any(usage.written for usage in outcome.stats.usage)
-    was_replaced = attempt.block and not attempt.keeps_block
-    if (
-        was_replaced
-        and not shape.marked
-        and (wrote_at_end or profile.mode == "append" or (was_cached and _missed_too(outcome)))
-    ):
+    if _block_was_cached(attempt, outcome, profile, was_cached):
         return Miss("status_block", hint='the provider cached our block with the history; set mode = "append"')
     return Miss("unknown", hint="nothing that we can see has changed; the provider may have evicted the entry")
+
+
+def _lacks_marker(before: Attempt, seen: CacheView, was_cached: bool) -> bool:
+    needs_markers = seen.profile.needs_markers or (seen.may_need_markers and not was_cached)
+    return needs_markers and not (before.shape.marked and seen.attempt.shape.marked)
+
+
+def _block_was_cached(before: Attempt, outcome: Outcome, profile: Profile, was_cached: bool) -> bool:
+    """The provider seems to have cached a block that we then took away."""
+    if not before.block or before.keeps_block or before.shape.marked:
+        return False
+    wrote_at_end = any(usage.written for usage in outcome.stats.usage)
+    return wrote_at_end or profile.mode == "append" or (was_cached and _missed_too(outcome))
 
 
 def _missed_too(outcome: Outcome) -> bool:

@@ -27,19 +27,21 @@ class Rates(NamedTuple):
 
 
 def cost_of(rounds: list[Usage], names: Sequence[str], host: str, tenant: TenantSettings, now: float) -> float | None:
-    """None where the price or the usage is unknown. `names` are the model's, as asked for and as answered."""
+    """Dollars, or None if the price or the usage is unknown. `names` are the model's, as asked for and as answered."""
     known = [usage for usage in rounds if usage.input is not None]
     tiers = next(filter(None, (_rates(name, host, tenant, now) for name in names if name)), None) if known else None
     if not tiers:
         return None
-    total = 0.0
-    for usage in known:
-        rates = next(tier for tier in reversed(tiers) if (usage.input or 0) > tier.above)
-        read, written, long = usage.read or 0, usage.written or 0, usage.written_long or 0
-        total += max(0, (usage.input or 0) - read - written) * rates.input + read * rates.read
-        total += max(0, written - long) * rates.write + long * rates.write_long + (usage.output or 0) * rates.output
-        total += rates.request * 1000
-    return total / 1e6
+    return sum(_millionths(usage, tiers) for usage in known) / 1e6
+
+
+def _millionths(usage: Usage, tiers: Sequence[Rates]) -> float:
+    """What one round costs, in millionths of a dollar."""
+    tokens, read, written, long = usage.input or 0, usage.read or 0, usage.written or 0, usage.written_long or 0
+    rates = next(tier for tier in reversed(tiers) if tokens > tier.above)
+    reading = max(0, tokens - read - written) * rates.input + read * rates.read
+    writing = max(0, written - long) * rates.write + long * rates.write_long
+    return reading + writing + (usage.output or 0) * rates.output + rates.request * 1000
 
 
 def _rates(model: str, host: str, tenant: TenantSettings, now: float) -> Sequence[Rates]:
@@ -52,7 +54,7 @@ def _rates(model: str, host: str, tenant: TenantSettings, now: float) -> Sequenc
 
 @lru_cache(maxsize=512)
 def _published(model: str, host: str, period: int) -> Sequence[Rates]:
-    """The library takes a tenth of a request's time to price one, so we take its rates and multiply."""
+    """The library's rates for a model. It takes a tenth of a request's time to price one, so we multiply them."""
     import genai_prices  # A fifth of a second, which start-up should not wait for.
 
     moment = datetime.fromtimestamp(period * _PRICE_PERIOD, UTC)

@@ -16,13 +16,13 @@ def shape_of_request(request: ModelRequest, adds_marker: bool) -> Shape:
     settings = b"".join([*request.markers[-1:], *filter(None, chosen)])
     length = 0 if request.server_history else len(request.history.items)
     return Shape(
-        request.model,
-        request.system.digest,
-        request.tools.digest,
-        length,
-        groups(request.history.shapes, length),
-        request.is_marked or adds_marker,
-        next((seconds for name, seconds in _LIFETIMES.items() if name in settings), 0),
+        model=request.model,
+        system=request.system.digest,
+        tools=request.tools.digest,
+        length=length,
+        groups=groups(request.history.shapes, length),
+        marked=request.is_marked or adds_marker,
+        lifetime=next((seconds for name, seconds in _LIFETIMES.items() if name in settings), 0),
     )
 
 

@@ -11,8 +11,7 @@ from typing import NamedTuple
 
 from proxy.accounting.counts import Counts
 from proxy.accounting.metrics import Metrics
-from proxy.conversations.lineage import new_id
-from proxy.ledger.records import RequestStats, pack, unpack
+from proxy.ledger.records import RequestStats, new_id, pack, unpack
 from state_store import Batch, Scope, Store
 
 MINUTE, HOUR, DAY = 60, 3600, 86400

@@ -49,14 +49,13 @@ class Conversations:
         billed = (await outcomes(self._runtime, tenant.name, name)).values()
         counts = total(request_counts(each.stats) for each in billed if thread and each.stats.thread == thread.id)
         newest = await ledger.record(Attempt, name, f"attempt/{thread.with_block}") if thread else None
-        kept = tenant.settings.keep_history
-        said = await ledger.record(list[Said], name, f"history/{thread.id}") if thread and kept else None
         state: dict[str, Any] = {"id": name, "tenant": tenant.name, "thread": thread and thread.id}
         state |= {"threads": [each.id for each in found.head.threads], **report}
         state |= {"block": newest.block.text if newest and newest.block else None, "cache": cache_figures(counts)}
         state |= {"requests": counts["requests"], "cost_usd": dollars(counts), "misses": named(counts, "miss")}
         state |= {"model": thread and thread.model, "updated_at": iso_time(thread.at if thread else None)}
-        state |= {"history": concealed((said or [])[-kept:], found.state.view.secrets)} if kept else {}
+        if kept := tenant.settings.keep_history:
+            state["history"] = await _last_messages(ledger, name, found, kept)
         return json_response(state, headers={"etag": _version(found)} if thread is found.head.main() else None)
 
     async def steps(self, request: Request) -> Response:
@@ -75,6 +74,7 @@ class Conversations:
                 "at": iso_time(each.at),
                 "status": each.status,
                 "model": stats.model,
+                "rule": stats.rule or None,
             }
             row |= {"mode": stats.mode, "placement": block and block.kind, "block": block and block.text}
             row |= {"cache": cache_figures(counts), "output_tokens": counts.get("output"), "cost_usd": stats.cost}
@@ -158,8 +158,13 @@ class Conversations:
         }
 
 
+async def _last_messages(ledger: Ledger, conversation: str, found: ThreadState, count: int) -> list[Said]:
+    said = await ledger.record(list[Said], conversation, f"history/{found.thread.id}") if found.thread else None
+    return concealed((said or [])[-count:], found.state.view.secrets)
+
+
 def _version(found: ThreadState) -> str:
-    """Changes with whatever a PATCH could overwrite, whether the app or the model changed it."""
+    """The ETag. It changes with whatever a PATCH could overwrite, whether the app or the model changed it."""
     report = found.state.report()
     if "todos" in report:
         report["todos"] = [(item["id"], item["content"], item["status"]) for item in report["todos"]]

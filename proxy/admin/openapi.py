@@ -72,6 +72,7 @@ _SCHEMAS = {
                 step=_COUNT,
                 at=_TEXT,
                 status=_COUNT,
+                rule=_maybe(_TEXT),
                 cache=_CACHE,
                 block=_maybe(_TEXT),
                 miss=_maybe(_object(cause=_TEXT, place=_TEXT, hint=_TEXT)),

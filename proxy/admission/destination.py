@@ -1,18 +1,20 @@
 """Where a request goes, and with which key."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from typing import NamedTuple
 from urllib.parse import unquote
 
 import httpx
+from pydantic import SecretStr
 
 from proxy.admission.routes import ApiRoute, upstream_url
-from proxy.config.tenant import KEY_HEADERS, Route, TenantSettings
-from proxy.conversations.identity import is_our_header
+from proxy.config.tenant import KEY_HEADERS, KeyHeader, Route, TenantSettings
 from proxy.conversations.request import MAX_MODEL_CHARS
-from proxy.transport.client import Client, Headers, RefusalError, end_to_end
+from proxy.transport.client import Client, Headers, RefusalError, end_to_end, is_our_header
+from proxy.transport.upstream import Destination
 from proxy.wire.compression import TooLargeError, decompress
 from proxy.wire.slices import TooComplexError, UnreadableError, as_string, check_complexity, decode, slice_object
 
@@ -21,16 +23,14 @@ _MODEL = re.compile(rb'"model"\s{0,9}:\s{0,9}"([^"]{1,200})"')
 _parse_url = lru_cache(maxsize=256)(httpx.URL)
 
 
-@dataclass(slots=True)
-class Destination:
-    base: str
-    url: httpx.URL
-    headers: Headers
-    secrets: list[bytes]
-    """What we have added that the client must not learn, should an error quote it."""
+class _Credentials(NamedTuple):
+    key: SecretStr | None
+    key_header: KeyHeader
+    headers: Mapping[str, SecretStr]
 
 
 def destination(client: Client, route: ApiRoute, tenant: TenantSettings, model: str) -> Destination:
+    """Raises RefusalError."""
     chosen: Route | TenantSettings = next((r for r in tenant.routes if fnmatchcase(model, r.models)), tenant)
     if not chosen.upstream:
         raise RefusalError(404, "no_route", "no route of this tenant matches the model, and it has no `upstream`")
@@ -38,28 +38,43 @@ def destination(client: Client, route: ApiRoute, tenant: TenantSettings, model: 
         url = _parse_url(upstream_url(chosen.upstream, route, client.query))
     except httpx.InvalidURL as error:
         raise RefusalError(400, "bad_path", f"the path cannot be relayed: {error}") from error
-    key, extra, key_header = chosen.upstream_key, chosen.headers, chosen.upstream_key_header
-    if chosen is not tenant and tenant.upstream and _parse_url(tenant.upstream).netloc == url.netloc:
-        key, extra = key or tenant.upstream_key, tenant.headers | extra  # Never to another host than their own.
-        key_header = tenant.upstream_key_header if key_header == "auto" else key_header
-    added = {name.lower(): value.get_secret_value() for name, value in extra.items()}
-    if (key or not added.keys().isdisjoint(KEY_HEADERS)) and not route.may_borrow_key(
-        client.method, tenant.allow_routes
-    ):
+    added = _added_headers(_credentials(chosen, tenant, url), route, url)
+    if not added.keys().isdisjoint(KEY_HEADERS) and not route.may_borrow_key(client.method, tenant.allow_routes):
         raise RefusalError(403, "route_not_allowed", "the upstream key is not lent to this route; see `allow_routes`")
-    if key:
-        name = _usual_key_header(route, url) if key_header == "auto" else key_header
-        added[name] = "Bearer " * (name == "authorization") + key.get_secret_value()
+    return Destination(chosen.upstream, url, _upstream_headers(client, tenant, added), _secrets_in(added))
+
+
+def _credentials(chosen: Route | TenantSettings, tenant: TenantSettings, url: httpx.URL) -> _Credentials:
+    """A route's own, and the tenant's where the route leads to the tenant's host: they go to no other."""
+    if chosen is tenant or not tenant.upstream or _parse_url(tenant.upstream).netloc != url.netloc:
+        return _Credentials(chosen.upstream_key, chosen.upstream_key_header, chosen.headers)
+    key_header = tenant.upstream_key_header if chosen.upstream_key_header == "auto" else chosen.upstream_key_header
+    return _Credentials(chosen.upstream_key or tenant.upstream_key, key_header, tenant.headers | chosen.headers)
+
+
+def _added_headers(credentials: _Credentials, route: ApiRoute, url: httpx.URL) -> dict[str, str]:
+    added = {name.lower(): value.get_secret_value() for name, value in credentials.headers.items()}
+    if credentials.key:
+        name = _usual_key_header(route, url) if credentials.key_header == "auto" else credentials.key_header
+        key = credentials.key.get_secret_value()
+        added[name] = f"Bearer {key}" if name == "authorization" else key
+    return added
+
+
+def _upstream_headers(client: Client, tenant: TenantSettings, added: dict[str, str]) -> Headers:
     # Where a tenant borrows keys, the client's is one of ours, and no upstream may see it.
     dropped = ("host", "content-length", "expect", *added, *(KEY_HEADERS if tenant.lends_keys else ()))
-    headers = [h for h in end_to_end(client.raw_headers, *map(str.encode, dropped)) if not is_our_header(h[0])]
-    headers += ((name.encode(), value.encode()) for name, value in added.items())
-    secrets = [added[name].rpartition(" ")[2].encode() for name in KEY_HEADERS if name in added]
-    return Destination(chosen.upstream, url, headers, [each for each in secrets if len(each) >= _SHORTEST_SECRET])
+    passed = [each for each in end_to_end(client.raw_headers, *map(str.encode, dropped)) if not is_our_header(each[0])]
+    return passed + [(name.encode(), value.encode()) for name, value in added.items()]
+
+
+def _secrets_in(added: dict[str, str]) -> list[bytes]:
+    keys = [added[name].rpartition(" ")[2].encode() for name in KEY_HEADERS if name in added]
+    return [key for key in keys if len(key) >= _SHORTEST_SECRET]
 
 
 def model_of(client: Client, route: ApiRoute, body: bytes, limit: int) -> str:
-    """For choosing a route, where the request is not one that we read."""
+    """The model that a request names, where it is not one that we read. It chooses the route."""
     if route.path.startswith("/models/"):
         return unquote(route.path.removeprefix("/models/"))
     try:

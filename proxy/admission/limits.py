@@ -7,8 +7,8 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from proxy.config.tenant import TenantSettings
-from proxy.conversations.lineage import new_id
 from proxy.ledger.ledger import Ledger, LedgerCache
+from proxy.ledger.records import new_id
 from proxy.transport.client import RefusalError
 from state_store import Batch, StoreError
 

@@ -3,25 +3,13 @@
 import re
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from proxy.dialects.base import Dialect
-from proxy.dialects.chat import Chat
-from proxy.dialects.messages import Messages
-from proxy.dialects.responses import Responses
+from proxy.dialects import CHAT, DIALECTS, MESSAGES
+from proxy.dialects.base import Dialect, Purpose
 
-Purpose = Literal["generate", "count", "compact", "relay"]
-
-CHAT, RESPONSES, MESSAGES = Chat(), Responses(), Messages()
-_TRACKED: dict[str, tuple[Dialect, Purpose]] = {
-    "/chat/completions": (CHAT, "generate"),
-    "/responses": (RESPONSES, "generate"),
-    "/responses/input_tokens": (RESPONSES, "count"),
-    "/responses/compact": (RESPONSES, "compact"),
-    "/messages": (MESSAGES, "generate"),
-    "/messages/count_tokens": (MESSAGES, "count"),
-}
+_TRACKED = {path: (dialect, purpose) for dialect in DIALECTS for path, purpose in dialect.paths.items()}
 _PATH = re.compile(r"(?:/t/(?P<tenant>[^/]+))?(?:/+v1(?=/|$))*/*(?P<rest>.*)", re.S)
 _DEPLOYMENT = re.compile(r"^/deployments/[^/]+")
 _SHAREABLE = ("POST /embeddings", "POST /completions", "GET /models", "GET /models/*")
@@ -37,7 +25,7 @@ class ApiRoute(NamedTuple):
 
     @property
     def climbs(self) -> bool:
-        """An upstream that resolves dot segments would let it out of the base URL, and past `allow_routes`."""
+        """The path holds dot segments. An upstream that resolves them would let it past `allow_routes`."""
         return not {".", ".."}.isdisjoint(re.split(r"[/\\;]", unquote(self.path)))
 
     def may_borrow_key(self, method: str, allowed: tuple[str, ...]) -> bool:

@@ -24,7 +24,7 @@ class Tenant:
 
 
 def presented_keys(headers: Mapping[str, str]) -> list[bytes]:
-    """As digests, so that looking one up takes a time that says nothing about any key."""
+    """The request's keys as digests, so that looking one up takes a time that says nothing about any key."""
     scheme, _, token = headers.get("authorization", "").partition(" ")
     keys = [token.strip() if scheme.lower() == "bearer" else "", *(headers.get(name) for name in KEY_HEADERS[1:])]
     return [key_digest(key) for key in keys if key]

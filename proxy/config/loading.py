@@ -34,15 +34,10 @@ def load_settings(path: str | Path | None = None, **flags: Any) -> Settings:
     file = config_path(path)
     values = _read(file) if file else {}
     origins: dict[Place, str] = {}
-    given = {name: (os.environ.get(variable) or None, variable) for name, variable in VARIABLES.items()}
-    # Kubernetes sets this for a service named agentbar.
-    given = {name: each for name, each in given.items() if name != "port" or not str(each[0]).startswith("tcp://")}
-    given |= {name: (value, f"--{name}") for name, value in flags.items() if value is not None}
-    for name, (value, origin) in given.items():
-        if value is not None:
-            key = ("defaults", name) if name in TenantSettings.model_fields else (name,)
-            values = inherit(values, {"defaults": {name: value}} if len(key) == 2 else {name: value})
-            origins[key] = origin
+    for name, (value, origin) in _overrides(flags).items():
+        key = ("defaults", name) if name in TenantSettings.model_fields else (name,)
+        values = inherit(values, {"defaults": {name: value}} if len(key) == 2 else {name: value})
+        origins[key] = origin
     try:
         return Settings.model_validate(values)
     except ValidationError as error:
@@ -58,6 +53,14 @@ def load_servable(path: str | Path | None = None, **flags: Any) -> Settings:
     except ValueError as error:
         raise ConfigError(f"{file}: {error}" if (file := config_path(path)) else str(error)) from None
     return settings
+
+
+def _overrides(flags: dict[str, Any]) -> dict[str, tuple[Any, str]]:
+    """The values that variables and flags give, each with the name of where it came from."""
+    given = {name: (os.environ[variable], variable) for name, variable in VARIABLES.items() if os.environ.get(variable)}
+    if "port" in given and given["port"][0].startswith("tcp://"):
+        del given["port"]  # Kubernetes sets this for a service named agentbar.
+    return given | {name: (value, f"--{name}") for name, value in flags.items() if value is not None}
 
 
 def _read(file: Path) -> dict[str, Any]:

@@ -67,7 +67,7 @@ def parse_patch(text: str | bytes) -> FactsPatch:
 
 
 def patched(facts: Facts, patch: FactsPatch, options: StatusOptions, now: float, *, repeated: bool = False) -> Facts:
-    """`repeated` is for a header, which comes with every request: saying the same again is then no new write."""
+    """The facts after a patch. With `repeated`, as for a header, saying the same again is no new write."""
     values = _values(facts, patch, options)
     changes = {name: value for name, value in values.items() if not repeated or value != getattr(facts, name)}
     written = [name for name in changes if name != "slots"]
@@ -79,11 +79,15 @@ def patched(facts: Facts, patch: FactsPatch, options: StatusOptions, now: float,
     return msgspec.structs.replace(facts, **changes, written_at=facts.written_at | dict.fromkeys(written, moment))
 
 
-def _values(facts: Facts, patch: FactsPatch, options: StatusOptions) -> dict[str, Any]:
+def _check(patch: FactsPatch, options: StatusOptions) -> None:
     if patch.flow and patch.flow not in options.flows:
         raise BadFactError("flow", f"no such flow; the config has {', '.join(options.flows) or 'none'}")
     if patch.deadline and not 1970 < patch.deadline.year < _LAST_YEAR:
         raise BadFactError("deadline", f"must lie between the years 1970 and {_LAST_YEAR}")
+
+
+def _values(facts: Facts, patch: FactsPatch, options: StatusOptions) -> dict[str, Any]:
+    _check(patch, options)
     environment = {} if patch.environment is None else facts.environment | patch.environment
     values: dict[str, Any] = {
         "goal": patch.goal,

@@ -1,8 +1,9 @@
 """What a request's headers say about the conversation that it belongs to."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Literal, get_args
+
+from msgspec import Struct
 
 from proxy.conversations.facts import FactsPatch, parse_patch
 from proxy.history import canonical
@@ -20,8 +21,7 @@ class BadHeaderError(ValueError):
     pass
 
 
-@dataclass(slots=True)
-class Identity:
+class Identity(Struct, frozen=True, kw_only=True):
     id: str = ""
     """Empty where the request names no conversation."""
     subagent: str = ""
@@ -39,10 +39,6 @@ class Identity:
     """It carries one of our own headers."""
 
 
-def is_our_header(name: bytes) -> bool:
-    return name == b"x-conversation-id" or name.startswith(b"x-agentbar-")
-
-
 def is_valid_id(name: str) -> bool:
     return 0 < len(name) <= MAX_ID_CHARS and name.isprintable()
 
@@ -58,16 +54,16 @@ def identify(headers: Mapping[str, str]) -> Identity:
     except ValueError as error:
         raise BadHeaderError(f"X-Agentbar-Facts: {error}") from error
     return Identity(
-        _our_id(headers, "X-Conversation-Id") or _clients_id(next(filter(None, own), "")),
-        _clients_id(headers.get("x-claude-code-agent-id", "")),
-        tuple(dict.fromkeys(filter(None, [handoff_from, *(_clients_id(parent or "") for parent in parents)]))),
-        handoff_from,
-        _mode(headers.get("x-agentbar-mode", "").lower()),
-        facts,
-        facts_header,
-        _clients_id(headers.get("x-codex-window-id", "")),
-        decode_object(headers.get("x-codex-turn-metadata", "").encode()).get("request_kind") == "compaction",
-        not _OURS.isdisjoint(headers),
+        id=_our_id(headers, "X-Conversation-Id") or _clients_id(next(filter(None, own), "")),
+        subagent=_clients_id(headers.get("x-claude-code-agent-id", "")),
+        parents=tuple(dict.fromkeys(filter(None, [handoff_from, *(_clients_id(each or "") for each in parents)]))),
+        handoff_from=handoff_from,
+        mode=_mode(headers.get("x-agentbar-mode", "").lower()),
+        facts=facts,
+        facts_header=facts_header,
+        window=_clients_id(headers.get("x-codex-window-id", "")),
+        summarises=decode_object(headers.get("x-codex-turn-metadata", "").encode()).get("request_kind") == "compaction",
+        knows_us=not _OURS.isdisjoint(headers),
     )
 
 
@@ -84,5 +80,5 @@ def _our_id(headers: Mapping[str, str], header: str) -> str:
 
 
 def _clients_id(name: str) -> str:
-    """A client's own header is never a reason to refuse its request."""
+    """An id that we can store. A client's own header is never a reason to refuse its request."""
     return name if not name or is_valid_id(name) else canonical.digest(name).hex()

@@ -1,130 +1,155 @@
-"""Decides which conversation and thread a request belongs to. When in doubt, nothing is carried over."""
+"""Decides which conversation and thread a request belongs to. `RULES` are tried in order, and the first match wins."""
 
-import secrets
-from dataclasses import dataclass
+from collections.abc import Callable
+from typing import NamedTuple, Self
 
-from proxy.conversations.compaction import compacted_thread, is_same_agent, last_before_compaction
-from proxy.conversations.parents import Parent, Search
+from msgspec import Struct
+
+from proxy.conversations.clues import Clues, Known, is_another_agent, is_same_agent, weigh
+from proxy.conversations.compaction import last_before_compaction
+from proxy.conversations.parents import Parent
 from proxy.conversations.request import ModelRequest
-from proxy.history.outline import Flag
-from proxy.ledger.ledger import Entry, Ledger
-
-RETRY_SECONDS = 600
-# Strangers who open with the same words may get the same reply, and then cannot be told apart. Giving them the
-# same block lets either go on from the other's attempt; this is as stale as its clock may be.
-_SAME_OPENING_SECONDS = 60
-_CHANGED_REPLY_SECONDS = 3600
+from proxy.ledger.ledger import Entry
+from proxy.ledger.records import new_id
 
 
-@dataclass(slots=True)
-class Recollection:
+class NewIds(NamedTuple):
+    """The names that a request takes for whatever it begins."""
+
     conversation: str
     thread: str
+    attempt: str
+
+    @classmethod
+    def draw(cls) -> Self:
+        digits = new_id(19)
+        return cls(digits[:16], "t" + digits[16:22], digits[22:])
+
+
+class Lineage(Struct, frozen=True, kw_only=True):
+    """Where a request belongs, and the earlier attempts that it comes from."""
+
+    rule: str
+    conversation: str
+    thread: str
+    is_new_conversation: bool
     partition: bytes
     sent_key: str
-    parent: Parent | None = None
-    twin: Entry | None = None
-    """An earlier attempt at this same request."""
-    lookalike: Entry | None = None
-    """An attempt with the same history and another past, such as a stranger's at the same opening. Only its
-    block may be used."""
-    compacted: Entry | None = None
+    parent: Parent | None
+    retry_of: Entry | None
+    same_history: Entry | None
+    compacted: Entry | None
     """The last attempt before the history was compacted."""
-    abandoned: Entry | None = None
+    abandoned: Entry | None
     """The thread's latest attempt, where this request leaves its branch."""
 
     @property
     def predecessor(self) -> Entry | None:
         """The attempt whose decisions for the thread still hold."""
-        return self.twin or self.compacted or (self.parent.entry if self.parent else None)
+        return self.retry_of or self.compacted or (self.parent.entry if self.parent else None)
 
 
-def new_id(size: int = 8) -> str:
-    return secrets.token_hex(size)
+class Choice(NamedTuple):
+    """What a rule has chosen. An empty thread is a new one, and so is an empty conversation that has no id."""
+
+    conversation: str = ""
+    thread: str = ""
+    compacted: Entry | None = None
 
 
-async def recall(request: ModelRequest, ledger: Ledger, now: float) -> Recollection:
-    search = Search(request, ledger)
-    parent, twin = await search.parent(), await search.twin()
-    found = Recollection(request.identity.id, "", search.partition, search.sent_key, parent)
-    if twin and not _is_another_agent(request, twin.attempt.shape.system, twin.attempt.shape.tools):
-        if twin.attempt.follows_compaction and twin.attempt.window == request.identity.window:
-            found.parent = None  # The turns that survived would make a retry of it look like a rewind.
-        if twin.attempt.parent == (found.parent.entry.attempt.id if found.parent else ""):
-            found.twin = twin
-        elif request.identity.id:
-            found.lookalike = twin
-    if request.identity.id:
-        await _within_named(found, request, ledger)
-    else:
-        await _without_id(found, request, ledger, now)
-    found.thread = found.thread or "t" + new_id(3)
-    return found
+def summariser(clues: Clues) -> Choice | None:
+    """It asks for a summary. It is counted with the thread that it summarises, and moves nothing."""
+    if not clues.request.summarises:
+        return None
+    if earlier := clues.retry_of or clues.continued:
+        return _thread_of(earlier)
+    main = clues.known.head.main(clues.request.identity.subagent) if clues.request.identity.id else None
+    return Choice(thread=main.id if main else "")
 
 
-async def _without_id(found: Recollection, request: ModelRequest, ledger: Ledger, now: float) -> None:
-    if found.parent and _may_be_a_stranger(found.parent, now):
-        found.parent = found.twin = None
-    if found.twin and not found.parent:
-        age = now - found.twin.attempt.at
-        if not request.history.flags & Flag.CALLS and not request.server_history:
-            shown = found.twin.attempt.shown
-            found.lookalike = found.twin if shown and now - shown.at < _SAME_OPENING_SECONDS else None
-            found.twin = None
-        elif age > RETRY_SECONDS:
-            found.twin = None
-    if found.twin:
-        found.conversation, found.thread = found.twin.conversation, found.twin.attempt.thread
-    elif found.parent:
-        entry = found.parent.entry
-        thread = (await ledger.head(entry.conversation)).thread(entry.attempt.thread)
-        if request.server_history or ledger.degraded or (thread and thread.position == entry.attempt.position):
-            found.conversation, found.thread = entry.conversation, _continued_thread(request, entry)
-    if not found.conversation:
-        found.conversation = new_id()
-        ledger.is_new(found.conversation)
+def compaction(clues: Clues) -> Choice | None:
+    """It has replaced a thread's history with a shorter one."""
+    before = last_before_compaction(clues) if clues.request.identity.id else None
+    return before and Choice(before.conversation, before.attempt.thread, compacted=before)
 
 
-def _may_be_a_stranger(parent: Parent, now: float) -> bool:
-    """Nothing links it to the attempt but opening words, and the reply is not the one that the attempt got."""
-    _, attempt, outcome = parent.entry
-    same_reply = parent.turn is None or (outcome is not None and outcome.reply_digest == parent.turn.fingerprint.digest)
-    return not same_reply and not attempt.parent and now - attempt.at > _CHANGED_REPLY_SECONDS
+def retry(clues: Clues) -> Choice | None:
+    """It has been sent before."""
+    return clues.retry_of and _thread_of(clues.retry_of)
 
 
-async def _within_named(found: Recollection, request: ModelRequest, ledger: Ledger) -> None:
-    head = await ledger.head(found.conversation)
-    parent = found.parent.entry if found.parent and found.parent.entry.conversation == found.conversation else None
-    thread = head.thread(parent.attempt.thread) if parent else None
-    if thread and thread.subagent != request.identity.subagent:
-        parent = thread = None
-    if (source := await compacted_thread(request, ledger, head, found.parent, found.twin, thread)) and (
-        before := await last_before_compaction(ledger, found.conversation, source)
-    ):
-        found.thread, found.compacted, found.parent, found.twin = source.id, before, None, None
-        return
-    if found.twin:
-        found.thread = found.twin.attempt.thread
-    elif parent:
-        found.thread = _continued_thread(request, parent)
-    elif request.summarises and (main := head.main(request.identity.subagent)):
-        found.thread = main.id
-    elif not request.server_history and request.history.opening:
-        # A rewind to before we came in, or a fork there.
-        same_start = (each for each in head.threads if each.opening == request.history.opening)
-        found.thread = next((each.id for each in same_start if is_same_agent(request, each)), "")
-    latest = head.thread(found.thread)
-    if latest and not request.summarises and (parent is None or latest.attempt != parent.attempt.id):
-        found.abandoned = await ledger.entry(found.conversation, latest.attempt)
+def hand_over(clues: Clues) -> Choice | None:
+    """It continues a history with another system prompt and other tools, and so is another agent's."""
+    parent = clues.continued
+    if parent and not clues.request.server_history and is_another_agent(clues.request, parent.attempt.shape):
+        return Choice(parent.conversation)
+    return None
 
 
-def _continued_thread(request: ModelRequest, parent: Entry) -> str:
-    shape = parent.attempt.shape
-    hands_over = (
-        not request.summarises and not request.server_history and _is_another_agent(request, shape.system, shape.tools)
+def next_step(clues: Clues) -> Choice | None:
+    """It continues a thread's latest attempt."""
+    if not (parent := clues.continued):
+        return None
+    thread = clues.known.head.thread(parent.attempt.thread)
+    return _thread_of(parent) if thread is None or thread.attempt == parent.attempt.id else None
+
+
+def rewind(clues: Clues) -> Choice | None:
+    """It continues an earlier attempt of a thread."""
+    return clues.continued and _thread_of(clues.continued)
+
+
+def same_opening(clues: Clues) -> Choice | None:
+    """It opens as a thread of its conversation did: a rewind to before we came in, or a fork there."""
+    request = clues.request
+    if not request.identity.id or request.server_history or not request.history.opening:
+        return None
+    alike = (thread for thread in clues.known.head.threads if is_same_agent(request, thread))
+    return next((Choice(thread=thread.id) for thread in alike if thread.opening == request.history.opening), None)
+
+
+def fork(clues: Clues) -> Choice | None:
+    """It continues a history that is not its own to move on, and starts a thread from the state there."""
+    return Choice() if clues.parent else None
+
+
+def new_thread(clues: Clues) -> Choice | None:
+    """It has to do with nothing that we know."""
+    return Choice()
+
+
+RULES: tuple[Callable[[Clues], Choice | None], ...] = (
+    summariser, compaction, retry, hand_over, next_step, rewind, same_opening, fork, new_thread
+)  # fmt: skip
+
+
+def trace(request: ModelRequest, known: Known, ids: NewIds, now: float) -> Lineage:
+    clues = weigh(request, known, now)
+    rule, choice = next((rule, choice) for rule in RULES if (choice := rule(clues)) is not None)
+    conversation = request.identity.id or choice.conversation
+    return Lineage(
+        rule=rule.__name__,
+        conversation=conversation or ids.conversation,
+        thread=choice.thread or ids.thread,
+        is_new_conversation=not conversation,
+        partition=known.partition,
+        sent_key=known.sent_key,
+        parent=None if choice.compacted else clues.parent,
+        retry_of=None if choice.compacted else clues.retry_of,
+        same_history=clues.same_history,
+        compacted=choice.compacted,
+        abandoned=_abandoned(clues, choice),
     )
-    return "" if hands_over else parent.attempt.thread
 
 
-def _is_another_agent(request: ModelRequest, system: str, tools: str) -> bool:
-    return system != request.system.digest and tools != request.tools.digest
+def _thread_of(entry: Entry) -> Choice:
+    return Choice(entry.conversation, entry.attempt.thread)
+
+
+def _abandoned(clues: Clues, choice: Choice) -> Entry | None:
+    thread = clues.known.head.thread(choice.thread)
+    if not thread or choice.compacted or clues.request.summarises:
+        return None
+    if clues.continued and clues.continued.attempt.id == thread.attempt:
+        return None
+    return clues.known.latest.get(thread.attempt)

@@ -1,4 +1,4 @@
-"""Finds the earlier attempts that a request has to do with."""
+"""Finds the attempt that a request continues, by the surest sign first."""
 
 from collections.abc import Iterable, Mapping
 from itertools import islice, pairwise
@@ -27,17 +27,20 @@ class Parent(NamedTuple):
     """No turn that we never saw lies between it and this request."""
 
 
-class Search:
+class ParentSearch:
+    """Asks for pointers in tiers, so that the usual request needs one round trip for them."""
+
     def __init__(self, request: ModelRequest, ledger: Ledger) -> None:
         self._request = request
         self._history = request.history
         self._ledger = ledger
         identity = request.identity
-        anonymous = pointers.anonymous_partition(identity, request.system.digest)
+        anonymous = pointers.anonymous_partition(request.system.digest, identity.facts_header, identity.handoff_from)
         self.partition = pointers.named_partition(identity.id, identity.subagent) if identity.id else anonymous
         self._others = [pointers.named_partition(parent) for parent in identity.parents]
         if identity.id and identity.subagent:
             self._others.append(pointers.named_partition(identity.id))
+        self._own_partition = self.partition if identity.id else None
         # A client may start without an id, and then send back the one that we gave it.
         self._before_naming = anonymous if identity.id else None
         self._found: dict[str, Target] = {}
@@ -48,22 +51,19 @@ class Search:
         return pointers.sent(self.partition, self._history.position, self._request.has_tools)
 
     async def parent(self) -> Parent | None:
-        last, held = self._history.last_turn, self._request.server_history
+        if on_server := self._request.server_history:
+            keys = pointers.server_history(self._own_partition, on_server.id)
+            await self._ask([self.sent_key, *keys])
+            entry = await self._first(keys)
+            return entry and Parent(entry, None, None)
+        last = self._history.last_turn
         dropped = [(part_index, self._answered(self.partition, chain)) for part_index, chain in self._tail()]
         exact = self._exact(self.partition, last) if last else []
-        by_server = pointers.held(self.partition if self._request.identity.id else None, held.id) if held else []
-        await self._ask([self.sent_key, *(key for _, key in dropped), *exact, *by_server])
-        parent = await self._by_reply(last, exact) if last and not held else None
-        if entry := await self._first(by_server):
-            parent = Parent(entry, None, None)
-        for part_index, key in dropped if not held else ():
-            entry = await self._first([key])
-            # Without an id, only a common parent tells the client's own request from a stranger's.
-            if entry and (entry.attempt.parent == parent.entry.attempt.id if parent else self._request.identity.id):
-                return Parent(entry, part_index, None)
-        return parent or (await self._by_earlier_reply() if last and not held else None)
+        await self._ask([self.sent_key, *(key for _, key in dropped), *exact])
+        by_reply = await self._by_reply(last, exact) if last else None
+        return await self._by_dropped_reply(dropped, by_reply) or by_reply or await self._by_earlier_reply()
 
-    async def twin(self) -> Entry | None:
+    async def last_sent(self) -> Entry | None:
         """The newest attempt with this very history."""
         return await self._first([self.sent_key])
 
@@ -89,31 +89,44 @@ class Search:
         entry = await self._first(exact) or await self._by_likeness(turn)
         return entry and Parent(entry, self._history.end_of(turn.start - 1), turn)
 
+    async def _by_dropped_reply(self, dropped: list[tuple[PartIndex, str]], by_reply: Parent | None) -> Parent | None:
+        """The attempt whose reply the client threw away before it added to the history."""
+        for part_index, key in dropped:
+            entry = await self._first([key])
+            # Without an id, only a common parent tells the client's own request from a stranger's.
+            if entry and (entry.attempt.parent == by_reply.entry.attempt.id if by_reply else self._request.identity.id):
+                return Parent(entry, part_index, None)
+        return None
+
     async def _by_likeness(self, turn: Turn) -> Entry | None:
-        """For a reply that the client has changed, or has put behind another history, or got under another id."""
-        identity = self._request.identity
+        """The attempt for a reply that the client has changed, put behind another history, or got under another id."""
+        own_id, has_tools = self._request.identity.id, self._request.has_tools
         answered = self._answered(self.partition, turn.position)
-        unsettled = pointers.sent(self.partition, turn.position, self._request.has_tools)
-        anywhere = pointers.anywhere(self.partition if identity.id else None, turn.fingerprint)
+        unsettled = pointers.sent(self.partition, turn.position, has_tools)
+        anywhere = list(filter(None, [pointers.anywhere(self._own_partition, turn.fingerprint)]))
         inherited = [key for partition in self._others for key in self._exact(partition, turn)]
         unnamed = self._exact(self._before_naming, turn) if self._before_naming else []
-        other_way = pointers.answered(self.partition, turn.position, not self._request.has_tools)
-        retooled = [other_way] if identity.id else []
-        await self._ask([answered, unsettled, *retooled, *inherited, *unnamed, *filter(None, [anywhere])])
-        proven = await self._first([anywhere] if anywhere else [])
-        if proven and not await self._is_same_line(proven, turn):
-            proven = None
-        if proven and proven.conversation == identity.id:
+        retooled = [pointers.answered(self.partition, turn.position, not has_tools)] if own_id else []
+        await self._ask([answered, unsettled, *retooled, *inherited, *unnamed, *anywhere])
+        proven = await self._proven(anywhere, turn)
+        if proven and proven.conversation == own_id:
             return proven
-        if (entry := await self._first(unnamed)) and entry.conversation == identity.id:
+        if (entry := await self._first(unnamed)) and entry.conversation == own_id:
             return entry
-        entry = await self._first([answered]) or await self._first(inherited) or proven or await self._first(retooled)
-        if entry is None and (entry := await self._first([unsettled])) and entry.outcome:
-            return None
-        return entry
+        entry = await self._first([answered, *inherited]) or proven or await self._first(retooled)
+        return entry or await self._still_under_way(unsettled)
+
+    async def _proven(self, keys: list[str], turn: Turn) -> Entry | None:
+        entry = await self._first(keys)
+        return entry if entry and await self._is_same_line(entry, turn) else None
+
+    async def _still_under_way(self, key: str) -> Entry | None:
+        """The attempt whose stream the client has left unfinished, and gone on from."""
+        entry = await self._first([key])
+        return entry if entry and not entry.outcome else None
 
     async def _is_same_line(self, entry: Entry, turn: Turn) -> bool:
-        """Recorded ids get reused and short replies recur, so what came before the reply has to agree too."""
+        """What came before the reply agrees with the attempt too. Recorded ids get reused, and short replies recur."""
         earlier = [each.fingerprint.digest for each in islice(self._history.turns_backwards(), 1, TRAIL_LENGTH + 1)]
         if entry.attempt.position == turn.position:
             return True

@@ -6,7 +6,7 @@ from injectors.events import RequestEnded, ToolCalled
 from injectors.sections.slots import Slots
 from injectors.tracker import State, Tracker
 from injectors.values import pick
-from proxy.conversations.tracking import state_after
+from proxy.conversations.events import state_after
 from proxy.ledger.ledger import Entry, Ledger
 from proxy.ledger.records import Head, Thread
 
@@ -41,7 +41,7 @@ async def thread_state(
 
 
 def _guard_pending(state: State, calls: list[ToolCalled]) -> None:
-    """A secret is one from the moment that a call holds it, and its slot is filled only by the call's result."""
+    """Hides the secrets that pending calls hold. Their slots are filled only by the calls' results."""
     options = state.tracker.options
     for name, slot in options.slots.items():
         for call in calls:

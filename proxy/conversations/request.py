@@ -1,10 +1,11 @@
 """A request to a model, read once: its fields, history, system prompt and tools."""
 
-from dataclasses import dataclass
 from itertools import islice
 
+from msgspec import Struct
+
 from proxy.conversations.identity import Identity
-from proxy.dialects.base import Dialect, Fields, ServerHistory
+from proxy.dialects.base import Dialect, Fields, Purpose, ServerHistory
 from proxy.history import canonical
 from proxy.history.history import History
 from proxy.history.outline import Flag, OutlineMemory
@@ -15,9 +16,9 @@ from proxy.wire.slices import as_string, decode, opens_with
 MAX_MODEL_CHARS = 200
 
 
-@dataclass(slots=True)
-class ModelRequest:
+class ModelRequest(Struct, frozen=True, kw_only=True):
     dialect: Dialect
+    purpose: Purpose
     identity: Identity
     fields: Fields
     """Of the history's field, only what is new may be here: `history` has it all."""
@@ -55,24 +56,37 @@ class ModelRequest:
 
 
 class Reader:
-    """Remembers what it has read, so that the work for a request follows what is new in it."""
+    """Reads bodies into requests. It remembers what it has read, so that its work follows what is new."""
 
     def __init__(self) -> None:
         self._outlines: dict[str, OutlineMemory] = {}
         self._preambles = Preambles()
         self._prefixes = Prefixes()
 
-    def read(self, body: bytes, dialect: Dialect, identity: Identity, tenant: str) -> ModelRequest:
+    def read(
+        self, body: bytes, dialect: Dialect, identity: Identity, tenant: str, purpose: Purpose = "generate"
+    ) -> ModelRequest:
         """Raises UnreadableError."""
         opened = self._prefixes.open(body, dialect, tenant)
-        fields, held = opened.fields, dialect.server_history(opened.fields)
+        fields, on_server = opened.fields, dialect.server_history(opened.fields)
         memory = self._outlines.get(dialect.name) or self._outlines.setdefault(dialect.name, OutlineMemory())
-        root = canonical.root(tenant, held.id if held else "")
+        root = canonical.root(tenant, on_server.id if on_server else "")
         history = History(dialect, opened.items, root, memory, opened.known)
-        if not held:
+        if not on_server:
             self._prefixes.remember(opened, history.outlines)
         system, tools = self._preambles.read(fields, history)
         model = as_string(decode(fields["model"]))[:MAX_MODEL_CHARS] if "model" in fields else ""
         last = next((part for part in map(history.part, islice(history.indexes_backwards(), 32)) if part.chain), None)
-        summarises = identity.summarises or (last is not None and last.kind == "summarise")
-        return ModelRequest(dialect, identity, fields, history, system, tools, model, held, summarises)
+        asks_for_summary = last is not None and last.kind == "summarise"
+        return ModelRequest(
+            dialect=dialect,
+            purpose=purpose,
+            identity=identity,
+            fields=fields,
+            history=history,
+            system=system,
+            tools=tools,
+            model=model,
+            server_history=on_server,
+            summarises=identity.summarises or purpose == "compact" or asks_for_summary,
+        )

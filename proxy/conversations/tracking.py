@@ -1,27 +1,22 @@
 """Brings a thread's state up to date, folding only what the request adds to the history that was last seen."""
 
-from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from injectors.events import (
-    EnvironmentStated,
-    Event,
-    HistoryHidden,
-    ModelReplied,
-    RequestEnded,
-    ToolCalled,
-    ToolReturned,
-    UserSaid,
-)
+from msgspec import Struct
+
+from injectors.events import EnvironmentStated, HistoryHidden, ModelReplied, RequestEnded
 from injectors.facts import Facts
+from injectors.quoting import joined_secrets
 from injectors.tracker import State, Tracker
-from proxy.conversations.lineage import Recollection
-from proxy.conversations.parents import TRAIL_LENGTH
+from proxy.conversations.events import events_of, state_after
+from proxy.conversations.handoffs import Inheritance
+from proxy.conversations.lineage import Lineage
+from proxy.conversations.lookup import Carried
+from proxy.conversations.parents import TRAIL_LENGTH, Parent
 from proxy.conversations.request import ModelRequest
-from proxy.dialects.parts import Part, fingerprint
 from proxy.history import canonical
-from proxy.history.history import PartIndex
+from proxy.history.history import History, PartIndex
 from proxy.history.outline import Flag
 from proxy.ledger.ledger import Entry
 
@@ -34,118 +29,158 @@ class Arrival(NamedTuple):
     number: int = 0
 
 
-def call_event(part: Part) -> ToolCalled:
-    return ToolCalled(part.id, part.name, part.value, fingerprint([part.name, part.value]))
+class Tracked(Struct, frozen=True, kw_only=True):
+    """A thread's state after a request's history."""
+
+    state: State
+    seen_at: float
+    """When this history first arrived."""
+    arrivals: list[Arrival]
+    user_spoke: bool
+    trail: list[bytes]
+    asked: list[bytes]
+    parent_is_unknown: bool
+    """`X-Agentbar-Parent` names a conversation that we do not have."""
 
 
-def state_after(entry: Entry, tracker: Tracker, facts: Facts, now: float) -> State:
-    hidden = entry.outcome.hidden if entry.outcome else None
-    return tracker.resume(hidden.state if hidden else entry.attempt.state, facts, now)
+def track(request: ModelRequest, lineage: Lineage, carried: Carried, tracker: Tracker, now: float) -> Tracked:
+    state = _starting_state(lineage, tracker, carried.facts, now)
+    state.view.subagent = bool(request.identity.subagent)
+    if state.lacks_slices:
+        _restore_slices(state, request.history, lineage)
+    if stated := request.system.environment:
+        state.fold([EnvironmentStated(stated, True, request.system.persistent_shell)])
+    fold = _Fold(request, lineage, state, lineage.retry_of.attempt.seen_at if lineage.retry_of else now)
+    if lineage.compacted:
+        fold.after_compaction(lineage.compacted)
+    elif lineage.parent:
+        fold.after_parent(lineage.parent)
+    elif not lineage.retry_of:
+        fold.from_the_start()
+    if lineage.abandoned:
+        abandoned = state_after(lineage.abandoned, tracker, carried.facts, now)
+        state.recover(abandoned)
+        state.view.started_at = abandoned.view.started_at or state.view.started_at
+    state.fold([RequestEnded()], fold.seen_at)
+    is_own_heir = request.identity.handoff_from == lineage.conversation
+    return Tracked(
+        state=state,
+        seen_at=fold.seen_at,
+        arrivals=fold.arrivals,
+        user_spoke=fold.user_spoke,
+        trail=fold.trail,
+        asked=fold.asked,
+        parent_is_unknown=carried.inheritance is not None and not _inherit(state, carried.inheritance, is_own_heir),
+    )
 
 
-class Tracking:
-    def __init__(self, request: ModelRequest, found: Recollection, tracker: Tracker, facts: Facts, now: float) -> None:
-        self._request = request
-        self._history = request.history
-        self.seen_at = found.twin.attempt.seen_at if found.twin else now
+def _starting_state(lineage: Lineage, tracker: Tracker, facts: Facts, now: float) -> State:
+    if before := lineage.parent.entry if lineage.parent else lineage.compacted:
+        return state_after(before, tracker, facts, now)
+    if lineage.retry_of:
+        return tracker.resume(lineage.retry_of.attempt.state, facts, now)
+    return tracker.start(facts, now)
+
+
+def _inherit(state: State, inheritance: Inheritance, is_own_heir: bool) -> bool:
+    """Takes a hand-off into the state. False where that leaves it without ancestors."""
+    ancestors, view = state.view.slices.get("handoff"), state.view
+    # The parent may have run again since, unless it is this very conversation, which would then inherit itself.
+    if not ancestors or (ancestors.chain and is_own_heir):
+        return True
+    ancestors.chain = inheritance.chain or ancestors.chain
+    view.secrets = joined_secrets(inheritance.secrets, view.secrets)
+    return bool(ancestors.chain)
+
+
+def _restore_slices(state: State, history: History, lineage: Lineage) -> None:
+    """A section that is new, or that raised, gets its slice from the part of the history that was already seen."""
+    scratch = state.tracker.start(state.view.facts, state.view.now)
+    end = history.end_of(len(history.items) - 1) if lineage.retry_of else None
+    end = lineage.parent.after if lineage.parent else end
+    for index in range(end.item + 1 if end else 0):
+        if history.outlines[index].fingerprint and not (index and history.outlines[index - 1].fingerprint):
+            scratch.fold([ModelReplied()])
+        for number, part in enumerate(history.message(index).parts):
+            if end and PartIndex(index, number) <= end:
+                scratch.fold(events_of(part))
+    state.view.slices = scratch.view.slices | state.view.slices
+    state.faults += scratch.faults
+
+
+class _Fold:
+    """Folds the new part of a history into a state, in one of three ways, and notes what it meets."""
+
+    def __init__(self, request: ModelRequest, lineage: Lineage, state: State, seen_at: float) -> None:
+        before = lineage.parent.entry if lineage.parent else lineage.predecessor
+        self.seen_at = seen_at
         self.arrivals: list[Arrival] = []
         self.user_spoke = False
-        before = found.parent.entry if found.parent else found.predecessor
-        self.asked = list(before.attempt.asked) if before else []
-        self.trail = list(before.attempt.trail) if before else []
-        self.state = state_after(before, tracker, facts, now) if before else tracker.start(facts, now)
-        if found.twin and not found.parent:
-            self.state = tracker.resume(found.twin.attempt.state, facts, now)
-        self.state.view.subagent = bool(request.identity.subagent)
-        if self.state.lacks_slices:
-            self._restore_slices(tracker, found)
-        if stated := request.system.environment:
-            self.state.fold([EnvironmentStated(stated, True, request.system.persistent_shell)])
-        if found.compacted:
-            self._after_compaction(found.compacted)
-        elif found.parent:
-            self._continue(
-                found.parent.entry, found.parent.after, found.parent.turn is not None, found.parent.is_latest
-            )
-        elif not found.twin:
-            self._from_the_start()
-        if found.abandoned:
-            abandoned = state_after(found.abandoned, tracker, facts, now)
-            self.state.recover(abandoned)
-            self.state.view.started_at = abandoned.view.started_at or self.state.view.started_at
-        self.state.fold([RequestEnded()], self.seen_at)
+        self.asked = before.attempt.asked if before else []
+        self.trail = before.attempt.trail if before else []
+        self._request = request
+        self._history = request.history
+        self._state = state
 
-    def _from_the_start(self) -> None:
-        history = self._history
+    def from_the_start(self) -> None:
+        history, on_server = self._history, self._request.server_history
         # A server's conversation is made empty, so it has a past only where its first request answers a call.
-        has_a_past = (held := self._request.server_history) and (not held.grows or history.flags & Flag.CALLS)
+        has_a_past = on_server and (not on_server.grows or history.flags & Flag.CALLS)
         if has_a_past or history.flags & (Flag.REFERENCE | Flag.SUMMARY):
-            self.state.fold([HistoryHidden()])
-        requests = (part_index for part_index in history.indexes_after(None) if history.part(part_index).kind == "said")
-        turns = list(islice(history.turns_backwards(), 2))
-        # One greeting of the app's own may come before the user's first words.
-        opens = not turns or (len(turns) == 1 and len(list(islice(requests, 2))) < 2)
-        if opens := opens and not history.flags & Flag.CALLS and not self.state.view.partial:
-            self.state.view.started_at = self.seen_at
+            self._state.fold([HistoryHidden()])
+        if opens := _is_an_opening(history) and not self._state.view.partial:
+            self._state.view.started_at = self.seen_at
         self._fold(None, live_from=0 if opens else len(history.items))
 
-    def _continue(self, parent: Entry, after: PartIndex | None, reply_is_kept: bool, is_latest: bool) -> None:
-        outcome, view = parent.outcome, self.state.view
-        view.replied_at = outcome.at if outcome and is_latest else None
-        turn = self._history.last_turn
-        repeats_reply = turn is not None and outcome is not None and turn.fingerprint.digest == outcome.reply_digest
-        if self._request.server_history and not repeats_reply:
-            self._fold_reply(parent)
-        elif self._history.flags & Flag.REFERENCE and not self._request.server_history:
-            self.state.fold([HistoryHidden()])
-        first = after.item + reply_is_kept if after else 0
-        # The gap before a request times one call; of several it says nothing about any.
-        calls = turn.fingerprint.calls if turn and reply_is_kept else len(outcome.calls) if outcome else 0
-        timed = view.replied_at is not None and calls == 1
-        seconds = max(0.0, self.seen_at - (view.replied_at or 0)) if timed else None
-        self._fold(after, first if is_latest else len(self._history.items), seconds)
+    def after_parent(self, parent: Parent) -> None:
+        outcome, turn = parent.entry.outcome, self._history.last_turn
+        self._state.view.replied_at = outcome.at if outcome and parent.is_latest else None
+        if self._request.server_history:
+            if not (turn and outcome and turn.fingerprint.digest == outcome.reply_digest):
+                self._fold_reply(parent.entry)
+        elif self._history.flags & Flag.REFERENCE:
+            self._state.fold([HistoryHidden()])
+        if not parent.is_latest:
+            self._fold(parent.after, live_from=len(self._history.items))
+            return
+        first = parent.after.item + (1 if parent.turn else 0) if parent.after else 0
+        self._fold(parent.after, live_from=first, seconds=self._seconds_of_call(parent))
 
-    def _after_compaction(self, before: Entry) -> None:
+    def after_compaction(self, before: Entry) -> None:
         history, outcome = self._history, before.outcome
-        self.state.view.replied_at = outcome.at if outcome else None
+        self._state.view.replied_at = outcome.at if outcome else None
         for turn in history.turns_backwards():
-            if turn.fingerprint.digest in self.trail or turn.position == before.attempt.position:
-                self._fold(
-                    history.end_of(turn.end if turn.fingerprint.digest in self.trail else turn.start - 1), turn.end
-                )
+            was_counted = turn.fingerprint.digest in self.trail
+            if was_counted or turn.position == before.attempt.position:
+                self._fold(history.end_of(turn.end if was_counted else turn.start - 1), live_from=turn.end)
                 return
         if outcome and outcome.answered and not before.attempt.summarises:
             self._fold_reply(before)
-        # Older turns that survive were counted, and the first words may be a summary in a form that we do not know.
-        part_indexes = list(history.indexes_after(None))
-        summaries = [part_index for part_index in part_indexes if history.part(part_index).kind == "summary"]
-        opening = (
-            summaries[-1:] or [part_index for part_index in part_indexes if history.part(part_index).kind == "said"][:1]
-        )
-        last_turn = [history.end_of(history.last_turn.end)] if history.last_turn else []
-        after = max(filter(None, [*opening, *last_turn]), default=None)
-        stated = (
-            part_index
-            for part_index in part_indexes
-            if after and part_index <= after and history.part(part_index).kind == "environment"
-        )
-        self.state.fold(
-            event for part_index in stated for event in _events(history.message(part_index.item).parts[part_index.part])
-        )
-        self._fold(after, len(history.items), skip_repeated=True)
+        after = _end_of_summary(history)
+        for each in history.indexes_of("environment"):
+            if after and each <= after:
+                self._state.fold(events_of(history.message(each.item).parts[each.part]))
+        self._fold(after, live_from=len(history.items), skip_repeated=True)
+
+    def _seconds_of_call(self, parent: Parent) -> float | None:
+        """How long the parent's one call took. Of several, the gap before a request says nothing about any."""
+        if not (outcome := parent.entry.outcome):
+            return None
+        calls = parent.turn.fingerprint.calls if parent.turn else len(outcome.calls)
+        return max(0.0, self.seen_at - outcome.at) if calls == 1 else None
 
     def _fold_reply(self, entry: Entry) -> None:
-        """For a reply that is not in the history: the server holds it, or a compaction has taken it."""
+        """Folds a reply that is not in the history: the server holds it, or a compaction has taken it."""
         outcome = entry.outcome
         if outcome is None or not outcome.complete:
-            self.state.fold([HistoryHidden()])
-        self.state.fold([ModelReplied(), *(outcome.calls if outcome else ())], outcome.at if outcome else None)
+            self._state.fold([HistoryHidden()])
+        self._state.fold([ModelReplied(), *(outcome.calls if outcome else ())], outcome.at if outcome else None)
 
     def _fold(
-        self, after: PartIndex | None, live_from: int, seconds: float | None = None, skip_repeated: bool = False
+        self, after: PartIndex | None, *, live_from: int, seconds: float | None = None, skip_repeated: bool = False
     ) -> None:
-        """Items from `live_from` on have arrived with this request; when the earlier ones did, we do not know."""
-        history, state = self._history, self.state
+        """Folds what follows `after`. Items from `live_from` on arrived now; when earlier ones did, we do not know."""
+        history, state = self._history, self._state
         index, turn_end, parts = -1, -1, []
         for part_index in history.indexes_after(after):
             if not history.part(part_index).chain:
@@ -162,33 +197,25 @@ class Tracking:
                 if skip_repeated and words in self.asked:
                     continue
                 self.asked, self.user_spoke = [*self.asked[:1], words], True
-            state.fold(_events(part), at, seconds)
+            state.fold(events_of(part), at, seconds)
             if at is not None and part.kind in ("said", "result") and part.takes_text:
                 call = state.last_answered if part.kind == "result" else None
                 self.arrivals.append(Arrival(part_index, call.call.name, call.number) if call else Arrival(part_index))
 
-    def _restore_slices(self, tracker: Tracker, found: Recollection) -> None:
-        """A section that is new, or that raised, gets its slice from the part of the history that was already seen."""
-        history, view = self._history, self.state.view
-        scratch = tracker.start(view.facts, view.now)
-        end = found.parent.after if found.parent else history.end_of(len(history.items) - 1) if found.twin else None
-        for index in range(end.item + 1 if end else 0):
-            if history.outlines[index].fingerprint and not (index and history.outlines[index - 1].fingerprint):
-                scratch.fold([ModelReplied()])
-            parts = history.message(index).parts
-            scratch.fold(e for n, part in enumerate(parts) if end and PartIndex(index, n) <= end for e in _events(part))
-        view.slices = scratch.view.slices | view.slices
-        self.state.faults += scratch.faults
+
+def _is_an_opening(history: History) -> bool:
+    """The history is a conversation's first request. One greeting of the app's own may come before the user's words."""
+    if history.flags & Flag.CALLS:
+        return False
+    turns = len(list(islice(history.turns_backwards(), 2)))
+    return turns == 0 or (turns == 1 and len(list(islice(history.indexes_of("said"), 2))) < 2)
 
 
-def _events(part: Part) -> Iterator[Event]:
-    if part.kind == "call":
-        yield call_event(part)
-    elif part.kind == "result":
-        # Two screenshots differ although their texts are equal.
-        attached = f"\n[attachment {fingerprint(part.value)[:12]}]" if part.value else ""
-        yield ToolReturned(part.id, part.text + attached, part.is_error)
-    elif part.kind == "said":
-        yield UserSaid(part.text)
-    elif part.kind == "environment":
-        yield EnvironmentStated(part.value, False, part.name)
+def _end_of_summary(history: History) -> PartIndex | None:
+    """Where a compacted history's old part ends.
+
+    Older turns that survive were counted, and the first words may be a summary in a form that we do not know.
+    """
+    opening = list(history.indexes_of("summary"))[-1:] or list(islice(history.indexes_of("said"), 1))
+    last_turn = [history.end_of(history.last_turn.end)] if history.last_turn else []
+    return max(filter(None, [*opening, *last_turn]), default=None)

@@ -30,7 +30,7 @@ def transcript(messages: Iterable[Message], view: View) -> list[Said]:
 
 
 def concealed(entries: list[Said], secrets: list[str]) -> list[Said]:
-    """A user says a secret before any slot holds it."""
+    """The entries without these secrets. A user says a secret before any slot holds it."""
     return [
         Said(
             each.role,

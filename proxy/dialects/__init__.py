@@ -1,1 +1,9 @@
-"""One module for each wire format, and one for its streams. A vendor's quirk belongs in a profile."""
+"""The wire formats. A dialect owns every field name and path of its format, and does no I/O."""
+
+from proxy.dialects.base import Dialect
+from proxy.dialects.chat import Chat
+from proxy.dialects.messages import Messages
+from proxy.dialects.responses import Responses
+
+CHAT, RESPONSES, MESSAGES = Chat(), Responses(), Messages()
+DIALECTS: tuple[Dialect, ...] = (CHAT, RESPONSES, MESSAGES)

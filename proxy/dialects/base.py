@@ -3,7 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 from msgspec import Raw
 
@@ -16,6 +16,7 @@ from proxy.wire.sse import EventSplitter, data_of, frame
 
 Fields = dict[str, Raw]
 """A request body, opened one level."""
+Purpose = Literal["generate", "count", "compact", "relay"]
 
 
 class ContentIndex(NamedTuple):
@@ -54,7 +55,7 @@ class Watcher(ABC):
 
 
 class Merger(ABC):
-    """Makes one stream of several rounds, without the calls to tools that we serve."""
+    """Makes one stream of several rounds, without the calls to the tools named in `ours`."""
 
     def __init__(self, ours: Collection[str]) -> None:
         self.ours = ours
@@ -74,9 +75,15 @@ class Merger(ABC):
     def next_round(self) -> None:
         self.closing = []
 
+    def give_up(self) -> bytes:
+        """The held events as they came, for a stream that goes on without the merger."""
+        return b"".join(sent for _, sent in self.closing)
+
 
 class Dialect(ABC):
     name: ClassVar[str]
+    paths: ClassVar[dict[str, Purpose]]
+    """The POST routes whose bodies it reads, without `/v1`."""
     history_field: ClassVar[str] = "messages"
     system_field: ClassVar[str] = ""
     key_header: ClassVar[str] = "authorization"
@@ -121,6 +128,11 @@ class Dialect(ABC):
         for event in EventSplitter().feed(stream):
             watcher.see(decode_object(data_of(event)))
         return watcher.body()
+
+    def shows_any(self, body: Json, tools: Collection[str]) -> bool:
+        """The reply calls or lists one of these tools."""
+        parts = (part for item in self.reply_items(body) for part in self.parse_item(item).parts)
+        return self.shows_tools(body, tools) or any(part.kind == "call" and part.name in tools for part in parts)
 
     def shows_tools(self, body: Json, ours: Collection[str]) -> bool:
         """The reply repeats the request's tools, ours among them."""

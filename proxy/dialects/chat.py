@@ -35,6 +35,7 @@ _SENT_BACK = (
 
 class Chat(Dialect):
     name = "chat"
+    paths = {"/chat/completions": "generate"}
     server_holds_history = False
     notable = re.compile(rb'\[DONE]|"usage"\s*:\s*[^n\s]')
     watcher = ChatWatcher

@@ -35,6 +35,19 @@ class _Call:
     arguments: list[str] = field(default_factory=list)
     rest: Json = field(default_factory=dict)
 
+    def is_followed_by(self, call_id: str, name: str, arguments: str) -> bool:
+        """A delta with these begins another call. Providers leave out the index, always send 0, or repeat one id."""
+        has_other_id = bool(call_id and self.id and call_id != self.id)
+        starts_over = bool(self.name) and "".join(self.arguments[-1:]).endswith("}") and arguments.startswith("{")
+        return bool(name) and (has_other_id or starts_over)
+
+    def add(self, call_id: str, name: str, arguments: str, rest: Json) -> None:
+        self.id = self.id or call_id
+        self.name += "" if name == self.name else name
+        if arguments:
+            self.arguments.append(arguments)
+        self.rest |= {key: value for key, value in rest.items() if value}
+
     def whole(self) -> Json:
         if self.rest.get("type") == "custom":
             return self.rest | {"id": self.id, "custom": {"name": self.name, "input": "".join(self.arguments)}}
@@ -65,17 +78,7 @@ class ChatWatcher(Watcher):
         if usage := choice.get("usage") or as_object(event.get("x_groq")).get("usage"):
             self._body["usage"] = event.get("usage") or usage
         self._finish_reason = choice.get("finish_reason") or self._finish_reason
-        for key, value in as_object(choice.get("delta")).items():
-            if isinstance(value, str) and key in _TEXT_FIELDS:
-                self._texts.setdefault(key, []).append(value)
-            elif key == "tool_calls":
-                self.touched = [(self._add_to_call(delta), delta) for delta in as_objects(value)]
-            elif key == "function_call" and value:
-                self._add_to_call({"function": value})
-            elif isinstance(value, list) and isinstance(self._message.get(key), list):
-                self._message[key] = [*self._message[key], *value]
-            elif value:
-                self._message[key] = value
+        self._add_delta(as_object(choice.get("delta")))
 
     def see_text(self, data: bytes) -> None:
         self.touched = []
@@ -87,24 +90,29 @@ class ChatWatcher(Watcher):
             message["tool_calls"] = [call.whole() for call in self._calls]
         return self._body | {"choices": [{"index": 0, "message": message, "finish_reason": self._finish_reason}]}
 
+    def _add_delta(self, delta: Json) -> None:
+        for key, value in delta.items():
+            if isinstance(value, str) and key in _TEXT_FIELDS:
+                self._texts.setdefault(key, []).append(value)
+            elif key == "tool_calls":
+                self.touched = [(self._add_to_call(piece), piece) for piece in as_objects(value)]
+            elif key == "function_call" and value:
+                self._add_to_call({"function": value})
+            elif isinstance(value, list) and isinstance(self._message.get(key), list):
+                self._message[key] = [*self._message[key], *value]
+            elif value:
+                self._message[key] = value
+
     def _add_to_call(self, delta: Json) -> _Call:
-        """Providers leave out the index, send 0 for every call, or repeat one id. A new call shows in any of them."""
+        """Adds a delta to the call that it belongs to, which may be a new one, and gives that call."""
         called = as_object(delta.get("function") or delta.get("custom"))
         index, call_id, name = delta.get("index"), as_string(delta.get("id")), as_string(called.get("name"))
         arguments = called.get("arguments") or called.get("input") or ""
         text = arguments if isinstance(arguments, str) else write(arguments).decode()
         call = next((call for call in reversed(self._calls) if index is None or call.index == index), None)
-        if (
-            call is None
-            or (call_id and call.id and call_id != call.id and name)
-            or (name and call.name and "".join(call.arguments[-1:]).endswith("}") and text.startswith("{"))
-        ):
+        if call is None or call.is_followed_by(call_id, name, text):
             self._calls.append(call := _Call(index))
-        call.id = call.id or call_id
-        call.name += "" if name == call.name else name
-        if text:
-            call.arguments.append(text)
-        call.rest |= {key: value for key, value in without(delta, "index", "id", "function", "custom").items() if value}
+        call.add(call_id, name, text, without(delta, "index", "id", "function", "custom"))
         return call
 
 
@@ -162,6 +170,11 @@ class ChatMerger(Merger):
                     self._starting.remove(key)
                     visible[key] = separator(self._last_texts[key], text) + text
                 self._last_texts[key] = text
+        if calls := self._visible_calls(touched):
+            visible["tool_calls"] = calls
+        return visible if any(visible.values()) else {}
+
+    def _visible_calls(self, touched: list[tuple[_Call, Json]]) -> list[Json]:
         calls = []
         for call, piece in touched:
             known = next((number for number, shown in enumerate(self._shown) if shown is call), None)
@@ -172,5 +185,4 @@ class ChatMerger(Merger):
             else:
                 calls.append((piece if self.intact else call.whole()) | {"index": len(self._shown)})
                 self._shown.append(call)
-        visible |= {"tool_calls": calls} if calls else {}
-        return visible if any(visible.values()) else {}
+        return calls

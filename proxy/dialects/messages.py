@@ -39,6 +39,7 @@ _ERROR_TYPES = {
 
 class Messages(Dialect):
     name = "messages"
+    paths = {"/messages": "generate", "/messages/count_tokens": "count"}
     system_field = "system"
     key_header = "x-api-key"
     no_tools = raw({"type": "none"})

@@ -38,6 +38,7 @@ _SERVER_SIDE_ITEMS = ("mcp_list_tools", "mcp_approval_request", "program")
 
 class Responses(Dialect):
     name = "responses"
+    paths = {"/responses": "generate", "/responses/input_tokens": "count", "/responses/compact": "compact"}
     history_field = "input"
     system_field = "instructions"
     takes_markers = False
@@ -64,17 +65,7 @@ class Responses(Dialect):
         if kind == "reasoning":
             text = "".join(as_string(part.get("text")) for part in as_objects(item.get("content")))
             return Message("model", [Part("reasoning", text=text, signature=as_string(item.get("encrypted_content")))])
-        if kind == "additional_tools":
-            return Message("system", [Part("tools", value=item.get("tools"))])
-        if kind == "item_reference" and as_string(item.get("id")).startswith(("rs_", "msg_")):
-            # Clients that store replies send the model's reasoning and text so, and its calls in full.
-            return Message("model", [Part("reasoning") if item["id"][0] == "r" else Part("other", value=item["id"])])
-        if kind in _MARKER_ITEMS or (not kind and "id" in item):
-            value = item.get("encrypted_content") or item.get("id")
-            return Message("user", [Part(_MARKER_ITEMS.get(kind, "reference"), value=value)])
-        by_model = kind.endswith("_call") or kind in _SERVER_SIDE_ITEMS
-        value = without(item, "id", "status", "internal_chat_message_metadata_passthrough")
-        return Message("model" if by_model else "user", [Part("other", value=value)])
+        return _other_item(item, kind)
 
     def reply_items(self, body: Json, fields: Fields | None = None) -> list[Json]:
         items = as_objects(body.get("output"))
@@ -154,3 +145,18 @@ def _result(item: Json, kind: str) -> Part:
     part = result_part(item.get("call_id") or item.get("id"), output, 0, failed or None)
     part.takes_text = part.takes_text and kind in _TEXT_RESULTS and "output" in item
     return part
+
+
+def _other_item(item: Json, kind: str) -> Message:
+    """An item that is no message, call, result or reasoning."""
+    if kind == "additional_tools":
+        return Message("system", [Part("tools", value=item.get("tools"))])
+    if kind == "item_reference" and as_string(item.get("id")).startswith(("rs_", "msg_")):
+        # Clients that store replies send the model's reasoning and text so, and its calls in full.
+        return Message("model", [Part("reasoning") if item["id"][0] == "r" else Part("other", value=item["id"])])
+    if kind in _MARKER_ITEMS or (not kind and "id" in item):
+        value = item.get("encrypted_content") or item.get("id")
+        return Message("user", [Part(_MARKER_ITEMS.get(kind, "reference"), value=value)])
+    by_model = kind.endswith("_call") or kind in _SERVER_SIDE_ITEMS
+    value = without(item, "id", "status", "internal_chat_message_metadata_passthrough")
+    return Message("model" if by_model else "user", [Part("other", value=value)])

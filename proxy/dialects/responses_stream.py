@@ -59,18 +59,11 @@ class ResponsesMerger(Merger):
         if kind in _CLOSING:
             self.closing.append((event, sent))
             return b""
-        names = (event.get("output_index"), event.get("item_id"), item.get("id"), item.get("call_id"))
-        keys = [str(name) for name in names if name is not None]
-        if item and not any(key in self._indexes for key in keys):
-            hidden = is_call_to(item, self.ours)
-            self._indexes |= dict.fromkeys(keys, None if hidden else self._count)
-            self._count += not hidden
-            self.intact = self.intact and not hidden
+        index = self._shown_index(event, item)
         if self.intact or not event:
             if isinstance(number := event.get("sequence_number"), int):
                 self._sequence = number
             return sent
-        index = next((self._indexes[key] for key in keys if key in self._indexes), event.get("output_index", 0))
         if index is None or kind in _OPENING:
             return b""
         return self._numbered(event | ({"output_index": index} if "output_index" in event else {}))
@@ -82,6 +75,19 @@ class ResponsesMerger(Merger):
     def next_round(self) -> None:
         super().next_round()
         self._indexes = {}
+
+    def _shown_index(self, event: Json, item: Json) -> object:
+        """The index that the client knows the event's item by; None for one that it must not see."""
+        names = (event.get("output_index"), event.get("item_id"), item.get("id"), item.get("call_id"))
+        keys = [str(name) for name in names if name is not None]
+        if item and not any(key in self._indexes for key in keys):
+            if is_call_to(item, self.ours):
+                self._indexes |= dict.fromkeys(keys)
+                self.intact = False
+            else:
+                self._indexes |= dict.fromkeys(keys, self._count)
+                self._count += 1
+        return next((self._indexes[key] for key in keys if key in self._indexes), event.get("output_index", 0))
 
     def _numbered(self, event: Json) -> bytes:
         if "sequence_number" in event:

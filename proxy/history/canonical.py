@@ -26,12 +26,8 @@ def refine(message: Message, leads: bool) -> Message:
     """Sort plain text into its kinds. `leads` says that nothing in the chain comes before this message."""
     parts: list[Part] = []
     for part in message.parts:
-        if part.kind == "text" and message.role == "model":
-            parts += text_calls.model_parts(part)
-        elif part.kind == "text" and message.role == "system":
-            parts += _system_parts(part, leads)
-        elif part.kind == "text":
-            parts += text_calls.user_parts(part) or _user_parts(part)
+        if part.kind == "text":
+            parts += _parts_in_text(part, message.role, leads)
         else:
             if part.kind == "result":
                 part.text = frozen_text.without_reminders(part.text)
@@ -54,6 +50,14 @@ def link(chain: bytes, role: str, part: Part) -> bytes | None:
     return digest(chain, kind, part.id, part.name, value, "!" if part.is_error else "", part.text.strip())
 
 
+def _parts_in_text(part: Part, role: str, leads: bool) -> list[Part]:
+    if role == "model":
+        return text_calls.model_parts(part)
+    if role == "system":
+        return _system_parts(part, leads)
+    return text_calls.user_parts(part) or _user_parts(part)
+
+
 def _system_parts(part: Part, leads: bool) -> list[Part]:
     part.kind = "stale" if frozen_text.is_block(part.text) else "reminder"
     stated = {} if leads or part.kind == "stale" else frozen_text.stated_environment(part.text)
@@ -71,7 +75,7 @@ def _user_parts(part: Part) -> list[Part]:
 
 
 def _environment(part: Part, stated: dict[str, str]) -> list[Part]:
-    """In the chain although its text is not, so that strangers in different directories have different histories."""
+    """A part for what a text states. It is in the chain, so that strangers in different directories differ."""
     return (
         [Part("environment", part.content_index, name=frozen_text.persistent_shell(part.text), value=stated)]
         if stated

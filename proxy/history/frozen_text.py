@@ -126,19 +126,22 @@ def stated_environment(text: str) -> dict[str, str]:
     if not text or _NOTE.match(opening := text.lstrip()):
         return {}
     is_prompt = not opening.startswith(_REMINDER_OPENINGS)
-    found: dict[str, re.Match[str]] = {}
-    if any(phrase in text for phrase in _STATES_A_FACT):
-        if directory := _first(_DIRECTORIES, text, 0, len(text)):
-            usual = _beside(directory, _USUAL_FACTS) if is_prompt else {}
-            found = {"cwd": directory} | usual | _beside(directory, _FACTS)
-        elif system := _UNAME.search(text):
-            found = {"os": system}
+    found = _in_clients_words(text, is_prompt)
     if not found and is_prompt:
         found = _in_usual_words(text)
     facts = {name: _FORMER_VALUE.sub("", match[1]).strip() for name, match in found.items()}
     if "cwd" in facts and found["cwd"].re in _USUAL_DIRECTORIES and not facts["cwd"].endswith("/.."):
         facts["cwd"] = facts["cwd"].rstrip(".,;")
     return {name: value.lower() if name == "os" else value for name, value in facts.items() if value != "unknown"}
+
+
+def _in_clients_words(text: str, is_prompt: bool) -> dict[str, re.Match[str]]:
+    if not any(phrase in text for phrase in _STATES_A_FACT):
+        return {}
+    if directory := _first(_DIRECTORIES, text, 0, len(text)):
+        usual = _beside(directory, _USUAL_FACTS) if is_prompt else {}
+        return {"cwd": directory} | usual | _beside(directory, _FACTS)
+    return {"os": system} if (system := _UNAME.search(text)) else {}
 
 
 def _in_usual_words(text: str) -> dict[str, re.Match[str]]:

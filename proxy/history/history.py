@@ -6,7 +6,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from proxy.dialects.base import ContentIndex, Dialect
-from proxy.dialects.parts import Message, fingerprint
+from proxy.dialects.parts import Kind, Message, fingerprint
 from proxy.history import canonical
 from proxy.history.outline import ItemFingerprint, Outline, Outlined, OutlineMemory, PartOutline, outline_of
 from proxy.wire.items import Items
@@ -96,11 +96,14 @@ class History:
         return ContentIndex(part_index.item, self.part(part_index).content_index)
 
     def indexes_after(self, part_index: PartIndex | None) -> Iterator[PartIndex]:
-        """From the start where `part_index` is None."""
+        """The parts that follow `part_index`, or all of them where that is None."""
         first, skipped = (part_index.item, part_index.part + 1) if part_index else (0, 0)
         for index in range(first, len(self.outlines)):
             for number in range(skipped if index == first else 0, len(self.outlines[index].parts)):
                 yield PartIndex(index, number)
+
+    def indexes_of(self, kind: Kind) -> Iterator[PartIndex]:
+        return (each for each in self.indexes_after(None) if self.part(each).kind == kind)
 
     def indexes_backwards(self, last: PartIndex | None = None) -> Iterator[PartIndex]:
         for index in range(last.item if last else len(self.outlines) - 1, -1, -1):

@@ -7,8 +7,8 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 from injectors.facts import Facts
-from proxy.history import canonical
-from proxy.ledger.records import Addition, Attempt, Cell, Head, Outcome, pack, unpack
+from proxy.ledger.kept import Kept
+from proxy.ledger.records import Attempt, Cell, Head, Outcome, pack, unpack
 from proxy.lru import Lru
 from state_store import Batch, Scope, Store, StoreError, Swap, Target
 from state_store.memory import MemoryStore
@@ -20,19 +20,12 @@ _KEPT_BYTES = 12 << 20
 _ENTRY_BYTES = 450  # What Python spends on one entry of that table, apart from its additions.
 _MAX_UNWRITTEN = 2000
 _MAX_SWAPS = 50
-
-
-class Kept(NamedTuple):
-    """Everything that goes back into a history, oldest first."""
-
-    cell: str = ""
-    additions: tuple[Addition, ...] = ()
-    size: int = 0
-    conversation: str = ""
-    """Whose scope holds the cell."""
+_MIRROR_SECONDS = 60
 
 
 class Entry(NamedTuple):
+    """An attempt as the ledger has it."""
+
     conversation: str
     attempt: Attempt
     outcome: Outcome | None
@@ -63,17 +56,38 @@ class LedgerCache:
 
 
 class Ledger:
-    def __init__(self, cache: LedgerCache, tenant: str, seconds: float) -> None:
+    """One tenant's records, read once each."""
+
+    def __init__(
+        self, cache: LedgerCache, tenant: str, seconds: float, on_degrade: Callable[[StoreError], None] | None = None
+    ) -> None:
         self.cache = cache
         self.tenant = tenant
         self.degraded = False
+        """The store has failed, and the process's own copy is read in its place."""
+        self._on_degrade = on_degrade
         self._store = cache.store
-        self._seconds = seconds
+        self._allowed_seconds = self._seconds = seconds
         self._read: dict[tuple[str, str], bytes | None] = {}
 
-    def degrade(self) -> None:
+    def degrade(self, failure: StoreError) -> None:
         """Read from the process's own copy from now on."""
-        self.degraded, self._store, self._seconds, self._read = True, self.cache.mirror, 60, {}
+        self.degraded, self._store, self._read = True, self.cache.mirror, {}
+        self._allowed_seconds = self._seconds = _MIRROR_SECONDS
+        if self._on_degrade:
+            self._on_degrade(failure)
+
+    async def falling_back(self, reading: Callable[[], Awaitable[T]]) -> T:
+        """What `reading` gives from the store or, if that fails, from the process's own copy."""
+        try:
+            return await reading()
+        except StoreError as error:
+            self.degrade(error)
+            return await reading()
+
+    def start_over(self) -> None:
+        """Forgets what was read and renews the deadline, for the writes that follow a reply."""
+        self._seconds, self._read = self._allowed_seconds, {}
 
     async def find(self, pointers: Sequence[str]) -> Mapping[str, Target]:
         if self.cache.unwritten and not self.degraded:
@@ -130,18 +144,11 @@ class Ledger:
         if not cells:
             return kept
         additions = [addition for _, cell in reversed(cells) for addition in cell.additions]
-        return self._remember(cells[0][0], kept, additions, conversation)
+        return self.remember(kept.then(cells[0][0], additions, conversation))
 
-    def extend(self, kept: Kept, additions: Sequence[Addition], conversation: str, batch: Batch) -> Kept:
-        """`kept` with more in it; the cell that says so goes into `batch`."""
-        if kept.additions and (kept.conversation != conversation or not kept.cell):
-            kept, additions = Kept(), [*kept.additions, *additions]  # A scope must not need another to outlast it.
-        if not additions:
-            return kept
-        stored = pack(Cell(list(additions), kept.cell))
-        cell_id = canonical.digest(conversation, stored).hex()[:20]
-        batch.add[f"kept/{cell_id}"] = stored
-        return self._remember(cell_id, kept, additions, conversation)
+    def remember(self, kept: Kept) -> Kept:
+        """Spares this process the reading of these cells."""
+        return self.cache.kept.put((self.tenant, kept.cell), kept, kept.size + _ENTRY_BYTES)
 
     async def change(self, kind: type[T], conversation: str, key: str, edit: Callable[[T], T], batch: Batch) -> T:
         """Compare and set a record, with `batch`. `edit` runs again whenever another writer came first."""
@@ -168,13 +175,8 @@ class Ledger:
     def write_later(self, conversation: str, batch: Batch) -> None:
         self.cache.unwritten.append((Scope(self.tenant, conversation), batch))
 
-    def _remember(self, cell_id: str, kept: Kept, additions: Sequence[Addition], conversation: str) -> Kept:
-        size = kept.size + sum(200 + len(addition.text) for addition in additions)
-        longer = Kept(cell_id, (*kept.additions, *additions), size, conversation)
-        return self.cache.kept.put((self.tenant, cell_id), longer, size + _ENTRY_BYTES)
-
     async def _timed(self, operation: Awaitable[T]) -> T:
-        """The deadline is for all of a request's waiting together, and leaves out our own work in between."""
+        """Awaits the store under the deadline, which is for all of a request's waiting together."""
         started = time.monotonic()
         try:
             async with asyncio.timeout(self._seconds):

@@ -6,7 +6,6 @@ an id, with one system prompt and facts header. Only proof, or the server's own 
 
 from base64 import urlsafe_b64encode
 
-from proxy.conversations.identity import Identity
 from proxy.history.canonical import digest
 from proxy.history.history import ReplyFingerprint
 
@@ -15,17 +14,17 @@ def named_partition(conversation: str, subagent: str = "") -> bytes:
     return digest("named", conversation, subagent)
 
 
-def anonymous_partition(identity: Identity, system: str) -> bytes:
-    return digest("anonymous", system, identity.facts_header, identity.handoff_from)
+def anonymous_partition(system: str, facts_header: str, handoff_from: str) -> bytes:
+    return digest("anonymous", system, facts_header, handoff_from)
 
 
 def sent(partition: bytes, position: bytes, has_tools: bool) -> str:
     """The newest attempt at a position. A title request can have the very history of the agent, without its tools."""
-    return _key("sent", partition, position, "tools" * has_tools)
+    return _key("sent", partition, position, "tools" if has_tools else "")
 
 
 def answered(partition: bytes, position: bytes, has_tools: bool) -> str:
-    return _key("answered", partition, position, "tools" * has_tools)
+    return _key("answered", partition, position, "tools" if has_tools else "")
 
 
 def replied(partition: bytes, position: bytes, reply: ReplyFingerprint) -> list[str]:
@@ -41,8 +40,8 @@ def anywhere(partition: bytes | None, reply: ReplyFingerprint) -> str | None:
     return _key("reply", partition, reply.digest) if partition else None
 
 
-def held(partition: bytes | None, server_id: str) -> list[str]:
-    """Some servers give every reply the same id, so a named conversation's own comes first."""
+def server_history(partition: bytes | None, server_id: str) -> list[str]:
+    """The attempt whose reply the server knows by this id. Some reuse ids, so the conversation's own comes first."""
     return [*([_key("held", partition, server_id)] if partition else ()), _key("held", server_id)]
 
 

@@ -4,6 +4,7 @@ A conversation's scope holds `head` and `facts`, which are swapped, and records 
 `attempt/ID`, `outcome/ID`, `kept/ID` and `shape/DIGEST`. `history/THREAD` is overwritten.
 """
 
+import secrets
 from collections.abc import Callable
 from functools import cache
 from typing import Any, Literal, TypeVar
@@ -56,7 +57,7 @@ class Shown(Struct, array_like=True, frozen=True):
     at: float
 
 
-class Evidence(Struct, omit_defaults=True, frozen=True):
+class Evidence(Struct, omit_defaults=True, frozen=True, kw_only=True):
     """What a thread has shown of a model that no profile names."""
 
     model: str = ""
@@ -66,7 +67,7 @@ class Evidence(Struct, omit_defaults=True, frozen=True):
     cache_writes: bool = False
 
 
-class Shape(Struct, omit_defaults=True, frozen=True):
+class Shape(Struct, omit_defaults=True, frozen=True, kw_only=True):
     """What a request looked like to the provider's cache, in hashes."""
 
     model: str = ""
@@ -80,7 +81,7 @@ class Shape(Struct, omit_defaults=True, frozen=True):
     """Seconds, where the request chose how long it is cached."""
 
 
-class Attempt(Struct, omit_defaults=True):
+class Attempt(Struct, omit_defaults=True, frozen=True, kw_only=True):
     """One request to the upstream, recorded before it is sent."""
 
     id: str
@@ -114,7 +115,7 @@ class Attempt(Struct, omit_defaults=True):
     """It is the first to carry a batch of stubs."""
 
 
-class Hidden(Struct, omit_defaults=True):
+class Hidden(Struct, omit_defaults=True, frozen=True, kw_only=True):
     """Rounds that the client did not see, as JSON arrays of items."""
 
     rounds: str
@@ -131,7 +132,7 @@ class Miss(Struct, omit_defaults=True, frozen=True):
     hint: str = ""
 
 
-class RequestStats(Struct, omit_defaults=True):
+class RequestStats(Struct, omit_defaults=True, frozen=True, kw_only=True):
     """What stats and the dashboard need of one attempt."""
 
     thread: str = ""
@@ -145,9 +146,11 @@ class RequestStats(Struct, omit_defaults=True):
     miss: Miss | None = None
     failures: int = 0
     alerts: list[str] = []
+    rule: str = ""
+    """The rule of lineage that chose its thread."""
 
 
-class Outcome(Struct, omit_defaults=True):
+class Outcome(Struct, omit_defaults=True, frozen=True, kw_only=True):
     """How an attempt ended."""
 
     at: float
@@ -167,7 +170,9 @@ class Outcome(Struct, omit_defaults=True):
         return 200 <= self.status < 300
 
 
-class Thread(Struct, omit_defaults=True):
+class Thread(Struct, omit_defaults=True, frozen=True, kw_only=True):
+    """Where a thread stands, as of its latest attempt."""
+
     id: str
     attempt: str
     position: bytes
@@ -192,6 +197,8 @@ class Thread(Struct, omit_defaults=True):
 
 
 class Head(Struct, omit_defaults=True):
+    """A conversation's threads."""
+
     named: bool = False
     threads: list[Thread] = []
 
@@ -214,6 +221,10 @@ class Said(Struct, omit_defaults=True):
 
 _encode = msgspec.json.Encoder().encode
 _decoder: Callable[[Any], msgspec.json.Decoder[Any]] = cache(msgspec.json.Decoder)
+
+
+def new_id(size: int = 8) -> str:
+    return secrets.token_hex(size)
 
 
 def pack(record: object) -> bytes:

@@ -1,32 +1,42 @@
 """A request as the upstream gets it: its fields, its history and its headers."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
 
-from msgspec import Raw
+from msgspec import Raw, Struct
 
 from injectors.sections.loops import Loops
 from injectors.served import specs_for
 from proxy.dialects.base import Fields
 from proxy.history import canonical
+from proxy.ledger.records import Attempt
+from proxy.planning.inputs import Inputs
 from proxy.planning.markers import arrange_markers
-from proxy.planning.plan import Preparation
-from proxy.planning.rewrite import locate, rewrite, with_tools, without_stale_parts
+from proxy.planning.policy import Policy
+from proxy.planning.rewrite import Located, locate, rewrite, with_tools, without_stale_parts
 from proxy.transport.client import Headers
 from proxy.wire.compression import can_decode
+from proxy.wire.draft import Draft
 from proxy.wire.slices import opens_with, raw, slice_array, write, write_around
 
 
-@dataclass(slots=True)
-class Outgoing:
+class Outgoing(Struct, frozen=True, kw_only=True):
     fields: Fields
     items: list[Raw]
-    added_fields: list[str] = field(default_factory=list)
+    added_fields: list[str] = []
     """Those that an upstream might not know."""
-    added_headers: dict[str, str] = field(default_factory=dict)
+    added_headers: dict[str, str] = {}
     changed: bool = True
     keeps_string: bool = False
     """The history is a plain string, and we add nothing to it."""
+
+    @property
+    def stops_tools(self) -> bool:
+        return "tool_choice" in self.added_fields
+
+    @property
+    def asks_for_usage(self) -> bool:
+        """We have asked for a usage event that the client did not, and must not see."""
+        return "stream_options" in self.added_fields
 
     def body(self, history_field: str) -> bytes:
         return write(self.fields) if self.keeps_string else write_around(self.fields, history_field, self.items)
@@ -34,75 +44,110 @@ class Outgoing:
     def headers(self, given: Headers, by_name: Mapping[str, str]) -> Headers:
         changes = {b"content-encoding": ""} if self.changed else {}
         if accepted := by_name.get("accept-encoding"):
-            streams = opens_with(self.fields.get("stream"), b"t")  # A compressor holds events back.
-            readable = [] if streams else [name for name in accepted.split(",") if can_decode(name)]
-            changes[b"accept-encoding"] = ",".join(readable).strip() or "identity"
+            changes[b"accept-encoding"] = self._readable_encodings(accepted)
         for name, value in self.added_headers.items():
             listed = [each.decode(errors="replace") for key, each in given if key == name.encode()]
-            changes[name.encode()] = ",".join(listed + [value] * all(value not in each for each in listed))
+            changes[name.encode()] = ",".join(listed if any(value in each for each in listed) else [*listed, value])
         kept = [header for header in given if header[0] not in changes]
         return kept + [(name, value.encode()) for name, value in changes.items() if value]
 
+    def _readable_encodings(self, accepted: str) -> str:
+        if opens_with(self.fields.get("stream"), b"t"):
+            return "identity"  # A compressor holds events back.
+        return ",".join(filter(can_decode, accepted.split(","))).strip() or "identity"
 
-def outgoing_for(preparation: Preparation, *, plain: bool = False, with_block: bool = True) -> Outgoing:
-    """`plain` leaves out whatever an upstream could refuse and the conversation can do without."""
-    request, attempt, policy = preparation.request, preparation.attempt, preparation.policy
-    dialect, lessons = request.dialect, preparation.lessons
+
+def outgoing_for(
+    inputs: Inputs,
+    policy: Policy,
+    attempt: Attempt,
+    located: Sequence[Located],
+    *,
+    plain: bool = False,
+    with_block: bool = True,
+) -> Outgoing:
+    """The rewritten request. `plain` leaves out whatever an upstream could refuse and the thread can do without."""
+    request, dialect = inputs.request, inputs.request.dialect
     block = locate(request.history, [attempt.block]) if attempt.block and with_block else []
-    draft = rewrite(request.history, [*preparation.located, *block], attempt.strips)
-    changes: Fields = {}
-    outcome = preparation.found.parent.entry.outcome if preparation.found.parent else None
-    if request.server_history and outcome and outcome.hidden:
-        if results := slice_array(outcome.hidden.results.encode()):
-            dialect.add_results(draft, -1, results)
-        # A client may know a reply by the id of its first round, and the server's history ends with the last.
-        if not request.server_history.grows and outcome.reply_id not in ("", request.server_history.id):
-            changes = dialect.continuing(request.fields, outcome.reply_id)
-    if attempt.served and (specs := specs_for(attempt.served, preparation.tenant.settings)):
-        changes["tools"] = with_tools(request.fields, [raw(dialect.tool(spec)) for spec in specs])
-    marks = not plain and "cache_control" not in lessons
-    removed = arrange_markers(draft, request, policy, attempt) if marks else ()
-    if attempt.strips and request.system.has_stale_part:
-        system = without_stale_parts(request.fields[dialect.system_field])
-        changes |= {dialect.system_field: system} if system else {}
-        removed += () if system else (dialect.system_field,)
-    added = {} if plain else {name: v for name, v in _optional_fields(preparation).items() if name not in lessons}
-    thinking, headers = (attempt.drops_thinking and dialect.dropping_unbound_thinking(request.fields)) or ({}, {})
+    draft = rewrite(request.history, [*located, *block], attempt.strips)
+    system, removed = _system_without_blocks(inputs, attempt)
+    changes = _after_hidden_rounds(inputs, draft) | _with_served_tools(inputs, attempt) | system
+    optional = {} if plain else _optional_fields(inputs, policy)
+    added_fields = list(optional)
+    if not plain and "cache_control" not in inputs.lessons:
+        removed += arrange_markers(draft, request, policy, attempt)
+        added_fields += ["cache_control"] if policy.adds_marker else []
+    thinking, headers = _dropping_thinking(inputs, attempt)
+    changes |= optional | thinking
     fields = {name: value for name, value in request.fields.items() if name not in removed}
     return Outgoing(
-        fields | changes | added | thinking,
-        draft.finish(),
-        [*added, *["cache_control"] * (marks and policy.adds_marker)],
-        headers,
-        draft.changed or bool(changes or added or thinking or removed),
-        not draft.changed and opens_with(fields.get(dialect.history_field), b'"'),
+        fields=fields | changes,
+        items=draft.finish(),
+        added_fields=added_fields,
+        added_headers=headers,
+        changed=draft.changed or bool(changes or removed),
+        keeps_string=not draft.changed and opens_with(fields.get(dialect.history_field), b'"'),
     )
 
 
-def _optional_fields(preparation: Preparation) -> Fields:
-    request, policy, view = preparation.request, preparation.policy, preparation.tracking.state.view
-    if preparation.purpose != "generate":
+def _after_hidden_rounds(inputs: Inputs, draft: Draft) -> Fields:
+    """Where the server holds the history: adds our results from the last reply, and continues its last round."""
+    request, parent = inputs.request, inputs.lineage.parent
+    outcome, on_server = parent.entry.outcome if parent else None, request.server_history
+    if not (on_server and outcome and outcome.hidden):
+        return {}
+    if results := slice_array(outcome.hidden.results.encode()):
+        request.dialect.add_results(draft, -1, results)
+    # A client may know a reply by the id of its first round, and the server's history ends with the last.
+    if on_server.grows or outcome.reply_id in ("", on_server.id):
+        return {}
+    return request.dialect.continuing(request.fields, outcome.reply_id)
+
+
+def _with_served_tools(inputs: Inputs, attempt: Attempt) -> Fields:
+    specs = specs_for(attempt.served, inputs.settings) if attempt.served else []
+    tools = [raw(inputs.request.dialect.tool(spec)) for spec in specs]
+    return {"tools": with_tools(inputs.request.fields, tools)} if tools else {}
+
+
+def _system_without_blocks(inputs: Inputs, attempt: Attempt) -> tuple[Fields, tuple[str, ...]]:
+    """The field to change, or the field to remove, where the system prompt holds a stale block."""
+    request = inputs.request
+    if not (attempt.strips and request.system.has_stale_part):
+        return {}, ()
+    name = request.dialect.system_field
+    system = without_stale_parts(request.fields[name])
+    return ({name: system}, ()) if system else ({}, (name,))
+
+
+def _dropping_thinking(inputs: Inputs, attempt: Attempt) -> tuple[Fields, dict[str, str]]:
+    request = inputs.request
+    return (attempt.drops_thinking and request.dialect.dropping_unbound_thinking(request.fields)) or ({}, {})
+
+
+def _optional_fields(inputs: Inputs, policy: Policy) -> Fields:
+    """The fields that we add, less those that this upstream has refused."""
+    request = inputs.request
+    if request.purpose != "generate":
         return {}
     fields = request.dialect.asking_usage(request.fields)
-    wants_key = preparation.host in policy.profile.cache_key_hosts and request.dialect.takes_cache_key
+    wants_key = inputs.host in policy.profile.cache_key_hosts and request.dialect.takes_cache_key
     if wants_key and "prompt_cache_key" not in request.fields:
-        fields["prompt_cache_key"] = raw(_cache_key(preparation))
-    loops, moves = preparation.tenant.tracker.injectors["loops"], view.slices.get("loops")
-    if (
-        request.has_tools
-        and not policy.no_block
-        and moves
-        and isinstance(loops, Loops)
-        and loops.must_stop(moves, view)
-    ):
+        fields["prompt_cache_key"] = raw(_cache_key(inputs))
+    if request.has_tools and not policy.no_block and _has_looped_too_long(inputs):
         fields["tool_choice"] = request.dialect.no_tools
-        preparation.reasons.append("stop_after")
-    return fields
+    return {name: value for name, value in fields.items() if name not in inputs.lessons}
 
 
-def _cache_key(preparation: Preparation) -> str:
-    """Without an id it follows the opening words, which outlast a branch and an outage of the store."""
-    request, history = preparation.request, preparation.request.history
-    opening = next(filter(None, (history.part(part_index).chain for part_index in history.indexes_after(None))), b"")
-    subject = preparation.found.conversation if request.identity.id or request.server_history else opening
-    return "agentbar-" + canonical.digest(preparation.tenant.name, subject).hex()
+def _has_looped_too_long(inputs: Inputs) -> bool:
+    state = inputs.tracked.state
+    loops, moves = state.tracker.injectors["loops"], state.view.slices.get("loops")
+    return moves is not None and isinstance(loops, Loops) and loops.must_stop(moves, state.view)
+
+
+def _cache_key(inputs: Inputs) -> str:
+    """A key for the conversation. Without an id it follows the opening words, which outlast a branch or an outage."""
+    request, history = inputs.request, inputs.request.history
+    opening = next(filter(None, (history.part(each).chain for each in history.indexes_after(None))), b"")
+    subject = inputs.lineage.conversation if request.identity.id or request.server_history else opening
+    return "agentbar-" + canonical.digest(inputs.tenant, subject).hex()

@@ -1,38 +1,39 @@
 """Chooses the mode and the placement for one request, and says when it gets no fresh block."""
 
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
+from msgspec import Struct
 from xxhash import xxh32_intdigest
 
 from proxy.config.tenant import TenantSettings
-from proxy.conversations.lineage import Recollection
+from proxy.conversations.lineage import Lineage
 from proxy.conversations.request import ModelRequest
-from proxy.history.history import PartIndex
+from proxy.history.history import History, PartIndex
 from proxy.history.outline import Flag
 from proxy.ledger.records import Evidence, Placement
 from proxy.providers.lessons import INLINE
 from proxy.providers.profiles import UNKNOWN, Profile
 
+Mode = Literal["replace", "append", "observe"]
 
-@dataclass(slots=True)
-class Policy:
+
+class Policy(Struct, frozen=True, kw_only=True):
     profile: Profile
     evidence: Evidence
-    mode: Literal["replace", "append", "observe"]
+    mode: Mode
     placement: Placement
     binds: bool
     """Signed reasoning in this thread may be bound to the history before it."""
     is_agent: bool
-    held_out: bool = False
-    part_index: PartIndex | None = None
+    held_out: bool
+    block_after: PartIndex | None
     """The part that the block follows."""
-    last: PartIndex | None = None
+    last: PartIndex | None
     """The last part of the user's turn that the client wrote."""
-    adds_marker: bool = False
-    no_block: str = ""
+    adds_marker: bool
+    no_block: str
     """Why this request gets no fresh block."""
-    overruled: str = ""
+    overruled: str
     """Why `replace` was asked for and not given."""
 
     @property
@@ -40,97 +41,156 @@ class Policy:
         """A signed reply would be bound to the request that it answers, or we cannot tell that it would not."""
         return self.binds or self.profile is UNKNOWN
 
+    @property
+    def edits(self) -> bool:
+        """The request is one that we may change."""
+        return self.mode != "observe" and self.is_agent
 
-def decide(request: ModelRequest, found: Recollection, settings: TenantSettings, lessons: frozenset[str]) -> Policy:
-    evidence, dialect = _evidence(request, found), request.dialect
+
+class _Site(NamedTuple):
+    """Where in a history the block can go."""
+
+    placement: Placement
+    block_after: PartIndex | None = None
+    last: PartIndex | None = None
+
+
+def decide(request: ModelRequest, lineage: Lineage, settings: TenantSettings, lessons: frozenset[str]) -> Policy:
+    evidence, dialect = _evidence(request, lineage), request.dialect
     known = settings.profile(request.model, dialect.name) or settings.profile(evidence.model, dialect.name)
-    is_agent = request.uses_tools or request.identity.knows_us or settings.inject == "all"
-    if request.server_history and found.parent:
-        is_agent = is_agent or found.parent.entry.attempt.shown is not None
-    profile = known or UNKNOWN
-    binds = profile.binds_thinking if known else evidence.signed
-    policy = Policy(profile, evidence, profile.mode, profile.placement, binds, is_agent)
-    reasons = evidence.reasoning or dialect.wants_reasoning(request.fields)
-    if not known:
-        policy.mode = "append" if evidence.signed or evidence.cache_writes else "replace"
-        policy.placement = "inline" if evidence.plain_reasoning else "user"
-    elif reasons and (instead := profile.with_reasoning) and dialect.name in instead.dialects:
-        policy.mode, policy.placement = instead.mode, instead.placement
+    profile, binds = known or UNKNOWN, known.binds_thinking if known else evidence.signed
+    usual_mode, placement = _by_profile(known, evidence, request) if known else _by_evidence(evidence)
     if settings.placement != "auto":
-        policy.placement = settings.placement
-    if INLINE in lessons:
-        policy.placement = "inline"
-    _choose_mode(policy, request, found, settings)
-    if settings.cache_markers == "add" and dialect.takes_markers and not request.is_marked:
-        policy.adds_marker = dialect.caches_by_markers or profile.takes_markers
-    _place(policy, request)
-    policy.no_block = _no_block(policy, request)
-    return policy
+        placement = settings.placement
+    site = _site(request, "inline" if INLINE in lessons else placement)
+    held_out = _is_held_out(request, lineage, settings)
+    asked = "observe" if held_out else request.identity.mode or settings.mode
+    mode, overruled = _mode(asked, usual_mode, binds, request)
+    adds_marker = _adds_marker(request, profile, settings)
+    if mode == "replace" and _cache_write_covers_block(request, site, adds_marker):
+        mode = "append"  # The write would be wasted if the block went away.
+    is_agent = _is_agent(request, lineage, settings)
+    return Policy(
+        profile=profile,
+        evidence=evidence,
+        mode=mode,
+        placement=site.placement,
+        binds=binds,
+        is_agent=is_agent,
+        held_out=held_out,
+        block_after=site.block_after,
+        last=site.last,
+        adds_marker=adds_marker,
+        no_block="holdout" if held_out else _no_block(request, mode, is_agent, site),
+        overruled=overruled,
+    )
 
 
-def _evidence(request: ModelRequest, found: Recollection) -> Evidence:
+def _evidence(request: ModelRequest, lineage: Lineage) -> Evidence:
     flags, before = request.history.flags, Evidence()
-    if (entry := found.predecessor) and entry.attempt.shape.model == request.model:
+    if (entry := lineage.predecessor) and entry.attempt.shape.model == request.model:
         before = entry.outcome.evidence if entry.outcome and entry.outcome.answered else entry.attempt.evidence
     return Evidence(
-        before.model,
-        before.plain_reasoning or bool(flags & Flag.PLAIN_REASONING),
-        before.reasoning or bool(flags & Flag.REASONING),
-        before.signed or bool(flags & Flag.SIGNED),
-        before.cache_writes,
+        model=before.model,
+        plain_reasoning=before.plain_reasoning or bool(flags & Flag.PLAIN_REASONING),
+        reasoning=before.reasoning or bool(flags & Flag.REASONING),
+        signed=before.signed or bool(flags & Flag.SIGNED),
+        cache_writes=before.cache_writes,
     )
 
 
-def _choose_mode(policy: Policy, request: ModelRequest, found: Recollection, settings: TenantSettings) -> None:
-    asked = request.identity.mode or settings.mode
-    if settings.holdout and not request.identity.mode:
-        drawn = xxh32_intdigest(found.conversation.encode()) < settings.holdout * (1 << 32)
-        # A branch without an id gets a new one, and must stay in its group all the same.
-        policy.held_out = found.predecessor.attempt.held_out if found.predecessor else drawn
-    if policy.held_out:
-        asked = "observe"
-    policy.mode = policy.mode if asked == "auto" else asked
-    if policy.mode == "replace" and (policy.binds or request.server_history):
-        policy.mode = "append"
-        policy.overruled = "" if asked == "auto" else "held_history" if request.server_history else "bound_thinking"
+def _by_profile(profile: Profile, evidence: Evidence, request: ModelRequest) -> tuple[Mode, Placement]:
+    instead, dialect = profile.with_reasoning, request.dialect
+    if instead and dialect.name in instead.dialects and (evidence.reasoning or dialect.wants_reasoning(request.fields)):
+        return instead.mode, instead.placement
+    return profile.mode, profile.placement
 
 
-def _place(policy: Policy, request: ModelRequest) -> None:
-    history, outlines = request.history, request.history.outlines
-    end = history.end_of(len(outlines) - 1)
-    spoken = (part_index for part_index in history.indexes_backwards() if outlines[part_index.item].role != "system")
-    last = next((part_index for part_index in spoken if history.part(part_index).kind != "stale"), None)
-    if end is None or last is None or outlines[last.item].role == "model":
-        # The client's own stale block may be all that stands in the user's place. Then ours takes that place.
-        if end and history.part(end).kind == "stale" and outlines[end.item].role == "user":
-            policy.part_index, policy.placement = end, "user"
-        elif end and not request.dialect.joins_user_turns and outlines[end.item].role == "system":
-            policy.part_index, policy.placement = end, "system" if policy.placement == "system" else "user"
-        return
-    policy.last = last
-    if policy.placement == "inline" and not history.part(last).takes_text:
-        policy.placement = "user"
-    joins = request.dialect.joins_user_turns
-    policy.part_index = last if policy.placement == "inline" or (joins and policy.placement == "user") else end
-    followed = joins and any(
-        part.kind != "stale" for each in outlines[policy.part_index.item + 1 :] for part in each.parts
-    )
-    marked = outlines[last.item].markers or request.marks_automatically or policy.adds_marker
-    if policy.mode == "replace" and (followed or (marked and policy.placement == "inline")):
-        policy.mode = "append"  # A cache write will cover the block, and would be wasted if it went away.
+def _by_evidence(evidence: Evidence) -> tuple[Mode, Placement]:
+    """The mode and placement for a model that no profile names."""
+    mode: Mode = "append" if evidence.signed or evidence.cache_writes else "replace"
+    return mode, "inline" if evidence.plain_reasoning else "user"
 
 
-def _no_block(policy: Policy, request: ModelRequest) -> str:
-    turn = request.history.last_turn
-    fingerprints = (
-        (outline.fingerprint for outline in request.history.outlines[turn.start : turn.end + 1]) if turn else ()
-    )
-    if policy.mode == "observe":
-        return "holdout" if policy.held_out else "observe"
+def _is_agent(request: ModelRequest, lineage: Lineage, settings: TenantSettings) -> bool:
+    if request.uses_tools or request.identity.knows_us or settings.inject == "all":
+        return True
+    return bool(request.server_history and lineage.parent and lineage.parent.entry.attempt.shown)
+
+
+def _is_held_out(request: ModelRequest, lineage: Lineage, settings: TenantSettings) -> bool:
+    if not settings.holdout or request.identity.mode:
+        return False
+    if lineage.predecessor:  # A branch without an id gets a new one, and must stay in its group all the same.
+        return lineage.predecessor.attempt.held_out
+    return xxh32_intdigest(lineage.conversation.encode()) < settings.holdout * (1 << 32)
+
+
+def _mode(asked: Mode | Literal["auto"], usual: Mode, binds: bool, request: ModelRequest) -> tuple[Mode, str]:
+    """The mode and, where that is not the one asked for, why."""
+    mode = usual if asked == "auto" else asked
+    if mode != "replace" or not (binds or request.server_history):
+        return mode, ""
+    return "append", "" if asked == "auto" else "held_history" if request.server_history else "bound_thinking"
+
+
+def _adds_marker(request: ModelRequest, profile: Profile, settings: TenantSettings) -> bool:
+    if settings.cache_markers != "add" or not request.dialect.takes_markers or request.is_marked:
+        return False
+    return request.dialect.caches_by_markers or profile.takes_markers
+
+
+def _site(request: ModelRequest, placement: Placement) -> _Site:
+    history = request.history
+    end, last = history.end_of(len(history.outlines) - 1), _last_of_users_turn(history)
+    if not end:
+        return _Site(placement)
+    if not last:
+        return _site_after_model(request, end, placement)
+    if placement == "inline" and not history.part(last).takes_text:
+        placement = "user"
+    joins_it = placement == "inline" or (placement == "user" and request.dialect.joins_user_turns)
+    return _Site(placement, last if joins_it else end, last)
+
+
+def _last_of_users_turn(history: History) -> PartIndex | None:
+    """None where the model has spoken last."""
+    for each in history.indexes_backwards():
+        if (role := history.outlines[each.item].role) != "system" and history.part(each).kind != "stale":
+            return each if role == "user" else None
+    return None
+
+
+def _site_after_model(request: ModelRequest, end: PartIndex, placement: Placement) -> _Site:
+    role = request.history.outlines[end.item].role
+    # The client's own stale block may be all that stands in the user's place. Then ours takes that place.
+    if role == "user" and request.history.part(end).kind == "stale":
+        return _Site("user", end)
+    if role == "system" and not request.dialect.joins_user_turns:
+        return _Site("system" if placement == "system" else "user", end)
+    return _Site(placement)
+
+
+def _cache_write_covers_block(request: ModelRequest, site: _Site, adds_marker: bool) -> bool:
+    if not site.last or not site.block_after:
+        return False
+    outlines = request.history.outlines
+    later = (part for outline in outlines[site.block_after.item + 1 :] for part in outline.parts)
+    if request.dialect.joins_user_turns and any(part.kind != "stale" for part in later):
+        return True
+    is_marked = bool(outlines[site.last.item].markers) or request.marks_automatically or adds_marker
+    return is_marked and site.placement == "inline"
+
+
+def _no_block(request: ModelRequest, mode: Mode, is_agent: bool, site: _Site) -> str:
+    if mode == "observe":
+        return "observe"
     if request.summarises:
         return "summariser"
-    if not policy.is_agent:
+    if not is_agent:
         return "no_tools"
-    if policy.part_index is None or request.dialect.ends_in_prefill(request.fields):
+    if site.block_after is None or request.dialect.ends_in_prefill(request.fields):
         return "prefill" if request.history.items else "empty"
-    return "pending_call" if any(item and item.holds_turn for item in fingerprints) else ""
+    turn = request.history.last_turn
+    items = request.history.outlines[turn.start : turn.end + 1] if turn else ()
+    return "pending_call" if any(item.fingerprint and item.fingerprint.holds_turn for item in items) else ""

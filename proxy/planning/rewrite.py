@@ -8,7 +8,7 @@ from proxy.dialects.base import ContentIndex, Dialect, Fields
 from proxy.dialects.parts import as_parts, plain_part
 from proxy.history.frozen_text import is_block
 from proxy.history.history import History, PartIndex
-from proxy.history.outline import Flag
+from proxy.history.outline import Flag, Outline
 from proxy.ledger.records import Addition
 from proxy.wire.draft import Draft
 from proxy.wire.slices import decode, opens_with, raw, slice_array
@@ -17,7 +17,7 @@ Located = tuple[PartIndex, Addition]
 
 
 def locate(history: History, additions: Iterable[Addition]) -> list[Located]:
-    """Without those whose place the client has edited or trimmed away."""
+    """Each addition with its place in this history, less those whose place the client has edited or trimmed away."""
     return [(part_index, addition) for addition in additions if (part_index := history.find(addition.anchor))]
 
 
@@ -40,33 +40,38 @@ def add_block(draft: Draft, dialect: Dialect, place: ContentIndex, kind: str, te
 
 
 def with_tools(fields: Fields, tools: list[Raw]) -> Raw:
-    """Ours go first. Clients add to the end of the list, and put their cache marker there."""
+    """The request's tools, after ours. Clients add to the end of the list, and put their cache marker there."""
     listed = fields.get("tools")
     return raw([*tools, *(slice_array(listed) if listed and bytes(listed) != b"null" else ())])
 
 
 def without_stale_parts(system: Raw) -> Raw | None:
-    """A system prompt that is a field of the request; None where nothing else is in it."""
+    """The field of a system prompt, without the blocks in it; None where nothing else is in it."""
     parts = slice_array(system) if opens_with(system, b"[") else [system]
     left = [part for part in parts if not any(is_block(plain_part(each, 0).text) for each in as_parts(decode(part)))]
     return raw(left) if left else None
 
 
 def _strip(draft: Draft, history: History, added_to: set[int]) -> None:
+    """Takes the client's stale blocks out, but for those without which the request would not be valid."""
     outlines = history.outlines
-    wholly = {i for i, each in enumerate(outlines) if all(part.kind == "stale" for part in each.parts)}
+    wholly_stale = {index for index, each in enumerate(outlines) if all(part.kind == "stale" for part in each.parts)}
+    emptied = wholly_stale - added_to
     for index, outline in enumerate(outlines):
-        if not outline.flags & Flag.STALE:
-            continue
-        if index in wholly and outline.role == "user" and index not in added_to:
-            before = (outlines[i].role for i in range(index - 1, -1, -1) if i not in wholly or i in added_to)
-            after = (outlines[i].role for i in range(index + 1, len(outlines)))
-            if all(next((role for role in side if role != "system"), "model") == "model" for side in (before, after)):
-                continue  # It is the user's whole turn, and the request is not valid without one.
-        if len(outlines) > 1 or index not in wholly or index in added_to:
+        if outline.flags & Flag.STALE and not (index in emptied and _is_needed(outlines, index, emptied)):
             for part in outline.parts:
                 if part.kind == "stale":
                     draft.content(index).remove(part.content_index)
+
+
+def _is_needed(outlines: list[Outline], index: int, emptied: set[int]) -> bool:
+    """The item is the whole history, or all that is left of a turn of the user's."""
+    if len(outlines) == 1:
+        return True
+    before = (outlines[other].role for other in range(index - 1, -1, -1) if other not in emptied)
+    after = (outline.role for outline in outlines[index + 1 :])
+    neighbours = (next((role for role in side if role != "system"), "model") for side in (before, after))
+    return outlines[index].role == "user" and all(role == "model" for role in neighbours)
 
 
 def _apply(draft: Draft, history: History, part_index: PartIndex, addition: Addition) -> None:

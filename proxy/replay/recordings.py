@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from proxy.admission.routes import CHAT, MESSAGES, RESPONSES, route_of
+from proxy.admission.routes import route_of
 from proxy.config.values import text_of
+from proxy.dialects import CHAT, MESSAGES, RESPONSES
 from proxy.dialects.base import Dialect
 from proxy.simulator.replies import Call, Say
 from proxy.wire.slices import Json, UnreadableError, as_object, as_objects, as_string, decode, decode_object
@@ -50,8 +51,8 @@ def read_recordings(file: Path) -> list[Recording]:
         elif _is_message(entry) and "messages" not in entry:
             _check_role(entry, f"{file}: {place}")
             loose.append(entry)
-        elif isinstance(listed := entry.get("messages"), list) and listed and all(map(_is_message, listed)):
-            for number, message in enumerate(listed, 1):
+        elif _is_trajectory(entry):
+            for number, message in enumerate(entry["messages"], 1):
                 _check_role(message, f"{file}: {place}: message {number}")
             recordings.append(Recording(str(entry.get("id") or f"{file.name} {place}"), _steps(entry), entry))
         else:
@@ -114,8 +115,12 @@ def _syntax_error(text: str, first_line: int = 1) -> str:
     return f"line {first_line}: nested too deeply, or holds too long a number"
 
 
+def _is_trajectory(entry: Json) -> bool:
+    return isinstance(listed := entry.get("messages"), list) and bool(listed) and all(map(_is_message, listed))
+
+
 def _is_message(value: Any) -> bool:
-    """Responses has items without a role."""
+    """It has a role, or is one of the items of Responses that have none."""
     if not isinstance(value, dict):
         return False
     kind = as_string(value.get("type"))
@@ -123,7 +128,7 @@ def _is_message(value: Any) -> bool:
 
 
 def _check_role(message: Json, place: str) -> None:
-    """A misspelt `assistant` would silently merge two requests into one."""
+    """Refuses an unknown role. A misspelt `assistant` would silently merge two requests into one."""
     if "role" in message and message["role"] not in _ROLES:
         raise RecordingError(f"{place}: the role {message['role']!a:.40} is not one of {', '.join(_ROLES)}")
 

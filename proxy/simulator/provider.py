@@ -85,9 +85,7 @@ class SimulatedProvider(httpx.AsyncBaseTransport):
         reply = replies.whole(dialect, say, seen.tokens)
         if dialect == "responses":
             reply["tools"] = body.get("tools") or []
-        if dialect == "responses" and body.get("store") is not False:
-            history = history + history_blocks(reply["output"], history[-1].message + 1 if history else 0)
-            self._held |= dict.fromkeys(filter(None, [say.id, as_string(body.get("conversation"))]), history)
+            self._hold(body, history, reply)
         if not body.get("stream"):
             return Answer(200, "application/json", [write(reply)])
         with_usage = bool(as_object(body.get("stream_options")).get("include_usage"))
@@ -101,6 +99,12 @@ class SimulatedProvider(httpx.AsyncBaseTransport):
         request = Request(scope, receive)
         answer = self.answer(scope["path"], request.headers, await request.body())
         await StreamingResponse(answer.stream(), answer.status, answer.headers)(scope, receive, send)
+
+    def _hold(self, body: Json, history: list[Block], reply: Json) -> None:
+        """Keeps a history with its reply, for a later request to name."""
+        if body.get("store") is not False:
+            longer = history + history_blocks(reply["output"], history[-1].message + 1 if history else 0)
+            self._held |= dict.fromkeys(filter(None, [reply["id"], as_string(body.get("conversation"))]), longer)
 
     def _refusal(self, seen: Seen) -> str:
         complaints = [*rules.complaints(seen.dialect, seen.body, seen.items, seen.blocks)] if self.strict else []

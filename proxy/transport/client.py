@@ -40,6 +40,10 @@ def end_to_end(headers: Iterable[tuple[bytes, bytes]], *dropped: bytes) -> Heade
     return [header for header in lowered if header[0] not in unwanted]
 
 
+def is_our_header(name: bytes) -> bool:
+    return name == b"x-conversation-id" or name.startswith(b"x-agentbar-")
+
+
 def too_large(limit: int) -> RefusalError:
     return RefusalError(413, "request_too_large", f"the request body is larger than max_body, {limit} bytes")
 

@@ -3,6 +3,7 @@
 import os
 import ssl
 from collections.abc import AsyncIterator
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from urllib.request import getproxies, proxy_bypass
@@ -11,7 +12,6 @@ import aiohttp
 import httpx
 from httpx_aiohttp import AiohttpTransport
 
-from proxy.admission.destination import Destination
 from proxy.transport.client import Headers, RefusalError, end_to_end
 from proxy.transport.relay import raw_chunks
 from proxy.wire.compression import TooLargeError, decompress
@@ -24,6 +24,15 @@ _KEEP_ALIVE_SECONDS = 30
 _MAX_HEADER_BYTES = 1 << 16
 _MAX_ERROR_BYTES = 1 << 20
 _NO_REQUEST = httpx.Request("GET", "http://upstream.invalid")
+
+
+@dataclass(slots=True)
+class Destination:
+    base: str
+    url: httpx.URL
+    headers: Headers
+    secrets: list[bytes]
+    """What we have added that the client must not learn, should an error quote it."""
 
 
 def failure(error: Exception, url: httpx.URL) -> RefusalError:
@@ -42,14 +51,16 @@ def failure(error: Exception, url: httpx.URL) -> RefusalError:
     elif isinstance(error, httpx.ConnectTimeout):
         why = f"no connection within {_CONNECT_SECONDS} seconds"
     elif isinstance(cause, OSError) and cause.errno:
-        why = os.strerror(cause.errno).lower() + " at the HTTP proxy" * isinstance(error, httpx.ProxyError)
+        why = os.strerror(cause.errno).lower()
+        if isinstance(error, httpx.ProxyError):
+            why += " at the HTTP proxy"
     else:
         why = "it closed the connection, or did not speak HTTP"
     return RefusalError(502, "upstream_unreachable", f"no answer from the upstream {host}: {why}")
 
 
 async def _masked(response: httpx.Response, secrets: list[bytes]) -> httpx.Response:
-    """Providers quote a key that they refuse."""
+    """The error without our keys in it. Providers quote a key that they refuse."""
     data, encoding = b"", response.headers.get("content-encoding", "")
     try:
         async for chunk in raw_chunks(response):
@@ -78,7 +89,7 @@ def _session(trust: ssl.SSLContext) -> aiohttp.ClientSession:
 
 
 class Upstreams:
-    """Calls httpx's transport directly. Its client would add cookies, redirects and a copy of every body."""
+    """Sends requests, over httpx's transport. Its client would add cookies, redirects and a copy of every body."""
 
     def __init__(self, ca_file: Path | None, transport: httpx.AsyncBaseTransport | None = None) -> None:
         self._ca_file = ca_file

@@ -57,7 +57,7 @@ async def test_a_real_difference_is_measured_with_counts_and_intervals(world):
 
 def test_the_interval_of_a_difference_joins_both_groups_variances():
     def conversations(group, steps):
-        return [holdout.measure([RequestStats("t1", step, group=group)]) for step in steps]
+        return [holdout.measure([RequestStats(thread="t1", step=step, group=group)]) for step in steps]
 
     found = holdout.compare(conversations("treated", [1, 3] * 25) + conversations("held_out", [2, 6] * 25))
     # The sample variances are 50/49 and 200/49, so the standard error is the root of 5/49.

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from proxy.admission.routes import CHAT, MESSAGES, RESPONSES
 from proxy.conversations.identity import Identity
 from proxy.conversations.request import Reader
+from proxy.dialects import CHAT, MESSAGES, RESPONSES
 from proxy.ledger import pointers
 
 CALL = {"id": "a", "type": "function", "function": {"name": "read", "arguments": '{"path": "é", "lines": 1}'}}

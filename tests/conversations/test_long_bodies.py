@@ -5,9 +5,9 @@ from itertools import pairwise
 
 import pytest
 
-from proxy.admission.routes import CHAT
 from proxy.conversations.identity import Identity
 from proxy.conversations.request import Reader
+from proxy.dialects import CHAT
 from proxy.history import prefixes
 from proxy.wire.slices import UnreadableError
 from tests.support.agent import DIALECTS

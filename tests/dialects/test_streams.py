@@ -2,12 +2,12 @@
 
 import pytest
 
-from proxy.admission.routes import CHAT, MESSAGES, RESPONSES
+from proxy.dialects import CHAT, MESSAGES, RESPONSES
 from proxy.dialects.usage import usage_of
 from proxy.simulator import replies
 from proxy.simulator.caches import Tokens
 from proxy.simulator.replies import Call, Say
-from proxy.transport.relay import StreamRelay
+from proxy.transport.streams import StreamRelay
 from proxy.wire.sse import frame
 
 DIALECTS = {"chat": CHAT, "responses": RESPONSES, "messages": MESSAGES}
@@ -23,17 +23,21 @@ class Sink:
         self.data += chunk
 
 
+def reraise(error):
+    raise error
+
+
 async def relayed(dialect, pieces, hides_usage=False, ours=None):
     async def chunks():
         for piece in filter(None, pieces):
             yield piece
 
     merger = dialect.merger(ours) if ours else None
-    sink, source, relay = Sink(), chunks(), StreamRelay(dialect, hides_usage, merger)
+    sink, source, relay = Sink(), chunks(), StreamRelay(dialect, hides_usage, merger, reraise)
     held = await relay.until_end(sink, source)
     body = relay.body()
-    closing = merger.close(dialect.merge([body], ours)) if merger else b""
-    return sink.data + relay.in_order(held, closing) + b"".join([chunk async for chunk in source]), body
+    closing = relay.closing(dialect.merge([body], ours or ()))
+    return sink.data + held + closing + relay.rest() + b"".join([chunk async for chunk in source]), body
 
 
 def meaning(dialect, body):

@@ -6,9 +6,9 @@ import re
 
 import pytest
 
-from proxy.admission.routes import CHAT
 from proxy.conversations.identity import Identity
 from proxy.conversations.request import Reader
+from proxy.dialects import CHAT
 from proxy.history import frozen_text, text_calls
 
 PATTERNS = {

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from proxy.admission.routes import CHAT, MESSAGES, RESPONSES
+from proxy.dialects import CHAT, MESSAGES, RESPONSES
 from proxy.simulator.provider import SimulatedProvider
 from proxy.simulator.replies import Call, Say
 

@@ -1,0 +1,40 @@
+"""Admits a request: finds its tenant, and holds its place under that tenant's limits."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import NamedTuple
+
+from proxy.admission.routes import ApiRoute
+from proxy.admission.tenants import Tenant, Tenants
+from proxy.transport.client import Client, RefusalError
+
+
+class Admitted(NamedTuple):
+    client: Client
+    route: ApiRoute
+    tenant: Tenant
+
+
+def admit(client: Client, route: ApiRoute, tenants: Tenants) -> Admitted:
+    """Raises RefusalError."""
+    if "websocket" in client.headers.get("upgrade", "").lower():
+        raise RefusalError(426, "websocket_not_supported", "WebSocket is not relayed; use HTTP")
+    tenant = tenants.admit(route.tenant, client.headers)
+    if route.climbs:
+        raise RefusalError(400, "bad_path", "a path cannot hold . or .. segments")
+    return Admitted(client, route, tenant)
+
+
+@asynccontextmanager
+async def within_limits(tenant: Tenant, store_seconds: float) -> AsyncIterator[None]:
+    """Counts a request against its tenant's limits while it runs. Raises RefusalError past one."""
+    if not (tenant.settings.max_concurrent or tenant.settings.requests_per_minute):
+        yield
+        return
+    await tenant.limiter.enter(tenant.settings, store_seconds)
+    try:
+        yield
+    finally:
+        tenant.limiter.running -= 1
+        if tenant.settings.max_concurrent:
+            await tenant.limiter.announce(store_seconds)

@@ -1,0 +1,81 @@
+"""Every read of the store that comes before a request is sent."""
+
+from msgspec import Struct
+
+from injectors.facts import Facts
+from injectors.tracker import Tracker
+from proxy.conversations.clues import Known, candidate_threads
+from proxy.conversations.facts import patched
+from proxy.conversations.handoffs import Inheritance, chain_through
+from proxy.conversations.lineage import Lineage
+from proxy.conversations.parents import ParentSearch
+from proxy.conversations.request import ModelRequest
+from proxy.ledger.kept import Kept
+from proxy.ledger.ledger import Entry, Ledger
+from proxy.ledger.records import Head, Thread
+from state_store import Batch
+
+
+class Carried(Struct, frozen=True, kw_only=True):
+    """What a request takes over from the store, once its lineage is known."""
+
+    facts: Facts
+    kept: Kept
+    inheritance: Inheritance | None
+    """From the conversation that `X-Agentbar-Parent` names."""
+
+
+async def look_up(request: ModelRequest, ledger: Ledger) -> Known:
+    """All that the rules of lineage need."""
+    return await ledger.falling_back(lambda: _look_up(request, ledger))
+
+
+async def load_carried(
+    request: ModelRequest, lineage: Lineage, ledger: Ledger, tracker: Tracker, now: float
+) -> Carried:
+    """Also stores the facts that the request's header gives. Raises BadFactError."""
+    source = lineage.parent.entry if lineage.parent else lineage.retry_of
+    kept, inheritance = Kept(), None
+    if source and not request.server_history:
+        kept = await ledger.falling_back(lambda: ledger.kept(source.conversation, source.attempt.kept))
+    facts = await ledger.falling_back(lambda: _facts(request, lineage, ledger, tracker, now))
+    if handoff_from := request.identity.handoff_from:
+        inheritance = await ledger.falling_back(lambda: chain_through(ledger, tracker, handoff_from, now))
+    return Carried(facts=facts, kept=kept, inheritance=inheritance)
+
+
+async def _look_up(request: ModelRequest, ledger: Ledger) -> Known:
+    search, own_id = ParentSearch(request, ledger), request.identity.id
+    parent, last_sent = await search.parent(), await search.last_sent()
+    conversation = own_id or (parent.entry.conversation if parent else "")
+    head = await ledger.head(conversation) if conversation else Head()
+    threads = candidate_threads(request, head, parent, last_sent) if own_id else []
+    return Known(
+        partition=search.partition,
+        sent_key=search.sent_key,
+        parent=parent,
+        last_sent=last_sent,
+        head=head,
+        latest=await _latest_entries(ledger, own_id, threads) if threads else {},
+        from_mirror=ledger.degraded,
+    )
+
+
+async def _latest_entries(ledger: Ledger, conversation: str, threads: list[Thread]) -> dict[str, Entry]:
+    ids = {attempt for thread in threads for attempt in (thread.attempt, thread.summariser) if attempt}
+    await ledger.fetch(conversation, *(f"{kind}/{each}" for each in ids for kind in ("attempt", "outcome")))
+    return {each: entry for each in ids if (entry := await ledger.entry(conversation, each))}
+
+
+async def _facts(request: ModelRequest, lineage: Lineage, ledger: Ledger, tracker: Tracker, now: float) -> Facts:
+    if lineage.is_new_conversation:
+        ledger.is_new(lineage.conversation)
+    if not (patch := request.identity.facts):
+        return await ledger.facts(lineage.conversation)
+
+    def edit(facts: Facts) -> Facts:
+        return patched(facts, patch, tracker.options, now, repeated=True)
+
+    if ledger.degraded or request.purpose == "count":
+        return edit(await ledger.facts(lineage.conversation))
+    return await ledger.change(Facts, lineage.conversation, "facts", edit, Batch())

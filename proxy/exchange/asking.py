@@ -1,0 +1,175 @@
+"""The one loop that sends a request, and sends again for as long as a follow-up wants it."""
+
+from typing import Self
+
+import httpx
+
+from proxy.admission.gateway import Admitted
+from proxy.exchange.followups import FOLLOW_UPS
+from proxy.exchange.followups.base import Circumstances, FollowUp, Resend
+from proxy.exchange.recording import record
+from proxy.exchange.reply import Reply, ReplyBuilder
+from proxy.exchange.report import Report
+from proxy.exchange.rounds import BufferedRound, RelayedRound, Round, StreamedRound, is_readable_stream
+from proxy.exchange.sent import Sent
+from proxy.exchange.services import Services
+from proxy.exchange.settlement import settle
+from proxy.ledger.ledger import Ledger
+from proxy.planning.outgoing import Outgoing
+from proxy.planning.plan import Plan
+from proxy.transport.client import RefusalError
+from proxy.transport.streams import StreamRelay
+from proxy.transport.upstream import Destination
+from proxy.wire.slices import write
+
+_REFUSED = (400, 422)
+_COMPLAINT_BYTES = 20_000
+
+
+class Asking:
+    """One request's dealings with its upstream. Leaving it as a context closes the last response."""
+
+    def __init__(
+        self,
+        admitted: Admitted,
+        target: Destination,
+        body: bytes,
+        plan: Plan | None,
+        ledger: Ledger,
+        services: Services,
+        report: Report,
+    ) -> None:
+        """Without a plan, `body` goes as it came, and nothing follows it up."""
+        self.sent: Sent | None = None
+        """The attempt under way, if it has an outcome to settle."""
+        self._client, self._dialect = admitted.client, admitted.route.dialect
+        self._target, self._ledger, self._services, self._report = target, ledger, services, report
+        self._body = body
+        self._outgoing: Outgoing | None = None
+        self._followups: list[FollowUp] = []
+        self._hides_usage = False
+        self._reply = ReplyBuilder(self._dialect, frozenset())
+        self._round: Round | None = None
+        if plan:
+            self._begin(plan)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        if self._round:
+            await self._round.response.aclose()
+
+    async def ask(self) -> None:
+        """Relays the reply, all but its end."""
+        resend: Resend | None = None
+        while True:
+            this = await self._send()
+            if this.response.is_success and resend and resend.once_accepted:
+                self._report.note(*resend.once_accepted())
+            resend = None  # It holds the request's body.
+            try:
+                await this.receive()
+            finally:  # A stream that is cut, at one end or the other, counts as far as it came.
+                self._take(this)
+            if not (resend := self._follow_up(this)):
+                break
+            await this.make_way()
+            await self._prepare(resend)
+        if self._client.status and isinstance(this, BufferedRound):
+            raise _later_round_failed(this)
+        self._reply.end()
+
+    def reply(self) -> Reply:
+        """The attempt's reply, as far as it has come."""
+        try:
+            return self._reply.build(next(filter(None, (followup.hidden() for followup in self._followups)), None))
+        except Exception as error:
+            self._report.fail_open(error)
+            return self._reply.build(None)
+
+    async def finish(self) -> None:
+        """Sends the end of the reply."""
+        if self._round:
+            await self._round.finish(self._reply.merged if self._round.response.is_success else None)
+
+    def _begin(self, plan: Plan) -> None:
+        """Makes `plan` the attempt under way."""
+        services, degraded = self._services, self._ledger.degraded
+        sent = Sent.of(plan)
+        self._report.note_plan(plan, sent.stats, degraded=degraded)
+        self.sent = None if plan.inputs.request.purpose == "count" else sent
+        circumstances = Circumstances(degraded=degraded, clock=services.clock, lessons=services.lessons)
+        self._followups = [followup for kind in FOLLOW_UPS if (followup := kind.of(plan, circumstances))]
+        withheld = frozenset().union(*(followup.withheld_tools() for followup in self._followups))
+        self._reply = ReplyBuilder(self._dialect, withheld)
+        self._outgoing, self._hides_usage = plan.outgoing, plan.outgoing.asks_for_usage
+
+    async def _prepare(self, resend: Resend) -> None:
+        if resend.reason:
+            self._report.note(resend.reason)
+        if isinstance(resend.request, Outgoing):
+            self._outgoing = resend.request
+            return
+        reply, refused, self.sent = self.reply(), self.sent, None
+        await settle(refused, reply, self._ledger, self._services.clock(), self._report)
+        self._ledger.start_over()
+        self._begin(await record(resend.request, self._ledger))
+
+    async def _send(self) -> Round:
+        if self._round:
+            await self._round.response.aclose()
+        target, outgoing, self._reply.status = self._target, self._outgoing, 0
+        headers = outgoing.headers(target.headers, self._client.headers) if outgoing else target.headers
+        body = outgoing.body(self._dialect.history_field) if outgoing and outgoing.changed else self._body
+        seconds = self._services.settings.idle_timeout
+        response = await self._services.upstreams.send("POST", target, headers, body, seconds)
+        self._reply.status = response.status_code
+        if response.status_code not in _REFUSED:  # The upstream has the request, and its reply can be long in coming.
+            self._body, self._outgoing = b"", None
+            self._followups = [followup for followup in self._followups if followup.reads_replies]
+        self._round = self._round_for(response)
+        return self._round
+
+    def _round_for(self, response: httpx.Response) -> Round:
+        is_later = bool(self._reply.rounds)
+        if is_readable_stream(response) and (self._client.status or not is_later):
+            merger = self._reply.merger if self._followups else None
+            relay = StreamRelay(self._dialect, self._hides_usage, merger, self._report.fail_open)
+            return StreamedRound(self._client, response, relay)
+        if is_later or response.status_code in _REFUSED or (self._followups and response.is_success):
+            return BufferedRound(self._client, response)
+        return RelayedRound(self._client, response)
+
+    def _take(self, this: Round) -> None:
+        """Adds a round to the reply."""
+        try:
+            if this.response.is_success and (body := this.body()) is not None:
+                self._reply.add(body)
+        except Exception as error:
+            self._followups = []
+            self._report.fail_open(error)
+
+    def _follow_up(self, this: Round) -> Resend | None:
+        """What the first follow-up that wants to ask again asks for."""
+        try:
+            if this.response.status_code in _REFUSED and isinstance(this, BufferedRound):
+                complaint = this.text()[:_COMPLAINT_BYTES].decode(errors="replace")
+                resends = (followup.after_refusal(complaint) for followup in self._followups)
+            elif this.response.is_success and not (self._client.status and isinstance(this, BufferedRound)):
+                resends = (followup.after_reply(self._reply.rounds[-1], this.is_whole) for followup in self._followups)
+            else:
+                return None
+            return next(filter(None, resends), None)
+        except RefusalError:
+            raise
+        except Exception as error:
+            self._report.fail_open(error)
+            return None
+
+
+def _later_round_failed(this: BufferedRound) -> RefusalError:
+    """The error for a round that is no stream, in the middle of one."""
+    cause = (this.body() or {}).get("error") or ""
+    message = f"the upstream answered a later round with {this.response.status_code} {write(cause).decode()}"
+    return RefusalError(502, "round_failed", message[:2000])

@@ -1,0 +1,78 @@
+"""The entrance for API traffic: admits a request, hands it on, and answers whatever goes wrong."""
+
+from starlette.types import Receive, Scope, Send
+
+from proxy.admission.destination import destination, model_of
+from proxy.admission.gateway import Admitted, admit, within_limits
+from proxy.admission.routes import ApiRoute, route_of
+from proxy.exchange.exchange import handle
+from proxy.exchange.report import Report
+from proxy.exchange.services import Services
+from proxy.transport.client import Client, HungUpError, RefusalError
+from proxy.transport.relay import relay_untouched
+from proxy.transport.upstream import TRANSPORT_ERRORS, failure
+
+_UPLOADS = ("multipart/", "application/octet-stream", "audio/", "image/", "video/")
+_HUNG_UP = 499  # As nginx logs it.
+
+
+async def serve(services: Services, scope: Scope, receive: Receive, send: Send, path: str) -> None:
+    client = Client(scope, receive, send, services.settings.idle_timeout)
+    route = route_of(client.method, path, "anthropic-version" in client.headers)
+    report = Report(services, client, route)
+    services.under_way.add(client)
+    try:
+        async with client.hangup:
+            try:
+                await _hand_on(admit(client, route, services.tenants), services, report)
+            finally:
+                client.stop_watching()
+    except RefusalError as refusal:
+        await _refuse(refusal, client, route, report)
+    except (HungUpError, *TRANSPORT_ERRORS) as error:
+        if isinstance(error, HungUpError) or client.hangup.expired() or report.url is None:
+            report.trouble, client.status = "client_hung_up", client.status or _HUNG_UP
+        elif client.status:
+            report.trouble = "upstream_cut"  # We return with the reply unfinished, so the client sees it cut too.
+        else:
+            await _refuse(failure(error, report.url), client, route, report)
+    finally:
+        services.under_way.discard(client)
+        report.close()
+
+
+async def _hand_on(admitted: Admitted, services: Services, report: Report) -> None:
+    report.tenant = admitted.tenant.name
+    async with within_limits(admitted.tenant, services.settings.store_timeout):
+        await (_pass_through if admitted.route.purpose == "relay" else handle)(admitted, services, report)
+
+
+async def _pass_through(admitted: Admitted, services: Services, report: Report) -> None:
+    """Relays a request that is not one to a model."""
+    client, route, tenant = admitted
+    settings = services.settings
+    has_body = client.headers.get("content-length", "0") != "0" or "transfer-encoding" in client.headers
+    # An upload can be larger than any request to a model, and is passed on as it comes.
+    kind = client.headers.get("content-type", "")
+    may_name_a_model = "json" in kind or (tenant.settings.routes and not kind.startswith(_UPLOADS))
+    is_upload = has_body and not may_name_a_model
+    body = b"" if is_upload else await client.body(settings.max_body)
+    model = model_of(client, route, body, settings.max_body) if tenant.settings.routes else ""
+    target = destination(client, route, tenant.settings, model)
+    report.url = target.url
+    if is_upload:
+        target.headers += [header for header in client.raw_headers if header[0] == b"content-length"]
+    content = client.chunks() if is_upload else body
+    response = await services.upstreams.send(client.method, target, target.headers, content, settings.idle_timeout)
+    try:
+        await relay_untouched(client, response)
+    finally:
+        await response.aclose()
+
+
+async def _refuse(refusal: RefusalError, client: Client, route: ApiRoute, report: Report) -> None:
+    report.trouble = refusal.code
+    if client.status:  # A later round has failed, and the stream is under way.
+        await client.send(route.dialect.error_event(refusal.status, refusal.code, str(refusal)))
+    else:
+        await client.refuse(refusal, route.dialect)

@@ -1,0 +1,57 @@
+"""What a follow-up is, what it is shown, and what it may ask for. It does no I/O."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import ClassVar, Self
+
+from msgspec import Struct
+
+from proxy.ledger.records import Hidden
+from proxy.planning.outgoing import Outgoing
+from proxy.planning.plan import Plan
+from proxy.providers.lessons import Lessons
+from proxy.wire.slices import Json
+
+
+class Circumstances(Struct, frozen=True, kw_only=True):
+    """What a follow-up may need beside the plan."""
+
+    degraded: bool
+    """The store has failed, so nothing that this attempt changes will be remembered."""
+    clock: Callable[[], float]
+    lessons: Lessons
+
+
+class Resend(Struct, frozen=True, kw_only=True):
+    request: Plan | Outgoing
+    """A plan is a new attempt, with follow-ups of its own. Anything else is one more round of this attempt."""
+    reason: str = ""
+    """For `X-Agentbar-Result` and the stats."""
+    once_accepted: Callable[[], list[str]] | None = None
+    """Called if the upstream takes the request. It gives more reasons."""
+
+
+class FollowUp(ABC):
+    reads_replies: ClassVar[bool] = False
+    """Without this it hears of a refusal only, and is let go, with the request's body, once a reply has begun."""
+
+    @classmethod
+    @abstractmethod
+    def of(cls, plan: Plan, circumstances: Circumstances) -> Self | None:
+        """The follow-up for one attempt, or None where there is nothing for it to do."""
+
+    def after_refusal(self, complaint: str) -> Resend | None:
+        """Answers a 400 or 422, given its body."""
+        return None
+
+    def after_reply(self, body: Json, is_whole: bool) -> Resend | None:
+        """Answers a round's reply. A stream is shown in the shape that it would have had unstreamed."""
+        return None
+
+    def withheld_tools(self) -> frozenset[str]:
+        """The tools whose calls the client must not see."""
+        return frozenset()
+
+    def hidden(self) -> Hidden | None:
+        """The rounds that the client has not seen, and that its next request must get back."""
+        return None

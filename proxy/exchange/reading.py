@@ -1,0 +1,73 @@
+"""Reads a request to a model. What we cannot read goes on as it came."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from proxy.admission.destination import destination, model_of
+from proxy.admission.gateway import Admitted
+from proxy.conversations.facts import BadFactError
+from proxy.conversations.identity import BadHeaderError, Identity, identify
+from proxy.conversations.request import ModelRequest
+from proxy.exchange.report import Report
+from proxy.exchange.services import Services
+from proxy.history.prefixes import LONG_BYTES
+from proxy.ledger.records import RequestStats
+from proxy.transport.client import RefusalError, too_large
+from proxy.transport.upstream import Destination
+from proxy.wire.compression import TooLargeError, decompress
+from proxy.wire.slices import TooComplexError, UnreadableError
+
+
+@contextmanager
+def or_as_it_came(report: Report) -> Iterator[None]:
+    """Ends the work on a request that we cannot read, or that meets a fault of ours, and says why."""
+    try:
+        yield
+    except BadFactError as error:
+        raise RefusalError(400, "bad_header", f"X-Agentbar-Facts: {error}") from error
+    except RefusalError:
+        raise
+    except (UnreadableError, RecursionError) as error:
+        report.note("too_complex" if isinstance(error, TooComplexError) else "unreadable")
+    except Exception as error:
+        report.fail_open(error)
+
+
+async def read(admitted: Admitted, services: Services, report: Report) -> tuple[bytes, ModelRequest | None]:
+    """The body as it came, and the request in it if we can read that. Raises RefusalError."""
+    try:
+        identity = identify(admitted.client.headers)
+    except BadHeaderError as error:
+        raise RefusalError(400, "bad_header", str(error)) from error
+    body = await admitted.client.body(services.settings.max_body)
+    report.stats = RequestStats()
+    request = None
+    with or_as_it_came(report):
+        request = await _parse(body, identity, admitted, services)
+    return body, request
+
+
+def aim(admitted: Admitted, body: bytes, request: ModelRequest | None, max_body: int, report: Report) -> Destination:
+    """The upstream for the request's model. Raises RefusalError."""
+    client, route, tenant = admitted
+    model = request.model if request else model_of(client, route, body, max_body)
+    report.stats = RequestStats(model=model)
+    target = destination(client, route, tenant.settings, model)
+    report.url = target.url
+    return target
+
+
+async def _parse(body: bytes, identity: Identity, admitted: Admitted, services: Services) -> ModelRequest:
+    client, route, tenant = admitted
+    encoding, max_body = client.headers.get("content-encoding", ""), services.settings.max_body
+    if len(services.under_way) > 1 and (encoding or len(body) >= LONG_BYTES):
+        # One long body for each turn of the loop. A burst of them would otherwise all be read before any was
+        # sent, stalling every stream and holding every copy in memory at once.
+        async with services.turnstile:
+            await asyncio.sleep(0)
+    try:
+        plain = decompress(body, encoding, max_body)
+    except TooLargeError:
+        raise too_large(max_body) from None
+    return services.reader.read(plain, route.dialect, identity, tenant.name, route.purpose)

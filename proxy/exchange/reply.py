@@ -1,0 +1,58 @@
+"""An attempt's reply, which may be made of several rounds."""
+
+from msgspec import Struct
+
+from proxy.dialects.base import Dialect
+from proxy.ledger.records import Hidden
+from proxy.wire.slices import Json, as_string
+
+
+class Reply(Struct, frozen=True, kw_only=True):
+    """How the upstream has answered one attempt, whole or as far as it came."""
+
+    status: int
+    """The last round's; 0 where it gave none."""
+    rounds: list[Json]
+    merged: Json
+    """The one reply that the client gets."""
+    complete: bool
+    hidden: Hidden | None
+
+    @property
+    def answered(self) -> bool:
+        return 200 <= self.status < 300
+
+    @property
+    def model(self) -> str:
+        return as_string(self.merged.get("model"))[:200]
+
+
+class ReplyBuilder:
+    """Collects one attempt's rounds, and merges them without the calls to `withheld` tools."""
+
+    def __init__(self, dialect: Dialect, withheld: frozenset[str]) -> None:
+        self.status = 0
+        self.rounds: list[Json] = []
+        self.merger = dialect.merger(withheld)
+        """Does the same for the events of a stream."""
+        self.merged: Json | None = None
+        """None while the client can have the last round as it came."""
+        self._dialect = dialect
+        self._withheld = withheld
+        self._has_ended = False
+
+    def add(self, body: Json) -> None:
+        self.rounds.append(body)
+        shows_withheld = bool(self._withheld) and self._dialect.shows_any(body, self._withheld)
+        if len(self.rounds) > 1 or shows_withheld or not self.merger.intact:
+            self.merged = self._dialect.merge(self.rounds, self._withheld)
+
+    def end(self) -> None:
+        self._has_ended = True
+
+    def build(self, hidden: Hidden | None) -> Reply:
+        last = self.rounds[-1] if self.rounds else {}
+        complete = self._has_ended and last.get("status") not in ("queued", "in_progress")
+        return Reply(
+            status=self.status, rounds=self.rounds, merged=self.merged or last, complete=complete, hidden=hidden
+        )

@@ -1,0 +1,81 @@
+"""What is said of one request: in our headers on its reply, in the stats, and in the log."""
+
+import logging
+import time
+from typing import Any
+
+import httpx
+
+from proxy.accounting.counts import counts_of
+from proxy.admission.routes import ApiRoute
+from proxy.exchange.services import Services
+from proxy.ledger.records import RequestStats
+from proxy.logs import log_fault, log_request
+from proxy.planning.plan import Plan
+from proxy.transport.client import Client
+from state_store import NewerFormatError, StoreError
+
+_log = logging.getLogger("agentbar")
+
+
+class Report:
+    def __init__(self, services: Services, client: Client, route: ApiRoute) -> None:
+        self.tenant = ""
+        self.url: httpx.URL | None = None
+        """The upstream's, once it is chosen."""
+        self.trouble = ""
+        """The code of our own refusal, or how the connection ended."""
+        self.stats: RequestStats | None = None
+        """None for a request that is not one to a model, or whose body never came."""
+        self.upstream_status = 0
+        self._services = services
+        self._client = client
+        self._route = route
+        self._started = time.perf_counter()
+        self._result = "skipped"
+        self._reasons: list[str] = []
+        self._block = ""
+
+    def note(self, *reasons: str) -> None:
+        """Adds reasons to `X-Agentbar-Result`. Once the reply has begun, only the stats and the log get them."""
+        self._reasons = list(dict.fromkeys([*self._reasons, *reasons]))
+        reason = f"; reason={','.join(self._reasons)}" if self._reasons else ""
+        self._client.our_headers["x-agentbar-result"] = self._result + reason
+
+    def note_plan(self, plan: Plan, stats: RequestStats, *, degraded: bool) -> None:
+        attempt = plan.attempt
+        is_withheld = plan.policy.no_block or degraded or attempt.shown is None
+        self._result = "injected" if attempt.block else "skipped" if is_withheld else "unchanged"
+        self._block, self.stats = attempt.block.text if attempt.block else "", stats
+        self._client.our_headers["x-agentbar-conversation"] = plan.inputs.lineage.conversation
+        self._client.our_headers["x-agentbar-thread"] = attempt.thread
+        self.note(*plan.reasons)
+
+    def note_store_error(self, error: StoreError) -> None:
+        self.note("newer_format" if isinstance(error, NewerFormatError) else "store_unavailable")
+        self._services.report_store_error(error)
+
+    def fail_open(self, error: Exception) -> None:
+        """The one guard against faults of ours. The caller then passes on, as it came, whatever it was reading."""
+        if not self._services.fails_open:
+            raise error
+        self.note("internal_error")
+        log_fault(_log, "a request or its reply was relayed as it came, after a fault of ours", error)
+
+    def close(self) -> None:
+        route, status, stats = self._route, self._client.status, self.stats
+        seconds = time.perf_counter() - self._started
+        self._services.metrics.count_response(self.tenant, route.purpose, status, seconds)
+        line: dict[str, Any] = {"tenant": self.tenant, "dialect": route.dialect.name, "purpose": route.purpose}
+        line |= {"status": status, "ms": round(seconds * 1000, 1)}
+        if self.trouble:
+            line["error"] = self.trouble
+        if stats:
+            line |= {"conversation": self._client.our_headers.get("x-agentbar-conversation"), "thread": stats.thread}
+            line |= {"rule": stats.rule, "step": stats.step, "model": stats.model, "mode": stats.mode}
+            line |= {"result": self._result, "reasons": self._reasons, "usage": stats.usage}
+            line |= {"miss": stats.miss and stats.miss.cause}
+        if stats and route.purpose != "count":
+            counts = counts_of(stats, self.upstream_status, self._result, self._reasons, self._block)
+            self._services.stats.add(self.tenant, stats, counts, 200 <= self.upstream_status < 300)
+        log_request(line)

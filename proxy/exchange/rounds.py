@@ -1,0 +1,132 @@
+"""One response of the upstream on its way to the client, in three kinds. Each holds back the end of the reply."""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator
+
+import httpx
+
+from proxy.transport.client import Client
+from proxy.transport.relay import MAX_REPLY_BYTES, decoded, header, is_stream, raw_chunks, reply_headers, whole_body
+from proxy.transport.streams import StreamRelay
+from proxy.wire.slices import Json, decode_object, write
+
+_DECODED_AS_IT_COMES = ("", "identity", "gzip", "deflate", "br")  # By httpx. We ask for identity.
+_RESHAPED = (b"content-length", b"content-encoding")
+
+
+def is_readable_stream(response: httpx.Response) -> bool:
+    return is_stream(response) and header(response, b"content-encoding").lower() in _DECODED_AS_IT_COMES
+
+
+class Round(ABC):
+    def __init__(self, client: Client, response: httpx.Response) -> None:
+        self.client = client
+        self.response = response
+
+    @abstractmethod
+    async def receive(self) -> None:
+        """Reads the response, and passes on all of it that the client may have before the attempt is settled."""
+
+    @abstractmethod
+    def body(self) -> Json | None:
+        """The reply as far as it has come; None where nothing can be said of it."""
+
+    @property
+    def is_whole(self) -> bool:
+        return True
+
+    async def make_way(self) -> None:  # noqa: B027
+        """Ends a round that another follows."""
+
+    @abstractmethod
+    async def finish(self, merged: Json | None) -> None:
+        """Ends the client's reply. `merged` is what that must tell, where it is not this round as it came."""
+
+
+class RelayedRound(Round):
+    """A whole reply that nothing follows up. It is passed on as it comes, but for its last chunk."""
+
+    _body: Json | None = None
+    _last_chunk = b""
+
+    async def receive(self) -> None:
+        declared = header(self.response, b"content-length")
+        length = int(declared) if declared.isdecimal() else None
+        pieces, size = [], 0
+        async for chunk in raw_chunks(self.response):
+            size += len(chunk)
+            if size <= MAX_REPLY_BYTES:
+                pieces.append(chunk)
+            if size == length:
+                self._last_chunk = chunk
+                continue
+            await self._start()
+            await self.client.send(chunk)
+        self._body = decode_object(decoded(self.response, b"".join(pieces)))
+
+    def body(self) -> Json | None:
+        return self._body
+
+    async def finish(self, merged: Json | None) -> None:
+        await self._start()
+        await self.client.finish(self._last_chunk)
+
+    async def _start(self) -> None:
+        if not self.client.status:
+            await self.client.start(self.response.status_code, reply_headers(self.response))
+
+
+class BufferedRound(Round):
+    """A whole reply or a refusal, which the client gets only if no other round follows."""
+
+    _data: bytes | None = None
+
+    async def receive(self) -> None:
+        self._data = await whole_body(self.response)
+
+    def text(self) -> bytes:
+        return decoded(self.response, self._data or b"")
+
+    def body(self) -> Json | None:
+        return None if self._data is None else decode_object(self.text())
+
+    async def finish(self, merged: Json | None) -> None:
+        if merged is None:
+            headers, data = reply_headers(self.response, b"content-length"), self._data or b""
+        else:
+            headers, data = reply_headers(self.response, *_RESHAPED), write(merged)
+        await self.client.answer(self.response.status_code, headers, data)
+
+
+class StreamedRound(Round):
+    """A stream, passed on up to the event that ends it."""
+
+    def __init__(self, client: Client, response: httpx.Response, relay: StreamRelay) -> None:
+        super().__init__(client, response)
+        is_encoded = "content-encoding" in response.headers
+        self._chunks: AsyncIterator[bytes] = response.aiter_bytes() if is_encoded else raw_chunks(response)
+        self._relay = relay
+        self._held = b""
+
+    async def receive(self) -> None:
+        if not self.client.status:
+            await self.client.start(self.response.status_code, reply_headers(self.response, *_RESHAPED))
+        self._held = await self._relay.until_end(self.client, self._chunks)
+
+    def body(self) -> Json | None:
+        return self._relay.body()
+
+    @property
+    def is_whole(self) -> bool:
+        return self._relay.is_whole
+
+    async def make_way(self) -> None:
+        await self.client.send(self._held)
+        self._relay.next_round()
+        await anext(self._chunks, None)  # Read to its end, so that the connection can be used again.
+
+    async def finish(self, merged: Json | None) -> None:
+        await self.client.send(self._held + self._relay.closing(merged) + self._relay.rest())
+        async for chunk in self._chunks:
+            await self.client.send(chunk)
+        await self.client.finish()

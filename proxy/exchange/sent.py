@@ -1,0 +1,79 @@
+"""What is kept of an attempt once it has gone, until its reply is settled."""
+
+from typing import Self
+
+from msgspec import Struct
+
+from injectors.base import View
+from proxy.accounting.misses import CacheView
+from proxy.config.tenant import TenantSettings
+from proxy.conversations.lineage import Lineage
+from proxy.conversations.transcript import transcript
+from proxy.dialects.base import Dialect, ServerHistory
+from proxy.ledger.records import Attempt, RequestStats, Said
+from proxy.planning.plan import Plan
+from proxy.providers.profiles import UNKNOWN
+
+
+class Sent(Struct, frozen=True, kw_only=True):
+    """It holds no part of the body, which can then be let go."""
+
+    settings: TenantSettings
+    dialect: Dialect
+    host: str
+    lineage: Lineage
+    attempt: Attempt
+    view: View
+    cache_view: CacheView
+    stats: RequestStats
+    server_history: ServerHistory | None
+    is_named: bool
+    keeps_answer: bool
+    """A later step of a chain may ask for the reply's words."""
+    said: list[Said]
+    """The request's last messages, where the tenant keeps any."""
+
+    @classmethod
+    def of(cls, plan: Plan) -> Self:
+        inputs, profile = plan.inputs, plan.policy.profile
+        request, settings, view = inputs.request, inputs.settings, inputs.tracked.state.view
+        history, identity = request.history, request.identity
+        is_a_step = identity.handoff_from or (identity.id and identity.knows_us and not request.uses_tools)
+        recent = range(len(history.items))[-settings.keep_history :] if settings.keep_history else ()
+        return cls(
+            settings=settings,
+            dialect=request.dialect,
+            host=inputs.host,
+            lineage=inputs.lineage,
+            attempt=plan.attempt,
+            view=view,
+            cache_view=CacheView(
+                attempt=plan.attempt,
+                system=request.system,
+                tools=request.tools,
+                items=history.shapes,
+                profile=profile,
+                may_need_markers=profile is UNKNOWN and request.dialect.caches_by_markers,
+            ),
+            stats=_stats_before_reply(plan),
+            server_history=request.server_history,
+            is_named=bool(identity.id),
+            keeps_answer=bool(is_a_step or (identity.id and settings.handoff == "full")),
+            said=transcript(map(history.message, recent), view),
+        )
+
+
+def _stats_before_reply(plan: Plan) -> RequestStats:
+    inputs, policy, view = plan.inputs, plan.policy, plan.inputs.tracked.state.view
+    is_compared = inputs.settings.holdout and not inputs.request.identity.mode and policy.is_agent
+    tools = view.slices.get("tools")
+    return RequestStats(
+        thread=plan.attempt.thread,
+        step=view.step,
+        model=inputs.request.model,
+        mode=policy.mode,
+        group="" if not is_compared else "held_out" if policy.held_out else "treated",
+        failures=sum(tally.failures for tally in tools.tools.values()) if tools else 0,
+        alerts=[alert.kind for alert in plan.alerts],
+        rule=inputs.lineage.rule,
+    )

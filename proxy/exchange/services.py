@@ -1,0 +1,32 @@
+"""What a request needs of its process."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Protocol
+
+from proxy.accounting.metrics import Metrics
+from proxy.accounting.stats import Stats
+from proxy.admission.tenants import Tenants
+from proxy.config.settings import Settings
+from proxy.conversations.request import Reader
+from proxy.ledger.ledger import LedgerCache
+from proxy.providers.lessons import Lessons
+from proxy.transport.upstream import Upstreams
+from state_store import StoreError
+
+
+class Services(Protocol):
+    settings: Settings
+    clock: Callable[[], float]
+    tenants: Tenants
+    reader: Reader
+    ledger_cache: LedgerCache
+    lessons: Lessons
+    upstreams: Upstreams
+    metrics: Metrics
+    stats: Stats
+    under_way: set[object]
+    turnstile: asyncio.Lock
+    fails_open: bool
+
+    def report_store_error(self, error: StoreError) -> None: ...

@@ -1,0 +1,116 @@
+"""Carries a streamed reply to the client as it arrives, and reads a copy on the way."""
+
+from collections.abc import AsyncIterator, Callable
+
+from proxy.dialects.base import Dialect, Merger
+from proxy.transport.client import Client
+from proxy.transport.relay import MAX_REPLY_BYTES
+from proxy.wire.slices import Json, decode_object
+from proxy.wire.sse import MAX_EVENT_BYTES, EventSplitter, data_of
+
+_MAX_UNREAD = 32
+
+
+class StreamRelay:
+    """One round of a streamed reply. After a fault in reading it, the rest goes on as it comes."""
+
+    def __init__(
+        self, dialect: Dialect, hides_usage: bool, merger: Merger | None, on_fault: Callable[[Exception], None]
+    ) -> None:
+        self._watcher = dialect.watcher()
+        self._dialect = dialect
+        self._hides_usage = hides_usage
+        self._merger = merger
+        self._on_fault = on_fault
+        self._filters = hides_usage or merger is not None
+        self._splitter: EventSplitter | None = EventSplitter()
+        self._unread: list[bytes] = []
+        self._bytes_read = 0
+        self._has_faulted = False
+
+    async def until_end(self, client: Client, chunks: AsyncIterator[bytes]) -> bytes:
+        """Relay up to the event that ends the reply. Gives what is held back, from that event on."""
+        is_notable, unread, between_events = self._dialect.notable.search, self._unread, self._merger is None
+        async for chunk in chunks:
+            # Reading events in batches takes a fraction of the time that it does after each wait for the network.
+            if between_events and chunk.endswith(b"\n\n") and len(unread) < _MAX_UNREAD and not is_notable(chunk):
+                unread.append(chunk)
+                await client.send(chunk)
+                continue
+            passed = self._pass(chunk)
+            if self._watcher.ended:
+                return passed
+            between_events = self._merger is None and self._splitter is not None and not self._splitter.rest
+            await client.send(passed)
+        if self._splitter and (rest := self._splitter.rest):  # A last event that lacks its blank line.
+            event, self._splitter = bytes(rest), None
+            passed = self._see(event)
+            return passed if self._filters else b""
+        return b""
+
+    @property
+    def is_whole(self) -> bool:
+        return self._watcher.is_whole and not self._has_faulted
+
+    def body(self) -> Json:
+        """The reply so far, in the shape that it would have had unstreamed."""
+        self._catch_up()
+        return self._watcher.body()
+
+    def next_round(self) -> None:
+        if self._merger:
+            self._merger.next_round()
+
+    def closing(self, merged: Json | None) -> bytes:
+        """The events that the merger has held: made to tell of the `merged` reply or, without one, as they came."""
+        if not self._merger:
+            return b""
+        try:
+            return self._merger.give_up() if merged is None else self._merger.close(merged)
+        except Exception as error:
+            return self._give_up(error)
+
+    def rest(self) -> bytes:
+        """The start of an event that has not been passed on."""
+        return bytes(self._splitter.rest) if self._splitter and self._filters else b""
+
+    def _catch_up(self) -> None:
+        splitter = EventSplitter()
+        for chunk in self._unread:
+            self._bytes_read += len(chunk)
+            for event in splitter.feed(chunk):
+                self._see(event)
+        self._unread.clear()
+
+    def _pass(self, chunk: bytes) -> bytes:
+        if self._splitter is None:
+            return chunk
+        self._catch_up()
+        passed = b"".join([self._see(event) for event in self._splitter.feed(chunk)])
+        self._bytes_read += len(chunk)
+        if len(self._splitter.rest) > MAX_EVENT_BYTES or self._bytes_read > MAX_REPLY_BYTES:
+            passed, self._splitter = passed + self.rest(), None
+        return passed if self._filters else chunk
+
+    def _see(self, sent: bytes) -> bytes:
+        """What the client gets for one event."""
+        if self._has_faulted:
+            return sent
+        try:
+            data = data_of(sent)
+            if event := decode_object(data) if data[:1] == b"{" else {}:
+                self._watcher.see(event)
+            else:
+                self._watcher.see_text(data)
+            if self._hides_usage and self._dialect.is_usage_only(event):
+                return b""
+            return self._merger.pass_on(event, sent, self._watcher) if self._merger and data else sent
+        except Exception as error:
+            held = self._give_up(error)
+            return held if held.endswith(sent) else held + sent
+
+    def _give_up(self, error: Exception) -> bytes:
+        """Stops reading. Gives the events that the merger was holding."""
+        self._on_fault(error)
+        merger, self._merger, self._has_faulted = self._merger, None, True
+        return merger.give_up() if merger else b""
