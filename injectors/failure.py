@@ -2,6 +2,7 @@
 
 import re
 
+from injectors.clients import CLIENTS, any_of
 from injectors.events import Failure
 from injectors.quoting import excerpt
 from injectors.signs import Verdict
@@ -20,11 +21,7 @@ _AFTER_FRAMES = re.compile(r'^  File ".*\n(?:    .*\n)*+(?:\w+\.)*+([A-Z]\w*+)(?
 _HANDLER = re.compile(r"^.{0,20}\b(?:except|catch|class) .*", re.M)
 _TELLING_LINE = re.compile(r"\b(?:error|fatal|failed|denied|not found|no such|cannot|invalid|timed out)\b", re.I)
 _WRAPPING = re.compile(r"</?(?:output|output_head|output_tail|tool_use_error|error)>|<warning>[^<]*</warning>", re.S)
-_NOISE = re.compile(
-    r"\W*$|(?:Error|Signal|Background PIDs): \(none\)|Process Group PGID|Script (?:failed|error)|Wall t"
-    r"|The tool (?:execution failed with|call returned) the following error:$|\[(?:The c|C)ommand .* exit code"
-    r"|\[(?:Current working directory|Python interpreter): |\[Error occurred in processing|(?:Output|Error|ERROR):$"
-)
+_NOISE = any_of([[r"\W*$", "(?:Output|Error|ERROR):$"], *(client.framing_lines for client in CLIENTS)])
 _PYTHON_FRAME = re.compile(r'File "([^"\n]+)", line (\d+)(?:, in (\S+))?')
 _PYTEST_FRAME = re.compile(r"^(\S+\.py):(\d+): (?:in (\S+)|\w+)$", re.M)
 _SCRIPT_FRAME = re.compile(r"^[ \t]+at (?:async )?(.+:\d+\)?)$", re.M)

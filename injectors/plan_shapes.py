@@ -1,9 +1,10 @@
 """Reads the calls of apps' own plan tools."""
 
-import json
 import re
 from typing import Any
 
+from injectors.clients import CLIENTS
+from injectors.clients.profile import WHOLE_LIST, CreatesItem
 from injectors.events import ToolAnswered
 from injectors.facts import PlanEntry
 from injectors.options import PlanShape, StatusOptions
@@ -12,26 +13,7 @@ from injectors.quoting import excerpt
 from injectors.refusals import refuses_plan
 from injectors.values import as_text, parsed, pick
 
-# Not `||`, which passes over an empty list.
-_LIST = PlanShape(
-    items="not_null(todos, plan, task_list, todoList)",
-    content="content || step || title || description || task || text",
-)
-_SHAPES = {
-    "writetodos": _LIST,
-    "todowrite": _LIST,
-    "updateplan": _LIST,
-    "rewritetodolist": _LIST,
-    "updatetodolist": _LIST,
-    "managetodolist": _LIST,
-    "tasktracker": _LIST,
-    "updatetodostatus": PlanShape(id="id || todo_id"),
-    "taskupdate": PlanShape(id="taskId", content="subject"),
-    "taskcreate": PlanShape(content="subject"),
-}
-_CREATED = re.compile(r"Task #(\w+) created")
-_SCRIPT_CALL = "tools.update_plan("
-_SCRIPT_TOKEN = re.compile(r"""("(?:[^"\\]|\\.)*+"?)|'((?:[^'\\]|\\.)*+)'?|\b(\w++)(?=\s*+:)|,(?=\s*+[]}])""")
+_SCRIPT_TOOLS = {client.script_tool.name: client.script_tool for client in CLIENTS if client.script_tool}
 _CHECKBOX = re.compile(r"(?:^|\s)(?:[-*] |\d{1,3}\. )?\[([ xX~-])\] ")
 _TICKS = {" ": "pending", "x": "completed", "X": "completed", "-": "in_progress", "~": "in_progress"}
 
@@ -40,8 +22,11 @@ def _plain_name(tool: str) -> str:
     return tool.rpartition("__")[2].lower().replace("_", "")
 
 
-def shape_of(tool: str, options: StatusOptions) -> PlanShape | None:
-    return options.tool(tool).plan or _SHAPES.get(_plain_name(tool))
+_PLAN_TOOLS = {_plain_name(name): tool for client in CLIENTS for name, tool in client.plan_tools.items()}
+
+
+def shape_of(tool: str, options: StatusOptions) -> PlanShape | CreatesItem | None:
+    return options.tool(tool).plan or _PLAN_TOOLS.get(_plain_name(tool))
 
 
 def is_plan_call(event: ToolAnswered, options: StatusOptions) -> bool:
@@ -52,21 +37,25 @@ def apply_call(plan: Plan, event: ToolAnswered, options: StatusOptions, at: floa
     """Apply a plan call unless it was refused. True if the plan is now up to date."""
     name, arguments = event.call.name, event.call.arguments
     if not (shape := shape_of(name, options)):
-        if not event.text.startswith("Script completed"):
+        script = _SCRIPT_TOOLS[name]
+        if script.outputs(event.text) is None:
             return False
         # Where the script computes its plan we cannot know it, and the old one would be a false line.
-        return _rewrite(plan, _LIST, _script_arguments(arguments), at) or _rewrite(plan, _LIST, {"plan": []}, at)
+        is_known = _rewrite(plan, WHOLE_LIST, script.plan_arguments(arguments), at)
+        return is_known or _rewrite(plan, WHOLE_LIST, {"plan": []}, at)
     if event.failure or not isinstance(arguments, dict) or refuses_plan(event, (item.content for item in plan.items)):
         return False
-    if shape.items:
-        return _rewrite(plan, shape, arguments, at)
-    if _plain_name(name) == "taskcreate":  # Only its result says which id the task got.
-        created, content = _CREATED.match(event.text), pick(shape.content, arguments)
-        if created and isinstance(content, str):
-            plan.items = [item for item in plan.items if item.id != created[1]]
-            plan.add(PlanEntry(created[1], content, "pending"), at)
-        return bool(created)
-    return _update(plan, shape, arguments, at)
+    if isinstance(shape, CreatesItem):
+        return _create(plan, shape, event, at)
+    return _rewrite(plan, shape, arguments, at) if shape.items else _update(plan, shape, arguments, at)
+
+
+def _create(plan: Plan, tool: CreatesItem, event: ToolAnswered, at: float | None) -> bool:
+    created, content = re.match(tool.id_in_result, event.text), pick(tool.shape.content, event.call.arguments)
+    if created and isinstance(content, str):
+        plan.items = [item for item in plan.items if item.id != created[1]]
+        plan.add(PlanEntry(created[1], content, "pending"), at)
+    return bool(created)
 
 
 def _rewrite(plan: Plan, shape: PlanShape, arguments: Any, at: float | None) -> bool:
@@ -74,7 +63,7 @@ def _rewrite(plan: Plan, shape: PlanShape, arguments: Any, at: float | None) -> 
         return False
     listed = pick(shape.items or "@", arguments)
     if isinstance(listed, str) and (checklist := _checklist(listed)):
-        listed, shape = checklist, _LIST
+        listed, shape = checklist, WHOLE_LIST
     elif isinstance(listed, str):  # Some models send the list as a string of JSON.
         listed = parsed(listed)
     if not isinstance(listed, list) or arguments.get("command", arguments.get("operation")) in ("view", "read"):
@@ -121,19 +110,5 @@ def _update(plan: Plan, shape: PlanShape, arguments: Any, at: float | None) -> b
 
 
 def _is_plan_script(event: ToolAnswered) -> bool:
-    return event.call.name == "exec" and isinstance(event.call.arguments, str) and _SCRIPT_CALL in event.call.arguments
-
-
-def _script_arguments(script: str) -> Any:
-    """The object literal of the script's last call, where it is plain data."""
-
-    def as_json(token: re.Match[str]) -> str:
-        if token[2] is not None:
-            return json.dumps(token[2].replace("\\'", "'"))
-        return token[1] or (f'"{token[3]}"' if token[3] else "")
-
-    source = _SCRIPT_TOKEN.sub(as_json, script.rpartition(_SCRIPT_CALL)[2][:20_000].lstrip())
-    try:
-        return parsed(source[: json.JSONDecoder().raw_decode(source)[1]])
-    except (ValueError, RecursionError):
-        return None
+    script, source = _SCRIPT_TOOLS.get(event.call.name), event.call.arguments
+    return script is not None and isinstance(source, str) and script.plan_call in source

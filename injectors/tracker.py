@@ -71,8 +71,15 @@ class Tracker:
 
     def resume(self, checkpoint: bytes | Raw, facts: Facts, now: float) -> "State":
         saved = _decode(checkpoint)
-        view = View(now, facts, saved.step, None, saved.started_at, saved.replied_at, saved.partial)
-        view.secrets = saved.secrets
+        view = View(
+            now,
+            facts,
+            step=saved.step,
+            started_at=saved.started_at,
+            replied_at=saved.replied_at,
+            partial=saved.partial,
+            secrets=saved.secrets,
+        )
         for name, decoder in self.decoders.items():
             if name in saved.slices:
                 try:
@@ -152,7 +159,15 @@ class State:
             if (encoded := self._ask(injector, lambda mine, _: _encode(mine))) is not None:
                 slices[injector.name] = Raw(encoded)
         waiting = [Waiting(w.step, storable(w.call), w.number) for w in self._waiting]
-        saved = _Checkpoint(view.step, view.started_at, view.replied_at, view.partial, waiting, view.secrets, slices)
+        saved = _Checkpoint(
+            step=view.step,
+            started_at=view.started_at,
+            replied_at=view.replied_at,
+            partial=view.partial,
+            waiting=waiting,
+            secrets=view.secrets,
+            slices=slices,
+        )
         return Raw(_encode(saved))
 
     def _answer(self, result: ToolReturned, seconds: float | None) -> ToolAnswered | None:

@@ -44,7 +44,8 @@ class MemoryStore:
 
     async def write(self, scope: Scope, batch: Batch) -> bool:
         self._evict()
-        self._size += _SCOPE_BYTES * (scope not in self._scopes)
+        if scope not in self._scopes:
+            self._size += _SCOPE_BYTES
         contents = self._scopes.setdefault(scope, _Contents())
         self._scopes.move_to_end(scope)
         contents.written_at = self._clock()

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from injectors.base import Injector, Line, View
+from injectors.clients import CLIENTS, any_of
 from injectors.events import EnvironmentStated, Event, ToolAnswered
 from injectors.quoting import excerpt, safe_name
 
@@ -14,7 +15,7 @@ _VALUE_CHARS = 200
 _ANY_MOVE = re.compile(r"(?:^|[;&|\n{]|\b(?:then|do|else))\s{0,8}(?:cd|pushd|popd)(?![\w./-])")
 _LEADING_CD = re.compile(r"""\s*cd\s+(?:"([^"$`\\]+)"|'([^']+)'|([\w./][\w./@+,=-]*))\s*(?:$|&&)""")
 # `cd nowhere && make; echo done` ends well although it never moved.
-_DID_NOT_STAY = re.compile(r"Shell cwd was reset|\bcd:")
+_DID_NOT_STAY = any_of([[r"\bcd:"], *(client.directory_resets for client in CLIENTS)])
 
 
 class Surroundings(Struct, omit_defaults=True):

@@ -127,6 +127,8 @@ class Errors(Injector[Failures]):
         remember(mine.by_call, call, (error, repeats), _MAX_REMEMBERED)
         arguments = excerpt(as_text(clip(event.call.arguments, self._argument_chars)), self._argument_chars)
         count = max(repeats, max(alike, default=0) + 1)
-        failed = OpenFailure(tool, call, arguments, event.failure, view.step, count, edited=edited and repeats > 1)
+        failed = OpenFailure(
+            tool, call, arguments, event.failure, step=view.step, count=count, edited=edited and repeats > 1
+        )
         failed.ran_a_program = bool(command_of(event.call)) and not (looks or edits(event.call))
         mine.open = [*mine.open[1 - _MAX_OPEN :], failed]

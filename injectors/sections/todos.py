@@ -67,7 +67,7 @@ def _line(item: Item, is_urgent: bool, view: View) -> Line:
         text = gist = f"{text} (closed straight after a failed call)"
     elif item.status == "in_progress" and item.calls:
         text += f" ({counted(item.calls, 'call')}, last one {'failed' if item.last_failed else 'ok'})"
-        gist += " failed" * item.last_failed
+        gist += " failed" if item.last_failed else ""
     return Line(text, Urgency.IMPORTANT if is_urgent else Urgency.DETAIL, gist, True)
 
 

@@ -110,7 +110,7 @@ class Tools(Injector[Tallies]):
             subject = f"{name} for {view.quote(value, 80)}" if value else name
             discarded = list(usage.discarded.values()).count(value)
             note = f" ({discarded} in a discarded branch)" if discarded else ""
-            text = f"limit: {subject} {'at least ' * view.partial}{number} of {limit} used{note}"
+            text = f"limit: {subject} {'at least ' if view.partial else ''}{number} of {limit} used{note}"
             lines.append(Line(text, Urgency.IMPORTANT, quotes=bool(value)))
             if number >= limit:
                 spent.append((number, value))
@@ -131,13 +131,13 @@ class Tools(Injector[Tallies]):
                 entries.append(f"and {counted(len(mine.tools) - len(entries), 'other tool')}")
                 break
             entries.append(entry)
-        return f"tools{' (earlier calls unseen)' * view.partial}: {', '.join(entries)}"
+        return f"tools{' (earlier calls unseen)' if view.partial else ''}: {', '.join(entries)}"
 
 
 def _recency(usage: Usage, view: View) -> str:
     text = f"{counted(view.step - usage.last_step, 'step')} ago"
     if usage.times:
         lately = sum(moment > view.now - _RATE_WINDOW for moment in usage.times)
-        rate = f"{lately}{'+' * (lately == _MAX_RECENT)} seen in the last {duration(_RATE_WINDOW)}"
+        rate = f"{lately}{'+' if lately == _MAX_RECENT else ''} seen in the last {duration(_RATE_WINDOW)}"
         text += f" ({duration(max(0, view.now - usage.times[-1]))}), {rate}"
     return text

@@ -95,7 +95,8 @@ def _label_of_failure(fields: dict[str, Any], lookup: bool) -> str | None:
             if key in holder and (code := _number(holder[key])) is not None:
                 return f"exit {code}" if code else None
     envelope = fields.keys() <= _ENVELOPE_KEYS
-    codes = (_number(fields[key]) for key in (*_HTTP_KEYS, *_LOOSE_HTTP_KEYS * envelope) if key in fields)
+    http_keys = (*_HTTP_KEYS, *_LOOSE_HTTP_KEYS) if envelope else _HTTP_KEYS
+    codes = (_number(fields[key]) for key in http_keys if key in fields)
     http = next((f"HTTP {code}" for code in codes if code and 400 <= code < 600), "")
     for key, bad in _FLAGS:
         if isinstance(fields.get(key), bool):

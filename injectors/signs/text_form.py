@@ -2,6 +2,7 @@
 
 import re
 
+from injectors.clients import CLIENTS, any_of
 from injectors.signs import EDGE, Verdict
 
 _REASONS = (
@@ -52,18 +53,7 @@ _GENERAL_OPENINGS = (
     r"|service unavailable|gateway time-?out)(?:[.!]?\Z|: (?!false|none|no\b|\d)[a-z].*\Z)|(?-i:Not Found)\Z",
     r"missing required (?:argument|parameter|field)s?\b",
 )
-_CLIENTS_OPENINGS = (
-    # Claude Code, Codex, opencode and Qwen Code.
-    r"task not found$|the user (?:doesn't want to proceed with|rejected permission to use) this|script failed$",
-    r"apply_patch verification failed|unsupported call: |params(?:/\S+)? must |the arguments provided to the tool are",
-    r"the \S+ tool was called with invalid arguments|tool \"[^\"]+\" is a built-in tool that is disabled",
-    # SWE-agent and OpenHands.
-    r"your proposed edit has introduced new syntax error|no replacement was performed|invalid `\w+` parameter",
-    r"parameter `\w+` is required|your (?:bash )?command contained syntax errors|there was an error during command",
-    # Goose, Cline, Roo Code, Aider and CrewAI.
-    r"the tool call returned the following error|the user denied this operation|# \d+ SEARCH/REPLACE blocks? failed",
-    r"i encountered an error while trying to use the tool",
-)
+_CLIENTS_OPENINGS = [pattern for client in CLIENTS for pattern in client.failure_openings]
 _OPENING = re.compile(
     rf"(?:Uncaught |Unhandled )?{_EXCEPTION}(?: \[\w+\])?(?::(?! ?(?:null|false|true)$)|\(|\Z)|{_ERRNO}\b[:,]"
     rf"|\[(?:Errno|WinError) -?\d+\]|-{{20,}}\n\w+ +Traceback \(most"
@@ -83,10 +73,11 @@ _SHELL_COMPLAINT = re.compile(
     r"|'[^']+' is not recognized as an internal or external command.*|operable program or batch file\."
 )
 _LAST_LINE = re.compile(
-    r"MCP error -?\d+|\[Error occurred in processing last action\]|make(?:\[\d+\])?: \*\*\* "
+    r"MCP error -?\d+|make(?:\[\d+\])?: \*\*\* "
     r"|=+ (?:\d+ \w+, )*[1-9]\d* (?:failed|errors?)\b.* in [\d.]+s.*=$|FAILED \((?:failures|errors)=[1-9]"
     r"|\[?(?:The )?[Cc]ommand timed out after \d|Segmentation fault(?: \(|$)"
 )
+_CLIENTS_ENDING = any_of(client.failure_endings for client in CLIENTS)
 _EXCEPTION_LINE = re.compile(rf"(?:Uncaught )?(?:{_EXCEPTION}|Exception|Error|(?:\w+\.)+[A-Z]\w+)(?: \[\w+\])?(?::.*)?")
 _RAISED_LAST = re.compile(r'  File ".*\n(?:  .*\n)*+(?:\w+\.)*+[A-Z]\w*+(?:(:.*)((?:\n.+){0,3}))?\Z')
 # What follows a traceback is either the rest of its message, or a program that logged it and went on.
@@ -109,13 +100,14 @@ def by_form(text: str) -> Verdict | None:
     if (
         (_OPENING.match(head) and not _LOG_LINE.search(head))
         or _ends_in_a_stack_trace(text, lines)
+        or _CLIENTS_ENDING.match(last)
         or (text.endswith(("isError=True", "isError=True)")) and "content=[" in head)
     ):
         return Verdict(True, "", text)
     if (found := _HTTP_STATUS.match(last)) and not _ends_a_listing(found, lines):
         return Verdict(True, f"HTTP {found[1] or found[2]}", last)
     if _SHELL_COMPLAINT.fullmatch(last) or _LAST_LINE.match(last):
-        return Verdict(True, "", text if len(lines) <= 3 or last.startswith(("[Error", "=", "FAILED")) else last)
+        return Verdict(True, "", text if len(lines) <= 3 or last.startswith(("=", "FAILED")) else last)
     return None
 
 

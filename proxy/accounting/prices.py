@@ -48,7 +48,7 @@ def _rates(model: str, host: str, tenant: TenantSettings, now: float) -> Sequenc
     for pattern, price in tenant.prices.items():
         if fnmatchcase(model, pattern):
             read, write = (price.input if rate is None else rate for rate in (price.read, price.write))
-            return [Rates(-1, price.input, read, write, write, price.output)]
+            return [Rates(above=-1, input=price.input, read=read, write=write, write_long=write, output=price.output)]
     return _published(model, host, int(now // _PRICE_PERIOD))
 
 
@@ -78,4 +78,5 @@ def _tier(prices: list[Any], above: int) -> Rates:
 
     plain, output, request = (rate(prices[at], 0) for at in (0, 4, 5))
     write = rate(prices[2], plain)
-    return Rates(above, plain, rate(prices[1], plain), write, rate(prices[3], write), output, request)
+    read, long = rate(prices[1], plain), rate(prices[3], write)
+    return Rates(above=above, input=plain, read=read, write=write, write_long=long, output=output, request=request)

@@ -30,7 +30,7 @@ class _Credentials(NamedTuple):
 
 
 def destination(client: Client, route: ApiRoute, tenant: TenantSettings, model: str) -> Destination:
-    """Raises RefusalError."""
+    """The upstream for a model, and the headers that it gets. Raises RefusalError."""
     chosen: Route | TenantSettings = next((r for r in tenant.routes if fnmatchcase(model, r.models)), tenant)
     if not chosen.upstream:
         raise RefusalError(404, "no_route", "no route of this tenant matches the model, and it has no `upstream`")

@@ -16,7 +16,7 @@ class Admitted(NamedTuple):
 
 
 def admit(client: Client, route: ApiRoute, tenants: Tenants) -> Admitted:
-    """Raises RefusalError."""
+    """Finds whose request it is. Raises RefusalError."""
     if "websocket" in client.headers.get("upgrade", "").lower():
         raise RefusalError(426, "websocket_not_supported", "WebSocket is not relayed; use HTTP")
     tenant = tenants.admit(route.tenant, client.headers)

@@ -5,15 +5,19 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
+from injectors.clients import CLIENTS
 from proxy.conversations.facts import FactsPatch, parse_patch
 from proxy.history import canonical
-from proxy.wire.slices import decode_object
 
 Mode = Literal["auto", "replace", "append", "observe"]
 
 MAX_ID_CHARS = 200
 _MODES: tuple[Mode, ...] = get_args(Mode)
-_CLIENT_IDS = ("x-claude-code-session-id", "thread-id", "x-session-id")
+_ID_HEADERS = [client.id_header for client in CLIENTS if client.id_header]
+_SUBAGENT_HEADERS = [client.subagent_header for client in CLIENTS if client.subagent_header]
+_PARENT_HEADERS = [client.parent_header for client in CLIENTS if client.parent_header]
+_WINDOW_HEADERS = [client.window_header for client in CLIENTS if client.window_header]
+_SUMMARISER_TESTS = [client.is_summariser for client in CLIENTS if client.is_summariser]
 _OURS = frozenset(("x-conversation-id", "x-agentbar-mode", "x-agentbar-parent", "x-agentbar-facts"))
 
 
@@ -45,24 +49,24 @@ def is_valid_id(name: str) -> bool:
 
 def identify(headers: Mapping[str, str]) -> Identity:
     sessions = sorted(name for name in headers if name.startswith("x-") and name.endswith("-session-id"))
-    own = [headers.get(name) for name in (*_CLIENT_IDS, *sessions) if "parent" not in name]
+    own = [*_ID_HEADERS, *(name for name in sessions if "parent" not in name)]
     handoff_from = _our_id(headers, "X-Agentbar-Parent")
-    parents = [headers.get(name) for name in ("x-codex-parent-thread-id", *sessions) if "parent" in name]
+    parents = [*_PARENT_HEADERS, *(name for name in sessions if "parent" in name)]
     facts_header = headers.get("x-agentbar-facts", "")
     try:
         facts = parse_patch(facts_header) if facts_header else None
     except ValueError as error:
         raise BadHeaderError(f"X-Agentbar-Facts: {error}") from error
     return Identity(
-        id=_our_id(headers, "X-Conversation-Id") or _clients_id(next(filter(None, own), "")),
-        subagent=_clients_id(headers.get("x-claude-code-agent-id", "")),
-        parents=tuple(dict.fromkeys(filter(None, [handoff_from, *(_clients_id(each or "") for each in parents)]))),
+        id=_our_id(headers, "X-Conversation-Id") or _clients_id(headers, own),
+        subagent=_clients_id(headers, _SUBAGENT_HEADERS),
+        parents=tuple(dict.fromkeys(filter(None, [handoff_from, *(_clients_id(headers, [name]) for name in parents)]))),
         handoff_from=handoff_from,
         mode=_mode(headers.get("x-agentbar-mode", "").lower()),
         facts=facts,
         facts_header=facts_header,
-        window=_clients_id(headers.get("x-codex-window-id", "")),
-        summarises=decode_object(headers.get("x-codex-turn-metadata", "").encode()).get("request_kind") == "compaction",
+        window=_clients_id(headers, _WINDOW_HEADERS),
+        summarises=any(is_summariser(headers) for is_summariser in _SUMMARISER_TESTS),
         knows_us=not _OURS.isdisjoint(headers),
     )
 
@@ -79,6 +83,7 @@ def _our_id(headers: Mapping[str, str], header: str) -> str:
     return name
 
 
-def _clients_id(name: str) -> str:
-    """An id that we can store. A client's own header is never a reason to refuse its request."""
+def _clients_id(headers: Mapping[str, str], names: list[str]) -> str:
+    """The first of these headers, as an id that we can store. A client's own is never a reason to refuse."""
+    name = next(filter(None, map(headers.get, names)), "")
     return name if not name or is_valid_id(name) else canonical.digest(name).hex()

@@ -33,7 +33,7 @@ async def look_up(request: ModelRequest, ledger: Ledger) -> Known:
 async def load_carried(
     request: ModelRequest, lineage: Lineage, ledger: Ledger, tracker: Tracker, now: float
 ) -> Carried:
-    """Also stores the facts that the request's header gives. Raises BadFactError."""
+    """Reads what the request takes over, and stores the facts that its header gives. Raises BadFactError."""
     source = lineage.parent.entry if lineage.parent else lineage.retry_of
     kept, inheritance = Kept(), None
     if source and not request.server_history:

@@ -66,7 +66,7 @@ class Reader:
     def read(
         self, body: bytes, dialect: Dialect, identity: Identity, tenant: str, purpose: Purpose = "generate"
     ) -> ModelRequest:
-        """Raises UnreadableError."""
+        """The request in a body. Raises UnreadableError."""
         opened = self._prefixes.open(body, dialect, tenant)
         fields, on_server = opened.fields, dialect.server_history(opened.fields)
         memory = self._outlines.get(dialect.name) or self._outlines.setdefault(dialect.name, OutlineMemory())

@@ -73,7 +73,7 @@ class Merger(ABC):
         """The held events, made to tell of the `merged` reply."""
 
     def next_round(self) -> None:
-        self.closing = []
+        self.closing, self.intact = [], False
 
     def give_up(self) -> bytes:
         """The held events as they came, for a stream that goes on without the merger."""

@@ -33,6 +33,7 @@ class Asking:
         self,
         admitted: Admitted,
         target: Destination,
+        *,
         body: bytes,
         plan: Plan | None,
         ledger: Ledger,

@@ -43,7 +43,9 @@ async def handle(admitted: Admitted, services: Services, report: Report) -> None
                 degraded=ledger.degraded,
             )
             plan = await record(make_plan(inputs), ledger)
-    async with Asking(admitted, target, body, plan, ledger, services, report) as asking:
+    async with Asking(
+        admitted, target, body=body, plan=plan, ledger=ledger, services=services, report=report
+    ) as asking:
         body, request, inputs, plan = b"", None, None, None  # A stream can be long, and `asking` lets go of them.
         try:
             await asking.ask()

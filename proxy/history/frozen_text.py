@@ -93,14 +93,11 @@ def environment_in_user_text(text: str, words: str) -> dict[str, str]:
         return stated_environment(text)
     if _SUMMARISE.match(words) or _SUMMARY.match(words):
         return {}
-    if introduces_setting(words) or _NOTE.match(words):
+    introduces_setting = "My operating system is:" in words and "working in the directory:" in words
+    if introduces_setting or _NOTE.match(words):
         # A note can be a tool's output, which must not set anything.
         return stated_environment(text) if "My operating system is:" in words and words[0] != "<" else {}
     return _environment_beside_request(text, words)
-
-
-def introduces_setting(words: str) -> bool:
-    return "My operating system is:" in words and "working in the directory:" in words
 
 
 def is_block(text: str) -> bool:

@@ -21,7 +21,7 @@ _STRONG_SIGNATURE_CHARS = 32
 
 
 class Flag(IntEnum):
-    """Bits. A history has those of all its items."""
+    """What kinds of part an item holds, as bits. A history has those of all its items."""
 
     CALLS = 1
     STALE = 2
@@ -83,7 +83,7 @@ class Outlined(NamedTuple):
 
 
 def outline_of(message: Message, chain: bytes, seen: str) -> Outline:
-    """`seen` is the item's text as the model gets it."""
+    """The outline of the item that follows `chain`. `seen` is its text as the model gets it."""
     parts, flags = [], Flag.MARKED.value if message.markers else 0
     for part in message.parts:
         linked = canonical.link(chain, message.role, part)
@@ -92,17 +92,15 @@ def outline_of(message: Message, chain: bytes, seen: str) -> Outline:
         flags |= _KIND_FLAGS.get(part.kind, 0)
         if part.kind == "reasoning" and (part.signature or part.text):
             flags |= Flag.SIGNED if part.signature else Flag.PLAIN_REASONING
-    markers = tuple(map(write, message.markers))
-    recognised_by = item_fingerprint(message) if message.role == "model" else None
     return Outline(
-        message.role,
-        chain,
-        tuple(parts),
-        flags,
-        xxh3_64_digest(chain + seen.encode()),
-        markers,
-        message.marked_indexes,
-        recognised_by,
+        role=message.role,
+        chain=chain,
+        parts=tuple(parts),
+        flags=flags,
+        shape=xxh3_64_digest(chain + seen.encode()),
+        markers=tuple(map(write, message.markers)),
+        marked_indexes=message.marked_indexes,
+        fingerprint=item_fingerprint(message) if message.role == "model" else None,
     )
 
 
@@ -116,11 +114,11 @@ def item_fingerprint(message: Message) -> ItemFingerprint:
             texts += part.text[:_RECOGNISED_CHARS].split()
         signature = part.signature or signature
     return ItemFingerprint(
-        tuple(calls),
-        canonical.digest("".join(texts)) if texts and not calls else b"",
-        canonical.digest(signature) if signature else b"",
-        is_unique or len(signature) >= _STRONG_SIGNATURE_CHARS,
-        any(part.holds_turn for part in message.parts),
+        calls=tuple(calls),
+        text=canonical.digest("".join(texts)) if texts and not calls else b"",
+        signature=canonical.digest(signature) if signature else b"",
+        is_unique=is_unique or len(signature) >= _STRONG_SIGNATURE_CHARS,
+        holds_turn=any(part.holds_turn for part in message.parts),
     )
 
 

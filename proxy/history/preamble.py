@@ -76,13 +76,13 @@ def _system(field: Any, history: History, leading: int) -> System:
     parts += (part for index in range(leading) for part in history.unrefined(index).parts)
     text = "\n".join(part.text for part in parts if part.kind == "text" and not frozen_text.is_block(part.text))
     return System(
-        canonical.digest(text).hex()[:16] if text else "",
-        " ".join(_line(line) for line in text.split("\n", _MAX_LINES)),
-        frozen_text.stated_environment(text[:_SEARCHED_CHARS]),
-        frozen_text.persistent_shell(text),
-        tuple(map(write, markers_in(*blocks))),
-        [tool for part in parts if part.kind == "tools" for tool in _named(part.value)],
-        any(frozen_text.is_block(part.text) for part in parts[: len(blocks)]),
+        digest=canonical.digest(text).hex()[:16] if text else "",
+        lines=" ".join(_line(line) for line in text.split("\n", _MAX_LINES)),
+        environment=frozen_text.stated_environment(text[:_SEARCHED_CHARS]),
+        persistent_shell=frozen_text.persistent_shell(text),
+        markers=tuple(map(write, markers_in(*blocks))),
+        item_tools=[tool for part in parts if part.kind == "tools" for tool in _named(part.value)],
+        has_stale_part=any(frozen_text.is_block(part.text) for part in parts[: len(blocks)]),
     )
 
 

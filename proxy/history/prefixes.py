@@ -56,7 +56,7 @@ class Prefixes:
         self._stand_in = b'"%b"' % secrets.token_hex(16).encode()
 
     def open(self, body: bytes, dialect: Dialect, tenant: str) -> Opened:
-        """Raises UnreadableError."""
+        """Opens a body, skipping the items that it has in common with an earlier one. Raises UnreadableError."""
         ends = range(len(body) // _STRIDE * _STRIDE, 0, -_STRIDE)[:_MAX_STRIDES] if len(body) >= LONG_BYTES else ()
         for end in ends:
             prefix = self._prefixes.get(self._key(body, end, dialect, tenant))
@@ -98,7 +98,7 @@ class Prefixes:
         # Finding the stand-in there proves that the prefix does end inside the history.
         if sliced[:1] != [Raw(self._stand_in)] or dialect.server_history(fields):
             return None
-        return Opened(body, dialect, tenant, fields, Items(sliced[1:], body, prefix.bounds), prefix)
+        return Opened(body, dialect, tenant, fields, items=Items(sliced[1:], body, prefix.bounds), prefix=prefix)
 
     def _key(self, body: bytes, end: int, dialect: Dialect, tenant: str) -> tuple[str, str, int]:
         return tenant, dialect.name, xxh3_64_intdigest(body[end - _WINDOW : end], end)

@@ -90,7 +90,8 @@ def _call(call_id: Any, name: Any, arguments: Any, index: int) -> Block:
 def _result(call_id: Any, content: Any, index: int, marker: Json | None) -> Block:
     inner = _content("tool", content, index)
     marker = marker or next((block.marker for block in inner if block.marker), None)
-    return Block("tool", "result", "\n".join(block.text for block in inner), index, as_string(call_id), marker)
+    text = "\n".join(block.text for block in inner)
+    return Block("tool", "result", text, message=index, id=as_string(call_id), marker=marker)
 
 
 def _marker(holder: Json) -> Json | None:

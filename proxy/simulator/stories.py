@@ -32,7 +32,7 @@ class Story(NamedTuple):
         tools = [{"type": "function", "function": {"name": name, "parameters": {"type": "object"}}} for name in names]
         history: list[Json] = [{"role": "user", "content": self.request}]
         for number in range(len(self.moves) + 1):
-            clock = f"The time is 10:30:{number:02}.\n" * self.clock_in_prompt
+            clock = f"The time is 10:30:{number:02}.\n" if self.clock_in_prompt else ""
             system = (
                 f"{clock}You are the agent {self.id}.\n{_GUIDANCE * 60}\n<env>\nWorking directory: /srv/app\n</env>"
             )

@@ -1,0 +1,14 @@
+"""The conventions of apps that use no framework."""
+
+from injectors.clients.profile import WHOLE_LIST, Client
+from injectors.options import PlanShape
+
+CLIENT = Client(
+    name="homemade",
+    notes=(
+        r"<(?:tool_response|tool_result|function_results|system_reminder|reminder)[>\s]",
+        "(?:Observation|OBSERVATION):",
+    ),
+    result_headings=("(?:OBSERVATION|Observation):",),
+    plan_tools={"rewrite_todo_list": WHOLE_LIST, "update_todo_status": PlanShape(id="id || todo_id")},
+)

@@ -1,0 +1,76 @@
+"""What can be known of a client. Each pattern is a regular expression, matched at the start of a text or line."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from injectors.options import PlanShape
+
+# Not `||`, which passes over an empty list.
+WHOLE_LIST = PlanShape(
+    items="not_null(todos, plan, task_list, todoList)",
+    content="content || step || title || description || task || text",
+)
+"""The usual plan tool: each call gives the whole list, under one of the usual names."""
+
+
+class CreatesItem(NamedTuple):
+    """A plan tool that adds one item, whose id only its result gives."""
+
+    shape: PlanShape
+    id_in_result: str
+    """A pattern whose first group is the id."""
+
+
+class ScriptTool(NamedTuple):
+    """A tool whose argument is a script, which calls the client's other tools."""
+
+    name: str
+    outputs: Callable[[str], list[Any] | None]
+    """From a result to the texts and objects that the script printed; None unless it ran to its end."""
+    plan_arguments: Callable[[str], Any]
+    """From a script to the arguments of its last plan call; None where they are not plain data."""
+    plan_call: str
+    """What a script that calls the plan tool holds."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Client:
+    name: str
+
+    id_header: str = ""
+    """Names the conversation. Any `x-…-session-id` is taken for one without being listed here."""
+    subagent_header: str = ""
+    """Names the sub-agent, where several share the id."""
+    parent_header: str = ""
+    """Names the conversation whose history this one has inherited."""
+    window_header: str = ""
+    """Changes when the client compacts."""
+    is_summariser: Callable[[Mapping[str, str]], bool] | None = None
+    """Tells from a request's headers that it asks for a summary."""
+
+    notes: tuple[str, ...] = ()
+    """The client's own texts in the user's role, which are never quoted as the user's."""
+    summary_requests: tuple[str, ...] = ()
+    """The texts with which it asks for the history to be summarised."""
+    summaries: tuple[str, ...] = ()
+    """The texts that then stand for that history."""
+
+    result_headings: tuple[str, ...] = ()
+    """What it puts before every result, good or bad."""
+    result_trailers: tuple[str, ...] = ()
+    """The lines that it puts after every result."""
+    failure_openings: tuple[str, ...] = ()
+    """How the results of its failed calls begin, in any case."""
+    failure_endings: tuple[str, ...] = ()
+    """The last lines of such results."""
+    unflagged_failures: tuple[str, ...] = ()
+    """Whole results, as plain text, that are failures although it sends them with `is_error: false`."""
+    framing_lines: tuple[str, ...] = ()
+    """The lines in a failed result that say nothing of the cause."""
+
+    plan_tools: Mapping[str, PlanShape | CreatesItem] = field(default_factory=dict)
+    """By name. Case, underscores and an MCP prefix do not count."""
+    script_tool: ScriptTool | None = None
+    directory_resets: tuple[str, ...] = ()
+    """What its shell's result says, anywhere, when a `cd` did not last."""

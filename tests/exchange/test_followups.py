@@ -1,0 +1,59 @@
+import re
+
+import pytest
+
+from proxy.dialects import DIALECTS
+from proxy.exchange.followups import FOLLOW_UPS
+from proxy.simulator.replies import Call, Say
+from tests.support.agent import PATHS, everywhere, streamed_and_not
+from tests.support.servers import ROOT
+
+EXAMPLE = re.search(r"## A follow-up.*?```python\n(.*?)```", (ROOT / "docs/extending.md").read_text("utf-8"), re.S)[1]
+
+
+def fail(*_):
+    raise ZeroDivisionError
+
+
+@everywhere
+@streamed_and_not
+async def test_the_manuals_follow_up_makes_one_reply_of_two_rounds(world, monkeypatch, dialect, stream):
+    exec(EXAMPLE, names := {})
+    monkeypatch.setattr("proxy.exchange.asking.FOLLOW_UPS", (*FOLLOW_UPS, names["AskAgain"]))
+    agent = world().agent(dialect, stream=stream).user("Go")
+    await agent.send(Say(""), "Here it is.")
+    assert len(agent.world.seen) == 2 and "Here it is." in str(agent.history[-1])
+    assert agent.response.text.count('"message_start"') <= 1 and agent.response.text.count('"response.created"') <= 1
+    assert (await agent.world.get("stats"))["reasons"] == {"asked_again": 1}
+
+
+@everywhere
+@pytest.mark.parametrize(
+    ("stream", "part"),
+    [
+        (True, "watcher.see"),
+        (True, "watcher.body"),
+        (True, "merger.pass_on"),
+        (True, "parse_item"),
+        (False, "parse_item"),
+    ],
+)
+async def test_a_fault_in_reading_a_reply_never_costs_the_client_that_reply(world, monkeypatch, dialect, stream, part):
+    w = world(serve_tools=["todos"])
+    w.runtime.fails_open = True
+    agent, answer = w.agent(dialect, stream=stream).user("Go"), w.provider.answer
+    holder, _, method = part.rpartition(".")
+    speaker = next(each for each in DIALECTS if each.name == dialect)
+
+    def answering_then_failing(*request):
+        monkeypatch.setattr(getattr(speaker, holder) if holder else speaker, method, fail)
+        return answer(*request)
+
+    monkeypatch.setattr(w.provider, "answer", answering_then_failing)
+    w.provider.script = lambda seen: Say("Reading.", [Call("read", {"n": 1}, "a")])
+    response = await w.http.post(PATHS[dialect], json=agent.body())
+    monkeypatch.undo()
+    agent.keep(speaker.reply_in_stream(response.content) if stream else response.json())
+    assert [(call.id, call.name, call.value) for call in agent.calls] == [("a", "read", {"n": 1})]
+    assert "Reading." in str(agent.history) and (not stream or speaker.notable.search(response.content))
+    assert "internal_error" in (await w.get("stats"))["reasons"]
