@@ -1,6 +1,6 @@
 """What we know of each client. Every file here that defines a `CLIENT` is found, so a new one needs no other edit.
 
-Nothing here reaches the chain hash, so teaching the proxy a client never costs a live conversation its prefix.
+No pattern here reaches the chain hash, so a new one never costs a live conversation its prefix.
 """
 
 import re

@@ -1,7 +1,8 @@
 """What can be known of a client. Each pattern is a regular expression, matched at the start of a text or line."""
 
+import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
 from injectors.options import PlanShape
@@ -19,7 +20,7 @@ class CreatesItem(NamedTuple):
 
     shape: PlanShape
     id_in_result: str
-    """A pattern whose first group is the id."""
+    """A pattern for the start of the result as it came, whose first group is the id."""
 
 
 class ScriptTool(NamedTuple):
@@ -65,7 +66,8 @@ class Client:
     failure_endings: tuple[str, ...] = ()
     """The last lines of such results."""
     unflagged_failures: tuple[str, ...] = ()
-    """Whole results, as plain text, that are failures although it sends them with `is_error: false`."""
+    """Whole results, as plain text, that are failures although it sends them with `is_error: false`. For that
+    flag only: they must match `failure_openings` too."""
     framing_lines: tuple[str, ...] = ()
     """The lines in a failed result that say nothing of the cause."""
 
@@ -74,3 +76,15 @@ class Client:
     script_tool: ScriptTool | None = None
     directory_resets: tuple[str, ...] = ()
     """What its shell's result says, anywhere, when a `cd` did not last."""
+
+    def __post_init__(self) -> None:
+        for name in (each.name for each in fields(self) if each.default == ()):
+            if isinstance(patterns := getattr(self, name), str):
+                raise ValueError(f"the client {self.name}: {name} must be a tuple; is a comma missing?")
+            for pattern in patterns if name != "unflagged_failures" else ():
+                try:
+                    re.compile(f"|(?:{pattern})")  # As it will stand among the others.
+                except re.error as error:
+                    raise ValueError(
+                        f"the client {self.name}: {name} has the bad pattern {pattern!r}: {error.msg}"
+                    ) from error

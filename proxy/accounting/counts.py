@@ -53,7 +53,7 @@ def counts_of(stats: RequestStats, status: int, result: str, reasons: Iterable[s
 
 
 def total(parts: Iterable[Mapping[str, int]]) -> Counts:
-    """Unlike `+`, it keeps a reported zero, which is not the same as unreported."""
+    """The sum of counters. Unlike `+`, it keeps a reported zero, which is not the same as unreported."""
     counts: Counts = Counter()
     for part in parts:
         counts.update(part)

@@ -46,8 +46,9 @@ async def settle(sent: Sent | None, reply: Reply, ledger: Ledger, now: float, re
 async def _settle(sent: Sent, reply: Reply, ledger: Ledger, now: float, report: Report) -> None:
     usage = [usage_of(body) for body in reply.rounds]
     cost = cost_of(usage, (sent.stats.model, reply.model), sent.host, sent.settings, now)
+    report.stats = replace(sent.stats, usage=usage, cost=cost)  # Before any wait, in which the client may hang up.
     miss = await explain_miss(ledger, sent.lineage, sent.cache_view, usage) if reply.answered else None
-    report.stats = stats = replace(sent.stats, usage=usage, cost=cost, miss=miss)
+    report.stats = stats = replace(report.stats, miss=miss)
     outcome, batch = Outcome(at=now, status=reply.status, stats=stats, complete=reply.complete), Batch()
     items = sent.dialect.reply_items(reply.merged) if reply.answered else []
     messages = [canonical.refine(sent.dialect.parse_item(item), leads=False) for item in items]

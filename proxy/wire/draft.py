@@ -44,7 +44,7 @@ class Draft:
             self.content(index).mark(marker)
 
     def finish(self) -> list[Raw]:
-        """Fit only to be written, since one element may stand for a run of items."""
+        """The edited items. They are fit only to be written, since one element may stand for a run of them."""
         items, done = list(self._after.get(-1, ())), 0
         for index in sorted({*self._opened, *self._replaced, *self._after} - {-1}):
             items += self._items.spliced(done, index)

@@ -6,11 +6,17 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
+from injectors.clients.profile import Client
 from tests.support.servers import ROOT
 
 EXAMPLE = re.search(r"## A client.*?```python\n(.*?)```", (ROOT / "docs/extending.md").read_text("utf-8"), re.S)[1]
 RUN = """
 import asyncio, json
+import pytest
+
+from injectors.clients.profile import Client
 from tests.support.world import World
 
 async def run():
@@ -32,3 +38,9 @@ def test_a_client_is_one_file(tmp_path):
     assert state["id"] == "r1" and "Memory" not in state["block"]
     assert state["tools"]["read"]["failures"] == 1
     assert [item["content"] for item in state["todos"]] == ["Find it"]
+
+
+@pytest.mark.parametrize(("notes", "cause"), [("one", "a comma"), (("[one",), "bad pattern"), (("(?i)one",), "flags")])
+def test_a_mistake_in_a_clients_file_is_named(notes, cause):
+    with pytest.raises(ValueError, match=f"the client Acme: notes .*{cause}"):
+        Client(name="Acme", notes=notes)
