@@ -15,7 +15,7 @@ from proxy.admission.limits import Limiter
 from proxy.admission.tenants import Tenants
 from proxy.config.settings import Settings
 from proxy.conversations.request import Reader
-from proxy.ledger.ledger import LedgerCache
+from proxy.ledger.cache import LedgerCache
 from proxy.logs import log_fault
 from proxy.providers.lessons import Lessons
 from proxy.transport.upstream import Upstreams
@@ -100,8 +100,8 @@ class Runtime:
         await asyncio.to_thread(import_module, "genai_prices")
 
     async def _write_what_waits(self) -> None:
-        await self.stats.flush()
         await self.ledger_cache.catch_up()
+        await self.stats.flush()
 
     async def _announce_loads(self) -> None:
         for tenant in self.tenants.by_name.values():

@@ -43,6 +43,8 @@ class MemoryStore:
         return {key: self._pointers[tenant, key] for key in pointers if (tenant, key) in self._pointers}
 
     async def write(self, scope: Scope, batch: Batch) -> bool:
+        if batch.only_if and batch.only_if not in self._records(scope):
+            return False
         self._evict()
         if scope not in self._scopes:
             self._size += _SCOPE_BYTES

@@ -44,6 +44,8 @@ class Batch:
     pointers: dict[str, str] = field(default_factory=dict)
     """The newest write wins."""
     swap: Swap | None = None
+    only_if: str = ""
+    """A record that must exist, or nothing is written. It keeps a late write from bringing back an erased scope."""
 
 
 class Store(Protocol):
@@ -57,7 +59,7 @@ class Store(Protocol):
         """The pointers that exist among `pointers`."""
 
     async def write(self, scope: Scope, batch: Batch) -> bool:
-        """Apply `batch` and restart the scope's retention. False means that its swap lost."""
+        """Apply `batch` and restart the scope's retention. False means that its swap lost, or `only_if` is absent."""
 
     async def recent(self, tenant: str, limit: int, offset: int = 0) -> Sequence[str]:
         """Names of the tenant's scopes, the most recently written first."""

@@ -19,11 +19,13 @@ from state_store.protocol import Batch, Scope, StoreError, Target
 
 _MAX_CONNECTIONS = 64
 _SOCKET_SECONDS = 5.0
+_SCAN_FIELDS = 20_000  # About 2,500 steps in one round trip, and a few milliseconds of the server's time.
 _POINTER_FIELD = "\n"  # Prefix of the fields that list a scope's pointers. Alone, it says how long they last.
 
 # The shebang makes a full server refuse the whole script; without one it could apply half.
 _WRITE = """#!lua
 local name, now, ttl, pointers = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), ARGV[4]
+if ARGV[5] ~= '' and redis.call('HEXISTS', KEYS[1], ARGV[5]) == 0 then return 0 end
 local slack, won = math.floor(ttl / 10), 1
 local lasting = tonumber(redis.call('HGET', KEYS[1], '\\n')) or 0
 local clock = redis.call('TIME')
@@ -34,7 +36,7 @@ if moment + ttl > lasting then
   end
   redis.call('HSET', KEYS[1], '\\n', string.format('%d', moment + ttl + slack))
 end
-for i = 5, #ARGV, 4 do
+for i = 6, #ARGV, 4 do
   local action, key, value, extra = ARGV[i], ARGV[i + 1], ARGV[i + 2], ARGV[i + 3]
   if action == 'add' then
     redis.call('HSETNX', KEYS[1], key, value)
@@ -106,7 +108,7 @@ class RedisStore:
         found: dict[str, bytes] = {}
         cursor = None
         while cursor != 0:
-            cursor, page = await _ask(self._redis.hscan(_hash(scope), cursor or 0, match=pattern, count=1000))
+            cursor, page = await _ask(self._redis.hscan(_hash(scope), cursor or 0, match=pattern, count=_SCAN_FIELDS))
             found.update((key.decode(), value) for key, value in page.items())
         return {key: value for key, value in found.items() if not key.startswith(_POINTER_FIELD)}
 
@@ -119,6 +121,7 @@ class RedisStore:
     async def write(self, scope: Scope, batch: Batch) -> bool:
         milliseconds = max(1, round(self._retention * 1000))
         arguments: list[str | bytes | float] = [scope.name, self._clock(), milliseconds, _pointer(scope.tenant, "")]
+        arguments.append(batch.only_if)
         for action, records in (("add", batch.add), ("put", batch.put)):
             for key, value in records.items():
                 arguments += (action, key, value, "")

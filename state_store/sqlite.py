@@ -103,6 +103,9 @@ class SqliteStore:
         raise damaged(self._path, self._damage)
 
     def _apply(self, scope: Scope, batch: Batch) -> bool:
+        needed = f"SELECT 1 FROM records WHERE scope = {_LIVE_SCOPE} AND key = ?"
+        if batch.only_if and not self._db.execute(needed, (*scope, self._cutoff(), batch.only_if)).fetchone():
+            return False
         db, scope_id = self._db, self._touch(scope)
         put, won = batch.put, True
         if swap := batch.swap:

@@ -3,11 +3,15 @@
 import asyncio
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 
 from msgspec import Struct
 
 from proxy.config.tenant import TenantSettings
-from proxy.ledger.ledger import Ledger, LedgerCache
+from proxy.ledger.cache import LedgerCache
+from proxy.ledger.groups import Groups
+from proxy.ledger.ledger import Ledger
 from proxy.ledger.records import new_id
 from proxy.transport.client import RefusalError
 from state_store import Batch, StoreError
@@ -28,7 +32,19 @@ class Load(Struct, omit_defaults=True):
     """By process: how many, and when it said so."""
 
 
+@dataclass(slots=True)
+class _Ticket:
+    """One request's wish for a place."""
+
+    settings: TenantSettings
+    refusal: RefusalError | None = None
+    has_place: bool = False
+    has_left: bool = False
+
+
 class Limiter:
+    """One tenant's limits in one process. Requests that come together share one write, so a burst costs few."""
+
     def __init__(self, cache: LedgerCache, tenant: str, clock: Callable[[], float]) -> None:
         self.running = 0
         self._cache = cache
@@ -36,22 +52,55 @@ class Limiter:
         self._clock = clock
         self._process = new_id()
         self._last = Load()
-        self._turn = asyncio.Lock()
+        self._groups: Groups[_Ticket | None] = Groups()
 
     async def enter(self, settings: TenantSettings, seconds: float) -> None:
-        """Raises RefusalError, or counts one more request as `running`."""
+        """Counts one more request as `running`. Raises RefusalError past a limit."""
         try:
-            await self._change(lambda load: self._admit(load, settings), seconds)
+            await self._ask(_Ticket(settings), seconds)
         except _CrowdedError:
             await asyncio.sleep(_HANDOVER_SECONDS)
-            await self._change(lambda load: self._admit(load, settings), seconds)
-        self.running += 1
+            await self._ask(_Ticket(settings), seconds)
 
     async def announce(self, seconds: float) -> None:
-        await self._change(lambda load: self._with_ours(load, self.running), seconds)
+        """Tells the other processes how many are running here."""
+        await self._groups.join(None, None, partial(self._decide, seconds))
+
+    async def _ask(self, ticket: _Ticket, seconds: float) -> None:
+        try:
+            await self._groups.join(None, ticket, partial(self._decide, seconds))
+        except asyncio.CancelledError:  # The client has hung up.
+            ticket.has_left = True
+            if ticket.has_place:
+                self.running -= 1
+            raise
+        if ticket.refusal:
+            raise ticket.refusal
+
+    async def _decide(self, seconds: float, group: list[_Ticket | None]) -> None:
+        tickets = list(filter(None, group))
+        edit = partial(self._admit_all, tickets)
+        try:
+            self._last = await Ledger(self._cache, self._tenant, seconds).change(Load, "load", "load", edit, Batch())
+        except StoreError:
+            self._last = edit(self._last)
+        for ticket in tickets:
+            if not ticket.refusal and not ticket.has_left:
+                ticket.has_place = True
+                self.running += 1
+
+    def _admit_all(self, tickets: list[_Ticket], load: Load) -> Load:
+        running = self.running
+        load = self._with_ours(load, running)
+        for ticket in tickets:
+            try:
+                load, ticket.refusal = self._admit(self._with_ours(load, running + 1), ticket.settings), None
+                running += 1
+            except RefusalError as refusal:
+                ticket.refusal = refusal
+        return load
 
     def _admit(self, load: Load, settings: TenantSettings) -> Load:
-        load = self._with_ours(load, self.running + 1)
         if (most := settings.max_concurrent) and sum(count for count, _ in load.running.values()) > most:
             raise _CrowdedError(429, "rate_limit_exceeded", f"this tenant has max_concurrent = {most}", 1)
         if rate := settings.requests_per_minute:
@@ -68,11 +117,3 @@ class Limiter:
         now = self._clock()
         running = load.running | {self._process: (count, now)}
         return Load(load.spent, load.at, {k: v for k, v in running.items() if v[0] and now - v[1] < _SILENT_SECONDS})
-
-    async def _change(self, edit: Callable[[Load], Load], seconds: float) -> None:
-        try:
-            async with asyncio.timeout(seconds), self._turn:
-                ledger = Ledger(self._cache, self._tenant, seconds)
-                self._last = await ledger.change(Load, "load", "load", edit, Batch())
-        except (StoreError, TimeoutError):
-            self._last = edit(self._last)

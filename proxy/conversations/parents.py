@@ -1,5 +1,6 @@
 """Finds the attempt that a request continues, by the surest sign first."""
 
+import asyncio
 from collections.abc import Iterable, Mapping
 from itertools import islice, pairwise
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from state_store import Target
 TRAIL_LENGTH = 4
 _MAX_DROPPED = 8  # How many parts a client may have added since a request whose reply it threw away.
 _MAX_EARLIER_TURNS = 200
+_PAUSES_FOR_OUTCOME = (0.05, 0.1, 0.2, 0.4)  # Seconds. A replica writes what waits twice a second.
 
 
 class Parent(NamedTuple):
@@ -121,9 +123,17 @@ class ParentSearch:
         return entry if entry and await self._is_same_line(entry, turn) else None
 
     async def _still_under_way(self, key: str) -> Entry | None:
-        """The attempt whose stream the client has left unfinished, and gone on from."""
-        entry = await self._first([key])
-        return entry if entry and not entry.outcome else None
+        """The attempt that has no outcome, as when the client has gone on from a stream that it left unfinished.
+
+        After an outage another replica may be about to write that outcome, which can say that it was never sent.
+        """
+        if not (entry := await self._first([key])) or entry.outcome:
+            return None
+        for pause in () if self._ledger.degraded else _PAUSES_FOR_OUTCOME:
+            await asyncio.sleep(pause)
+            if outcome := await self._ledger.outcome_by_now(entry):
+                return entry._replace(outcome=outcome) if outcome.answered else None
+        return entry
 
     async def _is_same_line(self, entry: Entry, turn: Turn) -> bool:
         """What came before the reply agrees with the attempt too. Recorded ids get reused, and short replies recur."""

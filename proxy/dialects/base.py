@@ -122,6 +122,10 @@ class Dialect(ABC):
     def was_cut_short(self, body: Json) -> bool:
         """The model ran out of room or was stopped, so its last call may be incomplete."""
 
+    def has_failed(self, body: Json) -> bool:
+        """The reply came with status 200, and is an error all the same."""
+        return bool(body.get("error"))
+
     def reply_in_stream(self, stream: bytes) -> Json:
         """For a stream that has ended."""
         watcher = self.watcher()

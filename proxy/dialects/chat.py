@@ -89,6 +89,9 @@ class Chat(Dialect):
     def was_cut_short(self, body: Json) -> bool:
         return first_choice(body).get("finish_reason") in ("length", "content_filter", "error")
 
+    def has_failed(self, body: Json) -> bool:
+        return super().has_failed(body) or first_choice(body).get("finish_reason") == "error"
+
     def tool(self, spec: ToolSpec) -> Json:
         return {"type": "function", "function": spec._asdict()}
 

@@ -83,6 +83,9 @@ class Responses(Dialect):
     def was_cut_short(self, body: Json) -> bool:
         return body.get("status") in ("incomplete", "failed", "cancelled")
 
+    def has_failed(self, body: Json) -> bool:
+        return super().has_failed(body) or body.get("status") == "failed"
+
     def shows_tools(self, body: Json, ours: Collection[str]) -> bool:
         return without_tools(body, ours) is not body
 

@@ -6,17 +6,21 @@ from proxy.dialects.base import Dialect
 from proxy.ledger.records import Hidden
 from proxy.wire.slices import Json, as_string
 
+_BAD_GATEWAY = 502
+
 
 class Reply(Struct, frozen=True, kw_only=True):
     """How the upstream has answered one attempt, whole or as far as it came."""
 
     status: int
-    """The last round's; 0 where it gave none."""
+    """The last round's; 0 where it gave none, and 502 for an error inside a 200."""
     rounds: list[Json]
     merged: Json
     """The one reply that the client gets."""
     complete: bool
     hidden: Hidden | None
+    broke_off: bool
+    """It began well and ended in an error. The client may keep what came."""
 
     @property
     def answered(self) -> bool:
@@ -53,6 +57,12 @@ class ReplyBuilder:
     def build(self, hidden: Hidden | None) -> Reply:
         last = self.rounds[-1] if self.rounds else {}
         complete = self._has_ended and last.get("status") not in ("queued", "in_progress")
+        has_failed = 200 <= self.status < 300 and self._dialect.has_failed(last)
         return Reply(
-            status=self.status, rounds=self.rounds, merged=self.merged or last, complete=complete, hidden=hidden
+            status=_BAD_GATEWAY if has_failed else self.status,
+            rounds=self.rounds,
+            merged=self.merged or last,
+            complete=complete and not has_failed,
+            hidden=hidden,
+            broke_off=has_failed,
         )

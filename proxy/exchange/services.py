@@ -9,7 +9,7 @@ from proxy.accounting.stats import Stats
 from proxy.admission.tenants import Tenants
 from proxy.config.settings import Settings
 from proxy.conversations.request import Reader
-from proxy.ledger.ledger import LedgerCache
+from proxy.ledger.cache import LedgerCache
 from proxy.providers.lessons import Lessons
 from proxy.transport.upstream import Upstreams
 from state_store import StoreError

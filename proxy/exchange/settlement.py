@@ -50,14 +50,18 @@ async def _settle(sent: Sent, reply: Reply, ledger: Ledger, now: float, report: 
     miss = await explain_miss(ledger, sent.lineage, sent.cache_view, usage) if reply.answered else None
     report.stats = stats = replace(report.stats, miss=miss)
     outcome, batch = Outcome(at=now, status=reply.status, stats=stats, complete=reply.complete), Batch()
-    items = sent.dialect.reply_items(reply.merged) if reply.answered else []
+    items = sent.dialect.reply_items(reply.merged) if reply.answered or reply.broke_off else []
     messages = [canonical.refine(sent.dialect.parse_item(item), leads=False) for item in items]
+    fingerprint = reply_fingerprint([item_fingerprint(each) for each in messages if each.role == "model"])
     if reply.answered:
-        fingerprint = reply_fingerprint([item_fingerprint(each) for each in messages if each.role == "model"])
         outcome = _answered(outcome, sent, reply, messages, fingerprint)
         batch.pointers = dict.fromkeys(_pointers(sent, fingerprint, reply.rounds), sent.attempt.id)
-        if OPEN in _text_of(messages):
-            report.note("echoed")
+    elif messages:  # Only a request that holds these very words goes on from here.
+        outcome = replace(outcome, reply_digest=fingerprint.digest, hidden=reply.hidden)
+        keys = pointers.replied(sent.lineage.partition, sent.attempt.position, fingerprint)
+        batch.pointers = dict.fromkeys(keys, sent.attempt.id)
+    if OPEN in _text_of(messages):
+        report.note("echoed")
     if not ledger.degraded:
         batch.put = await _kept_history(sent, messages, ledger)
         await write_outcome(ledger, sent.lineage.conversation, sent.attempt, outcome, batch)

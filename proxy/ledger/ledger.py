@@ -1,26 +1,23 @@
 """One request's access to the stored conversations, under a deadline."""
 
-import asyncio
-import time
-from collections import deque
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple, TypeVar, cast
 
 from injectors.facts import Facts
+from proxy.ledger.cache import LedgerCache
+from proxy.ledger.changes import Change, edited, joined
 from proxy.ledger.kept import Kept
 from proxy.ledger.records import Attempt, Cell, Head, Outcome, pack, unpack
-from proxy.lru import Lru
-from state_store import Batch, Scope, Store, StoreError, Swap, Target
-from state_store.memory import MemoryStore
+from state_store import Batch, Scope, StoreError, Swap, Target
 
 T = TypeVar("T")
 
-_MIRROR_BYTES = 12 << 20
-_KEPT_BYTES = 12 << 20
-_ENTRY_BYTES = 450  # What Python spends on one entry of that table, apart from its additions.
-_MAX_UNWRITTEN = 2000
+_ENTRY_BYTES = 450  # What Python spends on one entry of the table of kept lists, apart from its additions.
 _MAX_SWAPS = 50
-_MIRROR_SECONDS = 60
+_CELLS_READ_SINGLY = 3  # A process that lacks more has not followed the thread, and needs them all.
+_SHARED_RECORDS = ("head", "facts", "task")
 
 
 class Entry(NamedTuple):
@@ -29,30 +26,6 @@ class Entry(NamedTuple):
     conversation: str
     attempt: Attempt
     outcome: Outcome | None
-
-
-class LedgerCache:
-    """What a process holds beside the store, and shares among its requests."""
-
-    def __init__(self, store: Store, retention: float, clock: Callable[[], float]) -> None:
-        self.store = store
-        self.mirror = MemoryStore(retention, clock, _MIRROR_BYTES)
-        """A copy of recent attempts that keep something, to put it back while the store is down."""
-        self.kept: Lru[tuple[str, str], Kept] = Lru(_KEPT_BYTES)
-        self.unwritten: deque[tuple[Scope, Batch]] = deque(maxlen=_MAX_UNWRITTEN)
-        """Outcomes that the store did not take. Writing one twice does no harm."""
-
-    async def erase(self, scope: Scope) -> None:
-        self.unwritten = deque((each for each in self.unwritten if each[0] != scope), _MAX_UNWRITTEN)
-        await self.mirror.erase(scope)
-        await self.store.erase(scope)
-
-    async def catch_up(self) -> None:
-        while self.unwritten:
-            first = self.unwritten[0]
-            await self.store.write(*first)
-            if self.unwritten and self.unwritten[0] is first:
-                self.unwritten.popleft()
 
 
 class Ledger:
@@ -67,13 +40,12 @@ class Ledger:
         """The store has failed, and the process's own copy is read in its place."""
         self._on_degrade = on_degrade
         self._store = cache.store
-        self._allowed_seconds = self._seconds = seconds
+        self._seconds = seconds
         self._read: dict[tuple[str, str], bytes | None] = {}
 
     def degrade(self, failure: StoreError) -> None:
         """Read from the process's own copy from now on."""
         self.degraded, self._store, self._read = True, self.cache.mirror, {}
-        self._allowed_seconds = self._seconds = _MIRROR_SECONDS
         if self._on_degrade:
             self._on_degrade(failure)
 
@@ -86,22 +58,30 @@ class Ledger:
             return await reading()
 
     def start_over(self) -> None:
-        """Forgets what was read and renews the deadline, for the writes that follow a reply."""
-        self._seconds, self._read = self._allowed_seconds, {}
+        """Forgets what was read, since time has passed."""
+        self._read = {}
 
     async def find(self, pointers: Sequence[str]) -> Mapping[str, Target]:
+        finding = partial(self._store.find, self.tenant, pointers)
         if self.cache.unwritten and not self.degraded:
-            await self._timed(self.cache.catch_up())
-        return await self._timed(self._store.find(self.tenant, pointers))
+            await self._timed(finding)  # A store that is still down then costs one wait, and not two.
+            with suppress(StoreError):  # One that is full can still be read.
+                await self.cache.catch_up(self._seconds)
+        return await self._timed(finding)
 
     async def entry(self, conversation: str, attempt_id: str) -> Entry | None:
         keys = f"attempt/{attempt_id}", f"outcome/{attempt_id}"
-        await self.fetch(conversation, *keys, "head", "facts")
+        await self.fetch(conversation, *keys, *_SHARED_RECORDS)
         attempt = await self.record(Attempt, conversation, keys[0])
         return Entry(conversation, attempt, await self.record(Outcome, conversation, keys[1])) if attempt else None
 
+    async def outcome_by_now(self, entry: Entry) -> Outcome | None:
+        """Looks again for an outcome that was not there."""
+        self._read.pop((entry.conversation, key := f"outcome/{entry.attempt.id}"), None)
+        return await self.record(Outcome, entry.conversation, key)
+
     async def head(self, conversation: str) -> Head:
-        await self.fetch(conversation, "head", "facts")
+        await self.fetch(conversation, *_SHARED_RECORDS)
         return await self.record(Head, conversation, "head") or Head()
 
     async def facts(self, conversation: str) -> Facts:
@@ -118,70 +98,73 @@ class Ledger:
 
     async def fetch(self, conversation: str, *keys: str) -> None:
         if wanted := [key for key in keys if (conversation, key) not in self._read]:
-            found = await self._timed(self._store.get(Scope(self.tenant, conversation), wanted))
+            found = await self._timed(partial(self._store.get, Scope(self.tenant, conversation), wanted))
             self._read.update(((conversation, key), found.get(key)) for key in wanted)
 
     def is_new(self, conversation: str) -> None:
         """Spares the reads for an id that has only just been made up."""
-        self._read |= {(conversation, "head"): None, (conversation, "facts"): None}
+        self._read |= {(conversation, key): None for key in _SHARED_RECORDS}
 
     async def scan(self, conversation: str, prefix: str) -> Mapping[str, bytes]:
-        return await self._timed(self._store.scan(Scope(self.tenant, conversation), prefix))
+        return await self._timed(partial(self._store.scan, Scope(self.tenant, conversation), prefix))
 
     async def kept(self, conversation: str, cell_id: str) -> Kept:
-        cells: list[tuple[str, Cell]] = []
-        kept = Kept()
-        while cell_id:
-            if known := self.cache.kept.get((self.tenant, cell_id)):
-                kept = known
-                break
-            if len(cells) == 3:  # This process has not followed the thread, so it needs them all.
+        """The list that ends in a cell. If a cell is missing, what is left of it, which then has no cell."""
+        cells: list[Cell] = []
+        newest, known = cell_id, None
+        while cell_id and not (known := self.cache.kept.get((self.tenant, cell_id))):
+            if len(cells) == _CELLS_READ_SINGLY:
                 self._read.update(((conversation, k), v) for k, v in (await self.scan(conversation, "kept/")).items())
             if (cell := await self.record(Cell, conversation, f"kept/{cell_id}")) is None:
                 break
-            cells.append((cell_id, cell))
+            cells.append(cell)
             cell_id = cell.previous
         if not cells:
-            return kept
-        additions = [addition for _, cell in reversed(cells) for addition in cell.additions]
-        return self.remember(kept.then(cells[0][0], additions, conversation))
+            return known or Kept()
+        additions = [addition for cell in reversed(cells) for addition in cell.additions]
+        if cell_id and not known:
+            return Kept().then("", additions, conversation)
+        return self.remember((known or Kept()).then(newest, additions, conversation))
 
     def remember(self, kept: Kept) -> Kept:
         """Spares this process the reading of these cells."""
         return self.cache.kept.put((self.tenant, kept.cell), kept, kept.size + _ENTRY_BYTES)
 
     async def change(self, kind: type[T], conversation: str, key: str, edit: Callable[[T], T], batch: Batch) -> T:
-        """Compare and set a record, with `batch`. `edit` runs again whenever another writer came first."""
-        for _ in range(_MAX_SWAPS):
-            before = await self.stored(conversation, key)
-            record = edit(kind() if before is None else unpack(kind, key, before))
-            after = pack(record)
-            if after == before and not batch.add:
-                return record
-            batch.swap = Swap(key, before, after)
-            if await self.write(conversation, batch):
-                self._read[conversation, key] = after
-                return record
-            del self._read[conversation, key]
-            batch = Batch()
-        raise StoreError(f"too many writers are changing {key!r} at once")
+        """Compare and set a record, with `batch`. `edit` runs again whenever another process came first."""
+        change = Change(edit, batch)
+        # A later group may outlast this request, which may fall back on the mirror meanwhile.
+        writer = Ledger(self.cache, self.tenant, self._seconds)
+        if (conversation, key) in self._read:
+            writer._read[conversation, key] = self._read.pop((conversation, key))
+        swapping = partial(writer._swap, kind, conversation, key)
+        await self.cache.changes.join((self.tenant, conversation, key), change, swapping)
+        if isinstance(change.result, Exception):
+            raise change.result
+        return cast(T, change.result)
 
     async def write(self, conversation: str, batch: Batch) -> bool:
-        return await self._timed(self._store.write(Scope(self.tenant, conversation), batch))
+        return await self._timed(partial(self._store.write, Scope(self.tenant, conversation), batch))
 
     async def mirror(self, conversation: str, batch: Batch) -> None:
-        await self.cache.mirror.write(Scope(self.tenant, conversation), Batch(batch.add, pointers=batch.pointers))
+        copy = Batch(batch.add, pointers=batch.pointers, only_if=batch.only_if)
+        await self.cache.mirror.write(Scope(self.tenant, conversation), copy)
 
     def write_later(self, conversation: str, batch: Batch) -> None:
-        self.cache.unwritten.append((Scope(self.tenant, conversation), batch))
+        self.cache.write_later(Scope(self.tenant, conversation), batch)
 
-    async def _timed(self, operation: Awaitable[T]) -> T:
-        """Awaits the store under the deadline, which is for all of a request's waiting together."""
-        started = time.monotonic()
-        try:
-            async with asyncio.timeout(self._seconds):
-                return await operation
-        except TimeoutError as error:
-            raise StoreError("the store did not answer within the deadline") from error
-        finally:
-            self._seconds -= time.monotonic() - started
+    async def _swap(self, kind: type[T], conversation: str, key: str, changes: list[Change[T]]) -> None:
+        for tries in range(_MAX_SWAPS):
+            before = await self.stored(conversation, key)
+            del self._read[conversation, key]
+            after = pack(edited(kind() if before is None else unpack(kind, key, before), changes))
+            batch = Batch() if tries else joined(changes)  # A lost swap does not hold the rest back.
+            if not batch.add and (after == before or all(isinstance(each.result, Exception) for each in changes)):
+                return
+            batch.swap = Swap(key, before, after)
+            if await self.write(conversation, batch):
+                return
+        raise StoreError(f"too many writers are changing {key!r} at once")
+
+    def _timed(self, operation: Callable[[], Awaitable[T]]) -> Awaitable[T]:
+        return operation() if self.degraded else self.cache.deadlines.run(operation, self._seconds)

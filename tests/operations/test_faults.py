@@ -107,8 +107,11 @@ async def test_requests_go_on_without_the_store_and_tracking_resumes(
         last_appended = seen[-1]
 
         await bound.step(thinking="Hmm.")
-        refusal = await stranger.send()
-        assert (refusal.status_code, refusal.headers["retry-after"]) == (503, "2")
+        answer = await stranger.send(keep=False)
+        if fault in (redis_stopped, redis_stalled):
+            assert (answer.status_code, answer.headers["retry-after"]) == (503, "2")
+        else:  # The store takes no writes, but it can be read.
+            assert answer.status_code == 200 and extends(seen[-1], other_replica.seen[-1])
         assert proxy.get("/readyz").status_code == 200
     proxy.wait_for_log(cause)
     assert metric(proxy, "agentbar_store_errors_total") >= 4

@@ -163,3 +163,11 @@ async def test_a_write_renews_its_whole_scope_with_the_pointers_and_no_other(bac
     assert (await store.get(ONE, ["a"]), await store.get(TWO, ["a"])) == ({"a": b"1"}, {})
     assert await store.find("acme", ["p", "q"]) == {"p": Target("one", "a")}
     assert await store.recent("acme", 10) == ["one"]
+
+
+async def test_a_conditional_write_brings_no_scope_back(store):
+    scope, late = Scope("t", "c"), Batch({"late": b"1"}, pointers={"p": "v"}, only_if="first")
+    assert not await store.write(scope, late)
+    assert await store.recent("t", 9) == [] and await store.find("t", ["p"]) == {}
+    await store.write(scope, Batch({"first": b"1"}))
+    assert await store.write(scope, late) and await store.get(scope, ["late"]) == {"late": b"1"}

@@ -1,0 +1,63 @@
+"""What a process holds beside the store, and shares among its requests."""
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from proxy.ledger.changes import Change
+from proxy.ledger.deadlines import Deadlines
+from proxy.ledger.groups import Groups
+from proxy.ledger.kept import Kept
+from proxy.lru import Lru
+from state_store import Batch, Scope, Store
+from state_store.memory import MemoryStore
+
+_MIRROR_BYTES = 12 << 20
+_KEPT_BYTES = 12 << 20
+_MAX_UNWRITTEN = 10_000
+_WRITES_AT_ONCE = 32
+
+
+class LedgerCache:
+    def __init__(self, store: Store, retention: float, clock: Callable[[], float]) -> None:
+        self.store = store
+        self.mirror = MemoryStore(retention, clock, _MIRROR_BYTES)
+        """A copy of recent attempts that keep something, to put it back while the store is down."""
+        self.kept: Lru[tuple[str, str], Kept] = Lru(_KEPT_BYTES)
+        self.deadlines = Deadlines()
+        self.changes: Groups[Change[Any]] = Groups()
+        self.unwritten: dict[object, tuple[Scope, Batch]] = {}
+        """Outcomes that the store did not take, oldest first. Writing one twice does no harm."""
+        self._catching_up: Groups[float] = Groups()
+
+    def write_later(self, scope: Scope, batch: Batch) -> None:
+        self.unwritten[object()] = scope, batch
+        if len(self.unwritten) > _MAX_UNWRITTEN:
+            del self.unwritten[next(iter(self.unwritten))]
+
+    async def erase(self, scope: Scope) -> None:
+        await self.forget(scope)
+        await self.store.erase(scope)
+
+    async def forget(self, scope: Scope) -> None:
+        """Drops what this process holds of a conversation."""
+        self.unwritten = {ticket: each for ticket, each in self.unwritten.items() if each[0] != scope}
+        await self.mirror.erase(scope)
+
+    async def catch_up(self, seconds: float = 5) -> None:
+        """Writes what the store has missed, giving it `seconds` for each write. Raises StoreError."""
+        if self.unwritten:
+            await self._catching_up.join(None, seconds, self._write_unwritten)
+
+    async def _write_unwritten(self, deadlines: list[float]) -> None:
+        while tickets := list(islice(self.unwritten, _WRITES_AT_ONCE)):
+            writes = (self._write(ticket, min(deadlines)) for ticket in tickets)
+            if failure := next(filter(None, await asyncio.gather(*writes, return_exceptions=True)), None):
+                raise failure
+
+    async def _write(self, ticket: object, seconds: float) -> None:
+        if waiting := self.unwritten.get(ticket):
+            await self.deadlines.run(partial(self.store.write, *waiting), seconds)
+            self.unwritten.pop(ticket, None)
