@@ -48,6 +48,15 @@ def alert_line(alert: Alert, text: str) -> Line:
     return Line(f"alert: {text}", Urgency.ALERT, text.translate(_NO_DIGITS), alert=alert)
 
 
+class Elsewhere(NamedTuple):
+    """What the other threads of a conversation have done."""
+
+    limited: dict[str, list[str]] = {}
+    """By tool, the value that each call counts against."""
+    unanswered: list[tuple[str, str]] = []
+    """The tool and the arguments of each call whose result has not come."""
+
+
 @dataclass(slots=True)
 class View:
     """What an injector may read beside its own slice."""
@@ -66,6 +75,7 @@ class View:
     subagent: bool = False
     slices: dict[str, Any] = field(default_factory=dict)
     secrets: list[str] = field(default_factory=list)
+    elsewhere: Elsewhere = field(default_factory=Elsewhere)
 
     def excerpt(self, text: str, limit: int) -> str:
         """Outside text on one line, capped and cleared of secrets."""

@@ -48,6 +48,8 @@ class Plan(Struct, omit_defaults=True):
     retired: bool = False
     """Finished, and the user has spoken since."""
     written_by_app_at: float | None = None
+    kept_by_client: bool = False
+    """The client's own tool keeps it, so it is this thread's alone."""
 
     @property
     def finished(self) -> bool:

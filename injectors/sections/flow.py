@@ -14,7 +14,7 @@ from injectors.options import FlowOptions, FlowStep
 from injectors.refusals import refused_status
 from injectors.values import as_text, pick, short_digest
 
-_MAX_RUNS = 32
+MAX_RUNS = 32
 
 
 class Run(Struct, omit_defaults=True):
@@ -69,7 +69,7 @@ class Flow(Injector[Runs]):
             if run is None:
                 busy = any(run.flow == theirs.flow and not run.set_aside for run in mine.runs)
                 run = Run(theirs.flow, theirs.key, set_aside=busy or theirs.set_aside)
-                mine.runs = [run, *mine.runs[1 - _MAX_RUNS :]]
+                mine.runs = [run, *mine.runs[1 - MAX_RUNS :]]
             undone = [step for step in theirs.succeeded if step not in run.succeeded]
             run.succeeded += undone
             run.discarded += undone
@@ -106,7 +106,7 @@ class Flow(Injector[Runs]):
         if held:
             held.set_aside = True
         run.key, run.set_aside = key, False
-        mine.runs = [*(other for other in mine.runs[1 - _MAX_RUNS :] if other is not run), run]
+        mine.runs = [*(other for other in mine.runs[1 - MAX_RUNS :] if other is not run), run]
         return run
 
     def _read_call(self, mine: Runs, event: ToolAnswered, view: View) -> None:
@@ -194,5 +194,5 @@ def _run_aside(mine: Runs, flow: str, key: str) -> Run:
     run = next((run for run in mine.runs if (run.flow, run.key) == (flow, key)), None)
     if run is None:
         run = Run(flow, key, set_aside=True)
-        mine.runs = [run, *mine.runs[1 - _MAX_RUNS :]]
+        mine.runs = [run, *mine.runs[1 - MAX_RUNS :]]
     return run

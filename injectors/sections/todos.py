@@ -27,7 +27,7 @@ class Todos(Injector[Plan]):
                         item.calls += 1
                         item.last_failed = mine.last_call_failed
             elif apply_call(mine, event, self.options, view.seen_at):
-                mine.updated_step = view.step
+                mine.updated_step, mine.kept_by_client = view.step, True
         elif isinstance(event, UserSaid):
             mine.retired, mine.last_call_failed = mine.finished, False
         elif isinstance(event, RequestEnded):

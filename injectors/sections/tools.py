@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from injectors.base import Alert, Injector, Line, Urgency, View, alert_line
 from injectors.events import Event, ToolAnswered, ToolCalled
+from injectors.options import StatusOptions
 from injectors.quoting import excerpt, safe_name
 from injectors.values import as_text, counted, duration, pick, remember
 
@@ -18,6 +19,8 @@ _MAX_SHOWN_VALUES = 8
 _LINE_CHARS = 500
 _RATE_WINDOW = 600
 _MAX_RECENT = 50
+_MAX_UNANSWERED = 3
+_ID_CHARS = 12
 
 
 class Tally(Struct, array_like=True):
@@ -69,40 +72,43 @@ class Tools(Injector[Tallies]):
     def render(self, mine: Tallies, view: View) -> list[Line]:
         lines = [Line(self._counts(mine, view), gist="")] if mine.tools else []
         for name, options in self.options.tools.items():
-            if usage := mine.watched.get(name):
-                if options.limit:
-                    lines += self._limits(name, options.limit, self._used(name, mine), usage, view)
-                if options.recency and usage.last_step:
-                    lines.append(Line(f"last_call: {name} {_recency(usage, view)}", Urgency.DETAIL, gist=""))
+            usage = mine.watched.get(name, Usage())
+            if options.limit:
+                lines += self._limits(name, options.limit, self._used(name, mine, view), usage, view)
+            if options.recency and usage.last_step:
+                lines.append(Line(f"last_call: {name} {_recency(usage, view)}", Urgency.DETAIL, gist=""))
+        for tool, arguments in view.elsewhere.unanswered[-_MAX_UNANSWERED:]:
+            call = f"{safe_name(tool)} {view.excerpt(arguments, 120)}"
+            text = f"unknown: {call} was called in another run and no result came; check before you repeat it"
+            lines.append(Line(text, Urgency.ALERT, quotes=True))
         return lines
 
     def report(self, mine: Tallies, view: View) -> dict[str, Any]:
         limits = [
             {"tool": name, "value": view.excerpt(value, 80) or None, "used": used, "allowed": limit}
-            for name in mine.watched
+            for name in self.options.tools
             if (limit := self.options.tool(name).limit)
-            for value, used in self._used(name, mine).items()
+            for value, used in self._used(name, mine, view).items()
         ]
         tools = {name: {"calls": tally.calls, "failures": tally.failures} for name, tally in mine.tools.items()}
         return {"tools": tools, "limits": limits}
 
     def _watch(self, usage: Usage, call: ToolCalled, view: View) -> None:
-        per = self.options.tool(call.name).per
-        picked = pick(per, call.arguments) if per else None
-        value = "" if picked is None else excerpt(as_text(picked), 80)
+        value = limited_value(call, self.options)
         used = usage.by_value.get(value, 0) + 1
         remember(usage.by_value, value, used, _MAX_VALUES)
-        identity = f"{call.id[-12:]}:{call.digest[:8]}:{used}"
+        identity = f"{call.id[-_ID_CHARS:]}:{call.digest[:8]}:{used}"
         remember(usage.calls, identity, value, _MAX_LIMITED_CALLS)
         usage.discarded.pop(identity, None)
         usage.last_step = view.step - 1
         usage.times = [] if view.seen_at is None else [*usage.times[1 - _MAX_RECENT :], round(view.seen_at, 1)]
 
-    def _used(self, name: str, mine: Tallies) -> Counter[str]:
-        usage = mine.watched[name]
+    def _used(self, name: str, mine: Tallies, view: View) -> Counter[str]:
+        usage, elsewhere = mine.watched.get(name, Usage()), view.elsewhere.limited.get(name, [])
         if self.options.tool(name).per:
-            return Counter(usage.by_value) + Counter(usage.discarded.values())
-        return Counter({"": mine.tools.get(name, Tally()).calls + len(usage.discarded)})
+            return Counter(elsewhere) + Counter(usage.by_value) + Counter(usage.discarded.values())
+        own = mine.tools.get(name, Tally()).calls + len(usage.discarded)
+        return +Counter({"": own + len(elsewhere)})
 
     def _limits(self, name: str, limit: int, used: Counter[str], usage: Usage, view: View) -> list[Line]:
         lines, spent = [], []
@@ -132,6 +138,18 @@ class Tools(Injector[Tallies]):
                 break
             entries.append(entry)
         return f"tools{' (earlier calls unseen)' if view.partial else ''}: {', '.join(entries)}"
+
+
+def limited_value(call: ToolCalled, options: StatusOptions) -> str:
+    """What a call counts against: the value of its tool's `per`, or nothing."""
+    per = options.tool(call.name).per
+    picked = pick(per, call.arguments) if per else None
+    return "" if picked is None else excerpt(as_text(picked), 80)
+
+
+def is_unique(identity: str) -> bool:
+    """The call's id is too long to be a counter, so no other run has a call of this identity."""
+    return identity.find(":") == _ID_CHARS
 
 
 def _recency(usage: Usage, view: View) -> str:

@@ -14,6 +14,7 @@ from proxy.accounting.counts import cache_figures, dollars, named, request_count
 from proxy.admin.access import Access, AdminError
 from proxy.admin.queries import choice, json_response, ledger_for, number, outcomes
 from proxy.admission.tenants import Tenant
+from proxy.conversations.erasure import erase
 from proxy.conversations.facts import BadFactError, FactsPatch, parse_patch, patched
 from proxy.conversations.handoffs import chain_through
 from proxy.conversations.identity import MAX_ID_CHARS, is_valid_id
@@ -23,7 +24,7 @@ from proxy.dialects.parts import fingerprint
 from proxy.ledger.ledger import Ledger
 from proxy.ledger.records import Attempt, Said
 from proxy.runtime import Runtime
-from state_store import Batch, Scope
+from state_store import Batch
 
 _MAX_PATCH_BYTES = 1 << 20
 _FORMS: tuple[HandoffForm, ...] = get_args(HandoffForm)
@@ -107,10 +108,9 @@ class Conversations:
         return await self.state(request)
 
     async def erase(self, request: Request) -> Response:
-        tenant, name, _ = self._open(request)
-        scope, cache = Scope(tenant.name, name), self._runtime.ledger_cache
-        known = await cache.store.get(scope, ["head", "facts"])
-        await cache.erase(scope)
+        tenant, name, ledger = self._open(request)
+        known = await ledger.stored(name, "head") or await ledger.stored(name, "facts")
+        await erase(ledger, tenant.tracker, name, self._runtime.clock())
         if not known:
             raise _unknown()
         return Response(status_code=204)

@@ -15,6 +15,7 @@ RETRY_SECONDS = 600
 # same block lets either go on from the other's attempt; this is as stale as its clock may be.
 _SAME_OPENING_SECONDS = 60
 _CHANGED_REPLY_SECONDS = 3600
+_QUOTABLE_THREADS = 3
 
 
 class Known(Struct, frozen=True, kw_only=True):
@@ -26,7 +27,7 @@ class Known(Struct, frozen=True, kw_only=True):
     last_sent: Entry | None
     """The newest attempt with this very history."""
     head: Head
-    """Of the named conversation or, without an id, of the parent's."""
+    """The named conversation's `open_threads` or, without an id, the threads of the parent's conversation."""
     latest: dict[str, Entry]
     """By id, the latest attempt and the summariser of each of the `candidate_threads`."""
     from_mirror: bool
@@ -51,6 +52,16 @@ class _Links(NamedTuple):
     same_history: Entry | None = None
 
 
+def open_threads(request: ModelRequest, head: Head, parent: Parent | None) -> Head:
+    """The threads that a request may join: the one that it names, or its own key's and the one it continues."""
+    identity, continued = request.identity, parent.entry.attempt.thread if parent else ""
+    if identity.thread:
+        return Head(head.named, [thread for thread in head.threads if thread.id == identity.thread])
+    if not identity.key:
+        return head
+    return Head(head.named, [each for each in head.threads if each.key in ("", identity.key) or each.id == continued])
+
+
 def candidate_threads(
     request: ModelRequest, head: Head, parent: Parent | None, last_sent: Entry | None
 ) -> list[Thread]:
@@ -60,7 +71,9 @@ def candidate_threads(
         return []
     named = [own, head.main(request.identity.subagent), head.thread(last_sent.attempt.thread) if last_sent else None]
     alike = (thread for thread in head.threads if is_same_agent(request, thread))
-    return [*filter(None, named), *(each for each in alike if _may_be_rejoined(request, each))]
+    recent = sorted(head.threads, key=lambda thread: thread.turn)[-_QUOTABLE_THREADS:] if not last_sent else []
+    quotable = (thread for thread in recent if thread.subagent == request.identity.subagent)
+    return [*filter(None, named), *quotable, *(each for each in alike if _may_be_rejoined(request, each))]
 
 
 def weigh(request: ModelRequest, known: Known, now: float) -> Clues:
@@ -90,7 +103,7 @@ def is_another_agent(request: ModelRequest, shape: Shape) -> bool:
 
 
 def _is_next_step(request: ModelRequest, parent: Parent, thread: Thread) -> bool:
-    is_this_agents = thread.subagent == request.identity.subagent
+    is_this_agents = thread.subagent == request.identity.subagent and bool(thread.tools) == request.has_tools
     return is_this_agents and parent.is_latest and thread.attempt == parent.entry.attempt.id
 
 
@@ -103,11 +116,21 @@ def _links(request: ModelRequest, known: Known) -> _Links:
     parent, earlier = known.parent, known.last_sent
     if not earlier or is_another_agent(request, earlier.attempt.shape):
         return _Links(parent)
+    if not _is_open(request, known, earlier):
+        return _Links(parent)
     if earlier.attempt.follows_compaction and earlier.attempt.window == request.identity.window:
         parent = None  # The turns that survived would make a retry of it look like a rewind.
     if earlier.attempt.parent == (parent.entry.attempt.id if parent else ""):
         return _Links(parent, retry_of=earlier)
     return _Links(parent, same_history=earlier if request.identity.id else None)
+
+
+def _is_open(request: ModelRequest, known: Known, earlier: Entry) -> bool:
+    """The attempt is of a thread that the request may join."""
+    identity, thread = request.identity, earlier.attempt.thread
+    if identity.thread:
+        return thread == identity.thread
+    return not identity.key or known.from_mirror or known.head.thread(thread) is not None
 
 
 def _without_strangers(request: ModelRequest, links: _Links, now: float) -> _Links:
@@ -135,5 +158,6 @@ def _may_continue(request: ModelRequest, known: Known, parent: Entry) -> bool:
     thread = known.head.thread(parent.attempt.thread)
     if request.identity.id:
         is_this_agents = thread is None or thread.subagent == request.identity.subagent
-        return parent.conversation == request.identity.id and is_this_agents
+        is_as_named = request.identity.thread in ("", parent.attempt.thread)
+        return parent.conversation == request.identity.id and is_this_agents and is_as_named
     return bool(request.server_history or known.from_mirror or (thread and thread.position == parent.attempt.position))

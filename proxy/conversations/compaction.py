@@ -3,12 +3,13 @@
 from itertools import islice
 
 from proxy.conversations.clues import Clues, is_same_agent
-from proxy.history.history import History
 from proxy.history.outline import Flag
+from proxy.history.passages import holds
 from proxy.ledger.ledger import Entry
 from proxy.ledger.records import Thread
 
 _SURVIVING_TURNS = 16
+_QUOTING_ITEMS = 8
 
 
 def last_before_compaction(clues: Clues) -> Entry | None:
@@ -22,7 +23,7 @@ def last_before_compaction(clues: Clues) -> Entry | None:
 
 def _compacted_thread(clues: Clues) -> Thread | None:
     request, head = clues.request, clues.known.head
-    own = head.thread(clues.continued.attempt.thread) if clues.continued else None
+    own = head.thread(clues.continued.attempt.thread) if clues.continued and not _holds_a_summary(clues) else None
     main = own or head.main(request.identity.subagent)
     if not main or _directly_continued(clues) == main.attempt:
         return None
@@ -30,9 +31,18 @@ def _compacted_thread(clues: Clues) -> Thread | None:
         return main
     if clues.retry_of and clues.retry_of.attempt.id == main.attempt:
         return None
-    if summarised := _summarised_thread(clues):
+    if summarised := _summarised_thread(clues, [own] if own else head.threads):
         return None if _goes_on_in_full(clues, summarised) else summarised
-    return main if _is_fresh_history_of(clues, main) else None
+    return _thread_of_fresh_history(clues, main)
+
+
+def _holds_a_summary(clues: Clues) -> bool:
+    """The request's last reply was given to a request without tools, about another history: to a summariser."""
+    parent = clues.parent
+    if not parent or not parent.turn or not clues.continued or not clues.request.has_tools:
+        return False
+    attempt = parent.entry.attempt
+    return not attempt.shape.tools and parent.turn.position not in (attempt.position, attempt.before_tail)
 
 
 def _directly_continued(clues: Clues) -> str | None:
@@ -44,10 +54,9 @@ def _is_new_window(window: str, thread: Thread) -> bool:
     return bool(window and thread.window) and window not in (thread.window, *thread.past_windows)
 
 
-def _summarised_thread(clues: Clues) -> Thread | None:
+def _summarised_thread(clues: Clues, threads: list[Thread]) -> Thread | None:
     """This agent's thread for which a summariser has run."""
-    summarised = (thread for thread in clues.known.head.threads if thread.summariser)
-    return next((thread for thread in summarised if is_same_agent(clues.request, thread)), None)
+    return next((each for each in threads if each.summariser and is_same_agent(clues.request, each)), None)
 
 
 def _goes_on_in_full(clues: Clues, thread: Thread) -> bool:
@@ -57,25 +66,44 @@ def _goes_on_in_full(clues: Clues, thread: Thread) -> bool:
     return continued == thread.parent or (continued == thread.summariser and is_unchanged)
 
 
-def _is_fresh_history_of(clues: Clues, thread: Thread) -> bool:
-    """A history that continues nothing, and for which no summariser ran, takes the place of the thread's."""
+def _thread_of_fresh_history(clues: Clues, main: Thread) -> Thread | None:
+    """The thread that a history which continues nothing shows itself to stand for."""
     request = clues.request
-    if clues.retry_of or clues.parent:
-        return False
+    if clues.retry_of or (clues.parent and not _holds_a_summary(clues)):
+        return None
     if request.history.flags & Flag.SUMMARY:
-        return is_same_agent(request, thread) or request.uses_tools
-    if request.server_history or request.identity.handoff_from or not is_same_agent(request, thread):
-        return False
-    latest = clues.known.latest.get(thread.attempt)
-    if not latest or not latest.outcome or latest.outcome.calls:
-        return False
-    return _stands_for_more(request.history, thread, latest)
+        return main if is_same_agent(request, main) or request.uses_tools else None
+    if request.server_history or request.identity.handoff_from:
+        return None
+    quoted = _quoted_thread(clues)
+    if quoted and is_same_agent(request, quoted):
+        return quoted
+    quotes_a_summariser = quoted is not None and not quoted.tools  # In a form that we do not know.
+    return main if is_same_agent(request, main) and (quotes_a_summariser or _last_turns_survive(clues, main)) else None
 
 
-def _stands_for_more(history: History, thread: Thread, latest: Entry) -> bool:
-    """The history is not the thread's start again and, if it holds calls, some are the thread's last."""
-    if not history.flags & Flag.CALLS:
-        return history.position != thread.opening
+def _quoted_thread(clues: Clues) -> Thread | None:
+    """The thread whose latest reply the history's opening holds."""
+    head, history = clues.known.head, clues.request.history
+    if clues.parent:
+        return head.thread(clues.parent.entry.attempt.thread)
+    items = range(min(len(history.items), _QUOTING_ITEMS))
+    parts = (
+        part for index in items if history.outlines[index].role != "system" for part in history.message(index).parts
+    )
+    texts = [part.text for part in parts if part.kind in ("said", "note", "text")]
+    for thread in sorted(head.threads, key=lambda each: -each.turn):
+        latest = clues.known.latest.get(thread.attempt)
+        passages = latest.outcome.passages if latest and latest.outcome else []
+        if any(holds(texts, each.first_character, each.length, each.digest) for each in passages):
+            return thread
+    return None
+
+
+def _last_turns_survive(clues: Clues, thread: Thread) -> bool:
+    """The history holds some of the thread's last calls, is not its start again, and no tool is awaited."""
+    history, latest = clues.request.history, clues.known.latest.get(thread.attempt)
+    if not latest or not latest.outcome or latest.outcome.calls or history.first_turn_chain == thread.first_turn:
+        return False
     recent = (turn.fingerprint for turn in islice(history.turns_backwards(), _SURVIVING_TURNS))
-    survives = any(reply.calls and reply.digest in latest.attempt.trail for reply in recent)
-    return survives and history.first_turn_chain != thread.first_turn
+    return any(reply.calls and reply.digest in latest.attempt.trail for reply in recent)

@@ -6,6 +6,7 @@ from typing import Literal, get_args
 from msgspec import Struct
 
 from injectors.clients import CLIENTS
+from proxy.config.tenant import KEY_HEADERS
 from proxy.conversations.facts import FactsPatch, parse_patch
 from proxy.history import canonical
 
@@ -28,6 +29,12 @@ class BadHeaderError(ValueError):
 class Identity(Struct, frozen=True, kw_only=True):
     id: str = ""
     """Empty where the request names no conversation."""
+    named_by_app: bool = False
+    """The id is the app's own `X-Conversation-Id`, and not a client's session."""
+    key: str = ""
+    """Under a client's session header, a short hash that tells one API key from another."""
+    thread: str = ""
+    """What `X-Agentbar-Thread` names."""
     subagent: str = ""
     """The sub-agent, where several share the id."""
     parents: tuple[str, ...] = ()
@@ -53,22 +60,34 @@ def identify(headers: Mapping[str, str]) -> Identity:
     handoff_from = _our_id(headers, "X-Agentbar-Parent")
     parents = [*_PARENT_HEADERS, *(name for name in sessions if "parent" in name)]
     facts_header = headers.get("x-agentbar-facts", "")
-    try:
-        facts = parse_patch(facts_header) if facts_header else None
-    except ValueError as error:
-        raise BadHeaderError(f"X-Agentbar-Facts: {error}") from error
+    apps_id, session = _our_id(headers, "X-Conversation-Id"), _clients_id(headers, own)
     return Identity(
-        id=_our_id(headers, "X-Conversation-Id") or _clients_id(headers, own),
+        id=apps_id or session,
+        named_by_app=bool(apps_id),
+        key=_key_hash(headers, session) if session and not apps_id else "",
+        thread=_our_id(headers, "X-Agentbar-Thread") if apps_id or session else "",
         subagent=_clients_id(headers, _SUBAGENT_HEADERS),
         parents=tuple(dict.fromkeys(filter(None, [handoff_from, *(_clients_id(headers, [name]) for name in parents)]))),
         handoff_from=handoff_from,
         mode=_mode(headers.get("x-agentbar-mode", "").lower()),
-        facts=facts,
+        facts=_facts(facts_header),
         facts_header=facts_header,
         window=_clients_id(headers, _WINDOW_HEADERS),
         summarises=any(is_summariser(headers) for is_summariser in _SUMMARISER_TESTS),
         knows_us=not _OURS.isdisjoint(headers),
     )
+
+
+def _facts(header: str) -> FactsPatch | None:
+    try:
+        return parse_patch(header) if header else None
+    except ValueError as error:
+        raise BadHeaderError(f"X-Agentbar-Facts: {error}") from error
+
+
+def _key_hash(headers: Mapping[str, str], session: str) -> str:
+    """Salted with the session, and too short to confirm a guess at the key."""
+    return canonical.digest(session, *(headers.get(name, "") for name in KEY_HEADERS)).hex()[:6]
 
 
 def _mode(given: str) -> Mode | None:

@@ -80,8 +80,9 @@ def retry(clues: Clues) -> Choice | None:
 
 def hand_over(clues: Clues) -> Choice | None:
     """It continues a history with another system prompt and other tools, and so is another agent's."""
-    parent = clues.continued
-    if parent and not clues.request.server_history and is_another_agent(clues.request, parent.attempt.shape):
+    request, parent = clues.request, clues.continued
+    is_bound_to_thread = request.server_history or request.identity.thread
+    if parent and not is_bound_to_thread and is_another_agent(request, parent.attempt.shape):
         return Choice(parent.conversation)
     return None
 
@@ -108,6 +109,14 @@ def same_opening(clues: Clues) -> Choice | None:
     return next((Choice(thread=thread.id) for thread in alike if thread.opening == request.history.opening), None)
 
 
+def named_thread(clues: Clues) -> Choice | None:
+    """It names its thread with `X-Agentbar-Thread`, and takes that over whatever its history is."""
+    if not (name := clues.request.identity.thread):
+        return None
+    thread = clues.known.head.thread(name)
+    return Choice(thread=name, compacted=clues.known.latest.get(thread.attempt) if thread else None)
+
+
 def fork(clues: Clues) -> Choice | None:
     """It continues a history that is not its own to move on, and starts a thread from the state there."""
     return Choice() if clues.parent else None
@@ -119,7 +128,7 @@ def new_thread(clues: Clues) -> Choice | None:
 
 
 RULES: tuple[Callable[[Clues], Choice | None], ...] = (
-    summariser, compaction, retry, hand_over, next_step, rewind, same_opening, fork, new_thread
+    summariser, compaction, retry, hand_over, next_step, rewind, same_opening, named_thread, fork, new_thread
 )  # fmt: skip
 
 
@@ -130,7 +139,7 @@ def trace(request: ModelRequest, known: Known, ids: NewIds, now: float) -> Linea
     return Lineage(
         rule=rule.__name__,
         conversation=conversation or ids.conversation,
-        thread=choice.thread or ids.thread,
+        thread=choice.thread or request.identity.thread or ids.thread,
         is_new_conversation=not conversation,
         partition=known.partition,
         sent_key=known.sent_key,

@@ -3,13 +3,17 @@
 from msgspec import Struct
 
 from injectors.facts import Facts
+from injectors.task import Task
 from injectors.tracker import Tracker
-from proxy.conversations.clues import Known, candidate_threads
+from proxy.config.tenant import TenantSettings
+from proxy.conversations.clues import Known, candidate_threads, open_threads
+from proxy.conversations.erasure import leave_word_of_heir
 from proxy.conversations.facts import patched
 from proxy.conversations.handoffs import Inheritance, chain_through
 from proxy.conversations.lineage import Lineage
 from proxy.conversations.parents import ParentSearch
 from proxy.conversations.request import ModelRequest
+from proxy.conversations.tasks import load_task, shares_task
 from proxy.ledger.kept import Kept
 from proxy.ledger.ledger import Entry, Ledger
 from proxy.ledger.records import Head, Thread
@@ -23,6 +27,8 @@ class Carried(Struct, frozen=True, kw_only=True):
     kept: Kept
     inheritance: Inheritance | None
     """From the conversation that `X-Agentbar-Parent` names."""
+    task: Task | None
+    """What the conversation's threads share, where they share anything."""
 
 
 async def look_up(request: ModelRequest, ledger: Ledger) -> Known:
@@ -31,17 +37,21 @@ async def look_up(request: ModelRequest, ledger: Ledger) -> Known:
 
 
 async def load_carried(
-    request: ModelRequest, lineage: Lineage, ledger: Ledger, tracker: Tracker, now: float
+    request: ModelRequest, lineage: Lineage, ledger: Ledger, settings: TenantSettings, tracker: Tracker, now: float
 ) -> Carried:
     """Reads what the request takes over, and stores the facts that its header gives. Raises BadFactError."""
     source = lineage.parent.entry if lineage.parent else lineage.retry_of
-    kept, inheritance = Kept(), None
+    kept, inheritance, task = Kept(), None, None
     if source and not request.server_history:
         kept = await ledger.falling_back(lambda: ledger.kept(source.conversation, source.attempt.kept))
     facts = await ledger.falling_back(lambda: _facts(request, lineage, ledger, tracker, now))
     if handoff_from := request.identity.handoff_from:
         inheritance = await ledger.falling_back(lambda: chain_through(ledger, tracker, handoff_from, now))
-    return Carried(facts=facts, kept=kept, inheritance=inheritance)
+        if request.purpose != "count":
+            await ledger.falling_back(lambda: leave_word_of_heir(ledger, inheritance.chain, lineage.conversation))
+    if shares_task(request.identity, settings) and not ledger.degraded:
+        task = await ledger.falling_back(lambda: load_task(ledger, tracker, lineage.conversation, now))
+    return Carried(facts=facts, kept=kept, inheritance=inheritance, task=None if ledger.degraded else task)
 
 
 async def _look_up(request: ModelRequest, ledger: Ledger) -> Known:
@@ -49,6 +59,7 @@ async def _look_up(request: ModelRequest, ledger: Ledger) -> Known:
     parent, last_sent = await search.parent(), await search.last_sent()
     conversation = own_id or (parent.entry.conversation if parent else "")
     head = await ledger.head(conversation) if conversation else Head()
+    head = open_threads(request, head, parent)
     threads = candidate_threads(request, head, parent, last_sent) if own_id else []
     return Known(
         partition=search.partition,

@@ -28,6 +28,11 @@ class Parent(NamedTuple):
     is_latest: bool = True
     """No turn that we never saw lies between it and this request."""
 
+    @property
+    def lost_its_tail(self) -> bool:
+        """The client has taken away the message with which it ended that request."""
+        return self.turn is not None and self.turn.position == self.entry.attempt.before_tail
+
 
 class ParentSearch:
     """Asks for pointers in tiers, so that the usual request needs one round trip for them."""

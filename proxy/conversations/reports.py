@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from injectors.events import RequestEnded, ToolCalled
 from injectors.sections.slots import Slots
+from injectors.task import Task, adopt, elsewhere
 from injectors.tracker import State, Tracker
 from injectors.values import pick
 from proxy.conversations.events import state_after
@@ -35,6 +36,10 @@ async def thread_state(
         return None
     entry = await ledger.entry(conversation, thread.attempt) if thread else None
     state = state_after(entry, tracker, facts, now) if entry else tracker.start(facts, now)
+    if thread and (task := await ledger.record(Task, conversation, "task")):
+        if task.writer != thread.id:
+            adopt(state.view, task)
+        state.view.elsewhere = elsewhere(state.view, task, thread.id)
     state.fold([RequestEnded()], now)
     _guard_pending(state, entry.outcome.calls if entry and entry.outcome else [])
     return ThreadState(head, thread, entry, state)

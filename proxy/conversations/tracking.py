@@ -8,6 +8,7 @@ from msgspec import Struct
 from injectors.events import EnvironmentStated, HistoryHidden, ModelReplied, RequestEnded
 from injectors.facts import Facts
 from injectors.quoting import joined_secrets
+from injectors.task import Task, adopt, elsewhere, progress_in, with_calls_left_behind
 from injectors.tracker import State, Tracker
 from proxy.conversations.events import events_of, state_after
 from proxy.conversations.handoffs import Inheritance
@@ -15,6 +16,7 @@ from proxy.conversations.lineage import Lineage
 from proxy.conversations.lookup import Carried
 from proxy.conversations.parents import TRAIL_LENGTH, Parent
 from proxy.conversations.request import ModelRequest
+from proxy.conversations.tasks import Sharing
 from proxy.history import canonical
 from proxy.history.history import History, PartIndex
 from proxy.history.outline import Flag
@@ -41,27 +43,26 @@ class Tracked(Struct, frozen=True, kw_only=True):
     asked: list[bytes]
     parent_is_unknown: bool
     """`X-Agentbar-Parent` names a conversation that we do not have."""
+    sharing: Sharing | None
 
 
 def track(request: ModelRequest, lineage: Lineage, carried: Carried, tracker: Tracker, now: float) -> Tracked:
-    state = _starting_state(lineage, tracker, carried.facts, now)
+    state, task = _starting_state(lineage, tracker, carried.facts, now), carried.task
     state.view.subagent = bool(request.identity.subagent)
     if state.lacks_slices:
         _restore_slices(state, request.history, lineage)
+    if task and (task.writer != lineage.thread or not lineage.predecessor):
+        adopt(state.view, task)
     if stated := request.system.environment:
         state.fold([EnvironmentStated(stated, True, request.system.persistent_shell)])
     fold = _Fold(request, lineage, state, lineage.retry_of.attempt.seen_at if lineage.retry_of else now)
-    if lineage.compacted:
-        fold.after_compaction(lineage.compacted)
-    elif lineage.parent:
-        fold.after_parent(lineage.parent)
-    elif not lineage.retry_of:
-        fold.from_the_start()
+    fold.what_is_new()
     if lineage.abandoned:
         abandoned = state_after(lineage.abandoned, tracker, carried.facts, now)
         state.recover(abandoned)
         state.view.started_at = abandoned.view.started_at or state.view.started_at
     state.fold([RequestEnded()], fold.seen_at)
+    goes_back = lineage.abandoned is not None and lineage.abandoned.attempt.position != request.history.position
     is_own_heir = request.identity.handoff_from == lineage.conversation
     return Tracked(
         state=state,
@@ -71,10 +72,32 @@ def track(request: ModelRequest, lineage: Lineage, carried: Carried, tracker: Tr
         trail=fold.trail,
         asked=fold.asked,
         parent_is_unknown=carried.inheritance is not None and not _inherit(state, carried.inheritance, is_own_heir),
+        sharing=_share(state, task, lineage.thread, goes_back) if task else None,
+    )
+
+
+def _share(state: State, task: Task, thread: str, goes_back: bool) -> Sharing:
+    """Shows the state what other threads have done, and gives what it has to hand back."""
+    state.view.elsewhere = elsewhere(state.view, with_calls_left_behind(task, thread) if goes_back else task, thread)
+    return Sharing(thread=thread, read=task, goes_back=goes_back, view=state.view, progress=progress_in(state.view))
+
+
+def _opened_with_a_passing_message(lineage: Lineage) -> bool:
+    """The parent was a thread's first request, and we took its last words for the user's. They have gone since."""
+    parent = lineage.parent
+    return bool(
+        parent
+        and parent.lost_its_tail
+        and parent.entry.attempt.parent == ""
+        and not parent.entry.attempt.follows_compaction
     )
 
 
 def _starting_state(lineage: Lineage, tracker: Tracker, facts: Facts, now: float) -> State:
+    if lineage.parent and _opened_with_a_passing_message(lineage):
+        state = tracker.start(facts, now)
+        state.view.started_at = state_after(lineage.parent.entry, tracker, facts, now).view.started_at
+        return state
     if before := lineage.parent.entry if lineage.parent else lineage.compacted:
         return state_after(before, tracker, facts, now)
     if lineage.retry_of:
@@ -120,9 +143,24 @@ class _Fold:
         self.trail = before.attempt.trail if before else []
         self._request = request
         self._history = request.history
+        self._lineage = lineage
         self._state = state
+        # A client that ended its last request with a passing message has done so again.
+        self._passing = request.history.tail if lineage.parent and lineage.parent.lost_its_tail else None
 
-    def from_the_start(self) -> None:
+    def what_is_new(self) -> None:
+        lineage = self._lineage
+        if lineage.compacted:
+            self._after_compaction(lineage.compacted)
+        elif _opened_with_a_passing_message(lineage):
+            self.asked, self.trail = [], []
+            self._from_the_start()
+        elif lineage.parent:
+            self._after_parent(lineage.parent)
+        elif not lineage.retry_of:
+            self._from_the_start()
+
+    def _from_the_start(self) -> None:
         history, on_server = self._history, self._request.server_history
         # A server's conversation is made empty, so it has a past only where its first request answers a call.
         has_a_past = on_server and (not on_server.grows or history.flags & Flag.CALLS)
@@ -132,7 +170,7 @@ class _Fold:
             self._state.view.started_at = self.seen_at
         self._fold(None, live_from=0 if opens else len(history.items))
 
-    def after_parent(self, parent: Parent) -> None:
+    def _after_parent(self, parent: Parent) -> None:
         outcome, turn = parent.entry.outcome, self._history.last_turn
         self._state.view.replied_at = outcome.at if outcome and parent.is_latest else None
         if self._request.server_history:
@@ -146,7 +184,7 @@ class _Fold:
         first = parent.after.item + (1 if parent.turn else 0) if parent.after else 0
         self._fold(parent.after, live_from=first, seconds=self._seconds_of_call(parent))
 
-    def after_compaction(self, before: Entry) -> None:
+    def _after_compaction(self, before: Entry) -> None:
         history, outcome = self._history, before.outcome
         self._state.view.replied_at = outcome.at if outcome else None
         for turn in history.turns_backwards():
@@ -156,7 +194,7 @@ class _Fold:
                 return
         if outcome and outcome.answered and not before.attempt.summarises:
             self._fold_reply(before)
-        after = _end_of_summary(history)
+        after = _end_of_summary(history, is_summarised=self._lineage.rule != "named_thread")
         for each in history.indexes_of("environment"):
             if after and each <= after:
                 self._state.fold(events_of(history.message(each.item).parts[each.part]))
@@ -183,7 +221,7 @@ class _Fold:
         history, state = self._history, self._state
         index, turn_end, parts = -1, -1, []
         for part_index in history.indexes_after(after):
-            if not history.part(part_index).chain:
+            if not history.part(part_index).chain or part_index == self._passing:
                 continue
             if part_index.item != index:
                 index, parts = part_index.item, history.message(part_index.item).parts
@@ -199,8 +237,11 @@ class _Fold:
                 self.asked, self.user_spoke = [*self.asked[:1], words], True
             state.fold(events_of(part), at, seconds)
             if at is not None and part.kind in ("said", "result") and part.takes_text:
-                call = state.last_answered if part.kind == "result" else None
-                self.arrivals.append(Arrival(part_index, call.call.name, call.number) if call else Arrival(part_index))
+                self.arrivals.append(self._arrival(part_index, part.kind))
+
+    def _arrival(self, part_index: PartIndex, kind: str) -> Arrival:
+        answered = self._state.last_answered if kind == "result" else None
+        return Arrival(part_index, answered.call.name, answered.number) if answered else Arrival(part_index)
 
 
 def _is_an_opening(history: History) -> bool:
@@ -211,11 +252,12 @@ def _is_an_opening(history: History) -> bool:
     return turns == 0 or (turns == 1 and len(list(islice(history.indexes_of("said"), 2))) < 2)
 
 
-def _end_of_summary(history: History) -> PartIndex | None:
+def _end_of_summary(history: History, *, is_summarised: bool) -> PartIndex | None:
     """Where a compacted history's old part ends.
 
     Older turns that survive were counted, and the first words may be a summary in a form that we do not know.
     """
-    opening = list(history.indexes_of("summary"))[-1:] or list(islice(history.indexes_of("said"), 1))
+    first_words = list(islice(history.indexes_of("said"), 1)) if is_summarised else []
+    opening = list(history.indexes_of("summary"))[-1:] or first_words
     last_turn = [history.end_of(history.last_turn.end)] if history.last_turn else []
     return max(filter(None, [*opening, *last_turn]), default=None)

@@ -26,7 +26,7 @@ async def handle(admitted: Admitted, services: Services, report: Report) -> None
             ids, now = NewIds.draw(), services.clock()
             known = await look_up(request, ledger)
             lineage = trace(request, known, ids, now)
-            carried = await load_carried(request, lineage, ledger, tenant.tracker, now)
+            carried = await load_carried(request, lineage, ledger, tenant.settings, tenant.tracker, now)
             tracked = track(request, lineage, carried, tenant.tracker, now)
             inputs = Inputs(
                 request=request,

@@ -4,6 +4,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from proxy.conversations.tasks import share_request
 from proxy.ledger.ledger import Ledger
 from proxy.ledger.records import Thread, pack
 from proxy.ledger.writes import moved, write_attempt
@@ -19,6 +20,8 @@ async def record(plan: Plan, ledger: Ledger) -> Plan:
     batch = Batch(plan.additions.new_cells | _new_shapes(plan), pointers={lineage.sent_key: plan.attempt.id})
     move = partial(moved, thread=_thread_after(plan), named=bool(request.identity.id))
     try:
+        if (sharing := plan.inputs.tracked.sharing) and not plan.follows_refusal:
+            await share_request(ledger, lineage.conversation, sharing)
         await write_attempt(ledger, lineage.conversation, plan.attempt, batch, move)
     except StoreError as error:
         ledger.degrade(error)
@@ -61,4 +64,5 @@ def _thread_after(plan: Plan) -> Thread:
         alerts=plan.alerts,
         opening=request.history.opening,
         first_turn=request.history.first_turn_chain,
+        key=request.identity.key,
     )

@@ -8,6 +8,7 @@ from injectors.base import View
 from proxy.accounting.misses import CacheView
 from proxy.config.tenant import TenantSettings
 from proxy.conversations.lineage import Lineage
+from proxy.conversations.tasks import Sharing
 from proxy.conversations.transcript import transcript
 from proxy.dialects.base import Dialect, ServerHistory
 from proxy.ledger.records import Attempt, RequestStats, Said
@@ -24,6 +25,7 @@ class Sent(Struct, frozen=True, kw_only=True):
     lineage: Lineage
     attempt: Attempt
     view: View
+    sharing: Sharing | None
     cache_view: CacheView
     stats: RequestStats
     server_history: ServerHistory | None
@@ -47,6 +49,7 @@ class Sent(Struct, frozen=True, kw_only=True):
             lineage=inputs.lineage,
             attempt=plan.attempt,
             view=view,
+            sharing=inputs.tracked.sharing,
             cache_view=CacheView(
                 attempt=plan.attempt,
                 system=request.system,

@@ -11,6 +11,7 @@ from injectors.tracker import storable
 from proxy.accounting.misses import explain_miss
 from proxy.accounting.prices import cost_of
 from proxy.conversations.events import call_event
+from proxy.conversations.tasks import share_reply
 from proxy.conversations.transcript import transcript
 from proxy.dialects.parts import Message, Part
 from proxy.dialects.usage import usage_of
@@ -20,9 +21,10 @@ from proxy.exchange.sent import Sent
 from proxy.history import canonical
 from proxy.history.history import ReplyFingerprint, reply_fingerprint
 from proxy.history.outline import item_fingerprint
+from proxy.history.passages import passages_of
 from proxy.ledger import pointers
 from proxy.ledger.ledger import Ledger
-from proxy.ledger.records import Evidence, Outcome, RequestStats, Said, pack
+from proxy.ledger.records import Evidence, Outcome, Passage, RequestStats, Said, pack
 from proxy.ledger.writes import write_outcome
 from proxy.wire.slices import Json, as_string
 from state_store import Batch, StoreError
@@ -64,7 +66,13 @@ async def _settle(sent: Sent, reply: Reply, ledger: Ledger, now: float, report: 
         report.note("echoed")
     if not ledger.degraded:
         batch.put = await _kept_history(sent, messages, ledger)
-        await write_outcome(ledger, sent.lineage.conversation, sent.attempt, outcome, batch)
+        await _write(sent, outcome, batch, ledger)
+
+
+async def _write(sent: Sent, outcome: Outcome, batch: Batch, ledger: Ledger) -> None:
+    conversation = sent.lineage.conversation
+    if await write_outcome(ledger, conversation, sent.attempt, outcome, batch) and sent.sharing and outcome.answered:
+        await share_reply(ledger, conversation, sent.sharing, outcome, sent.settings)
 
 
 def _answered(
@@ -82,6 +90,7 @@ def _answered(
         calls=calls,
         answer=passage(text, sent.settings.max_handoff_chars, sent.view.secrets) if is_an_answer else None,
         hidden=reply.hidden,
+        passages=[Passage(*each) for each in passages_of(text)] if sent.is_named and not calls else [],
     )
 
 
@@ -121,6 +130,8 @@ def _pointers(sent: Sent, fingerprint: ReplyFingerprint, rounds: list[Json]) -> 
         *pointers.replied(partition, attempt.position, fingerprint),
         None if was_seen_before else pointers.anywhere(own, fingerprint),
     ]
+    if attempt.before_tail:
+        keys += pointers.replied(partition, attempt.before_tail, fingerprint)
     if sent.dialect.server_holds_history:
         names = [*(body.get("id") for body in rounds), on_server.id if on_server and on_server.grows else None]
         keys += (key for name in names if isinstance(name, str) for key in pointers.server_history(own, name))

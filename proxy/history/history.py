@@ -14,6 +14,7 @@ from proxy.wire.slices import as_object, check_count, decode
 
 _MAX_DECODED = 64  # Kept from outlining to folding. A long history seen for the first time is decoded twice instead.
 _OPENING_ITEMS = 64
+_TAIL_PARTS = 16
 _MAX_NEW_ITEMS = 20_000  # About a second's work, and more than fits in a million tokens of an agent's history.
 _MAX_NEW_PARTS = 40_000
 
@@ -137,6 +138,21 @@ class History:
         """The chain up to the model's first call, where that is near the start."""
         calling = (each for each in self.outlines[:_OPENING_ITEMS] if each.fingerprint and each.fingerprint.calls)
         return next((outline.chain for outline in calling), b"")
+
+    @cached_property
+    def tail(self) -> PartIndex | None:
+        """The last words, where they follow others in the user's turn, as a client's passing message does."""
+        links = (each for each in islice(self.indexes_backwards(), _TAIL_PARTS) if self.part(each).chain)
+        last, before = next(links, None), next(links, None)
+        if not last or not before or self.part(last).kind not in ("said", "note"):
+            return None
+        return last if self.outlines[before.item].role == "user" else None
+
+    @property
+    def chain_before_tail(self) -> bytes:
+        """Empty where there is no `tail`."""
+        earlier = islice(self.indexes_backwards(self.tail), 1, None) if self.tail else ()
+        return next(filter(None, (self.part(each).chain for each in earlier)), b"")
 
     def turn_at(self, index: int) -> Turn:
         """The turn that the model's item at `index` is part of."""

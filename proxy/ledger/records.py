@@ -1,7 +1,7 @@
 """What the ledger stores: store format 1. A field may be added with a default; none may change its meaning.
 
-A conversation's scope holds `head` and `facts`, which are swapped, and records that are written once:
-`attempt/ID`, `outcome/ID`, `kept/ID` and `shape/DIGEST`. `history/THREAD` is overwritten.
+A conversation's scope holds `head`, `facts` and `task`, which are swapped, and records that are written once:
+`attempt/ID`, `outcome/ID`, `kept/ID`, `shape/DIGEST` and `heir/ID`. `history/THREAD` is overwritten.
 """
 
 import secrets
@@ -113,6 +113,8 @@ class Attempt(Struct, omit_defaults=True, frozen=True, kw_only=True):
     window: str = ""
     prunes: bool = False
     """It is the first to carry a batch of stubs."""
+    before_tail: bytes = b""
+    """The chain before its last words, where those may be a client's passing message."""
 
 
 class Hidden(Struct, omit_defaults=True, frozen=True, kw_only=True):
@@ -124,6 +126,14 @@ class Hidden(Struct, omit_defaults=True, frozen=True, kw_only=True):
     state: Raw
     moved_block: bool = False
     """The block went after the rounds, so the attempt's own was not in the request that was answered."""
+
+
+class Passage(Struct, array_like=True, frozen=True):
+    """A run of a reply's characters, as a hash."""
+
+    first_character: str
+    length: int
+    digest: int
 
 
 class Miss(Struct, omit_defaults=True, frozen=True):
@@ -164,6 +174,8 @@ class Outcome(Struct, omit_defaults=True, frozen=True, kw_only=True):
     reply_id: str = ""
     answer: str | None = None
     hidden: Hidden | None = None
+    passages: list[Passage] = []
+    """What a later history that quotes the reply is known by."""
 
     @property
     def answered(self) -> bool:
@@ -194,6 +206,10 @@ class Thread(Struct, omit_defaults=True, frozen=True, kw_only=True):
     first_turn: bytes = b""
     """The chain up to the first request, and up to the first call."""
     past_windows: list[str] = []
+    key: str = ""
+    """The hash of the API key that it runs under, where a client's session names the conversation."""
+    turn: int = 0
+    """Higher for the thread that has moved more recently."""
 
 
 class Head(Struct, omit_defaults=True):
@@ -206,9 +222,16 @@ class Head(Struct, omit_defaults=True):
         return next((thread for thread in self.threads if thread.id == thread_id), None)
 
     def main(self, subagent: str | None = None) -> Thread | None:
-        """The main thread of one sub-agent or, by default, of the whole conversation."""
+        """The main thread of one sub-agent or, by default, of the whole conversation.
+
+        It is the first that uses tools or, where that agent has run again since, its latest run.
+        """
         threads = [thread for thread in self.threads if subagent in (None, thread.subagent)]
-        return min(threads, key=lambda thread: (bool(thread.subagent), not thread.uses_tools), default=None)
+        if not (first := min(threads, key=lambda each: (bool(each.subagent), not each.uses_tools), default=None)):
+            return None
+        agent = first.subagent, first.system, first.tools
+        runs = (each for each in threads if (each.subagent, each.system, each.tools) == agent)
+        return max(runs, key=lambda each: each.turn)
 
 
 class Said(Struct, omit_defaults=True):

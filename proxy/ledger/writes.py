@@ -29,14 +29,17 @@ async def write_attempt(
         await ledger.mirror(conversation, batch)
 
 
-async def write_outcome(ledger: Ledger, conversation: str, attempt: Attempt, outcome: Outcome, batch: Batch) -> None:
-    """Adds the outcome to `batch` and writes that. Raises StoreError after it has left it to be written later."""
+async def write_outcome(ledger: Ledger, conversation: str, attempt: Attempt, outcome: Outcome, batch: Batch) -> bool:
+    """Adds the outcome to `batch` and writes that. False if the conversation is gone.
+
+    Raises StoreError after it has left the batch to be written later.
+    """
     batch.add[f"outcome/{attempt.id}"] = pack(outcome)
     batch.only_if = f"attempt/{attempt.id}"  # The conversation may have been erased while the reply came.
     if _leaves_something(attempt):
         await ledger.mirror(conversation, batch)
     try:
-        await ledger.write(conversation, batch)
+        return await ledger.write(conversation, batch)
     except BaseException:  # A client that hangs up now cancels us, and may still keep the reply.
         ledger.write_later(conversation, batch)
         raise
@@ -44,6 +47,7 @@ async def write_outcome(ledger: Ledger, conversation: str, attempt: Attempt, out
 
 def moved(head: Head, thread: Thread, *, named: bool) -> Head:
     """The head once `thread` has taken a step. A summariser only leaves word that it ran."""
+    thread = replace(thread, turn=max((each.turn for each in head.threads), default=0) + 1)
     if old := head.thread(thread.id):
         new = replace(old, summariser=thread.summariser) if thread.summariser else _following(old, thread)
         threads = [new if each is old else each for each in head.threads]

@@ -83,6 +83,7 @@ def make_plan(inputs: Inputs) -> Plan:
         follows_compaction=follows_compaction,
         window=request.identity.window if follows_compaction else "",
         prunes=additions.prunes,
+        before_tail=request.history.chain_before_tail,
     )
     # Before anything is recorded, so that what cannot be rewritten never is.
     outgoing = outgoing_for(inputs, policy, attempt, additions.located)

@@ -41,6 +41,11 @@ async def same_opening(agent):
     await agent.user("And be quick").send()
 
 
+async def named_thread(agent):
+    agent.history, agent.headers["x-agentbar-thread"] = [], agent.thread
+    await agent.user("Now the tests").send()
+
+
 async def fork(agent):
     agent.headers["x-claude-code-agent-id"] = "helper"
     await agent.send()

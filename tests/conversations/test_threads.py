@@ -131,7 +131,7 @@ async def test_reminders_that_the_client_drops_move_no_block(world):
 
 
 @everywhere
-@pytest.mark.parametrize("announced_by", ["summariser", "window", "summary", "nothing"])
+@pytest.mark.parametrize("announced_by", ["summariser", "window", "summary", "a quote"])
 async def test_counts_plan_and_goal_outlast_a_compaction(world, dialect, announced_by):
     w = world(mode="append", refresh="always")
     agent = await worked(w, dialect, headers={"x-codex-window-id": "w:0"})
@@ -141,13 +141,13 @@ async def test_counts_plan_and_goal_outlast_a_compaction(world, dialect, announc
         await summariser.send("Two files were read.")
         assert summariser.result == "skipped; reason=summariser" and extends(w.seen[-1], w.seen[-2])
     else:
-        await agent.send("Half done.")
+        await agent.send("Two files were read,\nand the parser is next.")
     agent.headers["x-codex-window-id"] = "w:1" if announced_by == "window" else "w:0"
     agent.history = []
     if announced_by == "window":
         agent.user("Fix it")  # Exactly like a rewind to the start.
     else:
-        agent.user(SUMMARY if announced_by == "summary" else "So far, two files were read.")
+        agent.user(SUMMARY if announced_by == "summary" else "Notes: Two files were read, and the parser is next.")
     await agent.send(keep=False)
     for _ in range(7):
         await agent.step("bash")

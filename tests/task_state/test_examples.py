@@ -48,7 +48,7 @@ def test_the_support_agent_resumes_at_the_right_step_after_a_kill(serve, proxy_p
     state = proxy.get("/admin/conversations/ticket-7").json()
     assert state["flow"] == {"name": "refund", "step": None, "missing": []}
     assert state["slots"]["reason"] == {"value": "It arrived broken", "source": "user"}
-    assert {name: tally["calls"] for name, tally in state["tools"].items()} == {"get_order": 1, "issue_refund": 1}
+    assert {name: tally["calls"] for name, tally in state["tools"].items()} == {"issue_refund": 1}
 
 
 def test_each_step_of_the_chain_gets_the_results_of_those_before(serve, proxy_process, tmp_path):

@@ -1,0 +1,179 @@
+"""The state that belongs to a conversation which the app has named, and that all its threads share.
+
+Each thread folds its own copy. It takes the shared one before a request, unless it wrote that itself, and afterwards
+hands back only what it changed, so that threads which run at once do not undo each other.
+"""
+
+from collections.abc import Iterable
+from copy import deepcopy
+from typing import TypeVar
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from injectors.base import Elsewhere, View
+from injectors.call_kinds import is_lookup
+from injectors.events import ToolCalled
+from injectors.options import StatusOptions
+from injectors.plan import Plan
+from injectors.quoting import clip, excerpt, joined_secrets
+from injectors.sections.flow import MAX_RUNS, Runs
+from injectors.sections.slots import Values
+from injectors.sections.tools import is_unique, limited_value
+from injectors.values import as_text
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+_MAX_LIMITED_CALLS = 2000  # For each tool.
+_MAX_UNANSWERED = 32
+_ARGUMENT_CHARS = 120
+
+
+class Progress(Struct, omit_defaults=True):
+    slots: Values = field(default_factory=Values)
+    flow: Runs = field(default_factory=Runs)
+    plan: Plan | None = None
+    """None while there is none, or the client's own tool keeps it."""
+
+
+class Counted(Struct, array_like=True):
+    """A call that counts toward a limit."""
+
+    thread: str
+    value: str
+
+
+class Unanswered(Struct, omit_defaults=True, kw_only=True):
+    """A call that a reply held, and whose result no request has brought."""
+
+    thread: str
+    """Empty once that thread has gone back to before the call."""
+    tool: str
+    digest: str
+    arguments: str
+    value: str
+    """What it counts against, if its tool has a limit."""
+    is_worth_saying: bool = True
+
+
+class Task(Struct, omit_defaults=True):
+    progress: Progress = field(default_factory=Progress)
+    writer: str = ""
+    """The thread whose own copy is this very progress."""
+    limited: dict[str, dict[str, Counted]] = {}
+    """By tool, and then by the call's identity."""
+    unanswered: list[Unanswered] = []
+    secrets: list[str] = []
+
+
+def progress_in(view: View) -> Progress:
+    """A copy of what a thread's state holds of the task."""
+    plan = view.slices.get("todos")
+    shared_plan = replace(plan, updated_step=0) if plan and plan.items and not plan.kept_by_client else None
+    return deepcopy(Progress(view.slices.get("slots", Values()), view.slices.get("flow", Runs()), shared_plan))
+
+
+def adopt(view: View, task: Task) -> None:
+    """Puts the shared progress in the place of the thread's own."""
+    progress, own_plan = deepcopy(task.progress), view.slices.get("todos", Plan())
+    view.slices |= {"slots": progress.slots, "flow": progress.flow}
+    if progress.plan and not own_plan.kept_by_client:
+        is_news = _statuses(progress.plan) != _statuses(own_plan)
+        view.slices["todos"] = replace(progress.plan, updated_step=view.step if is_news else own_plan.updated_step)
+    view.secrets = joined_secrets(task.secrets, view.secrets)
+
+
+def elsewhere(view: View, task: Task, thread: str) -> Elsewhere:
+    """What the conversation's other threads have done."""
+    own, limited = _limited_calls(view, thread), {}
+    for tool, calls in task.limited.items():
+        others = (call for key, call in calls.items() if call.thread != thread and key not in own.get(tool, ()))
+        limited[tool] = [call.value for call in others]
+    unanswered = [call for call in task.unanswered if call.thread != thread]
+    for call in unanswered:
+        limited.setdefault(call.tool, []).append(call.value)
+    return Elsewhere(limited, [(call.tool, call.arguments) for call in unanswered if call.is_worth_saying])
+
+
+def with_calls_left_behind(task: Task, thread: str) -> Task:
+    """The task once a thread has gone back past its last reply, whose calls may have run all the same."""
+    calls = [replace(call, thread="") if call.thread == thread else call for call in task.unanswered]
+    return replace(task, unanswered=calls)
+
+
+def after_request(task: Task, before: Progress, view: View, thread: str) -> Task:
+    """The task with what a request has changed since `before`. The thread's calls are no longer unanswered."""
+    limited = dict(task.limited)
+    for tool, calls in _limited_calls(view, thread).items():
+        known = limited.get(tool, {})
+        limited[tool] = dict(list((known | calls | known).items())[-_MAX_LIMITED_CALLS:])
+    unanswered = [call for call in task.unanswered if call.thread != thread]
+    return _with_progress(replace(task, limited=limited, unanswered=unanswered), before, view, thread)
+
+
+def after_reply(task: Task, before: Progress, view: View, thread: str, made: list[Unanswered]) -> Task:
+    """The task with what the hidden rounds have changed since `before`, and with the reply's calls."""
+    again = {call.digest for call in made}
+    earlier = [replace(call, is_worth_saying=False) if call.digest in again else call for call in task.unanswered]
+    unanswered = [*(call for call in earlier if call.thread != thread), *made][-_MAX_UNANSWERED:]
+    return _with_progress(replace(task, unanswered=unanswered), before, view, thread)
+
+
+def unanswered_among(calls: Iterable[ToolCalled], thread: str, options: StatusOptions) -> list[Unanswered]:
+    """The calls that another thread must know of: those that have a limit, and the actions of flows."""
+    actions = {tool for flow in options.flows.values() for tool in flow.tools if not is_lookup(tool)}
+    return [
+        Unanswered(
+            thread=thread,
+            tool=call.name,
+            digest=call.digest,
+            arguments=excerpt(as_text(clip(call.arguments, _ARGUMENT_CHARS)), _ARGUMENT_CHARS),
+            value=limited_value(call, options),
+            is_worth_saying=not is_lookup(call.name),
+        )
+        for call in calls
+        if call.name in actions or options.tool(call.name).limit
+    ]
+
+
+def _with_progress(task: Task, before: Progress, view: View, thread: str) -> Task:
+    after, shared = progress_in(view), task.progress
+    task = replace(task, secrets=joined_secrets(task.secrets, view.secrets))
+    if after == before:
+        return task
+    if shared == before:
+        return replace(task, progress=replace(after, plan=after.plan or shared.plan), writer=thread)
+    by_key = ({(run.flow, run.key): run for run in each.flow.runs} for each in (shared, before, after))
+    merged = Progress(
+        Values(
+            _merged(shared.slots.slots, before.slots.slots, after.slots.slots),
+            shared.slots.written_by_app_at | after.slots.written_by_app_at,
+        ),
+        Runs(list(_merged(*by_key).values())[-MAX_RUNS:], after.flow.written_by_app_at),
+        after.plan if after.plan and after.plan != before.plan else shared.plan,
+    )
+    return replace(task, progress=merged, writer="")
+
+
+def _merged(shared: dict[K, V], before: dict[K, V], after: dict[K, V]) -> dict[K, V]:
+    """`shared`, with the changes that lead from `before` to `after`."""
+    changed = {key: value for key, value in after.items() if before.get(key) != value}
+    gone = before.keys() - after.keys()
+    return {key: value for key, value in shared.items() if key not in changed and key not in gone} | changed
+
+
+def _limited_calls(view: View, thread: str) -> dict[str, dict[str, Counted]]:
+    """A thread's own. A fork has the calls of its past too, and their ids say so, unless every run has the same."""
+    watched = view.slices["tools"].watched if "tools" in view.slices else {}
+    return {
+        tool: {
+            identity if is_unique(identity) else f"{thread}:{identity}": Counted(thread, value)
+            for identity, value in (usage.discarded | usage.calls).items()
+        }
+        for tool, usage in watched.items()
+    }
+
+
+def _statuses(plan: Plan) -> list[tuple[str, str]]:
+    return [(item.content, item.status) for item in plan.items]

@@ -1,0 +1,48 @@
+"""After a DELETE, the store holds nothing of the conversation."""
+
+import pytest
+
+from proxy.simulator.replies import Call, Say
+from state_store import Scope
+from tests.support.world import extends
+
+
+async def everything_in(w):
+    store = w.runtime.store
+    return str([await store.scan(Scope("default", name), "") for name in await store.recent("default", 100)])
+
+
+async def test_a_reply_that_comes_after_the_delete_brings_nothing_back(world):
+    w = world(keep_history=5, tools={"read": {"limit": 3}})
+    sending = w.provider.handle_async_request
+
+    async def after_a_delete(request):
+        assert (await w.admin("DELETE", "conversations/c1")).status_code == 204
+        return await sending(request)
+
+    w.provider.handle_async_request = after_a_delete
+    response = await w.agent(id="c1").user("I am Zhang").send(Say(calls=[Call("read", {"name": "Zhang"})]))
+    assert response.status_code == 200 and await everything_in(w) == "[]"
+
+
+@pytest.mark.parametrize("mode", ["replace", "append"])
+@pytest.mark.parametrize("middle_goes_first", [False, True])
+async def test_the_copies_that_hand_offs_made_go_too(world, mode, middle_goes_first):
+    w = world(mode=mode, refresh="always", serve_tools=["slots"], slots={"pin": {"secret": True}, "city": {}})
+    await w.admin("PATCH", "conversations/s1", json={"slots": {"pin": "swordfish"}})
+    await w.agent(id="s1", tools=()).user("I am Zhang").send("Hello, Zhang.")
+    await w.agent(id="s2", tools=(), headers={"x-agentbar-parent": "s1"}).user("Draft").send("A draft.")
+    heir = w.agent(id="s3", headers={"x-agentbar-parent": "s2"}).user("Review")
+    await heir.send(Say(calls=[Call("set_slots", {"city": "Oslo"})]), "Noted.")
+    heir.user("Go on")
+    for _ in range(2):
+        await heir.step()
+    assert "Zhang" in w.block
+    for name in ("s2", "s1") if middle_goes_first else ("s1",):
+        assert (await w.admin("DELETE", f"conversations/{name}")).status_code == 204
+    assert "Zhang" not in await everything_in(w) and "swordfish" not in await everything_in(w)
+    await heir.step()
+    assert "Zhang" not in str(w.seen[-1].body) and ("A draft." in w.block) != middle_goes_first
+    assert await heir.counts() == {"read": 2} and "Oslo" in w.block
+    await heir.send()
+    assert mode == "replace" or extends(w.seen[-1], w.seen[-2])
