@@ -1,0 +1,1 @@
+"""Two replicas on Redis under kills, reloads and pauses, judged by what reaches the upstream."""
