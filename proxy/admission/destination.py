@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -10,6 +9,7 @@ from urllib.parse import unquote
 import httpx
 from pydantic import SecretStr
 
+from proxy.admission.choosing import choose
 from proxy.admission.routes import ApiRoute, upstream_url
 from proxy.config.tenant import KEY_HEADERS, KeyHeader, Route, TenantSettings
 from proxy.conversations.request import MAX_MODEL_CHARS
@@ -20,6 +20,9 @@ from proxy.wire.slices import TooComplexError, UnreadableError, as_string, check
 
 _SHORTEST_SECRET = 8  # Local servers take a placeholder such as "x", and masking that would garble their errors.
 _MODEL = re.compile(rb'"model"\s{0,9}:\s{0,9}"([^"]{1,200})"')
+_MODEL_IN_PATH = re.compile(
+    r"(?:/v1(?:alpha|beta))?/models/(.+?)(?::(?:stream|batch|count|embed|generate)[A-Z]\w+)?", re.S
+)
 _parse_url = lru_cache(maxsize=256)(httpx.URL)
 
 
@@ -31,9 +34,9 @@ class _Credentials(NamedTuple):
 
 def destination(client: Client, route: ApiRoute, tenant: TenantSettings, model: str) -> Destination:
     """The upstream for a model, and the headers that it gets. Raises RefusalError."""
-    chosen: Route | TenantSettings = next((r for r in tenant.routes if fnmatchcase(model, r.models)), tenant)
+    chosen = choose(client, route, tenant, model)
     if not chosen.upstream:
-        raise RefusalError(404, "no_route", "no route of this tenant matches the model, and it has no `upstream`")
+        raise RefusalError(404, "no_route", "no route of this tenant matches the request, and it has no `upstream`")
     try:
         url = _parse_url(upstream_url(chosen.upstream, route, client.query))
     except httpx.InvalidURL as error:
@@ -75,8 +78,8 @@ def _secrets_in(added: dict[str, str]) -> list[bytes]:
 
 def model_of(client: Client, route: ApiRoute, body: bytes, limit: int) -> str:
     """The model that a request names, where it is not one that we read. It chooses the route."""
-    if route.path.startswith("/models/"):
-        return unquote(route.path.removeprefix("/models/"))
+    if named := _MODEL_IN_PATH.fullmatch(route.path):
+        return unquote(named[1])
     try:
         check_complexity(plain := decompress(body, client.headers.get("content-encoding", ""), limit))
         return as_string(decode(slice_object(plain).get("model", b"null")))[:MAX_MODEL_CHARS]

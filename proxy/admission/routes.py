@@ -28,6 +28,11 @@ class ApiRoute(NamedTuple):
         """The path holds dot segments. An upstream that resolves them would let it past `allow_routes`."""
         return not {".", ".."}.isdisjoint(re.split(r"[/\\;]", unquote(self.path)))
 
+    @property
+    def is_gemini(self) -> bool:
+        """The path is of Google's own API, and holds its version."""
+        return self.path.startswith(("/v1beta/", "/v1alpha/"))
+
     def may_borrow_key(self, method: str, allowed: tuple[str, ...]) -> bool:
         if self.purpose != "relay":
             return True
@@ -50,7 +55,7 @@ def upstream_url(base: str, route: ApiRoute, query: str) -> str:
     parts = urlsplit(base)
     prefix = parts.path.rstrip("/")
     # Anthropic's clients are given a base URL without /v1, and OpenAI's one with it.
-    if not prefix or (route.dialect is MESSAGES and not prefix.endswith("/v1")):
+    if (not prefix and not route.is_gemini) or (route.dialect is MESSAGES and not prefix.endswith("/v1")):
         prefix += "/v1"
     given = {pair.partition("=")[0] for pair in query.split("&")}
     pairs = [pair for pair in parts.query.split("&") if pair.partition("=")[0] not in given]

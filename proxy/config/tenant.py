@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 from functools import cached_property, lru_cache, partial
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from injectors.options import Options, StatusOptions
 from injectors.registry import build_injectors
@@ -19,12 +19,19 @@ KeyHeader = Literal["auto", "authorization", "x-api-key", "api-key"]
 
 
 class Route(Options):
-    models: str
+    models: str = "*"
     """A shell pattern, such as `claude-*`."""
+    dialect: Literal["chat", "responses", "messages", "gemini"] | None = None
     upstream: Url
     upstream_key: SentSecret | None = None
     upstream_key_header: KeyHeader = "auto"
     headers: dict[HeaderName, SentSecret] = {}
+
+    @model_validator(mode="after")
+    def _says_what_it_takes(self) -> Self:
+        if "models" not in self.model_fields_set and not self.dialect:
+            raise ValueError("a route needs `models`, `dialect` or both; add one")
+        return self
 
 
 class Price(Options):
