@@ -5,32 +5,15 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
-REDACTED = "[redacted]"
+from injectors.redaction import REDACTED as REDACTED
+from injectors.redaction import is_secret_name, redact
+
 _LOOKAHEAD = 400  # Scrubbed past the cap, so that a secret which straddles it is still recognised.
 _SHORTEST_STUMP = 3
 _MAX_SECRETS = 64
 _MAX_DEPTH = 8
 _MAX_MEMBERS = 200
 
-_SECRET_NAME = (
-    r"(?:pass(?:word|wd|phrase|code)|secret|(?:api|access|private|secret|auth)[_-]?key|(?<!page_)(?<!expected )token"
-    r"|authorization|credentials?|cookie|cvv|cvc)"
-)
-_SECRET_KEY = re.compile(rf"(?:{_SECRET_NAME}|(?<![a-z])(?:pin|pwd|ssn))$", re.I)
-_SECRET_VALUES = re.compile(
-    r"\b(?:(?:sk|pk|rk)[-_][\w-]{16,}|(?:gh[pousr]|github_pat|hf|npm|gsk)_\w{16,}|(?:glpat|xox[a-z]|xai)-[\w-]{10,}"
-    r"|A[KS]IA[0-9A-Z]{16}|AIza[\w-]{30,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"
-    r"|-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*-----|$)"
-    r"|(?<=://)[^\s/:@]{0,100}:[^\s/@]{1,200}(?=@)|(?:(?<=curl -u )|(?<=--user ))[^\s:]{1,100}:[^\s\"']*[^\s\d\"']\S*",
-    re.S,
-)
-_LABELLED_SECRET = re.compile(
-    rf"""((?:{_SECRET_NAME}\\?["']?\s{{0,3}}[:=]|--{_SECRET_NAME}\s|pass(?:word|phrase) is )\s{{0,3}})"""
-    r"""(?:(?:Bearer|Basic|Token) )?(\\?"[^"]+"|'[^']+'|[^\s"',;&]+)|(\bBearer )[\w.~+/=-]{8,}""",
-    re.I,
-)
-_EXPRESSION = re.compile(r"[A-Za-z_][\w.]*[(\[]|(?:None|null|str|string)\b")
-_CARD = re.compile(r"(?<![\w.-])[3-6]\d{3}(?:[ -]?\d){11,12}(?![\w-])")
 # Joiners stay, since Persian, Indic scripts and emoji need them. Direction overrides and tag characters hide text.
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2060-\u2069\ufeff\U000e0000-\U000e007f]")
 _FRAMING = re.compile(
@@ -48,18 +31,7 @@ def defuse(line: str) -> str:
 
 @lru_cache(maxsize=2048)
 def _scrub(text: str) -> str:
-    text = _SECRET_VALUES.sub(REDACTED, _INVISIBLE.sub("", " ".join(text.split())))
-    text = _LABELLED_SECRET.sub(lambda found: (found[1] or found[3]) + REDACTED, text)
-    return _CARD.sub(_blank_card, text)
-
-
-def _blank_card(found: re.Match[str]) -> str:
-    return REDACTED if _passes_luhn(found[0]) else found[0]
-
-
-def _passes_luhn(number: str) -> bool:
-    digits = [int(char) for char in reversed(number) if char.isdigit()]
-    return (sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])) % 10 == 0
+    return redact(_INVISIBLE.sub("", " ".join(text.split())))
 
 
 def joined_secrets(older: Iterable[str], newer: Iterable[str]) -> list[str]:
@@ -86,12 +58,7 @@ def excerpt(text: str, limit: int, secrets: Iterable[str] = ()) -> str:
 
 def passage(text: str, limit: int, secrets: Iterable[str] = ()) -> str:
     """As `excerpt`, for a whole answer: its lines stay as they are, and `token = next(tokens)` is code."""
-
-    def blank(found: re.Match[str]) -> str:
-        return found[0] if found[2] and _EXPRESSION.match(found[2]) else (found[1] or found[3]) + REDACTED
-
-    head = _SECRET_VALUES.sub(REDACTED, _INVISIBLE.sub("", conceal(text[: limit + _LOOKAHEAD], secrets)))
-    head = _CARD.sub(_blank_card, _LABELLED_SECRET.sub(blank, head))
+    head = redact(_INVISIBLE.sub("", conceal(text[: limit + _LOOKAHEAD], secrets)), keeps_code=True)
     return head[: limit - 1] + "…" if max(len(head), len(text) - _LOOKAHEAD) > limit else head
 
 
@@ -105,7 +72,7 @@ def clip(value: Any, limit: int, depth: int = 0) -> Any:
         return [clip(member, limit, depth + 1) for member in value[:_MAX_MEMBERS]]
     if isinstance(value, dict):
         return {
-            key[:limit]: REDACTED if _SECRET_KEY.search(key[-40:]) else clip(member, limit, depth + 1)
+            key[:limit]: REDACTED if is_secret_name(key) else clip(member, limit, depth + 1)
             for key, member in list(value.items())[:_MAX_MEMBERS]
         }
     return value
