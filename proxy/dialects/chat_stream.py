@@ -121,6 +121,9 @@ class ChatMerger(Merger):
         super().__init__(ours)
         self._id: object = None
         self._shown: list[_Call] = []
+        self._waiting: list[_Call] = []
+        """A call whose name may yet grow into one of ours, and those after it, so that their order holds."""
+        self._envelope: Json = {}
         self._last_texts: dict[str, str] = {}
         self._starting: set[str] = set()
 
@@ -128,13 +131,17 @@ class ChatMerger(Merger):
         assert isinstance(watcher, ChatWatcher)
         choice = first_choice(event)
         self._id = self._id or event.get("id")
-        delta = self._visible(as_object(choice.get("delta")), watcher.touched)
-        if choice.get("finish_reason") or self.closing or watcher.ended or (event.get("usage") and not choice):
+        is_closing = watcher.ended or self._closes(event, choice)
+        delta = self._visible(as_object(choice.get("delta")), self._visible_calls(watcher.touched, is_closing))
+        if self._waiting and choice:
+            self._envelope = without(event, "usage")
+        if is_closing:
             self.closing.append((event, sent))
             if self.intact:
                 return b""
             # What rides on the held event goes ahead of it, since another round may follow.
-            event, choice = without(event, "usage"), without(choice, "usage") | {"finish_reason": None}
+            event = without(event, "usage") if choice else self._envelope
+            choice = without(choice or {"index": 0}, "usage") | {"finish_reason": None}
         elif self.intact or not choice:
             return sent
         return frame(event | {"id": self._id, "choices": [choice | {"delta": delta}]}) if delta else b""
@@ -160,7 +167,10 @@ class ChatMerger(Merger):
         super().next_round()
         self._starting = {"role", *self._last_texts}
 
-    def _visible(self, delta: Json, touched: list[tuple[_Call, Json]]) -> Json:
+    def _closes(self, event: Json, choice: Json) -> bool:
+        return bool(choice.get("finish_reason") or self.closing or (event.get("usage") and not choice))
+
+    def _visible(self, delta: Json, calls: list[Json]) -> Json:
         visible = {key: value for key, value in without(delta, "tool_calls").items() if value or self.intact}
         if "role" in self._starting:
             visible.pop("role", None)
@@ -170,19 +180,35 @@ class ChatMerger(Merger):
                     self._starting.remove(key)
                     visible[key] = separator(self._last_texts[key], text) + text
                 self._last_texts[key] = text
-        if calls := self._visible_calls(touched):
+        if calls:
             visible["tool_calls"] = calls
         return visible if any(visible.values()) else {}
 
-    def _visible_calls(self, touched: list[tuple[_Call, Json]]) -> list[Json]:
+    def _visible_calls(self, touched: list[tuple[_Call, Json]], is_closing: bool) -> list[Json]:
         calls = []
         for call, piece in touched:
             known = next((number for number, shown in enumerate(self._shown) if shown is call), None)
             if known is not None:
                 calls.append(piece | {"index": known})
-            elif call.name in self.ours or (not call.arguments and any(n.startswith(call.name) for n in self.ours)):
-                self.intact = False
+            elif self.intact and call.name not in self.ours and not self._may_become_ours(call):
+                calls.append(self._show(call, piece))
             else:
-                calls.append((piece if self.intact else call.whole()) | {"index": len(self._shown)})
-                self._shown.append(call)
+                self.intact = False
+                if not any(call is each for each in self._waiting):
+                    self._waiting.append(call)
+        return calls + self._released(is_closing)
+
+    def _released(self, is_closing: bool) -> list[Json]:
+        """The waiting calls that have turned out to be the client's. When the round closes, every name is whole."""
+        calls = []
+        while self._waiting and (is_closing or not self._may_become_ours(self._waiting[0])):
+            if (call := self._waiting.pop(0)).name not in self.ours:
+                calls.append(self._show(call, call.whole()))
         return calls
+
+    def _may_become_ours(self, call: _Call) -> bool:
+        return not call.arguments and any(name.startswith(call.name) for name in self.ours)
+
+    def _show(self, call: _Call, piece: Json) -> Json:
+        self._shown.append(call)
+        return piece | {"index": len(self._shown) - 1}
