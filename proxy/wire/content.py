@@ -16,8 +16,22 @@ class Content:
         self.leading: list[Raw] = []
         """Parts to go before the client's first."""
         value = self._fields.get(key)
-        self._string = bytes(value) if value and opens_with(value, b'"') else b'""'
-        self._by_index = [[part] for part in slice_array(value)] if value and opens_with(value, b"[") else None
+        self._string = b'""'
+        self._by_index: list[list[Raw]] | None = None
+        self._is_lone_part = False
+        """The content came as one part without a list, and stays so while it is one part."""
+        self._data: bytes | None = None
+        """Content that is neither text nor parts, as a string of its JSON. It stays as it came unless edited."""
+        if value is None or opens_with(value, b"n"):
+            return
+        if opens_with(value, b'"'):
+            self._string = bytes(value)
+        elif opens_with(value, b"["):
+            self._by_index = [[part] for part in slice_array(value)]
+        elif opens_with(value, b"{") and "type" in slice_object(value):
+            self._by_index, self._is_lone_part = [[value]], True
+        else:
+            self._string = self._data = write(bytes(value).decode(errors="replace"))
 
     @property
     def by_index(self) -> list[list[Raw]]:
@@ -67,7 +81,7 @@ class Content:
 
     def mark(self, marker: Raw, index: int | None = None) -> bool:
         """Put a cache marker on the last part, or on the client's own part at `index`. False if there is none."""
-        if self._by_index is None and self._string == b'""':
+        if self._by_index is None and self._string in (b'""', self._data):
             return False
         parts = next(filter(None, reversed(self.by_index) if index is None else self.by_index[index : index + 1]), [])
         at = -1 if index is None else 0
@@ -77,9 +91,11 @@ class Content:
         return True
 
     def close(self) -> Raw:
-        if self._by_index is None and self._string == b'""':
+        if self._by_index is None and self._string in (b'""', self._data):
             return raw(self._fields)
         parts = None if self._by_index is None else [part for run in (self.leading, *self._by_index) for part in run]
+        if self._is_lone_part and parts and len(parts) == 1:
+            return raw(self._fields | {self._key: parts[0]})
         return raw(self._fields | {self._key: Raw(self._string) if parts is None else parts})
 
     def _text_of(self, part: Raw) -> "Content | None":
@@ -87,4 +103,4 @@ class Content:
             return None
         inner = Content(part, "text")
         kind = inner._fields.get("type")
-        return inner if kind and decode(kind) == self._text_type and inner._by_index is None else None
+        return inner if kind and decode(kind) == self._text_type and inner.is_string and not inner._data else None
