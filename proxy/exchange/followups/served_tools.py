@@ -15,7 +15,7 @@ from proxy.planning.plan import Plan
 from proxy.planning.rewrite import add_block
 from proxy.wire.draft import Draft
 from proxy.wire.items import Items
-from proxy.wire.slices import Json, as_string, raw, write
+from proxy.wire.slices import Json, as_object, as_string, decode, raw, write
 
 MAX_HIDDEN_ROUNDS = 4
 _UNAVAILABLE = Answer("Error: this tool is not available now; carry on without it. Nothing was changed.", True)
@@ -119,5 +119,21 @@ class ServedTools(FollowUp):
     def _next_round(self, items: list[Raw], changes: dict[str, Raw] | None = None) -> Outgoing:
         fields = self._first.fields | (changes or {})
         if self._count == MAX_HIDDEN_ROUNDS:
-            fields["tool_choice"] = self._dialect.no_tools
+            fields |= self._ending_rounds(fields)
         return Outgoing(fields=fields, items=items, added_headers=self._first.added_headers)
+
+    def _ending_rounds(self, fields: dict[str, Raw]) -> dict[str, Raw]:
+        """The changes that keep the model from calling us again.
+
+        Forbidding calls keeps the cache. A client that demands a call must get one, so there our tools go instead.
+        """
+        if "tools" in self._request.fields and _demands_call(fields.get("tool_choice")):
+            return {"tools": self._request.fields["tools"]}
+        return {"tool_choice": self._dialect.no_tools}
+
+
+def _demands_call(tool_choice: Raw | None) -> bool:
+    choice = decode(tool_choice) if tool_choice else None
+    if isinstance(choice, dict):
+        choice = as_object(choice.get("allowed_tools")).get("mode") or choice.get("mode") or choice.get("type", "tool")
+    return choice not in (None, "auto", "none")
