@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from state_store.memory import MemoryStore
 from state_store.protocol import Store, StoreError
 from state_store.sqlite import SqliteStore
+from state_store.sqlite_file import share_written_before
 
 _SQLITE = "sqlite:///"
 _REDIS = ("redis://", "rediss://", "valkey://", "valkeys://")
@@ -39,6 +40,12 @@ def open_store(url: str, retention: float, clock: Callable[[], float] = time.tim
         raise StoreError("a Redis store needs redis-py: install agentbar with its [redis] extra") from error
     except (ValueError, TypeError) as error:
         raise StoreError(f"the Redis URL has an option that redis-py refuses; its form is {_REDIS_FORM}") from error
+
+
+def expired_share(url: str, retention: float) -> float:
+    """How much of a store a start with this retention would erase. Redis's keys keep the lifetime they were given."""
+    path = sqlite_path(url)
+    return share_written_before(path, time.time() - retention) if path else 0.0
 
 
 def _is_redis_address(url: str) -> bool:

@@ -48,6 +48,13 @@ def checkpoint(path: Path, *, empties_log: bool) -> bool:
     return False
 
 
+def share_written_before(path: Path, moment: float) -> float:
+    """The share of the file's scopes that were last written by then. 0 for a file that is missing or unreadable."""
+    with suppress(sqlite3.Error), closing(_open_to_read(path)) as db:
+        return float(db.execute("SELECT avg(written_at <= ?) FROM scopes", (moment,)).fetchone()[0] or 0)
+    return 0.0
+
+
 def is_busy(error: Exception) -> bool:
     return _code(error) in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
 
@@ -85,10 +92,14 @@ def _connect(path: Path) -> sqlite3.Connection:
     return db
 
 
-def _holds_our_schema(path: Path) -> bool:
+def _open_to_read(path: Path) -> sqlite3.Connection:
     # A connection that may write copies a leftover log into the file as it closes. One that may not leaves a new log.
     mode = "ro" if Path(f"{path}-wal").exists() else "rw"
-    with closing(sqlite3.connect(f"{path.as_uri()}?mode={mode}", uri=True, timeout=LOCK_WAIT_SECONDS)) as db:
+    return sqlite3.connect(f"{path.as_uri()}?mode={mode}", uri=True, timeout=LOCK_WAIT_SECONDS)
+
+
+def _holds_our_schema(path: Path) -> bool:
+    with closing(_open_to_read(path)) as db:
         owner, version, tables = db.execute(
             "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
         ).fetchone()

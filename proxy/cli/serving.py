@@ -18,6 +18,7 @@ from typing import Any
 from proxy import logs
 from proxy.accounting.metrics import SHARED_FOLDER_VARIABLE
 from proxy.admin.access import generated_token
+from proxy.cli.expiry import erasure_warning, give_time_to_stop
 from proxy.cli.failure import CommandError, explained
 from proxy.cli.worker import hold_hangups, on_hangup, work
 from proxy.config.loading import ConfigError
@@ -37,6 +38,9 @@ def serve(config: Path | None, flags: dict[str, Any]) -> None:
         reloader = Reloader(config, flags)
         settings = reloader.settings
         asyncio.run(open_store(settings.store, settings.retention).close())
+    if warning := erasure_warning(settings):
+        print(f"agentbar: {warning}", file=sys.stderr, flush=True)  # Not logged: the log is written a little later.
+        give_time_to_stop()
     listener = listen(settings.host, settings.port)
     _greet(settings, listener)
     if settings.workers == 1:

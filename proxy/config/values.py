@@ -30,6 +30,8 @@ def _quantity(value: Any, units: dict[str, Any], example: str) -> float:
 
 
 def seconds(value: Any) -> float:
+    if isinstance(value, str) and (found := _QUANTITY.fullmatch(value)) and found[2] == "M":
+        raise ValueError('"M" could mean minutes or months; write "m" for minutes, and months in days, such as "180d"')
     return _quantity(value, _SECONDS, '"250ms", "90s", "10m", "12h" or "30d"')
 
 
@@ -82,7 +84,7 @@ def _resolve(value: Any) -> Any:
         raise ValueError('write "env:NAME" for a variable, "file:PATH" for a file or "sha256:HEX" for a hash')
     if source == "env":
         if not (value := os.environ.get(name, "").strip()):
-            raise ValueError(f"the environment variable {name} is not set")
+            raise ValueError(f"the environment variable {name} is not set; a running proxy sees it after a restart")
     elif source == "file":
         try:
             value = text_of(Path(name).expanduser().read_bytes()).strip()
