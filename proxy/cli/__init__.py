@@ -54,11 +54,19 @@ def demo(port: Annotated[int, typer.Option(help="For the dashboard; by default a
 
 
 @app.command()
-def check(config: Config = None, upstream: Upstream = None, store: StoreUrl = None, as_json: AsJson = False) -> None:
+def check(
+    config: Config = None,
+    upstream: Upstream = None,
+    store: StoreUrl = None,
+    pid: Annotated[
+        int | None, typer.Option(envvar="MAINPID", min=1, help="A running proxy, which must have the same variables.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
     """Check the settings, and print each tenant's without their secrets."""
     from proxy.cli import checking
 
-    checking.check(config, {"upstream": upstream, "store": store}, as_json)
+    checking.check(config, {"upstream": upstream, "store": store}, as_json, pid)
 
 
 @app.command()

@@ -7,17 +7,23 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from proxy.cli.expiry import erasure_warning
 from proxy.cli.failure import explained
+from proxy.cli.running import check_variables
 from proxy.cli.tables import print_json
-from proxy.config.loading import ConfigError, load_servable
+from proxy.config.loading import ConfigError, load_servable, variables_read
 
 _URL_KEYS = ("store", "upstream")
 _IN_A_URL = re.compile(r"(?<=://).*(?=@)|(?<==)[^&]+")
 
 
-def check(config: Path | None, flags: dict[str, Any], as_json: bool) -> None:
+def check(config: Path | None, flags: dict[str, Any], as_json: bool, pid: int | None = None) -> None:
     with explained(ConfigError):
         settings = load_servable(config, **flags)
+        if pid:
+            check_variables(pid, variables_read(config))
+    if warning := erasure_warning(settings):
+        print(f"agentbar: {warning}", file=sys.stderr)
     shown = settings.model_dump(mode="json", exclude={"defaults", "tenants"})
     tenants = {name: tenant.model_dump(mode="json") for name, tenant in settings.effective_tenants.items()}
     shown, tenants = _masked(shown), _masked(tenants)

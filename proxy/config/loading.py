@@ -2,6 +2,7 @@
 
 import os
 import tomllib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +54,22 @@ def load_servable(path: str | Path | None = None, **flags: Any) -> Settings:
     except ValueError as error:
         raise ConfigError(f"{file}: {error}" if (file := config_path(path)) else str(error)) from None
     return settings
+
+
+def variables_read(path: str | Path | None = None) -> set[str]:
+    """The names of the variables that the settings depend on: ours, and those that `env:` refers to."""
+    file = config_path(path)
+    return {*VARIABLES.values(), *_references([_read(file) if file else {}, *(v for v, _ in _overrides({}).values())])}
+
+
+def _references(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for member in value.values() if isinstance(value, dict) else value:
+            yield from _references(member)
+    elif isinstance(value, str):
+        source, _, name = map(str.strip, value.partition(":"))
+        if source == "env":
+            yield name
 
 
 def _overrides(flags: dict[str, Any]) -> dict[str, tuple[Any, str]]:
