@@ -10,7 +10,7 @@ from proxy.history import canonical
 from proxy.history.history import History
 from proxy.history.outline import Flag, OutlineMemory
 from proxy.history.preamble import Preambles, System, Tools
-from proxy.history.prefixes import Prefixes
+from proxy.history.prefixes import Prefixes, Recognised
 from proxy.wire.slices import as_string, decode, opens_with
 
 MAX_MODEL_CHARS = 200
@@ -56,7 +56,10 @@ class ModelRequest(Struct, frozen=True, kw_only=True):
 
 
 class Reader:
-    """Reads bodies into requests. It remembers what it has read, so that its work follows what is new."""
+    """Reads bodies into requests. It remembers what it has read, so that its work follows what is new.
+
+    Two threads may read at once: what it remembers is never changed, only added and dropped.
+    """
 
     def __init__(self) -> None:
         self._outlines: dict[str, OutlineMemory] = {}
@@ -67,7 +70,15 @@ class Reader:
         self, body: bytes, dialect: Dialect, identity: Identity, tenant: str, purpose: Purpose = "generate"
     ) -> ModelRequest:
         """The request in a body. Raises UnreadableError."""
-        opened = self._prefixes.open(body, dialect, tenant)
+        return self.read_recognised(self.recognise(body, dialect, tenant), identity, purpose)
+
+    def recognise(self, body: bytes, dialect: Dialect, tenant: str) -> Recognised:
+        """The quick first step of `read`, which tells how much is left for the second."""
+        return self._prefixes.recognise(body, dialect, tenant)
+
+    def read_recognised(self, seen: Recognised, identity: Identity, purpose: Purpose) -> ModelRequest:
+        """The second step of `read`. Raises UnreadableError."""
+        opened, dialect, tenant = self._prefixes.open(seen), seen.dialect, seen.tenant
         fields, on_server = opened.fields, dialect.server_history(opened.fields)
         memory = self._outlines.get(dialect.name) or self._outlines.setdefault(dialect.name, OutlineMemory())
         root = canonical.root(tenant, on_server.id if on_server else "")

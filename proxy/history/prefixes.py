@@ -36,6 +36,19 @@ class _Prefix(NamedTuple):
     known: Outlined
 
 
+class Recognised(NamedTuple):
+    """A body, and the earlier one that it starts with, if any."""
+
+    body: bytes
+    dialect: Dialect
+    tenant: str
+    prefix: _Prefix | None
+
+    @property
+    def new_bytes(self) -> int:
+        return len(self.body) - (self.prefix.bounds[-1] if self.prefix else 0)
+
+
 class Opened(NamedTuple):
     body: bytes
     dialect: Dialect
@@ -55,15 +68,19 @@ class Prefixes:
         self._seed = secrets.randbits(64)
         self._stand_in = b'"%b"' % secrets.token_hex(16).encode()
 
-    def open(self, body: bytes, dialect: Dialect, tenant: str) -> Opened:
-        """Opens a body, skipping the items that it has in common with an earlier one. Raises UnreadableError."""
+    def recognise(self, body: bytes, dialect: Dialect, tenant: str) -> Recognised:
         ends = range(len(body) // _STRIDE * _STRIDE, 0, -_STRIDE)[:_MAX_STRIDES] if len(body) >= LONG_BYTES else ()
         for end in ends:
             prefix = self._prefixes.get(self._key(body, end, dialect, tenant))
             if prefix and prefix.digest == self._digest(body, prefix.bounds[-1]):
-                if opened := self._open_after(prefix, body, dialect, tenant):
-                    return opened
-                break
+                return Recognised(body, dialect, tenant, prefix)
+        return Recognised(body, dialect, tenant, None)
+
+    def open(self, seen: Recognised) -> Opened:
+        """Opens a body, skipping the items that it has in common with an earlier one. Raises UnreadableError."""
+        body, dialect, tenant, prefix = seen
+        if prefix and (opened := self._open_after(prefix, body, dialect, tenant)):
+            return opened
         check_complexity(body)
         fields = slice_object(body)
         return Opened(body, dialect, tenant, fields, Items(dialect.items(fields)))
