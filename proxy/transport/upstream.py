@@ -2,7 +2,7 @@
 
 import os
 import ssl
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,6 +13,7 @@ import httpx
 from httpx_aiohttp import AiohttpTransport
 
 from proxy.transport.client import Headers, RefusalError, end_to_end
+from proxy.transport.feeding import WHOLE_BYTES, AbortingResponse, Feed, in_pieces
 from proxy.transport.relay import raw_chunks
 from proxy.wire.compression import TooLargeError, decompress
 from proxy.wire.slices import UnreadableError
@@ -35,11 +36,16 @@ class Destination:
     """What we have added that the client must not learn, should an error quote it."""
 
 
+def _timed_out(url: httpx.URL, how: str) -> RefusalError:
+    message = f"the upstream {url.netloc.decode()} {how} for longer than idle_timeout"
+    return RefusalError(504, "upstream_timeout", message)
+
+
 def failure(error: Exception, url: httpx.URL) -> RefusalError:
     """Names the cause and the host. A driver's own message can hold the whole URL, and a key in its query."""
     host, cause = url.netloc.decode(), error.__cause__ or error
     if isinstance(error, httpx.TimeoutException) and not isinstance(error, httpx.ConnectTimeout):
-        return RefusalError(504, "upstream_timeout", f"the upstream {host} sent nothing for longer than idle_timeout")
+        return _timed_out(url, "sent nothing")
     if isinstance(cause, aiohttp.ClientConnectorCertificateError):
         why = f"its certificate was refused ({getattr(cause.certificate_error, 'verify_message', '')}); see `ca_file`"
     elif isinstance(cause, aiohttp.ClientSSLError):
@@ -79,9 +85,25 @@ async def _masked(response: httpx.Response, secrets: list[bytes]) -> httpx.Respo
     return httpx.Response(response.status_code, headers=headers, stream=httpx.ByteStream(data))
 
 
+async def _fed(answer: Awaitable[httpx.Response], feed: Feed, url: httpx.URL) -> httpx.Response:
+    """Awaits the answer to a body that goes in pieces."""
+    try:
+        async with feed.deadline:
+            return await answer
+    except TRANSPORT_ERRORS:
+        if feed.error:
+            raise feed.error from None
+        if feed.deadline.expired():
+            raise _timed_out(url, "sent nothing" if feed.is_sent else "stopped reading the request") from None
+        raise
+    finally:
+        feed.is_answered = True
+
+
 def _session(trust: ssl.SSLContext) -> aiohttp.ClientSession:
     return aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS, ssl=trust),
+        response_class=AbortingResponse,
         cookie_jar=aiohttp.DummyCookieJar(),
         max_line_size=_MAX_HEADER_BYTES,
         max_field_size=_MAX_HEADER_BYTES,
@@ -104,10 +126,15 @@ class Upstreams:
         body: bytes | AsyncIterator[bytes],
         idle_seconds: float,
     ) -> httpx.Response:
+        """The response, once its head has come. Raises RefusalError."""
+        if isinstance(body, bytes) and len(body) > WHOLE_BYTES:
+            headers, body = [*headers, (b"Content-Length", b"%d" % len(body))], in_pieces(body)
         url, timeout = target.url, {"connect": _CONNECT_SECONDS, "read": idle_seconds}
-        request = httpx.Request(method, url, headers=headers, content=body, extensions={"timeout": timeout})
+        content = body if isinstance(body, bytes) else Feed(body, idle_seconds)
+        request = httpx.Request(method, url, headers=headers, content=content, extensions={"timeout": timeout})
         try:
-            response = await (self._given or self._transport(url)).handle_async_request(request)
+            answer = (self._given or self._transport(url)).handle_async_request(request)
+            response = await (answer if isinstance(content, bytes) else _fed(answer, content, url))
         except TRANSPORT_ERRORS as error:
             raise failure(error, url) from error
         response.request = _NO_REQUEST  # Or the body would stay in memory for as long as the reply streams.
