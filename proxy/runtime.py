@@ -15,9 +15,11 @@ from proxy.admission.limits import Limiter
 from proxy.admission.tenants import Tenants
 from proxy.config.settings import Settings
 from proxy.conversations.request import Reader
+from proxy.exchange.long_work import LongWork
 from proxy.ledger.ledger import LedgerCache
 from proxy.logs import log_fault
 from proxy.providers.lessons import Lessons
+from proxy.transport.budget import Bounds, Budget
 from proxy.transport.upstream import Upstreams
 from state_store import StoreError, open_store
 
@@ -25,6 +27,10 @@ _log = logging.getLogger("agentbar")
 _UPKEEP_SECONDS = 0.5
 _QUIET_SECONDS = 10  # Between two lines about the same outage.
 _FINAL_FLUSH_SECONDS = 2
+
+
+def _bounds(settings: Settings) -> Bounds:
+    return Bounds(settings.max_in_flight, settings.max_queued, settings.queue_timeout)
 
 
 class Runtime:
@@ -49,6 +55,8 @@ class Runtime:
         self.draining = False
         self.under_way: set[object] = set()
         """The API requests that have not ended."""
+        self.budget = Budget(_bounds(settings))
+        self.long_work = LongWork()
         self.turnstile = asyncio.Lock()
         self.fails_open = True
         self._limiters: dict[str, Limiter] = {}
@@ -61,6 +69,7 @@ class Runtime:
         """Requests under way keep the tenant that they were admitted to."""
         self.tenants = Tenants(settings, self._limiter)
         self.settings = settings
+        self.budget.configure(_bounds(settings))
 
     def start(self) -> None:
         """Safe to call again. A mounted app gets no start-up event, so its first request calls this."""
@@ -76,6 +85,7 @@ class Runtime:
             async with asyncio.timeout(_FINAL_FLUSH_SECONDS):
                 await self.ledger_cache.catch_up()
                 await self.stats.flush()
+        self.long_work.close()
         await self.upstreams.close()
         await self.store.close()
 

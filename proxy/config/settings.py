@@ -39,6 +39,9 @@ class Settings(Options):
     )
     retention: Duration = 30 * 86400
     max_body: Size = 64 << 20
+    max_in_flight: Size = 192 << 20
+    max_queued: Annotated[Whole, Field(ge=0)] = 1000
+    queue_timeout: Duration = 120
     host: str = "127.0.0.1"
     port: Annotated[Whole, Field(ge=0, le=65535)] = 8400
     workers: Positive = 1

@@ -122,15 +122,21 @@ class Asking:
             await self._round.response.aclose()
         target, outgoing, self._reply.status = self._target, self._outgoing, 0
         headers = outgoing.headers(target.headers, self._client.headers) if outgoing else target.headers
-        body = outgoing.body(self._dialect.history_field) if outgoing and outgoing.changed else self._body
         seconds = self._services.settings.idle_timeout
-        response = await self._services.upstreams.send("POST", target, headers, body, seconds)
+        # The rewritten body gets no name here, so that it is let go once sent and not kept until the answer.
+        response = await self._services.upstreams.send("POST", target, headers, self._body_to_send(), seconds)
         self._reply.status = response.status_code
         if response.status_code not in _REFUSED:  # The upstream has the request, and its reply can be long in coming.
             self._body, self._outgoing = b"", None
             self._followups = [followup for followup in self._followups if followup.reads_replies]
+            if not self._followups:  # One that may ask again still holds the body.
+                self._client.place.give_back()
         self._round = self._round_for(response)
         return self._round
+
+    def _body_to_send(self) -> bytes:
+        outgoing = self._outgoing
+        return outgoing.body(self._dialect.history_field) if outgoing and outgoing.changed else self._body
 
     def _round_for(self, response: httpx.Response) -> Round:
         is_later = bool(self._reply.rounds)

@@ -1,5 +1,6 @@
 """The entrance for API traffic: admits a request, hands it on, and answers whatever goes wrong."""
 
+import httpx
 from starlette.types import Receive, Scope, Send
 
 from proxy.admission.destination import destination, model_of
@@ -13,25 +14,27 @@ from proxy.transport.relay import relay_untouched
 from proxy.transport.upstream import TRANSPORT_ERRORS, failure
 
 _UPLOADS = ("multipart/", "application/octet-stream", "audio/", "image/", "video/")
+_UPLOAD_BYTES = 512 << 10  # What the buffers on its way hold of an upload.
 _HUNG_UP = 499  # As nginx logs it.
 
 
 async def serve(services: Services, scope: Scope, receive: Receive, send: Send, path: str) -> None:
-    client = Client(scope, receive, send, services.settings.idle_timeout)
+    client = Client(scope, receive, send, services.settings.idle_timeout, services.budget.place())
     route = route_of(client.method, path, "anthropic-version" in client.headers)
     report = Report(services, client, route)
     services.under_way.add(client)
     try:
         async with client.hangup:
-            try:
+            with client.attended():
                 await _hand_on(admit(client, route, services.tenants), services, report)
-            finally:
-                client.stop_watching()
     except RefusalError as refusal:
+        if refusal.code == "overloaded":
+            await client.drain_if_closing(services.settings.max_body)
         await _refuse(refusal, client, route, report)
     except (HungUpError, *TRANSPORT_ERRORS) as error:
         if isinstance(error, HungUpError) or client.hangup.expired() or report.url is None:
-            report.trouble, client.status = "client_hung_up", client.status or _HUNG_UP
+            report.trouble = "client_stalled" if client.has_stalled else "client_hung_up"
+            client.status = client.status or _HUNG_UP
         elif client.status:
             report.trouble = "upstream_cut"  # We return with the reply unfinished, so the client sees it cut too.
         else:
@@ -43,19 +46,31 @@ async def serve(services: Services, scope: Scope, receive: Receive, send: Send, 
 
 async def _hand_on(admitted: Admitted, services: Services, report: Report) -> None:
     report.tenant = admitted.tenant.name
+    await admitted.client.make_room(_first_weight(admitted, services.settings.max_body))
     async with within_limits(admitted.tenant, services.settings.store_timeout):
         await (_pass_through if admitted.route.purpose == "relay" else handle)(admitted, services, report)
 
 
-async def _pass_through(admitted: Admitted, services: Services, report: Report) -> None:
-    """Relays a request that is not one to a model."""
+def _first_weight(admitted: Admitted, max_body: int) -> int:
+    """What a request is expected to hold, going by its head. A body that is too large is never held."""
+    declared = admitted.client.declared_bytes
+    if _is_upload(admitted):
+        return min(declared or _UPLOAD_BYTES, _UPLOAD_BYTES)
+    return declared if declared and declared <= max_body else 0
+
+
+def _is_upload(admitted: Admitted) -> bool:
+    """An upload can be larger than any request to a model, and is passed on as it comes."""
     client, route, tenant = admitted
-    settings = services.settings
-    has_body = client.headers.get("content-length", "0") != "0" or "transfer-encoding" in client.headers
-    # An upload can be larger than any request to a model, and is passed on as it comes.
+    if route.purpose != "relay" or client.declared_bytes == 0:
+        return False
     kind = client.headers.get("content-type", "")
-    may_name_a_model = "json" in kind or (tenant.settings.routes and not kind.startswith(_UPLOADS))
-    is_upload = has_body and not may_name_a_model
+    return not ("json" in kind or (tenant.settings.routes and not kind.startswith(_UPLOADS)))
+
+
+async def _send_on(admitted: Admitted, services: Services, report: Report) -> httpx.Response:
+    client, route, tenant = admitted
+    settings, is_upload = services.settings, _is_upload(admitted)
     body = b"" if is_upload else await client.body(settings.max_body)
     model = model_of(client, route, body, settings.max_body) if tenant.settings.routes else ""
     target = destination(client, route, tenant.settings, model)
@@ -63,7 +78,13 @@ async def _pass_through(admitted: Admitted, services: Services, report: Report) 
     if is_upload:
         target.headers += [header for header in client.raw_headers if header[0] == b"content-length"]
     content = client.chunks() if is_upload else body
-    response = await services.upstreams.send(client.method, target, target.headers, content, settings.idle_timeout)
+    return await services.upstreams.send(client.method, target, target.headers, content, settings.idle_timeout)
+
+
+async def _pass_through(admitted: Admitted, services: Services, report: Report) -> None:
+    """Relays a request that is not one to a model."""
+    client, response = admitted.client, await _send_on(admitted, services, report)
+    client.place.give_back()
     try:
         await relay_untouched(client, response)
     finally:

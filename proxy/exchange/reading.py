@@ -2,21 +2,25 @@
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 
 from proxy.admission.destination import destination, model_of
 from proxy.admission.gateway import Admitted
 from proxy.conversations.facts import BadFactError
 from proxy.conversations.identity import BadHeaderError, Identity, identify
 from proxy.conversations.request import ModelRequest
+from proxy.exchange.long_work import LONG_WORK_BYTES
 from proxy.exchange.report import Report
 from proxy.exchange.services import Services
 from proxy.history.prefixes import LONG_BYTES
 from proxy.ledger.records import RequestStats
-from proxy.transport.client import RefusalError, too_large
+from proxy.transport.client import Client, RefusalError, too_large
 from proxy.transport.upstream import Destination
 from proxy.wire.compression import TooLargeError, decompress
 from proxy.wire.slices import TooComplexError, UnreadableError
+
+_USUAL_RATIO = 16  # Few histories are compressed further.
 
 
 @contextmanager
@@ -60,14 +64,30 @@ def aim(admitted: Admitted, body: bytes, request: ModelRequest | None, max_body:
 
 async def _parse(body: bytes, identity: Identity, admitted: Admitted, services: Services) -> ModelRequest:
     client, route, tenant = admitted
-    encoding, max_body = client.headers.get("content-encoding", ""), services.settings.max_body
+    encoding = client.headers.get("content-encoding", "")
     if len(services.under_way) > 1 and (encoding or len(body) >= LONG_BYTES):
         # One long body for each turn of the loop. A burst of them would otherwise all be read before any was
         # sent, stalling every stream and holding every copy in memory at once.
         async with services.turnstile:
             await asyncio.sleep(0)
+    plain = await _decompressed(body, encoding, client, services) if encoding else body
+    seen = services.reader.recognise(plain, route.dialect, tenant.name)
+    job = partial(services.reader.read_recognised, seen, identity, route.purpose)
+    return await services.long_work.run(job, is_long=seen.new_bytes >= LONG_WORK_BYTES)
+
+
+async def _decompressed(body: bytes, encoding: str, client: Client, services: Services) -> bytes:
+    """The plain body. Room is made for it first: for a usual size, and for the largest if that is too little."""
+    max_body = services.settings.max_body
     try:
-        plain = decompress(body, encoding, max_body)
-    except TooLargeError:
-        raise too_large(max_body) from None
-    return services.reader.read(plain, route.dialect, identity, tenant.name, route.purpose)
+        for limit in sorted({min(len(body) * _USUAL_RATIO, max_body), max_body}):
+            await client.make_room(len(body) + limit)
+            with suppress(TooLargeError):
+                job = partial(decompress, body, encoding, limit)
+                plain = await services.long_work.run(job, is_long=limit >= _USUAL_RATIO * LONG_WORK_BYTES)
+                client.place.keep(len(body) + len(plain))
+                return plain
+    except UnreadableError:
+        client.place.keep(len(body))
+        raise
+    raise too_large(max_body)

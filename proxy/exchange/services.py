@@ -9,8 +9,10 @@ from proxy.accounting.stats import Stats
 from proxy.admission.tenants import Tenants
 from proxy.config.settings import Settings
 from proxy.conversations.request import Reader
+from proxy.exchange.long_work import LongWork
 from proxy.ledger.ledger import LedgerCache
 from proxy.providers.lessons import Lessons
+from proxy.transport.budget import Budget
 from proxy.transport.upstream import Upstreams
 from state_store import StoreError
 
@@ -26,6 +28,8 @@ class Services(Protocol):
     metrics: Metrics
     stats: Stats
     under_way: set[object]
+    budget: Budget
+    long_work: LongWork
     turnstile: asyncio.Lock
     fails_open: bool
 

@@ -1,17 +1,23 @@
 """The client's side of one request, over plain ASGI."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable
+import io
+import time
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import contextmanager, suppress
 
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from proxy.dialects.base import Dialect
+from proxy.transport.budget import NoRoomError, Place
 from proxy.wire.slices import write
 
 Headers = list[tuple[bytes, bytes]]
 
 # Many clients read no answer until they have sent everything, and would see a reset where we meant a 413.
 _DRAINED_BYTES = 64 << 20
+_RETRY_SECONDS = 2
+_STRIDES = 16  # A body of unknown length asks for this share of the budget at a time.
 _HOP_BY_HOP = frozenset(
     b"connection keep-alive proxy-authenticate proxy-authorization proxy-connection te trailer transfer-encoding "
     b"upgrade".split()
@@ -48,8 +54,12 @@ def too_large(limit: int) -> RefusalError:
     return RefusalError(413, "request_too_large", f"the request body is larger than max_body, {limit} bytes")
 
 
+def _overloaded(why: str) -> RefusalError:
+    return RefusalError(503, "overloaded", f"{why}; try again", _RETRY_SECONDS)
+
+
 class Client:
-    def __init__(self, scope: Scope, receive: Receive, send: Send, idle_seconds: float) -> None:
+    def __init__(self, scope: Scope, receive: Receive, send: Send, idle_seconds: float, place: Place) -> None:
         self.method: str = scope["method"]
         self.query: str = scope["query_string"].decode("latin-1")
         self.raw_headers: Headers = scope["headers"]
@@ -58,55 +68,84 @@ class Client:
         """What we have answered; 0 until then."""
         self.our_headers: dict[str, str] = {}
         self.hangup = asyncio.timeout(None)
-        """Raises TimeoutError in whatever runs inside it, once the client has gone."""
+        """Raises TimeoutError in whatever runs inside it, once the client has gone or has stopped reading."""
+        self.has_stalled = False
+        """It has stopped reading the reply."""
+        self.place = place
         self._receive = receive
         self._send = send
         self._idle_seconds = idle_seconds
+        self._is_http_1_0 = scope.get("http_version") == "1.0"
+        self._has_more = True
         self._watching: asyncio.Task[None] | None = None
+        self._sending_since: float | None = None
+        self._stall_check: asyncio.TimerHandle | None = None
+
+    @property
+    def declared_bytes(self) -> int | None:
+        """The body's length, where the head gives it."""
+        if "transfer-encoding" in self.headers:
+            return None
+        declared = self.headers.get("content-length", "0")
+        return int(declared) if declared.isdecimal() else None
+
+    async def make_room(self, size: int) -> None:
+        """Waits until this request may hold that many bytes. Raises RefusalError."""
+        try:
+            await self.place.hold(size)
+        except NoRoomError as error:
+            raise _overloaded(str(error)) from None
 
     async def chunks(self) -> AsyncIterator[bytes]:
         more = True
         while more:
-            try:
-                async with asyncio.timeout(self._idle_seconds):
-                    message = await self._receive()
-            except TimeoutError:
-                raise RefusalError(
-                    408, "request_timeout", "the request body stopped for longer than idle_timeout"
-                ) from None
-            if message["type"] == "http.disconnect":
-                raise HungUpError
+            message = await self._next_message()
             more = message.get("more_body", False)
             yield message.get("body", b"")
+        self.place.slow_reviews = 0
         self._watching = asyncio.create_task(self._watch())
 
     async def body(self, limit: int) -> bytes:
-        declared = self.headers.get("content-length", "")
-        if declared.isdecimal() and int(declared) > limit and "expect" in self.headers:
+        """The whole body, for which the request's place is made to fit. Raises RefusalError."""
+        if (self.declared_bytes or 0) > limit:
+            await self._drain(limit)
             raise too_large(limit)
-        pieces, size = [], 0
+        place, buffer = self.place, io.BytesIO()  # It gives up its bytes without a copy.
         async for piece in self.chunks():
-            size += len(piece)
-            if size <= limit:
-                pieces.append(piece)
-            elif size > limit + _DRAINED_BYTES:
-                break
-        if size > limit:
-            raise too_large(limit)
-        return b"".join(pieces)
+            if (size := buffer.tell() + len(piece)) > limit:
+                buffer.close()
+                place.keep(0)
+                await self._drain(limit)
+                raise too_large(limit)
+            if size > place.held:
+                ahead = 0 if place.slow_reviews else place.budget.bounds.capacity // _STRIDES
+                await self.make_room(min(limit, size + ahead))
+            buffer.write(piece)
+        place.keep(buffer.tell())
+        return buffer.getvalue()
+
+    async def drain_if_closing(self, limit: int) -> None:
+        """Reads past a refused body where the server would close the connection on it, which resets it."""
+        closes = self._is_http_1_0 or "close" in self.headers.get("connection", "").lower()
+        if closes and not self.place.is_turned_out:
+            with suppress(RefusalError, HungUpError):
+                await self._drain(limit)
 
     async def start(self, status: int, headers: Headers) -> None:
         self.status = status
         ours = [(name.encode(), value.encode()) for name, value in self.our_headers.items()]
-        await self._send({"type": "http.response.start", "status": status, "headers": headers + ours})
+        await self._deliver({"type": "http.response.start", "status": status, "headers": headers + ours})
 
     async def send(self, chunk: bytes) -> None:
         if chunk:
+            self._sending_since = time.monotonic()  # As `_deliver` does, less one call for each event of a stream.
             await self._send({"type": "http.response.body", "body": chunk, "more_body": True})
+            self._sending_since = None
 
     async def finish(self, chunk: bytes = b"") -> None:
-        self.stop_watching()
-        await self._send({"type": "http.response.body", "body": chunk})
+        if self._watching:
+            self._watching.cancel()
+        await self._deliver({"type": "http.response.body", "body": chunk})
 
     async def answer(self, status: int, headers: Headers, body: bytes) -> None:
         await self.start(status, [*headers, (b"content-length", b"%d" % len(body))])
@@ -118,11 +157,63 @@ class Client:
             headers.append((b"retry-after", b"%d" % refusal.retry_after))
         await self.answer(refusal.status, headers, write(dialect.error(refusal.status, refusal.code, str(refusal))))
 
-    def stop_watching(self) -> None:
-        if self._watching:
-            self._watching.cancel()
+    @contextmanager
+    def attended(self) -> Iterator[None]:
+        """Sets off `hangup` if the client goes or stops reading meanwhile, and gives back its place at the end."""
+        self._check_for_stall()
+        try:
+            yield
+        finally:
+            self.place.give_back()
+            for pending in (self._watching, self._stall_check):
+                if pending:
+                    pending.cancel()
+
+    async def _next_message(self) -> Message:
+        place = self.place
+        try:
+            async with asyncio.timeout(self._idle_seconds) as place.listening:
+                message = await self._receive()
+        except TimeoutError:
+            if place.is_turned_out:
+                raise _overloaded("the request body came too slowly while others waited for max_in_flight") from None
+            raise RefusalError(
+                408, "request_timeout", "the request body stopped for longer than idle_timeout"
+            ) from None
+        finally:
+            place.listening = None
+        if message["type"] == "http.disconnect":
+            raise HungUpError
+        place.received += len(message.get("body", b""))
+        self._has_more = message.get("more_body", False)
+        return message
+
+    async def _drain(self, limit: int) -> None:
+        if "expect" in self.headers and not self.place.received:
+            return
+        while self._has_more and self.place.received <= limit + _DRAINED_BYTES:
+            await self._next_message()
+
+    async def _deliver(self, message: Message) -> None:
+        self._sending_since = time.monotonic()
+        await self._send(message)
+        self._sending_since = None
+
+    def _check_for_stall(self) -> None:
+        """One timer for the whole reply, since a time-out around each event would slow every stream."""
+        waited = 0 if self._sending_since is None else time.monotonic() - self._sending_since
+        if waited < self._idle_seconds:
+            loop = asyncio.get_running_loop()
+            self._stall_check = loop.call_later(self._idle_seconds - waited, self._check_for_stall)
+        else:
+            self.has_stalled = True
+            self._hang_up()
 
     async def _watch(self) -> None:
         while (await self._receive())["type"] != "http.disconnect":
             pass
-        self.hangup.reschedule(0)
+        self._hang_up()
+
+    def _hang_up(self) -> None:
+        if not self.hangup.expired():
+            self.hangup.reschedule(0)
