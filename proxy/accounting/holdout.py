@@ -14,9 +14,10 @@ _LOOPS = {"repeat", "cycle", "failing"}
 
 
 def _per_thread(requests: Sequence[RequestStats], value: Callable[[RequestStats], int]) -> int:
-    return sum(
-        max(value(stats) for stats in requests if stats.thread == name) for name in {stats.thread for stats in requests}
-    )
+    highest: dict[str, int] = {}
+    for stats in requests:
+        highest[stats.thread] = max(highest.get(stats.thread, 0), value(stats))
+    return sum(highest.values())
 
 
 _MEASURES: dict[str, Callable[[Sequence[RequestStats]], float | None]] = {

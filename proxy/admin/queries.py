@@ -1,7 +1,8 @@
 """Query parameters, and reads of the ledger that several admin routes share."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 from msgspec import Struct, field
@@ -15,6 +16,9 @@ from proxy.runtime import Runtime
 from proxy.wire.slices import write
 
 T = TypeVar("T", bound=str)
+
+MANY_RECORDS = 500
+"""From this many on, working through them is long work."""
 
 _STORE_SECONDS = 5  # Nobody's model call waits on an admin request.
 
@@ -40,6 +44,10 @@ async def outcomes(runtime: Runtime, tenant: str, conversation: str) -> dict[str
     """By attempt, oldest first, without attempts that were never sent."""
     await asyncio.sleep(0)  # SQLite does not yield, and a page reads many conversations.
     stored = await ledger_for(runtime, tenant).scan(conversation, "outcome/")
+    return await runtime.long_work.run(partial(_in_order, stored), is_long=len(stored) >= MANY_RECORDS)
+
+
+def _in_order(stored: Mapping[str, bytes]) -> dict[str, OutcomeStats]:
     found = {key.removeprefix("outcome/"): unpack(OutcomeStats, key, value) for key, value in stored.items()}
     return dict(sorted((each for each in found.items() if each[1].stats.thread), key=lambda each: each[1].order))
 

@@ -1,8 +1,9 @@
 """The stats route."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -12,9 +13,11 @@ from proxy.accounting import holdout
 from proxy.accounting.counts import figures, outcome_counts, total
 from proxy.accounting.stats import DAY, HOUR, MINUTE, Row
 from proxy.admin.access import Access, AdminError
-from proxy.admin.queries import OutcomeStats, choice, json_response, outcomes
+from proxy.admin.queries import MANY_RECORDS, OutcomeStats, choice, json_response, outcomes
 from proxy.config.values import seconds
 from proxy.runtime import Runtime
+
+T = TypeVar("T")
 
 _PERIODS = {"minute": MINUTE, "hour": HOUR, "day": DAY}
 GROUPINGS = ("model", "mode", "tenant", "conversation", *_PERIODS)
@@ -38,32 +41,37 @@ class Statistics:
         await self._runtime.stats.flush()
         rows = {each.name: await self._runtime.stats.rows(each.name, since, by == "minute") for each in tenants}
         answer: dict[str, Any] = {"tenant": tenants[0].name if len(tenants) == 1 else None, "since": iso_time(since)}
-        answer |= figures(total(row.counts for tenants_rows in rows.values() for row in tenants_rows))
+        work, is_long = self._runtime.long_work, sum(map(len, rows.values())) >= MANY_RECORDS
+        answer |= await work.run(partial(_overall, rows), is_long=is_long)
         if by == "conversation":
             answer |= {"by": by, "groups": await self._by_conversation(list(rows), since)}
         elif by:
-            answer |= {"by": by, "groups": _grouped(rows, by)}
+            answer |= {"by": by, "groups": await work.run(partial(_grouped, rows, by), is_long=is_long)}
         if compares and len(tenants) == 1 and tenants[0].settings.holdout:
-            conversations = (await self._conversations(tenants[0].name, since)).values()
-            measured = (holdout.measure([each.stats for each in billed]) for billed in conversations)
-            answer["holdout"] = holdout.compare(filter(None, measured))
+            answer["holdout"] = await self._holdout(tenants[0].name, since)
         return json_response(answer)
+
+    async def _holdout(self, tenant: str, since: float) -> dict[str, Any]:
+        found = await self._conversations(tenant, since, lambda billed: holdout.measure([x.stats for x in billed]))
+        job = partial(holdout.compare, filter(None, found.values()))
+        return await self._runtime.long_work.run(job, is_long=len(found) >= MANY_RECORDS)
 
     async def _by_conversation(self, tenants: list[str], since: float) -> list[dict[str, Any]]:
         groups = []
         for tenant in tenants:
-            for name, billed in sorted((await self._conversations(tenant, since)).items()):
-                known = figures(total(outcome_counts(each.stats, each.status) for each in billed))
+            for name, known in sorted((await self._conversations(tenant, since, _figures_of)).items()):
                 groups.append({"key": name, "tenant": tenant, **known, **dict.fromkeys(_NOT_IN_OUTCOMES)})
         return groups
 
-    async def _conversations(self, tenant: str, since: float) -> dict[str, list[OutcomeStats]]:
-        """Whole conversations, of those that were active in the period."""
-        found = {}
+    async def _conversations(
+        self, tenant: str, since: float, summarise: Callable[[list[OutcomeStats]], T]
+    ) -> dict[str, T]:
+        """A summary of each whole conversation that was active in the period. Other requests run between two."""
+        found, work = {}, self._runtime.long_work
         for name in await self._runtime.store.recent(tenant, _MAX_CONVERSATIONS):
             billed = list((await outcomes(self._runtime, tenant, name)).values())
             if billed and billed[-1].at >= since:
-                found[name] = billed
+                found[name] = await work.run(partial(summarise, billed), is_long=len(billed) >= MANY_RECORDS)
         return found
 
     def _since(self, given: str) -> float:
@@ -79,6 +87,14 @@ class Statistics:
             return min(max(0, moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()), now + DAY)
         except (ValueError, OverflowError):
             raise AdminError(422, "invalid", "since must be a duration such as 24h, or an ISO time", "since") from None
+
+
+def _figures_of(billed: list[OutcomeStats]) -> dict[str, Any]:
+    return figures(total(outcome_counts(each.stats, each.status) for each in billed))
+
+
+def _overall(rows: dict[str, list[Row]]) -> dict[str, Any]:
+    return figures(total(row.counts for tenants_rows in rows.values() for row in tenants_rows))
 
 
 def _grouped(rows: dict[str, list[Row]], by: str) -> list[dict[str, Any]]:
