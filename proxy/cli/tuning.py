@@ -3,10 +3,12 @@
 import ctypes
 import gc
 import platform
+import sys
 from contextlib import suppress
 
 _YOUNG_OBJECTS = 20_000  # Python's 700 has the collector walk our tables every few requests.
 _MAX_DESCRIPTORS = 65536
+_SWITCH_SECONDS = 0.0002
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
@@ -18,6 +20,11 @@ def tune_memory() -> None:
         # It would hand each long body's memory back to the kernel, and faulting that in again doubles our CPU time.
         _GLIBC.mallopt(_M_TRIM_THRESHOLD, 16 << 20)
         _GLIBC.mallopt(_M_MMAP_THRESHOLD, 4 << 20)
+
+
+def favour_the_loop() -> None:
+    """Shortens the loop's wait for the interpreter during long work, which is 5 ms after each system call."""
+    sys.setswitchinterval(_SWITCH_SECONDS)
 
 
 def give_back_memory() -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import os
 import signal
 import socket
@@ -16,21 +17,22 @@ from starlette.types import ASGIApp
 from proxy import logs
 from proxy.app import App
 from proxy.cli import tuning
-from proxy.cli.http import Protocol
+from proxy.cli.stalls import KEEP_ALIVE_SECONDS, watchful_protocol
 from proxy.config.loading import ConfigError
 from proxy.config.reloading import Reloader
 from proxy.runtime import Runtime
 
 _log = logging.getLogger("agentbar")
 _TICKS_A_SECOND = 10
-_KEEP_ALIVE_SECONDS = 75  # Longer than load balancers', so that they close first.
 
 
-def uvicorn_config(app: ASGIApp, **options: Any) -> uvicorn.Config:
+def uvicorn_config(
+    app: ASGIApp, idle_seconds: Callable[[], float] = lambda: math.inf, **options: Any
+) -> uvicorn.Config:
     """The upstream's Date and Server headers are relayed, so uvicorn must add none."""
     return uvicorn.Config(
         app,
-        http=Protocol,
+        http=watchful_protocol(idle_seconds),
         ws="none",
         interface="asgi3",
         log_config=None,
@@ -38,7 +40,7 @@ def uvicorn_config(app: ASGIApp, **options: Any) -> uvicorn.Config:
         server_header=False,
         date_header=False,
         proxy_headers=False,
-        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
         backlog=4096,
         **options,
     )
@@ -46,7 +48,7 @@ def uvicorn_config(app: ASGIApp, **options: Any) -> uvicorn.Config:
 
 class _Server(uvicorn.Server):
     def __init__(self, runtime: Runtime, reloader: Reloader, supervisor: int | None) -> None:
-        super().__init__(uvicorn_config(App(runtime), lifespan="on"))
+        super().__init__(uvicorn_config(App(runtime), lambda: runtime.settings.idle_timeout, lifespan="on"))
         self._runtime = runtime
         self._reloader = reloader
         self._supervisor = supervisor
@@ -64,7 +66,7 @@ class _Server(uvicorn.Server):
     async def on_tick(self, counter: int) -> bool:
         if self._supervisor and os.getppid() != self._supervisor:
             self.handle_exit(signal.SIGTERM, None)
-        if counter % _TICKS_A_SECOND == 0 and self._runtime.turnstile.locked():
+        if counter % _TICKS_A_SECOND == 0 and (self._runtime.turnstile.locked() or self._runtime.long_work.is_busy):
             tuning.give_back_memory()
         if not self._runtime.draining:
             if self._reloader.is_due():
@@ -112,4 +114,5 @@ def work(reloader: Reloader, listener: socket.socket, supervisor: int | None = N
     on_hangup(reloader.request)
     server = _Server(Runtime(reloader.settings), reloader, supervisor)
     tuning.tune_memory()
+    tuning.favour_the_loop()
     server.run([listener])
