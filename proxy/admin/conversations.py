@@ -1,5 +1,6 @@
 """The state API."""
 
+import asyncio
 from typing import Any, get_args
 
 from msgspec.structs import asdict
@@ -86,7 +87,11 @@ class Conversations:
         tenant, name, ledger = self._open(request)
         if not is_valid_id(name):
             raise AdminError(422, "invalid", f"an id is at most {MAX_ID_CHARS} printable characters", "id")
-        body, head, now = await _capped_body(request), await ledger.head(name), self._runtime.clock()
+        body, head, now = (
+            await _capped_body(request, self._runtime.settings.idle_timeout),
+            await ledger.head(name),
+            self._runtime.clock(),
+        )
         if head.threads and not head.named:
             raise AdminError(409, "no_id", "this conversation has no id of the app's; send X-Conversation-Id")
         seen, wanted = await ledger.facts(name), request.headers.get("if-match")
@@ -172,11 +177,15 @@ def _version(found: ThreadState) -> str:
     return f'"{fingerprint([writable, found.state.view.facts.written_at])}"'
 
 
-async def _capped_body(request: Request) -> bytes:
+async def _capped_body(request: Request, seconds: float) -> bytes:
     body = b""
-    async for chunk in request.stream():
-        if len(body := body + chunk) > _MAX_PATCH_BYTES:
-            raise AdminError(413, "too_large", f"a PATCH is at most {_MAX_PATCH_BYTES} bytes")
+    try:
+        async with asyncio.timeout(seconds):
+            async for chunk in request.stream():
+                if len(body := body + chunk) > _MAX_PATCH_BYTES:
+                    raise AdminError(413, "too_large", f"a PATCH is at most {_MAX_PATCH_BYTES} bytes")
+    except TimeoutError:
+        raise AdminError(408, "request_timeout", "the body took longer than idle_timeout") from None
     return body
 
 

@@ -32,7 +32,7 @@ class OutcomeStats(Struct):
 
     @property
     def order(self) -> tuple[float, int, bool]:
-        """A refusal comes before the attempt that followed it."""
+        """The key to sort by, under which a refusal comes before the attempt that followed it."""
         return self.at, self.stats.step, self.status == 200
 
 

@@ -38,7 +38,7 @@ def check(config: Path | None, flags: dict[str, Any], as_json: bool, pid: int | 
 
 
 def _masked(value: Any, key: str = "") -> Any:
-    """Keys mask themselves. A URL can hold one too, as its password or in its query."""
+    """The value without secrets. Keys mask themselves, and a URL can hold one as its password or in its query."""
     if isinstance(value, dict):
         return {name: _masked(member, name) for name, member in value.items()}
     if isinstance(value, list):

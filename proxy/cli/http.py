@@ -50,6 +50,6 @@ class Protocol(HttpToolsProtocol):
 
 
 def _without_offer(data: bytes) -> bytes:
-    """Java's client makes the offer on every request, and httptools then takes the body for the next request."""
+    """A request without its offer of HTTP/2. Java's client always makes one, and httptools then loses the body."""
     end = data.find(b"\r\n\r\n") + 2
     return _OFFER.sub(b"", data[:end]) + data[end:] if data.find(b"h2c", 0, end) > 0 else data

@@ -77,7 +77,7 @@ def _greet(settings: Settings, listener: socket.socket) -> None:
 
 
 class _Supervisor:
-    """uvicorn's own supervisor answers SIGHUP by restarting its workers, which would cut streams."""
+    """Keeps the workers running. uvicorn's own would answer SIGHUP by restarting them, and cut their streams."""
 
     def __init__(self, reloader: Reloader, listener: socket.socket) -> None:
         self._reloader = reloader
@@ -98,7 +98,7 @@ class _Supervisor:
             worker.join()
 
     def _keep_current(self) -> None:
-        """So that a worker which replaces a dead one starts from the settings that the others have."""
+        """Reloads the settings, so that a worker which replaces a dead one starts from those of the others."""
         hung_up, self._hung_up = self._hung_up, False
         if hung_up:
             self._reloader.request()

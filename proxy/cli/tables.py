@@ -40,7 +40,7 @@ def money(amount: float | None) -> str:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], words: Sequence[int] = (0,)) -> None:
-    """`words` are the columns that are not figures."""
+    """An empty table. `words` are the columns that are not figures."""
     cells = [[*map(_plain, row)] for row in (headings, *rows)]
     if len(cells) == 1:
         return
@@ -106,7 +106,7 @@ def print_state(state: Json, steps: list[Json]) -> None:
 
 
 def _group_name(group: Json, tenant: str | None) -> str:
-    """Two tenants may use the same conversation id."""
+    """A row's label, with its tenant if there are several, since two may use the same conversation id."""
     return f"{group['tenant']}/{group['key']}" if "tenant" in group and not tenant else str(group["key"])
 
 

@@ -28,13 +28,13 @@ def favour_the_loop() -> None:
 
 
 def give_back_memory() -> None:
-    """A burst of long bodies leaves holes in the heap, which nothing else would fill."""
+    """Returns free pages to the system. A burst of long bodies leaves holes that nothing else would fill."""
     if _GLIBC:
         _GLIBC.malloc_trim(0)
 
 
 def allow_many_connections() -> None:
-    """A stream takes two descriptors, and many systems start a process with 1,024."""
+    """Raises the limit on descriptors. A stream takes two, and many systems start a process with 1,024."""
     with suppress(ImportError, ValueError, OSError):
         import resource
 

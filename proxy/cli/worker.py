@@ -29,7 +29,7 @@ _TICKS_A_SECOND = 10
 def uvicorn_config(
     app: ASGIApp, idle_seconds: Callable[[], float] = lambda: math.inf, **options: Any
 ) -> uvicorn.Config:
-    """The upstream's Date and Server headers are relayed, so uvicorn must add none."""
+    """uvicorn's settings. The upstream's Date and Server headers are relayed, so it must add none."""
     return uvicorn.Config(
         app,
         http=watchful_protocol(idle_seconds),
@@ -56,7 +56,7 @@ class _Server(uvicorn.Server):
         self._deadline = 0.0
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        """The port stays open for now, so that /readyz can say why."""
+        """Begins to drain. The port stays open for now, so that /readyz can say why."""
         if not self._runtime.draining:
             self._runtime.draining, self._awaited = True, set(self._runtime.under_way)
             self._deadline = time.monotonic() + self._runtime.settings.shutdown_timeout
@@ -97,7 +97,7 @@ class _Server(uvicorn.Server):
 
 
 def hold_hangups() -> None:
-    """SIGHUP ends a process that has no handler yet. Held, it waits for `on_hangup`, in a child too."""
+    """Holds SIGHUP back until `on_hangup`, in a child too. It would end a process that has no handler yet."""
     if hasattr(signal, "SIGHUP"):
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
 

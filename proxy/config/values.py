@@ -54,7 +54,7 @@ def _check_header(name: str) -> str:
 
 
 def text_of(data: bytes) -> str:
-    """Windows tools write UTF-16, a byte order mark, and their own line ends."""
+    """A file's text. Windows tools write UTF-16, a byte order mark, and their own line ends."""
     is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     return data.decode("utf-16" if is_wide else "utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
 
@@ -75,7 +75,7 @@ def _check_url(url: str) -> str:
 
 
 def _resolve(value: Any) -> Any:
-    """No message here holds the key."""
+    """The key that a value is, or refers to. No message here holds it."""
     if not isinstance(value, str):
         return value
     value = value.strip()

@@ -66,8 +66,8 @@ class Asking:
         resend: Resend | None = None
         while True:
             this = await self._send()
-            if this.response.is_success and resend and resend.once_accepted:
-                self._report.note(*resend.once_accepted())
+            if this.response.is_success and resend:
+                self._note_acceptance(resend)
             resend = None  # It holds the request's body.
             try:
                 await this.receive()
@@ -95,16 +95,27 @@ class Asking:
             await self._round.finish(self._reply.merged if self._round.response.is_success else None)
 
     def _begin(self, plan: Plan) -> None:
-        """Makes `plan` the attempt under way."""
+        """Makes `plan` the attempt under way. After a fault of ours, the request goes as it came."""
         services, degraded = self._services, self._ledger.degraded
-        sent = Sent.of(plan)
+        circumstances = Circumstances(degraded=degraded, clock=services.clock, lessons=services.lessons)
+        try:
+            sent = Sent.of(plan)
+            followups = [followup for kind in FOLLOW_UPS if (followup := kind.of(plan, circumstances))]
+            withheld = frozenset().union(*(followup.withheld_tools() for followup in followups))
+        except Exception as error:
+            self._outgoing, self._followups, self._hides_usage = None, [], False
+            self._report.fail_open(error)
+            return
         self._report.note_plan(plan, sent.stats, degraded=degraded)
         self.sent = None if plan.inputs.request.purpose == "count" else sent
-        circumstances = Circumstances(degraded=degraded, clock=services.clock, lessons=services.lessons)
-        self._followups = [followup for kind in FOLLOW_UPS if (followup := kind.of(plan, circumstances))]
-        withheld = frozenset().union(*(followup.withheld_tools() for followup in self._followups))
-        self._reply = ReplyBuilder(self._dialect, withheld)
+        self._followups, self._reply = followups, ReplyBuilder(self._dialect, withheld)
         self._outgoing, self._hides_usage = plan.outgoing, plan.outgoing.asks_for_usage
+
+    def _note_acceptance(self, resend: Resend) -> None:
+        try:
+            self._report.note(*(resend.once_accepted() if resend.once_accepted else ()))
+        except Exception as error:
+            self._report.fail_open(error)
 
     async def _prepare(self, resend: Resend) -> None:
         if resend.reason:
@@ -127,9 +138,10 @@ class Asking:
         response = await self._services.upstreams.send("POST", target, headers, self._body_to_send(), seconds)
         self._reply.status = response.status_code
         if response.status_code not in _REFUSED:  # The upstream has the request, and its reply can be long in coming.
-            self._body, self._outgoing = b"", None
+            self._outgoing = None
             self._followups = [followup for followup in self._followups if followup.reads_replies]
             if not self._followups:  # One that may ask again still holds the body.
+                self._body = b""
                 self._client.place.give_back()
         self._round = self._round_for(response)
         return self._round

@@ -1,10 +1,13 @@
 """One request to a model, from its body to the last byte of its reply."""
 
+from functools import partial
+
 from proxy.admission.gateway import Admitted
 from proxy.conversations.lineage import NewIds, trace
 from proxy.conversations.lookup import load_carried, look_up
 from proxy.conversations.tracking import track
 from proxy.exchange.asking import Asking
+from proxy.exchange.folding import is_long_fold
 from proxy.exchange.reading import aim, or_as_it_came, read
 from proxy.exchange.recording import record
 from proxy.exchange.report import Report
@@ -27,7 +30,10 @@ async def handle(admitted: Admitted, services: Services, report: Report) -> None
             known = await look_up(request, ledger)
             lineage = trace(request, known, ids, now)
             carried = await load_carried(request, lineage, ledger, tenant.settings, tenant.tracker, now)
-            tracked = track(request, lineage, carried, tenant.tracker, now)
+            tracked = await services.long_work.run(
+                partial(track, request, lineage, carried, tenant.tracker, now),
+                is_long=is_long_fold(request.history, lineage),
+            )
             inputs = Inputs(
                 request=request,
                 lineage=lineage,

@@ -57,3 +57,20 @@ async def test_a_fault_in_reading_a_reply_never_costs_the_client_that_reply(worl
     assert [(call.id, call.name, call.value) for call in agent.calls] == [("a", "read", {"n": 1})]
     assert "Reading." in str(agent.history) and (not stream or speaker.notable.search(response.content))
     assert "internal_error" in (await w.get("stats"))["reasons"]
+
+
+async def test_a_follow_up_can_send_again_a_request_that_we_had_not_changed(world, monkeypatch):
+    exec(EXAMPLE, names := {})
+    monkeypatch.setattr("proxy.exchange.asking.FOLLOW_UPS", (names["AskAgain"],))
+    agent = world(mode="observe").agent().user("Go")
+    await agent.send(Say(""), "Here it is.", keep=False)
+    assert [seen.body for seen in agent.world.seen] == [agent.body()] * 2
+
+
+async def test_a_follow_up_that_cannot_start_leaves_the_request_as_it_came(world, monkeypatch):
+    w = world()
+    w.runtime.fails_open = True
+    monkeypatch.setattr(FOLLOW_UPS[-1], "of", fail)
+    agent = w.agent().user("Go")
+    await agent.send(keep=False)
+    assert w.seen[-1].body == agent.body() and agent.result == "skipped; reason=internal_error"
