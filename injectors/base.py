@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from msgspec import Struct
 
+from injectors.clients import ANY_CLIENT, Phrases
 from injectors.events import Event
 from injectors.facts import Facts
 from injectors.options import StatusOptions
@@ -75,6 +76,8 @@ class View:
     subagent: bool = False
     slices: dict[str, Any] = field(default_factory=dict)
     secrets: list[str] = field(default_factory=list)
+    phrases: Phrases = ANY_CLIENT
+    """Those of the client that the request is from."""
     elsewhere: Elsewhere = field(default_factory=Elsewhere)
 
     def excerpt(self, text: str, limit: int) -> str:

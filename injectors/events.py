@@ -1,8 +1,18 @@
 """What happened in a conversation, with no trace of the wire format that carried it."""
 
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
+
+Outcome = Literal[
+    "ok",  # There is positive evidence of success.
+    "returned",  # There is no evidence either way.
+    "empty",  # A search without hits, or exit 1 from grep, diff and their like.
+    "running",  # A live process or job, or a poll of one.
+    "declined",  # The user or a policy said no, or a sibling's failure cancelled it.
+    "failed",
+    "unknown",  # It may have changed something, and it timed out or its result never came.
+]
 
 
 class UserSaid(Struct, frozen=True):
@@ -44,8 +54,15 @@ class ToolAnswered(Struct, frozen=True):
     call: ToolCalled
     text: str
     failure: Failure | None
+    """Set where the outcome is `failed`, and where it is `unknown` after an error."""
     seconds: float | None = None
     """From the end of the reply to the next request, where that timed this call alone."""
+    outcome: Outcome = "returned"
+    output: str = ""
+    """The text without the client's frame and wrappings: what the command printed, or the tool gave."""
+    exit_code: int | None = None
+    job: str = ""
+    """The id of the process or job that is `running`, where the result gives one."""
 
 
 class EnvironmentStated(Struct, frozen=True):

@@ -2,7 +2,7 @@
 
 import re
 
-from injectors.clients import CLIENTS, any_of
+from injectors.clients import ANY_CLIENT, Phrases
 from injectors.events import Failure
 from injectors.quoting import excerpt
 from injectors.signs import Verdict
@@ -21,13 +21,13 @@ _AFTER_FRAMES = re.compile(r'^  File ".*\n(?:    .*\n)*+(?:\w+\.)*+([A-Z]\w*+)(?
 _HANDLER = re.compile(r"^.{0,20}\b(?:except|catch|class) .*", re.M)
 _TELLING_LINE = re.compile(r"\b(?:error|fatal|failed|denied|not found|no such|cannot|invalid|timed out)\b", re.I)
 _WRAPPING = re.compile(r"</?(?:output|output_head|output_tail|tool_use_error|error)>|<warning>[^<]*</warning>", re.S)
-_NOISE = any_of([[r"\W*$", "(?:Output|Error|ERROR):$"], *(client.framing_lines for client in CLIENTS)])
+_NOISE = re.compile(r"\W*$|(?:Output|Error|ERROR):$")
 _PYTHON_FRAME = re.compile(r'File "([^"\n]+)", line (\d+)(?:, in (\S+))?')
 _PYTEST_FRAME = re.compile(r"^(\S+\.py):(\d+): (?:in (\S+)|\w+)$", re.M)
 _SCRIPT_FRAME = re.compile(r"^[ \t]+at (?:async )?(.+:\d+\)?)$", re.M)
 
 
-def describe(verdict: Verdict) -> Failure:
+def describe(verdict: Verdict, phrases: Phrases = ANY_CLIENT) -> Failure:
     text = verdict.detail
     if len(text) > 2 * _EDGE:
         text = f"{text[:_EDGE]}\n{text[-_EDGE:]}"
@@ -39,7 +39,7 @@ def describe(verdict: Verdict) -> Failure:
     elif '  File "' in text and (raised := _AFTER_FRAMES.findall(text)):
         label, message = excerpt(raised[-1][0], _LABEL_CHARS), raised[-1][1]
     else:
-        lines = [line for line in text.splitlines() if not _NOISE.match(line)]
+        lines = [line for line in text.splitlines() if not _NOISE.match(line) and not phrases.framing_lines.match(line)]
         if label.startswith("exit"):  # A command says last what went wrong; a tool says it first.
             lines = [line for line in lines if _TELLING_LINE.search(line)][-1:] or lines[-1:]
         message = " ".join(lines[:3]).removeprefix("Error: ").lstrip(":;,)]> ").removeprefix("- ")

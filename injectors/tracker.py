@@ -11,7 +11,6 @@ from msgspec import Raw, Struct
 
 from injectors.base import Alert, Injector, Line, View
 from injectors.block import Block, lay_out
-from injectors.call_kinds import is_lookup
 from injectors.events import Event, HistoryHidden, ModelReplied, ToolAnswered, ToolCalled, ToolReturned
 from injectors.facts import Facts
 from injectors.failure import describe
@@ -178,9 +177,19 @@ class State:
         self.last_answered = self._waiting.pop(min(candidates)[1]) if candidates else None
         if not self.last_answered:
             return None
-        call = self.last_answered.call
-        verdict = judge(result.text, result.is_error, self.tracker.options.tool(call.name), is_lookup(call.name))
-        return ToolAnswered(call, result.text, describe(verdict) if verdict.failed else None, seconds)
+        call, phrases = self.last_answered.call, self.view.phrases
+        verdict = judge(result.text, result.is_error, self.tracker.options.tool(call.name), call, phrases)
+        failure = describe(verdict, phrases) if verdict.failed else None
+        return ToolAnswered(
+            call,
+            result.text,
+            failure,
+            seconds,
+            outcome=verdict.outcome,
+            output=verdict.output,
+            exit_code=verdict.exit_code,
+            job=verdict.job,
+        )
 
     def _ask(self, injector: Injector[Any], method: Callable[..., Any], *arguments: Any) -> Any:
         if injector.name not in self.view.slices:

@@ -4,7 +4,7 @@ No pattern here reaches the chain hash, so a new one never costs a live conversa
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from importlib import import_module
 from pkgutil import iter_modules
 
@@ -17,3 +17,27 @@ CLIENTS: tuple[Client, ...] = tuple(module.CLIENT for module in _MODULES if "CLI
 def any_of(groups: Iterable[Iterable[str]], flags: int = 0) -> re.Pattern[str]:
     """One pattern for what several clients write."""
     return re.compile("|".join(f"(?:{pattern})" for group in groups for pattern in group) or "(?!)", flags)
+
+
+class Phrases:
+    """The patterns of some clients, compiled, each under the name of its field in `Client`."""
+
+    def __init__(self, clients: Sequence[Client]) -> None:
+        self.notes = any_of(client.notes for client in clients)
+        self.summary_requests = any_of(client.summary_requests for client in clients)
+        self.summaries = any_of(client.summaries for client in clients)
+        self.result_headings = any_of(client.result_headings for client in clients)
+        self.result_trailers = any_of(client.result_trailers for client in clients)
+        self.failure_openings = any_of((client.failure_openings for client in clients), re.I | re.M)
+        self.failure_endings = any_of(client.failure_endings for client in clients)
+        self.unflagged_failures = frozenset(text for client in clients for text in client.unflagged_failures)
+        self.declined_openings = any_of((client.declined_openings for client in clients), re.I)
+        self.cancelled_openings = any_of((client.cancelled_openings for client in clients), re.I)
+        self.empty_results = any_of(client.empty_results for client in clients)
+        self.running_openings = any_of(client.running_openings for client in clients)
+        self.exit_code_statements = any_of((client.exit_code_statements for client in clients), re.M)
+        self.framing_lines = any_of(client.framing_lines for client in clients)
+
+
+ANY_CLIENT = Phrases(CLIENTS)
+"""For a request that does not say which client it is from."""

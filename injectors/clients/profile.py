@@ -68,6 +68,16 @@ class Client:
     unflagged_failures: tuple[str, ...] = ()
     """Whole results, as plain text, that are failures although it sends them with `is_error: false`. For that
     flag only: they must match `failure_openings` too."""
+    declined_openings: tuple[str, ...] = ()
+    """How a result begins, in any case, when the user or a policy has said no."""
+    cancelled_openings: tuple[str, ...] = ()
+    """How it begins when the call never ran, as after a sibling's failure."""
+    empty_results: tuple[str, ...] = ()
+    """Whole results of a search without hits."""
+    running_openings: tuple[str, ...] = ()
+    """How a result begins while the process lives on. A pattern's only group, if it has one, is the job's id."""
+    exit_code_statements: tuple[str, ...] = ()
+    """Found anywhere near either end of a result. A pattern's only group is the exit code."""
     framing_lines: tuple[str, ...] = ()
     """The lines in a failed result that say nothing of the cause."""
 

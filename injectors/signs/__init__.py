@@ -2,15 +2,24 @@
 
 from typing import NamedTuple
 
+from injectors.events import Outcome
+
 EDGE = 600
 """Characters read at each end of a result. It also bounds what any pattern can cost."""
 
 
 class Verdict(NamedTuple):
-    failed: bool
+    outcome: Outcome
     label: str = ""
     detail: str = ""
-    """The part of the result that explains the failure."""
+    """The part of the result that explains a failure."""
+    output: str = ""
+    exit_code: int | None = None
+    job: str = ""
+
+    @property
+    def failed(self) -> bool:
+        return self.outcome == "failed" or (self.outcome == "unknown" and bool(self.label or self.detail))
 
 
-SUCCESS = Verdict(False)
+RETURNED = Verdict("returned")

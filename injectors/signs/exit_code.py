@@ -42,17 +42,17 @@ def by_exit_code(text: str) -> Verdict | None:
     if found["gloss"] and len(_GLOSSED.findall(text if len(text) < 2 * EDGE else text[:EDGE] + text[-EDGE:])) > 1:
         return None  # A table of what the codes mean.
     if (code := int(found["code"])) == 0:
-        return Verdict(False, "exit 0")
+        return Verdict("ok", exit_code=0)
     detail = text.partition("\nOutput:")[2] or text
     says_more = found["rest"] or found["gloss"] or ":" in found.string[found.end("code") :]
-    return Verdict(True, f"exit {code}", detail if says_more else detail.replace(found[0], "", 1))
+    return Verdict("failed", f"exit {code}", detail if says_more else detail.replace(found[0], "", 1))
 
 
 def _by_completed_process(text: str) -> Verdict | None:
     if not (text.endswith(")") and (found := _COMPLETED_PROCESS.match(text, text.rfind("\n") + 1))):
         return None
     code = int(found[1])
-    return Verdict(code != 0, f"exit {code}", text[found.end() : -1].strip() if code else "")
+    return Verdict("failed", f"exit {code}", text[found.end() : -1].strip()) if code else Verdict("ok")
 
 
 def _stated(lines: list[str], framing: re.Pattern[str]) -> re.Match[str] | None:

@@ -5,7 +5,7 @@ import re
 import warnings
 from typing import Any
 
-from injectors.signs import SUCCESS, Verdict
+from injectors.signs import RETURNED, Verdict
 from injectors.values import as_text, parsed
 
 _MAX_LITERAL = 4000  # `ast` is slow, and error objects are short.
@@ -78,10 +78,10 @@ def inner_object(value: Any) -> dict[str, Any] | None:
 def by_shape(value: Any, lookup: bool = False) -> Verdict:
     value = inner_object(value) or value
     if not isinstance(value, dict) or len(value) > _MAX_KEYS:
-        return SUCCESS
+        return RETURNED
     fields = _normalised(value)
     label = _label_of_failure(fields, lookup)
-    return SUCCESS if label is None else Verdict(True, label, _detail_of(value))
+    return RETURNED if label is None else Verdict("failed", label, _detail_of(value))
 
 
 def _normalised(value: dict[str, Any]) -> dict[str, Any]:

@@ -93,9 +93,9 @@ def by_form(text: str) -> Verdict | None:
     if not lines:
         return None
     if found := _HTTP_STATUS.match(head):
-        return Verdict(True, f"HTTP {found[1] or found[2]}", head[found.end() :] if found[1] else head)
+        return Verdict("failed", f"HTTP {found[1] or found[2]}", head[found.end() :] if found[1] else head)
     if _KILLED.match(text):
-        return Verdict(True, "", "timed out and was killed")
+        return Verdict("failed", "", "timed out and was killed")
     last = lines[-1][:EDGE]
     if (
         (_OPENING.match(head) and not _LOG_LINE.search(head))
@@ -103,11 +103,11 @@ def by_form(text: str) -> Verdict | None:
         or _CLIENTS_ENDING.match(last)
         or (text.endswith(("isError=True", "isError=True)")) and "content=[" in head)
     ):
-        return Verdict(True, "", text)
+        return Verdict("failed", "", text)
     if (found := _HTTP_STATUS.match(last)) and not _ends_a_listing(found, lines):
-        return Verdict(True, f"HTTP {found[1] or found[2]}", last)
+        return Verdict("failed", f"HTTP {found[1] or found[2]}", last)
     if _SHELL_COMPLAINT.fullmatch(last) or _LAST_LINE.match(last):
-        return Verdict(True, "", text if len(lines) <= 3 or last.startswith(("=", "FAILED")) else last)
+        return Verdict("failed", "", text if len(lines) <= 3 or last.startswith(("=", "FAILED")) else last)
     return None
 
 

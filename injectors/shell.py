@@ -1,0 +1,90 @@
+"""Reads a shell command far enough to tell which programs it runs. It never guesses at expansions."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from injectors.events import ToolCalled
+
+_MAX_CHARS = 20_000
+_MAX_DEPTH = 3
+_HERE_DOCUMENT = re.compile(r"""<<-?\s*(['"]?)(\w+)\1([^\n]*)(?:\n.*?(?:\n[ \t]*\2(?=\n|\Z)|\Z))""", re.S)
+_TOKEN = re.compile(
+    r"""(?P<redirect>\d?(?:&>>?|>>?&?|<<<|<))|(?P<joint>&&|\|\||\|&?|[;&\n()])|(?P<comment>(?<!\S)\#[^\n]*)"""
+    r"""|(?P<word>(?:'[^']*+'?|"(?:[^"\\]|\\.)*+"?|\$\((?:[^()]|\([^()]*+\))*+\)|\\.|[^\s'"\\;&|<>()])++)""",
+    re.S,
+)
+_QUOTING = re.compile(r"""'([^']*)'|"((?:[^"\\]|\\.)*+)"|\\(.)""", re.S)
+_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
+_KEYWORDS = frozenset(("then", "do", "else", "if", "elif", "while", "until", "{", "}", "!", "fi", "done"))
+_SHELLS = frozenset(("bash", "sh", "zsh", "dash"))
+_SHELL_TOOL = re.compile(r"bash|shell|terminal|command", re.I)
+
+
+class Command(NamedTuple):
+    """One simple command."""
+
+    words: tuple[str, ...]
+    """Unquoted, from the program's name on."""
+    writes_to: tuple[str, ...]
+    """The files that its output is redirected to."""
+    then: str
+    """What follows it: `&&`, `||`, `|`, `&`, `;`, or nothing."""
+
+    @property
+    def program(self) -> str:
+        return self.words[0].rpartition("/")[2] if self.words else ""
+
+
+def script_of(call: ToolCalled) -> str:
+    """A shell tool's whole command, or nothing."""
+    arguments = call.arguments if isinstance(call.arguments, dict) else {}
+    script = arguments.get("command") or arguments.get("cmd")
+    if not script and _SHELL_TOOL.search(call.name[:128]):
+        script = arguments.get("commands") or (next(iter(arguments.values())) if len(arguments) == 1 else None)
+        if isinstance(script, list) and all(isinstance(line, str) for line in script):
+            return "\n".join(script)
+    if isinstance(script, list) and all(isinstance(word, str) for word in script):
+        return " ".join(script[2:] if script[1:2] in (["-c"], ["-lc"]) else script)
+    return script if isinstance(script, str) else ""
+
+
+def commands_in(script: str) -> tuple[Command, ...]:
+    """The simple commands, in order, also those inside `bash -c`. Here-documents are left out."""
+    return _commands(_HERE_DOCUMENT.sub(r"\3", script[:_MAX_CHARS]).replace("\\\n", " "), 0)
+
+
+@lru_cache(maxsize=64)
+def _commands(script: str, depth: int) -> tuple[Command, ...]:
+    commands: list[Command] = []
+    words: list[str] = []
+    files: list[str] = []
+    redirect = ""
+    for token in _TOKEN.finditer(script + "\n"):
+        if token["redirect"]:
+            redirect = token["redirect"]
+        elif token["word"]:
+            word = _QUOTING.sub(lambda quoted: quoted[quoted.lastindex or 0], token["word"])
+            if redirect.endswith(">") and not word.startswith("/dev/"):
+                files.append(word)
+            elif not redirect and (words or not (word in _KEYWORDS or _ASSIGNMENT.match(word))):
+                words.append(word)
+            redirect = ""
+        elif joint := token["joint"]:
+            then = ";" if joint in "\n()" else joint.replace("|&", "|")
+            if words or files:
+                commands += _unwrapped(Command(tuple(words), tuple(files), then), depth)
+            elif commands and then != ";":  # It follows a bracket.
+                commands[-1] = commands[-1]._replace(then=then)
+            words, files, redirect = [], [], ""
+    if commands and commands[-1].then == ";":
+        commands[-1] = commands[-1]._replace(then="")
+    return tuple(commands)
+
+
+def _unwrapped(command: Command, depth: int) -> list[Command]:
+    words = command.words
+    runs_a_script = command.program in _SHELLS and len(words) > 2 and re.fullmatch(r"-\w*c", words[1])
+    if not runs_a_script or depth >= _MAX_DEPTH or not (inner := _commands(words[2], depth + 1)):
+        return [command]
+    return [*inner[:-1], inner[-1]._replace(then=command.then)]
