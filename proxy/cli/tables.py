@@ -40,7 +40,7 @@ def money(amount: float | None) -> str:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], words: Sequence[int] = (0,)) -> None:
-    """An empty table. `words` are the columns that are not figures."""
+    """Prints rows under headings. `words` are the columns that are not figures."""
     cells = [[*map(_plain, row)] for row in (headings, *rows)]
     if len(cells) == 1:
         return
