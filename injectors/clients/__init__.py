@@ -4,7 +4,7 @@ No pattern here reaches the chain hash, so a new one never costs a live conversa
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib import import_module
 from pkgutil import iter_modules
 
@@ -22,7 +22,9 @@ def any_of(groups: Iterable[Iterable[str]], flags: int = 0) -> re.Pattern[str]:
 class Phrases:
     """The patterns of some clients, compiled, each under the name of its field in `Client`."""
 
-    def __init__(self, clients: Sequence[Client]) -> None:
+    def __init__(self, clients: Sequence[Client], name: str = "") -> None:
+        self.name = name
+        """Empty unless they are one client's."""
         self.notes = any_of(client.notes for client in clients)
         self.summary_requests = any_of(client.summary_requests for client in clients)
         self.summaries = any_of(client.summaries for client in clients)
@@ -41,3 +43,16 @@ class Phrases:
 
 ANY_CLIENT = Phrases(CLIENTS)
 """For a request that does not say which client it is from."""
+
+_RECOGNISED = [
+    (header, re.compile(pattern, re.I), phrases)
+    for client in CLIENTS
+    for phrases in ([Phrases([client], client.name)] if client.recognised_by else [])
+    for header, pattern in client.recognised_by.items()
+]
+
+
+def phrases_for(headers: Mapping[str, str]) -> Phrases:
+    """Those of the one client that the headers name. Where they name none or several, every client's."""
+    named = {phrases for header, value, phrases in _RECOGNISED if value.match(headers.get(header, ""))}
+    return named.pop() if len(named) == 1 else ANY_CLIENT

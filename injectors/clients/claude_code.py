@@ -5,6 +5,7 @@ from injectors.options import PlanShape
 
 CLIENT = Client(
     name="Claude Code",
+    recognised_by={"user-agent": "claude-cli/", "x-claude-code-session-id": "."},
     id_header="x-claude-code-session-id",
     subagent_header="x-claude-code-agent-id",
     notes=(
@@ -14,6 +15,8 @@ CLIENT = Client(
         r"Tool loaded\.$",
         r"Base directory for this skill:",
         r"Stop hook feedback:",
+        r"\[Image(?: source)?: [^\n]{1,400}\]$",
+        r"\[SYSTEM NOTIFICATION - NOT USER INPUT\]",
         r"Continue from where you left off\.$",
     ),
     summary_requests=(
@@ -21,8 +24,28 @@ CLIENT = Client(
         "Your task is to create a detailed summary of the conversation",
     ),
     summaries=("This session is being continued",),
-    failure_openings=("task not found$", "the user doesn't want to proceed with this"),
+    result_trailers=("Shell cwd was reset to ",),
+    failure_openings=("task not found$",),
     unflagged_failures=("Task not found",),
+    declined_openings=(
+        "the user doesn't want to (?:proceed with this|take this action)",
+        r"\[request interrupted by user",
+        r"(?:<tool_use_error>)?permission to use (?s:.{1,2000}?) has been denied",
+        "permission for this (?:action|tool use) (?:was|has been) denied",
+        r"claude requested permissions to .{1,500}, but you haven't granted it",
+        r"this command requires approval\s*\Z",
+    ),
+    cancelled_openings=("(?:<tool_use_error>)?(?:sibling tool call errored|cancelled: parallel tool call)",),
+    empty_results=(r"No (?:matches|files) found(?:\s+Found 0 total occurrences across 0 files\.)?\s*\Z",),
+    running_openings=(
+        r"Command running in background with ID: ([\w-]+)",
+        r"Command was manually backgrounded by user with ID: ([\w-]+)",
+        r"(?s:.{0,4000}?\n)??Command did not complete within its \w+ timeout and was moved"
+        r"(?: to the background \(ID: ([\w-]+))?",
+        r"<retrieval_status>\w+</retrieval_status>\s+<task_id>([\w-]+)</task_id>\s+<task_type>\w+</task_type>"
+        r"\s+<status>running<",
+    ),
+    exit_code_statements=(r"^<status>\w+</status>\s+<exit_code>(-?\d+)</exit_code>$",),
     plan_tools={
         "TodoWrite": WHOLE_LIST,
         "TaskCreate": CreatesItem(PlanShape(content="subject"), r"Task #(\w+) created"),

@@ -4,9 +4,24 @@ from injectors.clients.profile import WHOLE_LIST, Client
 
 CLIENT = Client(
     name="Cline",
-    notes=(r"\[ERROR\] You did not use a tool", r"\[\w+(?: for [^\n]{0,200})?\] Result:"),
+    recognised_by={"x-title": "(?:cline|roo code)$", "user-agent": "(?:cline|roocode)/"},
+    notes=(
+        r"\[ERROR\] You did not use a tool",
+        r"\[\w+(?: for [^\n]{0,200})?\] Result:",
+        r"\[SYSTEM\] ",
+        r"# (?:TODO LIST UPDATE REQUIRED|task_progress RECOMMENDED)",
+    ),
     result_headings=(r"\[\w+(?: for .{0,300})?\] Result:",),
-    failure_openings=("the user denied this operation",),
-    framing_lines=("The tool execution failed with the following error:$",),
+    failure_openings=("the tool execution failed with the following error", "editor operation failed: "),
+    declined_openings=("the user denied this operation",),
+    cancelled_openings=(r"skipping tool .{0,300}due to user rejecting a previous tool",),
+    empty_results=(r"Found 0 results\.\s*\Z",),
+    running_openings=("Command is still running in the user's terminal",),
+    exit_code_statements=(r"\A\[Command exited with code (-?\d+)\]$",),
+    framing_lines=(
+        "The tool execution failed with the following error:$",
+        r"\[Command exited with code ",
+        r"\[stderr\]$",
+    ),
     plan_tools={"update_todo_list": WHOLE_LIST},
 )

@@ -41,6 +41,7 @@ def _plan_arguments(script: str) -> Any:
 
 CLIENT = Client(
     name="Codex",
+    recognised_by={"user-agent": "codex[_ -]", "originator": "codex", "x-codex-window-id": "."},
     id_header="thread-id",
     parent_header="x-codex-parent-thread-id",
     window_header="x-codex-window-id",
@@ -51,8 +52,24 @@ CLIENT = Client(
     ),
     summary_requests=("You are performing a CONTEXT CHECKPOINT COMPACTION",),
     summaries=("Another language model started",),
-    failure_openings=("script failed$", "apply_patch verification failed", "unsupported call: "),
-    framing_lines=("Script (?:failed|error)", "Wall t"),
+    failure_openings=(
+        "script failed$",
+        "apply_patch verification failed",
+        "unsupported call: ",
+        "(?:exec_command|write_stdin) failed(?::| for )",
+    ),
+    declined_openings=(
+        "(?:exec command|patch) rejected(?: by user|: )",
+        r"exec_command failed.{0,2000}?Rejected\(",
+        r"(?:Wall time: [\d.]+ seconds\n)?aborted by user",
+        "this action was rejected due to unacceptable risk",
+    ),
+    cancelled_openings=(r"aborted\s*\Z",),
+    running_openings=(
+        r"(?:Chunk ID: \w+\n)?Wall time: [\d.]+ seconds\nProcess running with session ID (\d+)",
+        r"Script running with cell ID ([\w:-]+)",
+    ),
+    framing_lines=("Script (?:failed|error)", "Wall t", "Chunk ID: ", "Original token count: "),
     plan_tools={"update_plan": WHOLE_LIST},
     script_tool=ScriptTool("exec", _outputs, _plan_arguments, _PLAN_CALL),
 )

@@ -39,6 +39,8 @@ class ScriptTool(NamedTuple):
 class Client:
     name: str
 
+    recognised_by: Mapping[str, str] = field(default_factory=dict)
+    """By header, a pattern for its value, in any case. To a request with one, no other client's phrases apply."""
     id_header: str = ""
     """Names the conversation. Any `x-…-session-id` is taken for one without being listed here."""
     subagent_header: str = ""
