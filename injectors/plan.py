@@ -18,7 +18,24 @@ _SYNONYMS: dict[Status, str] = {
     "completed": "completed complete done finished closed resolved success succeeded",
     "cancelled": "cancelled canceled skipped dropped abandoned obsolete wont_do deleted removed",
 }
-_STATUSES = {word: status for status, words in _SYNONYMS.items() for word in words.split()}
+# Chinese, Japanese and Korean; Spanish, Portuguese, French, German and Italian; Russian, Arabic, Hindi and the rest.
+_TRANSLATIONS: dict[Status, str] = {
+    "pending": "待办 待辦 待处理 待處理 未开始 未開始 未完成 待完成 待开始 待执行 等待 等待中 未着手 未完了 保留 대기 "
+    "대기_중 대기중 미완료 할_일 pendiente por_hacer pendente a_fazer à_faire en_attente offen ausstehend da_fare "
+    "in_attesa ожидает в_ожидании не_начато قيد_الانتظار लंबित tertunda bekliyor beklemede chưa_làm ⬜ ☐",
+    "in_progress": "进行中 進行中 处理中 處理中 执行中 執行中 正在进行 正在处理 作業中 対応中 実行中 진행_중 진행중 "
+    "en_progreso en_curso en_proceso em_andamento em_progresso en_cours in_bearbeitung in_arbeit in_corso в_работе "
+    "в_процессе выполняется قيد_التنفيذ प्रगति_में sedang_berjalan devam_ediyor đang_làm đang_thực_hiện 🔄",
+    "completed": "已完成 完成 已办 已解决 已结束 完毕 完了 完了済み 済 済み 완료 완료됨 completado completada hecho "
+    "hecha terminado terminada finalizado finalizada concluído concluída concluido feito terminé terminée fait "
+    "erledigt abgeschlossen fertig completato completata fatto выполнено выполнена завершено завершена готово "
+    "сделано مكتمل تم पूर्ण पूरा selesai tamamlandı hoàn_thành ✅ ✓ ✔",  # noqa: RUF001
+    "cancelled": "已取消 取消 已跳过 跳过 已放弃 キャンセル 中止 スキップ 취소 취소됨 cancelado cancelada omitido "
+    "annulé annulée abgebrochen storniert annullato отменено отменена пропущено ملغى रद्द dibatalkan iptal đã_hủy",
+}
+_STATUSES = {
+    word: status for table in (_SYNONYMS, _TRANSLATIONS) for status, words in table.items() for word in words.split()
+}
 
 
 def status_of(word: object) -> Status | None:

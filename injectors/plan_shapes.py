@@ -4,9 +4,9 @@ import re
 from typing import Any
 
 from injectors.clients import CLIENTS
-from injectors.clients.profile import WHOLE_LIST, CreatesItem
+from injectors.clients.profile import WHOLE_LIST, CreatesItem, ListsItems, PlanTool
 from injectors.events import ToolAnswered
-from injectors.facts import PlanEntry
+from injectors.facts import PlanEntry, Status
 from injectors.options import PlanShape, StatusOptions
 from injectors.plan import CONTENT_CHARS, MAX_ITEMS, Plan, status_of
 from injectors.quoting import excerpt
@@ -16,6 +16,8 @@ from injectors.values import as_text, parsed, pick
 _SCRIPT_TOOLS = {client.script_tool.name: client.script_tool for client in CLIENTS if client.script_tool}
 _CHECKBOX = re.compile(r"(?:^|\s)(?:[-*] |\d{1,3}\. )?\[([ xX~-])\] ")
 _TICKS = {" ": "pending", "x": "completed", "X": "completed", "-": "in_progress", "~": "in_progress"}
+_SETBACK = re.compile("fail|error|reopen|redo|retry|incomplete|undone|^not|失败|失敗|未", re.I)
+_LISTING_CHARS = 200_000
 
 
 def _plain_name(tool: str) -> str:
@@ -25,7 +27,7 @@ def _plain_name(tool: str) -> str:
 _PLAN_TOOLS = {_plain_name(name): tool for client in CLIENTS for name, tool in client.plan_tools.items()}
 
 
-def shape_of(tool: str, options: StatusOptions) -> PlanShape | CreatesItem | None:
+def shape_of(tool: str, options: StatusOptions) -> PlanTool | None:
     return options.tool(tool).plan or _PLAN_TOOLS.get(_plain_name(tool))
 
 
@@ -43,7 +45,11 @@ def apply_call(plan: Plan, event: ToolAnswered, options: StatusOptions, at: floa
         # Where the script computes its plan we cannot know it, and the old one would be a false line.
         is_known = _rewrite(plan, WHOLE_LIST, script.plan_arguments(arguments), at)
         return is_known or _rewrite(plan, WHOLE_LIST, {"plan": []}, at)
-    if event.failure or not isinstance(arguments, dict) or refuses_plan(event, (item.content for item in plan.items)):
+    if event.failure or event.outcome == "declined" or not isinstance(arguments, dict):
+        return False
+    if isinstance(shape, ListsItems):
+        return _read_listing(plan, shape, event.text, at)
+    if refuses_plan(event, (item.content for item in plan.items)):
         return False
     if isinstance(shape, CreatesItem):
         return _create(plan, shape, event, at)
@@ -58,6 +64,23 @@ def _create(plan: Plan, tool: CreatesItem, event: ToolAnswered, at: float | None
     return bool(created)
 
 
+def _read_listing(plan: Plan, tool: ListsItems, text: str, at: float | None) -> bool:
+    listed = list(re.finditer(tool.item, text[:_LISTING_CHARS], re.M))[:MAX_ITEMS]
+    if not listed and not (tool.none_left and re.fullmatch(tool.none_left, text.strip())):
+        return False
+    for found in listed:
+        item, status = plan.find(found["id"]), status_of(found["status"])
+        if not item:
+            plan.add(PlanEntry(found["id"], found["content"], status or "pending"), at)
+        elif status and status != item.status:
+            plan.move(item, status, at)
+            item.closed_after_failure = False  # It was closed out of our sight.
+    if tool.none_left:
+        ids = {found["id"] for found in listed}
+        plan.items = [item for item in plan.items if item.id in ids]
+    return True
+
+
 def _rewrite(plan: Plan, shape: PlanShape, arguments: Any, at: float | None) -> bool:
     if not isinstance(arguments, dict):
         return False
@@ -70,10 +93,10 @@ def _rewrite(plan: Plan, shape: PlanShape, arguments: Any, at: float | None) -> 
         return False
     if arguments.get("merge") is True:
         for each in listed[:MAX_ITEMS]:
-            if not _update(plan, shape, each, at) and (entry := _entry(shape, each, len(plan.items) + 1)):
+            if not _update(plan, shape, each, at) and (entry := _entry(plan, shape, each, len(plan.items) + 1)):
                 plan.add(entry, at)
         return True
-    entries = [_entry(shape, each, number) for number, each in enumerate(listed[:MAX_ITEMS], 1)]
+    entries = [_entry(plan, shape, each, number) for number, each in enumerate(listed[:MAX_ITEMS], 1)]
     if None in entries:
         return False
     plan.replace(filter(None, entries), at)
@@ -87,13 +110,22 @@ def _checklist(text: str) -> list[dict[str, str]]:
     return [{"content": words.partition("\n")[0], "status": _TICKS[tick]} for tick, words in pairs]
 
 
-def _entry(shape: PlanShape, value: Any, number: int) -> PlanEntry | None:
+def _entry(plan: Plan, shape: PlanShape, value: Any, number: int) -> PlanEntry | None:
     content = value if isinstance(value, str) else pick(shape.content, value)
     if not isinstance(content, str):
         return None
     item_id = pick(shape.id, value)
-    status = status_of(pick(shape.status, value)) or "pending"
+    word = pick(shape.status, value)
+    status = status_of(word) or _unknown_status(plan, content, word)
     return PlanEntry(as_text(number if item_id is None else item_id), content, status)
+
+
+def _unknown_status(plan: Plan, content: str, word: Any) -> Status:
+    """A word that we do not know leaves an item as it stood, unless it evidently tells of a setback."""
+    if word is None or _SETBACK.search(as_text(word)):
+        return "pending"
+    content = excerpt(content, CONTENT_CHARS)
+    return next((item.status for item in plan.items if item.content == content), "pending")
 
 
 def _update(plan: Plan, shape: PlanShape, arguments: Any, at: float | None) -> bool:

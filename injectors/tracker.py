@@ -11,17 +11,22 @@ from msgspec import Raw, Struct
 
 from injectors.base import Alert, Injector, Line, View
 from injectors.block import Block, lay_out
-from injectors.events import Event, HistoryHidden, ModelReplied, ToolAnswered, ToolCalled, ToolReturned
+from injectors.events import Event, HistoryHidden, ModelReplied, ToolAnswered, ToolCalled, ToolReturned, UserSaid
 from injectors.facts import Facts
 from injectors.failure import describe
 from injectors.options import StatusOptions
 from injectors.quoting import clip
+from injectors.readings import Assigned, Interjected, Reading
 from injectors.registry import build_injectors
+from injectors.scripts import calls_inside, is_script
+from injectors.values import short_digest
 from injectors.verdict import judge
 
 _MAX_WAITING = 256
 _WAITING_STEPS = 3  # A call that later turns have passed over is rarely answered, and would be stored with every step.
 _STORED_ARGUMENT_CHARS = 1000
+_MAX_HEARD = 16
+_INHERITED = ("environment", "handoff", "slots", "flow")  # What holds for a sub-agent as it does for its parent.
 
 FaultHandler = Callable[[str, Exception], None]
 
@@ -33,6 +38,8 @@ class Waiting(Struct, array_like=True):
     call: ToolCalled
     number: int
     """Which call of its tool this is."""
+    is_untold: bool = False
+    """It is a script. Injectors hear of it with its result, which shows what it called."""
 
 
 class _Checkpoint(Struct, omit_defaults=True):
@@ -43,6 +50,8 @@ class _Checkpoint(Struct, omit_defaults=True):
     waiting: list[Waiting] = []
     secrets: list[str] = []
     slices: dict[str, Raw] = {}
+    heard: list[str] = []
+    agent: str = ""
 
 
 _encode = msgspec.json.Encoder().encode
@@ -85,7 +94,9 @@ class Tracker:
                     view.slices[name] = decoder.decode(saved.slices[name])
                 except msgspec.ValidationError as error:
                     self.on_fault(name, error)
-        return State(self, view, saved.waiting)
+        state = State(self, view, saved.waiting)
+        state.heard, state.agent = saved.heard, saved.agent
+        return state
 
 
 class State:
@@ -98,6 +109,12 @@ class State:
         """The injectors that raised during this request."""
         self.last_answered: Waiting | None = None
         """The call that the latest result was paired with."""
+        self.user_spoke = False
+        """The user's words, or a new task, came during this request."""
+        self.heard: list[str] = []
+        """Digests of what the user has said since the model's last turn."""
+        self.agent = ""
+        """A digest of the name of the sub-agent whose state this is, where another agent has given it one."""
         self._waiting = waiting
 
     @property
@@ -105,29 +122,24 @@ class State:
         """An injector is new since the checkpoint, or raised before it, and needs the whole history."""
         return len(self.view.slices) < len(self.tracker.injectors)
 
-    def fold(self, events: Iterable[Event], seen_at: float | None = None, seconds: float | None = None) -> None:
-        view, slices = self.view, self.view.slices
-        view.seen_at = seen_at
+    def fold(
+        self, events: Iterable[Event | Reading], seen_at: float | None = None, seconds: float | None = None
+    ) -> None:
+        self.view.seen_at = seen_at
         for event in events:
-            if isinstance(event, ModelReplied):
-                view.step += 1
-                self._waiting = [each for each in self._waiting if each.step >= view.step - _WAITING_STEPS]
-            elif isinstance(event, ToolCalled):
-                tally = slices["tools"].tools.get(event.name) if "tools" in slices else None
-                waiting = Waiting(view.step, event, tally.calls + 1 if tally else 1)
-                self._waiting = [*self._waiting[-_MAX_WAITING:], waiting]
-            elif isinstance(event, HistoryHidden):
-                view.partial = True
+            if isinstance(event, ToolCalled):
+                self._await(event)
             elif isinstance(event, ToolReturned):
-                if not (answered := self._answer(event, seconds)):
-                    continue
-                event = answered
-            for injector in self.tracker.injectors.values():
-                if injector.name in slices:
-                    try:
-                        slices[injector.name] = injector.observe(slices[injector.name], event, view)
-                    except Exception as error:
-                        self._lose(injector, error)
+                self._take_result(event, seconds)
+            elif isinstance(event, ModelReplied):
+                self._begin_turn(event)
+            elif isinstance(event, UserSaid | Interjected):
+                self._hear(event)
+            elif isinstance(event, Assigned):
+                self._begin_as(short_digest(event.agent))
+            else:
+                self.view.partial = self.view.partial or isinstance(event, HistoryHidden)
+                self._tell(event)
 
     def recover(self, abandoned: "State") -> None:
         theirs = abandoned.view.slices
@@ -157,7 +169,7 @@ class State:
         for injector in self.tracker.injectors.values():
             if (encoded := self._ask(injector, lambda mine, _: _encode(mine))) is not None:
                 slices[injector.name] = Raw(encoded)
-        waiting = [Waiting(w.step, storable(w.call), w.number) for w in self._waiting]
+        waiting = [Waiting(w.step, storable(w.call), w.number, w.is_untold) for w in self._waiting]
         saved = _Checkpoint(
             step=view.step,
             started_at=view.started_at,
@@ -166,19 +178,85 @@ class State:
             waiting=waiting,
             secrets=view.secrets,
             slices=slices,
+            heard=self.heard,
+            agent=self.agent,
         )
         return Raw(_encode(saved))
 
-    def _answer(self, result: ToolReturned, seconds: float | None) -> ToolAnswered | None:
+    def _tell(self, event: Event) -> None:
+        slices = self.view.slices
+        for injector in self.tracker.injectors.values():
+            if injector.name in slices:
+                try:
+                    slices[injector.name] = injector.observe(slices[injector.name], event, self.view)
+                except Exception as error:
+                    self._lose(injector, error)
+
+    def _begin_turn(self, event: ModelReplied) -> None:
+        for each in self._waiting:
+            if each.is_untold:
+                each.is_untold = False
+                self._tell(each.call)
+        self.view.step += 1
+        self._waiting = [each for each in self._waiting if each.step >= self.view.step - _WAITING_STEPS]
+        self.heard = []
+        self._tell(event)
+
+    def _hear(self, event: UserSaid | Interjected) -> None:
+        digest = short_digest(event.text)
+        if isinstance(event, UserSaid) or digest not in self.heard:
+            self.heard, self.user_spoke = [*self.heard[1 - _MAX_HEARD :], digest], True
+            self._tell(UserSaid(event.text))
+
+    def _begin_as(self, agent: str) -> None:
+        """Forgets the work of the agent whose history this one has inherited."""
+        if agent == self.agent:
+            return
+        view, plan = self.view, self.view.slices.get("todos")
+        kept = _INHERITED if plan and plan.kept_by_client else (*_INHERITED, "todos")
+        for injector in self.tracker.injectors.values():
+            if injector.name not in kept:
+                view.slices[injector.name] = injector.slice_type()
+        if plan:
+            plan.updated_step = 1
+        view.step, view.started_at, view.replied_at, view.partial = 1, view.seen_at, None, False
+        self.agent, self._waiting, self.user_spoke = agent, [], True
+
+    def _numbered(self, call: ToolCalled) -> Waiting:
+        tally = self.view.slices["tools"].tools.get(call.name) if "tools" in self.view.slices else None
+        return Waiting(self.view.step, call, tally.calls + 1 if tally else 1)
+
+    def _await(self, call: ToolCalled) -> None:
+        waiting = self._numbered(call)
+        waiting.is_untold = is_script(call)
+        self._waiting = [*self._waiting[-_MAX_WAITING:], waiting]
+        if not waiting.is_untold:
+            self._tell(call)
+
+    def _take_result(self, result: ToolReturned, seconds: float | None) -> None:
+        if not (waiting := self._pair(result)):
+            self.last_answered = None
+            return
+        inner = calls_inside(waiting.call, result) if waiting.is_untold else None
+        pairs, self.last_answered = inner or [(waiting.call, result)], waiting
+        for call, _ in pairs if waiting.is_untold else ():
+            self.last_answered = self._numbered(call) if len(pairs) == 1 else None
+            self._tell(call)
+        for call, returned in pairs:
+            self._tell(self._answer(call, returned, seconds if len(pairs) == 1 else None))
+
+    def _pair(self, result: ToolReturned) -> Waiting | None:
         """Ids repeat and can be empty: take the nearest turn's first open call of that id, else go by position."""
         waiting = list(enumerate(self._waiting))
         same_id = [(-each.step, index) for index, each in waiting if each.call.id == result.call_id]
         candidates = same_id or [(-each.step, index) for index, each in waiting if each.step == self.view.step]
-        self.last_answered = self._waiting.pop(min(candidates)[1]) if candidates else None
-        if not self.last_answered:
-            return None
-        call, phrases = self.last_answered.call, self.view.phrases
+        return self._waiting.pop(min(candidates)[1]) if candidates else None
+
+    def _answer(self, call: ToolCalled, result: ToolReturned, seconds: float | None) -> ToolAnswered:
+        phrases = self.view.phrases
         verdict = judge(result.text, result.is_error, self.tracker.options.tool(call.name), call, phrases)
+        if verdict.outcome == "ok" and is_script(call):  # That it ran to its end says nothing of its calls.
+            verdict = verdict._replace(outcome="returned", exit_code=None)
         failure = describe(verdict, phrases) if verdict.failed else None
         return ToolAnswered(
             call,

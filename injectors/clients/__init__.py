@@ -26,6 +26,12 @@ class Phrases:
         self.name = name
         """Empty unless they are one client's."""
         self.notes = any_of(client.notes for client in clients)
+        self.loose_notes = any_of(client.loose_notes for client in clients)
+        self.loose_summaries = any_of(client.loose_summaries for client in clients)
+        self.user_wrappers = any_of((client.user_wrappers for client in clients), re.S)
+        self.interjections = any_of((client.interjections for client in clients), re.S)
+        self.user_replies = any_of((client.user_replies for client in clients), re.S)
+        self.assignments = any_of((client.assignments for client in clients), re.S)
         self.summary_requests = any_of(client.summary_requests for client in clients)
         self.summaries = any_of(client.summaries for client in clients)
         self.result_headings = any_of(client.result_headings for client in clients)

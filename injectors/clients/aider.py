@@ -7,7 +7,6 @@ CLIENT = Client(
     notes=(
         r"I (?:have \*)?added these files to the chat",
         "Here are summaries of some files",
-        r"I updated the files\.$",
         "I committed the changes with git hash",
         "# Fix any errors below",
         r"I ran this command:\s+[^\n]+\s+And got this output:",
@@ -15,5 +14,6 @@ CLIENT = Client(
         "I switched to a new code base. Please don't consider the above files",
         r"# \d+ SEARCH/REPLACE blocks? failed",
     ),
+    loose_notes=(r"I updated the files\.$",),
     failure_openings=(r"# \d+ SEARCH/REPLACE blocks? failed",),
 )

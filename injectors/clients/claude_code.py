@@ -1,6 +1,6 @@
 """Claude Code."""
 
-from injectors.clients.profile import WHOLE_LIST, Client, CreatesItem
+from injectors.clients.profile import WHOLE_LIST, Client, CreatesItem, ListsItems
 from injectors.options import PlanShape
 
 CLIENT = Client(
@@ -17,8 +17,13 @@ CLIENT = Client(
         r"Stop hook feedback:",
         r"\[Image(?: source)?: [^\n]{1,400}\]$",
         r"\[SYSTEM NOTIFICATION - NOT USER INPUT\]",
-        r"Continue from where you left off\.$",
     ),
+    loose_notes=(r"Continue from where you left off\.$",),
+    interjections=(
+        r"The user sent a new message while you were working:\s(.*?)"
+        r"(?:\n\n(?:IMPORTANT: After completing your|This is how Claude Code surfaces).*)?\Z",
+    ),
+    user_replies=(r"The user doesn't want to proceed with this tool use\.[^\n]{0,300} the user said:\s(.*)",),
     summary_requests=(
         "CRITICAL: Respond with TEXT ONLY",
         "Your task is to create a detailed summary of the conversation",
@@ -50,6 +55,13 @@ CLIENT = Client(
         "TodoWrite": WHOLE_LIST,
         "TaskCreate": CreatesItem(PlanShape(content="subject"), r"Task #(\w+) created"),
         "TaskUpdate": PlanShape(id="taskId", content="subject"),
+        "TaskList": ListsItems(
+            r"#(?P<id>\w+) \[(?P<status>\w+)\] (?P<content>.*?)(?: \[blocked by [^]\n]{1,200}\])?$", "No tasks found"
+        ),
+        "TaskGet": ListsItems(r"\ATask #(?P<id>\w+): (?P<content>.*)\nStatus: (?P<status>\w+)"),
+    },
+    environment_statements={
+        "cwd": r"# Environment update\n(?: - .*\n){0,8}? - Primary working directory: (.{1,300}?)(?: \(was .*)?$"
     },
     directory_resets=("Shell cwd was reset",),
 )

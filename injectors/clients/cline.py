@@ -11,6 +11,18 @@ CLIENT = Client(
         r"\[SYSTEM\] ",
         r"# (?:TODO LIST UPDATE REQUIRED|task_progress RECOMMENDED)",
     ),
+    user_wrappers=(
+        r"<(?:task|user_message|feedback|answer)>(.*?)</(?:task|user_message|feedback|answer)>\s*(?:\Z|<file_content )",
+        r"<user_input(?: [^>]{0,200})?>(.*)</user_input>\Z",
+    ),
+    user_replies=(
+        r"The user (?:denied this operation[^\n]{0,80}|has provided feedback[^\n]{0,300})\s+"
+        r"(?:The user provided the following feedback:\s+)?<feedback>(.*)</feedback>",
+    ),
+    environment_statements={
+        "cwd": r"<env>\n(?:\d\. .*\n){0,8}?\d\. Working Directory: ((?:/|\w:).{0,300})",
+        "os": r"<env>\n(?:\d\. .*\n){0,8}?\d\. Platform: (\w{1,40})",
+    },
     result_headings=(r"\[\w+(?: for .{0,300})?\] Result:",),
     failure_openings=("the tool execution failed with the following error", "editor operation failed: "),
     declined_openings=("the user denied this operation",),

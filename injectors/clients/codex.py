@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from injectors.clients.codex_scripts import calls_in
 from injectors.clients.profile import WHOLE_LIST, Client, ScriptTool
 from injectors.values import parsed
 
@@ -41,7 +42,7 @@ def _plan_arguments(script: str) -> Any:
 
 CLIENT = Client(
     name="Codex",
-    recognised_by={"user-agent": "codex[_ -]", "originator": "codex", "x-codex-window-id": "."},
+    recognised_by={"user-agent": "codex[_ -]", "originator": "codex"},
     id_header="thread-id",
     parent_header="x-codex-parent-thread-id",
     window_header="x-codex-window-id",
@@ -51,6 +52,7 @@ CLIENT = Client(
         r"# AGENTS\.md instructions",
     ),
     summary_requests=("You are performing a CONTEXT CHECKPOINT COMPACTION",),
+    assignments=(r"Message Type: NEW_TASK\n(?:[^\n]*\n){0,8}?Payload:\n?(.*)",),
     summaries=("Another language model started",),
     failure_openings=(
         "script failed$",
@@ -71,5 +73,5 @@ CLIENT = Client(
     ),
     framing_lines=("Script (?:failed|error)", "Wall t", "Chunk ID: ", "Original token count: "),
     plan_tools={"update_plan": WHOLE_LIST},
-    script_tool=ScriptTool("exec", _outputs, _plan_arguments, _PLAN_CALL),
+    script_tool=ScriptTool("exec", _outputs, _plan_arguments, _PLAN_CALL, calls_in),
 )

@@ -8,6 +8,12 @@ CLIENT = Client(
     name="Copilot",
     recognised_by={"user-agent": "copilot/"},
     notes=(r"<(?:system_notification|system_reminder|reminder|skill-context|tools_changed_notice)[>\s]",),
+    user_wrappers=(
+        r"<current_datetime>[^<]{0,80}</current_datetime>(.*?)(?:\n<(?:system_)?reminder>.*)?\Z",
+        r"<(?:context|attachments|editorContext|reminderInstructions)>.*<userRequest>(.*)</userRequest>\Z",
+        r"<userRequest>(.*)</userRequest>\Z",
+    ),
+    user_replies=(r"The user rejected this tool call\. User feedback: (.*)",),
     failure_openings=(r"tool '[\w.-]+' does not exist\.",),
     declined_openings=(
         "the user rejected this tool call",

@@ -7,8 +7,10 @@ CLIENT = Client(
     name="homemade",
     notes=(
         r"<(?:tool_response|tool_result|function_results|system_reminder|reminder)[>\s]",
-        "(?:Observation|OBSERVATION):",
+        r"OBSERVATION:\n",
     ),
+    loose_notes=("(?:Observation|OBSERVATION):",),
+    user_wrappers=(r"<(?:user_query|user_request)>(.*)</(?:user_query|user_request)>\Z",),
     result_headings=("(?:OBSERVATION|Observation):",),
     plan_tools={"rewrite_todo_list": WHOLE_LIST, "update_todo_status": PlanShape(id="id || todo_id")},
 )

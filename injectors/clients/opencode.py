@@ -13,6 +13,9 @@ CLIENT = Client(
         r"Called the \w+ tool with the following input:",
         "Summarize the task tool output above and continue",
     ),
+    loose_notes=(r"What did we do so far\?$",),
+    interjections=(r"The user sent the following message:\s(.*?)(?:\n\nPlease address this message and .*)?\Z",),
+    user_replies=(r"(?:Error: )?The user rejected permission to use [^\n]{0,80} with the following feedback: (.*)",),
     summary_requests=(
         "Provide a detailed prompt for continuing our",
         r"Here is the conversation so far:\s+<conversation>",

@@ -1,7 +1,7 @@
 """What can be known of a client. Each pattern is a regular expression, matched at the start of a text or line."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
@@ -23,6 +23,27 @@ class CreatesItem(NamedTuple):
     """A pattern for the start of the result as it came, whose first group is the id."""
 
 
+class ListsItems(NamedTuple):
+    """A plan tool that changes nothing, and whose result says how items stand."""
+
+    item: str
+    """A pattern for one item, from the start of a line, with the groups `id`, `status` and `content`."""
+    none_left: str = ""
+    """For a tool that lists every item, its whole result when there is none."""
+
+
+class InnerCall(NamedTuple):
+    """A call that a script made, with the result that the tool gives when it is called directly."""
+
+    name: str
+    arguments: Any
+    result: str
+    is_error: bool | None = None
+
+
+PlanTool = PlanShape | CreatesItem | ListsItems
+
+
 class ScriptTool(NamedTuple):
     """A tool whose argument is a script, which calls the client's other tools."""
 
@@ -33,6 +54,8 @@ class ScriptTool(NamedTuple):
     """From a script to the arguments of its last plan call; None where they are not plain data."""
     plan_call: str
     """What a script that calls the plan tool holds."""
+    calls: Callable[[str, Sequence[str]], list[InnerCall] | None]
+    """From a script and its result's pieces to the calls that it made; None where any of that is in doubt."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,10 +77,23 @@ class Client:
 
     notes: tuple[str, ...] = ()
     """The client's own texts in the user's role, which are never quoted as the user's."""
+    loose_notes: tuple[str, ...] = ()
+    """Notes that a person could write too. They count where the request names this client, or where they follow a
+    reply that calls a tool in text."""
     summary_requests: tuple[str, ...] = ()
     """The texts with which it asks for the history to be summarised."""
     summaries: tuple[str, ...] = ()
     """The texts that then stand for that history."""
+    loose_summaries: tuple[str, ...] = ()
+    """Summaries that a person could write too. They count only where they replace a named conversation's history."""
+    user_wrappers: tuple[str, ...] = ()
+    """What it puts around the user's words, which are a pattern's only group."""
+    interjections: tuple[str, ...] = ()
+    """The whole of a reminder or system message that brings the user's words, which are a pattern's only group."""
+    user_replies: tuple[str, ...] = ()
+    """A result that brings the user's words, as after a refusal. They are a pattern's only group."""
+    assignments: tuple[str, ...] = ()
+    """A message from another agent that gives this one its task, which is a pattern's only group."""
 
     result_headings: tuple[str, ...] = ()
     """What it puts before every result, good or bad."""
@@ -83,9 +119,11 @@ class Client:
     framing_lines: tuple[str, ...] = ()
     """The lines in a failed result that say nothing of the cause."""
 
-    plan_tools: Mapping[str, PlanShape | CreatesItem] = field(default_factory=dict)
+    plan_tools: Mapping[str, PlanTool] = field(default_factory=dict)
     """By name. Case, underscores and an MCP prefix do not count."""
     script_tool: ScriptTool | None = None
+    environment_statements: Mapping[str, str] = field(default_factory=dict)
+    """By fact, a pattern that is found anywhere in a prompt, and whose only group is the value. The last one wins."""
     directory_resets: tuple[str, ...] = ()
     """What its shell's result says, anywhere, when a `cd` did not last."""
 

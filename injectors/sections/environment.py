@@ -76,20 +76,31 @@ class Environment(Injector[Surroundings]):
         command = arguments.get("command", arguments.get("cmd")) if isinstance(arguments, dict) else arguments
         if not isinstance(command, str) or not (moves := len(_ANY_MOVE.findall(command))):
             return
-        if isinstance(arguments, dict) and arguments.get("run_in_background"):
-            return
-        plain = _LEADING_CD.match(command)
-        if event.failure and plain and plain.end() == len(command):
+        in_background = isinstance(arguments, dict) and arguments.get("run_in_background")
+        plain = _LEADING_CD.match(command) if moves == 1 and not command.rstrip().endswith("&") else None
+        if in_background or _stayed(
+            event, plain, needs_success=self.options.tool(event.call.name).shell_persists is None
+        ):
             return
         target = ""
-        if (
-            plain
-            and moves == 1
-            and not command.rstrip().endswith("&")
-            and not event.failure
-            and not _DID_NOT_STAY.search(event.text)
-        ):
+        if plain and _moved(event):
             here = self._facts(mine, view).get("cwd", "")
             target = posixpath.normpath(posixpath.join(here, plain[1] or plain[2] or plain[3]))
         known = target.startswith("/") and len(target) <= _VALUE_CHARS
         mine.moved = (self._told(mine, view).get("cwd", ""), target if known else "")
+
+
+def _stayed(event: ToolAnswered, plain: re.Match[str] | None, *, needs_success: bool) -> bool:
+    """The shell is surely where it was. Claude Code's `needs_success`: it keeps a directory only after exit 0."""
+    if event.outcome == "declined" or (needs_success and event.exit_code):
+        return True
+    if not (plain and event.failure):
+        return False
+    target = re.escape(plain[1] or plain[2] or plain[3])
+    return plain.end() == len(plain.string) or bool(re.search(rf"\bcd:.{{0,60}}{target}", event.text))
+
+
+def _moved(event: ToolAnswered) -> bool:
+    """The command ran to its end, and nothing says that its `cd` failed or was undone."""
+    is_in_doubt = event.failure or event.outcome in ("running", "unknown", "empty")
+    return not (is_in_doubt and event.exit_code is None) and not _DID_NOT_STAY.search(event.text)

@@ -2,10 +2,14 @@
 
 from collections.abc import Iterator
 
+from injectors.clients import Phrases
 from injectors.events import EnvironmentStated, Event, ToolCalled, ToolReturned, UserSaid
 from injectors.facts import Facts
+from injectors.readings import Assigned, Interjected, Reading, ReturnedInPieces
 from injectors.tracker import State, Tracker
 from proxy.dialects.parts import Part, fingerprint
+from proxy.history import client_text
+from proxy.history.history import History
 from proxy.ledger.ledger import Entry
 
 
@@ -13,17 +17,31 @@ def call_event(part: Part) -> ToolCalled:
     return ToolCalled(part.id, part.name, part.value, fingerprint([part.name, part.value]))
 
 
-def events_of(part: Part) -> Iterator[Event]:
+def events_of(part: Part, phrases: Phrases) -> Iterator[Event | Reading]:
     if part.kind == "call":
         yield call_event(part)
     elif part.kind == "result":
         # Two screenshots differ although their texts are equal.
         attached = f"\n[attachment {fingerprint(part.value)[:12]}]" if part.value else ""
-        yield ToolReturned(part.id, part.text + attached, part.is_error)
+        returned = part.id, part.text + attached, part.is_error
+        yield ReturnedInPieces(*returned, part.pieces) if part.pieces else ToolReturned(*returned)
     elif part.kind == "said":
-        yield UserSaid(part.text)
+        yield UserSaid(part.user_words or part.text)
     elif part.kind == "environment":
-        yield EnvironmentStated(part.value, False, part.name)
+        yield EnvironmentStated(part.value | (part.later_facts or {}), False, part.name)
+    elif part.recipient and (task := client_text.assignment(part.agent_words, phrases)) is not None:
+        yield Assigned(part.recipient)
+        if task:
+            yield UserSaid(task)
+    if part.user_words and part.kind != "said":
+        yield Interjected(part.user_words)
+
+
+def is_a_tools_answer(part: Part, history: History, item: int) -> bool:
+    """The part could be the user's, but is in a client's form and follows a reply that calls a tool in text."""
+    if not part.may_be_note or not item or history.outlines[item - 1].role != "model":
+        return False
+    return any(client_text.calls_in_text(each.text) for each in history.message(item - 1).parts if each.kind == "text")
 
 
 def state_after(entry: Entry, tracker: Tracker, facts: Facts, now: float) -> State:

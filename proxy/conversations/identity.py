@@ -5,7 +5,7 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
-from injectors.clients import CLIENTS
+from injectors.clients import ANY_CLIENT, CLIENTS, Phrases, phrases_for
 from proxy.config.tenant import KEY_HEADERS
 from proxy.conversations.facts import FactsPatch, parse_patch
 from proxy.history import canonical
@@ -48,6 +48,8 @@ class Identity(Struct, frozen=True, kw_only=True):
     summarises: bool = False
     knows_us: bool = False
     """It carries one of our own headers."""
+    phrases: Phrases = ANY_CLIENT
+    """Those of the client that the headers name."""
 
 
 def is_valid_id(name: str) -> bool:
@@ -75,6 +77,7 @@ def identify(headers: Mapping[str, str]) -> Identity:
         window=_clients_id(headers, _WINDOW_HEADERS),
         summarises=any(is_summariser(headers) for is_summariser in _SUMMARISER_TESTS),
         knows_us=not _OURS.isdisjoint(headers),
+        phrases=phrases_for(headers),
     )
 
 

@@ -78,13 +78,13 @@ class Reader:
 
     def read_recognised(self, seen: Recognised, identity: Identity, purpose: Purpose) -> ModelRequest:
         """The second step of `read`. Raises UnreadableError."""
-        opened, dialect, tenant = self._prefixes.open(seen), seen.dialect, seen.tenant
+        opened, dialect, tenant = self._prefixes.open(seen, identity.phrases.name), seen.dialect, seen.tenant
         fields, on_server = opened.fields, dialect.server_history(opened.fields)
         memory = self._outlines.get(dialect.name) or self._outlines.setdefault(dialect.name, OutlineMemory())
         root = canonical.root(tenant, on_server.id if on_server else "")
-        history = History(dialect, opened.items, root, memory, opened.known)
+        history = History(dialect, opened.items, root, memory, opened.known, identity.phrases)
         if not on_server:
-            self._prefixes.remember(opened, history.outlines)
+            self._prefixes.remember(opened, history.outlines, identity.phrases.name)
         system, tools = self._preambles.read(fields, history)
         model = as_string(decode(fields["model"]))[:MAX_MODEL_CHARS] if "model" in fields else ""
         last = next((part for part in map(history.part, islice(history.indexes_backwards(), 32)) if part.chain), None)

@@ -1,6 +1,6 @@
 """Brings a thread's state up to date, folding only what the request adds to the history that was last seen."""
 
-from itertools import islice
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -8,19 +8,23 @@ from msgspec import Struct
 from injectors.events import EnvironmentStated, HistoryHidden, ModelReplied, RequestEnded
 from injectors.facts import Facts
 from injectors.quoting import joined_secrets
+from injectors.readings import Interjected
 from injectors.task import Task, adopt, elsewhere, progress_in, with_calls_left_behind
 from injectors.tracker import State, Tracker
-from proxy.conversations.events import events_of, state_after
+from proxy.conversations.events import events_of, is_a_tools_answer, state_after
 from proxy.conversations.handoffs import Inheritance
 from proxy.conversations.lineage import Lineage
 from proxy.conversations.lookup import Carried
 from proxy.conversations.parents import TRAIL_LENGTH, Parent
 from proxy.conversations.request import ModelRequest
 from proxy.conversations.tasks import Sharing
+from proxy.dialects.parts import Part
 from proxy.history import canonical
 from proxy.history.history import History, PartIndex
 from proxy.history.outline import Flag
 from proxy.ledger.ledger import Entry
+
+_MAX_REMINDERS = 16
 
 
 class Arrival(NamedTuple):
@@ -49,6 +53,7 @@ class Tracked(Struct, frozen=True, kw_only=True):
 def track(request: ModelRequest, lineage: Lineage, carried: Carried, tracker: Tracker, now: float) -> Tracked:
     state, task = _starting_state(lineage, tracker, carried.facts, now), carried.task
     state.view.subagent = bool(request.identity.subagent)
+    state.view.phrases = request.identity.phrases
     if state.lacks_slices:
         _restore_slices(state, request.history, lineage)
     if task and (task.writer != lineage.thread or not lineage.predecessor):
@@ -68,7 +73,7 @@ def track(request: ModelRequest, lineage: Lineage, carried: Carried, tracker: Tr
         state=state,
         seen_at=fold.seen_at,
         arrivals=fold.arrivals,
-        user_spoke=fold.user_spoke,
+        user_spoke=state.user_spoke,
         trail=fold.trail,
         asked=fold.asked,
         parent_is_unknown=carried.inheritance is not None and not _inherit(state, carried.inheritance, is_own_heir),
@@ -119,14 +124,15 @@ def _inherit(state: State, inheritance: Inheritance, is_own_heir: bool) -> bool:
 def _restore_slices(state: State, history: History, lineage: Lineage) -> None:
     """A section that is new, or that raised, gets its slice from the part of the history that was already seen."""
     scratch = state.tracker.start(state.view.facts, state.view.now)
+    scratch.view.phrases = history.phrases
     end = history.end_of(len(history.items) - 1) if lineage.retry_of else None
     end = lineage.parent.after if lineage.parent else end
     for index in range(end.item + 1 if end else 0):
         if history.outlines[index].fingerprint and not (index and history.outlines[index - 1].fingerprint):
             scratch.fold([ModelReplied()])
         for number, part in enumerate(history.message(index).parts):
-            if end and PartIndex(index, number) <= end:
-                scratch.fold(events_of(part))
+            if end and PartIndex(index, number) <= end and not is_a_tools_answer(part, history, index):
+                scratch.fold(events_of(part, history.phrases))
     state.view.slices = scratch.view.slices | state.view.slices
     state.faults += scratch.faults
 
@@ -138,7 +144,6 @@ class _Fold:
         before = lineage.parent.entry if lineage.parent else lineage.predecessor
         self.seen_at = seen_at
         self.arrivals: list[Arrival] = []
-        self.user_spoke = False
         self.asked = before.attempt.asked if before else []
         self.trail = before.attempt.trail if before else []
         self._request = request
@@ -159,12 +164,15 @@ class _Fold:
             self._after_parent(lineage.parent)
         elif not lineage.retry_of:
             self._from_the_start()
+        else:
+            self._fold_reminders_at(self._history.end_of(len(self._history.items) - 1))
 
     def _from_the_start(self) -> None:
         history, on_server = self._history, self._request.server_history
         # A server's conversation is made empty, so it has a past only where its first request answers a call.
         has_a_past = on_server and (not on_server.grows or history.flags & Flag.CALLS)
-        if has_a_past or history.flags & (Flag.REFERENCE | Flag.SUMMARY):
+        is_summarised = history.flags & Flag.SUMMARY and next(history.indexes_of("summary"), None)
+        if has_a_past or is_summarised or history.flags & Flag.REFERENCE:
             self._state.fold([HistoryHidden()])
         if opens := _is_an_opening(history) and not self._state.view.partial:
             self._state.view.started_at = self.seen_at
@@ -178,6 +186,7 @@ class _Fold:
                 self._fold_reply(parent.entry)
         elif self._history.flags & Flag.REFERENCE:
             self._state.fold([HistoryHidden()])
+        self._fold_reminders_at(parent.after)
         if not parent.is_latest:
             self._fold(parent.after, live_from=len(self._history.items))
             return
@@ -197,7 +206,7 @@ class _Fold:
         after = _end_of_summary(history, is_summarised=self._lineage.rule != "named_thread")
         for each in history.indexes_of("environment"):
             if after and each <= after:
-                self._state.fold(events_of(history.message(each.item).parts[each.part]))
+                self._state.fold(events_of(history.message(each.item).parts[each.part], history.phrases))
         self._fold(after, live_from=len(history.items), skip_repeated=True)
 
     def _seconds_of_call(self, parent: Parent) -> float | None:
@@ -214,6 +223,15 @@ class _Fold:
             self._state.fold([HistoryHidden()])
         self._state.fold([ModelReplied(), *(outcome.calls if outcome else ())], outcome.at if outcome else None)
 
+    def _fold_reminders_at(self, last: PartIndex | None) -> None:
+        """Folds the user's words in the reminders that end at `last`. They can be new in a history that is not."""
+        history = self._history
+        recent = islice(history.indexes_backwards(last), _MAX_REMINDERS) if last else ()
+        own_turn = takewhile(lambda each: history.outlines[each.item].role != "model", recent)
+        for each in reversed(list(own_turn)):
+            if history.part(each).has_user_words and history.part(each).kind != "said":
+                self._state.fold([Interjected(history.message(each.item).parts[each.part].user_words)], self.seen_at)
+
     def _fold(
         self, after: PartIndex | None, *, live_from: int, seconds: float | None = None, skip_repeated: bool = False
     ) -> None:
@@ -221,7 +239,8 @@ class _Fold:
         history, state = self._history, self._state
         index, turn_end, parts = -1, -1, []
         for part_index in history.indexes_after(after):
-            if not history.part(part_index).chain or part_index == self._passing:
+            outline = history.part(part_index)
+            if not (outline.chain or outline.has_user_words) or part_index == self._passing:
                 continue
             if part_index.item != index:
                 index, parts = part_index.item, history.message(part_index.item).parts
@@ -230,18 +249,22 @@ class _Fold:
                 turn = history.turn_at(index)
                 turn_end, self.trail = turn.end, [*self.trail[1 - TRAIL_LENGTH :], turn.fingerprint.digest]
                 state.fold([ModelReplied()], at)
+            if is_a_tools_answer(part, history, index):
+                continue
             if part.kind == "said":
                 words = canonical.digest(part.text)[:6]
                 if skip_repeated and words in self.asked:
                     continue
-                self.asked, self.user_spoke = [*self.asked[:1], words], True
-            state.fold(events_of(part), at, seconds)
-            if at is not None and part.kind in ("said", "result") and part.takes_text:
-                self.arrivals.append(self._arrival(part_index, part.kind))
+                self.asked = [*self.asked[:1], words]
+            state.fold(events_of(part, history.phrases), at, seconds)
+            if at is not None:
+                self._note_arrival(part_index, part)
 
-    def _arrival(self, part_index: PartIndex, kind: str) -> Arrival:
-        answered = self._state.last_answered if kind == "result" else None
-        return Arrival(part_index, answered.call.name, answered.number) if answered else Arrival(part_index)
+    def _note_arrival(self, part_index: PartIndex, part: Part) -> None:
+        if part.kind in ("said", "result") and part.takes_text:
+            answered = self._state.last_answered if part.kind == "result" else None
+            call = (answered.call.name, answered.number) if answered else ("", 0)
+            self.arrivals.append(Arrival(part_index, *call))
 
 
 def _is_an_opening(history: History) -> bool:

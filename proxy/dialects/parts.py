@@ -46,6 +46,19 @@ class Part(Struct, gc=False):
     """Text can be added to it."""
     holds_turn: bool = False
     """The provider is in the middle of this call, and accepts nothing but results after it."""
+    # The rest never reach the chain hash.
+    pieces: tuple[str, ...] = ()
+    """The texts of a result that came as several."""
+    user_words: str = ""
+    """The user's words without the client's wrapping, where the part holds any."""
+    later_facts: dict[str, str] | None = None
+    """What an environment part's text states beyond its `value`."""
+    may_be_note: bool = False
+    may_be_summary: bool = False
+    recipient: str = ""
+    """The agent that another agent's message is for."""
+    agent_words: str = ""
+    """What can be read of that message."""
 
 
 class Message(Struct, gc=False):
@@ -123,6 +136,7 @@ def result_part(call_id: Any, content: Any, content_index: int = 0, is_error: An
         text,
         as_string(call_id),
         value=others or None,
+        pieces=tuple(piece.text for piece in pieces if piece.kind == "text") if len(pieces) > 1 else (),
         is_error=is_error if isinstance(is_error, bool) else None,
         takes_text=not exclusive and isinstance(content, str | list | None),
     )

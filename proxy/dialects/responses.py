@@ -162,4 +162,8 @@ def _other_item(item: Json, kind: str) -> Message:
         return Message("user", [Part(_MARKER_ITEMS.get(kind, "reference"), value=value)])
     by_model = kind.endswith("_call") or kind in _SERVER_SIDE_ITEMS
     value = without(item, "id", "status", "internal_chat_message_metadata_passthrough")
-    return Message("model" if by_model else "user", [Part("other", value=value)])
+    part = Part("other", value=value)
+    if kind == "agent_message":
+        part.recipient = as_string(item.get("recipient"))
+        part.agent_words = "".join(plain_part(each, 0).text for each in as_parts(item.get("content")))
+    return Message("model" if by_model else "user", [part])

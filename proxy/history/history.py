@@ -5,6 +5,7 @@ from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
+from injectors.clients import Phrases
 from proxy.dialects.base import ContentIndex, Dialect
 from proxy.dialects.parts import Kind, Message, fingerprint
 from proxy.history import canonical
@@ -65,24 +66,27 @@ def reply_fingerprint(fingerprints: Sequence[ItemFingerprint]) -> ReplyFingerpri
 
 
 class History:
-    def __init__(self, dialect: Dialect, items: Items, root: bytes, memory: OutlineMemory, known: Outlined) -> None:
+    def __init__(
+        self, dialect: Dialect, items: Items, root: bytes, memory: OutlineMemory, known: Outlined, phrases: Phrases
+    ) -> None:
         """`known` covers the first items, which an earlier request had in the same bytes."""
         self.dialect = dialect
         self.items = items
         self.root = root
+        self.phrases = phrases
         self._decoded: dict[int, Message] = {}
         self._new_parts = 0
         check_count(len(items) - len(known.outlines), _MAX_NEW_ITEMS)
         chain = known.outlines[-1].chain if known.outlines else root
         self.outlines, self.flags, self.shapes = known.then(
-            memory.outlines(items, len(known.outlines), chain, self._outline)
+            memory.outlines(items, len(known.outlines), chain, phrases.name.encode(), self._outline)
         )
         self.position = self.chain_before(len(items))
 
     def message(self, index: int) -> Message:
         if index in self._decoded:
             return self._decoded[index]
-        return canonical.refine(self.unrefined(index), self.chain_before(index) == self.root)
+        return canonical.refine(self.unrefined(index), self.chain_before(index) == self.root, self.phrases)
 
     def unrefined(self, index: int) -> Message:
         return self.dialect.parse_item(as_object(decode(self.items[index])))
@@ -195,7 +199,7 @@ class History:
         check_count(len(message.parts), _MAX_NEW_PARTS)
         # Taken before `refine` removes the reminders, which the chain ignores and the provider's cache does not.
         seen = "\0".join(fingerprint(p.value) if p.kind == "tools" else p.text + p.signature for p in message.parts)
-        message = canonical.refine(message, chain == self.root)
+        message = canonical.refine(message, chain == self.root, self.phrases)
         self._new_parts += len(message.parts)
         check_count(self._new_parts, _MAX_NEW_PARTS)
         if len(self.items) - index <= _MAX_DECODED:

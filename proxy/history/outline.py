@@ -30,6 +30,7 @@ class Flag(IntEnum):
     PLAIN_REASONING = 16
     MARKED = 32
     SUMMARY = 64
+    """A summary, or words that may be one."""
     REFERENCE = 128
 
 
@@ -45,6 +46,7 @@ class PartOutline(Struct, gc=False):
     """The chain up to and including it, where it is in the chain."""
     takes_text: bool
     size: int
+    has_user_words: bool = False
 
 
 class ItemFingerprint(Struct, gc=False):
@@ -88,8 +90,9 @@ def outline_of(message: Message, chain: bytes, seen: str) -> Outline:
     for part in message.parts:
         linked = canonical.link(chain, message.role, part)
         chain = linked or chain
-        parts.append(PartOutline(part.kind, part.content_index, linked, part.takes_text, len(part.text)))
-        flags |= _KIND_FLAGS.get(part.kind, 0)
+        size, speaks = len(part.text), bool(part.user_words)
+        parts.append(PartOutline(part.kind, part.content_index, linked, part.takes_text, size, speaks))
+        flags |= _KIND_FLAGS.get("summary" if part.may_be_summary else part.kind, 0)
         if part.kind == "reasoning" and (part.signature or part.text):
             flags |= Flag.SIGNED if part.signature else Flag.PLAIN_REASONING
     return Outline(
@@ -123,19 +126,21 @@ def item_fingerprint(message: Message) -> ItemFingerprint:
 
 
 class OutlineMemory:
-    """One dialect's outlines, by an item's bytes and the chain before it. The older half goes when it is full."""
+    """One dialect's outlines, by an item's bytes, its chain and its client. The older half goes when it is full."""
 
     def __init__(self) -> None:
         self._recent: dict[bytes, Outline] = {}
         self._older: dict[bytes, Outline] = {}
         self._seed = secrets.randbits(64)  # The hash is fast, not strong, so nobody may know where it collides.
 
-    def outlines(self, items: Items, first: int, chain: bytes, make: Callable[[int, bytes], Outline]) -> list[Outline]:
+    def outlines(
+        self, items: Items, first: int, chain: bytes, client: bytes, make: Callable[[int, bytes], Outline]
+    ) -> list[Outline]:
         if len(self._recent) > _GENERATION:
             self._recent, self._older = {}, self._recent
         recent, seed, outlines = self._recent, self._seed, []
         for index in range(first, len(items)):
-            key = xxh3_128_digest(items[index], seed) + chain
+            key = xxh3_128_digest(items[index], seed) + chain + client
             if (outline := recent.get(key)) is None:
                 outline = self._older.get(key) or make(index, chain)
                 if index < _GENERATION:

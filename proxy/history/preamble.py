@@ -9,7 +9,7 @@ from xxhash import xxh3_128_digest, xxh32_hexdigest
 
 from proxy.dialects.base import Fields
 from proxy.dialects.parts import as_parts, fingerprint, markers_in, plain_part, unmarked
-from proxy.history import canonical, frozen_text
+from proxy.history import canonical, client_text, frozen_text
 from proxy.history.history import History
 from proxy.lru import Lru
 from proxy.wire.slices import as_object, as_objects, as_string, check_count, decode, write
@@ -75,10 +75,11 @@ def _system(field: Any, history: History, leading: int) -> System:
     parts = [plain_part(block, 0) for block in blocks]
     parts += (part for index in range(leading) for part in history.unrefined(index).parts)
     text = "\n".join(part.text for part in parts if part.kind == "text" and not frozen_text.is_block(part.text))
+    searched = text[:_SEARCHED_CHARS]
     return System(
         digest=canonical.digest(text).hex()[:16] if text else "",
         lines=" ".join(_line(line) for line in text.split("\n", _MAX_LINES)),
-        environment=frozen_text.stated_environment(text[:_SEARCHED_CHARS]),
+        environment=frozen_text.stated_environment(searched) | client_text.stated_environment(searched),
         persistent_shell=frozen_text.persistent_shell(text),
         markers=tuple(map(write, markers_in(*blocks))),
         item_tools=[tool for part in parts if part.kind == "tools" for tool in _named(part.value)],

@@ -34,6 +34,8 @@ class _Prefix(NamedTuple):
     digest: int
     bounds: "array[int]"
     known: Outlined
+    client: str
+    """Whose phrases the outlines were made with."""
 
 
 class Recognised(NamedTuple):
@@ -76,16 +78,16 @@ class Prefixes:
                 return Recognised(body, dialect, tenant, prefix)
         return Recognised(body, dialect, tenant, None)
 
-    def open(self, seen: Recognised) -> Opened:
+    def open(self, seen: Recognised, client: str) -> Opened:
         """Opens a body, skipping the items that it has in common with an earlier one. Raises UnreadableError."""
         body, dialect, tenant, prefix = seen
-        if prefix and (opened := self._open_after(prefix, body, dialect, tenant)):
+        if prefix and prefix.client == client and (opened := self._open_after(prefix, body, dialect, tenant)):
             return opened
         check_complexity(body)
         fields = slice_object(body)
         return Opened(body, dialect, tenant, fields, Items(dialect.items(fields)))
 
-    def remember(self, opened: Opened, outlines: list[Outline]) -> None:
+    def remember(self, opened: Opened, outlines: list[Outline], client: str) -> None:
         body, known, count = opened.body, opened.known, len(outlines) - _UNSETTLED_ITEMS
         if len(body) < LONG_BYTES or not len(known.outlines) < count <= _MAX_ITEMS:
             return
@@ -103,7 +105,7 @@ class Prefixes:
         if end := at // _STRIDE * _STRIDE:
             key = self._key(body, end, opened.dialect, opened.tenant)
             longer = known.then(outlines[len(known.outlines) : count])
-            self._prefixes.put(key, _Prefix(key, self._digest(body, at), bounds, longer), count + 4)
+            self._prefixes.put(key, _Prefix(key, self._digest(body, at), bounds, longer, client), count + 4)
 
     def _open_after(self, prefix: _Prefix, body: bytes, dialect: Dialect, tenant: str) -> Opened | None:
         try:

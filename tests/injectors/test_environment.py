@@ -69,7 +69,8 @@ async def test_the_app_outweighs_the_prompt_which_outweighs_the_config(world):
         ([("python", {"command": "cd sub"})], "/srv/app"),
         ([shell("cd $HOME")], None),
         ([shell("cd a && cd b")], None),
-        ([shell("cd sub && make", "Exit code 2")], None),
+        ([shell("cd sub && make", "Exit code 2")], "/srv/app"),
+        ([shell("cd sub && make", "Command timed out after 2m")], None),
         ([shell("cd nowhere && make; echo end", "bash: cd: nowhere: No such file or directory\nend")], None),
         ([shell("cd /etc", "Shell cwd was reset to /srv/app")], None),
         ([shell("cd -"), shell("cd sub")], None),
@@ -89,6 +90,28 @@ async def test_cd_is_followed_where_it_is_certain_and_the_directory_is_dropped_w
 async def test_cd_counts_only_for_a_shell_that_persists(world, system, persists, cwd):
     agent = begin(world, agent={"system": system}, tools={"Bash": {"shell_persists": persists}})
     assert f"cwd: {cwd} (" in await after(agent, shell("cd sub"))
+
+
+@pytest.mark.parametrize(
+    ("output", "cwd"), [("make: no rule", "/srv/app/sub"), ("bash: cd: sub: No such file or directory", "/srv/app")]
+)
+async def test_a_shell_that_persists_has_moved_unless_the_cd_itself_failed(world, output, cwd):
+    agent = begin(world, agent={"system": OPENCODE}, tools={"Bash": {"shell_persists": True}})
+    assert f"cwd: {cwd} (" in await after(agent, shell("cd sub && make", f"Exit code 2\n{output}"))
+
+
+@pytest.mark.parametrize("position", [0, 1])
+async def test_an_update_outweighs_the_statement_before_it_in_one_message(world, position):
+    stated = "# Environment\n - Primary working directory: /a/b\n - Platform: linux\n"
+    update = "\n# Environment update\n - Primary working directory: /a (was /a/b)\n"
+    agent = begin(world)
+    agent.history.insert(position, {"role": "system", "content": stated + update})
+    assert lines(await after(agent), "cwd") == ["/a (linux)"]
+
+
+async def test_clines_numbered_statement_is_read(world):
+    system = "<env>\n1. Platform: darwin\n2. Date: today\n3. Working Directory: /my app\n</env>"
+    assert lines(await after(begin(world, agent={"system": system})), "cwd") == ["/my app (darwin)"]
 
 
 async def test_the_clients_update_outweighs_our_tracking(world):

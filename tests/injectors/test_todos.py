@@ -39,6 +39,16 @@ SHAPES = {
         ("TaskUpdate", {"taskId": 2, "status": "in_progress"}),
         ("TaskUpdate", {"taskId": "3", "status": "completed"}, "Task not found"),
     ],
+    "claude code, a listing": [
+        ("TaskCreate", {"subject": "Read"}, "Task #1 created successfully: Read"),
+        ("TaskCreate", {"subject": "Oops"}, "Task #4 created successfully: Oops"),
+        ("TaskList", {}, "#1 [completed] Read (helper)\n#2 [pending] Fix\n#3 [pending] Test [blocked by #2]"),
+        ("TaskGet", {"taskId": "2"}, "Task #2: Fix\nStatus: in_progress\nDescription: x"),
+    ],
+    "crush": [("todos", {"todos": items(active_form="Working")})],
+    "kimi code": [("TodoList", {"todos": items("title")}), ("TodoList", {})],
+    "continue": [("Checklist", {"checklist": "- [x] Read\n- [-] Fix\n- [ ] Test"})],
+    "hermes": [("todo", {"todos": WITH_IDS})],
     "opencode": [("todowrite", {"todos": items(priority="high")})],
     "qwen code": [("todo_write", {"todos": WITH_IDS})],
     "gemini cli": [("write_todos", {"todos": items("description")})],
@@ -64,6 +74,28 @@ async def test_every_shape_of_plan_tool_is_followed(world, dialect, moves):
     block = await after(agent, *moves)
     assert await plan(agent) == EXPECTED
     assert 'todos: 1 of 3 done\n  2 [in_progress] "Fix"\n  3 [pending] "Test"\n' in block
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ("已完成", "进行中", "待办"),
+        ("完了", "作業中", "未着手"),
+        ("Terminé", "en cours", "à faire"),
+        ("готово", "в работе", "?"),
+    ],
+)
+async def test_statuses_are_read_in_other_languages(world, words):
+    agent = begin(world)
+    await after(agent, todos(*words))
+    assert [status for *_, status in await plan(agent)] == ["completed", "in_progress", "pending"]
+
+
+@pytest.mark.parametrize(("word", "status"), [("verified", "completed"), ("failed", "pending"), ("todo", "pending")])
+async def test_an_unknown_status_does_not_reopen_an_item(world, word, status):
+    agent = begin(world)
+    await after(agent, todos("completed"), todos(word))
+    assert await plan(agent) == [("1", "Task 1", status)]
 
 
 async def test_config_describes_other_shapes(world):

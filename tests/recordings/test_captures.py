@@ -1,6 +1,7 @@
 """Real clients' requests, through the proxy, against the strict simulated provider."""
 
 import json
+import re
 from collections import Counter
 
 import pytest
@@ -10,17 +11,31 @@ from proxy.simulator.prompt import Block
 from proxy.simulator.provider import SimulatedProvider
 from tests.support.world import blocks_in, extends
 
-SUMMARISERS = ("CRITICAL: Respond with TEXT ONLY", "You are performing a CONTEXT CHECKPOINT", "compaction_trigger")
-SUMMARIES = ("This session is being continued", "Another language model started", '"type": "compaction"')
+SUMMARISERS = (
+    "CRITICAL: Respond with TEXT ONLY",
+    "You are performing a CONTEXT CHECKPOINT",
+    "compaction_trigger",
+    "Here is the conversation so far:",
+)
+SUMMARIES = (
+    "What did we do so far?",
+    "This session is being continued",
+    "Another language model started",
+    '"type": "compaction"',
+)
 
 
 def pytest_generate_tests(metafunc):
-    files = sorted((metafunc.config.getoption("--recordings") / "captures").glob("*.jsonl.gz"))
+    files = sorted(metafunc.config.getoption("--recordings").glob("captures*/*.jsonl.gz"))
+    files = [file for file in files if not file.name.startswith("gemini")]  # Its dialect is none of ours.
     metafunc.parametrize("capture", files, ids=[file.name.partition(".jsonl")[0] for file in files])
 
 
 def calls_in(blocks: list[Block]):
-    return Counter(block.text.partition(" ")[0] for block in blocks if block.kind == "call")
+    """A script counts as the calls in it, and a sub-agent's own history begins with its task."""
+    start = max((index for index, block in enumerate(blocks) if "Message Type: NEW_TASK" in block.text), default=0)
+    calls = [block.text for block in blocks[start:] if block.kind == "call"]
+    return Counter(name for call in calls for name in re.findall(r"\btools\.(\w+)\(", call) or [call.partition(" ")[0]])
 
 
 def says(seen, phrases):
@@ -44,11 +59,12 @@ async def replayed(w, capture, times=1):
 
 @pytest.mark.parametrize(("mode", "times"), [("auto", 1), ("auto", 2), ("replace", 1), ("append", 1)])
 async def test_requests_stay_valid_and_counts_are_exact(world, capture, mode, times):
-    before_compaction, compacted = {}, {}
+    before_compaction, compacted, so_far = {}, {}, {}
     async for own, _, thread, state in replayed(world(mode=mode), capture, times):
         if says(own, SUMMARISERS):
-            before_compaction[thread] = calls_in(own.blocks)
+            before_compaction[thread] = calls_in(own.blocks) or so_far[thread]  # Some send the history as text.
             continue
+        so_far[thread] = calls_in(own.blocks)
         if says(own, SUMMARIES):
             compacted[thread] = before_compaction[thread]
         if not capture.name.startswith("smolagents"):

@@ -25,6 +25,18 @@ CAPTURES = {
     **dict.fromkeys(["smolagents-code", "smolagents-toolcalling"], ([], None)),
     **dict.fromkeys(["vercel-ai-anthropic", "vercel-ai-responses"], ([], None)),
 }
+STEPS = ("Fix add", "Fix mul", "Run the tests")
+HALFWAY = list(zip(STEPS, ("completed", "in_progress", "pending"), strict=True))
+ALL_DONE = [(step, "completed") for step in STEPS]
+LIVE = {
+    "claude-code-live": ([*ALL_DONE, ("Add sub", "pending")], PROJECT),
+    **dict.fromkeys(["codex-live", "codex-codemode-live"], (ALL_DONE, PROJECT)),
+    **dict.fromkeys(["cline", "pi"], ([], PROJECT)),
+    "continue": (list(zip(STEPS, ("completed", "pending", "pending"), strict=True)), PROJECT),
+    "crush": (HALFWAY, PROJECT),
+    **dict.fromkeys(["kimi-code", "openhands"], (HALFWAY, None)),
+    "google-adk-litellm": ([], None),
+}
 # The script that drove the clients made a call fail in one of these ways, so the call says what its verdict should be.
 MEANT_TO_FAIL = ("missing.txt", "wrong", "no_such_tool", "boom", '"taskId": "9"')
 
@@ -59,10 +71,23 @@ async def test_a_capture_ends_with_the_right_plan_and_directory(folder, name):
     assert (plan, state["environment"].get("cwd")) == CAPTURES[name]
 
 
+@pytest.mark.parametrize("name", LIVE)
+async def test_a_live_run_ends_with_the_right_plan_and_directory(folder, name):
+    state = await replay(folder.with_name("captures-live"), name)
+    plan = [(item["content"], item["status"]) for item in state["todos"]]
+    assert (plan, state["environment"].get("cwd")) == LIVE[name]
+    assert state["goal"].startswith("Fix the bugs")
+
+
 @pytest.mark.parametrize("name", sorted(CAPTURES.keys() - {"qwen-code-0.15-memory-fork"}))
 async def test_every_failure_on_the_wire_is_caught_and_no_success_is(folder, name, monkeypatch):
     answers, make = [], injectors.tracker.ToolAnswered
-    monkeypatch.setattr(injectors.tracker, "ToolAnswered", lambda *fields: answers.append(make(*fields)) or answers[-1])
+
+    def record(*fields, **named):
+        answers.append(make(*fields, **named))
+        return answers[-1]
+
+    monkeypatch.setattr(injectors.tracker, "ToolAnswered", record)
     await replay(folder, name)
     wrong = []
     for answer in answers:

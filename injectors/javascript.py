@@ -1,0 +1,345 @@
+"""Reads plain JavaScript far enough to tell which tools it calls and what it prints. Nothing is run.
+
+It knows constants, literals, `await tools.name(…)`, `Promise.all`, `text(…)` and loops over a known list. Whatever
+else could change which calls are made leaves the script unread.
+"""
+
+import json
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+_MAX_CHARS = 200_000
+_MAX_TOKENS_READ = 20_000
+_MAX_CALLS = 64
+_TOKEN = re.compile(
+    r"""\s+|//[^\n]*|/\*.*?(?:\*/|\Z)|("(?:[^"\\]|\\.)*+"?|'(?:[^'\\]|\\.)*+'?|`(?:[^`\\]|\\.)*+`?"""
+    r"|\d+\.\d+|[\w$]+|=>|\.\.\.|\+\+|\?\?|\|\||\?\.|.)",
+    re.S,
+)
+_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|(.))", re.S)
+_ESCAPED = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "f": "\f", "v": "\v", "0": "\0", "\n": ""}
+_PLACEHOLDER = re.compile(r"\\.|\$\{([^{}]{0,200})(\}?)", re.S)
+_CONSTANTS = {"true": True, "false": False, "null": None, "undefined": None}
+_DECLARATIONS = ("const", "let", "var")
+
+
+@dataclass(eq=False)
+class Call:
+    name: str
+    arguments: Any
+    is_awaited: bool = False
+    is_parallel: bool = False
+    is_settled: bool = False
+    """Its failure does not end the script."""
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a call gave, or the member of it that `path` leads to."""
+
+    call: Call
+    path: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Printed:
+    value: Any
+    """Plain data, a `Result`, a `Text`, or a list or an object that holds them."""
+
+
+@dataclass(frozen=True)
+class Text:
+    """Strings and results, joined."""
+
+    pieces: tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class Script:
+    steps: list[Call | Printed]
+    prints_more: bool
+    """It ends in code that calls no tool, and of whose output nothing is known."""
+
+
+class _UnreadableError(Exception):
+    pass
+
+
+def read_script(source: str) -> Script | None:
+    if len(source) > _MAX_CHARS:
+        return None
+    try:
+        script = _Reader(source, {}).script()
+    except (_UnreadableError, RecursionError):
+        return None
+    return script if all(step.is_awaited for step in script.steps if isinstance(step, Call)) else None
+
+
+def _is_data(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return all(map(_is_data, value.values() if isinstance(value, dict) else value))
+    return not isinstance(value, Result | Text)
+
+
+def _unescaped(text: str) -> str:
+    def character(found: re.Match[str]) -> str:
+        return _ESCAPED.get(found[3], found[3]) if found[3] else chr(int(found[1] or found[2], 16))
+
+    return _ESCAPE.sub(character, text).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+class _Reader:
+    def __init__(self, source: str, names: dict[str, Any]) -> None:
+        self._tokens = [token for token in _TOKEN.findall(source) if token]
+        self._names = names
+        self._at = 0
+        self._budget = _MAX_TOKENS_READ
+        self._steps: list[Call | Printed] = []
+
+    def script(self) -> Script:
+        while self._peek():
+            start, known = self._at, len(self._steps)
+            try:
+                self._statement()
+            except _UnreadableError:
+                if any(token == "tools" or (token[0] == "`" and "tools." in token) for token in self._tokens[start:]):
+                    raise
+                return Script(self._steps[:known], prints_more=True)
+        return Script(self._steps, prints_more=False)
+
+    def placeholder(self) -> Any:
+        value = self._expression()
+        self._require(not self._peek() and not self._steps)
+        return value
+
+    def _peek(self) -> str:
+        return self._tokens[self._at] if self._at < len(self._tokens) else ""
+
+    def _spend(self, amount: int) -> None:
+        """Bounds the work, which loops and constants that are used twice would multiply."""
+        self._budget -= amount
+        self._require(self._budget > 0)
+
+    def _next(self) -> str:
+        token = self._peek()
+        self._require(bool(token))
+        self._spend(1 + len(token) // 100)
+        self._at += 1
+        return token
+
+    def _take(self, *tokens: str) -> bool:
+        if found := tuple(self._tokens[self._at : self._at + len(tokens)]) == tokens:
+            self._at += len(tokens)
+        return found
+
+    def _expect(self, *tokens: str) -> None:
+        self._require(self._take(*tokens))
+
+    @staticmethod
+    def _require(holds: bool) -> None:
+        if not holds:
+            raise _UnreadableError
+
+    def _listed(self, read: Callable[[], Any], end: str) -> list[Any]:
+        values = []
+        while not self._take(end):
+            values.append(read())
+            self._require(self._take(",") or self._peek() == end)
+        return values
+
+    def _statement(self) -> None:
+        if self._take("{"):
+            outer = dict(self._names)
+            while not self._take("}"):
+                self._statement()
+            self._names = outer
+        elif self._take("for", "("):
+            self._loop()
+        elif self._peek() in _DECLARATIONS:
+            self._next()
+            target = self._target()
+            self._expect("=")
+            self._bind(target, self._expression())
+        elif self._peek() != ";":
+            self._expression()
+        self._take(";")
+
+    def _target(self) -> str | list[str]:
+        return self._listed(self._next, "]") if self._take("[") else self._next()
+
+    def _bind(self, target: str | list[str], value: Any) -> None:
+        if isinstance(target, str):
+            self._names[target] = value
+        else:
+            self._require(isinstance(value, list) and len(value) >= len(target))
+            self._names.update(zip(target, value, strict=False))
+
+    def _loop(self) -> None:
+        self._require(self._next() in _DECLARATIONS)
+        target = self._target()
+        if counts := self._take("=", "0", ";", str(target), "<"):
+            length = self._expression()
+            self._expect(";", str(target), "++")
+            self._require(isinstance(length, int) and length <= _MAX_CALLS)
+        else:
+            self._expect("of")
+        values = list(range(length)) if counts else self._expression()
+        self._expect(")")
+        self._repeat([target], values, self._statement)
+
+    def _repeat(self, targets: list[Any], values: Any, body: Callable[[], Any]) -> list[Any]:
+        self._require(isinstance(values, list) and bool(values))
+        start, outer, results = self._at, dict(self._names), []
+        for index, value in enumerate(values):
+            self._at = start
+            for target, given in zip(targets, (value, index), strict=False):
+                self._bind(target, given)
+            results.append(body())
+        self._names = outer
+        return results
+
+    def _expression(self) -> Any:
+        value = self._awaited()
+        while self._take("+"):
+            value = self._sum(value, self._awaited())
+        if isinstance(value, Result) and (self._take("??") or self._take("||")):
+            self._require(self._next() in ('""', "''"))
+        self._require(self._peek() not in ("?", "&", "||", "??", "=", "!", ">", "<", "*", "-", "/"))
+        return value
+
+    def _sum(self, left: Any, right: Any) -> Any:
+        return left + right if type(left) is type(right) is int else self._joined([left, right])
+
+    def _joined(self, values: list[Any]) -> str | Text:
+        pieces = [piece for each in values for piece in (each.pieces if isinstance(each, Text) else [each])]
+        self._require(all(type(piece) in (str, int, Result) for piece in pieces))
+        self._spend(sum(1 + len(piece) // 100 if isinstance(piece, str) else 1 for piece in pieces))
+        pieces = [piece if isinstance(piece, Result) else str(piece) for piece in pieces]
+        return "".join(pieces) if _is_data(pieces) else Text(tuple(pieces))
+
+    def _awaited(self) -> Any:
+        awaits = self._take("await")
+        value = self._primary()
+        while self._peek() in (".", "?.", "["):
+            value = self._member(value)
+        if awaits and isinstance(value, Result):
+            value.call.is_awaited = True
+        return value
+
+    def _member(self, value: Any) -> Any:
+        if self._next() == "[":
+            key = self._expression()
+            self._expect("]")
+        else:
+            key = self._next()
+        if isinstance(value, list):
+            return self._of_list(value, key)
+        self._require(isinstance(key, str) and self._peek() != "(")
+        if isinstance(value, Result):
+            self._require(value.call.is_awaited)
+            return Result(value.call, (*value.path, key))
+        self._require(isinstance(value, dict) and key in value)
+        return value[key]
+
+    def _of_list(self, values: list[Any], key: Any) -> Any:
+        if key == "length" or (isinstance(key, int) and 0 <= key < len(values)):
+            return len(values) if key == "length" else values[key]
+        self._expect("(")
+        result: Any
+        if key == "join":
+            joint = self._expression()
+            result = self._joined([piece for value in values for piece in (joint, value)][1:])
+        else:
+            self._require(key in ("map", "forEach"))
+            result = [self._print(each) for each in values] if self._take("text") else self._each(values)
+        self._expect(")")
+        return result
+
+    def _each(self, values: list[Any]) -> list[Any]:
+        targets = self._listed(self._target, ")") if self._take("(") else [self._next()]
+        self._expect("=>")
+        return self._repeat(targets, values, self._statement if self._peek() == "{" else self._expression)
+
+    def _primary(self) -> Any:
+        token = self._next()
+        if token[0] in "\"'`":
+            return self._template(token[1:-1]) if token[0] == "`" else _unescaped(token[1:-1])
+        if re.fullmatch(r"\d[\d_]{0,15}(?:\.\d+)?", token, re.ASCII):
+            return float(token.replace("_", "")) if "." in token else int(token.replace("_", ""))
+        if token == "[":
+            return self._listed(self._expression, "]")
+        if token == "{":
+            return dict(self._listed(self._property, "}"))
+        if token == "(":
+            return self._argument()
+        return self._named(token)
+
+    def _argument(self) -> Any:
+        """The first of what stands before the closing bracket."""
+        return next(iter(self._listed(self._expression, ")")), {})
+
+    def _property(self) -> tuple[str, Any]:
+        token = self._next()
+        if token == "...":
+            spread = self._expression()
+            self._require(isinstance(spread, Result))
+            return token, spread
+        key = _unescaped(token[1:-1]) if token[0] in "\"'" else token
+        return key, self._expression() if self._take(":") else self._named(token)
+
+    def _template(self, source: str) -> str | Text:
+        pieces, start = [], 0
+        for found in _PLACEHOLDER.finditer(source):
+            if found[1] is not None:
+                self._require(bool(found[2]))
+                inner = _Reader(found[1], self._names)
+                inner._budget = self._budget
+                pieces += [_unescaped(source[start : found.start()]), inner.placeholder()]
+                start, self._budget = found.end(), inner._budget
+        return self._joined([*pieces, _unescaped(source[start:])])
+
+    def _named(self, name: str) -> Any:
+        if name in self._names:
+            self._spend(len(repr(self._names[name])) // 100)
+            return self._names[name]
+        if name == "tools" and self._take("."):
+            return self._call()
+        if name == "text" and self._take("("):
+            return self._print(self._argument())
+        if name == "JSON" and self._take(".", "stringify", "("):
+            value = self._argument()
+            return json.dumps(value) if _is_data(value) else value
+        if name == "String" and self._take(".", "raw"):
+            token = self._next()
+            self._require(token[0] == "`" and "${" not in token)
+            return token[1:-1]
+        if name == "Promise" and self._take("."):
+            return self._all()
+        self._require(name in _CONSTANTS)
+        return _CONSTANTS[name]
+
+    def _call(self) -> Result:
+        name = self._next()
+        self._expect("(")
+        call = Call(name, self._argument())
+        self._require(_is_data(call.arguments) and len(self._steps) < 4 * _MAX_CALLS)
+        self._steps.append(call)
+        return Result(call)
+
+    def _print(self, value: Any) -> str:
+        self._require(not isinstance(value, Result) or value.call.is_awaited)
+        self._steps.append(Printed(value))
+        return ""
+
+    def _all(self) -> list[Any]:
+        is_awaited, method = self._tokens[max(0, self._at - 3)] == "await", self._next()
+        self._expect("(")
+        results: list[Any] = self._argument()
+        self._require(is_awaited and method in ("all", "allSettled") and isinstance(results, list))
+        for result in results:
+            self._require(isinstance(result, Result) and not result.path)
+            result.call.is_awaited, result.call.is_parallel = True, len(results) > 1
+            result.call.is_settled = method == "allSettled"
+        return results
