@@ -310,7 +310,7 @@ class _Reader:
             return self._print(self._argument())
         if name == "JSON" and self._take(".", "stringify", "("):
             value = self._argument()
-            return json.dumps(value) if _is_data(value) else value
+            return self._joined([json.dumps(value)]) if _is_data(value) else value
         if name == "String" and self._take(".", "raw"):
             token = self._next()
             self._require(token[0] == "`" and "${" not in token)

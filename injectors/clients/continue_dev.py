@@ -10,7 +10,7 @@ CLIENT = Client(
     failure_endings=(r"\[Command timed out after \d+ seconds",),
     declined_openings=(r"permission denied by user", "command blocked by security policy"),
     cancelled_openings=("cancelled due to previous tool rejection",),
-    empty_results=(r'No matches found for pattern "[^\n]*\s*\Z',),
+    empty_results=(r'No matches found for pattern "[^\n]*+\s*\Z',),
     exit_code_statements=(r"\AError executing tool \w+: Error \(exit code (-?\d+)\)",),
     plan_tools={"Checklist": PlanShape(items="checklist")},
 )

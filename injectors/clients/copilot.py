@@ -10,7 +10,7 @@ CLIENT = Client(
     notes=(r"<(?:system_notification|system_reminder|reminder|skill-context|tools_changed_notice)[>\s]",),
     user_wrappers=(
         r"<current_datetime>[^<]{0,80}</current_datetime>(.*?)(?:\n<(?:system_)?reminder>.*)?\Z",
-        r"<(?:context|attachments|editorContext|reminderInstructions)>.*<userRequest>(.*)</userRequest>\Z",
+        r"<(?:context|attachments|editorContext|reminderInstructions)>(?>.*<userRequest>)(.*)</userRequest>\Z",
         r"<userRequest>(.*)</userRequest>\Z",
     ),
     user_replies=(r"The user rejected this tool call\. User feedback: (.*)",),
@@ -24,7 +24,7 @@ CLIENT = Client(
     empty_results=(r"No (?:matches found|files matched the pattern)\.\s*\Z",),
     running_openings=(
         rf"<command started in (?:detached )?background with {_SHELL}([\w-]+)>",
-        rf"(?s:.*\n)?<command with {_SHELL}([\w-]+) is still running[^\n]*\s*\Z",
+        rf"(?s:.*\n)?<command with {_SHELL}([\w-]+) is still running[^\n]*+\s*\Z",
     ),
     exit_code_statements=(rf"^<(?:{_SHELL}[\w-]+ completed|exited) with exit code (-?\d+)>\s*\Z",),
     framing_lines=(rf"<(?:{_SHELL}[\w-]+ completed|exited) with exit code ",),

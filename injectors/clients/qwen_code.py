@@ -13,7 +13,7 @@ CLIENT = Client(
     summaries=("<state_snapshot>",),
     failure_openings=(r"params(?:/\S+)? must ", r'tool "[^"]+" is a built-in tool that is disabled'),
     declined_openings=(r"\[Operation Cancelled\] Reason: User (?:did not allow|denied|cancelled)",),
-    empty_results=(r'No (?:matches found for|files found matching) pattern "[^\n]*\s*\Z',),
+    empty_results=(r'No (?:matches found for|files found matching) pattern "[^\n]*+\s*\Z',),
     framing_lines=(r"(?:Error|Signal|Background PIDs): \(none\)", "Process Group PGID"),
     plan_tools={"todo_write": WHOLE_LIST},
 )

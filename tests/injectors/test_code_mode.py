@@ -97,9 +97,10 @@ def test_a_failure_falls_on_the_call_that_threw_and_later_ones_never_ran():
         (f"text(await {A})", [], "Script running with cell ID 3\n"),
         ("const a = [1, 1];" + "const a = [a, a];" * 99 + "await tools.x(a)", [], DONE),
         ("const a = 'xx';" + "const a = a + a;" * 99 + "await tools.x(a)", [], DONE),
+        ("await tools.x(" + "JSON.stringify(" * 60 + "'a'" + ")" * 61, [], DONE),
         ("[" * 5000 + A, [], DONE),
     ],
-    ids=range(17),
+    ids=range(18),
 )
 def test_what_cannot_be_told_is_not_read(script, outputs, header):
     assert not read(script, *outputs, header=header)

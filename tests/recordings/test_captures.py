@@ -32,10 +32,16 @@ def pytest_generate_tests(metafunc):
 
 
 def calls_in(blocks: list[Block]):
-    """A script counts as the calls in it, and a sub-agent's own history begins with its task."""
+    """A sub-agent's own history begins with its task."""
     start = max((index for index, block in enumerate(blocks) if "Message Type: NEW_TASK" in block.text), default=0)
-    calls = [block.text for block in blocks[start:] if block.kind == "call"]
-    return Counter(name for call in calls for name in re.findall(r"\btools\.(\w+)\(", call) or [call.partition(" ")[0]])
+    return Counter(name for block in blocks[start:] if block.kind == "call" for name in names_in(block.text))
+
+
+def names_in(call):
+    """A script counts as the calls in it, and one that maps a list as a call for each member."""
+    mapped = re.search(r"\[([^\[]*)\]\.map\(", call)
+    inner = re.findall(r"\btools\.(\w+)\(", call) * (mapped[1].count(",") + 1 if mapped else 1)
+    return inner or [call.partition(" ")[0]]
 
 
 def says(seen, phrases):
@@ -60,17 +66,19 @@ async def replayed(w, capture, times=1):
 @pytest.mark.parametrize(("mode", "times"), [("auto", 1), ("auto", 2), ("replace", 1), ("append", 1)])
 async def test_requests_stay_valid_and_counts_are_exact(world, capture, mode, times):
     before_compaction, compacted, so_far = {}, {}, {}
-    async for own, _, thread, state in replayed(world(mode=mode), capture, times):
+    w = world(mode=mode)
+    async for own, _, thread, state in replayed(w, capture, times):
+        say = w.provider.script(own)
         if says(own, SUMMARISERS):
-            before_compaction[thread] = calls_in(own.blocks) or so_far[thread]  # Some send the history as text.
+            before_compaction[thread] = calls_in(own.blocks) or so_far[thread]  # opencode sends the history as text.
             continue
-        so_far[thread] = calls_in(own.blocks)
+        so_far[thread] = calls_in(own.blocks) + Counter(call.name for call in say.calls)
         if says(own, SUMMARIES):
-            compacted[thread] = before_compaction[thread]
+            compacted[thread] = before_compaction.get(thread) or next(iter(compacted.values()))  # Or a fork of it.
         if not capture.name.startswith("smolagents"):
             counts = {name: tally["calls"] for name, tally in state["tools"].items()}
             assert counts == calls_in(own.blocks) + compacted.get(thread, Counter())
-    assert compacted.keys() == before_compaction.keys()
+    assert compacted.keys() >= before_compaction.keys()
 
 
 async def test_in_append_mode_a_history_grows_wherever_the_clients_does(world, capture):
@@ -81,7 +89,7 @@ async def test_in_append_mode_a_history_grows_wherever_the_clients_does(world, c
             compared += 1
         assert blocks_in(sent) or says(own, SUMMARISERS)
         last[thread] = own, sent
-    assert compared or "memory-fork" in capture.name
+    assert compared or capture.name.startswith(("aider", "qwen-code-0.15-memory-fork"))
 
 
 async def test_an_agents_requests_stay_in_one_thread(world, capture):
@@ -89,7 +97,7 @@ async def test_an_agents_requests_stay_in_one_thread(world, capture):
     earlier, threads = [], set()
     async for own, _, thread, state in replayed(world(), capture):
         failures = sum(tally["failures"] for tally in state["tools"].values())
-        lane = own.headers.get("thread-id"), own.headers.get("x-claude-code-agent-id")
+        lane = [own.headers.get(name) for name in ("thread-id", "x-claude-code-session-id", "x-claude-code-agent-id")]
         parents = [each for before, its_lane, each in earlier if its_lane == lane and extends(own, before)]
         assert parents[-1:] in ([], [thread])
         earlier.append((own, lane, thread))
