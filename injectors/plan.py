@@ -10,6 +10,9 @@ from injectors.quoting import excerpt
 MAX_ITEMS = 500
 CONTENT_CHARS = 200
 _NOTE_CHARS = 500
+_STEPS_TO_TAKE_UP = (
+    5  # After a new request, an open plan that is not touched for this long is not what the model is on.
+)
 CLOSED: tuple[Status, ...] = ("completed", "cancelled")
 
 _SYNONYMS: dict[Status, str] = {
@@ -36,6 +39,8 @@ class Item(Struct, omit_defaults=True):
     calls: int = 0
     """Calls answered while it was in progress."""
     last_failed: bool = False
+    found_nothing: int = 0
+    """How many of its last calls, in a row, were searches without hits."""
     closed_after_failure: bool = False
     note: str = ""
     """The result or the reason with which it was closed."""
@@ -50,10 +55,17 @@ class Plan(Struct, omit_defaults=True):
     written_by_app_at: float | None = None
     kept_by_client: bool = False
     """The client's own tool keeps it, so it is this thread's alone."""
+    passed_over_at: int = 0
+    """The step of the user's first new request since the client's tool last updated it."""
 
     @property
     def finished(self) -> bool:
         return bool(self.items) and all(item.status in CLOSED for item in self.items)
+
+    def is_under_way(self, step: int) -> bool:
+        """It has open items, and has not been left behind for a newer request."""
+        is_left_behind = self.passed_over_at and step - self.passed_over_at > _STEPS_TO_TAKE_UP
+        return bool(self.items) and not self.finished and not is_left_behind
 
     def find(self, item_id: str) -> Item | None:
         return next((item for item in self.items if item.id == item_id), None)

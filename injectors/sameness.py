@@ -67,6 +67,17 @@ _PROGRESS_BEFORE = re.compile(
 _PROGRESS_AFTER = re.compile(
     rb" (?:(?:out )?of|processed|encoded|transcribed|rendered)\b| ?/ ?0|.{0,8}\b(?:eta|remaining|left)\b", re.S
 )
+_LABELLED_ID = re.compile(
+    r"(?:(?<![A-Za-z])(?:id|ID|uuid|seq|nonce|ref)|(?<=[a-z])(?:Id|ID|At|_at))\b[\\\"']{0,2}[:=#\s]{1,3}[\\\"']{0,2}"
+    r"[\w.:+-]{0,40}\d[\w.:+-]*"
+)
+_STUB_CHARS = 400
+_STUB = re.compile(
+    r"\W{0,3}(?:(?:duplicate|identical|repeated|unchanged) (?:tool |of )?(?:call|output|result|content|read)"
+    r"|(?:file|result|output|content) (?:is |was )?(?:unchanged since|identical to|the same as)"
+    r"|same (?:output |result )?as (?:above|before|the |an? ))",
+    re.I,
+)
 _LETTER = re.compile(r"[^\W\d_]")
 
 
@@ -81,6 +92,17 @@ def result_digest(text: str) -> str:
     if not tail:
         return short_digest(_steadied(text))
     return short_digest(_steadied(separator.join(head)) + middle + _steadied(separator.join(tail)))
+
+
+def digest_without_ids(text: str) -> str:
+    """A digest of a short result without whatever is labelled an id or a moment; empty where nothing is."""
+    masked, count = _LABELLED_ID.subn("#", text) if len(text) <= _WHOLE_UP_TO // 4 else (text, 0)
+    return result_digest(masked) if count else ""
+
+
+def is_stub(text: str) -> bool:
+    """The client has put this in place of a result that equals another."""
+    return len(text) < _STUB_CHARS and bool(_STUB.match(text))
 
 
 def _steadied(text: str) -> str:

@@ -1,5 +1,6 @@
-"""`time`: now, how long things took, and the deadline."""
+"""`time`: now, how long the run has taken, and the deadline."""
 
+import re
 from datetime import datetime
 from statistics import median
 from typing import Any
@@ -8,6 +9,7 @@ from zoneinfo import ZoneInfo
 from msgspec import Struct
 
 from injectors.base import Alert, Injector, Line, Urgency, View, alert_line
+from injectors.call_kinds import is_lookup
 from injectors.events import Event, ModelReplied, ToolAnswered
 from injectors.quoting import safe_name
 from injectors.values import duration, iso_time, remember
@@ -15,10 +17,15 @@ from injectors.values import duration, iso_time, remember
 _WORTH_SAYING_SECONDS = 60  # Every character is paid for, and no decision turns on a run being 20s old.
 _SAMPLES = 7
 _MAX_TOOLS = 32
-# A call is slow when it takes several times the tool's median, more than ever before, and long enough to matter.
-_SLOW_FACTOR = 3
-_SLOW_SECONDS = 5
+# We see only the gap between two requests, which includes any wait for the user's approval. So only a lookup can be
+# slow, and only when it takes several times its median, more than ever before, and less than a person's absence.
+_SLOW_FACTOR = 5
+_SLOW_SECONDS = 30
+_ABSENCE_SECONDS = 300
 _SLOW_MIN_SAMPLES = 3
+_TAKES_ITS_TIME = re.compile(
+    r"wait|poll|sleep|output|read|view", re.I
+)  # It waits, or the user is asked about the file.
 _LAST_STRETCH = 0.2  # Of the time that there was when the deadline was set.
 _LAST_SECONDS = 120
 
@@ -42,12 +49,12 @@ class Clock(Injector[Timings]):
     def observe(self, mine: Timings, event: Event, view: View) -> Timings:
         if isinstance(event, ModelReplied):
             mine.last = None
-        elif isinstance(event, ToolAnswered) and event.seconds is not None:
+        elif isinstance(event, ToolAnswered) and event.seconds is not None and _can_be_slow(event):
             tool, seconds = safe_name(event.call.name), round(event.seconds, 1)
             record = mine.record.get(tool, [])
             slow = (
                 len(record) >= _SLOW_MIN_SAMPLES
-                and seconds >= _SLOW_SECONDS
+                and _SLOW_SECONDS <= seconds < _ABSENCE_SECONDS
                 and seconds > max(_SLOW_FACTOR * median(record), *record)
             )
             mine.last = Timing(tool, seconds, median(record) if slow else None)
@@ -58,14 +65,12 @@ class Clock(Injector[Timings]):
         readings = [self._local(view.now)]
         if view.started_at is not None and view.now - view.started_at >= _WORTH_SAYING_SECONDS:
             readings.append(f"{duration(view.now - view.started_at)} since start")
-        if mine.last and mine.last.seconds >= 1:
-            readings.append(f"{mine.last.tool} took {duration(mine.last.seconds)}")
-        elif view.replied_at is not None and view.now - view.replied_at >= 1:
+        if view.replied_at is not None and view.now - view.replied_at >= _WORTH_SAYING_SECONDS:
             readings.append(f"{duration(view.now - view.replied_at)} since reply")
         lines = [Line(f"time: {', '.join(readings)}", gist="")]
         if mine.last and mine.last.usual is not None:
             usual = duration(mine.last.usual) if mine.last.usual >= 1 else "under 1s"
-            advice = f"{mine.last.tool} was slow (usually {usual}); narrow the call before you run it again"
+            advice = f"{mine.last.tool} came back after {duration(mine.last.seconds)}, and usually takes {usual}"
             lines.append(alert_line(Alert("slow", mine.last.tool), advice))
         return lines + self._deadline(view)
 
@@ -87,3 +92,8 @@ class Clock(Injector[Timings]):
 
     def _local(self, moment: float) -> str:
         return datetime.fromtimestamp(moment, ZoneInfo(self.options.timezone)).strftime("%Y-%m-%d %H:%M:%S %Z")
+
+
+def _can_be_slow(event: ToolAnswered) -> bool:
+    name = event.call.name[:128]
+    return event.outcome not in ("running", "declined") and is_lookup(name) and not _TAKES_ITS_TIME.search(name)

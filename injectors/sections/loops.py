@@ -1,147 +1,251 @@
-"""`loops`: the same call over and over, a cycle of calls, and a call that keeps failing.
+"""`loops`: the same turn over and over, a cycle of turns, and a call that keeps failing.
 
-Results are compared as well as calls, which is what lets polling that makes progress, and a test that is run again
-after an edit, pass unremarked.
+A turn is judged as a whole, whatever the order of its calls: the model saw none of their results before it made them
+all. Results are compared as well as calls, which is what lets polling that makes progress, and a test that is run again
+after an edit, pass unremarked. Waiting is no loop, and nor is asking again after a refusal.
 """
+
+import re
+from typing import NamedTuple
 
 from msgspec import Struct, field
 
+from injectors.arguments import identity
 from injectors.base import Alert, Injector, Line, View, alert_line
 from injectors.call_kinds import edits
 from injectors.events import Event, ModelReplied, ToolAnswered, UserSaid
+from injectors.hints import is_passing
 from injectors.quoting import safe_name
-from injectors.sameness import result_digest
-from injectors.values import remember
+from injectors.sameness import digest_without_ids, is_stub, result_digest
+from injectors.shell import commands_in, script_of
+from injectors.values import remember, short_digest
 
 _LONGEST_CYCLE = 5
 _MAX_FAILING = 32
 _MAX_ERRORS = 4  # Of one call.
+_MAX_MOVES = 64  # Of one turn.
+_MORE_WHERE_IDS_DIFFER = 2  # A new id can be the very thing that was asked for, so that takes longer to be sure of.
+_WAITING_TOOL = re.compile(r"(?:^|[_.-])(?:wait|sleep)|Wait|Sleep")
 
 
-class Move(Struct, array_like=True):
+class Move(Struct, array_like=True, frozen=True, order=True):
+    """One call and its result, as digests. Those of a stub, which stands for an equal result, are empty."""
+
     tool: str
     call: str
     result: str
+    result_without_ids: str
+
+
+class Turn(Struct, array_like=True):
+    """A turn's moves, as digests."""
+
+    tools: list[str]
+    calls: str
+    results: str
+    results_without_ids: str
+
+    def repeats(self, other: "Turn") -> bool:
+        return self.calls == other.calls and (self.results == other.results or not (self.results and other.results))
 
 
 class Failing(Struct, array_like=True):
     tool: str
     running: int
-    """Failures of this call with no other turn's call between them."""
+    """Turns in a row in which this call has failed, with nothing new done meanwhile."""
     by_result: dict[str, int]
     """Failures of this call with each result, whatever lay between. The latest is last."""
     step: int
     edited_before: bool = False
     """A new edit lay between its last two failures, and changed nothing."""
     edited_since: bool = False
+    is_passing: bool = False
+    """The cause may go away by itself, as a rate limit does."""
 
     @property
     def latest(self) -> tuple[str, int]:
         return next(reversed(self.by_result.items()))
 
 
-class Moves(Struct, omit_defaults=True):
-    recent: list[Move] = []
-    matched: list[int] = field(default_factory=lambda: [0] * _LONGEST_CYCLE)
-    """At index n: how many moves in a row have equalled the one n + 1 before."""
+class Turns(Struct, omit_defaults=True):
+    earlier: list[Turn] = []
+    streaks: list[int] = field(default_factory=lambda: [0] * _LONGEST_CYCLE)
+    """At index n: how many turns in a row have equalled the one n + 1 before."""
+    streak_without_ids: int = 0
+    moves: list[Move] = []
+    """Those of the turn under way."""
+    waited: bool = False
+    """The turn under way has waited for something, or was refused."""
     failing: dict[str, Failing] = {}
-    answered_this_turn: bool = False
-    acted_this_turn: bool = False
-    """A new call has succeeded, such as an edit that goes with a test run."""
+    last_edit: str = ""
 
 
-class Loops(Injector[Moves]):
+class _Streaks(NamedTuple):
+    """`Turns`, once the turn under way is counted."""
+
+    turns: list[Turn]
+    by_gap: list[int]
+    without_ids: int
+
+
+class Loops(Injector[Turns]):
     name = "loops"
-    slice_type = Moves
+    slice_type = Turns
 
-    def observe(self, mine: Moves, event: Event, view: View) -> Moves:
+    def observe(self, mine: Turns, event: Event, view: View) -> Turns:
         if isinstance(event, UserSaid):
-            return Moves()
+            return Turns()
         if isinstance(event, ModelReplied):
-            mine.answered_this_turn = mine.acted_this_turn = False
+            mine.earlier, mine.streaks, mine.streak_without_ids = _streaks(mine)
+            mine.moves, mine.waited = [], False
         elif isinstance(event, ToolAnswered):
-            move = Move(event.call.name[:128], event.call.digest[:12], result_digest(event.text))
-            if event.failure:
-                _note_failure(mine, move, view.step)
+            if event.outcome in ("running", "declined") or _waits(event):
+                mine.waited = True
             else:
-                mine.failing.pop(move.call, None)
-                mine.acted_this_turn = mine.acted_this_turn or move not in mine.recent
-                if mine.failing and move not in mine.recent and edits(event.call):
-                    for entry in mine.failing.values():
-                        entry.edited_since = True
-            before = mine.recent[::-1]
-            mine.matched = [run + 1 if before[gap : gap + 1] == [move] else 0 for gap, run in enumerate(mine.matched)]
-            mine.recent = [*mine.recent[1 - _LONGEST_CYCLE :], move]
-            mine.answered_this_turn = True
+                _note(mine, event, view.step)
         return mine
 
-    def render(self, mine: Moves, view: View) -> list[Line]:
-        lines, alerts = [], self._alerts(mine, view)
-        for alert in alerts:
-            tool = safe_name(alert.tool or "")
-            if alert.kind == "failing":
-                latest = [each for each in mine.failing.values() if (each.tool, each.step) == (alert.tool, view.step)]
-                edited = all(each.edited_before for each in latest)
-                advice = "the last edit did not alter the error" if edited else "do not repeat it unchanged"
-                text = f"the same {tool} call failed {alert.count} times; {advice}"
-            elif alert.kind == "repeat" and Alert("failing", alert.tool, alert.count) in alerts:
-                lines.append(Line("", alert=alert))
-                continue
-            elif alert.kind == "repeat":
-                text = f"the same {tool} call gave the same result {alert.count} times; use it, or do something else"
-            else:
-                tools = " > ".join(safe_name(move.tool) for move in mine.recent[-self._cycle(mine) :])
-                text = f"cycle {tools} ran {alert.count} times with the same results; take another route"
-            lines.append(alert_line(alert, text))
-        return lines
+    def render(self, mine: Turns, view: View) -> list[Line]:
+        alerts = self._alerts(mine, view)
+        return [self._line(alert, alerts, mine, view) for alert in alerts]
 
-    def must_stop(self, mine: Moves, view: View) -> bool:
+    def must_stop(self, mine: Turns, view: View) -> bool:
         """Whether `stop_after` now asks the model to answer in words."""
-        if not mine.answered_this_turn:
-            return False
-        counts = [(mine.recent[-1].tool, mine.matched[0] + 1)]
-        counts += [(alert.tool or "", alert.count or 0) for alert in self._alerts(mine, view)]
+        counts = [(alert.tool or "", alert.count or 0) for alert in self._alerts(mine, view)]
+        if mine.moves and not mine.waited:
+            counts += [(move.tool, _streaks(mine).by_gap[0] + 1) for move in mine.moves]
         return any((limit := self._stop_after(tool)) and count >= limit for tool, count in counts)
 
     def _stop_after(self, tool: str) -> int | None:
-        """A tool that may repeat for longer, such as a poller, is not stopped sooner by the general setting."""
+        """The count at which a tool is stopped. One that may repeat for longer, as a poller, is not stopped sooner."""
         own, general = self.options.tool(tool), self.options.stop_after
         return own.stop_after or (general and max(general, own.repeat_after or 0))
 
-    def _alerts(self, mine: Moves, view: View) -> list[Alert]:
-        if not mine.answered_this_turn:
-            return []
+    def _alerts(self, mine: Turns, view: View) -> list[Alert]:
         alerts = []
-        for entry in mine.failing.values():
-            if entry.step == view.step:
-                threshold = self.options.tool(entry.tool).failing_after or self.options.failing_after
-                if entry.running >= threshold or entry.latest[1] > threshold:
-                    alerts.append(Alert("failing", entry.tool, max(entry.running, entry.latest[1])))
-        tool, repeats = mine.recent[-1].tool, mine.matched[0] + 1
-        if repeats >= (self.options.tool(tool).repeat_after or self.options.repeat_after):
-            alerts.append(Alert("repeat", tool, repeats))
-        elif length := self._cycle(mine):
-            alerts.append(Alert("cycle", tool, mine.matched[length - 1] // length + 1))
+        for entry in (each for each in mine.failing.values() if each.step == view.step):
+            threshold = self.options.tool(entry.tool).failing_after or self.options.failing_after
+            if entry.running >= threshold or entry.latest[1] > threshold:
+                alerts.append(Alert("failing", entry.tool, max(entry.running, entry.latest[1])))
+        if mine.moves and not mine.waited:
+            streaks = _streaks(mine)
+            alerts += filter(None, [self._repeat(streaks) or self._cycle(streaks)])
         return list(dict.fromkeys(alerts))
 
-    def _cycle(self, mine: Moves) -> int:
-        """The length of the shortest cycle that has run enough laps, or 0."""
-        for length in range(2, len(mine.recent) + 1):
-            if (run := mine.matched[length - 1]) >= length > mine.matched[0] + 1:
-                tools = (self.options.tool(move.tool) for move in mine.recent[-length:])
+    def _repeat(self, streaks: _Streaks) -> Alert | None:
+        tools = streaks.turns[-1].tools
+        needed = max(self.options.tool(tool).repeat_after or self.options.repeat_after for tool in tools)
+        if streaks.by_gap[0] + 1 >= needed:
+            return Alert("repeat", tools[0], streaks.by_gap[0] + 1)
+        if streaks.without_ids + 1 >= needed + _MORE_WHERE_IDS_DIFFER:
+            return Alert("repeat", tools[0], streaks.without_ids + 1)
+        return None
+
+    def _cycle(self, streaks: _Streaks) -> Alert | None:
+        length = self._cycle_length(streaks)
+        return Alert("cycle", streaks.turns[-1].tools[0], streaks.by_gap[length - 1] // length + 1) if length else None
+
+    def _cycle_length(self, streaks: _Streaks) -> int:
+        """The turns in the shortest cycle that has run enough laps, or 0."""
+        for length in range(2, len(streaks.turns) + 1):
+            if (run := streaks.by_gap[length - 1]) >= length > streaks.by_gap[0] + 1:
+                tools = (self.options.tool(tool) for turn in streaks.turns[-length:] for tool in turn.tools)
                 needed = max(filter(None, (tool.cycle_after for tool in tools)), default=self.options.cycle_after)
                 if run // length + 1 >= needed:
                     return length
         return 0
 
+    def _line(self, alert: Alert, alerts: list[Alert], mine: Turns, view: View) -> Line:
+        tool = safe_name(alert.tool or "")
+        if alert.kind == "failing":
+            latest = [each for each in mine.failing.values() if (each.tool, each.step) == (alert.tool, view.step)]
+            return alert_line(alert, f"the same {tool} call failed {alert.count} times{_advice(latest)}")
+        if alert.kind == "repeat" and any(other.kind == "failing" for other in alerts):
+            return Line("", alert=alert)
+        streaks = _streaks(mine)
+        if alert.kind == "cycle":
+            turns = streaks.turns[-self._cycle_length(streaks) :]
+            lap = " > ".join("+".join(map(safe_name, turn.tools)) for turn in turns)
+            return alert_line(alert, f"cycle {lap} ran {alert.count} times with the same results; change something")
+        calls = f"{tool} call" if len(mine.moves) == 1 else f"{len(mine.moves)} calls"
+        but = "" if streaks.by_gap[0] + 1 == alert.count else " but for ids"
+        return alert_line(
+            alert, f"the same {calls} gave the same result{but} {alert.count} times; use it, or do something else"
+        )
 
-def _note_failure(mine: Moves, move: Move, step: int) -> None:
+
+def _advice(latest: list[Failing]) -> str:
+    if any(each.is_passing for each in latest):
+        return ""  # Its hint says what to do, which may be to wait and repeat it.
+    if all(each.edited_before for each in latest):
+        return "; the last edit did not alter the error"
+    return "; do not repeat it unchanged"
+
+
+def _waits(event: ToolAnswered) -> bool:
+    """The call is a deliberate wait."""
+    if event.failure:
+        return False
+    script = script_of(event.call)
+    sleeps = "sleep" in script and any(command.program == "sleep" for command in commands_in(script))
+    return sleeps or bool(_WAITING_TOOL.search(event.call.name[:128]))
+
+
+def _streaks(mine: Turns) -> _Streaks:
+    if mine.waited:
+        return _Streaks([], [0] * _LONGEST_CYCLE, 0)
+    if not mine.moves:
+        return _Streaks(mine.earlier, mine.streaks, mine.streak_without_ids)
+    turn, before = _turn_of(sorted(mine.moves)), mine.earlier[::-1]
+    by_gap = [run + 1 if gap < len(before) and turn.repeats(before[gap]) else 0 for gap, run in enumerate(mine.streaks)]
+    is_alike = bool(before) and (turn.calls, turn.results_without_ids) == (
+        before[0].calls,
+        before[0].results_without_ids,
+    )
+    return _Streaks([*mine.earlier[1 - _LONGEST_CYCLE :], turn], by_gap, mine.streak_without_ids + 1 if is_alike else 0)
+
+
+def _turn_of(moves: list[Move]) -> Turn:
+    is_stubbed = not all(move.result for move in moves)
+    return Turn(
+        tools=list(dict.fromkeys(move.tool for move in moves)),
+        calls=_joined([move.call for move in moves]),
+        results="" if is_stubbed else _joined([move.result for move in moves]),
+        results_without_ids=_joined([move.result_without_ids for move in moves]),
+    )
+
+
+def _joined(digests: list[str]) -> str:
+    return digests[0] if len(digests) == 1 else short_digest(" ".join(digests))
+
+
+def _note(mine: Turns, event: ToolAnswered, step: int) -> None:
+    call, result = identity(event.call), "" if is_stub(event.output) else result_digest(event.text)
+    move = Move(event.call.name[:128], call, result, digest_without_ids(event.text) or result)
+    if move not in mine.moves:
+        mine.moves = [*mine.moves[1 - _MAX_MOVES :], move]
+    if event.failure:
+        _note_failure(mine, move, step, is_passing(event.failure))
+        return
+    mine.failing.pop(call, None)
+    if call != mine.last_edit and edits(event.call):
+        mine.last_edit = call
+        for entry in mine.failing.values():
+            entry.edited_since = True
+
+
+def _note_failure(mine: Turns, move: Move, step: int, passing: bool) -> None:
     running, by_result, edited = 1, {}, False
     if before := mine.failing.get(move.call):
-        # In the turn straight after, a parallel call may have come between them and changed nothing.
-        unchanged = before.step >= step - 1 and before.latest[0] == move.result and not mine.acted_this_turn
-        if unchanged or mine.recent[-1].call == move.call:
+        if before.step == step:
+            return  # A sibling: the model had not seen the first failure.
+        if (
+            before.step == step - 1
+            and not before.edited_since
+            and (len(mine.moves) == 1 or before.latest[0] == move.result)
+        ):
             running += before.running
         by_result, edited = before.by_result, before.edited_since and before.latest[0] == move.result
     remember(by_result, move.result, by_result.get(move.result, 0) + 1, _MAX_ERRORS)
-    remember(mine.failing, move.call, Failing(move.tool, running, by_result, step, edited), _MAX_FAILING)
+    failing = Failing(move.tool, running, by_result, step, edited_before=edited, is_passing=passing)
+    remember(mine.failing, move.call, failing, _MAX_FAILING)

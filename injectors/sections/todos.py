@@ -7,11 +7,13 @@ from injectors.events import Event, RequestEnded, ToolAnswered, UserSaid
 from injectors.plan import CLOSED, CONTENT_CHARS, Item, Plan
 from injectors.plan_shapes import apply_call, is_plan_call
 from injectors.quoting import safe_name
+from injectors.sections.goal import says_something
 from injectors.values import counted, iso_time
 
 _SHOWN_CHARS = 120
 _MAX_DOUBTFUL = 3
 _MAX_CURRENT = 3
+_MAX_RESULTS = 5
 
 
 class Todos(Injector[Plan]):
@@ -21,15 +23,13 @@ class Todos(Injector[Plan]):
     def observe(self, mine: Plan, event: Event, view: View) -> Plan:
         if isinstance(event, ToolAnswered):
             if not is_plan_call(event, self.options):
-                mine.last_call_failed = event.failure is not None
-                for item in mine.items:
-                    if item.status == "in_progress":
-                        item.calls += 1
-                        item.last_failed = mine.last_call_failed
+                _count(mine, event)
             elif apply_call(mine, event, self.options, view.seen_at):
-                mine.updated_step, mine.kept_by_client = view.step, True
+                mine.updated_step, mine.kept_by_client, mine.passed_over_at = view.step, True, 0
         elif isinstance(event, UserSaid):
             mine.retired, mine.last_call_failed = mine.finished, False
+            if mine.kept_by_client and not mine.passed_over_at and says_something(event.text):
+                mine.passed_over_at = view.step
         elif isinstance(event, RequestEnded):
             written_at = view.facts.written_at.get("todos")
             if written_at not in (None, mine.written_by_app_at):
@@ -39,13 +39,14 @@ class Todos(Injector[Plan]):
         return mine
 
     def render(self, mine: Plan, view: View) -> list[Line]:
-        if not mine.items or mine.retired:
+        if not mine.items or mine.retired or not (mine.finished or mine.is_under_way(view.step)):
             return []
         done = sum(item.status == "completed" for item in mine.items)
         cancelled = sum(item.status == "cancelled" for item in mine.items)
         summary = f"todos: {done} of {len(mine.items)} done" + (f", {cancelled} cancelled" if cancelled else "")
         doubtful = [item for item in mine.items if item.closed_after_failure][-_MAX_DOUBTFUL:]
-        shown = [item for item in mine.items if item.status not in CLOSED or item in doubtful]
+        with_results = [item for item in mine.items if item.note][-_MAX_RESULTS:]
+        shown = [item for item in mine.items if item.status not in CLOSED or item in doubtful or item in with_results]
         # However long the plan, these few outlast the cap, and the rest give way to every other section.
         current = [item for item in shown if item.status == "in_progress"][:_MAX_CURRENT]
         next_up = [item for item in shown if item.status == "pending"][:1]
@@ -61,14 +62,35 @@ class Todos(Injector[Plan]):
         return {"todos": [_described(item, view) for item in mine.items]}
 
 
+def _count(plan: Plan, event: ToolAnswered) -> None:
+    """Notes a call on the items in progress."""
+    if event.outcome in ("declined", "running"):
+        return
+    plan.last_call_failed = event.failure is not None
+    for item in (each for each in plan.items if each.status == "in_progress"):
+        item.calls, item.last_failed = item.calls + 1, plan.last_call_failed
+        item.found_nothing = item.found_nothing + 1 if event.outcome == "empty" else 0
+
+
 def _line(item: Item, is_urgent: bool, view: View) -> Line:
     text = gist = f"  {safe_name(item.id)} [{item.status}] {view.quote(item.content, _SHOWN_CHARS)}"
+    if item.note:
+        text = gist = f"{text} -> {view.quote(item.note, _SHOWN_CHARS)}"
     if item.closed_after_failure:
         text = gist = f"{text} (closed straight after a failed call)"
     elif item.status == "in_progress" and item.calls:
-        text += f" ({counted(item.calls, 'call')}, last one {'failed' if item.last_failed else 'ok'})"
-        gist += " failed" if item.last_failed else ""
+        text += f" ({counted(item.calls, 'call')}{_how_it_went(item)})"
+        gist += " failed" if item.last_failed else " empty" if item.found_nothing > 1 else ""
     return Line(text, Urgency.IMPORTANT if is_urgent else Urgency.DETAIL, gist, True)
+
+
+def _how_it_went(item: Item) -> str:
+    """The item's last calls, if they went badly. A call's success says nothing of the item's."""
+    if item.last_failed:
+        return ", last one failed"
+    if item.found_nothing:
+        return f", last {item.found_nothing if item.found_nothing > 1 else 'one'} found nothing"
+    return ""
 
 
 def _described(item: Item, view: View) -> dict[str, Any]:
