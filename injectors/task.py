@@ -47,6 +47,7 @@ class Counted(Struct, array_like=True):
 class Unanswered(Struct, omit_defaults=True, kw_only=True):
     """A call that a reply held, and whose result no request has brought."""
 
+    attempt: str
     thread: str
     """Empty once that thread has gone back to before the call."""
     tool: str
@@ -61,6 +62,8 @@ class Task(Struct, omit_defaults=True):
     progress: Progress = field(default_factory=Progress)
     writer: str = ""
     """The thread whose own copy is this very progress."""
+    writer_since: int = 0
+    """The step at which that thread took over. Its earlier copies lack what others have done."""
     limited: dict[str, dict[str, Counted]] = {}
     """By tool, and then by the call's identity."""
     unanswered: list[Unanswered] = []
@@ -96,10 +99,13 @@ def elsewhere(view: View, task: Task, thread: str) -> Elsewhere:
     return Elsewhere(limited, [(call.tool, call.arguments) for call in unanswered if call.is_worth_saying])
 
 
-def with_calls_left_behind(task: Task, thread: str) -> Task:
-    """The task once a thread has gone back past its last reply, whose calls may have run all the same."""
-    calls = [replace(call, thread="") if call.thread == thread else call for call in task.unanswered]
-    return replace(task, unanswered=calls)
+def going_on_from(task: Task, attempt: str, *, thread_gone_back: str) -> Task:
+    """The task for a request that answers the calls of `attempt`.
+
+    A thread may also have gone back past its last reply, whose calls may have run all the same.
+    """
+    calls = (call for call in task.unanswered if call.attempt != attempt)
+    return replace(task, unanswered=[replace(c, thread="") if c.thread == thread_gone_back else c for c in calls])
 
 
 def after_request(task: Task, before: Progress, view: View, thread: str) -> Task:
@@ -120,11 +126,14 @@ def after_reply(task: Task, before: Progress, view: View, thread: str, made: lis
     return _with_progress(replace(task, unanswered=unanswered), before, view, thread)
 
 
-def unanswered_among(calls: Iterable[ToolCalled], thread: str, options: StatusOptions) -> list[Unanswered]:
+def unanswered_among(
+    calls: Iterable[ToolCalled], attempt: str, thread: str, options: StatusOptions
+) -> list[Unanswered]:
     """The calls that another thread must know of: those that have a limit, and the actions of flows."""
     actions = {tool for flow in options.flows.values() for tool in flow.tools if not is_lookup(tool)}
     return [
         Unanswered(
+            attempt=attempt,
             thread=thread,
             tool=call.name,
             digest=call.digest,
@@ -143,7 +152,8 @@ def _with_progress(task: Task, before: Progress, view: View, thread: str) -> Tas
     if after == before:
         return task
     if shared == before:
-        return replace(task, progress=replace(after, plan=after.plan or shared.plan), writer=thread)
+        since = task.writer_since if task.writer == thread else view.step
+        return replace(task, progress=replace(after, plan=after.plan or shared.plan), writer=thread, writer_since=since)
     by_key = ({(run.flow, run.key): run for run in each.flow.runs} for each in (shared, before, after))
     merged = Progress(
         Values(

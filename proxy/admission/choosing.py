@@ -46,7 +46,7 @@ def choose(client: Client, route: ApiRoute, tenant: TenantSettings, model: str) 
         matching = (r for r in tenant.routes if r.dialect in (None, dialect) and fnmatchcase(model, r.models))
         chosen: Upstream = next(matching, tenant)
     else:
-        chosen = _without_model(tenant, "messages" if owner is ANTHROPIC else dialect, key)
+        chosen = _without_model(tenant, "messages" if owner is ANTHROPIC else dialect, key, route)
     host = vendor_at(chosen.upstream or "")
     if key and host and (owner not in (None, host) or (not owner and _lacks(host, dialect))):
         raise RefusalError(
@@ -76,7 +76,7 @@ def _dialect_of(headers: Mapping[str, str], route: ApiRoute, has_own_key: bool) 
     return "responses" if route.path.startswith(("/responses", "/conversations")) else "chat"
 
 
-def _without_model(tenant: TenantSettings, dialect: str, key: str) -> Upstream:
+def _without_model(tenant: TenantSettings, dialect: str, key: str, asked: ApiRoute) -> Upstream:
     """A route that names the dialect, else the one upstream that the request can be meant for."""
     if named := [route for route in tenant.routes if route.dialect == dialect]:
         return next((route for route in named if route.models == "*"), named[0])
@@ -86,7 +86,7 @@ def _without_model(tenant: TenantSettings, dialect: str, key: str) -> Upstream:
         return _without_key(candidates, dialect) or tenant
     if found := _meant(candidates, dialect, vendor_of_key(key)):
         return found.upstream
-    if len({each.url for each in candidates}) == 1 and candidates[0].is_default:
+    if candidates and candidates[0].is_default and _is_for_the_default(candidates, dialect, key, asked):
         return candidates[0].upstream
     raise RefusalError(
         400,
@@ -94,6 +94,12 @@ def _without_model(tenant: TenantSettings, dialect: str, key: str) -> Upstream:
         "the request names no model, and which upstream its key is for cannot be told; "
         f'add a route with dialect = "{dialect}", or a tenant for each vendor',
     )
+
+
+def _is_for_the_default(candidates: list[_Candidate], dialect: str, key: str, asked: ApiRoute) -> bool:
+    """There is no other upstream, or it asks for files, batches or stored replies, which are kept there as a rule."""
+    asks_for_stored = dialect == "chat" and asked.purpose == "relay" and not asked.path.startswith("/models")
+    return len({each.url for each in candidates}) == 1 or (asks_for_stored and not vendor_of_key(key))
 
 
 def _without_key(candidates: list[_Candidate], dialect: str) -> Upstream | None:

@@ -71,13 +71,20 @@ def _thread_of_fresh_history(clues: Clues, main: Thread) -> Thread | None:
     request = clues.request
     if clues.retry_of or (clues.parent and not _holds_a_summary(clues)):
         return None
-    if request.history.flags & Flag.SUMMARY:
-        return main if is_same_agent(request, main) or request.uses_tools else None
-    if request.server_history or request.identity.handoff_from:
+    holds_a_known_form = request.history.flags & Flag.SUMMARY
+    if not holds_a_known_form and (request.server_history or request.identity.handoff_from):
         return None
     quoted = _quoted_thread(clues)
     if quoted and is_same_agent(request, quoted):
         return quoted
+    if holds_a_known_form:
+        return main if is_same_agent(request, main) or request.uses_tools else None
+    return _unannounced(clues, main, quoted)
+
+
+def _unannounced(clues: Clues, main: Thread, quoted: Thread | None) -> Thread | None:
+    """The main thread, if the history shows that it stands for it."""
+    request = clues.request
     quotes_a_summariser = quoted is not None and not quoted.tools  # In a form that we do not know.
     return main if is_same_agent(request, main) and (quotes_a_summariser or _last_turns_survive(clues, main)) else None
 
@@ -91,7 +98,7 @@ def _quoted_thread(clues: Clues) -> Thread | None:
     parts = (
         part for index in items if history.outlines[index].role != "system" for part in history.message(index).parts
     )
-    texts = [part.text for part in parts if part.kind in ("said", "note", "text")]
+    texts = [part.text for part in parts if part.kind in ("said", "note", "summary", "text")]
     for thread in sorted(head.threads, key=lambda each: -each.turn):
         latest = clues.known.latest.get(thread.attempt)
         passages = latest.outcome.passages if latest and latest.outcome else []

@@ -38,13 +38,14 @@ async def leave_word_of_heir(ledger: Ledger, chain: list[Ancestor], heir: str) -
 async def erase(ledger: Ledger, tracker: Tracker, conversation: str, now: float) -> None:
     """Erases the copies and then the conversation, so that an erasure which fails can be repeated."""
     if heirs := await ledger.scan(conversation, "heir/"):
+        await ledger.cache.catch_up()
         found = await thread_state(ledger, tracker, conversation, "", now)
         scrubber = _Scrubber(tracker, conversation, found.state.view.secrets if found else [])
         for heir in (key.removeprefix("heir/") for key in heirs):
             records = {key: value for kind in _KINDS for key, value in (await ledger.scan(heir, kind)).items()}
             scrubbed = await asyncio.to_thread(scrubber.without_ancestor, records)
             await ledger.write(heir, Batch(put=scrubbed, only_if="head"))
-            await ledger.cache.forget(Scope(ledger.tenant, heir))
+            await ledger.cache.mirror.erase(Scope(ledger.tenant, heir))
     await ledger.cache.erase(Scope(ledger.tenant, conversation))
 
 

@@ -28,5 +28,10 @@ def events_of(part: Part) -> Iterator[Event]:
 
 def state_after(entry: Entry, tracker: Tracker, facts: Facts, now: float) -> State:
     """The state that an attempt's events left, those of its hidden rounds included."""
-    hidden = entry.outcome.hidden if entry.outcome else None
-    return tracker.resume(hidden.state if hidden else entry.attempt.state, facts, now)
+    before = tracker.resume(entry.attempt.state, facts, now)
+    if not entry.outcome or not entry.outcome.hidden:
+        return before
+    state = tracker.resume(entry.outcome.hidden.state, facts, now)
+    if "handoff" in before.view.slices:
+        state.view.slices["handoff"] = before.view.slices["handoff"]
+    return state

@@ -3,11 +3,13 @@
 from msgspec import Struct
 
 from injectors.facts import Facts
+from injectors.sections.handoff import Ancestor
 from injectors.task import Task
 from injectors.tracker import Tracker
 from proxy.config.tenant import TenantSettings
 from proxy.conversations.clues import Known, candidate_threads, open_threads
 from proxy.conversations.erasure import leave_word_of_heir
+from proxy.conversations.events import state_after
 from proxy.conversations.facts import patched
 from proxy.conversations.handoffs import Inheritance, chain_through
 from proxy.conversations.lineage import Lineage
@@ -47,11 +49,24 @@ async def load_carried(
     facts = await ledger.falling_back(lambda: _facts(request, lineage, ledger, tracker, now))
     if handoff_from := request.identity.handoff_from:
         inheritance = await ledger.falling_back(lambda: chain_through(ledger, tracker, handoff_from, now))
-        if request.purpose != "count":
-            await ledger.falling_back(lambda: leave_word_of_heir(ledger, inheritance.chain, lineage.conversation))
+    copied = _copied_ancestors(lineage, inheritance, tracker, now)
+    if copied and request.purpose != "count":
+        await ledger.falling_back(lambda: leave_word_of_heir(ledger, copied, lineage.conversation))
     if shares_task(request.identity, settings) and not ledger.degraded:
-        task = await ledger.falling_back(lambda: load_task(ledger, tracker, lineage.conversation, now))
+        task = await ledger.falling_back(lambda: load_task(ledger, tracker, lineage, now))
     return Carried(facts=facts, kept=kept, inheritance=inheritance, task=None if ledger.degraded else task)
+
+
+def _copied_ancestors(
+    lineage: Lineage, inheritance: Inheritance | None, tracker: Tracker, now: float
+) -> list[Ancestor]:
+    """Those whose words the conversation gets with this request: by a hand-off, or as the fork of an heir."""
+    if inheritance and inheritance.chain:
+        return inheritance.chain
+    if not lineage.parent or lineage.parent.entry.conversation == lineage.conversation:
+        return []
+    ancestors = state_after(lineage.parent.entry, tracker, Facts(), now).view.slices.get("handoff")
+    return ancestors.chain if ancestors else []
 
 
 async def _look_up(request: ModelRequest, ledger: Ledger) -> Known:

@@ -1,18 +1,32 @@
 """Reads and writes the task state that the threads of a conversation share."""
 
+from collections.abc import Callable
 from functools import partial
 
 from msgspec import Struct
 
 from injectors.base import View
-from injectors.task import Progress, Task, after_reply, after_request, unanswered_among, with_calls_left_behind
+from injectors.task import (
+    Progress,
+    Task,
+    adopt,
+    after_reply,
+    after_request,
+    elsewhere,
+    going_on_from,
+    progress_in,
+    unanswered_among,
+)
 from injectors.tracker import Tracker
 from proxy.config.tenant import TenantSettings
 from proxy.conversations.events import state_after
 from proxy.conversations.identity import Identity
+from proxy.conversations.lineage import Lineage
 from proxy.ledger.ledger import Ledger
 from proxy.ledger.records import Outcome
 from state_store import Batch
+
+_RETRY_SECONDS = 15  # Later than this, whoever sends a request again has had time to act on its whole reply.
 
 
 class Sharing(Struct, frozen=True, kw_only=True):
@@ -21,8 +35,8 @@ class Sharing(Struct, frozen=True, kw_only=True):
     thread: str
     read: Task
     """As it was before the request."""
-    goes_back: bool
-    """The request leaves the thread's last reply behind, and is no retry of it."""
+    continuing: Callable[[Task], Task]
+    """Settles the unanswered calls that the request has to do with."""
     view: View
     progress: Progress
     """As the request's history left it."""
@@ -34,33 +48,62 @@ def shares_task(identity: Identity, settings: TenantSettings) -> bool:
     return identity.named_by_app and bool(settings.slots or settings.flows or settings.serve_tools or has_limits)
 
 
-async def load_task(ledger: Ledger, tracker: Tracker, conversation: str, now: float) -> Task:
-    """The shared state. A conversation from before there was such a record has it in its main thread."""
-    if task := await ledger.record(Task, conversation, "task"):
+async def load_task(ledger: Ledger, tracker: Tracker, lineage: Lineage, now: float) -> Task:
+    """The shared state. Without a record, the state of the request's own thread or of the latest stands in."""
+    if task := await ledger.record(Task, lineage.conversation, "task"):
         return task
-    main = (await ledger.head(conversation)).main()
-    if not main or not (entry := await ledger.entry(conversation, main.attempt)):
+    head = await ledger.head(lineage.conversation)
+    thread = head.thread(lineage.thread) or max(reversed(head.threads), key=lambda each: each.at, default=None)
+    if not thread or not (entry := await ledger.entry(lineage.conversation, thread.attempt)):
         return Task()
-    view = state_after(entry, tracker, await ledger.facts(conversation), now).view
-    return after_request(Task(), Progress(), view, main.id)
+    view = state_after(entry, tracker, await ledger.facts(lineage.conversation), now).view
+    return after_request(Task(), Progress(), view, thread.id)
+
+
+def take_task(view: View, task: Task, lineage: Lineage, position: bytes) -> None:
+    """Gives a thread the shared progress, unless its own copy is that, or lacks only what the thread itself undoes."""
+    is_a_new_run = not lineage.parent and not lineage.compacted and _goes_back(lineage, position, view.now)
+    if task.writer != lineage.thread or view.step < task.writer_since or not lineage.predecessor or is_a_new_run:
+        adopt(view, task)
+
+
+def sharing_of(view: View, task: Task, lineage: Lineage, position: bytes) -> Sharing:
+    """Shows a thread what the others have done, and gives what it has to hand back."""
+    parent, gone_back = lineage.parent, lineage.thread if _goes_back(lineage, position, view.now) else ""
+    answered = parent.entry.attempt.id if parent and parent.turn else ""
+    continuing = partial(going_on_from, attempt=answered, thread_gone_back=gone_back)
+    view.elsewhere = elsewhere(view, continuing(task), lineage.thread)
+    return Sharing(thread=lineage.thread, read=task, continuing=continuing, view=view, progress=progress_in(view))
 
 
 async def share_request(ledger: Ledger, conversation: str, sharing: Sharing) -> None:
     """Hands back what a request's history has changed. Raises StoreError."""
 
     def edit(task: Task) -> Task:
-        task = sharing.read if task == Task() else task
-        task = with_calls_left_behind(task, sharing.thread) if sharing.goes_back else task
+        task = sharing.continuing(sharing.read if task == Task() else task)
         return after_request(task, sharing.read.progress, sharing.view, sharing.thread)
 
     await ledger.change(Task, conversation, "task", edit, Batch())
 
 
-async def share_reply(
-    ledger: Ledger, conversation: str, sharing: Sharing, outcome: Outcome, settings: TenantSettings
-) -> None:
-    """Hands back what hidden rounds have changed, and the calls that await their results. Raises StoreError."""
-    made = unanswered_among(outcome.calls, sharing.thread, settings)
-    if made or outcome.hidden:
-        edit = partial(after_reply, before=sharing.progress, view=sharing.view, thread=sharing.thread, made=made)
-        await ledger.change(Task, conversation, "task", edit, Batch())
+def reply_edit(
+    sharing: Sharing, attempt: str, outcome: Outcome, settings: TenantSettings
+) -> Callable[[Task], Task] | None:
+    """What a reply changes, through its hidden rounds and the calls that await their results; None if nothing."""
+    made = unanswered_among(outcome.calls, attempt, sharing.thread, settings)
+    if not outcome.answered or not (made or outcome.hidden):
+        return None
+    return partial(after_reply, before=sharing.progress, view=sharing.view, thread=sharing.thread, made=made)
+
+
+async def share_reply(ledger: Ledger, conversation: str, edit: Callable[[Task], Task]) -> None:
+    """Makes a `reply_edit`, unless the conversation is gone. Raises StoreError."""
+    await ledger.change(Task, conversation, "task", edit, Batch(only_if="head"))
+
+
+def _goes_back(lineage: Lineage, position: bytes, now: float) -> bool:
+    """The request leaves the thread's last reply behind, and is no mere retry of it."""
+    if not (left := lineage.abandoned):
+        return False
+    was_delivered = left.outcome is not None and left.outcome.complete and now - left.outcome.at > _RETRY_SECONDS
+    return left.attempt.position != position or was_delivered

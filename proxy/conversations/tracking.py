@@ -8,7 +8,6 @@ from msgspec import Struct
 from injectors.events import EnvironmentStated, HistoryHidden, ModelReplied, RequestEnded
 from injectors.facts import Facts
 from injectors.quoting import joined_secrets
-from injectors.task import Task, adopt, elsewhere, progress_in, with_calls_left_behind
 from injectors.tracker import State, Tracker
 from proxy.conversations.events import events_of, state_after
 from proxy.conversations.handoffs import Inheritance
@@ -16,7 +15,7 @@ from proxy.conversations.lineage import Lineage
 from proxy.conversations.lookup import Carried
 from proxy.conversations.parents import TRAIL_LENGTH, Parent
 from proxy.conversations.request import ModelRequest
-from proxy.conversations.tasks import Sharing
+from proxy.conversations.tasks import Sharing, sharing_of, take_task
 from proxy.history import canonical
 from proxy.history.history import History, PartIndex
 from proxy.history.outline import Flag
@@ -51,8 +50,8 @@ def track(request: ModelRequest, lineage: Lineage, carried: Carried, tracker: Tr
     state.view.subagent = bool(request.identity.subagent)
     if state.lacks_slices:
         _restore_slices(state, request.history, lineage)
-    if task and (task.writer != lineage.thread or not lineage.predecessor):
-        adopt(state.view, task)
+    if task:
+        take_task(state.view, task, lineage, request.history.position)
     if stated := request.system.environment:
         state.fold([EnvironmentStated(stated, True, request.system.persistent_shell)])
     fold = _Fold(request, lineage, state, lineage.retry_of.attempt.seen_at if lineage.retry_of else now)
@@ -62,7 +61,6 @@ def track(request: ModelRequest, lineage: Lineage, carried: Carried, tracker: Tr
         state.recover(abandoned)
         state.view.started_at = abandoned.view.started_at or state.view.started_at
     state.fold([RequestEnded()], fold.seen_at)
-    goes_back = lineage.abandoned is not None and lineage.abandoned.attempt.position != request.history.position
     is_own_heir = request.identity.handoff_from == lineage.conversation
     return Tracked(
         state=state,
@@ -72,14 +70,8 @@ def track(request: ModelRequest, lineage: Lineage, carried: Carried, tracker: Tr
         trail=fold.trail,
         asked=fold.asked,
         parent_is_unknown=carried.inheritance is not None and not _inherit(state, carried.inheritance, is_own_heir),
-        sharing=_share(state, task, lineage.thread, goes_back) if task else None,
+        sharing=sharing_of(state.view, task, lineage, request.history.position) if task else None,
     )
-
-
-def _share(state: State, task: Task, thread: str, goes_back: bool) -> Sharing:
-    """Shows the state what other threads have done, and gives what it has to hand back."""
-    state.view.elsewhere = elsewhere(state.view, with_calls_left_behind(task, thread) if goes_back else task, thread)
-    return Sharing(thread=thread, read=task, goes_back=goes_back, view=state.view, progress=progress_in(state.view))
 
 
 def _opened_with_a_passing_message(lineage: Lineage) -> bool:

@@ -1,6 +1,7 @@
 """Links a reply to its attempt, and accounts for it."""
 
 from contextlib import suppress
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -11,7 +12,7 @@ from injectors.tracker import storable
 from proxy.accounting.misses import explain_miss
 from proxy.accounting.prices import cost_of
 from proxy.conversations.events import call_event
-from proxy.conversations.tasks import share_reply
+from proxy.conversations.tasks import reply_edit, share_reply
 from proxy.conversations.transcript import transcript
 from proxy.dialects.parts import Message, Part
 from proxy.dialects.usage import usage_of
@@ -71,8 +72,15 @@ async def _settle(sent: Sent, reply: Reply, ledger: Ledger, now: float, report: 
 
 async def _write(sent: Sent, outcome: Outcome, batch: Batch, ledger: Ledger) -> None:
     conversation = sent.lineage.conversation
-    if await write_outcome(ledger, conversation, sent.attempt, outcome, batch) and sent.sharing and outcome.answered:
-        await share_reply(ledger, conversation, sent.sharing, outcome, sent.settings)
+    edit = reply_edit(sent.sharing, sent.attempt.id, outcome, sent.settings) if sent.sharing else None
+    try:
+        await write_outcome(ledger, conversation, sent.attempt, outcome, batch)
+        if edit:
+            await share_reply(ledger, conversation, edit)
+    except BaseException:  # As with the outcome: the client may keep the reply, though the store failed or it hung up.
+        if edit:
+            ledger.do_later(conversation, partial(share_reply, conversation=conversation, edit=edit))
+        raise
 
 
 def _answered(

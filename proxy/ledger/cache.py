@@ -1,8 +1,7 @@
 """What a process holds beside the store, and shares among its requests."""
 
 import asyncio
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Awaitable, Callable
 from itertools import islice
 from typing import Any
 
@@ -11,13 +10,14 @@ from proxy.ledger.deadlines import Deadlines
 from proxy.ledger.groups import Groups
 from proxy.ledger.kept import Kept
 from proxy.lru import Lru
-from state_store import Batch, Scope, Store
+from state_store import Scope, Store
 from state_store.memory import MemoryStore
 
 _MIRROR_BYTES = 12 << 20
 _KEPT_BYTES = 12 << 20
 _MAX_UNWRITTEN = 10_000
 _WRITES_AT_ONCE = 32
+_Write = Callable[[float], Awaitable[object]]  # Given the deadline.
 
 
 class LedgerCache:
@@ -28,23 +28,19 @@ class LedgerCache:
         self.kept: Lru[tuple[str, str], Kept] = Lru(_KEPT_BYTES)
         self.deadlines = Deadlines()
         self.changes: Groups[Change[Any]] = Groups()
-        self.unwritten: dict[object, tuple[Scope, Batch]] = {}
-        """Outcomes that the store did not take, oldest first. Writing one twice does no harm."""
+        self.unwritten: dict[object, tuple[Scope, _Write]] = {}
+        """The writes that the store did not take, oldest first."""
         self._catching_up: Groups[float] = Groups()
 
-    def write_later(self, scope: Scope, batch: Batch) -> None:
-        self.unwritten[object()] = scope, batch
+    def do_later(self, scope: Scope, write: _Write) -> None:
+        self.unwritten[object()] = scope, write
         if len(self.unwritten) > _MAX_UNWRITTEN:
             del self.unwritten[next(iter(self.unwritten))]
 
     async def erase(self, scope: Scope) -> None:
-        await self.forget(scope)
-        await self.store.erase(scope)
-
-    async def forget(self, scope: Scope) -> None:
-        """Drops what this process holds of a conversation."""
         self.unwritten = {ticket: each for ticket, each in self.unwritten.items() if each[0] != scope}
         await self.mirror.erase(scope)
+        await self.store.erase(scope)
 
     async def catch_up(self, seconds: float = 5) -> None:
         """Writes what the store has missed, giving it `seconds` for each write. Raises StoreError."""
@@ -59,5 +55,5 @@ class LedgerCache:
 
     async def _write(self, ticket: object, seconds: float) -> None:
         if waiting := self.unwritten.get(ticket):
-            await self.deadlines.run(partial(self.store.write, *waiting), seconds)
+            await waiting[1](seconds)
             self.unwritten.pop(ticket, None)

@@ -151,7 +151,12 @@ class Ledger:
         await self.cache.mirror.write(Scope(self.tenant, conversation), copy)
 
     def write_later(self, conversation: str, batch: Batch) -> None:
-        self.cache.write_later(Scope(self.tenant, conversation), batch)
+        self.do_later(conversation, lambda ledger: ledger.write(conversation, batch))
+
+    def do_later(self, conversation: str, write: "Callable[[Ledger], Awaitable[object]]") -> None:
+        """Leaves a write, which must be safe to repeat, for when the store is back."""
+        cache, tenant = self.cache, self.tenant
+        cache.do_later(Scope(tenant, conversation), lambda seconds: write(Ledger(cache, tenant, seconds)))
 
     async def _swap(self, kind: type[T], conversation: str, key: str, changes: list[Change[T]]) -> None:
         for tries in range(_MAX_SWAPS):
@@ -161,6 +166,9 @@ class Ledger:
             batch = Batch() if tries else joined(changes)  # A lost swap does not hold the rest back.
             if not batch.add and (after == before or all(isinstance(each.result, Exception) for each in changes)):
                 return
+            needed = changes[0].batch.only_if if all(each.batch.only_if for each in changes) else ""
+            if before is None and needed and await self.stored(conversation, needed) is None:
+                return  # The conversation has been erased. A later erasure makes the swap lose, and so leads here.
             batch.swap = Swap(key, before, after)
             if await self.write(conversation, batch):
                 return

@@ -29,17 +29,14 @@ async def write_attempt(
         await ledger.mirror(conversation, batch)
 
 
-async def write_outcome(ledger: Ledger, conversation: str, attempt: Attempt, outcome: Outcome, batch: Batch) -> bool:
-    """Adds the outcome to `batch` and writes that. False if the conversation is gone.
-
-    Raises StoreError after it has left the batch to be written later.
-    """
+async def write_outcome(ledger: Ledger, conversation: str, attempt: Attempt, outcome: Outcome, batch: Batch) -> None:
+    """Adds the outcome to `batch` and writes that. Raises StoreError after it has left it to be written later."""
     batch.add[f"outcome/{attempt.id}"] = pack(outcome)
     batch.only_if = f"attempt/{attempt.id}"  # The conversation may have been erased while the reply came.
     if _leaves_something(attempt):
         await ledger.mirror(conversation, batch)
     try:
-        return await ledger.write(conversation, batch)
+        await ledger.write(conversation, batch)
     except BaseException:  # A client that hangs up now cancels us, and may still keep the reply.
         ledger.write_later(conversation, batch)
         raise

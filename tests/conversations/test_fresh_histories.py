@@ -97,3 +97,12 @@ async def test_two_messages_of_the_user_that_both_stay_are_both_the_users(world)
     for _ in range(7):
         await agent.step()
     assert "be quick" in blocks_in(w.seen[-1])[-1] and extends(w.seen[-1], w.seen[0])
+
+
+async def test_a_summary_goes_to_the_worker_whose_reply_it_quotes(world):
+    first = await finished(w := world(), id="c1")
+    await first.user("And?").send("The refund is prepared, and waits for the bank.")
+    await w.agent(id="c1").user("Change Bob's address.").step("bash")
+    first.history = []
+    await first.user("This session is being continued. The refund is prepared, and waits for the bank.").send()
+    assert await first.counts() == {"read": 7}

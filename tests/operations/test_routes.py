@@ -100,3 +100,12 @@ async def test_a_tenant_that_lends_its_keys_is_never_in_doubt(world, headers, ho
     others = [routed("http://other.test", models=models) for models in ("alias", "deepseek-*", "text-embedding-*")]
     w = world(keys=["a-key"], upstream_key="lent", routes=[*others, routed(models="claude-*")])
     assert outcome(w, await w.http.get("/v1/models", headers=headers)) == host
+
+
+@pytest.mark.parametrize("path", ["/v1/responses/resp_1", "/v1/files"])
+async def test_what_a_vendor_stores_is_asked_of_the_default(world, path):
+    w = world(upstream="https://api.openai.com/v1", routes=[{"models": "deepseek-*", "upstream": "https://other.test"}])
+    hosts, sending = [], w.provider.handle_async_request
+    w.provider.handle_async_request = lambda request: hosts.append(request.url.host) or sending(request)
+    await w.http.get(path, headers={"authorization": "Bearer sk-plain"})
+    assert hosts == ["api.openai.com"]

@@ -46,3 +46,21 @@ async def test_the_copies_that_hand_offs_made_go_too(world, mode, middle_goes_fi
     assert await heir.counts() == {"read": 2} and "Oslo" in w.block
     await heir.send()
     assert mode == "replace" or extends(w.seen[-1], w.seen[-2])
+
+
+async def test_a_fork_of_an_heir_and_a_reply_under_way_keep_nothing_either(world):
+    w = world(mode="append", serve_tools=["slots"], slots={"city": {}})
+    await w.agent(id="s1", tools=()).user("I am Zhang").send("Hello.")
+    heir = w.agent(id="s2", headers={"x-agentbar-parent": "s1"}).user("Review")
+    await heir.step()
+    await heir.fork(headers={"x-conversation-id": "s3"}).send()
+    assert "Zhang" in w.block
+    sending = w.provider.handle_async_request
+
+    async def after_a_delete(request):
+        await w.admin("DELETE", "conversations/s1")
+        return await sending(request)
+
+    w.provider.handle_async_request = after_a_delete
+    await heir.send(Say(calls=[Call("set_slots", {"city": "Oslo"})]), "Noted.")
+    assert "Zhang" not in await everything_in(w)

@@ -3,7 +3,7 @@
 import pytest
 
 from proxy.simulator.replies import Call, Say
-from state_store import Batch, Scope
+from state_store import Batch, Scope, StoreError
 from tests.support.agent import everywhere
 
 SHOP = {
@@ -102,11 +102,55 @@ async def test_a_clients_session_shares_no_task(world):
     assert "urgent" not in w.block
 
 
-async def test_a_conversation_without_a_task_record_has_it_in_its_main_thread(world):
-    await run(w := world(**SHOP), "Take the note").send(setting(note="urgent"), "Noted.")
+async def test_a_conversation_without_a_task_record_has_it_in_its_latest_thread(world):
+    await run(w := world(**SHOP), "Hello there", system="Sort requests.").send()
+    await run(w, "Take the note").send(setting(note="urgent"), "Noted.")
     store, scope = w.runtime.store, Scope("default", "ticket")
     records = {key: value for key, value in (await store.scan(scope, "")).items() if key != "task"}
     await store.erase(scope)
     await store.write(scope, Batch(records))
     await run(w, "Hello").send()
     assert 'note = "urgent"' in w.block
+
+
+async def test_a_run_that_dies_at_its_first_call_and_is_run_again_is_warned(world):
+    w = world(**SHOP)
+    await run(w, "Refund order 7").send(setting(note="broken"), Say(calls=[Call("refund", {"id": 7})]))
+    w.now += 60
+    await run(w, "Refund order 7").send()
+    assert "unknown: refund" in w.block and "1 of 3 used" in w.block and 'note = "broken"' in w.block
+
+
+async def test_a_rewind_undoes_nothing_that_another_thread_has_set(world):
+    first = run(w := world(**SHOP), "Find the order")
+    await first.send("Which?")
+    await run(w, "Take the note").send(setting(note="urgent"), "Noted.")
+    await first.user("Number 7").step("get_order", {"id": 7})
+    await first.send()
+    del first.history[2:]
+    await first.user("No, wait").send()
+    assert 'note = "urgent"' in w.block
+
+
+async def test_a_call_that_another_agent_answers_is_counted_once(world):
+    agent = run(w := world(**SHOP), "Refund order 7")
+    await agent.step("refund", {"id": 7})
+    agent.system, agent.tools = "Say goodbye.", ("close",)
+    await agent.send()
+    assert "unknown" not in w.block and "1 of 3 used" in w.block
+
+
+async def test_what_a_reply_changed_is_written_once_the_store_is_back(world, monkeypatch):
+    w = world(**SHOP)
+    answer = w.provider.answer
+
+    async def fail(*_):
+        raise StoreError("down")
+
+    monkeypatch.setattr(
+        w.provider, "answer", lambda *request: monkeypatch.setattr(w.runtime.store, "write", fail) or answer(*request)
+    )
+    await run(w, "Refund order 7").send(setting(note="broken"), Say(calls=[Call("refund", {"id": 7})]))
+    monkeypatch.undo()
+    await run(w, "Is it done?").send()
+    assert "unknown: refund" in w.block and 'note = "broken"' in w.block

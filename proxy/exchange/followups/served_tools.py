@@ -79,7 +79,11 @@ class ServedTools(FollowUp):
         rounds, last, results = (write(items).decode() for items in (self._rounds, self._last, self._results))
         if self._request.server_history:
             rounds = last = "[]"
+        # A hand-off is in the attempt's own state. Here it could land after its ancestor had been erased.
+        slices = self._state.view.slices
+        ancestors = {"handoff": slices.pop("handoff")} if "handoff" in slices else {}
         state = self._state.checkpoint()
+        slices |= ancestors
         return Hidden(rounds=rounds, last=last, results=results, state=state, moved_block=self._moved_block)
 
     def _answer(self, calls: list[Part]) -> bool:
