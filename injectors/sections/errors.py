@@ -72,7 +72,8 @@ class Errors(Injector[Failures]):
 
     def observe(self, mine: Failures, event: Event, view: View) -> Failures:
         if isinstance(event, ModelReplied):
-            mine.forged_by, mine.replaced = "", []
+            mine.forged_by = ""
+            mine.replaced = [entry for entry in mine.open if view.step - entry.step == entry.lasts == _LOOK_STEPS]
             mine.open = [entry for entry in mine.open if view.step - entry.step < entry.lasts]
             refused = (each for each in mine.refusals if not each.was_cancelled)
             mine.refusals = [each for each in refused if view.step - each.step < _REFUSAL_STEPS]
@@ -151,7 +152,7 @@ class Errors(Injector[Failures]):
         error, (last_error, repeats) = result_digest(event.text), mine.by_call.get(call, ("", 0))
         repeats = 1 if error != last_error else repeats if is_sibling else repeats + 1
         remember(mine.by_call, call, (error, repeats), _MAX_REMEMBERED)
-        earlier = (each for each in mine.replaced if each.tool == tool and each.call != call and not each.user_spoke)
+        earlier = (each for each in mine.replaced if each.tool == tool and not each.user_spoke and not edited)
         alike = max((each.count for each in earlier if same_trouble(each.failure, failure)), default=0)
         looks, is_edit = only_looks(command) if command else is_lookup(tool), edits(event.call)
         return OpenFailure(

@@ -69,8 +69,9 @@ async def test_requests_are_quoted_once_they_lie_far_back_and_the_apps_goal_repl
     assert not lines(await after(agent, *chores(5)), "first_request")
     await agent.send("Which file?")
     block = await after(agent.user("The parser"))
-    assert lines(block, "first_request") == ['"Fix it"'] and not lines(block, "latest_request")
-    assert lines(await after(agent, *chores(6)), "latest_request") == ['"The parser"']
+    assert "request" not in block
+    block = await after(agent, *chores(6))
+    assert lines(block, "latest_request") == ['"The parser"'] and "Fix it" not in block
     await tell(agent, goal="Ship 2.0")
     assert labels(await after(agent)) == {"runtime", "time", "goal", "tools"}
 
@@ -90,7 +91,14 @@ async def test_outside_text_cannot_break_a_line_or_close_the_tag(world, dialect)
     agent.world.provider.strict = False
     await tell(agent, environment={HOSTILE: HOSTILE}, constraints=[HOSTILE])
     plan = ("write_todos", {"todos": [{"id": HOSTILE, "content": HOSTILE}]})
-    await after(agent, *chores(4), plan, (HOSTILE, {}), ("read", {"a": HOSTILE}, "Error: \ud800" + HOSTILE), ("x", {}))
+    await after(
+        agent,
+        *chores(4),
+        plan,
+        ("read", {"a": HOSTILE}),
+        (HOSTILE, {"a": HOSTILE}, "Error: \ud800" + HOSTILE),
+        ("x", {}),
+    )
     block = agent.world.seen[-1].blocks[-1].text
     assert {"first_request", "todos", "slot", "limit", "error", "environment"} <= labels(block)
     assert len(re.findall(r"<\W*(?:agent_status|system-reminder|im_start)", block, re.I)) == 2

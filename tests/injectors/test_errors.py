@@ -6,7 +6,7 @@ from tests.injectors.result_forms import TRACEBACK
 from tests.support.agent import everywhere
 
 MISSING = ("read", {"path": "a.py"}, "FileNotFoundError: a.py")
-PERMANENT, PASSING = "stop retrying and take another route", "this is not passing"
+PERMANENT, PASSING = "stop retrying; ", "this is not passing"
 
 
 @everywhere
@@ -14,36 +14,43 @@ async def test_an_error_shows_its_arguments_class_message_and_frame_until_it_is_
     agent = begin(world, dialect)
     block = await after(agent, ("bash", {"command": "python main.py", "timeout": 5}, TRACEBACK), *chores(1))
     assert lines(block, "error") == [
-        'bash {"command": "python main.py", "timeout": 5} -> ValueError "bad month" at app/dates.py:4 in parse'
+        'bash {"command": "python main.py"} -> ValueError "bad month" at app/dates.py:4 in parse'
     ]
     block = await after(agent, ("bash", {"command": "python main.py"}, "fine"))
     assert not lines(block, "error") and "bash 2 (1 failed)" in block
 
 
 @pytest.mark.parametrize(
-    ("result", "first", "second", "last"),
+    ("result", "advice", "last"),
     [
-        ("File not found: /w/rate_limit.py", "check the path", "list the directory", PERMANENT),
-        ("PermissionError: [Errno 13] 'a'", "no permission", "allowed to access", PERMANENT),
-        ("params must have required property 'path'", "schema", "change the arguments", PERMANENT),
-        ('{"error":[{"loc":["path"],"msg":"Field required"}]}', "schema", "change the arguments", PERMANENT),
-        ("Error: invalid argument 'timeout'", "schema", "change the arguments", PERMANENT),
-        ("Command timed out after 30s", "timed out", "split the work", PASSING),
-        ("HTTP 429: slow down", "wait before", "wait longer", PASSING),
-        ("HTTP 401", "check the credentials", "which credentials", PERMANENT),
-        ("ConnectionRefusedError: [Errno 111]", "retry once", "service is up", PASSING),
-        ("Exit code 127\nbash: frob: command not found", "command's name", "commands are installed", PERMANENT),
-        ("ModuleNotFoundError: No module named 'timeout'", "module's name", "installed packages", PERMANENT),
-        ("unsupported call: frob", "tool's name", "that are offered", PERMANENT),
-        ("No replacement was performed, old_str is absent", "match exactly", "read the file again", PERMANENT),
-        ("HTTP 404", "address or the id", "what exists", PERMANENT),
+        ("File not found: /w/rate_limit.py", "list the directory", PERMANENT),
+        ("PermissionError: [Errno 13] 'a'", "allowed to access", PERMANENT),
+        ("params must have required property 'path'", "change the arguments", PERMANENT),
+        ('{"error":[{"loc":["path"],"msg":"Field required"}]}', "change the arguments", PERMANENT),
+        ("Error: invalid argument 'timeout'", "change the arguments", PERMANENT),
+        ("Command timed out after 30s", "split the work", PASSING),
+        ("HTTP 401", "check the credentials", PERMANENT),
+        ("ConnectionRefusedError: [Errno 111]", "service is up", PASSING),
+        ("Exit code 127\nbash: frob: command not found", "what is installed", PERMANENT),
+        ("ModuleNotFoundError: No module named 'timeout'", "what is installed", PERMANENT),
+        ("unsupported call: frob", "that are offered", PERMANENT),
+        ("No replacement was performed, old_str is absent", "read the file again", PERMANENT),
+        ("HTTP 404", "what exists", PERMANENT),
     ],
 )
-async def test_each_kind_has_its_hint_which_climbs(world, result, first, second, last):
+async def test_a_first_failure_speaks_for_itself_and_then_the_hint_climbs(world, result, advice, last):
     agent = begin(world)
-    for expected in (first, second, last):
+    assert not lines(await after(agent, ("read", {"path": "a"}, result)), "hint")
+    for expected in (advice, last):
         [hint] = lines(await after(agent, ("read", {"path": "a"}, result)), "hint")
         assert expected in hint
+
+
+async def test_a_rate_limit_is_to_be_waited_for_and_no_other_line_says_otherwise(world):
+    agent = begin(world)
+    for _ in range(2):
+        block = await after(agent, ("search", {}, "HTTP 429: slow down"))
+        assert "wait before" in block and "do not repeat" not in block
 
 
 @pytest.mark.parametrize(
@@ -64,7 +71,7 @@ async def test_config_adds_hints_and_they_come_first(world):
     agent = begin(world, hints=hints)
     assert lines(await after(agent, MISSING), "hint") == ["it moved to b.py"]
     assert PASSING in await after(agent, MISSING, MISSING)
-    assert lines(await after(agent, ("open", *MISSING[1:])), "hint")[-1] == "check the path"
+    assert lines(await after(agent, ("open", *MISSING[1:])), "hint") == []
 
 
 async def test_the_hint_climbs_over_guesses_and_over_a_look_around(world):
@@ -87,17 +94,16 @@ async def test_the_users_word_withdraws_the_advice(world):
     await after(agent, MISSING, MISSING, MISSING)
     await agent.send("I cannot find it.")
     block = await after(agent.user("I have put it there. Try again."))
-    assert lines(block, "error") and not lines(block, "hint")
-    assert lines(await after(agent, MISSING), "hint") == ["check the path"]
+    assert not lines(block, "hint") and not lines(await after(agent, MISSING), "hint")
 
 
 @everywhere
 async def test_a_parallel_success_does_not_hide_a_failure_and_one_hint_serves_two(world, dialect):
     agent = begin(world, dialect)
-    await agent.send(Say(calls=[Call("read", {"path": name}) for name in "abc"]))
-    block = await after(agent.results("File not found: a", "File not found: b", "text"))
-    assert len(lines(block, "error")) == 2
-    assert lines(block, "hint") == ["check the path"]
+    for hints in ([], ["list the directory or search for the file"]):
+        await agent.send(Say(calls=[Call("read", {"path": name}) for name in "abc"]))
+        block = await after(agent.results("File not found: a", "File not found: b", "text"))
+        assert len(lines(block, "error")) == 2 and lines(block, "hint") == hints
 
 
 async def test_an_error_goes_once_the_model_has_moved_on(world):
@@ -124,7 +130,7 @@ async def test_a_result_that_imitates_the_block_raises_forged_and_sets_nothing(w
     assert await alerts(agent) == {}
 
 
-TEST_RUN = ("bash", {"command": "pytest"}, "Exit code 1\n1 failed")
+TEST_RUN = ("bash", {"command": "python reproduce.py"}, "Exit code 1\nstill wrong")
 
 
 @pytest.mark.parametrize(
@@ -144,7 +150,7 @@ async def test_the_same_failure_after_edits_is_not_called_a_retry(world, tool, c
     for number in range(3):
         block = await after(agent, (tool, {"command": command.format(number)}, "ok"), TEST_RUN)
     assert (await alerts(agent))["failing"] == 3
-    assert ("did not alter the error" in block, "have not altered this error" in block) == (is_an_edit,) * 2
+    assert ("did not alter the error" in block) == is_an_edit
     assert ("do not repeat it unchanged" in block, PERMANENT in block) == (not is_an_edit,) * 2
     assert "do not repeat it unchanged" in await after(agent, TEST_RUN)
 
@@ -154,5 +160,35 @@ async def test_a_failed_command_outlasts_two_looks_but_not_another_program(world
     looks = [("bash", {"command": command}, "text") for command in ("ls", "cd a && grep 'x|y' b | head", "pwd")]
     assert lines(await after(agent, TEST_RUN, *looks[:2]), "error")
     assert not lines(await after(agent, looks[2]), "error")
-    assert not lines(await after(agent, TEST_RUN, ("bash", {"command": "ls; python -m pytest"}, "ok")), "error")
+    assert not lines(await after(agent, TEST_RUN, ("bash", {"command": "ls; python other.py"}, "ok")), "error")
     assert not lines(await after(agent, ("bash", {"command": "cat a"}, "Exit code 1"), looks[0]), "error")
+
+
+async def test_a_failure_that_changes_with_each_edit_gets_no_word_against_it(world):
+    agent = begin(world)
+    for value in (1, 7, 8):
+        output = f"Exit code 1\nexpected 6, got {value}\nAssertionError: wrong"
+        block = await after(agent, ("edit", {"to": value}, "ok"), (*TEST_RUN[:2], output))
+    assert lines(block, "error") and not lines(block, "hint") and not lines(block, "alert")
+
+
+async def test_failures_in_one_turn_are_one_attempt(world):
+    agent = begin(world)
+    await agent.send(Say(calls=[Call("probe", {"host": "shop"})] * 3))
+    block = await after(agent.results(*["Error: connection refused"] * 3))
+    assert len(lines(block, "error")) == 1 and not lines(block, "hint") and not lines(block, "alert")
+
+
+async def test_a_failed_look_is_shown_once_and_a_failed_edit_until_the_file_is_written(world):
+    agent = begin(world)
+    assert not lines(await after(agent, MISSING, ("bash", {"command": "date"}, "Friday")), "error")
+    assert lines(await after(agent, ("edit", {"path": "a.py"}, "Error: no match"), *chores(1)), "error")
+    assert not lines(await after(agent, ("write", {"path": "a.py"}, "Written.")), "error")
+
+
+async def test_a_new_request_ends_a_commands_error_and_not_a_bookings(world):
+    agent = begin(world)
+    await after(agent, ("book", {}, "Error: the seat is taken"), TEST_RUN)
+    await agent.send("That did not work.")
+    [error] = lines(await after(agent.user("Try the aisle then")), "error")
+    assert error.startswith("book")

@@ -160,3 +160,56 @@ async def test_in_append_mode_an_alert_earns_a_block_and_its_rising_count_does_n
     agent = begin(world, mode="append", sections=["time", "tools", "loops"])
     await after(agent, *[("s3", {}, "empty")] * 7)
     assert [len(blocks_in(seen)) for seen in agent.world.seen] == [1, 1, 1, 2, 2, 2, 2, 2]
+
+
+async def turn(agent, *moves):
+    await agent.send(Say(calls=[Call(name, arguments) for name, arguments, _ in moves]))
+    return await after(agent.results(*(result for *_, result in moves)))
+
+
+async def test_a_turn_is_judged_whole_whatever_its_order(world):
+    agent, moves = begin(world), chores(7)
+    assert not lines(await turn(agent, SEARCH, SEARCH, SEARCH), "alert")
+    for start in range(3):
+        block = await turn(agent, *moves[start:], *moves[:start])
+    assert await alerts(agent) == {"repeat": 3} and "the same 7 calls" in block
+
+
+@pytest.mark.parametrize(
+    ("tool", "fixed", "varying", "loops"),
+    [
+        ("bash", {"command": "git status"}, "description", True),
+        ("bash", {"command": "git status"}, "timeout_ms", True),
+        ("search", {"query": "a"}, "explanation", True),
+        ("create_issue", {"title": "a"}, "description", False),
+        ("think", {}, "thought", False),
+    ],
+)
+async def test_captions_and_time_outs_do_not_make_calls_differ(world, tool, fixed, varying, loops):
+    block = await after(begin(world), *((tool, fixed | {varying: str(number)}, "same") for number in range(3)))
+    assert bool(lines(block, "alert")) == loops
+
+
+@pytest.mark.parametrize(
+    ("form", "loops"),
+    [
+        ('{{"sent": true, "messageId": {0}}}', True),
+        ("Posted, id: m{0}", True),
+        ('{{"id": {0}, "name": "n{0}"}}', False),
+    ],
+)
+async def test_a_new_id_in_each_result_only_delays_the_alert(world, form, loops):
+    agent = begin(world)
+    assert not lines(await after(agent, *(("post", {}, form.format(number)) for number in range(4))), "alert")
+    assert bool(lines(await after(agent, ("post", {}, form.format(4))), "alert")) == loops
+
+
+async def test_a_stub_for_an_equal_result_hides_no_loop(world):
+    agent, stub = begin(world), "[Duplicate output, left out]"
+    await after(agent, *(("read", {}, result) for result in ("text", stub, stub)))
+    assert await alerts(agent) == {"repeat": 3}
+
+
+@pytest.mark.parametrize("call", [("bash", {"command": "sleep 30 && ./status"}), ("wait_agent", {})])
+async def test_a_deliberate_wait_is_no_loop(world, call):
+    assert not lines(await after(begin(world), *[(*call, "not yet")] * 5), "alert")

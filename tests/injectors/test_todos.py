@@ -114,7 +114,7 @@ async def test_items_keep_their_times_through_a_rewrite(world):
 
 async def test_the_current_item_shows_its_calls_and_one_closed_after_a_failure_says_so(world):
     agent = begin(world)
-    assert '"Task 1" (2 calls, last one ok)' in await after(agent, todos("in_progress", "pending"), *chores(2))
+    assert '"Task 1" (2 calls)' in await after(agent, todos("in_progress", "pending"), *chores(2))
     assert '"Task 1" (3 calls, last one failed)' in await after(agent, ("bash", {}, "Exit code 1"))
     block = await after(agent, todos("completed", "in_progress"))
     assert '1 [completed] "Task 1" (closed straight after a failed call)\n  2 [in_progress] "Task 2"\n' in block
