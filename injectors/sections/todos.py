@@ -14,6 +14,7 @@ _SHOWN_CHARS = 120
 _MAX_DOUBTFUL = 3
 _MAX_CURRENT = 3
 _MAX_RESULTS = 5
+_NAG_STEPS = 3  # A model that has let a reminder pass for this long has read it.
 
 
 class Todos(Injector[Plan]):
@@ -53,7 +54,11 @@ class Todos(Injector[Plan]):
         urgent = {id(item) for item in (*doubtful, *current, *next_up)}
         lines = [Line(summary, Urgency.IMPORTANT), *(_line(item, id(item) in urgent, view) for item in shown)]
         idle = view.step - mine.updated_step
-        if not mine.finished and idle >= self.options.stale_plan_after:
+        if (
+            not mine.finished
+            and idle >= self.options.stale_plan_after
+            and idle % self.options.stale_plan_after < _NAG_STEPS
+        ):
             advice = f"the plan has not been updated for {idle} steps; update it if it no longer holds"
             lines.append(alert_line(Alert("stale_plan", count=idle), advice))
         return lines
