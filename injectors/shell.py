@@ -1,6 +1,7 @@
 """Reads a shell command far enough to tell which programs it runs. It never guesses at expansions."""
 
 import re
+import shlex
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -17,6 +18,8 @@ _TOKEN = re.compile(
 _QUOTING = re.compile(r"""'([^']*)'|"((?:[^"\\]|\\.)*+)"|\\(.)""", re.S)
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _KEYWORDS = frozenset(("then", "do", "else", "if", "elif", "while", "until", "{", "}", "!", "fi", "done"))
+_OPENS_A_BLOCK = frozenset(("if", "for", "while", "until", "case"))
+_ENDS_A_BLOCK = frozenset(("fi", "done", "esac"))
 _SHELLS = frozenset(("bash", "sh", "zsh", "dash"))
 _SHELL_TOOL = re.compile(r"bash|shell|terminal|command", re.I)
 
@@ -30,6 +33,10 @@ class Command(NamedTuple):
     """The files that its output is redirected to."""
     then: str
     """What follows it: `&&`, `||`, `|`, `&`, `;`, or nothing."""
+    masked: bool = False
+    """It is in a condition, a loop or a piped group, so the script's exit code says nothing of it."""
+    subshells: int = 0
+    """How many brackets and inner shells it lies in."""
 
     @property
     def program(self) -> str:
@@ -45,7 +52,9 @@ def script_of(call: ToolCalled) -> str:
         if isinstance(script, list) and all(isinstance(line, str) for line in script):
             return "\n".join(script)
     if isinstance(script, list) and all(isinstance(word, str) for word in script):
-        return " ".join(script[2:] if script[1:2] in (["-c"], ["-lc"]) else script)
+        if script[1:2] in (["-c"], ["-lc"]):
+            return " ".join(script[2:])
+        return script[0] if len(script) == 1 else shlex.join(script)
     return script if isinstance(script, str) else ""
 
 
@@ -59,7 +68,9 @@ def _commands(script: str, depth: int) -> tuple[Command, ...]:
     commands: list[Command] = []
     words: list[str] = []
     files: list[str] = []
-    redirect = ""
+    groups: list[int] = []  # Where each open bracket or block began.
+    closed, redirect, negated = 0, "", False
+    blocks = subshells = 0
     for token in _TOKEN.finditer(script + "\n"):
         if token["redirect"]:
             redirect = token["redirect"]
@@ -67,16 +78,33 @@ def _commands(script: str, depth: int) -> tuple[Command, ...]:
             word = _QUOTING.sub(lambda quoted: quoted[quoted.lastindex or 0], token["word"])
             if redirect.endswith(">") and not word.startswith("/dev/"):
                 files.append(word)
-            elif not redirect and (words or not (word in _KEYWORDS or _ASSIGNMENT.match(word))):
-                words.append(word)
+            elif not redirect:
+                if not words:
+                    blocks = max(0, blocks + (word in _OPENS_A_BLOCK) - (word in _ENDS_A_BLOCK))
+                    negated = negated or word == "!"
+                    if word == "{":
+                        groups.append(len(commands))
+                    elif word == "}" and groups:
+                        closed = groups.pop()
+                if words or not (word in _KEYWORDS or _ASSIGNMENT.match(word)):
+                    words.append(word)
             redirect = ""
         elif joint := token["joint"]:
             then = ";" if joint in "\n()" else joint.replace("|&", "|")
             if words or files:
-                commands += _unwrapped(Command(tuple(words), tuple(files), then), depth)
+                command = Command(tuple(words), tuple(files), then, negated or blocks > 0, subshells)
+                commands += _unwrapped(command, depth)
+                closed = len(commands)
             elif commands and then != ";":  # It follows a bracket.
+                commands[closed:] = _followed_by(commands[closed:], then)
                 commands[-1] = commands[-1]._replace(then=then)
-            words, files, redirect = [], [], ""
+                closed = len(commands)
+            if joint == "(":
+                groups.append(len(commands))
+                subshells += 1
+            elif joint == ")" and groups:
+                closed, subshells = groups.pop(), max(0, subshells - 1)
+            words, files, redirect, negated = [], [], "", False
     if commands and commands[-1].then == ";":
         commands[-1] = commands[-1]._replace(then="")
     return tuple(commands)
@@ -87,4 +115,12 @@ def _unwrapped(command: Command, depth: int) -> list[Command]:
     runs_a_script = command.program in _SHELLS and len(words) > 2 and re.fullmatch(r"-\w*c", words[1])
     if not runs_a_script or depth >= _MAX_DEPTH or not (inner := _commands(words[2], depth + 1)):
         return [command]
-    return [*inner[:-1], inner[-1]._replace(then=command.then)]
+    nested = [
+        each._replace(masked=each.masked or command.masked, subshells=each.subshells + command.subshells + 1)
+        for each in inner
+    ]
+    return _followed_by([*nested[:-1], nested[-1]._replace(then=command.then)], command.then)
+
+
+def _followed_by(group: list[Command], then: str) -> list[Command]:
+    return [each._replace(masked=True) for each in group] if then in ("|", "&") else group
