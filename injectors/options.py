@@ -7,7 +7,10 @@ from zoneinfo import ZoneInfo
 import jmespath
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-DEFAULT_SECTIONS = ("time", "goal", "todos", "flow", "slots", "tools", "errors", "loops", "environment", "handoff")
+DEFAULT_SECTIONS = (
+    "time", "goal", "todos", "flow", "slots", "checks", "files", "jobs", "tools", "errors", "loops", "environment",
+    "handoff",
+)  # fmt: skip
 
 
 def _check_path(path: str) -> str:

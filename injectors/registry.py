@@ -7,13 +7,16 @@ from typing import Any
 
 from injectors.base import Injector
 from injectors.options import StatusOptions
+from injectors.sections.checks import Checks
 from injectors.sections.clock import Clock
 from injectors.sections.constraints import Constraints
 from injectors.sections.environment import Environment
 from injectors.sections.errors import Errors
+from injectors.sections.files import Files
 from injectors.sections.flow import Flow
 from injectors.sections.goal import Goal
 from injectors.sections.handoff import Handoff
+from injectors.sections.jobs import Jobs
 from injectors.sections.loops import Loops
 from injectors.sections.slots import Slots
 from injectors.sections.todos import Todos
@@ -23,7 +26,7 @@ ENTRY_POINT_GROUP = "agentbar.injectors"
 
 # The order of the block, and of observing: a flow reads the slots that the same event has just filled.
 _BUILT_IN: tuple[type[Injector[Any]], ...] = (
-    Clock, Goal, Constraints, Todos, Slots, Flow, Tools, Errors, Loops, Environment, Handoff
+    Clock, Goal, Constraints, Todos, Slots, Flow, Checks, Files, Jobs, Tools, Errors, Loops, Environment, Handoff
 )  # fmt: skip
 
 

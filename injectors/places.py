@@ -1,0 +1,76 @@
+"""Where a call runs, and what its paths point to. A directory that is not known at all is empty."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Iterator
+
+from injectors.base import View
+from injectors.events import ToolCalled
+from injectors.options import StatusOptions
+from injectors.sections.environment import Environment
+from injectors.shell import Command
+
+_DIRECTORY_KEYS = ("workdir", "cwd", "working_dir", "working_directory", "dir_path", "directory")
+_ABSOLUTE = re.compile(r"[/~$]|[A-Za-z]:/")
+_EXPANDS = re.compile(r"[$`*?{]")
+_TEMPORARY = re.compile(r"(?:/private)?/(?:tmp|var/tmp|var/folders|dev/shm)/|.*/AppData/Local/Temp/")
+_BY_PRODUCT = re.compile(r"\.(?:log|out|tmp|pid|bak)$|(?:^|/)(?:\.git|\.claude/(?:plans|projects))/")
+
+
+def working_directory(options: StatusOptions, view: View) -> str:
+    if "environment" not in view.slices:
+        return ""
+    facts = Environment(options).report(view.slices["environment"], view)["environment"]
+    return resolved(facts.get("cwd", ""), "")
+
+
+def directory_of(call: ToolCalled, cwd: str) -> str:
+    arguments = call.arguments if isinstance(call.arguments, dict) else {}
+    named = next((value for key in _DIRECTORY_KEYS if isinstance(value := arguments.get(key), str)), "")
+    return resolved(named, cwd)
+
+
+def located(commands: Iterable[Command], start: str) -> Iterator[tuple[Command, str]]:
+    """Each command with the directory that the `cd`s before it lead to, which may hold an expansion."""
+    shells = [(start, start)]  # For each subshell, where it is and where it was.
+    for command in commands:
+        shells = (shells + shells[-1:] * command.subshells)[: command.subshells + 1]
+        here, before = shells[-1]
+        yield command, here
+        if command.program in ("cd", "pushd", "popd"):
+            goes_back = command.program == "popd" or command.words[-1] == "-"
+            target = command.words[-1] if command.words[1:] else "~"
+            shells[-1] = (before if goes_back else resolved(target, here), here)
+
+
+def resolved(path: str, directory: str) -> str:
+    path = path.replace("\\", "/")
+    joined = posixpath.normpath(path if is_absolute(path) else posixpath.join(directory, path))
+    return "" if joined == "." else joined
+
+
+def is_absolute(path: str) -> bool:
+    return bool(_ABSOLUTE.match(path))
+
+
+def is_literal(path: str) -> bool:
+    return not _EXPANDS.search(path)
+
+
+def is_within(path: str, directory: str) -> bool:
+    if not directory:
+        return not is_absolute(path) and not path.startswith("..")
+    return path == directory or path.startswith(directory.rstrip("/") + "/")
+
+
+def is_scratch(path: str, *projects: str) -> bool:
+    """A log, or a temporary file. A project may itself lie in a temporary directory."""
+    if _BY_PRODUCT.search(path):
+        return True
+    return bool(_TEMPORARY.match(path)) and not any(
+        _TEMPORARY.match(project) and is_within(path, project) for project in projects
+    )
+
+
+def relative(path: str, cwd: str) -> str:
+    return path.removeprefix(cwd.rstrip("/") + "/") if cwd else path

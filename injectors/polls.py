@@ -1,0 +1,63 @@
+"""Reads a call that asks after a background job, or stops one."""
+
+import re
+from typing import Literal
+
+from injectors.events import ToolAnswered, ToolCalled
+from injectors.shell import script_of
+
+News = Literal["running", "exited", "stopped", "unknown"]
+
+FORGOTTEN_AFTER = 20
+"""Steps without news after which a job is no longer taken to run."""
+
+_ID_KEYS = (
+    "session_id", "sessionId", "task_id", "bash_id", "shell_id", "shellId", "job_id", "process_id", "cell_id", "pid"
+)  # fmt: skip
+_STOPS = re.compile(r"kill|stop|terminate|cancel", re.I)
+_STATUS = re.compile(r"(?:<status>|^status: ?|\"status\": ?\")(\w+)", re.I | re.M)
+_STATUSES: dict[str, News] = {
+    "running": "running", "completed": "exited", "exited": "exited", "failed": "exited", "killed": "stopped",
+    "stopped": "stopped", "cancelled": "stopped",
+}  # fmt: skip
+_GONE = re.compile(r"not found|unknown (?:process|session)|no (?:such|task|shell)|not running", re.I)
+_EXIT_LABEL = re.compile(r"exit (-?\d+)")
+_FRAME_CHARS = 400
+
+
+def job_asked_after(call: ToolCalled) -> str:
+    """The id that the call names, unless the call runs a command of its own."""
+    if isinstance(call.arguments, dict):
+        for key in _ID_KEYS:
+            if isinstance(value := call.arguments.get(key), str | int):
+                return "" if call.arguments.get("command") or call.arguments.get("cmd") else str(value)[:64]
+    return ""
+
+
+def job_started(event: ToolAnswered) -> str:
+    """The id of the job that the call's own command became."""
+    return event.job[:64] if event.outcome == "running" and script_of(event.call) else ""
+
+
+def news_of(event: ToolAnswered) -> News | None:
+    """What the answer to a poll or a stop tells of its job, if anything."""
+    if event.outcome == "declined":
+        return None
+    frame = event.text[:_FRAME_CHARS]
+    if _STOPS.search(event.call.name) and not event.failure:
+        return "stopped"
+    if event.outcome == "running":
+        return "running"
+    if exit_code_of(event) is not None and (event.exit_code is not None or event.failure):
+        return "exited"
+    if status := _STATUS.search(frame):
+        return _STATUSES.get(status[1].lower())
+    return "unknown" if event.failure and _GONE.search(frame) else None
+
+
+def exit_code_of(event: ToolAnswered) -> int | None:
+    if event.exit_code is not None:
+        return event.exit_code
+    if event.failure:
+        return int(label[1]) if (label := _EXIT_LABEL.fullmatch(event.failure.label)) else None
+    return 0 if event.outcome == "ok" else None

@@ -1,0 +1,122 @@
+"""Decides how each check of a script ended, from the exit code and from what the output shows."""
+
+import re
+from typing import Literal, NamedTuple
+
+from injectors.runners.commands import Check
+from injectors.runners.forms import COMPILERS, FORMS
+from injectors.runners.output import Shown
+from injectors.runners.scripts import Link
+
+CheckOutcome = Literal["passed", "failed", "running", "unknown"]
+
+_NOT_STARTED = (126, 127)
+_INTERRUPTED = (124, 130, 137, 143)
+_OWN_FORMS = {"mvn": "maven", "gradle": "gradle", "tox": "tox", "nox": "tox"}
+
+
+class Ending(NamedTuple):
+    outcome: CheckOutcome
+    families: tuple[str, ...] = ()
+    """The runners whose words showed it."""
+
+
+def judge(links: list[Link], shown: Shown, code: int | None, output: str) -> list[Ending | None]:
+    """One for each link: None where it is not known to have run."""
+    endings = [_ending(link, links, shown, code, output) for link in links]
+    for link, ending in zip(links, list(endings), strict=True):
+        if ending and ending.outcome != "unknown":  # It ran, so those that it waited for passed.
+            for needed in link.needs:
+                if (earlier := endings[needed]) is None or earlier.outcome == "unknown":
+                    endings[needed] = Ending("passed")
+    return [
+        ending if ending and (ending.outcome != "unknown" or _ran(link, endings, code)) else None
+        for link, ending in zip(links, endings, strict=True)
+    ]
+
+
+def _ran(link: Link, endings: list[Ending | None], code: int | None) -> bool:
+    needed = [endings[index] for index in link.needs]
+    return link.surely_ran or (not code and all(each and each.outcome != "failed" for each in needed))
+
+
+def _ending(link: Link, links: list[Link], shown: Shown, code: int | None, output: str) -> Ending | None:
+    check = link.check
+    signs = _signs_of(link, links, shown)
+    red = tuple(family for family, marks in signs.items() if "r" in marks)
+    green = tuple(family for family in signs if family not in red and _vouches(family, link))
+    own = _own_code(link, code, output)
+    if not signs and (own in _NOT_STARTED or (shown.never_started and own != 0)):
+        return None
+    if check.kind == "test" and shown.nothing_tested and not red and not green:
+        return Ending("unknown")
+    if own == 0:
+        red_tests = tuple(family for family in red if FORMS[family].kind == "test" and signs[family].endswith("r"))
+        return Ending("failed", red_tests) if red_tests else Ending("passed", tuple(signs))
+    if red or _is_named_as_failed(link, links, shown):
+        return Ending("failed", red)
+    if own is not None:
+        if own < 0 or own in _INTERRUPTED:
+            return Ending("unknown")
+        return None if check.doubtful and not signs else Ending("failed")
+    # A task may go on after its runner, so in a script that failed a green summary does not clear it.
+    if green and (check.family or not (code or "" in shown.failed_tasks)):
+        return Ending("passed", green)
+    return Ending("unknown")
+
+
+def _own_code(link: Link, code: int | None, output: str) -> int | None:
+    """The check's own exit code, where that is known."""
+    if link.status_echo:
+        before, after = map(re.escape, link.status_echo)
+        printed = re.findall(rf"^{before}(\d{{1,3}}){after}\r?$", output[-4000:], re.M)
+        if len(printed) == 1:
+            return int(printed[0])
+    if link.success_echo and link.success_echo in output.splitlines():
+        return 0
+    return code if (link.zero_is_its if code == 0 else link.error_is_its) else None
+
+
+def _signs_of(link: Link, links: list[Link], shown: Shown) -> dict[str, str]:
+    """The red and green lines that can only be this check's."""
+    signs = {}
+    for family, marks in shown.signs.items():
+        sources = [each for each in links if _prints(each.check, family)]
+        sources = [each for each in sources if each.check.family == family] or sources
+        if not sources and link.alone and not link.check.family and link.check.kind != "test":
+            sources = [link]
+        place = next((at for at, each in enumerate(sources) if each is link), None)
+        if place is None:
+            continue
+        chained = all(links.index(sources[0]) in each.needs for each in sources[1:])
+        if len(sources) == 1:
+            signs[family] = marks
+        elif FORMS[family].piecemeal or FORMS[family].kind != "test" or not link.check.family:
+            continue
+        elif place < len(marks) and (len(marks) == len(sources) or (chained and len(marks) < len(sources))):
+            signs[family] = marks[place]  # Each run sums up once, in order.
+    return signs
+
+
+def _prints(check: Check, family: str) -> bool:
+    if check.family:
+        return family in (check.family, COMPILERS.get(check.family))
+    if own := _OWN_FORMS.get(check.runner.partition(" ")[0]):
+        return family == own or FORMS[family].kind == check.kind
+    return check.kind in ("any", FORMS[family].kind) or FORMS[family].kind == "any"
+
+
+def _vouches(family: str, link: Link) -> bool:
+    """Whether a green line of this family speaks for the whole check."""
+    check, form = link.check, FORMS[family]
+    if check.family:
+        return family == check.family and (link.end_is_seen or not form.piecemeal)
+    return link.end_is_seen and (form.kind in (check.kind, "any") or check.kind == "any")
+
+
+def _is_named_as_failed(link: Link, links: list[Link], shown: Shown) -> bool:
+    if link.check.family or not shown.failed_tasks:
+        return False
+    task = link.check.task.lstrip(":")
+    named = any(name.lstrip(":") == task or name.startswith(task + ":") for name in shown.failed_tasks)
+    return link.alone or (named and sum(each.check.task == link.check.task for each in links) == 1)

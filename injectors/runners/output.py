@@ -1,0 +1,96 @@
+"""Reads what a run's output shows, whichever command printed it."""
+
+import re
+
+from msgspec import Struct
+
+from injectors.quoting import excerpt
+from injectors.runners import forms
+from injectors.runners.commands import Check, checks_of
+from injectors.shell import commands_in
+
+MAX_NAMES = 5
+
+_EDGE_CHARS = 40_000
+_LINE_CHARS = 300
+_MAX_SIGNS = 12
+_MAX_ECHOES = 6
+_COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
+# What a task runner or a log puts before each line: `[lint] `, `web:test: `, `@app/web test: `, `api-1  | `.
+_PREFIX = re.compile(r"\n(?:\[[\w:.@/ -]+\]|[\w@/.-]+[: ](?:test|lint|build|typecheck)[\w:-]*:|[\w.-]+ +\|(?= )) +")
+_ECHO = forms.line_pattern(r"(?:\[\S+\] )?[$>+] (.+)|task: \[\S+\] (.+)|\S+ commands\[\d\]> (.+)")
+_CARGO_RAN = re.compile(r"\ntest result: \w+\. (?:[1-9]|0 passed; [1-9])")
+
+
+class Shown(Struct, omit_defaults=True):
+    signs: dict[str, str] = {}
+    """By family, its red and green lines in order, as `r` and `g`. Red lines in a row are one."""
+    failing: dict[str, list[str]] = {}
+    """By family, the first failing tests, and one more if there are more."""
+    failed_tasks: list[str] = []
+    """An empty name is a task that was not named."""
+    echoed: list[Check] = []
+    """The checks that a task said it would run."""
+    never_started: bool = False
+    nothing_tested: bool = False
+
+    def followed_by(self, later: "Shown") -> "Shown":
+        signs = {key: self.signs.get(key, "") + later.signs.get(key, "") for key in self.signs | later.signs}
+        return Shown(
+            {family: _bounded(marks) for family, marks in signs.items()},
+            later.failing | self.failing,
+            later.failed_tasks or self.failed_tasks,
+            self.echoed or later.echoed,
+            self.never_started or later.never_started,
+            self.nothing_tested or later.nothing_tested,
+        )
+
+
+def read(output: str, checks: list[Check]) -> Shown:
+    if len(output) > 2 * _EDGE_CHARS:
+        output = output[:_EDGE_CHARS] + "\n" + output[-_EDGE_CHARS:]
+    whole = "".join("\n" + line.strip()[:_LINE_CHARS] for line in _COLOUR.sub("", output).splitlines())
+    text = _PREFIX.sub("\n", whole)
+    shown = Shown(never_started=bool(forms.NEVER_STARTED.search(text[:2000])))
+    families = [name for check in checks for name in (check.family, forms.COMPILERS.get(check.family, check.family))]
+    if task := next((check for check in checks if not check.family), None):
+        families = list(forms.FORMS)
+        shown.failed_tasks = [_captured(found) for found in forms.TASK_FAILED.finditer(whole)][:_MAX_SIGNS]
+        shown.echoed = _echoed(whole, task)
+    for family in dict.fromkeys(families):
+        form = forms.FORMS[family]
+        marks = [
+            (found.start(), mark) for mark, of in (("r", form.red), ("g", form.green)) for found in of.finditer(text)
+        ]
+        if marks:
+            shown.signs[family] = _bounded("".join(mark for _, mark in sorted(marks)))
+        if "r" in shown.signs.get(family, ""):
+            names = dict.fromkeys(map(_captured, form.name.finditer(text)))
+            shown.failing[family] = list(names)[: MAX_NAMES + 1]
+    if shown.signs.get("cargo") and "test result: ok" in text and not _CARGO_RAN.search(text):
+        shown.nothing_tested = "r" not in shown.signs.pop("cargo")
+    shown.nothing_tested |= bool(forms.NOTHING_TESTED.search(text))
+    return shown
+
+
+def _echoed(text: str, task: Check) -> list[Check]:
+    lines = [found[found.lastindex or 0] for found in _ECHO.finditer(text[:4000])]
+    if task.runner.startswith(("make ", "just ")):  # They echo a recipe with no mark.
+        lines += text.split("\n", 2)[1:2]
+    return [
+        check
+        for line in lines[: 2 * _MAX_ECHOES]
+        if "…" not in line and "cd " not in line
+        for command in commands_in(line)
+        for check in checks_of(command.words, task.directory)
+        if not check.doubtful
+    ][:_MAX_ECHOES]
+
+
+def _captured(found: re.Match[str]) -> str:
+    return excerpt(found[found.lastindex], 80) if found.lastindex else ""
+
+
+def _bounded(marks: str) -> str:
+    marks = re.sub("r+", "r", marks)
+    return marks if len(marks) <= _MAX_SIGNS else ("r" if "r" in marks else "g") + marks[1 - _MAX_SIGNS :]

@@ -1,0 +1,121 @@
+"""Finds the checks in a shell script, and how much the script's exit code and output can tell of each."""
+
+import re
+
+from msgspec import Struct
+
+from injectors.events import ToolCalled
+from injectors.options import StatusOptions
+from injectors.places import located
+from injectors.quoting import excerpt
+from injectors.runners.commands import Check, checks_of
+from injectors.shell import Command, commands_in, script_of
+
+_MAX_CHECKS = 8
+_MAX_COMMANDS = 60
+_MAY_CHECK = re.compile(
+    r"test|lint|build|check|make|mypy|pyright|flake8|ts[cg]|jest|mocha|mvn|gradle|cargo|javac|rspec|[tn]ox|biome|vet"
+    r"|ruff|commit run|npm|yarn|bun|mise|just|task|verify|turbo|nx|pdm|hatch|pixi|poe|rake"
+)
+_HARMLESS = frozenset(("cd", "pushd", "popd", "export", "echo", "printf", "set", "true", "source", ".", "sleep", "pwd"))
+_KEEPS_THE_END = _HARMLESS | {"tail", "tee", "cat"}
+_STATUS = re.compile(r"\$\?|\$\{(?:PIPESTATUS\[0\]|pipestatus\[1\])\}")
+
+
+class Link(Struct, omit_defaults=True):
+    """One check in its script."""
+
+    check: Check
+    needs: list[int] = []
+    """The earlier links that must have passed for it to run."""
+    surely_ran: bool = False
+    """Nothing that is likely to fail stands before it in its chain."""
+    zero_is_its: bool = False
+    """The script exits 0 only if it passed."""
+    error_is_its: bool = False
+    """The script exits otherwise only if it failed."""
+    alone: bool = False
+    """Nothing else in the script would print a runner's words."""
+    end_is_seen: bool = False
+    """No filter cuts off the end of its output."""
+    status_echo: tuple[str, str] | None = None
+    """The words before and after its exit code, where the script prints that."""
+    success_echo: str = ""
+    """What the script prints only if it passed."""
+
+
+def is_check(call: ToolCalled, options: StatusOptions) -> bool:
+    script = script_of(call)
+    return may_check(script, options) and any(
+        checks_of(command.words, "", options.check_commands) for command in commands_in(script)[:_MAX_COMMANDS]
+    )
+
+
+def may_check(script: str, options: StatusOptions) -> bool:
+    """A cheap first look."""
+    return bool(script and (options.check_commands or _MAY_CHECK.search(script)))
+
+
+def links_in(script: str, start: str, options: StatusOptions) -> list[Link]:
+    commands = commands_in(script)
+    found: list[tuple[int, Check]] = []
+    stashed = False
+    for at, (command, directory) in enumerate(located(commands[:_MAX_COMMANDS], start)):
+        if command.words[:2] == ("git", "stash"):  # What runs meanwhile checks other code than the agent's.
+            stashed = not {"pop", "apply", "list", "show", "drop"}.intersection(command.words)
+        elif not stashed:
+            found += [
+                (at, check) for check in checks_of(command.words, excerpt(directory, 200), options.check_commands)
+            ]
+    places = [at for at, _ in found[:_MAX_CHECKS]]
+    return [_link(check, index, places, commands) for index, (_, check) in enumerate(found[:_MAX_CHECKS])]
+
+
+def _link(check: Check, index: int, places: list[int], commands: tuple[Command, ...]) -> Link:
+    at = first = end = places[index]
+    while first and commands[first - 1].then in ("&&", "||", "|"):
+        first -= 1
+    while commands[end].then == "|" and end + 1 < len(commands):
+        end += 1
+    command, before, filters, after = commands[at], commands[first:at], commands[at + 1 : end + 1], commands[end + 1 :]
+    pipefail = any(each.program == "set" and "pipefail" in each.words for each in commands[:at])
+    keeps_end = all(map(_keeps_the_end, filters))
+    certain = not command.masked and all(each.then != "||" for each in before)
+    speaks = certain and (not filters or (pipefail and keeps_end))
+    shares = places.count(at) > 1
+    link = Link(check)
+    link.needs = [
+        other
+        for other, place in enumerate(places[:index])
+        if certain and place >= first and (place == at or (commands[place].then == "&&" and not commands[place].masked))
+    ]
+    link.surely_ran = certain and at not in places[:index] and _harmless(before)
+    link.zero_is_its = (
+        speaks and commands[end].then in ("&&", "") and all(each.then in ("&&", "|", "") for each in after)
+    )
+    link.error_is_its = link.zero_is_its and link.surely_ran and not shares and _harmless(after)
+    link.alone = not shares and _harmless((*commands[:at], *after))
+    link.end_is_seen = keeps_end and commands[end].then != "&"
+    if command.writes_to:
+        link.end_is_seen &= all(map(_keeps_the_end, after))
+    if after and after[0].program == "echo" and not after[0].writes_to and not shares:
+        said = excerpt(" ".join(after[0].words[1:]), 80)
+        status = _STATUS.search(said)
+        if status and commands[end].then in (";", "||") and link.surely_ran and (speaks or status[0] != "$?"):
+            link.status_echo = (said[: status.start()], said[status.end() :])
+        elif speaks and commands[end].then == "&&" and not status:
+            link.success_echo = said
+    return link
+
+
+def _harmless(commands: tuple[Command, ...]) -> bool:
+    return all(command.program in _HARMLESS for command in commands)
+
+
+def _keeps_the_end(command: Command) -> bool:
+    keeps_failures = command.program in ("grep", "egrep", "rg") and "-v" not in command.words
+    return command.program in _KEEPS_THE_END or (keeps_failures and any(map(_names_failures, command.words)))
+
+
+def _names_failures(pattern: str) -> bool:
+    return bool(re.search(r"(?:^|[|(^])(?:FAIL|test result)(?:$|\\?[|)])", pattern))

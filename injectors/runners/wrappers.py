@@ -1,0 +1,63 @@
+"""Takes off the programs that only start another, such as `timeout 60`, `uv run` and `docker compose exec web`."""
+
+import re
+
+Words = tuple[str, ...]
+
+_MAX_WRAPPERS = 6
+_PYTHON = re.compile(r"(?:python|pypy)[\d.]*|py")
+_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
+_UV = "--with --python -p --extra --group --package --project --directory --env-file --from"
+_DOCKER = "-e --env -w --workdir -u --user -v --volume --name --network -p --platform --entrypoint -f --file --profile"
+# Each wrapper's options that take a value, and how many words of its own come before the command.
+_WRAPPERS: dict[str, tuple[str, int]] = {
+    "timeout": ("-s -k --signal", 1),
+    "gtimeout": ("-s -k", 1),
+    "env": ("-u", 0),
+    "sudo": ("-u", 0),
+    "nice": ("-n", 0),
+    "uv run": (_UV, 0),
+    "uvx": (_UV, 0),
+    "npx": ("-p --package", 0),
+    "conda run": ("-n -p --name", 0),
+    "micromamba run": ("-n -p --name", 0),
+    "coverage run": ("--source --rcfile", 0),
+    **dict.fromkeys(("docker exec", "docker run", "podman exec", "podman run"), (_DOCKER, 1)),
+    **dict.fromkeys(("docker-compose exec", "docker-compose run"), (_DOCKER, 1)),
+    **dict.fromkeys(("time", "nohup", "exec", "stdbuf", "xvfb-run", "cross-env", "bunx", "pnpx", "corepack"), ("", 0)),
+    **dict.fromkeys(("poetry run", "pipenv run", "pipx run", "bundle exec", "mise exec", "mise x", "bun x"), ("", 0)),
+    **dict.fromkeys(("npm exec", "pnpm exec", "pnpm dlx", "yarn exec", "yarn dlx"), ("", 0)),
+}
+
+
+def program_of(words: Words) -> str:
+    name = words[0].replace("\\", "/").rpartition("/")[2] if words else ""
+    return re.sub(r"\.(?:exe|cmd|bat)$|(?<=\w)@.*", "", name)
+
+
+def unwrapped(words: Words) -> Words:
+    for _ in range(_MAX_WRAPPERS):
+        if words[:2] == ("docker", "compose"):
+            words = ("docker-compose", *_past_options(words[2:], _DOCKER))
+        program = program_of(words)
+        if _PYTHON.fullmatch(program):
+            if not (rest := _past_options(words[1:], "-W -X")) or "-c" in words[1 : -len(rest)]:
+                return ("python",)
+            if "-m" not in words[1 : -len(rest)] and program_of(rest) not in ("manage.py", "runtests.py"):
+                return ("python", *rest)
+            words = rest
+        elif name := next((name for name in (" ".join((program, *words[1:2])), program) if name in _WRAPPERS), ""):
+            valued, own = _WRAPPERS[name]
+            rest = words[len(name.split()) :]
+            words = rest[rest.index("--") + 1 :] if program == "mise" and "--" in rest else _past_options(rest, valued)
+            words = words[own:]
+        else:
+            break
+    return words
+
+
+def _past_options(words: Words, valued: str) -> Words:
+    at = 0
+    while at < len(words) and (words[at].startswith("-") or _ASSIGNMENT.match(words[at])):
+        at += 2 if words[at] in valued.split() else 1
+    return words[at:]

@@ -1,0 +1,122 @@
+"""`jobs`: what runs in the background, for how long, and how it ended."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from injectors.base import Injector, Line, View
+from injectors.events import Event, ModelReplied, ToolAnswered
+from injectors.polls import FORGOTTEN_AFTER, News, job_asked_after, job_started, news_of
+from injectors.quoting import excerpt, safe_name
+from injectors.runners.scripts import is_check
+from injectors.shell import commands_in, script_of
+from injectors.values import duration, iso_time
+
+JobStatus = News
+
+_MAX_JOBS = 8
+_JOBS_SHOWN = 2
+_ENDED_SHOWN_FOR = 3  # Steps.
+_COMMAND_CHARS = 40
+_SETS_UP = frozenset(("cd", "export", "set", "source", "."))
+
+
+class Job(Struct, omit_defaults=True):
+    id: str
+    command: str
+    """Empty where we did not see it start."""
+    step: int
+    heard_at: int
+    """The step of the last result that told of it."""
+    started_at: float | None = None
+    status: JobStatus = "running"
+    exit_code: int | None = None
+    is_check: bool = False
+
+
+class Background(Struct, omit_defaults=True):
+    jobs: list[Job] = []
+    """Oldest first."""
+
+
+class Jobs(Injector[Background]):
+    name = "jobs"
+    slice_type = Background
+
+    def observe(self, mine: Background, event: Event, view: View) -> Background:
+        if isinstance(event, ModelReplied):
+            for job in mine.jobs:
+                if job.status == "running" and view.step - job.heard_at > FORGOTTEN_AFTER:
+                    job.status = "unknown"
+        elif isinstance(event, ToolAnswered) and (mine.jobs or event.outcome == "running"):
+            if started := job_started(event):
+                job = Job(started, _command(event), view.step - 1, view.step, view.seen_at)
+                job.is_check = is_check(event.call, self.options)
+                _add(mine, job)
+            elif asked := job_asked_after(event.call):
+                _hear(mine, asked, event, view)
+        return mine
+
+    def render(self, mine: Background, view: View) -> list[Line]:
+        jobs = [job for job in reversed(mine.jobs) if job.status == "running" or _ended_badly_just_now(job, view)]
+        if not jobs:
+            return []
+        parts = [_described(job, view) for job in jobs[:_JOBS_SHOWN]]
+        if more := len(jobs[_JOBS_SHOWN:]):
+            parts.append(f"{more} more")
+        gist = " ".join(job.id for job in jobs if job.status == "running")
+        return [Line("jobs: " + "; ".join(parts), gist=gist, quotes=True)]
+
+    def report(self, mine: Background, view: View) -> dict[str, Any]:
+        return {
+            "jobs": [
+                {
+                    "id": job.id,
+                    "command": view.excerpt(job.command, 200) or None,
+                    "status": job.status,
+                    "exit_code": job.exit_code,
+                    "step": job.step,
+                    "started_at": iso_time(job.started_at),
+                }
+                for job in reversed(mine.jobs)
+            ]
+        }
+
+
+def _command(event: ToolAnswered) -> str:
+    """The script from its first program on."""
+    script = script_of(event.call)
+    first = next((each for each in commands_in(script) if each.words and each.program not in _SETS_UP), None)
+    return excerpt(script[max(0, script.find(" ".join(first.words[:2]))) :] if first else script, 160)
+
+
+def _add(mine: Background, job: Job) -> None:
+    mine.jobs = [*(other for other in mine.jobs if other.id != job.id), job]
+    if len(mine.jobs) > _MAX_JOBS:
+        mine.jobs.remove(next((other for other in mine.jobs if other.status != "running"), mine.jobs[0]))
+
+
+def _hear(mine: Background, asked: str, event: ToolAnswered, view: View) -> None:
+    job = next((job for job in mine.jobs if job.id == asked), None)
+    if not job:
+        if event.outcome == "running" and event.job == asked:
+            _add(mine, Job(asked, "", view.step - 1, view.step))
+    elif job.status in ("running", "unknown") and (news := news_of(event)):
+        job.status, job.heard_at = news, view.step
+        job.exit_code = event.exit_code if news == "exited" else None
+
+
+def _ended_badly_just_now(job: Job, view: View) -> bool:
+    """How a check ended is for `checks` to say."""
+    return bool(job.exit_code) and not job.is_check and view.step - job.heard_at < _ENDED_SHOWN_FOR
+
+
+def _described(job: Job, view: View) -> str:
+    label = f"id {view.excerpt(safe_name(job.id), 40)}"
+    label = f"{view.quote(job.command, _COMMAND_CHARS)} ({label})" if job.command else label
+    if job.status == "exited":
+        return f"{label} exited {job.exit_code}"
+    age = duration(view.now - job.started_at) if job.started_at and view.now - job.started_at >= 1 else ""
+    if job.heard_at == view.step:
+        return f"{label} running{f' for {age}' if age else ''}"
+    return f"{label} started{f' {age} ago' if age else ''}, not seen to end"

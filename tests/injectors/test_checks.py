@@ -1,0 +1,171 @@
+import pytest
+
+from injectors.runners.scripts import is_check
+from injectors.sections.checks import was_red
+from tests.injectors.driving import after, begin, chores, lines
+from tests.injectors.runner_outputs import GO_GREEN, GO_RED, JEST_GREEN, JEST_RED, PYTEST_GREEN, PYTEST_RED, RUNS
+from tests.injectors.working import Work
+from tests.support.agent import everywhere
+
+PASSED, FAILED, UNKNOWN = "passed", "failed", "unknown"
+
+
+@everywhere
+async def test_a_red_run_behind_a_pipe_stays_in_the_block_until_it_passes(world, dialect):
+    agent = begin(world, dialect, mode="replace")
+    test = ("bash", {"command": "pytest -q 2>&1 | tail"})
+    block = await after(agent, (*test, PYTEST_RED), ("edit", {"path": "a.py"}, "Done"), *chores(9))
+    assert lines(block, "checks") == ['"pytest -q" failed at step 1 (test_add), 1 edit since']
+    assert lines(await after(agent, (*test, PYTEST_GREEN)), "checks") == ['"pytest -q" passed at step 12']
+
+
+@pytest.mark.parametrize(("command", "red", "failing", "green"), RUNS, ids=[run[0] for run in RUNS])
+def test_a_runner_is_read_from_its_output_alone(command, red, failing, green):
+    work, piped = Work(), f"{command} 2>&1 | tail -20"
+    [check] = work.run(piped, red)["checks"]
+    assert (check["outcome"], check["failing"]) == (FAILED, failing)
+    assert is_check(work.last.call, work.tracker.options) and was_red(work.last, work.state.view)
+    assert list(work.run(piped, "...").outcomes.values()) == [FAILED]
+    assert not was_red(work.last, work.state.view)
+    assert list(work.run(piped, green).outcomes.values()) == [PASSED]
+
+
+@pytest.mark.parametrize(
+    ("script", "output", "code", "outcomes"),
+    [
+        ("tsc", "", 0, {"tsc": PASSED}),
+        ("cd web && tsc", "Oops", 2, {"tsc": FAILED}),
+        ("tsc | head", "", 0, {"tsc": UNKNOWN}),
+        ("tsc || true", "", 0, {"tsc": UNKNOWN}),
+        ("tsc; echo done", "done", 0, {"tsc": UNKNOWN}),
+        ("tsc &", "", 0, {"tsc": UNKNOWN}),
+        ('tsc; echo "rc=$?"', "rc=2", 0, {"tsc": FAILED}),
+        ('tsc | tail; echo "rc=$?"', "rc=0", 0, {"tsc": UNKNOWN}),
+        ('tsc | tail; echo "rc=${PIPESTATUS[0]}"', "rc=0", 0, {"tsc": PASSED}),
+        ("tsc && echo fine || echo bad", "fine", 0, {"tsc": PASSED}),
+        ("set -euo pipefail; tsc | tail", "", 0, {"tsc": PASSED}),
+        ("(tsc && eslint .) | tail", "", 0, {"tsc": UNKNOWN, "eslint .": UNKNOWN}),
+        ("bash -c 'tsc && echo a' | tail", "", 0, {"tsc": UNKNOWN}),
+        ("if [ -f a ]; then tsc; fi", "", 0, {}),
+        ("tsc && jest | tail", "", 0, {"tsc": PASSED, "jest": UNKNOWN}),
+        ("tsc && jest", "a.ts(1,1): error TS2304: no", 2, {"tsc": FAILED}),
+        ("tsc && jest", JEST_RED, 1, {"tsc": PASSED, "jest": FAILED}),
+        ("tsc && jest", "Oops", 1, {"tsc": UNKNOWN}),
+        ("pytest && git push", PYTEST_GREEN + "\nrejected", 1, {"pytest": PASSED}),
+        ("pytest a && pytest b", f"{PYTEST_GREEN}\n{PYTEST_RED}", 1, {"pytest a": PASSED, "pytest b": FAILED}),
+        ("pytest a && pytest b", PYTEST_RED, 1, {"pytest a": FAILED}),
+        ("make lint test", "make: *** [Makefile:2: lint] Error 1", 2, {"make lint": FAILED}),
+        ("mise run fmt && mise run lint", "a.go:1:1: bad\n[fmt] ERROR task failed", 1, {}),
+        ("pip install . && pytest", "ERROR: no", 1, {}),
+        ("cd nowhere && pytest", "bash: cd: nowhere: No such file or directory", 1, {}),
+        ("pytest | tail", "bash: pytest: command not found", 0, {}),
+        ("python -m pytest", "/usr/bin/python: No module named pytest", 1, {}),
+        ("npm test", 'npm error Missing script: "test"', 1, {}),
+        ("hush npm test", "unknown subcommand", 2, {}),
+        ("timeout 5 pytest", "..", 124, {"pytest": UNKNOWN}),
+        ("pytest -k zzz", "2 deselected in 0.01s", 5, {"pytest -k zzz": UNKNOWN}),
+        ("go test -run Z", "ok  \tex.org/a\t0.1s [no tests to run]", 0, {"go test -run Z": UNKNOWN}),
+        ("cargo test zzz", "test result: ok. 0 passed; 0 failed", 0, {"cargo test zzz": UNKNOWN}),
+        ("go test ./... | head -2", GO_GREEN, 0, {"go test ./...": UNKNOWN}),
+        ("go test ./... | grep ok", GO_GREEN, 0, {"go test ./...": UNKNOWN}),
+        ("git stash && pytest; git stash pop", PYTEST_RED, 0, {}),
+    ],
+)
+def test_only_what_the_result_shows_is_claimed(script, output, code, outcomes):
+    assert Work().run(script, output, code).outcomes == outcomes
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "which pytest", "pip install pytest", "pytest --version", "pytest --collect-only", "grep -r 'go test' .",
+        "npm install jest", "npm ci", "npm run dev", "npm run test:watch", "make clean", "cat log", "ruff format .",
+        "git commit -m 'make test pass'", "cat > a.sh <<E\npytest\nE", "test -f a", "bun scripts/check.ts",
+    ],
+)  # fmt: skip
+def test_other_commands_are_no_checks(script):
+    assert not Work().run(script, PYTEST_RED)["checks"]
+
+
+def test_a_declined_run_is_left_out_and_a_timed_out_one_is_unknown():
+    assert not Work().run("pytest", "No", None, outcome="declined")["checks"]
+    assert Work().run("pytest", "..", None, outcome="unknown").outcomes == {"pytest": UNKNOWN}
+
+
+@pytest.mark.parametrize(
+    ("first", "red", "second", "green", "clears"),
+    [
+        ("pytest a.py::t", PYTEST_RED, "python -m pytest -q --tb short", "", True),
+        ("pytest tests/a.py -k add", PYTEST_RED, "uv run pytest tests/", "", True),
+        ("pytest tests/a.py::test_add", PYTEST_RED, "pytest -k add", "", True),
+        ("cd lib && pytest a.py", PYTEST_RED, "pytest /app/lib", "", True),
+        ("pytest", PYTEST_RED, "pytest a.py", "", False),
+        ("pytest", PYTEST_RED, "pytest -k mul", "", False),
+        ("pytest", PYTEST_RED, "cd /other && pytest", "", False),
+        ("pytest", PYTEST_RED, "ruff check", "", False),
+        ("pytest a.py", PYTEST_RED, "make test", PYTEST_GREEN, True),
+        ("pytest", PYTEST_RED, "npm test", JEST_GREEN, False),
+        ("pytest", PYTEST_RED, "make test", "pytest tests/unit\n" + PYTEST_GREEN, False),
+        ("make test", PYTEST_RED, "pytest", "", True),
+        ("make test-e2e", PYTEST_RED, "make test", PYTEST_GREEN, False),
+        ("go test ./calc -run TestAdd", GO_RED, "go test ./...", "", True),
+        ("go test -run TestAdd", GO_RED, "go test -run 'TestAdd|TestMul'", "", True),
+        ("go test ./calc", GO_RED, "go test .", "", False),
+        ("go test -tags=slow ./calc", GO_RED, "go test ./...", "", False),
+        ("go build ./...", "a.go:1:1: bad", "go test ./...", "", True),
+        ("go test ./calc", GO_RED, "mise run test:ci", "[test:ci] $ go test -race ./...\n" + GO_GREEN, True),
+        ("npm test -- a.test.js", JEST_RED, "pnpm run test", "", True),
+        ("npm run lint:fix", "Oops", "npm run lint", "", True),
+        ("cd web && npm test", JEST_RED, "cd api && npm test", JEST_GREEN, False),
+        ("npm --prefix web test", JEST_RED, "(cd web && npm test)", "", True),
+        ("cargo test -p calc adds", "Oops", "cargo test", "", True),
+        ("mvn test -Dtest=CalcTest", "Oops", "mvn verify", "", True),
+        ("mvn test", "Oops", "mvn package -DskipTests", "", False),
+    ],
+)
+def test_a_red_check_goes_only_when_it_or_a_wider_one_passes(first, red, second, green, clears):
+    work = Work().run(first, red, 1)
+    assert FAILED in work.outcomes.values()
+    assert (FAILED not in work.run(second, green).outcomes.values()) == clears
+
+
+def test_a_check_in_the_background_is_finished_by_its_poll():
+    work = Work().start("pytest")
+    assert work.outcomes == {"pytest": "running"} and not work.line("checks")
+    work.poll(PYTEST_RED).edit().poll(code=1)
+    assert work.line("checks") == '"pytest" failed at step 1 (test_add), 1 edit since'
+    assert work.start("pytest").poll(code=0).outcomes == {"pytest": PASSED}
+    assert work.start("pytest").idle(25).outcomes == {"pytest": UNKNOWN}
+
+
+def test_scratch_files_logs_and_failed_edits_are_no_edits_since():
+    work = Work().run("pytest").edit("/tmp/try.py").run("echo a > run.log").edit(outcome="failed")
+    assert work["checks"][0]["edits_since"] == 0
+    assert Work("/tmp/app").run("pytest").edit("/tmp/app/a.py")["checks"][0]["edits_since"] == 1
+
+
+def test_a_green_lint_is_shown_only_once_an_edit_follows():
+    work = Work().run("ruff check")
+    assert not work.line("checks")
+    assert work.edit().line("checks") == '"ruff check" passed at step 1, 1 edit since'
+
+
+def test_the_same_failure_again_earns_no_fresh_block():
+    work = Work(sections=("checks", "files")).run("pytest", PYTEST_RED, 1)
+    gist = work.state.block().gist
+    assert work.edit().run("pytest", PYTEST_RED, 1).state.block().gist == gist
+    assert work.run("pytest").state.block().gist != gist
+
+
+def test_check_commands_adds_patterns():
+    work = Work(check_commands=[r"^bin/audit\b"]).run("bin/audit --all", "3 findings", 1)
+    assert work.outcomes == {"audit --all": FAILED}
+    assert work.run("bin/audit --all").outcomes == {"audit --all": PASSED}
+
+
+def test_the_state_is_bounded_keeps_red_runs_and_holds_no_secret():
+    work = Work().run("pytest red.py --password=hunter2hunter2", PYTEST_RED, 1)
+    for number in range(30):
+        work.run(f"pytest t{number}.py")
+    assert len(work["checks"]) == 12 and work["checks"][-1]["outcome"] == FAILED
+    assert "hunter2" not in repr(work.state.view.slices["checks"])

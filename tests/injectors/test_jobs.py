@@ -1,0 +1,43 @@
+import pytest
+
+from tests.injectors.working import Work
+
+
+def test_a_job_is_called_running_only_when_the_last_result_says_so():
+    work = Work().start("cd web && npm run dev").idle(3)
+    assert work.line("jobs") == '"npm run dev" (id 7) started 30s ago, not seen to end'
+    assert work.poll().line("jobs") == '"npm run dev" (id 7) running for 40s'
+    assert not work.idle(21).line("jobs") and work["jobs"][0]["status"] == "unknown"
+
+
+def test_only_a_bad_end_is_shown_and_only_briefly():
+    assert not Work().start("make docs").poll(code=0).line("jobs")
+    work = Work().start("make docs").poll(code=2)
+    assert work.line("jobs") == '"make docs" (id 7) exited 2'
+    assert not work.idle(3).line("jobs") and work["jobs"][0]["exit_code"] == 2
+
+
+@pytest.mark.parametrize(
+    ("tool", "key", "text", "outcome", "status"),
+    [
+        ("TaskStop", "task_id", "Stopped", "ok", "stopped"),
+        ("TaskStop", "task_id", "No", "declined", "running"),
+        ("job_kill", "shell_id", "Terminated", "returned", "stopped"),
+        ("stop_bash", "shellId", "Done", "returned", "stopped"),
+        ("BashOutput", "bash_id", "<status>killed</status>", "returned", "stopped"),
+        ("job_output", "shell_id", "Status: completed\n\nbuilt", "returned", "exited"),
+        ("write_stdin", "session_id", "Unknown process id 7", "failed", "unknown"),
+        ("write_stdin", "session_id", "stdin is closed", "failed", "running"),
+    ],
+)
+def test_what_a_poll_or_a_stop_tells(tool, key, text, outcome, status):
+    assert Work().start("serve").call(tool, {key: "7"}, text, outcome=outcome)["jobs"][0]["status"] == status
+
+
+def test_a_job_whose_start_was_not_seen_has_no_age():
+    assert Work().poll().poll().line("jobs") == "id 7 running"
+
+
+def test_polling_earns_no_fresh_block():
+    work = Work(sections=("jobs",)).start("serve")
+    assert work.state.block().gist == work.poll().idle().state.block().gist

@@ -1,0 +1,55 @@
+"""Folds shell commands and edits into a state, with each outcome given rather than read from a client's frame."""
+
+from injectors.events import EnvironmentStated, Failure, ModelReplied, ToolAnswered, ToolCalled
+from injectors.facts import Facts
+from injectors.options import StatusOptions
+from injectors.tracker import Tracker
+from tests.injectors.driving import lines
+
+
+def _raise(name, error):
+    raise error
+
+
+class Work:
+    def __init__(self, cwd="/app", **options):
+        self.tracker = Tracker(StatusOptions(**options), _raise)
+        self.state = self.tracker.start(Facts(), 1000)
+        self.state.fold([EnvironmentStated({"cwd": cwd})])
+
+    def call(self, tool, arguments, output="", code=None, outcome=None, job=""):
+        """Each call takes ten seconds, and passes through a checkpoint."""
+        outcome = outcome or ("running" if job else "returned" if code is None else "failed" if code else "ok")
+        failure = Failure(f"exit {code}" if code else "", output) if outcome == "failed" else None
+        call = ToolCalled("c", tool, arguments, repr(arguments))
+        self.last = ToolAnswered(call, output, failure, None, outcome, output, code, job)
+        self.state = self.tracker.resume(self.state.checkpoint(), Facts(), self.state.view.now + 10)
+        self.state.fold([ModelReplied(), call, self.last], self.state.view.now)
+        return self
+
+    def run(self, command, output="", code=0, **more):
+        return self.call("bash", {"command": command}, output, code, **more)
+
+    def start(self, command, job="7", output=""):
+        return self.run(command, output, None, job=job)
+
+    def poll(self, output="", code=None, job="7"):
+        return self.call("write_stdin", {"session_id": job}, output, code, job=job if code is None else "")
+
+    def edit(self, path="/app/a.py", **more):
+        return self.call("Edit", {"file_path": path}, **more)
+
+    def idle(self, steps=1):
+        for step in range(steps):
+            self.call("read", {"path": str(step)})
+        return self
+
+    def line(self, label):
+        return "".join(lines(self.state.block().text, label))
+
+    def __getitem__(self, key):
+        return self.state.report()[key]
+
+    @property
+    def outcomes(self):
+        return {check["command"]: check["outcome"] for check in self["checks"]}
