@@ -5,6 +5,8 @@ from typing import Any, get_args
 
 from injectors.facts import Status
 from injectors.options import HandoffForm
+from injectors.runners.judging import CheckOutcome
+from injectors.sections.jobs import JobStatus
 from proxy.admin.statistics import GROUPINGS
 from proxy.conversations.facts import FactsPatch
 
@@ -42,6 +44,26 @@ _ALERTS = _list(_object(kind=_TEXT, tool=_maybe(_TEXT), count=_maybe(_COUNT)))
 _TODOS = _list(_object(id=_TEXT, content=_TEXT, status={"enum": list(get_args(Status))}, updated_at=_maybe(_TEXT)))
 _SLOTS = _table(_object(value={}, source={"enum": ["user", "tool", "app"]}))
 _ERRORS = _list(_object(tool=_TEXT, arguments=_TEXT, message=_TEXT, count=_COUNT))
+_CHECKS = _list(
+    _object(
+        command=_TEXT,
+        outcome={"enum": list(get_args(CheckOutcome))},
+        step=_COUNT,
+        edits_since=_COUNT,
+        failing=_list(_TEXT),
+        directory=_maybe(_TEXT),
+    )
+)
+_JOBS = _list(
+    _object(
+        id=_TEXT,
+        command=_maybe(_TEXT),
+        status={"enum": list(get_args(JobStatus))},
+        exit_code=_maybe(_COUNT),
+        step=_COUNT,
+        started_at=_maybe(_TEXT),
+    )
+)
 _SPENDING = {"requests": _COUNT, "cache": _CACHE, "cost_usd": _maybe(_NUMBER)}
 _HEADING = {"id": _TEXT, "tenant": _TEXT, "threads": _list(_TEXT), "model": _maybe(_TEXT), "alerts": _ALERTS}
 _FIGURES = {**_SPENDING, "errors": _COUNT, "output_tokens": _maybe(_COUNT), "misses": _table(_COUNT)}
@@ -57,6 +79,10 @@ _SCHEMAS = {
         tools=_table(_object(calls=_COUNT, failures=_COUNT)),
         pending=_list(_TEXT),
         errors=_ERRORS,
+        checks=_CHECKS,
+        files=_list(_TEXT),
+        files_total=_COUNT,
+        jobs=_JOBS,
         todos=_TODOS,
         slots=_SLOTS,
         flow=_maybe(_object(name=_TEXT, step=_maybe(_TEXT), missing=_list(_TEXT))),

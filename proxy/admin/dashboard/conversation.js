@@ -5,6 +5,7 @@ import { alertBadge, badge, badges, card, el, empty, muted, pair, table, tiles }
 import { compact, count, counted, moment, money, percent, words } from "./format.js";
 import { go, linkTo, overviewOf } from "./place.js";
 import { stepCards } from "./steps.js";
+import { workCards } from "./work.js";
 
 const MAX_STEPS = 500;
 
@@ -41,7 +42,7 @@ export class Conversation {
         ["Next step", count(state.step), state.updated_at && `last request ${moment(state.updated_at)}`],
       ),
       pair(stepCards(steps, total, this.#choice)),
-      pair(planCard(state), toolsCard(state), slotsCard(state)),
+      pair(planCard(state), toolsCard(state), slotsCard(state), ...workCards(state)),
     ];
   }
 

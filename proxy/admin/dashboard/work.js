@@ -1,0 +1,47 @@
+// What a coding agent has done in a thread: its checks, its changed files and its background jobs.
+
+import { badge, card, el, muted, table } from "./dom.js";
+import { count, counted } from "./format.js";
+
+const TONES = { failed: "alarm", unknown: "warning", running: "in_progress" };
+
+/** A card with nothing to show is left out. */
+export function workCards({ checks = [], files = [], files_total: total, jobs = [] }) {
+  return [
+    checks.length > 0 && checksCard(checks),
+    files.length > 0 && filesCard(files, total),
+    jobs.length > 0 && jobsCard(jobs),
+  ];
+}
+
+function checksCard(checks) {
+  const named = ({ command, failing }) =>
+    el("div", {}, el("code", {}, command), failing.length > 0 && muted(failing.join(", ")));
+  const columns = [
+    ["Command", named],
+    ["Outcome", ({ outcome }) => badge(outcome, TONES[outcome])],
+    ["Step", ({ step }) => count(step), "figure"],
+    ["Edits since", (check) => count(check.edits_since), "figure"],
+  ];
+  return card("Checks", null, table(columns, checks));
+}
+
+function filesCard(files, total) {
+  const rows = table([["Newest first", (path) => el("code", {}, path)]], files);
+  const older = total > files.length && muted(`And ${count(total - files.length)} more.`);
+  return card("Files", el("span", { class: "readout" }, `${counted(total, "file")} changed`), rows, older);
+}
+
+function jobsCard(jobs) {
+  const columns = [
+    ["Job", ({ id, command }) => el("code", {}, command ?? id)],
+    ["Status", jobBadge],
+    ["Step", ({ step }) => count(step), "figure"],
+  ];
+  return card("Jobs", null, table(columns, jobs));
+}
+
+function jobBadge({ status, exit_code: code }) {
+  if (code != null) return badge(`exited ${code}`, code ? "alarm" : "");
+  return badge(status === "running" ? "not seen to end" : status, TONES[status]);
+}
