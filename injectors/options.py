@@ -125,6 +125,7 @@ class StatusOptions(Options):
     handoff: HandoffForm = "structured"
     max_handoff_chars: Annotated[int, Field(ge=200)] = 6000
     hints: tuple[HintOptions, ...] = ()
+    check_commands: tuple[re.Pattern[str], ...] = ()
     tools: dict[str, ToolOptions] = {}
     slots: dict[str, SlotOptions] = {}
     flows: dict[str, FlowOptions] = {}
