@@ -63,6 +63,8 @@ class ToolAnswered(Struct, frozen=True):
     exit_code: int | None = None
     job: str = ""
     """The id of the process or job that is `running`, where the result gives one."""
+    is_error: bool | None = None
+    """The client's own flag, where it sent one."""
 
 
 class EnvironmentStated(Struct, frozen=True):

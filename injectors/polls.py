@@ -3,6 +3,7 @@
 import re
 from typing import Literal
 
+from injectors.clients import Phrases
 from injectors.events import ToolAnswered, ToolCalled
 from injectors.shell import script_of
 
@@ -21,7 +22,6 @@ _STATUSES: dict[str, News] = {
     "stopped": "stopped", "cancelled": "stopped",
 }  # fmt: skip
 _GONE = re.compile(r"not found|unknown (?:process|session)|no (?:such|task|shell)|not running", re.I)
-_EXIT_LABEL = re.compile(r"exit (-?\d+)")
 _FRAME_CHARS = 400
 
 
@@ -48,16 +48,15 @@ def news_of(event: ToolAnswered) -> News | None:
         return "stopped"
     if event.outcome == "running":
         return "running"
-    if exit_code_of(event) is not None and (event.exit_code is not None or event.failure):
+    if event.exit_code is not None:
         return "exited"
     if status := _STATUS.search(frame):
         return _STATUSES.get(status[1].lower())
     return "unknown" if event.failure and _GONE.search(frame) else None
 
 
-def exit_code_of(event: ToolAnswered) -> int | None:
-    if event.exit_code is not None:
+def exit_code_of(event: ToolAnswered, phrases: Phrases) -> int | None:
+    """As stated, or 0 from a shell that would have flagged any other."""
+    if event.exit_code is not None or event.failure:
         return event.exit_code
-    if event.failure:
-        return int(label[1]) if (label := _EXIT_LABEL.fullmatch(event.failure.label)) else None
-    return 0 if event.outcome == "ok" else None
+    return 0 if event.is_error is False and event.call.name in phrases.flagging_shells else None

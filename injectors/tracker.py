@@ -189,6 +189,7 @@ class State:
             output=verdict.output,
             exit_code=verdict.exit_code,
             job=verdict.job,
+            is_error=result.is_error,
         )
 
     def _ask(self, injector: Injector[Any], method: Callable[..., Any], *arguments: Any) -> Any:

@@ -25,6 +25,7 @@ class Phrases:
     def __init__(self, clients: Sequence[Client], name: str = "") -> None:
         self.name = name
         """Empty unless they are one client's."""
+        self.flagging_shells = frozenset(client.flagging_shell for client in clients if client.flagging_shell)
         self.notes = any_of(client.notes for client in clients)
         self.summary_requests = any_of(client.summary_requests for client in clients)
         self.summaries = any_of(client.summaries for client in clients)

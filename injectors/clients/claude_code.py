@@ -6,6 +6,7 @@ from injectors.options import PlanShape
 CLIENT = Client(
     name="Claude Code",
     recognised_by={"user-agent": "claude-cli/", "x-claude-code-session-id": "."},
+    flagging_shell="Bash",
     id_header="x-claude-code-session-id",
     subagent_header="x-claude-code-agent-id",
     notes=(

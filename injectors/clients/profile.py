@@ -51,6 +51,8 @@ class Client:
     """Changes when the client compacts."""
     is_summariser: Callable[[Mapping[str, str]], bool] | None = None
     """Tells from a request's headers that it asks for a summary."""
+    flagging_shell: str = ""
+    """Its shell tool, where that flags every exit code but 0, so that `is_error: false` stands for exit 0."""
 
     notes: tuple[str, ...] = ()
     """The client's own texts in the user's role, which are never quoted as the user's."""

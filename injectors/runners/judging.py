@@ -69,9 +69,9 @@ def _own_code(link: Link, code: int | None, output: str) -> int | None:
     """The check's own exit code, where that is known."""
     if link.status_echo:
         before, after = map(re.escape, link.status_echo)
-        printed = re.findall(rf"^{before}(\d{{1,3}}){after}\r?$", output[-4000:], re.M)
+        printed = set(re.findall(rf"^{before}(\d{{1,3}}){after}\r?$", output, re.M))
         if len(printed) == 1:
-            return int(printed[0])
+            return int(printed.pop())
     if link.success_echo and link.success_echo in output.splitlines():
         return 0
     return code if (link.zero_is_its if code == 0 else link.error_is_its) else None

@@ -108,16 +108,15 @@ class Checks(Injector[Runs]):
 
 def _begin(mine: Runs, links: list[Link], event: ToolAnswered, view: View) -> None:
     shown = read(event.output, [link.check for link in links])
-    step = view.step - 1
     if job := job_started(event):
         _give_up(mine, job)
         if len(mine.awaited) >= _MAX_AWAITED:
             _give_up(mine, next(iter(mine.awaited)))
         mine.awaited[job] = Awaited(links, shown, view.step)
         for link in links:
-            _record(mine, Run(link.check, "running", step, job=job))
+            _record(mine, Run(link.check, "running", view.step - 1, job=job))
     else:
-        _conclude(mine, links, shown, event, step, edits=0)
+        _conclude(mine, links, shown, event, view, view.step - 1, edits=0)
 
 
 def _follow(mine: Runs, job: str, event: ToolAnswered, view: View) -> None:
@@ -131,7 +130,7 @@ def _follow(mine: Runs, job: str, event: ToolAnswered, view: View) -> None:
         mine.runs = [run for run in mine.runs if run.job != job]
         del mine.awaited[job]
         if began:  # Otherwise a later run has overtaken it.
-            _conclude(mine, awaited.links, awaited.shown, event, began.step, began.edits)
+            _conclude(mine, awaited.links, awaited.shown, event, view, began.step, began.edits)
     elif news != "running":
         _give_up(mine, job)
 
@@ -143,10 +142,14 @@ def _give_up(mine: Runs, job: str) -> None:
             run.outcome, run.job = "unknown", ""
 
 
-def _conclude(mine: Runs, links: list[Link], shown: Shown, event: ToolAnswered, step: int, edits: int) -> None:
+def _conclude(
+    mine: Runs, links: list[Link], shown: Shown, event: ToolAnswered, view: View, step: int, edits: int
+) -> None:
     cut_short = event.outcome in ("unknown", "running")
-    code = None if cut_short else exit_code_of(event)
-    for link, ending in zip(links, judge(links, shown, code, event.output), strict=True):
+    code = None if cut_short else exit_code_of(event, view.phrases)
+    for link, ending in zip(
+        links, judge(links, shown, code, f"{event.output[-2000:]}\n{event.text[-2000:]}"), strict=True
+    ):
         if not ending:
             continue
         outcome = "unknown" if cut_short and ending.outcome == "passed" else ending.outcome

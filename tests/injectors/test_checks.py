@@ -1,5 +1,6 @@
 import pytest
 
+from injectors.events import ModelReplied, ToolCalled, ToolReturned
 from injectors.runners.scripts import is_check
 from injectors.sections.checks import was_red
 from tests.injectors.driving import after, begin, chores, lines
@@ -46,7 +47,7 @@ def test_a_runner_is_read_from_its_output_alone(command, red, failing, green):
         ("set -euo pipefail; tsc | tail", "", 0, {"tsc": PASSED}),
         ("(tsc && eslint .) | tail", "", 0, {"tsc": UNKNOWN, "eslint .": UNKNOWN}),
         ("bash -c 'tsc && echo a' | tail", "", 0, {"tsc": UNKNOWN}),
-        ("if [ -f a ]; then tsc; fi", "", 0, {}),
+        ("if [ -f a ]; then tsc; fi", "", 0, {"tsc": UNKNOWN}),
         ("tsc && jest | tail", "", 0, {"tsc": PASSED, "jest": UNKNOWN}),
         ("tsc && jest", "a.ts(1,1): error TS2304: no", 2, {"tsc": FAILED}),
         ("tsc && jest", JEST_RED, 1, {"tsc": PASSED, "jest": FAILED}),
@@ -85,6 +86,15 @@ def test_only_what_the_result_shows_is_claimed(script, output, code, outcomes):
 )  # fmt: skip
 def test_other_commands_are_no_checks(script):
     assert not Work().run(script, PYTEST_RED)["checks"]
+
+
+@pytest.mark.parametrize(
+    ("tool", "flag", "outcome"), [("Bash", False, PASSED), ("Bash", None, UNKNOWN), ("sh", False, UNKNOWN)]
+)
+def test_a_silent_check_passed_where_the_shell_is_known_to_flag_every_failure(tool, flag, outcome):
+    work = Work()
+    work.state.fold([ModelReplied(), ToolCalled("c", tool, {"command": "tsc"}, "d"), ToolReturned("c", "", flag)])
+    assert work.outcomes == {"tsc": outcome}
 
 
 def test_a_declined_run_is_left_out_and_a_timed_out_one_is_unknown():
