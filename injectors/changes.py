@@ -20,7 +20,7 @@ _PATH_KEYS = (
     "filename", "file_name", "file",
 )  # fmt: skip
 _PATCH_HEADER = re.compile(r"^\*\*\* (Add File|Update File|Delete File|Move to): ([^\n]+)", re.M)
-_DIFF_HEADER = re.compile(r"^--- (?:a/)?([^\t\n]+).*\n\+\+\+ (?:b/)?([^\t\n]+)", re.M)
+_DIFF_HEADER = re.compile(r"^--- (?:a/)?([^\t\n]++).*\n\+\+\+ (?:b/)?([^\t\n]+)", re.M)
 _MAY_WRITE = re.compile(r"(?<!2)>(?!&| ?/dev/)|\b(?:tee|g?sed|perl|apply_?patch|patch|git apply)\b")
 _IN_PLACE = re.compile(r"-[nErsp0]*i|--in-place")
 _DID_NOT_WRITE = re.compile(

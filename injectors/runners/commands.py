@@ -58,6 +58,8 @@ def checks_of(words: Words, directory: str, patterns: tuple[re.Pattern[str], ...
     program = program_of(bare)
     if found or program in programs.NO_WRAPPERS or program in programs.TASK_RUNNERS or "/" in "".join(bare[:1]):
         return found
+    if bare[1:] == ("make",) or bare[1:2] in (("task",), ("just",)):  # More likely a word of its own.
+        return []
     return [replace(check, doubtful=True) for check in _known(unwrapped(bare[1:]), directory, scripts=False)]
 
 

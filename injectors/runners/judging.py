@@ -43,8 +43,10 @@ def _ran(link: Link, endings: list[Ending | None], code: int | None) -> bool:
 def _ending(link: Link, links: list[Link], shown: Shown, code: int | None, output: str) -> Ending | None:
     check = link.check
     signs = _signs_of(link, links, shown)
-    red = tuple(family for family, marks in signs.items() if "r" in marks)
-    green = tuple(family for family in signs if family not in red and _vouches(family, link))
+    end_is_seen = link.end_is_seen or shown.lines + 1 < link.head  # A client may trim a blank line.
+    green = tuple(family for family in signs if "r" not in signs[family] and _vouches(family, check, end_is_seen))
+    # After a runner's own green summary, a compiler's words are only what a test printed.
+    red = () if check.family in green else tuple(family for family, marks in signs.items() if "r" in marks)
     own = _own_code(link, code, output)
     if not signs and (own in _NOT_STARTED or (shown.never_started and own != 0)):
         return None
@@ -62,7 +64,7 @@ def _ending(link: Link, links: list[Link], shown: Shown, code: int | None, outpu
     # A task may go on after its runner, so in a script that failed a green summary does not clear it.
     if green and (check.family or not (code or "" in shown.failed_tasks)):
         return Ending("passed", green)
-    return Ending("unknown")
+    return None if check.doubtful and not signs else Ending("unknown")
 
 
 def _own_code(link: Link, code: int | None, output: str) -> int | None:
@@ -106,12 +108,12 @@ def _prints(check: Check, family: str) -> bool:
     return check.kind in ("any", FORMS[family].kind) or FORMS[family].kind == "any"
 
 
-def _vouches(family: str, link: Link) -> bool:
+def _vouches(family: str, check: Check, end_is_seen: bool) -> bool:
     """Whether a green line of this family speaks for the whole check."""
-    check, form = link.check, FORMS[family]
+    form = FORMS[family]
     if check.family:
-        return family == check.family and (link.end_is_seen or not form.piecemeal)
-    return link.end_is_seen and (form.kind in (check.kind, "any") or check.kind == "any")
+        return family == check.family and (end_is_seen or not form.piecemeal)
+    return end_is_seen and (form.kind in (check.kind, "any") or check.kind == "any")
 
 
 def _is_named_as_failed(link: Link, links: list[Link], shown: Shown) -> bool:

@@ -33,6 +33,7 @@ class Shown(Struct, omit_defaults=True):
     """The checks that a task said it would run."""
     never_started: bool = False
     nothing_tested: bool = False
+    lines: int = 0
 
     def followed_by(self, later: "Shown") -> "Shown":
         signs = {key: self.signs.get(key, "") + later.signs.get(key, "") for key in self.signs | later.signs}
@@ -43,15 +44,17 @@ class Shown(Struct, omit_defaults=True):
             self.echoed or later.echoed,
             self.never_started or later.never_started,
             self.nothing_tested or later.nothing_tested,
+            self.lines + later.lines,
         )
 
 
 def read(output: str, checks: list[Check]) -> Shown:
+    lines = output.count("\n") + 1
     if len(output) > 2 * _EDGE_CHARS:
         output = output[:_EDGE_CHARS] + "\n" + output[-_EDGE_CHARS:]
     whole = "".join("\n" + line.strip()[:_LINE_CHARS] for line in _COLOUR.sub("", output).splitlines())
     text = _PREFIX.sub("\n", whole)
-    shown = Shown(never_started=bool(forms.NEVER_STARTED.search(text[:2000])))
+    shown = Shown(lines=lines, never_started=bool(forms.NEVER_STARTED.search(text[:2000])))
     families = [name for check in checks for name in (check.family, forms.COMPILERS.get(check.family, check.family))]
     if task := next((check for check in checks if not check.family), None):
         families = list(forms.FORMS)

@@ -19,6 +19,7 @@ _MAY_CHECK = re.compile(
 )
 _HARMLESS = frozenset(("cd", "pushd", "popd", "export", "echo", "printf", "set", "true", "source", ".", "sleep", "pwd"))
 _KEEPS_THE_END = _HARMLESS | {"tail", "tee", "cat"}
+_HEAD = re.compile(r"head(?: -(?:n ?)?(\d{1,6}))?")
 _STATUS = re.compile(r"\$\?|\$\{(?:PIPESTATUS\[0\]|pipestatus\[1\])\}")
 
 
@@ -38,6 +39,8 @@ class Link(Struct, omit_defaults=True):
     """Nothing else in the script would print a runner's words."""
     end_is_seen: bool = False
     """No filter cuts off the end of its output."""
+    head: int = 0
+    """Where only `head` could cut it off, the lines that this lets through."""
     status_echo: tuple[str, str] | None = None
     """The words before and after its exit code, where the script prints that."""
     success_echo: str = ""
@@ -96,6 +99,8 @@ def _link(check: Check, index: int, places: list[int], commands: tuple[Command, 
     link.error_is_its = link.zero_is_its and link.surely_ran and not shares and _harmless(after)
     link.alone = not shares and _harmless((*commands[:at], *after))
     link.end_is_seen = keeps_end and commands[end].then != "&"
+    if filters and all(map(_keeps_the_end, filters[:-1])) and (head := _HEAD.fullmatch(" ".join(filters[-1].words))):
+        link.head = 0 if filters[-1].writes_to else int(head[1] or 10)
     if command.writes_to:
         link.end_is_seen &= all(map(_keeps_the_end, after))
     if after and after[0].program == "echo" and not after[0].writes_to and not shares:
