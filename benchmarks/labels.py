@@ -84,9 +84,13 @@ def shows_edit(state: dict[str, Any], edit: Edit) -> bool:
 
 
 def _exchanges(run: dict[str, Any]) -> Iterator[Exchange]:
-    """The answered calls of a history in Messages or Responses form."""
+    """The answered calls of a history in Chat Completions, Messages or Responses form."""
     calls: dict[str, tuple[str, Any]] = {}
     for index, message in enumerate(run["messages"]):
+        for call in message.get("tool_calls") or ():
+            calls[call["id"]] = (call["function"]["name"], _value(call["function"]["arguments"]))
+        if (answered := message.get("tool_call_id", "")) in calls:
+            yield Exchange(index, answered, *calls.pop(answered), _text(message["content"]))
         for part in message["content"] if isinstance(message.get("content"), list) else [message]:
             kind, call_id = part.get("type"), part.get("call_id") or part.get("tool_use_id") or part.get("id")
             if kind in ("tool_use", "function_call", "custom_tool_call"):

@@ -30,7 +30,8 @@ def _form(kind: Kind, red: str, green: str = "", name: str = "", piecemeal: bool
 FORMS: dict[str, Form] = {
     "pytest": _form(
         "test",
-        rf"(?:=+ )?(?:\d+ \w+, )*{_SOME} (?:failed|errors?)(?:, \d+ [\w ]+)*{_SECONDS}|(?:FAILED|ERROR) \S+\.py(?:::|$| - )"
+        rf"(?:=+ )?(?:\d+ \w+, )*{_SOME} (?:failed|errors?)(?:, \d+ [\w ]+)*{_SECONDS}"
+        r"|(?:FAILED|ERROR) \S+\.py(?:::|$| - )"
         r"|=+ (?:FAILURES|ERRORS) =|\S+\.py::\S+ (?:FAILED|ERROR)\b|ImportError while loading conftest",
         rf"(?:=+ )?{_SOME} passed(?:, \d+ (?!failed|error)[\w ]+)*{_SECONDS}",
         r"(?:FAILED|ERROR) \S+?\.py::(?:\w+::)*(\w+)|\S+\.py::(?:\w+::)*(\w+)\S* FAILED|ERROR (\S+\.py)\b"

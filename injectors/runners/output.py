@@ -19,12 +19,13 @@ _COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
 # What a task runner or a log puts before each line: `[lint] `, `web:test: `, `@app/web test: `, `api-1  | `.
 _PREFIX = re.compile(r"\n(?:\[[\w:.@/ -]+\]|[\w@/.-]+[: ](?:test|lint|build|typecheck)[\w:-]*:|[\w.-]+ +\|(?= )) +")
 _ECHO = forms.line_pattern(r"(?:\[\S+\] )?[$>+] (.+)|task: \[\S+\] (.+)|\S+ commands\[\d\]> (.+)")
+_SUMMARY = re.compile(r"\n(?:[= ]*\d|Tests\b|FAILED \()")
 _CARGO_RAN = re.compile(r"\ntest result: \w+\. (?:[1-9]|0 passed; [1-9])")
 
 
 class Shown(Struct, omit_defaults=True):
     signs: dict[str, str] = {}
-    """By family, its red and green lines in order, as `r` and `g`. Red lines in a row are one."""
+    """By family, its red and green lines in order, as `r` and `g`. Red lines up to a summary are one."""
     failing: dict[str, list[str]] = {}
     """By family, the first failing tests, and one more if there are more."""
     failed_tasks: list[str] = []
@@ -66,7 +67,7 @@ def read(output: str, checks: list[Check]) -> Shown:
             (found.start(), mark) for mark, of in (("r", form.red), ("g", form.green)) for found in of.finditer(text)
         ]
         if marks:
-            shown.signs[family] = _bounded("".join(mark for _, mark in sorted(marks)))
+            shown.signs[family] = _bounded(_in_order(sorted(marks), text))
         if "r" in shown.signs.get(family, ""):
             names = dict.fromkeys(map(_captured, form.name.finditer(text)))
             shown.failing[family] = list(names)[: MAX_NAMES + 1]
@@ -94,6 +95,13 @@ def _captured(found: re.Match[str]) -> str:
     return excerpt(found[found.lastindex], 80) if found.lastindex else ""
 
 
+def _in_order(marks: list[tuple[int, str]], text: str) -> str:
+    signs, is_open = "", False
+    for at, mark in marks:
+        signs += "" if is_open and mark == "r" else mark
+        is_open = mark == "r" and not _SUMMARY.match(text, at)
+    return signs
+
+
 def _bounded(marks: str) -> str:
-    marks = re.sub("r+", "r", marks)
     return marks if len(marks) <= _MAX_SIGNS else ("r" if "r" in marks else "g") + marks[1 - _MAX_SIGNS :]

@@ -147,9 +147,9 @@ def _conclude(
 ) -> None:
     cut_short = event.outcome in ("unknown", "running")
     code = None if cut_short else exit_code_of(event, view.phrases)
-    for link, ending in zip(
-        links, judge(links, shown, code, f"{event.output[-2000:]}\n{event.text[-2000:]}"), strict=True
-    ):
+    endings = judge(links, shown, code, f"{event.output[-2000:]}\n{event.text[-2000:]}")
+    red_families = [name for each in endings if each and each.outcome == "failed" for name in each.families]
+    for link, ending in zip(links, endings, strict=True):
         if not ending:
             continue
         outcome = "unknown" if cut_short and ending.outcome == "passed" else ending.outcome
@@ -158,7 +158,8 @@ def _conclude(
             run.inner = [check for check in shown.echoed if link.alone or check.kind == link.check.kind]
         if outcome == "failed":
             mine.red_call = event.call.digest
-            names = (name for family in ending.families for name in shown.failing.get(family, ()))
+            only_its = [family for family in ending.families if red_families.count(family) == 1]
+            names = (name for family in only_its for name in shown.failing.get(family, ()))
             run.failing = list(dict.fromkeys(names))[: MAX_NAMES + 1]
         _record(mine, run)
 
@@ -181,10 +182,9 @@ def _record(mine: Runs, new: Run) -> None:
 
 
 def _green_worth_showing(mine: Runs, view: View) -> list[Run]:
-    """The latest word on the tests, or else the latest check that edits have followed."""
+    """The latest word on the tests, or else the latest check if edits have followed it."""
     tests = [run for run in mine.runs if run.check.kind in ("test", "any")]
-    others = [run for run in mine.runs if run.edits and run.outcome == "passed"]
-    for run in tests[-1:] or others[-1:]:
+    for run in tests[-1:] or [run for run in mine.runs[-1:] if run.edits]:
         is_current = run.edits or (run.step >= mine.asked_at and view.step - run.step <= _GREEN_SHOWN_FOR)
         if run.outcome == "passed" and is_current:
             return [run]

@@ -1,5 +1,6 @@
 """`jobs`: what runs in the background, for how long, and how it ended."""
 
+import re
 from typing import Any
 
 from msgspec import Struct
@@ -18,6 +19,7 @@ _MAX_JOBS = 8
 _JOBS_SHOWN = 2
 _ENDED_SHOWN_FOR = 3  # Steps.
 _COMMAND_CHARS = 40
+_FOLDERS = re.compile(r"(?<!\S)/?(?:[\w.@-]+/){3,}")
 _SETS_UP = frozenset(("cd", "export", "set", "source", "."))
 
 
@@ -87,7 +89,7 @@ def _command(event: ToolAnswered) -> str:
     """The script from its first program on."""
     script = script_of(event.call)
     first = next((each for each in commands_in(script) if each.words and each.program not in _SETS_UP), None)
-    return excerpt(script[max(0, script.find(" ".join(first.words[:2]))) :] if first else script, 160)
+    return excerpt(script[max(0, script.find(" ".join(first.words[:2]))) :] if first else script, 200)
 
 
 def _add(mine: Background, job: Job) -> None:
@@ -113,7 +115,8 @@ def _ended_badly_just_now(job: Job, view: View) -> bool:
 
 def _described(job: Job, view: View) -> str:
     label = f"id {view.excerpt(safe_name(job.id), 40)}"
-    label = f"{view.quote(job.command, _COMMAND_CHARS)} ({label})" if job.command else label
+    command = _FOLDERS.sub("…/", view.excerpt(job.command, 200))
+    label = f"{view.quote(command, _COMMAND_CHARS)} ({label})" if job.command else label
     if job.status == "exited":
         return f"{label} exited {job.exit_code}"
     age = duration(view.now - job.started_at) if job.started_at and view.now - job.started_at >= 1 else ""

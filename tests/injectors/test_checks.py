@@ -68,6 +68,10 @@ def test_a_runner_is_read_from_its_output_alone(command, red, failing, green):
         ("go test -run Z", "ok  \tex.org/a\t0.1s [no tests to run]", 0, {"go test -run Z": UNKNOWN}),
         ("cargo test zzz", "test result: ok. 0 passed; 0 failed", 0, {"cargo test zzz": UNKNOWN}),
         ("go test ./... | head -2", GO_GREEN, 0, {"go test ./...": UNKNOWN}),
+        ("go test ./... | head -20", GO_GREEN, 0, {"go test ./...": PASSED}),
+        ("go test ./... | tail", "a.go:1:1: a fixture\n" + GO_GREEN, 0, {"go test ./...": PASSED}),
+        ("pytest | tail", "ERROR app.py:12 a log line\n" + PYTEST_GREEN, 0, {"pytest": PASSED}),
+        ("hush npm test | tail", "unknown subcommand", 0, {}),
         ("go test ./... | grep ok", GO_GREEN, 0, {"go test ./...": UNKNOWN}),
         ("git stash && pytest; git stash pop", PYTEST_RED, 0, {}),
     ],
@@ -95,6 +99,12 @@ def test_a_silent_check_passed_where_the_shell_is_known_to_flag_every_failure(to
     work = Work()
     work.state.fold([ModelReplied(), ToolCalled("c", tool, {"command": "tsc"}, "d"), ToolReturned("c", "", flag)])
     assert work.outcomes == {"tsc": outcome}
+
+
+def test_no_test_is_named_where_two_runs_failed_in_one_output():
+    checks = Work().run("pytest a; pytest b", f"{PYTEST_RED}\n{PYTEST_RED}", 1)["checks"]
+    assert not any(check["failing"] for check in checks)
+    assert [check["outcome"] for check in checks] == [FAILED, FAILED]
 
 
 def test_a_declined_run_is_left_out_and_a_timed_out_one_is_unknown():
