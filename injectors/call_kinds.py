@@ -4,13 +4,16 @@ import re
 from functools import lru_cache
 
 from injectors.events import ToolCalled
+from injectors.shell import Command, commands_in, script_of
 
 _MAX_COMMAND_CHARS = 400  # Less than a stored call keeps, so that a call reads the same after a checkpoint.
 _NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _LOOKING = {
     "get", "find", "look", "lookup", "search", "list", "fetch", "read", "query", "retrieve", "view", "show", "describe",
-    "load", "track", "poll", "wait", "check", "inspect", "status", "details", "info",
+    "load", "track", "poll", "wait", "check", "inspect", "status", "details", "info", "grep", "glob",
+    "ls",
 }  # fmt: skip
+_SEARCHING = {"search", "find", "list", "grep", "glob", "ls", "query", "lookup", "retrieve"}
 _EDITING = {"edit", "editor", "multiedit", "write", "patch", "replace", "diff", "insert"}
 _ACTING = {
     *_EDITING, "set", "update", "change", "create", "add", "delete", "remove", "send", "submit", "issue", "pay", "and",
@@ -27,6 +30,27 @@ _EDITING_COMMAND = re.compile(
     r"(?! ?/dev/|&))",
     re.M,
 )
+_WRAPPERS = {"sudo", "env", "time", "timeout", "nice", "nohup", "npx", "bunx", "uvx"}
+_WRAPPER_ARGUMENT = re.compile(r"-.*|[\d.]+[smh]?|\w+=.*")
+_PRINTING = {"cat", "head", "tail", "nl", "less", "more", "bat", "sed", "awk", "grep", "egrep", "rg", "jq", "zcat"}
+_READING = {
+    *_PRINTING, "cd", "ls", "wc", "pwd", "tree", "which", "find", "fd", "echo", "printf", "sleep", "sort", "uniq",
+    "cut", "tr", "stat", "file", "du", "df", "ps", "pgrep", "diff", "cmp", "test", "[", "true", "set", "export",
+    "date", "ping",
+}  # fmt: skip
+_READING_GIT = {"status", "diff", "log", "show", "grep", "blame", "ls-files", "rev-parse"}
+_WRITING_FLAG = {
+    "sed": re.compile(r"-[a-zA-Z]*i|--in-place"),
+    "find": re.compile(r"-(?:exec|delete)"),
+    "curl": re.compile(r"-[a-zA-Z]*[XdFToO]|--(?:request|data|json|form|upload|output)"),
+}
+_CHECKING = re.compile(
+    r"(?:pytest|unittest|tox|nox|jest|vitest|mocha|rspec|phpunit|ctest|tsc|mypy|pyright|eslint|ruff|golangci-lint"
+    r"|tests?|build|compile|lint|check|typecheck|vet|clippy)(?:[:_-].*)?"
+)
+_RUNNERS = re.compile(
+    r"python[\d.]*|uv|poetry|npm|pnpm|yarn|bun|deno|go|cargo|dotnet|mvnw?|gradlew?|make|just|mise|bundle|mix|docker"
+)
 
 
 @lru_cache(maxsize=256)
@@ -39,6 +63,61 @@ def is_lookup(tool: str) -> bool:
     words = _words(tool[:128])
     verb = next((word for word in words if word in _LOOKING or word in _ACTING), "")
     return verb in _LOOKING and not {"and", "or", *(("in", "out") if verb == "check" else ())}.intersection(words)
+
+
+def name_words(tool: str) -> tuple[str, ...]:
+    return _words(tool[:128])
+
+
+def searches(tool: str) -> bool:
+    """Whether the tool searches or lists, so that it can come back with nothing."""
+    return is_lookup(tool) and not _SEARCHING.isdisjoint(name_words(tool))
+
+
+def unwrapped(command: Command) -> Command:
+    """The command without `sudo`, `timeout 5` and their like, and without git's options before its subcommand."""
+    while command.program in _WRAPPERS:
+        words = command.words[1:]
+        while words and _WRAPPER_ARGUMENT.fullmatch(words[0]):
+            words = words[1:]
+        command = command._replace(words=words)
+    while command.program == "git" and len(command.words) > 1 and command.words[1].startswith("-"):
+        command = command._replace(words=("git", *command.words[3 if command.words[1] in ("-C", "-c") else 2 :]))
+    return command
+
+
+def is_read_only(command: Command) -> bool:
+    program, arguments = command.program, command.words[1:]
+    if command.writes_to or (program in _WRITING_FLAG and any(map(_WRITING_FLAG[program].match, arguments))):
+        return False
+    return program in _READING or program == "curl" or (program == "git" and not _READING_GIT.isdisjoint(arguments[:1]))
+
+
+def only_prints(script: str) -> bool:
+    """Whether a script merely shows files or history, so that what it prints is not about its own fate."""
+    commands = [unwrapped(command) for command in commands_in(script)]
+    return bool(commands) and all(
+        (is_read_only(command) and command.program != "curl")
+        or not {"logs", "--log", "--log-failed"}.isdisjoint(command.words)
+        for command in commands
+    )
+
+
+def may_have_changed_something(call: ToolCalled) -> bool:
+    """False for a lookup, a read-only command, a test and a build: those are safe to repeat."""
+    if script := script_of(call):
+        return not all(is_read_only(each) or _checks(each) for each in map(unwrapped, commands_in(script)))
+    method = call.arguments.get("method") if isinstance(call.arguments, dict) else None
+    words = name_words(call.name)
+    checks = _ACTING.isdisjoint(words) and any(map(_CHECKING.fullmatch, words[-1:]))
+    return not (is_lookup(call.name) or checks or method in ("GET", "get", "HEAD"))
+
+
+def _checks(command: Command) -> bool:
+    if command.words == ("make",) or _CHECKING.fullmatch(command.program):
+        return True
+    targets = [word for word in command.words[1:] if not word.startswith("-") and word not in ("run", "exec")]
+    return bool(_RUNNERS.fullmatch(command.program) and targets and _CHECKING.fullmatch(targets[0]))
 
 
 def command_of(call: ToolCalled) -> str:

@@ -50,6 +50,7 @@ class ToolOptions(Options):
     recency: bool = False
     failure_patterns: tuple[re.Pattern[str], ...] = ()
     success_patterns: tuple[re.Pattern[str], ...] = ()
+    success_when: JmesPath | None = None
     repeat_after: Threshold | None = None
     cycle_after: Threshold | None = None
     failing_after: Threshold | None = None

@@ -29,6 +29,13 @@ def layers(text: str) -> Iterator[Any]:
         value = _inside(value)
 
 
+def layers_of_result(text: str, output: str) -> Iterator[Any]:
+    """The layers of a result as it came, then those of what was left without the client's frame."""
+    yield from layers(text)
+    if output and output != text.strip():
+        yield from layers(output)
+
+
 def _inside(value: Any) -> Any:
     if isinstance(value, str):  # JSON that was encoded twice.
         return parsed(value)

@@ -7,8 +7,11 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from injectors.events import ToolAnswered
-from injectors.payload import layers
+from injectors.call_kinds import is_lookup
+from injectors.events import ToolAnswered, ToolCalled
+from injectors.options import ToolOptions
+from injectors.payload import layers, layers_of_result
+from injectors.signs import languages
 
 _HEAD_CHARS = 300
 _MAX_DEPTH = 4
@@ -22,6 +25,11 @@ _REFUSED = {
     "ineligible": "", "not_eligible": "", "not_found": "", "not_allowed": "", "timeout": "", "timed_out": "",
     "insufficient_funds": "",
 }  # fmt: skip
+_UNFINISHED = {"processing", "in_progress", "unconfirmed", "not_approved", *languages.FAILED_STATUS}
+_GRANTED_KEYS = ("approved", "eligible", "allowed", "authorized", "valid", "verified", "accepted")
+_WAITING_KEYS = ("pending", "requires_approval", "approval_required", "needs_approval", "requires_action")
+_UNDONE = re.compile(f"{languages.REFUSED}|{languages.PENDING}|{languages.ABSENT}", re.I)
+_ABSENT = re.compile(languages.ABSENT, re.I)
 _APPLIED_KEYS = ("updated", "applied", "accepted", "saved")
 _SUBJECT = r"(?:(?:the|this|that|your) )?(?:(?:todo|task|item|plan|list|step|status|update|change|id)s? ){1,3}"
 _ID = r"(?:(?:with id )?(?:#?[\w-]{0,40}\d[\w-]{0,40}|['\"`][\w-]{1,40}['\"`]) )?"
@@ -35,23 +43,77 @@ _PLAN_REFUSAL = re.compile(
 )
 
 
-def refused_status(event: ToolAnswered) -> str:
-    """The result's top-level status, where that is a refusal and not what the call asked for."""
-    for value in layers(event.text):
-        for key in _STATUS_KEYS if isinstance(value, dict) else ():
-            if isinstance(status := value.get(key), str) and (word := _plain(status)) in _REFUSED:
-                named = _REFUSED[word] and _REFUSED[word] in event.call.name.lower()
-                asked = any(_plain(each) in (word, _REFUSED[word] or word) for each in _strings(event.call.arguments))
-                if not (named or asked):
-                    return word
+def took_effect(event: ToolAnswered, options: ToolOptions) -> bool:
+    """Whether a flow's step or a slot may build on the result."""
+    if event.outcome != "returned":
+        return event.outcome == "ok"
+    return not options.success_when and not doubt(event.call, event.text, event.output)
+
+
+def doubt(call: ToolCalled, text: str, output: str) -> str:
+    """What in a result says that the action was refused or is pending, such as `status declined`, or nothing.
+
+    A lookup's status is its record's, so all that counts there is a short answer that there is no such record.
+    """
+    lookup = is_lookup(call.name)
+    if len(output) <= _HEAD_CHARS and not output.startswith(("{", "[")):
+        return _undone(output, call, _ABSENT if lookup else _UNDONE)
+    for value in () if lookup else layers_of_result(text, output):
+        for holder in (value, value.get("data"), value.get("result")) if isinstance(value, dict) else ():
+            if isinstance(holder, dict) and (found := _doubt_in(holder, call)):
+                return found
+    return ""
+
+
+def _doubt_in(value: dict[str, Any], call: ToolCalled) -> str:
+    if word := _refused_status(value, call):
+        return f"status {word}"
+    for key in _STATUS_KEYS:
+        if isinstance(status := value.get(key), str) and (word := _plain(status)) not in _REFUSED:
+            if word in _UNFINISHED and not _is_asked_for(word, call):
+                return f"status {word}"
+            if found := _undone(status[:_HEAD_CHARS].replace("_", " "), call, _UNDONE):
+                return f"status {found}"
+    for keys, bad in ((_GRANTED_KEYS, False), (_WAITING_KEYS, True)):
+        for key in keys:
+            if value.get(key) is bad and not (isinstance(call.arguments, dict) and key in call.arguments):
+                return f"{key}: {str(bad).lower()}"
+    message = value.get("message") or value.get("msg")
+    return _undone(message[:_HEAD_CHARS], call, _UNDONE) if isinstance(message, str) else ""
+
+
+def _undone(words: str, call: ToolCalled, signs: re.Pattern[str]) -> str:
+    """The sign itself and never the words around it, so that the block can name it without quoting the tool."""
+    found = (match[0].lower() for match in signs.finditer(words))
+    return next((each for each in found if not _is_asked_for(each, call)), "")
+
+
+def _is_asked_for(word: str, call: ToolCalled) -> bool:
+    stem = _REFUSED.get(word) or word
+    return stem in call.name.lower() or any(
+        word in (head := each[:_HEAD_CHARS].lower()) or _plain(head) in (word, stem)
+        for each in _strings(call.arguments)
+    )
+
+
+def _refused_status(value: Any, call: ToolCalled) -> str:
+    """The value's top-level status, where that is a refusal and not what the call asked for."""
+    for key in _STATUS_KEYS if isinstance(value, dict) else ():
+        if isinstance(status := value.get(key), str) and (word := _plain(status)) in _REFUSED:
+            named = _REFUSED[word] and _REFUSED[word] in call.name.lower()
+            asked = any(_plain(each) in (word, _REFUSED[word] or word) for each in _strings(call.arguments))
+            if not (named or asked):
+                return word
     return ""
 
 
 def refuses_plan(event: ToolAnswered, contents: Iterable[str]) -> bool:
     """`contents` are the items' own words, which a result may echo, as it may the call's."""
-    if refused_status(event):
+    if event.outcome == "declined":
         return True
     for value in layers(event.text):
+        if _refused_status(value, event.call):
+            return True
         if isinstance(value, dict) and any(value.get(key) is False for key in _APPLIED_KEYS):
             return True
         message = value.get("message") if isinstance(value, dict) else value

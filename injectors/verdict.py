@@ -1,25 +1,52 @@
-"""Decides whether a tool result is a failure.
+"""Decides which of the seven outcomes a tool result has.
 
 Only its flag, its exit code, its top-level JSON shape and the form of its first or last lines count. A word somewhere
-inside does not: most results that mention an error are source code, logs or search hits. Unknown is not failed.
+inside does not: most results that mention an error are source code, logs or search hits. Without evidence either way,
+a result has only `returned`.
 """
 
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
-from injectors.call_kinds import is_lookup
-from injectors.clients import ANY_CLIENT, CLIENTS, Phrases
+from injectors.call_kinds import is_lookup, may_have_changed_something, only_prints, searches
+from injectors.clients import ANY_CLIENT, Phrases
 from injectors.events import ToolCalled
 from injectors.options import ToolOptions
-from injectors.signs import RETURNED, Verdict
+from injectors.payload import layers_of_result
+from injectors.refusals import doubt
+from injectors.shell import script_of
+from injectors.signs import EDGE, Verdict, exited, languages
+from injectors.signs.codex_frame import frame_of
+from injectors.signs.declined import by_refusal
 from injectors.signs.exit_code import by_exit_code
-from injectors.signs.json_shape import by_shape, value_of, wrapped_text
+from injectors.signs.json_shape import before_a_note, by_shape, per_command, value_of, wrapped_text
+from injectors.signs.no_hits import exit_1_is_an_answer, found_nothing, grep_printed_nothing
+from injectors.signs.red_summary import ends_red
+from injectors.signs.running import by_running
 from injectors.signs.text_form import by_form
+from injectors.values import as_text, pick
 
-_MAX_WRAPPINGS = 2
+_MAX_WRAPPINGS = 3
 _MAX_TRAILING_LINES = 5
 _ATTACHMENT = re.compile(r"\[attachment \w+\]$")  # Our own stand-in for a picture.
-_SCRIPT_TOOLS = [client.script_tool for client in CLIENTS if client.script_tool]
+_TIMED_OUT = re.compile(languages.TIMED_OUT, re.I)
+_NEVER_SENT = re.compile(r"connect ?timeout|while connecting|failed to connect", re.I)
+_COMMAND_TIMED_OUT = re.compile(r"command timed out|^timed out$|exceeding timeout|^curl: \(28\)", re.I | re.M)
+_RUNNERS_CODE = re.compile(r"error:? (?:script|command) |exit status \d", re.I)
+_TIMEOUT_LABELS = ("exit 124", "HTTP 504")
+
+
+class _Reading(NamedTuple):
+    """What is known of a result besides its text."""
+
+    phrases: Phrases
+    tool: str
+    script: str
+    trusts_forms: bool
+    depth: int = 0
+
+    def deeper(self) -> "_Reading":
+        return self._replace(depth=self.depth + 1)
 
 
 def judge(
@@ -30,18 +57,24 @@ def judge(
     phrases: Phrases = ANY_CLIENT,
 ) -> Verdict:
     """The verdict on a result, given its call where that is known, and the phrases of the client that sent it."""
-    if any(pattern.search(text) for pattern in options.success_patterns):
-        return Verdict("ok", output=text)
-    text = _unframed(text, phrases)
+    bare = _unframed(text, phrases)
     # With `is_error: false` the client vouches for it, so what reads like an error is the tool's output. But many
     # clients only mean that nothing was raised, so an exit code or an error object still counts.
-    trusts_forms = is_error is not False or text in phrases.unflagged_failures
-    verdict = _read(text, trusts_forms, call is not None and is_lookup(call.name))
-    if not verdict.failed and (is_error or any(pattern.search(text) for pattern in options.failure_patterns)):
-        verdict = Verdict("failed", "", text)
-    if stated := re.fullmatch(r"exit (-?\d+)", verdict.label):
-        verdict = verdict._replace(exit_code=int(stated[1]))
-    return verdict._replace(output=text)
+    trusts_forms = is_error is not False or bare in phrases.unflagged_failures
+    reading = _Reading(phrases, call.name if call else "", script_of(call) if call else "", trusts_forms)
+    verdict = _with_its_command(_read(bare, reading), reading)
+    if verdict.outcome in ("ok", "returned") and _has_no_hits(verdict, reading):
+        verdict = verdict._replace(outcome="empty")
+    if _is_vouched_for(text, verdict, is_error, options):
+        return verdict._replace(outcome="ok", label="", detail="")
+    is_flagged = is_error and verdict.outcome in ("ok", "returned")
+    if is_flagged or (not verdict.failed and any(pattern.search(text) for pattern in options.failure_patterns)):
+        verdict = verdict._replace(outcome="failed", label="", detail=verdict.output, job="")
+    if verdict.outcome == "ok" and (options.success_when or _is_in_doubt(text, verdict, call)):
+        return verdict._replace(outcome="returned")
+    if verdict.failed and call and _timed_out(verdict, reading) and may_have_changed_something(call):
+        return verdict._replace(outcome="unknown")
+    return verdict
 
 
 def _unframed(text: str, phrases: Phrases) -> str:
@@ -56,17 +89,127 @@ def _unframed(text: str, phrases: Phrases) -> str:
     return text
 
 
-def _read(text: str, trusts_forms: bool, lookup: bool, depth: int = 0) -> Verdict:
+def _read(text: str, reading: _Reading) -> Verdict:
+    phrases, may_unwrap = reading.phrases, reading.depth < _MAX_WRAPPINGS
+    if frame := frame_of(text):
+        if frame.job:
+            return Verdict("running", output=frame.output, job=frame.job)
+        if frame.exit_code is not None:
+            return exited(frame.exit_code, frame.output)
+        if may_unwrap:
+            return _read(frame.output.strip(), reading.deeper())
+    if found := by_refusal(text, phrases, reading.trusts_forms) or by_running(text, phrases):
+        return found
     if text.startswith(("{", "[", '"')) and (value := value_of(text)) is not None:
-        inner = wrapped_text(value) if depth < _MAX_WRAPPINGS else None
-        return by_shape(value, lookup) if inner is None else _read(inner.strip(), trusts_forms, lookup, depth + 1)
-    for tool in _SCRIPT_TOOLS:
-        if (outputs := tool.outputs(text)) is not None:
-            return _by_script_outputs(outputs)
-    return by_exit_code(text) or (by_form(text) if trusts_forms else None) or RETURNED
+        return _read_value(value, text, reading)
+    if found := by_exit_code(text, phrases):
+        return Verdict("returned", output=text) if _printed_its_own_code(text, reading) else found
+    if may_unwrap and (noted := before_a_note(text)):
+        return _read(noted, reading.deeper())
+    if reading.trusts_forms:
+        lookup, prints = is_lookup(reading.tool), only_prints(reading.script)
+        if found := by_form(text, phrases, lookup, prints):
+            return found._replace(output=text)
+        if not prints and _runs_commands(reading) and ends_red(text):
+            return Verdict("failed", "", text, text)
+    return Verdict("returned", output=text)
 
 
-def _by_script_outputs(outputs: list[Any]) -> Verdict:
-    """The first failure among them. A script that ran to its end may still have run a command that failed."""
-    verdicts = (by_exit_code(each) or by_form(each) if isinstance(each, str) else by_shape(each) for each in outputs)
-    return next((verdict for verdict in verdicts if verdict and verdict.failed), RETURNED)
+def _printed_its_own_code(text: str, reading: _Reading) -> bool:
+    """Whether the client vouches for a script in which a command, and not the client, stated an exit code."""
+    if reading.trusts_forms or not reading.script:
+        return False
+    return "$?" in reading.script or ("|" in reading.script and bool(_RUNNERS_CODE.match(text, text.rfind("\n") + 1)))
+
+
+def _runs_commands(reading: _Reading) -> bool:
+    """A sub-agent's report may quote a red run. Where the call is not known, nothing says that it is one."""
+    return bool(reading.script) or not reading.tool or ("test" in reading.tool.lower() and not is_lookup(reading.tool))
+
+
+def _read_value(value: Any, text: str, reading: _Reading) -> Verdict:
+    if reading.depth >= _MAX_WRAPPINGS:
+        return by_shape(value, text, reading.tool)
+    if (inner := wrapped_text(value)) is not None:
+        return _read(inner.strip(), reading.deeper())
+    if commands := per_command(value):
+        return _read_each(commands, reading.deeper())
+    verdict = by_shape(value, text, reading.tool)
+    if verdict.outcome == "returned" and isinstance(value, dict) and (part := wrapped_text(value.get("content"))):
+        return _read(part.strip(), reading.deeper()._replace(trusts_forms=False)) if "isError" in value else verdict
+    if verdict.failed and (verdict.exit_code is None or verdict.exit_code < 0):
+        if refusal := by_refusal(verdict.detail, reading.phrases, True):
+            return refusal
+        if verdict.output != text and (stated := by_exit_code(verdict.output, reading.phrases)) and stated.failed:
+            return stated
+        if verdict.output == text and not reading.trusts_forms and only_prints(reading.script):
+            return Verdict("returned", output=text)
+    if verdict.outcome == "ok" and (live := by_running(verdict.output, reading.phrases)):
+        return live._replace(job=live.job or verdict.job)
+    return verdict if verdict.outcome == "running" else verdict._replace(job="")
+
+
+def _read_each(commands: list[tuple[str, dict[str, Any]]], reading: _Reading) -> Verdict:
+    """The gravest of the commands' verdicts, with the output of them all."""
+    verdicts = []
+    for command, member in commands:
+        own = reading._replace(script=command) if reading.script and command else reading
+        verdicts.append(_with_its_command(_read_value(member, as_text(member), own), own))
+    order = ("failed", "declined", "running", "returned", "ok", "empty")
+    gravest = min(verdicts, key=lambda verdict: order.index(verdict.outcome))
+    return gravest._replace(output="\n".join(verdict.output for verdict in verdicts))
+
+
+def _with_its_command(verdict: Verdict, reading: _Reading) -> Verdict:
+    """Corrects an exit code by what is known of the command: grep's 1 is an answer, and a pipe hides a failure."""
+    script, output = reading.script, verdict.output
+    if verdict.failed and verdict.exit_code == 1 and exit_1_is_an_answer(script, verdict.detail):
+        return Verdict("empty", output=output, exit_code=1)
+    if verdict.outcome == "ok" and (script or verdict.exit_code == 0):
+        hides_a_code = "|" in script or ";" in script
+        if (ends_red(output) and not only_prints(script)) or (
+            hides_a_code and by_form(output, reading.phrases, prints=only_prints(script))
+        ):
+            return verdict._replace(outcome="returned")
+    return verdict
+
+
+def _has_no_hits(verdict: Verdict, reading: _Reading) -> bool:
+    output = verdict.output
+    if len(output) > EDGE or not (reading.script or searches(reading.tool)):
+        return False
+    if reading.phrases.empty_results.fullmatch(output):
+        return True
+    if reading.script:
+        return verdict.exit_code is None and grep_printed_nothing(reading.script, output)
+    return found_nothing(output)
+
+
+def _is_vouched_for(text: str, verdict: Verdict, is_error: bool | None, options: ToolOptions) -> bool:
+    """Whether the tool's own options call the result a success."""
+    if not (path := options.success_when):
+        return any(pattern.search(text) for pattern in options.success_patterns)
+    if is_error or verdict.outcome == "declined":
+        return False
+    values = list(layers_of_result(text, verdict.output))
+    if not pick(path, {}):
+        return any(pick(path, value) for value in values)
+    # A condition such as `status != 'failed'` also holds of a wrapping, and of an error that has no status.
+    objects = [value for value in values if isinstance(value, dict | list)]
+    return bool(objects) and not verdict.failed and all(pick(path, value) for value in objects)
+
+
+def _is_in_doubt(text: str, verdict: Verdict, call: ToolCalled | None) -> bool:
+    """`{"success": true, "status": "pending_approval"}` says only that the request was taken."""
+    return bool(call and verdict.exit_code is None and not script_of(call) and doubt(call, text, verdict.output))
+
+
+def _timed_out(verdict: Verdict, reading: _Reading) -> bool:
+    """Whether the call itself did. A command that ended by itself may print the word for any reason."""
+    if verdict.label in _TIMEOUT_LABELS:
+        return True
+    detail = verdict.detail
+    if (verdict.exit_code or 0) > 0 or (reading.script and len(detail) > EDGE):
+        return bool(_COMMAND_TIMED_OUT.search(f"{detail[:EDGE]}\n{detail[-EDGE:]}"))
+    said = detail[:EDGE].partition("\n")[0] + "\n" + detail[-EDGE:].rpartition("\n")[2]
+    return bool(_COMMAND_TIMED_OUT.search(detail[-EDGE:]) or _TIMED_OUT.search(said)) and not _NEVER_SENT.search(said)

@@ -8,13 +8,20 @@ from typing import Any
 from msgspec import Struct
 
 from injectors.base import Injector, Line, Urgency, View
-from injectors.call_kinds import is_lookup
 from injectors.events import Event, RequestEnded, ToolAnswered
 from injectors.options import FlowOptions, FlowStep
-from injectors.refusals import refused_status
+from injectors.refusals import doubt, took_effect
 from injectors.values import as_text, pick, short_digest
 
 MAX_RUNS = 32
+_ENDINGS = {
+    "ok": "succeeded",
+    "failed": "failed",
+    "empty": "found nothing",
+    "running": "was still running",
+    "declined": "was not run",
+    "unknown": "timed out, and may have taken effect",
+}
 
 
 class Run(Struct, omit_defaults=True):
@@ -24,11 +31,14 @@ class Run(Struct, omit_defaults=True):
     key: str = ""
     """A digest of its key slot's value, or, for a flow with no key, of the call that started it."""
     succeeded: list[str] = []
+    """Steps whose tool succeeded, or returned with no sign of a refusal."""
     discarded: list[str] = []
     """Steps whose tool succeeded in a branch that the client then left."""
     last_action: str = ""
     finished: bool = False
     set_aside: bool = False
+    unconfirmed: list[str] = []
+    """Those of `succeeded` whose tool only returned."""
 
 
 class Runs(Struct, omit_defaults=True):
@@ -73,6 +83,7 @@ class Flow(Injector[Runs]):
             undone = [step for step in theirs.succeeded if step not in run.succeeded]
             run.succeeded += undone
             run.discarded += undone
+            run.unconfirmed += [step for step in undone if step in theirs.unconfirmed]
         return mine
 
     def render(self, mine: Runs, view: View) -> list[Line]:
@@ -124,25 +135,23 @@ class Flow(Injector[Runs]):
             run = _run_aside(mine, candidates[0], named)
         else:
             run = self._activate(mine, candidates[0], view, event.call.digest[:12] if tool in flow.starts_on else "")
-        outcome = self._outcome(event)
-        run.last_action = f"{tool} {outcome}"
-        if outcome == "succeeded":
+        run.last_action = f"{tool} {self._ending(event)}"
+        if took_effect(event, self.options.tool(tool)):
             current = self._step(run, view)
             step = (
                 current if current and current.tool == tool else next((s for s in flow.steps if s.tool == tool), None)
             )
             if step and step.name not in run.succeeded:
                 run.succeeded.append(step.name)
+                run.unconfirmed += [step.name] if event.outcome != "ok" else []
             run.discarded = [name for name in run.discarded if not step or name != step.name]
 
-    def _outcome(self, event: ToolAnswered) -> str:
-        """A lookup's status is its record's. The config cannot tell one: an action may start a flow or fill a slot."""
-        tool = event.call.name
-        if event.failure:
-            return "failed"
-        if is_lookup(tool) or any(pattern.search(event.text) for pattern in self.options.tool(tool).success_patterns):
-            return "succeeded"
-        return f"returned status {status}" if (status := refused_status(event)) else "succeeded"
+    def _ending(self, event: ToolAnswered) -> str:
+        if event.outcome != "returned":
+            return _ENDINGS[event.outcome]
+        if sign := doubt(event.call, event.text, event.output):
+            return f"returned {sign}" if sign.startswith("status ") else f'returned "{sign}"'
+        return "returned without confirming success" if self.options.tool(event.call.name).success_when else "returned"
 
     def _key_named_by(self, event: ToolAnswered, flow: FlowOptions) -> str:
         source = self.options.slot(flow.key or "").from_arguments
@@ -180,7 +189,8 @@ class Flow(Injector[Runs]):
         if run.last_action:
             parts.append(f"last action: {run.last_action}")
         if undone := [each.tool for each in steps if each.tool and each.name in run.discarded]:
-            parts.append(f"{', '.join(undone)} already succeeded in a discarded branch")
+            ending = "succeeded" if set(run.discarded).isdisjoint(run.unconfirmed) else "ran"
+            parts.append(f"{', '.join(undone)} already {ending} in a discarded branch")
         if step and step is not steps[-1]:
             parts.append(f"next: {_named(steps[steps.index(step) + 1], run)}")
         return "; ".join(parts)

@@ -8,8 +8,9 @@ from msgspec import Struct
 from injectors.base import Injector, Line, Urgency, View
 from injectors.events import Event, RequestEnded, ToolAnswered
 from injectors.options import SlotOptions
-from injectors.payload import layers
+from injectors.payload import layers_of_result
 from injectors.quoting import REDACTED, conceal, joined_secrets, safe_name
+from injectors.refusals import took_effect
 from injectors.values import as_text, parsed, pick
 
 Source = Literal["user", "tool", "app"]
@@ -112,8 +113,8 @@ class Slots(Injector[Values]):
         for name, options in self.options.slots.items():
             if options.from_arguments and options.from_arguments.tool == tool:
                 said[name] = pick(options.from_arguments.path, event.call.arguments)
-            if options.from_result and options.from_result.tool == tool and not event.failure:
-                picked = (pick(options.from_result.path, layer) for layer in layers(event.text))
+            if options.from_result and options.from_result.tool == tool and took_effect(event, self.options.tool(tool)):
+                picked = (pick(options.from_result.path, layer) for layer in layers_of_result(event.text, event.output))
                 found[name] = next((value for value in picked if value is not None), None)
         given = {name for name, value in said.items() if value is not None}
         said = self._conforming(said, view)
@@ -123,7 +124,7 @@ class Slots(Injector[Values]):
         about_held_values = all(name in said and held.get(name) == as_text(said[name]) for name in given)
         if about_held_values:  # Otherwise the result describes some other order than the one in the slot.
             self.assign(mine, self._conforming(found, view), "tool", view)
-            for name in said.keys() & mine.slots.keys():
+            for name in said.keys() & mine.slots.keys() if event.outcome != "declined" else ():
                 mine.slots[name].lookup_failed = safe_name(tool) if event.failure else ""
 
     def _conforming(self, values: dict[str, Any], view: View) -> dict[str, Any]:

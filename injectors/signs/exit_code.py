@@ -2,7 +2,9 @@
 
 import re
 
-from injectors.signs import EDGE, Verdict
+from injectors.clients import Phrases
+from injectors.signs import EDGE, Verdict, exited
+from injectors.signs.fields import number
 
 _MAX_FRAMING_LINES = 6
 _MAY_STATE_ONE = re.compile(r"exit|return|rc=|failed with", re.I)
@@ -30,29 +32,59 @@ _PREAMBLE = re.compile(
 _POSTAMBLE = re.compile(
     r"(?:signal|background pids|process group pgid|wall time|duration|stderr|stdout)\b[^:]{0,12}:|</\w+>$|```$", re.I
 )
+_OUTPUT_OPENS = re.compile(r"(?:^|\n)(?:Output:|Code output:|<output>) ?")
+_OUTPUT_CLOSES = re.compile(r"</output>$|Error: \(none\)$")
 
 
-def by_exit_code(text: str) -> Verdict | None:
+def by_exit_code(text: str, phrases: Phrases) -> Verdict | None:
     first = _stated(text[:EDGE].splitlines()[:_MAX_FRAMING_LINES], _PREAMBLE)
     last = _stated(text[-EDGE:].splitlines()[: -_MAX_FRAMING_LINES - 1 : -1], _POSTAMBLE)
     # Where both ends state one, a client wrote one and the command printed the other. Brackets are a client's.
     found = last if last and (not first or (last["bracket"] and not first["bracket"])) else first
     if not found:
-        return _by_completed_process(text)
+        return _by_clients_statement(text, phrases) or _by_completed_process(text)
     if found["gloss"] and len(_GLOSSED.findall(text if len(text) < 2 * EDGE else text[:EDGE] + text[-EDGE:])) > 1:
         return None  # A table of what the codes mean.
-    if (code := int(found["code"])) == 0:
-        return Verdict("ok", exit_code=0)
-    detail = text.partition("\nOutput:")[2] or text
     says_more = found["rest"] or found["gloss"] or ":" in found.string[found.end("code") :]
-    return Verdict("failed", f"exit {code}", detail if says_more else detail.replace(found[0], "", 1))
+    before, _, after = text.partition(found[0]) if found is first else text.rpartition(found[0])
+    if found is first:
+        output = f"{found['rest'] or ''}{after}"
+        opens = _OUTPUT_OPENS.search(output, 0, EDGE)
+        if opens and all(not line or _PREAMBLE.match(line) for line in output[: opens.start()].splitlines()):
+            output = output[opens.end() :]
+        if last and last["code"] == found["code"] and not last["rest"]:  # It is stated at both ends.
+            output = output.removesuffix(last[0])
+    else:
+        opens = _OUTPUT_OPENS.search(before, 0, EDGE) if before.startswith(("Command:", "Output:")) else None
+        output = before[opens.end() :] if opens else before
+    output = _without_framing(output, phrases)
+    if says_more:
+        return exited(int(found["code"]), output, text.partition("\nOutput:")[2] or text)
+    return exited(int(found["code"]), output, output or _without_framing(after, phrases))
+
+
+def _without_framing(output: str, phrases: Phrases) -> str:
+    output = output.strip()
+    for _ in range(_MAX_FRAMING_LINES):
+        start = output.rfind("\n") + 1
+        if not (_OUTPUT_CLOSES.match(output, start) or phrases.framing_lines.match(output[start : start + EDGE])):
+            break
+        output = output[:start].rstrip()
+    return output
+
+
+def _by_clients_statement(text: str, phrases: Phrases) -> Verdict | None:
+    statements = phrases.exit_code_statements
+    found = [*statements.finditer(text, max(0, len(text) - EDGE))] or [*statements.finditer(text, 0, EDGE)][:1]
+    if not found or (code := number(next((group for group in found[-1].groups() if group), None))) is None:
+        return None
+    return exited(code, _without_framing(text[: found[-1].start()] + text[found[-1].end() :], phrases))
 
 
 def _by_completed_process(text: str) -> Verdict | None:
     if not (text.endswith(")") and (found := _COMPLETED_PROCESS.match(text, text.rfind("\n") + 1))):
         return None
-    code = int(found[1])
-    return Verdict("failed", f"exit {code}", text[found.end() : -1].strip()) if code else Verdict("ok")
+    return exited(int(found[1]), text, text[found.end() : -1].strip())
 
 
 def _stated(lines: list[str], framing: re.Pattern[str]) -> re.Match[str] | None:

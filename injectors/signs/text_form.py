@@ -2,8 +2,8 @@
 
 import re
 
-from injectors.clients import CLIENTS, any_of
-from injectors.signs import EDGE, Verdict
+from injectors.clients import Phrases
+from injectors.signs import EDGE, Verdict, languages
 
 _REASONS = (
     r"(?:client error|server error|bad request|unauthori[sz]ed|payment required|forbidden|not found|method not allowed"
@@ -52,12 +52,23 @@ _GENERAL_OPENINGS = (
     r"(?:unauthori[sz]ed|forbidden|not authenticated|bad request|too many requests|internal server error|bad gateway"
     r"|service unavailable|gateway time-?out)(?:[.!]?\Z|: (?!false|none|no\b|\d)[a-z].*\Z)|(?-i:Not Found)\Z",
     r"missing required (?:argument|parameter|field)s?\b",
+    r"(?:tool|function) \S{1,100} (?:not found|does not exist|is not (?:available|a valid tool))|<system>error:",
+    r"\u3010?" + languages.ERROR_HEADINGS,
 )
-_CLIENTS_OPENINGS = [pattern for client in CLIENTS for pattern in client.failure_openings]
+_SHORT_CHARS = 400
+_ERROR_SENTENCE = re.compile(languages.ERROR_SENTENCES, re.I)
+_ACTION_FAILED = re.compile(languages.ACTION_FAILED, re.I)
+_LOOKING = re.compile(languages.LOOKING, re.I)
+_FINDING = re.compile(r"\b(?:test|check|probe|ping) failed", re.I)  # The tool worked, and that is what it found.
+_EDIT_MISSED = re.compile(
+    r"(?:[^\n]{0,40}\b)?(?:(?:old_?str(?:ing)?|string|text|pattern)(?: to replace)? (?:was )?not found"
+    r"|could not find (?:the |a )?(?:exact |match|old|text|string))",
+    re.I,
+)
 _OPENING = re.compile(
     rf"(?:Uncaught |Unhandled )?{_EXCEPTION}(?: \[\w+\])?(?::(?! ?(?:null|false|true)$)|\(|\Z)|{_ERRNO}\b[:,]"
     rf"|\[(?:Errno|WinError) -?\d+\]|-{{20,}}\n\w+ +Traceback \(most"
-    rf"|\[?(?i:{'|'.join((*_GENERAL_OPENINGS, *_CLIENTS_OPENINGS))})",
+    rf"|\[?(?i:{'|'.join(_GENERAL_OPENINGS)})",
     re.M,
 )
 _DECORATION = "\u274c\u26a0\ufe0f\u2717\U0001f6ab* "
@@ -71,13 +82,12 @@ _SHELL_COMPLAINT = re.compile(
     r"(?:No such file or directory|Permission denied|[Cc]ommand not found|Is a directory|Not a directory"
     r"|Operation not permitted|No module named \S+)(?:: \S+)?|\d+: \S+: not found)"
     r"|'[^']+' is not recognized as an internal or external command.*|operable program or batch file\."
+    r"|'[^']+' 不是内部或外部命令.*|[\w./-]+: .*(?:没有那个文件或目录|未找到命令|权限不够)|(?:zsh|\(eval\)):\d+: .+"
 )
 _LAST_LINE = re.compile(
-    r"MCP error -?\d+|make(?:\[\d+\])?: \*\*\* "
-    r"|=+ (?:\d+ \w+, )*[1-9]\d* (?:failed|errors?)\b.* in [\d.]+s.*=$|FAILED \((?:failures|errors)=[1-9]"
-    r"|\[?(?:The )?[Cc]ommand timed out after \d|Segmentation fault(?: \(|$)"
+    r"MCP error -?\d+|\[?(?:The )?[Cc]ommand timed out after \d|Segmentation fault(?: \(|$)"
+    r"|make(?:\[\d+\])?: \*\*\* "
 )
-_CLIENTS_ENDING = any_of(client.failure_endings for client in CLIENTS)
 _EXCEPTION_LINE = re.compile(rf"(?:Uncaught )?(?:{_EXCEPTION}|Exception|Error|(?:\w+\.)+[A-Z]\w+)(?: \[\w+\])?(?::.*)?")
 _RAISED_LAST = re.compile(r'  File ".*\n(?:  .*\n)*+(?:\w+\.)*+[A-Z]\w*+(?:(:.*)((?:\n.+){0,3}))?\Z')
 # What follows a traceback is either the rest of its message, or a program that logged it and went on.
@@ -88,7 +98,8 @@ _WENT_ON = re.compile(
 _SCRIPT_FRAME = re.compile(r"\s+at .+:\d+\)?|Node\.js v[\d.]+|\s+\.\.\. \d+ more")
 
 
-def by_form(text: str) -> Verdict | None:
+def by_form(text: str, phrases: Phrases, lookup: bool = False, prints: bool = False) -> Verdict | None:
+    """A lookup may tell of something else that failed, and a command that `prints` may show an old stack trace."""
     head, lines = text[:EDGE].lstrip(_DECORATION), text[-EDGE * 3 :].splitlines()
     if not lines:
         return None
@@ -99,16 +110,25 @@ def by_form(text: str) -> Verdict | None:
     last = lines[-1][:EDGE]
     if (
         (_OPENING.match(head) and not _LOG_LINE.search(head))
-        or _ends_in_a_stack_trace(text, lines)
-        or _CLIENTS_ENDING.match(last)
+        or phrases.failure_openings.match(head)
+        or (head.startswith("[") and phrases.failure_openings.match(head[1:]))
+        or (len(text) <= _SHORT_CHARS and not prints and _says_it_failed(head, lookup))
+        or (not prints and _ends_in_a_stack_trace(text, lines))
+        or phrases.failure_endings.match(last)
         or (text.endswith(("isError=True", "isError=True)")) and "content=[" in head)
     ):
         return Verdict("failed", "", text)
     if (found := _HTTP_STATUS.match(last)) and not _ends_a_listing(found, lines):
         return Verdict("failed", f"HTTP {found[1] or found[2]}", last)
     if _SHELL_COMPLAINT.fullmatch(last) or _LAST_LINE.match(last):
-        return Verdict("failed", "", text if len(lines) <= 3 or last.startswith(("=", "FAILED")) else last)
+        return Verdict("failed", "", text if len(lines) <= 3 or last.startswith("make") else last)
     return None
+
+
+def _says_it_failed(head: str, lookup: bool) -> bool:
+    if found := _ACTION_FAILED.match(head):
+        return not _FINDING.search(found[0]) and (not lookup or bool(_LOOKING.search(found[0])))
+    return bool(_ERROR_SENTENCE.match(head) or (not lookup and _EDIT_MISSED.match(head)))
 
 
 def _ends_a_listing(status: re.Match[str], lines: list[str]) -> bool:

@@ -24,7 +24,7 @@ async def test_a_flow_shows_its_step_what_is_missing_the_last_action_and_the_nex
     assert await standing(agent, *chores(1)) is None
     assert await standing(agent, ("get_order", {"order_id": "1"}, "HTTP 503")) == ("refund", "check", [])
     assert lines(await after(agent, look_up()), "flow") == [
-        "refund, step 2 of 3: confirm; missing: reason; last action: get_order succeeded; next: pay (issue_refund)"
+        "refund, step 2 of 3: confirm; missing: reason; last action: get_order returned; next: pay (issue_refund)"
     ]
     await tell(agent, slots={"reason": "Broken"})
     assert await standing(agent, refund(result="Error: declined")) == ("refund", "pay", [])
@@ -82,7 +82,7 @@ async def test_a_refund_stays_done_after_a_regenerate(world, dialect):
     regenerated = agent.user("It is broken").fork()
     await after(agent, NOTE, refund())
     assert await standing(regenerated) == ("refund", None, [])
-    assert "issue_refund already succeeded in a discarded branch" in agent.world.block
+    assert "issue_refund already ran in a discarded branch" in agent.world.block
     assert await standing(regenerated, look_up()) == ("refund", None, [])
     assert await standing(regenerated, look_up("2")) == ("refund", "confirm", ["reason"])
 
@@ -110,16 +110,47 @@ async def test_the_app_can_start_and_end_a_flow(world):
         ("update_status", {}, "{'state': 'Rejected'}", "returned status rejected"),
         ("check_out", {}, '{"result": {"status": "declined"}}', "returned status declined"),
         ("issue_refund", {}, '{"status": "ok", "earlier": {"status": "failed"}}', "succeeded"),
-        ("get_payment", {}, '{"status": "failed", "order_id": "1", "reason": "card declined"}', "succeeded"),
-        ("orderDetails", {}, '{"status": "rejected"}', "succeeded"),
-        ("cancel_order", {}, '{"status": "cancelled"}', "succeeded"),
-        ("reject_claim", {}, '{"status": "rejected"}', "succeeded"),
-        ("decide", {"verdict": "deny"}, '{"status": "denied"}', "succeeded"),
+        ("get_payment", {}, '{"status": "failed", "order_id": "1", "reason": "card declined"}', "returned"),
+        ("orderDetails", {}, '{"status": "rejected"}', "returned"),
+        ("cancel_order", {}, '{"status": "cancelled"}', "returned"),
+        ("reject_claim", {}, '{"status": "rejected"}', "returned"),
+        ("decide", {"verdict": "deny"}, '{"status": "denied"}', "returned"),
+        ("issue_refund", {}, '{"refunded": true}', "succeeded"),
+        ("issue_refund", {}, '{"refunded": false}', "failed"),
+        ("issue_refund", {}, '{"success": true, "status": "pending_approval"}', "returned status pending"),
+        ("issue_refund", {}, '{"code": 0, "msg": "ok", "data": {"status": "审核中"}}', "returned status 审核中"),
+        ("issue_refund", {}, "This order is not eligible.", 'returned "not eligible"'),
+        ("issue_refund", {}, "Error: timed out", "timed out, and may have taken effect"),
+        ("issue_refund", {}, "The user rejected this call.", "was not run"),
+        ("issue_refund", {}, '{"job_id": "j1", "status": "running"}', "was still running"),
+        ("edit_pending_order", {}, '{"status": "pending"}', "returned"),
+        ("get_order", {}, "Order 7 not found", 'returned "not found"'),
+        ("find_orders", {}, "[]", "found nothing"),
+        ("strict", {}, '{"state": "settled"}', "succeeded"),
+        ("strict", {}, '{"success": true}', "returned without confirming success"),
         ("vouched", {}, '{"status": "denied"}', "succeeded"),
     ],
 )
 async def test_a_refused_action_is_not_done_but_a_lookup_of_one_is(world, tool, arguments, result, outcome):
     flows = {"job": {"starts_on": [tool], "steps": [{"name": "act", "tool": tool}]}}
-    agent = begin(world, flows=flows, tools={"vouched": {"success_patterns": ["status"]}})
-    assert await standing(agent, (tool, arguments, result)) == ("job", None if outcome == "succeeded" else "act", [])
-    assert f"last action: {tool} {outcome}" in agent.world.block
+    tools = {"vouched": {"success_patterns": ["status"]}, "strict": {"success_when": "state == 'settled'"}}
+    agent = begin(world, flows=flows, tools=tools)
+    step = None if outcome in ("succeeded", "returned") else "act"
+    assert await standing(agent, (tool, arguments, result)) == ("job", step, [])
+    assert lines(agent.world.block, "flow")[0].endswith(f"last action: {tool} {outcome}")
+
+
+async def test_a_discarded_step_is_said_to_have_succeeded_only_on_evidence(world):
+    agent = begin(world, **SHOP)
+    await agent.step(*look_up())
+    await agent.send("Why?")
+    regenerated = agent.user("It is broken").fork()
+    await after(agent, refund(result='{"refunded": true}'))
+    assert "issue_refund already succeeded in a discarded branch" in await after(regenerated)
+
+
+@pytest.mark.parametrize(("status", "slots"), [("sent", ["receipt"]), ("awaiting_approval", [])])
+async def test_a_slot_is_filled_only_by_a_call_that_took_effect(world, status, slots):
+    agent = begin(world, slots={"receipt": {"from_result": {"tool": "pay", "path": "receipt"}}})
+    await after(agent, ("pay", {}, f'{{"receipt": "r1", "status": "{status}"}}'))
+    assert list((await agent.state())["slots"]) == slots
