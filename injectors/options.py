@@ -7,7 +7,10 @@ from zoneinfo import ZoneInfo
 import jmespath
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-DEFAULT_SECTIONS = ("time", "goal", "todos", "flow", "slots", "tools", "errors", "loops", "environment", "handoff")
+DEFAULT_SECTIONS = (
+    "time", "goal", "todos", "flow", "slots", "checks", "files", "jobs", "tools", "errors", "loops", "environment",
+    "handoff",
+)  # fmt: skip
 
 
 def _check_path(path: str) -> str:
@@ -50,6 +53,7 @@ class ToolOptions(Options):
     recency: bool = False
     failure_patterns: tuple[re.Pattern[str], ...] = ()
     success_patterns: tuple[re.Pattern[str], ...] = ()
+    success_when: JmesPath | None = None
     repeat_after: Threshold | None = None
     cycle_after: Threshold | None = None
     failing_after: Threshold | None = None
@@ -125,6 +129,7 @@ class StatusOptions(Options):
     handoff: HandoffForm = "structured"
     max_handoff_chars: Annotated[int, Field(ge=200)] = 6000
     hints: tuple[HintOptions, ...] = ()
+    check_commands: tuple[re.Pattern[str], ...] = ()
     tools: dict[str, ToolOptions] = {}
     slots: dict[str, SlotOptions] = {}
     flows: dict[str, FlowOptions] = {}
