@@ -81,6 +81,8 @@ def _unframed(text: str, phrases: Phrases) -> str:
     if heading := phrases.result_headings.match(text):
         text = text[heading.end() :]
     text = text.strip()
+    if text.endswith("</system-reminder>"):
+        text = text.rpartition("\n<system-reminder>")[0].rstrip() or text
     for _ in range(_MAX_TRAILING_LINES):
         start = text.rfind("\n") + 1
         if not phrases.result_trailers.match(text, start) and not _ATTACHMENT.match(text, start):

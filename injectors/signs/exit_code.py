@@ -60,7 +60,7 @@ def by_exit_code(text: str, phrases: Phrases) -> Verdict | None:
     output = _without_framing(output, phrases)
     if says_more:
         return exited(int(found["code"]), output, text.partition("\nOutput:")[2] or text)
-    return exited(int(found["code"]), output, output or _without_framing(after, phrases))
+    return exited(int(found["code"]), output, "" if output or found is first else _without_framing(after, phrases))
 
 
 def _without_framing(output: str, phrases: Phrases) -> str:

@@ -43,6 +43,7 @@ def framed(state, output=""):
             ' {"query": "./run", "result": "[Command exited with code 2]\\nno", "success": false}]',
             ("failed", "a\nno", 2, ""),
         ),
+        ("no\nExit code 2\n<system-reminder>\nGo on.\n</system-reminder>", ("failed", "no", 2, "")),
         ("hi", ("returned", "hi", None, "")),
     ],
 )
@@ -148,7 +149,8 @@ def test_a_refusal_keeps_the_users_words_and_a_cancelled_call_is_marked():
 
 
 def test_a_code_stated_at_both_ends_is_no_part_of_the_output():
-    assert shell("./run", "exit status 3\nExit code 3").output == ""
+    verdict = shell("./run", "exit status 3\nExit code 3")
+    assert (verdict.output, describe(verdict).message) == ("", "")
 
 
 def test_only_the_given_clients_phrases_count():
