@@ -5,11 +5,12 @@ Every run goes through the whole proxy, in replace mode with the default setting
 
 import argparse
 import asyncio
-from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
 
+from benchmarks.run_figures import measure_runs
+from benchmarks.scores import Verdicts
 from injectors.options import ToolOptions
 from injectors.verdict import judge
 from proxy.config.tenant import TenantSettings
@@ -30,22 +31,13 @@ NAMED_LOOPS = {
 
 @dataclass(slots=True)
 class Figures:
-    verdicts: Counter[tuple[bool, bool]] = field(default_factory=Counter)
-    """By what the source's label says, then what we say."""
+    verdicts: Verdicts = field(default_factory=Verdicts)
     laps: dict[str, int | None] = field(default_factory=dict)
     """The lap in which each named loop was first flagged."""
     runs: int = 0
     solved: int = 0
     solved_but_flagged: list[str] = field(default_factory=list)
     block_sizes: list[int] = field(default_factory=list)
-
-    @property
-    def precision(self) -> float:
-        return self.verdicts[True, True] / max(1, self.verdicts[True, True] + self.verdicts[False, True])
-
-    @property
-    def recall(self) -> float:
-        return self.verdicts[True, True] / max(1, self.verdicts[True, True] + self.verdicts[True, False])
 
     @property
     def flagged_share(self) -> float:
@@ -56,20 +48,17 @@ async def measure(folder: Path) -> Figures:
     figures = Figures()
     for file in sorted((folder / "trajectories").glob("*.jsonl*")):
         for recording in read_recordings(file):
-            figures.verdicts += _verdicts(recording.source)
+            _add_verdicts(recording.source, figures.verdicts)
             await _replay(recording, figures)
     return figures
 
 
-def _verdicts(run: Json) -> Counter[tuple[bool, bool]]:
+def _add_verdicts(run: Json, verdicts: Verdicts) -> None:
     if (failed := as_object(run.get("meta")).get("failed_message_indexes")) is None:
-        return Counter()
-    return Counter(
-        (index in failed, judge(part.text, part.is_error, ToolOptions()).failed)
-        for index, message in enumerate(run["messages"])
-        for part in CHAT.parse_item(message).parts
-        if part.kind == "result"
-    )
+        return
+    for index, message in enumerate(run["messages"]):
+        for part in (part for part in CHAT.parse_item(message).parts if part.kind == "result"):
+            verdicts.add(labelled=index in failed, found=judge(part.text, part.is_error, ToolOptions()).failed)
 
 
 async def _replay(recording: Recording, figures: Figures) -> None:
@@ -110,32 +99,32 @@ def longest_loop(calls: list[str], length: int) -> tuple[int, int]:
     return best
 
 
-def report(figures: Figures) -> str:
-    verdicts, sizes, flagged = figures.verdicts, figures.block_sizes, figures.solved_but_flagged
-    return "\n".join(
-        [
-            f"failures: precision {figures.precision:.1%}, recall {figures.recall:.1%}, on {verdicts.total()} labelled "
-            f"calls ({verdicts[True, True]} found, {verdicts[True, False]} missed, {verdicts[False, True]} false)",
-            *(f"{name}: {f'flagged in lap {lap}' if lap else 'not flagged'}" for name, lap in figures.laps.items()),
-            f"solved runs with repeat or cycle: {len(flagged)} of {figures.solved} ({figures.flagged_share:.1%})",
-            *(f"  {name}" for name in flagged),
-            f"blocks: median {median(sizes):.0f} characters, largest {max(sizes)}, of {len(sizes)} "
-            f"in {figures.runs} runs",
-        ]
-    )
+def report(figures: Figures) -> list[str]:
+    sizes, flagged = figures.block_sizes, figures.solved_but_flagged
+    return [
+        f"failures: {figures.verdicts}",
+        *(f"{name}: {f'flagged in lap {lap}' if lap else 'not flagged'}" for name, lap in figures.laps.items()),
+        f"solved runs with repeat or cycle: {len(flagged)} of {figures.solved} ({figures.flagged_share:.1%})",
+        *(f"  {name}" for name in flagged),
+        f"blocks: median {median(sizes):.0f} characters, largest {max(sizes)}, of {len(sizes)} in {figures.runs} runs",
+    ]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.detection", description=__doc__)
-    parser.add_argument("folder", type=Path, help="holds trajectories/*.jsonl or *.jsonl.gz")
+    parser.add_argument("folder", type=Path, help="holds trajectories/ or runs/, each with *.jsonl.gz")
     folder = parser.parse_args().folder
     try:
         figures = asyncio.run(measure(folder))
     except RecordingError as error:
         parser.error(str(error))
-    if not figures.block_sizes:
-        parser.error(f"{folder / 'trajectories'} holds no run that uses tools")
-    print(report(figures))
+    real = asyncio.run(measure_runs(folder))
+    if not figures.block_sizes and not real.block_sizes:
+        parser.error(f"{folder} holds no run that uses tools in trajectories/ or runs/")
+    if figures.block_sizes:
+        print("trajectories/", *report(figures), sep="\n  ")
+    if real.block_sizes:
+        print("runs/", *real.report(), sep="\n  ")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Labels the red test runs and the successful edits of a recorded run, with none of the product's parsers."""
+"""Labels the failures, red test runs and successful edits of a recorded run, with none of the product's parsers."""
 
 import json
 import re
@@ -15,6 +15,19 @@ _RED = re.compile(
 )
 _PATCHED = re.compile(r"^\*\*\* (?:Add File|Update File|Delete File|Move to): (.+)$", re.M)
 _SESSION = re.compile(r"Process running with session ID (\d+)")
+_REFUSAL = re.compile(
+    r"doesn't want to|rejected|aborted by user|interrupted by user|Cancelled: parallel|Sibling tool call"
+    r"|Permission (?:to use|for this).{0,400}denied|requires approval|was blocked|hook error",
+    re.I | re.S,
+)
+_EXIT_1 = re.compile(r"(?:Exit code|exited with code) 1\b")
+_SEARCH = re.compile(r"(?:^|[\s;&|(])(?:rg|[ef]?grep|pgrep|diff|which|command -v|lsof|test|git .*config) ")
+_COMPLAINT = re.compile(r"No such file|error|fatal:|not found", re.I)
+_CLIENTS_OWN = re.compile(
+    r"\s*(?:<(?!command-(?:name|message))[\w-]+[ >]|\[(?:Request interrupted|Image)|# AGENTS\.md|Base directory for"
+    r"|This session is being continued|Another language model|Stop hook feedback|Caveat:|Tool loaded)"
+)
+_RELAYED = re.compile(r"(?:the user said|The user sent a new message[^\n]*):\n(.+)", re.S)
 _EDIT_TOOLS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
 
 
@@ -40,14 +53,46 @@ class Edit(NamedTuple):
     """As the call wrote it."""
 
 
+class Request(NamedTuple):
+    message: int
+    text: str
+
+
+def requests(run: dict[str, Any]) -> list[Request]:
+    """What the user wrote: user-role text that is not the client's own."""
+    found = []
+    for index, message in enumerate(run["messages"]):
+        content = message["content"] if message.get("role") == "user" else []
+        for part in [{"text": content}] if isinstance(content, str) else content:
+            text = part.get("text") or ""
+            if text.strip() and not _CLIENTS_OWN.match(text):
+                found.append(Request(index, text))
+            elif relayed := _RELAYED.search(text or _text(part.get("content"))):
+                found.append(Request(index, relayed[1]))
+    return found
+
+
+def failures(run: dict[str, Any]) -> dict[str, bool]:
+    """By call id, whether the client flagged the call. Refusals and searches that found nothing are left out."""
+    flagged, labels = set(run["meta"]["failed_call_ids"]), {}
+    for each in _exchanges(run):
+        is_empty_search = (
+            _EXIT_1.search(each.text[:200])
+            and _SEARCH.search(_command(each))
+            and not _COMPLAINT.search(each.text[-300:])
+        )
+        if each.call_id not in flagged or not (is_empty_search or _REFUSAL.search(each.text[:600])):
+            labels[each.call_id] = each.call_id in flagged
+    return labels
+
+
 def red_runs(run: dict[str, Any]) -> list[RedRun]:
     """Test commands whose output holds a red line. One that went to the background counts at the poll that ends it."""
     found: list[RedRun] = []
     sessions: dict[str, tuple[str, str]] = {}
     for each in _exchanges(run):
         arguments = each.arguments if isinstance(each.arguments, dict) else {}
-        own = str(arguments.get("command") or arguments.get("cmd") or "")
-        command, earlier = sessions.pop(str(arguments.get("session_id")), (own, ""))
+        command, earlier = sessions.pop(str(arguments.get("session_id")), (_command(each), ""))
         if session := _SESSION.search(each.text[:200]):
             sessions[session[1]] = (command, earlier + each.text)
         elif _RUNS_TESTS.search(command) and _RED.search(earlier + each.text):
@@ -97,6 +142,11 @@ def _exchanges(run: dict[str, Any]) -> Iterator[Exchange]:
                 calls[call_id] = (part["name"], part["input"] if "input" in part else _value(part["arguments"]))
             elif call_id in calls:
                 yield Exchange(index, call_id, *calls.pop(call_id), _text(part.get("output", part.get("content"))))
+
+
+def _command(exchange: Exchange) -> str:
+    arguments = exchange.arguments if isinstance(exchange.arguments, dict) else {}
+    return str(arguments.get("command") or arguments.get("cmd") or "")
 
 
 def _value(text: str) -> Any:

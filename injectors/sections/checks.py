@@ -38,13 +38,13 @@ class Runs(Struct, omit_defaults=True):
     awaited: dict[str, Awaited] = {}
     """By job."""
     red_call: str = ""
-    """The digest of the call just answered, if it showed a failed check."""
+    """The digest of the call just answered, if it showed a failed check with the names of its tests."""
     asked_at: int = 0
     """The step at which the user last spoke after a check."""
 
 
-def was_red(event: ToolAnswered, view: View) -> bool:
-    """Whether this answer showed a failed check. For sections that observe after `checks`."""
+def names_its_failures(event: ToolAnswered, view: View) -> bool:
+    """Whether this answer showed a failed check, and which tests failed. For sections that observe after `checks`."""
     mine = view.slices.get(Checks.name)
     return mine is not None and bool(mine.red_call) and mine.red_call == event.call.digest
 
@@ -157,10 +157,10 @@ def _conclude(
         if link.check.task:
             run.inner = [check for check in shown.echoed if link.alone or check.kind == link.check.kind]
         if outcome == "failed":
-            mine.red_call = event.call.digest
             only_its = [family for family in ending.families if red_families.count(family) == 1]
             names = (name for family in only_its for name in shown.failing.get(family, ()))
             run.failing = list(dict.fromkeys(names))[: MAX_NAMES + 1]
+            mine.red_call = event.call.digest if run.failing else mine.red_call
         _record(mine, run)
 
 

@@ -13,6 +13,7 @@ from injectors.failure import MESSAGE_CHARS
 from injectors.hints import hint_for, same_trouble
 from injectors.quoting import safe_name
 from injectors.sameness import result_digest
+from injectors.sections.checks import names_its_failures
 from injectors.values import remember, short_digest
 
 _MAX_OPEN = 3
@@ -44,6 +45,7 @@ class OpenFailure(Struct, omit_defaults=True, kw_only=True):
     """A digest of the path that it was to edit."""
     may_have_acted: bool = False
     is_check: bool = False
+    """`checks` names the tests that failed in it, which says more than one line of their output."""
 
 
 class Refusal(Struct, array_like=True):
@@ -167,6 +169,7 @@ class Errors(Injector[Failures]):
             lasts=_LOOK_STEPS if looks else _PROGRAM_STEPS if command or is_edit else _ACTION_STEPS,
             file=short_digest(path) if is_edit and (path := path_of(event.call)) else "",
             may_have_acted=event.outcome == "unknown",
+            is_check=names_its_failures(event, view),
         )
 
 

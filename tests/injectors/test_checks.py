@@ -2,7 +2,7 @@ import pytest
 
 from injectors.events import ModelReplied, ToolCalled, ToolReturned
 from injectors.runners.scripts import is_check
-from injectors.sections.checks import was_red
+from injectors.sections.checks import names_its_failures
 from tests.injectors.driving import after, begin, chores, lines
 from tests.injectors.runner_outputs import GO_GREEN, GO_RED, JEST_GREEN, JEST_RED, PYTEST_GREEN, PYTEST_RED, RUNS
 from tests.injectors.working import Work
@@ -25,9 +25,10 @@ def test_a_runner_is_read_from_its_output_alone(command, red, failing, green):
     work, piped = Work(), f"{command} 2>&1 | tail -20"
     [check] = work.run(piped, red)["checks"]
     assert (check["outcome"], check["failing"]) == (FAILED, failing)
-    assert is_check(work.last.call, work.tracker.options) and was_red(work.last, work.state.view)
+    assert is_check(work.last.call, work.tracker.options)
+    assert names_its_failures(work.last, work.state.view) == bool(failing)
     assert list(work.run(piped, "...").outcomes.values()) == [FAILED]
-    assert not was_red(work.last, work.state.view)
+    assert not names_its_failures(work.last, work.state.view)
     assert list(work.run(piped, green).outcomes.values()) == [PASSED]
 
 
