@@ -192,3 +192,30 @@ async def test_a_new_request_ends_a_commands_error_and_not_a_bookings(world):
     await agent.send("That did not work.")
     [error] = lines(await after(agent.user("Try the aisle then")), "error")
     assert error.startswith("book")
+
+
+REJECTED = "The user doesn't want to proceed with this tool use. The tool use was rejected."
+
+
+async def test_a_refusal_is_stated_briefly_with_no_failure_and_no_way_round(world):
+    agent = begin(world)
+    block = await after(agent, *[("Bash", {"command": "rm -r data"}, REJECTED)] * 3)
+    assert lines(block, "declined")[-1] == 'Bash {"command": "rm -r data"} was not allowed'
+    assert "Bash 3\n" in block and not any(lines(block, label) for label in ("error", "hint", "alert"))
+    assert not lines(await after(agent, *chores(2)), "declined")
+
+
+async def test_an_action_that_timed_out_is_to_be_checked_and_a_lookup_is_not(world):
+    agent = begin(world)
+    block = await after(agent, ("issue_refund", {"order": 7}, "Error: request timed out"))
+    assert lines(block, "error")[0].endswith("outcome unknown")
+    assert lines(block, "hint") == ["it may have taken effect all the same; check before you repeat it"]
+    block = await after(agent, ("get_order", {"order": 7}, "Error: request timed out"))
+    assert [line.endswith("outcome unknown") for line in lines(block, "error")] == [True, False]
+
+
+@pytest.mark.parametrize(("sections", "errors"), [(["checks", "errors"], 0), (["errors"], 1)])
+async def test_failing_tests_are_told_once(world, sections, errors):
+    red = "Exit code 1\nFAILED t.py::test_add - assert 1 == 2\n1 failed in 0.1s"
+    block = await after(begin(world, sections=sections), ("bash", {"command": "pytest"}, red))
+    assert (len(lines(block, "error")), len(lines(block, "checks"))) == (errors, 1 - errors)

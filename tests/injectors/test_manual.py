@@ -12,12 +12,24 @@ def fenced(language):
 
 
 async def test_the_pages_block_is_what_the_proxy_writes(world):
-    agent = begin(world, environment={"cwd": "/srv/app", "os": "linux", "shell": "bash"})
-    items = [{"content": "Find the parser", "status": "in_progress"}, {"content": "Fix parse_date"}]
-    await agent.step("write_todos", {"todos": items})
-    for seconds in (180, 180, 2):
-        await agent.step("read_file", {"path": "src/dates.py"}, "FileNotFoundError: src/dates.py")
-        agent.world.now += seconds
+    request = "Fix parse_date so that the tests pass. Never touch the tests."
+    agent = begin(world, request=request, environment={"cwd": "/srv/app", "os": "linux", "shell": "bash"})
+    items = [
+        {"content": "Find the parser", "status": "completed"},
+        {"content": "Fix parse_date", "status": "in_progress"},
+    ]
+    red = "FAILED tests/test_dates.py::test_leap_year - AssertionError\n1 failed, 7 passed in 0.31s"
+    for move in [
+        ("TodoWrite", {"todos": items}, "Updated."),
+        ("Bash", {"command": "npm run dev"}, "Command running in background with ID: b1"),
+        ("Bash", {"command": "pytest -q | tail -5"}, red),
+        ("Edit", {"file_path": "/srv/app/src/dates.py", "new_string": "year % 4"}, "Edited."),
+        ("Edit", {"file_path": "/srv/app/src/dates.py", "new_string": "year % 400"}, "Edited."),
+        ("Bash", {"command": "git log -1 --format=%s"}, "Add dates"),
+        *[("Read", {"file_path": "src/leap.py"}, "File does not exist.")] * 2,
+    ]:
+        await agent.step(*move)
+        agent.world.now += 45
     assert await after(agent) == fenced("text")
 
 

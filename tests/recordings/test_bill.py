@@ -9,7 +9,7 @@ from tests.support.servers import COMMAND, scratch_variables
 FILES = {"taubench_airline": 102, "tau2": 143, "miniswe_swebench": 57}
 
 
-def test_the_bill_is_within_7_percent_of_direct_and_10_on_any_file(pytestconfig, tmp_path):
+def test_the_bill_is_within_6_percent_of_direct_and_10_on_any_file(pytestconfig, tmp_path):
     """One test, so that the files are replayed once however tests are shared out."""
     folder = pytestconfig.getoption("--recordings").resolve() / "trajectories"
 
@@ -32,5 +32,5 @@ def test_the_bill_is_within_7_percent_of_direct_and_10_on_any_file(pytestconfig,
             assert ways[mode]["requests"] == ways["direct"]["requests"], (name, mode)
             assert ways[mode]["alerts"] == ways["replace"]["alerts"] != {}, (name, mode)
             assert 1 < ways[mode]["relative_bill"] <= 1.10, (name, mode)
-        assert relative(mode) <= 1.07, mode
+        assert relative(mode) <= 1.06, mode
     assert relative("system_prompt") > 2
