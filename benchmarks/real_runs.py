@@ -89,16 +89,18 @@ async def replay(run: list[Json]) -> AsyncIterator[Moment]:
         )
 
     sections = (*TenantSettings().sections, f"{__name__}:Witness")
-    defaults = {"upstream": "http://recorded.invalid", "mode": "replace", "inject": "all", "sections": sections}
+    defaults: Json = {"upstream": "http://recorded.invalid", "mode": "replace", "inject": "all", "sections": sections}
+    defaults["profiles"] = {"recorded": {"models": "recorded"}}  # It binds no thinking, which would rule out replace.
     settings = Settings.model_validate({"store": "memory://", "defaults": defaults})
     runtime = Runtime(settings, lambda: world["now"], httpx.MockTransport(answer), keeps_up=False)
     runtime.fails_open = False
     async with httpx.AsyncClient(transport=httpx.ASGITransport(App(runtime, _TOKEN)), base_url="http://replay") as http:
-        for log in run:
+        for window, log in enumerate(run):
             dialect, agent, id_header = _CLIENTS[log["dialect"]]
             for end, times, body, reply in _requests(log, dialect):
                 world |= {"now": times["t"], "replied_at": times.get("t_reply") or times["t"], "reply": reply}
                 path, headers = next(iter(dialect.paths)), {"user-agent": agent, id_header: "run"}
+                headers |= {"x-codex-window-id": f"run:{window}"} if dialect is RESPONSES else {}
                 response = (await http.post(path, content=body, headers=headers)).raise_for_status()
                 answers, Witness.answers[:] = Witness.answers[:], []
                 thread, admin = response.headers["x-agentbar-thread"], {"authorization": f"Bearer {_TOKEN}"}
@@ -110,7 +112,7 @@ async def replay(run: list[Json]) -> AsyncIterator[Moment]:
 def _requests(log: Json, dialect: Dialect) -> Iterator[tuple[int, Json, bytes, bytes]]:
     """Each request's length in messages, its times, its body and its reply's."""
     messages, items = log["messages"], [raw(message) for message in log["messages"]]
-    # The logs hold no schemas. The model is one that no profile names, so that none rules out replace mode.
+    # The logs hold no schemas.
     fields = {"model": raw("recorded"), dialect.system_field: raw(log["system"]), "tools": raw([{"name": "recorded"}])}
     by_model = [dialect.parse_item(message).role == "model" for message in messages]
     for end, times in sorted((int(key), times) for key, times in log["meta"]["steps"].items()):

@@ -11,6 +11,7 @@ from injectors.call_kinds import command_of, edits, is_lookup, only_looks
 from injectors.events import Event, Failure, ModelReplied, ToolAnswered, UserSaid
 from injectors.failure import MESSAGE_CHARS
 from injectors.hints import hint_for, same_trouble
+from injectors.polls import job_asked_after
 from injectors.quoting import safe_name
 from injectors.sameness import result_digest
 from injectors.sections.checks import names_its_failures
@@ -24,6 +25,8 @@ _ACTION_STEPS = 8
 _PROGRAM_STEPS = 3
 _LOOK_STEPS = 1
 _REFUSAL_STEPS = 2
+_STARTS_AN_AGENT = re.compile(r"task|(?:spawn_|run_?|sub)?agent", re.I)
+_POLLS = re.compile(r"stdin|output|wait|poll", re.I)
 _OUR_TAG = re.compile(r"<\s{0,3}/?\s{0,3}agent_status", re.I)
 
 
@@ -166,11 +169,21 @@ class Errors(Injector[Failures]):
             count=max(repeats, alike + 1),
             edited=edited,
             ran_a_program=bool(command) and not (looks or is_edit),
-            lasts=_LOOK_STEPS if looks else _PROGRAM_STEPS if command or is_edit else _ACTION_STEPS,
+            lasts=_LOOK_STEPS
+            if looks or _asks_a_helper(event)
+            else _PROGRAM_STEPS
+            if command or is_edit
+            else _ACTION_STEPS,
             file=short_digest(path) if is_edit and (path := path_of(event.call)) else "",
             may_have_acted=event.outcome == "unknown",
             is_check=names_its_failures(event, view),
         )
+
+
+def _asks_a_helper(event: ToolAnswered) -> bool:
+    """The call asks after a job, or starts a sub-agent. If that fails, the model does the work another way at once."""
+    name = event.call.name[:128]
+    return bool(_STARTS_AN_AGENT.fullmatch(name) or (_POLLS.search(name) and job_asked_after(event.call)))
 
 
 def _outlasts_a_request(entry: OpenFailure) -> bool:

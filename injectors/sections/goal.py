@@ -28,6 +28,9 @@ _ASSENT = re.compile(
     re.I,
 )
 _ASSENT_CHARS = 60
+_QUESTION = re.compile(
+    r"(?:\w+,? )?(?:wh(?:at|ich|y|ere|en|o)|how|is|are|was|were|do|does|did|has|have)\b[^.!]*\?", re.I
+)
 
 
 class Request(Struct, array_like=True):
@@ -41,6 +44,8 @@ class Requests(Struct, omit_defaults=True):
     first: Request | None = None
     latest: Request | None = None
     first_is_done: bool = False
+    newest_is_answered: bool = False
+    """It was a question, and the user has since agreed to something, which is what the model now works on."""
     began_plan: Request | None = None
     """The request that was the newest when the open plan was written."""
     plan: str = ""
@@ -60,13 +65,16 @@ class Goal(Injector[Requests]):
                 mine.first = request
             else:
                 mine.latest = request
+            mine.newest_is_answered = False
+        elif isinstance(event, UserSaid) and (newest := mine.latest or mine.first):
+            mine.newest_is_answered = _is_a_question(newest)
         return mine
 
     def render(self, mine: Requests, view: View) -> list[Line]:
         if view.facts.goal:
             return [Line(f"goal: {view.excerpt(view.facts.goal, _APP_GOAL_CHARS)}", Urgency.IMPORTANT)]
         newest = mine.latest or (None if mine.first_is_done else mine.first)
-        if not newest or view.step - newest.step <= _STEPS_BACK:
+        if not newest or mine.newest_is_answered or view.step - newest.step <= _STEPS_BACK:
             return []
         if not mine.latest:
             return [Line(f"first_request: {_quoted(newest, view)}", quotes=True)]
@@ -85,6 +93,11 @@ class Goal(Injector[Requests]):
 def says_something(text: str) -> bool:
     """The words are more than "yes" or "continue"."""
     return len(text) > _ASSENT_CHARS or not _ASSENT.fullmatch(text)
+
+
+def _is_a_question(request: Request) -> bool:
+    """It asks for an answer, and not, as "can you …?" does, for work."""
+    return not request.ending and bool(_QUESTION.fullmatch(request.text))
 
 
 def _follow(mine: Requests, plan: Plan) -> None:

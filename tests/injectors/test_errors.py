@@ -219,3 +219,10 @@ async def test_failing_tests_are_told_once(world, sections, errors):
     red = "Exit code 1\nFAILED t.py::test_add - assert 1 == 2\n1 failed in 0.1s"
     block = await after(begin(world, sections=sections), ("bash", {"command": "pytest"}, red))
     assert (len(lines(block, "error")), len(lines(block, "checks"))) == (errors, 1 - errors)
+
+
+@pytest.mark.parametrize("call", [("Task", {"prompt": "Look"}), ("write_stdin", {"session_id": 7})])
+async def test_a_helper_that_failed_is_told_once(world, call):
+    agent = begin(world)
+    assert lines(await after(agent, (*call, "Error: it is gone")), "error")
+    assert not lines(await after(agent, *chores(1)), "error")

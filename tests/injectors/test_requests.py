@@ -54,3 +54,11 @@ async def test_a_plan_that_a_newer_request_has_left_behind_goes_until_it_is_take
     block = await then(agent, "Forget that, write the changelog")
     assert "Task 1" not in block and "Fix it" not in block
     assert "Task 2" in await after(agent, todos("completed", "in_progress"))
+
+
+@pytest.mark.parametrize(("request_text", "is_quoted"), [("Which commit broke it?", False), ("Can you fix it?", True)])
+async def test_a_question_is_over_once_the_user_agrees_to_what_followed(world, request_text, is_quoted):
+    agent = begin(world, request=request_text)
+    await agent.send()
+    block = await after(agent.user("yes"), *chores(7))
+    assert bool(lines(block, "first_request")) == is_quoted
