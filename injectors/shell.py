@@ -6,21 +6,24 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from injectors.events import ToolCalled
+from injectors.runners.wrappers import program_of, unwrapped
 
 _MAX_CHARS = 20_000
 _MAX_DEPTH = 3
-_HERE_DOCUMENT = re.compile(r"""<<-?\s*(['"]?)(\w+)\1([^\n]*)(?:\n.*?(?:\n[ \t]*\2(?=\n|\Z)|\Z))""", re.S)
+_HERE_DOCUMENT = re.compile(r"""<<-?\s*(['"]?)(\w++)\1([^\n]{0,1000}+)(?:\n.*?(?:\n[ \t]*\2(?=\n|\Z)|\Z))""", re.S)
 _TOKEN = re.compile(
     r"""(?P<redirect>\d?(?:&>>?|>>?&?|<<<|<))|(?P<joint>&&|\|\||\|&?|[;&\n()])|(?P<comment>(?<!\S)\#[^\n]*)"""
     r"""|(?P<word>(?:'[^']*+'?|"(?:[^"\\]|\\.)*+"?|\$\((?:[^()]|\([^()]*+\))*+\)|\\.|[^\s'"\\;&|<>()])++)""",
     re.S,
 )
 _QUOTING = re.compile(r"""'([^']*)'|"((?:[^"\\]|\\.)*+)"|\\(.)""", re.S)
+_WINDOWS_PATH = re.compile(r"[\w.:-]++(?:\\\.?\w[\w.-]++)++")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _KEYWORDS = frozenset(("then", "do", "else", "if", "elif", "while", "until", "{", "}", "!", "fi", "done"))
 _OPENS_A_BLOCK = frozenset(("if", "for", "while", "until", "case"))
 _ENDS_A_BLOCK = frozenset(("fi", "done", "esac"))
-_SHELLS = frozenset(("bash", "sh", "zsh", "dash"))
+_SHELLS = frozenset(("bash", "sh", "zsh", "dash", "powershell", "pwsh"))
+_ELSEWHERE = frozenset(("docker", "docker-compose", "podman", "kubectl"))
 _SHELL_TOOL = re.compile(r"bash|shell|terminal|command", re.I)
 
 
@@ -75,7 +78,7 @@ def _commands(script: str, depth: int) -> tuple[Command, ...]:
         if token["redirect"]:
             redirect = token["redirect"]
         elif token["word"]:
-            word = _QUOTING.sub(lambda quoted: quoted[quoted.lastindex or 0], token["word"])
+            word = _unquoted(token["word"])
             if redirect.endswith(">") and not word.startswith("/dev/"):
                 files.append(word)
             elif not redirect:
@@ -110,16 +113,35 @@ def _commands(script: str, depth: int) -> tuple[Command, ...]:
     return tuple(commands)
 
 
+def _unquoted(word: str) -> str:
+    if _WINDOWS_PATH.fullmatch(word):
+        return word.replace("\\", "/")
+    return _QUOTING.sub(lambda quoted: quoted[quoted.lastindex or 0], word)
+
+
 def _unwrapped(command: Command, depth: int) -> list[Command]:
-    words = command.words
-    runs_a_script = command.program in _SHELLS and len(words) > 2 and re.fullmatch(r"-\w*c", words[1])
-    if not runs_a_script or depth >= _MAX_DEPTH or not (inner := _commands(words[2], depth + 1)):
+    if depth >= _MAX_DEPTH or not (script := _inner_script(command)) or not (inner := _commands(script, depth + 1)):
         return [command]
     nested = [
         each._replace(masked=each.masked or command.masked, subshells=each.subshells + command.subshells + 1)
         for each in inner
     ]
     return _followed_by([*nested[:-1], nested[-1]._replace(then=command.then)], command.then)
+
+
+def _inner_script(command: Command) -> str:
+    """What `bash -c` is given, also behind `timeout` and its like, but not on another machine or in a container."""
+    words = command.words
+    if _ELSEWHERE.isdisjoint(words):
+        words = unwrapped(words)
+    if program_of(words) not in _SHELLS:
+        return ""
+    for at, word in enumerate(words[1:-1], 1):
+        if re.fullmatch(r"-[a-z]*c|-Command", word):
+            return "set -o pipefail; " * ("pipefail" in words[:at]) + words[at + 1]
+        if not word.startswith("-") and word != "pipefail":
+            break
+    return ""
 
 
 def _followed_by(group: list[Command], then: str) -> list[Command]:

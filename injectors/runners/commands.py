@@ -1,6 +1,7 @@
 """Tells whether one simple command is a check, and of what."""
 
 import re
+from itertools import dropwhile
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -64,10 +65,10 @@ def checks_of(words: Words, directory: str, patterns: tuple[re.Pattern[str], ...
 
 
 def _known(words: Words, directory: str, scripts: bool = True) -> list[Check]:
-    if not words or programs.ONLY_INFORMS.intersection(words):
-        return []
     program = program_of(words)
-    named = (*programs.ALIASES.get(program, program).split(), *(word for word in words[1:] if word[:1] != "+"))
+    if not program.strip() or programs.ONLY_INFORMS.intersection(words):
+        return []
+    named, directory = _named(program, words[1:], directory)
     for length in (2, 1):
         if runner := programs.RUNNERS.get(name := " ".join(named[:length])):
             if runner.needs and not set(runner.needs.split()).intersection(words):
@@ -81,6 +82,18 @@ def _known(words: Words, directory: str, scripts: bool = True) -> list[Check]:
         kind = _kind_of(script[1]) or "any"
         return [Check(_text(words), kind, f"script {program_of(words)}", "", directory, filters=_kept(list(words[1:])))]
     return []
+
+
+def _named(program: str, arguments: Words, directory: str) -> tuple[Words, str]:
+    """The command with its subcommand right after its usual name, and the directory in which it runs."""
+    if program == "go" and arguments[:1] == ("-C",):
+        arguments, directory = arguments[2:], resolved("".join(arguments[1:2]), directory)
+    elif program == "cargo":
+        arguments = tuple(dropwhile(lambda word: word.startswith(("+", "-")), arguments))
+        arguments = (*(programs.CARGO_ALIASES.get(word, word) for word in arguments[:1]), *arguments[1:])
+    elif program == "pnpm":  # Its `-r` takes no value.
+        arguments = tuple(word for word in arguments if word != "-r")
+    return (*programs.ALIASES.get(program, program).split(), *arguments), directory
 
 
 def _scoped(check: Check, runner: Runner, arguments: Words) -> Check:
@@ -101,7 +114,7 @@ def _tasks(words: Words, text: str, directory: str) -> list[Check]:
     tool = words[0]
     if tool == "make" and {"-n", "-q"}.intersection(words):
         return []
-    narrowing = f"{programs.TASK_NARROWING} {programs.TASK_DIRECTORY}" + " -x" * (tool == "gradle")
+    narrowing = f"{programs.TASK_NARROWING} {programs.TASK_DIRECTORY}" + " -x --exclude-task" * (tool == "gradle")
     operands, filters, extras = _sorted_out(words[1:], narrowing + " -e -s" * (tool in ("tox", "nox")))
     for each in [each for each in filters if each.partition("=")[0] in programs.TASK_DIRECTORY.split()]:
         filters.remove(each)
@@ -154,7 +167,9 @@ def _sorted_out(arguments: Words, narrowing: str) -> tuple[list[str], list[str],
     words = iter(arguments)
     for word in words:
         option, equals, value = word.partition("=")
-        if not word.startswith("-"):
+        if word[:2] in ("-k", "-m") and word[:2] in narrowing.split() and word[2:3] not in ("", "="):
+            filters.append(f"{word[:2]}={word[2:]}")
+        elif not word.startswith("-"):
             operands += [] if word.isdigit() else [word]
         elif option in narrowing.split():
             filters.append(f"{option}={value if equals else next(words, '')}")

@@ -32,7 +32,8 @@ FORMS: dict[str, Form] = {
         "test",
         rf"(?:=+ )?(?:\d+ \w+, )*{_SOME} (?:failed|errors?)(?:, \d+ [\w ]+)*{_SECONDS}"
         r"|(?:FAILED|ERROR) \S+\.py(?:::|$| - )"
-        r"|=+ (?:FAILURES|ERRORS) =|\S+\.py::\S+ (?:FAILED|ERROR)\b|ImportError while loading conftest",
+        r"|=+ (?:FAILURES|ERRORS) =|\S+\.py::\S+ (?:FAILED|ERROR)\b|ImportError while loading conftest"
+        r"|FAIL Required test coverage",
         rf"(?:=+ )?{_SOME} passed(?:, \d+ (?!failed|error)[\w ]+)*{_SECONDS}",
         r"(?:FAILED|ERROR) \S+?\.py::(?:\w+::)*(\w+)|\S+\.py::(?:\w+::)*(\w+)\S* FAILED|ERROR (\S+\.py)\b"
         r"|_{3,} (?:\w+\.)?(test\w+)\S* _{3}",
@@ -101,6 +102,17 @@ FORMS: dict[str, Form] = {
     ),
     "ctest": _form("test", rf"\d+% tests passed, {_SOME} tests? failed", r"100% tests passed", r"\d+ - (\S+) \(Failed"),
     "rspec": _form("test", rf"\d+ examples?, {_SOME} failure", rf"{_SOME} examples?, 0 failures", r"rspec \S+ # (.+)"),
+    "phpunit": _form(
+        "test", rf"FAILURES!$|ERRORS!$|Tests: {{3,}}{_SOME} failed.*assertion", r"OK \([1-9]", r"\d+\) \S+::(\w+)"
+    ),
+    "minitest": _form(
+        "test",
+        rf"\d+ runs, \d+ assertions, (?:{_SOME} failures|0 failures, {_SOME} errors)",
+        rf"{_SOME} runs, \d+ assertions, 0 failures, 0 errors",
+    ),
+    "exunit": _form(
+        "test", rf"(?:\d+ \w+, )?\d+ tests?, {_SOME} failure", rf"(?:\d+ \w+, )?{_SOME} tests?, 0 failures"
+    ),
     "tox": _form("any", r"evaluation failed :\(|Session \S+ failed", r"congratulations :\)"),
     "ruff": _form(
         "lint",
@@ -138,6 +150,8 @@ FORMS: dict[str, Form] = {
 
 COMPILERS = {"go": "go-build", "cargo": "rustc", "dotnet": "msbuild", "golangci": "go-build"}
 """A runner that must first compile also fails in its compiler's words."""
+
+SILENT_WHEN_GREEN = frozenset(("tsc", "go-build", "eslint", "flake8", "shellcheck", "cc"))
 
 TASK_FAILED = line_pattern(
     r"\[(\S+)\] ERROR task failed|error: script \"(\S+)\" exited with"

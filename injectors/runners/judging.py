@@ -4,7 +4,7 @@ import re
 from typing import Literal, NamedTuple
 
 from injectors.runners.commands import Check
-from injectors.runners.forms import COMPILERS, FORMS
+from injectors.runners.forms import COMPILERS, FORMS, SILENT_WHEN_GREEN
 from injectors.runners.output import Shown
 from injectors.runners.scripts import Link
 
@@ -47,7 +47,7 @@ def _ending(link: Link, links: list[Link], shown: Shown, code: int | None, outpu
     green = tuple(family for family in signs if "r" not in signs[family] and _vouches(family, check, end_is_seen))
     # After a runner's own green summary, a compiler's words are only what a test printed.
     red = () if check.family in green else tuple(family for family, marks in signs.items() if "r" in marks)
-    own = _own_code(link, code, output)
+    own = 0 if _passed_in_silence(link, shown, code) else _own_code(link, code, output)
     if not signs and (own in _NOT_STARTED or (shown.never_started and own != 0)):
         return None
     if check.kind == "test" and shown.nothing_tested and not red and not green:
@@ -65,6 +65,11 @@ def _ending(link: Link, links: list[Link], shown: Shown, code: int | None, outpu
     if green and (check.family or not (code or "" in shown.failed_tasks)):
         return Ending("passed", green)
     return None if check.doubtful and not signs else Ending("unknown")
+
+
+def _passed_in_silence(link: Link, shown: Shown, code: int | None) -> bool:
+    """`tsc | head` exits 0 either way, but tsc never fails without a word."""
+    return code == 0 and link.silence_is_its and not shown.printed and link.check.family in SILENT_WHEN_GREEN
 
 
 def _own_code(link: Link, code: int | None, output: str) -> int | None:

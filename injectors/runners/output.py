@@ -8,6 +8,7 @@ from injectors.quoting import excerpt
 from injectors.runners import forms
 from injectors.runners.commands import Check, checks_of
 from injectors.shell import commands_in
+from injectors.signs import NO_OUTPUT, uncoloured
 
 MAX_NAMES = 5
 
@@ -15,7 +16,6 @@ _EDGE_CHARS = 40_000
 _LINE_CHARS = 300
 _MAX_SIGNS = 12
 _MAX_ECHOES = 6
-_COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
 # What a task runner or a log puts before each line: `[lint] `, `web:test: `, `@app/web test: `, `api-1  | `.
 _PREFIX = re.compile(r"\n(?:\[[\w:.@/ -]+\]|[\w@/.-]+[: ](?:test|lint|build|typecheck)[\w:-]*:|[\w.-]+ +\|(?= )) +")
 _ECHO = forms.line_pattern(r"(?:\[\S+\] )?[$>+] (.+)|task: \[\S+\] (.+)|\S+ commands\[\d\]> (.+)")
@@ -35,6 +35,7 @@ class Shown(Struct, omit_defaults=True):
     never_started: bool = False
     nothing_tested: bool = False
     lines: int = 0
+    printed: bool = False
 
     def followed_by(self, later: "Shown") -> "Shown":
         signs = {key: self.signs.get(key, "") + later.signs.get(key, "") for key in self.signs | later.signs}
@@ -46,6 +47,7 @@ class Shown(Struct, omit_defaults=True):
             self.never_started or later.never_started,
             self.nothing_tested or later.nothing_tested,
             self.lines + later.lines,
+            self.printed or later.printed,
         )
 
 
@@ -53,9 +55,10 @@ def read(output: str, checks: list[Check]) -> Shown:
     lines = output.count("\n") + 1
     if len(output) > 2 * _EDGE_CHARS:
         output = output[:_EDGE_CHARS] + "\n" + output[-_EDGE_CHARS:]
-    whole = "".join("\n" + line.strip()[:_LINE_CHARS] for line in _COLOUR.sub("", output).splitlines())
+    whole = "".join("\n" + line.strip()[:_LINE_CHARS] for line in uncoloured(output).splitlines())
     text = _PREFIX.sub("\n", whole)
     shown = Shown(lines=lines, never_started=bool(forms.NEVER_STARTED.search(text[:2000])))
+    shown.printed = not NO_OUTPUT.fullmatch(output.strip())
     families = [name for check in checks for name in (check.family, forms.COMPILERS.get(check.family, check.family))]
     if task := next((check for check in checks if not check.family), None):
         families = list(forms.FORMS)

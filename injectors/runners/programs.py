@@ -15,11 +15,14 @@ class Runner(NamedTuple):
     """Without one of these options it is no check."""
 
 
-_JEST = "-t --testNamePattern --test-name-pattern --testPathPattern --project --selectProjects --shard -g --grep"
-_CARGO = "-p --package --test --bin --example --exclude --skip --manifest-path"
+_JEST = (
+    "-t --testNamePattern --test-name-pattern --testPathPattern --testPathPatterns --testPathIgnorePatterns --exclude "
+    "--project --selectProjects --shard -g --grep --grep-invert --spec"
+)
+_CARGO = "-p --package --test --bin --example --exclude --skip --manifest-path -E --filterset --partition"
 _DOTNET = "--filter --project -f --framework"
 RUNNERS: dict[str, Runner] = {
-    "pytest": Runner("test", "pytest", "-k -m --deselect --ignore"),
+    "pytest": Runner("test", "pytest", "-k -m --deselect --ignore --ignore-glob"),
     "unittest": Runner("test", "unittest", "-k -p -s"),
     "manage.py test": Runner("test", "unittest", "-k --tag"),
     "runtests.py": Runner("test", "unittest", "-k"),
@@ -40,7 +43,8 @@ RUNNERS: dict[str, Runner] = {
     "playwright test": Runner("test", "playwright", _JEST),
     "bun test": Runner("test", "bun", _JEST),
     "deno test": Runner("test", "deno", "--filter"),
-    "node": Runner("test", "node", _JEST, needs="--test"),
+    **dict.fromkeys(("node", "tsx"), Runner("test", "node", _JEST, needs="--test")),
+    "cypress run": Runner("test", "mocha", _JEST),
     "eslint": Runner("lint", "eslint"),
     "oxlint": Runner("lint", "eslint"),
     "prettier": Runner("lint", "format", needs="--check -c"),
@@ -63,30 +67,40 @@ RUNNERS: dict[str, Runner] = {
     "ctest": Runner("test", "ctest", "-R -E -L --test-dir"),
     "cmake": Runner("build", "cc", "--target", needs="--build"),
     "rspec": Runner("test", "rspec", "-e"),
+    **dict.fromkeys(("phpunit", "pest"), Runner("test", "phpunit", "--filter --testsuite --group")),
     "shellcheck": Runner("lint", "shellcheck"),
 }
 ALIASES = {"py.test": "pytest", "gotestsum": "go test", "mvnw": "mvn", "gradlew": "gradle", "gmake": "make"}
+CARGO_ALIASES = {"t": "test", "b": "build", "c": "check"}
 
 PACKAGE_MANAGERS = frozenset(("npm", "pnpm", "yarn", "bun"))
 TASK_RUNNERS = PACKAGE_MANAGERS | {
     "make", "mise", "just", "task", "tox", "nox", "turbo", "nx", "deno", "hatch", "pdm", "pixi", "poe", "rake", "mvn",
-    "gradle",
+    "gradle", "rye", "pants", "bazel", "ng", "react-scripts", "mix", "rails", "swift", "flutter", "dart", "sbt",
+    "composer",
 }  # fmt: skip
-TASK_NARROWING = "--filter -F --workspace -w -pl --projects --tests -Dtest -Dit.test -f --file -k -t -run"
+TASK_NARROWING = (
+    "--filter -F --workspace -w -pl --projects --tests -Dtest -Dit.test -Dgroups -DexcludedGroups -f --file -k -run "
+    f"--test_filter --only --name --include {_JEST}"
+)
 TASK_DIRECTORY = "-C --cwd --prefix --dir --directory"
 
 VALUED = frozenset(
     "-n -j -o -c -p -W -r --tb --maxfail --timeout -timeout -count -parallel --reporter --config --config-file --color "
     "--cov-report --durations --junitxml --rootdir --format --output-format --max-warnings --ext --maxWorkers "
     "--workers --jobs --logger --verbosity --configuration --target --module --moduleResolution --types "
-    "--python-version -coverprofile --test-threads --import -D -A --settings --retries".split()
+    "--python-version -coverprofile --test-threads --import -D -A --settings --retries --cov-config --log-level "
+    "--log-cli-level --dist --basetemp --junit-xml --pool".split()
 )
 """Options whose value is the next word, and changes nothing of what is checked."""
 NARROWING_SWITCHES = frozenset(
-    "--lf --last-failed --onlyChanged --onlyFailures --changed --lib --doc --bins -short -DskipTests".split()
+    "--lf --last-failed --onlyChanged --onlyFailures --changed --lib --doc --bins --examples -short -DskipTests "
+    "-Dmaven.test.skip -DskipITs".split()
 )
 WIDENING = "-tags --tags --features"
-WIDENING_SWITCHES = frozenset("-race --all-features --all-targets --ignored --include-ignored --strict".split())
+WIDENING_SWITCHES = frozenset(
+    "-race --workspace --all-features --all-targets --ignored --include-ignored --strict".split()
+)
 ONLY_INFORMS = frozenset(
     "--version -V --help -h --collect-only --co --list -list --listTests --list-tests --dry-run --init --showConfig "
     "--fixtures --markers --watch --watchAll --show-settings --print-config --no-run".split()

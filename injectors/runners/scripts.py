@@ -16,10 +16,12 @@ _MAX_COMMANDS = 60
 _MAY_CHECK = re.compile(
     r"test|lint|build|check|make|mypy|pyright|flake8|ts[cg]|jest|mocha|mvn|gradle|cargo|javac|rspec|[tn]ox|biome|vet"
     r"|ruff|commit run|npm|yarn|bun|mise|just|task|verify|turbo|nx|pdm|hatch|pixi|poe|rake"
+    r"|pest|phpunit|cypress"
 )
 _HARMLESS = frozenset(("cd", "pushd", "popd", "export", "echo", "printf", "set", "true", "source", ".", "sleep", "pwd"))
 _KEEPS_THE_END = _HARMLESS | {"tail", "tee", "cat"}
 _HEAD = re.compile(r"head(?: -(?:n ?)?(\d{1,6}))?")
+_MAY_MUTE = re.compile(r">(?!&1)|(?<![&>])&(?!&)|timeout|tail .*\+|--output|\s-o\s")
 _STATUS = re.compile(r"\$\?|\$\{(?:PIPESTATUS\[0\]|pipestatus\[1\])\}")
 
 
@@ -39,6 +41,8 @@ class Link(Struct, omit_defaults=True):
     """Nothing else in the script would print a runner's words."""
     end_is_seen: bool = False
     """No filter cuts off the end of its output."""
+    silence_is_its: bool = False
+    """Had it printed anything, some of that would be seen."""
     head: int = 0
     """Where only `head` could cut it off, the lines that this lets through."""
     status_echo: tuple[str, str] | None = None
@@ -71,7 +75,11 @@ def links_in(script: str, start: str, options: StatusOptions) -> list[Link]:
                 (at, check) for check in checks_of(command.words, excerpt(directory, 200), options.check_commands)
             ]
     places = [at for at, _ in found[:_MAX_CHECKS]]
-    return [_link(check, index, places, commands) for index, (_, check) in enumerate(found[:_MAX_CHECKS])]
+    links = [_link(check, index, places, commands) for index, (_, check) in enumerate(found[:_MAX_CHECKS])]
+    if len(links) == 1 and links[0].surely_ran and "2>&1" in script and not _MAY_MUTE.search(script):
+        others = (*commands[: places[0]], *commands[places[0] + 1 :])
+        links[0].silence_is_its = all(each.program in ("cd", "head", "tail", "cat", "tee") for each in others)
+    return links
 
 
 def _link(check: Check, index: int, places: list[int], commands: tuple[Command, ...]) -> Link:

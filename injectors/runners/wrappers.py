@@ -21,6 +21,11 @@ _WRAPPERS: dict[str, tuple[str, int]] = {
     "npx": ("-p --package", 0),
     "conda run": ("-n -p --name", 0),
     "micromamba run": ("-n -p --name", 0),
+    "dotenv": ("-e -f", 0),
+    "dotenv run": ("", 0),
+    "direnv exec": ("", 1),
+    "nix develop": ("", 0),
+    "kubectl exec": ("", 0),
     "coverage run": ("--source --rcfile", 0),
     **dict.fromkeys(("docker exec", "docker run", "podman exec", "podman run"), (_DOCKER, 1)),
     **dict.fromkeys(("docker-compose exec", "docker-compose run"), (_DOCKER, 1)),
@@ -28,6 +33,7 @@ _WRAPPERS: dict[str, tuple[str, int]] = {
     **dict.fromkeys(("poetry run", "pipenv run", "pipx run", "bundle exec", "mise exec", "mise x", "bun x"), ("", 0)),
     **dict.fromkeys(("npm exec", "pnpm exec", "pnpm dlx", "yarn exec", "yarn dlx"), ("", 0)),
 }
+_OPTIONS_FIRST = {"uv": _UV, "poetry": "-C -P --directory --project", "kubectl": "-n --namespace --context"}
 
 
 def program_of(words: Words) -> str:
@@ -40,6 +46,8 @@ def unwrapped(words: Words) -> Words:
         if words[:2] == ("docker", "compose"):
             words = ("docker-compose", *_past_options(words[2:], _DOCKER))
         program = program_of(words)
+        if program in _OPTIONS_FIRST:
+            words = (program, *_past_options(words[1:], _OPTIONS_FIRST[program]))
         if _PYTHON.fullmatch(program):
             if not (rest := _past_options(words[1:], "-W -X")) or "-c" in words[1 : -len(rest)]:
                 return ("python",)
@@ -49,7 +57,8 @@ def unwrapped(words: Words) -> Words:
         elif name := next((name for name in (" ".join((program, *words[1:2])), program) if name in _WRAPPERS), ""):
             valued, own = _WRAPPERS[name]
             rest = words[len(name.split()) :]
-            words = rest[rest.index("--") + 1 :] if program == "mise" and "--" in rest else _past_options(rest, valued)
+            is_marked = program in ("mise", "kubectl") and "--" in rest
+            words = rest[rest.index("--") + 1 :] if is_marked else _past_options(rest, valued)
             words = words[own:]
         else:
             break

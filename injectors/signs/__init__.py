@@ -8,6 +8,9 @@ from injectors.events import Outcome
 EDGE = 600
 """Characters read at each end of a result. It also bounds what any pattern can cost."""
 
+NO_OUTPUT = re.compile(r"(?:\(.{0,30}no (?:output|content)\))?")
+"""Nothing, or what a client puts in its place."""
+
 _COLOUR = re.compile(r"\x1b\[[0-9;?]{0,20}[A-Za-z]")
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from injectors.call_kinds import is_read_only, unwrapped
 from injectors.shell import Command, commands_in
-from injectors.signs import EDGE, languages
+from injectors.signs import EDGE, NO_OUTPUT, languages
 from injectors.signs.fields import normalised
 from injectors.signs.json_shape import inner_object, value_of
 
@@ -35,7 +35,6 @@ _COMPLAINT = re.compile(
     r"|[\w./-]{1,60}: .*(?:No such file or directory|Permission denied|not found$(?<!: not found)))",
     re.M | re.I,
 )
-_NO_OUTPUT = re.compile(r"(?:\(.{0,30}no (?:output|content)\))?")
 
 
 def found_nothing(output: str) -> bool:
@@ -72,7 +71,7 @@ def exit_1_is_an_answer(script: str, output: str) -> bool:
 
 def grep_printed_nothing(script: str, output: str) -> bool:
     """For the clients that give no exit code, or hide grep's."""
-    if len(output) > _MAX_CHARS or not _NO_OUTPUT.fullmatch(output) or not (deciding := _deciding(script)):
+    if len(output) > _MAX_CHARS or not NO_OUTPUT.fullmatch(output) or not (deciding := _deciding(script)):
         return False
     last = deciding[-1]
     is_silenced = last.writes_to or "/dev/null" in script or any(re.match(r"-\w*q|--q", word) for word in last.words)
