@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from injectors.events import ToolAnswered, ToolCalled
@@ -15,17 +16,21 @@ _NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _EDITS = frozenset(("edit", "editor", "multiedit", "write", "patch", "replace", "insert"))
 _EDITS_A_FILE = frozenset(("create", "save", "append", "update", "modify", "overwrite", "delete", "remove", "move"))
 _LOOKS = frozenset(("read", "get", "view", "list", "show", "preview", "stdin", "memory"))
+_NO_FILES = frozenset(("http", "api", "request", "query", "vault", "secret"))  # Their `path` is another kind.
 _PATH_KEYS = (
     "file_path", "filePath", "filepath", "path", "notebook_path", "target_file", "relative_path", "absolute_path",
     "filename", "file_name", "file",
 )  # fmt: skip
 _PATCH_HEADER = re.compile(r"^\*\*\* (Add File|Update File|Delete File|Move to): ([^\n]+)", re.M)
 _DIFF_HEADER = re.compile(r"^--- (?:a/)?([^\t\n]++).*\n\+\+\+ (?:b/)?([^\t\n]+)", re.M)
-_MAY_WRITE = re.compile(r"(?<!2)>(?!&| ?/dev/)|\b(?:tee|g?sed|perl|apply_?patch|patch|git apply)\b")
+_MAY_WRITE = re.compile(r"(?<!2)>(?!&| ?/dev/)|\b(?:tee|rm|g?sed|perl|apply_?patch|patch|git apply)\b")
 _IN_PLACE = re.compile(r"-[nErsp0]*i|--in-place")
 _DID_NOT_WRITE = re.compile(
-    r"^(?:g?sed|tee|cat|(?:/\w+)*/?(?:ba|z|da)?sh): .{0,300}(?:No such file|denied|-e exp)", re.M
+    r"^(?:g?sed|tee|mkdir|rm):|^(?:cat|cd|\(eval\)|(?:/\w+)*/?(?:ba|z|da)?sh):.{0,300}"
+    r"(?:o such file|denied|not permitted|Read-only|can't cd|cannot create|syntax error|parse error|unexpected EOF)",
+    re.M,
 )
+_RARELY_FAILS = frozenset(("cd", "mkdir", "cat", "echo", "printf", "tee", "sed", "gsed"))
 
 
 class Change(NamedTuple):
@@ -35,9 +40,12 @@ class Change(NamedTuple):
 
 def may_change_files(event: ToolAnswered) -> bool:
     """A cheap first look, true wherever `changes_of` could find one."""
-    if event.failure or event.outcome in ("failed", "declined", "unknown", "running"):
+    if event.outcome in ("declined", "unknown", "running"):
         return False
-    return _is_edit_tool(event.call.name[:128]) or bool(_MAY_WRITE.search(script_of(event.call)))
+    if _is_edit_tool(event.call.name[:128]):
+        return event.outcome != "failed" and not event.failure
+    ran = not event.failure or (event.exit_code or 0) > 0
+    return ran and bool(_MAY_WRITE.search(script_of(event.call)))
 
 
 def changes_of(event: ToolAnswered, cwd: str) -> list[Change]:
@@ -47,7 +55,7 @@ def changes_of(event: ToolAnswered, cwd: str) -> list[Change]:
     elif _DID_NOT_WRITE.search(event.output[:2000]):
         return []
     else:
-        found = list(_by_shell(script_of(event.call), directory))
+        found = list(_by_shell(script_of(event.call), directory, bool(event.failure)))
     return [change for change in found[:_MAX_CHANGES] if 0 < len(change.path) <= _MAX_PATH_CHARS]
 
 
@@ -55,12 +63,13 @@ def changes_of(event: ToolAnswered, cwd: str) -> list[Change]:
 def _is_edit_tool(name: str) -> bool:
     words = {word.lower() for word in _NAME_WORD.findall(name.rpartition("__")[2])}
     edits = words & _EDITS or {"apply", "diff"} <= words or ("file" in words and words & _EDITS_A_FILE)
-    return bool(edits) and not words & _LOOKS
+    return bool(edits) and not words & _LOOKS and ("file" in words or not words & _NO_FILES)
 
 
 def _by_tool(call: ToolCalled) -> list[Change]:
     arguments: dict[str, Any] = call.arguments if isinstance(call.arguments, dict) else {"input": call.arguments}
-    if arguments.get("command") in ("view", "read") or arguments.get("dryRun") or arguments.get("dry_run"):
+    looks = any(arguments.get(key) in ("view", "read", "list") for key in ("command", "action", "mode", "operation"))
+    if looks or arguments.get("dryRun") or arguments.get("dry_run"):
         return []
     source, destination = arguments.get("source"), arguments.get("destination")
     if isinstance(source, str) and isinstance(destination, str):
@@ -92,9 +101,11 @@ def _by_patch(patch: str) -> list[Change]:
     ]
 
 
-def _by_shell(script: str, start: str) -> Iterator[Change]:
-    before = ""
-    for command, directory in located(commands_in(script), start):
+def _by_shell(script: str, start: str, failed: bool) -> Iterator[Change]:
+    before, commands = "", commands_in(script)
+    if failed:  # Only the plain writes with which it opens surely ran, as in `sed -i … && pytest`.
+        commands = tuple(takewhile(lambda command: command.program in _RARELY_FAILS, commands[:-1]))
+    for command, directory in located(commands, start):
         if not command.masked and before != "||":
             for path, deleted in _by_command(command, script):
                 if is_literal(whole := resolved(path, directory)):
@@ -109,6 +120,8 @@ def _by_command(command: Command, script: str) -> list[Change]:
         return [] if only_tries else _by_patch(script.replace("*** Begin Patch", "\n"))
     if program in ("cat", "echo", "printf"):
         return [Change(path) for path in command.writes_to]
+    if program == "rm" and not any(word.startswith("-") for word in arguments):  # With `-f` there may have been none.
+        return [Change(word, deleted=True) for word in arguments]
     if program == "tee":
         return [Change(word) for word in arguments if not word.startswith(("-", "/dev/"))]
     if program in ("sed", "gsed", "perl") and any(_IN_PLACE.match(word) for word in arguments):

@@ -55,3 +55,27 @@ def test_the_total_counts_each_path_once_past_the_cap():
     for number in [*range(80), 0]:
         work.edit(f"f{number}.py")
     assert (work["files"][:2], len(work["files"]), work["files_total"]) == (["/app/f0.py", "/app/f79.py"], 64, 80)
+
+
+@pytest.mark.parametrize(
+    ("command", "output", "files"),
+    [
+        ("sed -i s/a/b/ a.py && pytest", "1 failed in 0.1s", ["/app/a.py"]),
+        ("cat > a.py <<END\nx\nEND\npython a.py", "NameError: x", ["/app/a.py"]),
+        ("pytest && sed -i s/a/b/ a.py && ls", "1 failed in 0.1s", []),
+        ("sed -i s/a/b a.py && pytest", "sed: -e expression #1: unterminated", []),
+        ("cd web && echo x > a.js && npm test", "(eval):cd:1: no such file or directory: web", []),
+        ("echo x > a.py", "", []),
+    ],
+)
+def test_a_write_counts_when_only_a_later_command_failed(command, output, files):
+    assert Work().run(command, output, 1)["files"] == files
+
+
+def test_a_removed_file_is_shown_as_deleted():
+    assert Work().edit("/app/try.py").run("rm try.py").run("rm -rf dist").line("files") == "changed try.py (deleted)"
+
+
+@pytest.mark.parametrize(("tool", "more"), [("http_patch", {}), ("vault_write", {}), ("editor", {"action": "read"})])
+def test_a_path_that_is_no_file_or_is_only_read_is_not_changed(tool, more):
+    assert Work().call(tool, {"path": "/users/1", **more})["files"] == []
