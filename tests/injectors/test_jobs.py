@@ -41,3 +41,19 @@ def test_a_job_whose_start_was_not_seen_has_no_age():
 def test_polling_earns_no_fresh_block():
     work = Work(sections=("jobs",)).start("serve")
     assert work.state.block().gist == work.poll().idle().state.block().gist
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "text", "code", "status"),
+    [
+        ("bash", {"command": "kill -9 7"}, "", 0, "stopped"),
+        ("bash", {"command": "kill -0 7"}, "", 0, "running"),
+        ("bash", {"command": "kill 7"}, "kill: (7) - No such process", 1, "unknown"),
+        ("process", {"action": "kill", "session_id": "7"}, "Killed.", None, "stopped"),
+        ("get_terminal_output", {"id": "7"}, "", 1, "exited"),
+        ("get_order", {"id": "7"}, '{"status": "completed"}', None, "running"),
+        ("get_job", {"job_id": "7"}, '{"status": "succeeded"}', None, "exited"),
+    ],
+)
+def test_other_ways_to_stop_a_job_or_ask_after_it(tool, arguments, text, code, status):
+    assert Work().start("serve").call(tool, arguments, text, code)["jobs"][0]["status"] == status
