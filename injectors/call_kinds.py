@@ -4,6 +4,7 @@ import re
 from functools import lru_cache
 
 from injectors.events import ToolCalled
+from injectors.runners import wrappers
 from injectors.shell import Command, commands_in, script_of
 
 _MAX_COMMAND_CHARS = 400  # Less than a stored call keeps, so that a call reads the same after a checkpoint.
@@ -30,8 +31,6 @@ _EDITING_COMMAND = re.compile(
     r"(?! ?/dev/|&))",
     re.M,
 )
-_WRAPPERS = {"sudo", "env", "time", "timeout", "nice", "nohup", "npx", "bunx", "uvx"}
-_WRAPPER_ARGUMENT = re.compile(r"-.*|[\d.]+[smh]?|\w+=.*")
 _PRINTING = {"cat", "head", "tail", "nl", "less", "more", "bat", "sed", "awk", "grep", "egrep", "rg", "jq", "zcat"}
 _READING = {
     *_PRINTING, "cd", "ls", "wc", "pwd", "tree", "which", "find", "fd", "echo", "printf", "sleep", "sort", "uniq",
@@ -46,8 +45,9 @@ _WRITING_FLAG = {
 }
 _CHECKING = re.compile(
     r"(?:pytest|unittest|tox|nox|jest|vitest|mocha|rspec|phpunit|ctest|tsc|mypy|pyright|eslint|ruff|golangci-lint"
-    r"|tests?|build|compile|lint|check|typecheck|vet|clippy)(?:[:_-].*)?"
+    r"|tests?|build|compile|lint|check|typecheck|vet|clippy|nextest)(?:[:_-].*)?"
 )
+_RUNS_EVERY_TARGET = re.compile(r"make|mvnw?|gradlew?")
 _RUNNERS = re.compile(
     r"python[\d.]*|uv|poetry|npm|pnpm|yarn|bun|deno|go|cargo|dotnet|mvnw?|gradlew?|make|just|mise|bundle|mix|docker"
 )
@@ -76,11 +76,7 @@ def searches(tool: str) -> bool:
 
 def unwrapped(command: Command) -> Command:
     """The command without `sudo`, `timeout 5` and their like, and without git's options before its subcommand."""
-    while command.program in _WRAPPERS:
-        words = command.words[1:]
-        while words and _WRAPPER_ARGUMENT.fullmatch(words[0]):
-            words = words[1:]
-        command = command._replace(words=words)
+    command = command._replace(words=wrappers.unwrapped(command.words))
     while command.program == "git" and len(command.words) > 1 and command.words[1].startswith("-"):
         command = command._replace(words=("git", *command.words[3 if command.words[1] in ("-C", "-c") else 2 :]))
     return command
@@ -117,7 +113,11 @@ def _checks(command: Command) -> bool:
     if command.words == ("make",) or _CHECKING.fullmatch(command.program):
         return True
     targets = [word for word in command.words[1:] if not word.startswith("-") and word not in ("run", "exec")]
-    return bool(_RUNNERS.fullmatch(command.program) and targets and _CHECKING.fullmatch(targets[0]))
+    if _RUNS_EVERY_TARGET.fullmatch(command.program):
+        targets = [word for word in targets if "=" not in word and word != "clean" and not word.isdigit()]
+    else:
+        targets = targets[:1]
+    return bool(_RUNNERS.fullmatch(command.program) and targets and all(map(_CHECKING.fullmatch, targets)))
 
 
 def command_of(call: ToolCalled) -> str:

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from injectors.signs import EDGE, Verdict, languages
-from injectors.signs.fields import Fields, first_text, number
+from injectors.signs.fields import Fields, first_text, normalised, number
 
 # The most exact first: a payment's `return_code` is about the transport, and its `result_code` about the payment.
 _CODE_KEYS = (
@@ -30,6 +30,9 @@ _NO_TROUBLE = re.compile(r"\b(?:no|0|without) (?:error|fail)|[无没]有?(?:错�
 
 def by_api_code(fields: Fields) -> Verdict | None:
     """`output` is left for the caller to fill."""
+    if isinstance(base := fields.get("baseresp"), dict):  # The envelope is a member, beside the payload.
+        inner = normalised(base)
+        fields = {"retcode": inner.get("statuscode"), "msg": inner.get("statusmsg"), **inner}
     codes = [(key, fields[key]) for key in _CODE_KEYS if type(fields.get(key)) in (int, str) and fields[key] != ""]
     if not codes:
         return None

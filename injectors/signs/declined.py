@@ -14,7 +14,7 @@ _DECLINED = re.compile(
     r"(?:[.:!]|\Z| (?:the |this |your )?(?:permission|tool|call|command|operation|action|edit|change|execution|request"
     r"|approval|to (?:run|execute|allow|approve)))|(?:doesn't|does not) want to (?:proceed|take this action))"
     rf"|(?:{_CALL}|\w+ command |patch |permission )?(?:was |has been )?"
-    rf"(?:denied|rejected|declined|blocked|cancell?ed|aborted|not approved) by {_WHO}"
+    rf"(?:denied|rejected|declined|blocked|cancell?ed|aborted|not approved) by {_WHO}(?! (?:on|at) \w* ?\d| team\b)"
     r"|(?:the )?tool (?:call|execution|use) was (?:denied|rejected|not approved)"
     r"|用户(?:已)?(?:拒绝|取消)了?(?:[。\uff1a:]|\Z|此|该|本次|执行|操作|工具|授权)|ユーザー(?:が|により"
     r"|によって).{0,20}拒否",

@@ -23,7 +23,8 @@ _FLAGS = (("iserror", True), ("success", False), ("successful", False), ("ok", F
 _HTTP_KEYS = ("statuscode", "httpstatus", "httpstatuscode", "httpcode")
 _LOOSE_HTTP_KEYS = ("status", "code", "errorcode")
 _ERROR_KEYS = ("error", "errormessage", "errormsg", "errordetails", "exception")
-_REASON_KEYS = (*_ERROR_KEYS, "errors", "stderr", "message", "msg", "detail", "reason")
+_FAILURE_KEYS = ("failuremessage", "failurereason", "failreason")
+_REASON_KEYS = (*_ERROR_KEYS, *_FAILURE_KEYS, "errors", "stderr", "message", "msg", "detail", "reason")
 _DETAIL_KEYS = (*_REASON_KEYS, "output", "stdout", "content", "body", "text")
 # An object with other keys is a record that the tool found, and its "failed" is about that record.
 _ENVELOPE_KEYS = {
@@ -201,13 +202,18 @@ def _label_of_failure(fields: Fields, lookup: bool) -> str | None:
         return http
     if status == "error" and ("id" not in fields or envelope) and (envelope or fields.keys() & _REASON_KEYS):
         return ""
-    if status in _FAILED and not lookup and "id" not in fields and any(fields.get(key) for key in _REASON_KEYS):
+    if status in _FAILED and not lookup and _gives_a_reason(fields):
         return ""
     if len(fields) == 1 and _is_a_refusal(fields.get("detail")):
         return ""
     errors_alone = isinstance(fields.get("errors"), list) and fields["errors"] and not fields.get("data")
     succeeded = status in languages.SUCCESS_STATUS
     return "" if envelope and not succeeded and (errors_alone or status in _FAILED) else None
+
+
+def _gives_a_reason(fields: Fields) -> bool:
+    """A record's `message` or `reason` may be about anything, but a failed charge has a field just for this."""
+    return any(fields.get(key) for key in (_FAILURE_KEYS if "id" in fields else _REASON_KEYS))
 
 
 def _is_a_refusal(detail: Any) -> bool:

@@ -10,7 +10,7 @@ ERROR_HEADINGS = (
     r"|出错了?)|失败|失敗"
     r"|(?:実行|システム)?エラー|오류|에러|실패|erro|erreur|échec|fehler|ошибка|сбой|помилка|errore|fallo|falha|fout"
     r"|błąd|hata"
-    r"|lỗi|kesalahan|خطأ|त्रुटि)(?: ?\(?-?\d+\)?)?\**(?: ?[:：]|[]】])(?!\s*(?:无|沒有|没有|なし|없음|нет|aucune?"
+    r"|lỗi|kesalahan|gagal|خطأ|त्रुटि)(?: ?\(?-?\d+\)?)?\**(?: ?[:：]|[]】])(?!\s*(?:无|沒有|没有|なし|없음|нет|aucune?"
     r"|keiner?|[\d.]+%?)\s*$)"
 )
 """`Error:`, in other languages."""
@@ -28,7 +28,8 @@ ERROR_SENTENCES = (
 ACTION_FAILED = (
     r"(?!.{0,40}\b(?:no|none|nothing|not|never|zero|if|when|0)\b.{0,20} failed)"
     r"(?:[^\W\d][\w-]{0,30} ){1,3}(?:#?\w{0,20}\d[\w-]{0,20} )?(?:failed|was unsuccessful|ha fallado|falló|fallid[oa]"
-    r"|falhou|a échoué|fehlgeschlagen|не удал(?:ся|ась|ось)|non riuscit[oa])(?: ?:(?!\s*(?:0|none|false|no)\b\.?\s*$)"
+    r"|falhou|a échoué|fehlgeschlagen|не удал(?:ся|ась|ось)|non riuscit[oa]|thất bại|gagal"
+    r"|başarısız)(?: ?:(?!\s*(?:0|none|false|no)\b\.?\s*$)"
     r"|[.!]|,| - | \(| because| due to|\Z)"
     r"|(?![^\n]{0,16}(?:如果?|若|[没沒]有|[无未0]个?)[^\n]{0,4}失[败敗])[^\s，。：:]{1,16}(?:失[败敗]"
     r"|未成功)(?:[：:](?!\s*0)|[，,。！!（(]|\Z)"

@@ -51,6 +51,9 @@ _GENERAL_OPENINGS = (
     r"time-?out after \d[\d.]* ?(?:m?s|sec\w*|milli\w+|min\w*)\b|rate[ -]limited(?:[,.;!]| - |: (?!false|no\b|0)|\Z)",
     r"(?:unauthori[sz]ed|forbidden|not authenticated|bad request|too many requests|internal server error|bad gateway"
     r"|service unavailable|gateway time-?out)(?:[.!]?\Z|: (?!false|none|no\b|\d)[a-z].*\Z)|(?-i:Not Found)\Z",
+    r"(?:sorry, )?(?:something went wrong|there was (?:an error|a problem) [a-z]+ing)\b[^\n]{0,200}\Z",
+    r"\((?:\w+\.)+\w+Error\) |\(psycopg2?\.errors\.|ORA-\d{5}: |SQLSTATE\[|no such (?:table|column): ",
+    r"### (?:error\n(?!\n)|result\nerror: )",  # Playwright's MCP server.
     r"missing required (?:argument|parameter|field)s?\b",
     r"(?:tool|function) \S{1,100} (?:not found|does not exist|is not (?:available|a valid tool))|<system>error:",
     r"\u3010?" + languages.ERROR_HEADINGS,

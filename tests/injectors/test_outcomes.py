@@ -201,3 +201,41 @@ def test_success_when_alone_makes_a_success(path, text, outcome):
 )
 def test_the_cause_is_quoted_and_not_a_banner(output, cause):
     assert describe(shell("./run", framed("exited with code 1", output))).message == cause
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "outcome"),
+    [
+        ("charge", '{"id": "ch_1", "status": "failed", "failure_message": "Card declined"}', "failed"),
+        ("get_charge", '{"id": "ch_1", "status": "failed", "failure_message": "Card declined"}', "returned"),
+        ("speak", '{"base_resp": {"status_code": 1004, "status_msg": "bad key"}}', "failed"),
+        ("speak", '{"audio": "a", "base_resp": {"status_code": 0, "status_msg": "success"}}', "ok"),
+        ("query", "(sqlite3.OperationalError) no such table: x", "failed"),
+        ("query", "ORA-00942: table or view does not exist", "failed"),
+        ("browser_click", "### Error\nTimeoutError: locator.click", "unknown"),
+        ("browser_click", "### Result\nError: Ref e5 not found", "failed"),
+        ("read_file", "### Error\n\nThe base class of all exceptions.", "returned"),
+        ("book", "Sorry, something went wrong. Please try again.", "failed"),
+        ("book", "There was an error booking your flight", "failed"),
+        ("refund", "Hoàn tiền thất bại", "failed"),
+        ("refund", "Gagal: saldo tidak cukup", "failed"),
+        ("get_order_history", "Cancelled by user on 3 May", "returned"),
+        ("get_order_history", "Cancelled by user.", "declined"),
+    ],
+)
+def test_the_forms_of_payments_databases_and_browsers(name, text, outcome):
+    assert tool(name, text).outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("command", "outcome"),
+    [
+        ("make build deploy", "unknown"),
+        ("mvn test deploy", "unknown"),
+        ("./gradlew clean test", "failed"),
+        ("docker compose exec web pytest", "failed"),
+        ("cargo nextest run", "failed"),
+    ],
+)
+def test_a_command_that_timed_out_is_safe_to_repeat_only_if_all_its_tasks_are_checks(command, outcome):
+    assert shell(command, "Exit code 143\nCommand timed out after 2m 0s").outcome == outcome
