@@ -4,8 +4,9 @@ import pytest
 
 from injectors.clients import Phrases
 from injectors.clients.profile import Client
-from injectors.events import ToolCalled
+from injectors.events import Failure, ToolCalled
 from injectors.failure import describe
+from injectors.hints import hint_for
 from injectors.options import ToolOptions
 from injectors.verdict import judge
 from tests.injectors.result_forms import TRACEBACK
@@ -239,3 +240,8 @@ def test_the_forms_of_payments_databases_and_browsers(name, text, outcome):
 )
 def test_a_command_that_timed_out_is_safe_to_repeat_only_if_all_its_tasks_are_checks(command, outcome):
     assert shell(command, "Exit code 143\nCommand timed out after 2m 0s").outcome == outcome
+
+
+def test_the_words_of_an_assertion_earn_no_hint():
+    assert hint_for("bash", Failure("HTTPError", "rate limit reached"), 1, ())
+    assert not hint_for("bash", Failure("AssertionError", "expected a rate limit header"), 1, ())
