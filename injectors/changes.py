@@ -118,14 +118,19 @@ def _by_command(command: Command, script: str) -> list[Change]:
     if program in ("apply_patch", "applypatch", "patch") or command.words[:2] == ("git", "apply"):
         only_tries = {"--check", "--dry-run", "--stat", "--cached"}.intersection(arguments)
         return [] if only_tries else _by_patch(script.replace("*** Begin Patch", "\n"))
-    if program in ("cat", "echo", "printf"):
-        return [Change(path) for path in command.writes_to]
     if program == "rm" and not any(word.startswith("-") for word in arguments):  # With `-f` there may have been none.
         return [Change(word, deleted=True) for word in arguments]
+    return [Change(path) for path in _written_by(command)]
+
+
+def _written_by(command: Command) -> list[str]:
+    program, arguments = command.program, command.words[1:]
+    if program in ("cat", "echo", "printf"):
+        return list(command.writes_to)
     if program == "tee":
-        return [Change(word) for word in arguments if not word.startswith(("-", "/dev/"))]
+        return [word for word in arguments if not word.startswith(("-", "/dev/"))]
     if program in ("sed", "gsed", "perl") and any(_IN_PLACE.match(word) for word in arguments):
-        return [Change(path) for path in _edited_in_place(arguments)]
+        return _edited_in_place(arguments)
     return []
 
 

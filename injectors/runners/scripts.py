@@ -83,42 +83,68 @@ def links_in(script: str, start: str, options: StatusOptions) -> list[Link]:
 
 
 def _link(check: Check, index: int, places: list[int], commands: tuple[Command, ...]) -> Link:
-    at = first = end = places[index]
+    at = places[index]
+    first, end = _span(commands, at)
+    command, before, filters, after = commands[at], commands[first:at], commands[at + 1 : end + 1], commands[end + 1 :]
+    certain = not command.masked and all(each.then != "||" for each in before)
+    speaks = certain and _keeps_the_code(filters, commands[:at])
+    shares, then = places.count(at) > 1, commands[end].then
+    link = Link(check, head=_head(filters))
+    if certain:
+        link.needs = _needs(places[:index], first, at, commands)
+        link.surely_ran = at not in places[:index] and _harmless(before)
+    link.zero_is_its = speaks and _stops_at_a_failure(then, after)
+    link.end_is_seen = then != "&" and all(map(_keeps_the_end, (*filters, *after) if command.writes_to else filters))
+    if not shares:
+        link.error_is_its = link.zero_is_its and link.surely_ran and _harmless(after)
+        link.alone = _harmless((*commands[:at], *after))
+        _note_echo(link, then, after, speaks)
+    return link
+
+
+def _span(commands: tuple[Command, ...], at: int) -> tuple[int, int]:
+    """Where a command's chain begins, and where its pipe ends."""
+    first = end = at
     while first and commands[first - 1].then in ("&&", "||", "|"):
         first -= 1
     while commands[end].then == "|" and end + 1 < len(commands):
         end += 1
-    command, before, filters, after = commands[at], commands[first:at], commands[at + 1 : end + 1], commands[end + 1 :]
-    pipefail = any(each.program == "set" and "pipefail" in each.words for each in commands[:at])
-    keeps_end = all(map(_keeps_the_end, filters))
-    certain = not command.masked and all(each.then != "||" for each in before)
-    speaks = certain and (not filters or (pipefail and keeps_end))
-    shares = places.count(at) > 1
-    link = Link(check)
-    link.needs = [
-        other
-        for other, place in enumerate(places[:index])
-        if certain and place >= first and (place == at or (commands[place].then == "&&" and not commands[place].masked))
+    return first, end
+
+
+def _needs(earlier: list[int], first: int, at: int, commands: tuple[Command, ...]) -> list[int]:
+    return [
+        index
+        for index, place in enumerate(earlier)
+        if place >= first and (place == at or (commands[place].then == "&&" and not commands[place].masked))
     ]
-    link.surely_ran = certain and at not in places[:index] and _harmless(before)
-    link.zero_is_its = (
-        speaks and commands[end].then in ("&&", "") and all(each.then in ("&&", "|", "") for each in after)
-    )
-    link.error_is_its = link.zero_is_its and link.surely_ran and not shares and _harmless(after)
-    link.alone = not shares and _harmless((*commands[:at], *after))
-    link.end_is_seen = keeps_end and commands[end].then != "&"
-    if filters and all(map(_keeps_the_end, filters[:-1])) and (head := _HEAD.fullmatch(" ".join(filters[-1].words))):
-        link.head = 0 if filters[-1].writes_to else int(head[1] or 10)
-    if command.writes_to:
-        link.end_is_seen &= all(map(_keeps_the_end, after))
-    if after and after[0].program == "echo" and not after[0].writes_to and not shares:
-        said = excerpt(" ".join(after[0].words[1:]), 80)
-        status = _STATUS.search(said)
-        if status and commands[end].then in (";", "||") and link.surely_ran and (speaks or status[0] != "$?"):
-            link.status_echo = (said[: status.start()], said[status.end() :])
-        elif speaks and commands[end].then == "&&" and not status:
-            link.success_echo = said
-    return link
+
+
+def _keeps_the_code(filters: tuple[Command, ...], earlier: tuple[Command, ...]) -> bool:
+    pipefail = any(each.program == "set" and "pipefail" in each.words for each in earlier)
+    return not filters or (pipefail and all(map(_keeps_the_end, filters)))
+
+
+def _stops_at_a_failure(then: str, after: tuple[Command, ...]) -> bool:
+    return then in ("&&", "") and all(each.then in ("&&", "|", "") for each in after)
+
+
+def _head(filters: tuple[Command, ...]) -> int:
+    if not filters or filters[-1].writes_to or not all(map(_keeps_the_end, filters[:-1])):
+        return 0
+    head = _HEAD.fullmatch(" ".join(filters[-1].words))
+    return int(head[1] or 10) if head else 0
+
+
+def _note_echo(link: Link, then: str, after: tuple[Command, ...], speaks: bool) -> None:
+    if not after or after[0].program != "echo" or after[0].writes_to:
+        return
+    said = excerpt(" ".join(after[0].words[1:]), 80)
+    status = _STATUS.search(said)
+    if status and then in (";", "||") and link.surely_ran and (speaks or status[0] != "$?"):
+        link.status_echo = (said[: status.start()], said[status.end() :])
+    elif speaks and then == "&&" and not status:
+        link.success_echo = said
 
 
 def _harmless(commands: tuple[Command, ...]) -> bool:
