@@ -16,10 +16,12 @@ _MAX_COMMANDS = 60
 _MAY_CHECK = re.compile(
     r"test|lint|build|check|make|mypy|pyright|flake8|ts[cg]|jest|mocha|mvn|gradle|cargo|javac|rspec|[tn]ox|biome|vet"
     r"|ruff|commit run|npm|yarn|bun|mise|just|task|verify|turbo|nx|pdm|hatch|pixi|poe|rake"
+    r"|pest|phpunit|cypress"
 )
 _HARMLESS = frozenset(("cd", "pushd", "popd", "export", "echo", "printf", "set", "true", "source", ".", "sleep", "pwd"))
 _KEEPS_THE_END = _HARMLESS | {"tail", "tee", "cat"}
 _HEAD = re.compile(r"head(?: -(?:n ?)?(\d{1,6}))?")
+_MAY_MUTE = re.compile(r">(?!&1)|(?<![&>])&(?!&)|timeout|tail .*\+|--output|\s-o\s")
 _STATUS = re.compile(r"\$\?|\$\{(?:PIPESTATUS\[0\]|pipestatus\[1\])\}")
 
 
@@ -39,6 +41,8 @@ class Link(Struct, omit_defaults=True):
     """Nothing else in the script would print a runner's words."""
     end_is_seen: bool = False
     """No filter cuts off the end of its output."""
+    silence_is_its: bool = False
+    """Had it printed anything, some of that would be seen."""
     head: int = 0
     """Where only `head` could cut it off, the lines that this lets through."""
     status_echo: tuple[str, str] | None = None
@@ -71,46 +75,76 @@ def links_in(script: str, start: str, options: StatusOptions) -> list[Link]:
                 (at, check) for check in checks_of(command.words, excerpt(directory, 200), options.check_commands)
             ]
     places = [at for at, _ in found[:_MAX_CHECKS]]
-    return [_link(check, index, places, commands) for index, (_, check) in enumerate(found[:_MAX_CHECKS])]
+    links = [_link(check, index, places, commands) for index, (_, check) in enumerate(found[:_MAX_CHECKS])]
+    if len(links) == 1 and links[0].surely_ran and "2>&1" in script and not _MAY_MUTE.search(script):
+        others = (*commands[: places[0]], *commands[places[0] + 1 :])
+        links[0].silence_is_its = all(each.program in ("cd", "head", "tail", "cat", "tee") for each in others)
+    return links
 
 
 def _link(check: Check, index: int, places: list[int], commands: tuple[Command, ...]) -> Link:
-    at = first = end = places[index]
+    at = places[index]
+    first, end = _span(commands, at)
+    command, before, filters, after = commands[at], commands[first:at], commands[at + 1 : end + 1], commands[end + 1 :]
+    certain = not command.masked and all(each.then != "||" for each in before)
+    speaks = certain and _keeps_the_code(filters, commands[:at])
+    shares, then = places.count(at) > 1, commands[end].then
+    link = Link(check, head=_head(filters))
+    if certain:
+        link.needs = _needs(places[:index], first, at, commands)
+        link.surely_ran = at not in places[:index] and _harmless(before)
+    link.zero_is_its = speaks and _stops_at_a_failure(then, after)
+    link.end_is_seen = then != "&" and all(map(_keeps_the_end, (*filters, *after) if command.writes_to else filters))
+    if not shares:
+        link.error_is_its = link.zero_is_its and link.surely_ran and _harmless(after)
+        link.alone = _harmless((*commands[:at], *after))
+        _note_echo(link, then, after, speaks)
+    return link
+
+
+def _span(commands: tuple[Command, ...], at: int) -> tuple[int, int]:
+    """Where a command's chain begins, and where its pipe ends."""
+    first = end = at
     while first and commands[first - 1].then in ("&&", "||", "|"):
         first -= 1
     while commands[end].then == "|" and end + 1 < len(commands):
         end += 1
-    command, before, filters, after = commands[at], commands[first:at], commands[at + 1 : end + 1], commands[end + 1 :]
-    pipefail = any(each.program == "set" and "pipefail" in each.words for each in commands[:at])
-    keeps_end = all(map(_keeps_the_end, filters))
-    certain = not command.masked and all(each.then != "||" for each in before)
-    speaks = certain and (not filters or (pipefail and keeps_end))
-    shares = places.count(at) > 1
-    link = Link(check)
-    link.needs = [
-        other
-        for other, place in enumerate(places[:index])
-        if certain and place >= first and (place == at or (commands[place].then == "&&" and not commands[place].masked))
+    return first, end
+
+
+def _needs(earlier: list[int], first: int, at: int, commands: tuple[Command, ...]) -> list[int]:
+    return [
+        index
+        for index, place in enumerate(earlier)
+        if place >= first and (place == at or (commands[place].then == "&&" and not commands[place].masked))
     ]
-    link.surely_ran = certain and at not in places[:index] and _harmless(before)
-    link.zero_is_its = (
-        speaks and commands[end].then in ("&&", "") and all(each.then in ("&&", "|", "") for each in after)
-    )
-    link.error_is_its = link.zero_is_its and link.surely_ran and not shares and _harmless(after)
-    link.alone = not shares and _harmless((*commands[:at], *after))
-    link.end_is_seen = keeps_end and commands[end].then != "&"
-    if filters and all(map(_keeps_the_end, filters[:-1])) and (head := _HEAD.fullmatch(" ".join(filters[-1].words))):
-        link.head = 0 if filters[-1].writes_to else int(head[1] or 10)
-    if command.writes_to:
-        link.end_is_seen &= all(map(_keeps_the_end, after))
-    if after and after[0].program == "echo" and not after[0].writes_to and not shares:
-        said = excerpt(" ".join(after[0].words[1:]), 80)
-        status = _STATUS.search(said)
-        if status and commands[end].then in (";", "||") and link.surely_ran and (speaks or status[0] != "$?"):
-            link.status_echo = (said[: status.start()], said[status.end() :])
-        elif speaks and commands[end].then == "&&" and not status:
-            link.success_echo = said
-    return link
+
+
+def _keeps_the_code(filters: tuple[Command, ...], earlier: tuple[Command, ...]) -> bool:
+    pipefail = any(each.program == "set" and "pipefail" in each.words for each in earlier)
+    return not filters or (pipefail and all(map(_keeps_the_end, filters)))
+
+
+def _stops_at_a_failure(then: str, after: tuple[Command, ...]) -> bool:
+    return then in ("&&", "") and all(each.then in ("&&", "|", "") for each in after)
+
+
+def _head(filters: tuple[Command, ...]) -> int:
+    if not filters or filters[-1].writes_to or not all(map(_keeps_the_end, filters[:-1])):
+        return 0
+    head = _HEAD.fullmatch(" ".join(filters[-1].words))
+    return int(head[1] or 10) if head else 0
+
+
+def _note_echo(link: Link, then: str, after: tuple[Command, ...], speaks: bool) -> None:
+    if not after or after[0].program != "echo" or after[0].writes_to:
+        return
+    said = excerpt(" ".join(after[0].words[1:]), 80)
+    status = _STATUS.search(said)
+    if status and then in (";", "||") and link.surely_ran and (speaks or status[0] != "$?"):
+        link.status_echo = (said[: status.start()], said[status.end() :])
+    elif speaks and then == "&&" and not status:
+        link.success_echo = said
 
 
 def _harmless(commands: tuple[Command, ...]) -> bool:
