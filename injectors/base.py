@@ -97,6 +97,8 @@ class Injector(Generic[S]):
 
     name: ClassVar[str]
     slice_type: type[S]
+    stored_as: ClassVar[str] = ""
+    """The key of its stored slice, if not its name. Under a new key the slice is rebuilt from the history."""
 
     def __init__(self, options: StatusOptions) -> None:
         self.options = options

@@ -54,9 +54,8 @@ def describe(verdict: Verdict, phrases: Phrases = ANY_CLIENT) -> Failure:
         is_a_commands = label.startswith("exit") or ends_red(whole) or any(map(_MAKE.match, lines[-1:]))
         message = cause_in(lines) if is_a_commands or _SCRIPT_FRAME.search(text) else " ".join(lines[:3])
         message = message.removeprefix("Error: ").lstrip(":;,)]> ").removeprefix("- ")
-    return Failure(
-        excerpt(label, _LABEL_CHARS), excerpt(message, MESSAGE_CHARS), excerpt(_innermost_frame(text), MESSAGE_CHARS)
-    )
+    frame = _innermost_frame(text, message)
+    return Failure(excerpt(label, _LABEL_CHARS), excerpt(message, MESSAGE_CHARS), excerpt(frame, MESSAGE_CHARS))
 
 
 def _out_of_json(detail: str) -> str:
@@ -69,9 +68,10 @@ def _ends(text: str, edge: int) -> str:
     return f"{text[:edge]}\n{text[-edge:]}" if len(text) > 2 * edge else text
 
 
-def _innermost_frame(text: str) -> str:
+def _innermost_frame(text: str, message: str) -> str:
     if frames := _PYTHON_FRAME.findall(text) or _PYTEST_FRAME.findall(text):
         path, line, function = frames[-1]
         return f"{path}:{line}" + (f" in {function}" if function and function != "<module>" else "")
-    found = _SCRIPT_FRAME.search(text)
+    # Such frames follow their message. One that comes before it is of an error that was only logged.
+    found = _SCRIPT_FRAME.search(text, max(0, text.find(message[:40])))
     return found[1] if found else ""

@@ -28,18 +28,26 @@ ENTRY_POINT_GROUP = "agentbar.injectors"
 _BUILT_IN: tuple[type[Injector[Any]], ...] = (
     Clock, Goal, Constraints, Todos, Slots, Flow, Checks, Files, Jobs, Tools, Errors, Loops, Environment, Handoff
 )  # fmt: skip
+# A third party's section may have had one of these names first, and then keeps it.
+_YIELDING = ("checks", "files", "jobs")
 
 
 def build_injectors(options: StatusOptions) -> dict[str, Injector[Any]]:
     """Every built-in injector, then the third-party ones in `sections`, each under the name that `sections` uses."""
     injectors = {kind.name: kind(options) for kind in _BUILT_IN}
     for section in options.sections:
-        if section not in injectors:
+        if section not in injectors or _means_a_namesake(section, options):
             injector = _load(section, options)
+            injectors = {key: each for key, each in injectors.items() if key != injector.name or key not in _YIELDING}
             if any(injector.name == other.name for other in injectors.values()):
                 raise ValueError(f"{section!r} takes the name {injector.name!r}, which another section has")
             injectors[section] = injector
     return injectors
+
+
+def _means_a_namesake(section: str, options: StatusOptions) -> bool:
+    is_listed = section in _YIELDING and "sections" in options.model_fields_set
+    return is_listed and section in entry_points(group=ENTRY_POINT_GROUP).names
 
 
 def _load(section: str, options: StatusOptions) -> Injector[Any]:

@@ -88,12 +88,12 @@ class Tracker:
             partial=saved.partial,
             secrets=saved.secrets,
         )
-        for name, decoder in self.decoders.items():
-            if name in saved.slices:
+        for injector in self.injectors.values():
+            if stored := saved.slices.get(injector.stored_as or injector.name):
                 try:
-                    view.slices[name] = decoder.decode(saved.slices[name])
+                    view.slices[injector.name] = self.decoders[injector.name].decode(stored)
                 except msgspec.ValidationError as error:
-                    self.on_fault(name, error)
+                    self.on_fault(injector.name, error)
         state = State(self, view, saved.waiting)
         state.heard, state.agent = saved.heard, saved.agent
         return state
@@ -168,7 +168,7 @@ class State:
         view, slices = self.view, {}
         for injector in self.tracker.injectors.values():
             if (encoded := self._ask(injector, lambda mine, _: _encode(mine))) is not None:
-                slices[injector.name] = Raw(encoded)
+                slices[injector.stored_as or injector.name] = Raw(encoded)
         waiting = [Waiting(w.step, storable(w.call), w.number, w.is_untold) for w in self._waiting]
         saved = _Checkpoint(
             step=view.step,

@@ -1,5 +1,6 @@
 """`checks`: the latest outcome of each test, lint, type-check or build command, and the edits since."""
 
+import re
 from typing import Any
 
 from msgspec import Struct
@@ -22,6 +23,10 @@ _REDS_SHOWN = 2
 _NAMES_SHOWN = 3
 _GREEN_SHOWN_FOR = 30  # Steps.
 _COMMAND_CHARS = 60
+_SWAPS_THE_TREE = re.compile(
+    r"\bgit (?:-C \S+ )?(?:pull|merge |rebase|cherry-pick|revert|restore (?!--staged)|reset --hard|stash(?! list| show)"
+    r"|(?:checkout|switch) (?!-[bBcC] ))"
+)
 
 
 class Awaited(Struct, omit_defaults=True):
@@ -41,16 +46,19 @@ class Runs(Struct, omit_defaults=True):
     """The digest of the call just answered, if it showed a failed check with the names of its tests."""
     asked_at: int = 0
     """The step at which the user last spoke after a check."""
+    swapped_at: int = 0
+    """The step at which git last put other code in the place of what was checked."""
 
 
 def names_its_failures(event: ToolAnswered, view: View) -> bool:
     """Whether this answer showed a failed check, and which tests failed. For sections that observe after `checks`."""
     mine = view.slices.get(Checks.name)
-    return mine is not None and bool(mine.red_call) and mine.red_call == event.call.digest
+    return isinstance(mine, Runs) and bool(mine.red_call) and mine.red_call == event.call.digest
 
 
 class Checks(Injector[Runs]):
     name = "checks"
+    stored_as = "built-in checks"
     slice_type = Runs
 
     def observe(self, mine: Runs, event: Event, view: View) -> Runs:
@@ -58,6 +66,8 @@ class Checks(Injector[Runs]):
             mine.red_call = ""
             if mine.runs and may_change_files(event):
                 self._count_edit(mine, event, view)
+            if mine.runs and event.outcome != "declined" and _SWAPS_THE_TREE.search(script_of(event.call)):
+                mine.swapped_at = view.step
             if mine.awaited and (job := job_asked_after(event.call)) in mine.awaited:
                 _follow(mine, job, event, view)
             elif event.outcome != "declined" and may_check(script := script_of(event.call), self.options):
@@ -80,7 +90,7 @@ class Checks(Injector[Runs]):
         parts = [_described(run, cwd, view) for run in shown]
         if more := len(reds[_REDS_SHOWN:]):
             parts.append(f"{more} more failed")
-        gist = [(run.check.text, run.failing) if run.outcome == "failed" else "passed" for run in shown]
+        gist = [(run.check.text, run.failing) if run.outcome == "failed" else bool(run.edits) for run in shown]
         urgency = Urgency.IMPORTANT if reds else Urgency.NORMAL
         return [Line("checks: " + "; ".join(parts), urgency, repr(gist), quotes=True)]
 
@@ -186,7 +196,7 @@ def _green_worth_showing(mine: Runs, view: View) -> list[Run]:
     tests = [run for run in mine.runs if run.check.kind in ("test", "any")]
     for run in tests[-1:] or [run for run in mine.runs[-1:] if run.edits]:
         is_current = run.edits or (run.step >= mine.asked_at and view.step - run.step <= _GREEN_SHOWN_FOR)
-        if run.outcome == "passed" and is_current:
+        if run.outcome == "passed" and is_current and run.step + 1 >= mine.swapped_at:
             return [run]
     return []
 

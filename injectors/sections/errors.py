@@ -92,7 +92,11 @@ class Errors(Injector[Failures]):
             if _OUR_TAG.search(event.text):
                 mine.forged_by = safe_name(event.call.name)
             if event.outcome == "declined":
-                mine.refusals = [*mine.refusals[1 - _MAX_OPEN :], _refusal(event, view)]
+                refusal = _refusal(event, view)
+                others = [
+                    each for each in mine.refusals if (each.tool, each.arguments) != (refusal.tool, refusal.arguments)
+                ]
+                mine.refusals = [*others[1 - _MAX_OPEN :], refusal]
             elif event.failure or mine.open or mine.by_call or mine.refusals:
                 self._note(mine, event, view)
         return mine
@@ -152,6 +156,7 @@ class Errors(Injector[Failures]):
     ) -> OpenFailure:
         tool, call, command = safe_name(event.call.name), identity(event.call), command_of(event.call)
         edited = call in mine.edited_since or any(each.call in mine.edited_since for each in mine.replaced)
+        edited = edited or (bool(command) and edits(event.call))  # As in `cat > a.py <<END … && python a.py`.
         mine.edited_since = [other for other in mine.edited_since if other != call]
         # The whole result is compared, since a test that fails in a new way is getting somewhere.
         error, (last_error, repeats) = result_digest(event.text), mine.by_call.get(call, ("", 0))

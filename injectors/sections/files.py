@@ -32,6 +32,7 @@ class Changed(Struct, omit_defaults=True):
 
 class Files(Injector[Changed]):
     name = "files"
+    stored_as = "built-in files"
     slice_type = Changed
 
     def observe(self, mine: Changed, event: Event, view: View) -> Changed:
@@ -63,12 +64,22 @@ class Files(Injector[Changed]):
 
 
 def _note(mine: Changed, path: str, deleted: bool) -> None:
+    # While the directory is unknown, one file can come by a relative path and by an absolute one.
+    if namesake := next(
+        (other for other in mine.paths if _is_short_for(path, other) or _is_short_for(other, path)), ""
+    ):
+        del mine.paths[namesake]
+        path = max(path, namesake, key=len)
     if mine.paths.pop(path, None) is None and mine.older and _digest(path) in mine.older:
         mine.older.remove(_digest(path))
     mine.paths[path] = deleted
     if len(mine.paths) > _MAX_PATHS:
         del mine.paths[oldest := next(iter(mine.paths))]
         mine.older = [*mine.older, _digest(oldest)][-_MAX_OLDER:]
+
+
+def _is_short_for(short: str, whole: str) -> bool:
+    return whole.startswith("/") and whole.endswith(f"/{short}")
 
 
 def _digest(path: str) -> str:

@@ -18,7 +18,9 @@ JobStatus = News
 _MAX_JOBS = 8
 _JOBS_SHOWN = 2
 _ENDED_SHOWN_FOR = 3  # Steps.
+_LEFT_SHOWN_FOR = 5  # A command that merely outlasted its call, and is not asked after, is no longer needed.
 _COMMAND_CHARS = 40
+_SERVES = re.compile(r"\b(?:dev|serve|server|runserver|start|watch|up|preview|dashboard|uvicorn|gunicorn|vite|flask)\b")
 _FOLDERS = re.compile(r"(?<!\S)/?(?:[\w.@-]+/){3,}")
 _SETS_UP = frozenset(("cd", "export", "set", "source", "."))
 
@@ -34,6 +36,8 @@ class Job(Struct, omit_defaults=True):
     status: JobStatus = "running"
     exit_code: int | None = None
     is_check: bool = False
+    is_meant_to_last: bool = False
+    """It was sent to the background on purpose, or is a server."""
 
 
 class Background(Struct, omit_defaults=True):
@@ -43,6 +47,7 @@ class Background(Struct, omit_defaults=True):
 
 class Jobs(Injector[Background]):
     name = "jobs"
+    stored_as = "built-in jobs"
     slice_type = Background
 
     def observe(self, mine: Background, event: Event, view: View) -> Background:
@@ -54,13 +59,14 @@ class Jobs(Injector[Background]):
             if started := job_started(event):
                 job = Job(started, _command(event), view.step - 1, view.step, view.seen_at)
                 job.is_check = is_check(event.call, self.options)
+                job.is_meant_to_last = _asks_for_background(event) or bool(_SERVES.search(job.command))
                 _add(mine, job)
             elif asked := job_asked_after(event.call):
                 _hear(mine, asked, event, view)
         return mine
 
     def render(self, mine: Background, view: View) -> list[Line]:
-        jobs = [job for job in reversed(mine.jobs) if job.status == "running" or _ended_badly_just_now(job, view)]
+        jobs = [job for job in reversed(mine.jobs) if _matters_still(job, view) or _ended_badly_just_now(job, view)]
         if not jobs:
             return []
         parts = [_described(job, view) for job in jobs[:_JOBS_SHOWN]]
@@ -106,6 +112,19 @@ def _hear(mine: Background, asked: str, event: ToolAnswered, view: View) -> None
     elif job.status in ("running", "unknown") and (news := news_of(event)):
         job.status, job.heard_at = news, view.step
         job.exit_code = event.exit_code if news == "exited" else None
+
+
+def _asks_for_background(event: ToolAnswered) -> bool:
+    arguments = event.call.arguments if isinstance(event.call.arguments, dict) else {}
+    return any(
+        (value is True and "background" in key.lower()) or (key, value) == ("mode", "async")
+        for key, value in arguments.items()
+    )
+
+
+def _matters_still(job: Job, view: View) -> bool:
+    is_awaited = job.is_meant_to_last or job.is_check or view.step - job.heard_at <= _LEFT_SHOWN_FOR
+    return job.status == "running" and is_awaited
 
 
 def _ended_badly_just_now(job: Job, view: View) -> bool:

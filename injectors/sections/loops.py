@@ -90,6 +90,7 @@ class _Streaks(NamedTuple):
 
 class Loops(Injector[Turns]):
     name = "loops"
+    stored_as = "loops by turn"  # The first release stored single calls, from which no turn can be told.
     slice_type = Turns
 
     def observe(self, mine: Turns, event: Event, view: View) -> Turns:

@@ -190,3 +190,16 @@ def test_the_state_is_bounded_keeps_red_runs_and_holds_no_secret():
         work.run(f"pytest t{number}.py")
     assert len(work["checks"]) == 12 and work["checks"][-1]["outcome"] == FAILED
     assert "hunter2" not in repr(work.state.view.slices["checks"])
+
+
+@pytest.mark.parametrize(
+    ("command", "stays"), [("git stash pop", False), ("git pull", False), ("git switch -c a", True)]
+)
+def test_a_pass_says_nothing_of_code_that_git_has_put_in_its_place(command, stays):
+    assert bool(Work().run("pytest", PYTEST_GREEN).run(command).line("checks")) == stays
+
+
+def test_the_first_edit_after_a_pass_earns_a_fresh_block_and_the_second_does_not():
+    work = Work(sections=("checks",)).run("pytest", PYTEST_GREEN)
+    gists = [work.state.block().gist, work.edit().state.block().gist, work.edit().state.block().gist]
+    assert gists[0] != gists[1] == gists[2]

@@ -200,7 +200,7 @@ REJECTED = "The user doesn't want to proceed with this tool use. The tool use wa
 async def test_a_refusal_is_stated_briefly_with_no_failure_and_no_way_round(world):
     agent = begin(world)
     block = await after(agent, *[("Bash", {"command": "rm -r data"}, REJECTED)] * 3)
-    assert lines(block, "declined")[-1] == 'Bash {"command": "rm -r data"} was not allowed'
+    assert lines(block, "declined") == ['Bash {"command": "rm -r data"} was not allowed']
     assert "Bash 3\n" in block and not any(lines(block, label) for label in ("error", "hint", "alert"))
     assert not lines(await after(agent, *chores(2)), "declined")
 
@@ -226,3 +226,15 @@ async def test_a_helper_that_failed_is_told_once(world, call):
     agent = begin(world)
     assert lines(await after(agent, (*call, "Error: it is gone")), "error")
     assert not lines(await after(agent, *chores(1)), "error")
+
+
+async def test_a_script_that_is_rewritten_before_each_run_is_no_retry(world):
+    runs = [{"command": f"cat > a.py <<E\nprint(d[{n}])\nE\npython a.py"} for n in range(3)]
+    block = await after(begin(world), *[("bash", run, "Exit code 1\nKeyError: 'a'") for run in runs])
+    assert lines(block, "error") and not lines(block, "hint")
+
+
+async def test_a_frame_that_was_only_logged_is_not_given_as_the_place(world):
+    output = "Exit code 1\n    at run (src/a.test.ts:89:16)\n12 pass\nno changes added to commit"
+    [error] = lines(await after(begin(world), ("bash", {"command": "git commit"}, output)), "error")
+    assert error.endswith('"no changes added to commit"')

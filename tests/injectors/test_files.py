@@ -79,3 +79,7 @@ def test_a_removed_file_is_shown_as_deleted():
 @pytest.mark.parametrize(("tool", "more"), [("http_patch", {}), ("vault_write", {}), ("editor", {"action": "read"})])
 def test_a_path_that_is_no_file_or_is_only_read_is_not_changed(tool, more):
     assert Work().call(tool, {"path": "/users/1", **more})["files"] == []
+
+
+def test_one_file_by_two_paths_counts_once_where_the_directory_is_unknown():
+    assert Work(cwd="").edit("/app/src/a.py").edit("src/a.py")["files"] == ["/app/src/a.py"]

@@ -57,3 +57,8 @@ def test_polling_earns_no_fresh_block():
 )
 def test_other_ways_to_stop_a_job_or_ask_after_it(tool, arguments, text, code, status):
     assert Work().start("serve").call(tool, arguments, text, code)["jobs"][0]["status"] == status
+
+
+def test_a_command_that_outlasted_its_call_goes_sooner_than_one_sent_to_the_background():
+    assert not Work().start("bd list").idle(6).line("jobs")
+    assert Work().call("Bash", {"command": "bd list", "run_in_background": True}, job="7").idle(6).line("jobs")
