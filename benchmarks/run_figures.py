@@ -37,7 +37,7 @@ class RunFigures:
             f"edits in files: {_share(self.edits)}",
             f"runs with repeat, cycle or slow: {len(self.alerted)} of {self.runs}",
             *(f"  {name}" for name in self.alerted),
-            f"blocks that quote an outdated request without the newest: {self.quoting[False]} of {self.quoting.total()}",
+            f"outdated requests quoted without the newest: {self.quoting[False]} of {self.quoting.total()}",
             f"blocks: median {median(self.block_sizes):.0f} characters, largest {max(self.block_sizes)}, "
             f"of {len(self.block_sizes)}",
         ]
