@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, Field
 
 from injectors.options import Options
 
-DialectName = Literal["chat", "responses", "messages"]
-_ALL: tuple[DialectName, ...] = ("chat", "responses", "messages")
+DialectName = Literal["chat", "responses", "messages", "gemini"]
+_ALL: tuple[DialectName, ...] = get_args(DialectName)
 
 
 def _pattern(value: Any) -> Any:
@@ -53,6 +53,14 @@ def _claude(models: str, **fields: Any) -> Profile:
     return Profile.model_validate({"models": models, "takes_markers": True, "needs_markers": True, **fields})
 
 
+def _gemini(models: str, **fields: Any) -> Profile:
+    """A user's message would begin a new turn, and nothing says where the implicit cache writes.
+
+    Its signatures need only come back as they were: they are not bound to the history before them.
+    """
+    return Profile.model_validate({"models": models, "mode": "append", "placement": "inline", **fields})
+
+
 def _profile(models: str, **fields: Any) -> Profile:
     return Profile.model_validate({"models": models, **fields})
 
@@ -82,12 +90,14 @@ BUILT_IN: dict[str, Profile] = {
         cache_key_hosts=["api.openai.com", "eu.api.openai.com", "us.api.openai.com"],
     ),
     "qwen": _profile(r"qwen|qwq", mode="append", placement="inline", takes_markers=True),
-    "gemini": _profile(r"gemini", mode="append", placement="inline", min_cached_tokens=4096),
+    "gemini-2.5": _gemini(rf"gemini-2[-.]5{_END}", min_cached_tokens=2048),
+    "gemini": _gemini(r"gemini", min_cached_tokens=4096),
     "inline": _profile(
         r"deepseek|gemma|glm|kimi|moonshot|minimax|nemotron|(?:mi[sx]|minis|magis|devs|codes|pix|vox)tral",
         mode="append",
         placement="inline",
     ),
+    "gemini-api": _gemini(r"", dialects=["gemini"], min_cached_tokens=4096),  # Tuned models and aliases.
 }
 UNKNOWN = _profile("")
 
