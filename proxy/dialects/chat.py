@@ -73,11 +73,8 @@ class Chat(Dialect):
         messages = [as_object(first_choice(body).get("message")) for body in bodies]
         choice, message = first_choice(bodies[-1]), without(messages[-1], "tool_calls")
         for key in ("content", *REASONING_FIELDS):
-            text = ""
-            for piece in (as_string(each.get(key)) for each in messages):
-                text += separator(text, piece) + piece
-            if text and not isinstance(message.get(key), list):
-                message[key] = text
+            if whole := _of_all_rounds([each.get(key) for each in messages]):
+                message[key] = whole
         if calls := [call for call in as_objects(messages[-1].get("tool_calls")) if _call(call).name not in ours]:
             message["tool_calls"] = calls
         elif choice.get("finish_reason") == "tool_calls":
@@ -120,6 +117,16 @@ class Chat(Dialect):
             return False
         choices = as_objects(event.get("choices"))
         return not any(each.get("finish_reason") or any(as_object(each.get("delta")).values()) for each in choices)
+
+
+def _of_all_rounds(values: list[Any]) -> str | list[Any]:
+    """One field of each round's message, as one text or, where any is a list, as one list of parts."""
+    if any(isinstance(value, list) for value in values):
+        return [part for value in values for part in as_parts(value or None)]
+    text = ""
+    for piece in map(as_string, values):
+        text += separator(text, piece) + piece
+    return text
 
 
 def _content_part(piece: Any, content_index: int) -> Part:

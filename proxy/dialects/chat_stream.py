@@ -2,9 +2,11 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from typing import Any
 
 from proxy.dialects.base import Merger, Watcher
-from proxy.dialects.parts import without
+from proxy.dialects.chat_fragments import joined
+from proxy.dialects.parts import as_parts, without
 from proxy.dialects.usage import USAGE_FIELDS
 from proxy.wire.slices import Json, as_object, as_objects, as_string, write
 from proxy.wire.sse import frame
@@ -62,6 +64,7 @@ class ChatWatcher(Watcher):
         self._body: Json = {}
         self._message: Json = {}
         self._texts: dict[str, list[str]] = {}
+        self._lists: dict[str, list[Any]] = {}
         self._calls: list[_Call] = []
         self._finish_reason: object = None
 
@@ -85,7 +88,10 @@ class ChatWatcher(Watcher):
         self.ended = self.ended or data == b"[DONE]"
 
     def body(self) -> Json:
-        message = self._message | {key: "".join(pieces) for key, pieces in self._texts.items()}
+        texts = {key: "".join(pieces) for key, pieces in self._texts.items()}
+        message = self._message | texts
+        for key, fragments in self._lists.items():
+            message[key] = joined([*fragments, *as_parts(texts.get(key) or None)])
         if self._calls:
             message["tool_calls"] = [call.whole() for call in self._calls]
         return self._body | {"choices": [{"index": 0, "message": message, "finish_reason": self._finish_reason}]}
@@ -98,8 +104,10 @@ class ChatWatcher(Watcher):
                 self.touched = [(self._add_to_call(piece), piece) for piece in as_objects(value)]
             elif key == "function_call" and value:
                 self._add_to_call({"function": value})
-            elif isinstance(value, list) and isinstance(self._message.get(key), list):
-                self._message[key] = [*self._message[key], *value]
+            elif isinstance(value, list) and value:
+                # A content can come as strings and as lists by turns. The strings so far keep their place.
+                text = "".join(self._texts.pop(key, ()))
+                self._lists.setdefault(key, []).extend([*as_parts(text or None), *value])
             elif value:
                 self._message[key] = value
 

@@ -27,6 +27,7 @@ from proxy.wire.slices import (
 from proxy.wire.sse import frame
 
 _BINDING_BETA = "thinking-binding-controls-2026-08-01"
+_CUT_SHORT = ("max_tokens", "model_context_window_exceeded", "refusal", "server_timeout", "schema_enforcement_failed")
 _ERROR_TYPES = {
     401: "authentication_error",
     403: "permission_error",
@@ -63,19 +64,20 @@ class Messages(Dialect):
     def reply_items(self, body: Json, fields: Fields | None = None) -> list[Json]:
         blocks = as_objects(body.get("content"))
         if fields is not None:  # Replies can hold an empty text block, and requests cannot.
-            blocks = [block for block in blocks if block.get("type") != "text" or as_string(block.get("text")).strip()]
+            blocks = [block for block in blocks if not _is_blank(block)]
             blocks = [b | {"input": as_object(b["input"])} if "input" in b else b for b in blocks]
         return [{"role": "assistant", "content": blocks}] if blocks else []
 
     def merge(self, bodies: list[Json], ours: Collection[str]) -> Json:
-        blocks = [block for body in bodies for block in as_objects(body.get("content")) if not is_call_to(block, ours)]
+        earlier = [block for body in bodies[:-1] for block in as_objects(body.get("content")) if not _is_blank(block)]
+        blocks = [block for block in earlier + as_objects(bodies[-1].get("content")) if not is_call_to(block, ours)]
         merged = bodies[-1] | {"content": blocks, "usage": with_summed_output(bodies, "output_tokens")}
         if merged.get("stop_reason") == "tool_use" and not any(block.get("type") == "tool_use" for block in blocks):
             merged["stop_reason"] = "end_turn"
         return merged
 
     def was_cut_short(self, body: Json) -> bool:
-        return body.get("stop_reason") in ("max_tokens", "model_context_window_exceeded", "refusal")
+        return body.get("stop_reason") in _CUT_SHORT
 
     def tool(self, spec: ToolSpec) -> Json:
         return {"name": spec.name, "description": spec.description, "input_schema": spec.parameters}
@@ -98,13 +100,17 @@ class Messages(Dialect):
         return {"thread": raw(slice_object(fields["thread"]) | {"previous_message_id": raw(reply_id)})}
 
     def must_match_earlier(self, fields: Fields) -> bool:
-        return any(("resum" in key or key == "fallback_credit_token") and decode(fields[key]) for key in fields)
+        if "resumption" in fields and decode_object(fields["resumption"]).get("token"):
+            return True
+        return "fallback_credit_token" in fields and bool(decode(fields["fallback_credit_token"]))
 
     def dropping_unbound_thinking(self, fields: Fields) -> tuple[Fields, dict[str, str]] | None:
         thinking = decode_object(fields.get("thinking")) or {"type": "adaptive"}  # What these models do by default.
-        if thinking.get("type") == "disabled":
+        binding = as_object(thinking.get("block_binding"))
+        # Other types have no such field, and a client that has set it has made its own choice.
+        if thinking.get("type") not in ("adaptive", "enabled") or binding.get("prefix_mismatch_behavior"):
             return None
-        binding = as_object(thinking.get("block_binding")) | {"prefix_mismatch_behavior": "drop_block"}
+        binding |= {"prefix_mismatch_behavior": "drop_block"}
         return {"thinking": raw(thinking | {"block_binding": binding})}, {"anthropic-beta": _BINDING_BETA}
 
     def add_user_text(self, draft: Draft, place: ContentIndex, text: str) -> None:
@@ -136,6 +142,10 @@ class Messages(Dialect):
         return frame(self.error(status, code, message), "error")
 
 
+def _is_blank(block: Json) -> bool:
+    return block.get("type") == "text" and not as_string(block.get("text")).strip()
+
+
 def _part(block: Any, content_index: int, answered: Collection[str]) -> Part:
     kind = as_object(block).get("type")
     if kind == "tool_use":
@@ -144,7 +154,9 @@ def _part(block: Any, content_index: int, answered: Collection[str]) -> Part:
         call.holds_turn = as_object(block.get("caller")).get("type") not in (None, "direct")
         return call
     if kind == "tool_result":
-        return result_part(block.get("tool_use_id"), block.get("content"), content_index, block.get("is_error"))
+        result = result_part(block.get("tool_use_id"), block.get("content"), content_index, block.get("is_error"))
+        result.says_failed = block.get("status") == "failed"
+        return result
     if kind in ("thinking", "redacted_thinking"):
         signature = as_string(block.get("signature") or block.get("data"))
         return Part("reasoning", content_index, as_string(block.get("thinking")), signature=signature)

@@ -47,6 +47,10 @@ class Part(Struct, gc=False):
     holds_turn: bool = False
     """The provider is in the middle of this call, and accepts nothing but results after it."""
     # The rest never reach the chain hash.
+    says_failed: bool = False
+    """A result's status says what `is_error` would."""
+    awaits_client: bool = False
+    """It is no call, and the client has to answer it all the same."""
     pieces: tuple[str, ...] = ()
     """The texts of a result that came as several."""
     user_words: str = ""
@@ -59,6 +63,11 @@ class Part(Struct, gc=False):
     """The agent that another agent's message is for."""
     agent_words: str = ""
     """What can be read of that message."""
+
+    @property
+    def error_flag(self) -> bool | None:
+        """What the client says of a result, in either way; None where it says nothing."""
+        return self.says_failed or self.is_error
 
 
 class Message(Struct, gc=False):

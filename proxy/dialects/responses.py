@@ -34,6 +34,16 @@ _MARKER_ITEMS: dict[str, Kind] = {
     "current_time_reminder": "reminder",
 }
 _SERVER_SIDE_ITEMS = ("mcp_list_tools", "mcp_approval_request", "program")
+_NEED_THEIR_ID = (
+    *_SERVER_SIDE_ITEMS,
+    "reasoning",
+    "program_output",
+    "mcp_call",
+    "web_search_call",
+    "file_search_call",
+    "code_interpreter_call",
+    "image_generation_call",
+)
 
 
 class Responses(Dialect):
@@ -73,7 +83,7 @@ class Responses(Dialect):
             return items
         # The server kept nothing, so it would fail to look up an id, and reasoning that is only an id.
         whole = (i for i in items if i.get("type") != "reasoning" or i.get("encrypted_content") or i.get("content"))
-        return [item if item.get("type") == "reasoning" else without(item, "id") for item in whole]
+        return [item if item.get("type") in _NEED_THEIR_ID else without(item, "id") for item in whole]
 
     def merge(self, bodies: list[Json], ours: Collection[str]) -> Json:
         output = [item for body in bodies for item in as_objects(body.get("output")) if not is_call_to(item, ours)]
@@ -136,7 +146,12 @@ def _call(item: Json, kind: str) -> Part:
     else:
         arguments = item.get("input") or item.get("action") or item.get("actions") or item.get("operation") or {}
     name = as_string(item.get("name")) or kind.removesuffix("_call")
-    return Part("call", id=as_string(item.get("call_id")), name=name, value=arguments)
+    return Part("call", id=as_string(item.get("call_id")), name=name, value=arguments, holds_turn=_is_programs(item))
+
+
+def _is_programs(item: Json) -> bool:
+    """The call or result is that of a program, which is still running, and not the model's."""
+    return as_object(item.get("caller")).get("type") == "program"
 
 
 def _result(item: Json, kind: str) -> Part:
@@ -147,6 +162,7 @@ def _result(item: Json, kind: str) -> Part:
         output = "\n".join(as_string(run.get(key)) for run in as_objects(output) for key in ("stdout", "stderr"))
     part = result_part(item.get("call_id") or item.get("id"), output, 0, failed or None)
     part.takes_text = part.takes_text and kind in _TEXT_RESULTS and "output" in item
+    part.holds_turn = _is_programs(item)
     return part
 
 
@@ -162,7 +178,8 @@ def _other_item(item: Json, kind: str) -> Message:
         return Message("user", [Part(_MARKER_ITEMS.get(kind, "reference"), value=value)])
     by_model = kind.endswith("_call") or kind in _SERVER_SIDE_ITEMS
     value = without(item, "id", "status", "internal_chat_message_metadata_passthrough")
-    part = Part("other", value=value)
+    is_clients_search = kind == "tool_search_call" and item.get("execution") == "client"
+    part = Part("other", value=value, awaits_client=is_clients_search or kind == "mcp_approval_request")
     if kind == "agent_message":
         part.recipient = as_string(item.get("recipient"))
         part.agent_words = "".join(plain_part(each, 0).text for each in as_parts(item.get("content")))

@@ -8,7 +8,7 @@ from proxy.admission.gateway import Admitted
 from proxy.exchange.followups import FOLLOW_UPS
 from proxy.exchange.followups.base import Circumstances, FollowUp, Resend
 from proxy.exchange.recording import record
-from proxy.exchange.reply import Reply, ReplyBuilder
+from proxy.exchange.reply import Reply, ReplyBuilder, is_empty
 from proxy.exchange.report import Report
 from proxy.exchange.rounds import BufferedRound, RelayedRound, Round, StreamedRound, is_readable_stream
 from proxy.exchange.sent import Sent
@@ -17,12 +17,13 @@ from proxy.exchange.settlement import settle
 from proxy.ledger.ledger import Ledger
 from proxy.planning.outgoing import Outgoing
 from proxy.planning.plan import Plan
+from proxy.providers.lessons import is_refusal, may_be_refusal
 from proxy.transport.client import RefusalError
+from proxy.transport.sniffing import sniff
 from proxy.transport.streams import StreamRelay
 from proxy.transport.upstream import Destination
-from proxy.wire.slices import write
+from proxy.wire.slices import Json, write
 
-_REFUSED = (400, 422)
 _COMPLAINT_BYTES = 20_000
 
 
@@ -108,7 +109,9 @@ class Asking:
             return
         self._report.note_plan(plan, sent.stats, degraded=degraded)
         self.sent = None if plan.inputs.request.purpose == "count" else sent
-        self._followups, self._reply = followups, ReplyBuilder(self._dialect, withheld)
+        self._followups = followups
+        if not self._reply.rounds:  # Otherwise the client has the start of a reply, which this attempt goes on with.
+            self._reply = ReplyBuilder(self._dialect, withheld)
         self._outgoing, self._hides_usage = plan.outgoing, plan.outgoing.asks_for_usage
 
     def _note_acceptance(self, resend: Resend) -> None:
@@ -123,8 +126,10 @@ class Asking:
         if isinstance(resend.request, Outgoing):
             self._outgoing = resend.request
             return
-        reply, refused, self.sent = self.reply(), self.sent, None
-        await settle(refused, reply, self._ledger, self._services.clock(), self._report)
+        reply, given_up, self.sent = self.reply(), self.sent, None
+        await settle(
+            given_up, reply.handed_on() if reply.rounds else reply, self._ledger, self._services.clock(), self._report
+        )
         self._ledger.start_over()
         self._begin(await record(resend.request, self._ledger))
 
@@ -137,14 +142,25 @@ class Asking:
         # The rewritten body gets no name here, so that it is let go once sent and not kept until the answer.
         response = await self._services.upstreams.send("POST", target, headers, self._body_to_send(), seconds)
         self._reply.status = response.status_code
-        if response.status_code not in _REFUSED:  # The upstream has the request, and its reply can be long in coming.
-            self._outgoing = None
-            self._followups = [followup for followup in self._followups if followup.reads_replies]
-            if not self._followups:  # One that may ask again still holds the body.
-                self._body = b""
-                self._client.place.give_back()
+        if not may_be_refusal(response.status_code):  # The upstream has the request, and its reply can take long.
+            self._keep_only([followup for followup in self._followups if followup.reads_replies])
+        await sniff(response)
         self._round = self._round_for(response)
         return self._round
+
+    def _keep_only(self, followups: list[FollowUp]) -> None:
+        """Lets go of the request, unless one of these may ask again."""
+        self._outgoing, self._followups = None, followups
+        if not followups:
+            self._body = b""
+            self._client.place.give_back()
+
+    def _lets_go_at_content(self, body: Json) -> bool:
+        """Given a stream's reply so far, ends the follow-ups that wait for an empty one. True once it has."""
+        if is_empty(body, self._dialect):
+            return False
+        self._keep_only([])
+        return True
 
     def _body_to_send(self) -> bytes:
         outgoing = self._outgoing
@@ -153,12 +169,17 @@ class Asking:
     def _round_for(self, response: httpx.Response) -> Round:
         is_later = bool(self._reply.rounds)
         if is_readable_stream(response) and (self._client.status or not is_later):
-            merger = self._reply.merger if self._followups else None
-            relay = StreamRelay(self._dialect, self._hides_usage, merger, self._report.fail_open)
-            return StreamedRound(self._client, response, relay)
-        if is_later or response.status_code in _REFUSED or (self._followups and response.is_success):
+            return StreamedRound(self._client, response, self._relay(is_later))
+        if is_later or may_be_refusal(response.status_code) or (self._followups and response.is_success):
             return BufferedRound(self._client, response)
         return RelayedRound(self._client, response)
+
+    def _relay(self, is_later: bool) -> StreamRelay:
+        merger = self._reply.merger if self._followups or is_later else None
+        relay = StreamRelay(self._dialect, self._hides_usage, merger, self._report.fail_open)
+        if merger and not is_later and all(followup.only_if_empty for followup in self._followups):
+            relay.merge_until(self._lets_go_at_content)
+        return relay
 
     def _take(self, this: Round) -> None:
         """Adds a round to the reply."""
@@ -172,8 +193,7 @@ class Asking:
     def _follow_up(self, this: Round) -> Resend | None:
         """What the first follow-up that wants to ask again asks for."""
         try:
-            if this.response.status_code in _REFUSED and isinstance(this, BufferedRound):
-                complaint = this.text()[:_COMPLAINT_BYTES].decode(errors="replace")
+            if (complaint := _complaint_in(this)) is not None:
                 resends = (followup.after_refusal(complaint) for followup in self._followups)
             elif this.response.is_success and not (self._client.status and isinstance(this, BufferedRound)):
                 resends = (followup.after_reply(self._reply.rounds[-1], this.is_whole) for followup in self._followups)
@@ -185,6 +205,14 @@ class Asking:
         except Exception as error:
             self._report.fail_open(error)
             return None
+
+
+def _complaint_in(this: Round) -> str | None:
+    """The upstream's words, where the round is a refusal."""
+    if not isinstance(this, BufferedRound) or not may_be_refusal(this.response.status_code):
+        return None
+    complaint = this.text()[:_COMPLAINT_BYTES].decode(errors="replace")
+    return complaint if is_refusal(this.response.status_code, complaint) else None
 
 
 def _later_round_failed(this: BufferedRound) -> RefusalError:

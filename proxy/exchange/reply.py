@@ -9,6 +9,12 @@ from proxy.wire.slices import Json, as_string
 _BAD_GATEWAY = 502
 
 
+def is_empty(body: Json, dialect: Dialect) -> bool:
+    """The reply holds no words, reasoning, call or anything else, as far as it has come."""
+    parts = (part for item in dialect.reply_items(body) for part in dialect.parse_item(item).parts)
+    return all(part.kind == "text" and not part.text.strip() for part in parts)
+
+
 class Reply(Struct, frozen=True, kw_only=True):
     """How the upstream has answered one attempt, whole or as far as it came."""
 
@@ -29,6 +35,10 @@ class Reply(Struct, frozen=True, kw_only=True):
     @property
     def model(self) -> str:
         return as_string(self.merged.get("model"))[:200]
+
+    def handed_on(self) -> "Reply":
+        """What is left to an attempt whose rounds the next takes over: nothing to go on from, or to count twice."""
+        return Reply(status=0, rounds=[], merged={}, complete=False, hidden=None, broke_off=False)
 
 
 class ReplyBuilder:

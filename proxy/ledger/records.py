@@ -35,11 +35,13 @@ AdditionKind = Literal[
 BLOCK_KINDS = ("user", "inline", "system")
 
 
-class Addition(Struct, array_like=True, frozen=True, gc=False):
+class Addition(Struct, array_like=True, omit_defaults=True, frozen=True, gc=False):
     kind: AdditionKind
     anchor: Anchor
     text: str
     """For the kinds that add items, a JSON array of them."""
+    keeps_json: bool = False
+    """An inline block goes inside a result that is JSON, and not after it."""
 
 
 class Cell(Struct, omit_defaults=True):

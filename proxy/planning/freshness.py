@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from injectors.block import Block
 from proxy.conversations.clues import RETRY_SECONDS
+from proxy.conversations.request import ModelRequest
 from proxy.ledger.records import BLOCK_KINDS, Addition, Attempt, Shown
 from proxy.planning.additions import Additions
 from proxy.planning.inputs import Inputs
@@ -32,8 +33,15 @@ def fresh_block(inputs: Inputs, policy: Policy, rendered: Block, additions: Addi
     elif must_match:
         return Fresh(None, last, "must_match")
     if must_match or _is_due(inputs, policy, additions, last, shown):
-        return Fresh(Addition(policy.placement, request.history.anchor(policy.block_after), text), shown)
+        anchor, keeps_json = request.history.anchor(policy.block_after), _keeps_json(request, policy)
+        return Fresh(Addition(policy.placement, anchor, text, keeps_json), shown)
     return Fresh(None, last)
+
+
+def _keeps_json(request: ModelRequest, policy: Policy) -> bool:
+    if policy.placement != "inline" or request.dialect.name not in policy.profile.keeps_json_in:
+        return False
+    return policy.block_after is not None and request.history.part(policy.block_after).kind == "result"
 
 
 def _earlier_with_block(inputs: Inputs) -> Attempt | None:

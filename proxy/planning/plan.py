@@ -27,6 +27,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     reasons: list[str]
     """For `X-Agentbar-Result`."""
     follows_refusal: bool = False
+    """It is a request's second attempt, and its last."""
 
     def as_the_client_wrote_it(self, attempt_id: str) -> "Plan":
         """A second attempt, with only what bound thinking cannot do without."""
@@ -44,6 +45,12 @@ class Plan(Struct, frozen=True, kw_only=True):
         outgoing = outgoing_for(self.inputs, self.policy, attempt, self.additions.located)
         return replace(self, attempt=attempt, outgoing=outgoing, follows_refusal=True)
 
+    def withholding_block(self, attempt_id: str) -> "Plan":
+        """A second attempt, with all that was kept and no fresh block."""
+        attempt = replace(self.attempt, id=attempt_id, block=None, keeps_block=False, shown=None)
+        outgoing = outgoing_for(self.inputs, self.policy, attempt, self.additions.located)
+        return replace(self, attempt=attempt, outgoing=outgoing, follows_refusal=True)
+
     def differs_from(self, other: "Plan") -> bool:
         return (self.outgoing.fields, self.outgoing.items) != (other.outgoing.fields, other.outgoing.items)
 
@@ -53,7 +60,7 @@ class Plan(Struct, frozen=True, kw_only=True):
 
 def make_plan(inputs: Inputs) -> Plan:
     request, lineage, tracked = inputs.request, inputs.lineage, inputs.tracked
-    policy = decide(request, lineage, inputs.settings, inputs.lessons)
+    policy = decide(request, lineage, inputs.settings, inputs.lessons, inputs.host)
     additions = additions_for(inputs, policy)
     rendered = tracked.state.block(quoting=policy.placement != "system")
     fresh = fresh_block(inputs, policy, rendered, additions)

@@ -1,6 +1,6 @@
 """Chooses the mode and the placement for one request, and says when it gets no fresh block."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from msgspec import Struct
 from xxhash import xxh32_intdigest
@@ -8,11 +8,14 @@ from xxhash import xxh32_intdigest
 from proxy.config.tenant import TenantSettings
 from proxy.conversations.lineage import Lineage
 from proxy.conversations.request import ModelRequest
-from proxy.history.history import History, PartIndex
+from proxy.dialects.intent import asks_for_compaction, keeps_one_turns_reasoning, only_warms_cache
+from proxy.history.history import PartIndex
 from proxy.history.outline import Flag
 from proxy.ledger.records import Evidence, Placement
+from proxy.planning.site import Site, is_mid_call, site_for
 from proxy.providers.lessons import INLINE
 from proxy.providers.profiles import UNKNOWN, Profile
+from proxy.providers.resellers import bills_user_turns
 
 Mode = Literal["replace", "append", "observe"]
 
@@ -47,28 +50,21 @@ class Policy(Struct, frozen=True, kw_only=True):
         return self.mode != "observe" and self.is_agent
 
 
-class _Site(NamedTuple):
-    """Where in a history the block can go."""
-
-    placement: Placement
-    block_after: PartIndex | None = None
-    last: PartIndex | None = None
-
-
-def decide(request: ModelRequest, lineage: Lineage, settings: TenantSettings, lessons: frozenset[str]) -> Policy:
+def decide(
+    request: ModelRequest, lineage: Lineage, settings: TenantSettings, lessons: frozenset[str], host: str = ""
+) -> Policy:
     evidence, dialect = _evidence(request, lineage), request.dialect
     known = settings.profile(request.model, dialect.name) or settings.profile(evidence.model, dialect.name)
     profile, binds = known or UNKNOWN, known.binds_thinking if known else evidence.signed
-    usual_mode, placement = _by_profile(known, evidence, request) if known else _by_evidence(evidence)
-    if settings.placement != "auto":
-        placement = settings.placement
-    site = _site(request, "inline" if INLINE in lessons else placement)
+    usual_mode, placement = _by_profile(known, evidence, request) if known else _by_evidence(evidence, request)
+    bills_turns = settings.placement == "auto" and bills_user_turns(request.model, host)
+    site = site_for(request, _placement(request, placement, settings, lessons, bills_turns))
     held_out = _is_held_out(request, lineage, settings)
     asked = "observe" if held_out else request.identity.mode or settings.mode
     mode, overruled = _mode(asked, usual_mode, binds, request)
     adds_marker = _adds_marker(request, profile, settings)
-    if mode == "replace" and _cache_write_covers_block(request, site, adds_marker):
-        mode = "append"  # The write would be wasted if the block went away.
+    if mode == "replace" and (_cache_write_covers_block(request, site, adds_marker) or _resumes_reply(request, site)):
+        mode = "append"
     is_agent = _is_agent(request, lineage, settings)
     return Policy(
         profile=profile,
@@ -81,7 +77,7 @@ def decide(request: ModelRequest, lineage: Lineage, settings: TenantSettings, le
         block_after=site.block_after,
         last=site.last,
         adds_marker=adds_marker,
-        no_block="holdout" if held_out else _no_block(request, mode, is_agent, site),
+        no_block="holdout" if held_out else _no_block(request, mode, is_agent) or _no_place(request, site, bills_turns),
         overruled=overruled,
     )
 
@@ -106,10 +102,20 @@ def _by_profile(profile: Profile, evidence: Evidence, request: ModelRequest) -> 
     return profile.mode, profile.placement
 
 
-def _by_evidence(evidence: Evidence) -> tuple[Mode, Placement]:
+def _by_evidence(evidence: Evidence, request: ModelRequest) -> tuple[Mode, Placement]:
     """The mode and placement for a model that no profile names."""
     mode: Mode = "append" if evidence.signed or evidence.cache_writes else "replace"
-    return mode, "inline" if evidence.plain_reasoning else "user"
+    return mode, "inline" if evidence.plain_reasoning else _by_profile(UNKNOWN, evidence, request)[1]
+
+
+def _placement(
+    request: ModelRequest, usual: Placement, settings: TenantSettings, lessons: frozenset[str], bills_turns: bool
+) -> Placement:
+    if INLINE in lessons:
+        return "inline"
+    if settings.placement != "auto":
+        return settings.placement
+    return "inline" if bills_turns or keeps_one_turns_reasoning(request.fields) else usual
 
 
 def _is_agent(request: ModelRequest, lineage: Lineage, settings: TenantSettings) -> bool:
@@ -140,38 +146,8 @@ def _adds_marker(request: ModelRequest, profile: Profile, settings: TenantSettin
     return request.dialect.caches_by_markers or profile.takes_markers
 
 
-def _site(request: ModelRequest, placement: Placement) -> _Site:
-    history = request.history
-    end, last = history.end_of(len(history.outlines) - 1), _last_of_users_turn(history)
-    if not end:
-        return _Site(placement)
-    if not last:
-        return _site_after_model(request, end, placement)
-    if placement == "inline" and not history.part(last).takes_text:
-        placement = "user"
-    joins_it = placement == "inline" or (placement == "user" and request.dialect.joins_user_turns)
-    return _Site(placement, last if joins_it else end, last)
-
-
-def _last_of_users_turn(history: History) -> PartIndex | None:
-    """None where the model has spoken last."""
-    for each in history.indexes_backwards():
-        if (role := history.outlines[each.item].role) != "system" and history.part(each).kind != "stale":
-            return each if role == "user" else None
-    return None
-
-
-def _site_after_model(request: ModelRequest, end: PartIndex, placement: Placement) -> _Site:
-    role = request.history.outlines[end.item].role
-    # The client's own stale block may be all that stands in the user's place. Then ours takes that place.
-    if role == "user" and request.history.part(end).kind == "stale":
-        return _Site("user", end)
-    if role == "system" and not request.dialect.joins_user_turns:
-        return _Site("system" if placement == "system" else "user", end)
-    return _Site(placement)
-
-
-def _cache_write_covers_block(request: ModelRequest, site: _Site, adds_marker: bool) -> bool:
+def _cache_write_covers_block(request: ModelRequest, site: Site, adds_marker: bool) -> bool:
+    """The write would be wasted if the block went away."""
     if not site.last or not site.block_after:
         return False
     outlines = request.history.outlines
@@ -182,15 +158,26 @@ def _cache_write_covers_block(request: ModelRequest, site: _Site, adds_marker: b
     return is_marked and site.placement == "inline"
 
 
-def _no_block(request: ModelRequest, mode: Mode, is_agent: bool, site: _Site) -> str:
+def _resumes_reply(request: ModelRequest, site: Site) -> bool:
+    """It goes on from half a reply by a token, and so needs the block that the reply was given."""
+    return not site.block_after and request.dialect.must_match_earlier(request.fields)
+
+
+def _no_block(request: ModelRequest, mode: Mode, is_agent: bool) -> str:
     if mode == "observe":
         return "observe"
-    if request.summarises:
+    if request.summarises or (request.purpose == "generate" and asks_for_compaction(request.fields)):
         return "summariser"
     if not is_agent:
         return "no_tools"
+    return "prewarm" if only_warms_cache(request.fields) else ""
+
+
+def _no_place(request: ModelRequest, site: Site, bills_turns: bool) -> str:
+    """Why a request that is due a block has nowhere to take it."""
     if site.block_after is None or request.dialect.ends_in_prefill(request.fields):
         return "prefill" if request.history.items else "empty"
-    turn = request.history.last_turn
-    items = request.history.outlines[turn.start : turn.end + 1] if turn else ()
-    return "pending_call" if any(item.fingerprint and item.fingerprint.holds_turn for item in items) else ""
+    if is_mid_call(request, site):
+        return "pending_call"
+    ends_tool_step = site.last is not None and request.history.part(site.last).kind == "result"
+    return "billed_turn" if bills_turns and ends_tool_step and site.placement == "user" else ""

@@ -64,7 +64,7 @@ def _result_at(history: History, part_index: PartIndex) -> Part | None:
 def _has_failed(result: Part, settings: TenantSettings) -> bool:
     """The result is a failure by any tool's patterns, since it does not say whose it is."""
     tools = (ToolOptions(), *settings.tools.values())
-    return any(judge(result.text, result.is_error, options).failed for options in tools)
+    return any(judge(result.text, result.error_flag, options).failed for options in tools)
 
 
 def _is_a_batch(results: list[PartIndex], history: History, pruning: Pruning) -> bool:

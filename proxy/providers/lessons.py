@@ -5,17 +5,32 @@ import re
 from proxy.lru import Lru
 
 INLINE = "inline"
+_REFUSED = (400, 422)
+_TEMPLATE_RAISED = (500, 502)  # What llama.cpp, and a gateway in front of it, answer when a chat template refuses.
 _SECONDS = 3600
 _MAX_ENTRIES = 4096
 _ROLE_ORDER = re.compile(
-    r"roles? (?:must|should|order)|alternat|(?:unexpected|expected last|invalid|unsupported) role|message[_ ]order"
+    r"roles? (?:must|should|order)|alternat|(?:unexpected|expected last|invalid|unsupported) (?:message )?role"
+    r"|message[_ ]order|roles are supported"
     r"|role.{0,40}(?:after|follow)|(?:after|follow).{0,40}role|system message must|consecutive|successive"
     r"|cannot be provided in the same turn",
     re.I,
 )
+_ABOUT_ROLES = re.compile(r"\broles?\b|system message", re.I)
 _BINDING = "bound to a different conversation"
 
 Subject = tuple[str, str, str]
+
+
+def may_be_refusal(status: int) -> bool:
+    return status in _REFUSED or status in _TEMPLATE_RAISED
+
+
+def is_refusal(status: int, complaint: str) -> bool:
+    """The upstream has turned the request down for what it holds. Any other failure is the client's to retry."""
+    if status in _TEMPLATE_RAISED:
+        return bool(_ABOUT_ROLES.search(complaint) and _ROLE_ORDER.search(complaint))
+    return status in _REFUSED
 
 
 def is_binding_error(complaint: str) -> bool:

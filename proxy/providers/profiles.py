@@ -39,6 +39,10 @@ class Profile(Options):
     with_reasoning: WithReasoning | None = None
     binds_thinking: bool = False
     """Signed thinking is valid only after the very history that it was written after."""
+    may_end_empty: bool = False
+    """Text after a tool's result can make it end its turn without a word."""
+    keeps_json_in: tuple[DialectName, ...] = ()
+    """The dialects in which a result that is JSON must stay JSON, since gateways parse it to translate it."""
     takes_markers: bool = False
     """It reads `cache_control` in Chat Completions too."""
     needs_markers: bool = False
@@ -49,8 +53,18 @@ class Profile(Options):
     cache_seconds: Annotated[int, Field(gt=0)] = 300
 
 
+def _profile(models: str, **fields: Any) -> Profile:
+    return Profile.model_validate({"models": models, **fields})
+
+
 def _claude(models: str, **fields: Any) -> Profile:
-    return Profile.model_validate({"models": models, "takes_markers": True, "needs_markers": True, **fields})
+    return _profile(models, takes_markers=True, needs_markers=True, may_end_empty=True, **fields)
+
+
+def _gpt(models: str, **fields: Any) -> Profile:
+    """Up to 5.5."""
+    hosts = ["api.openai.com", "eu.api.openai.com", "us.api.openai.com"]
+    return _profile(models, with_reasoning=_INLINE_IN_RESPONSES, cache_key_hosts=hosts, **fields)
 
 
 def _gemini(models: str, **fields: Any) -> Profile:
@@ -58,37 +72,44 @@ def _gemini(models: str, **fields: Any) -> Profile:
 
     Its signatures need only come back as they were: they are not bound to the history before them.
     """
-    return Profile.model_validate({"models": models, "mode": "append", "placement": "inline", **fields})
+    return _profile(
+        models, mode="append", placement="inline", keeps_json_in=["chat", "responses", "messages"], **fields
+    )
 
 
-def _profile(models: str, **fields: Any) -> Profile:
-    return Profile.model_validate({"models": models, **fields})
+def _claude_names(families: str, version: str) -> str:
+    """Hosts write the version after the family or before it."""
+    return rf"claude-(?:(?:{families})-{version}{_END}|{version}-(?:{families}))"
 
 
 _NAME = r"claude-(?:(?:opus|sonnet|haiku)-)?"
 _END = r"(?!\d)"  # A date may follow a version: claude-opus-5-20260801 is not 5.20.
 _KEEPS_THINKING_INLINE = {"mode": "append", "placement": "inline"}
+_INLINE_IN_RESPONSES = {"dialects": ["responses"]}
 
 BUILT_IN: dict[str, Profile] = {
     "claude-5.5": _claude(
-        rf"{_NAME}(?:5[-.](?:[5-9]|1\d)|[6-9]|[1-9]\d){_END}|(?<![a-z])(?:fable|mythos)(?:-\d|-preview|$)",
+        rf"{_NAME}(?:5[-.](?:[5-9]|1\d)|[6-9]|[1-9]\d|latest){_END}"
+        r"|(?<![a-z])(?:fable|mythos)(?:-\d|-preview|-latest|$)",
         mode="append",
         binds_thinking=True,
         min_cached_tokens=512,
     ),
-    "claude-opus-4.5": _claude(rf"claude-opus-4[-.][56]{_END}", min_cached_tokens=4096),
-    "claude-opus-4.7": _claude(rf"claude-opus-4[-.]7{_END}", min_cached_tokens=2048),
-    "claude-opus-5": _claude(rf"claude-opus-5{_END}", min_cached_tokens=512),
-    "claude-4.6": _claude(rf"claude-(?:opus|sonnet)-4[-.][6-9]{_END}|{_NAME}5{_END}"),
-    "claude-haiku-4.5": _claude(r"claude-haiku-4", with_reasoning=_KEEPS_THINKING_INLINE, min_cached_tokens=4096),
+    "claude-opus-4.5": _claude(_claude_names("opus", "4[-.][56]"), min_cached_tokens=4096),
+    "claude-opus-4.7": _claude(_claude_names("opus", "4[-.]7"), min_cached_tokens=2048),
+    "claude-opus-5": _claude(_claude_names("opus", "5"), min_cached_tokens=512),
+    "claude-4.6": _claude(_claude_names("opus|sonnet", "4[-.][6-9]") + rf"|{_NAME}5{_END}"),
+    "claude-haiku-4.5": _claude(
+        _claude_names("haiku", r"4(?:[-.]5)?"), with_reasoning=_KEEPS_THINKING_INLINE, min_cached_tokens=4096
+    ),
+    "claude-haiku-3.5": _claude(_claude_names("haiku", r"3(?:[-.]5)?"), min_cached_tokens=2048),
     "claude": _claude(r"claude", with_reasoning=_KEEPS_THINKING_INLINE),
     "gpt-oss": _profile(r"gpt-oss"),
-    "gpt-5.6": _profile(rf"gpt-(?:5\.(?:[6-9]|[1-9]\d)|[6-9]|[12]\d){_END}", mode="append", cache_seconds=1800),
-    "gpt": _profile(
-        r"gpt-[345]|(?:^|/)(?:o[134](?:-|$)|codex-)",
-        with_reasoning={"dialects": ["responses"]},
-        cache_key_hosts=["api.openai.com", "eu.api.openai.com", "us.api.openai.com"],
+    "gpt-5.6": _profile(
+        rf"gpt-(?:5[-.](?:[6-9]|[1-9]\d)|[6-9]|[12]\d){_END}|(?:^|/|gpt-)daybreak-", mode="append", cache_seconds=1800
     ),
+    "gpt-5.5": _gpt(rf"gpt-5[-.]5{_END}", cache_seconds=86400),
+    "gpt": _gpt(r"gpt-(?:[345]|rosalind)|(?:^|[/:]|openai[-.])(?:o[134](?:[-:]|$)|codex-)"),
     "qwen": _profile(r"qwen|qwq", mode="append", placement="inline", takes_markers=True),
     "gemini-2.5": _gemini(rf"gemini-2[-.]5{_END}", min_cached_tokens=2048),
     "gemini": _gemini(r"gemini", min_cached_tokens=4096),
@@ -99,7 +120,7 @@ BUILT_IN: dict[str, Profile] = {
     ),
     "gemini-api": _gemini(r"", dialects=["gemini"], min_cached_tokens=4096),  # Tuned models and aliases.
 }
-UNKNOWN = _profile("")
+UNKNOWN = _profile("", with_reasoning=_INLINE_IN_RESPONSES)
 
 
 def match(profiles: Sequence[Profile], model: str, dialect: str) -> Profile | None:

@@ -10,6 +10,7 @@ from proxy.wire.compression import TooLargeError, decompress
 from proxy.wire.slices import UnreadableError
 
 MAX_REPLY_BYTES = 64 << 20  # Past this a reply is still relayed, and no longer read.
+SNIFFED_STREAM = "agentbar.stream"  # Among a response's extensions: it holds events, whatever its headers say.
 
 
 def header(response: httpx.Response, name: bytes) -> str:
@@ -18,7 +19,8 @@ def header(response: httpx.Response, name: bytes) -> str:
 
 
 def is_stream(response: httpx.Response) -> bool:
-    return 200 <= response.status_code < 300 and "text/event-stream" in header(response, b"content-type")
+    is_labelled = "text/event-stream" in header(response, b"content-type").lower()
+    return 200 <= response.status_code < 300 and (is_labelled or SNIFFED_STREAM in response.extensions)
 
 
 def reply_headers(response: httpx.Response, *dropped: bytes) -> Headers:

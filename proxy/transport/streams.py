@@ -27,6 +27,11 @@ class StreamRelay:
         self._unread: list[bytes] = []
         self._bytes_read = 0
         self._has_faulted = False
+        self._is_only_round: Callable[[Json], bool] | None = None
+
+    def merge_until(self, is_only_round: Callable[[Json], bool]) -> None:
+        """Drops the merger, which costs a reading of every event, once the reply so far shows that it is needless."""
+        self._is_only_round = is_only_round
 
     async def until_end(self, client: Client, chunks: AsyncIterator[bytes]) -> bytes:
         """Relay up to the event that ends the reply. Gives what is held back, from that event on."""
@@ -104,6 +109,9 @@ class StreamRelay:
                 self._watcher.see_text(data)
             if self._hides_usage and self._dialect.is_usage_only(event):
                 return b""
+            if self._merger and self._is_only_round and self._is_only_round(self._watcher.body()):
+                merger, self._merger = self._merger, None
+                return merger.give_up() + sent
             return self._merger.pass_on(event, sent, self._watcher) if self._merger and data else sent
         except Exception as error:
             held = self._give_up(error)

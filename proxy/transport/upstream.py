@@ -14,6 +14,7 @@ from httpx_aiohttp import AiohttpTransport
 
 from proxy.transport.client import Headers, RefusalError, end_to_end
 from proxy.transport.feeding import WHOLE_BYTES, AbortingResponse, Feed, in_pieces
+from proxy.transport.keepalive import probing_socket
 from proxy.transport.relay import raw_chunks
 from proxy.wire.compression import TooLargeError, decompress
 from proxy.wire.slices import UnreadableError
@@ -102,7 +103,9 @@ async def _fed(answer: Awaitable[httpx.Response], feed: Feed, url: httpx.URL) ->
 
 def _session(trust: ssl.SSLContext) -> aiohttp.ClientSession:
     return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS, ssl=trust),
+        connector=aiohttp.TCPConnector(
+            limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS, ssl=trust, socket_factory=probing_socket
+        ),
         response_class=AbortingResponse,
         cookie_jar=aiohttp.DummyCookieJar(),
         max_line_size=_MAX_HEADER_BYTES,

@@ -34,6 +34,8 @@ class Resend(Struct, frozen=True, kw_only=True):
 class FollowUp(ABC):
     reads_replies: ClassVar[bool] = False
     """Without this it hears of a refusal only, and is let go, with the request's body, once a reply has begun."""
+    only_if_empty: ClassVar[bool] = False
+    """Of the replies that it reads, only an empty one concerns it. A stream may let it go at its first content."""
 
     @classmethod
     @abstractmethod
@@ -41,7 +43,7 @@ class FollowUp(ABC):
         """The follow-up for one attempt, or None where there is nothing for it to do."""
 
     def after_refusal(self, complaint: str) -> Resend | None:
-        """Answers a 400 or 422, given its body."""
+        """Answers a 400, a 422 or a chat template's 500, given its body."""
         return None
 
     def after_reply(self, body: Json, is_whole: bool) -> Resend | None:
