@@ -1,6 +1,7 @@
 """A request to a model, read once: its fields, history, system prompt and tools."""
 
 from itertools import islice
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -11,9 +12,16 @@ from proxy.history.history import History
 from proxy.history.outline import Flag, OutlineMemory
 from proxy.history.preamble import Preambles, System, Tools
 from proxy.history.prefixes import Prefixes, Recognised
-from proxy.wire.slices import as_string, decode, opens_with
+from proxy.wire.slices import opens_with
 
 MAX_MODEL_CHARS = 200
+
+
+class InPath(NamedTuple):
+    """What some APIs say in the URL, and the others in the body."""
+
+    model: str = ""
+    streams: bool = False
 
 
 class ModelRequest(Struct, frozen=True, kw_only=True):
@@ -26,6 +34,7 @@ class ModelRequest(Struct, frozen=True, kw_only=True):
     system: System
     tools: Tools
     model: str
+    streams: bool
     server_history: ServerHistory | None
     summarises: bool
 
@@ -70,13 +79,13 @@ class Reader:
         self, body: bytes, dialect: Dialect, identity: Identity, tenant: str, purpose: Purpose = "generate"
     ) -> ModelRequest:
         """The request in a body. Raises UnreadableError."""
-        return self.read_recognised(self.recognise(body, dialect, tenant), identity, purpose)
+        return self.read_recognised(self.recognise(body, dialect, tenant), identity, purpose, InPath())
 
     def recognise(self, body: bytes, dialect: Dialect, tenant: str) -> Recognised:
         """The quick first step of `read`, which tells how much is left for the second."""
         return self._prefixes.recognise(body, dialect, tenant)
 
-    def read_recognised(self, seen: Recognised, identity: Identity, purpose: Purpose) -> ModelRequest:
+    def read_recognised(self, seen: Recognised, identity: Identity, purpose: Purpose, in_path: InPath) -> ModelRequest:
         """The second step of `read`. Raises UnreadableError."""
         opened, dialect, tenant = self._prefixes.open(seen, identity.phrases.name), seen.dialect, seen.tenant
         fields, on_server = opened.fields, dialect.server_history(opened.fields)
@@ -86,7 +95,6 @@ class Reader:
         if not on_server:
             self._prefixes.remember(opened, history.outlines, identity.phrases.name)
         system, tools = self._preambles.read(fields, history)
-        model = as_string(decode(fields["model"]))[:MAX_MODEL_CHARS] if "model" in fields else ""
         last = next((part for part in map(history.part, islice(history.indexes_backwards(), 32)) if part.chain), None)
         asks_for_summary = last is not None and last.kind == "summarise"
         return ModelRequest(
@@ -97,7 +105,8 @@ class Reader:
             history=history,
             system=system,
             tools=tools,
-            model=model,
+            model=(in_path.model or dialect.model(fields))[:MAX_MODEL_CHARS],
+            streams=in_path.streams or dialect.streams(fields),
             server_history=on_server,
             summarises=identity.summarises or purpose == "compact" or asks_for_summary,
         )

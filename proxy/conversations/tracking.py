@@ -164,7 +164,8 @@ class _Fold:
         # A server's conversation is made empty, so it has a past only where its first request answers a call.
         has_a_past = on_server and (not on_server.grows or history.flags & Flag.CALLS)
         is_summarised = history.flags & Flag.SUMMARY and next(history.indexes_of("summary"), None)
-        if has_a_past or is_summarised or history.flags & Flag.REFERENCE:
+        is_after_a_cache = history.dialect.hides_history(self._request.fields)
+        if has_a_past or is_summarised or is_after_a_cache or history.flags & Flag.REFERENCE:
             self._state.fold([HistoryHidden()])
         if opens := _is_an_opening(history) and not self._state.view.partial:
             self._state.view.started_at = self.seen_at

@@ -3,15 +3,26 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
-from typing import ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 from msgspec import Raw
 
 from injectors.served import Answer, ToolSpec
-from proxy.dialects.parts import Message
+from proxy.dialects.parts import Message, Part, as_parts, plain_part
 from proxy.wire.content import Content
 from proxy.wire.draft import Draft
-from proxy.wire.slices import Json, UnreadableError, decode_object, opens_with, raw, slice_array
+from proxy.wire.slices import (
+    Json,
+    UnreadableError,
+    as_object,
+    as_string,
+    decode,
+    decode_object,
+    opens_with,
+    raw,
+    slice_array,
+    write,
+)
 from proxy.wire.sse import EventSplitter, data_of, frame
 
 Fields = dict[str, Raw]
@@ -32,6 +43,20 @@ class ServerHistory(NamedTuple):
     id: str
     grows: bool = False
     """The id stays the same, and every request adds to what it names."""
+
+
+class CallAnswer(Answer):
+    """Our answer, with the call that it is to."""
+
+    call: Part
+    number: int
+    """How many calls of the reply, ours or the client's, come before that one."""
+
+    @classmethod
+    def to(cls, call: Part, number: int, answer: Answer) -> Self:
+        made = cls(*answer)
+        made.call, made.number = call, number
+        return made
 
 
 class Watcher(ABC):
@@ -97,6 +122,8 @@ class Dialect(ABC):
     takes_cache_key: ClassVar[bool] = True
     server_holds_history: ClassVar[bool] = True
     """A later request may name a reply by its id, instead of sending the history."""
+    counts_tools: ClassVar[bool] = True
+    """A request to count tokens may hold tools wherever it is sent."""
     notable: ClassVar[re.Pattern[bytes]]
     """Found in every event that ends a reply, or that `is_usage_only`. Other events need not be read at once."""
     watcher: ClassVar[type[Watcher]]
@@ -106,6 +133,69 @@ class Dialect(ABC):
         if not opens_with(fields.get(self.history_field), b"["):
             raise UnreadableError(f"{self.history_field} is not a list")
         return slice_array(fields[self.history_field])
+
+    def model(self, fields: Fields) -> str:
+        """Empty where only the path names it."""
+        return as_string(decode(fields["model"])) if "model" in fields else ""
+
+    def streams(self, fields: Fields) -> bool:
+        """False where only the path says so."""
+        return opens_with(fields.get("stream"), b"t")
+
+    def system_key(self, fields: Fields) -> str:
+        """The name of this request's field for the system prompt."""
+        return self.system_field
+
+    def system_parts(self, system: Any) -> list[Any]:
+        """That field's value as parts with a `type`."""
+        return as_parts(system)
+
+    def system_without(self, system: Raw, is_stale: Callable[[str], bool]) -> Raw | None:
+        """That field without its stale texts; None where nothing else is in it."""
+        parts = slice_array(system) if opens_with(system, b"[") else [system]
+        left = [part for part in parts if not any(is_stale(plain_part(p, 0).text) for p in as_parts(decode(part)))]
+        return raw(left) if left else None
+
+    def listed_tools(self, fields: Fields) -> Raw | None:
+        return fields.get("tools") or fields.get("functions")
+
+    def each_tool(self, listed: Any) -> Any:
+        """The value of `listed_tools`, as a list with one entry for each tool."""
+        return listed
+
+    def with_tools(self, fields: Fields, specs: Sequence[ToolSpec]) -> Fields:
+        """The changes that add our tools. They go first: clients add to the end, and put their cache marker there."""
+        theirs = slice_array(fields["tools"]) if "tools" in fields and bytes(fields["tools"]) != b"null" else []
+        return {"tools": raw([*map(self.tool, specs), *theirs])}
+
+    def without_our_tools(self, fields: Fields) -> Fields:
+        """The changes that undo `with_tools`, given the client's own fields. Empty where it has no tools."""
+        return {"tools": fields["tools"]} if "tools" in fields else {}
+
+    def forbidding_calls(self, fields: Fields) -> Fields:
+        """The changes that make the model answer in words."""
+        return {"tool_choice": self.no_tools}
+
+    def demands_call(self, fields: Fields) -> bool:
+        choice = decode(fields["tool_choice"]) if "tool_choice" in fields else None
+        if isinstance(choice, dict):
+            allowed = as_object(choice.get("allowed_tools"))
+            choice = allowed.get("mode") or choice.get("mode") or choice.get("type", "tool")
+        return choice not in (None, "auto", "none")
+
+    def read_reply(self, data: bytes) -> Json:
+        """A reply that is no stream of events. Empty where it cannot be read."""
+        return decode_object(data)
+
+    def write_reply(self, merged: Json, came: bytes) -> bytes:
+        """`merged`, in the form in which the last round `came`."""
+        return write(merged)
+
+    def reply_id(self, body: Json) -> str:
+        return as_string(body.get("id"))
+
+    def reply_model(self, body: Json) -> str:
+        return as_string(body.get("model"))
 
     @abstractmethod
     def parse_item(self, item: Json) -> Message: ...
@@ -146,7 +236,7 @@ class Dialect(ABC):
     def tool(self, spec: ToolSpec) -> Json: ...
 
     @abstractmethod
-    def results(self, answers: Sequence[tuple[str, Answer]]) -> list[Json]:
+    def results(self, answers: Sequence[tuple[str, CallAnswer]]) -> list[Json]:
         """The items that answer calls, given by id."""
 
     @abstractmethod
@@ -154,6 +244,10 @@ class Dialect(ABC):
 
     def server_history(self, fields: Fields) -> ServerHistory | None:
         return None
+
+    def hides_history(self, fields: Fields) -> bool:
+        """What the request holds follows something stored, which may have turns of its own."""
+        return False
 
     def continuing(self, fields: Fields, reply_id: str) -> Fields:
         """The changes that make a request continue another of the server's replies."""
@@ -184,8 +278,11 @@ class Dialect(ABC):
     def open_content(self, item: Raw) -> Content:
         return Content(item)
 
+    def user_item(self, text: str) -> Raw:
+        return raw({"role": "user", "content": text})
+
     def add_user_text(self, draft: Draft, place: ContentIndex, text: str) -> None:
-        draft.insert_after(place.item, raw({"role": "user", "content": text}))
+        draft.insert_after(place.item, self.user_item(text))
 
     def add_system_text(self, draft: Draft, place: ContentIndex, text: str) -> None:
         draft.insert_after(place.item, raw({"role": "system", "content": text}))

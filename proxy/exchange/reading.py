@@ -9,7 +9,7 @@ from proxy.admission.destination import destination, model_of
 from proxy.admission.gateway import Admitted
 from proxy.conversations.facts import BadFactError
 from proxy.conversations.identity import BadHeaderError, Identity, identify
-from proxy.conversations.request import ModelRequest
+from proxy.conversations.request import InPath, ModelRequest
 from proxy.exchange.long_work import LONG_WORK_BYTES
 from proxy.exchange.report import Report
 from proxy.exchange.services import Services
@@ -72,7 +72,7 @@ async def _parse(body: bytes, identity: Identity, admitted: Admitted, services: 
             await asyncio.sleep(0)
     plain = await _decompressed(body, encoding, client, services) if encoding else body
     seen = services.reader.recognise(plain, route.dialect, tenant.name)
-    job = partial(services.reader.read_recognised, seen, identity, route.purpose)
+    job = partial(services.reader.read_recognised, seen, identity, route.purpose, InPath())
     return await services.long_work.run(job, is_long=seen.new_bytes >= LONG_WORK_BYTES)
 
 

@@ -12,6 +12,7 @@ from injectors.tracker import storable
 from proxy.accounting.misses import explain_miss
 from proxy.accounting.prices import cost_of
 from proxy.conversations.events import call_event
+from proxy.conversations.request import MAX_MODEL_CHARS
 from proxy.conversations.tasks import reply_edit, share_reply
 from proxy.conversations.transcript import transcript
 from proxy.dialects.parts import Message, Part
@@ -27,7 +28,7 @@ from proxy.ledger import pointers
 from proxy.ledger.ledger import Ledger
 from proxy.ledger.records import Evidence, Outcome, Passage, RequestStats, Said, pack
 from proxy.ledger.writes import write_outcome
-from proxy.wire.slices import Json, as_string
+from proxy.wire.slices import Json
 from state_store import Batch, StoreError
 
 
@@ -48,7 +49,7 @@ async def settle(sent: Sent | None, reply: Reply, ledger: Ledger, now: float, re
 
 async def _settle(sent: Sent, reply: Reply, ledger: Ledger, now: float, report: Report) -> None:
     usage = [usage_of(body) for body in reply.rounds]
-    cost = cost_of(usage, (sent.stats.model, reply.model), sent.host, sent.settings, now)
+    cost = cost_of(usage, (sent.stats.model, _model_of(sent, reply)), sent.host, sent.settings, now)
     report.stats = replace(sent.stats, usage=usage, cost=cost)  # Before any wait, in which the client may hang up.
     miss = await explain_miss(ledger, sent.lineage, sent.cache_view, usage) if reply.answered else None
     report.stats = stats = replace(report.stats, miss=miss)
@@ -93,13 +94,17 @@ def _answered(
     return replace(
         outcome,
         reply_digest=fingerprint.digest,
-        reply_id=as_string(reply.merged.get("id"))[:256],
+        reply_id=sent.dialect.reply_id(reply.merged)[:256],
         evidence=_evidence(sent, reply, parts, outcome.stats),
         calls=calls,
         answer=passage(text, sent.settings.max_handoff_chars, sent.view.secrets) if is_an_answer else None,
         hidden=reply.hidden,
         passages=[Passage(*each) for each in passages_of(text)] if sent.is_named and not calls else [],
     )
+
+
+def _model_of(sent: Sent, reply: Reply) -> str:
+    return sent.dialect.reply_model(reply.merged)[:MAX_MODEL_CHARS]
 
 
 def _text_of(messages: list[Message]) -> str:
@@ -119,8 +124,9 @@ def _evidence(sent: Sent, reply: Reply, parts: list[Part], stats: RequestStats) 
     before, reasoning = sent.attempt.evidence, [part for part in parts if part.kind == "reasoning"]
     # A server that holds the history holds its reasoning too, where no request will show it.
     has_hidden_words = bool(sent.server_history) and any(part.text for part in reasoning)
+    model = _model_of(sent, reply)
     return Evidence(
-        model=reply.model if reply.model != stats.model else "",
+        model=model if model != stats.model else "",
         plain_reasoning=before.plain_reasoning or has_hidden_words,
         reasoning=before.reasoning or bool(reasoning),
         signed=before.signed or any(part.signature for part in reasoning),
@@ -141,8 +147,8 @@ def _pointers(sent: Sent, fingerprint: ReplyFingerprint, rounds: list[Json]) -> 
     if attempt.before_tail:
         keys += pointers.replied(partition, attempt.before_tail, fingerprint)
     if sent.dialect.server_holds_history:
-        names = [*(body.get("id") for body in rounds), on_server.id if on_server and on_server.grows else None]
-        keys += (key for name in names if isinstance(name, str) for key in pointers.server_history(own, name))
+        names = [*map(sent.dialect.reply_id, rounds), on_server.id if on_server and on_server.grows else None]
+        keys += (key for name in names if name for key in pointers.server_history(own, name))
     return list(filter(None, keys))
 
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 from xxhash import xxh3_128_digest, xxh32_hexdigest
 
 from proxy.dialects.base import Fields
-from proxy.dialects.parts import as_parts, fingerprint, markers_in, plain_part, unmarked
+from proxy.dialects.parts import fingerprint, markers_in, plain_part, unmarked
 from proxy.history import canonical, client_text, frozen_text
 from proxy.history.history import History
 from proxy.lru import Lru
@@ -57,21 +57,22 @@ class Preambles:
         leading = 0
         while leading < len(history.items) and history.outlines[leading].role == "system":
             leading += 1
-        given = (fields.get(history.dialect.system_field, b""), *map(history.items.__getitem__, range(leading)))
-        key = b"".join(xxh3_128_digest(each, self._seed) for each in given)
+        dialect = history.dialect
+        given = (fields.get(dialect.system_key(fields), b""), *map(history.items.__getitem__, range(leading)))
+        key = dialect.name.encode() + b"".join(xxh3_128_digest(each, self._seed) for each in given)
         if (system := self._systems.get(key)) is None:
             system = _system(decode(given[0]) if given[0] else None, history, leading)
             self._systems.put(key, system, 500 + len(key) + len(system.lines) + 200 * len(system.item_tools))
-        listed = fields.get("tools") or fields.get("functions") or b"null"
-        key = xxh3_128_digest(listed, self._seed) + (key if system.item_tools else b"")
+        listed = dialect.listed_tools(fields) or b"null"
+        key = xxh3_128_digest(listed, self._seed) + (key if system.item_tools else dialect.name.encode())
         if (tools := self._tools.get(key)) is None:
-            tools = _tools(decode(listed), system.item_tools)
+            tools = _tools(dialect.each_tool(decode(listed)), system.item_tools)
             self._tools.put(key, tools, 500 + len(key) + 200 * len(tools.named))
         return system, tools
 
 
 def _system(field: Any, history: History, leading: int) -> System:
-    blocks = as_parts(field)
+    blocks = history.dialect.system_parts(field)
     parts = [plain_part(block, 0) for block in blocks]
     parts += (part for index in range(leading) for part in history.unrefined(index).parts)
     text = "\n".join(part.text for part in parts if part.kind == "text" and not frozen_text.is_block(part.text))

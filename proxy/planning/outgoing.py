@@ -8,11 +8,12 @@ from injectors.sections.loops import Loops
 from injectors.served import specs_for
 from proxy.dialects.base import Fields
 from proxy.history import canonical
+from proxy.history.frozen_text import is_block
 from proxy.ledger.records import Attempt
 from proxy.planning.inputs import Inputs
 from proxy.planning.markers import arrange_markers
 from proxy.planning.policy import Policy
-from proxy.planning.rewrite import Located, locate, rewrite, with_tools, without_stale_parts
+from proxy.planning.rewrite import Located, locate, rewrite
 from proxy.transport.client import Headers
 from proxy.wire.compression import can_decode
 from proxy.wire.draft import Draft
@@ -28,10 +29,8 @@ class Outgoing(Struct, frozen=True, kw_only=True):
     changed: bool = True
     keeps_string: bool = False
     """The history is a plain string, and we add nothing to it."""
-
-    @property
-    def stops_tools(self) -> bool:
-        return "tool_choice" in self.added_fields
+    streams: bool = False
+    stops_tools: bool = False
 
     @property
     def asks_for_usage(self) -> bool:
@@ -52,7 +51,7 @@ class Outgoing(Struct, frozen=True, kw_only=True):
         return kept + [(name, value.encode()) for name, value in changes.items() if value]
 
     def _readable_encodings(self, accepted: str) -> str:
-        if opens_with(self.fields.get("stream"), b"t"):
+        if self.streams:
             return "identity"  # A compressor holds events back.
         return ",".join(filter(can_decode, accepted.split(","))).strip() or "identity"
 
@@ -72,7 +71,8 @@ def outgoing_for(
     draft = rewrite(request.history, [*located, *block], attempt.strips)
     system, removed = _system_without_blocks(inputs, attempt)
     changes = _after_hidden_rounds(inputs, draft) | _with_served_tools(inputs, attempt) | system
-    optional = {} if plain else _optional_fields(inputs, policy)
+    stopping = {} if plain else _stopping_tools(inputs, policy)
+    optional = {} if plain else _optional_fields(inputs, policy) | stopping
     added_fields = list(optional)
     if not plain and "cache_control" not in inputs.lessons:
         removed += arrange_markers(draft, request, policy, attempt)
@@ -87,6 +87,8 @@ def outgoing_for(
         added_headers=headers,
         changed=draft.changed or bool(changes or removed),
         keeps_string=not draft.changed and opens_with(fields.get(dialect.history_field), b'"'),
+        streams=request.streams,
+        stops_tools=bool(stopping),
     )
 
 
@@ -105,9 +107,9 @@ def _after_hidden_rounds(inputs: Inputs, draft: Draft) -> Fields:
 
 
 def _with_served_tools(inputs: Inputs, attempt: Attempt) -> Fields:
-    specs = specs_for(attempt.served, inputs.settings) if attempt.served else []
-    tools = [raw(inputs.request.dialect.tool(spec)) for spec in specs]
-    return {"tools": with_tools(inputs.request.fields, tools)} if tools else {}
+    request, specs = inputs.request, specs_for(attempt.served, inputs.settings) if attempt.served else []
+    takes_tools = request.purpose != "count" or request.has_tools or request.dialect.counts_tools
+    return request.dialect.with_tools(request.fields, specs) if specs and takes_tools else {}
 
 
 def _system_without_blocks(inputs: Inputs, attempt: Attempt) -> tuple[Fields, tuple[str, ...]]:
@@ -115,8 +117,8 @@ def _system_without_blocks(inputs: Inputs, attempt: Attempt) -> tuple[Fields, tu
     request = inputs.request
     if not (attempt.strips and request.system.has_stale_part):
         return {}, ()
-    name = request.dialect.system_field
-    system = without_stale_parts(request.fields[name])
+    name = request.dialect.system_key(request.fields)
+    system = request.dialect.system_without(request.fields[name], is_block)
     return ({name: system}, ()) if system else ({}, (name,))
 
 
@@ -134,9 +136,16 @@ def _optional_fields(inputs: Inputs, policy: Policy) -> Fields:
     wants_key = inputs.host in policy.profile.cache_key_hosts and request.dialect.takes_cache_key
     if wants_key and "prompt_cache_key" not in request.fields:
         fields["prompt_cache_key"] = raw(_cache_key(inputs))
-    if request.has_tools and not policy.no_block and _has_looped_too_long(inputs):
-        fields["tool_choice"] = request.dialect.no_tools
     return {name: value for name, value in fields.items() if name not in inputs.lessons}
+
+
+def _stopping_tools(inputs: Inputs, policy: Policy) -> Fields:
+    """The fields that end a loop, unless this upstream has refused them."""
+    request = inputs.request
+    if request.purpose != "generate" or not request.has_tools or policy.no_block or not _has_looped_too_long(inputs):
+        return {}
+    fields = request.dialect.forbidding_calls(request.fields)
+    return fields if inputs.lessons.isdisjoint(fields) else {}
 
 
 def _has_looped_too_long(inputs: Inputs) -> bool:

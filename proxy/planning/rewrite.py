@@ -4,14 +4,12 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Raw
 
-from proxy.dialects.base import ContentIndex, Dialect, Fields
-from proxy.dialects.parts import as_parts, plain_part
-from proxy.history.frozen_text import is_block
+from proxy.dialects.base import ContentIndex, Dialect
 from proxy.history.history import History, PartIndex
 from proxy.history.outline import Flag, Outline
 from proxy.ledger.records import Addition
 from proxy.wire.draft import Draft
-from proxy.wire.slices import decode, opens_with, raw, slice_array
+from proxy.wire.slices import slice_array
 
 Located = tuple[PartIndex, Addition]
 
@@ -37,19 +35,6 @@ def add_block(draft: Draft, dialect: Dialect, place: ContentIndex, kind: str, te
         dialect.add_system_text(draft, place, text)
     else:
         dialect.add_user_text(draft, place, text)
-
-
-def with_tools(fields: Fields, tools: list[Raw]) -> Raw:
-    """The request's tools, after ours. Clients add to the end of the list, and put their cache marker there."""
-    listed = fields.get("tools")
-    return raw([*tools, *(slice_array(listed) if listed and bytes(listed) != b"null" else ())])
-
-
-def without_stale_parts(system: Raw) -> Raw | None:
-    """The field of a system prompt, without the blocks in it; None where nothing else is in it."""
-    parts = slice_array(system) if opens_with(system, b"[") else [system]
-    left = [part for part in parts if not any(is_block(plain_part(each, 0).text) for each in as_parts(decode(part)))]
-    return raw(left) if left else None
 
 
 def _strip(draft: Draft, history: History, added_to: set[int]) -> None:
@@ -81,7 +66,7 @@ def _apply(draft: Draft, history: History, part_index: PartIndex, addition: Addi
         users = (each for each in history.indexes_backwards(part_index) if history.outlines[each.item].role != "system")
         part_index = next(users, part_index)
         if history.outlines[part_index.item].role != "user":
-            draft.insert_after(part_index.item, raw({"role": "user", "content": text}))
+            draft.insert_after(part_index.item, dialect.user_item(text))
             return
         kind = kind if history.part(part_index).takes_text else "user"
     place = history.content_index(part_index)

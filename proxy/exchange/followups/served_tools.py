@@ -6,7 +6,7 @@ from msgspec import Raw
 
 from injectors.served import Answer, serve, specs_for
 from proxy.conversations.events import call_event
-from proxy.dialects.base import ContentIndex
+from proxy.dialects.base import CallAnswer, ContentIndex
 from proxy.dialects.parts import Part
 from proxy.exchange.followups.base import Circumstances, FollowUp, Resend
 from proxy.ledger.records import Hidden
@@ -15,7 +15,7 @@ from proxy.planning.plan import Plan
 from proxy.planning.rewrite import add_block
 from proxy.wire.draft import Draft
 from proxy.wire.items import Items
-from proxy.wire.slices import Json, as_object, as_string, decode, raw, write
+from proxy.wire.slices import Json, raw, write
 
 MAX_HIDDEN_ROUNDS = 4
 _UNAVAILABLE = Answer("Error: this tool is not available now; carry on without it. Nothing was changed.", True)
@@ -88,7 +88,8 @@ class ServedTools(FollowUp):
 
     def _answer(self, calls: list[Part]) -> bool:
         """Makes the results for our calls. True if there are some, and no others."""
-        answers = [(call.id, self._serve(call)) for call in calls if call.name in self._ours]
+        ours = [(number, call) for number, call in enumerate(calls) if call.name in self._ours]
+        answers = [(call.id, CallAnswer.to(call, number, self._serve(call))) for number, call in ours]
         self._results = self._dialect.results(answers) if answers else []
         self._was_called = self._was_called or bool(answers)
         return 0 < len(answers) == len(calls)
@@ -102,7 +103,7 @@ class ServedTools(FollowUp):
         """The next round where the server holds this one, and needs only our results."""
         on_server = self._request.server_history
         grows = on_server and on_server.grows
-        changes = {} if grows else self._dialect.continuing(self._request.fields, as_string(body.get("id")))
+        changes = {} if grows else self._dialect.continuing(self._request.fields, self._dialect.reply_id(body))
         return self._next_round([raw(item) for item in self._results], changes)
 
     def _repeating(self, signed: bool) -> Outgoing:
@@ -124,20 +125,15 @@ class ServedTools(FollowUp):
         fields = self._first.fields | (changes or {})
         if self._count == MAX_HIDDEN_ROUNDS:
             fields |= self._ending_rounds(fields)
-        return Outgoing(fields=fields, items=items, added_headers=self._first.added_headers)
+        return Outgoing(
+            fields=fields, items=items, added_headers=self._first.added_headers, streams=self._first.streams
+        )
 
     def _ending_rounds(self, fields: dict[str, Raw]) -> dict[str, Raw]:
         """The changes that keep the model from calling us again.
 
         Forbidding calls keeps the cache. A client that demands a call must get one, so there our tools go instead.
         """
-        if "tools" in self._request.fields and _demands_call(fields.get("tool_choice")):
-            return {"tools": self._request.fields["tools"]}
-        return {"tool_choice": self._dialect.no_tools}
-
-
-def _demands_call(tool_choice: Raw | None) -> bool:
-    choice = decode(tool_choice) if tool_choice else None
-    if isinstance(choice, dict):
-        choice = as_object(choice.get("allowed_tools")).get("mode") or choice.get("mode") or choice.get("type", "tool")
-    return choice not in (None, "auto", "none")
+        dialect = self._dialect
+        theirs = dialect.without_our_tools(self._request.fields) if dialect.demands_call(fields) else {}
+        return theirs or dialect.forbidding_calls(fields)
