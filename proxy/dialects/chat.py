@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from injectors.served import Answer, ToolSpec
-from proxy.dialects.base import Dialect, Fields
+from injectors.served import ToolSpec
+from proxy.dialects.base import CallAnswer, Dialect, Fields
 from proxy.dialects.chat_stream import REASONING_FIELDS, ChatMerger, ChatWatcher, first_choice, separator
 from proxy.dialects.parts import Message, Part, as_parts, markers_in, parse_arguments, plain_part, result_part, without
 from proxy.dialects.usage import with_summed_output
@@ -92,8 +92,12 @@ class Chat(Dialect):
     def tool(self, spec: ToolSpec) -> Json:
         return {"type": "function", "function": spec._asdict()}
 
-    def results(self, answers: Sequence[tuple[str, Answer]]) -> list[Json]:
-        return [{"role": "tool", "tool_call_id": call_id, "content": answer.text} for call_id, answer in answers]
+    def results(self, answers: Sequence[tuple[str, CallAnswer]]) -> list[Json]:
+        # Gemini pairs a result with its call by name, and may give the call no id.
+        return [
+            {"role": "tool", "tool_call_id": call_id, "name": answer.call.name, "content": answer.text}
+            for call_id, answer in answers
+        ]
 
     def wants_reasoning(self, fields: Fields) -> bool:
         return decode_object(fields.get("thinking")).get("type") not in (None, "disabled")

@@ -169,10 +169,10 @@ class Asking:
     def _round_for(self, response: httpx.Response) -> Round:
         is_later = bool(self._reply.rounds)
         if is_readable_stream(response) and (self._client.status or not is_later):
-            return StreamedRound(self._client, response, self._relay(is_later))
+            return StreamedRound(self._client, response, self._dialect, self._relay(is_later))
         if is_later or may_be_refusal(response.status_code) or (self._followups and response.is_success):
-            return BufferedRound(self._client, response)
-        return RelayedRound(self._client, response)
+            return BufferedRound(self._client, response, self._dialect)
+        return RelayedRound(self._client, response, self._dialect)
 
     def _relay(self, is_later: bool) -> StreamRelay:
         merger = self._reply.merger if self._followups or is_later else None

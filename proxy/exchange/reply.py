@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from proxy.dialects.base import Dialect
 from proxy.ledger.records import Hidden
-from proxy.wire.slices import Json, as_string
+from proxy.wire.slices import Json
 
 _BAD_GATEWAY = 502
 
@@ -31,10 +31,6 @@ class Reply(Struct, frozen=True, kw_only=True):
     @property
     def answered(self) -> bool:
         return 200 <= self.status < 300
-
-    @property
-    def model(self) -> str:
-        return as_string(self.merged.get("model"))[:200]
 
     def handed_on(self) -> "Reply":
         """What is left to an attempt whose rounds the next takes over: nothing to go on from, or to count twice."""

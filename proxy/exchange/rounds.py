@@ -5,10 +5,11 @@ from collections.abc import AsyncIterator
 
 import httpx
 
+from proxy.dialects.base import Dialect
 from proxy.transport.client import Client
 from proxy.transport.relay import MAX_REPLY_BYTES, decoded, header, is_stream, raw_chunks, reply_headers, whole_body
 from proxy.transport.streams import StreamRelay
-from proxy.wire.slices import Json, decode_object, write
+from proxy.wire.slices import Json
 
 _DECODED_AS_IT_COMES = ("", "identity", "gzip", "deflate", "br")  # By httpx. We ask for identity.
 _RESHAPED = (b"content-length", b"content-encoding")
@@ -19,8 +20,9 @@ def is_readable_stream(response: httpx.Response) -> bool:
 
 
 class Round(ABC):
-    def __init__(self, client: Client, response: httpx.Response) -> None:
+    def __init__(self, client: Client, response: httpx.Response, dialect: Dialect) -> None:
         self.client = client
+        self.dialect = dialect
         self.response = response
 
     @abstractmethod
@@ -62,7 +64,7 @@ class RelayedRound(Round):
                 continue
             await self._start()
             await self.client.send(chunk)
-        self._body = decode_object(decoded(self.response, b"".join(pieces)))
+        self._body = self.dialect.read_reply(decoded(self.response, b"".join(pieces)))
 
     def body(self) -> Json | None:
         return self._body
@@ -88,21 +90,21 @@ class BufferedRound(Round):
         return decoded(self.response, self._data or b"")
 
     def body(self) -> Json | None:
-        return None if self._data is None else decode_object(self.text())
+        return None if self._data is None else self.dialect.read_reply(self.text())
 
     async def finish(self, merged: Json | None) -> None:
         if merged is None:
             headers, data = reply_headers(self.response, b"content-length"), self._data or b""
         else:
-            headers, data = reply_headers(self.response, *_RESHAPED), write(merged)
+            headers, data = reply_headers(self.response, *_RESHAPED), self.dialect.write_reply(merged, self.text())
         await self.client.answer(self.response.status_code, headers, data)
 
 
 class StreamedRound(Round):
     """A stream, passed on up to the event that ends it."""
 
-    def __init__(self, client: Client, response: httpx.Response, relay: StreamRelay) -> None:
-        super().__init__(client, response)
+    def __init__(self, client: Client, response: httpx.Response, dialect: Dialect, relay: StreamRelay) -> None:
+        super().__init__(client, response, dialect)
         is_encoded = "content-encoding" in response.headers
         self._chunks: AsyncIterator[bytes] = response.aiter_bytes() if is_encoded else raw_chunks(response)
         self._relay = relay
