@@ -8,7 +8,7 @@ from xxhash import xxh32_intdigest
 from proxy.config.tenant import TenantSettings
 from proxy.conversations.lineage import Lineage
 from proxy.conversations.request import ModelRequest
-from proxy.dialects.intent import asks_for_compaction, keeps_one_turns_reasoning, only_warms_cache
+from proxy.dialects.intent import keeps_one_turns_reasoning, only_warms_cache
 from proxy.history.history import PartIndex
 from proxy.history.outline import Flag
 from proxy.ledger.records import Evidence, Placement
@@ -166,7 +166,7 @@ def _resumes_reply(request: ModelRequest, site: Site) -> bool:
 def _no_block(request: ModelRequest, mode: Mode, is_agent: bool) -> str:
     if mode == "observe":
         return "observe"
-    if request.summarises or (request.purpose == "generate" and asks_for_compaction(request.fields)):
+    if request.summarises:
         return "summariser"
     if not is_agent:
         return "no_tools"
