@@ -1,0 +1,80 @@
+"""Streams with no Content-Type or a wrong one, and connections that stay silent."""
+
+import json
+import socket
+
+import httpx
+import pytest
+
+from proxy.dialects import DIALECTS
+from proxy.simulator.replies import Call, Say
+from proxy.transport import upstream
+from proxy.transport.keepalive import probing_socket
+from proxy.transport.relay import is_stream, raw_chunks
+from proxy.transport.sniffing import sniff
+from tests.support.agent import PATHS, everywhere
+from tests.support.upstream import RawUpstream
+
+
+@everywhere
+@pytest.mark.parametrize("content_type", ["", "application/json", "text/plain; charset=utf-8", "Text/Event-Stream"])
+async def test_usage_is_read_and_our_calls_are_served(world, monkeypatch, dialect, content_type):
+    w = world(serve_tools=["todos"])
+    answer, script = w.provider.answer, [Say(calls=[Call("rewrite_todo_list", {"todos": []})]), Say("Done.")]
+    monkeypatch.setattr(w.provider, "answer", lambda *request: answer(*request)._replace(content_type=content_type))
+    w.provider.script = lambda seen: script.pop(0)
+    response = await w.http.post(PATHS[dialect], json=w.agent(dialect, stream=True).user("Go").body())
+    reply = json.dumps(next(each for each in DIALECTS if each.name == dialect).reply_in_stream(response.content))
+    assert "Done." in reply and "rewrite_todo_list" not in response.text
+    assert response.headers["content-type"] == content_type and response.headers["x-accel-buffering"] == "no"
+    assert (await w.get("stats"))["cache"]["input_tokens"] == sum(seen.tokens.input for seen in w.seen)
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        (b"data: {}\n\n", True),
+        (b"\xef\xbb\xbf\r\nevent: ping\n\n", True),
+        (b": waiting\n\n", True),
+        (b'\n\n{"data:": 1}', False),
+        (b"[{}]", False),
+        (b"database error", False),
+        (b"", False),
+    ],
+)
+async def test_a_stream_is_known_wherever_its_head_is_cut_and_no_byte_is_lost(body, expected):
+    async def chunks(size):
+        for start in range(0, len(body), size):
+            yield body[start : start + size]
+
+    for size in (1, 3, 100):
+        await sniff(response := httpx.Response(200, content=chunks(size)))
+        assert is_stream(response) == expected
+        assert b"".join([chunk async for chunk in raw_chunks(response)]) == body
+
+
+async def test_blank_lines_that_keep_a_whole_reply_alive_are_not_held():
+    async def chunks():
+        yield b"\n"
+        pytest.fail("it waited for more")
+
+    await sniff(response := httpx.Response(200, headers={"content-type": "application/json"}, content=chunks()))
+    assert await anext(raw_chunks(response)) == b"\n"
+
+
+async def test_a_connection_to_an_upstream_is_probed_while_it_is_silent(monkeypatch):
+    made, options = [], []
+    monkeypatch.setattr(upstream, "probing_socket", lambda address: made.append(probing_socket(address)) or made[-1])
+
+    async def handler(connection):
+        idle = getattr(socket, "TCP_KEEPIDLE", None) or socket.TCP_KEEPALIVE
+        options.append(made[0].getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE))
+        options.append(made[0].getsockopt(socket.IPPROTO_TCP, idle))
+        await connection.answer()
+
+    async with RawUpstream() as server:
+        server.handler, upstreams = handler, upstream.Upstreams(None)
+        target = upstream.Destination(server.url, httpx.URL(server.url), [], [])
+        await (await upstreams.send("POST", target, [], b"{}", 5)).aclose()
+        await upstreams.close()
+    assert options[0] and options[1] == 60
