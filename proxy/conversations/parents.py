@@ -6,6 +6,7 @@ from itertools import islice, pairwise
 from typing import NamedTuple
 
 from proxy.conversations.request import ModelRequest
+from proxy.conversations.split_replies import longer_replies
 from proxy.history.history import PartIndex, Turn
 from proxy.ledger import pointers
 from proxy.ledger.ledger import Entry, Ledger
@@ -93,8 +94,19 @@ class ParentSearch:
         return pointers.replied(partition, turn.position, turn.fingerprint)
 
     async def _by_reply(self, turn: Turn, exact: list[str]) -> Parent | None:
-        entry = await self._first(exact) or await self._by_likeness(turn)
+        entry = await self._first(exact)
+        if not entry and (parent := await self._by_split_reply(turn)):
+            return parent
+        entry = entry or await self._by_likeness(turn)
         return entry and Parent(entry, self._history.end_of(turn.start - 1), turn)
+
+    async def _by_split_reply(self, turn: Turn) -> Parent | None:
+        keyed = [(reply, self._exact(self.partition, reply)) for reply in longer_replies(self._history, turn)]
+        await self._ask(key for _, keys in keyed for key in keys)
+        for reply, keys in keyed:
+            if entry := await self._first(keys):
+                return Parent(entry, self._history.end_of(reply.start - 1), reply)
+        return None
 
     async def _by_dropped_reply(self, dropped: list[tuple[PartIndex, str]], by_reply: Parent | None) -> Parent | None:
         """The attempt whose reply the client threw away before it added to the history."""

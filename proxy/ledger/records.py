@@ -42,6 +42,8 @@ class Addition(Struct, array_like=True, omit_defaults=True, frozen=True, gc=Fals
     """For the kinds that add items, a JSON array of them."""
     keeps_json: bool = False
     """An inline block goes inside a result that is JSON, and not after it."""
+    earlier_items: int = 0
+    """For `turn`: how many items before the model's turn are part of the client's copy too."""
 
 
 class Cell(Struct, omit_defaults=True):

@@ -158,3 +158,25 @@ async def test_what_only_the_client_can_answer_ends_the_rounds(run, asked, answe
     await agent.send()
     kinds = [item["type"] for item in seen[1].items if "role" not in item and item["type"] != "message"]
     assert kinds == ["function_call", asked["type"], "function_call_output", answer["type"]] and asked in seen[1].items
+
+
+@pytest.mark.parametrize("name", [None, "c1"])
+@pytest.mark.parametrize(
+    "by_server",
+    [
+        [{"type": "compaction", "encrypted_content": "E"}],
+        [
+            {"type": "reasoning", "id": "rs_1", "encrypted_content": "R"},
+            {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Searching."}]},
+            {"type": "tool_search_call", "execution": "server", "arguments": {}},
+            {"type": "tool_search_output", "execution": "server", "tools": []},
+        ],
+    ],
+    ids=["compaction", "tool search"],
+)
+async def test_the_servers_own_items_in_a_reply_go_back_once(run, by_server, name):
+    agent, seen = await run("responses", response(*by_server, RESPONSES_CALL), store=False, id=name, model="gpt-6")
+    for words in ("Go on", "And on"):
+        await agent.user(words).send()
+        assert seen[-1].items[: len(seen[-2].items)] == seen[-2].items
+        assert all(seen[-1].items.count(item) == 1 for item in by_server)
