@@ -11,6 +11,7 @@ import httpx
 
 from proxy.accounting.metrics import Metrics
 from proxy.accounting.stats import Stats
+from proxy.admission.finding import FindingUpstreams
 from proxy.admission.limits import Limiter
 from proxy.admission.tenants import Tenants
 from proxy.config.settings import Settings
@@ -47,7 +48,7 @@ class Runtime:
         self.ledger_cache = LedgerCache(self.store, settings.retention, clock)
         self.reader = Reader()
         self.lessons = Lessons()
-        self.upstreams = Upstreams(settings.ca_file, transport)
+        self.upstreams: Upstreams = FindingUpstreams(settings.ca_file, transport)
         self.metrics = Metrics()
         for outcome in ("applied", "refused"):
             self.metrics.reloads.labels(outcome)  # From zero, or an alert on its increase would miss the first.

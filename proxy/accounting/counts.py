@@ -88,6 +88,7 @@ def figures(counts: Mapping[str, int]) -> dict[str, Any]:
         "cost_usd": dollars(counts),
         "requests_without_usage": counts.get("without_usage", 0),
         "requests_without_price": counts.get("without_price", 0),
+        "requests_only_relayed": counts.get("reason:relay_only", 0) + counts.get("reason:signed", 0),
         "block_tokens_estimate": counts.get("block_tokens", 0),
         "misses": named(counts, "miss"),
         "results": named(counts, "result"),

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from ipaddress import ip_address
 from typing import NamedTuple
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import urlsplit
 
+from proxy.admission.keys import keys_in_query
 from proxy.admission.routes import ApiRoute
 from proxy.admission.vendors import ANTHROPIC, BY_DIALECT, GOOGLE, Vendor, vendor_at, vendor_of_key, vendor_of_models
 from proxy.config.tenant import KEY_HEADERS, Route, TenantSettings
@@ -14,7 +15,6 @@ from proxy.transport.client import Client, RefusalError
 
 Upstream = Route | TenantSettings
 
-_GOOGLE_KEY_HEADER = "x-goog-api-key"
 _OPENAI_DIALECTS = ("chat", "responses")
 _WHOLE_FAMILY = re.compile(r"\*?(?:gpt|claude|gemini)-?\*")
 
@@ -41,7 +41,7 @@ def choose(client: Client, route: ApiRoute, tenant: TenantSettings, model: str) 
         return tenant
     key = "" if tenant.lends_keys else _key_of(client)
     dialect = _dialect_of(client.headers, route, bool(key))
-    owner = vendor_of_key(key)
+    owner = vendor_of_key(key) or (GOOGLE if route.is_googles else None)
     if model:
         matching = (r for r in tenant.routes if r.dialect in (None, dialect) and fnmatchcase(model, r.models))
         chosen: Upstream = next(matching, tenant)
@@ -61,19 +61,17 @@ def _lacks(host: Vendor, dialect: str) -> bool:
 
 
 def _key_of(client: Client) -> str:
-    sent = (client.headers.get(name, "").rpartition(" ")[2] for name in (*KEY_HEADERS, _GOOGLE_KEY_HEADER))
-    keys = [*filter(None, sent), *parse_qs(client.query).get("key", ())]
+    sent = (client.headers.get(name, "").rpartition(" ")[2] for name in KEY_HEADERS)
+    keys = [*filter(None, sent), *filter(None, keys_in_query(client.query))]
     return next(filter(vendor_of_key, keys), keys[0] if keys else "")
 
 
 def _dialect_of(headers: Mapping[str, str], route: ApiRoute, has_own_key: bool) -> str:
     if route.purpose != "relay" or route.dialect.name != "chat":
         return route.dialect.name
-    if route.is_gemini or _GOOGLE_KEY_HEADER in headers:
-        return "gemini"
     if has_own_key and "x-api-key" in headers and "authorization" not in headers:
         return "messages"
-    return "responses" if route.path.startswith(("/responses", "/conversations")) else "chat"
+    return "responses" if route.endpoint.startswith(("/responses", "/conversations")) else "chat"
 
 
 def _without_model(tenant: TenantSettings, dialect: str, key: str, asked: ApiRoute) -> Upstream:
@@ -98,7 +96,7 @@ def _without_model(tenant: TenantSettings, dialect: str, key: str, asked: ApiRou
 
 def _is_for_the_default(candidates: list[_Candidate], dialect: str, key: str, asked: ApiRoute) -> bool:
     """There is no other upstream, or it asks for files, batches or stored replies, which are kept there as a rule."""
-    asks_for_stored = dialect == "chat" and asked.purpose == "relay" and not asked.path.startswith("/models")
+    asks_for_stored = dialect == "chat" and asked.purpose == "relay" and not asked.endpoint.startswith("/models")
     return len({each.url for each in candidates}) == 1 or (asks_for_stored and not vendor_of_key(key))
 
 

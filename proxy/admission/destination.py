@@ -4,15 +4,18 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
-from urllib.parse import unquote
 
 import httpx
 from pydantic import SecretStr
 
 from proxy.admission.choosing import choose
-from proxy.admission.routes import ApiRoute, upstream_url
+from proxy.admission.finding import DoubtfulDestination
+from proxy.admission.keys import is_signed, keys_in_query, without_key
+from proxy.admission.paths import upstream_query, upstream_urls
+from proxy.admission.routes import ApiRoute
 from proxy.config.tenant import KEY_HEADERS, KeyHeader, Route, TenantSettings
 from proxy.conversations.request import MAX_MODEL_CHARS
+from proxy.dialects import GEMINI
 from proxy.transport.client import Client, Headers, RefusalError, end_to_end, is_our_header
 from proxy.transport.upstream import Destination
 from proxy.wire.compression import TooLargeError, decompress
@@ -20,9 +23,6 @@ from proxy.wire.slices import TooComplexError, UnreadableError, as_string, check
 
 _SHORTEST_SECRET = 8  # Local servers take a placeholder such as "x", and masking that would garble their errors.
 _MODEL = re.compile(rb'"model"\s{0,9}:\s{0,9}"([^"]{1,200})"')
-_MODEL_IN_PATH = re.compile(
-    r"(?:/v1(?:alpha|beta))?/models/(.+?)(?::(?:stream|batch|count|embed|generate)[A-Z]\w+)?", re.S
-)
 _parse_url = lru_cache(maxsize=256)(httpx.URL)
 
 
@@ -37,14 +37,24 @@ def destination(client: Client, route: ApiRoute, tenant: TenantSettings, model: 
     chosen = choose(client, route, tenant, model)
     if not chosen.upstream:
         raise RefusalError(404, "no_route", "no route of this tenant matches the request, and it has no `upstream`")
+    url, *others = _urls(chosen.upstream, route, without_key(client.query) if tenant.lends_keys else client.query)
+    added = _added_headers(_credentials(chosen, tenant, url), route, url)
+    lends = tenant.lends_keys and not added.keys().isdisjoint(KEY_HEADERS)
+    if lends and not route.may_borrow_key(client.method, tenant.allow_routes):
+        raise RefusalError(403, "route_not_allowed", "the upstream key is not lent to this route; see `allow_routes`")
+    headers, secrets = _upstream_headers(client, tenant, added), _secrets_in(added)
+    if others and not is_signed(client.headers, client.query):
+        return DoubtfulDestination(chosen.upstream, url, headers, secrets, others[0])
+    return Destination(chosen.upstream, url, headers, secrets)
+
+
+def _urls(base: str, route: ApiRoute, query: str) -> list[httpx.URL]:
+    parse = httpx.URL if keys_in_query(query) else _parse_url  # No cache may hold a client's key.
+    tail = upstream_query(base, query) if query or "?" in base else ""
     try:
-        url = _parse_url(upstream_url(chosen.upstream, route, client.query))
+        return [parse(url + tail) for url in upstream_urls(base, route)]
     except httpx.InvalidURL as error:
         raise RefusalError(400, "bad_path", f"the path cannot be relayed: {error}") from error
-    added = _added_headers(_credentials(chosen, tenant, url), route, url)
-    if not added.keys().isdisjoint(KEY_HEADERS) and not route.may_borrow_key(client.method, tenant.allow_routes):
-        raise RefusalError(403, "route_not_allowed", "the upstream key is not lent to this route; see `allow_routes`")
-    return Destination(chosen.upstream, url, _upstream_headers(client, tenant, added), _secrets_in(added))
 
 
 def _credentials(chosen: Route | TenantSettings, tenant: TenantSettings, url: httpx.URL) -> _Credentials:
@@ -58,8 +68,8 @@ def _credentials(chosen: Route | TenantSettings, tenant: TenantSettings, url: ht
 def _added_headers(credentials: _Credentials, route: ApiRoute, url: httpx.URL) -> dict[str, str]:
     added = {name.lower(): value.get_secret_value() for name, value in credentials.headers.items()}
     if credentials.key:
-        name = _usual_key_header(route, url) if credentials.key_header == "auto" else credentials.key_header
         key = credentials.key.get_secret_value()
+        name = _usual_key_header(route, url, key) if credentials.key_header == "auto" else credentials.key_header
         added[name] = f"Bearer {key}" if name == "authorization" else key
     return added
 
@@ -78,8 +88,8 @@ def _secrets_in(added: dict[str, str]) -> list[bytes]:
 
 def model_of(client: Client, route: ApiRoute, body: bytes, limit: int) -> str:
     """The model that a request names, where it is not one that we read. It chooses the route."""
-    if named := _MODEL_IN_PATH.fullmatch(route.path):
-        return unquote(named[1])
+    if route.model:
+        return route.model[:MAX_MODEL_CHARS]
     try:
         check_complexity(plain := decompress(body, client.headers.get("content-encoding", ""), limit))
         return as_string(decode(slice_object(plain).get("model", b"null")))[:MAX_MODEL_CHARS]
@@ -90,6 +100,8 @@ def model_of(client: Client, route: ApiRoute, body: bytes, limit: int) -> str:
         return ""
 
 
-def _usual_key_header(route: ApiRoute, url: httpx.URL) -> str:
+def _usual_key_header(route: ApiRoute, url: httpx.URL, key: str) -> str:
+    if route.is_googles and (route.dialect is not GEMINI or key.startswith("ya29.")):
+        return "authorization"  # An OAuth token. Vertex takes an API key for Gemini alone.
     on_azure = url.host.endswith((".azure.com", ".azure-api.net")) and route.dialect.key_header == "authorization"
     return "api-key" if on_azure else route.dialect.key_header

@@ -1,13 +1,13 @@
 """Who a request is from."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from injectors.tracker import Tracker
 from proxy.admission.limits import Limiter
 from proxy.config.settings import Settings
-from proxy.config.tenant import KEY_HEADERS, TenantSettings
+from proxy.config.tenant import TenantSettings
 from proxy.config.values import configured_digest, key_digest
 from proxy.logs import log_fault
 from proxy.transport.client import RefusalError
@@ -23,13 +23,6 @@ class Tenant:
     limiter: Limiter
 
 
-def presented_keys(headers: Mapping[str, str]) -> list[bytes]:
-    """The request's keys as digests, so that looking one up takes a time that says nothing about any key."""
-    scheme, _, token = headers.get("authorization", "").partition(" ")
-    keys = [token.strip() if scheme.lower() == "bearer" else "", *(headers.get(name) for name in KEY_HEADERS[1:])]
-    return [key_digest(key) for key in keys if key]
-
-
 class Tenants:
     def __init__(self, settings: Settings, limiter_for: Callable[[str], Limiter]) -> None:
         self.by_name = {
@@ -43,13 +36,14 @@ class Tenants:
         self._never_passed_on = lending | self.by_admin_key.keys()
         self._open_to_all = None if settings.tenants or settings.defaults.keys else next(iter(tenants))
 
-    def admit(self, named: str, headers: Mapping[str, str]) -> Tenant:
+    def admit(self, named: str, keys: list[str]) -> Tenant:
+        digests = map(key_digest, keys)  # So that looking one up takes a time that says nothing about any key.
         tenant = self.by_name.get(named) if named else self._open_to_all
         if tenant and not tenant.settings.keys:
-            if self._never_passed_on and not self._never_passed_on.isdisjoint(presented_keys(headers)):
+            if self._never_passed_on and not self._never_passed_on.isdisjoint(digests):
                 raise RefusalError(401, "invalid_api_key", "this tenant passes keys upstream, and that key is ours")
             return tenant
-        for key in presented_keys(headers):
+        for key in digests:
             if (owner := self._by_key.get(key)) and named in ("", owner.name):
                 return owner
         if not self._by_key and named:

@@ -22,10 +22,11 @@ OPENAI = Vendor(
     ("sk-proj-", "sk-svcacct-", "sk-admin-"),
 )
 ANTHROPIC = Vendor("Anthropic", "anthropic.com", "claude|anthropic|opus|sonnet|haiku", ("sk-ant-",), "messages")
-GOOGLE = Vendor("Google", "generativelanguage.googleapis.com", "gemini", ("AIza",), "gemini")
+GOOGLE = Vendor("Google", "googleapis.com", "gemini", ("AIza", "ya29."), "gemini")
 BY_DIALECT = {vendor.dialect: vendor for vendor in (OPENAI, ANTHROPIC, GOOGLE)}
 _VENDORS = (
     *BY_DIALECT.values(),
+    Vendor("Bedrock", "", keys=("ABSK", "bedrock-api-key-")),  # Anyone's gateway can be on Amazon's domains.
     Vendor("DeepSeek", "deepseek.com", "deepseek"),
     Vendor("Groq", "groq.com", keys=("gsk_",)),
     Vendor("Mistral", "mistral.ai", "mistral|codestral|magistral"),

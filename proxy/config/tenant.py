@@ -14,8 +14,9 @@ from proxy.providers.profiles import Profile
 
 Positive = Annotated[Whole, Field(gt=0)]
 Rate = Annotated[Number, Field(ge=0)]
-KEY_HEADERS = ("authorization", "x-api-key", "api-key")
-KeyHeader = Literal["auto", "authorization", "x-api-key", "api-key"]
+GOOGLE_KEY_HEADER = "x-goog-api-key"
+KEY_HEADERS = ("authorization", "x-api-key", "api-key", GOOGLE_KEY_HEADER)
+KeyHeader = Literal["auto", "authorization", "x-api-key", "api-key", "x-goog-api-key"]
 
 
 class Route(Options):
@@ -93,7 +94,10 @@ class TenantSettings(StatusOptions):
     @property
     def lends_keys(self) -> bool:
         holders: tuple[Route | TenantSettings, ...] = (self, *self.routes)
-        return any(each.upstream_key or any(name.lower() in KEY_HEADERS for name in each.headers) for each in holders)
+        names = {name.lower() for each in holders for name in each.headers}
+        if not self.keys:  # Configs from before this header counted as a key must still load.
+            names.discard(GOOGLE_KEY_HEADER)
+        return any(each.upstream_key for each in holders) or not names.isdisjoint(KEY_HEADERS)
 
     @cached_property
     def profile(self) -> Callable[[str, str], Profile | None]:

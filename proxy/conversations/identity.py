@@ -1,6 +1,6 @@
 """What a request's headers say about the conversation that it belongs to."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal, get_args
 
 from msgspec import Struct
@@ -56,7 +56,8 @@ def is_valid_id(name: str) -> bool:
     return 0 < len(name) <= MAX_ID_CHARS and name.isprintable()
 
 
-def identify(headers: Mapping[str, str]) -> Identity:
+def identify(headers: Mapping[str, str], other_keys: Sequence[str] = ()) -> Identity:
+    """`other_keys` are the API keys that came outside the headers."""
     sessions = sorted(name for name in headers if name.startswith("x-") and name.endswith("-session-id"))
     own = [*_ID_HEADERS, *(name for name in sessions if "parent" not in name)]
     handoff_from = _our_id(headers, "X-Agentbar-Parent")
@@ -66,7 +67,7 @@ def identify(headers: Mapping[str, str]) -> Identity:
     return Identity(
         id=apps_id or session,
         named_by_app=bool(apps_id),
-        key=_key_hash(headers, session) if session and not apps_id else "",
+        key=_key_hash(headers, other_keys, session) if session and not apps_id else "",
         thread=_our_id(headers, "X-Agentbar-Thread") if apps_id or session else "",
         subagent=_clients_id(headers, _SUBAGENT_HEADERS),
         parents=tuple(dict.fromkeys(filter(None, [handoff_from, *(_clients_id(headers, [name]) for name in parents)]))),
@@ -88,9 +89,10 @@ def _facts(header: str) -> FactsPatch | None:
         raise BadHeaderError(f"X-Agentbar-Facts: {error}") from error
 
 
-def _key_hash(headers: Mapping[str, str], session: str) -> str:
+def _key_hash(headers: Mapping[str, str], other_keys: Sequence[str], session: str) -> str:
     """Salted with the session, and too short to confirm a guess at the key."""
-    return canonical.digest(session, *(headers.get(name, "") for name in KEY_HEADERS)).hex()[:6]
+    *usual, googles = (headers.get(name, "") for name in KEY_HEADERS)
+    return canonical.digest(session, *usual, *filter(None, [googles, *other_keys])).hex()[:6]
 
 
 def _mode(given: str) -> Mode | None:

@@ -2,8 +2,9 @@
 
 from proxy.dialects.base import Dialect
 from proxy.dialects.chat import Chat
+from proxy.dialects.gemini import Gemini
 from proxy.dialects.messages import Messages
 from proxy.dialects.responses import Responses
 
-CHAT, RESPONSES, MESSAGES = Chat(), Responses(), Messages()
-DIALECTS: tuple[Dialect, ...] = (CHAT, RESPONSES, MESSAGES)
+CHAT, RESPONSES, MESSAGES, GEMINI = Chat(), Responses(), Messages(), Gemini()
+DIALECTS: tuple[Dialect, ...] = (CHAT, RESPONSES, MESSAGES, GEMINI)

@@ -108,7 +108,7 @@ class Merger(ABC):
 class Dialect(ABC):
     name: ClassVar[str]
     paths: ClassVar[dict[str, Purpose]]
-    """The POST routes whose bodies it reads, without `/v1`."""
+    """The POST routes whose bodies it reads, without `/v1`; or the verbs, after a colon, that end them."""
     history_field: ClassVar[str] = "messages"
     system_field: ClassVar[str] = ""
     key_header: ClassVar[str] = "authorization"

@@ -12,6 +12,7 @@ USAGE_FIELDS = ("usage", "usageMetadata", "timings", "prompt_eval_count", "promp
 _ANTHROPIC_FIELDS = {"cache_read_input_tokens", "cache_creation_input_tokens", "iterations"}
 # Gateways send Anthropic's fields beside these, and the input then includes the cached tokens.
 _OPENAI_FIELDS = {"prompt_tokens", "input_tokens_details"}
+_GEMINI_OUTPUT = ("candidatesTokenCount", "thoughtsTokenCount")
 
 
 class Usage(Struct, frozen=True, omit_defaults=True):
@@ -30,8 +31,10 @@ def usage_of(body: Json) -> Usage:
         return _summed([usage], "inputTokens", "cacheReadInputTokens", "cacheWriteInputTokens", "outputTokens")
     if usage.keys() & _ANTHROPIC_FIELDS and not usage.keys() & _OPENAI_FIELDS:
         return _anthropic(usage)
-    details = as_object(usage.get("prompt_tokens_details") or usage.get("input_tokens_details"))
     native, timings = as_object(body.get("usageMetadata")), as_object(body.get("timings"))
+    if native and not usage:
+        return _gemini(native)
+    details = as_object(usage.get("prompt_tokens_details") or usage.get("input_tokens_details"))
     return Usage(
         _first(
             usage.get("prompt_tokens"),
@@ -58,7 +61,7 @@ def usage_of(body: Json) -> Usage:
         _first(
             usage.get("completion_tokens"),
             usage.get("output_tokens"),
-            _total([native.get("candidatesTokenCount"), native.get("thoughtsTokenCount")]),
+            _total(map(native.get, _GEMINI_OUTPUT)),
             body.get("eval_count"),
             timings.get("predicted_n"),
         ),
@@ -72,6 +75,22 @@ def with_summed_output(bodies: list[Json], output_key: str) -> Any:
     last, earlier = usages[-1], _total(usage.get(output_key) for usage in usages[:-1]) or 0
     summed = {key: last[key] + earlier for key in (output_key, "total_tokens") if type(last.get(key)) is int}
     return last | summed if last else None
+
+
+def with_summed_gemini_output(bodies: list[Json]) -> Json:
+    """As `with_summed_output`, for Gemini's names."""
+    *earlier, last = (as_object(body.get("usageMetadata")) for body in bodies)
+    more = {key: count for key in _GEMINI_OUTPUT if (count := _total(usage.get(key) for usage in earlier))}
+    more["totalTokenCount"] = sum(more.values())
+    return last | {key: _total([last.get(key), count]) for key, count in more.items() if count} if last else {}
+
+
+def _gemini(usage: Json) -> Usage:
+    """Gemini leaves out a count that is zero."""
+    sent = _total([usage.get("promptTokenCount"), usage.get("toolUsePromptTokenCount")])
+    zero = None if sent is None else 0
+    read, output = usage.get("cachedContentTokenCount"), _total(map(usage.get, _GEMINI_OUTPUT))
+    return Usage(sent, _first(read, zero), None, _first(output, zero))
 
 
 def _anthropic(usage: Json) -> Usage:

@@ -5,10 +5,13 @@ from starlette.types import Receive, Scope, Send
 
 from proxy.admission.destination import destination, model_of
 from proxy.admission.gateway import Admitted, admit, within_limits
+from proxy.admission.keys import keys_in_query
 from proxy.admission.routes import ApiRoute, route_of
+from proxy.config.tenant import GOOGLE_KEY_HEADER
 from proxy.exchange.exchange import handle
 from proxy.exchange.report import Report
 from proxy.exchange.services import Services
+from proxy.exchange.signatures import with_signature_accepted
 from proxy.transport.client import Client, HungUpError, RefusalError
 from proxy.transport.relay import relay_untouched
 from proxy.transport.upstream import TRANSPORT_ERRORS, failure
@@ -20,7 +23,8 @@ _HUNG_UP = 499  # As nginx logs it.
 
 async def serve(services: Services, scope: Scope, receive: Receive, send: Send, path: str) -> None:
     client = Client(scope, receive, send, services.settings.idle_timeout, services.budget.place())
-    route = route_of(client.method, path, "anthropic-version" in client.headers)
+    has_googles_key = GOOGLE_KEY_HEADER in client.headers or bool(keys_in_query(client.query))
+    route = route_of(client.method, path, "anthropic-version" in client.headers, has_googles_key)
     report = Report(services, client, route)
     services.under_way.add(client)
     try:
@@ -48,7 +52,8 @@ async def _hand_on(admitted: Admitted, services: Services, report: Report) -> No
     report.tenant = admitted.tenant.name
     await admitted.client.make_room(_first_weight(admitted, services.settings.max_body))
     async with within_limits(admitted.tenant, services.settings.store_timeout):
-        await (_pass_through if admitted.route.purpose == "relay" else handle)(admitted, services, report)
+        is_relayed = admitted.route.purpose == "relay" or admitted.is_signed
+        await (_pass_through if is_relayed else handle)(admitted, services, report)
 
 
 def _first_weight(admitted: Admitted, max_body: int) -> int:
@@ -62,7 +67,7 @@ def _first_weight(admitted: Admitted, max_body: int) -> int:
 def _is_upload(admitted: Admitted) -> bool:
     """An upload can be larger than any request to a model, and is passed on as it comes."""
     client, route, tenant = admitted
-    if route.purpose != "relay" or client.declared_bytes == 0:
+    if route.purpose != "relay" or client.declared_bytes == 0 or route.generates:
         return False
     kind = client.headers.get("content-type", "")
     return not ("json" in kind or (tenant.settings.routes and not kind.startswith(_UPLOADS)))
@@ -72,17 +77,21 @@ async def _send_on(admitted: Admitted, services: Services, report: Report) -> ht
     client, route, tenant = admitted
     settings, is_upload = services.settings, _is_upload(admitted)
     body = b"" if is_upload else await client.body(settings.max_body)
-    model = model_of(client, route, body, settings.max_body) if tenant.settings.routes else ""
+    model = model_of(client, route, body, settings.max_body) if tenant.settings.routes or route.generates else ""
+    if route.generates:
+        report.note_relayed(model, "signed" if admitted.is_signed else "relay_only")
     target = destination(client, route, tenant.settings, model)
     report.url = target.url
     if is_upload:
         target.headers += [header for header in client.raw_headers if header[0] == b"content-length"]
     content = client.chunks() if is_upload else body
-    return await services.upstreams.send(client.method, target, target.headers, content, settings.idle_timeout)
+    response = await services.upstreams.send(client.method, target, target.headers, content, settings.idle_timeout)
+    report.upstream_status = response.status_code
+    return await with_signature_accepted(response) if admitted.is_signed else response
 
 
 async def _pass_through(admitted: Admitted, services: Services, report: Report) -> None:
-    """Relays a request that is not one to a model."""
+    """Relays a request that we do not read: it is not one to a model, its format is none of ours, or it is signed."""
     client, response = admitted.client, await _send_on(admitted, services, report)
     client.place.give_back()
     try:

@@ -7,6 +7,7 @@ from functools import partial
 
 from proxy.admission.destination import destination, model_of
 from proxy.admission.gateway import Admitted
+from proxy.admission.keys import keys_in_query
 from proxy.conversations.facts import BadFactError
 from proxy.conversations.identity import BadHeaderError, Identity, identify
 from proxy.conversations.request import InPath, ModelRequest
@@ -41,7 +42,7 @@ def or_as_it_came(report: Report) -> Iterator[None]:
 async def read(admitted: Admitted, services: Services, report: Report) -> tuple[bytes, ModelRequest | None]:
     """The body as it came, and the request in it if we can read that. Raises RefusalError."""
     try:
-        identity = identify(admitted.client.headers)
+        identity = identify(admitted.client.headers, keys_in_query(admitted.client.query))
     except BadHeaderError as error:
         raise RefusalError(400, "bad_header", str(error)) from error
     body = await admitted.client.body(services.settings.max_body)
@@ -72,7 +73,7 @@ async def _parse(body: bytes, identity: Identity, admitted: Admitted, services: 
             await asyncio.sleep(0)
     plain = await _decompressed(body, encoding, client, services) if encoding else body
     seen = services.reader.recognise(plain, route.dialect, tenant.name)
-    job = partial(services.reader.read_recognised, seen, identity, route.purpose, InPath())
+    job = partial(services.reader.read_recognised, seen, identity, route.purpose, InPath(route.model, route.streams))
     return await services.long_work.run(job, is_long=seen.new_bytes >= LONG_WORK_BYTES)
 
 

@@ -51,6 +51,11 @@ class Report:
         self._client.our_headers["x-agentbar-thread"] = attempt.thread
         self.note(*plan.reasons)
 
+    def note_relayed(self, model: str, reason: str) -> None:
+        """Counts a request to a model that goes on unread, and so gets no block."""
+        self.stats = RequestStats(model=model)
+        self.note(reason)
+
     def note_store_error(self, error: StoreError) -> None:
         self.note("newer_format" if isinstance(error, NewerFormatError) else "store_unavailable")
         self._services.report_store_error(error)

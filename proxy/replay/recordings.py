@@ -7,19 +7,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 from proxy.admission.routes import route_of
 from proxy.config.values import text_of
-from proxy.dialects import CHAT, MESSAGES, RESPONSES
+from proxy.dialects import CHAT, GEMINI, MESSAGES, RESPONSES
 from proxy.dialects.base import Dialect
 from proxy.simulator.replies import Call, Say
-from proxy.wire.slices import Json, UnreadableError, as_object, as_objects, as_string, decode, decode_object
+from proxy.wire.slices import Json, UnreadableError, as_object, as_objects, as_string, decode, decode_object, write
 
 _PATHS = {CHAT: "/v1/chat/completions", MESSAGES: "/v1/messages", RESPONSES: "/v1/responses"}
 _TRANSPORT_HEADERS = ("host", "content-length", "content-encoding", "transfer-encoding", "accept-encoding")
 _DROPPED_HEADERS = (*_TRANSPORT_HEADERS, "x-agentbar-mode")  # The mode is what a replay varies.
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
-_EXPECTED = "expected a list of messages, an object with `messages`, or a capture with `path` and `body`"
+_EXPECTED = "expected a list of messages, an object with `messages` or `contents`, or a capture with `path` and `body`"
 
 
 class RecordingError(ValueError):
@@ -46,6 +47,8 @@ def read_recordings(file: Path) -> list[Recording]:
     recordings, captured, loose = [], [], []
     for place, value in _values(file):
         entry = {"messages": value} if isinstance(value, list) else as_object(value)
+        if "contents" in entry and "messages" not in entry:
+            entry = entry | {"messages": entry["contents"]}
         if "path" in entry and ("method" in entry or "body" in entry):
             captured += _captured(entry, f"{file}: {place}")
         elif _is_message(entry) and "messages" not in entry:
@@ -124,33 +127,49 @@ def _is_message(value: Any) -> bool:
     if not isinstance(value, dict):
         return False
     kind = as_string(value.get("type"))
-    return "role" in value or "call_id" in value or kind in ("reasoning", "compaction") or kind.endswith("_call")
+    return (
+        "role" in value
+        or "parts" in value
+        or "call_id" in value
+        or kind in ("reasoning", "compaction")
+        or kind.endswith("_call")
+    )
 
 
 def _check_role(message: Json, place: str) -> None:
     """Refuses an unknown role. A misspelt `assistant` would silently merge two requests into one."""
-    if "role" in message and message["role"] not in _ROLES:
-        raise RecordingError(f"{place}: the role {message['role']!a:.40} is not one of {', '.join(_ROLES)}")
+    roles = ("user", "model", "function", "tool") if "parts" in message and "content" not in message else _ROLES
+    if "role" in message and message["role"] not in roles:
+        raise RecordingError(f"{place}: the role {message['role']!a:.40} is not one of {', '.join(roles)}")
 
 
 def _steps(trajectory: Json) -> list[Step]:
     """One request for each turn of the model, and one more if the history ends with the user's."""
     messages: list[Json] = trajectory["messages"]
-    kinds = {as_string(part.get("type")) for each in messages for part in (each, *as_objects(each.get("content")))}
-    dialect: Dialect = CHAT
-    if kinds & {"tool_use", "tool_result", "function_call", "input_text"}:
-        dialect = MESSAGES if kinds & {"tool_use", "tool_result"} else RESPONSES
-    fields = {"model": "simulated"} | {
-        key: trajectory[key] for key in ("model", "system", "tools") if trajectory.get(key)
-    }
+    dialect = _dialect_of(messages)
+    names = ("systemInstruction", "tools") if dialect is GEMINI else ("model", "system", "tools")
+    fields = {name: trajectory[name] for name in names if trajectory.get(name)}
+    if dialect is GEMINI:
+        path = f"/v1beta/models/{quote(as_string(trajectory.get('model')) or 'simulated')}:generateContent"
+    else:
+        path, fields = _PATHS[dialect], {"model": "simulated"} | fields
     roles = [dialect.parse_item(message).role for message in messages] + ["model"]
     steps = []
     for index in range(1, len(roles)):
         if roles[index] == "model" and roles[index - 1] != "model":
             end = next((at for at in range(index, len(messages)) if roles[at] != "model"), len(messages))
             body = fields | {dialect.history_field: messages[:index]}
-            steps.append(Step(_PATHS[dialect], {}, body, _say(dialect, messages[index:end])))
+            steps.append(Step(path, {}, body, _say(dialect, messages[index:end])))
     return steps
+
+
+def _dialect_of(messages: list[Json]) -> Dialect:
+    if all("parts" in message and "content" not in message for message in messages):
+        return GEMINI
+    kinds = {as_string(part.get("type")) for each in messages for part in (each, *as_objects(each.get("content")))}
+    if kinds & {"tool_use", "tool_result"}:
+        return MESSAGES
+    return RESPONSES if kinds & {"function_call", "input_text"} else CHAT
 
 
 def _captured(exchange: Json, place: str) -> list[Step]:
@@ -162,17 +181,19 @@ def _captured(exchange: Json, place: str) -> list[Step]:
         raise RecordingError(f"{place}: `body` is not a JSON object")
     given = as_object(exchange.get("headers")).items()
     headers = {name.lower(): str(value) for name, value in given if name.lower() not in _DROPPED_HEADERS}
-    reply = _assembled(route.dialect, response) if isinstance(response, str) else as_object(response)
+    reply = _assembled(route.dialect, response.encode() if isinstance(response, str) else write(response))
     say = _say(route.dialect, route.dialect.reply_items(reply))
     say.id, say.status = (
-        as_string(reply.get("id")),
+        route.dialect.reply_id(reply),
         status if isinstance(status := exchange.get("status"), int) else 200,
     )
-    return [Step(_PATHS[route.dialect], headers, body, say)]
+    # Google's paths name the model, and say whether to stream.
+    path = route.written + ("?alt=sse" if route.streams else "") if route.is_googles else _PATHS[route.dialect]
+    return [Step(path, headers, body, say)]
 
 
-def _assembled(dialect: Dialect, response: str) -> Json:
-    return decode_object(data := response.encode()) or dialect.reply_in_stream(data + b"\n\n")
+def _assembled(dialect: Dialect, data: bytes) -> Json:
+    return dialect.read_reply(data) or dialect.reply_in_stream(data + b"\n\n")
 
 
 def _say(dialect: Dialect, items: list[Json]) -> Say:
@@ -180,7 +201,7 @@ def _say(dialect: Dialect, items: list[Json]) -> Say:
     reasoning = [part for part in parts if part.kind == "reasoning"]
     return Say(
         "".join(part.text for part in parts if part.kind == "text"),
-        [Call(part.name, part.value, part.id) for part in parts if part.kind == "call"],
+        [Call(part.name, part.value, "" if dialect is GEMINI else part.id) for part in parts if part.kind == "call"],
         "".join(part.text or "." for part in reasoning),
         reasoning[-1].signature if reasoning else "",
     )

@@ -17,7 +17,7 @@ from proxy.runtime import Runtime
 from proxy.simulator.caches import KINDS, Tokens
 from proxy.simulator.prompt import Block
 from proxy.simulator.provider import SimulatedProvider
-from proxy.wire.slices import Json, as_objects, write
+from proxy.wire.slices import Json, as_object, as_objects, write
 
 WAYS = ("direct", "system_prompt", "replace", "append")
 _STEP_SECONDS = 4
@@ -126,9 +126,12 @@ async def run(recording: Recording, tenant: TenantSettings, cache: str, into: di
 
 def in_system_prompt(step: Step, block: str) -> Json:
     """What an app without the proxy would do: end its system prompt with the block."""
-    body, key = step.body, "system" if step.path.endswith("/messages") else "instructions"
+    body, key = step.body, "instructions" if step.path.endswith("/responses") else "system"
     if not block:
         return body
+    if "contents" in body:
+        parts = as_objects(as_object(body.get("systemInstruction")).get("parts"))
+        return body | {"systemInstruction": {"parts": [*parts, {"text": block}]}}
     if not step.path.endswith("/completions"):
         return body | {key: _extended(body.get(key), block)}
     messages = as_objects(body.get("messages"))

@@ -30,7 +30,7 @@ def tokens_in(characters: int) -> int:
 
 
 def history_of(dialect: str, body: Json) -> list[Json]:
-    history = body.get("input" if dialect == "responses" else "messages")
+    history = body.get({"responses": "input", "gemini": "contents"}.get(dialect, "messages"))
     return [{"role": "user", "content": history}] if isinstance(history, str) else as_objects(history)
 
 

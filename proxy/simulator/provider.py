@@ -11,13 +11,13 @@ from starlette.requests import Request
 from starlette.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from proxy.simulator import replies, rules
+from proxy.simulator import gemini, replies, rules
 from proxy.simulator.caches import Cache, PrefixCache, Tokens
 from proxy.simulator.prompt import Block, history_blocks, history_of, preamble_blocks
 from proxy.simulator.replies import Say
 from proxy.wire.slices import Json, as_object, as_string, decode_object, write
 
-_COUNTING = ("/count_tokens", "/input_tokens")
+_COUNTING = ("/count_tokens", "/input_tokens", "/count-tokens:rawPredict", ":countTokens")
 
 
 @dataclass(slots=True)
@@ -32,6 +32,11 @@ class Seen:
     """The whole prompt, with any history that the simulator holds."""
     tokens: Tokens | None = None
     refusal: str = ""
+    query: str = ""
+
+    @property
+    def model(self) -> str:
+        return as_string(self.body.get("model")) or gemini.model_in(self.path)
 
     @property
     def items(self) -> list[Json]:
@@ -64,24 +69,29 @@ class SimulatedProvider(httpx.AsyncBaseTransport):
     _held: dict[str, list[Block]] = field(default_factory=dict)
 
     def answer(self, path: str, headers: Mapping[str, str], data: bytes) -> Answer:
-        dialect = "messages" if "/messages" in path else "responses" if "/responses" in path else "chat"
-        body = decode_object(data)
+        """`path` may have a query."""
+        path, _, query = path.partition("?")
+        dialect, body = _dialect_of(path), decode_object(data)
         held_as = as_string(body.get("previous_response_id") or body.get("conversation"))
         held = self._held.get(held_as, [])
         history = held + history_blocks(history_of(dialect, body), held[-1].message + 1 if held else 0)
-        self.seen.append(seen := Seen(path, headers, body, dialect, preamble_blocks(body) + history))
+        blocks = gemini.blocks(body) if dialect == "gemini" else preamble_blocks(body) + history
+        self.seen.append(seen := Seen(path, headers, body, dialect, blocks, query=query))
         if as_object(body.get("cache_control")) and seen.blocks:
             seen.blocks[-1] = seen.blocks[-1]._replace(marker=body["cache_control"])
         if refusal := self._refusal(seen):
             seen.refusal = refusal
-            return _error(400, refusal)
+            return _error(dialect, 400, refusal)
         if path.endswith(_COUNTING):
-            return Answer(200, "application/json", [write({"input_tokens": sum(b.tokens for b in seen.blocks)})])
+            name = "totalTokens" if dialect == "gemini" else "input_tokens"
+            return Answer(200, "application/json", [write({name: sum(block.tokens for block in seen.blocks)})])
         say = self._complete(self.script(seen), seen)
         if say.status != 200:
             seen.refusal = say.text
-            return _error(say.status, say.text)
-        seen.tokens = self.cache.use(as_string(body.get("model")), seen.blocks, self.clock())
+            return _error(dialect, say.status, say.text)
+        seen.tokens = self.cache.use(seen.model, seen.blocks, self.clock())
+        if dialect == "gemini":
+            return _gemini_answer(seen, gemini.whole(say, seen.tokens))
         reply = replies.whole(dialect, say, seen.tokens)
         if dialect == "responses":
             reply["tools"] = body.get("tools") or []
@@ -92,12 +102,12 @@ class SimulatedProvider(httpx.AsyncBaseTransport):
         return Answer(200, "text/event-stream", replies.stream(dialect, reply, with_usage))
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        answer = self.answer(request.url.path, request.headers, await request.aread())
+        answer = self.answer(f"{request.url.path}?{request.url.query.decode()}", request.headers, await request.aread())
         return httpx.Response(answer.status, headers=answer.headers, content=answer.stream())
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
-        answer = self.answer(scope["path"], request.headers, await request.body())
+        answer = self.answer(f"{scope['path']}?{scope['query_string'].decode()}", request.headers, await request.body())
         await StreamingResponse(answer.stream(), answer.status, answer.headers)(scope, receive, send)
 
     def _hold(self, body: Json, history: list[Block], reply: Json) -> None:
@@ -108,6 +118,8 @@ class SimulatedProvider(httpx.AsyncBaseTransport):
 
     def _refusal(self, seen: Seen) -> str:
         complaints = [*rules.complaints(seen.dialect, seen.body, seen.items, seen.blocks)] if self.strict else []
+        if self.strict and seen.dialect == "gemini":
+            complaints += gemini.complaints(seen.body, seen.model)
         if not self.takes_user_after_tool:
             complaints += rules.user_after_tool(seen.blocks)
         behaviour = as_object(as_object(seen.body.get("thinking")).get("block_binding")).get("prefix_mismatch_behavior")
@@ -117,7 +129,7 @@ class SimulatedProvider(httpx.AsyncBaseTransport):
         return next(iter(complaints), "")
 
     def _complete(self, say: Say, seen: Seen) -> Say:
-        in_words = seen.body.get("tool_choice") in ("none", {"type": "none"})
+        in_words = seen.body.get("tool_choice") in ("none", {"type": "none"}) or gemini.forbids_calls(seen.body)
         calls = [
             call if call.id is not None else call._replace(id=f"call_{secrets.token_hex(12)}") for call in say.calls
         ]
@@ -128,10 +140,27 @@ class SimulatedProvider(httpx.AsyncBaseTransport):
             calls=[] if in_words else calls,
             signature=say.signature or signature,
             id=say.id or f"sim_{secrets.token_hex(8)}",
-            model=say.model or as_string(seen.body.get("model")),
+            model=say.model or seen.model,
         )
 
 
-def _error(status: int, message: str) -> Answer:
-    body = {"type": "error", "error": {"type": "invalid_request_error", "message": message}}
+def _dialect_of(path: str) -> str:
+    if path.endswith(gemini.VERBS):
+        return "gemini"
+    if "/messages" in path or "/publishers/anthropic/" in path:
+        return "messages"
+    return "responses" if "/responses" in path else "chat"
+
+
+def _gemini_answer(seen: Seen, reply: Json) -> Answer:
+    if not seen.path.endswith(":streamGenerateContent"):
+        return Answer(200, "application/json", [write(reply)])
+    as_events = "alt=sse" in seen.query.split("&")
+    return Answer(200, "text/event-stream" if as_events else "application/json", gemini.stream(reply, as_events))
+
+
+def _error(dialect: str, status: int, message: str) -> Answer:
+    body: Json = {"type": "error", "error": {"type": "invalid_request_error", "message": message}}
+    if dialect == "gemini":
+        body = {"error": {"code": status, "message": message, "status": "INVALID_ARGUMENT"}}
     return Answer(status, "application/json", [write(body)])

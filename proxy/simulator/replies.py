@@ -53,7 +53,7 @@ def stream(dialect: str, reply: Json, with_usage: bool) -> list[bytes]:
     return [frame(event | {"sequence_number": n}, event["type"]) for n, event in enumerate(_responses_events(reply))]
 
 
-def _pieces(text: str) -> list[str]:
+def pieces(text: str) -> list[str]:
     return [text[at : at + _PIECE_CHARS] for at in range(0, len(text), _PIECE_CHARS)]
 
 
@@ -79,10 +79,10 @@ def _chat(say: Say, tokens: Tokens) -> Json:
 def _chat_chunks(reply: Json, with_usage: bool) -> Iterator[Json]:
     frame_ = {"id": reply["id"], "object": "chat.completion.chunk", "created": 1, "model": reply["model"]}
     message, deltas = reply["choices"][0]["message"], list[Json]([{"role": "assistant"}])
-    deltas += ({key: piece} for key in ("reasoning_content", "content") for piece in _pieces(message.get(key) or ""))
+    deltas += ({key: piece} for key in ("reasoning_content", "content") for piece in pieces(message.get(key) or ""))
     for index, call in enumerate(message.get("tool_calls", ())):
         deltas.append({"tool_calls": [call | {"index": index, "function": call["function"] | {"arguments": ""}}]})
-        for piece in _pieces(call["function"]["arguments"]):
+        for piece in pieces(call["function"]["arguments"]):
             deltas.append({"tool_calls": [{"index": index, "function": {"arguments": piece}}]})
     for delta in deltas:
         yield frame_ | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
@@ -112,11 +112,11 @@ def _messages_events(reply: Json) -> Iterator[Json]:
         if block["type"] == "tool_use":
             empty: Json = {"input": {}}
             text = json.dumps(block["input"], ensure_ascii=False)
-            deltas = [{"type": "input_json_delta", "partial_json": piece} for piece in _pieces(text)]
+            deltas = [{"type": "input_json_delta", "partial_json": piece} for piece in pieces(text)]
         else:
             empty = {key: "" for key in block if key != "type"}
             deltas = [
-                {"type": f"{block['type']}_delta", block["type"]: piece} for piece in _pieces(block[block["type"]])
+                {"type": f"{block['type']}_delta", block["type"]: piece} for piece in pieces(block[block["type"]])
             ]
             deltas += [{"type": "signature_delta", "signature": block["signature"]}] if "signature" in block else []
         yield {"type": "content_block_start", "index": index, "content_block": block | empty}
@@ -151,13 +151,13 @@ def _responses_events(reply: Json) -> Iterator[Json]:
         empty = {key: type(item[key])() for key in ("content", "arguments") if key in item}
         yield {"type": "response.output_item.added", "output_index": index, "item": item | empty}
         if item["type"] == "function_call":
-            for piece in _pieces(item["arguments"]):
+            for piece in pieces(item["arguments"]):
                 yield {"type": "response.function_call_arguments.delta", **at, "delta": piece}
             yield {"type": "response.function_call_arguments.done", **at, "arguments": item["arguments"]}
         elif item["type"] == "message":
             at, part = at | {"content_index": 0}, item["content"][0]
             yield {"type": "response.content_part.added", **at, "part": part | {"text": ""}}
-            for piece in _pieces(part["text"]):
+            for piece in pieces(part["text"]):
                 yield {"type": "response.output_text.delta", **at, "delta": piece, "logprobs": []}
             yield {"type": "response.output_text.done", **at, "text": part["text"], "logprobs": []}
             yield {"type": "response.content_part.done", **at, "part": part}

@@ -5,13 +5,18 @@ import json
 
 import pytest
 
-from proxy.dialects import CHAT, MESSAGES, RESPONSES
+from proxy.dialects import CHAT, GEMINI, MESSAGES, RESPONSES
 from proxy.simulator.provider import SimulatedProvider
 from proxy.simulator.replies import Call, Say
 
-DIALECTS = ("chat", "responses", "messages")
-PATHS = {"chat": "/v1/chat/completions", "responses": "/v1/responses", "messages": "/v1/messages"}
-_READERS = {"chat": CHAT, "responses": RESPONSES, "messages": MESSAGES}
+DIALECTS = ("chat", "responses", "messages", "gemini")
+PATHS = {
+    "chat": "/v1/chat/completions",
+    "responses": "/v1/responses",
+    "messages": "/v1/messages",
+    "gemini": "/v1beta/models/any-model:generateContent",
+}
+_READERS = {"chat": CHAT, "responses": RESPONSES, "messages": MESSAGES, "gemini": GEMINI}
 
 everywhere = pytest.mark.parametrize("dialect", DIALECTS)
 streamed_and_not = pytest.mark.parametrize("stream", [False, True])
@@ -23,7 +28,14 @@ def tool_definition(dialect, name):
         "chat": {"type": "function", "function": {"name": name, "parameters": schema}},
         "responses": {"type": "function", "name": name, "parameters": schema},
         "messages": {"name": name, "input_schema": schema},
+        "gemini": {"functionDeclarations": [{"name": name, "parametersJsonSchema": schema}]},
     }[dialect]
+
+
+def function_response(call, result):
+    named = {"id": call.given_id} if call.given_id else {}
+    response = result if isinstance(result, dict) else {"output": result}
+    return {"functionResponse": named | {"name": call.name, "response": response}}
 
 
 class Agent:
@@ -45,7 +57,12 @@ class Agent:
         return twin
 
     def user(self, content):
-        self.history.append({"role": "user", "content": content})
+        if self.dialect == "gemini":
+            parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
+            parts = [{key: value for key, value in part.items() if key != "type"} for part in parts]
+            self.history.append({"role": "user", "parts": parts})
+        else:
+            self.history.append({"role": "user", "content": content})
         return self
 
     def results(self, *texts):
@@ -53,16 +70,29 @@ class Agent:
         pairs = list(zip(self.calls, texts, strict=True))
         if self.dialect == "messages":
             self.user([{"type": "tool_result", "tool_use_id": call.id, "content": text} for call, text in pairs])
+        elif self.dialect == "gemini":
+            self.user([function_response(call, text) for call, text in pairs])
         elif self.dialect == "responses":
             self.history += [{"type": "function_call_output", "call_id": c.id, "output": text} for c, text in pairs]
         else:
             self.history += [{"role": "tool", "tool_call_id": call.id, "content": text} for call, text in pairs]
         return self
 
+    @property
+    def path(self):
+        if self.dialect != "gemini":
+            return PATHS[self.dialect]
+        verb = "streamGenerateContent?alt=sse" if self.fields.get("stream") else "generateContent"
+        return f"/v1beta/models/{self.fields['model']}:{verb}"
+
     def body(self):
         body = dict(self.fields)
         if self.tools:
             body["tools"] = [tool_definition(self.dialect, name) for name in self.tools]
+        if self.dialect == "gemini":
+            system = {"systemInstruction": {"parts": [{"text": self.system}]}} if self.system else {}
+            body = {name: value for name, value in body.items() if name not in ("model", "stream")}
+            return body | system | {"contents": self.history}
         if self.dialect == "chat":
             system = [{"role": "system", "content": self.system}] if self.system else []
             return body | {"messages": system + self.history}
@@ -74,7 +104,7 @@ class Agent:
         script = [Say(say) if isinstance(say, str) else say for say in says or ["Done."]]
         self.world.provider.script = lambda seen: script.pop(0) if len(script) > 1 else script[0]
         self.response = response = await self.world.http.post(
-            path or PATHS[self.dialect], content=json.dumps(self.body()), headers=self.headers | (headers or {})
+            path or self.path, content=json.dumps(self.body()), headers=self.headers | (headers or {})
         )
         if response.status_code == 200:
             self.reply = self._assemble(response)
@@ -85,7 +115,7 @@ class Agent:
     def as_sent_directly(self, provider=None):
         """What a provider would see of the next request without the proxy."""
         provider = provider or SimulatedProvider()
-        provider.answer(PATHS[self.dialect], self.headers, json.dumps(self.body()).encode())
+        provider.answer(self.path, self.headers, json.dumps(self.body()).encode())
         return provider.seen[-1]
 
     def keep(self, reply):
@@ -122,5 +152,5 @@ class Agent:
 
     def _assemble(self, response):
         if "event-stream" not in response.headers["content-type"]:
-            return response.json()
+            return _READERS[self.dialect].read_reply(response.content)
         return _READERS[self.dialect].reply_in_stream(response.content)

@@ -1,0 +1,140 @@
+"""Gemini's parts. They have no `type`: a key tells what each is, in camelCase or in snake_case."""
+
+import json
+import re
+from collections.abc import Collection, Mapping
+from functools import cache
+from typing import Any
+
+from proxy.dialects.parts import Part
+from proxy.wire.slices import Json, as_object, as_objects, as_string
+
+# Google's own stand-in for the signature of a call that has none.
+_UNSIGNED = "skip_thought_signature_validator"
+_RESULT_KEYS = ("error", "output")
+
+
+class Call(Part, gc=False):
+    given_id: str = ""
+    """The model's own id, if it gave one, which an answer must repeat."""
+
+
+def spelled(holder: Mapping[str, Any], name: str) -> str:
+    """The spelling of a camelCase name that `holder` uses."""
+    return _snake_case(name) if name not in holder and _snake_case(name) in holder else name
+
+
+def member(holder: Any, name: str) -> Any:
+    return holder.get(spelled(holder, name)) if isinstance(holder, dict) else None
+
+
+@cache
+def _snake_case(name: str) -> str:
+    return re.sub("([A-Z])", r"_\1", name).lower()
+
+
+def listed(value: Any) -> list[Any]:
+    """The API takes a lone object for a list of one."""
+    return value if isinstance(value, list) else [value] if isinstance(value, dict) else []
+
+
+def first_candidate(body: Json) -> Json:
+    return next((each for each in as_objects(body.get("candidates")) if not each.get("index")), {})
+
+
+def parts_of(body: Json) -> list[Json]:
+    return as_objects(as_object(first_candidate(body).get("content")).get("parts"))
+
+
+def with_parts(body: Json, parts: list[Json]) -> Json:
+    """A reply with other parts. SDKs take a content without any for a broken one."""
+    return body | {
+        "candidates": [first_candidate(body) | {"content": {"role": "model", "parts": parts or [{"text": ""}]}}]
+    }
+
+
+def called(part: Json) -> str:
+    return as_string(as_object(member(part, "functionCall")).get("name"))
+
+
+def is_words(part: Json) -> bool:
+    return bool(as_string(part.get("text"))) and not part.get("thought")
+
+
+class Sieve:
+    """Takes the calls to `ours` out of the parts of a reply's rounds, as they come."""
+
+    def __init__(self, ours: Collection[str]) -> None:
+        self.has_taken = False
+        """In this round."""
+        self._ours = ours
+        self._owes_signature = False
+        self._last_words = ""
+        self._gap = ""
+
+    def sift(self, parts: list[Json]) -> list[Json]:
+        kept = []
+        for part in parts:
+            name, is_signed = called(part), bool(member(part, "thoughtSignature"))
+            if name in self._ours:
+                self.has_taken, self._owes_signature = True, self._owes_signature or is_signed
+                continue
+            if name and self._owes_signature:  # Only a step's first call is signed, and that was ours.
+                part, self._owes_signature = part if is_signed else part | {"thoughtSignature": _UNSIGNED}, False
+            elif is_words(part):
+                part = part | {"text": self._gap + part["text"]}
+                self._last_words, self._gap = part["text"], ""
+            kept.append(part)
+        return kept
+
+    def next_round(self) -> None:
+        self.has_taken = self._owes_signature = False
+        self._gap = "\n\n" if self._last_words[-1:].strip() else ""
+
+
+def parse_part(part: Any, index: int) -> Part:
+    """Without ids and signatures. Clients invent both where the model gave none, and drop or respell its own."""
+    fields = as_object(part)
+    if name := called(fields):
+        call = member(fields, "functionCall")
+        arguments = call.get("args") or {}
+        return Call("call", index, id=_pairing(name), name=name, value=arguments, given_id=as_string(call.get("id")))
+    if isinstance(response := member(fields, "functionResponse"), dict):
+        return _result(response, index)
+    if isinstance(text := fields.get("text"), str):
+        return Part("reasoning", index, text) if fields.get("thought") else Part("text", index, text, takes_text=True)
+    signature = spelled(fields, "thoughtSignature")
+    rest = {key: value for key, value in fields.items() if key != signature and value is not None}
+    return Part("other", index, value=rest) if rest else Part("reasoning", index)
+
+
+def text_key(response: Mapping[str, Any]) -> str:
+    """The member of a function's response that is its text; empty where it has none. `result` is the SDKs' wrapping."""
+    keys = ("result",) if response.keys() == {"result"} else _RESULT_KEYS
+    texts = [key for key in keys if isinstance(response.get(key), str)]
+    return next((key for key in texts if response[key]), texts[-1] if texts else "")
+
+
+def _pairing(name: str) -> str:
+    """Calls and results pair by name and order. The brackets keep a long name from passing for a random id."""
+    return f"{name}()"
+
+
+def _result(given: Json, index: int) -> Part:
+    response = as_object(given.get("response"))
+    filled = {key: value for key, value in response.items() if value is not None}
+    if text_key(filled) and (
+        len(filled) == 1 or all(isinstance(filled.get(key), str) and key in _RESULT_KEYS for key in filled)
+    ):
+        text = "\n".join(filter(None, (filled.get(key) for key in (*_RESULT_KEYS, "result"))))
+    else:
+        text = json.dumps(filled["output"] if filled.keys() == {"output"} else response, ensure_ascii=False)
+    return Part(
+        "result",
+        index,
+        text,
+        _pairing(as_string(given.get("name"))),
+        value=given.get("parts") or None,
+        is_error=True if response.get("error") else None,
+        takes_text=isinstance(given.get("response"), dict),
+    )

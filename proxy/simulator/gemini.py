@@ -1,0 +1,137 @@
+"""Gemini's generateContent, simulated: how a request reads, what is refused, and what a reply looks like."""
+
+import json
+from base64 import b64encode
+from collections.abc import Iterator
+from typing import Any
+
+from proxy.simulator.caches import Tokens
+from proxy.simulator.prompt import Block, tokens_in
+from proxy.simulator.replies import Say, pieces
+from proxy.wire.slices import Json, as_object, as_objects, as_string, write
+
+VERBS = (":generateContent", ":streamGenerateContent", ":countTokens")
+_FIELDS = (
+    "contents",
+    "systemInstruction",
+    "tools",
+    "toolConfig",
+    "generationConfig",
+    "safetySettings",
+    "cachedContent",
+    "labels",
+)
+_KINDS = {"text", "functionCall", "functionResponse", "inlineData", "fileData", "executableCode", "codeExecutionResult"}
+
+
+def model_in(path: str) -> str:
+    return path.rpartition("/models/")[2].rpartition(":")[0] if "/models/" in path else ""
+
+
+def blocks(body: Json) -> list[Block]:
+    declared = (each for tool in as_objects(body.get("tools")) for each in _declarations(tool))
+    found = [Block("tools", "other", json.dumps(each)) for each in declared]
+    found += (Block("system", "text", as_string(part.get("text"))) for part in _parts(body.get("systemInstruction")))
+    for index, content in enumerate(as_objects(body.get("contents"))):
+        role = "assistant" if content.get("role") == "model" else "user"
+        found += (_block(part, role, index) for part in _parts(content))
+    return found
+
+
+def complaints(body: Json, model: str) -> Iterator[str]:
+    yield from (f'Unknown name "{name}": Cannot find field.' for name in body if name not in _FIELDS)
+    contents = as_objects(body.get("contents"))
+    for index, content in enumerate(contents):
+        if content.get("role") not in (None, "user", "model"):
+            yield f"contents[{index}]: Please use a valid role: user, model."
+        if not _parts(content) or not all(len(_KINDS & part.keys()) == 1 for part in _parts(content)):
+            yield f"contents[{index}].parts: each must have one initialized field"
+        yield from _unanswered(_each(contents[index - 1], "functionCall") if index else [], content, index)
+    if model.startswith("gemini-3"):
+        yield from _unsigned(contents)
+
+
+def forbids_calls(body: Json) -> bool:
+    return as_object(as_object(body.get("toolConfig")).get("functionCallingConfig")).get("mode") == "NONE"
+
+
+def whole(say: Say, tokens: Tokens) -> Json:
+    parts: list[Json] = [{"text": say.thinking, "thought": True}] if say.thinking else []
+    parts += [{"text": say.text}] if say.text or not say.calls else []
+    signed = len(parts) - (0 if say.calls else 1)  # The first call, or else the last part.
+    for call in say.calls:
+        parts.append(
+            {"functionCall": ({"id": call.id} if call.id else {}) | {"name": call.name, "args": call.arguments}}
+        )
+    if say.signature or say.model.startswith("gemini-3"):
+        parts[signed]["thoughtSignature"] = b64encode((say.signature or say.id).encode()).decode()
+    thoughts = tokens_in(len(say.thinking))
+    counts = {"promptTokenCount": tokens.input, "cachedContentTokenCount": tokens.read, "thoughtsTokenCount": thoughts}
+    counts |= {"candidatesTokenCount": say.tokens - thoughts, "totalTokenCount": tokens.input + say.tokens}
+    return {
+        "candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}],
+        "usageMetadata": {name: count for name, count in counts.items() if count},
+        "modelVersion": say.model,
+        "responseId": say.id,
+    }
+
+
+def stream(reply: Json, as_events: bool) -> list[bytes]:
+    """As server-sent events, or else as one JSON array."""
+    cut: list[Json] = []
+    for part in reply["candidates"][0]["content"]["parts"]:
+        is_text = part.get("text") and "thoughtSignature" not in part
+        cut += [part | {"text": piece} for piece in pieces(part["text"])] if is_text else [part]
+    events = [reply | {"candidates": [{"content": {"role": "model", "parts": [part]}}]} for part in cut]
+    events[-1]["candidates"][0]["finishReason"] = "STOP"
+    if as_events:
+        return [b"data: %b\r\n\r\n" % write(event) for event in events]
+    return [*((b",\r\n" if number else b"[") + write(event) for number, event in enumerate(events)), b"]"]
+
+
+def _declarations(tool: Json) -> list[Json]:
+    return as_objects(tool.get("functionDeclarations")) or [tool]
+
+
+def _parts(content: Any) -> list[Json]:
+    return as_objects(as_object(content).get("parts"))
+
+
+def _each(content: Json, kind: str) -> list[Json]:
+    return [as_object(part[kind]) for part in _parts(content) if kind in part]
+
+
+def _block(part: Json, role: str, index: int) -> Block:
+    """A call and its result have the function's name for an id."""
+    if call := as_object(part.get("functionCall")):
+        return Block(role, "call", f"{call.get('name')} {json.dumps(call.get('args'))}", index, str(call.get("name")))
+    if given := as_object(part.get("functionResponse")):
+        values = as_object(given.get("response")).values()
+        text = "\n".join(value if isinstance(value, str) else json.dumps(value) for value in values)
+        return Block("tool", "result", text, index, str(given.get("name")))
+    if "text" in part:
+        return Block(role, "thinking" if part.get("thought") else "text", as_string(part["text"]), index)
+    return Block(role, "other", json.dumps(part), index)
+
+
+def _unanswered(calls: list[Json], content: Json, index: int) -> Iterator[str]:
+    responses = _each(content, "functionResponse")
+    if content.get("role") == "model" and not responses:
+        return  # The SDK keeps each event of a stream as a content of its own.
+    if responses and len(responses) < len(calls):
+        yield f"contents[{index}]: the number of function response parts must equal that of function call parts"
+    for call, response in zip(calls[::-1], responses[::-1], strict=False):
+        if call.get("name") != response.get("name") or call.get("id") not in (None, response.get("id")):
+            yield f"contents[{index}]: a function response does not match its call"
+
+
+def _unsigned(contents: list[Json]) -> Iterator[str]:
+    """The first call of each step needs a signature, back to the user's last words."""
+    for index in reversed(range(len(contents))):
+        content = contents[index]
+        if content.get("role") != "model" and not _each(content, "functionResponse"):
+            return
+        calls = [part for part in _parts(content) if "functionCall" in part]
+        opens_step = not (index and _each(contents[index - 1], "functionCall"))
+        if calls and opens_step and not calls[0].get("thoughtSignature"):
+            yield f"contents[{index}]: Function call is missing a thought_signature in functionCall parts."
