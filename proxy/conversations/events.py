@@ -23,7 +23,7 @@ def events_of(part: Part, phrases: Phrases) -> Iterator[Event | Reading]:
     elif part.kind == "result":
         # Two screenshots differ although their texts are equal.
         attached = f"\n[attachment {fingerprint(part.value)[:12]}]" if part.value else ""
-        returned = part.id, part.text + attached, part.is_error
+        returned = part.id, part.text + attached, part.error_flag
         yield ReturnedInPieces(*returned, part.pieces) if part.pieces else ToolReturned(*returned)
     elif part.kind == "said":
         yield UserSaid(part.user_words or part.text)

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from proxy.conversations.identity import Identity
 from proxy.dialects.base import Dialect, Fields, Purpose, ServerHistory
+from proxy.dialects.intent import asks_for_compaction
 from proxy.history import canonical
 from proxy.history.history import History
 from proxy.history.outline import Flag, OutlineMemory
@@ -97,6 +98,7 @@ class Reader:
         system, tools = self._preambles.read(fields, history)
         last = next((part for part in map(history.part, islice(history.indexes_backwards(), 32)) if part.chain), None)
         asks_for_summary = last is not None and last.kind == "summarise"
+        compacts = purpose == "compact" or (purpose == "generate" and asks_for_compaction(fields))
         return ModelRequest(
             dialect=dialect,
             purpose=purpose,
@@ -108,5 +110,5 @@ class Reader:
             model=(in_path.model or dialect.model(fields))[:MAX_MODEL_CHARS],
             streams=in_path.streams or dialect.streams(fields),
             server_history=on_server,
-            summarises=identity.summarises or purpose == "compact" or asks_for_summary,
+            summarises=identity.summarises or compacts or asks_for_summary,
         )

@@ -70,7 +70,9 @@ def _apply(draft: Draft, history: History, part_index: PartIndex, addition: Addi
             return
         kind = kind if history.part(part_index).takes_text else "user"
     place = history.content_index(part_index)
-    if kind == "prefix":
+    if kind == "inline" and addition.keeps_json:
+        dialect.edit_text(draft, place, lambda content: content.append_keeping_json(text))
+    elif kind == "prefix":
         dialect.edit_text(draft, place, lambda content: content.prepend(text))
     elif kind == "suffix":
         dialect.edit_text(draft, place, lambda content: content.append(text))

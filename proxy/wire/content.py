@@ -2,6 +2,7 @@
 
 from msgspec import Raw
 
+from proxy.wire.json_text import with_status
 from proxy.wire.slices import decode, opens_with, raw, slice_array, slice_object, write
 
 
@@ -60,6 +61,16 @@ class Content:
             last[-1] = inner.close()
         else:
             self._by_index.append([self.text_part(text.lstrip())])
+
+    def append_keeping_json(self, block: str) -> None:
+        """Puts a block inside the last text where that is JSON, and after a blank line where it is not."""
+        if self._by_index is None and (edited := with_status(decode(self._string), block)):
+            self._string = write(edited)
+        elif (last := next(filter(None, reversed(self._by_index or ())), None)) and (inner := self._text_of(last[-1])):
+            inner.append_keeping_json(block)
+            last[-1] = inner.close()
+        else:
+            self.append("\n\n" + block)
 
     def prepend(self, text: str) -> None:
         if self._by_index is None:

@@ -55,7 +55,7 @@ class ServedTools(FollowUp):
             body = self._dialect.merge([body], self._ours)  # Half a call is no call, for us or in the history.
         self._last = self._dialect.reply_items(body, self._request.fields)
         parts = [part for item in self._last for part in self._dialect.parse_item(item).parts]
-        calls_only_ours = self._answer([part for part in parts if part.kind == "call"])
+        calls_only_ours = self._answer(parts)
         signed = self._plan.policy.may_bind and any(part.signature for part in parts)
         if signed and self._with_block:
             self._rounds, self._with_block = self._with_block, None  # The reply is bound to the block where it stood.
@@ -86,13 +86,14 @@ class ServedTools(FollowUp):
         slices |= ancestors
         return Hidden(rounds=rounds, last=last, results=results, state=state, moved_block=self._moved_block)
 
-    def _answer(self, calls: list[Part]) -> bool:
-        """Makes the results for our calls. True if there are some, and no others."""
+    def _answer(self, parts: list[Part]) -> bool:
+        """Makes the results for our calls. True if there are some, and nothing for the client to answer."""
+        calls = [part for part in parts if part.kind == "call"]
         ours = [(number, call) for number, call in enumerate(calls) if call.name in self._ours]
         answers = [(call.id, CallAnswer.to(call, number, self._serve(call))) for number, call in ours]
         self._results = self._dialect.results(answers) if answers else []
         self._was_called = self._was_called or bool(answers)
-        return 0 < len(answers) == len(calls)
+        return 0 < len(answers) == len(calls) and not any(part.awaits_client for part in parts)
 
     def _serve(self, call: Part) -> Answer:
         if self._circumstances.degraded:
