@@ -3,7 +3,7 @@
 import pytest
 
 from proxy.simulator.replies import Call, Say
-from tests.support.agent import everywhere, streamed_and_not
+from tests.support.agent import streamed_and_not
 from tests.support.world import blocks_in, extends
 
 EMPTY = Say("")
@@ -15,7 +15,7 @@ async def after_a_step(w, dialect="messages", model="claude-opus-5-5", **fields)
     return agent
 
 
-@everywhere
+@pytest.mark.parametrize("dialect", ["chat", "responses", "messages"])
 @streamed_and_not
 @pytest.mark.parametrize("model", ["claude-opus-5-5", "claude-sonnet-4-6"])
 async def test_it_is_asked_once_more_without_the_fresh_block_and_counted(world, dialect, stream, model):

@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from tests.support.agent import everywhere
 from tests.support.world import extends
 
 GEMINI = "gemini-3.5-flash"
@@ -23,7 +22,7 @@ async def sent_as(w, result, dialect="chat", model=GEMINI):
     return results_in(w.seen[2])[0]
 
 
-@everywhere
+@pytest.mark.parametrize("dialect", ["chat", "responses", "messages"])
 @pytest.mark.parametrize(
     ("result", "rest"),
     [

@@ -12,7 +12,7 @@ from proxy.transport import upstream
 from proxy.transport.keepalive import probing_socket
 from proxy.transport.relay import is_stream, raw_chunks
 from proxy.transport.sniffing import sniff
-from tests.support.agent import PATHS, everywhere
+from tests.support.agent import everywhere
 from tests.support.upstream import RawUpstream
 
 
@@ -23,7 +23,8 @@ async def test_usage_is_read_and_our_calls_are_served(world, monkeypatch, dialec
     answer, script = w.provider.answer, [Say(calls=[Call("rewrite_todo_list", {"todos": []})]), Say("Done.")]
     monkeypatch.setattr(w.provider, "answer", lambda *request: answer(*request)._replace(content_type=content_type))
     w.provider.script = lambda seen: script.pop(0)
-    response = await w.http.post(PATHS[dialect], json=w.agent(dialect, stream=True).user("Go").body())
+    agent = w.agent(dialect, stream=True).user("Go")
+    response = await w.http.post(agent.path, json=agent.body())
     reply = json.dumps(next(each for each in DIALECTS if each.name == dialect).reply_in_stream(response.content))
     assert "Done." in reply and "rewrite_todo_list" not in response.text
     assert response.headers["content-type"] == content_type and response.headers["x-accel-buffering"] == "no"
