@@ -35,11 +35,15 @@ AdditionKind = Literal[
 BLOCK_KINDS = ("user", "inline", "system")
 
 
-class Addition(Struct, array_like=True, frozen=True, gc=False):
+class Addition(Struct, array_like=True, omit_defaults=True, frozen=True, gc=False):
     kind: AdditionKind
     anchor: Anchor
     text: str
     """For the kinds that add items, a JSON array of them."""
+    keeps_json: bool = False
+    """An inline block goes inside a result that is JSON, and not after it."""
+    earlier_items: int = 0
+    """For `turn`: how many items before the model's turn are part of the client's copy too."""
 
 
 class Cell(Struct, omit_defaults=True):
