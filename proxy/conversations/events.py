@@ -7,6 +7,7 @@ from injectors.events import EnvironmentStated, Event, ToolCalled, ToolReturned,
 from injectors.facts import Facts
 from injectors.readings import Assigned, Interjected, Reading, ReturnedInPieces
 from injectors.tracker import State, Tracker
+from proxy.dialects.base import pairing_id
 from proxy.dialects.parts import Part, fingerprint
 from proxy.history import client_text
 from proxy.history.history import History
@@ -14,7 +15,7 @@ from proxy.ledger.ledger import Entry
 
 
 def call_event(part: Part) -> ToolCalled:
-    return ToolCalled(part.id, part.name, part.value, fingerprint([part.name, part.value]))
+    return ToolCalled(pairing_id(part), part.name, part.value, fingerprint([part.name, part.value]))
 
 
 def events_of(part: Part, phrases: Phrases) -> Iterator[Event | Reading]:
@@ -23,7 +24,7 @@ def events_of(part: Part, phrases: Phrases) -> Iterator[Event | Reading]:
     elif part.kind == "result":
         # Two screenshots differ although their texts are equal.
         attached = f"\n[attachment {fingerprint(part.value)[:12]}]" if part.value else ""
-        returned = part.id, part.text + attached, part.error_flag
+        returned = pairing_id(part), part.text + attached, part.error_flag
         yield ReturnedInPieces(*returned, part.pieces) if part.pieces else ToolReturned(*returned)
     elif part.kind == "said":
         yield UserSaid(part.user_words or part.text)

@@ -45,6 +45,17 @@ class ServerHistory(NamedTuple):
     """The id stays the same, and every request adds to what it names."""
 
 
+class LooselyNamed(Part, gc=False):
+    """A call or result in a format whose ids are optional. Clients invent and drop them, so `id` is only its name."""
+
+    given_id: str = ""
+    """The id on the wire, if any. It pairs a result with its call, and never reaches the chain hash."""
+
+
+def pairing_id(part: Part) -> str:
+    return part.given_id or part.id if isinstance(part, LooselyNamed) else part.id
+
+
 class CallAnswer(Answer):
     """Our answer, with the call that it is to."""
 

@@ -9,10 +9,9 @@ from msgspec import Raw
 
 from injectors.served import ToolSpec
 from proxy.dialects import gemini_tools
-from proxy.dialects.base import CallAnswer, ContentIndex, Dialect, Fields
+from proxy.dialects.base import CallAnswer, ContentIndex, Dialect, Fields, LooselyNamed
 from proxy.dialects.gemini_content import Parts, edited, is_response
 from proxy.dialects.gemini_parts import (
-    Call,
     Sieve,
     first_candidate,
     listed,
@@ -203,5 +202,5 @@ def _is_array(data: bytes) -> bool:
 
 def _response(answer: CallAnswer) -> Json:
     call = answer.call
-    named = {"id": call.given_id} if isinstance(call, Call) and call.given_id else {}
+    named = {"id": call.given_id} if isinstance(call, LooselyNamed) and call.given_id else {}
     return named | {"name": call.name, "response": {"error" if answer.refused else "output": answer.text}}

@@ -2,21 +2,23 @@
 
 import json
 import re
+from base64 import urlsafe_b64encode
 from collections.abc import Collection, Mapping
 from functools import cache
 from typing import Any
 
+from proxy.dialects.base import LooselyNamed
 from proxy.dialects.parts import Part
 from proxy.wire.slices import Json, as_object, as_objects, as_string
 
-# Google's own stand-in for the signature of a call that has none.
+# Google's own stand-ins for the signature of a call that has none. Some SDKs encode them once more.
 _UNSIGNED = "skip_thought_signature_validator"
+_STAND_INS = frozenset(
+    spelling
+    for text in (_UNSIGNED, "context_engineering_is_the_way_to_go")
+    for spelling in (text, urlsafe_b64encode(text.encode()).decode().rstrip("="))
+)
 _RESULT_KEYS = ("error", "output")
-
-
-class Call(Part, gc=False):
-    given_id: str = ""
-    """The model's own id, if it gave one, which an answer must repeat."""
 
 
 def spelled(holder: Mapping[str, Any], name: str) -> str:
@@ -93,12 +95,12 @@ class Sieve:
 
 
 def parse_part(part: Any, index: int) -> Part:
-    """Without ids and signatures. Clients invent both where the model gave none, and drop or respell its own."""
     fields = as_object(part)
     if name := called(fields):
         call = member(fields, "functionCall")
-        arguments = call.get("args") or {}
-        return Call("call", index, id=_pairing(name), name=name, value=arguments, given_id=as_string(call.get("id")))
+        parsed = LooselyNamed("call", index, id=_pairing(name), name=name, value=call.get("args") or {})
+        parsed.given_id, parsed.signature = as_string(call.get("id")), _signature(fields)
+        return parsed
     if isinstance(response := member(fields, "functionResponse"), dict):
         return _result(response, index)
     if isinstance(text := fields.get("text"), str):
@@ -115,26 +117,35 @@ def text_key(response: Mapping[str, Any]) -> str:
     return next((key for key in texts if response[key]), texts[-1] if texts else "")
 
 
+def _signature(part: Json) -> str:
+    """The model's own, in one of base64's spellings. A stand-in is the same in every conversation, so it is none."""
+    signature = as_string(member(part, "thoughtSignature")).replace("+", "-").replace("/", "_").rstrip("=")
+    return "" if signature in _STAND_INS else signature
+
+
 def _pairing(name: str) -> str:
-    """Calls and results pair by name and order. The brackets keep a long name from passing for a random id."""
+    """What stands for an id in the chain. The brackets keep a long name from passing for a random id."""
     return f"{name}()"
 
 
 def _result(given: Json, index: int) -> Part:
     response = as_object(given.get("response"))
-    filled = {key: value for key, value in response.items() if value is not None}
-    if text_key(filled) and (
-        len(filled) == 1 or all(isinstance(filled.get(key), str) and key in _RESULT_KEYS for key in filled)
-    ):
-        text = "\n".join(filter(None, (filled.get(key) for key in (*_RESULT_KEYS, "result"))))
-    else:
-        text = json.dumps(filled["output"] if filled.keys() == {"output"} else response, ensure_ascii=False)
-    return Part(
+    return LooselyNamed(
         "result",
         index,
-        text,
+        _text_of(response),
         _pairing(as_string(given.get("name"))),
         value=given.get("parts") or None,
         is_error=True if response.get("error") else None,
         takes_text=isinstance(given.get("response"), dict),
+        given_id=as_string(given.get("id")),
     )
+
+
+def _text_of(response: Json) -> str:
+    """Its texts where it has nothing else, and otherwise its JSON."""
+    filled = {key: value for key, value in response.items() if value is not None}
+    is_wrapping = filled.keys() <= set(_RESULT_KEYS) or filled.keys() == {"result"}
+    if is_wrapping and all(isinstance(value, str) for value in filled.values()):
+        return "\n".join(filter(None, (filled[key] for key in sorted(filled))))
+    return json.dumps(filled["output"] if filled.keys() == {"output"} else response, ensure_ascii=False)

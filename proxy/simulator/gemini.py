@@ -1,6 +1,7 @@
 """Gemini's generateContent, simulated: how a request reads, what is refused, and what a reply looks like."""
 
 import json
+import secrets
 from base64 import b64encode
 from collections.abc import Iterator
 from typing import Any
@@ -63,8 +64,8 @@ def whole(say: Say, tokens: Tokens) -> Json:
         parts.append(
             {"functionCall": ({"id": call.id} if call.id else {}) | {"name": call.name, "args": call.arguments}}
         )
-    if say.signature or say.model.startswith("gemini-3"):
-        parts[signed]["thoughtSignature"] = b64encode((say.signature or say.id).encode()).decode()
+    if say.signature or say.calls:
+        parts[signed]["thoughtSignature"] = b64encode(say.signature.encode() or secrets.token_bytes(32)).decode()
     thoughts = tokens_in(len(say.thinking))
     counts = {"promptTokenCount": tokens.input, "cachedContentTokenCount": tokens.read, "thoughtsTokenCount": thoughts}
     counts |= {"candidatesTokenCount": say.tokens - thoughts, "totalTokenCount": tokens.input + say.tokens}
@@ -120,9 +121,9 @@ def _unanswered(calls: list[Json], content: Json, index: int) -> Iterator[str]:
         return  # The SDK keeps each event of a stream as a content of its own.
     if responses and len(responses) < len(calls):
         yield f"contents[{index}]: the number of function response parts must equal that of function call parts"
-    for call, response in zip(calls[::-1], responses[::-1], strict=False):
-        if call.get("name") != response.get("name") or call.get("id") not in (None, response.get("id")):
-            yield f"contents[{index}]: a function response does not match its call"
+    given = [response.get("id") for response in responses]
+    if responses and any(call["id"] not in given for call in calls if "id" in call):
+        yield f"contents[{index}]: a function call's id is in no function response"
 
 
 def _unsigned(contents: list[Json]) -> Iterator[str]:

@@ -1,5 +1,7 @@
 """Each cause is provoked against a simulated cache, and named."""
 
+import json
+
 import pytest
 
 from proxy.simulator.caches import EndCache, MarkerCache, PrefixCache
@@ -137,8 +139,7 @@ async def test_history_changed(world, dialect):
     agent = w.agent(dialect, id="c1", system=None).user("Fix it")
     for result in ("to be trimmed", LONG, "ok"):
         await agent.step(result=result)
-    third = agent.history[2]["content"][0] if dialect == "messages" else agent.history[2]
-    third["output" if dialect == "responses" else "content"] = "[trimmed]"
+    agent.history[2] = json.loads(json.dumps(agent.history[2]).replace("to be trimmed", "[trimmed]"))
     miss = await next_miss(w, agent)
     assert (miss["cause"], miss["place"]) == ("history_changed", "message 3")
 

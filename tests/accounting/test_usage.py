@@ -21,6 +21,11 @@ def tokens_in(figures):
     return cache["input_tokens"], cache["read_tokens"], cache["written_tokens"], figures["output_tokens"]
 
 
+def reported(seen):
+    """Gemini has no count of writes."""
+    return seen.tokens._replace(written=None) if seen.dialect == "gemini" else seen.tokens
+
+
 def summed(rows):
     known = ([count for count in column if count is not None] for column in zip(*rows, strict=True))
     return tuple(sum(column) if column else None for column in known)
@@ -101,7 +106,7 @@ async def test_every_hidden_round_is_counted_within_one_request(world, dialect, 
     await w.agent(dialect, stream=stream).user("Plan it").send(*says)
     stats = await w.get("stats")
     assert stats["requests"] == 1
-    assert tokens_in(stats) == summed((*seen.tokens, say.tokens) for seen, say in zip(w.seen, says, strict=True))
+    assert tokens_in(stats) == summed((*reported(seen), say.tokens) for seen, say in zip(w.seen, says, strict=True))
 
 
 @everywhere
@@ -109,7 +114,7 @@ async def test_a_round_is_counted_though_the_next_one_fails(world, dialect):
     w = world(serve_tools=["todos"], provider={"cache": EndCache()})
     assert (await w.agent(dialect).user("Plan it").send(PLAN, Say("Busy", status=529))).status_code == 529
     stats = await w.get("stats")
-    assert (stats["errors"], tokens_in(stats)) == (1, (*w.seen[0].tokens, PLAN.tokens))
+    assert (stats["errors"], tokens_in(stats)) == (1, (*reported(w.seen[0]), PLAN.tokens))
 
 
 @streamed_and_not

@@ -3,9 +3,10 @@ import re
 import pytest
 
 from proxy.dialects import DIALECTS
+from proxy.dialects.base import pairing_id
 from proxy.exchange.followups import FOLLOW_UPS
 from proxy.simulator.replies import Call, Say
-from tests.support.agent import PATHS, everywhere, streamed_and_not
+from tests.support.agent import everywhere, streamed_and_not
 from tests.support.servers import ROOT
 
 EXAMPLE = re.search(r"## A follow-up.*?```python\n(.*?)```", (ROOT / "docs/extending.md").read_text("utf-8"), re.S)[1]
@@ -51,10 +52,10 @@ async def test_a_fault_in_reading_a_reply_never_costs_the_client_that_reply(worl
 
     monkeypatch.setattr(w.provider, "answer", answering_then_failing)
     w.provider.script = lambda seen: Say("Reading.", [Call("read", {"n": 1}, "a")])
-    response = await w.http.post(PATHS[dialect], json=agent.body())
+    response = await w.http.post(agent.path, json=agent.body())
     monkeypatch.undo()
     agent.keep(speaker.reply_in_stream(response.content) if stream else response.json())
-    assert [(call.id, call.name, call.value) for call in agent.calls] == [("a", "read", {"n": 1})]
+    assert [(pairing_id(call), call.name, call.value) for call in agent.calls] == [("a", "read", {"n": 1})]
     assert "Reading." in str(agent.history) and (not stream or speaker.notable.search(response.content))
     assert "internal_error" in (await w.get("stats"))["reasons"]
 

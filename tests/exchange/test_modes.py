@@ -59,7 +59,7 @@ async def test_a_system_block_quotes_no_tool_and_no_user(world, dialect):
     agent = w.agent(dialect).user("my private wish")
     for _ in range(7):
         await agent.step(result="Error: words of a tool")
-    assert w.seen[-1].blocks[-1].role == "system"
+    assert w.seen[-1].blocks[-1].role == ("user" if dialect == "gemini" else "system")  # It has no such role.
     assert "read 6 (6 failed)" in w.block
     assert "private wish" not in w.block and "words of a tool" not in w.block
 

@@ -20,6 +20,13 @@ FOLLOW_UP = ASK | {"messages": ASK["messages"] + GO_ON}
 LAST_EVENTS = {"chat": b"[DONE]", "responses": b"response.completed", "messages": b"message_stop"}
 
 
+def ends_the_reply(dialect, message):
+    """Gemini has no last event: its clients read to the end of the body."""
+    if dialect == "gemini":
+        return "body" in message and not message.get("more_body")
+    return LAST_EVENTS[dialect] in message.get("body", b"")
+
+
 def messages_sent(upstream):
     return [json.loads(connection.body)["messages"] for connection in upstream.received]
 
@@ -34,15 +41,15 @@ async def test_a_stream_is_on_record_before_its_last_event_leaves(world, serve, 
 
     async def watched(scope, receive, send):
         async def look_and_send(message):
-            if LAST_EVENTS[dialect] in message.get("body", b""):
+            if ends_the_reply(dialect, message):
                 on_record.extend((await admin.get("/admin/conversations/c1/steps")).json()["steps"])
             await send(message)
 
         await app(scope, receive, look_and_send)
 
     async with httpx.AsyncClient(base_url=serve(watched, lifespan="on"), timeout=30) as client:
-        body = w.agent(dialect, stream=True).user("Hi").body()
-        await client.post(PATHS[dialect], json=body, headers=NAMED)
+        agent = w.agent(dialect, stream=True).user("Hi")
+        await client.post(agent.path, json=agent.body(), headers=NAMED)
     assert [step["status"] for step in on_record] == [200]
 
 

@@ -133,6 +133,7 @@ ERRORS = {
     "chat": b'data: {"error": {"message": "busy"}}\n\ndata: [DONE]\n\n',
     "responses": b'data: {"type": "response.failed", "response": {"status": "failed", "error": {"code": "busy"}}}\n\n',
     "messages": b'event: error\ndata: {"type": "error", "error": {"type": "overloaded_error"}}\n\n',
+    "gemini": b'data: {"error": {"code": 503, "message": "busy", "status": "UNAVAILABLE"}}\r\n\r\n',
 }
 
 

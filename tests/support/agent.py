@@ -32,6 +32,20 @@ def tool_definition(dialect, name):
     }[dialect]
 
 
+def as_gemini(item):
+    """Tests may write a plain message, whatever the dialect."""
+    if "content" not in item:
+        return item
+    content = item["content"]
+    parts = (
+        content
+        if isinstance(content, list)
+        else [{"text": content if isinstance(content, str) else json.dumps(content)}]
+    )
+    parts = [{key: value for key, value in part.items() if key != "type"} for part in parts]
+    return {"role": "model" if item["role"] == "assistant" else "user", "parts": parts}
+
+
 def function_response(call, result):
     named = {"id": call.given_id} if call.given_id else {}
     response = result if isinstance(result, dict) else {"output": result}
@@ -57,12 +71,8 @@ class Agent:
         return twin
 
     def user(self, content):
-        if self.dialect == "gemini":
-            parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
-            parts = [{key: value for key, value in part.items() if key != "type"} for part in parts]
-            self.history.append({"role": "user", "parts": parts})
-        else:
-            self.history.append({"role": "user", "content": content})
+        item = {"role": "user", "content": content}
+        self.history.append(as_gemini(item) if self.dialect == "gemini" else item)
         return self
 
     def results(self, *texts):
@@ -92,7 +102,7 @@ class Agent:
         if self.dialect == "gemini":
             system = {"systemInstruction": {"parts": [{"text": self.system}]}} if self.system else {}
             body = {name: value for name, value in body.items() if name not in ("model", "stream")}
-            return body | system | {"contents": self.history}
+            return body | system | {"contents": list(map(as_gemini, self.history))}
         if self.dialect == "chat":
             system = [{"role": "system", "content": self.system}] if self.system else []
             return body | {"messages": system + self.history}

@@ -13,6 +13,8 @@ from tests.support.agent import Agent
 TOKEN = "admin-token-for-tests"
 ADMIN = {"authorization": f"Bearer {TOKEN}"}
 START = 1_800_000_000.0  # 2027-01-15 08:00:00 UTC
+# The test agent's model starts in replace mode with a block of its own, in Gemini's dialect as in the others.
+_PROFILES = {"any-model": {"models": "^any-model$", "dialects": ["gemini"]}}
 _BLOCK = re.compile(r"<agent_status>\n.*?\n</agent_status>", re.S)
 
 
@@ -37,7 +39,7 @@ class World:
         self.provider = SimulatedProvider(clock=lambda: self.now, **(provider or {}))
         self.config = {
             "store": "memory://",
-            "defaults": {"upstream": "http://upstream.test", **defaults},
+            "defaults": {"upstream": "http://upstream.test", "profiles": _PROFILES, **defaults},
             **(top or {}),
         }
         self.runtime = self._start()

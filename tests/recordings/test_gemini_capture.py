@@ -1,0 +1,43 @@
+"""Gemini CLI's real requests, through the proxy, against the strict simulated provider."""
+
+from collections import Counter
+from itertools import pairwise
+
+import pytest
+
+from proxy.replay.recordings import read_recordings
+from tests.support.world import extends
+
+
+@pytest.fixture
+def steps(request):
+    (recording,) = read_recordings(request.config.getoption("--recordings") / "captures-live" / "gemini-cli.jsonl.gz")
+    return recording.steps
+
+
+def tallies(body):
+    """Counted from the request alone: a failure is an `error`, or a shell's line of an exit code."""
+    given = [
+        part["functionResponse"] for each in body["contents"] for part in each["parts"] if "functionResponse" in part
+    ]
+    failed = [each for each in given if "error" in each["response"] or "\nExit Code: " in each["response"]["output"]]
+    return Counter(each["name"] for each in given), Counter(each["name"] for each in failed)
+
+
+@pytest.mark.parametrize(("mode", "times"), [("auto", 1), ("auto", 2), ("replace", 1)])
+async def test_counts_are_exact_in_one_thread_whose_prefix_only_grows(world, steps, mode, times):
+    w, threads = world(mode=mode), set()
+    for step in (step for step in steps for _ in range(times if len(step.body["contents"]) > 1 else 1)):
+        w.now += 3
+        w.provider.script = lambda seen, say=step.say: say
+        response = await w.http.post(step.path, headers=step.headers, json=step.body)
+        assert response.status_code == 200 and not w.seen[-1].refusal and w.block
+        threads.add(thread := (response.headers["x-agentbar-conversation"], response.headers["x-agentbar-thread"]))
+        state = await w.get(f"conversations/{thread[0]}")
+        calls, failures = tallies(step.body)
+        failures["run_shell_command"] -= "test -f nope" in str(step.body["contents"])  # Its exit 1 is an answer.
+        assert state["tools"] == {name: {"calls": count, "failures": failures[name]} for name, count in calls.items()}
+    assert len(threads) == 1 and calls.total() == 19 and "resent" not in (await w.get("stats"))["reasons"]
+    assert state["goal"].startswith("Fix the bugs in calc.py")
+    assert [item["status"] for item in state["todos"]] == ["completed", "in_progress", "pending"]
+    assert mode == "replace" or all(extends(later, earlier) for earlier, later in pairwise(w.seen))
