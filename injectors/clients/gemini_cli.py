@@ -25,8 +25,8 @@ CLIENT = Client(
         "First, reason in your scratchpad. Then, generate the <state_snapshot>",
     ),
     summaries=(r"(?s:<scratchpad>.*</scratchpad>\s*)?(?:```xml\s*)?<state_snapshot>",),
-    result_headings=(r"<untrusted_context>\n",),
-    result_trailers=("</untrusted_context>$",),
+    result_headings=(r"<untrusted_context>\n(?:Output: )?",),
+    result_trailers=("</untrusted_context>$", r"Process Group PGID: \d+$"),
     failure_openings=(
         r"params(?:/\S+)? must ",
         "could not find an exact match for 'old_string'",
@@ -42,5 +42,5 @@ CLIENT = Client(
     running_openings=(r"Command moved to background \(PID: (\d+)\)",),
     framing_lines=(r"(?:Error|Signal|Background PIDs): \(none\)", "Process Group PGID", r"\(empty\)$"),
     plan_tools={"write_todos": WHOLE_LIST},
-    environment_statements={"cwd": r"^- \*\*Workspace Directories:\*\*\n  - ([^\n]{1,300})"},
+    environment_statements={"cwd": r"\A<session_context>(?s:.{0,2000}?)\*\*Workspace Directories:\*\*\n  - (.{1,300})"},
 )

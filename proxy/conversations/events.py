@@ -30,6 +30,8 @@ def events_of(part: Part, phrases: Phrases) -> Iterator[Event | Reading]:
         yield UserSaid(part.user_words or part.text)
     elif part.kind == "environment":
         yield EnvironmentStated(part.value | (part.later_facts or {}), False, part.name)
+    elif part.later_facts:
+        yield EnvironmentStated(part.later_facts)
     elif part.recipient and (task := client_text.assignment(part.agent_words, phrases)) is not None:
         yield Assigned(part.recipient)
         if task:

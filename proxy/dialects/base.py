@@ -133,6 +133,8 @@ class Dialect(ABC):
     takes_cache_key: ClassVar[bool] = True
     server_holds_history: ClassVar[bool] = True
     """A later request may name a reply by its id, instead of sending the history."""
+    has_call_ids: ClassVar[bool] = True
+    """Without them a reply that repeats an earlier call differs from it only in its signature."""
     counts_tools: ClassVar[bool] = True
     """A request to count tokens may hold tools wherever it is sent."""
     notable: ClassVar[re.Pattern[bytes]]

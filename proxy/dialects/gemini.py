@@ -62,6 +62,7 @@ class Gemini(Dialect):
     takes_markers = False
     takes_cache_key = False
     server_holds_history = False
+    has_call_ids = False
     counts_tools = False
     notable = re.compile(rb'"finishReason"|"error"')
     watcher = GeminiWatcher
@@ -93,7 +94,7 @@ class Gemini(Dialect):
         return opens_with(member(fields, "cachedContent"), b'"')
 
     def wants_reasoning(self, fields: Fields) -> bool:
-        return member(member(setting(fields, "generationConfig"), "thinkingConfig"), "thinkingBudget") != 0
+        return bool(member(member(setting(fields, "generationConfig"), "thinkingConfig"), "thinkingBudget") != 0)
 
     def each_tool(self, listed: Any) -> Any:
         return gemini_tools.each_tool(listed)

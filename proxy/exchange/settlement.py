@@ -138,7 +138,8 @@ def _pointers(sent: Sent, fingerprint: ReplyFingerprint, rounds: list[Json]) -> 
     """The keys by which the next request finds this attempt."""
     partition, attempt, on_server = sent.lineage.partition, sent.attempt, sent.server_history
     own = partition if sent.is_named else None
-    was_seen_before = fingerprint.is_unique and fingerprint.digest in attempt.trail  # Then its ids are not random.
+    # Then its ids are not random.
+    was_seen_before = sent.dialect.has_call_ids and fingerprint.is_unique and fingerprint.digest in attempt.trail
     keys = [
         pointers.answered(partition, attempt.position, bool(attempt.shape.tools)),
         *pointers.replied(partition, attempt.position, fingerprint),

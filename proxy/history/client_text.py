@@ -24,6 +24,8 @@ def user_part(words: str, content_index: int, phrases: Phrases) -> Part:
         part.user_words = unwrapped
         part.may_be_note = bool(phrases.loose_notes.match(words))
         part.may_be_summary = bool(phrases.loose_summaries.match(words))
+    elif part.kind == "note":  # It can quote any output, so only a form that takes in its opening counts.
+        part.later_facts = {fact: found[1].strip() for fact, form in _STATEMENTS if (found := form.match(words))}
     return part
 
 

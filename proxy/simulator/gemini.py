@@ -58,14 +58,14 @@ def forbids_calls(body: Json) -> bool:
 
 def whole(say: Say, tokens: Tokens) -> Json:
     parts: list[Json] = [{"text": say.thinking, "thought": True}] if say.thinking else []
-    parts += [{"text": say.text}] if say.text or not say.calls else []
+    if say.text or not say.calls:
+        parts.append({"text": say.text})
     signed = len(parts) - (0 if say.calls else 1)  # The first call, or else the last part.
     for call in say.calls:
-        parts.append(
-            {"functionCall": ({"id": call.id} if call.id else {}) | {"name": call.name, "args": call.arguments}}
-        )
+        made: Json = {"name": call.name, "args": call.arguments}
+        parts.append({"functionCall": made | {"id": call.id} if call.id else made})
     if say.signature or say.calls:
-        parts[signed]["thoughtSignature"] = b64encode(say.signature.encode() or secrets.token_bytes(32)).decode()
+        parts[signed] |= {"thoughtSignature": b64encode(say.signature.encode() or secrets.token_bytes(32)).decode()}
     thoughts = tokens_in(len(say.thinking))
     counts = {"promptTokenCount": tokens.input, "cachedContentTokenCount": tokens.read, "thoughtsTokenCount": thoughts}
     counts |= {"candidatesTokenCount": say.tokens - thoughts, "totalTokenCount": tokens.input + say.tokens}

@@ -61,8 +61,8 @@ async def test_a_branch_with_another_prompt_and_tools_is_a_thread_of_its_own(wor
 async def test_a_sliding_window_keeps_counting(world, dialect, name):
     w = world(mode="append")
     agent = w.agent(dialect, id=name).user("Fix it")
-    for _ in range(8):
-        await agent.step()
+    for number in range(8):
+        await agent.step(result=f"page {number}" if dialect == "gemini" else "ok")  # Its ids are not in the chain.
         agent.history[1:] = agent.history[1:][-4:]
     await agent.send()
     assert await agent.counts() == {"read": 8}

@@ -188,3 +188,28 @@ def test_usage_counts_thinking_as_output_and_what_is_left_out_as_zero():
     }
     assert usage_of({"usageMetadata": counts}) == Usage(input=100, read=0, output=2020)
     assert usage_of({"usageMetadata": {"trafficType": "ON_DEMAND"}}) == Usage()
+
+
+@streamed_and_not
+async def test_a_call_of_ours_in_a_reply_that_was_cut_short_is_neither_served_nor_shown(world, stream):
+    w = world(serve_tools=["todos"])
+    answer = w.provider.answer
+
+    def cut_short(*request):
+        whole = answer(*request)
+        return whole._replace(chunks=[chunk.replace(b'"STOP"', b'"MAX_TOKENS"') for chunk in whole.chunks])
+
+    w.provider.answer = cut_short
+    response = await (agent := begin(w, stream=stream)).send(Say("Planning.", [PLAN]))
+    assert len(w.seen) == 1 and "todo" not in response.text and "MAX_TOKENS" in response.text
+    assert (await agent.state())["todos"] == []
+
+
+@pytest.mark.parametrize("mode", ["AUTO", "ANY"])
+async def test_hidden_rounds_end_in_words_unless_the_client_demands_a_call(world, mode):
+    w = world(serve_tools=["todos"])
+    agent = begin(w, toolConfig={"functionCallingConfig": {"mode": mode}})
+    await agent.send(*[Say(calls=[PLAN])] * 4, Say(calls=[READ]))
+    last = w.seen[4].body
+    assert last["toolConfig"]["functionCallingConfig"]["mode"] == {"AUTO": "NONE", "ANY": "ANY"}[mode]
+    assert (last["tools"] == agent.body()["tools"]) == (mode == "ANY") == bool(agent.calls)

@@ -123,7 +123,7 @@ async def test_the_client_hears_the_error_of_the_path_that_exists(world, wanted,
     ],
 )
 async def test_model_traffic_that_is_only_relayed_is_counted_and_logged(world, caplog, path, model):
-    w, body = world(), OPENING | {"model": "m"}
+    w, body = world(provider={"strict": False}), OPENING | {"model": "m"}
     caplog.set_level("INFO", "agentbar.requests")
     response = await w.http.post(path, json=body)
     await w.http.post("/v1/embeddings", json=body)

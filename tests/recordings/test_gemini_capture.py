@@ -25,19 +25,24 @@ def tallies(body):
 
 
 @pytest.mark.parametrize(("mode", "times"), [("auto", 1), ("auto", 2), ("replace", 1)])
-async def test_counts_are_exact_in_one_thread_whose_prefix_only_grows(world, steps, mode, times):
-    w, threads = world(mode=mode), set()
-    for step in (step for step in steps for _ in range(times if len(step.body["contents"]) > 1 else 1)):
+async def test_counts_are_exact_and_the_prefix_only_grows(world, steps, mode, times):
+    w, sent = world(mode=mode), {}
+    for step in (each for each in steps for _ in range(times if len(each.body["contents"]) > 1 else 1)):
         w.now += 3
         w.provider.script = lambda seen, say=step.say: say
         response = await w.http.post(step.path, headers=step.headers, json=step.body)
         assert response.status_code == 200 and not w.seen[-1].refusal and w.block
-        threads.add(thread := (response.headers["x-agentbar-conversation"], response.headers["x-agentbar-thread"]))
-        state = await w.get(f"conversations/{thread[0]}")
+        sent.setdefault(conversation := response.headers["x-agentbar-conversation"], []).append(w.seen[-1])
+        state = await w.get(f"conversations/{conversation}")
         calls, failures = tallies(step.body)
         failures["run_shell_command"] -= "test -f nope" in str(step.body["contents"])  # Its exit 1 is an answer.
         assert state["tools"] == {name: {"calls": count, "failures": failures[name]} for name, count in calls.items()}
-    assert len(threads) == 1 and calls.total() == 19 and "resent" not in (await w.get("stats"))["reasons"]
+    # The last two requests are of a resumed session, whose opening the client has rewritten.
+    assert [len(each) for each in sent.values()][1:] == [2 * times]
+    assert calls.total() == 19 and "resent" not in (await w.get("stats"))["reasons"]
+    assert [check["command"] for check in state["checks"]] == ["pytest -q"] and "failed at" not in w.block
     assert state["goal"].startswith("Fix the bugs in calc.py")
     assert [item["status"] for item in state["todos"]] == ["completed", "in_progress", "pending"]
-    assert mode == "replace" or all(extends(later, earlier) for earlier, later in pairwise(w.seen))
+    assert mode == "replace" or all(
+        extends(later, earlier) for each in sent.values() for earlier, later in pairwise(each)
+    )
