@@ -9,10 +9,9 @@ from msgspec import Raw
 
 from injectors.served import ToolSpec
 from proxy.dialects import gemini_tools
-from proxy.dialects.base import CallAnswer, ContentIndex, Dialect, Fields
+from proxy.dialects.base import CallAnswer, ContentIndex, Dialect, Fields, LooselyNamed
 from proxy.dialects.gemini_content import Parts, edited, is_response
 from proxy.dialects.gemini_parts import (
-    Call,
     Sieve,
     first_candidate,
     listed,
@@ -63,6 +62,7 @@ class Gemini(Dialect):
     takes_markers = False
     takes_cache_key = False
     server_holds_history = False
+    has_call_ids = False
     counts_tools = False
     notable = re.compile(rb'"finishReason"|"error"')
     watcher = GeminiWatcher
@@ -94,7 +94,7 @@ class Gemini(Dialect):
         return opens_with(member(fields, "cachedContent"), b'"')
 
     def wants_reasoning(self, fields: Fields) -> bool:
-        return member(member(setting(fields, "generationConfig"), "thinkingConfig"), "thinkingBudget") != 0
+        return bool(member(member(setting(fields, "generationConfig"), "thinkingConfig"), "thinkingBudget") != 0)
 
     def each_tool(self, listed: Any) -> Any:
         return gemini_tools.each_tool(listed)
@@ -203,5 +203,5 @@ def _is_array(data: bytes) -> bool:
 
 def _response(answer: CallAnswer) -> Json:
     call = answer.call
-    named = {"id": call.given_id} if isinstance(call, Call) and call.given_id else {}
+    named = {"id": call.given_id} if isinstance(call, LooselyNamed) and call.given_id else {}
     return named | {"name": call.name, "response": {"error" if answer.refused else "output": answer.text}}
