@@ -1,6 +1,7 @@
 """The state API."""
 
 import asyncio
+import itertools
 from typing import Any, get_args
 
 from msgspec.structs import asdict
@@ -13,7 +14,7 @@ from injectors.sections.handoff import handoff_lines, result_of
 from injectors.values import iso_time
 from proxy.accounting.counts import cache_figures, dollars, named, request_counts, total
 from proxy.admin.access import Access, AdminError
-from proxy.admin.queries import choice, json_response, ledger_for, number, outcomes
+from proxy.admin.queries import choice, json_response, ledger_for, naming, number, outcomes
 from proxy.admission.tenants import Tenant
 from proxy.conversations.erasure import erase
 from proxy.conversations.facts import BadFactError, FactsPatch, parse_patch, patched
@@ -28,6 +29,7 @@ from proxy.runtime import Runtime
 from state_store import Batch
 
 _MAX_PATCH_BYTES = 1 << 20
+_NAMES_AT_ONCE = 2000
 _FORMS: tuple[HandoffForm, ...] = get_args(HandoffForm)
 
 
@@ -39,7 +41,10 @@ class Conversations:
     async def page(self, request: Request) -> Response:
         tenant = self._access.tenant(request)
         limit, offset = number(request, "limit", 50, 1, 500), number(request, "offset", 0, 0, 10**9)
-        names = await self._runtime.store.recent(tenant.name, limit + 1, offset)
+        if prefix := request.query_params.get("prefix"):
+            names = (await self._beginning_with(prefix, tenant))[offset : offset + limit + 1]
+        else:
+            names = list(await self._runtime.store.recent(tenant.name, limit + 1, offset))
         rows = [await self._summary(tenant, name) for name in names[:limit]]
         following = offset + limit if len(names) > limit else None
         return json_response({"conversations": [row for row in rows if row], "next_offset": following})
@@ -142,6 +147,16 @@ class Conversations:
             raise _unknown()
         return found
 
+    async def _beginning_with(self, prefix: str, tenant: Tenant) -> list[str]:
+        found: dict[str, None] = {}  # One that is written to meanwhile can push another into two pages.
+        for offset in itertools.count(0, _NAMES_AT_ONCE):
+            names = await self._runtime.store.recent(tenant.name, _NAMES_AT_ONCE, offset)
+            found |= dict.fromkeys(name for name in names if name.startswith(prefix))
+            if len(names) < _NAMES_AT_ONCE:
+                break
+            await asyncio.sleep(0)
+        return list(found)
+
     async def _summary(self, tenant: Tenant, name: str) -> dict[str, Any] | None:
         ledger = ledger_for(self._runtime, tenant.name)
         head = await ledger.head(name)
@@ -153,7 +168,7 @@ class Conversations:
         return {
             "id": name,
             "tenant": tenant.name,
-            "updated_at": iso_time(max((thread.at for thread in head.threads), default=None)),
+            **await naming(self._runtime, ledger, name),
             "model": main and main.model,
             "threads": [thread.id for thread in head.threads],
             "alerts": [alert for thread in head.threads for alert in thread.alerts],

@@ -66,6 +66,7 @@ _JOBS = _list(
 )
 _SPENDING = {"requests": _COUNT, "cache": _CACHE, "cost_usd": _maybe(_NUMBER)}
 _HEADING = {"id": _TEXT, "tenant": _TEXT, "threads": _list(_TEXT), "model": _maybe(_TEXT), "alerts": _ALERTS}
+_NAMING = {"directory": _maybe(_TEXT), "request": _maybe(_TEXT), "updated_at": _maybe(_TEXT)}
 _FIGURES = {**_SPENDING, "errors": _COUNT, "output_tokens": _maybe(_COUNT), "misses": _table(_COUNT)}
 _SCHEMAS = {
     "State": _object(
@@ -90,7 +91,7 @@ _SCHEMAS = {
         block=_maybe(_TEXT),
         history=_list(_object(role=_TEXT, content=_TEXT)),
     ),
-    "Page": _object(conversations=_list(_object(**_HEADING, **_SPENDING)), next_offset=_maybe(_COUNT)),
+    "Page": _object(conversations=_list(_object(**_HEADING, **_NAMING, **_SPENDING)), next_offset=_maybe(_COUNT)),
     "Steps": _object(
         total=_COUNT,
         steps=_list(
@@ -108,7 +109,7 @@ _SCHEMAS = {
     "Handoff": _object(
         id=_TEXT, form=_TEXT, text=_TEXT, goal=_maybe(_TEXT), slots=_SLOTS, todos=_TODOS, errors=_ERRORS
     ),
-    "Stats": _object(**_FIGURES, groups=_list(_object(key=_TEXT, **_FIGURES)), holdout=_object()),
+    "Stats": _object(**_FIGURES, groups=_list(_object(key=_TEXT, **_NAMING, **_FIGURES)), holdout=_object()),
     "Tenants": _object(tenants=_list(_TEXT)),
     "Error": _object(error=_object(code=_TEXT, message=_TEXT, field=_maybe(_TEXT))),
 }
@@ -133,6 +134,7 @@ def document() -> Schema:
     patch["parameters"].append({"name": "If-Match", "in": "header", "schema": _TEXT})
     patch["requestBody"] = {"required": True, **_json("Facts")}
     one = {"parameters": [{"name": "id", "in": "path", "required": True, "schema": _TEXT}]}
+    page = _operation("Newest first", "Page", limit=_COUNT, offset=_COUNT, prefix=_TEXT)
     state = _operation("A thread's state, by default the main one's, with an ETag", "State", thread=_TEXT)
     steps = _operation("A thread's requests, oldest first", "Steps", thread=_TEXT, limit=_COUNT)
     handoff = _operation("What the next step would be given", "Handoff", form={"enum": list(get_args(HandoffForm))})
@@ -142,7 +144,7 @@ def document() -> Schema:
         "info": {"title": "agentbar admin API", "version": version("agentbar")},
         "security": [{"token": []}],
         "paths": {
-            "/admin/conversations": {"get": _operation("Newest first", "Page", limit=_COUNT, offset=_COUNT)},
+            "/admin/conversations": {"get": page},
             "/admin/conversations/{id}": one | {"get": state, "patch": patch, "delete": _operation("Erase it", None)},
             "/admin/conversations/{id}/steps": one | {"get": steps},
             "/admin/conversations/{id}/handoff": one | {"get": handoff},

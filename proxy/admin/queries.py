@@ -9,7 +9,9 @@ from msgspec import Struct, field
 from starlette.requests import Request
 from starlette.responses import Response
 
+from injectors.values import iso_time
 from proxy.admin.access import AdminError
+from proxy.conversations.reports import thread_state
 from proxy.ledger.ledger import Ledger
 from proxy.ledger.records import RequestStats, unpack
 from proxy.runtime import Runtime
@@ -45,6 +47,14 @@ async def outcomes(runtime: Runtime, tenant: str, conversation: str) -> dict[str
     await asyncio.sleep(0)  # SQLite does not yield, and a page reads many conversations.
     stored = await ledger_for(runtime, tenant).scan(conversation, "outcome/")
     return await runtime.long_work.run(partial(_in_order, stored), is_long=len(stored) >= MANY_RECORDS)
+
+
+async def naming(runtime: Runtime, ledger: Ledger, conversation: str) -> dict[str, str | None]:
+    """A conversation's directory, request and time, for a list."""
+    tracker = runtime.tenants.by_name[ledger.tenant].tracker
+    found = await thread_state(ledger, tracker, conversation, "", runtime.clock())
+    latest = max((thread.at for thread in found.head.threads), default=None) if found else None
+    return (found.naming() if found else {"directory": None, "request": None}) | {"updated_at": iso_time(latest)}
 
 
 def _in_order(stored: Mapping[str, bytes]) -> dict[str, OutcomeStats]:

@@ -1,5 +1,6 @@
 """The stats route."""
 
+import asyncio
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from functools import partial
@@ -13,7 +14,7 @@ from proxy.accounting import holdout
 from proxy.accounting.counts import figures, outcome_counts, total
 from proxy.accounting.stats import DAY, HOUR, MINUTE, Row
 from proxy.admin.access import Access, AdminError
-from proxy.admin.queries import MANY_RECORDS, OutcomeStats, choice, json_response, outcomes
+from proxy.admin.queries import MANY_RECORDS, OutcomeStats, choice, json_response, ledger_for, naming, outcomes
 from proxy.config.values import seconds
 from proxy.runtime import Runtime
 
@@ -60,6 +61,8 @@ class Statistics:
         groups = []
         for tenant in tenants:
             for name, known in sorted((await self._conversations(tenant, since, _figures_of)).items()):
+                known |= await naming(self._runtime, ledger_for(self._runtime, tenant), name)
+                await asyncio.sleep(0)
                 groups.append({"key": name, "tenant": tenant, **known, **dict.fromkeys(_NOT_IN_OUTCOMES)})
         return groups
 

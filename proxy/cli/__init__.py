@@ -1,7 +1,6 @@
 """The `agentbar` command. Each command imports what it needs as it runs, so that all of them start quickly."""
 
 import sys
-from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
 
@@ -21,6 +20,8 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of tabl
 
 def _print_version(wanted: bool) -> None:
     if wanted:
+        from importlib.metadata import version
+
         print(f"agentbar {version('agentbar')}")
         raise typer.Exit
 
@@ -28,6 +29,23 @@ def _print_version(wanted: bool) -> None:
 @app.callback()
 def root(_: Annotated[bool, typer.Option("--version", callback=_print_version, is_eager=True)] = False) -> None:
     """A reverse proxy that gives any LLM agent a status bar, and keeps its prompt cache."""
+
+
+@app.command(context_settings={"allow_interspersed_args": False})
+def run(
+    command: Annotated[
+        list[str], typer.Argument(metavar="-- COMMAND...", help="Such as claude, codex or python app.py.")
+    ],
+    config: Config = None,
+    store: StoreUrl = None,
+    log: Annotated[Path | None, typer.Option(help="Append the proxy's log to a file.", metavar="FILE")] = None,
+) -> None:
+    """Run a command with its model traffic going through a proxy of its own, and sum up afterwards."""
+    if sys.platform == "win32":
+        raise CommandError("`run` needs Linux, macOS or WSL; here, use `agentbar serve` and set the base URL")
+    from proxy.cli.launch import launcher
+
+    launcher.run(command, config, store, log)
 
 
 @app.command()
@@ -82,13 +100,33 @@ def stats(
     """Print cache hit rates, cost and the causes of misses."""
     from proxy.cli import asking, tables
 
-    (answer,) = asking.ask(config, store, url, ["stats"], {"since": since, "by": by, "tenant": tenant})
+    answer = asking.ask(asking.Source(config, store, url), "stats", {"since": since, "by": by, "tenant": tenant})
     tables.print_json(answer) if as_json else tables.print_stats(answer)
+
+
+@app.command(name="list")
+def list_conversations(
+    limit: Annotated[int, typer.Option(min=1, max=500)] = 20,
+    tenant: TenantName = None,
+    config: Config = None,
+    store: StoreUrl = None,
+    url: ProxyUrl = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print the newest conversations."""
+    from proxy.cli import asking, tables
+
+    page = asking.ask(asking.Source(config, store, url), "conversations", {"limit": limit, "tenant": tenant})
+    tables.print_json(page) if as_json else tables.print_conversations(page["conversations"])
 
 
 @app.command()
 def show(
-    conversation: Annotated[str, typer.Argument(metavar="ID")],
+    conversation: Annotated[
+        str | None, typer.Argument(metavar="[ID]", help="Or its first characters. By default the newest.")
+    ] = None,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Print it again at each change.")] = False,
+    line: Annotated[bool, typer.Option("--line", help="Print one line, for a client's status line.")] = False,
     thread: Annotated[str | None, typer.Option(help="By default the main one.")] = None,
     tenant: TenantName = None,
     config: Config = None,
@@ -97,13 +135,18 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Print one conversation's state, steps and latest block."""
-    from urllib.parse import quote
+    from proxy.cli import lines
 
-    from proxy.cli import asking, tables
+    if line and as_json:
+        raise CommandError("--line and --json are two forms; choose one")
+    is_plain_line = line and not any((conversation, follow, thread, tenant, config, store))
+    if is_plain_line and (state := lines.state_of_this_run()) is not None:
+        print(lines.status_line(state))
+        return
+    from proxy.cli import asking, showing
 
-    path = f"conversations/{quote(conversation, safe='')}"
-    state, steps = asking.ask(config, store, url, [path, f"{path}/steps"], {"thread": thread, "tenant": tenant})
-    tables.print_json(state | {"steps": steps["steps"]}) if as_json else tables.print_state(state, steps["steps"])
+    wanted = showing.Wanted(conversation, thread, tenant, "line" if line else "json" if as_json else "tables")
+    showing.show(asking.Source(config, store, url), wanted, follow)
 
 
 @app.command()
@@ -127,4 +170,4 @@ def main() -> None:
         app(prog_name="agentbar")
     except CommandError as error:
         print("\n".join(f"agentbar: {line}" for line in str(error).splitlines()), file=sys.stderr)
-        sys.exit(1)
+        sys.exit(error.status)

@@ -11,8 +11,9 @@ import httpx
 from injectors.block import OPEN
 from proxy.accounting.stats import HOUR
 from proxy.app import App
+from proxy.cli.lines import count, percent
 from proxy.cli.loopback import on_loopback
-from proxy.cli.tables import count, percent, print_table
+from proxy.cli.tables import print_table
 from proxy.config.settings import Settings
 from proxy.replay.running import Tally
 from proxy.runtime import Runtime

@@ -11,7 +11,7 @@ from proxy.cli.serving import address_of, listen
 from proxy.cli.worker import uvicorn_config
 
 
-class _QuietServer(uvicorn.Server):
+class QuietServer(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield  # Ctrl-C ends the program, not one of its servers.
@@ -20,7 +20,7 @@ class _QuietServer(uvicorn.Server):
 @asynccontextmanager
 async def on_loopback(app: ASGIApp, port: int = 0, lifespan: str = "off") -> AsyncIterator[str]:
     listener = listen("127.0.0.1", port)
-    server = _QuietServer(uvicorn_config(app, lifespan=lifespan))
+    server = QuietServer(uvicorn_config(app, lifespan=lifespan))
     running = asyncio.create_task(server.serve([listener]))
     try:
         yield address_of(listener)

@@ -7,7 +7,8 @@ from rich.console import Console
 from rich.progress import Progress
 
 from proxy.cli.failure import CommandError, explained
-from proxy.cli.tables import count, percent, print_json, print_table
+from proxy.cli.lines import count, percent
+from proxy.cli.tables import print_json, print_table
 from proxy.config.loading import ConfigError, load_settings
 from proxy.config.tenant import TenantSettings
 from proxy.replay.recordings import Recording, RecordingError, read_recordings

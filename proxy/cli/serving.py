@@ -18,6 +18,7 @@ from typing import Any
 from proxy import logs
 from proxy.accounting.metrics import SHARED_FOLDER_VARIABLE
 from proxy.admin.access import generated_token
+from proxy.cli.asking import url_of
 from proxy.cli.expiry import erasure_warning, give_time_to_stop
 from proxy.cli.failure import CommandError, explained
 from proxy.cli.worker import hold_hangups, on_hangup, work
@@ -63,9 +64,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def address_of(listener: socket.socket) -> str:
-    host, port = listener.getsockname()[:2]
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    return url_of(*listener.getsockname()[:2])
 
 
 def _greet(settings: Settings, listener: socket.socket) -> None:

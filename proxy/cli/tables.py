@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime
 from typing import Any
 
 from rich import box
@@ -9,12 +10,13 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from proxy.cli.lines import count, money, percent, shortened
 from proxy.wire.slices import Json
 
-_UNKNOWN = "unknown"
 _PIPE_WIDTH = 160
 _WRAPPED_WIDTH = 14
 _GAP = 2
+_NAMING = ("time", "directory", "request")
 _MEASURE_FORMATS = {"hit_rate": "{:.1%}", "cost_usd": "{:,.4f}"}
 
 
@@ -25,18 +27,6 @@ def console() -> Console:
 
 def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2))
-
-
-def percent(rate: float | None) -> str:
-    return _UNKNOWN if rate is None else f"{rate:.1%}"
-
-
-def count(number: int | None) -> str:
-    return _UNKNOWN if number is None else f"{number:,}"
-
-
-def money(amount: float | None) -> str:
-    return _UNKNOWN if amount is None else f"${amount:,.4f}"
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], words: Sequence[int] = (0,)) -> None:
@@ -63,7 +53,12 @@ def print_stats(stats: Json) -> None:
         return
     rows = [(_group_name(group, stats["tenant"]), *_figures(group)) for group in stats.get("groups", ())]
     headings = (stats.get("by", ""), "requests", "input", "read", "written", "hit rate", "output", "cost")
-    print_table(headings, [*rows, (stats["tenant"] or "all" if not rows else "all", *_figures(stats))])
+    rows.append((stats["tenant"] or "all" if not rows else "all", *_figures(stats)))
+    if stats.get("by") == "conversation":
+        rows = [(*row, *_naming(group)) for row, group in zip(rows, [*stats["groups"], {}], strict=True)]
+        print_table((*headings, *_NAMING), rows, words=(0, *range(len(headings), len(headings) + len(_NAMING))))
+    else:
+        print_table(headings, rows)
     print(f"Fresh blocks added about {stats['block_tokens_estimate']:,} tokens (an estimate).")
     if lacking := stats["requests_without_usage"]:
         print(f"Requests that reported no usage, and add no tokens and no cost: {lacking:,}.")
@@ -79,11 +74,24 @@ def print_stats(stats: Json) -> None:
         print(holdout["note"] or "Brackets hold 95% intervals.")
 
 
+def print_conversations(conversations: list[Json]) -> None:
+    if not conversations:
+        print("No conversations yet.")
+    rows = ((each["id"], *_naming(each), count(each["requests"]), money(each["cost_usd"])) for each in conversations)
+    print_table(("conversation", *_NAMING, "requests", "cost"), rows, words=(0, 1, 2, 3))
+
+
+def local_time(moment: str | None) -> str:
+    return f"{datetime.fromisoformat(moment).astimezone():%Y-%m-%d %H:%M}" if moment else ""
+
+
 def print_state(state: Json, steps: list[Json]) -> None:
     flow = state.get("flow")
     facts = {
         "conversation": state["id"],
         "thread": state["thread"] and f"{state['thread']} (of {', '.join(state['threads'])})",
+        "directory": state.get("environment", {}).get("cwd"),
+        "time": local_time(state["updated_at"]),
         "step": state["step"],
         "goal": state.get("goal"),
         "flow": flow and f"{flow['name']}: {flow['step'] or 'complete'}",
@@ -108,6 +116,11 @@ def print_state(state: Json, steps: list[Json]) -> None:
 def _group_name(group: Json, tenant: str | None) -> str:
     """A row's label, with its tenant if there are several, since two may use the same conversation id."""
     return f"{group['tenant']}/{group['key']}" if "tenant" in group and not tenant else str(group["key"])
+
+
+def _naming(conversation: Json) -> list[str]:
+    directory, request = conversation.get("directory"), conversation.get("request")
+    return [local_time(conversation.get("updated_at")), directory or "", shortened(request or "")]
 
 
 def _figures(of: Json) -> list[str]:

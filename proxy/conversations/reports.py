@@ -26,6 +26,11 @@ class ThreadState(NamedTuple):
         report["step"] += bool(outcome and outcome.answered)
         return report | {"pending": [call.name for call in outcome.calls] if outcome else []}
 
+    def naming(self) -> dict[str, str | None]:
+        """What a person knows the conversation by."""
+        report = self.state.report()
+        return {"directory": report.get("environment", {}).get("cwd"), "request": report.get("goal")}
+
 
 async def thread_state(
     ledger: Ledger, tracker: Tracker, conversation: str, thread_id: str, now: float

@@ -82,8 +82,9 @@ export class Overview {
     }
     const link = ({ id }) =>
       el("a", { href: linkTo({ ...this.place, conversation: id }), "data-key": `open ${id}` }, id);
+    const named = (row) => el("div", { class: "named" }, link(row), row.alerts.map(alertBadge));
     const columns = [
-      ["Conversation", (row) => el("div", { class: "named" }, link(row), row.alerts.map(alertBadge))],
+      ["Conversation", (row) => el("div", {}, named(row), about(row))],
       ["Model", (row) => row.model, "minor"],
       ...FIGURES,
       ["Last request", (row) => (row.updated_at ? moment(row.updated_at) : "none yet"), "figure minor"],
@@ -112,6 +113,11 @@ export class Overview {
     };
     return el("form", { class: "field", onsubmit }, input, el("button", { "data-key": "find" }, "Open"));
   }
+}
+
+function about({ directory, request }) {
+  const text = [directory, request].filter(Boolean).join(" · ");
+  return text && el("div", { class: "about muted", title: text }, text);
 }
 
 function totals(stats) {

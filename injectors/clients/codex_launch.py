@@ -1,0 +1,47 @@
+"""Points Codex at the proxy, by `-c` overrides. Its provider keeps its name, which saved sessions are listed by."""
+
+import json
+import tomllib
+from typing import Any
+
+from injectors.clients.launching import OPENAI, Start, merged, table_at, text_at
+
+_CHATGPT = "https://chatgpt.com/backend-api/codex"
+_CHATGPT_HEADER = "chatgpt-account-id"
+
+
+def prepare(start: Start) -> None:
+    config, through = _config(start), start.machine.through
+    name = text_at(config, "model_provider") or "openai"
+    if name == "openai":
+        key, url = "openai_base_url", text_at(config, "openai_base_url") or start.variables.get("OPENAI_BASE_URL")
+    elif provider := table_at(config, "model_providers", name):
+        key, url = f"model_providers.{name}.base_url", text_at(provider, "base_url")
+    else:
+        start.notes.append(f"Codex's built-in provider {name} cannot be pointed at the proxy, so it gets no blocks")
+        return
+    # Each request tells how Codex is logged in. Its files may not, and a log-in can happen during the run.
+    base = through(url) if url else through(OPENAI, {_CHATGPT_HEADER: _CHATGPT})
+    # After the user's own, to win over them, and beside them, since those after a subcommand replace those before.
+    at = max((place.stop for _, place in start.options("-c", "--config")), default=0)
+    start.arguments[at:at] = ["-c", f"{key}={json.dumps(base)}"]
+
+
+def _config(start: Start) -> dict[str, Any]:
+    """A project's own file is left out, as Codex lets it choose no provider."""
+    home, read = start.folder("CODEX_HOME", ".codex"), start.machine.read
+    overrides = merged(*(_override(text) for text, _ in start.options("-c", "--config")))
+    files = read(home / "config.toml") if "--ignore-user-config" not in start.arguments else {}
+    if profile := start.option("-p", "--profile") or text_at(merged(files, overrides), "profile"):
+        files = merged(files, table_at(files, "profiles", profile), read(home / f"{profile}.config.toml"))
+    return merged(files, overrides)
+
+
+def _override(text: str) -> dict[str, Any]:
+    key, _, value = text.partition("=")
+    for written in (value, json.dumps(value.strip())):  # What is not TOML is a string.
+        try:
+            return tomllib.loads(f"{key}={written}")
+        except tomllib.TOMLDecodeError:
+            continue
+    return {}

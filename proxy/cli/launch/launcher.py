@@ -1,0 +1,106 @@
+"""One run, from finding the command to the summary."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any, NoReturn
+
+from proxy.cli.failure import CommandError
+from proxy.cli.launch.command import end_likewise, find, run_to_its_end
+from proxy.cli.launch.machine import LocalMachine
+from proxy.cli.launch.pointing import Pointed, point
+from proxy.cli.launch.summary import log_lines, summary_lines
+from proxy.cli.lines import RUN_VARIABLE, printable
+
+_STOPPING_SECONDS = 20
+
+
+def run(command: list[str], config: Path | None, store: str | None, log: Path | None) -> NoReturn:
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    program = find(command[0])
+    with tempfile.TemporaryDirectory(prefix="agentbar-run-") as folder, closing(LocalMachine(Path(folder))) as machine:
+        pointed = point(command, os.environ, Path.cwd(), Path.home(), machine)
+        if not machine.doors:
+            raise CommandError("no base URL can be pointed at the proxy; check OPENAI_BASE_URL and its like")
+        notes = [f"the base URL for {host} is left alone: it is not a plain URL" for host in machine.unusable]
+        order = {"config": config and str(config), "store": store, "doors": machine.doors, "folder": folder}
+        with _start_companion(machine, log or Path(folder, "log")) as companion:
+            ready = _greeting(companion, order | {"logs_requests": bool(log)}, log or Path(folder, "log"))
+            machine.close()
+            _announce(ready, [*pointed.notes, *dict.fromkeys(notes)])
+            code = run_to_its_end(program, pointed.command, pointed.variables | {RUN_VARIABLE: ready["status"]})
+            warnings = Path(folder, "log")
+            with warnings.open("a+", errors="replace") as kept:  # Opened first, since the companion removes the folder.
+                totals = _stop(companion)
+                kept.seek(0)
+                _say([*log_lines(kept), *summary_lines(totals, _resume_command(pointed, config, store))])
+    end_likewise(code)
+
+
+def _start_companion(machine: LocalMachine, log: Path) -> "subprocess.Popen[bytes]":
+    try:
+        file = log.open("ab")
+    except OSError as error:
+        raise CommandError(f"cannot write the log {log}: {error.strerror}") from error
+    with file:
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", "proxy.cli.launch.companion"],  # -P, since the project may have a `proxy` too.
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=file,
+            pass_fds=[door.descriptor for door in machine.doors],
+            start_new_session=True,
+        )
+
+
+def _greeting(companion: "subprocess.Popen[bytes]", order: dict[str, Any], log: Path) -> dict[str, Any]:
+    assert companion.stdin and companion.stdout
+    with suppress(BrokenPipeError):
+        os.write(companion.stdin.fileno(), json.dumps(order).encode() + b"\n")
+    if not (line := companion.stdout.readline()):
+        last_words = log.read_text(errors="replace").strip().rpartition("\n")[2] if log.is_file() else ""
+        raise CommandError(f"the proxy did not start: {last_words or 'it was killed'}")
+    ready: dict[str, Any] = json.loads(line)
+    if "error" in ready:
+        raise CommandError(ready["error"])
+    return ready
+
+
+def _announce(ready: dict[str, Any], notes: list[str]) -> None:
+    # Only a terminal gets the link, which holds the token. Anything else may be a log.
+    _say([*([f"dashboard: {ready['dashboard']}"] if os.isatty(2) else []), *ready["notes"], *notes])
+    if ready["erases"]:
+        from proxy.cli.expiry import give_time_to_stop
+
+        give_time_to_stop()
+
+
+def _stop(companion: "subprocess.Popen[bytes]") -> dict[str, Any] | None:
+    """The run's totals; None if the proxy has died."""
+    try:
+        totals: dict[str, Any] = json.loads(companion.communicate(timeout=_STOPPING_SECONDS)[0])
+    except (subprocess.TimeoutExpired, ValueError):
+        companion.kill()
+        return None
+    return totals
+
+
+def _resume_command(pointed: Pointed, config: Path | None, store: str | None) -> list[str]:
+    options = [*(["--config", str(config)] if config else []), *(["--store", _shown(store)] if store else [])]
+    return ["agentbar", "run", *options, "--", *pointed.resume]
+
+
+def _shown(store: str) -> str:
+    return "URL" if "@" in store or "password=" in store else store
+
+
+def _say(lines: Iterable[str]) -> None:
+    with suppress(OSError):  # The terminal may be gone.
+        os.write(2, "".join(f"agentbar: {printable(line)}\n" for line in lines).encode(errors="replace"))

@@ -1,0 +1,83 @@
+"""The files and ports that pointing a client at the proxy takes."""
+
+import json
+import os
+import re
+import socket
+import tomllib
+from collections.abc import Mapping
+from io import StringIO
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from dotenv import dotenv_values
+
+_STRING = r'("(?:[^"\\]|\\.)*+")'
+_COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*.*?\*/", re.S)
+_LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*[]}}])", re.S)
+
+
+class Door(NamedTuple):
+    """A loopback port that leads to one upstream, so that no key is ever sent to another on a guess."""
+
+    descriptor: int
+    upstream: str
+    with_header: dict[str, str]
+    """By header, the upstream for requests that have it."""
+
+
+class LocalMachine:
+    def __init__(self, folder: Path) -> None:
+        self.doors: list[Door] = []
+        self.unusable: list[str] = []
+        """The hosts of the base URLs that we cannot stand in for. The client keeps those."""
+        self._folder = folder
+        self._listeners: dict[str, socket.socket] = {}
+
+    def read(self, file: Path) -> dict[str, Any]:
+        try:
+            text = file.read_text(encoding="utf-8-sig") if file.is_file() else ""
+            if file.name == ".env":
+                return dict(dotenv_values(stream=StringIO(text)))
+            return tomllib.loads(text) if file.suffix == ".toml" else self.parse(text)
+        except (OSError, ValueError):
+            return {}
+
+    def exists(self, path: Path) -> bool:
+        return os.path.exists(path)
+
+    def parse(self, text: str) -> dict[str, Any]:
+        for attempt in (lambda: text, lambda: _LAST_COMMA.sub(r"\1", _COMMENT.sub(r"\1", text))):
+            try:
+                return value if isinstance(value := json.loads(attempt()), dict) else {}
+            except ValueError:
+                continue
+        return {}
+
+    def through(self, url: str, with_header: Mapping[str, str] | None = None) -> str:
+        if not _is_usable(upstream := url.strip()):
+            self.unusable.append(upstream.rpartition("@")[2].rpartition("//")[2].partition("/")[0].partition("?")[0])
+            return url
+        if (key := repr((upstream, with_header))) not in self._listeners:
+            self._listeners[key] = socket.create_server(("127.0.0.1", 0), backlog=socket.SOMAXCONN)
+            self.doors.append(Door(self._listeners[key].fileno(), upstream, dict(with_header or {})))
+        # With the same path, since clients decide by its ending what to add.
+        return f"http://127.0.0.1:{self._listeners[key].getsockname()[1]}{urlsplit(upstream).path}"
+
+    def scratch(self, name: str, text: str) -> str:
+        (file := self._folder / name).write_text(text, encoding="utf-8")
+        return str(file)
+
+    def close(self) -> None:
+        for listener in self._listeners.values():
+            listener.close()
+
+
+def _is_usable(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        is_plain = not (parts.username or parts.password or re.search(r"[\s{}]", url))
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0 and is_plain
+    except ValueError:
+        return False

@@ -1,0 +1,94 @@
+"""Figures and conversations in a few words. It imports little, since a status line is asked for at every message."""
+
+import http.client
+import json
+import os
+from typing import Any
+from urllib.parse import urlsplit
+
+RUN_VARIABLE = "AGENTBAR_RUN"
+"""Under `agentbar run`, an address that gives the state of that run's conversation, and opens nothing else."""
+
+_UNKNOWN = "unknown"
+_REQUEST_CHARS = 60
+_CHECK_CHARS = 30
+_SECONDS = 5
+
+
+def percent(rate: float | None) -> str:
+    return _UNKNOWN if rate is None else f"{rate:.1%}"
+
+
+def count(number: int | None) -> str:
+    return _UNKNOWN if number is None else f"{number:,}"
+
+
+def money(amount: float | None) -> str:
+    return _UNKNOWN if amount is None else f"${amount:,.4f}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def printable(text: str) -> str:
+    """Without a terminal's codes, or line breaks."""
+    return "".join(char if char.isprintable() else "\ufffd" for char in text)
+
+
+def shortened(text: str, length: int = _REQUEST_CHARS) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= length else text[: length - 3] + "..."
+
+
+def title(conversation: dict[str, Any]) -> str:
+    """Its request and directory, as far as they are known."""
+    request, directory = conversation.get("request"), conversation.get("directory")
+    return " ".join(filter(None, [request and f'"{shortened(request)}"', directory and f"in {directory}"]))
+
+
+def spending(figures: dict[str, Any]) -> list[str]:
+    return [f"cost {money(figures['cost_usd'])}", f"hit rate {percent(figures['cache']['hit_rate'])}"]
+
+
+def red_checks(state: dict[str, Any]) -> list[str]:
+    return [
+        f"{check['command']} failed at step {check['step']}"
+        + (f" ({', '.join(check['failing'])})" if check["failing"] else "")
+        + (f"; {counted(check['edits_since'], 'edit')} since" if check["edits_since"] else "")
+        for check in _red(state)
+    ]
+
+
+def status_line(state: dict[str, Any]) -> str:
+    """What is not known is left out. Empty for a conversation that has not begun."""
+    if not state:
+        return ""
+    todos = [item for item in state.get("todos", ()) if item["status"] != "cancelled"]
+    rate, cost = state["cache"]["hit_rate"], state["cost_usd"]
+    parts = [
+        f"step {state['step']}",
+        f"plan {sum(item['status'] == 'completed' for item in todos)}/{len(todos)}" if todos else "",
+        *(f"red: {shortened(check['command'], _CHECK_CHARS)}" for check in _red(state)[:1]),
+        *(f"alert: {kind}" for kind in dict.fromkeys(alert["kind"] for alert in state["alerts"])),
+        "" if rate is None else f"cache {rate:.0%}",
+        "" if cost is None else f"${cost:,.2f}",
+    ]
+    return printable(" | ".join(filter(None, parts)))
+
+
+def state_of_this_run() -> dict[str, Any] | None:
+    """None outside `agentbar run`, or once that has ended."""
+    if not (address := urlsplit(os.environ.get(RUN_VARIABLE, ""))).netloc:
+        return None
+    try:
+        connection = http.client.HTTPConnection(address.netloc, timeout=_SECONDS)
+        connection.request("GET", address.path)
+        response = connection.getresponse()
+        return dict(json.load(response)) if response.status == 200 else None
+    except (OSError, ValueError, http.client.HTTPException):
+        return None
+
+
+def _red(state: dict[str, Any]) -> list[dict[str, Any]]:
+    return [check for check in state.get("checks", ()) if check["outcome"] == "failed"]
