@@ -1,0 +1,55 @@
+"""The scripted model: the simulated provider, which makes one call of the story in each reply."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from proxy.simulator.provider import Answer, Seen, SimulatedProvider
+from proxy.simulator.replies import Call, Say
+from proxy.wire.sse import frame
+
+_SCRIPT_TOOL = "exec"
+
+
+class ScriptedModel(SimulatedProvider):
+    def __init__(self, calls: list[Call]) -> None:
+        super().__init__(script=self._say)
+        self.steps: list[Seen] = []
+        """The agent's own requests, without those for a title and the like."""
+        self._calls = calls
+
+    def answer(self, path: str, headers: Mapping[str, str], data: bytes) -> Answer:
+        answer = super().answer(path, headers, data)
+        if answer.content_type == "text/event-stream" and _is_code_mode(self.seen[-1]):
+            events = (json.loads(chunk.partition(b"data:")[2]) for chunk in answer.chunks)
+            kept = (event for event in events if "function_call_arguments" not in event["type"])
+            return answer._replace(chunks=[frame(_as_custom(event), event["type"]) for event in kept])
+        return answer
+
+    def _say(self, seen: Seen) -> Say:
+        if not (seen.body.get("tools") or _is_code_mode(seen)):
+            return Say("Repair calc.py")
+        self.steps.append(seen)
+        if (done := sum(block.kind == "result" for block in seen.blocks)) >= len(self._calls):
+            return Say("The tests pass.")
+        call = self._calls[done]
+        if _is_code_mode(seen):
+            call = Call(_SCRIPT_TOOL, f"text(await tools.{call.name}({json.dumps(call.arguments)}));")
+        return Say(calls=[call], thinking="On to the next step.")
+
+
+def _is_code_mode(seen: Seen) -> bool:
+    """Codex then lists its tools in the history, and takes each call as JavaScript."""
+    return any(item.get("type") == "additional_tools" for item in seen.items[:1])
+
+
+def _as_custom(value: Any) -> Any:
+    """With each function call as a call of a custom tool, which the simulator does not write."""
+    if isinstance(value, list):
+        return [_as_custom(each) for each in value]
+    if not isinstance(value, dict):
+        return value
+    if value.get("type") == "function_call":
+        kept = {key: value[key] for key in ("id", "call_id", "name", "status")}
+        return kept | {"type": "custom_tool_call", "input": value["arguments"]}
+    return {key: _as_custom(each) for key, each in value.items()}
