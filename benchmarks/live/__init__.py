@@ -1,1 +1,1 @@
-"""Real coding agents repair a small project under `agentbar run`. The model is a script; tools and histories are theirs."""
+"""Real coding agents repair a small project under `agentbar run`. Only the model is scripted."""

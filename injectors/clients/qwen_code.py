@@ -1,10 +1,11 @@
-"""Qwen Code, and Gemini CLI, which it is a fork of."""
+"""Qwen Code, a fork of Gemini CLI."""
 
 import json
 import sys
 from pathlib import Path
 from typing import Any
 
+from injectors.clients.gemini_cli import stays_in_container
 from injectors.clients.launching import Launch, Start, merged, table_at, text_at
 from injectors.clients.profile import WHOLE_LIST, Client
 
@@ -19,22 +20,28 @@ def _prepare(start: Start) -> None:
     machine, own = start.machine, start.folder("QWEN_HOME", ".qwen")
     system = machine.read(Path(start.variables.get(_SYSTEM_VARIABLE) or f"{_SYSTEM_FOLDER}/settings.json"))
     settings = merged(machine.read(own / "settings.json"), system)
-    project = machine.read(start.directory / ".qwen" / "settings.json") if start.directory != start.home else {}
-    project_variables = machine.read(start.directory / ".qwen" / ".env") if start.directory != start.home else {}
-    url = start.option("--openai-base-url", "--openaiBaseUrl") or start.variables.get(_BASE_URL)
-    if "modelProviders" in project or (not url and (_stated_url(project) or _BASE_URL in project_variables)):
-        # They count only if it trusts the folder, so where a key should go is not known.
+    url = start.option("--openai-base-url", "--openaiBaseUrl") or start.variables.get(_BASE_URL, "")
+    if stays_in_container(start, "QWEN_SANDBOX", settings):
+        return
+    if _project_chooses(start, url):
         start.upstreams.pop(_BASE_URL, None)
         start.notes.append("this project's .qwen folder chooses the provider, so Qwen Code gets no blocks")
         return
     if start.options("--openai-base-url", "--openaiBaseUrl"):
-        start.set_option("--openai-base-url", machine.through(url or ""), "--openaiBaseUrl")
+        start.set_option("--openai-base-url", machine.through(url), "--openaiBaseUrl")
     if url or _BASE_URL in start.upstreams:
         url = url or text_at(machine.read(own / ".env"), _BASE_URL) or _stated_url(settings) or _DASHSCOPE
         start.upstreams[_BASE_URL] = url
     if pointed := _pointed_models(start, settings):
         start.variables[_SYSTEM_VARIABLE] = machine.scratch("qwen-settings.json", json.dumps(merged(system, pointed)))
-    _keep_dashscope_known(start, text_at(settings, "model", "baseUrl") or _url_of_model(start, settings) or url or "")
+    _keep_dashscope_known(start, text_at(settings, "model", "baseUrl") or _url_of_model(start, settings) or url)
+
+
+def _project_chooses(start: Start, given_url: str) -> bool:
+    """A project's files count only if it trusts the folder, so where a key should go is then not known."""
+    settings, variables = (start.machine.read(start.directory / ".qwen" / name) for name in ("settings.json", ".env"))
+    states_url = not given_url and bool(_stated_url(settings) or _BASE_URL in variables)
+    return start.directory != start.home and ("modelProviders" in settings or states_url)
 
 
 def _stated_url(settings: dict[str, Any]) -> str:
@@ -69,7 +76,7 @@ def _keep_dashscope_known(start: Start, url: str) -> None:
 
 CLIENT = Client(
     name="Qwen Code",
-    recognised_by={"user-agent": "(?:qwencode|geminicli)/"},
+    recognised_by={"user-agent": "qwencode/"},
     notes=(
         r"<session_context[>\s]",
         "System: (?:Please continue|Potential loop detected)",

@@ -109,7 +109,12 @@ _SCHEMAS = {
     "Handoff": _object(
         id=_TEXT, form=_TEXT, text=_TEXT, goal=_maybe(_TEXT), slots=_SLOTS, todos=_TODOS, errors=_ERRORS
     ),
-    "Stats": _object(**_FIGURES, groups=_list(_object(key=_TEXT, **_NAMING, **_FIGURES)), holdout=_object()),
+    "Stats": _object(
+        **_FIGURES,
+        requests_only_relayed=_COUNT,
+        groups=_list(_object(key=_TEXT, **_NAMING, **_FIGURES)),
+        holdout=_object(),
+    ),
     "Tenants": _object(tenants=_list(_TEXT)),
     "Error": _object(error=_object(code=_TEXT, message=_TEXT, field=_maybe(_TEXT))),
 }

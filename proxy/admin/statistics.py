@@ -23,7 +23,7 @@ T = TypeVar("T")
 _PERIODS = {"minute": MINUTE, "hour": HOUR, "day": DAY}
 GROUPINGS = ("model", "mode", "tenant", "conversation", *_PERIODS)
 _MAX_CONVERSATIONS = 1000
-_NOT_IN_OUTCOMES = ("block_tokens_estimate", "results", "reasons")
+_NOT_IN_OUTCOMES = ("block_tokens_estimate", "results", "reasons", "requests_only_relayed")
 _EPOCH_SECONDS = 10**9  # A bare number from here on is a moment, not a length of time.
 
 

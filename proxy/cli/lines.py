@@ -51,6 +51,10 @@ def spending(figures: dict[str, Any]) -> list[str]:
     return [f"cost {money(figures['cost_usd'])}", f"hit rate {percent(figures['cache']['hit_rate'])}"]
 
 
+def only_relayed(figures: dict[str, Any]) -> str:
+    return f"Model requests that were only relayed, and got no block: {figures['requests_only_relayed']:,}."
+
+
 def red_checks(state: dict[str, Any]) -> list[str]:
     return [
         f"{check['command']} failed at step {check['step']}"

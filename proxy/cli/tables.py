@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from proxy.cli.lines import count, money, percent, shortened
+from proxy.cli.lines import count, money, only_relayed, percent, shortened
 from proxy.wire.slices import Json
 
 _PIPE_WIDTH = 160
@@ -60,6 +60,8 @@ def print_stats(stats: Json) -> None:
     else:
         print_table(headings, rows)
     print(f"Fresh blocks added about {stats['block_tokens_estimate']:,} tokens (an estimate).")
+    if stats.get("requests_only_relayed"):
+        print(only_relayed(stats))
     if lacking := stats["requests_without_usage"]:
         print(f"Requests that reported no usage, and add no tokens and no cost: {lacking:,}.")
     if lacking := stats["requests_without_price"]:

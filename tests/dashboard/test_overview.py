@@ -100,3 +100,10 @@ async def test_the_holdout_shows_counts_and_intervals(site):
     await expect(s.card("Hold-out")).to_contain_text(f"({groups['treated']})Held out ({groups['held_out']})")
     steps = s.card("Hold-out").get_by_role("row", name="steps").get_by_role("cell")
     await expect(steps).to_have_text(["steps", "1 1 to 1", "1 1 to 1", "0 0 to 0"], use_inner_text=True)
+
+
+async def test_a_conversation_is_listed_with_its_directory_and_request(site):
+    s = await site(environment={"cwd": "/srv/app"})
+    await s.world.agent(id="c1").user("Fix the parser").send()
+    await s.open()
+    await expect(s.card("Conversations")).to_contain_text("/srv/app · Fix the parser")

@@ -12,6 +12,8 @@ from proxy.cli.launch.machine import Door
 from proxy.cli.launch.totals import Totals
 from proxy.runtime import Runtime
 
+_ONLY_RELAYED = (b"=relay_only", b"=signed")
+
 
 class Doors:
     def __init__(self, runtime: Runtime, by_port: dict[int, Door], totals: Totals) -> None:
@@ -26,6 +28,8 @@ class Doors:
             for name, value in message.get("headers", ()):
                 if name == b"x-agentbar-conversation":
                     self._totals.note(value.decode(errors="replace"))
+                elif name == b"x-agentbar-result" and value.endswith(_ONLY_RELAYED):
+                    self._totals.only_relayed += 1
             await send(message)
 
         if secrets.compare_digest(scope["raw_path"], self.status_path.encode()):

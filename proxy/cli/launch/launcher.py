@@ -11,6 +11,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
+from injectors.clients.launching import OPENAI
 from proxy.cli.failure import CommandError
 from proxy.cli.launch.command import end_likewise, find, run_to_its_end
 from proxy.cli.launch.machine import LocalMachine
@@ -28,16 +29,16 @@ def run(command: list[str], config: Path | None, store: str | None, log: Path | 
     with tempfile.TemporaryDirectory(prefix="agentbar-run-") as folder, closing(LocalMachine(Path(folder))) as machine:
         pointed = point(command, os.environ, Path.cwd(), Path.home(), machine)
         if not machine.doors:
-            raise CommandError("no base URL can be pointed at the proxy; check OPENAI_BASE_URL and its like")
+            machine.through(OPENAI)  # The command is not told of this port, but the dashboard needs one.
         notes = [f"the base URL for {host} is left alone: it is not a plain URL" for host in machine.unusable]
+        own_log = Path(folder, "log")
         order = {"config": config and str(config), "store": store, "doors": machine.doors, "folder": folder}
-        with _start_companion(machine, log or Path(folder, "log")) as companion:
-            ready = _greeting(companion, order | {"logs_requests": bool(log)}, log or Path(folder, "log"))
+        with _start_companion(machine, log or own_log) as companion:
+            ready = _greeting(companion, order | {"logs_requests": bool(log)}, log or own_log)
             machine.close()
             _announce(ready, [*pointed.notes, *dict.fromkeys(notes)])
             code = run_to_its_end(program, pointed.command, pointed.variables | {RUN_VARIABLE: ready["status"]})
-            warnings = Path(folder, "log")
-            with warnings.open("a+", errors="replace") as kept:  # Opened first, since the companion removes the folder.
+            with own_log.open("a+", errors="replace") as kept:  # Opened first, since the companion removes the folder.
                 totals = _stop(companion)
                 kept.seek(0)
                 _say([*log_lines(kept), *summary_lines(totals, _resume_command(pointed, config, store))])

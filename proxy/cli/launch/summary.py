@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from proxy.cli.lines import counted, red_checks, spending, title
+from proxy.cli.lines import counted, only_relayed, red_checks, spending, title
 
 _MAX_WARNINGS = 5
 _MAX_CONVERSATIONS = 3
@@ -28,9 +28,10 @@ def summary_lines(totals: dict[str, Any] | None, resume: list[str]) -> list[str]
     if "error" in totals:
         return [f"there is no summary: {totals['error']}"]
     conversations = totals["conversations"]
+    relayed = [only_relayed(totals)] if totals["requests_only_relayed"] else []
     if not conversations:
-        return ["no model request was seen, so none got a block"]
-    lines = [", ".join(_figures(totals))]
+        return relayed or ["no model request was seen, so none got a block"]
+    lines = [", ".join(_figures(totals)), *relayed]
     for each in conversations[:_MAX_CONVERSATIONS]:
         lines.append(f"{each['id']}: {title(each)}" if title(each) else each["id"])
         lines += (f"  red check: {check}" for check in red_checks(each))

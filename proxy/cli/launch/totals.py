@@ -11,6 +11,8 @@ from proxy.runtime import Runtime
 
 class Totals:
     def __init__(self, runtime: Runtime) -> None:
+        self.only_relayed = 0
+        """Requests to a model that we did not read."""
         self._runtime = runtime
         self._started_at = runtime.clock()
         self._conversations: dict[str, None] = {}
@@ -44,6 +46,7 @@ class Totals:
         return figures(counts) | {
             "steps": steps or counts["requests"] - counts["errors"],
             "conversations": [_described(name, found) for name, found in shown.items()],
+            "requests_only_relayed": self.only_relayed,
             "is_stored": self._runtime.settings.store != "memory://",
         }
 
