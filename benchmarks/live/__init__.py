@@ -1,0 +1,1 @@
+"""Real coding agents repair a small project under `agentbar run`. Only the model is scripted."""
