@@ -60,6 +60,12 @@ CLIENT = Client(
         r"\[Image(?: source)?: [^\n]{1,400}\]$",
         r"\[SYSTEM NOTIFICATION - NOT USER INPUT\]",
     ),
+    user_wrappers=(
+        # A slash command that prompts the model. One that the client runs by itself has its name first.
+        r"<command-message>[^<]*</command-message>\s*<command-name>([^<]*)</command-name>"
+        r"(?:\s*<command-args>(.*)</command-args>)?\s*\Z",
+        r"(Implement the following plan:.*)\nIf you need specific details from before exiting plan mode",
+    ),
     loose_notes=(r"Continue from where you left off\.$",),
     interjections=(
         r"The user sent a new message while you were working:\s(.*?)"

@@ -90,7 +90,7 @@ class Client:
     loose_summaries: tuple[str, ...] = ()
     """Summaries that a person could write too. They count only where they replace a named conversation's history."""
     user_wrappers: tuple[str, ...] = ()
-    """What it puts around the user's words, which are a pattern's only group."""
+    """What it puts around the user's words, which are a pattern's groups."""
     interjections: tuple[str, ...] = ()
     """The whole of a reminder or system message that brings the user's words, which are a pattern's only group."""
     user_replies: tuple[str, ...] = ()

@@ -44,8 +44,8 @@ class Requests(Struct, omit_defaults=True):
     first: Request | None = None
     latest: Request | None = None
     first_is_done: bool = False
-    newest_is_answered: bool = False
-    """It was a question, and the user has since agreed to something, which is what the model now works on."""
+    newest_is_spent: bool = False
+    """It said nothing, or was a question after which the user has agreed to something else."""
     began_plan: Request | None = None
     """The request that was the newest when the open plan was written."""
     plan: str = ""
@@ -59,22 +59,15 @@ class Goal(Injector[Requests]):
     def observe(self, mine: Requests, event: Event, view: View) -> Requests:
         if (plan := view.slices.get("todos")) and plan.items:
             _follow(mine, plan)
-        if isinstance(event, UserSaid) and says_something(event.text):
-            request = _request(event.text, view.step)
-            if mine.first is None and mine.latest is None and not view.partial:
-                mine.first = request
-            else:
-                mine.latest = request
-            mine.newest_is_answered = False
-        elif isinstance(event, UserSaid) and (newest := mine.latest or mine.first):
-            mine.newest_is_answered = _is_a_question(newest)
+        if isinstance(event, UserSaid):
+            _hear(mine, event.text, view)
         return mine
 
     def render(self, mine: Requests, view: View) -> list[Line]:
         if view.facts.goal:
             return [Line(f"goal: {view.excerpt(view.facts.goal, _APP_GOAL_CHARS)}", Urgency.IMPORTANT)]
         newest = mine.latest or (None if mine.first_is_done else mine.first)
-        if not newest or mine.newest_is_answered or view.step - newest.step <= _STEPS_BACK:
+        if not newest or mine.newest_is_spent or view.step - newest.step <= _STEPS_BACK:
             return []
         if not mine.latest:
             return [Line(f"first_request: {_quoted(newest, view)}", quotes=True)]
@@ -93,6 +86,16 @@ class Goal(Injector[Requests]):
 def says_something(text: str) -> bool:
     """The words are more than "yes" or "continue"."""
     return len(text) > _ASSENT_CHARS or not _ASSENT.fullmatch(text)
+
+
+def _hear(mine: Requests, text: str, view: View) -> None:
+    newest, is_a_request = mine.latest or mine.first, says_something(text)
+    if not newest and not view.partial:
+        mine.first, mine.newest_is_spent = _request(text, view.step), not is_a_request
+    elif is_a_request:
+        mine.latest, mine.newest_is_spent = _request(text, view.step), False
+    elif newest and _is_a_question(newest):
+        mine.newest_is_spent = True
 
 
 def _is_a_question(request: Request) -> bool:

@@ -18,7 +18,7 @@ _CALL_IN_TEXT = re.compile(
 
 def user_part(words: str, content_index: int, phrases: Phrases) -> Part:
     """The part for a text in the user's role, given without its reminders."""
-    unwrapped = _group(phrases.user_wrappers.match(words[:_MAX_WRAPPED_CHARS])) or words
+    unwrapped = _captured(phrases.user_wrappers.match(words[:_MAX_WRAPPED_CHARS])) or words
     part = Part(_kind_of(words, unwrapped, phrases), content_index, words, takes_text=True)
     if part.kind == "said":
         part.user_words = unwrapped
@@ -36,24 +36,24 @@ def interjected(text: str, phrases: Phrases) -> str:
         text, opening, reminder = text.rstrip().rpartition(_OPEN)
         if not opening or not reminder.endswith(_CLOSE) or reminder.count(_CLOSE) > 1:
             break
-        found.append(_group(phrases.interjections.match(reminder.removesuffix(_CLOSE).strip())))
+        found.append(_captured(phrases.interjections.match(reminder.removesuffix(_CLOSE).strip())))
     return "\n".join(filter(None, reversed(found)))
 
 
 def in_system_text(text: str, phrases: Phrases) -> str:
     """The user's words in a system message."""
-    return _group(phrases.interjections.match(text.strip())) or interjected(text, phrases)
+    return _captured(phrases.interjections.match(text.strip())) or interjected(text, phrases)
 
 
 def in_result(text: str, bare: str, phrases: Phrases) -> str:
     """The user's words in a result, which is `bare` without its reminders."""
-    return "\n".join(filter(None, [_group(phrases.user_replies.match(bare)), interjected(text, phrases)]))
+    return "\n".join(filter(None, [_captured(phrases.user_replies.match(bare)), interjected(text, phrases)]))
 
 
 def assignment(message: str, phrases: Phrases) -> str | None:
     """The task that another agent's message gives, empty where it cannot be read. None where it gives none."""
     found = phrases.assignments.match(message)
-    return _group(found) if found else None
+    return _captured(found) if found else None
 
 
 def calls_in_text(reply: str) -> bool:
@@ -75,5 +75,5 @@ def _kind_of(words: str, unwrapped: str, phrases: Phrases) -> Kind:
     return "note" if is_note else "said"
 
 
-def _group(found: re.Match[str] | None) -> str:
-    return found[found.lastindex].strip() if found and found.lastindex else ""
+def _captured(found: re.Match[str] | None) -> str:
+    return " ".join(filter(None, found.groups())).strip() if found else ""

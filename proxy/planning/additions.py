@@ -67,7 +67,8 @@ def _left_by(parent: Parent, policy: Policy, history: History) -> Iterator[Addit
     if parent.turn.fingerprint.digest != outcome.reply_digest:
         yield Addition("before_turn", anchor, hidden.rounds)
         return
-    yield Addition("turn", anchor, _joined(hidden.rounds, hidden.last))
+    earlier_items = history.turn_at(parent.turn.end).start - parent.turn.start
+    yield Addition("turn", anchor, _joined(hidden.rounds, hidden.last), earlier_items=earlier_items)
     if hidden.results != "[]":
         yield Addition("results", anchor, hidden.results)
 

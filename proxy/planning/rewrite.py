@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 
-from msgspec import Raw
-
 from proxy.dialects.base import ContentIndex, Dialect
 from proxy.history.history import History, PartIndex
 from proxy.history.outline import Flag, Outline
@@ -79,17 +77,18 @@ def _apply(draft: Draft, history: History, part_index: PartIndex, addition: Addi
     elif kind == "stub":
         dialect.edit_text(draft, place, lambda content: content.replace(text))
     elif kind in ("turn", "before_turn", "results"):
-        _restore_turn(draft, history, part_index, kind, slice_array(text.encode()))
+        _restore_turn(draft, history, part_index, addition)
     else:
         add_block(draft, dialect, place, kind, text)
 
 
-def _restore_turn(draft: Draft, history: History, part_index: PartIndex, kind: str, items: list[Raw]) -> None:
-    turn = history.turn_at(part_index.item)
+def _restore_turn(draft: Draft, history: History, part_index: PartIndex, addition: Addition) -> None:
+    turn, kind, items = history.turn_at(part_index.item), addition.kind, slice_array(addition.text.encode())
     if kind == "results":
         history.dialect.add_results(draft, turn.end, items)
     elif kind == "before_turn":
         draft.insert_after(turn.start - 1, *items)
     else:
-        for index in range(turn.start, turn.end + 1):
-            draft.replace(index, items if index == turn.start else [])
+        start = max(turn.start - addition.earlier_items, 0)
+        for index in range(start, turn.end + 1):
+            draft.replace(index, items if index == start else [])

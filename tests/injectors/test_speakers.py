@@ -128,3 +128,22 @@ async def test_opencodes_compaction_carries_over(world):
     agent.user("What did we do so far?").history += summariser.history[-1:]
     await after(agent.user("Continue if you have next steps."))
     assert await agent.counts() == {"write_todos": 1, "read": 2} and await plan(agent)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("<command-message>fix</command-message>\n<command-name>/fix</command-name>", ["/fix"]),
+        (
+            "<command-message>fix</command-message>\n<command-name>/fix</command-name>\n<command-args>a</command-args>",
+            ["/fix a"],
+        ),
+        ("<command-name>/model</command-name>\n<command-message>model</command-message>", []),
+        (
+            "Implement the following plan: Add it.\n\nIf you need specific details from before exiting plan mode, read",
+            ["Implement the following plan: Add it."],
+        ),
+    ],
+)
+async def test_a_slash_command_or_an_approved_plan_is_the_users_request(world, text, words):
+    assert await heard(listening(world, request=text, headers=CLAUDE_CODE)) == words
