@@ -80,9 +80,10 @@ async def test_captures_and_message_lists_in_each_dialect(world, saved, dialect,
         agent.results("ok")
         captured.append(exchange | {"headers": agent.headers, "status": 200, "response": response.text})
     other_routes = {"method": "GET", "path": "/v1/models"}
-    for content, unanswered in [(lines(other_routes, *captured), []), (lines(agent.history), [[]])]:
+    files = [(lines(other_routes, *captured), [], "any-model"), (lines(agent.history), [[]], "simulated")]
+    for content, unanswered, model in files:
         (recording,) = read_recordings(saved(content))
-        assert {step.path for step in recording.steps} == {PATHS[dialect]}
+        assert {step.path for step in recording.steps} == {PATHS[dialect].replace("any-model", model)}
         calls = [[json.loads(call.text) for call in step.say.calls] for step in recording.steps]
         assert calls == [[{"n": 0}], [{"n": 1}], [{"n": 2}], *unanswered]
 

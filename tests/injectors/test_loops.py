@@ -141,12 +141,13 @@ async def test_thresholds_can_be_set_for_one_tool(world, option, lap, kind):
 async def test_stop_after_makes_the_model_answer_in_words_until_the_user_speaks(world, dialect):
     agent = begin(world, dialect, stop_after=4)
     await after(agent, *[SEARCH] * 4)
-    choices = [seen.body.get("tool_choice") for seen in agent.world.seen]
-    assert choices[:4] == [None] * 4 and choices[4] in ("none", {"type": "none"})
+    choices = [seen.body.get("tool_choice") or seen.body.get("toolConfig") for seen in agent.world.seen]
+    assert choices[:4] == [None] * 4
+    assert choices[4] in ("none", {"type": "none"}, {"functionCallingConfig": {"mode": "NONE"}})
     await agent.send(Say(calls=[Call(*SEARCH[:2])]))
     assert agent.calls == [] and "stop_after" in agent.result
     await after(agent.user("Go on"))
-    assert "tool_choice" not in agent.world.seen[-1].body
+    assert {"tool_choice", "toolConfig"}.isdisjoint(agent.world.seen[-1].body)
 
 
 @pytest.mark.parametrize("settings", [{}, {"stop_after": 3, "tools": {"search": {"repeat_after": 10}}}])

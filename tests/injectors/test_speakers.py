@@ -73,9 +73,9 @@ async def test_words_typed_during_a_run_are_heard_once(world, dialect, place):
     await agent.step(result={"result": f"ok\n\n{REMINDER}", "refusal": refusal}.get(place, "ok"))
     if place == "after a try":
         await after(agent)
-    if place == "system":
+    if place == "system" and dialect != "gemini":  # It has no such role.
         agent.history.append({"role": "system", "content": TYPED})
-    elif place in ("message", "after a try"):
+    elif place in ("message", "system", "after a try"):
         agent.user(REMINDER)
     assert await heard(agent) == await heard(agent) == ["Fix it", "Stop"]
     await after(agent, *chores(2))

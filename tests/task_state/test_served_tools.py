@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import pytest
 
+from proxy.dialects.usage import usage_of
 from proxy.simulator.replies import Call, Say
 from tests.support.agent import DIALECTS
 from tests.support.world import blocks_in, extends
@@ -27,7 +28,12 @@ def start(request, world):
 
 
 def tool_names(seen):
-    return [tool.get("function", tool)["name"] for tool in seen.body.get("tools", ())]
+    tools = (each for tool in seen.body.get("tools", ()) for each in tool.get("functionDeclarations", [tool]))
+    return [tool.get("function", tool)["name"] for tool in tools]
+
+
+def forbids_calls(seen):
+    return "tool_choice" in seen.body or "toolConfig" in seen.body
 
 
 def text_of(agent):
@@ -74,20 +80,18 @@ async def test_usage_is_the_last_rounds_input_and_all_output_and_stats_get_the_t
         agent.fields["stream_options"] = {"include_usage": True}
     says = Say("Planning.", [PLAN]), Say("Done.")
     await agent.send(*says)
-    usage = agent.reply["usage"]
-    given = sum(usage.get(key, 0) for key in ("prompt_tokens", "input_tokens", "cache_read_input_tokens"))
-    assert given == w.seen[1].tokens.input
-    assert usage.get("output_tokens", usage.get("completion_tokens")) == sum(say.tokens for say in says)
+    usage = usage_of(agent.reply)
+    assert (usage.input, usage.output) == (w.seen[1].tokens.input, sum(say.tokens for say in says))
     assert (await w.get("stats"))["cache"]["input_tokens"] == sum(seen.tokens.input for seen in w.seen)
 
 
 async def test_after_four_hidden_rounds_the_model_must_answer_in_words(start):
     w, agent = start()
     await agent.send(Say(calls=[PLAN]))
-    assert ["tool_choice" in seen.body for seen in w.seen] == [False] * 4 + [True]
+    assert list(map(forbids_calls, w.seen)) == [False] * 4 + [True]
     assert text_of(agent) == "I will stop here." and not agent.calls
     await agent.user("Go on").send()
-    assert "tool_choice" not in w.seen[-1].body and not w.seen[-1].refusal
+    assert not forbids_calls(w.seen[-1]) and not w.seen[-1].refusal
 
 
 async def test_a_reply_without_our_calls_goes_through_byte_for_byte(start):
@@ -175,6 +179,7 @@ async def test_a_call_of_ours_that_ran_out_of_room_is_neither_served_nor_shown(s
     answer = w.provider.answer
     endings = {
         b'"finish_reason":"tool_calls"': b'"finish_reason":"length"',
+        b'"finishReason":"STOP"': b'"finishReason":"MAX_TOKENS"',
         b'"stop_reason":"tool_use"': b'"stop_reason":"max_tokens"',
         b'"status":"completed","output"': b'"status":"incomplete","output"',
     }
@@ -194,8 +199,8 @@ async def test_a_call_of_ours_that_ran_out_of_room_is_neither_served_nor_shown(s
 @pytest.mark.parametrize("dialect", DIALECTS)
 async def test_a_stream_that_stops_in_a_call_of_ours_is_not_given_an_ending(world, dialect):
     w = world(serve_tools=["todos"])
-    answer = w.provider.answer
-    w.provider.answer = lambda *request: (whole := answer(*request))._replace(chunks=whole.chunks[:-5])
+    answer, lost = w.provider.answer, 1 if dialect == "gemini" else 5  # Its calls come whole.
+    w.provider.answer = lambda *request: (whole := answer(*request))._replace(chunks=whole.chunks[:-lost])
     response = await w.agent(dialect, stream=True).user("Fix it").send(Say("Planning.", [PLAN]), keep=False)
     assert len(w.seen) == 1 and "Planning." in response.text
-    assert not any(ending in response.text for ending in ("[DONE]", "message_stop", "response.completed"))
+    assert not any(ending in response.text for ending in ("[DONE]", "message_stop", "response.completed", "STOP"))
