@@ -30,7 +30,7 @@ STORY = (
     Act("read", "calc.py"),
     Act("read", "missing.py", fails=True),
     Act("shell", shlex.join(TESTS), fails=True),
-    Act("edit", "    return a / b", "    return 0", fails=True),
+    Act("edit", "    raise NotImplementedError(name)", "    return 0", fails=True),
     Act("edit", "    return a - b", "    return a + b"),
     Act("shell", shlex.join(TESTS), fails=True),
     Act("edit", "    return a ** b", "    return a * b"),

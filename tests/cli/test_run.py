@@ -87,7 +87,7 @@ def test_runs_at_once_share_a_store_and_each_sums_up_its_own(vendors, tmp_path):
 
 def test_input_output_descriptors_and_status_are_the_commands(vendors, tmp_path):
     (tmp_path / "proxy.py").write_text("raise SystemExit('a module of the project was run')")
-    (script := tmp_path / "no-first-line").write_text('cat; echo "$@" >&$1; yes | head -1; exit 7')
+    (script := tmp_path / "no-first-line").write_text('cat; echo "$@" >/dev/fd/$1; yes | head -1; exit 7')
     script.chmod(0o755)
     with (tmp_path / "out").open("w") as extra:
         command = [sys.executable, "-P", *COMMAND[1:], "run", "./no-first-line", str(extra.fileno()), "--help", "--"]

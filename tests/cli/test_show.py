@@ -13,10 +13,10 @@ from tests.support.servers import COMMAND, run_command, scratch_variables
 @pytest.fixture
 async def filled(world, tmp_path):
     store = f"sqlite:///{tmp_path}/state.db"
-    w = world(top={"store": store}, environment={"cwd": "/srv/app"})
+    w = world(top={"store": store})
     for name in ("ab", "abc-1", "abd-2"):
         w.now += 60
-        agent = w.agent(id=name).user(f"Mend {name}")
+        agent = w.agent(id=name, system="Working directory: /srv/app").user(f"Mend {name}")
         await agent.step("write_todos", {"todos": [{"content": "Mend it", "status": "pending"}]})
         await agent.send()
     return w, store, lambda *arguments: run_command(tmp_path, *arguments, "--store", store)
