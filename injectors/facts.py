@@ -25,3 +25,5 @@ class Facts(Struct, frozen=True, omit_defaults=True):
     deadline: float | None = None
     written_at: dict[str, float] = {}
     """By field, or `slots.NAME`. The history also changes plans, slots and flows, so each write applies once."""
+    instances: dict[str, dict[str, Any]] = {}
+    """Slots for one instance of a flow, by its id, each with the key slot. Their times are under `slots.NAME@ID`."""

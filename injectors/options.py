@@ -1,24 +1,56 @@
 """The settings that decide what a block says."""
 
 import re
+from difflib import get_close_matches
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 import jmespath
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
+from injectors.conditions import names_in
+
 DEFAULT_SECTIONS = (
     "time", "goal", "todos", "flow", "slots", "checks", "files", "jobs", "tools", "errors", "loops", "environment",
     "handoff",
 )  # fmt: skip
+
+# What is quoted already, or is an index, is matched only to be passed over.
+_BARE_WORD = re.compile(r""""[^"]*"|'[^']*'|`[^`]*`|\[[-\d:]*]|(?P<word>-?\d+\.\d+|[^\s.,:()\[\]{}<>=!&|*?@"'`]+)""")
 
 
 def _check_path(path: str) -> str:
     try:
         jmespath.compile(path)
     except ValueError as error:
-        raise ValueError(f"{path!r} is not a JMESPath expression") from error
+        raise ValueError(f"{path!r} is not a JMESPath expression{_how_to_mend(path)}") from error
     return path
+
+
+def _how_to_mend(path: str) -> str:
+    """Advice that is given only where following it gives a valid path."""
+    better = _BARE_WORD.sub(_quoted, path)
+    try:
+        jmespath.compile(better)
+    except ValueError:
+        return ""
+    advice = "a name with more than ASCII letters, digits and _ goes in double quotes, and a number in backticks"
+    return f"; {advice}: write {better!r}"
+
+
+def _quoted(found: re.Match[str]) -> str:
+    word = found["word"]
+    if not word or (word.isascii() and word.isidentifier()):
+        return found[0]
+    return f"`{word}`" if re.fullmatch(r"-?[\d.]+", word) else f'"{word}"'
+
+
+def _instead_of(name: str, slots: list[str]) -> str:
+    if name in ("true", "false", "null"):
+        return f"a value goes in backticks, as in `{name}`"
+    close = get_close_matches(name, slots, 1)
+    return f"did you mean {close[0]!r}?" if close else "declare it, or put it in single quotes if it is text"
 
 
 def _check_zone(name: str) -> str:
@@ -81,12 +113,36 @@ class SlotOptions(Options):
     pattern: re.Pattern[str] | None = None
     secret: bool = False
     description: str = ""
+    enum: Annotated[tuple[str | int | float, ...], Field(min_length=1)] | None = None
+    set_by: Literal["app"] | None = None
+    shared: bool = False
+    """It holds for every instance of a flow, and not for one."""
+
+    @model_validator(mode="after")
+    def _can_be_filled(self) -> Self:
+        if self.set_by and self.filled_by:
+            raise ValueError('only the app fills a slot with set_by = "app"; remove that, or its `from_` key')
+        kinds = {"string": (str,), "integer": (int,), "number": (int, float), "boolean": ()}
+        if self.type and not all(type(member) in kinds[self.type] for member in self.enum or ()):
+            raise ValueError(f"every member of `enum` must be of type {self.type}")
+        return self
+
+    @property
+    def filled_by(self) -> set[str]:
+        return {source.tool for source in (self.from_arguments, self.from_result) if source}
+
+
+class ImpliedSlot(SlotOptions):
+    """One that a flow names, and `slots` does not declare."""
 
 
 class FlowStep(Options):
     name: str
     tool: str | None = None
     needs: tuple[str, ...] = ()
+    when: JmesPath | None = None
+    key_path: JmesPath | None = None
+    """Where the tool's arguments name the flow's key."""
 
     @model_validator(mode="after")
     def _can_be_done(self) -> Self:
@@ -99,6 +155,7 @@ class FlowOptions(Options):
     starts_on: tuple[str, ...] = ()
     key: str | None = None
     steps: Annotated[tuple[FlowStep, ...], Field(min_length=1)]
+    cancel_when: JmesPath | None = None
 
     @model_validator(mode="after")
     def _steps_differ(self) -> Self:
@@ -106,9 +163,15 @@ class FlowOptions(Options):
             raise ValueError("two steps have the same name")
         return self
 
-    @property
+    @cached_property
     def tools(self) -> set[str]:
         return {*self.starts_on, *(step.tool for step in self.steps if step.tool)}
+
+    @cached_property
+    def slots(self) -> set[str]:
+        """Those that its steps need, or that its conditions read."""
+        read = (name for step in self.steps for name in (*step.needs, *names_in(step.when)))
+        return {*read, *names_in(self.cancel_when)}
 
 
 _PLAIN_TOOL = ToolOptions()
@@ -126,6 +189,7 @@ class StatusOptions(Options):
     failing_after: Threshold = 2
     stop_after: Threshold | None = None
     stale_plan_after: Threshold = 15
+    max_attempts: Annotated[int, Field(ge=1)] | None = None
     handoff: HandoffForm = "structured"
     max_handoff_chars: Annotated[int, Field(ge=200)] = 6000
     hints: tuple[HintOptions, ...] = ()
@@ -140,9 +204,54 @@ class StatusOptions(Options):
         try:
             flows = [FlowOptions.model_validate(flow) for flow in values.get("flows", {}).values()]
             names = [name for flow in flows for step in flow.steps for name in (flow.key, *step.needs) if name]
-            return values | {"slots": {name: {} for name in names} | values.get("slots", {})}
+            return values | {"slots": dict.fromkeys(names, ImpliedSlot()) | values.get("slots", {})}
         except (AttributeError, TypeError, ValueError):
             return values  # The fields' own validation names the mistake and its place.
+
+    @model_validator(mode="after")
+    def _conditions_read_slots(self) -> Self:
+        for name, flow in self.flows.items():
+            conditions = {f"steps[{number}].when": step.when for number, step in enumerate(flow.steps)}
+            for place, condition in (conditions | {"cancel_when": flow.cancel_when}).items():
+                if unknown := [read for read in names_in(condition) if read not in self.slots]:
+                    advice = _instead_of(unknown[0], list(self.slots))
+                    raise ValueError(f"flows.{name}.{place}: there is no slot {unknown[0]!r}; {advice}")
+        return self
+
+    @cached_property
+    def flow_keys(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(flow.key for flow in self.flows.values() if flow.key))
+
+    @cached_property
+    def derived_slots(self) -> dict[str, set[str]]:
+        """By slot, those whose values go with its value: what its lookup finds and, for a key, what its flows fill."""
+        return {name: self._derived_from(name) for name in self.slots}
+
+    @cached_property
+    def keys_of_slot(self) -> dict[str, list[str]]:
+        """By slot, the keys whose instances each have a value of their own for it."""
+        table: dict[str, list[str]] = {}
+        for key in self.flow_keys:
+            used = self.derived_slots[key].union(*(flow.slots for flow in self.flows.values() if flow.key == key))
+            for name in used.difference(self.flow_keys):
+                if not self.slot(name).shared:
+                    table.setdefault(name, []).append(key)
+        return table
+
+    def _derived_from(self, name: str) -> set[str]:
+        source, flows = self.slot(name).from_arguments, [flow for flow in self.flows.values() if flow.key == name]
+        flow_tools = {tool for flow in flows for tool in flow.tools}
+        derived = set()
+        for other, slot in self.slots.items():
+            if slot.from_result:
+                goes_with_it = slot.from_result.tool in flow_tools or (source and slot.from_result.tool == source.tool)
+            elif slot.from_arguments:
+                goes_with_it = slot.from_arguments.tool in flow_tools
+            else:
+                goes_with_it = any(other in flow.slots for flow in flows)
+            if goes_with_it and other != name and not slot.shared:
+                derived.add(other)
+        return derived
 
     def tool(self, name: str) -> ToolOptions:
         return self.tools.get(name, _PLAIN_TOOL)

@@ -4,13 +4,13 @@ from collections.abc import Collection
 from itertools import count
 from typing import Any, NamedTuple, get_args
 
-from injectors.base import View
 from injectors.events import RequestEnded, ToolCalled
 from injectors.facts import PlanEntry, Status
 from injectors.options import StatusOptions
 from injectors.plan import CLOSED, CONTENT_CHARS, MAX_ITEMS, Item, Plan
 from injectors.quoting import excerpt
-from injectors.sections.slots import Slots, Values, conform
+from injectors.sections.slots import Slots
+from injectors.served_slots import RefusalError, schema_of, set_slots, settable
 from injectors.tracker import State
 from injectors.values import as_text
 
@@ -29,10 +29,6 @@ class ToolSpec(NamedTuple):
 class Answer(NamedTuple):
     text: str
     refused: bool
-
-
-class _RefusalError(Exception):
-    pass
 
 
 def _object(properties: dict[str, Any], *required: str) -> dict[str, Any]:
@@ -73,14 +69,8 @@ _PLAN_TOOLS = (
 
 def specs_for(groups: Collection[str], options: StatusOptions) -> list[ToolSpec]:
     specs = list(_PLAN_TOOLS) if "todos" in groups else []
-    settable = {name: slot for name, slot in options.slots.items() if not slot.from_result}
-    if "slots" in groups and settable:
-        properties = {
-            name: {"type": slot.type or "string"}
-            | ({"description": slot.description} if slot.description else {})
-            | ({"pattern": slot.pattern.pattern} if slot.pattern else {})
-            for name, slot in settable.items()
-        }
+    if "slots" in groups and (slots := settable(options)):
+        properties = {name: schema_of(slot) for name, slot in slots.items()}
         specs.append(ToolSpec(SET_SLOTS, "Record values that the user has stated. Never guess.", _object(properties)))
     return specs
 
@@ -89,16 +79,16 @@ def serve(state: State, call: ToolCalled, at: float) -> Answer:
     view = state.view
     try:
         if not isinstance(call.arguments, dict):
-            raise _RefusalError("the arguments must be a JSON object")
+            raise RefusalError("the arguments must be a JSON object")
         if ("slots" if call.name == SET_SLOTS else "todos") not in view.slices:
-            raise _RefusalError("this tool is not available now; carry on without it")
+            raise RefusalError("this tool is not available now; carry on without it")
         if call.name == SET_SLOTS:
-            text = _set_slots(Slots(state.tracker.options), view.slices["slots"], call.arguments, view)
+            text = set_slots(Slots(state.tracker.options), view.slices["slots"], call.arguments, view)
         else:
             plan: Plan = view.slices["todos"]
             text = (_rewrite if call.name == REWRITE else _update)(plan, call.arguments, at)
             plan.updated_step = view.step
-    except _RefusalError as refusal:
+    except RefusalError as refusal:
         return Answer(f"Error: {refusal}. Nothing was changed.", True)
     state.fold([RequestEnded()], at)
     return Answer(text, False)
@@ -106,31 +96,31 @@ def serve(state: State, call: ToolCalled, at: float) -> Answer:
 
 def _check_fields(value: Any, schema: dict[str, Any], place: str) -> None:
     if not isinstance(value, dict):
-        raise _RefusalError(f"{place} must be an object")
+        raise RefusalError(f"{place} must be an object")
     if unknown := [key for key in value if key not in schema["properties"]]:
         fields = ", ".join(schema["properties"])
-        raise _RefusalError(f"{place} has the unknown field {excerpt(unknown[0], 40)!r}; the fields are {fields}")
+        raise RefusalError(f"{place} has the unknown field {excerpt(unknown[0], 40)!r}; the fields are {fields}")
     for key in schema["required"]:
         if value.get(key) is None:
-            raise _RefusalError(f"{place} lacks {key}")
+            raise RefusalError(f"{place} lacks {key}")
     if "status" in schema["required"] and value["status"] not in _STATUSES:
         given = excerpt(as_text(value["status"]), 40)
-        raise _RefusalError(f"{place} has the status {given!r}; use one of {', '.join(_STATUSES)}")
+        raise RefusalError(f"{place} has the status {given!r}; use one of {', '.join(_STATUSES)}")
 
 
 def _words(value: Any, complaint: str) -> str:
     if not isinstance(value, str) or not value.strip():
-        raise _RefusalError(complaint)
+        raise RefusalError(complaint)
     return value
 
 
 def _rewrite(plan: Plan, arguments: dict[str, Any], at: float) -> str:
     _check_fields(arguments, _PLAN_TOOLS[0].parameters, "the call")
     if not isinstance(arguments["todos"], list):
-        raise _RefusalError("todos must be a list")
+        raise RefusalError("todos must be a list")
     changes = _read_changes(plan, arguments["todos"])
     if len(plan.items) + sum(item is None for item, _ in changes) > MAX_ITEMS:
-        raise _RefusalError(f"a plan holds at most {MAX_ITEMS} items")
+        raise RefusalError(f"a plan holds at most {MAX_ITEMS} items")
     taken = {item.id for item in plan.items} | {entry.id for _, entry in changes}
     free_ids = (str(number) for number in count(1) if str(number) not in taken)
     listed = []
@@ -161,12 +151,12 @@ def _read_changes(plan: Plan, todos: list[Any]) -> list[tuple[Item | None, PlanE
         content = excerpt(_words(value["content"], f"{place} needs content in words"), CONTENT_CHARS)
         item_id = "" if value.get("id") is None else excerpt(as_text(value["id"]), 40)
         if item_id and any(item_id == entry.id for entry in entries):
-            raise _RefusalError(f"{place} repeats item {item_id}")
+            raise RefusalError(f"{place} repeats item {item_id}")
         entries.append(PlanEntry(item_id, content, value["status"]))
     changes: list[tuple[Item | None, PlanEntry]] = []
     for index, (item, entry) in enumerate(zip(_items_meant(plan, entries), entries, strict=True)):
         if entry.status in CLOSED and not (item and item.status in CLOSED):
-            raise _RefusalError(
+            raise RefusalError(
                 f"todos[{index}] cannot be {entry.status} here; list it as open, "
                 f"then call {UPDATE} with a {_NOTE_FIELD[entry.status]}"
             )
@@ -197,31 +187,10 @@ def _update(plan: Plan, arguments: dict[str, Any], at: float) -> str:
     item_id, status, note = as_text(arguments["id"]), arguments["status"], ""
     if not (item := plan.find(item_id)):
         known = f"the ids are {', '.join(item.id for item in plan.items)}" if plan.items else f"call {REWRITE} first"
-        raise _RefusalError(f"there is no item {excerpt(item_id, 40)!r}; {known}")
+        raise RefusalError(f"there is no item {excerpt(item_id, 40)!r}; {known}")
     if field := _NOTE_FIELD.get(status):
         note = _words(arguments.get(field), f"the status {status} needs a {field}")
     plan.move(item, status, at)
     item.note = excerpt(note, _NOTE_CHARS)
     doubt = " Its last call failed; reopen it unless that was overcome." if item.closed_after_failure else ""
     return f"Item {item.id} is {status}.{doubt}"
-
-
-def _set_slots(slots: Slots, mine: Values, arguments: dict[str, Any], view: View) -> str:
-    declared, values = slots.options.slots, {}
-    for name, value in arguments.items():
-        if name not in declared:
-            settable = ", ".join(name for name, slot in declared.items() if not slot.from_result)
-            raise _RefusalError(f"there is no slot {excerpt(name, 40)!r}; you can set {settable}")
-        if source := declared[name].from_result:
-            raise _RefusalError(f"{name} is not yours to set; it comes from the result of {source.tool}")
-        if name in mine.slots and mine.slots[name].source != "user":
-            raise _RefusalError(f"{name} was set by the {mine.slots[name].source}, and is not yours to change")
-        try:
-            if value is not None:
-                values[name] = conform(value, declared[name])
-        except ValueError as error:
-            raise _RefusalError(f"{name} {error}") from error
-    if not values:
-        raise _RefusalError("give at least one slot a value")
-    slots.assign(mine, values, "user", view)
-    return f"Recorded: {', '.join(values)}."

@@ -14,12 +14,13 @@ from msgspec.structs import replace
 from injectors.base import Elsewhere, View
 from injectors.call_kinds import is_lookup
 from injectors.events import ToolCalled
+from injectors.instances import MAX_INSTANCES
 from injectors.options import StatusOptions
 from injectors.plan import Plan
 from injectors.quoting import clip, excerpt, joined_secrets
-from injectors.sections.flow import MAX_RUNS, Runs
-from injectors.sections.slots import Values
+from injectors.sections.flow_runs import MAX_RUNS, Run, Runs
 from injectors.sections.tools import is_unique, limited_value
+from injectors.slot_values import Values
 from injectors.values import as_text
 
 K = TypeVar("K")
@@ -154,16 +155,31 @@ def _with_progress(task: Task, before: Progress, view: View, thread: str) -> Tas
     if shared == before:
         since = task.writer_since if task.writer == thread else view.step
         return replace(task, progress=replace(after, plan=after.plan or shared.plan), writer=thread, writer_since=since)
-    by_key = ({(run.flow, run.key): run for run in each.flow.runs} for each in (shared, before, after))
     merged = Progress(
-        Values(
-            _merged(shared.slots.slots, before.slots.slots, after.slots.slots),
-            shared.slots.written_by_app_at | after.slots.written_by_app_at,
-        ),
-        Runs(list(_merged(*by_key).values())[-MAX_RUNS:], after.flow.written_by_app_at),
+        _merged_slots(shared.slots, before.slots, after.slots),
+        _merged_runs(shared.flow, before.flow, after.flow),
         after.plan if after.plan and after.plan != before.plan else shared.plan,
     )
     return replace(task, progress=merged, writer="")
+
+
+def _merged_slots(shared: Values, before: Values, after: Values) -> Values:
+    instances = _merged(shared.instances, before.instances, after.instances)
+    for name in instances.keys() & shared.instances.keys() & after.instances.keys():
+        instances[name] = _merged(shared.instances[name], before.instances.get(name, {}), after.instances[name])
+    return Values(
+        _merged(shared.slots, before.slots, after.slots),
+        shared.written_by_app_at | after.written_by_app_at,
+        dict(list(instances.items())[-MAX_INSTANCES:]),
+    )
+
+
+def _merged_runs(shared: Runs, before: Runs, after: Runs) -> Runs:
+    """Each flow is left with one current run: the last."""
+    by_key = ({(run.flow, run.key): run for run in each.runs} for each in (shared, before, after))
+    runs: list[Run] = list(_merged(*by_key).values())[-MAX_RUNS:]
+    current = {run.flow: run for run in runs if not run.set_aside}
+    return Runs([replace(run, set_aside=run is not current.get(run.flow)) for run in runs], after.written_by_app_at)
 
 
 def _merged(shared: dict[K, V], before: dict[K, V], after: dict[K, V]) -> dict[K, V]:

@@ -1,19 +1,21 @@
 """`flow`: where a configured procedure stands.
 
-Invariant: a step whose tool succeeded is never shown as still to do, nor is any step before it.
+Invariant: a step's call that has succeeded is never shown as still to make.
 """
 
 from typing import Any
 
-from msgspec import Struct
-
-from injectors.base import Injector, Line, Urgency, View
-from injectors.events import Event, RequestEnded, ToolAnswered
-from injectors.options import FlowOptions, FlowStep
+from injectors.answers import answer_in
+from injectors.base import Injector, Line, View
+from injectors.events import Event, RequestEnded, ToolAnswered, ToolCalled
+from injectors.instances import key_digest, keys_named_by
 from injectors.refusals import doubt, took_effect
-from injectors.values import as_text, pick, short_digest
+from injectors.sections.flow_lines import flow_lines, instance_report, summary
+from injectors.sections.flow_runs import MAX_RUNS, Run, Runs, Standing
+from injectors.sections.flow_waits import objection
+from injectors.sections.slot_sources import conforming, in_arguments
+from injectors.slot_values import Slot
 
-MAX_RUNS = 32
 _ENDINGS = {
     "ok": "succeeded",
     "failed": "failed",
@@ -22,29 +24,6 @@ _ENDINGS = {
     "declined": "was not run",
     "unknown": "timed out, and may have taken effect",
 }
-
-
-class Run(Struct, omit_defaults=True):
-    """One pass through a flow."""
-
-    flow: str
-    key: str = ""
-    """A digest of its key slot's value, or, for a flow with no key, of the call that started it."""
-    succeeded: list[str] = []
-    """Steps whose tool succeeded, or returned with no sign of a refusal."""
-    discarded: list[str] = []
-    """Steps whose tool succeeded in a branch that the client then left."""
-    last_action: str = ""
-    finished: bool = False
-    set_aside: bool = False
-    unconfirmed: list[str] = []
-    """Those of `succeeded` whose tool only returned."""
-
-
-class Runs(Struct, omit_defaults=True):
-    runs: list[Run] = []
-    """The most recently active last."""
-    written_by_app_at: float | None = None
 
 
 class Flow(Injector[Runs]):
@@ -63,22 +42,41 @@ class Flow(Injector[Runs]):
         elif (written_at := view.facts.written_at.get("flow")) not in (None, mine.written_by_app_at):
             mine.written_by_app_at = written_at
             if view.facts.flow in self.options.flows:
-                self._activate(mine, view.facts.flow, view)
+                self._activate(mine, view.facts.flow, view).cancelled = False
             else:
                 for run in mine.runs:
-                    run.set_aside = True
+                    run.set_aside = run.dropped = True
         for run in mine.runs:
-            run.finished = run.finished or (not run.set_aside and self._step(run, view) is None)
+            if not run.finished and not run.dropped:
+                self._note_its_end(Standing(run, self.options, view))
         return mine
+
+    def why_wait(self, mine: Runs, view: View, call: ToolCalled) -> str | None:
+        """Why a call that the model has just made must wait, as a sentence for the model; None if it may go.
+
+        It changes nothing, and the call is not yet folded. The instance is the one that the call's arguments name, else
+        the current one. The call waits while its flow has not begun, an earlier step is open, its own step is skipped
+        or is the last and lacks a need, or the flow is cancelled. Slots that its own arguments fill count as filled.
+        A tool that several flows have may go if one of those that have begun allows it.
+        """
+        flows = [name for name, flow in self.options.flows.items() if call.name in flow.tools]
+        runs = {name: self._begun(mine, name, call, view) for name in flows}
+        flows = [name for name in flows if runs[name] or call.name in self.options.flows[name].starts_on] or flows
+        flows.sort(key=lambda name: mine.current(name) is None)
+        reasons = []
+        for name in flows:
+            standing = self._supposing(call, runs[name] or Run(name, self._key_for(name, call, view)), view)
+            reasons.append(objection(standing, call.name, runs[name] is not None, view))
+        return reasons[0] if reasons and all(reasons) else None
 
     def recover(self, mine: Runs, abandoned: Runs, view: View) -> Runs:
         for theirs in abandoned.runs:
             if theirs.flow not in self.options.flows or not theirs.succeeded:
                 continue
-            run = next((run for run in mine.runs if (run.flow, run.key) == (theirs.flow, theirs.key)), None)
+            run = mine.find(theirs.flow, theirs.key)
             if run is None:
                 busy = any(run.flow == theirs.flow and not run.set_aside for run in mine.runs)
-                run = Run(theirs.flow, theirs.key, set_aside=busy or theirs.set_aside)
+                run = Run(theirs.flow, theirs.key, set_aside=busy or theirs.set_aside, dropped=theirs.dropped)
                 mine.runs = [run, *mine.runs[1 - MAX_RUNS :]]
             undone = [step for step in theirs.succeeded if step not in run.succeeded]
             run.succeeded += undone
@@ -87,64 +85,131 @@ class Flow(Injector[Runs]):
         return mine
 
     def render(self, mine: Runs, view: View) -> list[Line]:
-        current = self._current(mine)
-        shown = current[-1:] + [run for run in current[:-1] if self._step(run, view)][::-1]
-        resumed = next((run for run in shown if self._step(run, view)), None)
-        return [Line(self._describe(run, run is resumed, view), Urgency.IMPORTANT) for run in shown]
+        current = [Standing(run, self.options, view) for run in self._current(mine)]
+        others = [each for each in self._others(mine, view) if each.run.succeeded and each.step]
+        return flow_lines(current, others, view)
 
     def report(self, mine: Runs, view: View) -> dict[str, Any]:
-        current = self._current(mine)
-        for run in reversed(current):
-            if step := self._step(run, view):
-                return {"flow": {"name": run.flow, "step": step.name, "missing": self._missing(run, step, view)}}
-        return {"flow": {"name": current[-1].flow, "step": None, "missing": []} if current else None}
+        current = [Standing(run, self.options, view) for run in self._current(mine)]
+        shown = [each for each in current if each.step] or current
+        report: dict[str, Any] = {"flow": summary(shown[-1]) if shown else None}
+        return report | {"flows": [instance_report(each, view) for each in (*self._others(mine, view), *current)]}
 
     def _current(self, mine: Runs) -> list[Run]:
         return [run for run in mine.runs if not run.set_aside and run.flow in self.options.flows]
 
+    def _others(self, mine: Runs, view: View) -> list[Standing]:
+        """The other instances of the flows that have a current one."""
+        flows = {run.flow for run in self._current(mine) if self.options.flows[run.flow].key}
+        aside = (run for run in mine.runs if run.set_aside and not run.dropped and run.flow in flows)
+        return [each for each in (Standing(run, self.options, view) for run in aside) if each.flow.key in each.slots]
+
     def _key(self, flow: str, view: View) -> str:
         slot = view.slices["slots"].slots.get(self.options.flows[flow].key)
-        return short_digest(as_text(slot.value)) if slot else ""
+        return key_digest(slot.value) if slot else ""
 
-    def _activate(self, mine: Runs, flow: str, view: View, started_by: str = "") -> Run:
-        held = next((run for run in self._current(mine) if run.flow == flow), None)
-        key = self._key(flow, view) or (held.key if held else "")
-        if not self.options.flows[flow].key and started_by and (held is None or held.finished):
-            key = started_by
-        run = next((run for run in mine.runs if (run.flow, run.key) == (flow, key)), None)
+    def _key_for(self, flow: str, call: ToolCalled, view: View) -> str:
+        """That of the instance which the call names, else of the current one."""
+        value = keys_named_by(call, self.options).get(self.options.flows[flow].key or "")
+        return self._key(flow, view) if value is None else key_digest(value)
+
+    def _begun(self, mine: Runs, flow: str, call: ToolCalled, view: View) -> Run | None:
+        """The run that a call belongs to, if there is one yet."""
+        current = mine.current(flow)
+        if key := self._key_for(flow, call, view):
+            run = mine.find(flow, key) or (current if current and not current.key else None)
+        else:
+            run = current or (None if self.options.flows[flow].key else mine.find(flow, ""))
+        return run if run and not run.dropped else None
+
+    def _supposing(self, call: ToolCalled, run: Run, view: View) -> Standing:
+        """Where a run would stand with the values in a call's arguments."""
+        standing = Standing(run, self.options, view)
+        stated = keys_named_by(call, self.options) | conforming(self.options, in_arguments(self.options, call))
+        for name, value in stated.items():
+            if name in standing.slots and standing.slots[name].source != "user":
+                continue
+            if value is not None:
+                standing.slots[name] = Slot(value, "user")
+            elif name != standing.flow.key:
+                standing.slots.pop(name, None)
+        return standing
+
+    def _activate(self, mine: Runs, flow: str, view: View, key: str = "") -> Run:
+        held = mine.current(flow)
+        key = key or self._key(flow, view) or (held.key if held else "")
+        run = mine.find(flow, key)
         if run is None:
-            run = held if held and not held.key and not held.finished else Run(flow)
+            run = held if held and not (held.key or held.finished or held.cancelled) else Run(flow)
         if held:
             held.set_aside = True
-        run.key, run.set_aside = key, False
+        run.key, run.set_aside, run.dropped = key, False, False
         mine.runs = [*(other for other in mine.runs[1 - MAX_RUNS :] if other is not run), run]
         return run
 
     def _read_call(self, mine: Runs, event: ToolAnswered, view: View) -> None:
-        tool, flows = event.call.name, self.options.flows
+        call, flows = event.call, self.options.flows
+        begun = {name: self._begun(mine, name, call, view) for name in flows if call.name in flows[name].tools}
+        recent = [run.flow for run in reversed(self._current(mine)) if run.flow in begun]
         # A tool that several flows share belongs to the one under way; only otherwise does it start one.
-        under_way = [run.flow for run in reversed(self._current(mine)) if not run.finished]
-        candidates = [name for name in under_way if tool in flows[name].tools]
-        candidates += [name for name, flow in flows.items() if tool in flow.starts_on]
-        candidates += [run.flow for run in self._current(mine) if tool in flows[run.flow].tools]
+        candidates = [name for name in recent if not self._is_over(begun[name] or mine.current(name), view)]
+        candidates += [name for name in begun if call.name in flows[name].starts_on]
+        candidates += [*recent, *(name for name in begun if begun[name])]
         if not candidates:
             return
-        flow = flows[candidates[0]]
-        key, named = self._key(candidates[0], view), self._key_named_by(event, flow)
-        if key and named and named != key:  # A refund of the first order does not settle the second.
-            run = _run_aside(mine, candidates[0], named)
-        else:
-            run = self._activate(mine, candidates[0], view, event.call.digest[:12] if tool in flow.starts_on else "")
+        self._credit(self._run_for(mine, candidates[0], call, view), event, view)
+        # Each of the others has had that call too, or it could never get past its own step for it.
+        for name in begun:
+            if name != candidates[0] and (begun[name] or call.name in flows[name].starts_on):
+                run = begun[name] or mine.add_aside(name, self._key_for(name, call, view))
+                self._credit(run, event, view, only_its_next_step=True)
+
+    def _is_over(self, run: Run | None, view: View) -> bool:
+        return run is None or Standing(run, self.options, view).step is None
+
+    def _run_for(self, mine: Runs, name: str, call: ToolCalled, view: View) -> Run:
+        flow, held = self.options.flows[name], mine.current(name)
+        if flow.key:
+            named, current = self._key_for(name, call, view), self._key(name, view) or (held.key if held else "")
+            if current and named not in ("", current):  # A refund of one order does not settle another.
+                return mine.add_aside(name, named)
+            return self._activate(mine, name, view, named)
+        if call.name not in flow.starts_on or not self._is_over(held, view):
+            return self._activate(mine, name, view)
+        if held and not mine.find(name, call.digest[:12]):
+            self._forget_answers(name, call, view)
+        return self._activate(mine, name, view, call.digest[:12])
+
+    def _forget_answers(self, flow: str, call: ToolCalled, view: View) -> None:
+        """A yes or no that was given for one pass through a flow with no key is none for the next."""
+        slots = view.slices["slots"].slots
+        for name in self.options.flows[flow].slots & slots.keys():
+            options, slot = self.options.slot(name), slots[name]
+            is_an_answer = options.set_by or (slot.source == "user" and answer_in(slot.value) is not None)
+            if is_an_answer and not options.shared and call.name not in options.filled_by:
+                del slots[name]
+
+    def _credit(self, run: Run, event: ToolAnswered, view: View, *, only_its_next_step: bool = False) -> None:
+        tool, flow = event.call.name, self.options.flows[run.flow]
         run.last_action = f"{tool} {self._ending(event)}"
-        if took_effect(event, self.options.tool(tool)):
-            current = self._step(run, view)
-            step = (
-                current if current and current.tool == tool else next((s for s in flow.steps if s.tool == tool), None)
-            )
-            if step and step.name not in run.succeeded:
+        if tool in flow.starts_on:
+            run.cancelled = run.dropped = False
+        if not took_effect(event, self.options.tool(tool)):
+            return
+        steps = [*Standing(run, self.options, view).open_steps()[:1], *(() if only_its_next_step else flow.steps)]
+        if step := next((each for each in steps if each.tool == tool), None):
+            if step.name not in run.succeeded:
                 run.succeeded.append(step.name)
                 run.unconfirmed += [step.name] if event.outcome != "ok" else []
-            run.discarded = [name for name in run.discarded if not step or name != step.name]
+            run.discarded = [name for name in run.discarded if name != step.name]
+
+    @staticmethod
+    def _note_its_end(standing: Standing) -> None:
+        """A run that has only skipped its last step is not finished: the step's condition may yet come true."""
+        run, last = standing.run, standing.flow.steps[-1]
+        is_barred = run.cancelled and last.name not in run.succeeded
+        run.finished = not (is_barred or standing.open_steps() or standing.skips(last))
+        run.cancelled = standing.is_cancelled
 
     def _ending(self, event: ToolAnswered) -> str:
         if event.outcome != "returned":
@@ -152,57 +217,3 @@ class Flow(Injector[Runs]):
         if sign := doubt(event.call, event.text, event.output):
             return f"returned {sign}" if sign.startswith("status ") else f'returned "{sign}"'
         return "returned without confirming success" if self.options.tool(event.call.name).success_when else "returned"
-
-    def _key_named_by(self, event: ToolAnswered, flow: FlowOptions) -> str:
-        source = self.options.slot(flow.key or "").from_arguments
-        value = pick(source.path, event.call.arguments) if source else None
-        return "" if value is None else short_digest(as_text(value))
-
-    def _missing(self, run: Run, step: FlowStep, view: View) -> list[str]:
-        """A value that a lookup rejected is as good as none. One that went with a declined payment is still there."""
-        flow, slots = self.options.flows[run.flow], view.slices["slots"].slots
-        lookups = {
-            *flow.starts_on,
-            *(slot.from_result.tool for slot in self.options.slots.values() if slot.from_result),
-        }
-        actions = {each.tool for each in flow.steps} - lookups
-        return [name for name in step.needs if name not in slots or slots[name].lookup_failed not in ("", *actions)]
-
-    def _step(self, run: Run, view: View) -> FlowStep | None:
-        steps = self.options.flows[run.flow].steps
-        reached = max((index for index, step in enumerate(steps) if step.name in run.succeeded), default=0)
-        # A discarded branch takes its slots along, but what it did stays done.
-        later = (step for step in steps[reached:] if step.name not in run.discarded)
-        undone = (s for s in later if (s.tool and s.name not in run.succeeded) or self._missing(run, s, view))
-        return None if run.finished else next(undone, None)
-
-    def _describe(self, run: Run, is_active: bool, view: View) -> str:
-        steps, step = self.options.flows[run.flow].steps, self._step(run, view)
-        if step and not is_active:
-            return f"flow: {run.flow} is paused at {step.name}"
-        parts = [f"flow: {run.flow} is complete"]
-        if step:
-            number = steps.index(step) + 1
-            parts = [f"flow: {run.flow}, step {number} of {len(steps)}: {_named(step, run)}"]
-            if missing := self._missing(run, step, view):
-                parts.append(f"missing: {', '.join(missing)}")
-        if run.last_action:
-            parts.append(f"last action: {run.last_action}")
-        if undone := [each.tool for each in steps if each.tool and each.name in run.discarded]:
-            ending = "succeeded" if set(run.discarded).isdisjoint(run.unconfirmed) else "ran"
-            parts.append(f"{', '.join(undone)} already {ending} in a discarded branch")
-        if step and step is not steps[-1]:
-            parts.append(f"next: {_named(steps[steps.index(step) + 1], run)}")
-        return "; ".join(parts)
-
-
-def _named(step: FlowStep, run: Run) -> str:
-    return f"{step.name} ({step.tool})" if step.tool and step.name not in run.succeeded else step.name
-
-
-def _run_aside(mine: Runs, flow: str, key: str) -> Run:
-    run = next((run for run in mine.runs if (run.flow, run.key) == (flow, key)), None)
-    if run is None:
-        run = Run(flow, key, set_aside=True)
-        mine.runs = [run, *mine.runs[1 - MAX_RUNS :]]
-    return run

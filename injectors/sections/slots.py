@@ -1,51 +1,18 @@
 """`slots`: named values, each with its source. What a system found, the model can neither overwrite nor invent."""
 
-import math
-from typing import Any, Literal
-
-from msgspec import Struct
+from typing import Any
 
 from injectors.base import Injector, Line, Urgency, View
 from injectors.events import Event, RequestEnded, ToolAnswered
-from injectors.options import SlotOptions
-from injectors.payload import layers_of_result
+from injectors.instances import Keys, home_of, instance_id, key_of, keys_named_by, make_current, opened, seen, settle
+from injectors.options import StatusOptions
 from injectors.quoting import REDACTED, conceal, joined_secrets, safe_name
-from injectors.refusals import took_effect
-from injectors.values import as_text, parsed, pick
+from injectors.sections.slot_sources import conforming, in_arguments, in_result, without_refused
+from injectors.slot_values import MAX_VALUE_CHARS, Slot, Source, Values
+from injectors.values import as_text
 
-Source = Literal["user", "tool", "app"]
-
-MAX_VALUE_CHARS = 2000
 _SHOWN_CHARS = 120
 _SHORTEST_SECRET = 3  # Blanking a shorter one would garble every line, and give it away by doing so.
-_TYPES: dict[str, tuple[type, ...]] = {"string": (str,), "integer": (int,), "number": (int, float), "boolean": (bool,)}
-
-
-class Slot(Struct, omit_defaults=True):
-    value: Any
-    source: Source
-    lookup_failed: str = ""
-    """The tool that failed when given this value."""
-
-
-class Values(Struct, omit_defaults=True):
-    slots: dict[str, Slot] = {}
-    written_by_app_at: dict[str, float] = {}
-
-
-def conform(value: Any, options: SlotOptions) -> Any:
-    """The value as the slot's type has it. Raises ValueError, whose message never holds the value."""
-    if options.type == "string" and type(value) is int:
-        value = str(value)
-    elif options.type and options.type != "string" and isinstance(value, str):
-        value = parsed(value)
-    if options.type and type(value) not in _TYPES[options.type]:
-        raise ValueError(f"must be of type {options.type}")
-    if (isinstance(value, float) and not math.isfinite(value)) or len(as_text(value)) > MAX_VALUE_CHARS:
-        raise ValueError(f"must be finite and at most {MAX_VALUE_CHARS} characters long")
-    if options.pattern and not options.pattern.fullmatch(as_text(value)):
-        raise ValueError(f"must match {options.pattern.pattern}")
-    return value
 
 
 class Slots(Injector[Values]):
@@ -53,28 +20,35 @@ class Slots(Injector[Values]):
     slice_type = Values
 
     def observe(self, mine: Values, event: Event, view: View) -> Values:
-        if isinstance(event, ToolAnswered) and self.options.slots:
-            self._read_call(mine, event, view)
-        elif isinstance(event, RequestEnded) and view.facts.slots:
-            times = {name: view.facts.written_at.get(f"slots.{name}", 0.0) for name in view.facts.slots}
-            news = {name: view.facts.slots[name] for name in times if times[name] != mine.written_by_app_at.get(name)}
-            self.assign(mine, news, "app", view)
-            mine.written_by_app_at = times
+        if isinstance(event, ToolAnswered):
+            if self.options.slots:
+                self._read_call(mine, event, view)
+        elif mine.stated_early:
+            mine.stated_early = {}
+        if isinstance(event, RequestEnded) and (view.facts.slots or view.facts.instances):
+            self._read_facts(mine, view)
         return mine
 
-    def assign(self, mine: Values, values: dict[str, Any], source: Source, view: View) -> None:
+    def assign(self, mine: Values, values: dict[str, Any], source: Source, view: View, about: Keys) -> None:
         """None clears a slot. A changed value takes along whatever was derived from the old one."""
-        for name, value in values.items():
-            if name in mine.slots and as_text(mine.slots[name].value) != as_text(value):
-                for derived in self._derived_from(name) - values.keys():
-                    if derived in mine.slots and mine.slots[derived].source != "app":
-                        del mine.slots[derived]
-        for name, value in values.items():
-            self.guard(name, value, view)
-            if value is None:
-                mine.slots.pop(name, None)
-            elif source != "user" or name not in mine.slots or as_text(mine.slots[name].value) != as_text(value):
-                mine.slots[name] = Slot(value, source)
+        settle(mine, self.options)
+        for name in sorted(values, key=lambda name: name not in self.options.flow_keys):
+            self.guard(name, values[name], view)
+            home = home_of(mine, self.options, name, source, about)
+            held, slot = home.get(name), None if values[name] is None else Slot(values[name], source)
+            is_same = held and slot and as_text(held.value) == as_text(slot.value)
+            if is_same and source == "user":
+                slot = held
+            if name in self.options.flow_keys:
+                make_current(mine, self.options, name, slot)
+            else:
+                self._put(mine, home, name, slot)
+            if held and not is_same:
+                self._clear_derived(home, name, values)
+
+    def held(self, mine: Values, about: Keys) -> dict[str, Slot]:
+        """The slots as something that is about those instances sees them."""
+        return seen(mine, self.options, next((instance_id(*each) for each in about.items()), ""))
 
     def guard(self, name: str, value: Any, view: View) -> None:
         """Keep a secret slot's value out of every other line too, such as a failed call's arguments."""
@@ -88,7 +62,7 @@ class Slots(Injector[Values]):
 
     def render(self, mine: Values, view: View) -> list[Line]:
         lines = []
-        for name, slot in mine.slots.items():
+        for name, slot in seen(mine, self.options).items():
             secret = self.options.slot(name).secret
             value = "is set" if secret else f"= {view.quote(as_text(slot.value), _SHOWN_CHARS)}"
             failed = f"; {slot.lookup_failed} failed with it" if slot.lookup_failed else ""
@@ -97,59 +71,84 @@ class Slots(Injector[Values]):
         return lines
 
     def report(self, mine: Values, view: View) -> dict[str, Any]:
-        slots: dict[str, dict[str, Any]] = {}
-        for name, slot in mine.slots.items():
-            slots[name] = {"value": slot.value, "source": slot.source}
-            if self.options.slot(name).secret:
-                slots[name] |= {"value": REDACTED, "secret": True}
-            elif view.secrets and (cleared := conceal(as_text(slot.value), view.secrets)) != as_text(slot.value):
-                slots[name]["value"] = cleared
-            if slot.lookup_failed:
-                slots[name]["lookup_failed"] = True
-        return {"slots": slots}
+        return {"slots": described_slots(seen(mine, self.options), self.options, view)}
+
+    def _put(self, mine: Values, home: dict[str, Slot], name: str, slot: Slot | None) -> None:
+        if home is mine.slots and (slot is None or slot.source == "app") and not self.options.slot(name).set_by:
+            for own in mine.instances.values():  # It is meant for them all.
+                own.pop(name, None)
+        if slot:
+            home[name] = slot
+        elif not home.pop(name, None) and name in mine.slots and mine.slots[name].source != "app":
+            del mine.slots[name]
+
+    def _clear_derived(self, home: dict[str, Slot], name: str, kept: dict[str, Any]) -> None:
+        for derived in self.options.derived_slots.get(name, set()) - kept.keys():
+            if derived in home and home[derived].source != "app":
+                del home[derived]
+
+    def _read_facts(self, mine: Values, view: View) -> None:
+        facts = view.facts
+        writes: list[tuple[str, str, Any, Keys]] = [(name, name, value, {}) for name, value in facts.slots.items()]
+        for instance, values in facts.instances.items():
+            about = {key_of(instance): values[key_of(instance)]}
+            writes += [(f"{name}@{instance}", name, values[name], about) for name in values if name not in about]
+        times = {place: facts.written_at.get(f"slots.{place}", 0.0) for place, *_ in writes}
+        for place, name, value, about in sorted(writes, key=lambda write: times[write[0]]):
+            if times[place] != mine.written_by_app_at.get(place) and not self._is_ambiguous(mine, name, value, about):
+                self.assign(mine, {name: value}, "app", view, about)
+        mine.written_by_app_at = times
+
+    def _is_ambiguous(self, mine: Values, name: str, value: Any, about: Keys) -> bool:
+        """An approval that names no instance, where there are several, is for none of them."""
+        if about or not value or not self.options.slot(name).set_by:
+            return False
+        return sum(key_of(each) in self.options.keys_of_slot.get(name, ()) for each in mine.instances) > 1
 
     def _read_call(self, mine: Values, event: ToolAnswered, view: View) -> None:
-        tool, said, found = event.call.name, {}, {}
-        for name, options in self.options.slots.items():
-            if options.from_arguments and options.from_arguments.tool == tool:
-                said[name] = pick(options.from_arguments.path, event.call.arguments)
-            if options.from_result and options.from_result.tool == tool and took_effect(event, self.options.tool(tool)):
-                picked = (pick(options.from_result.path, layer) for layer in layers_of_result(event.text, event.output))
-                found[name] = next((value for value in picked if value is not None), None)
-        given = {name for name, value in said.items() if value is not None}
-        said = self._conforming(said, view)
-        open_to_user = {name for name in said if name not in mine.slots or mine.slots[name].source == "user"}
-        self.assign(mine, {name: said[name] for name in said if name in open_to_user}, "user", view)
-        held = {name: as_text(slot.value) for name, slot in mine.slots.items()}
-        about_held_values = all(name in said and held.get(name) == as_text(said[name]) for name in given)
-        if about_held_values:  # Otherwise the result describes some other order than the one in the slot.
-            self.assign(mine, self._conforming(found, view), "tool", view)
-            for name in said.keys() & mine.slots.keys() if event.outcome != "declined" else ():
-                mine.slots[name].lookup_failed = safe_name(tool) if event.failure else ""
-
-    def _conforming(self, values: dict[str, Any], view: View) -> dict[str, Any]:
-        accepted = {}
-        for name, value in values.items():
+        given, results = in_arguments(self.options, event.call), in_result(self.options, event)
+        about = keys_named_by(event.call, self.options)
+        for name, value in (*about.items(), *given.items(), *results.items()):
             self.guard(name, value, view)
-            try:
-                if value is not None:
-                    accepted[name] = conform(value, self.options.slot(name))
-            except ValueError:
-                continue
-        return accepted
+        said, found = conforming(self.options, given), conforming(self.options, results)
+        made = {key: found[key] for key in self.options.flow_keys if found.get(key) is not None}
+        self._take_keys(mine, said, about, event.call.name, view)
+        self.assign(mine, made, "tool", view, about)
+        about |= made
+        held = self.held(mine, about)
+        open_to_user = said.keys() - {name for name, slot in held.items() if slot.source != "user"}
+        news = {name: said[name] for name in said if name in open_to_user and name not in self.options.flow_keys}
+        self.assign(mine, without_refused(self.options, news), "user", view, about)
+        held = self.held(mine, about)
+        if all(name in held and as_text(held[name].value) == as_text(value) for name, value in said.items()):
+            # Otherwise the result describes something other than what the slots hold.
+            self.assign(mine, without_refused(self.options, found), "tool", view, about)
+            for name in said if event.outcome != "declined" else ():
+                held[name].lookup_failed = safe_name(event.call.name) if event.failure else ""
 
-    def _derived_from(self, name: str) -> set[str]:
-        source = self.options.slot(name).from_arguments
-        lookups = {source.tool} if source else set()
-        flows = [flow for flow in self.options.flows.values() if flow.key == name]
-        flow_tools = {tool for flow in flows for tool in flow.tools}
-        needed = {need for flow in flows for step in flow.steps for need in step.needs}
-        derived = set()
-        for other, options in self.options.slots.items():
-            if options.from_result:
-                stale = options.from_result.tool in lookups | flow_tools
-            else:
-                stale = options.from_arguments.tool in flow_tools if options.from_arguments else other in needed
-            if stale:
-                derived.add(other)
-        return derived
+    def _take_keys(self, mine: Values, said: dict[str, Any], about: Keys, tool: str, view: View) -> None:
+        """Makes current the instance that a call looks up, unless the app or a tool has chosen one."""
+        for key in self.options.flow_keys:
+            flows = [flow for flow in self.options.flows.values() if flow.key == key and tool in flow.tools]
+            value, held = said.get(key), mine.slots.get(key)
+            starts = any(not held or tool in flow.starts_on for flow in flows)
+            if key in about and starts and not self.options.slot(key).filled_by and not self.options.slot(key).set_by:
+                value = conforming(self.options, {key: about[key]})[key]
+            if value is not None and (not held or held.source == "user"):
+                self.assign(mine, {key: value}, "user", view, about)
+            if flows and key in about:
+                opened(mine, key, about[key])
+
+
+def described_slots(slots: dict[str, Slot], options: StatusOptions, view: View) -> dict[str, dict[str, Any]]:
+    """In the state API's shape, and cleared of secrets."""
+    described: dict[str, dict[str, Any]] = {}
+    for name, slot in slots.items():
+        described[name] = {"value": slot.value, "source": slot.source}
+        if options.slot(name).secret:
+            described[name] |= {"value": REDACTED, "secret": True}
+        elif view.secrets and (cleared := conceal(as_text(slot.value), view.secrets)) != as_text(slot.value):
+            described[name]["value"] = cleared
+        if slot.lookup_failed:
+            described[name]["lookup_failed"] = True
+    return described

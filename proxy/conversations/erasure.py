@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from injectors.block import CLOSE
 from injectors.facts import Facts
 from injectors.sections.handoff import Ancestor
-from injectors.sections.slots import Values
+from injectors.slot_values import Values
 from injectors.task import Task
 from injectors.tracker import Tracker
 from injectors.values import as_text
@@ -90,7 +90,7 @@ class _Scrubber:
 
     def _own_secrets(self, secrets: list[str], slots: Values) -> list[str]:
         """Without those that only the ancestor had."""
-        own = as_text([slot.value for slot in slots.slots.values()])
+        own = as_text([slot.value for table in (slots.slots, *slots.instances.values()) for slot in table.values()])
         return [secret for secret in secrets if secret not in self._secrets or secret in own]
 
     def _new_id(self, cell: str) -> str:

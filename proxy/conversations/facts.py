@@ -5,10 +5,13 @@ from typing import Annotated, Any
 import msgspec
 from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, ValidationError
 
+from injectors.base import View
 from injectors.facts import Facts, PlanEntry, Status
+from injectors.instances import key_of
 from injectors.options import StatusOptions
 from injectors.plan import MAX_ITEMS, status_of
-from injectors.sections.slots import conform
+from injectors.slot_values import conform
+from proxy.conversations.approvals import Instances, UnclearInstanceError, addressed
 from proxy.wire.slices import UnreadableError, decode
 
 _MAX_MEMBERS = 200
@@ -30,6 +33,8 @@ class Todo(BaseModel):
     created_at: str | None = None
     updated_at: str | None = None
     closed_after_failure: bool = False
+    attempts: int = 0
+    last_result: str | None = None
 
 
 class FactsPatch(BaseModel):
@@ -66,17 +71,51 @@ def parse_patch(text: str | bytes) -> FactsPatch:
         raise BadFactError(".".join(map(str, first["loc"])), complaint) from error
 
 
-def patched(facts: Facts, patch: FactsPatch, options: StatusOptions, now: float, *, repeated: bool = False) -> Facts:
-    """The facts after a patch. With `repeated`, as for a header, saying the same again is no new write."""
-    values = _values(facts, patch, options)
+def patched(
+    facts: Facts,
+    patch: FactsPatch,
+    options: StatusOptions,
+    now: float,
+    *,
+    repeated: bool = False,
+    view: View | None = None,
+) -> Facts:
+    """The facts after a patch. With `repeated`, as for a header, saying the same again is no new write.
+
+    `view` is the conversation as it stands, which tells the instance that an approval is for.
+    """
+    try:
+        slots, instances = addressed(_slots(patch.slots or {}, options), facts, options, view)
+    except UnclearInstanceError as error:
+        raise BadFactError(f"slots.{error.slot}", str(error)) from error
+    values = _values(facts, patch, slots, options)
     changes = {name: value for name, value in values.items() if not repeated or value != getattr(facts, name)}
     written = [name for name in changes if name != "slots"]
-    for name in (patch.slots or facts.slots) if "slots" in changes else ():
+    for name in (slots if patch.slots else facts.slots) if "slots" in changes else ():
         if not repeated or name not in facts.slots or changes["slots"][name] != facts.slots[name]:
             written.append(f"slots.{name}")
+    if "slots" in values and patch.slots is None:
+        instances = {
+            each: dict.fromkeys(own) | {key_of(each): own[key_of(each)]} for each, own in facts.instances.items()
+        }
+    changes["instances"], places = _with_instances(facts, instances, repeated)
     # Later than every earlier write, even on a clock that stands still or on another replica's.
     moment = max(now, max(facts.written_at.values(), default=0) + 0.001)
-    return msgspec.structs.replace(facts, **changes, written_at=facts.written_at | dict.fromkeys(written, moment))
+    times = facts.written_at | dict.fromkeys([*written, *places], moment)
+    return msgspec.structs.replace(facts, **changes, written_at=times)
+
+
+def _with_instances(facts: Facts, given: Instances, repeated: bool) -> tuple[Instances, list[str]]:
+    """The slots of all instances, and the names in `written_at` of those that are written now."""
+    merged, written = dict(facts.instances), []
+    for instance, values in given.items():
+        held = merged.get(instance, {})
+        news = (name for name in values if not repeated or name not in held or held[name] != values[name])
+        written += [f"slots.{name}@{instance}" for name in news if name != key_of(instance)]
+        merged[instance] = held | values
+    if len(merged) > _MAX_MEMBERS:
+        raise BadFactError("slots", f"a conversation has them for at most {_MAX_MEMBERS} instances")
+    return merged, written
 
 
 def _check(patch: FactsPatch, options: StatusOptions) -> None:
@@ -86,14 +125,14 @@ def _check(patch: FactsPatch, options: StatusOptions) -> None:
         raise BadFactError("deadline", f"must lie between the years 1970 and {_LAST_YEAR}")
 
 
-def _values(facts: Facts, patch: FactsPatch, options: StatusOptions) -> dict[str, Any]:
+def _values(facts: Facts, patch: FactsPatch, slots: dict[str, Any], options: StatusOptions) -> dict[str, Any]:
     _check(patch, options)
     environment = {} if patch.environment is None else facts.environment | patch.environment
     values: dict[str, Any] = {
         "goal": patch.goal,
         "constraints": patch.constraints or [],
         "todos": _plan(patch.todos or []),
-        "slots": dict.fromkeys(facts.slots) if patch.slots is None else facts.slots | _slots(patch.slots, options),
+        "slots": dict.fromkeys(facts.slots) if patch.slots is None else facts.slots | slots,
         "flow": patch.flow,
         "environment": {name: value for name, value in environment.items() if value is not None},
         "deadline": patch.deadline.timestamp() if patch.deadline else None,
