@@ -49,15 +49,23 @@ def keys_named_by(call: ToolCalled, options: StatusOptions) -> Keys:
 def seen(mine: Values, options: StatusOptions, instance: str = "") -> dict[str, Slot]:
     """The slots that hold for one instance, or for the current ones."""
     slots, key = dict(mine.slots), key_of(instance)
-    current = _current(mine)
-    if instance and instance not in current and (key in slots or any(key_of(each) == key for each in mine.instances)):
+    if instance and _is_not_current(mine, instance):
         for name in (key, *_waiting_for(key, mine, options)):
             slots.pop(name, None)
-    for each in [*(other for other in current if key_of(other) != key), instance]:
-        own = mine.instances.get(each, {})
-        # Another key's instance has no say in a slot that this one has for itself.
-        slots |= {name: own[name] for name in own if each == instance or key not in options.keys_of_slot.get(name, ())}
-    return slots | {name: mine.slots[name] for name in map(key_of, current) if name != key or instance in current}
+    for other in _current(mine):
+        if key_of(other) != key:  # It has no say in a slot that this key's instances each have for themselves.
+            theirs = mine.instances[other].items()
+            slots |= {name: slot for name, slot in theirs if key not in options.keys_of_slot.get(name, ())}
+    keys = {name: mine.slots[name] for name in options.flow_keys if name in mine.slots and name in slots}
+    return slots | mine.instances.get(instance, {}) | keys
+
+
+def _is_not_current(mine: Values, instance: str) -> bool:
+    """While no key is known and no instance is open, any instance could be the one that is meant."""
+    key = key_of(instance)
+    if key in mine.slots:
+        return instance != instance_id(key, mine.slots[key].value)
+    return key in map(key_of, mine.instances)
 
 
 def make_current(mine: Values, options: StatusOptions, key: str, slot: Slot | None) -> None:

@@ -61,6 +61,15 @@ class Item(Struct, omit_defaults=True):
     closed_after_failure: bool = False
     note: str = ""
     """The result or the reason with which it was closed."""
+    attempts: int = 0
+    """Turns that came to nothing, since the last that went well."""
+    attempt_weight: int = 0
+    """Whether those turns looked, edited or acted."""
+    last_result: str = ""
+    """How the last of them ended."""
+
+    def forget_attempts(self) -> None:
+        self.attempts, self.attempt_weight, self.last_result = 0, 0, ""
 
 
 class Plan(Struct, omit_defaults=True):
@@ -74,6 +83,7 @@ class Plan(Struct, omit_defaults=True):
     """The client's own tool keeps it, so it is this thread's alone."""
     passed_over_at: int = 0
     """The step of the user's first new request since the client's tool last updated it."""
+    missed_this_turn: bool = False
 
     @property
     def finished(self) -> bool:
@@ -99,6 +109,7 @@ class Plan(Struct, omit_defaults=True):
             failed = self.last_call_failed and (item.last_failed or unattributed)
             item.closed_after_failure = status == "completed" and failed
             item.status, item.updated_at, item.note = status, at, ""
+            item.forget_attempts()
 
     def replace(self, entries: Iterable[PlanEntry], at: float | None) -> None:
         """An item that is still there, going by its words, keeps its times and its record."""

@@ -45,7 +45,7 @@ def _meant(
 ) -> dict[str, Any]:
     """The values that are meant as changes."""
     if len(values) == 1:
-        return {name: value for name, value in values.items() if value is not None or name in held}
+        return {} if None in values.values() and held.keys().isdisjoint(values) else values
     # A key that is not the model's to choose still says which instance the other slots are for.
     fixed = (key for key in about if key in mine.slots and mine.slots[key].source != "user")
     addresses = {key for key in fixed if instance_id(key, about[key]) in mine.instances}

@@ -150,19 +150,22 @@ class Flow(Injector[Runs]):
     def _read_call(self, mine: Runs, event: ToolAnswered, view: View) -> None:
         call, flows = event.call, self.options.flows
         begun = {name: self._begun(mine, name, call, view) for name in flows if call.name in flows[name].tools}
-        recent = [run.flow for run in reversed(self._current(mine)) if run.flow in begun]
-        # A tool that several flows share belongs to the one under way; only otherwise does it start one.
-        candidates = [name for name in recent if not self._is_over(begun[name] or mine.current(name), view)]
-        candidates += [name for name in begun if call.name in flows[name].starts_on]
-        candidates += [*recent, *(name for name in begun if begun[name])]
-        if not candidates:
+        if not (owner := self._owner(mine, begun, call.name, view)):
             return
-        self._credit(self._run_for(mine, candidates[0], call, view), event, view)
+        self._credit(self._run_for(mine, owner, call, view), event, view)
         # Each of the others has had that call too, or it could never get past its own step for it.
-        for name in begun:
-            if name != candidates[0] and (begun[name] or call.name in flows[name].starts_on):
-                run = begun[name] or mine.add_aside(name, self._key_for(name, call, view))
-                self._credit(run, event, view, only_its_next_step=True)
+        for name, run in begun.items():
+            if name != owner and (run or call.name in flows[name].starts_on):
+                other = run or mine.add_aside(name, self._key_for(name, call, view))
+                self._credit(other, event, view, only_its_next_step=True)
+
+    def _owner(self, mine: Runs, begun: dict[str, Run | None], tool: str, view: View) -> str | None:
+        """A tool that several flows share belongs to the one under way; only otherwise does it start one."""
+        recent = [run.flow for run in reversed(self._current(mine)) if run.flow in begun]
+        candidates = [name for name in recent if not self._is_over(begun[name] or mine.current(name), view)]
+        candidates += [name for name in begun if tool in self.options.flows[name].starts_on]
+        candidates += [*recent, *(name for name in begun if begun[name])]
+        return next(iter(candidates), None)
 
     def _is_over(self, run: Run | None, view: View) -> bool:
         return run is None or Standing(run, self.options, view).step is None

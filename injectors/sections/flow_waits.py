@@ -12,13 +12,18 @@ def objection(standing: Standing, tool: str, has_begun: bool, view: View) -> str
     steps = [step for step in flow.steps if step.tool == tool]
     only_looks_again = tool in flow.starts_on and (is_lookup(tool) or not flow.key or not steps)
     if has_begun and standing.is_cancelled and not only_looks_again:
-        again = f", or call {flow.starts_on[0]} to start it again" if flow.starts_on else ""
-        if standing.holds(flow.cancel_when or "") or not again:
-            return f"The flow {standing.title(view)} is cancelled, so {tool} is not to be called. Tell the user."
-        return f"The flow {standing.title(view)} was cancelled. Leave it{again}."
+        return _cancellation(standing, tool, view)
     steps.sort(key=lambda step: step.name in standing.run.succeeded or standing.skips(step))
     reasons = [_against(standing, step, has_begun, view) for step in steps]
     return reasons[0] if reasons and all(reasons) else None
+
+
+def _cancellation(standing: Standing, tool: str, view: View) -> str:
+    flow = standing.flow
+    reason = f"{tool} is not to be called: the flow {standing.title(view)} is cancelled."
+    if flow.starts_on and flow.cancel_when and not standing.holds(flow.cancel_when):
+        return f"{reason} If the user wants it after all, call {flow.starts_on[0]} to start it again."
+    return f"{reason} Tell the user."
 
 
 def _against(standing: Standing, step: FlowStep, has_begun: bool, view: View) -> str | None:

@@ -5,10 +5,11 @@ from typing import Any
 
 from msgspec import Struct
 
+from injectors.abridging import Abridged, abridge, kept_answer
 from injectors.base import Injector, Line, Urgency, View
 from injectors.block import fit
 from injectors.options import HandoffForm
-from injectors.quoting import excerpt, safe_name
+from injectors.quoting import defuse, excerpt, safe_name
 from injectors.values import as_text, counted
 
 MAX_ANCESTORS = 32
@@ -42,8 +43,7 @@ class Handoff(Injector[Ancestors]):
 
 
 def result_of(step: Ancestor, form: HandoffForm, limit: int) -> str | None:
-    limit = min(limit, _RESULT_CHARS.get(form, limit))
-    return step.answer and (step.answer if len(step.answer) <= limit else step.answer[: limit - 1] + "…")
+    return step.answer and _abridged(step.answer, form, limit).text
 
 
 def handoff_lines(chain: Sequence[Ancestor], form: HandoffForm, budget: int) -> list[str]:
@@ -51,25 +51,62 @@ def handoff_lines(chain: Sequence[Ancestor], form: HandoffForm, budget: int) -> 
         return []
     lines = [Line(f"handoff: from {counted(len(chain), 'earlier step')}", Urgency.CONSTRAINT)]
     if chain[0].goal:
-        goal = _quote(chain[0].goal, _SUMMARY_GOAL_CHARS if form == "summary" else _GOAL_CHARS)
+        goal = _quote(chain[0].goal, min(budget // 3, _SUMMARY_GOAL_CHARS if form == "summary" else _GOAL_CHARS))
         lines.append(Line(f"  original_input: {goal}", Urgency.ALERT))
-    slots = {name: slot for step in chain for name, slot in step.slots.items()}
-    if slots:
-        values = ", ".join(_slot(name, slot) for name, slot in slots.items())
-        lines.append(Line(f"  slots: {values}", Urgency.ALERT))
-    answers = {number: len(step.answer) for number, step in enumerate(chain, 1) if step.answer}
-    shares = _shares(answers, budget - sum(len(line.text) + 1 for line in lines) - budget // 5)
+    if slots := {name: slot for step in chain for name, slot in step.slots.items()}:
+        lines.append(Line(f"  slots: {_slots(slots, budget // 3)}", Urgency.ALERT))
+    answers = {number: step.answer for number, step in enumerate(chain, 1) if step.answer}
+    lengths = {number: len(_result(answer, form, budget)) for number, answer in answers.items()}
+    taken = sum(len(line.text) + 1 for line in lines) + len(answers) * len("  step 10 result: \n")
+    shares = _shares(lengths, budget - taken - budget // 5)
     for number, step in enumerate(chain, 1):
-        label = f"  step {number}"
-        if number > 1 and step.goal and form != "summary":
-            lines.append(Line(f"{label} task: {_quote(step.goal, 120)}", Urgency.DETAIL))
-        lines += _plan_lines(label, step, form)
-        for error in step.errors:
-            cause = " ".join(filter(None, [error["class"], _quote(error["message"], 160)]))
-            lines.append(Line(f"{label} error: {error['tool']} -> {cause}", Urgency.IMPORTANT))
-        if number in shares and (result := result_of(step, form, shares[number])):
-            lines.append(Line(f"{label} result: {as_text([result])[1:-1]}", Urgency.IMPORTANT))
-    return fit(lines, budget)
+        lines += _step_lines(number, step, form)
+        if number in answers:
+            lines.append(
+                Line(f"  step {number} result: {_result(answers[number], form, shares[number])}", Urgency.IMPORTANT)
+            )
+    return _whole_lines(lines, budget)
+
+
+def _step_lines(number: int, step: Ancestor, form: HandoffForm) -> list[Line]:
+    label, lines = f"  step {number}", []
+    if number > 1 and step.goal and form != "summary":
+        lines.append(Line(f"{label} task: {_quote(step.goal, 120)}", Urgency.DETAIL))
+    lines += _plan_lines(label, step, form)
+    for error in step.errors:
+        cause = " ".join(filter(None, [error["class"], _quote(error["message"], 160)]))
+        lines.append(Line(f"{label} error: {error['tool']} -> {cause}", Urgency.IMPORTANT))
+    return lines
+
+
+def _whole_lines(lines: list[Line], budget: int) -> list[str]:
+    """`fit` would cut an important line where the room ends, so that one gives way to the others."""
+    texts, whole = fit(lines, budget), {defuse(line.text) for line in lines}
+    if not (cut := next((text[:-1] for text in texts if text.endswith("…") and text not in whole), None)):
+        return texts
+    demoted = [line._replace(urgency=Urgency.NORMAL) if defuse(line.text).startswith(cut) else line for line in lines]
+    return _whole_lines(demoted, budget)
+
+
+def _abridged(answer: str, form: HandoffForm, limit: int) -> Abridged:
+    """JSON is data that the next step needs, so outside a summary only the budget caps it."""
+    whole = abridge(answer, limit)
+    return whole if whole.is_json and form != "summary" else abridge(answer, min(limit, _RESULT_CHARS.get(form, limit)))
+
+
+def _result(answer: str, form: HandoffForm, room: int) -> str:
+    """As it is shown, in `room` characters if that can be: escapes and the note of what is left out take some too."""
+    limit = room
+    while True:
+        short = _abridged(answer, form, limit)
+        shown = _as_json(short) if short.is_json else as_text([short.text])[1:-1]
+        if len(shown) <= room or limit <= 2:
+            return shown
+        limit = max(2, min(limit - 1, len(short.text) * room // len(shown)))
+
+
+def _as_json(short: Abridged) -> str:
+    return short.text + (f" (left out: {short.left_out})" if short.left_out else "")
 
 
 def _shares(lengths: dict[int, int], room: int) -> dict[int, int]:
@@ -93,10 +130,22 @@ def _plan_lines(label: str, step: Ancestor, form: HandoffForm) -> list[Line]:
     return lines
 
 
+def _slots(slots: dict[str, dict[str, Any]], room: int) -> str:
+    shown = []
+    for name, slot in slots.items():
+        if len(text := _slot(name, slot)) <= room:
+            shown.append(text)
+            room -= len(text) + 2
+    return ", ".join([*shown, *([f"{len(slots) - len(shown)} left out"] if len(shown) < len(slots) else [])])
+
+
 def _slot(name: str, slot: dict[str, Any]) -> str:
     value = "is set" if slot.get("secret") else f"= {_quote(as_text(slot['value']), 120)}"
     return f"{safe_name(name)} {value}" + (" (lookup failed)" if slot.get("lookup_failed") else "")
 
 
 def _quote(text: str, limit: int) -> str:
-    return '"' + excerpt(text, limit).replace('"', '\\"') + '"'
+    short = abridge(kept_answer(text, len(text) + limit, ()), limit)
+    if short.is_json:
+        return _as_json(short)
+    return '"' + excerpt(short.text, limit).replace('"', '\\"') + '"'

@@ -131,13 +131,20 @@ class Slots(Injector[Values]):
         for key in self.options.flow_keys:
             flows = [flow for flow in self.options.flows.values() if flow.key == key and tool in flow.tools]
             value, held = said.get(key), mine.slots.get(key)
-            starts = any(not held or tool in flow.starts_on for flow in flows)
-            if key in about and starts and not self.options.slot(key).filled_by and not self.options.slot(key).set_by:
+            if (
+                key in about
+                and self._is_filled_by_its_flows(key)
+                and any(not held or tool in f.starts_on for f in flows)
+            ):
                 value = conforming(self.options, {key: about[key]})[key]
             if value is not None and (not held or held.source == "user"):
                 self.assign(mine, {key: value}, "user", view, about)
             if flows and key in about:
                 opened(mine, key, about[key])
+
+    def _is_filled_by_its_flows(self, key: str) -> bool:
+        """A key with no source of its own is taken from an argument of its name."""
+        return not self.options.slot(key).filled_by and not self.options.slot(key).set_by
 
 
 def described_slots(slots: dict[str, Slot], options: StatusOptions, view: View) -> dict[str, dict[str, Any]]:

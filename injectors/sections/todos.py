@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from injectors.attempts import note_attempt
 from injectors.base import Alert, Injector, Line, Urgency, View, alert_line
 from injectors.events import Event, RequestEnded, ToolAnswered, UserSaid
 from injectors.plan import CLOSED, CONTENT_CHARS, Item, Plan
@@ -22,6 +23,7 @@ class Todos(Injector[Plan]):
     slice_type = Plan
 
     def observe(self, mine: Plan, event: Event, view: View) -> Plan:
+        mine.missed_this_turn = mine.missed_this_turn and isinstance(event, ToolAnswered)
         if isinstance(event, ToolAnswered):
             if not is_plan_call(event, self.options):
                 _count(mine, event)
@@ -53,6 +55,17 @@ class Todos(Injector[Plan]):
         next_up = [item for item in shown if item.status == "pending"][:1]
         urgent = {id(item) for item in (*doubtful, *current, *next_up)}
         lines = [Line(summary, Urgency.IMPORTANT), *(_line(item, id(item) in urgent, view) for item in shown)]
+        return lines + self._alerts(mine, current, view)
+
+    def _alerts(self, mine: Plan, current: list[Item], view: View) -> list[Line]:
+        lines = []
+        for item in current:
+            if self.options.max_attempts and item.attempts >= self.options.max_attempts:
+                spent = f"item {safe_name(item.id)} has had {counted(item.attempts, 'attempt')} without success"
+                advice = (
+                    f"{spent}, and the limit is {self.options.max_attempts}; stop trying it, and say what blocks it"
+                )
+                lines.append(alert_line(Alert("max_attempts", count=item.attempts), advice))
         idle = view.step - mine.updated_step
         if (
             not mine.finished
@@ -72,9 +85,14 @@ def _count(plan: Plan, event: ToolAnswered) -> None:
     if event.outcome in ("declined", "running"):
         return
     plan.last_call_failed = event.failure is not None
-    for item in (each for each in plan.items if each.status == "in_progress"):
+    current = [item for item in plan.items if item.status == "in_progress"]
+    for item in current:
         item.calls, item.last_failed = item.calls + 1, plan.last_call_failed
         item.found_nothing = item.found_nothing + 1 if event.outcome == "empty" else 0
+        if len(current) == 1:
+            note_attempt(plan, item, event)
+        else:  # Nothing tells which of them the call was for.
+            item.forget_attempts()
 
 
 def _line(item: Item, is_urgent: bool, view: View) -> Line:
@@ -86,11 +104,14 @@ def _line(item: Item, is_urgent: bool, view: View) -> Line:
     elif item.status == "in_progress" and item.calls:
         text += f" ({counted(item.calls, 'call')}{_how_it_went(item)})"
         gist += " failed" if item.last_failed else " empty" if item.found_nothing > 1 else ""
+        gist += " attempts" if item.attempts > 1 else ""
     return Line(text, Urgency.IMPORTANT if is_urgent else Urgency.DETAIL, gist, True)
 
 
 def _how_it_went(item: Item) -> str:
     """The item's last calls, if they went badly. A call's success says nothing of the item's."""
+    if item.attempts > 1:
+        return f", {item.attempts} attempts without success; last attempt: {item.last_result}"
     if item.last_failed:
         return ", last one failed"
     if item.found_nothing:
@@ -108,6 +129,8 @@ def _described(item: Item, view: View) -> dict[str, Any]:
     }
     if item.note:
         described["result" if item.status == "completed" else "reason"] = view.excerpt(item.note, 500)
+    if item.attempts:
+        described |= {"attempts": item.attempts, "last_result": item.last_result}
     if item.closed_after_failure:
         described["closed_after_failure"] = True
     return described

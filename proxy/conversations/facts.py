@@ -91,13 +91,11 @@ def patched(
     values = _values(facts, patch, slots, options)
     changes = {name: value for name, value in values.items() if not repeated or value != getattr(facts, name)}
     written = [name for name in changes if name != "slots"]
-    for name in (slots if patch.slots else facts.slots) if "slots" in changes else ():
-        if not repeated or name not in facts.slots or changes["slots"][name] != facts.slots[name]:
-            written.append(f"slots.{name}")
+    if "slots" in changes:
+        given = slots if patch.slots else {name: changes["slots"][name] for name in facts.slots}
+        written += [f"slots.{name}" for name in _news(given, facts.slots, repeated)]
     if "slots" in values and patch.slots is None:
-        instances = {
-            each: dict.fromkeys(own) | {key_of(each): own[key_of(each)]} for each, own in facts.instances.items()
-        }
+        instances = _emptied(facts.instances)
     changes["instances"], places = _with_instances(facts, instances, repeated)
     # Later than every earlier write, even on a clock that stands still or on another replica's.
     moment = max(now, max(facts.written_at.values(), default=0) + 0.001)
@@ -105,13 +103,20 @@ def patched(
     return msgspec.structs.replace(facts, **changes, written_at=times)
 
 
+def _news(given: dict[str, Any], held: dict[str, Any], repeated: bool) -> list[str]:
+    return [name for name in given if not repeated or name not in held or held[name] != given[name]]
+
+
+def _emptied(instances: Instances) -> Instances:
+    return {each: dict.fromkeys(own) | {key_of(each): own[key_of(each)]} for each, own in instances.items()}
+
+
 def _with_instances(facts: Facts, given: Instances, repeated: bool) -> tuple[Instances, list[str]]:
     """The slots of all instances, and the names in `written_at` of those that are written now."""
     merged, written = dict(facts.instances), []
     for instance, values in given.items():
         held = merged.get(instance, {})
-        news = (name for name in values if not repeated or name not in held or held[name] != values[name])
-        written += [f"slots.{name}@{instance}" for name in news if name != key_of(instance)]
+        written += [f"slots.{name}@{instance}" for name in _news(values, held, repeated) if name != key_of(instance)]
         merged[instance] = held | values
     if len(merged) > _MAX_MEMBERS:
         raise BadFactError("slots", f"a conversation has them for at most {_MAX_MEMBERS} instances")

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from injectors.quoting import conceal
+from injectors.abridging import kept_answer
 from injectors.sections.handoff import MAX_ANCESTORS, Ancestor
 from injectors.tracker import Tracker
 from proxy.conversations.reports import thread_state
@@ -26,7 +26,7 @@ async def chain_through(ledger: Ledger, tracker: Tracker, conversation: str, now
     report, ancestors = found.state.report(), found.state.view.slices.get("handoff")
     answer = found.entry.outcome.answer if found.entry and found.entry.outcome else None
     secrets = found.state.view.secrets
-    answer = answer and conceal(answer, secrets)
+    answer = answer and kept_answer(answer, tracker.options.max_handoff_chars, secrets)
     fields = {name: report[name] for name in ("goal", "slots", "todos", "errors") if name in report}
     chain = [*(ancestors.chain if ancestors else ()), Ancestor(conversation, answer=answer, **fields)]
     return Inheritance(chain[:1] + chain[1:][1 - MAX_ANCESTORS :], secrets)  # The first holds the original input.

@@ -200,3 +200,24 @@ async def test_an_echoed_item_is_no_refusal(world, content, echo):
     await after(agent, ("write_todos", {"todos": [{"content": content}]}, result))
     await after(agent, ("update_todo_status", {"id": "1", "status": "completed"}, result))
     assert await plan(agent) == [("1", content, "completed")]
+
+
+async def test_empty_searches_are_attempts_up_to_a_limit(world):
+    agent = begin(world, max_attempts=3)
+    misses = [("search", {"q": number}, "No results found") for number in range(3)]
+    block = await after(agent, todos("in_progress"), *misses[:2])
+    assert "(2 calls, 2 attempts without success; last attempt: search found nothing)" in block
+    assert "max_attempts" not in await alerts(agent)
+    assert "item 1 has had 3 attempts" in await after(agent, misses[2])
+    [item] = (await agent.state())["todos"]
+    assert (item["attempts"], item["last_result"]) == (3, "search found nothing")
+    assert "attempt" not in await after(agent, ("search", {"q": "owl"}, "Owls hunt at night."))
+
+
+async def test_reading_and_editing_between_red_runs_are_no_attempts(world):
+    agent = begin(world, max_attempts=3)
+    red = ("bash", {"command": "pytest"}, "Exit code 1\n1 failed")
+    between = [*chores(2), ("grep", {"pattern": "x"}, "No matches found"), ("edit_file", {"path": "a.py"}, "Edited.")]
+    block = await after(agent, todos("in_progress"), red, *between, red, *between)
+    assert "(10 calls, 2 attempts without success; last attempt: bash failed)" in block
+    assert "attempt" not in await after(agent, ("bash", {"command": "python -m pytest"}, "Exit code 0\n1 passed"))

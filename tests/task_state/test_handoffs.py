@@ -1,5 +1,9 @@
+import json
+
 import pytest
 
+from injectors.abridging import abridge, kept_answer
+from injectors.sections.handoff import Ancestor, handoff_lines
 from proxy.simulator.replies import Call, Say
 from tests.support.agent import DIALECTS
 
@@ -100,3 +104,48 @@ async def test_a_secret_slots_value_shows_in_no_history_goal_or_heir(world):
     state = await parent.state()
     shown = str([state["history"], state["goal"], w.block, await w.get("conversations/s1/handoff")])
     assert "error: bash" in shown and "ZEBRA99" not in shown and "OKAPI77" not in shown
+
+
+FINDINGS = {"entities": [f"entity {n}" for n in range(60)], "meta": {"log": "x " * 400, "id": 7}, "mood": "bad"}
+
+
+def json_handed_on(block):
+    value, end = json.JSONDecoder().raw_decode(line := block.partition("step 1 result: ")[2].splitlines()[0])
+    return value, line[end:].strip()
+
+
+@pytest.mark.parametrize("wrapping", ["{}", "```json\n{}\n```"])
+async def test_json_is_handed_on_whole_or_without_whole_fields(world, wrapping):
+    answer = wrapping.format(json.dumps(FINDINGS, indent=2))
+    for form, expected in {
+        "structured": (FINDINGS, ""),
+        "summary": ({"meta": {"id": 7}, "mood": "bad"}, "(left out: entities, meta.log)"),
+    }.items():
+        w = world(handoff=form)
+        await w.agent(id="s1", tools=()).user("Analyse").send(answer)
+        await w.agent(tools=(), headers={"x-agentbar-parent": "s1"}).user("Next").send()
+        assert json_handed_on(w.block) == expected
+
+
+@pytest.mark.parametrize("budget", range(200, 2400, 137))
+def test_no_budget_cuts_json_in_the_middle(budget):
+    stored = kept_answer(json.dumps(FINDINGS | {"password": "hunter2"}), budget, ())
+    texts = handoff_lines([Ancestor("s", goal="Analyse it. " * 50, answer=stored)] * 3, "full", budget)
+    assert sum(map(len, texts)) + len(texts) <= budget and "hunter2" not in stored
+    results = [text.partition("result: ")[2] for text in texts if "result: " in text]
+    assert results or budget < 400
+    for result in results:
+        value = json.JSONDecoder().raw_decode(result)[0]
+        assert value.get("entities") == FINDINGS["entities"] or ("entities" not in value and "left out" in result)
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [
+        ("One sentence ends here. Another goes on and on.", "One sentence ends here.…"),
+        ('So: {"a": "far too long to be kept here", "b": 1} Bye', 'So: {"b": 1}…'),
+        ('[{"a": 1}, {"a": 2}, {"a": 3}, {"a": 4}, {"a": 5}]', '[{"a": 1}, {"a": 2}, {"a": 3}]'),
+    ],
+)
+def test_a_cut_falls_between_sentences_fields_or_items(text, kept):
+    assert abridge(text, 36).text == kept

@@ -154,3 +154,28 @@ async def test_what_a_reply_changed_is_written_once_the_store_is_back(world, mon
     monkeypatch.undo()
     await run(w, "Is it done?").send()
     assert "unknown: refund" in w.block and 'note = "broken"' in w.block
+
+
+async def test_a_yes_stays_with_its_order_while_another_thread_opens_the_next(world):
+    steps = [
+        {"name": "check", "tool": "get_order"},
+        {"name": "ask", "needs": ["note"]},
+        {"name": "pay", "tool": "refund"},
+    ]
+    w = world(**SHOP | {"flows": {"refund": {"starts_on": ["get_order"], "key": "order", "steps": steps}}})
+    first, second = run(w, "Refund 7"), run(w, "Refund 8")
+    await first.step("get_order", {"id": 7})
+    await second.step("get_order", {"id": 8})
+    sending = w.provider.handle_async_request
+
+    async def after_the_other_has_moved(request):
+        del w.provider.handle_async_request
+        script = w.provider.script
+        await second.send()
+        w.provider.script = script
+        return await sending(request)
+
+    w.provider.handle_async_request = after_the_other_has_moved
+    await first.send(setting(note="yes"), "Noted.")
+    flows = (await w.get("conversations/ticket"))["flows"]
+    assert {each["key"]: each["step"] for each in flows} == {7: "pay", 8: "ask"}
