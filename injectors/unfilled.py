@@ -1,31 +1,39 @@
-"""Finds the names in flows that no slot declares, and that are probably mistakes.
+"""Finds the names in flows that no slot declares, and tells the likely mistakes from the rest.
 
 They load all the same, as plain slots, since an app may be filling them through the API.
 """
 
 from collections.abc import Iterator
 from difflib import get_close_matches
+from typing import NamedTuple
 
 from injectors.options import ImpliedSlot, StatusOptions
 
 
-def unfilled_names(options: StatusOptions, *, serves_slots: bool) -> Iterator[str]:
-    """One line for each, which starts with its key in the config."""
+class Undeclared(NamedTuple):
+    text: str
+    """Starts with its key in the config."""
+    is_mistake: bool
+
+
+def undeclared_names(options: StatusOptions, *, serves_slots: bool) -> Iterator[Undeclared]:
     declared = [name for name, slot in options.slots.items() if not isinstance(slot, ImpliedSlot)]
     used = {name for flow in options.flows.values() for name in (flow.key, *flow.slots)}
     idle = [name for name in declared if name not in used and not options.slot(name).filled_by]
     for place, name in _uses(options):
         if name in declared:
             continue
+        is_mistake = True
         if close := get_close_matches(name.lower(), declared, 1, 0.8):
             cause = f"did you mean {close[0]!r}?"
-        elif not serves_slots:
-            cause = "no tool fills it, and the model is not served `set_slots`."
         elif idle:
             cause = f"no flow uses {idle[0]!r}, so was that meant?"
+        elif name in options.flow_keys:
+            cause = "nothing says which call names it."
         else:
-            continue
-        yield f'{place}: there is no slot {name!r}; {cause} If it is right, declare it under `slots`: "{name}" = {{}}'
+            cause, is_mistake = f"only {'the model or ' if serves_slots else ''}the app can fill it.", False
+        advice = f'If it is right, declare it under `slots`: "{name}" = {{}}'
+        yield Undeclared(f"{place}: there is no slot {name!r}; {cause} {advice}", is_mistake)
 
 
 def _uses(options: StatusOptions) -> Iterator[tuple[str, str]]:

@@ -47,15 +47,8 @@ class Todos(Injector[Plan]):
         done = sum(item.status == "completed" for item in mine.items)
         cancelled = sum(item.status == "cancelled" for item in mine.items)
         summary = f"todos: {done} of {len(mine.items)} done" + (f", {cancelled} cancelled" if cancelled else "")
-        doubtful = [item for item in mine.items if item.closed_after_failure][-_MAX_DOUBTFUL:]
-        with_results = [item for item in mine.items if item.note][-_MAX_RESULTS:]
-        shown = [item for item in mine.items if item.status not in CLOSED or item in doubtful or item in with_results]
-        # However long the plan, these few outlast the cap, and the rest give way to every other section.
-        current = [item for item in shown if item.status == "in_progress"][:_MAX_CURRENT]
-        next_up = [item for item in shown if item.status == "pending"][:1]
-        urgent = {id(item) for item in (*doubtful, *current, *next_up)}
-        lines = [Line(summary, Urgency.IMPORTANT), *(_line(item, id(item) in urgent, view) for item in shown)]
-        return lines + self._alerts(mine, current, view)
+        current = [item for item in mine.items if item.status == "in_progress"][:_MAX_CURRENT]
+        return [Line(summary, Urgency.IMPORTANT), *_item_lines(mine, current, view), *self._alerts(mine, current, view)]
 
     def _alerts(self, mine: Plan, current: list[Item], view: View) -> list[Line]:
         lines = []
@@ -93,6 +86,16 @@ def _count(plan: Plan, event: ToolAnswered) -> None:
             note_attempt(plan, item, event)
         else:  # Nothing tells which of them the call was for.
             item.forget_attempts()
+
+
+def _item_lines(plan: Plan, current: list[Item], view: View) -> list[Line]:
+    doubtful = [item for item in plan.items if item.closed_after_failure][-_MAX_DOUBTFUL:]
+    with_results = [item for item in plan.items if item.note][-_MAX_RESULTS:]
+    shown = [item for item in plan.items if item.status not in CLOSED or item in doubtful or item in with_results]
+    # However long the plan, these few outlast the cap, and the rest give way to every other section.
+    next_up = [item for item in shown if item.status == "pending"][:1]
+    urgent = {id(item) for item in (*doubtful, *current, *next_up)}
+    return [_line(item, id(item) in urgent, view) for item in shown]
 
 
 def _line(item: Item, is_urgent: bool, view: View) -> Line:

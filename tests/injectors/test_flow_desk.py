@@ -11,7 +11,7 @@ from injectors.facts import Facts
 from injectors.options import StatusOptions
 from injectors.served import serve, specs_for
 from injectors.tracker import Tracker
-from injectors.unfilled import unfilled_names
+from injectors.unfilled import undeclared_names
 from proxy.conversations.facts import BadFactError, parse_patch, patched
 
 DESK = {
@@ -227,19 +227,18 @@ def test_slots_stored_before_there_were_instances_go_to_the_order_that_they_were
 
 
 @pytest.mark.parametrize(
-    ("need", "declared", "is_served", "cause"),
+    ("key", "need", "declared", "cause", "is_mistake"),
     [
-        ("reson", ["reason"], True, "did you mean 'reason'?"),
-        ("motive", ["reason"], True, "no flow uses 'reason'"),
-        ("reason", [], False, "no tool fills it"),
-        ("reason", [], True, None),
-        ("reason", ["reason"], False, None),
+        (None, "reson", ["reason"], "steps[0].needs: there is no slot 'reson'; did you mean 'reason'?", True),
+        (None, "motive", ["reason"], "no flow uses 'reason'", True),
+        ("ticket", "reason", ["reason"], "flows.job.key: there is no slot 'ticket'", True),
+        (None, "reason", [], "only the app can fill it", False),
     ],
 )
-def test_an_undeclared_need_loads_and_is_named_where_it_looks_wrong(need, declared, is_served, cause):
-    flows = {"job": {"steps": [{"name": "ask", "needs": [need]}]}}
-    found = list(unfilled_names(StatusOptions(slots={n: {} for n in declared}, flows=flows), serves_slots=is_served))
-    assert [line.startswith("flows.job.steps[0].needs") and cause in line for line in found] == [True] * bool(cause)
+def test_an_undeclared_name_loads_and_is_a_mistake_where_it_looks_wrong(key, need, declared, cause, is_mistake):
+    flows = {"job": {"key": key, "steps": [{"name": "ask", "needs": [need]}]}}
+    [found] = undeclared_names(StatusOptions(slots={name: {} for name in declared}, flows=flows), serves_slots=False)
+    assert cause in found.text and found.is_mistake == is_mistake
 
 
 @pytest.mark.parametrize(

@@ -119,7 +119,7 @@ async def test_json_is_handed_on_whole_or_without_whole_fields(world, wrapping):
     answer = wrapping.format(json.dumps(FINDINGS, indent=2))
     for form, expected in {
         "structured": (FINDINGS, ""),
-        "summary": ({"meta": {"id": 7}, "mood": "bad"}, "(left out: entities, meta.log)"),
+        "summary": ({"meta": {"id": 7}, "mood": "bad"}, "(left out: meta.log, entities)"),
     }.items():
         w = world(handoff=form)
         await w.agent(id="s1", tools=()).user("Analyse").send(answer)
