@@ -122,7 +122,7 @@ class Tools(Injector[Tallies]):
                 spent.append((number, value))
         if spent:
             per = self.options.tool(name).per
-            advice = f"do not call it again for a {per} that has used {limit}" if per else "do not call it again"
+            advice = f"do not call it again for any {per} that has used {limit}" if per else "do not call it again"
             lines.append(alert_line(Alert("limit", name, max(spent)[0]), f"{name} has reached its limit; {advice}"))
         return lines
 

@@ -100,8 +100,8 @@ class Conversations:
         if head.threads and not head.named:
             raise AdminError(409, "no_id", "this conversation has no id of the app's; send X-Conversation-Id")
         seen, wanted = await ledger.facts(name), request.headers.get("if-match")
+        found = await thread_state(ledger, tenant.tracker, name, "", now)
         if wanted:
-            found = await thread_state(ledger, tenant.tracker, name, "", now)
             tags = {tag.strip().removeprefix("W/").strip('"') for tag in wanted.split(",")}
             if not found or tags.isdisjoint({"*", _version(found).strip('"')}):
                 raise _changed_meanwhile()
@@ -109,7 +109,7 @@ class Conversations:
         def edit(facts: Facts) -> Facts:
             if wanted and wanted != "*" and facts != seen:
                 raise _changed_meanwhile()
-            return patched(facts, parse_patch(body), tenant.settings, now)
+            return patched(facts, parse_patch(body), tenant.settings, now, view=found.state.view if found else None)
 
         try:
             await ledger.change(Facts, name, "facts", edit, Batch())

@@ -43,6 +43,12 @@ _CACHE = _object(
 _ALERTS = _list(_object(kind=_TEXT, tool=_maybe(_TEXT), count=_maybe(_COUNT)))
 _TODOS = _list(_object(id=_TEXT, content=_TEXT, status={"enum": list(get_args(Status))}, updated_at=_maybe(_TEXT)))
 _SLOTS = _table(_object(value={}, source={"enum": ["user", "tool", "app"]}))
+_FLOW: dict[str, Schema] = {
+    "name": _TEXT,
+    "step": _maybe(_TEXT),
+    "missing": _list(_TEXT),
+    "cancelled": {"type": "boolean"},
+}
 _ERRORS = _list(_object(tool=_TEXT, arguments=_TEXT, message=_TEXT, count=_COUNT))
 _CHECKS = _list(
     _object(
@@ -86,7 +92,8 @@ _SCHEMAS = {
         jobs=_JOBS,
         todos=_TODOS,
         slots=_SLOTS,
-        flow=_maybe(_object(name=_TEXT, step=_maybe(_TEXT), missing=_list(_TEXT))),
+        flow=_maybe(_object(**_FLOW)),
+        flows=_list(_object(**_FLOW, key={}, slots=_SLOTS)),
         environment=_table(_TEXT),
         block=_maybe(_TEXT),
         history=_list(_object(role=_TEXT, content=_TEXT)),

@@ -96,7 +96,7 @@ def print_state(state: Json, steps: list[Json]) -> None:
         "time": local_time(state["updated_at"]),
         "step": state["step"],
         "goal": state.get("goal"),
-        "flow": flow and f"{flow['name']}: {flow['step'] or 'complete'}",
+        "flow": flow and f"{flow['name']}: {flow['step'] or ('cancelled' if flow.get('cancelled') else 'complete')}",
         "pending": ", ".join(state["pending"]),
         "alerts": ", ".join(" ".join(str(v) for v in alert.values() if v) for alert in state["alerts"]),
         "hit rate": percent(state["cache"]["hit_rate"]),

@@ -5,9 +5,9 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from injectors.abridging import kept_answer
 from injectors.block import OPEN
 from injectors.events import ToolCalled
-from injectors.quoting import passage
 from injectors.tracker import storable
 from proxy.accounting.misses import explain_miss
 from proxy.accounting.prices import cost_of
@@ -97,7 +97,7 @@ def _answered(
         reply_id=sent.dialect.reply_id(reply.merged)[:256],
         evidence=_evidence(sent, reply, parts, outcome.stats),
         calls=calls,
-        answer=passage(text, sent.settings.max_handoff_chars, sent.view.secrets) if is_an_answer else None,
+        answer=kept_answer(text, sent.settings.max_handoff_chars, sent.view.secrets) if is_an_answer else None,
         hidden=reply.hidden,
         passages=[Passage(*each) for each in passages_of(text)] if sent.is_named and not calls else [],
     )

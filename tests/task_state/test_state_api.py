@@ -164,3 +164,15 @@ async def test_every_route_is_in_the_openapi_document_and_needs_the_token(world)
         assert (await w.http.request(method, url, json={}, headers={"authorization": "Bearer no"})).status_code == 401
         assert (await w.admin(method, url.removeprefix("/admin/"), json={})).is_success
     assert set(document["components"]["schemas"]["Facts"]["properties"]) == {*FACTS, "flow"}
+
+
+async def test_an_approval_stays_with_the_order_that_was_open_when_it_was_given(world):
+    slots = {"order": {"from_arguments": {"tool": "look", "path": "order"}}, "approved": {"set_by": "app"}}
+    steps = [{"name": "look", "tool": "look"}, {"name": "ask", "needs": ["approved"]}, {"name": "pay", "tool": "pay"}]
+    w = world(slots=slots, flows={"refund": {"starts_on": ["look"], "key": "order", "steps": steps}})
+    agent = w.agent(id="c1").user("Refund both")
+    await agent.step("look", {"order": "1"})
+    await agent.step("look", {"order": "2"})
+    assert (await patch(w, {"slots": {"approved": True}})).status_code == 200
+    await agent.send()
+    assert {each["key"]: each["step"] for each in (await agent.state())["flows"]} == {"1": "pay", "2": "ask"}

@@ -61,7 +61,7 @@ function planCard({ todos = [], flow }) {
   return card(
     "Plan",
     todos.length > 0 && el("span", { class: "readout" }, `${done} of ${todos.length} done`),
-    flow && el("p", {}, `Flow ${flow.name}: ${flow.step ? `at ${flow.step}${needs}` : "complete"}.`),
+    flow && el("p", {}, `Flow ${flow.name}: ${flow.step ? `at ${flow.step}${needs}` : flow.cancelled ? "cancelled" : "complete"}.`),
     todos.length ? el("ol", { class: "plan" }, todos.map(item)) : !flow && empty("This thread has no plan."),
   );
 }
