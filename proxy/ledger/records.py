@@ -119,6 +119,8 @@ class Attempt(Struct, omit_defaults=True, frozen=True, kw_only=True):
     """It is the first to carry a batch of stubs."""
     before_tail: bytes = b""
     """The chain before its last words, where those may be a client's passing message."""
+    repairs: list[str] = []
+    """What we mend in the client's prompt, which is decided once for a thread."""
 
 
 class Hidden(Struct, omit_defaults=True, frozen=True, kw_only=True):
@@ -144,6 +146,10 @@ class Miss(Struct, omit_defaults=True, frozen=True):
     cause: str
     place: str = ""
     hint: str = ""
+    tokens: int = 0
+    """How many the cache would have served otherwise."""
+    cure: str = ""
+    """The line of config that would have avoided it."""
 
 
 class RequestStats(Struct, omit_defaults=True, frozen=True, kw_only=True):
@@ -162,6 +168,12 @@ class RequestStats(Struct, omit_defaults=True, frozen=True, kw_only=True):
     alerts: list[str] = []
     rule: str = ""
     """The rule of lineage that chose its thread."""
+    refused: list[str] = []
+    """The rule behind each call that a guard refused."""
+    violations: list[str] = []
+    """The rule that each call broke where that is not enforced."""
+    saved: dict[str, int] = {}
+    """An estimate in tokens. For `repair`, those read from the cache and not written again; for `prune`, not sent."""
 
 
 class Outcome(Struct, omit_defaults=True, frozen=True, kw_only=True):
