@@ -1,14 +1,15 @@
 """Brings a thread's state up to date, folding only what the request adds to the history that was last seen."""
 
+from collections.abc import Iterator
 from itertools import islice, takewhile
 from typing import NamedTuple
 
 from msgspec import Struct
 
-from injectors.events import EnvironmentStated, HistoryHidden, ModelReplied, RequestEnded
+from injectors.events import EnvironmentStated, Event, HistoryHidden, ModelReplied, RequestEnded
 from injectors.facts import Facts
 from injectors.quoting import joined_secrets
-from injectors.readings import Interjected
+from injectors.readings import Interjected, Reading
 from injectors.tracker import State, Tracker
 from proxy.conversations.events import events_of, is_a_tools_answer, state_after
 from proxy.conversations.handoffs import Inheritance
@@ -124,9 +125,15 @@ def _restore_slices(state: State, history: History, lineage: Lineage) -> None:
             scratch.fold([ModelReplied()])
         for number, part in enumerate(history.message(index).parts):
             if end and PartIndex(index, number) <= end and not is_a_tools_answer(part, history, index):
-                scratch.fold(events_of(part, history.phrases))
+                scratch.fold(_events_at(history, index, part))
     state.view.slices = scratch.view.slices | state.view.slices
     state.faults += scratch.faults
+
+
+def _events_at(history: History, item: int, part: Part) -> Iterator[Event | Reading]:
+    if part.kind == "call" and history.outlines[item].role != "model":
+        yield ModelReplied()  # The client left that turn out, and only its error tells of it.
+    yield from events_of(part, history.phrases)
 
 
 class _Fold:
@@ -249,7 +256,7 @@ class _Fold:
                 if skip_repeated and words in self.asked:
                     continue
                 self.asked = [*self.asked[:1], words]
-            state.fold(events_of(part, history.phrases), at, seconds)
+            state.fold(_events_at(history, index, part), at, seconds)
             if at is not None:
                 self._note_arrival(part_index, part)
 
