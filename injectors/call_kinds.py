@@ -37,6 +37,9 @@ _READING = {
     "cut", "tr", "stat", "file", "du", "df", "ps", "pgrep", "diff", "cmp", "test", "[", "true", "set", "export",
     "date", "ping",
 }  # fmt: skip
+_MAY_NAME_A_LOG = re.compile(r"log|err|\.out")
+_LOG = re.compile(r"[._](?:log|err|out)(?:\.\d+)?$|(?:^|/)logs?/")
+_CTRL_C = re.compile(r"(?:\x03|\^C|C-c|\\u0003|\\x03)+\s*")
 _READING_GIT = {"status", "diff", "log", "show", "grep", "blame", "ls-files", "rev-parse"}
 _WRITING_FLAG = {
     "sed": re.compile(r"-[a-zA-Z]*i|--in-place"),
@@ -97,6 +100,20 @@ def only_prints(script: str) -> bool:
         or not {"logs", "--log", "--log-failed"}.isdisjoint(command.words)
         for command in commands
     )
+
+
+def logs_shown(script: str) -> list[str]:
+    """The names of the log files that a script prints, where it does nothing else."""
+    if not _MAY_NAME_A_LOG.search(script) or not only_prints(script):
+        return []
+    printed = (word for each in map(unwrapped, commands_in(script)) if each.program in _PRINTING for word in each.words)
+    return [word.rpartition("/")[2] for word in printed if _LOG.search(word)]
+
+
+def interrupts(call: ToolCalled) -> bool:
+    """Whether the call types Ctrl-C into a terminal."""
+    values = call.arguments.values() if isinstance(call.arguments, dict) else ()
+    return any(isinstance(value, str) and _CTRL_C.fullmatch(value) for value in values)
 
 
 def may_have_changed_something(call: ToolCalled) -> bool:

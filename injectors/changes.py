@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import takewhile
+from posixpath import splitext
 from typing import Any, NamedTuple
 
 from injectors.events import ToolAnswered, ToolCalled
 from injectors.places import directory_of, is_literal, located, resolved
+from injectors.removals import MAY_REMOVE, removed_by
 from injectors.shell import Command, commands_in, script_of
 
 _MAX_CHANGES = 500
@@ -23,10 +25,10 @@ _PATH_KEYS = (
 )  # fmt: skip
 _PATCH_HEADER = re.compile(r"^\*\*\* (Add File|Update File|Delete File|Move to): ([^\n]+)", re.M)
 _DIFF_HEADER = re.compile(r"^--- (?:a/)?([^\t\n]++).*\n\+\+\+ (?:b/)?([^\t\n]+)", re.M)
-_MAY_WRITE = re.compile(r"(?<!2)>(?!&| ?/dev/)|\b(?:tee|rm|g?sed|perl|apply_?patch|patch|git apply)\b")
+_MAY_WRITE = re.compile(r"(?<!2)>(?!&| ?/dev/)|\b(?:tee|rm|mv|g?sed|perl|apply_?patch|patch|git apply)\b")
 _IN_PLACE = re.compile(r"-[nErsp0]*i|--in-place")
 _DID_NOT_WRITE = re.compile(
-    r"^(?:g?sed|tee|mkdir|rm):|^(?:cat|cd|\(eval\)|(?:/\w+)*/?(?:ba|z|da)?sh):.{0,300}"
+    r"^(?:g?sed|tee|mkdir|rm|mv):|^(?:cat|cd|\(eval\)|(?:/\w+)*/?(?:ba|z|da)?sh):.{0,300}"
     r"(?:o such file|denied|not permitted|Read-only|can't cd|cannot create|syntax error|parse error|unexpected EOF)",
     re.M,
 )
@@ -36,27 +38,33 @@ _RARELY_FAILS = frozenset(("cd", "mkdir", "cat", "echo", "printf", "tee", "sed",
 class Change(NamedTuple):
     path: str
     deleted: bool = False
+    clears: bool = False
+    """No change by itself: whatever was written at or under the path, which may be a pattern, is gone."""
 
 
 def may_change_files(event: ToolAnswered) -> bool:
     """A cheap first look, true wherever `changes_of` could find one."""
-    if event.outcome in ("declined", "unknown", "running"):
-        return False
     if _is_edit_tool(event.call.name[:128]):
-        return event.outcome != "failed" and not event.failure
-    ran = not event.failure or (event.exit_code or 0) > 0
-    return ran and bool(_MAY_WRITE.search(script_of(event.call)))
+        return event.outcome not in ("declined", "unknown", "running", "failed") and not event.failure
+    if event.outcome == "declined" or (event.failure and (event.exit_code or 0) <= 0):
+        return False
+    script = script_of(event.call)
+    return bool(MAY_REMOVE.search(script) or (_has_ended(event) and _MAY_WRITE.search(script)))
 
 
 def changes_of(event: ToolAnswered, cwd: str) -> list[Change]:
     directory = directory_of(event.call, cwd)
     if _is_edit_tool(event.call.name[:128]):
-        found = [Change(resolved(path, directory), deleted) for path, deleted in _by_tool(event.call)]
+        found = [Change(resolved(change.path, directory), change.deleted) for change in _by_tool(event.call)]
     elif _DID_NOT_WRITE.search(event.output[:2000]):
         return []
     else:
-        found = list(_by_shell(script_of(event.call), directory, bool(event.failure)))
+        found = list(_by_shell(event, directory))
     return [change for change in found[:_MAX_CHANGES] if 0 < len(change.path) <= _MAX_PATH_CHARS]
+
+
+def _has_ended(event: ToolAnswered) -> bool:
+    return event.outcome not in ("unknown", "running")
 
 
 @lru_cache(maxsize=256)
@@ -101,16 +109,23 @@ def _by_patch(patch: str) -> list[Change]:
     ]
 
 
-def _by_shell(script: str, start: str, failed: bool) -> Iterator[Change]:
+def _by_shell(event: ToolAnswered, start: str) -> Iterator[Change]:
+    """A write must be certain. A removal need not be, since it only takes a name off the list."""
+    script = script_of(event.call)
     before, commands = "", commands_in(script)
-    if failed:  # Only the plain writes with which it opens surely ran, as in `sed -i … && pytest`.
-        commands = tuple(takewhile(lambda command: command.program in _RARELY_FAILS, commands[:-1]))
-    for command, directory in located(commands, start):
-        if not command.masked and before != "||":
-            for path, deleted in _by_command(command, script):
-                if is_literal(whole := resolved(path, directory)):
-                    yield Change(whole, deleted)
+    surely_ran = len(commands) if _has_ended(event) else 0
+    if event.failure:  # Only the plain writes with which it opens, as in `sed -i … && pytest`.
+        surely_ran = len(list(takewhile(lambda command: command.program in _RARELY_FAILS, commands[:-1])))
+    for at, (command, directory) in enumerate(located(commands, start)):
+        is_certain = at < surely_ran and not command.masked and before != "||"
         before = command.then
+        if command.elsewhere:
+            continue
+        for change in _by_command(command, script) if is_certain else ():
+            if is_literal(whole := resolved(change.path, directory)):
+                yield Change(whole, change.deleted)
+        if not event.failure or at <= surely_ran:
+            yield from (Change(resolved(path, directory), clears=True) for path in removed_by(command))
 
 
 def _by_command(command: Command, script: str) -> list[Change]:
@@ -118,8 +133,9 @@ def _by_command(command: Command, script: str) -> list[Change]:
     if program in ("apply_patch", "applypatch", "patch") or command.words[:2] == ("git", "apply"):
         only_tries = {"--check", "--dry-run", "--stat", "--cached"}.intersection(arguments)
         return [] if only_tries else _by_patch(script.replace("*** Begin Patch", "\n"))
-    if program == "rm" and not any(word.startswith("-") for word in arguments):  # With `-f` there may have been none.
-        return [Change(word, deleted=True) for word in arguments]
+    if program == "mv" or command.words[:2] == ("git", "mv"):  # A last word without a suffix may be a folder.
+        is_renamed = len(removed_by(command)) == 1 and splitext(arguments[-1])[1]
+        return [Change(arguments[-1])] if is_renamed else []
     return [Change(path) for path in _written_by(command)]
 
 

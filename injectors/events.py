@@ -79,6 +79,10 @@ class HistoryHidden(Struct, frozen=True):
     """Earlier turns exist that we cannot see, so counts are lower bounds."""
 
 
+class HistoryCompacted(Struct, frozen=True):
+    """A summary takes the place of the turns so far. What the user said just before it may never have reached us."""
+
+
 class RequestEnded(Struct, frozen=True):
     """The history has been read. What the app wrote through the API applies now."""
 
@@ -91,5 +95,6 @@ Event = (
     | ToolAnswered
     | EnvironmentStated
     | HistoryHidden
+    | HistoryCompacted
     | RequestEnded
 )

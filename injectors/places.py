@@ -14,6 +14,7 @@ _DIRECTORY_KEYS = ("workdir", "cwd", "working_dir", "working_directory", "dir_pa
 _ABSOLUTE = re.compile(r"[/~$]|[A-Za-z]:/")
 _EXPANDS = re.compile(r"[$`*?{]")
 _TEMPORARY = re.compile(r"(?:/private)?/(?:tmp|var/tmp|var/folders|dev/shm)/|.*/AppData/Local/Temp/")
+_OWN_TEMPORARY = ("tmp/", ".tmp/", "temp/", ".temp/")
 _BY_PRODUCT = re.compile(r"\.(?:log|out|tmp|pid|bak)$|(?:^|/)(?:\.git|\.claude/(?:plans|projects))/")
 
 
@@ -65,7 +66,7 @@ def is_within(path: str, directory: str) -> bool:
 
 def is_scratch(path: str, *projects: str) -> bool:
     """A log, or a temporary file. A project may itself lie in a temporary directory."""
-    if _BY_PRODUCT.search(path):
+    if _BY_PRODUCT.search(path) or any(relative(path, project).startswith(_OWN_TEMPORARY) for project in projects):
         return True
     return bool(_TEMPORARY.match(path)) and not any(
         _TEMPORARY.match(project) and is_within(path, project) for project in projects

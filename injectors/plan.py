@@ -10,9 +10,9 @@ from injectors.quoting import excerpt
 MAX_ITEMS = 500
 CONTENT_CHARS = 200
 _NOTE_CHARS = 500
-_STEPS_TO_TAKE_UP = (
-    5  # After a new request, an open plan that is not touched for this long is not what the model is on.
-)
+# After a new request, an open plan that is not touched for this long is not what the model is on.
+_STEPS_TO_TAKE_UP = 5
+_IDLE_CALLS = 20  # A model that calls in parallel gets far past its plan in a few steps.
 CLOSED: tuple[Status, ...] = ("completed", "cancelled")
 
 _SYNONYMS: dict[Status, str] = {
@@ -84,6 +84,7 @@ class Plan(Struct, omit_defaults=True):
     passed_over_at: int = 0
     """The step of the user's first new request since the client's tool last updated it."""
     missed_this_turn: bool = False
+    calls_since_update: int = 0
 
     @property
     def finished(self) -> bool:
@@ -93,6 +94,15 @@ class Plan(Struct, omit_defaults=True):
         """It has open items, and has not been left behind for a newer request."""
         is_left_behind = self.passed_over_at and step - self.passed_over_at > _STEPS_TO_TAKE_UP
         return bool(self.items) and not self.finished and not is_left_behind
+
+    def may_lag(self, step: int, stale_after: int) -> bool:
+        """A client's open plan that the work has probably overtaken. Any other is the model's only record of it."""
+        is_idle = step - self.updated_step >= stale_after or self.calls_since_update >= max(_IDLE_CALLS, stale_after)
+        return self.kept_by_client and not self.finished and (is_idle or bool(self.passed_over_at))
+
+    def mark_updated(self, step: int, *, by_client: bool) -> None:
+        self.updated_step, self.kept_by_client = step, by_client
+        self.passed_over_at = self.calls_since_update = 0
 
     def find(self, item_id: str) -> Item | None:
         return next((item for item in self.items if item.id == item_id), None)

@@ -3,6 +3,7 @@
 import re
 from typing import Literal
 
+from injectors.call_kinds import interrupts
 from injectors.clients import Phrases
 from injectors.events import ToolAnswered, ToolCalled
 from injectors.shell import script_of
@@ -51,7 +52,7 @@ def news_of(event: ToolAnswered) -> News | None:
     frame = event.text[:_FRAME_CHARS]
     if event.outcome == "running":
         return "running"
-    if _stops(event.call) and not event.failure:
+    if (_stops(event.call) or interrupts(event.call)) and not event.failure:
         return "stopped"
     if _KILL.fullmatch(script_of(event.call)):  # The exit code is not the job's.
         return "unknown" if _GONE.search(frame) else None

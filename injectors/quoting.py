@@ -16,6 +16,7 @@ _MAX_MEMBERS = 200
 
 # Joiners stay, since Persian, Indic scripts and emoji need them. Direction overrides and tag characters hide text.
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2060-\u2069\ufeff\U000e0000-\U000e007f]")
+_CONTROL = re.compile("[\x00-\x08\x0e-\x1b\x7f]")
 _FRAMING = re.compile(
     r"<(?=[\s/\\\u200c\u200d]*(?:agent_status|system-reminder|tool_response|tool_call)|[|\uff5c])", re.I
 )
@@ -65,7 +66,7 @@ def passage(text: str, limit: int, secrets: Iterable[str] = ()) -> str:
 def clip(value: Any, limit: int, depth: int = 0) -> Any:
     """A JSON value with its long strings cut and its secrets removed, fit to be stored."""
     if isinstance(value, str):
-        return excerpt(value, limit)
+        return _with_its_keys(value, limit)
     if isinstance(value, dict | list) and depth >= _MAX_DEPTH:
         return "…"
     if isinstance(value, list):
@@ -76,6 +77,16 @@ def clip(value: Any, limit: int, depth: int = 0) -> Any:
             for key, member in list(value.items())[:_MAX_MEMBERS]
         }
     return value
+
+
+def _with_its_keys(text: str, limit: int) -> str:
+    """An excerpt in which Ctrl-C is `^C` and a bare Enter stays, unless such a character could split a secret."""
+    if text.isspace():
+        return text[:limit]
+    plain, head = excerpt(text, limit), text[: limit + _LOOKAHEAD + 1]
+    if REDACTED in plain or not _CONTROL.search(head):
+        return plain
+    return excerpt(_CONTROL.sub(lambda found: "^" + chr(ord(found[0]) ^ 0x40), head), limit)
 
 
 def safe_name(name: str) -> str:

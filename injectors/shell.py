@@ -40,6 +40,8 @@ class Command(NamedTuple):
     """It is in a condition, a loop or a piped group, so the script's exit code says nothing of it."""
     subshells: int = 0
     """How many brackets and inner shells it lies in."""
+    elsewhere: bool = False
+    """It runs in a container, so its paths are not this machine's."""
 
     @property
     def program(self) -> str:
@@ -122,18 +124,21 @@ def _unquoted(word: str) -> str:
 def _unwrapped(command: Command, depth: int) -> list[Command]:
     if depth >= _MAX_DEPTH or not (script := _inner_script(command)) or not (inner := _commands(script, depth + 1)):
         return [command]
+    elsewhere = not _ELSEWHERE.isdisjoint(command.words)
     nested = [
-        each._replace(masked=each.masked or command.masked, subshells=each.subshells + command.subshells + 1)
+        each._replace(
+            masked=each.masked or command.masked,
+            subshells=each.subshells + command.subshells + 1,
+            elsewhere=each.elsewhere or elsewhere,
+        )
         for each in inner
     ]
     return _followed_by([*nested[:-1], nested[-1]._replace(then=command.then)], command.then)
 
 
 def _inner_script(command: Command) -> str:
-    """What `bash -c` is given, also behind `timeout` and its like, but not on another machine or in a container."""
-    words = command.words
-    if _ELSEWHERE.isdisjoint(words):
-        words = unwrapped(words)
+    """What `bash -c` is given, also behind `timeout`, `docker run` and their like."""
+    words = unwrapped(command.words)
     if program_of(words) not in _SHELLS:
         return ""
     for at, word in enumerate(words[1:-1], 1):

@@ -8,7 +8,7 @@ a result has only `returned`.
 import re
 from typing import Any, NamedTuple
 
-from injectors.call_kinds import is_lookup, may_have_changed_something, only_prints, searches
+from injectors.call_kinds import interrupts, is_lookup, logs_shown, may_have_changed_something, only_prints, searches
 from injectors.clients import ANY_CLIENT, Phrases
 from injectors.events import ToolCalled
 from injectors.options import ToolOptions
@@ -33,6 +33,8 @@ _TIMED_OUT = re.compile(languages.TIMED_OUT, re.I)
 _NEVER_SENT = re.compile(r"connect ?timeout|while connecting|failed to connect", re.I)
 _COMMAND_TIMED_OUT = re.compile(r"command timed out|^timed out$|exceeding timeout|^curl: \(28\)", re.I | re.M)
 _RUNNERS_CODE = re.compile(r"error:? (?:script|command) |exit status \d", re.I)
+_INTERRUPTED = re.compile(r"\^C|KeyboardInterrupt|SIGINT|signal: interrupt")
+_SIGINT_CODES = (130, -2)
 _TIMEOUT_LABELS = ("exit 124", "HTTP 504")
 
 
@@ -63,6 +65,8 @@ def judge(
     trusts_forms = is_error is not False or bare in phrases.unflagged_failures
     reading = _Reading(phrases, call.name if call else "", script_of(call) if call else "", trusts_forms)
     verdict = _with_its_command(_read(bare, reading), reading)
+    if verdict.failed and _is_a_logs_text(bare, verdict, reading):
+        verdict = Verdict("returned", output=bare)
     if verdict.outcome in ("ok", "returned") and _has_no_hits(verdict, reading):
         verdict = verdict._replace(outcome="empty")
     if _is_vouched_for(text, verdict, is_error, options):
@@ -70,6 +74,8 @@ def judge(
     is_flagged = is_error and verdict.outcome in ("ok", "returned")
     if is_flagged or (not verdict.failed and any(pattern.search(text) for pattern in options.failure_patterns)):
         verdict = verdict._replace(outcome="failed", label="", detail=verdict.output, job="")
+    if verdict.failed and call and _was_interrupted(verdict, call):
+        return verdict._replace(outcome="returned", label="", detail="")
     if verdict.outcome == "ok" and (options.success_when or _is_in_doubt(text, verdict, call)):
         return verdict._replace(outcome="returned")
     if verdict.failed and call and _timed_out(verdict, reading) and may_have_changed_something(call):
@@ -174,6 +180,27 @@ def _with_its_command(verdict: Verdict, reading: _Reading) -> Verdict:
         ):
             return verdict._replace(outcome="returned")
     return verdict
+
+
+def _is_a_logs_text(text: str, verdict: Verdict, reading: _Reading) -> bool:
+    """`cat error.log` prints failures that are not its own. Its own has an exit code, or names the file."""
+    if not (logs := logs_shown(reading.script)):
+        return False
+    if verdict.exit_code is not None:
+        return not reading.trusts_forms and reading.tool in reading.phrases.flagging_shells
+    is_its_own = any(name in text[:EDGE] or name in text[-EDGE:] for name in logs) or _COMMAND_TIMED_OUT.search(text)
+    by_client = reading.phrases.failure_openings.match(text) or reading.phrases.failure_endings.match(
+        text, text.rfind("\n") + 1
+    )
+    return not is_its_own and not by_client
+
+
+def _was_interrupted(verdict: Verdict, call: ToolCalled) -> bool:
+    """The process ended because someone pressed Ctrl-C, which is what they wanted."""
+    says_so = bool(_INTERRUPTED.search(verdict.output[-EDGE:]))
+    if interrupts(call):
+        return verdict.exit_code in _SIGINT_CODES or (verdict.exit_code is not None and says_so)
+    return verdict.exit_code in _SIGINT_CODES and says_so
 
 
 def _has_no_hits(verdict: Verdict, reading: _Reading) -> bool:

@@ -135,7 +135,7 @@ def _tasks(words: Words, text: str, directory: str) -> list[Check]:
     checks = [
         Check(text, kind, excerpt(f"{family} {name}", 80), "", directory, (), scope, _kept(extras))
         for name in names
-        if (kind := "any" if tool == "mvn" and name in _MAVEN_PHASES[2:] else _kind_of(name))
+        if (kind := _kind_for(tool, name))
     ]
     return [replace(check, text=f"{tool} {check.task}") for check in checks] if checks[1:] else checks
 
@@ -152,6 +152,12 @@ def _task_names(tool: str, operands: list[str], filters: list[str]) -> tuple[lis
         names = [operand for operand in operands if "=" not in operand]
         return names or ["all"] * (tool == "make"), [operand for operand in operands if "=" in operand]
     return ["test" if name == "t" else name for name in operands[:1]], operands[1:]
+
+
+def _kind_for(tool: str, task: str) -> Kind | None:
+    if tool == "mvn" and task in _MAVEN_PHASES[2:]:
+        return "any"
+    return _kind_of(task.rpartition(":")[2] if tool == "gradle" else task)  # Before the colon stands a project.
 
 
 def _kind_of(task: str) -> Kind | None:

@@ -85,6 +85,8 @@ def _shows_the_same_runner(new: Run, old: Run) -> bool:
 def _includes(new: Check, old: Check) -> bool:
     new, old = _aligned(new, old)
     ours, theirs = (re.sub(r"[:_-]fix$", "", check.runner) for check in (new, old))
+    if ours.startswith("gradle ") and theirs.startswith("gradle "):
+        ours, theirs = _without_projects(new.task, old.task)
     if theirs not in (ours, _WHOLE_SUFFIX.sub("", ours), *_INCLUDES.get(ours, ())):
         return False
     if not set(old.extras) <= set(new.extras) or not all(_admits(each, old) for each in new.filters):
@@ -93,6 +95,14 @@ def _includes(new: Check, old: Check) -> bool:
     if new.family == "tsc" and new.filters != old.filters:
         return False
     return _reaches(new, old)
+
+
+def _without_projects(new: str, old: str) -> tuple[str, str]:
+    """Gradle runs a bare `test` in every project, and `:app:test` or `:test` in one."""
+    (our_project, colon, ours), (their_project, named, theirs) = new.rpartition(":"), old.rpartition(":")
+    if colon and (not named or our_project.lstrip(":") != their_project.lstrip(":")):
+        ours, theirs = new, old
+    return f"gradle {ours}", f"gradle {theirs}"
 
 
 def _aligned(new: Check, old: Check) -> tuple[Check, Check]:

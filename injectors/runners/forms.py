@@ -33,7 +33,7 @@ FORMS: dict[str, Form] = {
         rf"(?:=+ )?(?:\d+ \w+, )*{_SOME} (?:failed|errors?)(?:, \d+ [\w ]+)*{_SECONDS}"
         r"|(?:FAILED|ERROR) \S+\.py(?:::|$| - )"
         r"|=+ (?:FAILURES|ERRORS) =|\S+\.py::\S+ (?:FAILED|ERROR)\b|ImportError while loading conftest"
-        r"|FAIL Required test coverage",
+        r"|FAIL Required test coverage|(?:\S+\.py )?[.sxX]*+[FE][.sxXFE]*+ +\[ *\d+%\]",
         rf"(?:=+ )?{_SOME} passed(?:, \d+ (?!failed|error)[\w ]+)*{_SECONDS}",
         r"(?:FAILED|ERROR) \S+?\.py::(?:\w+::)*(\w+)|\S+\.py::(?:\w+::)*(\w+)\S* FAILED|ERROR (\S+\.py)\b"
         r"|_{3,} (?:\w+\.)?(test\w+)\S* _{3}",
@@ -116,7 +116,8 @@ FORMS: dict[str, Form] = {
     "tox": _form("any", r"evaluation failed :\(|Session \S+ failed", r"congratulations :\)"),
     "ruff": _form(
         "lint",
-        rf"Found {_SOME} (?:errors?\.$|diagnostic)|Found \d+ errors? \(\d+ fixed, {_SOME} remaining",
+        rf"Found {_SOME} (?:errors?\.$|diagnostic)|Found \d+ errors? \(\d+ fixed, {_SOME} remaining"
+        r"|[A-Z]{1,5}\d{3,4} .*\n--> \S+:\d+|\S+\.py:\d+:\d+: [A-Z]{1,5}\d{3,4} ",
         r"All checks passed!|Found \d+ errors? \(\d+ fixed, 0 remaining",
     ),
     "flake8": _form("lint", r"\S+\.py:\d+:\d+: [A-Z]+\d{3,4}\b", r"Your code has been rated at 10\.00"),
@@ -131,7 +132,8 @@ FORMS: dict[str, Form] = {
     ),
     "biome": _form(
         "lint",
-        rf"Checked \d+ files? in .*\nFound {_SOME} error|\u00d7 Some (?:errors|warnings) were emitted",
+        rf"Checked \d+ files? in .*\nFound {_SOME} error|\u00d7 Some (?:errors|warnings) were emitted"
+        r"|\S+ (?:lint/\S+|assist/\S+|format|parse) [^\n\u2501]*\u2501+\n+[\u00d7\u2716] ",
         rf"Checked {_SOME} files? in .*$(?!\nFound \d+ error)",
     ),
     "golangci": _form("lint", rf"{_SOME} issues:$|\S+\.go:\d+(?::\d+)?: .* \([a-z]\w+\)$", r"0 issues\.$"),
@@ -139,7 +141,9 @@ FORMS: dict[str, Form] = {
     "mypy": _form(
         "types", rf"Found {_SOME} errors? in \d+ files? \(|\S+\.pyi?:\d+(?::\d+)?: error: ", r"Success: no issues"
     ),
-    "pyright": _form("types", rf"{_SOME} errors?, \d+ warnings?, \d+ ", r"0 errors, \d+ warnings?, \d+ "),
+    "pyright": _form(
+        "types", rf"{_SOME} errors?, \d+ warnings?, \d+ |\S+\.pyi?:\d+:\d+ - error: ", r"0 errors, \d+ warnings?, \d+ "
+    ),
     "tsc": _form("types", r"(?:\S.*[:-] )?error TS\d+: "),
     "bundler": _form("build", r"error during build|Failed to compile|[✗x] Build failed", r"✓ built in "),
     "go-build": _form("build", r"(?:vet: )?\S+\.go:\d+:\d+: "),

@@ -20,6 +20,8 @@ _MAX_ECHOES = 6
 _PREFIX = re.compile(r"\n(?:\[[\w:.@/ -]+\]|[\w@/.-]+[: ](?:test|lint|build|typecheck)[\w:-]*:|[\w.-]+ +\|(?= )) +")
 _ECHO = forms.line_pattern(r"(?:\[\S+\] )?[$>+] (.+)|task: \[\S+\] (.+)|\S+ commands\[\d\]> (.+)")
 _SUMMARY = re.compile(r"\n(?:[= ]*\d|Tests\b|FAILED \()")
+_TEST_PASSED = re.compile(r"--- PASS:|\bPASSED\b|\.\.\. ok$|^\s*(?:\(pass\)|[\u2713\u2714\u221a]|ok \d|Passed )")
+_TEST_FAILED = re.compile(r"FAIL|ERROR|\(fail\)|[\u2715\u2716\u2717\u00d7]")
 _CARGO_RAN = re.compile(r"\ntest result: \w+\. (?:[1-9]|0 passed; [1-9])")
 
 
@@ -78,6 +80,19 @@ def read(output: str, checks: list[Check]) -> Shown:
         shown.nothing_tested = "r" not in shown.signs.pop("cargo")
     shown.nothing_tested |= bool(forms.NOTHING_TESTED.search(text))
     return shown
+
+
+def all_pass(tests: list[str], output: str) -> bool:
+    """Whether each of these tests, which must be all that failed, is named as passed and nowhere as failed."""
+    if not 0 < len(tests) <= MAX_NAMES:
+        return False
+    lines = [line[:_LINE_CHARS] for line in uncoloured(output[-2 * _EDGE_CHARS :]).splitlines()]
+    for test in tests:
+        name = re.compile(rf"(?<!\w){re.escape(test)}(?![\w/])")
+        verdicts = [name.sub("", line) for line in lines if test in line and name.search(line)]
+        if not any(map(_TEST_PASSED.search, verdicts)) or any(map(_TEST_FAILED.search, verdicts)):
+            return False
+    return True
 
 
 def _echoed(text: str, task: Check) -> list[Check]:

@@ -20,6 +20,7 @@ _MAY_CHECK = re.compile(
 )
 _HARMLESS = frozenset(("cd", "pushd", "popd", "export", "echo", "printf", "set", "true", "source", ".", "sleep", "pwd"))
 _KEEPS_THE_END = _HARMLESS | {"tail", "tee", "cat"}
+_NOISE = re.compile(r"\^(?:\\s\*)?\$|\^?\\?\?|.{0,2}no test files.{0,2}|\^?=== RUN")  # What `grep -v` may safely drop.
 _HEAD = re.compile(r"head(?: -(?:n ?)?(\d{1,6}))?")
 _MAY_MUTE = re.compile(r">(?!&1)|(?<![&>])&(?!&)|timeout|tail .*\+|--output|\s-o\s")
 _STATUS = re.compile(r"\$\?|\$\{(?:PIPESTATUS\[0\]|pipestatus\[1\])\}")
@@ -152,8 +153,11 @@ def _harmless(commands: tuple[Command, ...]) -> bool:
 
 
 def _keeps_the_end(command: Command) -> bool:
-    keeps_failures = command.program in ("grep", "egrep", "rg") and "-v" not in command.words
-    return command.program in _KEEPS_THE_END or (keeps_failures and any(map(_names_failures, command.words)))
+    if command.program not in ("grep", "egrep", "rg"):
+        return command.program in _KEEPS_THE_END
+    if "-v" in command.words:
+        return all(_NOISE.fullmatch(word) for word in command.words[1:] if word not in ("-v", "-E", "-e"))
+    return any(map(_names_failures, command.words))
 
 
 def _names_failures(pattern: str) -> bool:

@@ -1,6 +1,7 @@
 """`checks`: the latest outcome of each test, lint, type-check or build command, and the edits since."""
 
 import re
+from posixpath import splitext
 from typing import Any
 
 from msgspec import Struct
@@ -8,11 +9,11 @@ from msgspec import Struct
 from injectors.base import Injector, Line, Urgency, View
 from injectors.changes import changes_of, may_change_files
 from injectors.events import Event, ModelReplied, ToolAnswered, UserSaid
-from injectors.places import directory_of, is_scratch, relative, working_directory
+from injectors.places import directory_of, is_literal, is_scratch, relative, working_directory
 from injectors.polls import FORGOTTEN_AFTER, exit_code_of, job_asked_after, job_started, news_of
 from injectors.runners.covering import Run, covers
 from injectors.runners.judging import judge
-from injectors.runners.output import MAX_NAMES, Shown, read
+from injectors.runners.output import MAX_NAMES, Shown, all_pass, read
 from injectors.runners.scripts import Link, links_in, may_check
 from injectors.shell import script_of
 from injectors.values import counted
@@ -111,9 +112,14 @@ class Checks(Injector[Runs]):
 
     def _count_edit(self, mine: Runs, event: ToolAnswered, view: View) -> None:
         cwd = working_directory(self.options, view)
-        changes = changes_of(event, cwd)
+        changes = [change for change in changes_of(event, cwd) if not change.clears or _is_a_file(change.path)]
         for run in mine.runs:
             run.edits += any(not is_scratch(change.path, cwd, run.check.directory) for change in changes)
+
+
+def _is_a_file(path: str) -> bool:
+    """As far as a name tells. Removing `dist` or `.cache` outdates no check."""
+    return is_literal(path) and bool(splitext(path)[1])
 
 
 def _begin(mine: Runs, links: list[Link], event: ToolAnswered, view: View) -> None:
@@ -171,6 +177,8 @@ def _conclude(
             names = (name for family in only_its for name in shown.failing.get(family, ()))
             run.failing = list(dict.fromkeys(names))[: MAX_NAMES + 1]
             mine.red_call = event.call.digest if run.failing else mine.red_call
+        elif outcome == "unknown":  # A filter hid the summary, but perhaps not the tests that were red.
+            mine.runs = [old for old in mine.runs if not (all_pass(old.failing, event.output) and covers(run, old))]
         _record(mine, run)
 
 

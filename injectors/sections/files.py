@@ -9,6 +9,7 @@ from injectors.changes import changes_of, may_change_files
 from injectors.events import Event, ToolAnswered
 from injectors.places import is_scratch, is_within, relative, working_directory
 from injectors.quoting import excerpt
+from injectors.removals import takes_away
 from injectors.values import short_digest
 
 _MAX_PATHS = 64
@@ -37,9 +38,14 @@ class Files(Injector[Changed]):
 
     def observe(self, mine: Changed, event: Event, view: View) -> Changed:
         if isinstance(event, ToolAnswered) and may_change_files(event):
-            for path, deleted in changes_of(event, working_directory(self.options, view)):
-                _note(mine, excerpt(path, _PATH_CHARS), deleted)
-                mine.first_step = mine.first_step or view.step
+            cwd = working_directory(self.options, view)
+            for change in changes_of(event, cwd):
+                path = excerpt(change.path, _PATH_CHARS)
+                if change.clears:
+                    _forget(mine, path)
+                else:
+                    _note(mine, path, change.deleted, cwd)
+                    mine.first_step = mine.first_step or view.step
         return mine
 
     def render(self, mine: Changed, view: View) -> list[Line]:
@@ -47,23 +53,31 @@ class Files(Injector[Changed]):
             return []
         cwd = working_directory(self.options, view)
         names: list[str] = []
-        for path in reversed(mine.paths):
-            if not is_scratch(path, cwd):
-                name = view.excerpt(_short_name(path, mine, cwd), 80) + " (deleted)" * mine.paths[path]
-                if names and len(", ".join([*names, name])) > _NAMES_CHARS:
-                    break
-                names.append(name)
+        lasting = [path for path in reversed(mine.paths) if not is_scratch(path, cwd)]
+        for path in lasting:
+            name = view.excerpt(_short_name(path, mine, cwd), 80) + " (deleted)" * mine.paths[path]
+            if names and len(", ".join([*names, name])) > _NAMES_CHARS:
+                break
+            names.append(name)
         if not names:
             return []
         is_floor = view.partial or len(mine.older) == _MAX_OLDER
-        more = f" and {'at least ' * is_floor}{rest} more" if (rest := mine.total - len(names)) else ""
+        rest = len(lasting) + len(mine.older) - len(names)
+        more = f" and {'at least ' * is_floor}{rest} more" if rest else ""
         return [Line(f"files: changed {', '.join(names)}{more}", Urgency.DETAIL, gist="", quotes=True)]
 
     def report(self, mine: Changed, view: View) -> dict[str, Any]:
         return {"files": [view.excerpt(path, _PATH_CHARS) for path in reversed(mine.paths)], "files_total": mine.total}
 
 
-def _note(mine: Changed, path: str, deleted: bool) -> None:
+def _forget(mine: Changed, removed: str) -> None:
+    for path in [path for path in mine.paths if takes_away(removed, path) or _is_short_for(removed, path)]:
+        del mine.paths[path]
+    if _digest(removed) in mine.older:
+        mine.older.remove(_digest(removed))
+
+
+def _note(mine: Changed, path: str, deleted: bool, cwd: str) -> None:
     # While the directory is unknown, one file can come by a relative path and by an absolute one.
     if namesake := next(
         (other for other in mine.paths if _is_short_for(path, other) or _is_short_for(other, path)), ""
@@ -75,7 +89,8 @@ def _note(mine: Changed, path: str, deleted: bool) -> None:
     mine.paths[path] = deleted
     if len(mine.paths) > _MAX_PATHS:
         del mine.paths[oldest := next(iter(mine.paths))]
-        mine.older = [*mine.older, _digest(oldest)][-_MAX_OLDER:]
+        if not is_scratch(oldest, cwd):
+            mine.older = [*mine.older, _digest(oldest)][-_MAX_OLDER:]
 
 
 def _is_short_for(short: str, whole: str) -> bool:

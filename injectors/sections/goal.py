@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from injectors.base import Injector, Line, Urgency, View
-from injectors.events import Event, UserSaid
+from injectors.events import Event, HistoryCompacted, ModelReplied, ToolAnswered, ToolCalled, UserSaid
 from injectors.plan import Plan
 from injectors.quoting import conceal, excerpt
 from injectors.values import short_digest
@@ -28,9 +28,12 @@ _ASSENT = re.compile(
     re.I,
 )
 _ASSENT_CHARS = 60
-_QUESTION = re.compile(
-    r"(?:\w+,? )?(?:wh(?:at|ich|y|ere|en|o)|how|is|are|was|were|do|does|did|has|have)\b[^.!]*\?", re.I
+_THANKS = re.compile(r"thank|谢谢", re.I)
+_GOES_ON = re.compile(r"continu|proceed|resume|next|go\b|carry|keep|do |yes|please|继续", re.I)
+_ASKS_FOR_WORK = re.compile(
+    r"\b(?:(?:can|could|would|will|shall|should) (?:you|u|we)|please|pls|let'?s)\b|请|帮|能否|能不能", re.I
 )
+_SEVERAL_SENTENCES = re.compile(r"[.!] |[\u3002\uff01]")
 
 
 class Request(Struct, array_like=True):
@@ -45,11 +48,15 @@ class Requests(Struct, omit_defaults=True):
     latest: Request | None = None
     first_is_done: bool = False
     newest_is_spent: bool = False
-    """It said nothing, or was a question after which the user has agreed to something else."""
+    """It said nothing, the user has given thanks for it, or it was a question that the user has replied past."""
     began_plan: Request | None = None
     """The request that was the newest when the open plan was written."""
     plan: str = ""
     """A digest of that plan's first item."""
+    is_answered: bool = False
+    """The model's last turn made no call, and nobody has spoken since."""
+    answered_before_compaction: bool = False
+    """What the model does now comes from the summary, until the user speaks again."""
 
 
 class Goal(Injector[Requests]):
@@ -61,22 +68,33 @@ class Goal(Injector[Requests]):
             _follow(mine, plan)
         if isinstance(event, UserSaid):
             _hear(mine, event.text, view)
+            mine.is_answered = mine.answered_before_compaction = False
+        elif isinstance(event, ModelReplied | ToolCalled | ToolAnswered):
+            mine.is_answered = isinstance(event, ModelReplied)
+        elif isinstance(event, HistoryCompacted) and mine.is_answered:
+            mine.answered_before_compaction = True
         return mine
 
     def render(self, mine: Requests, view: View) -> list[Line]:
         if view.facts.goal:
             return [Line(f"goal: {view.excerpt(view.facts.goal, _APP_GOAL_CHARS)}", Urgency.IMPORTANT)]
         newest = mine.latest or (None if mine.first_is_done else mine.first)
-        if not newest or mine.newest_is_spent or view.step - newest.step <= _STEPS_BACK:
+        is_over = mine.newest_is_spent or mine.answered_before_compaction
+        if not newest or is_over or view.step - newest.step <= _STEPS_BACK:
             return []
         if not mine.latest:
             return [Line(f"first_request: {_quoted(newest, view)}", quotes=True)]
         lines = [Line(f"latest_request: {_quoted(newest, view)}", quotes=True)]
-        plan = view.slices.get("todos")
-        if mine.began_plan and mine.began_plan != newest and plan and plan.is_under_way(view.step):
+        if mine.began_plan and mine.began_plan != newest and self._plan_is_current(view):
             # Less urgent, so that it is never left standing without the newest.
             lines.insert(0, Line(f"plan_began_with: {_quoted(mine.began_plan, view)}", Urgency.DETAIL, quotes=True))
         return lines
+
+    def _plan_is_current(self, view: View) -> bool:
+        plan: Plan | None = view.slices.get("todos")
+        if not plan or not plan.is_under_way(view.step):
+            return False
+        return not plan.may_lag(view.step, self.options.stale_plan_after)
 
     def report(self, mine: Requests, view: View) -> dict[str, Any]:
         stated = view.facts.goal and conceal(view.facts.goal, view.secrets)
@@ -94,13 +112,15 @@ def _hear(mine: Requests, text: str, view: View) -> None:
         mine.first, mine.newest_is_spent = _request(text, view.step), not is_a_request
     elif is_a_request:
         mine.latest, mine.newest_is_spent = _request(text, view.step), False
-    elif newest and _is_a_question(newest):
+    elif newest and (_is_a_question(newest) or (_THANKS.search(text) and not _GOES_ON.search(text))):
         mine.newest_is_spent = True
 
 
 def _is_a_question(request: Request) -> bool:
     """It asks for an answer, and not, as "can you …?" does, for work."""
-    return not request.ending and bool(_QUESTION.fullmatch(request.text))
+    text = request.text
+    asks = not request.ending and text.endswith(("?", "\uff1f"))
+    return asks and not _SEVERAL_SENTENCES.search(text) and not _ASKS_FOR_WORK.search(text)
 
 
 def _follow(mine: Requests, plan: Plan) -> None:

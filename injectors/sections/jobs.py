@@ -95,7 +95,8 @@ def _command(event: ToolAnswered) -> str:
     """The script from its first program on."""
     script = script_of(event.call)
     first = next((each for each in commands_in(script) if each.words and each.program not in _SETS_UP), None)
-    return excerpt(script[max(0, script.find(" ".join(first.words[:2]))) :] if first else script, 200)
+    start = script.find(" ".join(first.words[:2])) if first and not first.elsewhere else 0
+    return excerpt(script[max(0, start) :], 200)
 
 
 def _add(mine: Background, job: Job) -> None:

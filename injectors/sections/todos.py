@@ -28,7 +28,7 @@ class Todos(Injector[Plan]):
             if not is_plan_call(event, self.options):
                 _count(mine, event)
             elif apply_call(mine, event, self.options, view.seen_at):
-                mine.updated_step, mine.kept_by_client, mine.passed_over_at = view.step, True, 0
+                mine.mark_updated(view.step, by_client=True)
         elif isinstance(event, UserSaid):
             mine.retired, mine.last_call_failed = mine.finished, False
             if mine.kept_by_client and not mine.passed_over_at and says_something(event.text):
@@ -37,7 +37,8 @@ class Todos(Injector[Plan]):
             written_at = view.facts.written_at.get("todos")
             if written_at not in (None, mine.written_by_app_at):
                 mine.replace(view.facts.todos, written_at)
-                mine.written_by_app_at, mine.updated_step = written_at, view.step
+                mine.written_by_app_at = written_at
+                mine.mark_updated(view.step, by_client=False)
         mine.retired = mine.retired and mine.finished
         return mine
 
@@ -48,7 +49,12 @@ class Todos(Injector[Plan]):
         cancelled = sum(item.status == "cancelled" for item in mine.items)
         summary = f"todos: {done} of {len(mine.items)} done" + (f", {cancelled} cancelled" if cancelled else "")
         current = [item for item in mine.items if item.status == "in_progress"][:_MAX_CURRENT]
-        return [Line(summary, Urgency.IMPORTANT), *_item_lines(mine, current, view), *self._alerts(mine, current, view)]
+        if mine.may_lag(view.step, self.options.stale_plan_after):
+            age = counted(max(1, view.step - mine.updated_step), "step")
+            lines = [Line(f"{summary} when last updated, {age} ago", gist=f"{summary} when last updated")]
+        else:
+            lines = [Line(summary, Urgency.IMPORTANT), *_item_lines(mine, current, view)]
+        return [*lines, *self._alerts(mine, current, view)]
 
     def _alerts(self, mine: Plan, current: list[Item], view: View) -> list[Line]:
         lines = []
@@ -78,6 +84,7 @@ def _count(plan: Plan, event: ToolAnswered) -> None:
     if event.outcome in ("declined", "running"):
         return
     plan.last_call_failed = event.failure is not None
+    plan.calls_since_update += plan.kept_by_client
     current = [item for item in plan.items if item.status == "in_progress"]
     for item in current:
         item.calls, item.last_failed = item.calls + 1, plan.last_call_failed

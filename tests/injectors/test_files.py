@@ -42,7 +42,7 @@ def test_an_edit_that_may_not_have_happened_is_left_out(outcome):
 def test_the_line_waits_until_it_says_more_than_the_last_result():
     work = Work().call("apply_patch", PATCH)
     assert not work.line("files")
-    assert work.edit("/tmp/try.py").line("files") == "changed d.py, c.py (deleted), b.py (deleted), a.py and 1 more"
+    assert work.edit("/tmp/try.py").line("files") == "changed d.py, c.py (deleted), b.py (deleted), a.py"
 
 
 def test_long_paths_keep_enough_to_tell_them_apart():
@@ -72,8 +72,39 @@ def test_a_write_counts_when_only_a_later_command_failed(command, output, files)
     assert Work().run(command, output, 1)["files"] == files
 
 
-def test_a_removed_file_is_shown_as_deleted():
-    assert Work().edit("/app/try.py").run("rm try.py").run("rm -rf dist").line("files") == "changed try.py (deleted)"
+@pytest.mark.parametrize(
+    ("command", "left"),
+    [
+        ("rm lib/try.py", "a.py"),
+        ("rm -f -- lib/try.py other.py", "a.py"),
+        ("sudo rm -rf lib/", "a.py"),
+        ("cd lib && rm -f *.py", "a.py"),
+        ("git -C . rm -r lib", "a.py"),
+        ("git worktree remove --force lib", "a.py"),
+        ("if [ -d lib ]; then rm -r lib; fi", "a.py"),
+        ("git mv lib/try.py b.py", "b.py, a.py"),
+        ("rm -rf lib; echo x > lib/new.py", "lib/new.py, a.py"),
+        ("echo x > b.py; python b.py; rm b.py", "lib/try.py, a.py"),
+        ("rm -f *.py", "lib/try.py"),
+        ("rm -rf li dist", "lib/try.py, a.py"),
+        ("git rm --cached lib/try.py", "lib/try.py, a.py"),
+        ("docker exec web sh -c 'rm -r /app/lib; echo x > /app/b.py'", "lib/try.py, a.py"),
+    ],
+)
+def test_what_the_shell_removed_is_no_longer_named(command, left):
+    assert Work().edit().edit("/app/lib/try.py").run(command).line("files") == f"changed {left}"
+
+
+def test_a_removal_counts_while_its_script_runs_but_not_if_it_failed_or_was_refused():
+    assert not Work().edit().start("rm -f a.py && npm start")["files"]
+    assert Work().edit().run("rm a.py", "rm: a.py: Permission denied", 1)["files"]
+    assert Work().edit().run("pytest && rm a.py", "1 failed in 0.1s", 1)["files"]
+    assert Work().edit().run("rm a.py", code=None, outcome="declined")["files"]
+
+
+def test_scratch_files_are_neither_named_nor_counted():
+    work = Work().edit().edit("/tmp/try.py").edit("/app/tmp/try.py").edit("/app/run.log")
+    assert work.line("files") == "changed a.py"
 
 
 @pytest.mark.parametrize(("tool", "more"), [("http_patch", {}), ("vault_write", {}), ("editor", {"action": "read"})])

@@ -2,7 +2,9 @@
 
 import pytest
 
+from injectors.events import HistoryCompacted, ModelReplied, UserSaid
 from tests.injectors.driving import after, begin, chores, lines, todos
+from tests.injectors.working import Work
 
 LONG = "Mend the date parser so that it reads every form. " + "Keep the change small and tidy. " * 30
 
@@ -62,3 +64,27 @@ async def test_a_question_is_over_once_the_user_agrees_to_what_followed(world, r
     await agent.send()
     block = await after(agent.user("yes"), *chores(7))
     assert bool(lines(block, "first_request")) == is_quoted
+
+
+@pytest.mark.parametrize(
+    ("request_text", "reply", "is_quoted"),
+    [
+        ("hmm, we swapped the library, could this be related?", "yes", False),
+        ("Fix it", "Great, thanks!", False),
+        ("Fix it", "thanks, go on", True),
+        ("Fix the parser. Is that clear?", "yes", True),
+    ],
+)
+async def test_a_request_that_the_user_has_replied_past_is_not_quoted(world, request_text, reply, is_quoted):
+    assert bool(lines(await then(begin(world, request=request_text), reply), "first_request")) == is_quoted
+
+
+def test_an_answered_request_goes_with_a_compaction_until_the_user_takes_it_up():
+    work = Work()
+    work.state.fold([UserSaid("Fix it")])
+    work.idle(7).state.fold([HistoryCompacted()])
+    assert work.line("first_request")
+    work.state.fold([ModelReplied(), HistoryCompacted()])
+    assert not work.idle().line("first_request")
+    work.state.fold([UserSaid("continue")])
+    assert work.line("first_request")

@@ -1,0 +1,38 @@
+"""The paths that a shell command clears away, if anything is there."""
+
+import re
+from fnmatch import fnmatchcase
+
+from injectors.call_kinds import unwrapped
+from injectors.places import is_within
+from injectors.shell import Command
+
+MAY_REMOVE = re.compile(r"\b(?:rm|mv|unlink|trash|worktree remove)\b")
+
+_ONLY_TRIES = frozenset(("--cached", "--dry-run", "-n"))
+_MAX_WILDCARDS = 4
+
+
+def removed_by(command: Command) -> list[str]:
+    """Files, folders and patterns, as the command wrote them."""
+    command = unwrapped(command)
+    words = command.words[1:] if command.program == "git" else (command.program, *command.words[1:])
+    operands = [word for word in words if not word.startswith("-")]
+    if not _ONLY_TRIES.isdisjoint(words):
+        return []
+    match operands:
+        case ["rm" | "unlink" | "trash", *paths] | ["worktree", "remove", *paths]:
+            return paths
+        case ["mv", *sources, _] if "-t" not in words:
+            return sources
+    return []
+
+
+def takes_away(removed: str, path: str) -> bool:
+    """Whether the path is what was removed, lies in it, or matches it as the shell would."""
+    if is_within(path, removed):
+        return True
+    wanted, parts = removed.split("/"), path.split("/")
+    if not 0 < removed.count("*") <= _MAX_WILDCARDS or len(parts) < len(wanted):
+        return False
+    return all(map(fnmatchcase, parts, wanted))
