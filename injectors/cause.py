@@ -53,11 +53,8 @@ def failed_test_in(lines: list[str]) -> str:
         before, after = lines[max(0, index - _NEARBY) : index][::-1], lines[index + 1 : index + _NEARBY]
         name = found[found.lastindex or 0]
         if found["go"]:
-            subtests = (each.split()[2] for each in lines[index:] if each.startswith(f"--- FAIL: {name}/"))
-            name = next(subtests, name)
-            # With `-v`, a test's messages follow the line that announces it.
-            start = next((at for at, each in enumerate(lines) if each.split() == ["===", "RUN", name]), index)
-            pattern, near = _GO_MESSAGE, _until_another_test(lines[start + 1 : start + _NEARBY])
+            name, near = _go_test(name, index, lines)
+            pattern = _GO_MESSAGE
         else:
             pattern, near = _SCRIPT_MESSAGE, _until_another_test(before if line.startswith("(fail)") else after)
         message = next((said[said.lastindex or 0] for each in near if (said := pattern.match(each))), "")
@@ -65,24 +62,43 @@ def failed_test_in(lines: list[str]) -> str:
     return ""
 
 
+def _go_test(name: str, index: int, lines: list[str]) -> tuple[str, list[str]]:
+    """The test's first failed subtest, or else itself, and the lines that may hold its message."""
+    subtests = (each.split()[2] for each in lines[index:] if each.startswith(f"--- FAIL: {name}/"))
+    name = next(subtests, name)
+    # With `-v`, a test's messages follow the line that announces it.
+    start = next((at for at, each in enumerate(lines) if each.split() == ["===", "RUN", name]), index)
+    return name, _until_another_test(lines[start + 1 : start + _NEARBY])
+
+
 def cause_in(lines: list[str]) -> str:
     lines = [line for line in map(_bare, lines) if line]
     # Tests that passed may have logged errors on purpose.
     passed = max((index for index, line in enumerate(lines) if _NO_TEST_FAILED.match(line)), default=-1)
     told = [_RUBY_FRAME.sub("", line) for line in lines[passed + 1 :] if not _BANNER.match(line)]
+    return _by_known_form(told) or _by_place_or_wording(told) or _last_words(told)
+
+
+def _by_known_form(told: list[str]) -> str:
     for pattern in _CAUSES:
         found = [index for index, line in enumerate(told) if pattern.match(line)]
         if pattern is _CAUSES[0]:  # pytest's summary names the test as well.
             found = [index for index in found if not told[index].startswith("E ")] or found
         if found:
             return _with_its_sequel(told, found[0])
-    if (usage := next((index for index, line in enumerate(told) if _USAGE.match(line)), None)) is not None and usage:
+    return ""
+
+
+def _by_place_or_wording(told: list[str]) -> str:
+    if usage := next((index for index, line in enumerate(told) if _USAGE.match(line)), 0):
         return told[usage - 1]
     if 0 < len(told) <= _SHORT_OUTPUT and _SPEAKER.match(told[0]):
         return _with_its_sequel(told, 0)
     telling = [index for index, line in enumerate(told) if _TROUBLE.search(line) and not _SEARCH_HIT.match(line)]
-    if telling:
-        return _with_its_sequel(told, telling[-1])
+    return _with_its_sequel(told, telling[-1]) if telling else ""
+
+
+def _last_words(told: list[str]) -> str:
     if not told or _TABLE_ROW.search(told[-1]):  # Better no cause than a row of what did work.
         return ""
     heading = next((index for index, line in enumerate(told[:2]) if line.endswith(":") and " " in line), None)

@@ -7,6 +7,7 @@ from itertools import takewhile
 from posixpath import splitext
 from typing import Any, NamedTuple
 
+from injectors.call_kinds import name_words
 from injectors.events import ToolAnswered, ToolCalled
 from injectors.places import directory_of, is_literal, located, resolved
 from injectors.removals import MAY_REMOVE, removed_by
@@ -14,7 +15,6 @@ from injectors.shell import Command, commands_in, script_of
 
 _MAX_CHANGES = 500
 _MAX_PATH_CHARS = 300
-_NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _EDITS = frozenset(("edit", "editor", "multiedit", "write", "patch", "replace", "insert"))
 _EDITS_A_FILE = frozenset(("create", "save", "append", "update", "modify", "overwrite", "delete", "remove", "move"))
 _LOOKS = frozenset(("read", "get", "view", "list", "show", "preview", "stdin", "memory"))
@@ -69,15 +69,14 @@ def _has_ended(event: ToolAnswered) -> bool:
 
 @lru_cache(maxsize=256)
 def _is_edit_tool(name: str) -> bool:
-    words = {word.lower() for word in _NAME_WORD.findall(name.rpartition("__")[2])}
+    words = set(name_words(name))
     edits = words & _EDITS or {"apply", "diff"} <= words or ("file" in words and words & _EDITS_A_FILE)
     return bool(edits) and not words & _LOOKS and ("file" in words or not words & _NO_FILES)
 
 
 def _by_tool(call: ToolCalled) -> list[Change]:
     arguments: dict[str, Any] = call.arguments if isinstance(call.arguments, dict) else {"input": call.arguments}
-    looks = any(arguments.get(key) in ("view", "read", "list") for key in ("command", "action", "mode", "operation"))
-    if looks or arguments.get("dryRun") or arguments.get("dry_run"):
+    if _changes_nothing(arguments):
         return []
     source, destination = arguments.get("source"), arguments.get("destination")
     if isinstance(source, str) and isinstance(destination, str):
@@ -87,6 +86,11 @@ def _by_tool(call: ToolCalled) -> list[Change]:
         if named := [Change(path, _deletes(call, each)) for each in holders if (path := _path_in(each))]:
             return named
     return [change for value in arguments.values() if isinstance(value, str) for change in _by_patch(value)]
+
+
+def _changes_nothing(arguments: dict[str, Any]) -> bool:
+    looks = any(arguments.get(key) in ("view", "read", "list") for key in ("command", "action", "mode", "operation"))
+    return looks or bool(arguments.get("dryRun") or arguments.get("dry_run"))
 
 
 def _path_in(holder: Any) -> str:

@@ -7,7 +7,8 @@ from injectors.clients import ANY_CLIENT, Phrases
 from injectors.events import Failure
 from injectors.quoting import excerpt
 from injectors.signs import Verdict, uncoloured
-from injectors.signs.json_shape import before_a_note, detail_of, value_of
+from injectors.signs.json_failure import detail_of
+from injectors.signs.json_wrappings import before_a_note, value_of
 from injectors.signs.red_summary import ends_red
 
 MESSAGE_CHARS = 160
@@ -50,12 +51,20 @@ def describe(verdict: Verdict, phrases: Phrases = ANY_CLIENT) -> Failure:
     elif '  File "' in text and (raised := _AFTER_FRAMES.findall(text)):
         label, message = excerpt(raised[-1][0], _LABEL_CHARS), raised[-1][1]
     else:
-        # A tool says first what went wrong; a command may say it anywhere.
-        is_a_commands = label.startswith("exit") or ends_red(whole) or any(map(_MAKE.match, lines[-1:]))
-        message = cause_in(lines) if is_a_commands or _SCRIPT_FRAME.search(text) else " ".join(lines[:3])
-        message = message.removeprefix("Error: ").lstrip(":;,)]> ").removeprefix("- ")
+        message = _plain_message(lines, is_a_commands=_is_a_commands(label, whole, text, lines))
     frame = _innermost_frame(text, message)
     return Failure(excerpt(label, _LABEL_CHARS), excerpt(message, MESSAGE_CHARS), excerpt(frame, MESSAGE_CHARS))
+
+
+def _is_a_commands(label: str, whole: str, ends: str, lines: list[str]) -> bool:
+    by_make = any(map(_MAKE.match, lines[-1:]))
+    return label.startswith("exit") or ends_red(whole) or by_make or bool(_SCRIPT_FRAME.search(ends))
+
+
+def _plain_message(lines: list[str], *, is_a_commands: bool) -> str:
+    """A tool says first what went wrong; a command may say it anywhere."""
+    message = cause_in(lines) if is_a_commands else " ".join(lines[:3])
+    return message.removeprefix("Error: ").lstrip(":;,)]> ").removeprefix("- ")
 
 
 def _out_of_json(detail: str) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from injectors.signs.json_shape import inner_object, value_of, wrapped_text
+from injectors.signs.json_wrappings import inner_object, value_of, wrapped_text
 from injectors.values import parsed
 
 _MAX_WRAPPINGS = 4

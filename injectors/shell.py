@@ -3,10 +3,10 @@
 import re
 import shlex
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from injectors.events import ToolCalled
-from injectors.runners.wrappers import program_of, unwrapped
+from injectors.runners.wrappers import ASSIGNMENT, program_of, unwrapped
 
 _MAX_CHARS = 20_000
 _MAX_DEPTH = 3
@@ -18,7 +18,6 @@ _TOKEN = re.compile(
 )
 _QUOTING = re.compile(r"""'([^']*)'|"((?:[^"\\]|\\.)*+)"|\\(.)""", re.S)
 _WINDOWS_PATH = re.compile(r"[\w.:-]++(?:\\\.?\w[\w.-]++)++")
-_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _KEYWORDS = frozenset(("then", "do", "else", "if", "elif", "while", "until", "{", "}", "!", "fi", "done"))
 _OPENS_A_BLOCK = frozenset(("if", "for", "while", "until", "case"))
 _ENDS_A_BLOCK = frozenset(("fi", "done", "esac"))
@@ -54,13 +53,17 @@ def script_of(call: ToolCalled) -> str:
     script = arguments.get("command") or arguments.get("cmd")
     if not script and _SHELL_TOOL.search(call.name[:128]):
         script = arguments.get("commands") or (next(iter(arguments.values())) if len(arguments) == 1 else None)
-        if isinstance(script, list) and all(isinstance(line, str) for line in script):
+        if _are_strings(script):
             return "\n".join(script)
-    if isinstance(script, list) and all(isinstance(word, str) for word in script):
+    if _are_strings(script):
         if script[1:2] in (["-c"], ["-lc"]):
             return " ".join(script[2:])
         return script[0] if len(script) == 1 else shlex.join(script)
     return script if isinstance(script, str) else ""
+
+
+def _are_strings(value: object) -> TypeGuard[list[str]]:
+    return isinstance(value, list) and all(isinstance(member, str) for member in value)
 
 
 def commands_in(script: str) -> tuple[Command, ...]:
@@ -70,49 +73,69 @@ def commands_in(script: str) -> tuple[Command, ...]:
 
 @lru_cache(maxsize=64)
 def _commands(script: str, depth: int) -> tuple[Command, ...]:
-    commands: list[Command] = []
-    words: list[str] = []
-    files: list[str] = []
-    groups: list[int] = []  # Where each open bracket or block began.
-    closed, redirect, negated = 0, "", False
-    blocks = subshells = 0
+    parser = _Parser(depth)
     for token in _TOKEN.finditer(script + "\n"):
         if token["redirect"]:
-            redirect = token["redirect"]
+            parser.redirect = token["redirect"]
         elif token["word"]:
-            word = _unquoted(token["word"])
-            if redirect.endswith(">") and not word.startswith("/dev/"):
-                files.append(word)
-            elif not redirect:
-                if not words:
-                    blocks = max(0, blocks + (word in _OPENS_A_BLOCK) - (word in _ENDS_A_BLOCK))
-                    negated = negated or word == "!"
-                    if word == "{":
-                        groups.append(len(commands))
-                    elif word == "}" and groups:
-                        closed = groups.pop()
-                if words or not (word in _KEYWORDS or _ASSIGNMENT.match(word)):
-                    words.append(word)
-            redirect = ""
-        elif joint := token["joint"]:
-            then = ";" if joint in "\n()" else joint.replace("|&", "|")
-            if words or files:
-                command = Command(tuple(words), tuple(files), then, negated or blocks > 0, subshells)
-                commands += _unwrapped(command, depth)
-                closed = len(commands)
-            elif commands and then != ";":  # It follows a bracket.
-                commands[closed:] = _followed_by(commands[closed:], then)
-                commands[-1] = commands[-1]._replace(then=then)
-                closed = len(commands)
-            if joint == "(":
-                groups.append(len(commands))
-                subshells += 1
-            elif joint == ")" and groups:
-                closed, subshells = groups.pop(), max(0, subshells - 1)
-            words, files, redirect, negated = [], [], "", False
+            parser.take_word(_unquoted(token["word"]))
+        elif token["joint"]:
+            parser.take_joint(token["joint"])
+    commands = parser.commands
     if commands and commands[-1].then == ";":
         commands[-1] = commands[-1]._replace(then="")
     return tuple(commands)
+
+
+class _Parser:
+    """The commands so far, and the one that is being read."""
+
+    def __init__(self, depth: int) -> None:
+        self.commands: list[Command] = []
+        self.redirect = ""
+        self._depth = depth
+        self._words: list[str] = []
+        self._files: list[str] = []
+        self._negated = False
+        self._groups: list[int] = []  # Where each open bracket or block began.
+        self._closed = 0  # Where the group that has just closed began.
+        self._blocks = self._subshells = 0
+
+    def take_word(self, word: str) -> None:
+        if self.redirect.endswith(">") and not word.startswith("/dev/"):
+            self._files.append(word)
+        elif not self.redirect:
+            if not self._words:
+                self._take_keyword(word)
+            if self._words or not (word in _KEYWORDS or ASSIGNMENT.match(word)):
+                self._words.append(word)
+        self.redirect = ""
+
+    def take_joint(self, joint: str) -> None:
+        commands, then = self.commands, ";" if joint in "\n()" else joint.replace("|&", "|")
+        if self._words or self._files:
+            masked = self._negated or self._blocks > 0
+            command = Command(tuple(self._words), tuple(self._files), then, masked, self._subshells)
+            commands += _unwrapped(command, self._depth)
+            self._closed = len(commands)
+        elif commands and then != ";":  # It follows a bracket.
+            commands[self._closed :] = _followed_by(commands[self._closed :], then)
+            commands[-1] = commands[-1]._replace(then=then)
+            self._closed = len(commands)
+        if joint == "(":
+            self._groups.append(len(commands))
+            self._subshells += 1
+        elif joint == ")" and self._groups:
+            self._closed, self._subshells = self._groups.pop(), max(0, self._subshells - 1)
+        self._words, self._files, self.redirect, self._negated = [], [], "", False
+
+    def _take_keyword(self, word: str) -> None:
+        self._blocks = max(0, self._blocks + (word in _OPENS_A_BLOCK) - (word in _ENDS_A_BLOCK))
+        self._negated = self._negated or word == "!"
+        if word == "{":
+            self._groups.append(len(self.commands))
+        elif word == "}" and self._groups:
+            self._closed = self._groups.pop()
 
 
 def _unquoted(word: str) -> str:

@@ -8,18 +8,21 @@ a result has only `returned`.
 import re
 from typing import Any, NamedTuple
 
-from injectors.call_kinds import interrupts, is_lookup, logs_shown, may_have_changed_something, only_prints, searches
+from injectors.call_kinds import is_lookup, logs_shown, only_prints, searches
 from injectors.clients import ANY_CLIENT, Phrases
 from injectors.events import ToolCalled
 from injectors.options import ToolOptions
 from injectors.payload import layers_of_result
 from injectors.refusals import doubt
 from injectors.shell import script_of
-from injectors.signs import EDGE, Verdict, exited, languages
+from injectors.signs import EDGE, Verdict, exited
 from injectors.signs.codex_frame import frame_of
+from injectors.signs.cut_short import COMMAND_TIMED_OUT, if_cut_short
 from injectors.signs.declined import by_refusal
 from injectors.signs.exit_code import by_exit_code
-from injectors.signs.json_shape import before_a_note, by_shape, per_command, value_of, wrapped_text
+from injectors.signs.json_process import per_command
+from injectors.signs.json_shape import by_shape
+from injectors.signs.json_wrappings import before_a_note, value_of, wrapped_text
 from injectors.signs.no_hits import exit_1_is_an_answer, found_nothing, grep_printed_nothing
 from injectors.signs.red_summary import ends_red
 from injectors.signs.running import by_running
@@ -29,13 +32,7 @@ from injectors.values import as_text, pick
 _MAX_WRAPPINGS = 3
 _MAX_TRAILING_LINES = 5
 _ATTACHMENT = re.compile(r"\[attachment \w+\]$")  # Our own stand-in for a picture.
-_TIMED_OUT = re.compile(languages.TIMED_OUT, re.I)
-_NEVER_SENT = re.compile(r"connect ?timeout|while connecting|failed to connect", re.I)
-_COMMAND_TIMED_OUT = re.compile(r"command timed out|^timed out$|exceeding timeout|^curl: \(28\)", re.I | re.M)
 _RUNNERS_CODE = re.compile(r"error:? (?:script|command) |exit status \d", re.I)
-_INTERRUPTED = re.compile(r"\^C|KeyboardInterrupt|SIGINT|signal: interrupt")
-_SIGINT_CODES = (130, -2)
-_TIMEOUT_LABELS = ("exit 124", "HTTP 504")
 
 
 class _Reading(NamedTuple):
@@ -64,22 +61,24 @@ def judge(
     # clients only mean that nothing was raised, so an exit code or an error object still counts.
     trusts_forms = is_error is not False or bare in phrases.unflagged_failures
     reading = _Reading(phrases, call.name if call else "", script_of(call) if call else "", trusts_forms)
-    verdict = _with_its_command(_read(bare, reading), reading)
-    if verdict.failed and _is_a_logs_text(bare, verdict, reading):
-        verdict = Verdict("returned", output=bare)
-    if verdict.outcome in ("ok", "returned") and _has_no_hits(verdict, reading):
-        verdict = verdict._replace(outcome="empty")
+    verdict = _by_text(bare, reading)
     if _is_vouched_for(text, verdict, is_error, options):
         return verdict._replace(outcome="ok", label="", detail="")
     is_flagged = is_error and verdict.outcome in ("ok", "returned")
     if is_flagged or (not verdict.failed and any(pattern.search(text) for pattern in options.failure_patterns)):
         verdict = verdict._replace(outcome="failed", label="", detail=verdict.output, job="")
-    if verdict.failed and call and _was_interrupted(verdict, call):
-        return verdict._replace(outcome="returned", label="", detail="")
     if verdict.outcome == "ok" and (options.success_when or _is_in_doubt(text, verdict, call)):
         return verdict._replace(outcome="returned")
-    if verdict.failed and call and _timed_out(verdict, reading) and may_have_changed_something(call):
-        return verdict._replace(outcome="unknown")
+    return if_cut_short(verdict, call) if verdict.failed and call else verdict
+
+
+def _by_text(text: str, reading: _Reading) -> Verdict:
+    """The verdict before the client's flag and the tool's options are heard."""
+    verdict = _with_its_command(_read(text, reading), reading)
+    if verdict.failed and _is_a_logs_text(text, verdict, reading):
+        verdict = Verdict("returned", output=text)
+    if verdict.outcome in ("ok", "returned") and _has_no_hits(verdict, reading):
+        return verdict._replace(outcome="empty")
     return verdict
 
 
@@ -114,13 +113,16 @@ def _read(text: str, reading: _Reading) -> Verdict:
         return Verdict("returned", output=text) if _printed_its_own_code(text, reading) else found
     if may_unwrap and (noted := before_a_note(text)):
         return _read(noted, reading.deeper())
-    if reading.trusts_forms:
-        lookup, prints = is_lookup(reading.tool), only_prints(reading.script)
-        if found := by_form(text, phrases, lookup, prints):
-            return found._replace(output=text)
-        if not prints and _runs_commands(reading) and ends_red(text):
-            return Verdict("failed", "", text, text)
-    return Verdict("returned", output=text)
+    return (_by_wording(text, reading) if reading.trusts_forms else None) or Verdict("returned", output=text)
+
+
+def _by_wording(text: str, reading: _Reading) -> Verdict | None:
+    prints = only_prints(reading.script)
+    if found := by_form(text, reading.phrases, is_lookup(reading.tool), prints):
+        return found._replace(output=text)
+    if not prints and _runs_commands(reading) and ends_red(text):
+        return Verdict("failed", "", text, text)
+    return None
 
 
 def _printed_its_own_code(text: str, reading: _Reading) -> bool:
@@ -146,15 +148,21 @@ def _read_value(value: Any, text: str, reading: _Reading) -> Verdict:
     if verdict.outcome == "returned" and isinstance(value, dict) and (part := wrapped_text(value.get("content"))):
         return _read(part.strip(), reading.deeper()._replace(trusts_forms=False)) if "isError" in value else verdict
     if verdict.failed and (verdict.exit_code is None or verdict.exit_code < 0):
-        if refusal := by_refusal(verdict.detail, reading.phrases, True):
-            return refusal
-        if verdict.output != text and (stated := by_exit_code(verdict.output, reading.phrases)) and stated.failed:
-            return stated
-        if verdict.output == text and not reading.trusts_forms and only_prints(reading.script):
-            return Verdict("returned", output=text)
+        return _without_a_code(verdict, text, reading)
     if verdict.outcome == "ok" and (live := by_running(verdict.output, reading.phrases)):
         return live._replace(job=live.job or verdict.job)
     return verdict if verdict.outcome == "running" else verdict._replace(job="")
+
+
+def _without_a_code(failed: Verdict, text: str, reading: _Reading) -> Verdict:
+    """An error object may hold a refusal or an exit code in words, or be a file that the command printed."""
+    if refusal := by_refusal(failed.detail, reading.phrases, True):
+        return refusal
+    if failed.output != text and (stated := by_exit_code(failed.output, reading.phrases)) and stated.failed:
+        return stated
+    if failed.output == text and not reading.trusts_forms and only_prints(reading.script):
+        return Verdict("returned", output=text)
+    return failed._replace(job="")
 
 
 def _read_each(commands: list[tuple[str, dict[str, Any]]], reading: _Reading) -> Verdict:
@@ -188,19 +196,11 @@ def _is_a_logs_text(text: str, verdict: Verdict, reading: _Reading) -> bool:
         return False
     if verdict.exit_code is not None:
         return not reading.trusts_forms and reading.tool in reading.phrases.flagging_shells
-    is_its_own = any(name in text[:EDGE] or name in text[-EDGE:] for name in logs) or _COMMAND_TIMED_OUT.search(text)
+    is_its_own = any(name in text[:EDGE] or name in text[-EDGE:] for name in logs) or COMMAND_TIMED_OUT.search(text)
     by_client = reading.phrases.failure_openings.match(text) or reading.phrases.failure_endings.match(
         text, text.rfind("\n") + 1
     )
     return not is_its_own and not by_client
-
-
-def _was_interrupted(verdict: Verdict, call: ToolCalled) -> bool:
-    """The process ended because someone pressed Ctrl-C, which is what they wanted."""
-    says_so = bool(_INTERRUPTED.search(verdict.output[-EDGE:]))
-    if interrupts(call):
-        return verdict.exit_code in _SIGINT_CODES or (verdict.exit_code is not None and says_so)
-    return verdict.exit_code in _SIGINT_CODES and says_so
 
 
 def _has_no_hits(verdict: Verdict, reading: _Reading) -> bool:
@@ -231,14 +231,3 @@ def _is_vouched_for(text: str, verdict: Verdict, is_error: bool | None, options:
 def _is_in_doubt(text: str, verdict: Verdict, call: ToolCalled | None) -> bool:
     """`{"success": true, "status": "pending_approval"}` says only that the request was taken."""
     return bool(call and verdict.exit_code is None and not script_of(call) and doubt(call, text, verdict.output))
-
-
-def _timed_out(verdict: Verdict, reading: _Reading) -> bool:
-    """Whether the call itself did. A command that ended by itself may print the word for any reason."""
-    if verdict.label in _TIMEOUT_LABELS:
-        return True
-    detail = verdict.detail
-    if (verdict.exit_code or 0) > 0 or (reading.script and len(detail) > EDGE):
-        return bool(_COMMAND_TIMED_OUT.search(f"{detail[:EDGE]}\n{detail[-EDGE:]}"))
-    said = detail[:EDGE].partition("\n")[0] + "\n" + detail[-EDGE:].rpartition("\n")[2]
-    return bool(_COMMAND_TIMED_OUT.search(detail[-EDGE:]) or _TIMED_OUT.search(said)) and not _NEVER_SENT.search(said)

@@ -114,21 +114,13 @@ def _tasks(words: Words, text: str, directory: str) -> list[Check]:
     tool = words[0]
     if tool == "make" and {"-n", "-q"}.intersection(words):
         return []
-    narrowing = f"{programs.TASK_NARROWING} {programs.TASK_DIRECTORY}" + " -x --exclude-task" * (tool == "gradle")
-    operands, filters, extras = _sorted_out(words[1:], narrowing + " -e -s" * (tool in ("tox", "nox")))
-    for each in [each for each in filters if each.partition("=")[0] in programs.TASK_DIRECTORY.split()]:
-        filters.remove(each)
-        directory = resolved(each.partition("=")[2], directory)
-    if tool == "yarn" and operands[:1] == ["workspace"]:
-        filters, operands = [*filters, "--filter=" + "".join(operands[1:2])], operands[2:]
+    operands, filters, extras, directory = _task_arguments(words, directory)
     if operands[:1] in (["run"], ["run-script"], ["task"], ["exec"]):
         del operands[0]
     elif tool in programs.PACKAGE_MANAGERS and _MANAGES.intersection(operands[:1]):
         return []
-    if operands and operands[0] in words and operands[0] not in programs.TASK_RUNNERS:
-        inner = _known(words[words.index(operands[0]) :], directory, scripts=False)
-        if inner and tool not in ("make", "just", "task", "mise"):
-            return [replace(check, text=text, filters=_kept([*{*check.filters, *filters}])) for check in inner]
+    if inner := _runner_behind(words, operands, directory):
+        return [replace(check, text=text, filters=_kept([*{*check.filters, *filters}])) for check in inner]
     names, rest = _task_names(tool, operands, filters)
     family = "npm" if tool in programs.PACKAGE_MANAGERS else tool
     scope = _kept([*filters, *(f"={operand}" for operand in rest)])
@@ -140,14 +132,41 @@ def _tasks(words: Words, text: str, directory: str) -> list[Check]:
     return [replace(check, text=f"{tool} {check.task}") for check in checks] if checks[1:] else checks
 
 
+def _task_arguments(words: Words, directory: str) -> tuple[list[str], list[str], list[str], str]:
+    """The operands, the options that narrow, those that widen, and the directory that the options lead to."""
+    tool = words[0]
+    narrowing = f"{programs.TASK_NARROWING} {programs.TASK_DIRECTORY}" + " -x --exclude-task" * (tool == "gradle")
+    operands, filters, extras = _sorted_out(words[1:], narrowing + " -e -s" * (tool in ("tox", "nox")))
+    for each in [each for each in filters if each.partition("=")[0] in programs.TASK_DIRECTORY.split()]:
+        filters.remove(each)
+        directory = resolved(each.partition("=")[2], directory)
+    if tool == "yarn" and operands[:1] == ["workspace"]:
+        filters, operands = [*filters, "--filter=" + "".join(operands[1:2])], operands[2:]
+    return operands, filters, extras, directory
+
+
+def _runner_behind(words: Words, operands: list[str], directory: str) -> list[Check]:
+    """As in `yarn jest`. What follows `make` is a target, whatever it is called."""
+    if not operands or words[0] in ("make", "just", "task", "mise"):
+        return []
+    if operands[0] not in words or operands[0] in programs.TASK_RUNNERS:
+        return []
+    return _known(words[words.index(operands[0]) :], directory, scripts=False)
+
+
+def _maven_goals(operands: list[str]) -> list[str]:
+    """The last phase, which includes the others, or else a plugin's check."""
+    phases = [phase for phase in _MAVEN_PHASES if phase in operands]
+    return phases[-1:] or [goal for goal in operands if goal.endswith(":check")]
+
+
 def _task_names(tool: str, operands: list[str], filters: list[str]) -> tuple[list[str], list[str]]:
     """The tasks, and the operands that are passed to them."""
     if tool in ("tox", "nox"):
         chosen = " ".join(each[3:] for each in filters if each.startswith(("-e=", "-s=")))
         return [chosen if _kind_of(chosen) else "test"], operands
     if tool == "mvn":
-        phases = [phase for phase in _MAVEN_PHASES if phase in operands]
-        return phases[-1:] or [goal for goal in operands if goal.endswith(":check")], []
+        return _maven_goals(operands), []
     if tool in ("make", "gradle"):
         names = [operand for operand in operands if "=" not in operand]
         return names or ["all"] * (tool == "make"), [operand for operand in operands if "=" in operand]

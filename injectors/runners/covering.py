@@ -70,10 +70,18 @@ def _shows_the_same_runner(new: Run, old: Run) -> bool:
     if (ours.family and theirs.family) or not wanted or not wanted <= seen or ours.filters:
         return False
     if ours.family:
-        is_whole = all(resolved(target, ours.directory) == ours.directory for target in ours.targets)
-        is_plain = bool(_WHOLE_TASK.fullmatch(theirs.task)) and not any(check.family for check in old.inner)
-        return is_whole and is_plain and ours.directory == theirs.directory
-    if not _WHOLE_TASK.fullmatch(ours.task) or any(check.family in wanted for check in new.inner):
+        return _runner_does_all_of_a_task(ours, theirs, old.inner)
+    return not any(check.family in wanted for check in new.inner) and _task_does_all_of(ours, theirs)
+
+
+def _runner_does_all_of_a_task(ours: Check, theirs: Check, inside_theirs: list[Check]) -> bool:
+    is_whole = all(resolved(target, ours.directory) == ours.directory for target in ours.targets)
+    is_plain = bool(_WHOLE_TASK.fullmatch(theirs.task)) and not any(check.family for check in inside_theirs)
+    return is_whole and is_plain and ours.directory == theirs.directory
+
+
+def _task_does_all_of(ours: Check, theirs: Check) -> bool:
+    if not _WHOLE_TASK.fullmatch(ours.task):
         return False
     if theirs.family:
         is_wide = bool(_WHOLE_SUFFIX.search(ours.task)) or not theirs.extras

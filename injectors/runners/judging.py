@@ -43,28 +43,49 @@ def _ran(link: Link, endings: list[Ending | None], code: int | None) -> bool:
 def _ending(link: Link, links: list[Link], shown: Shown, code: int | None, output: str) -> Ending | None:
     check = link.check
     signs = _signs_of(link, links, shown)
-    end_is_seen = link.end_is_seen or shown.lines + 1 < link.head  # A client may trim a blank line.
-    green = tuple(family for family in signs if "r" not in signs[family] and _vouches(family, check, end_is_seen))
-    # After a runner's own green summary, a compiler's words are only what a test printed.
-    red = () if check.family in green else tuple(family for family, marks in signs.items() if "r" in marks)
+    red, green = _red_and_green(link, signs, shown)
     own = 0 if _passed_in_silence(link, shown, code) else _own_code(link, code, output)
-    if not signs and (own in _NOT_STARTED or (shown.never_started and own != 0)):
+    if not signs and _never_started(own, shown):
         return None
     if check.kind == "test" and shown.nothing_tested and not red and not green:
         return Ending("unknown")
     if own == 0:
-        red_tests = tuple(family for family in red if FORMS[family].kind == "test" and signs[family].endswith("r"))
-        return Ending("failed", red_tests) if red_tests else Ending("passed", tuple(signs))
+        return _after_exit_0(signs, red)
     if red or _is_named_as_failed(link, links, shown):
         return Ending("failed", red)
-    if own is not None:
-        if own < 0 or own in _INTERRUPTED:
-            return Ending("unknown")
-        return None if check.doubtful and not signs else Ending("failed")
     # A task may go on after its runner, so in a script that failed a green summary does not clear it.
-    if green and (check.family or not (code or "" in shown.failed_tasks)):
-        return Ending("passed", green)
-    return None if check.doubtful and not signs else Ending("unknown")
+    may_have_failed_later = not check.family and (code or "" in shown.failed_tasks)
+    return _without_a_red_line(
+        own, () if may_have_failed_later else green, may_not_have_run=check.doubtful and not signs
+    )
+
+
+def _red_and_green(link: Link, signs: dict[str, str], shown: Shown) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The families whose lines speak against the check, and those whose lines vouch for it."""
+    end_is_seen = link.end_is_seen or shown.lines + 1 < link.head  # A client may trim a blank line.
+    green = tuple(family for family in signs if "r" not in signs[family] and _vouches(family, link.check, end_is_seen))
+    if link.check.family in green:  # After a runner's own green summary, a compiler's words are what a test printed.
+        return (), green
+    return tuple(family for family, marks in signs.items() if "r" in marks), green
+
+
+def _never_started(own_code: int | None, shown: Shown) -> bool:
+    return own_code in _NOT_STARTED or (shown.never_started and own_code != 0)
+
+
+def _after_exit_0(signs: dict[str, str], red: tuple[str, ...]) -> Ending:
+    red_tests = tuple(family for family in red if FORMS[family].kind == "test" and signs[family].endswith("r"))
+    return Ending("failed", red_tests) if red_tests else Ending("passed", tuple(signs))
+
+
+def _without_a_red_line(own_code: int | None, green: tuple[str, ...], *, may_not_have_run: bool) -> Ending | None:
+    if own_code is not None and (own_code < 0 or own_code in _INTERRUPTED):
+        return Ending("unknown")
+    if may_not_have_run:
+        return None
+    if own_code is not None:
+        return Ending("failed")
+    return Ending("passed", green) if green else Ending("unknown")
 
 
 def _passed_in_silence(link: Link, shown: Shown, code: int | None) -> bool:
@@ -88,21 +109,31 @@ def _signs_of(link: Link, links: list[Link], shown: Shown) -> dict[str, str]:
     """The red and green lines that can only be this check's."""
     signs = {}
     for family, marks in shown.signs.items():
-        sources = [each for each in links if _prints(each.check, family)]
-        sources = [each for each in sources if each.check.family == family] or sources
-        if not sources and link.alone and not link.check.family and link.check.kind != "test":
-            sources = [link]
+        sources = _sources(family, link, links)
         place = next((at for at, each in enumerate(sources) if each is link), None)
         if place is None:
             continue
-        chained = all(links.index(sources[0]) in each.needs for each in sources[1:])
         if len(sources) == 1:
             signs[family] = marks
-        elif FORMS[family].piecemeal or FORMS[family].kind != "test" or not link.check.family:
-            continue
-        elif place < len(marks) and (len(marks) == len(sources) or (chained and len(marks) < len(sources))):
-            signs[family] = marks[place]  # Each run sums up once, in order.
+        elif link.check.family and place < len(marks) and _each_sums_up_once(family, marks, sources, links):
+            signs[family] = marks[place]
     return signs
+
+
+def _sources(family: str, link: Link, links: list[Link]) -> list[Link]:
+    """The checks that could have printed this family's lines."""
+    sources = [each for each in links if _prints(each.check, family)]
+    if not sources and link.alone and not link.check.family and link.check.kind != "test":
+        return [link]
+    return [each for each in sources if each.check.family == family] or sources
+
+
+def _each_sums_up_once(family: str, marks: str, sources: list[Link], links: list[Link]) -> bool:
+    """Then the marks are the runs', in order. A chain may have stopped before its last."""
+    if FORMS[family].piecemeal or FORMS[family].kind != "test":
+        return False
+    chained = all(links.index(sources[0]) in each.needs for each in sources[1:])
+    return len(marks) == len(sources) or (chained and len(marks) < len(sources))
 
 
 def _prints(check: Check, family: str) -> bool:

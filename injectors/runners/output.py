@@ -67,19 +67,21 @@ def read(output: str, checks: list[Check]) -> Shown:
         shown.failed_tasks = [_captured(found) for found in forms.TASK_FAILED.finditer(whole)][:_MAX_SIGNS]
         shown.echoed = _echoed(whole, task)
     for family in dict.fromkeys(families):
-        form = forms.FORMS[family]
-        marks = [
-            (found.start(), mark) for mark, of in (("r", form.red), ("g", form.green)) for found in of.finditer(text)
-        ]
-        if marks:
-            shown.signs[family] = _bounded(_in_order(sorted(marks), text))
-        if "r" in shown.signs.get(family, ""):
-            names = dict.fromkeys(map(_captured, form.name.finditer(text)))
-            shown.failing[family] = list(names)[: MAX_NAMES + 1]
+        _read_family(shown, family, text)
     if shown.signs.get("cargo") and "test result: ok" in text and not _CARGO_RAN.search(text):
         shown.nothing_tested = "r" not in shown.signs.pop("cargo")
     shown.nothing_tested |= bool(forms.NOTHING_TESTED.search(text))
     return shown
+
+
+def _read_family(shown: Shown, family: str, text: str) -> None:
+    form = forms.FORMS[family]
+    marks = [(found.start(), mark) for mark, of in (("r", form.red), ("g", form.green)) for found in of.finditer(text)]
+    if marks:
+        shown.signs[family] = _bounded(_in_order(sorted(marks), text))
+    if "r" in shown.signs.get(family, ""):
+        names = dict.fromkeys(map(_captured, form.name.finditer(text)))
+        shown.failing[family] = list(names)[: MAX_NAMES + 1]
 
 
 def all_pass(tests: list[str], output: str) -> bool:

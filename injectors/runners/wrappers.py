@@ -6,7 +6,7 @@ Words = tuple[str, ...]
 
 _MAX_WRAPPERS = 6
 _PYTHON = re.compile(r"(?:python|pypy)[\d.]*|py")
-_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
+ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _UV = "--with --python -p --extra --group --package --project --directory --env-file --from"
 _DOCKER = "-e --env -w --workdir -u --user -v --volume --name --network -p --platform --entrypoint -f --file --profile"
 # Each wrapper's options that take a value, and how many words of its own come before the command.
@@ -67,6 +67,6 @@ def unwrapped(words: Words) -> Words:
 
 def _past_options(words: Words, valued: str) -> Words:
     at = 0
-    while at < len(words) and (words[at].startswith("-") or _ASSIGNMENT.match(words[at])):
+    while at < len(words) and (words[at].startswith("-") or ASSIGNMENT.match(words[at])):
         at += 2 if words[at] in valued.split() else 1
     return words[at:]

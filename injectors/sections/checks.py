@@ -11,6 +11,7 @@ from injectors.changes import changes_of, may_change_files
 from injectors.events import Event, ModelReplied, ToolAnswered, UserSaid
 from injectors.places import directory_of, is_literal, is_scratch, relative, working_directory
 from injectors.polls import FORGOTTEN_AFTER, exit_code_of, job_asked_after, job_started, news_of
+from injectors.runners.commands import Check
 from injectors.runners.covering import Run, covers
 from injectors.runners.judging import judge
 from injectors.runners.output import MAX_NAMES, Shown, all_pass, read
@@ -64,17 +65,7 @@ class Checks(Injector[Runs]):
 
     def observe(self, mine: Runs, event: Event, view: View) -> Runs:
         if isinstance(event, ToolAnswered):
-            mine.red_call = ""
-            if mine.runs and may_change_files(event):
-                self._count_edit(mine, event, view)
-            if mine.runs and event.outcome != "declined" and _SWAPS_THE_TREE.search(script_of(event.call)):
-                mine.swapped_at = view.step
-            if mine.awaited and (job := job_asked_after(event.call)) in mine.awaited:
-                _follow(mine, job, event, view)
-            elif event.outcome != "declined" and may_check(script := script_of(event.call), self.options):
-                start = directory_of(event.call, working_directory(self.options, view))
-                if links := links_in(script, start, self.options):
-                    _begin(mine, links, event, view)
+            self._take_answer(mine, event, view)
         elif isinstance(event, ModelReplied):
             for job in [job for job, each in mine.awaited.items() if view.step - each.heard_at > FORGOTTEN_AFTER]:
                 _give_up(mine, job)
@@ -109,6 +100,19 @@ class Checks(Injector[Runs]):
                 for run in reversed(mine.runs)
             ]
         }
+
+    def _take_answer(self, mine: Runs, event: ToolAnswered, view: View) -> None:
+        mine.red_call = ""
+        if mine.runs and may_change_files(event):
+            self._count_edit(mine, event, view)
+        if mine.runs and event.outcome != "declined" and _SWAPS_THE_TREE.search(script_of(event.call)):
+            mine.swapped_at = view.step
+        if mine.awaited and (job := job_asked_after(event.call)) in mine.awaited:
+            _follow(mine, job, event, view)
+        elif event.outcome != "declined" and may_check(script := script_of(event.call), self.options):
+            start = directory_of(event.call, working_directory(self.options, view))
+            if links := links_in(script, start, self.options):
+                _begin(mine, links, event, view)
 
     def _count_edit(self, mine: Runs, event: ToolAnswered, view: View) -> None:
         cwd = working_directory(self.options, view)
@@ -170,33 +174,50 @@ def _conclude(
             continue
         outcome = "unknown" if cut_short and ending.outcome == "passed" else ending.outcome
         run = Run(link.check, outcome, step, edits, families=ending.families)
-        if link.check.task:
-            run.inner = [check for check in shown.echoed if link.alone or check.kind == link.check.kind]
+        run.inner = _said_to_run(link, shown)
         if outcome == "failed":
-            only_its = [family for family in ending.families if red_families.count(family) == 1]
-            names = (name for family in only_its for name in shown.failing.get(family, ()))
-            run.failing = list(dict.fromkeys(names))[: MAX_NAMES + 1]
+            run.failing = _failing(ending.families, red_families, shown)
             mine.red_call = event.call.digest if run.failing else mine.red_call
-        elif outcome == "unknown":  # A filter hid the summary, but perhaps not the tests that were red.
-            mine.runs = [old for old in mine.runs if not (all_pass(old.failing, event.output) and covers(run, old))]
+        elif outcome == "unknown":
+            _drop_reds_seen_to_pass(mine, run, event.output)
         _record(mine, run)
+
+
+def _said_to_run(link: Link, shown: Shown) -> list[Check]:
+    if not link.check.task:
+        return []
+    return [check for check in shown.echoed if link.alone or check.kind == link.check.kind]
+
+
+def _failing(families: tuple[str, ...], red_families: list[str], shown: Shown) -> list[str]:
+    """The failed tests of those runners that no other red check of the script shares."""
+    only_its = [family for family in families if red_families.count(family) == 1]
+    names = (name for family in only_its for name in shown.failing.get(family, ()))
+    return list(dict.fromkeys(names))[: MAX_NAMES + 1]
+
+
+def _drop_reds_seen_to_pass(mine: Runs, rerun: Run, output: str) -> None:
+    """A filter may hide the summary, and still show the tests that were red."""
+    mine.runs = [old for old in mine.runs if not (all_pass(old.failing, output) and covers(rerun, old))]
 
 
 def _record(mine: Runs, new: Run) -> None:
     kept = []
     for old in mine.runs:
-        if (old.job and old.job == new.job) or not covers(new, old):
+        if (old.job and old.job == new.job) or not covers(new, old) or _may_have_stopped_before(new, old):
             kept.append(old)
         elif old.outcome == "failed" and new.outcome in ("unknown", "running"):
             old.rerun_at = new.step
             kept.append(old)
-        elif old.outcome == "failed" and new.outcome == "failed" and old.check.kind != new.check.kind:
-            kept += [] if new.check.kind == "test" else [old]  # The wider one may have stopped before it.
     if not (new.outcome == "unknown" and any(old.check == new.check for old in kept)):
         kept.append(new)
     if len(kept) > _MAX_RUNS:
         kept.remove(next((run for run in kept[:-1] if run.outcome not in ("failed", "running")), kept[0]))
     mine.runs = kept
+
+
+def _may_have_stopped_before(wider: Run, old: Run) -> bool:
+    return wider.outcome == old.outcome == "failed" and wider.check.kind not in (old.check.kind, "test")
 
 
 def _green_worth_showing(mine: Runs, view: View) -> list[Run]:

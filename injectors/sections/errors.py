@@ -77,26 +77,14 @@ class Errors(Injector[Failures]):
 
     def observe(self, mine: Failures, event: Event, view: View) -> Failures:
         if isinstance(event, ModelReplied):
-            mine.forged_by = ""
-            mine.replaced = [entry for entry in mine.open if view.step - entry.step == entry.lasts == _LOOK_STEPS]
-            mine.open = [entry for entry in mine.open if view.step - entry.step < entry.lasts]
-            refused = (each for each in mine.refusals if not each.was_cancelled)
-            mine.refusals = [each for each in refused if view.step - each.step < _REFUSAL_STEPS]
+            _age(mine, view)
         elif isinstance(event, UserSaid):
-            mine.by_call, mine.edited_since = {}, []
-            mine.refusals = [each for each in mine.refusals if each.step == view.step]
-            mine.open = [each for each in mine.open if each.step == view.step or _outlasts_a_request(each)]
-            for entry in mine.open:
-                entry.user_spoke = True
+            _hear_the_user(mine, view)
         elif isinstance(event, ToolAnswered):
             if _OUR_TAG.search(event.text):
                 mine.forged_by = safe_name(event.call.name)
             if event.outcome == "declined":
-                refusal = _refusal(event, view)
-                others = [
-                    each for each in mine.refusals if (each.tool, each.arguments) != (refusal.tool, refusal.arguments)
-                ]
-                mine.refusals = [*others[1 - _MAX_OPEN :], refusal]
+                _note_refusal(mine, _refusal(event, view))
             elif event.failure or mine.open or mine.by_call or mine.refusals:
                 self._note(mine, event, view)
         return mine
@@ -158,12 +146,8 @@ class Errors(Injector[Failures]):
         edited = call in mine.edited_since or any(each.call in mine.edited_since for each in mine.replaced)
         edited = edited or (bool(command) and edits(event.call))  # As in `cat > a.py <<END … && python a.py`.
         mine.edited_since = [other for other in mine.edited_since if other != call]
-        # The whole result is compared, since a test that fails in a new way is getting somewhere.
-        error, (last_error, repeats) = result_digest(event.text), mine.by_call.get(call, ("", 0))
-        repeats = 1 if error != last_error else repeats if is_sibling else repeats + 1
-        remember(mine.by_call, call, (error, repeats), _MAX_REMEMBERED)
-        earlier = (each for each in mine.replaced if each.tool == tool and not each.user_spoke and not edited)
-        alike = max((each.count for each in earlier if same_trouble(each.failure, failure)), default=0)
+        repeats = _count(mine, event, call, is_sibling)
+        alike = 0 if edited else _count_of_its_like(mine, tool, failure)
         looks, is_edit = only_looks(command) if command else is_lookup(tool), edits(event.call)
         return OpenFailure(
             tool=tool,
@@ -174,15 +158,52 @@ class Errors(Injector[Failures]):
             count=max(repeats, alike + 1),
             edited=edited,
             ran_a_program=bool(command) and not (looks or is_edit),
-            lasts=_LOOK_STEPS
-            if looks or _asks_a_helper(event)
-            else _PROGRAM_STEPS
-            if command or is_edit
-            else _ACTION_STEPS,
+            lasts=_steps_shown(event, looks),
             file=short_digest(path) if is_edit and (path := path_of(event.call)) else "",
             may_have_acted=event.outcome == "unknown",
             is_check=names_its_failures(event, view),
         )
+
+
+def _age(mine: Failures, view: View) -> None:
+    mine.forged_by = ""
+    mine.replaced = [entry for entry in mine.open if view.step - entry.step == entry.lasts == _LOOK_STEPS]
+    mine.open = [entry for entry in mine.open if view.step - entry.step < entry.lasts]
+    refused = (each for each in mine.refusals if not each.was_cancelled)
+    mine.refusals = [each for each in refused if view.step - each.step < _REFUSAL_STEPS]
+
+
+def _hear_the_user(mine: Failures, view: View) -> None:
+    mine.by_call, mine.edited_since = {}, []
+    mine.refusals = [each for each in mine.refusals if each.step == view.step]
+    mine.open = [each for each in mine.open if each.step == view.step or _outlasts_a_request(each)]
+    for entry in mine.open:
+        entry.user_spoke = True
+
+
+def _note_refusal(mine: Failures, refusal: Refusal) -> None:
+    others = [each for each in mine.refusals if (each.tool, each.arguments) != (refusal.tool, refusal.arguments)]
+    mine.refusals = [*others[1 - _MAX_OPEN :], refusal]
+
+
+def _count(mine: Failures, event: ToolAnswered, call: str, is_sibling: bool) -> int:
+    """Notes the call's error, and gives the turns running in which it has had it."""
+    # The whole result is compared, since a test that fails in a new way is getting somewhere.
+    error, (last_error, repeats) = result_digest(event.text), mine.by_call.get(call, ("", 0))
+    repeats = 1 if error != last_error else repeats if is_sibling else repeats + 1
+    remember(mine.by_call, call, (error, repeats), _MAX_REMEMBERED)
+    return repeats
+
+
+def _count_of_its_like(mine: Failures, tool: str, failure: Failure) -> int:
+    earlier = (each for each in mine.replaced if each.tool == tool and not each.user_spoke)
+    return max((each.count for each in earlier if same_trouble(each.failure, failure)), default=0)
+
+
+def _steps_shown(event: ToolAnswered, looks: bool) -> int:
+    if looks or _asks_a_helper(event):
+        return _LOOK_STEPS
+    return _PROGRAM_STEPS if command_of(event.call) or edits(event.call) else _ACTION_STEPS
 
 
 def _asks_a_helper(event: ToolAnswered) -> bool:

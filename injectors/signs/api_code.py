@@ -33,20 +33,23 @@ def by_api_code(fields: Fields) -> Verdict | None:
     if isinstance(base := fields.get("baseresp"), dict):  # The envelope is a member, beside the payload.
         inner = normalised(base)
         fields = {"retcode": inner.get("statuscode"), "msg": inner.get("statusmsg"), **inner}
-    codes = [(key, fields[key]) for key in _CODE_KEYS if type(fields.get(key)) in (int, str) and fields[key] != ""]
-    if not codes:
+    is_envelope = fields.keys() <= _OWN_KEYS
+    if not (codes := _codes(fields, is_envelope)):
         return None
     message = first_text(fields, _MESSAGE_KEYS)
-    is_envelope = fields.keys() <= _OWN_KEYS
-    codes = [(key, code) for key, code in codes if _is_the_calls(key, fields, is_envelope)]
     head = _NO_TROUBLE.sub("", message[:EDGE])
     troubled, cheerful = bool(_TROUBLE.search(head)), bool(_SUCCESS.search(head))
     for key, code in codes:
         if _fails(key, code, fields, troubled, cheerful):
             label = f"code {code}" if number(code) is not None else str(code)
             return Verdict("failed", label[:60], "" if message.lower() in languages.SUCCESS_STATUS else message)
-    passes = codes and all(_passes(code) or (cheerful and is_envelope) for _, code in codes)
+    passes = all(_passes(code) or (cheerful and is_envelope) for _, code in codes)
     return Verdict("returned" if troubled else "ok") if passes else None
+
+
+def _codes(fields: Fields, is_envelope: bool) -> list[tuple[str, Any]]:
+    stated = (key for key in _CODE_KEYS if type(fields.get(key)) in (int, str) and fields[key] != "")
+    return [(key, fields[key]) for key in stated if _is_the_calls(key, fields, is_envelope)]
 
 
 def _is_the_calls(key: str, fields: Fields, is_envelope: bool) -> bool:

@@ -43,24 +43,40 @@ def by_exit_code(text: str, phrases: Phrases) -> Verdict | None:
     found = last if last and (not first or (last["bracket"] and not first["bracket"])) else first
     if not found:
         return _by_clients_statement(text, phrases) or _by_completed_process(text)
-    if found["gloss"] and len(_GLOSSED.findall(text if len(text) < 2 * EDGE else text[:EDGE] + text[-EDGE:])) > 1:
-        return None  # A table of what the codes mean.
-    says_more = found["rest"] or found["gloss"] or ":" in found.string[found.end("code") :]
-    before, _, after = text.partition(found[0]) if found is first else text.rpartition(found[0])
+    if found["gloss"] and _is_a_table_of_codes(text):
+        return None
     if found is first:
-        output = f"{found['rest'] or ''}{after}"
-        opens = _OUTPUT_OPENS.search(output, 0, EDGE)
-        if opens and all(not line or _PREAMBLE.match(line) for line in output[: opens.start()].splitlines()):
-            output = output[opens.end() :]
-        if last and last["code"] == found["code"] and not last["rest"]:  # It is stated at both ends.
-            output = output.removesuffix(last[0])
+        output, after = _output_after(found, last, text), ""
     else:
-        opens = _OUTPUT_OPENS.search(before, 0, EDGE) if before.startswith(("Command:", "Output:")) else None
-        output = before[opens.end() :] if opens else before
+        before, _, after = text.rpartition(found[0])
+        output = _output_before(before)
     output = _without_framing(output, phrases)
-    if says_more:
+    if _says_more(found):
         return exited(int(found["code"]), output, text.partition("\nOutput:")[2] or text)
-    return exited(int(found["code"]), output, "" if output or found is first else _without_framing(after, phrases))
+    return exited(int(found["code"]), output, "" if output else _without_framing(after, phrases))
+
+
+def _is_a_table_of_codes(text: str) -> bool:
+    return len(_GLOSSED.findall(text if len(text) < 2 * EDGE else text[:EDGE] + text[-EDGE:])) > 1
+
+
+def _says_more(stated: re.Match[str]) -> bool:
+    return bool(stated["rest"] or stated["gloss"]) or ":" in stated.string[stated.end("code") :]
+
+
+def _output_after(first: re.Match[str], last: re.Match[str] | None, text: str) -> str:
+    output = (first["rest"] or "") + text.partition(first[0])[2]
+    opens = _OUTPUT_OPENS.search(output, 0, EDGE)
+    if opens and all(not line or _PREAMBLE.match(line) for line in output[: opens.start()].splitlines()):
+        output = output[opens.end() :]
+    if last and last["code"] == first["code"] and not last["rest"]:  # It is stated at both ends.
+        output = output.removesuffix(last[0])
+    return output
+
+
+def _output_before(before: str) -> str:
+    opens = _OUTPUT_OPENS.search(before, 0, EDGE) if before.startswith(("Command:", "Output:")) else None
+    return before[opens.end() :] if opens else before
 
 
 def _without_framing(output: str, phrases: Phrases) -> str:

@@ -6,6 +6,9 @@ from typing import Any
 Fields = dict[str, Any]
 """An object's members, with their keys in lower case and without separators."""
 
+MAX_KEYS = 40
+EXIT_KEYS = ("exitcode", "returncode", "exitstatus")
+
 _SEPARATORS = str.maketrans("", "", "_- ")
 _NUMBER = re.compile(r"-?[0-9]{1,10}")
 

@@ -7,7 +7,7 @@ from injectors.call_kinds import is_read_only, unwrapped
 from injectors.shell import Command, commands_in
 from injectors.signs import EDGE, NO_OUTPUT, languages
 from injectors.signs.fields import normalised
-from injectors.signs.json_shape import inner_object, value_of
+from injectors.signs.json_wrappings import inner_object, value_of
 
 _MAX_CHARS = 400
 _MAX_DEPTH = 2

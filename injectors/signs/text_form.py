@@ -110,17 +110,29 @@ def by_form(text: str, phrases: Phrases, lookup: bool = False, prints: bool = Fa
         return Verdict("failed", f"HTTP {found[1] or found[2]}", head[found.end() :] if found[1] else head)
     if _KILLED.match(text):
         return Verdict("failed", "", "timed out and was killed")
-    last = lines[-1][:EDGE]
-    if (
+    if _opens_with_an_error(head, phrases) or _is_flagged_at_its_end(text, head, lines[-1][:EDGE], phrases):
+        return Verdict("failed", "", text)
+    says_so = not prints and len(text) <= _SHORT_CHARS and _says_it_failed(head, lookup)
+    if says_so or (not prints and _ends_in_a_stack_trace(text, lines)):
+        return Verdict("failed", "", text)
+    return _by_last_line(text, lines)
+
+
+def _opens_with_an_error(head: str, phrases: Phrases) -> bool:
+    return bool(
         (_OPENING.match(head) and not _LOG_LINE.search(head))
         or phrases.failure_openings.match(head)
         or (head.startswith("[") and phrases.failure_openings.match(head[1:]))
-        or (len(text) <= _SHORT_CHARS and not prints and _says_it_failed(head, lookup))
-        or (not prints and _ends_in_a_stack_trace(text, lines))
-        or phrases.failure_endings.match(last)
-        or (text.endswith(("isError=True", "isError=True)")) and "content=[" in head)
-    ):
-        return Verdict("failed", "", text)
+    )
+
+
+def _is_flagged_at_its_end(text: str, head: str, last: str, phrases: Phrases) -> bool:
+    is_a_printed_result = text.endswith(("isError=True", "isError=True)")) and "content=[" in head
+    return is_a_printed_result or bool(phrases.failure_endings.match(last))
+
+
+def _by_last_line(text: str, lines: list[str]) -> Verdict | None:
+    last = lines[-1][:EDGE]
     if (found := _HTTP_STATUS.match(last)) and not _ends_a_listing(found, lines):
         return Verdict("failed", f"HTTP {found[1] or found[2]}", last)
     if _SHELL_COMPLAINT.fullmatch(last) or _LAST_LINE.match(last):

@@ -1,70 +1,18 @@
-"""Reads plain JavaScript far enough to tell which tools it calls and what it prints. Nothing is run.
-
-It knows constants, literals, `await tools.name(…)`, `Promise.all`, `text(…)` and loops over a known list. Whatever
-else could change which calls are made leaves the script unread.
-"""
+"""The statements and expressions that are understood."""
 
 import json
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
+from injectors.javascript.steps import Call, Printed, Result, Script, Text, is_data
+from injectors.javascript.tokens import Cursor, UnreadableError, unescaped
+
 _MAX_CHARS = 200_000
-_MAX_TOKENS_READ = 20_000
 _MAX_CALLS = 64
-_TOKEN = re.compile(
-    r"""\s+|//[^\n]*|/\*.*?(?:\*/|\Z)|("(?:[^"\\]|\\.)*+"?|'(?:[^'\\]|\\.)*+'?|`(?:[^`\\]|\\.)*+`?"""
-    r"|\d+\.\d+|[\w$]+|=>|\.\.\.|\+\+|\?\?|\|\||\?\.|.)",
-    re.S,
-)
-_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|(.))", re.S)
-_ESCAPED = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "f": "\f", "v": "\v", "0": "\0", "\n": ""}
 _PLACEHOLDER = re.compile(r"\\.|\$\{([^{}]{0,200})(\}?)", re.S)
 _CONSTANTS = {"true": True, "false": False, "null": None, "undefined": None}
 _DECLARATIONS = ("const", "let", "var")
-
-
-@dataclass(eq=False)
-class Call:
-    name: str
-    arguments: Any
-    is_awaited: bool = False
-    is_parallel: bool = False
-    is_settled: bool = False
-    """Its failure does not end the script."""
-
-
-@dataclass(frozen=True)
-class Result:
-    """What a call gave, or the member of it that `path` leads to."""
-
-    call: Call
-    path: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Printed:
-    value: Any
-    """Plain data, a `Result`, a `Text`, or a list or an object that holds them."""
-
-
-@dataclass(frozen=True)
-class Text:
-    """Strings and results, joined."""
-
-    pieces: tuple[Any, ...]
-
-
-@dataclass(frozen=True)
-class Script:
-    steps: list[Call | Printed]
-    prints_more: bool
-    """It ends in code that calls no tool, and of whose output nothing is known."""
-
-
-class _UnreadableError(Exception):
-    pass
 
 
 def read_script(source: str) -> Script | None:
@@ -72,30 +20,15 @@ def read_script(source: str) -> Script | None:
         return None
     try:
         script = _Reader(source, {}).script()
-    except (_UnreadableError, RecursionError):
+    except (UnreadableError, RecursionError):
         return None
     return script if all(step.is_awaited for step in script.steps if isinstance(step, Call)) else None
 
 
-def _is_data(value: Any) -> bool:
-    if isinstance(value, dict | list):
-        return all(map(_is_data, value.values() if isinstance(value, dict) else value))
-    return not isinstance(value, Result | Text)
-
-
-def _unescaped(text: str) -> str:
-    def character(found: re.Match[str]) -> str:
-        return _ESCAPED.get(found[3], found[3]) if found[3] else chr(int(found[1] or found[2], 16))
-
-    return _ESCAPE.sub(character, text).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-
-
-class _Reader:
+class _Reader(Cursor):
     def __init__(self, source: str, names: dict[str, Any]) -> None:
-        self._tokens = [token for token in _TOKEN.findall(source) if token]
+        super().__init__(source)
         self._names = names
-        self._at = 0
-        self._budget = _MAX_TOKENS_READ
         self._steps: list[Call | Printed] = []
 
     def script(self) -> Script:
@@ -103,7 +36,7 @@ class _Reader:
             start, known = self._at, len(self._steps)
             try:
                 self._statement()
-            except _UnreadableError:
+            except UnreadableError:
                 if any(token == "tools" or (token[0] == "`" and "tools." in token) for token in self._tokens[start:]):
                     raise
                 return Script(self._steps[:known], prints_more=True)
@@ -113,41 +46,6 @@ class _Reader:
         value = self._expression()
         self._require(not self._peek() and not self._steps)
         return value
-
-    def _peek(self) -> str:
-        return self._tokens[self._at] if self._at < len(self._tokens) else ""
-
-    def _spend(self, amount: int) -> None:
-        """Bounds the work, which loops and constants that are used twice would multiply."""
-        self._budget -= amount
-        self._require(self._budget > 0)
-
-    def _next(self) -> str:
-        token = self._peek()
-        self._require(bool(token))
-        self._spend(1 + len(token) // 100)
-        self._at += 1
-        return token
-
-    def _take(self, *tokens: str) -> bool:
-        if found := tuple(self._tokens[self._at : self._at + len(tokens)]) == tokens:
-            self._at += len(tokens)
-        return found
-
-    def _expect(self, *tokens: str) -> None:
-        self._require(self._take(*tokens))
-
-    @staticmethod
-    def _require(holds: bool) -> None:
-        if not holds:
-            raise _UnreadableError
-
-    def _listed(self, read: Callable[[], Any], end: str) -> list[Any]:
-        values = []
-        while not self._take(end):
-            values.append(read())
-            self._require(self._take(",") or self._peek() == end)
-        return values
 
     def _statement(self) -> None:
         if self._take("{"):
@@ -217,7 +115,7 @@ class _Reader:
         self._require(all(type(piece) in (str, int, Result) for piece in pieces))
         self._spend(sum(1 + len(piece) // 100 if isinstance(piece, str) else 1 for piece in pieces))
         pieces = [piece if isinstance(piece, Result) else str(piece) for piece in pieces]
-        return "".join(pieces) if _is_data(pieces) else Text(tuple(pieces))
+        return "".join(pieces) if is_data(pieces) else Text(tuple(pieces))
 
     def _awaited(self) -> Any:
         awaits = self._take("await")
@@ -265,7 +163,7 @@ class _Reader:
     def _primary(self) -> Any:
         token = self._next()
         if token[0] in "\"'`":
-            return self._template(token[1:-1]) if token[0] == "`" else _unescaped(token[1:-1])
+            return self._template(token[1:-1]) if token[0] == "`" else unescaped(token[1:-1])
         if re.fullmatch(r"\d[\d_]{0,15}(?:\.\d+)?", token, re.ASCII):
             return float(token.replace("_", "")) if "." in token else int(token.replace("_", ""))
         if token == "[":
@@ -286,7 +184,7 @@ class _Reader:
             spread = self._expression()
             self._require(isinstance(spread, Result))
             return token, spread
-        key = _unescaped(token[1:-1]) if token[0] in "\"'" else token
+        key = unescaped(token[1:-1]) if token[0] in "\"'" else token
         return key, self._expression() if self._take(":") else self._named(token)
 
     def _template(self, source: str) -> str | Text:
@@ -296,9 +194,9 @@ class _Reader:
                 self._require(bool(found[2]))
                 inner = _Reader(found[1], self._names)
                 inner._budget = self._budget
-                pieces += [_unescaped(source[start : found.start()]), inner.placeholder()]
+                pieces += [unescaped(source[start : found.start()]), inner.placeholder()]
                 start, self._budget = found.end(), inner._budget
-        return self._joined([*pieces, _unescaped(source[start:])])
+        return self._joined([*pieces, unescaped(source[start:])])
 
     def _named(self, name: str) -> Any:
         if name in self._names:
@@ -310,7 +208,7 @@ class _Reader:
             return self._print(self._argument())
         if name == "JSON" and self._take(".", "stringify", "("):
             value = self._argument()
-            return self._joined([json.dumps(value)]) if _is_data(value) else value
+            return self._joined([json.dumps(value)]) if is_data(value) else value
         if name == "String" and self._take(".", "raw"):
             token = self._next()
             self._require(token[0] == "`" and "${" not in token)
@@ -324,7 +222,7 @@ class _Reader:
         name = self._next()
         self._expect("(")
         call = Call(name, self._argument())
-        self._require(_is_data(call.arguments) and len(self._steps) < 4 * _MAX_CALLS)
+        self._require(is_data(call.arguments) and len(self._steps) < 4 * _MAX_CALLS)
         self._steps.append(call)
         return Result(call)
 
