@@ -1,13 +1,14 @@
-"""The paths that a shell command clears away, if anything is there."""
+"""The paths that a shell command clears away, or puts back as git has them, if anything is there."""
 
 import re
 from fnmatch import fnmatchcase
+from posixpath import splitext
 
 from injectors.call_kinds import unwrapped
 from injectors.places import is_within
 from injectors.shell import Command
 
-MAY_REMOVE = re.compile(r"\b(?:rm|mv|unlink|trash|worktree remove)\b")
+MAY_REMOVE = re.compile(r"\b(?:rm|mv|unlink|trash|worktree remove|restore|checkout --)\b")
 
 _ONLY_TRIES = frozenset(("--cached", "--dry-run", "-n"))
 _MAX_WILDCARDS = 4
@@ -20,6 +21,10 @@ def removed_by(command: Command) -> list[str]:
     operands = [word for word in words if not word.startswith("-")]
     if not _ONLY_TRIES.isdisjoint(words):
         return []
+    if command.program == "git" and (words[:2] == ("checkout", "--") or words[:1] == ("restore",)):
+        # Only files, and from no other commit: a folder may also hold new ones, which stay.
+        has_options = any(word.startswith("-") and word != "--" for word in words)
+        return [] if has_options else [path for path in operands[1:] if splitext(path)[1]]
     match operands:
         case ["rm" | "unlink" | "trash", *paths] | ["worktree", "remove", *paths]:
             return paths

@@ -133,7 +133,7 @@ FORMS: dict[str, Form] = {
     "biome": _form(
         "lint",
         rf"Checked \d+ files? in .*\nFound {_SOME} error|\u00d7 Some (?:errors|warnings) were emitted"
-        r"|\S+ (?:lint/\S+|assist/\S+|format|parse) [^\n\u2501]*\u2501+\n+[\u00d7\u2716] ",
+        r"|(?:at )?\S+ (?:lint/\S+|assist/\S+|format|parse) [^\n\u2501]*\u2501+\n+[\u00d7\u2716] ",
         rf"Checked {_SOME} files? in .*$(?!\nFound \d+ error)",
     ),
     "golangci": _form("lint", rf"{_SOME} issues:$|\S+\.go:\d+(?::\d+)?: .* \([a-z]\w+\)$", r"0 issues\.$"),
