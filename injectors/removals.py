@@ -5,18 +5,22 @@ from fnmatch import fnmatchcase
 from posixpath import splitext
 
 from injectors.call_kinds import unwrapped
-from injectors.places import is_within
+from injectors.places import is_within, resolved
 from injectors.shell import Command
 
-MAY_REMOVE = re.compile(r"\b(?:rm|mv|unlink|trash|worktree remove|restore|checkout --)\b")
+MAY_REMOVE = re.compile(r"\b(?:rm|mv|unlink|trash|worktree remove|restore|checkout(?= -- ))\b")
 
 _ONLY_TRIES = frozenset(("--cached", "--dry-run", "-n"))
 _MAX_WILDCARDS = 4
 
 
 def removed_by(command: Command) -> list[str]:
-    """Files, folders and patterns, as the command wrote them."""
-    command = unwrapped(command)
+    """Files, folders and patterns, from the directory in which the command starts."""
+    start = "".join(command.words[2:3]) if command.words[:2] == ("git", "-C") else ""
+    return [resolved(path, start) or "." for path in _operands_removed(unwrapped(command))]
+
+
+def _operands_removed(command: Command) -> list[str]:
     words = command.words[1:] if command.program == "git" else (command.program, *command.words[1:])
     operands = [word for word in words if not word.startswith("-")]
     if not _ONLY_TRIES.isdisjoint(words):

@@ -85,7 +85,7 @@ def test_a_write_counts_when_only_a_later_command_failed(command, output, files)
         ("git mv lib/try.py b.py", "b.py, a.py"),
         ("rm -rf lib; echo x > lib/new.py", "lib/new.py, a.py"),
         ("echo x > b.py; python b.py; rm b.py", "lib/try.py, a.py"),
-        ("git -C /app checkout -- lib/try.py", "a.py"),
+        ("git -C lib checkout -- try.py", "a.py"),
         ("git restore lib/try.py", "a.py"),
         ("git restore --staged lib/try.py", "lib/try.py, a.py"),
         ("rm -f *.py", "lib/try.py"),
