@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
+from injectors.clients.launching import Launch
 from injectors.options import PlanShape
 
 # Not `||`, which passes over an empty list.
@@ -89,7 +90,7 @@ class Client:
     loose_summaries: tuple[str, ...] = ()
     """Summaries that a person could write too. They count only where they replace a named conversation's history."""
     user_wrappers: tuple[str, ...] = ()
-    """What it puts around the user's words, which are a pattern's only group."""
+    """What it puts around the user's words, which are a pattern's groups."""
     interjections: tuple[str, ...] = ()
     """The whole of a reminder or system message that brings the user's words, which are a pattern's only group."""
     user_replies: tuple[str, ...] = ()
@@ -128,6 +129,9 @@ class Client:
     """By fact, a pattern that is found anywhere in a prompt, and whose only group is the value. The last one wins."""
     directory_resets: tuple[str, ...] = ()
     """What its shell's result says, anywhere, when a `cd` did not last."""
+
+    launch: Launch | None = None
+    """For `agentbar run`, where the usual variables are not enough."""
 
     def __post_init__(self) -> None:
         for name in (each.name for each in fields(self) if each.default == ()):

@@ -45,6 +45,17 @@ class ServerHistory(NamedTuple):
     """The id stays the same, and every request adds to what it names."""
 
 
+class LooselyNamed(Part, gc=False):
+    """A call or result in a format whose ids are optional. Clients invent and drop them, so `id` is only its name."""
+
+    given_id: str = ""
+    """The id on the wire, if any. It pairs a result with its call, and never reaches the chain hash."""
+
+
+def pairing_id(part: Part) -> str:
+    return part.given_id or part.id if isinstance(part, LooselyNamed) else part.id
+
+
 class CallAnswer(Answer):
     """Our answer, with the call that it is to."""
 
@@ -122,6 +133,8 @@ class Dialect(ABC):
     takes_cache_key: ClassVar[bool] = True
     server_holds_history: ClassVar[bool] = True
     """A later request may name a reply by its id, instead of sending the history."""
+    has_call_ids: ClassVar[bool] = True
+    """Without them a reply that repeats an earlier call differs from it only in its signature."""
     counts_tools: ClassVar[bool] = True
     """A request to count tokens may hold tools wherever it is sent."""
     notable: ClassVar[re.Pattern[bytes]]
