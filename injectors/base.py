@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
+from injectors.budgets import Spending
 from injectors.clients import ANY_CLIENT, Phrases
 from injectors.events import Event
 from injectors.facts import Facts
@@ -31,6 +32,8 @@ class Alert(Struct, frozen=True):
     kind: str
     tool: str | None = None
     count: int | None = None
+    rule: str | UnsetType = UNSET
+    """For a `violation`, the kind of guard that would have refused the call."""
 
 
 class Line(NamedTuple):
@@ -79,6 +82,8 @@ class View:
     phrases: Phrases = ANY_CLIENT
     """Those of the client that the request is from."""
     elsewhere: Elsewhere = field(default_factory=Elsewhere)
+    spending: Spending | None = None
+    """None unless the conversation is held to a budget."""
 
     def excerpt(self, text: str, limit: int) -> str:
         """Outside text on one line, capped and cleared of secrets."""
@@ -97,7 +102,7 @@ class Injector(Generic[S]):
 
     name: ClassVar[str]
     slice_type: type[S]
-    stored_as: ClassVar[str] = ""
+    stored_as: str = ""
     """The key of its stored slice, if not its name. Under a new key the slice is rebuilt from the history."""
 
     def __init__(self, options: StatusOptions) -> None:

@@ -1,4 +1,4 @@
-"""A step's `when` and a flow's `cancel_when`: JMESPath over the slots."""
+"""Conditions in JMESPath: a step's `when` and a flow's `cancel_when` over the slots, a requirement over a result."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -19,13 +19,14 @@ def names_in(condition: str | None) -> tuple[str, ...]:
     return tuple(dict.fromkeys(_names(jmespath.compile(condition).parsed))) if condition else ()
 
 
-def holds(condition: str, values: dict[str, Any]) -> bool | None:
+def holds(condition: str, values: Any) -> bool | None:
     """None where it cannot be told, as when an amount that it compares is not known, or is no number."""
     try:
         result = jmespath.search(condition, values)
     except (ValueError, TypeError):
         return None
-    if result is None and any(type(values.get(name)) not in (int, float) for name in _compared(condition)):
+    compared = _compared(condition) if isinstance(values, dict) else ()
+    if result is None and any(type(values.get(name)) not in (int, float) for name in compared):
         return None
     return result not in (None, "", [], {}) and answer_in(result) is not False
 

@@ -23,6 +23,8 @@ class Facts(Struct, frozen=True, omit_defaults=True):
     flow: str | None = None
     environment: dict[str, str] = {}
     deadline: float | None = None
+    budget: dict[str, float] | None = None
+    """`steps` and `usd`, in place of the tenant's budget."""
     written_at: dict[str, float] = {}
     """By field, or `slots.NAME`. The history also changes plans, slots and flows, so each write applies once."""
     instances: dict[str, dict[str, Any]] = {}

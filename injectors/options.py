@@ -64,6 +64,7 @@ def _check_zone(name: str) -> str:
 JmesPath = Annotated[str, AfterValidator(_check_path)]
 Threshold = Annotated[int, Field(ge=2)]
 HandoffForm = Literal["structured", "summary", "full"]
+GuardKind = Literal["limits", "requires", "flows", "loops"]
 
 
 class Options(BaseModel):
@@ -79,9 +80,26 @@ class PlanShape(Options):
     status: JmesPath = "status"
 
 
+class Requirement(Options):
+    """A call that must have succeeded before another may be made."""
+
+    tool: Annotated[str, Field(min_length=1)]
+    same: JmesPath | None = None
+    """An argument that both calls must have in common."""
+    result: JmesPath | None = None
+    otherwise: str = ""
+    """The rule in words, for a model that has broken it."""
+
+
+class Budget(Options):
+    steps: Annotated[int, Field(ge=1, strict=True)] | None = None
+    usd: Annotated[float, Field(gt=0, strict=True, allow_inf_nan=False)] | None = None
+
+
 class ToolOptions(Options):
     limit: Annotated[int, Field(ge=1)] | None = None
     per: JmesPath | None = None
+    requires: tuple[Requirement, ...] = ()
     recency: bool = False
     failure_patterns: tuple[re.Pattern[str], ...] = ()
     success_patterns: tuple[re.Pattern[str], ...] = ()
@@ -197,6 +215,8 @@ class StatusOptions(Options):
     tools: dict[str, ToolOptions] = {}
     slots: dict[str, SlotOptions] = {}
     flows: dict[str, FlowOptions] = {}
+    enforce: tuple[GuardKind, ...] = ()
+    budget: Budget = Budget()
 
     @model_validator(mode="before")
     @classmethod
@@ -217,6 +237,14 @@ class StatusOptions(Options):
                     advice = _instead_of(unknown[0], list(self.slots))
                     raise ValueError(f"flows.{name}.{place}: there is no slot {unknown[0]!r}; {advice}")
         return self
+
+    @property
+    def enforced(self) -> tuple[GuardKind, ...]:
+        return self.enforce
+
+    @cached_property
+    def flow_tools(self) -> frozenset[str]:
+        return frozenset(tool for flow in self.flows.values() for tool in flow.tools)
 
     @cached_property
     def flow_keys(self) -> tuple[str, ...]:

@@ -15,6 +15,7 @@ from injectors.sections.errors import Errors
 from injectors.sections.files import Files
 from injectors.sections.flow import Flow
 from injectors.sections.goal import Goal
+from injectors.sections.guards import Guards
 from injectors.sections.handoff import Handoff
 from injectors.sections.jobs import Jobs
 from injectors.sections.loops import Loops
@@ -26,7 +27,8 @@ ENTRY_POINT_GROUP = "agentbar.injectors"
 
 # The order of the block, and of observing: a flow reads the slots that the same event has just filled.
 _BUILT_IN: tuple[type[Injector[Any]], ...] = (
-    Clock, Goal, Constraints, Todos, Slots, Flow, Checks, Files, Jobs, Tools, Errors, Loops, Environment, Handoff
+    Guards, Clock, Goal, Constraints, Todos, Slots, Flow, Checks, Files, Jobs, Tools, Errors, Loops, Environment,
+    Handoff,
 )  # fmt: skip
 # A third party's section may have had one of these names first, and then keeps it.
 _YIELDING = ("checks", "files", "jobs")
@@ -53,7 +55,7 @@ def _means_a_namesake(section: str, options: StatusOptions) -> bool:
 def _load(section: str, options: StatusOptions) -> Injector[Any]:
     installed = entry_points(group=ENTRY_POINT_GROUP)
     if section not in installed.names and "." not in section and ":" not in section:
-        names = [*(kind.name for kind in _BUILT_IN), *installed.names]
+        names = [*(kind.name for kind in _BUILT_IN if kind is not Guards), *installed.names]
         close = get_close_matches(section, names, n=1)
         advice = f"did you mean {close[0]!r}?" if close else f"there are {', '.join(names)}"
         raise ValueError(f"there is no section {section!r}; {advice}")

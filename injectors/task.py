@@ -4,7 +4,7 @@ Each thread folds its own copy. It takes the shared one before a request, unless
 hands back only what it changed, so that threads which run at once do not undo each other.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from copy import deepcopy
 from typing import TypeVar
 
@@ -14,12 +14,13 @@ from msgspec.structs import replace
 from injectors.base import Elsewhere, View
 from injectors.call_kinds import is_lookup
 from injectors.events import ToolCalled
+from injectors.holds import Hold, disowned, with_hold, without_answered
 from injectors.instances import MAX_INSTANCES
 from injectors.options import StatusOptions
 from injectors.plan import Plan
 from injectors.quoting import clip, excerpt, joined_secrets
 from injectors.sections.flow_runs import MAX_RUNS, Run, Runs
-from injectors.sections.tools import is_unique, limited_value
+from injectors.sections.tools import digest_in, is_unique, limited_value
 from injectors.slot_values import Values
 from injectors.values import as_text
 
@@ -69,6 +70,7 @@ class Task(Struct, omit_defaults=True):
     """By tool, and then by the call's identity."""
     unanswered: list[Unanswered] = []
     secrets: list[str] = []
+    holds: list[Hold] = []
 
 
 def progress_in(view: View) -> Progress:
@@ -106,17 +108,29 @@ def going_on_from(task: Task, attempt: str, *, thread_gone_back: str) -> Task:
     A thread may also have gone back past its last reply, whose calls may have run all the same.
     """
     calls = (call for call in task.unanswered if call.attempt != attempt)
-    return replace(task, unanswered=[replace(c, thread="") if c.thread == thread_gone_back else c for c in calls])
+    unanswered = [replace(call, thread="") if call.thread == thread_gone_back else call for call in calls]
+    return replace(task, unanswered=unanswered, holds=disowned(task.holds, thread_gone_back))
 
 
-def after_request(task: Task, before: Progress, view: View, thread: str) -> Task:
-    """The task with what a request has changed since `before`. The thread's calls are no longer unanswered."""
-    limited = dict(task.limited)
+def after_request(task: Task, before: Progress, view: View, thread: str, answered: str = "") -> Task:
+    """The task with what a request has changed since `before`. The thread's calls are no longer unanswered.
+
+    `answered` is the attempt whose reply the request goes on from.
+    """
+    limited, newly_counted = dict(task.limited), []
     for tool, calls in _limited_calls(view, thread).items():
         known = limited.get(tool, {})
         limited[tool] = dict(list((known | calls | known).items())[-_MAX_LIMITED_CALLS:])
+        newly_counted += [digest_in(identity) for identity in calls if identity not in known]
     unanswered = [call for call in task.unanswered if call.thread != thread]
-    return _with_progress(replace(task, limited=limited, unanswered=unanswered), before, view, thread)
+    holds = without_answered(task.holds, answered, newly_counted)
+    return _with_progress(replace(task, limited=limited, unanswered=unanswered, holds=holds), before, view, thread)
+
+
+def holding(task: Task, hold: Hold, limit: int, retried: Collection[str]) -> Task:
+    """The task with a place under a limit taken. Raises NoPlaceError."""
+    counted = sum(call.value == hold.value for call in task.limited.get(hold.tool, {}).values())
+    return replace(task, holds=with_hold(task.holds, hold, limit - counted, retried))
 
 
 def after_reply(task: Task, before: Progress, view: View, thread: str, made: list[Unanswered]) -> Task:

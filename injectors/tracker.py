@@ -19,6 +19,7 @@ from injectors.quoting import clip
 from injectors.readings import Assigned, Interjected, Reading
 from injectors.registry import build_injectors
 from injectors.scripts import calls_inside, is_script
+from injectors.sections.guards import GUARDS
 from injectors.values import short_digest
 from injectors.verdict import judge
 
@@ -70,7 +71,8 @@ class Tracker:
         self.options = options
         self.on_fault = on_fault
         self.injectors = build_injectors(options)
-        self.shown = [injector for key, injector in self.injectors.items() if key in ("constraints", *options.sections)]
+        shown = (GUARDS, "constraints", *options.sections)
+        self.shown = [injector for key, injector in self.injectors.items() if key in shown]
         self.decoders = {each.name: msgspec.json.Decoder(each.slice_type) for each in self.injectors.values()}
 
     def start(self, facts: Facts, now: float) -> "State":

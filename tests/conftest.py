@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from proxy.simulator.provider import SimulatedProvider
 from tests.support.servers import ProxyProcess, RedisServer, served
 from tests.support.world import World
 
@@ -76,3 +77,19 @@ def proxy_process(stack, tmp_path):
 @pytest.fixture
 def redis_server(stack, tmp_path):
     return stack.enter_context(RedisServer(tmp_path))
+
+
+@pytest.fixture
+def insisting(monkeypatch):
+    """The simulated model makes its calls whatever `tool_choice` says."""
+    complete = SimulatedProvider._complete
+
+    def ignoring_the_choice(self, say, seen):
+        body = seen.body
+        seen.body = {key: value for key, value in body.items() if key not in ("tool_choice", "toolConfig")}
+        try:
+            return complete(self, say, seen)
+        finally:
+            seen.body = body
+
+    monkeypatch.setattr(SimulatedProvider, "_complete", ignoring_the_choice)

@@ -44,6 +44,8 @@ class Turn(Struct, array_like=True):
     calls: str
     results: str
     results_without_ids: str
+    each_call: list[str] = []
+    """Where there are several."""
 
     def repeats(self, other: "Turn") -> bool:
         return self.calls == other.calls and (self.results == other.results or not (self.results and other.results))
@@ -80,6 +82,15 @@ class Turns(Struct, omit_defaults=True):
     last_edit: str = ""
 
 
+class Lap(Struct, array_like=True):
+    """The calls that a standing alert is about."""
+
+    alert: Alert
+    tools: list[str]
+    calls: list[str]
+    """Their identities."""
+
+
 class _Streaks(NamedTuple):
     """`Turns`, once the turn under way is counted."""
 
@@ -107,12 +118,12 @@ class Loops(Injector[Turns]):
         return mine
 
     def render(self, mine: Turns, view: View) -> list[Line]:
-        alerts = self._alerts(mine, view)
+        alerts = self._alerts(mine, view.step)
         return [self._line(alert, alerts, mine, view) for alert in alerts]
 
     def must_stop(self, mine: Turns, view: View) -> bool:
         """Whether `stop_after` now asks the model to answer in words."""
-        counts = [(alert.tool or "", alert.count or 0) for alert in self._alerts(mine, view)]
+        counts = [(alert.tool or "", alert.count or 0) for alert in self._alerts(mine, view.step)]
         if mine.moves and not mine.waited:
             counts += [(move.tool, _streaks(mine).by_gap[0] + 1) for move in mine.moves]
         return any((limit := self._stop_after(tool)) and count >= limit for tool, count in counts)
@@ -122,16 +133,38 @@ class Loops(Injector[Turns]):
         own, general = self.options.tool(tool), self.options.stop_after
         return own.stop_after or (general and max(general, own.repeat_after or 0))
 
-    def _alerts(self, mine: Turns, view: View) -> list[Alert]:
-        alerts = []
-        for entry in (each for each in mine.failing.values() if each.step == view.step):
-            threshold = self.options.tool(entry.tool).failing_after or self.options.failing_after
-            if entry.running >= threshold or entry.latest[1] > threshold:
-                alerts.append(Alert("failing", entry.tool, max(entry.running, entry.latest[1])))
-        if mine.moves and not mine.waited:
+    def laps(self, mine: Turns, step: int) -> list[Lap]:
+        """What would be one more lap of the alerts that stand at a step."""
+        laps = [
+            Lap(alert, [alert.tool or ""], [call])
+            for call, alert in self._failing(mine, step).items()
+            if not mine.failing[call].is_passing
+        ]
+        if alert := self._going_round(mine):
             streaks = _streaks(mine)
-            alerts += filter(None, [self._repeat(streaks) or self._cycle(streaks)])
-        return list(dict.fromkeys(alerts))
+            turns = streaks.turns[-(self._cycle_length(streaks) if alert.kind == "cycle" else 1) :]
+            calls = [call for turn in turns for call in turn.each_call or [turn.calls]]
+            waiting_out = {call for call, entry in mine.failing.items() if entry.is_passing}
+            tools = [tool for turn in turns for tool in turn.tools]
+            laps.append(Lap(alert, tools, [call for call in calls if call not in waiting_out]))
+        return laps
+
+    def _alerts(self, mine: Turns, step: int) -> list[Alert]:
+        return list(dict.fromkeys(filter(None, [*self._failing(mine, step).values(), self._going_round(mine)])))
+
+    def _failing(self, mine: Turns, step: int) -> dict[str, Alert]:
+        alerts = {}
+        for call, entry in mine.failing.items():
+            threshold = self.options.tool(entry.tool).failing_after or self.options.failing_after
+            if entry.step == step and (entry.running >= threshold or entry.latest[1] > threshold):
+                alerts[call] = Alert("failing", entry.tool, max(entry.running, entry.latest[1]))
+        return alerts
+
+    def _going_round(self, mine: Turns) -> Alert | None:
+        if not mine.moves or mine.waited:
+            return None
+        streaks = _streaks(mine)
+        return self._repeat(streaks) or self._cycle(streaks)
 
     def _repeat(self, streaks: _Streaks) -> Alert | None:
         tools = streaks.turns[-1].tools
@@ -213,6 +246,7 @@ def _turn_of(moves: list[Move]) -> Turn:
         calls=_joined([move.call for move in moves]),
         results="" if is_stubbed else _joined([move.result for move in moves]),
         results_without_ids=_joined([move.result_without_ids for move in moves]),
+        each_call=[move.call for move in moves] if len(moves) > 1 else [],
     )
 
 

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from injectors.base import Alert, Injector, Line, Urgency, View, alert_line
 from injectors.events import Event, ToolAnswered, ToolCalled
+from injectors.holds import DIGEST_CHARS
 from injectors.options import StatusOptions
 from injectors.quoting import excerpt, safe_name
 from injectors.values import as_text, counted, duration, pick, remember
@@ -74,7 +75,7 @@ class Tools(Injector[Tallies]):
         for name, options in self.options.tools.items():
             usage = mine.watched.get(name, Usage())
             if options.limit:
-                lines += self._limits(name, options.limit, self._used(name, mine, view), usage, view)
+                lines += self._limits(name, options.limit, self.used(name, mine, view), usage, view)
             if options.recency and usage.last_step:
                 lines.append(Line(f"last_call: {name} {_recency(usage, view)}", Urgency.DETAIL, gist=""))
         for tool, arguments in view.elsewhere.unanswered[-_MAX_UNANSWERED:]:
@@ -88,7 +89,7 @@ class Tools(Injector[Tallies]):
             {"tool": name, "value": view.excerpt(value, 80) or None, "used": used, "allowed": limit}
             for name in self.options.tools
             if (limit := self.options.tool(name).limit)
-            for value, used in self._used(name, mine, view).items()
+            for value, used in self.used(name, mine, view).items()
         ]
         tools = {name: {"calls": tally.calls, "failures": tally.failures} for name, tally in mine.tools.items()}
         return {"tools": tools, "limits": limits}
@@ -97,13 +98,14 @@ class Tools(Injector[Tallies]):
         value = limited_value(call, self.options)
         used = usage.by_value.get(value, 0) + 1
         remember(usage.by_value, value, used, _MAX_VALUES)
-        identity = f"{call.id[-_ID_CHARS:]}:{call.digest[:8]}:{used}"
+        identity = f"{call.id[-_ID_CHARS:]}:{call.digest[:DIGEST_CHARS]}:{used}"
         remember(usage.calls, identity, value, _MAX_LIMITED_CALLS)
         usage.discarded.pop(identity, None)
         usage.last_step = view.step - 1
         usage.times = [] if view.seen_at is None else [*usage.times[1 - _MAX_RECENT :], round(view.seen_at, 1)]
 
-    def _used(self, name: str, mine: Tallies, view: View) -> Counter[str]:
+    def used(self, name: str, mine: Tallies, view: View) -> Counter[str]:
+        """By the value that they count against, the calls that count toward a tool's limit."""
         usage, elsewhere = mine.watched.get(name, Usage()), view.elsewhere.limited.get(name, [])
         if self.options.tool(name).per:
             return Counter(elsewhere) + Counter(usage.by_value) + Counter(usage.discarded.values())
@@ -145,6 +147,11 @@ def limited_value(call: ToolCalled, options: StatusOptions) -> str:
     per = options.tool(call.name).per
     picked = pick(per, call.arguments) if per else None
     return "" if picked is None else excerpt(as_text(picked), 80)
+
+
+def digest_in(identity: str) -> str:
+    """The start of the call's digest."""
+    return identity.rsplit(":", 2)[1]
 
 
 def is_unique(identity: str) -> bool:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from injectors.options import Options, StatusOptions
+from injectors.options import GuardKind, Options, StatusOptions
 from injectors.registry import build_injectors
 from proxy.config.values import HeaderName, Key, Number, SentSecret, Url, Whole
 from proxy.providers import profiles
@@ -90,6 +90,11 @@ class TenantSettings(StatusOptions):
         if not all(pattern.rpartition(" ")[2].startswith(("/", "*")) for pattern in patterns):
             raise ValueError('each is a path, with or without a method, such as "/v1/files" or "GET /v1/batches/*"')
         return patterns
+
+    @property
+    def enforced(self) -> tuple[GuardKind, ...]:
+        """A tenant that only observes changes no reply."""
+        return () if self.mode == "observe" else self.enforce
 
     @property
     def lends_keys(self) -> bool:

@@ -8,7 +8,7 @@ from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Fiel
 from injectors.base import View
 from injectors.facts import Facts, PlanEntry, Status
 from injectors.instances import key_of
-from injectors.options import StatusOptions
+from injectors.options import Budget, StatusOptions
 from injectors.plan import MAX_ITEMS, status_of
 from injectors.slot_values import conform
 from proxy.conversations.approvals import Instances, UnclearInstanceError, addressed
@@ -49,6 +49,7 @@ class FactsPatch(BaseModel):
     flow: Name | None = None
     environment: Annotated[dict[Name, Words | None], Field(max_length=_MAX_MEMBERS)] | None = None
     deadline: AwareDatetime | None = None
+    budget: Budget | None = None
 
 
 class BadFactError(ValueError):
@@ -84,6 +85,8 @@ def patched(
 
     `view` is the conversation as it stands, which tells the instance that an approval is for.
     """
+    if repeated and "budget" in patch.model_fields_set:
+        raise BadFactError("budget", "only the admin API changes a budget, so that no client can raise its own")
     try:
         slots, instances = addressed(_slots(patch.slots or {}, options), facts, options, view)
     except UnclearInstanceError as error:
@@ -141,11 +144,18 @@ def _values(facts: Facts, patch: FactsPatch, slots: dict[str, Any], options: Sta
         "flow": patch.flow,
         "environment": {name: value for name, value in environment.items() if value is not None},
         "deadline": patch.deadline.timestamp() if patch.deadline else None,
+        "budget": None if patch.budget is None else _budget(facts, patch.budget, options),
     }
     for name in ("slots", "environment"):
         if len(values[name]) > _MAX_MEMBERS:
             raise BadFactError(name, f"a conversation has at most {_MAX_MEMBERS}")
     return {name: values[name] for name in patch.model_fields_set}
+
+
+def _budget(facts: Facts, given: Budget, options: StatusOptions) -> dict[str, float]:
+    """A part that is left out stays as it is, and null lifts it."""
+    before = options.budget.model_dump() if facts.budget is None else facts.budget
+    return {part: most for part, most in (before | given.model_dump(exclude_unset=True)).items() if most}
 
 
 def _plan(todos: list[Todo]) -> list[PlanEntry]:

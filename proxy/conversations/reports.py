@@ -2,12 +2,14 @@
 
 from typing import Any, NamedTuple
 
+from injectors.budgets import budget_of
 from injectors.events import RequestEnded, ToolCalled
 from injectors.sections.slots import Slots
 from injectors.task import Task, adopt, elsewhere
 from injectors.tracker import State, Tracker
 from injectors.values import pick
 from proxy.conversations.events import state_after
+from proxy.conversations.spending import Spent, spent_so_far
 from proxy.ledger.ledger import Entry, Ledger
 from proxy.ledger.records import Head, Thread
 
@@ -19,11 +21,13 @@ class ThreadState(NamedTuple):
     thread: Thread | None
     entry: Entry | None
     state: State
+    spent: Spent | None
 
     def report(self) -> dict[str, Any]:
         outcome = self.entry.outcome if self.entry else None
         report = self.state.report()
         report["step"] += bool(outcome and outcome.answered)
+        report["spent"] = self.spent and {"steps": self.spent.steps, "usd": self.spent.usd}
         return report | {"pending": [call.name for call in outcome.calls] if outcome else []}
 
     def naming(self) -> dict[str, str | None]:
@@ -47,7 +51,8 @@ async def thread_state(
         state.view.elsewhere = elsewhere(state.view, task, thread.id)
     state.fold([RequestEnded()], now)
     _guard_pending(state, entry.outcome.calls if entry and entry.outcome else [])
-    return ThreadState(head, thread, entry, state)
+    spent = await spent_so_far(ledger, conversation, facts) if budget_of(facts, tracker.options) else None
+    return ThreadState(head, thread, entry, state, spent)
 
 
 def _guard_pending(state: State, calls: list[ToolCalled]) -> None:

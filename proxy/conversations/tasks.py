@@ -4,8 +4,10 @@ from collections.abc import Callable
 from functools import partial
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from injectors.base import View
+from injectors.holds import Hold
 from injectors.task import (
     Progress,
     Task,
@@ -14,6 +16,7 @@ from injectors.task import (
     after_request,
     elsewhere,
     going_on_from,
+    holding,
     progress_in,
     unanswered_among,
 )
@@ -40,6 +43,10 @@ class Sharing(Struct, frozen=True, kw_only=True):
     view: View
     progress: Progress
     """As the request's history left it."""
+    answered: str
+    """The attempt whose reply the request goes on from."""
+    retried: frozenset[str]
+    """The ids of the holds that earlier replies to this very request have left."""
 
 
 def shares_task(identity: Identity, settings: TenantSettings) -> bool:
@@ -72,8 +79,17 @@ def sharing_of(view: View, task: Task, lineage: Lineage, position: bytes) -> Sha
     parent, gone_back = lineage.parent, lineage.thread if _goes_back(lineage, position, view.now) else ""
     answered = parent.entry.attempt.id if parent and parent.turn else ""
     continuing = partial(going_on_from, attempt=answered, thread_gone_back=gone_back)
-    view.elsewhere = elsewhere(view, continuing(task), lineage.thread)
-    return Sharing(thread=lineage.thread, read=task, continuing=continuing, view=view, progress=progress_in(view))
+    continued = continuing(task)
+    view.elsewhere = elsewhere(view, continued, lineage.thread)
+    return Sharing(
+        thread=lineage.thread,
+        read=task,
+        continuing=continuing,
+        view=view,
+        progress=progress_in(view),
+        answered=answered,
+        retried=frozenset(h.id for h in continued.holds if (h.thread, h.position) == (lineage.thread, position)),
+    )
 
 
 async def share_request(ledger: Ledger, conversation: str, sharing: Sharing) -> None:
@@ -81,9 +97,16 @@ async def share_request(ledger: Ledger, conversation: str, sharing: Sharing) -> 
 
     def edit(task: Task) -> Task:
         task = sharing.continuing(sharing.read if task == Task() else task)
-        return after_request(task, sharing.read.progress, sharing.view, sharing.thread)
+        return after_request(task, sharing.read.progress, sharing.view, sharing.thread, sharing.answered)
 
     await ledger.change(Task, conversation, "task", edit, Batch())
+
+
+async def take_place(ledger: Ledger, conversation: str, sharing: Sharing, hold: Hold, limit: int) -> None:
+    """Takes a place under a limit, against every other thread and replica. Raises NoPlaceError and StoreError."""
+    ledger.start_over()
+    edit = partial(holding, hold=hold, limit=limit, retried=sharing.retried)
+    await ledger.change(Task, conversation, "task", edit, Batch(only_if="head"))
 
 
 def reply_edit(
@@ -91,9 +114,15 @@ def reply_edit(
 ) -> Callable[[Task], Task] | None:
     """What a reply changes, through its hidden rounds and the calls that await their results; None if nothing."""
     made = unanswered_among(outcome.calls, attempt, sharing.thread, settings)
-    if not outcome.answered or not (made or outcome.hidden):
+    superseded = sharing.retried if outcome.complete else frozenset()
+    if not outcome.answered or not (made or outcome.hidden or superseded):
         return None
-    return partial(after_reply, before=sharing.progress, view=sharing.view, thread=sharing.thread, made=made)
+
+    def edit(task: Task) -> Task:
+        task = replace(task, holds=[hold for hold in task.holds if hold.id not in superseded])
+        return after_reply(task, sharing.progress, sharing.view, sharing.thread, made)
+
+    return edit
 
 
 async def share_reply(ledger: Ledger, conversation: str, edit: Callable[[Task], Task]) -> None:

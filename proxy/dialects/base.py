@@ -9,6 +9,7 @@ from msgspec import Raw
 
 from injectors.served import Answer, ToolSpec
 from proxy.dialects.parts import Message, Part, as_parts, plain_part
+from proxy.dialects.withheld import Withheld
 from proxy.wire.content import Content
 from proxy.wire.draft import Draft
 from proxy.wire.slices import (
@@ -70,6 +71,12 @@ class CallAnswer(Answer):
         return made
 
 
+class BegunCall(NamedTuple):
+    name: str
+    may_grow: bool = False
+    """More of the name may be on its way."""
+
+
 class Watcher(ABC):
     """Puts a streamed reply together, into the shape that it would have had unstreamed."""
 
@@ -86,15 +93,23 @@ class Watcher(ABC):
     @abstractmethod
     def body(self) -> Json: ...
 
+    @abstractmethod
+    def calls(self) -> list[BegunCall]:
+        """Those that have begun, in their order."""
+
+    @abstractmethod
+    def whole_call(self, number: int) -> Json | None:
+        """One of `calls` as an item of history, once its arguments are whole."""
+
     def see_text(self, data: bytes) -> None:  # noqa: B027
         """An event's data that is not a JSON object."""
 
 
 class Merger(ABC):
-    """Makes one stream of several rounds, without the calls to the tools named in `ours`."""
+    """Makes one stream of several rounds, without the calls that are withheld."""
 
-    def __init__(self, ours: Collection[str]) -> None:
-        self.ours = ours
+    def __init__(self, withheld: Withheld) -> None:
+        self.withheld = withheld
         self.intact = True
         """Nothing has been left out yet, so events go on as the bytes that came."""
         self.closing: list[tuple[Json, bytes]] = []
@@ -107,6 +122,10 @@ class Merger(ABC):
     @abstractmethod
     def close(self, merged: Json) -> bytes:
         """The held events, made to tell of the `merged` reply."""
+
+    @abstractmethod
+    def say(self, words: str, merged: Json) -> bytes:
+        """The events for words of ours, with which `Dialect.with_words` has ended `merged`."""
 
     def next_round(self) -> None:
         self.closing, self.intact = [], False
@@ -189,6 +208,14 @@ class Dialect(ABC):
         """The changes that make the model answer in words."""
         return {"tool_choice": self.no_tools}
 
+    @abstractmethod
+    def without_tools(self, fields: Fields, names: Collection[str]) -> Fields:
+        """The changes that take these tools out of the request. Empty where it would then not be valid."""
+
+    def forbidding_tools(self, fields: Fields, names: Collection[str]) -> Fields:
+        """The changes that leave these tools listed, and keep the model from them. Empty where there is no way."""
+        return {}
+
     def demands_call(self, fields: Fields) -> bool:
         choice = decode(fields["tool_choice"]) if "tool_choice" in fields else None
         if isinstance(choice, dict):
@@ -218,8 +245,15 @@ class Dialect(ABC):
         """A reply as items of history; given the request's `fields`, as items that can be sent back with them."""
 
     @abstractmethod
-    def merge(self, bodies: list[Json], ours: Collection[str]) -> Json:
-        """One reply made of several rounds, without the calls to `ours`."""
+    def merge(self, bodies: list[Json], withheld: Withheld) -> Json:
+        """One reply made of several rounds, without the calls that are withheld."""
+
+    @abstractmethod
+    def with_words(self, body: Json, words: str) -> Json:
+        """The reply with words of ours at its end."""
+
+    def calls_in(self, body: Json) -> list[Part]:
+        return [part for item in self.reply_items(body) for part in self.parse_item(item).parts if part.kind == "call"]
 
     @abstractmethod
     def was_cut_short(self, body: Json) -> bool:
@@ -236,10 +270,10 @@ class Dialect(ABC):
             watcher.see(decode_object(data_of(event)))
         return watcher.body()
 
-    def shows_any(self, body: Json, tools: Collection[str]) -> bool:
-        """The reply calls or lists one of these tools."""
-        parts = (part for item in self.reply_items(body) for part in self.parse_item(item).parts)
-        return self.shows_tools(body, tools) or any(part.kind == "call" and part.name in tools for part in parts)
+    def shows_any(self, body: Json, withheld: Withheld) -> bool:
+        """The reply holds a call, or lists a tool, that the client must not see."""
+        calls = enumerate(self.calls_in(body))
+        return self.shows_tools(body, withheld.served) or any(withheld.hides(call.name, n) for n, call in calls)
 
     def shows_tools(self, body: Json, ours: Collection[str]) -> bool:
         """The reply repeats the request's tools, ours among them."""
@@ -277,6 +311,10 @@ class Dialect(ABC):
     def takes_served_tools(self, fields: Fields) -> bool:
         return True
 
+    def takes_guards(self, fields: Fields) -> bool:
+        """A call can be taken out of the reply, and answered in a round of our own."""
+        return self.takes_served_tools(fields)
+
     def asking_usage(self, fields: Fields) -> Fields:
         """The changes without which the reply would report no usage."""
         return {}
@@ -293,6 +331,9 @@ class Dialect(ABC):
 
     def user_item(self, text: str) -> Raw:
         return raw({"role": "user", "content": text})
+
+    def model_item(self, text: str) -> Json:
+        return {"role": "assistant", "content": text}
 
     def add_user_text(self, draft: Draft, place: ContentIndex, text: str) -> None:
         draft.insert_after(place.item, self.user_item(text))

@@ -5,10 +5,12 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from injectors.served import ToolSpec
+from proxy.dialects import narrowing
 from proxy.dialects.base import CallAnswer, Dialect, Fields
 from proxy.dialects.chat_stream import REASONING_FIELDS, ChatMerger, ChatWatcher, first_choice, separator
 from proxy.dialects.parts import Message, Part, as_parts, markers_in, parse_arguments, plain_part, result_part, without
 from proxy.dialects.usage import with_summed_output
+from proxy.dialects.withheld import Withheld
 from proxy.wire.slices import (
     Json,
     as_object,
@@ -69,19 +71,31 @@ class Chat(Dialect):
                 message["tool_calls"] = [without(call, "index") for call in as_objects(message["tool_calls"])]
         return [{"role": "assistant", "content": None} | message | {"role": "assistant"}]
 
-    def merge(self, bodies: list[Json], ours: Collection[str]) -> Json:
+    def merge(self, bodies: list[Json], withheld: Withheld) -> Json:
         messages = [as_object(first_choice(body).get("message")) for body in bodies]
         choice, message = first_choice(bodies[-1]), without(messages[-1], "tool_calls")
         for key in ("content", *REASONING_FIELDS):
             if whole := _of_all_rounds([each.get(key) for each in messages]):
                 message[key] = whole
-        if calls := [call for call in as_objects(messages[-1].get("tool_calls")) if _call(call).name not in ours]:
+        if calls := withheld.shown(as_objects(messages[-1].get("tool_calls")), lambda call: _call(call).name):
             message["tool_calls"] = calls
         elif choice.get("finish_reason") == "tool_calls":
             choice = choice | {"finish_reason": "stop"}
             message["content"] = message.get("content") or ""
         usage = with_summed_output(bodies, "completion_tokens")
         return bodies[-1] | {"choices": [choice | {"message": message}]} | ({"usage": usage} if usage else {})
+
+    def with_words(self, body: Json, words: str) -> Json:
+        message = as_object(first_choice(body).get("message"))
+        content = _of_all_rounds([message.get("content"), words])
+        return body | {"choices": [first_choice(body) | {"message": message | {"content": content}}]}
+
+    def without_tools(self, fields: Fields, names: Collection[str]) -> Fields:
+        return narrowing.without_listed(fields, names)
+
+    def forbidding_tools(self, fields: Fields, names: Collection[str]) -> Fields:
+        allowed = narrowing.allowed_tools(fields, names, must_call=self.demands_call(fields))
+        return {"tool_choice": raw({"type": "allowed_tools", "allowed_tools": allowed})} if allowed else {}
 
     def was_cut_short(self, body: Json) -> bool:
         return first_choice(body).get("finish_reason") in ("length", "content_filter", "error")

@@ -1,13 +1,13 @@
 """Chat Completions streams."""
 
-from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
-from proxy.dialects.base import Merger, Watcher
+from proxy.dialects.base import BegunCall, Merger, Watcher
 from proxy.dialects.chat_fragments import joined
-from proxy.dialects.parts import as_parts, without
+from proxy.dialects.parts import as_parts, parse_arguments, without
 from proxy.dialects.usage import USAGE_FIELDS
+from proxy.dialects.withheld import Withheld
 from proxy.wire.slices import Json, as_object, as_objects, as_string, write
 from proxy.wire.sse import frame
 
@@ -32,6 +32,7 @@ def separator(before: str, after: str) -> str:
 @dataclass(slots=True)
 class _Call:
     index: object
+    number: int
     id: str = ""
     name: str = ""
     arguments: list[str] = field(default_factory=list)
@@ -50,6 +51,13 @@ class _Call:
             self.arguments.append(arguments)
         self.rest |= {key: value for key, value in rest.items() if value}
 
+    @property
+    def has_closed_its_arguments(self) -> bool:
+        """Nothing in this format says that a call is over, but a JSON object is over at its last brace."""
+        if self.rest.get("type") == "custom" or not "".join(self.arguments[-2:]).rstrip().endswith("}"):
+            return False
+        return isinstance(parse_arguments("".join(self.arguments)), dict)
+
     def whole(self) -> Json:
         if self.rest.get("type") == "custom":
             return self.rest | {"id": self.id, "custom": {"name": self.name, "input": "".join(self.arguments)}}
@@ -67,6 +75,7 @@ class ChatWatcher(Watcher):
         self._lists: dict[str, list[Any]] = {}
         self._calls: list[_Call] = []
         self._finish_reason: object = None
+        self._is_finishing = False
 
     @property
     def is_whole(self) -> bool:
@@ -81,6 +90,7 @@ class ChatWatcher(Watcher):
         if usage := choice.get("usage") or as_object(event.get("x_groq")).get("usage"):
             self._body["usage"] = event.get("usage") or usage
         self._finish_reason = choice.get("finish_reason") or self._finish_reason
+        self._is_finishing = bool(choice.get("finish_reason"))
         self._add_delta(as_object(choice.get("delta")))
 
     def see_text(self, data: bytes) -> None:
@@ -95,6 +105,15 @@ class ChatWatcher(Watcher):
         if self._calls:
             message["tool_calls"] = [call.whole() for call in self._calls]
         return self._body | {"choices": [{"index": 0, "message": message, "finish_reason": self._finish_reason}]}
+
+    def calls(self) -> list[BegunCall]:
+        is_over = self._is_finishing or self.ended
+        return [BegunCall(call.name, not (call.arguments or is_over)) for call in self._calls]
+
+    def whole_call(self, number: int) -> Json | None:
+        call = self._calls[number]
+        is_whole = self._is_finishing or self.ended or call.has_closed_its_arguments
+        return {"role": "assistant", "tool_calls": [call.whole()]} if is_whole else None
 
     def _add_delta(self, delta: Json) -> None:
         for key, value in delta.items():
@@ -119,14 +138,14 @@ class ChatWatcher(Watcher):
         text = arguments if isinstance(arguments, str) else write(arguments).decode()
         call = next((call for call in reversed(self._calls) if index is None or call.index == index), None)
         if call is None or call.is_followed_by(call_id, name, text):
-            self._calls.append(call := _Call(index))
+            self._calls.append(call := _Call(index, len(self._calls)))
         call.add(call_id, name, text, without(delta, "index", "id", "function", "custom"))
         return call
 
 
 class ChatMerger(Merger):
-    def __init__(self, ours: Collection[str]) -> None:
-        super().__init__(ours)
+    def __init__(self, withheld: Withheld) -> None:
+        super().__init__(withheld)
         self._id: object = None
         self._shown: list[_Call] = []
         self._waiting: list[_Call] = []
@@ -141,7 +160,7 @@ class ChatMerger(Merger):
         self._id = self._id or event.get("id")
         is_closing = watcher.ended or self._closes(event, choice)
         delta = self._visible(as_object(choice.get("delta")), self._visible_calls(watcher.touched, is_closing))
-        if self._waiting and choice:
+        if choice and (self._waiting or not self._envelope):
             self._envelope = without(event, "usage")
         if is_closing:
             self.closing.append((event, sent))
@@ -171,6 +190,12 @@ class ChatMerger(Merger):
             frames.append(frame(event | {"id": self._id, "choices": choices} | (usage if event.get("usage") else {})))
         return b"".join(frames)
 
+    def say(self, words: str, merged: Json) -> bytes:
+        delta = {"content": separator(self._last_texts.get("content", ""), words) + words}
+        return frame(
+            self._envelope | {"id": self._id, "choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
+        )
+
     def next_round(self) -> None:
         super().next_round()
         self._starting = {"role", *self._last_texts}
@@ -198,7 +223,7 @@ class ChatMerger(Merger):
             known = next((number for number, shown in enumerate(self._shown) if shown is call), None)
             if known is not None:
                 calls.append(piece | {"index": known})
-            elif self.intact and call.name not in self.ours and not self._may_become_ours(call):
+            elif self.intact and not self.withheld.hides(call.name, call.number) and not self._may_become_ours(call):
                 calls.append(self._show(call, piece))
             else:
                 self.intact = False
@@ -210,12 +235,14 @@ class ChatMerger(Merger):
         """The waiting calls that have turned out to be the client's. When the round closes, every name is whole."""
         calls = []
         while self._waiting and (is_closing or not self._may_become_ours(self._waiting[0])):
-            if (call := self._waiting.pop(0)).name not in self.ours:
+            call = self._waiting.pop(0)
+            if not self.withheld.hides(call.name, call.number):
                 calls.append(self._show(call, call.whole()))
         return calls
 
     def _may_become_ours(self, call: _Call) -> bool:
-        return not call.arguments and any(name.startswith(call.name) for name in self.ours)
+        is_open = not call.arguments and call.number not in self.withheld.is_released
+        return is_open and any(name.startswith(call.name) for name in self.withheld.served)
 
     def _show(self, call: _Call, piece: Json) -> Json:
         self._shown.append(call)

@@ -8,11 +8,10 @@ from typing import Any
 from msgspec import Raw
 
 from injectors.served import ToolSpec
-from proxy.dialects import gemini_tools
+from proxy.dialects import gemini_tools, narrowing
 from proxy.dialects.base import CallAnswer, ContentIndex, Dialect, Fields, LooselyNamed
 from proxy.dialects.gemini_content import Parts, edited, is_response
 from proxy.dialects.gemini_parts import (
-    Sieve,
     first_candidate,
     listed,
     member,
@@ -21,10 +20,11 @@ from proxy.dialects.gemini_parts import (
     spelled,
     with_parts,
 )
-from proxy.dialects.gemini_stream import GeminiMerger, GeminiWatcher
+from proxy.dialects.gemini_stream import GeminiMerger, GeminiWatcher, Sieve, after_words
 from proxy.dialects.gemini_tools import calling, setting, sliced
 from proxy.dialects.parts import Message
 from proxy.dialects.usage import with_summed_gemini_output
+from proxy.dialects.withheld import Withheld
 from proxy.wire.content import Content
 from proxy.wire.draft import Draft
 from proxy.wire.slices import (
@@ -106,10 +106,14 @@ class Gemini(Dialect):
         return gemini_tools.with_functions(fields, [self.tool(spec) for spec in specs])
 
     def takes_served_tools(self, fields: Fields) -> bool:
-        if self.hides_history(fields) or member(calling(fields), "streamFunctionCallArguments"):
-            return False
+        return self.takes_guards(fields) and not self.hides_history(fields) and gemini_tools.may_add_functions(fields)
+
+    def takes_guards(self, fields: Fields) -> bool:
         has_one_candidate = member(setting(fields, "generationConfig"), "candidateCount") in (None, 0, 1)
-        return has_one_candidate and gemini_tools.may_add_functions(fields)
+        return has_one_candidate and not member(calling(fields), "streamFunctionCallArguments")
+
+    def without_tools(self, fields: Fields, names: Collection[str]) -> Fields:
+        return narrowing.without_declared(fields, names)
 
     def forbidding_calls(self, fields: Fields) -> Fields:
         return gemini_tools.forbidding_calls(fields)
@@ -140,13 +144,17 @@ class Gemini(Dialect):
         parts = [part for part in parts_of(body) if fields is None or part != {"text": ""}]
         return [{"role": "model", "parts": parts}] if parts else []
 
-    def merge(self, bodies: list[Json], ours: Collection[str]) -> Json:
-        sieve, parts = Sieve(ours), []
-        for body in bodies:
-            parts += sieve.sift(parts_of(body))
+    def merge(self, bodies: list[Json], withheld: Withheld) -> Json:
+        sieve, parts = Sieve(), []
+        for body, hidden in withheld.by_round(bodies):
+            parts += sieve.sift(parts_of(body), hidden)
             sieve.next_round()
         merged = with_parts(bodies[-1], parts) if parts or first_candidate(bodies[-1]) else bodies[-1]
         return merged | ({"usageMetadata": usage} if (usage := with_summed_gemini_output(bodies)) else {})
+
+    def with_words(self, body: Json, words: str) -> Json:
+        parts = [part for part in parts_of(body) if part != {"text": ""}]
+        return with_parts(body, [*parts, {"text": after_words(parts, words)}])
 
     def was_cut_short(self, body: Json) -> bool:
         return first_candidate(body).get("finishReason") not in (None, "STOP")
@@ -176,6 +184,9 @@ class Gemini(Dialect):
 
     def user_item(self, text: str) -> Raw:
         return raw({"role": "user", "parts": [{"text": text}]})
+
+    def model_item(self, text: str) -> Json:
+        return {"role": "model", "parts": [{"text": text}]}
 
     def add_user_text(self, draft: Draft, place: ContentIndex, text: str) -> None:
         """It joins the user's content. One of its own would begin a new turn, and end the model's reasoning."""

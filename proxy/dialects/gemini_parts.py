@@ -3,7 +3,7 @@
 import json
 import re
 from base64 import urlsafe_b64encode
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
@@ -12,10 +12,10 @@ from proxy.dialects.parts import Part
 from proxy.wire.slices import Json, as_object, as_objects, as_string
 
 # Google's own stand-ins for the signature of a call that has none. Some SDKs encode them once more.
-_UNSIGNED = "skip_thought_signature_validator"
+UNSIGNED = "skip_thought_signature_validator"
 _STAND_INS = frozenset(
     spelling
-    for text in (_UNSIGNED, "context_engineering_is_the_way_to_go")
+    for text in (UNSIGNED, "context_engineering_is_the_way_to_go")
     for spelling in (text, urlsafe_b64encode(text.encode()).decode().rstrip("="))
 )
 _RESULT_KEYS = ("error", "output")
@@ -61,37 +61,6 @@ def called(part: Json) -> str:
 
 def is_words(part: Json) -> bool:
     return bool(as_string(part.get("text"))) and not part.get("thought")
-
-
-class Sieve:
-    """Takes the calls to `ours` out of the parts of a reply's rounds, as they come."""
-
-    def __init__(self, ours: Collection[str]) -> None:
-        self.has_taken = False
-        """In this round."""
-        self._ours = ours
-        self._owes_signature = False
-        self._last_words = ""
-        self._gap = ""
-
-    def sift(self, parts: list[Json]) -> list[Json]:
-        kept = []
-        for part in parts:
-            name, is_signed = called(part), bool(member(part, "thoughtSignature"))
-            if name in self._ours:
-                self.has_taken, self._owes_signature = True, self._owes_signature or is_signed
-                continue
-            if name and self._owes_signature:  # Only a step's first call is signed, and that was ours.
-                part, self._owes_signature = part if is_signed else part | {"thoughtSignature": _UNSIGNED}, False
-            elif is_words(part):
-                part = part | {"text": self._gap + part["text"]}
-                self._last_words, self._gap = part["text"], ""
-            kept.append(part)
-        return kept
-
-    def next_round(self) -> None:
-        self.has_taken = self._owes_signature = False
-        self._gap = "\n\n" if self._last_words[-1:].strip() else ""
 
 
 def parse_part(part: Any, index: int) -> Part:

@@ -1,10 +1,9 @@
 """Gemini's streams. Each event is a whole reply in small, and a client reads until the connection ends."""
 
-from collections.abc import Collection
-
-from proxy.dialects.base import Merger, Watcher
-from proxy.dialects.gemini_parts import Sieve, first_candidate, parts_of, with_parts
+from proxy.dialects.base import BegunCall, Merger, Watcher
+from proxy.dialects.gemini_parts import UNSIGNED, called, first_candidate, is_words, member, parts_of, with_parts
 from proxy.dialects.parts import without
+from proxy.dialects.withheld import Withheld
 from proxy.wire.slices import Json
 from proxy.wire.sse import frame
 
@@ -40,14 +39,60 @@ class GeminiWatcher(Watcher):
         parts = [run[0] | {"text": "".join(p["text"] for p in run)} if run[1:] else run[0] for run in self._runs]
         return self._body | {"candidates": [self._candidate | {"content": {"role": "model", "parts": parts}}]}
 
+    def calls(self) -> list[BegunCall]:
+        return [BegunCall(called(part)) for part in self._call_parts()]
+
+    def whole_call(self, number: int) -> Json | None:
+        return {"role": "model", "parts": [self._call_parts()[number]]}
+
+    def _call_parts(self) -> list[Json]:
+        return [run[0] for run in self._runs if called(run[0])]
+
+
+class Sieve:
+    """Takes the withheld calls out of the parts of a reply's rounds, as they come."""
+
+    def __init__(self) -> None:
+        self.has_taken = False
+        """In this round."""
+        self._calls = 0
+        self._owes_signature = False
+        self._last_words = ""
+        self._gap = ""
+
+    def sift(self, parts: list[Json], withheld: Withheld) -> list[Json]:
+        kept = []
+        for part in parts:
+            name, is_signed = called(part), bool(member(part, "thoughtSignature"))
+            self._calls += bool(name)
+            if name and withheld.hides(name, self._calls - 1):
+                self.has_taken, self._owes_signature = True, self._owes_signature or is_signed
+                continue
+            if name and self._owes_signature:  # Only a step's first call is signed, and that was withheld.
+                part, self._owes_signature = part if is_signed else part | {"thoughtSignature": UNSIGNED}, False
+            elif is_words(part):
+                part = part | {"text": self._gap + part["text"]}
+                self._last_words, self._gap = part["text"], ""
+            kept.append(part)
+        return kept
+
+    def next_round(self) -> None:
+        self.has_taken, self._owes_signature, self._calls = False, False, 0
+        self._gap = "\n\n" if self._last_words[-1:].strip() else ""
+
+
+def after_words(parts: list[Json], words: str) -> str:
+    """Clients join the texts of a reply's parts with nothing between them."""
+    return f"\n\n{words}" if any(map(is_words, parts)) else words
+
 
 class GeminiMerger(Merger):
-    def __init__(self, ours: Collection[str]) -> None:
-        super().__init__(ours)
-        self._sieve = Sieve(ours)
+    def __init__(self, withheld: Withheld) -> None:
+        super().__init__(withheld)
+        self._sieve = Sieve()
 
     def pass_on(self, event: Json, sent: bytes, watcher: Watcher) -> bytes:
-        kept = self._sieve.sift(parts := parts_of(event))
+        kept = self._sieve.sift(parts := parts_of(event), self.withheld)
         self.intact = self.intact and not self._sieve.has_taken
         # Some servers give a finish reason in every event. One that more parts follow was not the last.
         passed = self._release() if parts else b""
@@ -67,6 +112,9 @@ class GeminiMerger(Merger):
             return self.give_up()
         usage = {"usageMetadata": merged["usageMetadata"]} if "usageMetadata" in merged else {}
         return b"".join(frame(event | usage) for event, _ in self.closing)
+
+    def say(self, words: str, merged: Json) -> bytes:
+        return frame({"candidates": [{"content": {"role": "model", "parts": parts_of(merged)[-1:]}}]})
 
     def next_round(self) -> None:
         super().next_round()

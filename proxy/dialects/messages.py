@@ -7,10 +7,12 @@ from typing import Any
 from msgspec import Raw
 
 from injectors.served import Answer, ToolSpec
+from proxy.dialects import narrowing
 from proxy.dialects.base import ContentIndex, Dialect, Fields, ServerHistory
-from proxy.dialects.messages_stream import MessagesMerger, MessagesWatcher, is_call_to
+from proxy.dialects.messages_stream import MessagesMerger, MessagesWatcher, name_of_call
 from proxy.dialects.parts import Message, Part, Role, as_parts, markers_in, plain_part, result_part
 from proxy.dialects.usage import with_summed_output
+from proxy.dialects.withheld import Withheld
 from proxy.wire.content import Content
 from proxy.wire.draft import Draft
 from proxy.wire.slices import (
@@ -68,13 +70,19 @@ class Messages(Dialect):
             blocks = [b | {"input": as_object(b["input"])} if "input" in b else b for b in blocks]
         return [{"role": "assistant", "content": blocks}] if blocks else []
 
-    def merge(self, bodies: list[Json], ours: Collection[str]) -> Json:
-        earlier = [block for body in bodies[:-1] for block in as_objects(body.get("content")) if not _is_blank(block)]
-        blocks = [block for block in earlier + as_objects(bodies[-1].get("content")) if not is_call_to(block, ours)]
+    def merge(self, bodies: list[Json], withheld: Withheld) -> Json:
+        rounds = [each.shown(as_objects(body.get("content")), name_of_call) for body, each in withheld.by_round(bodies)]
+        blocks = [block for earlier in rounds[:-1] for block in earlier if not _is_blank(block)] + rounds[-1]
         merged = bodies[-1] | {"content": blocks, "usage": with_summed_output(bodies, "output_tokens")}
         if merged.get("stop_reason") == "tool_use" and not any(block.get("type") == "tool_use" for block in blocks):
             merged["stop_reason"] = "end_turn"
         return merged
+
+    def with_words(self, body: Json, words: str) -> Json:
+        return body | {"content": [*as_objects(body.get("content")), {"type": "text", "text": words}]}
+
+    def without_tools(self, fields: Fields, names: Collection[str]) -> Fields:
+        return narrowing.without_listed(fields, names)
 
     def was_cut_short(self, body: Json) -> bool:
         return body.get("stop_reason") in _CUT_SHORT

@@ -1,18 +1,23 @@
 """Messages streams."""
 
-from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from proxy.dialects.base import Merger, Watcher
+from proxy.dialects.base import BegunCall, Merger, Watcher
 from proxy.dialects.parts import parse_arguments
+from proxy.dialects.withheld import Withheld
 from proxy.wire.slices import Json, as_object, as_objects, as_string
 from proxy.wire.sse import frame
 
 _GROWING_FIELDS = ("text", "thinking", "signature", "partial_json")
 
 
-def is_call_to(block: Json, names: Collection[str]) -> bool:
-    return block.get("type") == "tool_use" and as_string(block.get("name")) in names
+def name_of_call(block: Json) -> str | None:
+    return as_string(block.get("name")) if block.get("type") == "tool_use" else None
+
+
+def _whole_block_events(index: int, block: Json) -> list[Json]:
+    start = {"type": "content_block_start", "index": index, "content_block": block}
+    return [start, {"type": "content_block_stop", "index": index}]
 
 
 def _index(event: Json) -> int:
@@ -28,6 +33,7 @@ def _is_withdrawn(event: Json) -> bool:
 class _Block:
     fields: Json
     pieces: dict[str, list[str]] = field(default_factory=dict)
+    has_stopped: bool = False
 
     def add(self, delta: Json) -> None:
         if "citation" in delta:
@@ -65,9 +71,10 @@ class MessagesWatcher(Watcher):
             self._start_block(_index(event), as_object(event.get("content_block")))
         elif _is_withdrawn(event):
             self._blocks.pop(_index(event), None)
+        elif kind == "content_block_stop":
+            self._blocks.get(_index(event), _Block({})).has_stopped = True
         elif kind == "message_start":
-            self._body = dict(as_object(event.get("message")))
-            self._usage = dict(as_object(self._body.get("usage")))
+            self._start_message(as_object(event.get("message")))
         elif kind == "message_delta":
             self._body |= delta
             # The counts are cumulative, and null where they have not changed.
@@ -79,6 +86,22 @@ class MessagesWatcher(Watcher):
     def body(self) -> Json:
         return self._body | {"content": [block.whole() for block in self._blocks.values()], "usage": self._usage}
 
+    def calls(self) -> list[BegunCall]:
+        return [BegunCall(as_string(block.fields.get("name"))) for block in self._call_blocks()]
+
+    def whole_call(self, number: int) -> Json | None:
+        block = self._call_blocks()[number]
+        return {"role": "assistant", "content": [block.whole()]} if block.has_stopped else None
+
+    def _call_blocks(self) -> list[_Block]:
+        return [block for block in self._blocks.values() if name_of_call(block.fields) is not None]
+
+    def _start_message(self, message: Json) -> None:
+        """A reply that goes on with a running program can have whole blocks here."""
+        self._body, self._usage = dict(message), dict(as_object(message.get("usage")))
+        for index, block in enumerate(as_objects(message.get("content"))):
+            self._blocks[index] = _Block(dict(block), has_stopped=True)
+
     def _start_block(self, index: int, block: Json) -> None:
         self._blocks[index] = _Block(dict(block))
         if block.get("type") == "fallback" and (model := as_object(block.get("to")).get("model")):
@@ -86,22 +109,29 @@ class MessagesWatcher(Watcher):
 
 
 class MessagesMerger(Merger):
-    def __init__(self, ours: Collection[str]) -> None:
-        super().__init__(ours)
+    def __init__(self, withheld: Withheld) -> None:
+        super().__init__(withheld)
         self._count = 0
         self._indexes: dict[int, int] = {}
+        self._calls: list[int] = []
+        """The indexes of this round's calls."""
 
     def pass_on(self, event: Json, sent: bytes, watcher: Watcher) -> bytes:
         kind = as_string(event.get("type"))
         if kind in ("message_delta", "message_stop"):
             self.closing.append((event, sent))
             return b""
+        if kind == "message_start":
+            return self._start(event, sent)
         if not kind.startswith("content_block_"):
-            return b"" if kind == "message_start" and not self.intact else sent
-        index = self._shown_index(event)
-        if self.intact:
             return sent
-        return b"" if index is None else frame(event | {"index": index}, kind)
+        renumbered = self._renumbered(event)
+        return sent if self.intact else _framed(renumbered)
+
+    def say(self, words: str, merged: Json) -> bytes:
+        start, stop = _whole_block_events(self._count, {"type": "text", "text": ""})
+        delta = {"type": "content_block_delta", "index": self._count, "delta": {"type": "text_delta", "text": words}}
+        return _framed([start, delta, stop])
 
     def close(self, merged: Json) -> bytes:
         frames = []
@@ -114,17 +144,37 @@ class MessagesMerger(Merger):
 
     def next_round(self) -> None:
         super().next_round()
-        self._indexes = {}
+        self._indexes, self._calls = {}, []
 
-    def _shown_index(self, event: Json) -> int | None:
-        """The index that the client knows the event's block by; None for one that it must not see."""
+    def _start(self, event: Json, sent: bytes) -> bytes:
+        """Blocks that come with the start go on by themselves, unless the client can have it as it is."""
+        is_first_round, message = self.intact, as_object(event.get("message"))
+        blocks = enumerate(as_objects(message.get("content")))
+        events = [shown for each in blocks for one in _whole_block_events(*each) for shown in self._renumbered(one)]
+        if self.intact:
+            return sent
+        return _framed([event | {"message": message | {"content": []}}, *events] if is_first_round else events)
+
+    def _renumbered(self, event: Json) -> list[Json]:
+        """The event under the index that the client knows its block by, unless it must not see that block."""
+        index = _index(event)
         if event["type"] == "content_block_start":
-            if is_call_to(as_object(event.get("content_block")), self.ours):
+            self._begin_block(index, name_of_call(as_object(event.get("content_block"))))
+        shown = [event | {"index": self._indexes[index]}] if index in self._indexes else []
+        if _is_withdrawn(event):
+            self._calls = [each for each in self._calls if each != index]
+            self._count -= self._indexes.pop(index, None) is not None
+        return shown
+
+    def _begin_block(self, index: int, call: str | None) -> None:
+        if call is not None:
+            self._calls.append(index)
+            if self.withheld.hides(call, len(self._calls) - 1):
                 self.intact = False
-            else:
-                self._indexes[_index(event)] = self._count
-                self._count += 1
-        elif _is_withdrawn(event) and _index(event) in self._indexes:
-            self._count -= 1
-            return self._indexes.pop(_index(event))
-        return self._indexes.get(_index(event))
+                return
+        self._indexes[index] = self._count
+        self._count += 1
+
+
+def _framed(events: list[Json]) -> bytes:
+    return b"".join(frame(event, event["type"]) for event in events)

@@ -5,11 +5,23 @@ from collections.abc import Collection, Sequence
 
 from msgspec import Raw
 
-from injectors.served import Answer, ToolSpec
-from proxy.dialects.base import ContentIndex, Dialect, Fields, ServerHistory
-from proxy.dialects.parts import Kind, Message, Part, as_parts, parse_arguments, plain_part, result_part, without
-from proxy.dialects.responses_stream import ResponsesMerger, ResponsesWatcher, is_call_to, without_tools
+from injectors.served import ToolSpec
+from proxy.dialects import narrowing
+from proxy.dialects.base import CallAnswer, ContentIndex, Dialect, Fields, ServerHistory
+from proxy.dialects.parts import (
+    Kind,
+    Message,
+    Part,
+    as_parts,
+    fingerprint,
+    parse_arguments,
+    plain_part,
+    result_part,
+    without,
+)
+from proxy.dialects.responses_stream import ResponsesMerger, ResponsesWatcher, name_of_call, without_tools
 from proxy.dialects.usage import with_summed_output
+from proxy.dialects.withheld import Withheld
 from proxy.wire.content import Content
 from proxy.wire.draft import Draft
 from proxy.wire.slices import (
@@ -26,7 +38,6 @@ from proxy.wire.slices import (
 from proxy.wire.sse import frame
 
 _TEXT_RESULTS = ("function_call_output", "custom_tool_call_output")
-_CLIENT_SIDE_CALLS = ("computer_call", "shell_call", "local_shell_call", "apply_patch_call")
 _MARKER_ITEMS: dict[str, Kind] = {
     "compaction": "summary",
     "compaction_trigger": "summarise",
@@ -44,6 +55,10 @@ _NEED_THEIR_ID = (
     "code_interpreter_call",
     "image_generation_call",
 )
+
+
+class _TypedCall(Part, gc=False):
+    item_type: str = ""
 
 
 class Responses(Dialect):
@@ -68,8 +83,8 @@ class Responses(Dialect):
                 plain_part(part, content_index) for content_index, part in enumerate(as_parts(item.get("content")))
             ]
             return Message("model" if role == "assistant" else "user" if role == "user" else "system", parts)
-        if kind in ("function_call", "custom_tool_call", *_CLIENT_SIDE_CALLS):
-            return Message("model", [_call(item, kind)])
+        if (name := name_of_call(item)) is not None:
+            return Message("model", [_call(item, kind, name)])
         if kind.endswith("_call_output"):
             return Message("user", [_result(item, kind)])
         if kind == "reasoning":
@@ -85,10 +100,23 @@ class Responses(Dialect):
         whole = (i for i in items if i.get("type") != "reasoning" or i.get("encrypted_content") or i.get("content"))
         return [item if item.get("type") in _NEED_THEIR_ID else without(item, "id") for item in whole]
 
-    def merge(self, bodies: list[Json], ours: Collection[str]) -> Json:
-        output = [item for body in bodies for item in as_objects(body.get("output")) if not is_call_to(item, ours)]
+    def merge(self, bodies: list[Json], withheld: Withheld) -> Json:
+        rounds = (each.shown(as_objects(body.get("output")), name_of_call) for body, each in withheld.by_round(bodies))
+        output = [item for items in rounds for item in items]
         merged = bodies[-1] | {"output": output, "usage": with_summed_output(bodies, "output_tokens")}
-        return without_tools(merged, ours)
+        return without_tools(merged, withheld.served)
+
+    def with_words(self, body: Json, words: str) -> Json:
+        message = {"type": "message", "id": f"msg_{fingerprint(body)}", "role": "assistant", "status": "completed"}
+        content = [{"type": "output_text", "text": words, "annotations": []}]
+        return body | {"output": [*as_objects(body.get("output")), message | {"content": content}]}
+
+    def without_tools(self, fields: Fields, names: Collection[str]) -> Fields:
+        return narrowing.without_listed(fields, names)
+
+    def forbidding_tools(self, fields: Fields, names: Collection[str]) -> Fields:
+        allowed = narrowing.allowed_tools(fields, names, must_call=self.demands_call(fields))
+        return {"tool_choice": raw({"type": "allowed_tools", **allowed})} if allowed else {}
 
     def was_cut_short(self, body: Json) -> bool:
         return body.get("status") in ("incomplete", "failed", "cancelled")
@@ -103,8 +131,8 @@ class Responses(Dialect):
         # Strict mode, the default here, would make every optional field required.
         return {"type": "function", **spec._asdict(), "strict": False}
 
-    def results(self, answers: Sequence[tuple[str, Answer]]) -> list[Json]:
-        return [{"type": "function_call_output", "call_id": key, "output": answer.text} for key, answer in answers]
+    def results(self, answers: Sequence[tuple[str, CallAnswer]]) -> list[Json]:
+        return [_answer(call_id, answer) for call_id, answer in answers]
 
     def wants_reasoning(self, fields: Fields) -> bool:
         reasoning = decode_object(fields.get("reasoning"))
@@ -140,13 +168,22 @@ def _message(role: str, text: str) -> Raw:
     return raw({"type": "message", "role": role, "content": [{"type": "input_text", "text": text}]})
 
 
-def _call(item: Json, kind: str) -> Part:
+def _call(item: Json, kind: str, name: str) -> Part:
     if kind == "function_call":
         arguments = parse_arguments(item.get("arguments"))
     else:
         arguments = item.get("input") or item.get("action") or item.get("actions") or item.get("operation") or {}
-    name = as_string(item.get("name")) or kind.removesuffix("_call")
-    return Part("call", id=as_string(item.get("call_id")), name=name, value=arguments, holds_turn=_is_programs(item))
+    call_id, holds_turn = as_string(item.get("call_id")), _is_programs(item)
+    return _TypedCall("call", id=call_id, name=name, value=arguments, holds_turn=holds_turn, item_type=kind)
+
+
+def _answer(call_id: str, answer: CallAnswer) -> Json:
+    """Each type of call has a type of result."""
+    kind = answer.call.item_type if isinstance(answer.call, _TypedCall) else "function_call"
+    item: Json = {"type": f"{kind}_output", "call_id": call_id, "output": answer.text}
+    if kind == "shell_call":
+        return item | {"output": [{"stdout": "", "stderr": answer.text, "outcome": {"type": "exit", "exit_code": 1}}]}
+    return item | ({"status": "failed"} if kind == "apply_patch_call" else {})
 
 
 def _is_programs(item: Json) -> bool:

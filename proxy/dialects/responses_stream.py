@@ -2,16 +2,27 @@
 
 from collections.abc import Collection
 
-from proxy.dialects.base import Merger, Watcher
+from proxy.dialects.base import BegunCall, Merger, Watcher
+from proxy.dialects.withheld import Withheld
 from proxy.wire.slices import Json, as_object, as_objects, as_string
 from proxy.wire.sse import frame
 
 _OPENING = ("response.created", "response.queued", "response.in_progress")
 _CLOSING = ("response.completed", "response.incomplete", "response.failed")
+_CALLS = ("function_call", "custom_tool_call", "computer_call", "shell_call", "local_shell_call", "apply_patch_call")
 
 
-def is_call_to(item: Json, names: Collection[str]) -> bool:
-    return item.get("type") == "function_call" and as_string(item.get("name")) in names
+def name_of_call(item: Json) -> str | None:
+    """None unless the item is a call for the client to make."""
+    if (kind := as_string(item.get("type"))) not in _CALLS:
+        return None
+    return as_string(item.get("name")) or kind.removesuffix("_call")
+
+
+def _keys(event: Json, item: Json) -> list[str]:
+    """What an event knows its item by. Servers give its index, its id or both."""
+    names = (event.get("output_index"), event.get("item_id"), item.get("id"), item.get("call_id"))
+    return [str(name) for name in names if name is not None]
 
 
 def without_tools(response: Json, names: Collection[str]) -> Json:
@@ -25,11 +36,17 @@ class ResponsesWatcher(Watcher):
     def __init__(self) -> None:
         self._body: Json = {}
         self._items: list[Json] = []
+        self._calls: list[tuple[Json, bool]] = []
+        """Each call's item, and whether that is done."""
+        self._call_numbers: dict[str, int] = {}
 
     def see(self, event: Json) -> None:
         kind = event.get("type")
-        if kind == "response.output_item.done":
-            self._items.append(as_object(event.get("item")))
+        if "item" in event:
+            item, is_done = as_object(event["item"]), kind == "response.output_item.done"
+            self._items += [item] if is_done else []
+            if name_of_call(item) is not None:
+                self._note_call(item, _keys(event, item), is_done)
         elif kind in _OPENING or kind in _CLOSING:
             self._body |= as_object(event.get("response"))
         elif kind == "error":
@@ -40,21 +57,41 @@ class ResponsesWatcher(Watcher):
         # Some servers leave the items out of the last event.
         return self._body | {"output": as_objects(self._body.get("output")) or self._items}
 
+    def calls(self) -> list[BegunCall]:
+        return [
+            BegunCall("", True) if _awaits_name(item, is_done) else BegunCall(name_of_call(item) or "")
+            for item, is_done in self._calls
+        ]
+
+    def whole_call(self, number: int) -> Json | None:
+        item, is_done = self._calls[number]
+        return item if is_done else None
+
+    def _note_call(self, item: Json, keys: list[str], is_done: bool) -> None:
+        number = next((self._call_numbers[key] for key in keys if key in self._call_numbers), len(self._calls))
+        self._call_numbers |= dict.fromkeys(keys, number)
+        self._calls[number : number + 1] = [(item, is_done)]
+
+
+def _awaits_name(item: Json, is_done: bool) -> bool:
+    return item["type"] == "function_call" and not item.get("name") and not is_done
+
 
 class ResponsesMerger(Merger):
-    def __init__(self, ours: Collection[str]) -> None:
-        super().__init__(ours)
+    def __init__(self, withheld: Withheld) -> None:
+        super().__init__(withheld)
+        self._calls_this_round = 0
         self._count = 0
         self._sequence = -1
         self._id: object = None
         self._indexes: dict[str, int | None] = {}
-        """By each item's index and by its id, since servers give one or the other. None hides it."""
+        """By each of an item's keys. None hides it."""
 
     def pass_on(self, event: Json, sent: bytes, watcher: Watcher) -> bytes:
         kind, item = as_string(event.get("type")), as_object(event.get("item"))
         if response := as_object(event.get("response")):
             self._id = self._id or response.get("id")
-            if (shown := without_tools(response, self.ours)) is not response:
+            if (shown := without_tools(response, self.withheld.served)) is not response:
                 sent = frame(event | {"response": shown}, kind)
         if kind in _CLOSING:
             self.closing.append((event, sent))
@@ -72,16 +109,30 @@ class ResponsesMerger(Merger):
         reply = {"response": merged | {"id": self._id}}  # SDKs refuse a stream whose id changes.
         return b"".join(sent if self.intact else self._numbered(event | reply) for event, sent in self.closing)
 
+    def say(self, words: str, merged: Json) -> bytes:
+        item, place = merged["output"][-1], {"output_index": self._count}
+        part, in_item = item["content"][0], place | {"item_id": item["id"], "content_index": 0}
+        events: dict[str, Json] = {
+            "output_item.added": place | {"item": item | {"content": [], "status": "in_progress"}},
+            "content_part.added": in_item | {"part": part | {"text": ""}},
+            "output_text.delta": in_item | {"delta": words, "logprobs": []},
+            "output_text.done": in_item | {"text": words, "logprobs": []},
+            "content_part.done": in_item | {"part": part},
+            "output_item.done": place | {"item": item},
+        }
+        numbered = ({"type": f"response.{kind}", "sequence_number": 0} | event for kind, event in events.items())
+        return b"".join(map(self._numbered, numbered))
+
     def next_round(self) -> None:
         super().next_round()
-        self._indexes = {}
+        self._indexes, self._calls_this_round = {}, 0
 
     def _shown_index(self, event: Json, item: Json) -> object:
         """The index that the client knows the event's item by; None for one that it must not see."""
-        names = (event.get("output_index"), event.get("item_id"), item.get("id"), item.get("call_id"))
-        keys = [str(name) for name in names if name is not None]
+        keys = _keys(event, item)
         if item and not any(key in self._indexes for key in keys):
-            if is_call_to(item, self.ours):
+            self._calls_this_round += (name := name_of_call(item)) is not None
+            if name is not None and self.withheld.hides(name, self._calls_this_round - 1):
                 self._indexes |= dict.fromkeys(keys)
                 self.intact = False
             else:

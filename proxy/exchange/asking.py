@@ -3,10 +3,13 @@
 from typing import Self
 
 import httpx
+from msgspec.structs import replace
 
 from proxy.admission.gateway import Admitted
+from proxy.dialects.withheld import Withheld
 from proxy.exchange.followups import FOLLOW_UPS
 from proxy.exchange.followups.base import Circumstances, FollowUp, Resend
+from proxy.exchange.guards.guard import Guard, cannot_guard
 from proxy.exchange.recording import record
 from proxy.exchange.reply import Reply, ReplyBuilder, is_empty
 from proxy.exchange.report import Report
@@ -18,10 +21,10 @@ from proxy.ledger.ledger import Ledger
 from proxy.planning.outgoing import Outgoing
 from proxy.planning.plan import Plan
 from proxy.providers.lessons import is_refusal, may_be_refusal
-from proxy.transport.client import RefusalError
+from proxy.transport.client import HungUpError, RefusalError
 from proxy.transport.sniffing import sniff
 from proxy.transport.streams import StreamRelay
-from proxy.transport.upstream import Destination
+from proxy.transport.upstream import TRANSPORT_ERRORS, Destination
 from proxy.wire.slices import Json, write
 
 _COMPLAINT_BYTES = 20_000
@@ -37,6 +40,7 @@ class Asking:
         *,
         body: bytes,
         plan: Plan | None,
+        guard: Guard | None,
         ledger: Ledger,
         services: Services,
         report: Report,
@@ -46,11 +50,11 @@ class Asking:
         """The attempt under way, if it has an outcome to settle."""
         self._client, self._dialect = admitted.client, admitted.route.dialect
         self._target, self._ledger, self._services, self._report = target, ledger, services, report
-        self._body = body
+        self._body, self._guard = body, guard
         self._outgoing: Outgoing | None = None
         self._followups: list[FollowUp] = []
         self._hides_usage = False
-        self._reply = ReplyBuilder(self._dialect, frozenset())
+        self._reply = ReplyBuilder(self._dialect, Withheld())
         self._round: Round | None = None
         if plan:
             self._begin(plan)
@@ -71,7 +75,7 @@ class Asking:
                 self._note_acceptance(resend)
             resend = None  # It holds the request's body.
             try:
-                await this.receive()
+                await self._receive(this)
             finally:  # A stream that is cut, at one end or the other, counts as far as it came.
                 self._take(this)
             if not (resend := self._follow_up(this)):
@@ -80,7 +84,7 @@ class Asking:
             await self._prepare(resend)
         if self._client.status and isinstance(this, BufferedRound):
             raise _later_round_failed(this)
-        self._reply.end()
+        self._reply.end("".join(followup.last_words() for followup in self._followups))
 
     def reply(self) -> Reply:
         """The attempt's reply, as far as it has come."""
@@ -93,26 +97,52 @@ class Asking:
     async def finish(self) -> None:
         """Sends the end of the reply."""
         if self._round:
-            await self._round.finish(self._reply.merged if self._round.response.is_success else None)
+            merged = self._reply.merged if self._round.response.is_success else None
+            await self._round.finish(merged, self._reply.last_words)
 
     def _begin(self, plan: Plan) -> None:
         """Makes `plan` the attempt under way. After a fault of ours, the request goes as it came."""
-        services, degraded = self._services, self._ledger.degraded
-        circumstances = Circumstances(degraded=degraded, clock=services.clock, lessons=services.lessons)
+        services, degraded, guard = self._services, self._ledger.degraded, self._guard
+        circumstances = Circumstances(degraded=degraded, clock=services.clock, lessons=services.lessons, guard=guard)
         try:
             sent = Sent.of(plan)
             followups = [followup for kind in FOLLOW_UPS if (followup := kind.of(plan, circumstances))]
-            withheld = frozenset().union(*(followup.withheld_tools() for followup in followups))
+            withheld = Withheld(frozenset().union(*(followup.withheld_tools() for followup in followups)))
         except Exception as error:
             self._outgoing, self._followups, self._hides_usage = None, [], False
-            self._report.fail_open(error)
+            self._fail(error)
             return
+        if guard:
+            guard.plan, withheld.guarded, withheld.is_released = plan, guard.tools, guard.is_released
         self._report.note_plan(plan, sent.stats, degraded=degraded)
         self.sent = None if plan.inputs.request.purpose == "count" else sent
         self._followups = followups
         if not self._reply.rounds:  # Otherwise the client has the start of a reply, which this attempt goes on with.
             self._reply = ReplyBuilder(self._dialect, withheld)
         self._outgoing, self._hides_usage = plan.outgoing, plan.outgoing.asks_for_usage
+
+    def _fail(self, error: Exception) -> None:
+        """After a fault of ours the reply goes on as it came, unless a guard would have had to see it."""
+        self._report.fail_open(error)
+        if self._guard:
+            raise cannot_guard(502, "a fault of ours kept it from doing so") from error
+
+    async def _receive(self, this: Round) -> None:
+        if not (guard := self._guard):
+            await this.receive()
+            return
+        guard.begin_round()
+        try:
+            await this.receive()
+            if this.response.is_success and this.is_whole:
+                await guard.judge_whole(this.body() or {})
+        except (RefusalError, HungUpError, *TRANSPORT_ERRORS):
+            raise
+        except Exception as error:
+            self._fail(error)
+        finally:
+            if self.sent:
+                self.sent = replace(self.sent, stats=replace(self.sent.stats, refused=guard.refused))
 
     def _note_acceptance(self, resend: Resend) -> None:
         try:
@@ -169,14 +199,14 @@ class Asking:
     def _round_for(self, response: httpx.Response) -> Round:
         is_later = bool(self._reply.rounds)
         if is_readable_stream(response) and (self._client.status or not is_later):
-            return StreamedRound(self._client, response, self._dialect, self._relay(is_later))
+            return StreamedRound(self._client, response, self._dialect, self._relay(is_later), self._guard)
         if is_later or may_be_refusal(response.status_code) or (self._followups and response.is_success):
             return BufferedRound(self._client, response, self._dialect)
         return RelayedRound(self._client, response, self._dialect)
 
     def _relay(self, is_later: bool) -> StreamRelay:
         merger = self._reply.merger if self._followups or is_later else None
-        relay = StreamRelay(self._dialect, self._hides_usage, merger, self._report.fail_open)
+        relay = StreamRelay(self._dialect, self._hides_usage, merger, self._fail)
         if merger and not is_later and all(followup.only_if_empty for followup in self._followups):
             relay.merge_until(self._lets_go_at_content)
         return relay
@@ -188,7 +218,7 @@ class Asking:
                 self._reply.add(body)
         except Exception as error:
             self._followups = []
-            self._report.fail_open(error)
+            self._fail(error)
 
     def _follow_up(self, this: Round) -> Resend | None:
         """What the first follow-up that wants to ask again asks for."""
@@ -203,7 +233,7 @@ class Asking:
         except RefusalError:
             raise
         except Exception as error:
-            self._report.fail_open(error)
+            self._fail(error)
             return None
 
 

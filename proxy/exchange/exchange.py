@@ -3,11 +3,16 @@
 from functools import partial
 
 from proxy.admission.gateway import Admitted
+from proxy.admission.tenants import Tenant
 from proxy.conversations.lineage import NewIds, trace
 from proxy.conversations.lookup import load_carried, look_up
+from proxy.conversations.request import ModelRequest
 from proxy.conversations.tracking import track
 from proxy.exchange.asking import Asking
 from proxy.exchange.folding import is_long_fold
+from proxy.exchange.guards.budget import add_cost, take_step
+from proxy.exchange.guards.guard import Guard, refuse_unread
+from proxy.exchange.guards.paths import log_unmatched_paths
 from proxy.exchange.reading import aim, or_as_it_came, read
 from proxy.exchange.recording import record
 from proxy.exchange.report import Report
@@ -16,45 +21,59 @@ from proxy.exchange.settlement import settle
 from proxy.ledger.ledger import Ledger
 from proxy.planning.inputs import Inputs
 from proxy.planning.plan import make_plan
+from proxy.transport.upstream import Destination
 
 
 async def handle(admitted: Admitted, services: Services, report: Report) -> None:
-    """The phases: read, aim, look up, trace, load, track, plan, record, ask, settle, finish."""
-    tenant, inputs, plan = admitted.tenant, None, None
+    """The phases: read, aim, plan, record, ask, settle, finish."""
+    tenant, plan, guard = admitted.tenant, None, None
     body, request = await read(admitted, services, report)
     target = aim(admitted, body, request, services.settings.max_body, report)
     ledger = Ledger(services.ledger_cache, tenant.name, services.settings.store_timeout, report.note_store_error)
     if request:
         with or_as_it_came(report):
-            ids, now = NewIds.draw(), services.clock()
-            known = await look_up(request, ledger)
-            lineage = trace(request, known, ids, now)
-            carried = await load_carried(request, lineage, ledger, tenant.settings, tenant.tracker, now)
-            tracked = await services.long_work.run(
-                partial(track, request, lineage, carried, tenant.tracker, now),
-                is_long=is_long_fold(request.history, lineage),
-            )
-            inputs = Inputs(
-                request=request,
-                lineage=lineage,
-                tracked=tracked,
-                kept=carried.kept,
-                tenant=tenant.name,
-                settings=tenant.settings,
-                upstream=target.base,
-                host=target.url.host,
-                lessons=services.lessons.about((tenant.name, target.base, request.model), now),
-                attempt_id=ids.attempt,
-                now=now,
-                degraded=ledger.degraded,
-            )
-            plan = await record(make_plan(inputs), ledger)
+            plan = await record(make_plan(await _inputs(request, tenant, target, ledger, services)), ledger)
+    if plan:
+        guard = Guard.of(plan, ledger)
+    elif admitted.route.purpose == "generate":
+        refuse_unread(tenant.settings)
     async with Asking(
-        admitted, target, body=body, plan=plan, ledger=ledger, services=services, report=report
+        admitted, target, body=body, plan=plan, guard=guard, ledger=ledger, services=services, report=report
     ) as asking:
-        body, request, inputs, plan = b"", None, None, None  # A stream can be long, and `asking` lets go of them.
+        body, request, plan = b"", None, None  # A stream can be long, and `asking` lets go of them.
         try:
             await asking.ask()
         finally:
             await settle(asking.sent, asking.reply(), ledger, services.clock(), report)
+            if asking.sent and report.stats:
+                await add_cost(ledger, asking.sent, report.stats)
         await asking.finish()
+
+
+async def _inputs(
+    request: ModelRequest, tenant: Tenant, target: Destination, ledger: Ledger, services: Services
+) -> Inputs:
+    """The phases before a plan: look up, trace, load, track, and take a step of the budget."""
+    ids, now = NewIds.draw(), services.clock()
+    lineage = trace(request, await look_up(request, ledger), ids, now)
+    carried = await load_carried(request, lineage, ledger, tenant.settings, tenant.tracker, now)
+    tracked = await services.long_work.run(
+        partial(track, request, lineage, carried, tenant.tracker, now), is_long=is_long_fold(request.history, lineage)
+    )
+    view = tracked.state.view
+    log_unmatched_paths(tenant.name, view)
+    view.spending = await take_step(request, lineage, view, tenant.settings, ledger)
+    return Inputs(
+        request=request,
+        lineage=lineage,
+        tracked=tracked,
+        kept=carried.kept,
+        tenant=tenant.name,
+        settings=tenant.settings,
+        upstream=target.base,
+        host=target.url.host,
+        lessons=services.lessons.about((tenant.name, target.base, request.model), now),
+        attempt_id=ids.attempt,
+        now=now,
+        degraded=ledger.degraded,
+    )

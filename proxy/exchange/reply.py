@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from proxy.dialects.base import Dialect
+from proxy.dialects.withheld import Withheld
 from proxy.ledger.records import Hidden
 from proxy.wire.slices import Json
 
@@ -38,15 +39,17 @@ class Reply(Struct, frozen=True, kw_only=True):
 
 
 class ReplyBuilder:
-    """Collects one attempt's rounds, and merges them without the calls to `withheld` tools."""
+    """Collects one attempt's rounds, and merges them without the calls that are withheld."""
 
-    def __init__(self, dialect: Dialect, withheld: frozenset[str]) -> None:
+    def __init__(self, dialect: Dialect, withheld: Withheld) -> None:
         self.status = 0
         self.rounds: list[Json] = []
         self.merger = dialect.merger(withheld)
         """Does the same for the events of a stream."""
         self.merged: Json | None = None
         """None while the client can have the last round as it came."""
+        self.last_words = ""
+        """Ours, with which `merged` ends."""
         self._dialect = dialect
         self._withheld = withheld
         self._has_ended = False
@@ -56,9 +59,13 @@ class ReplyBuilder:
         shows_withheld = bool(self._withheld) and self._dialect.shows_any(body, self._withheld)
         if len(self.rounds) > 1 or shows_withheld or not self.merger.intact:
             self.merged = self._dialect.merge(self.rounds, self._withheld)
+        if shows_withheld and self._withheld.guarded:
+            self.merger.intact = False  # A server may tell of a call only in the event that ends its stream.
 
-    def end(self) -> None:
+    def end(self, last_words: str) -> None:
         self._has_ended = True
+        if last_words and self.merged:
+            self.merged, self.last_words = self._dialect.with_words(self.merged, last_words), last_words
 
     def build(self, hidden: Hidden | None) -> Reply:
         last = self.rounds[-1] if self.rounds else {}

@@ -6,6 +6,8 @@ from collections.abc import AsyncIterator
 import httpx
 
 from proxy.dialects.base import Dialect
+from proxy.exchange.guards.gate import Gate
+from proxy.exchange.guards.guard import Guard
 from proxy.transport.client import Client
 from proxy.transport.relay import MAX_REPLY_BYTES, decoded, header, is_stream, raw_chunks, reply_headers, whole_body
 from proxy.transport.streams import StreamRelay
@@ -41,8 +43,11 @@ class Round(ABC):
         """Ends a round that another follows."""
 
     @abstractmethod
-    async def finish(self, merged: Json | None) -> None:
-        """Ends the client's reply. `merged` is what that must tell, where it is not this round as it came."""
+    async def finish(self, merged: Json | None, words: str) -> None:
+        """Ends the client's reply. `merged` is what that must tell, where it is not this round as it came.
+
+        `words` are ours, with which `merged` ends.
+        """
 
 
 class RelayedRound(Round):
@@ -69,7 +74,7 @@ class RelayedRound(Round):
     def body(self) -> Json | None:
         return self._body
 
-    async def finish(self, merged: Json | None) -> None:
+    async def finish(self, merged: Json | None, words: str) -> None:
         await self._start()
         await self.client.finish(self._last_chunk)
 
@@ -92,7 +97,7 @@ class BufferedRound(Round):
     def body(self) -> Json | None:
         return None if self._data is None else self.dialect.read_reply(self.text())
 
-    async def finish(self, merged: Json | None) -> None:
+    async def finish(self, merged: Json | None, words: str) -> None:
         if merged is None:
             headers, data = reply_headers(self.response, b"content-length"), self._data or b""
         else:
@@ -103,10 +108,14 @@ class BufferedRound(Round):
 class StreamedRound(Round):
     """A stream, passed on up to the event that ends it."""
 
-    def __init__(self, client: Client, response: httpx.Response, dialect: Dialect, relay: StreamRelay) -> None:
+    def __init__(
+        self, client: Client, response: httpx.Response, dialect: Dialect, relay: StreamRelay, guard: Guard | None
+    ) -> None:
         super().__init__(client, response, dialect)
         is_encoded = "content-encoding" in response.headers
         self._chunks: AsyncIterator[bytes] = response.aiter_bytes() if is_encoded else raw_chunks(response)
+        if guard:
+            self._chunks = Gate(guard, dialect).passing(self._chunks)
         self._relay = relay
         self._held = b""
 
@@ -127,8 +136,8 @@ class StreamedRound(Round):
         self._relay.next_round()
         await anext(self._chunks, None)  # Read to its end, so that the connection can be used again.
 
-    async def finish(self, merged: Json | None) -> None:
-        await self.client.send(self._held + self._relay.closing(merged) + self._relay.rest())
+    async def finish(self, merged: Json | None, words: str) -> None:
+        await self.client.send(self._held + self._relay.closing(merged, words) + self._relay.rest())
         async for chunk in self._chunks:
             await self.client.send(chunk)
         await self.client.finish()

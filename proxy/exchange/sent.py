@@ -5,6 +5,7 @@ from typing import Self
 from msgspec import Struct
 
 from injectors.base import View
+from injectors.sections.guards import GUARDS
 from proxy.accounting.misses import CacheView
 from proxy.config.tenant import TenantSettings
 from proxy.conversations.lineage import Lineage
@@ -69,7 +70,7 @@ class Sent(Struct, frozen=True, kw_only=True):
 def _stats_before_reply(plan: Plan) -> RequestStats:
     inputs, policy, view = plan.inputs, plan.policy, plan.inputs.tracked.state.view
     is_compared = inputs.settings.holdout and not inputs.request.identity.mode and policy.is_agent
-    tools = view.slices.get("tools")
+    tools, guarded = view.slices.get("tools"), None if inputs.lineage.retry_of else view.slices.get(GUARDS)
     return RequestStats(
         thread=plan.attempt.thread,
         step=view.step,
@@ -79,4 +80,5 @@ def _stats_before_reply(plan: Plan) -> RequestStats:
         failures=sum(tally.failures for tally in tools.tools.values()) if tools else 0,
         alerts=[alert.kind for alert in plan.alerts],
         rule=inputs.lineage.rule,
+        violations=[each.rule for each in guarded.latest_violations(view)] if guarded else [],
     )

@@ -140,9 +140,11 @@ def _optional_fields(inputs: Inputs, policy: Policy) -> Fields:
 
 
 def _stopping_tools(inputs: Inputs, policy: Policy) -> Fields:
-    """The fields that end a loop, unless this upstream has refused them."""
-    request = inputs.request
-    if request.purpose != "generate" or not request.has_tools or policy.no_block or not _has_looped_too_long(inputs):
+    """The fields that end a loop, or a conversation at its budget, unless this upstream has refused them."""
+    request, spending = inputs.request, inputs.tracked.state.view.spending
+    if request.purpose != "generate" or not request.has_tools:
+        return {}
+    if not (spending and spending.is_used_up) and (policy.no_block or not _has_looped_too_long(inputs)):
         return {}
     fields = request.dialect.forbidding_calls(request.fields)
     return fields if inputs.lessons.isdisjoint(fields) else {}

@@ -106,12 +106,13 @@ def make_plan(inputs: Inputs) -> Plan:
 
 
 def _reasons(inputs: Inputs, policy: Policy, no_block: str, outgoing: Outgoing) -> list[str]:
+    spending = inputs.tracked.state.view.spending
     reasons = [
         no_block,
         "parent_unknown" if inputs.tracked.parent_is_unknown else "",
         policy.overruled,
         "injector_failed" if inputs.tracked.state.faults else "",
-        "stop_after" if outgoing.stops_tools else "",
+        "budget" if spending and spending.is_used_up else "stop_after" if outgoing.stops_tools else "",
     ]
     return [reason for reason in reasons if reason]
 

@@ -47,6 +47,8 @@ class Profile(Options):
     """It reads `cache_control` in Chat Completions too."""
     needs_markers: bool = False
     """It caches nothing without."""
+    takes_allowed_tools: bool = False
+    """Its `tool_choice` can list the tools that may be called."""
     cache_key_hosts: tuple[str, ...] = ()
     """Hosts that route by `prompt_cache_key`, which SDKs stop sending once the base URL changes."""
     min_cached_tokens: Annotated[int, Field(ge=0)] = 1024
@@ -64,7 +66,9 @@ def _claude(models: str, **fields: Any) -> Profile:
 def _gpt(models: str, **fields: Any) -> Profile:
     """Up to 5.5."""
     hosts = ["api.openai.com", "eu.api.openai.com", "us.api.openai.com"]
-    return _profile(models, with_reasoning=_INLINE_IN_RESPONSES, cache_key_hosts=hosts, **fields)
+    return _profile(
+        models, with_reasoning=_INLINE_IN_RESPONSES, cache_key_hosts=hosts, takes_allowed_tools=True, **fields
+    )
 
 
 def _gemini(models: str, **fields: Any) -> Profile:
@@ -106,7 +110,10 @@ BUILT_IN: dict[str, Profile] = {
     "claude": _claude(r"claude", with_reasoning=_KEEPS_THINKING_INLINE),
     "gpt-oss": _profile(r"gpt-oss"),
     "gpt-5.6": _profile(
-        rf"gpt-(?:5[-.](?:[6-9]|[1-9]\d)|[6-9]|[12]\d){_END}|(?:^|/|gpt-)daybreak-", mode="append", cache_seconds=1800
+        rf"gpt-(?:5[-.](?:[6-9]|[1-9]\d)|[6-9]|[12]\d){_END}|(?:^|/|gpt-)daybreak-",
+        mode="append",
+        cache_seconds=1800,
+        takes_allowed_tools=True,
     ),
     "gpt-5.5": _gpt(rf"gpt-5[-.]5{_END}", cache_seconds=86400),
     "gpt": _gpt(r"gpt-(?:[345]|rosalind)|(?:^|[/:]|openai[-.])(?:o[134](?:[-:]|$)|codex-)"),

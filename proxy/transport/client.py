@@ -27,11 +27,15 @@ _HOP_BY_HOP = frozenset(
 class RefusalError(Exception):
     """An answer of our own, which goes out in the dialect's envelope."""
 
-    def __init__(self, status: int, code: str, message: str, retry_after: int | None = None) -> None:
+    def __init__(
+        self, status: int, code: str, message: str, retry_after: int | None = None, *, is_final: bool = False
+    ) -> None:
         super().__init__(f"agentbar: {message}")
         self.status = status
         self.code = code
         self.retry_after = retry_after
+        self.is_final = is_final
+        """SDKs retry such a status by themselves, and it would be in vain."""
 
 
 class HungUpError(Exception):
@@ -155,6 +159,8 @@ class Client:
         headers = [(b"content-type", b"application/json")]
         if refusal.retry_after is not None:
             headers.append((b"retry-after", b"%d" % refusal.retry_after))
+        if refusal.is_final:
+            headers.append((b"x-should-retry", b"false"))
         await self.answer(refusal.status, headers, write(dialect.error(refusal.status, refusal.code, str(refusal))))
 
     @contextmanager

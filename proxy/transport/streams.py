@@ -66,12 +66,17 @@ class StreamRelay:
         if self._merger:
             self._merger.next_round()
 
-    def closing(self, merged: Json | None) -> bytes:
-        """The events that the merger has held: made to tell of the `merged` reply or, without one, as they came."""
+    def closing(self, merged: Json | None, words: str = "") -> bytes:
+        """The events that the merger has held: made to tell of the `merged` reply or, without one, as they came.
+
+        `words` are ours, with which `merged` ends.
+        """
         if not self._merger:
             return b""
         try:
-            return self._merger.give_up() if merged is None else self._merger.close(merged)
+            if merged is None:
+                return self._merger.give_up()
+            return (self._merger.say(words, merged) if words else b"") + self._merger.close(merged)
         except Exception as error:
             return self._give_up(error)
 

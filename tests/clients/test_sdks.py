@@ -202,3 +202,21 @@ def test_claude_on_vertex(site, stream):
     assert [seen.path for seen in s.provider.seen] == paths and all(map(blocks_in, s.provider.seen))
     stats = httpx.get(f"{s.url}/admin/stats?by=model", headers=ADMIN).json()
     assert [(group["key"], group["requests"]) for group in stats["groups"]] == [(request["model"], 1)]
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_run_in_which_calls_are_refused(site, insisting, dialect, stream):
+    twice = Say("Reading both.", READ.calls * 2, "Hm.")
+    script = iter([twice, READ, Say("It says alpha.", thinking="Hm."), *[READ] * 5, Say("Sorry.")])
+    rules = {"enforce": ["limits"], "tools": {"read": {"limit": 1}}}
+    s = site(lambda seen: next(script), dialect == "messages", **rules)
+    history, turn = [{"role": "user", "content": "Read a"}], TURNS[dialect]
+    assert turn(s.url, history, stream) == ("Reading both.", ["read"])
+    text, calls = turn(s.url, history, stream)
+    assert text.endswith("It says alpha.") and calls == []
+    history.append({"role": "user", "content": "Read it again"})
+    text, calls = turn(s.url, history, stream)
+    assert text.endswith("I did not call read, because the rules do not allow it now.") and calls == []
+    history.append({"role": "user", "content": "Well?"})
+    assert turn(s.url, history, stream) == ("Sorry.", []) and only_grows(s.provider.seen)

@@ -4,6 +4,7 @@ import pytest
 
 from proxy.dialects import CHAT, MESSAGES, RESPONSES
 from proxy.dialects.usage import usage_of
+from proxy.dialects.withheld import Withheld
 from proxy.simulator import replies
 from proxy.simulator.caches import Tokens
 from proxy.simulator.replies import Call, Say
@@ -32,11 +33,11 @@ async def relayed(dialect, pieces, hides_usage=False, ours=None):
         for piece in filter(None, pieces):
             yield piece
 
-    merger = dialect.merger(ours) if ours else None
+    merger = dialect.merger(Withheld(ours)) if ours else None
     sink, source, relay = Sink(), chunks(), StreamRelay(dialect, hides_usage, merger, reraise)
     held = await relay.until_end(sink, source)
     body = relay.body()
-    closing = relay.closing(dialect.merge([body], ours or ()))
+    closing = relay.closing(dialect.merge([body], Withheld(ours or ())))
     return sink.data + held + closing + relay.rest() + b"".join([chunk async for chunk in source]), body
 
 

@@ -89,6 +89,10 @@ class Agent:
         return self
 
     @property
+    def reader(self):
+        return _READERS[self.dialect]
+
+    @property
     def path(self):
         if self.dialect != "gemini":
             return PATHS[self.dialect]

@@ -3,8 +3,8 @@
 from proxy.exchange.followups.base import FollowUp
 from proxy.exchange.followups.drop_thinking import DropThinking
 from proxy.exchange.followups.empty_turn import EmptyTurn
+from proxy.exchange.followups.hidden_rounds import HiddenRounds
 from proxy.exchange.followups.resend_plain import ResendPlain
-from proxy.exchange.followups.served_tools import ServedTools
 
 # After each round they are asked in this order, and the first that wants to ask again does.
-FOLLOW_UPS: tuple[type[FollowUp], ...] = (DropThinking, ResendPlain, EmptyTurn, ServedTools)
+FOLLOW_UPS: tuple[type[FollowUp], ...] = (DropThinking, ResendPlain, EmptyTurn, HiddenRounds)

@@ -6,6 +6,7 @@ from typing import ClassVar, Self
 
 from msgspec import Struct
 
+from proxy.exchange.guards.guard import Guard
 from proxy.ledger.records import Hidden
 from proxy.planning.outgoing import Outgoing
 from proxy.planning.plan import Plan
@@ -20,6 +21,8 @@ class Circumstances(Struct, frozen=True, kw_only=True):
     """The store has failed, so nothing that this attempt changes will be remembered."""
     clock: Callable[[], float]
     lessons: Lessons
+    guard: Guard | None
+    """It has judged a round's calls by the time that a follow-up is shown the round."""
 
 
 class Resend(Struct, frozen=True, kw_only=True):
@@ -53,6 +56,10 @@ class FollowUp(ABC):
     def withheld_tools(self) -> frozenset[str]:
         """The tools whose calls the client must not see."""
         return frozenset()
+
+    def last_words(self) -> str:
+        """What ends a reply in which the model has left the client nothing to go on."""
+        return ""
 
     def hidden(self) -> Hidden | None:
         """The rounds that the client has not seen, and that its next request must get back."""

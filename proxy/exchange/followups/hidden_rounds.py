@@ -1,14 +1,19 @@
-"""Hidden rounds: the model has called a tool that we serve, so we answer it and ask again."""
+"""Hidden rounds: we answer the calls that we serve and those that a guard has refused, and ask the model again."""
 
+from collections import Counter
 from typing import Self
 
 from msgspec import Raw
 
+from injectors.rules import Objection
+from injectors.sections.guards import GUARDS
 from injectors.served import Answer, serve, specs_for
 from proxy.conversations.events import call_event
-from proxy.dialects.base import CallAnswer, ContentIndex
+from proxy.dialects.base import CallAnswer, ContentIndex, Fields
 from proxy.dialects.parts import Part
+from proxy.dialects.withheld import Withheld
 from proxy.exchange.followups.base import Circumstances, FollowUp, Resend
+from proxy.exchange.followups.restrictions import ending_rounds, taking_away
 from proxy.ledger.records import Hidden
 from proxy.planning.outgoing import Outgoing
 from proxy.planning.plan import Plan
@@ -18,16 +23,18 @@ from proxy.wire.items import Items
 from proxy.wire.slices import Json, raw, write
 
 MAX_HIDDEN_ROUNDS = 4
+_REFUSALS_BEFORE_TAKING_AWAY = 2
 _UNAVAILABLE = Answer("Error: this tool is not available now; carry on without it. Nothing was changed.", True)
 
 
-class ServedTools(FollowUp):
+class HiddenRounds(FollowUp):
     reads_replies = True
 
     def __init__(self, plan: Plan, circumstances: Circumstances) -> None:
         self._ours = frozenset(spec.name for spec in specs_for(plan.attempt.served, plan.inputs.settings))
         self._plan = plan
         self._circumstances = circumstances
+        self._guard = circumstances.guard
         self._request = plan.inputs.request
         self._dialect = plan.inputs.request.dialect
         self._state = plan.inputs.tracked.state
@@ -41,25 +48,41 @@ class ServedTools(FollowUp):
         """The rounds as they were last sent, while the block moves on to follow them."""
         self._moved_block = False
         self._was_called = False
+        self._is_bound = plan.policy.binds
+        self._refusing_rounds: Counter[str] = Counter()
+        """By tool, the rounds in which a call of it was refused."""
+        self._other_ways: list[Outgoing] = []
+        """To ask for the round under way, should the upstream not take its restriction."""
+        self._last_words = ""
 
     @classmethod
     def of(cls, plan: Plan, circumstances: Circumstances) -> Self | None:
-        return cls(plan, circumstances) if plan.attempt.served and plan.inputs.request.purpose == "generate" else None
+        serves = plan.attempt.served and plan.inputs.request.purpose == "generate"
+        return cls(plan, circumstances) if serves or circumstances.guard else None
 
     def withheld_tools(self) -> frozenset[str]:
         return self._ours
 
     def after_reply(self, body: Json, is_whole: bool) -> Resend | None:
-        """Answers our calls, and asks again if the reply holds no others."""
+        """Answers our calls and the refused ones, and asks again if the reply holds no others."""
+        guard = self._guard
+        objections = guard.objections if guard else {}
         if not is_whole or self._dialect.was_cut_short(body):
-            body = self._dialect.merge([body], self._ours)  # Half a call is no call, for us or in the history.
+            # Half a call is no call, for us or in the history.
+            withheld = Withheld(self._ours, guard.tools, guard.is_released) if guard else Withheld(self._ours)
+            body, objections = self._dialect.merge([body], withheld), {}
         self._last = self._dialect.reply_items(body, self._request.fields)
         parts = [part for item in self._last for part in self._dialect.parse_item(item).parts]
-        calls_only_ours = self._answer(parts)
+        leaves_client_nothing = self._answer(parts, objections)
         signed = self._plan.policy.may_bind and any(part.signature for part in parts)
+        self._is_bound = self._is_bound or signed
         if signed and self._with_block:
             self._rounds, self._with_block = self._with_block, None  # The reply is bound to the block where it stood.
-        if not calls_only_ours or self._count == MAX_HIDDEN_ROUNDS or body.get("error"):
+        if not leaves_client_nothing or body.get("error"):
+            return None
+        if self._count == MAX_HIDDEN_ROUNDS or (guard and guard.is_out_of_budget):
+            if objections:
+                self._end_in_words()
             return None
         self._count += 1
         outgoing = self._continuing(body) if self._request.server_history else self._repeating(signed)
@@ -67,11 +90,16 @@ class ServedTools(FollowUp):
         return Resend(request=outgoing)
 
     def after_refusal(self, complaint: str) -> Resend | None:
-        """Asks for the same round with the block back where it was accepted, if we had moved it."""
+        """Asks for the same round another way: with another restriction, or the block back where it was accepted."""
+        if self._other_ways:
+            return Resend(request=self._other_ways.pop(0), reason="resent")
         if self._with_block is None:
             return None
         self._with_block, self._moved_block, self._first = None, False, self._plan.outgoing
         return Resend(request=self._next_round([*self._first.items, *self._rounds]), reason="resent")
+
+    def last_words(self) -> str:
+        return self._last_words
 
     def hidden(self) -> Hidden | None:
         if not self._was_called:
@@ -86,14 +114,32 @@ class ServedTools(FollowUp):
         slices |= ancestors
         return Hidden(rounds=rounds, last=last, results=results, state=state, moved_block=self._moved_block)
 
-    def _answer(self, parts: list[Part]) -> bool:
-        """Makes the results for our calls. True if there are some, and nothing for the client to answer."""
-        calls = [part for part in parts if part.kind == "call"]
-        ours = [(number, call) for number, call in enumerate(calls) if call.name in self._ours]
-        answers = [(call.id, CallAnswer.to(call, number, self._serve(call))) for number, call in ours]
+    def _answer(self, parts: list[Part], objections: dict[int, Objection]) -> bool:
+        """Makes the results that are ours to give. True if there are some, and nothing for the client to answer."""
+        calls, answers = [part for part in parts if part.kind == "call"], []
+        for number, call in enumerate(calls):
+            if number in objections or call.name in self._ours:
+                answer = self._refuse(call, objections[number]) if number in objections else self._serve(call)
+                answers.append((call.id, CallAnswer.to(call, number, answer)))
+        self._refusing_rounds.update({call.name for number, call in enumerate(calls) if number in objections})
         self._results = self._dialect.results(answers) if answers else []
         self._was_called = self._was_called or bool(answers)
         return 0 < len(answers) == len(calls) and not any(part.awaits_client for part in parts)
+
+    def _refuse(self, call: Part, objection: Objection) -> Answer:
+        view = self._state.view
+        if GUARDS in view.slices:
+            view.slices[GUARDS].refuse(call.name, objection.rule, view.step)
+        return Answer(f"Refused: this call of {call.name} was not run. {objection.reason}", True)
+
+    def _end_in_words(self) -> None:
+        tools = " or ".join(sorted(self._refusing_rounds))
+        is_out_of_budget = self._guard and self._guard.is_out_of_budget
+        cause = "this conversation's budget is used up" if is_out_of_budget else "the rules do not allow it now"
+        self._last_words = f"I did not call {tools}, because {cause}."
+        if not self._request.server_history:
+            self._rounds = [*self._rounds, *(raw(item) for item in (*self._last, *self._results))]
+            self._last, self._results = [self._dialect.model_item(self._last_words)], []
 
     def _serve(self, call: Part) -> Answer:
         if self._circumstances.degraded:
@@ -122,19 +168,16 @@ class ServedTools(FollowUp):
             self._with_block = draft.finish()
         return self._next_round([*self._first.items, *(self._with_block or self._rounds)])
 
-    def _next_round(self, items: list[Raw], changes: dict[str, Raw] | None = None) -> Outgoing:
-        fields = self._first.fields | (changes or {})
-        if self._count == MAX_HIDDEN_ROUNDS:
-            fields |= self._ending_rounds(fields)
-        return Outgoing(
-            fields=fields, items=items, added_headers=self._first.added_headers, streams=self._first.streams
+    def _next_round(self, items: list[Raw], changes: Fields | None = None) -> Outgoing:
+        fields, headers, streams = self._first.fields | (changes or {}), self._first.added_headers, self._first.streams
+        first_way, *self._other_ways = (
+            Outgoing(fields=fields | restriction, items=items, added_headers=headers, streams=streams)
+            for restriction in self._restrictions(fields)
         )
+        return first_way
 
-    def _ending_rounds(self, fields: dict[str, Raw]) -> dict[str, Raw]:
-        """The changes that keep the model from calling us again.
-
-        Forbidding calls keeps the cache. A client that demands a call must get one, so there our tools go instead.
-        """
-        dialect = self._dialect
-        theirs = dialect.without_our_tools(self._request.fields) if dialect.demands_call(fields) else {}
-        return theirs or dialect.forbidding_calls(fields)
+    def _restrictions(self, fields: Fields) -> list[Fields]:
+        if self._count == MAX_HIDDEN_ROUNDS:
+            return ending_rounds(fields, self._plan, has_refused=bool(self._refusing_rounds))
+        tools = [tool for tool, rounds in self._refusing_rounds.items() if rounds >= _REFUSALS_BEFORE_TAKING_AWAY]
+        return taking_away(tools, fields, self._plan, is_bound=self._is_bound) if tools else [{}]

@@ -1,0 +1,98 @@
+"""Holds a conversation to its budget: one last request to sum up, and then no more."""
+
+import logging
+from contextlib import suppress
+from functools import lru_cache, partial
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from injectors.base import View
+from injectors.budgets import Spending, budget_of
+from injectors.options import Budget
+from proxy.config.tenant import TenantSettings
+from proxy.conversations.lineage import Lineage
+from proxy.conversations.request import ModelRequest
+from proxy.conversations.spending import SPENT, Spent, spent_so_far
+from proxy.exchange.sent import Sent
+from proxy.ledger.ledger import Ledger
+from proxy.ledger.records import RequestStats
+from proxy.transport.client import RefusalError
+from state_store import Batch, StoreError
+
+_log = logging.getLogger("agentbar")
+
+
+class _Step(Struct, frozen=True, kw_only=True):
+    """A request that asks for a step of the budget."""
+
+    budget: Budget
+    position: bytes
+    is_free: bool
+    """It retries a request that failed, whose step has been counted."""
+    recounted: Spent
+
+    def taken_from(self, spent: Spent) -> Spent:
+        spent = spent if spent.counted_for == self.recounted.counted_for else self.recounted
+        after = replace(spent, steps=max(spent.steps + (not self.is_free), 1))
+        spending = self.spending(after)
+        if not spending.is_used_up:
+            return replace(after, last_request=b"")
+        if spent.last_request and not (self.is_free and spent.last_request == self.position):
+            raise _exceeded(spending)
+        return replace(after, last_request=self.position)
+
+    def spending(self, after: Spent) -> Spending:
+        return Spending(self.budget, after.steps - 1, after.usd)
+
+
+async def take_step(
+    request: ModelRequest, lineage: Lineage, view: View, settings: TenantSettings, ledger: Ledger
+) -> Spending | None:
+    """What the conversation has spent before this request, if it has a budget. Raises RefusalError past that."""
+    budget = budget_of(view.facts, settings)
+    if not budget or request.purpose == "count" or settings.mode == "observe":
+        return None
+    if not ledger.degraded:
+        try:
+            failed = lineage.retry_of.outcome if lineage.retry_of else None
+            step = _Step(
+                budget=budget,
+                position=request.history.position,
+                is_free=failed is not None and not (failed.answered and failed.complete),
+                recounted=await spent_so_far(ledger, lineage.conversation, view.facts),
+            )
+            return step.spending(await ledger.change(Spent, lineage.conversation, SPENT, step.taken_from, Batch()))
+        except StoreError as error:
+            ledger.degrade(error)
+    # The thread's own steps are then all that is known.
+    spending = Spending(budget, view.step - 1, 0)
+    if budget.steps and spending.steps > budget.steps:
+        raise _exceeded(spending)
+    return spending
+
+
+async def add_cost(ledger: Ledger, sent: Sent, stats: RequestStats) -> None:
+    if not (spending := sent.view.spending):
+        return
+    if stats.cost is None and stats.usage and spending.budget.usd:
+        _warn_of_no_price(ledger.tenant, stats.model)
+    if stats.cost and not ledger.degraded:
+        with suppress(StoreError):
+            edit = partial(_with_cost, cost=stats.cost)
+            await ledger.change(Spent, sent.lineage.conversation, SPENT, edit, Batch(only_if="head"))
+
+
+def _with_cost(spent: Spent, cost: float) -> Spent:
+    return replace(spent, usd=spent.usd + cost)
+
+
+@lru_cache(maxsize=256)
+def _warn_of_no_price(tenant: str, model: str) -> None:
+    advice = "a request has no known cost, so it does not count toward budget.usd; give its model under `prices`"
+    _log.warning(advice, extra={"fields": {"tenant": tenant, "model": model}})
+
+
+def _exceeded(spending: Spending) -> RefusalError:
+    message = f"the conversation's budget is used up ({spending.used(1)}); raise it with PATCH, or start another"
+    return RefusalError(429, "budget_exceeded", message, is_final=True)

@@ -1,0 +1,45 @@
+"""The rules and the shorthand that the tests of guards share."""
+
+import asyncio
+import json
+
+from proxy.app import App
+from proxy.simulator.replies import Call, Say
+from tests.support.world import TOKEN
+
+TOOLS = ("phone", "email", "get_booking", "cancel_booking")
+ONE_CALL = {"enforce": ["limits"], "tools": {"phone": {"limit": 1}}}
+INSURED = {"tool": "get_booking", "same": "booking", "result": "insured", "otherwise": "only insured ones can go"}
+CANCELLING = {"enforce": ["requires"], "tools": {"cancel_booking": {"requires": [INSURED]}}}
+
+
+def calling(*calls, **say):
+    """Each call is a name, or a name and its arguments."""
+    return Say(calls=[Call(call, {}) if isinstance(call, str) else Call(*call) for call in calls], **say)
+
+
+def start(w, dialect="chat", **options):
+    return w.agent(dialect, **{"id": "c1", "tools": TOOLS} | options).user("Go")
+
+
+def got(agent):
+    return [call.name for call in agent.calls]
+
+
+def refusals(seen):
+    return [block.text for block in seen.blocks if block.kind == "result" and "Refused:" in block.text]
+
+
+async def even_if_cut(w, agent):
+    """The bytes that a client gets for the agent's next request, whether or not the reply is brought to its end."""
+    path, _, query = agent.path.partition("?")
+    headers = [(name.encode(), value.encode()) for name, value in agent.headers.items()]
+    scope = {"type": "http", "method": "POST", "path": path, "raw_path": path.encode(), "headers": headers}
+    messages, received = asyncio.Queue(), []
+    messages.put_nowait({"type": "http.request", "body": json.dumps(agent.body()).encode()})
+
+    async def send(message):
+        received.append(message.get("body", b""))
+
+    await App(w.runtime, TOKEN)(scope | {"query_string": query.encode()}, messages.get, send)
+    return b"".join(received)
