@@ -14,7 +14,8 @@ def prepare(start: Start) -> None:
     config, through = _config(start), start.machine.through
     name = text_at(config, "model_provider") or "openai"
     if name == "openai":
-        key, url = "openai_base_url", text_at(config, "openai_base_url") or start.variables.get("OPENAI_BASE_URL")
+        # Not OPENAI_BASE_URL, which Codex ignores. That may be set for another vendor, who must not get its log-in.
+        key, url = "openai_base_url", text_at(config, "openai_base_url")
     elif provider := table_at(config, "model_providers", name):
         key, url = f"model_providers.{name}.base_url", text_at(provider, "base_url")
     else:

@@ -109,6 +109,12 @@ def test_codex_keeps_its_provider(pointed, given, expected):
     assert " ".join(pointed(f"/bin/codex {given}", {"home/.codex/config.toml": config}).command[1:]) == expected
 
 
+def test_codexs_log_in_does_not_follow_a_variable_that_codex_ignores(pointed):
+    outcome = pointed("codex", OPENAI_BASE_URL="https://other.test/v1")
+    assert outcome.command == ["codex", "-c", 'openai_base_url="via(https://api.openai.com/v1)"']
+    assert outcome.variables["OPENAI_BASE_URL"] == "via(https://other.test/v1)"
+
+
 def test_opencode_is_told_only_of_providers_in_use(pointed):
     files = {
         "home/.config/opencode/opencode.jsonc": '{"provider": { // mine\n "own": {"options": {"baseURL": "http://old"},},}}',
