@@ -42,6 +42,13 @@ def _paths(base: str, prefix: str, route: ApiRoute) -> tuple[str, ...]:
         return (usual, _joined(prefix, route.path)) if route.has_v1 else (_joined(prefix, route.path), usual)
     if route.is_googles and route.has_v1 and not _ENDS_IN_VERSION.search(prefix):
         return _joined(prefix, route.written), usual
+    return _plain_paths(base, prefix, route, usual)
+
+
+def _plain_paths(base: str, prefix: str, route: ApiRoute, usual: str) -> tuple[str, ...]:
+    """For a path that opens with nothing of a vendor's own."""
+    if prefix and route.dialect is MESSAGES and not route.has_v1:
+        return usual, prefix + route.path  # Vercel's SDK adds no /v1 to a gateway's base URL.
     if prefix or route.dialect is MESSAGES or vendor_at(base):
         return (usual,)
     if _HOSTS_WITHOUT_V1.fullmatch(urlsplit(base).hostname or ""):

@@ -23,7 +23,7 @@ _GOOGLES = re.compile(rf"/(?:{GOOGLE_VERSION}(?!/openai/)\b|projects/[^/]+/locat
 _MODEL_AND_VERB = re.compile(r"(?:/(?:models|tunedModels)/(?P<model>.+))?(?P<verb>:[a-z]+[A-Z]\w+|:predict)/?", re.S)
 _MODEL_ALONE = re.compile(r"/models/(.+)|/model/(.+)/[a-z-]+", re.S)
 _GENERATES = re.compile(
-    r".*/(?:completions?|complete|responses)|/api/(?:chat|generate)|(?:/v2)?/chat|/generate(?:_stream)?"
+    r".*/(?:completions?|complete|responses|v1/messages)|/api/(?:chat|generate)|(?:/v2)?/chat|/generate(?:_stream)?"
     r"|/model/.+/(?:invoke|converse)[a-z-]*|.*:(?:stream)?(?:generateContent|rawPredict)"
     r"|/interactions|/threads(?:/[^/]+)?/runs(?:/[^/]+/submit_tool_outputs)?",
     re.I | re.S,

@@ -44,6 +44,8 @@ def shortened(text: str, length: int = _REQUEST_CHARS) -> str:
 def title(conversation: dict[str, Any]) -> str:
     """Its request and directory, as far as they are known."""
     request, directory = conversation.get("request"), conversation.get("directory")
+    if request and request[0] == request[-1] == '"' and request.count('"') == 2:  # As `opencode run` sends it.
+        request = request[1:-1]
     return " ".join(filter(None, [request and f'"{shortened(request)}"', directory and f"in {directory}"]))
 
 

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from proxy.simulator.provider import SimulatedProvider
 from proxy.simulator.replies import Call, Say
 from tests.support.servers import COMMAND, accepts, run_command, scratch_variables
 
@@ -123,7 +124,7 @@ def test_a_header_chooses_between_two_upstreams_of_one_port(serve, tmp_path, ven
 import os, sys
 from injectors.clients import codex_launch
 from proxy.cli import main
-codex_launch.OPENAI = os.environ.pop("OPENAI_BASE_URL")
+codex_launch.OPENAI = os.environ["OPENAI_BASE_URL"]
 codex_launch._CHATGPT = os.environ["GOOGLE_GEMINI_BASE_URL"] + "/backend-api/codex"
 main()
 """
@@ -139,3 +140,25 @@ post("BASE", "/responses", {"model": "m", "input": "Hi"}, **{"ChatGPT-Account-ID
     paths = [[seen.path for seen in each.seen] for each in providers.values()]
     assert paths == [["/gateway/v1/responses"], [], ["/backend-api/codex/responses"]]
     assert [json.loads(line)["status"] for line in (tmp_path / "log").read_text().splitlines()] == [200, 200]
+
+
+@pytest.mark.parametrize(
+    ("base", "written"),
+    [
+        ("/mistral", "/v1/chat/completions"),
+        ("/api/paas/v4", "/chat/completions"),
+        ("/team/v1", "/messages"),
+        ("/v1/messages", ""),  # LiteLLM takes the endpoint's whole URL as a base.
+        ("/team/v1/chat/completions", ""),
+    ],
+)
+def test_the_upstream_gets_the_path_that_the_program_wrote(serve, tmp_path, vendors, base, written):
+    provider = SimulatedProvider()
+    variables = vendors[1] | {"OPENAI_BASE_URL": serve(provider) + base}
+    source = """
+said = {"model": "m", "max_tokens": 9, "messages": [{"role": "user", "content": "Hi"}]}
+post("OPENAI_BASE_URL", sys.argv[1], said, **{"x-conversation-id": "c"})
+"""
+    result = run_command(tmp_path, "run", *python(source, written), **variables)
+    assert [seen.path for seen in provider.seen] == [base + written], result.stderr
+    assert "<agent_status>" in json.dumps(provider.seen[0].body)

@@ -7,6 +7,7 @@ import pytest
 
 from proxy.cli import tables
 from proxy.cli.asking import url_of
+from proxy.cli.lines import title
 from tests.support.servers import COMMAND, run_command, scratch_variables
 
 
@@ -50,6 +51,11 @@ async def test_following_prints_each_change_and_moves_to_a_newer_conversation(fi
             assert any(line.startswith("step 2 | cache ") for line in following.stdout)
         finally:
             following.terminate()
+
+
+@pytest.mark.parametrize(("said", "shown"), [('"Fix it"', '"Fix it"'), ('"a" or "b"', '""a" or "b""')])
+def test_a_request_that_its_client_has_quoted_is_not_quoted_again(said, shown):
+    assert title({"request": said}) == shown
 
 
 def test_with_no_conversation_a_status_line_is_empty_and_show_says_so(tmp_path):

@@ -1,6 +1,7 @@
 """The app of one run: the same proxy behind several ports, each of which leads to an upstream of its own."""
 
 import copy
+import re
 import secrets
 from urllib.parse import unquote, urlsplit
 
@@ -13,6 +14,7 @@ from proxy.cli.launch.totals import Totals
 from proxy.runtime import Runtime
 
 _ONLY_RELAYED = (b"=relay_only", b"=signed")
+_ENDPOINT = re.compile(r"(?:/chat/completions|/responses|/v1/messages)$")  # LiteLLM takes a base URL that has one.
 
 
 class Doors:
@@ -37,8 +39,9 @@ class Doors:
             return
         door = self._by_port[scope["server"][1]]
         names = (name.decode("latin-1") for name, _ in scope["headers"] if door.with_header)
-        upstream = next((door.with_header[name] for name in names if name in door.with_header), door.upstream)
-        await self._app(upstream)(_below_base(scope, door), receive, noting)
+        mount, usual = _mounted(door.upstream, scope["path"])
+        upstream = next((door.with_header[name] for name in names if name in door.with_header), usual)
+        await self._app(upstream)({**scope, "root_path": mount}, receive, noting)
 
     def _app(self, upstream: str) -> App:
         if upstream not in self._apps:
@@ -51,7 +54,14 @@ class Doors:
         return self._apps[upstream]
 
 
-def _below_base(scope: Scope, door: Door) -> Scope:
-    """The client's base URL has the upstream's path, which must not be sent twice."""
-    base = unquote(urlsplit(door.upstream).path).rstrip("/").removesuffix("/v1")
-    return {**scope, "root_path": base} if base and scope["path"].startswith(f"{base}/") else scope
+def _mounted(upstream: str, path: str) -> tuple[str, str]:
+    """The start of `path` that is the base URL's own, and the base URL under which the rest is as the client wrote it.
+
+    The proxy takes `/v1` for part of a base URL, so it goes there where the client has added it.
+    """
+    parts = urlsplit(upstream)
+    base = _ENDPOINT.sub("", parts.path.rstrip("/"))
+    mount = unquote(base).removesuffix("/v1")
+    if mount and path.startswith(f"{mount}/v1/"):
+        base = f"{base.removesuffix('/v1')}/v1"
+    return mount if path.startswith(f"{mount}/") else "", parts._replace(path=base).geturl()
