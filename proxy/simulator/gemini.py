@@ -83,7 +83,7 @@ def stream(reply: Json, as_events: bool) -> list[bytes]:
     for part in reply["candidates"][0]["content"]["parts"]:
         is_text = part.get("text") and "thoughtSignature" not in part
         cut += [part | {"text": piece} for piece in pieces(part["text"])] if is_text else [part]
-    events = [reply | {"candidates": [{"content": {"role": "model", "parts": [part]}}]} for part in cut]
+    events: list[Json] = [reply | {"candidates": [{"content": {"role": "model", "parts": [part]}}]} for part in cut]
     events[-1]["candidates"][0]["finishReason"] = "STOP"
     if as_events:
         return [b"data: %b\r\n\r\n" % write(event) for event in events]

@@ -48,12 +48,14 @@ class LocalMachine:
         return os.path.exists(path)
 
     def parse(self, text: str) -> dict[str, Any]:
-        for attempt in (lambda: text, lambda: _LAST_COMMA.sub(r"\1", _COMMENT.sub(r"\1", text))):
+        try:
+            value = json.loads(text)
+        except ValueError:
             try:
-                return value if isinstance(value := json.loads(attempt()), dict) else {}
+                value = json.loads(_LAST_COMMA.sub(r"\1", _COMMENT.sub(r"\1", text)))
             except ValueError:
-                continue
-        return {}
+                return {}
+        return value if isinstance(value, dict) else {}
 
     def through(self, url: str, with_header: Mapping[str, str] | None = None) -> str:
         if not _is_usable(upstream := url.strip()):

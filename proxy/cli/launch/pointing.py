@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from injectors.clients import CLIENTS
 from injectors.clients.launching import ANTHROPIC, GOOGLE, OPENAI, Launch, Machine, Start
@@ -70,8 +70,7 @@ def _upstreams(
     """By variable, where its traffic would go; and for each that cannot be set safely, the reason."""
     upstreams = {name: variables[name] for name in (*_VENDORS, *_ONLY_IF_SET) if variables.get(name)}
     withheld = {}
-    nearest = ((file, machine.read(file)) for file in (each / ".env" for each in (directory, *directory.parents)))
-    dotenv, in_dotenv = next((each for each in nearest if each[1]), (None, {}))
+    dotenv, in_dotenv = _nearest_dotenv(directory, machine)
     for name in (each for each in _VENDORS if each not in upstreams):
         older = _OLDER_NAMES.get(name, name)
         if older in upstreams:
@@ -84,6 +83,13 @@ def _upstreams(
         else:
             upstreams[name] = _VENDORS[name]
     return upstreams, withheld
+
+
+def _nearest_dotenv(directory: Path, machine: Machine) -> tuple[Path | None, dict[str, Any]]:
+    for folder in (directory, *directory.parents):
+        if variables := machine.read(folder / ".env"):
+            return folder / ".env", variables
+    return None, {}
 
 
 def _keep_loopback_direct(variables: dict[str, str]) -> None:

@@ -37,10 +37,7 @@ class Totals:
             billed += (mine := [each for each in await self._outcomes(name) if each.at >= self._started_at])
             if found := await self._state(name):
                 states[name] = found
-                # A request for a title costs money, and is no step.
-                agents = {thread.id for thread in found.head.threads if thread.uses_tools}
-                answered = (each.stats.thread for each in mine if 200 <= each.status < 300)
-                steps += sum(thread in agents for thread in answered)
+                steps += _steps(found, mine)
         counts = total(outcome_counts(each.stats, each.status) for each in billed)
         shown = {name: found for name, found in states.items() if _is_an_agent(found)} or states
         return figures(counts) | {
@@ -56,6 +53,12 @@ class Totals:
     async def _state(self, name: str) -> ThreadState | None:
         ledger, tenant = ledger_for(self._runtime, DEFAULT_TENANT), self._runtime.tenants.by_name[DEFAULT_TENANT]
         return await thread_state(ledger, tenant.tracker, name, "", self._runtime.clock())
+
+
+def _steps(found: ThreadState, requests: list[OutcomeStats]) -> int:
+    """A request for a title costs money, and is no step."""
+    agents = {thread.id for thread in found.head.threads if thread.uses_tools}
+    return sum(each.stats.thread in agents for each in requests if 200 <= each.status < 300)
 
 
 def _is_an_agent(found: ThreadState) -> bool:
