@@ -55,7 +55,8 @@ def print_stats(stats: Json) -> None:
     headings = (stats.get("by", ""), "requests", "input", "read", "written", "hit rate", "output", "cost")
     rows.append((stats["tenant"] or "all" if not rows else "all", *_figures(stats)))
     if stats.get("by") == "conversation":
-        rows = [(*row, *_naming(group)) for row, group in zip(rows, [*stats["groups"], {}], strict=True)]
+        groups: list[Json] = [*stats["groups"], {}]
+        rows = [(*row, *_naming(group)) for row, group in zip(rows, groups, strict=True)]
         print_table((*headings, *_NAMING), rows, words=(0, *range(len(headings), len(headings) + len(_NAMING))))
     else:
         print_table(headings, rows)
