@@ -3,6 +3,7 @@
 import re
 from difflib import get_close_matches
 from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
@@ -236,6 +237,17 @@ class StatusOptions(Options):
                 if unknown := [read for read in names_in(condition) if read not in self.slots]:
                     advice = _instead_of(unknown[0], list(self.slots))
                     raise ValueError(f"flows.{name}.{place}: there is no slot {unknown[0]!r}; {advice}")
+        return self
+
+    @model_validator(mode="after")
+    def _requirements_can_be_met(self) -> Self:
+        required = {name: [each.tool for each in tool.requires] for name, tool in self.tools.items()}
+        try:
+            TopologicalSorter(required).prepare()
+        except CycleError as error:
+            circle = error.args[1][::-1]
+            problem = f"{' requires '.join(circle)}, so no call can come first; remove a requirement"
+            raise ValueError(f"tools.{circle[0]}.requires: {problem}") from None
         return self
 
     @property

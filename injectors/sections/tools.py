@@ -8,9 +8,10 @@ from msgspec import Struct
 from injectors.base import Alert, Injector, Line, Urgency, View, alert_line
 from injectors.events import Event, ToolAnswered, ToolCalled
 from injectors.holds import DIGEST_CHARS
+from injectors.labels import label
 from injectors.options import StatusOptions
-from injectors.quoting import excerpt, safe_name
-from injectors.values import as_text, counted, duration, pick, remember
+from injectors.quoting import safe_name
+from injectors.values import counted, duration, pick, remember
 
 _MAX_TOOLS = 2000
 _MAX_NAME_CHARS = 256
@@ -146,7 +147,7 @@ def limited_value(call: ToolCalled, options: StatusOptions) -> str:
     """What a call counts against: the value of its tool's `per`, or nothing."""
     per = options.tool(call.name).per
     picked = pick(per, call.arguments) if per else None
-    return "" if picked is None else excerpt(as_text(picked), 80)
+    return "" if picked is None else label(picked)
 
 
 def digest_in(identity: str) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 from injectors.unfilled import undeclared_names
 from proxy.cli.expiry import erasure_warning
 from proxy.cli.failure import explained
+from proxy.cli.idle_rules import idle_rules
 from proxy.cli.running import check_variables
 from proxy.cli.tables import print_json
 from proxy.config.loading import ConfigError, load_servable, variables_read
@@ -22,7 +23,7 @@ _IN_A_URL = re.compile(r"(?<=://).*(?=@)|(?<==)[^&]+")
 def check(config: Path | None, flags: dict[str, Any], as_json: bool, pid: int | None = None) -> None:
     with explained(ConfigError):
         settings = load_servable(config, **flags)
-        _check_flows(settings)
+        _check_rules(settings)
         if pid:
             check_variables(pid, variables_read(config))
     if warning := erasure_warning(settings):
@@ -40,11 +41,13 @@ def check(config: Path | None, flags: dict[str, Any], as_json: bool, pid: int | 
         print(f"\n[tenants.{name}]\n" + "\n".join(_lines(tenant)))
 
 
-def _check_flows(settings: Settings) -> None:
+def _check_rules(settings: Settings) -> None:
     """`serve` takes a flow that names an undeclared slot, as it always has. Here the likely mistakes are refused."""
     mistakes = []
     for name, tenant in settings.effective_tenants.items():
         place = f"tenants.{name}" if settings.tenants else "defaults"
+        for warning in idle_rules(tenant):
+            print(f"agentbar: {place}.{warning}", file=sys.stderr)
         for found in undeclared_names(tenant, serves_slots="slots" in tenant.serve_tools):
             if found.is_mistake:
                 mistakes.append(f"{place}.{found.text}")

@@ -1,6 +1,6 @@
 """Reads and writes the task state that the threads of a conversation share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 
 from msgspec import Struct
@@ -72,6 +72,9 @@ def take_task(view: View, task: Task, lineage: Lineage, position: bytes) -> None
     is_a_new_run = not lineage.parent and not lineage.compacted and _goes_back(lineage, position, view.now)
     if task.writer != lineage.thread or view.step < task.writer_since or not lineage.predecessor or is_a_new_run:
         adopt(view, task)
+    if lineage.parent and lineage.parent.is_latest:
+        # For `violation`, only answered calls count. Otherwise each of two that race would be blamed for the other.
+        view.elsewhere = elsewhere(view, replace(task, unanswered=[]), lineage.thread)
 
 
 def sharing_of(view: View, task: Task, lineage: Lineage, position: bytes) -> Sharing:
@@ -102,10 +105,10 @@ async def share_request(ledger: Ledger, conversation: str, sharing: Sharing) -> 
     await ledger.change(Task, conversation, "task", edit, Batch())
 
 
-async def take_place(ledger: Ledger, conversation: str, sharing: Sharing, hold: Hold, limit: int) -> None:
+async def take_place(ledger: Ledger, conversation: str, hold: Hold, limit: int, replaceable: Collection[str]) -> None:
     """Takes a place under a limit, against every other thread and replica. Raises NoPlaceError and StoreError."""
     ledger.start_over()
-    edit = partial(holding, hold=hold, limit=limit, retried=sharing.retried)
+    edit = partial(holding, hold=hold, limit=limit, retried=replaceable)
     await ledger.change(Task, conversation, "task", edit, Batch(only_if="head"))
 
 

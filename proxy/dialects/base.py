@@ -315,6 +315,10 @@ class Dialect(ABC):
         """A call can be taken out of the reply, and answered in a round of our own."""
         return self.takes_served_tools(fields)
 
+    def unremovable_call(self, reply: Json) -> str:
+        """The name of a call, in a reply or one of its events, that stands where `merge` cannot take it out."""
+        return ""
+
     def asking_usage(self, fields: Fields) -> Fields:
         """The changes without which the reply would report no usage."""
         return {}

@@ -122,6 +122,11 @@ class Chat(Dialect):
     def takes_served_tools(self, fields: Fields) -> bool:
         return "functions" not in fields and ("n" not in fields or decode(fields["n"]) in (None, 1))
 
+    def unremovable_call(self, reply: Json) -> str:
+        choice = first_choice(reply)
+        message = as_object(choice.get("delta") or choice.get("message"))
+        return as_string(as_object(message.get("function_call")).get("name"))
+
     def asking_usage(self, fields: Fields) -> Fields:
         if not opens_with(fields.get("stream"), b"t"):
             return {}

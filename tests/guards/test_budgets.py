@@ -82,3 +82,11 @@ async def test_a_bad_budget_is_refused(world, budget):
 async def test_no_client_raises_its_own_budget(world):
     agent = start(world(budget={"steps": 1}), headers={"x-agentbar-facts": '{"budget": null}'})
     assert (await agent.send()).status_code == 400 and "only the admin API" in agent.response.text
+
+
+async def test_a_compaction_does_not_use_up_the_last_request(world):
+    await (agent := start(w := world(budget={"steps": 1}), "responses")).step("email")
+    assert (await agent.send(keep=False, path="/v1/responses/compact")).status_code == 200
+    assert "tool_choice" not in w.seen[-1].body
+    assert (await agent.send()).status_code == 200 and "sum up" in w.block
+    assert (await agent.send(path="/v1/responses/compact")).status_code == 429

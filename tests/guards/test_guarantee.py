@@ -1,6 +1,7 @@
 """The guarantee itself, over retries, restarts, replicas and races."""
 
 import asyncio
+import itertools
 import json
 from collections import Counter
 from random import Random
@@ -65,7 +66,7 @@ def cutting_anywhere(answer, random):
         whole = answer(*request)
         data = b"".join(whole.chunks)
         ends = [0, *sorted(random.sample(range(1, len(data)), 20)), len(data)]
-        return whole._replace(chunks=[data[begin:end] for begin, end in zip(ends, ends[1:], strict=False)])
+        return whole._replace(chunks=[data[begin:end] for begin, end in itertools.pairwise(ends)])
 
     return cut
 
@@ -91,9 +92,7 @@ async def play(sends, dialect, store, random):
             assert received == app.allowed(send["calls"])
             rounds = list(agent.world.seen)
             histories = list(map(history_in, [*(before or ()), *rounds]))
-            assert all(
-                later[: len(earlier)] == earlier for earlier, later in zip(histories, histories[1:], strict=False)
-            )
+            assert all(later[: len(earlier)] == earlier for earlier, later in itertools.pairwise(histories))
             assert not before or extends(rounds[0], before[0])
             if not send["is_lost"]:
                 agent.keep(agent.reply)

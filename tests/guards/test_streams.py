@@ -51,8 +51,10 @@ async def test_calls_whose_names_and_arguments_come_by_turns(world, monkeypatch)
         [piece(0, "cancel_booking", '{"booking": "Z9"')],
         [piece(0, "cancel_booking", '{"booking": "Z9"}')[:-3] + b"\n\n", *FINISH],
         [*FINISH, piece(0, "cancel_booking", '{"booking": "Z9"}')],
+        [piece(0, "cancel_booking", '{"booking": "Z9"}').replace(b"data: ", b"data:   "), *FINISH],
+        [frame({"choices": [{"delta": {"function_call": CANCEL}}]}), *FINISH],
     ],
-    ids=["renamed", "cut", "unreadable", "after the end"],
+    ids=["renamed", "cut", "unreadable", "after the end", "indented", "in the old field"],
 )
 async def test_no_trick_of_a_stream_gets_a_call_through(world, monkeypatch, chunks):
     agent = start(w := world(**CANCELLING), stream=True)
@@ -135,3 +137,10 @@ async def test_text_and_judged_calls_arrive_before_the_upstream_has_ended(world,
                     has_arrived.set()
     agent.keep(agent.reader.reply_in_stream(received))
     assert got(agent) == ["phone", "email"]
+
+
+async def test_a_whole_reply_gets_no_call_through_in_the_old_field(world, monkeypatch):
+    agent, reply = start(w := world(**CANCELLING)), {"choices": [{"message": {"function_call": CANCEL}}]}
+    monkeypatch.setattr(w.provider, "answer", lambda *_: Answer(200, "application/json", [json.dumps(reply).encode()]))
+    response = await agent.send()
+    assert (response.status_code, response.json()["error"]["code"]) == (502, "cannot_guard")

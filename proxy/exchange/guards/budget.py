@@ -30,6 +30,8 @@ class _Step(Struct, frozen=True, kw_only=True):
     position: bytes
     is_free: bool
     """It retries a request that failed, whose step has been counted."""
+    can_sum_up: bool
+    """A request to compact the history cannot, so the last word is left to the one after it."""
     recounted: Spent
 
     def taken_from(self, spent: Spent) -> Spent:
@@ -40,7 +42,7 @@ class _Step(Struct, frozen=True, kw_only=True):
             return replace(after, last_request=b"")
         if spent.last_request and not (self.is_free and spent.last_request == self.position):
             raise _exceeded(spending)
-        return replace(after, last_request=self.position)
+        return replace(after, last_request=self.position) if self.can_sum_up else after
 
     def spending(self, after: Spent) -> Spending:
         return Spending(self.budget, after.steps - 1, after.usd)
@@ -60,6 +62,7 @@ async def take_step(
                 budget=budget,
                 position=request.history.position,
                 is_free=failed is not None and not (failed.answered and failed.complete),
+                can_sum_up=request.purpose == "generate",
                 recounted=await spent_so_far(ledger, lineage.conversation, view.facts),
             )
             return step.spending(await ledger.change(Spent, lineage.conversation, SPENT, step.taken_from, Batch()))

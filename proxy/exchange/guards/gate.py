@@ -41,6 +41,7 @@ class Gate:
         if not data or event.get("type") == "ping":
             return sent
         if event:
+            self._guard.check_form(event)
             self._watcher.see(event)
         elif data[:1] == b"{" and data != b"{}":
             raise cannot_guard(502, "an event of the upstream's stream could not be read")

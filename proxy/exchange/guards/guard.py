@@ -9,7 +9,7 @@ from injectors.holds import DIGEST_CHARS, Hold, NoPlaceError
 from injectors.rules import Objection, cannot_tell, limit_reached
 from injectors.sections.guards import GUARDS, Guards
 from injectors.sections.tools import limited_value
-from injectors.served import SET_SLOTS, serve
+from injectors.served import SET_SLOTS, serve, specs_for
 from proxy.config.tenant import TenantSettings
 from proxy.conversations.events import call_event
 from proxy.conversations.tasks import take_place
@@ -45,8 +45,9 @@ class Guard:
         self._rules = section.rules
         self._laps = section.laps(view, view.step)
         self.is_out_of_budget = bool(view.spending and view.spending.is_used_up)
-        self.tools = self._rules.tools_under(self._settings.enforced, self._laps)
-        """Those whose calls wait to be judged."""
+        served = {spec.name for spec in specs_for(plan.attempt.served, self._settings)}
+        self.tools = self._rules.tools_under(self._settings.enforced, self._laps) - served
+        """Those whose calls wait to be judged. A served tool's are never the client's, so none can be released."""
         if self.is_out_of_budget:
             self.tools |= {name for name, _ in inputs.request.tools.named}
         self.is_released: dict[int, bool] = {}
@@ -56,6 +57,8 @@ class Guard:
         self.refused: list[str] = []
         """The rule behind each refusal, in every round."""
         self._released: dict[int, ToolCalled] = {}
+        self._doubtful_holds: set[str] = set()
+        """Their calls were refused because the store failed, which may have taken the write all the same."""
 
     @classmethod
     def of(cls, plan: Plan, ledger: Ledger) -> Self | None:
@@ -91,15 +94,21 @@ class Guard:
         dialect = self.plan.inputs.request.dialect
         if not body:
             raise cannot_guard(502, "the upstream's reply could not be read")
+        self.check_form(body)
         calls = dialect.calls_in(body)
         for number, call in enumerate(calls[:-1] if dialect.was_cut_short(body) else calls):
             if call.name in self.tools and number not in self.is_released:
-                await self.judge(
-                    call, number, [each for n, each in enumerate(calls[:number]) if n not in self.objections]
-                )
+                earlier = [each for n, each in enumerate(calls[:number]) if n not in self.objections]
+                await self.judge(call, number, earlier)
         for number, call in enumerate(calls):
             if number in self._released and call_event(call).digest != self._released[number].digest:
                 raise cannot_guard(502, "the upstream changed a call after its arguments were whole")
+
+    def check_form(self, reply: Json) -> None:
+        """Raises RefusalError if a reply, or an event of one, may hold a guarded call that could not be withheld."""
+        name = self.plan.inputs.request.dialect.unremovable_call(reply)
+        if name and any(tool.startswith(name) for tool in self.tools):
+            raise cannot_guard(502, "the upstream gave a call in the old `function_call` field")
 
     def _objection(self, call: ToolCalled, earlier: list[ToolCalled]) -> Objection | None:
         if self.is_out_of_budget:
@@ -146,10 +155,12 @@ class Guard:
             value=limited_value(call, self._settings),
             digest=call.digest[:DIGEST_CHARS],
         )
+        replaceable = inputs.tracked.sharing.retried | self._doubtful_holds
         try:
-            await take_place(self._ledger, inputs.lineage.conversation, inputs.tracked.sharing, hold, limit)
+            await take_place(self._ledger, inputs.lineage.conversation, hold, limit, replaceable)
         except NoPlaceError:
             return limit_reached(call, self._settings)
         except StoreError:
+            self._doubtful_holds.add(hold.id)
             return cannot_tell("limits")
         return None

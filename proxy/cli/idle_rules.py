@@ -1,0 +1,27 @@
+"""Finds the rules that load, and cannot do what they seem to say."""
+
+from collections.abc import Iterator
+
+from injectors.served import specs_for
+from proxy.config.tenant import TenantSettings
+
+
+def idle_rules(tenant: TenantSettings) -> Iterator[str]:
+    """Each starts with its key in the config."""
+    if tenant.mode == "observe" and (tenant.enforce or tenant.budget.steps or tenant.budget.usd):
+        yield 'mode: with "observe", neither `enforce` nor `budget` refuses anything'
+    has_rules = {
+        "limits": any(tool.limit for tool in tenant.tools.values()),
+        "requires": any(tool.requires for tool in tenant.tools.values()),
+        "flows": bool(tenant.flow_tools),
+        "loops": True,
+    }
+    for kind in tenant.enforce:
+        if not has_rules[kind]:
+            yield f"enforce: {kind!r} is listed, and there is no such rule to enforce"
+    served = {spec.name for spec in specs_for(tenant.serve_tools, tenant)}
+    for name, tool in tenant.tools.items():
+        if name in served and (tool.limit or tool.requires):
+            yield f"tools.{name}: agentbar serves this tool itself, and no rule applies to it"
+        for required in served.intersection(each.tool for each in tool.requires):
+            yield f"tools.{name}.requires: no call of the served tool {required} counts; use a flow's `needs`"
