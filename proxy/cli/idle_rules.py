@@ -19,6 +19,10 @@ def idle_rules(tenant: TenantSettings) -> Iterator[str]:
     for kind in tenant.enforce:
         if not has_rules[kind]:
             yield f"enforce: {kind!r} is listed, and there is no such rule to enforce"
+    yield from _about_served_tools(tenant)
+
+
+def _about_served_tools(tenant: TenantSettings) -> Iterator[str]:
     served = {spec.name for spec in specs_for(tenant.serve_tools, tenant)}
     for name, tool in tenant.tools.items():
         if name in served and (tool.limit or tool.requires):

@@ -64,7 +64,7 @@ async def test_a_place_whose_write_seemed_to_fail_is_not_lost(world, monkeypatch
 
 async def test_a_limit_that_two_threads_pass_together_is_one_violation(world):
     w = world(tools=ONE_CALL["tools"])
-    agents = [start(w).user(f"Task {n}") for n in range(2)]
+    agents = [w.agent(id="c1", system=f"Agent {n}", tools=("phone",)).user(f"Task {n}") for n in range(2)]
     for agent in agents:
         await agent.step("phone")
     for agent in agents:
