@@ -32,6 +32,8 @@ class ToolCalled(Struct, frozen=True):
     """The parsed JSON value, or the text where it is not JSON."""
     digest: str
     """Equal for calls with the same name and the same argument values."""
+    labels: dict[str, str] = {}
+    """By path, the arguments that rules read. Only in a stored call, whose `arguments` may have lost them."""
 
 
 class ToolReturned(Struct, frozen=True):

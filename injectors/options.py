@@ -255,6 +255,14 @@ class StatusOptions(Options):
         return self.enforce
 
     @cached_property
+    def argument_paths(self) -> list[tuple[str, str]]:
+        """Each `per` and `same`, after the name of a tool whose calls it is read from."""
+        paths = [(name, tool.per) for name, tool in self.tools.items()]
+        for name, tool in self.tools.items():
+            paths += [(caller, each.same) for each in tool.requires for caller in (name, each.tool)]
+        return list(dict.fromkeys((name, path) for name, path in paths if path))
+
+    @cached_property
     def flow_tools(self) -> frozenset[str]:
         return frozenset(tool for flow in self.flows.values() for tool in flow.tools)
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from injectors.conditions import holds, names_in
 from injectors.events import ToolAnswered, ToolCalled
+from injectors.labels import label_at
 from injectors.options import Requirement, StatusOptions
 from injectors.payload import layers_of_result
 from injectors.quoting import excerpt
@@ -42,10 +43,10 @@ def unmet(findings: Findings, requirement: Requirement, call: ToolCalled) -> str
 
 
 def _key(requirement: Requirement, call: ToolCalled) -> str | None:
-    value = pick(requirement.same, call.arguments) if requirement.same else ""
+    value = label_at(requirement.same, call) if requirement.same else ""
     if value is None:
         return None
-    return short_digest(as_text([requirement.tool, requirement.same, requirement.result, as_text(value)]))
+    return short_digest(as_text([requirement.tool, requirement.same, requirement.result, value]))
 
 
 def _satisfies(condition: str, event: ToolAnswered) -> bool:

@@ -5,7 +5,7 @@ It observes before every other section, so that it sees each call against the st
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -13,11 +13,12 @@ from msgspec import Struct
 from injectors.base import Alert, Injector, Line, Urgency, View, alert_line
 from injectors.budgets import Spending, budget_of
 from injectors.events import Event, ModelReplied, ToolAnswered, ToolCalled
+from injectors.labels import label_at
 from injectors.options import StatusOptions
 from injectors.requirements import Findings, note_result
 from injectors.rules import Objection, Rules, is_a_change
 from injectors.sections.loops import Lap, Loops
-from injectors.values import pick, short_digest
+from injectors.values import short_digest
 
 GUARDS = "guarded calls"  # No third party's section can have had this name first.
 _MAX_BREACHES = 50
@@ -28,11 +29,6 @@ class Breach(Struct, frozen=True):
     rule: str
     step: int
     """The step whose reply made the call."""
-
-
-class ArgumentPath(NamedTuple):
-    tool: str
-    path: str
 
 
 class Guarded(Struct, omit_defaults=True):
@@ -59,7 +55,6 @@ class Guards(Injector[Guarded]):
         super().__init__(options)
         self.rules, self._loops = Rules(options), Loops(options)
         self._requirements = list(dict.fromkeys(each for tool in options.tools.values() for each in tool.requires))
-        self._paths = list(dict.fromkeys(_argument_paths(options)))
         # Other requirements need other findings, which are then read from the history.
         asked = [(each.tool, each.same, each.result) for each in self._requirements]
         self.stored_as = f"{GUARDS} {short_digest(repr(asked))}" if asked else ""
@@ -96,9 +91,9 @@ class Guards(Injector[Guarded]):
             mine.violations = [*mine.violations[1 - _MAX_BREACHES :], Breach(call.name, rule, view.step - 1)]
         if mine.laps and is_a_change(call, mine.laps):
             mine.laps = []
-        for tool, path in self._paths:
+        for tool, path in self.options.argument_paths:
             if tool == call.name and not mine.has_matched.get(key := f"{tool}: {path}"):
-                mine.has_matched[key] = pick(path, call.arguments) is not None
+                mine.has_matched[key] = label_at(path, call) is not None
 
     def _unenforced_objections(self, mine: Guarded, call: ToolCalled, view: View) -> Iterator[Objection | None]:
         """Only what is certain: hidden turns may hold what was required, and an old call may have had approval."""
@@ -112,15 +107,6 @@ class Guards(Injector[Guarded]):
             yield self.rules.out_of_flow(call, view)
         if "loops" not in enforced:
             yield self.rules.one_more_lap(call, mine.laps)
-
-
-def _argument_paths(options: StatusOptions) -> Iterator[ArgumentPath]:
-    for name, tool in options.tools.items():
-        if tool.per:
-            yield ArgumentPath(name, tool.per)
-        for requirement in tool.requires:
-            if requirement.same:
-                yield from (ArgumentPath(each, requirement.same) for each in (name, requirement.tool))
 
 
 def _budget_lines(spending: Spending) -> list[Line]:

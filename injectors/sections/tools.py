@@ -8,10 +8,10 @@ from msgspec import Struct
 from injectors.base import Alert, Injector, Line, Urgency, View, alert_line
 from injectors.events import Event, ToolAnswered, ToolCalled
 from injectors.holds import DIGEST_CHARS
-from injectors.labels import label
+from injectors.labels import label_at
 from injectors.options import StatusOptions
 from injectors.quoting import safe_name
-from injectors.values import counted, duration, pick, remember
+from injectors.values import counted, duration, remember
 
 _MAX_TOOLS = 2000
 _MAX_NAME_CHARS = 256
@@ -146,8 +146,7 @@ class Tools(Injector[Tallies]):
 def limited_value(call: ToolCalled, options: StatusOptions) -> str:
     """What a call counts against: the value of its tool's `per`, or nothing."""
     per = options.tool(call.name).per
-    picked = pick(per, call.arguments) if per else None
-    return "" if picked is None else label(picked)
+    return (label_at(per, call) or "") if per else ""
 
 
 def digest_in(identity: str) -> str:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from injectors.events import EnvironmentStated, Event, HistoryHidden, ModelReplied, RequestEnded
+from injectors.events import EnvironmentStated, Event, HistoryCompacted, HistoryHidden, ModelReplied, RequestEnded
 from injectors.facts import Facts
 from injectors.quoting import joined_secrets
 from injectors.readings import Interjected, Reading
@@ -203,6 +203,7 @@ class _Fold:
                 return
         if outcome and outcome.answered and not before.attempt.summarises:
             self._fold_reply(before)
+        self._state.fold([HistoryCompacted()])
         after = _end_of_summary(history, is_summarised=self._lineage.rule != "named_thread")
         for each in history.indexes_of("environment"):
             if after and each <= after:

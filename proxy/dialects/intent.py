@@ -22,7 +22,7 @@ def keeps_one_turns_reasoning(fields: Fields) -> bool:
     return "reasoning" in fields and decode_object(fields["reasoning"]).get("context") == "current_turn"
 
 
-def ended_by_choice(body: Json) -> bool:
+def ended_by_choice(body: Json, dialect: str) -> bool:
     """The model ended its turn, and no limit, stop sequence or error did."""
-    endings = body.get("stop_reason"), first_choice(body).get("finish_reason"), body.get("status")
-    return any(ending in ("end_turn", "stop", "completed") for ending in endings) and not body.get("error")
+    endings = {"chat": first_choice(body).get("finish_reason"), "responses": body.get("status")}
+    return endings.get(dialect, body.get("stop_reason")) in ("end_turn", "stop", "completed") and not body.get("error")

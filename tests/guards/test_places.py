@@ -3,7 +3,7 @@
 import pytest
 
 from state_store import StoreError
-from tests.guards.desk import ONE_CALL, calling, got, start
+from tests.guards.desk import CANCELLING, ONE_CALL, calling, got, start
 from tests.support.agent import everywhere
 
 ONCE_A_SHOP = {"enforce": ["limits"], "tools": {"phone": {"limit": 1, "per": "shop"}}}
@@ -92,3 +92,27 @@ async def test_the_user_may_ask_for_one_more_lap(world):
     await agent.send("It fails.")
     await agent.user("I have fixed it; try again").send(calling("email"), "No.")
     assert got(agent) == ["email"]
+
+
+def on_the_server(agent):
+    agent.history, agent.fields["previous_response_id"] = [], agent.reply["id"]
+    return agent
+
+
+@pytest.mark.parametrize(
+    ("per", "arguments"),
+    [("shop", {f"note{n}": n for n in range(300)} | {"shop": "A"}), ("api_key", {"api_key": "k1"})],
+    ids=["cut", "secret"],
+)
+async def test_a_limit_holds_on_the_server_where_the_stored_call_lacks_the_argument(world, per, arguments):
+    agent = start(world(enforce=["limits"], tools={"phone": {"limit": 1, "per": per}}), "responses")
+    await agent.send(calling(("phone", arguments)))
+    await on_the_server(agent).results("rang").send(calling(("phone", arguments)), "No.")
+    assert got(agent) == []
+
+
+async def test_so_does_a_requirement(world):
+    booking = {"booking": "A" * 3000}
+    await (agent := start(world(**CANCELLING), "responses")).send(calling(("get_booking", booking)))
+    await on_the_server(agent).results('{"insured": true}').send(calling(("cancel_booking", booking)), "No.")
+    assert got(agent) == ["cancel_booking"]

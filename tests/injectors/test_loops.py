@@ -99,7 +99,7 @@ async def test_failing_twice_running_and_one_line_for_failing_and_repeat(world, 
     agent = begin(world, dialect)
     [alert] = lines(await after(agent, BROKEN, BROKEN, BROKEN), "alert")
     assert "failed 3 times" in alert
-    assert await alerts(agent) == {"failing": 3, "repeat": 3}
+    assert await alerts(agent) == {"failing": 3, "repeat": 3, "violation": 1}
 
 
 async def test_a_third_equal_failure_counts_whatever_lies_between_but_its_own_success(world):
@@ -121,7 +121,7 @@ async def test_only_a_real_user_message_clears_a_loop(world, dialect, text, clea
     agent = begin(world, dialect)
     await after(agent, SEARCH, SEARCH, SEARCH)
     await after(agent.user(text), SEARCH)
-    assert await alerts(agent) == ({} if clears else {"repeat": 4})
+    assert await alerts(agent) == ({} if clears else {"repeat": 4, "violation": 1})
 
 
 @pytest.mark.parametrize(

@@ -88,3 +88,16 @@ def test_an_answered_request_goes_with_a_compaction_until_the_user_takes_it_up()
     assert not work.idle().line("first_request")
     work.state.fold([UserSaid("continue")])
     assert work.line("first_request")
+
+
+@pytest.mark.parametrize("is_answered", [True, False])
+async def test_a_request_outlasts_a_compaction_only_if_it_was_still_being_worked_on(world, is_answered):
+    agent = begin(world, "messages")
+    for move in chores(7):
+        await agent.step(*move)
+    if is_answered:
+        await agent.send("Done.")
+    agent.history.clear()
+    agent.user("This session is being continued from a previous conversation. Summary: we were on the parser.")
+    block = await after(agent, ("bash", {"command": "ls"}, "a.py"))
+    assert "read 7" in block and bool(lines(block, "first_request")) != is_answered

@@ -163,7 +163,7 @@ async def test_every_route_is_in_the_openapi_document_and_needs_the_token(world)
         url = path.replace("{id}", "c1")
         assert (await w.http.request(method, url, json={}, headers={"authorization": "Bearer no"})).status_code == 401
         assert (await w.admin(method, url.removeprefix("/admin/"), json={})).is_success
-    assert set(document["components"]["schemas"]["Facts"]["properties"]) == {*FACTS, "flow"}
+    assert set(document["components"]["schemas"]["Facts"]["properties"]) == {*FACTS, "flow", "budget"}
 
 
 async def test_an_approval_stays_with_the_order_that_was_open_when_it_was_given(world):

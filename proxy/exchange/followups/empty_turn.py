@@ -27,7 +27,8 @@ class EmptyTurn(FollowUp):
     def after_reply(self, body: Json, is_whole: bool) -> Resend | None:
         # Hidden rounds have been answered with the block in place, and may be bound to it.
         is_first, self.is_first_round = self.is_first_round, False
-        if is_first and is_whole and ended_by_choice(body) and is_empty(body, self.plan.inputs.request.dialect):
+        dialect = self.plan.inputs.request.dialect
+        if is_first and is_whole and ended_by_choice(body, dialect.name) and is_empty(body, dialect):
             return Resend(request=self.plan.withholding_block(new_id()), reason="empty_turn")
         return None
 
