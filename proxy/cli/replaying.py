@@ -1,85 +1,129 @@
 """`agentbar replay`."""
 
 import asyncio
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import aclosing, contextmanager
 from pathlib import Path
 
 from rich.console import Console
-from rich.progress import Progress
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from proxy.cli.failure import CommandError, explained
-from proxy.cli.lines import count, percent
-from proxy.cli.tables import print_json, print_table
+from proxy.cli.lines import counted, printable
+from proxy.cli.replay_report import print_report
+from proxy.cli.tables import print_json
 from proxy.config.loading import ConfigError, load_settings
-from proxy.config.tenant import TenantSettings
-from proxy.replay.recordings import Recording, RecordingError, read_recordings
-from proxy.replay.running import WAYS, Tally, run
+from proxy.replay.figures import figures_of
+from proxy.replay.running import MAIN_WAYS, WAYS, Comparison
+from proxy.replay.sources import Sources, size_of
+from proxy.replay.steps import RecordingError
+from proxy.replay.terms import Terms
 from proxy.simulator.caches import KINDS
-from proxy.wire.slices import Json
 
-_LABELS = {"system_prompt": "status in the system prompt"}
+_QUIET_SECONDS = 10  # Between two lines of progress, where there is no terminal to draw a bar on.
+_INTERRUPTED = 130
 
 
 def replay(
-    files: list[Path], cache: str, prices: tuple[float, float], config: Path | None, tenant: str | None, as_json: bool
+    files: list[Path],
+    cache: str | None,
+    prices: tuple[float | None, float | None],
+    config: Path | None,
+    tenant: str | None,
+    as_json: bool,
+    newest: int | None = None,
+    all_ways: bool | None = None,
 ) -> None:
-    if cache not in KINDS:
+    """Without `all_ways`, only the table of a coding agent's own logs is kept to the three main ways."""
+    if cache is not None and cache not in KINDS:
         raise CommandError(f"--cache must be one of {', '.join(KINDS)}")
-    with explained(ConfigError, RecordingError):
+    with explained(ConfigError):
         settings = load_settings(config)
-        recordings = {str(file): read_recordings(file) for file in files}
     if tenant and tenant not in settings.effective_tenants:
         raise CommandError(f"there is no tenant {tenant}; the config has {', '.join(settings.effective_tenants)}")
-    tallies = asyncio.run(
-        _run_all(recordings, settings.effective_tenants[tenant] if tenant else settings.defaults, cache)
-    )
-    by_file = {name: _figures([ways], prices) for name, ways in tallies.items()}
-    overall = _figures(list(tallies.values()), prices)
-    conversations = sum(map(len, recordings.values()))
+    terms = Terms(settings.effective_tenants[tenant] if tenant else settings.defaults, cache, *prices)
+    if all_ways is None and as_json:
+        all_ways = True
+    with explained(RecordingError), _Meter() as meter:
+        sources = Sources(files, newest)
+        with _ctrl_c() as stop:
+            comparison = asyncio.run(_compare(sources, terms, all_ways, meter, stop))
+    for note in sources.notes:
+        print(f"agentbar: {printable(note)}", file=sys.stderr)
+    figures = figures_of(comparison) | {"notes": sources.notes, "complete": not stop.is_set()}
     if as_json:
-        method = {"simulated": True, "cache": cache, "read_price": prices[0], "write_price": prices[1]}
-        print_json(method | {"conversations": conversations, "ways": overall, "files": by_file})
+        print_json(figures)
+    else:
+        print_report(figures, has_config=config is not None)
+    if stop.is_set():
+        raise CommandError("interrupted: these figures are of the requests replayed so far", _INTERRUPTED)
+
+
+async def _compare(
+    sources: Sources, terms: Terms, all_ways: bool | None, meter: "_Meter", stop: threading.Event
+) -> Comparison:
+    comparison = Comparison(terms, WAYS if all_ways else MAIN_WAYS)
+    meter.total = sum(map(size_of, sources.expected))
+    for file, recordings in sources:
+        if all_ways is None and not comparison.tallies and not recordings[0].client:
+            comparison.ways = WAYS
+        share = size_of(file) / sum(len(recording.steps) for recording in recordings)
+        for recording in recordings:
+            async with aclosing(comparison.run(str(file), recording)) as steps:
+                async for _ in steps:
+                    meter.advance(share)
+                    if stop.is_set():
+                        return comparison
+    return comparison
+
+
+@contextmanager
+def _ctrl_c() -> Iterator[threading.Event]:
+    """The first lets the request under way finish, so that the work so far can be shown. A second ends the command."""
+
+    def ask_to_stop(*_: object) -> None:
+        stop.set()
+        signal.signal(signal.SIGINT, usual)
+
+    stop = threading.Event()
+    if threading.current_thread() is not threading.main_thread():
+        yield stop
         return
-    print(f"Simulated: a {cache} cache, cold for each conversation, at four characters a token.")
-    print(f"Input bill at {prices[0]} a read and {prices[1]} a write; conversations: {conversations}.")
-    for name, ways in (by_file | {"all files": overall} if len(by_file) > 1 else by_file).items():
-        headings = (Path(name).name, "requests", "input", "hit rate", "relative bill", "conversations alerted")
-        print_table(headings, (_row(way, figures) for way, figures in ways.items()), words=(0, 5))
+    usual = signal.signal(signal.SIGINT, ask_to_stop)
+    try:
+        yield stop
+    finally:
+        signal.signal(signal.SIGINT, usual)
 
 
-async def _run_all(
-    files: dict[str, list[Recording]], tenant: TenantSettings, cache: str
-) -> dict[str, dict[str, Tally]]:
-    tallies = {name: {way: Tally() for way in WAYS} for name in files}
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
-        task = progress.add_task("Replaying", total=sum(len(each.steps) for file in files.values() for each in file))
-        for name, recordings in files.items():
-            for recording in recordings:
-                async for _ in run(recording, tenant, cache, tallies[name]):
-                    progress.advance(task)
-    return tallies
+class _Meter:
+    """Progress by the files' bytes, since their requests are not known until each is read."""
 
+    def __init__(self) -> None:
+        self.total = 1
+        self._done, self._requests, self._said_at = 0.0, 0, time.monotonic()
+        console = Console(stderr=True)
+        columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
+        self._bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+        self._task = self._bar.add_task("Reading", total=None)
 
-def _figures(files: list[dict[str, Tally]], prices: tuple[float, float]) -> dict[str, Json]:
-    direct, figures = sum(ways["direct"].bill(*prices) for ways in files), {}
-    for way in WAYS:
-        tallies = [ways[way] for ways in files]
-        sent, bill = sum(each.input for each in tallies), sum(each.bill(*prices) for each in tallies)
-        kinds = sorted({kind for each in tallies for kind in each.alerts})
-        figures[way] = {
-            "requests": sum(each.requests for each in tallies),
-            "blocks": sum(each.blocks for each in tallies),
-            "input_tokens": sent,
-            "hit_rate": sum(each.read for each in tallies) / sent if sent else None,
-            "bill": bill,
-            "relative_bill": bill / direct if direct else None,
-            "alerts": {kind: sum(each.alerts[kind] for each in tallies) for kind in kinds},
-        }
-    return figures
+    def __enter__(self) -> "_Meter":
+        if not self._bar.disable:
+            self._bar.start()
+        return self
 
+    def __exit__(self, *_: object) -> None:
+        if not self._bar.disable:
+            self._bar.stop()
 
-def _row(way: str, figures: Json) -> list[str]:
-    alerts = ", ".join(f"{kind} {number}" for kind, number in figures["alerts"].items())
-    bill = "unknown" if figures["relative_bill"] is None else f"{figures['relative_bill']:.3f}"
-    tokens = count(figures["requests"]), count(figures["input_tokens"])
-    return [_LABELS.get(way, way), *tokens, percent(figures["hit_rate"]), bill, alerts]
+    def advance(self, size: float) -> None:
+        self._done, self._requests = self._done + size, self._requests + 1
+        share, words = min(0.99, self._done / self.total), f"Replayed {counted(self._requests, 'request')}"
+        self._bar.update(self._task, description=words, completed=share, total=1)
+        if self._bar.disable and time.monotonic() - self._said_at >= _QUIET_SECONDS:
+            self._said_at = time.monotonic()
+            print(f"{words}, about {share:.0%}", file=sys.stderr, flush=True)

@@ -1,38 +1,27 @@
 """Runs one recording in each of the ways that `replay` compares."""
 
-import secrets
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
-import httpx
-
-from injectors.block import CLOSE, OPEN
-from proxy.app import App
-from proxy.config.settings import Settings
 from proxy.config.tenant import TenantSettings
-from proxy.replay.recordings import Recording, Step
-from proxy.runtime import Runtime
-from proxy.simulator.caches import KINDS, Tokens
-from proxy.simulator.prompt import Block
-from proxy.simulator.provider import SimulatedProvider
-from proxy.wire.slices import Json, as_object, as_objects, write
+from proxy.dialects.usage import Usage
+from proxy.replay.findings import Findings
+from proxy.replay.rig import Rig, thread_of
+from proxy.replay.steps import Recording, Step
+from proxy.replay.system_prompt import in_system_prompt
+from proxy.replay.terms import Prices, Terms, model_of
+from proxy.simulator.caches import Tokens
+from proxy.wire.slices import Json
 
-WAYS = ("direct", "system_prompt", "replace", "append")
-_STEP_SECONDS = 4
-_START = 1_800_000_000  # Any fixed moment, so that two runs give the same figures.
-# The recording's own traffic is all that is replayed: nobody's keys, limits or extra rounds.
-_NEUTRAL: dict[str, Any] = {
-    "upstream": "http://simulated.invalid",
-    "upstream_key": None,
-    "keys": (),
-    "routes": (),
-    "max_concurrent": None,
-    "requests_per_minute": None,
-    "serve_tools": (),
-    "holdout": 0,
-}
+__all__ = ["MAIN_WAYS", "SAVING", "WAYS", "Comparison", "Rig", "Tally", "in_system_prompt"]
+
+WAYS = ("direct", "system_prompt", "replace", "append", "default", "saving")
+MAIN_WAYS = ("direct", "default", "saving")
+SAVING: dict[str, Any] = {"prune": {"after_tokens": 60_000}}
+"""What the `saving` way adds to the config."""
 
 
 @dataclass(slots=True)
@@ -44,6 +33,10 @@ class Tally:
     blocks: int = 0
     alerts: Counter[str] = field(default_factory=Counter)
     """Conversations in which each kind was raised."""
+    charged: float = 0
+    """The bill at each request's own prices, in tokens of plain input."""
+    usd: float = 0
+    unpriced: int = 0
 
     def add(self, tokens: Tokens | None) -> None:
         if tokens:
@@ -52,100 +45,88 @@ class Tally:
             self.read += tokens.read
             self.written += tokens.input - tokens.read if tokens.written is None else tokens.written
 
+    def charge(self, usage: Usage, prices: Prices) -> None:
+        self.add(Tokens(usage.input or 0, usage.read or 0, usage.written))
+        self.charged += prices.bill(usage)
+        self.usd += prices.bill(usage) * (prices.usd or 0)
+        self.unpriced += prices.usd is None
+
     def bill(self, read_price: float, write_price: float) -> float:
         return self.read * read_price + self.written * write_price + self.input - self.read - self.written
 
 
-class Rig:
-    """The real proxy, on a memory store and a clock of its own, in front of a simulated provider with a cold cache."""
+class Comparison:
+    """The figures of every recording that it has run."""
 
-    def __init__(self, tenant: TenantSettings, cache: str, mode: str = "auto") -> None:
-        self.now: float = _START
-        self.provider = SimulatedProvider(cache=KINDS[cache](), clock=lambda: self.now, strict=False)
-        settings = Settings(store="memory://", defaults=tenant.model_copy(update=_NEUTRAL | {"mode": mode}))
-        self._runtime = Runtime(settings, lambda: self.now, self.provider, keeps_up=False)
-        token = secrets.token_hex()
-        self._admin = {"authorization": f"Bearer {token}"}
-        self._client = httpx.AsyncClient(
-            transport=httpx.ASGITransport(App(self._runtime, token)), base_url="http://rig"
-        )
+    def __init__(self, terms: Terms, ways: Sequence[str]) -> None:
+        self.ways = ways
+        self.tallies: dict[str, dict[str, Tally]] = {}
+        """By file and way."""
+        self.recorded = Tally()
+        """What the logs themselves say of their requests."""
+        self.findings: list[Findings] = []
+        self.models: dict[str, Json] = {}
+        """By model, its number of requests, and the cache and the prices of its first."""
+        self._terms = terms
 
-    def send_directly(self, step: Step, body: Json) -> Tokens | None:
-        self._expect(step)
-        self.provider.answer(step.path, step.headers, write(body))
-        return self.provider.seen[-1].tokens
+    async def run(self, file: str, recording: Recording) -> AsyncGenerator[None, None]:
+        """Yields after each step, when every way has had the same requests."""
+        into = self.tallies.setdefault(file, {way: Tally() for way in self.ways})
+        found = {way: Findings(file, recording.name, recording.outcome, recording.holds_requests) for way in self.ways}
+        self.findings.append(found["default"])
+        async with AsyncExitStack() as stack:
+            rigs = {way: self._rig(way) for way in self.ways}
+            for way, rig in rigs.items():
+                stack.push_async_callback(rig.close)
+                raising = found["replace" if way == "system_prompt" else way]
+                stack.callback(_count_alerts, raising, into[way])
+            status = ""
+            for step in recording.steps:
+                cache = self._terms.cache_for(step, recording.holds_requests or bool(recording.client))
+                for way in sorted(rigs, key=lambda way: way == "system_prompt"):  # It shows the block of `replace`.
+                    rigs[way].use_cache(cache)
+                    block = await _send(step, way, rigs[way], status, found[way])
+                    status = block or status if way == "replace" else status
+                    into[way].blocks += bool(block) and step.say.status == 200
+                    self._charge(step, rigs[way], into[way])
+                self._note(step, cache.kind, rigs["direct"].now)
+                yield
 
-    async def send(self, step: Step) -> httpx.Response:
-        self._expect(step)
-        headers = [(name.encode(), value.encode()) for name, value in step.headers.items()]
-        return await self._client.post(step.path, headers=headers, content=write(step.body))
+    def _rig(self, way: str) -> Rig:
+        tenant = self._terms.tenant
+        if way == "saving":
+            saving = TenantSettings.model_validate(SAVING)
+            tenant = tenant.model_copy(update={name: getattr(saving, name) for name in SAVING})
+        return Rig(tenant, "prefix", way if way in ("replace", "append") else "auto")
 
-    async def state(self, response: httpx.Response) -> Json:
-        """Of the thread that `response` belongs to."""
-        conversation, thread = (response.headers.get(f"x-agentbar-{name}") for name in ("conversation", "thread"))
-        if not conversation:
-            return {}
-        url = httpx.URL(path=f"/admin/conversations/{conversation}", params={"thread": thread})
-        state: Json = (await self._client.get(url, headers=self._admin)).json()
-        return state
+    def _charge(self, step: Step, rig: Rig, tally: Tally) -> None:
+        for seen in rig.provider.seen:
+            if tokens := seen.tokens:
+                is_long = any(block.marker and block.marker.get("ttl") == "1h" for block in seen.blocks)
+                usage = Usage(*tokens, written_long=tokens.written if is_long else None)
+                tally.charge(usage, self._terms.prices(model_of(step), tokens.input, rig.now))
 
-    async def alerts(self) -> list[str]:
-        return list((await self._client.get("/admin/stats", headers=self._admin)).json()["alerts"])
-
-    async def close(self) -> None:
-        await self._runtime.close()
-
-    def _expect(self, step: Step) -> None:
-        self.now += _STEP_SECONDS
-        self.provider.seen.clear()
-        self.provider.script = lambda seen: step.say
-
-
-async def run(recording: Recording, tenant: TenantSettings, cache: str, into: dict[str, Tally]) -> AsyncIterator[None]:
-    """Yields after each step."""
-    rigs = {way: Rig(tenant, cache, way if way in ("replace", "append") else "observe") for way in WAYS}
-    block = ""
-    for step in recording.steps:
-        into["direct"].add(rigs["direct"].send_directly(step, step.body))
-        for way in ("replace", "append"):
-            response = await rigs[way].send(step)
-            is_fresh = response.headers.get("x-agentbar-result", "").startswith("injected")
-            into[way].blocks += is_fresh and response.is_success
-            for seen in rigs[way].provider.seen:
-                into[way].add(seen.tokens)
-                if way == "replace" and is_fresh:
-                    block = _last_block(seen.blocks)
-        into["system_prompt"].blocks += bool(block) and step.say.status == 200
-        into["system_prompt"].add(rigs["system_prompt"].send_directly(step, in_system_prompt(step, block)))
-        yield
-    for way in WAYS[1:]:
-        into[way].alerts.update(await rigs["replace" if way == "system_prompt" else way].alerts())
-    for rig in rigs.values():
-        await rig.close()
+    def _note(self, step: Step, cache: str, now: float) -> None:
+        if (model := model_of(step)) not in self.models:
+            prices = self._terms.prices(model, 1, now)
+            self.models[model] = {"requests": 0, "cache": cache, "read_price": prices.read, "write_price": prices.write}
+            self.models[model]["usd_per_million"] = prices.usd and round(prices.usd * 1e6, 6)
+        self.models[model]["requests"] += 1
+        if step.usage:
+            self.recorded.charge(step.usage, self._terms.prices(model, step.usage.input or 0, now))
 
 
-def in_system_prompt(step: Step, block: str) -> Json:
-    """What an app without the proxy would do: end its system prompt with the block."""
-    body, key = step.body, "instructions" if step.path.endswith("/responses") else "system"
-    if not block:
-        return body
-    if "contents" in body:
-        parts = as_objects(as_object(body.get("systemInstruction")).get("parts"))
-        return body | {"systemInstruction": {"parts": [*parts, {"text": block}]}}
-    if not step.path.endswith("/completions"):
-        return body | {key: _extended(body.get(key), block)}
-    messages = as_objects(body.get("messages"))
-    if messages and messages[0].get("role") in ("system", "developer"):
-        return body | {
-            "messages": [messages[0] | {"content": _extended(messages[0].get("content"), block)}, *messages[1:]]
-        }
-    return body | {"messages": [{"role": "system", "content": block}, *messages]}
+async def _send(step: Step, way: str, rig: Rig, status: str, findings: Findings) -> str:
+    """The block that this way gave the request, if it gave a fresh one."""
+    if way in ("direct", "system_prompt"):
+        block = status if way == "system_prompt" else ""
+        rig.send_directly(step, in_system_prompt(step, block))
+        return block
+    response = await rig.send(step)
+    block = rig.block() if response.headers.get("x-agentbar-result", "").startswith("injected") else ""
+    findings.see(*thread_of(response), await rig.report(response), block)
+    return block
 
 
-def _extended(content: Any, block: str) -> Any:
-    return [*content, {"type": "text", "text": block}] if isinstance(content, list) else f"{content or ''}\n\n{block}"
-
-
-def _last_block(blocks: list[Block]) -> str:
-    text = next((block.text for block in reversed(blocks) if block.text.endswith(CLOSE)), "")
-    return text[text.rfind(OPEN) :]
+def _count_alerts(findings: Findings, tally: Tally) -> None:
+    tally.alerts.update(kind for _, kind in {key[:2] for key in findings.alerts})

@@ -43,6 +43,23 @@ def history_blocks(items: list[Json], first: int = 0) -> list[Block]:
     return [block for index, item in enumerate(items, first) for block in _item(item, index)]
 
 
+class Renderer:
+    """`history_blocks` for a run of requests. A message that stands where it stood last time is not rendered again."""
+
+    def __init__(self) -> None:
+        self._items: list[Json] = []
+        self._blocks: list[list[Block]] = []
+
+    def blocks(self, items: list[Json]) -> list[Block]:
+        known = len(self._items)
+        self._blocks = [
+            self._blocks[index] if index < known and item == self._items[index] else _item(item, index)
+            for index, item in enumerate(items)
+        ]
+        self._items = items
+        return [block for blocks in self._blocks for block in blocks]
+
+
 def _item(item: Json, index: int) -> list[Block]:
     kind, role = as_string(item.get("type")), as_string(item.get("role"))
     if kind in ("function_call", "custom_tool_call"):

@@ -13,7 +13,7 @@ from starlette.types import Receive, Scope, Send
 
 from proxy.simulator import gemini, replies, rules
 from proxy.simulator.caches import Cache, PrefixCache, Tokens
-from proxy.simulator.prompt import Block, history_blocks, history_of, preamble_blocks
+from proxy.simulator.prompt import Block, Renderer, history_blocks, history_of, preamble_blocks
 from proxy.simulator.replies import Say
 from proxy.wire.slices import Json, as_object, as_string, decode_object, write
 
@@ -67,6 +67,7 @@ class SimulatedProvider(httpx.AsyncBaseTransport):
     takes_user_after_tool: bool = True
     seen: list[Seen] = field(default_factory=list)
     _held: dict[str, list[Block]] = field(default_factory=dict)
+    _renderer: Renderer = field(default_factory=Renderer)
 
     def answer(self, path: str, headers: Mapping[str, str], data: bytes) -> Answer:
         """`path` may have a query."""
@@ -74,7 +75,8 @@ class SimulatedProvider(httpx.AsyncBaseTransport):
         dialect, body = _dialect_of(path), decode_object(data)
         held_as = as_string(body.get("previous_response_id") or body.get("conversation"))
         held = self._held.get(held_as, [])
-        history = held + history_blocks(history_of(dialect, body), held[-1].message + 1 if held else 0)
+        items = history_of(dialect, body)
+        history = held + history_blocks(items, held[-1].message + 1) if held else self._renderer.blocks(items)
         blocks = gemini.blocks(body) if dialect == "gemini" else preamble_blocks(body) + history
         self.seen.append(seen := Seen(path, headers, body, dialect, blocks, query=query))
         if as_object(body.get("cache_control")) and seen.blocks:
@@ -133,12 +135,13 @@ class SimulatedProvider(httpx.AsyncBaseTransport):
         calls = [
             call if call.id is not None else call._replace(id=f"call_{secrets.token_hex(12)}") for call in say.calls
         ]
-        signature = rules.signature_after(seen.blocks) + secrets.token_hex(4) if say.thinking else ""
+        is_unsigned = say.thinking and not say.signature
+        signature = rules.signature_after(seen.blocks) + secrets.token_hex(4) if is_unsigned else say.signature
         return replace(
             say,
             text=say.text or ("I will stop here." if in_words else ""),
             calls=[] if in_words else calls,
-            signature=say.signature or signature,
+            signature=signature,
             id=say.id or f"sim_{secrets.token_hex(8)}",
             model=say.model or seen.model,
         )

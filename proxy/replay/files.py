@@ -1,0 +1,124 @@
+"""Finds logs, and reads the JSON values in one without holding its whole text."""
+
+import codecs
+import gzip
+import io
+import json
+import os
+import re
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from proxy.replay.steps import RecordingError
+from proxy.wire.slices import UnreadableError, decode, decode_object
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+_LOG_NAME = re.compile(r"\.(?:jsonl?|ndjson|har)(?:\.gz|\.zst)?$", re.I)
+_UNDECODED = re.compile("[\udc80-\udcff]")
+
+
+class Value(NamedTuple):
+    place: str
+    value: Any
+    fault: str = ""
+    """Why the line could not be read."""
+
+
+def usual_folders() -> list[Path]:
+    """Where Claude Code and Codex keep their logs."""
+    claude = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+    codex = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
+    return [claude / "projects", codex / "sessions"]
+
+
+def logs_in(folder: Path) -> list[Path]:
+    return [file for file in sorted(folder.rglob("*")) if _LOG_NAME.search(file.name) and file.is_file()]
+
+
+def values_in(file: Path, notes: list[str]) -> Iterator[Value]:
+    """The entries of a file that is one value, or each line's. A last line that was cut short is only noted."""
+    lines = _lines(file)
+    opening = [line for _, line in zip(range(2), lines, strict=False)]
+    if len(opening) == 1 or (opening and _read(*opening[0]).fault):
+        opening += lines
+        yield from _whole(opening)
+        return
+    held = None
+    for number, line in chain(opening, lines):
+        if held:
+            yield held
+        held = _read(number, line)
+    if held and held.fault and _is_cut(line):
+        notes.append(f"{file}: {held.place} is cut short, and was left out")
+    elif held:
+        yield held
+
+
+def _whole(lines: list[tuple[int, str]]) -> Iterator[Value]:
+    # Blank lines are put back, so that an error has its line's number.
+    numbered = dict(lines)
+    whole = _read(1, "".join(numbered.get(number, "\n") for number in range(1, lines[-1][0] + 1)))
+    if isinstance(whole.value, list):
+        yield from (Value(f"entry {number}", value) for number, value in enumerate(whole.value, 1))
+    elif not whole.fault:
+        yield whole._replace(place=f"line {lines[0][0]}")
+    elif len(lines) == 1 or _is_one_value(lines[0][1].strip(), lines[1][1].strip()):
+        yield whole
+    else:
+        yield from (_read(*line) for line in lines)
+
+
+def _is_one_value(first: str, second: str) -> bool:
+    """Whether a file that is not JSON was meant as one value over many lines, to judge by its first two."""
+    return first in ("[", "{", "[{") or (first.endswith(("[", "{", ",")) and not decode_object(second.encode()))
+
+
+def _is_cut(line: str) -> bool:
+    """A writer that was stopped, or is still at work, leaves an object open."""
+    return line.lstrip().startswith(("{", "[{")) and (not line.endswith("\n") or line.count("{") > line.count("}"))
+
+
+def _read(number: int, text: str) -> Value:
+    if not text.isascii() and (found := _UNDECODED.search(text)):
+        number += text.count("\n", 0, found.start())
+        return Value(f"line {number}", None, "not UTF-8 text")
+    try:
+        return Value(f"line {number}", decode(text))
+    except UnreadableError:
+        return _syntax_error(number, text.rstrip("\n"))
+
+
+def _syntax_error(number: int, text: str) -> Value:
+    try:
+        json.loads(text)
+    except json.JSONDecodeError as error:
+        return Value(f"line {number + error.lineno - 1}", None, f"not JSON: {error.msg.lower()}, column {error.colno}")
+    except (RecursionError, ValueError):
+        pass
+    return Value(f"line {number}", None, "nested too deeply, or holds too long a number")
+
+
+def _lines(file: Path) -> Iterator[tuple[int, str]]:
+    """Those that are not blank, with their numbers. Windows tools write UTF-16, or a byte order mark."""
+    try:
+        with ExitStack() as stack:
+            data: Any = stack.enter_context(file.open("rb"))
+            if data.peek(4).startswith(b"\x1f\x8b"):
+                data = stack.enter_context(gzip.open(data))
+            elif data.peek(4).startswith(b"\x28\xb5\x2f\xfd"):
+                data = stack.enter_context(zstd.open(data))
+            is_wide = data.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+            encoding, errors = ("utf-16", "replace") if is_wide else ("utf-8-sig", "surrogateescape")
+            text = stack.enter_context(io.TextIOWrapper(data, encoding, errors))
+            yield from ((number, line) for number, line in enumerate(text, 1) if not line.isspace())
+    except (OSError, EOFError, zlib.error, zstd.ZstdError) as error:
+        raise RecordingError(f"{file}: cannot be read: {getattr(error, 'strerror', None) or error}") from None

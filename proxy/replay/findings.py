@@ -1,0 +1,80 @@
+"""What agentbar would have said in recorded conversations."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from proxy.wire.slices import Json, as_objects
+
+OUTCOMES = ("solved", "failed", "unknown")
+
+
+class Example(NamedTuple):
+    weight: tuple[bool, bool, int]
+    """A block says most with an alert, then with a red check, then by its number of lines."""
+    block: Json
+
+
+@dataclass(slots=True)
+class Findings:
+    """Of one recording."""
+
+    file: str
+    name: str
+    outcome: str
+    is_many: bool
+    """The proxy tells its conversations apart. Any other recording is one conversation."""
+    conversations: set[str] = field(default_factory=set)
+    alerts: dict[tuple[str, str, str | None], Json] = field(default_factory=dict)
+    """The first of each kind for each conversation and tool."""
+    red_checks: dict[tuple[str, str, str], Json] = field(default_factory=dict)
+    """The last failure of each command in each thread."""
+    violations: Counter[tuple[str, str, int, str, str]] = field(default_factory=Counter)
+    """By rule, tool, step, conversation and thread."""
+    example: Example | None = None
+
+    @property
+    def count(self) -> int:
+        """Of conversations."""
+        return max(1, len(self.conversations))
+
+    def see(self, conversation: str, thread: str, report: Json, block: str) -> None:
+        """Takes in a thread's state after a request, and that request's block if it was a fresh one."""
+        if not report:
+            return
+        thread, conversation = f"{conversation} {thread}", conversation if self.is_many else self.name
+        self.conversations.add(conversation)
+        here = {"file": self.file, "conversation": conversation, "step": report["step"]}
+        for alert in (alerts := as_objects(report.get("alerts"))):
+            self.alerts.setdefault((conversation, alert["kind"], alert["tool"]), here | alert)
+        checks = as_objects(report.get("checks"))
+        for check in reversed(checks):
+            if check["outcome"] == "failed":
+                self.red_checks[conversation, thread, check["command"]] = here | check | {"passed_later": False}
+            elif check["outcome"] == "passed" and (
+                red := self.red_checks.get((conversation, thread, check["command"]))
+            ):
+                red["passed_later"] = True
+        # A state repeats its newest violations, and parallel calls may break one rule at one step.
+        violations = as_objects(report.get("violations"))
+        self.violations |= Counter(
+            (each["rule"], each["tool"], each["step"], conversation, thread) for each in violations
+        )
+        weight = bool(alerts), any(check["outcome"] == "failed" for check in checks), block.count("\n")
+        if block and (not self.example or weight > self.example.weight):
+            self.example = Example(weight, here | {"text": block})
+
+
+def refusals(found: list[Findings]) -> list[Json]:
+    """For each rule and tool, the calls that it would have refused, and the runs that made them, by their outcome."""
+    calls: Counter[tuple[str, str]] = Counter()
+    runs: dict[tuple[str, str], set[tuple[int, str]]] = {}
+    for number, findings in enumerate(found):
+        for (rule, tool, _, conversation, _), count in findings.violations.items():
+            calls[rule, tool] += count
+            runs.setdefault((rule, tool), set()).add((number, conversation))
+    rows = []
+    for (rule, tool), count in sorted(calls.items()):
+        outcomes = Counter(found[number].outcome for number, _ in runs[rule, tool])
+        rows.append({"rule": rule, "tool": tool, "calls": count, "runs": {name: outcomes[name] for name in OUTCOMES}})
+    return rows

@@ -1,0 +1,116 @@
+"""The real proxy in front of a simulated provider, on a clock that follows a recording."""
+
+import secrets
+from typing import Any
+
+import httpx
+
+from injectors.block import CLOSE, OPEN
+from proxy.admin.queries import ledger_for
+from proxy.app import App
+from proxy.config.settings import DEFAULT_TENANT, Settings
+from proxy.config.tenant import TenantSettings
+from proxy.conversations.reports import thread_state
+from proxy.replay.steps import Step
+from proxy.replay.terms import CacheTerms
+from proxy.runtime import Runtime
+from proxy.simulator.caches import Cache, Tokens
+from proxy.simulator.provider import Seen, SimulatedProvider
+from proxy.simulator.replies import Say
+from proxy.wire.slices import Json, write
+
+_STEP_SECONDS = 4
+_START = 1_800_000_000  # Any fixed moment, so that two runs give the same figures.
+# The recording's own traffic is all that is replayed: nobody's keys, limits or extra rounds. Its replies cannot
+# change, so no call is refused either.
+_NEUTRAL: dict[str, Any] = {
+    "upstream": "http://simulated.invalid",
+    "upstream_key": None,
+    "keys": (),
+    "routes": (),
+    "max_concurrent": None,
+    "requests_per_minute": None,
+    "serve_tools": (),
+    "holdout": 0,
+    "enforce": (),
+    "budget": None,
+}
+
+
+class Rig:
+    """It has a memory store of its own, and its cache starts cold."""
+
+    def __init__(self, tenant: TenantSettings, cache: str, mode: str = "auto") -> None:
+        self.now: float = _START
+        self.provider = SimulatedProvider(cache=CacheTerms(cache).cold(), clock=lambda: self._asked_at, strict=False)
+        self._asked_at = self.now
+        self._is_new = True
+        self._caches: dict[CacheTerms, Cache] = {}
+        settings = Settings(store="memory://", defaults=tenant.model_copy(update=_NEUTRAL | {"mode": mode}))
+        self._runtime = Runtime(settings, lambda: self.now, self.provider, keeps_up=False)
+        token = secrets.token_hex()
+        self._admin = {"authorization": f"Bearer {token}"}
+        self._client = httpx.AsyncClient(
+            transport=httpx.ASGITransport(App(self._runtime, token)), base_url="http://rig"
+        )
+
+    def use_cache(self, terms: CacheTerms) -> None:
+        """For the next requests. A log may hold those of several providers."""
+        self.provider.cache = self._caches.setdefault(terms, terms.cold())
+
+    def send_directly(self, step: Step, body: Json) -> Tokens | None:
+        self._expect(step)
+        self.provider.answer(step.path, step.headers, write(body))
+        return self.provider.seen[-1].tokens
+
+    async def send(self, step: Step) -> httpx.Response:
+        self._expect(step)
+        headers = [(name.encode(), value.encode()) for name, value in step.headers.items()]
+        return await self._client.post(step.path, headers=headers, content=write(step.body))
+
+    def block(self) -> str:
+        """The newest in the last request that reached the provider."""
+        blocks = self.provider.seen[-1].blocks if self.provider.seen else []
+        text = next((block.text for block in reversed(blocks) if block.text.endswith(CLOSE)), "")
+        return text[text.rfind(OPEN) :]
+
+    async def state(self, response: httpx.Response) -> Json:
+        """Of the thread that `response` belongs to."""
+        conversation, thread = thread_of(response)
+        if not conversation:
+            return {}
+        url = httpx.URL(path=f"/admin/conversations/{conversation}", params={"thread": thread})
+        state: Json = (await self._client.get(url, headers=self._admin)).json()
+        return state
+
+    async def report(self, response: httpx.Response) -> Json:
+        """What the sections add to `state`. It sums no earlier requests, and so is quick at any step."""
+        conversation, thread = thread_of(response)
+        tracker = self._runtime.tenants.by_name[DEFAULT_TENANT].tracker
+        ledger = ledger_for(self._runtime, DEFAULT_TENANT)
+        found = await thread_state(ledger, tracker, conversation, thread, self._asked_at) if conversation else None
+        return found.report() if found else {}
+
+    async def alerts(self) -> list[str]:
+        return list((await self._client.get("/admin/stats", headers=self._admin)).json()["alerts"])
+
+    async def close(self) -> None:
+        await self._runtime.close()
+
+    def _expect(self, step: Step) -> None:
+        def answer(seen: Seen) -> Say:
+            self.now = max(self.now, step.replied_at or 0)
+            return step.say
+
+        if step.at is None:
+            self.now += _STEP_SECONDS
+        else:  # Requests may overlap, but none comes before the one before it.
+            self.now = step.at if self._is_new else max(step.at, self._asked_at)
+        self._asked_at, self._is_new = self.now, False
+        self.provider.seen.clear()
+        self.provider.script = answer
+
+
+def thread_of(response: httpx.Response) -> tuple[str, str]:
+    """The conversation and the thread that the proxy took a request for. Empty if it followed none."""
+    return response.headers.get("x-agentbar-conversation", ""), response.headers.get("x-agentbar-thread", "")

@@ -1,0 +1,131 @@
+"""A recording, whatever file it came from: requests in order, each with its reply."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, NamedTuple, overload
+
+from proxy.dialects import CHAT, GEMINI, MESSAGES, RESPONSES
+from proxy.dialects.base import Dialect
+from proxy.dialects.usage import Usage
+from proxy.simulator.replies import Call, Say
+from proxy.wire.slices import Json
+
+PATHS = {CHAT: "/v1/chat/completions", MESSAGES: "/v1/messages", RESPONSES: "/v1/responses"}
+UNNAMED_MODEL = "simulated"
+_EARLIEST, _LATEST = 1e9, 1e10  # Seconds. Mocks write 0 or 1, and other logs count in smaller units.
+
+
+class RecordingError(ValueError):
+    pass
+
+
+class NoRequestError(RecordingError):
+    """The file is sound, and nothing was asked of a model in it."""
+
+
+class Step(NamedTuple):
+    path: str
+    headers: dict[str, str]
+    body: Json
+    say: Say
+    at: float | None = None
+    replied_at: float | None = None
+    usage: Usage | None = None
+    """What the real provider counted."""
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Link:
+    """The end of a history. Requests share what comes before it, so memory follows the length of the log."""
+
+    before: "Link | None"
+    item: Json
+
+
+def linked(items: Iterable[Json], end: Link | None = None) -> Link | None:
+    for item in items:
+        end = Link(end, item)
+    return end
+
+
+def items_of(end: Link | None) -> list[Json]:
+    items = []
+    while end:
+        items.append(end.item)
+        end = end.before
+    return items[::-1]
+
+
+class Turn(NamedTuple):
+    """A step whose body lacks its history, and that history."""
+
+    step: Step
+    history: Link | None
+    mark: str = ""
+    """The same in every file that the client has copied this request to."""
+
+
+@dataclass(slots=True)
+class Steps(Sequence[Step]):
+    """Writes each request out only when it is asked for."""
+
+    dialect: Dialect
+    turns: list[Turn]
+
+    def __len__(self) -> int:
+        return len(self.turns)
+
+    @overload
+    def __getitem__(self, index: int) -> Step: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Steps": ...
+    def __getitem__(self, index: int | slice) -> "Step | Steps":
+        if isinstance(index, slice):
+            return Steps(self.dialect, self.turns[index])
+        step, history, _ = self.turns[index]
+        return step._replace(body=step.body | {self.dialect.history_field: items_of(history)})
+
+
+@dataclass(slots=True)
+class Recording:
+    name: str
+    steps: Sequence[Step]
+    source: Json = field(default_factory=dict)
+    """The trajectory that it was made from, if any."""
+    client: str = ""
+    """The coding agent whose own log it is, if any."""
+    holds_requests: bool = False
+    """The requests are as they were sent, and may belong to any number of conversations."""
+
+    @property
+    def outcome(self) -> str:
+        """`solved`, `failed`, or `unknown` where the file does not say."""
+        for key in ("reward", "resolved", "solved", "success"):
+            if isinstance(score := self.source.get(key), int | float):
+                return "solved" if score >= 1 else "failed"
+        return "unknown"
+
+
+def say_of(dialect: Dialect, items: list[Json]) -> Say:
+    parts = [part for item in items for part in dialect.parse_item(item).parts]
+    reasoning = [part for part in parts if part.kind == "reasoning"]
+    return Say(
+        "".join(part.text for part in parts if part.kind == "text"),
+        [Call(part.name, part.value, "" if dialect is GEMINI else part.id) for part in parts if part.kind == "call"],
+        "".join(part.text or "." for part in reasoning),
+        reasoning[-1].signature if reasoning else "",
+    )
+
+
+def moment_of(value: Any) -> float | None:
+    """Seconds since 1970, from ISO 8601 or from a count of seconds or of a smaller unit. No zone means UTC."""
+    if isinstance(value, str):
+        try:
+            moment = datetime.fromisoformat(value)
+            value = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        except ValueError:
+            value = float(value) if value.replace(".", "", 1).isdecimal() else None
+    if not isinstance(value, int | float):
+        return None
+    return next((value / unit for unit in (1, 1e3, 1e6, 1e9) if _EARLIEST * unit <= value < _LATEST * unit), None)
