@@ -10,19 +10,16 @@ from proxy.wire.slices import Json
 
 _LABELS = {"system_prompt": "status in the system prompt"}
 _MOST_ROWS = 8
-_MOST_FILES = 5
 
 
-def print_report(figures: Json, has_config: bool) -> None:
+def print_report(figures: Json, has_config: bool, by_file: bool) -> None:
     _print_findings(figures)
     if figures["violations"] or has_config:
         _print_violations(figures)
     _print_method(figures)
     files = figures["files"]
-    tables = {Path(name).name if len(files) == 1 else _short(name): ways for name, ways in files.items()}
-    if len(files) > 1:
-        tables = (tables if len(files) <= _MOST_FILES else {}) | {f"all {len(files):,} files": figures["ways"]}
-    for name, ways in tables.items():
+    tables = [(Path(name).name, ways) for name, ways in files.items() if by_file or len(files) == 1]
+    for name, ways in [*tables, ("all files", figures["ways"])] if len(files) > 1 else tables:
         headings = (name, "requests", "input", "hit rate", "input cost", "relative bill", "conversations alerted")
         print_table(headings, (_row(way, each) for way, each in ways.items()), words=(0, 6))
     _print_verdict(figures)
@@ -110,11 +107,6 @@ def _dollars(amount: float | None) -> str:
 def _place(finding: Json) -> str:
     name, conversation = Path(finding["file"]).name, finding["conversation"]
     return str(conversation if conversation.startswith(name) else f"{name}, {conversation}")
-
-
-def _short(file: str) -> str:
-    """With its folder, since two may hold files of one name."""
-    return str(Path(*Path(file).parts[-2:]))
 
 
 def _toml(value: Any) -> str:

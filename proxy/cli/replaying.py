@@ -1,19 +1,14 @@
 """`agentbar replay`."""
 
 import asyncio
-import signal
 import sys
 import threading
-import time
-from collections.abc import Iterator
-from contextlib import aclosing, contextmanager
+from contextlib import aclosing
 from pathlib import Path
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
-
 from proxy.cli.failure import CommandError, explained
-from proxy.cli.lines import counted, printable
+from proxy.cli.lines import printable
+from proxy.cli.progress import Meter, ctrl_c
 from proxy.cli.replay_report import print_report
 from proxy.cli.tables import print_json
 from proxy.config.loading import ConfigError, load_settings
@@ -24,7 +19,7 @@ from proxy.replay.steps import RecordingError
 from proxy.replay.terms import Terms
 from proxy.simulator.caches import KINDS
 
-_QUIET_SECONDS = 10  # Between two lines of progress, where there is no terminal to draw a bar on.
+_MOST_TABLES = 10
 _INTERRUPTED = 130
 
 
@@ -48,9 +43,9 @@ def replay(
     terms = Terms(settings.effective_tenants[tenant] if tenant else settings.defaults, cache, *prices)
     if all_ways is None and as_json:
         all_ways = True
-    with explained(RecordingError), _Meter() as meter:
+    with explained(RecordingError), Meter() as meter:
         sources = Sources(files, newest)
-        with _ctrl_c() as stop:
+        with ctrl_c() as stop:
             comparison = asyncio.run(_compare(sources, terms, all_ways, meter, stop))
     for note in sources.notes:
         print(f"agentbar: {printable(note)}", file=sys.stderr)
@@ -58,13 +53,15 @@ def replay(
     if as_json:
         print_json(figures)
     else:
-        print_report(figures, has_config=config is not None)
+        print_report(
+            figures, has_config=config is not None, by_file=len(comparison.tallies) <= len(files) <= _MOST_TABLES
+        )
     if stop.is_set():
         raise CommandError("interrupted: these figures are of the requests replayed so far", _INTERRUPTED)
 
 
 async def _compare(
-    sources: Sources, terms: Terms, all_ways: bool | None, meter: "_Meter", stop: threading.Event
+    sources: Sources, terms: Terms, all_ways: bool | None, meter: Meter, stop: threading.Event
 ) -> Comparison:
     comparison = Comparison(terms, WAYS if all_ways else MAIN_WAYS)
     meter.total = sum(map(size_of, sources.expected))
@@ -79,51 +76,3 @@ async def _compare(
                     if stop.is_set():
                         return comparison
     return comparison
-
-
-@contextmanager
-def _ctrl_c() -> Iterator[threading.Event]:
-    """The first lets the request under way finish, so that the work so far can be shown. A second ends the command."""
-
-    def ask_to_stop(*_: object) -> None:
-        stop.set()
-        signal.signal(signal.SIGINT, usual)
-
-    stop = threading.Event()
-    if threading.current_thread() is not threading.main_thread():
-        yield stop
-        return
-    usual = signal.signal(signal.SIGINT, ask_to_stop)
-    try:
-        yield stop
-    finally:
-        signal.signal(signal.SIGINT, usual)
-
-
-class _Meter:
-    """Progress by the files' bytes, since their requests are not known until each is read."""
-
-    def __init__(self) -> None:
-        self.total = 1
-        self._done, self._requests, self._said_at = 0.0, 0, time.monotonic()
-        console = Console(stderr=True)
-        columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
-        self._bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
-        self._task = self._bar.add_task("Reading", total=None)
-
-    def __enter__(self) -> "_Meter":
-        if not self._bar.disable:
-            self._bar.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if not self._bar.disable:
-            self._bar.stop()
-
-    def advance(self, size: float) -> None:
-        self._done, self._requests = self._done + size, self._requests + 1
-        share, words = min(0.99, self._done / self.total), f"Replayed {counted(self._requests, 'request')}"
-        self._bar.update(self._task, description=words, completed=share, total=1)
-        if self._bar.disable and time.monotonic() - self._said_at >= _QUIET_SECONDS:
-            self._said_at = time.monotonic()
-            print(f"{words}, about {share:.0%}", file=sys.stderr, flush=True)

@@ -1,7 +1,7 @@
 """Rebuilds Claude Code's requests from one of its session files.
 
-Lines form a tree by `parentUuid`: a rewind starts a branch, and a compaction or a sub-agent a new root. A reply is split
-into a line for each block, and the results of parallel calls hang from their own calls, off the path that goes on.
+Lines form a tree by `parentUuid`: a rewind starts a branch, and a compaction or a sub-agent a new root. A reply has
+a line for each block, and the results of parallel calls hang from their own calls, off the path that goes on.
 """
 
 from collections.abc import Iterable
@@ -49,13 +49,16 @@ def steps_of(lines: Iterable[Json]) -> Steps:
     session = _Session()
     for line in lines:
         session.read(line)
+    # A fork's copy of a message that outlived a compaction has its usage set to zero, and was no request there.
+    has_usage = any(reply.usage and reply.usage.input for reply in session.replies.values())
+    asked = [reply for reply in session.replies.values() if not (has_usage and reply.usage and reply.usage.input == 0)]
     threads: dict[str, list[_Reply]] = {}
-    for reply in session.replies.values():
+    for reply in asked:
         threads.setdefault(reply.asked_after.agent, []).append(reply)
     turns: dict[_Reply, Turn] = {}
     for replies in threads.values():
         turns |= zip(replies, _thread(replies, session.id or "session").turns, strict=True)
-    return Steps(MESSAGES, [turns[reply] for reply in session.replies.values()])
+    return Steps(MESSAGES, [turns[reply] for reply in asked])
 
 
 class _Session:
@@ -107,7 +110,8 @@ class _Session:
         blocks = _blocks(message.get("content"))
         reply.blocks += [block for block in blocks if block not in reply.blocks]
         self._callers |= {as_string(block.get("id")): reply for block in blocks if block.get("type") == "tool_use"}
-        reply.usage = usage if (usage := usage_of(message)).input else reply.usage
+        if (usage := usage_of(message)).input or (usage.input == 0 and not reply.usage):
+            reply.usage = usage
         reply.ended_at = moment_of(line.get("timestamp"))
         return reply
 

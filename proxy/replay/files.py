@@ -23,6 +23,7 @@ else:
     from backports import zstd
 
 _LOG_NAME = re.compile(r"\.(?:jsonl?|ndjson|har)(?:\.gz|\.zst)?$", re.I)
+_LONGEST_TOKEN = len(r"\u0000") + 1  # An error in half a word or an escape is placed at its start.
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -83,8 +84,15 @@ def _is_one_value(first: str, second: str) -> bool:
 
 
 def _is_cut(line: str) -> bool:
-    """A writer that was stopped, or is still at work, leaves an object open."""
-    return line.lstrip().startswith(("{", "[{")) and (not line.endswith("\n") or line.count("{") > line.count("}"))
+    """It is sound as far as it goes, as when its writer was stopped or is still at work."""
+    try:
+        json.loads(line := line.strip(), strict=False)
+    except json.JSONDecodeError as error:
+        ends_early = error.msg.startswith("Unterminated") or error.pos > len(line) - _LONGEST_TOKEN
+        return line.startswith(("{", "[")) and ends_early
+    except (RecursionError, ValueError):
+        pass
+    return False
 
 
 def _read(number: int, text: str) -> Value:

@@ -38,13 +38,14 @@ class Findings:
         """Of conversations."""
         return max(1, len(self.conversations))
 
-    def see(self, conversation: str, thread: str, report: Json, block: str) -> None:
+    def see(self, conversation: str, thread: str, report: Json, block: str, is_answered: bool) -> None:
         """Takes in a thread's state after a request, and that request's block if it was a fresh one."""
         if not report:
             return
         thread, conversation = f"{conversation} {thread}", conversation if self.is_many else self.name
         self.conversations.add(conversation)
-        here = {"file": self.file, "conversation": conversation, "step": report["step"]}
+        # Once a request is answered, the state names the step after it.
+        here = {"file": self.file, "conversation": conversation, "step": report["step"] - is_answered}
         for alert in (alerts := as_objects(report.get("alerts"))):
             self.alerts.setdefault((conversation, alert["kind"], alert["tool"]), here | alert)
         checks = as_objects(report.get("checks"))

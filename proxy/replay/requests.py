@@ -11,7 +11,7 @@ from proxy.dialects.base import Dialect
 from proxy.dialects.parts import fingerprint
 from proxy.dialects.usage import usage_of
 from proxy.replay.sizes import with_small_images
-from proxy.replay.steps import UNNAMED_MODEL, Step, moment_of, say_of
+from proxy.replay.steps import SCORE_KEYS, UNNAMED_MODEL, Step, moment_of, say_of
 from proxy.replay.trajectories import dialect_shown, is_message, messages_in, path_for
 from proxy.replay.wrappers import Exchange
 from proxy.wire.slices import Json, as_object, as_objects, as_string, write
@@ -45,7 +45,8 @@ class RequestLog:
         replies, growing = self._continuations()
         steps, whole = [], []
         for index, exchange in enumerate(self._exchanges):
-            if index in growing or not exchange.is_bare or self._looks_sent(exchange):
+            is_scored = not exchange.body.keys().isdisjoint(SCORE_KEYS)
+            if not exchange.is_bare or (not is_scored and (index in growing or self._looks_sent(exchange))):
                 steps.append(self._step(exchange, replies.get(index, [])))
             else:
                 whole.append(exchange)
@@ -61,7 +62,7 @@ class RequestLog:
         return self._kept[key]
 
     def _continuations(self) -> tuple[dict[int, list[Json]], set[int]]:
-        """By entry, the reply that a longer one shows; and all the entries that go on from another, or that one does."""
+        """By entry, the reply that a longer one shows; and the entries that continue another or are continued."""
         ending_at: dict[int, list[int]] = {}
         for index, exchange in enumerate(self._exchanges):
             ending_at.setdefault(self._prefixes(exchange)[1][-1], []).append(index)

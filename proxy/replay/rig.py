@@ -1,5 +1,6 @@
 """The real proxy in front of a simulated provider, on a clock that follows a recording."""
 
+import asyncio
 import secrets
 from typing import Any
 
@@ -43,7 +44,7 @@ class Rig:
     def __init__(self, tenant: TenantSettings, cache: str, mode: str = "auto") -> None:
         self.now: float = _START
         self.provider = SimulatedProvider(cache=CacheTerms(cache).cold(), clock=lambda: self._asked_at, strict=False)
-        self._asked_at = self.now
+        self._asked_at: float = _START
         self._is_new = True
         self._caches: dict[CacheTerms, Cache] = {}
         settings = Settings(store="memory://", defaults=tenant.model_copy(update=_NEUTRAL | {"mode": mode}))
@@ -66,7 +67,10 @@ class Rig:
     async def send(self, step: Step) -> httpx.Response:
         self._expect(step)
         headers = [(name.encode(), value.encode()) for name, value in step.headers.items()]
-        return await self._client.post(step.path, headers=headers, content=write(step.body))
+        response = await self._client.post(step.path, headers=headers, content=write(step.body))
+        # Nothing here waits for a socket, and the proxy's cancelled tasks hold their request until the loop turns.
+        await asyncio.sleep(0)
+        return response
 
     def block(self) -> str:
         """The newest in the last request that reached the provider."""

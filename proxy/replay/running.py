@@ -112,8 +112,8 @@ class Comparison:
             self.models[model] = {"requests": 0, "cache": cache, "read_price": prices.read, "write_price": prices.write}
             self.models[model]["usd_per_million"] = prices.usd and round(prices.usd * 1e6, 6)
         self.models[model]["requests"] += 1
-        if step.usage:
-            self.recorded.charge(step.usage, self._terms.prices(model, step.usage.input or 0, now))
+        if step.usage and step.usage.input:
+            self.recorded.charge(step.usage, self._terms.prices(model, step.usage.input, now))
 
 
 async def _send(step: Step, way: str, rig: Rig, status: str, findings: Findings) -> str:
@@ -124,7 +124,7 @@ async def _send(step: Step, way: str, rig: Rig, status: str, findings: Findings)
         return block
     response = await rig.send(step)
     block = rig.block() if response.headers.get("x-agentbar-result", "").startswith("injected") else ""
-    findings.see(*thread_of(response), await rig.report(response), block)
+    findings.see(*thread_of(response), await rig.report(response), block, response.is_success)
     return block
 
 

@@ -22,10 +22,10 @@ def with_small_images(value: Any, key: str = "") -> Any:
         return {name: with_small_images(each, name if is_payload else "") for name, each in value.items()}
     if isinstance(value, list):
         return [with_small_images(each) for each in value]
-    if isinstance(value, str) and len(value) > _IMAGE_CHARS:
-        if key == "data" or (value.startswith("data:") and ";base64," in value[:100]):
-            return value[:_IMAGE_CHARS] + xxh3_64_hexdigest(value.encode())
-    return value
+    if not isinstance(value, str) or len(value) <= _IMAGE_CHARS:
+        return value
+    is_base64 = key == "data" or (value.startswith("data:") and ";base64," in value[:100])
+    return value[:_IMAGE_CHARS] + xxh3_64_hexdigest(value.encode()) if is_base64 else value
 
 
 def add_preamble(steps: Steps, marker: Json | None = None) -> None:

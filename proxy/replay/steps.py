@@ -13,6 +13,7 @@ from proxy.wire.slices import Json
 
 PATHS = {CHAT: "/v1/chat/completions", MESSAGES: "/v1/messages", RESPONSES: "/v1/responses"}
 UNNAMED_MODEL = "simulated"
+SCORE_KEYS = ("reward", "resolved", "solved", "success")
 _EARLIEST, _LATEST = 1e9, 1e10  # Seconds. Mocks write 0 or 1, and other logs count in smaller units.
 
 
@@ -101,7 +102,7 @@ class Recording:
     @property
     def outcome(self) -> str:
         """`solved`, `failed`, or `unknown` where the file does not say."""
-        for key in ("reward", "resolved", "solved", "success"):
+        for key in SCORE_KEYS:
             if isinstance(score := self.source.get(key), int | float):
                 return "solved" if score >= 1 else "failed"
         return "unknown"

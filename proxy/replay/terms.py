@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from proxy.accounting.prices import cost_of
 from proxy.admission.routes import route_of
 from proxy.config.tenant import TenantSettings
@@ -67,13 +65,18 @@ class Terms:
 
     def prices(self, model: str, tokens: int, now: float) -> Prices:
         """Some models cost more above a number of tokens, or at certain hours."""
-        plain = Usage(input=max(1, tokens))
-        kinds = ({}, {"read": tokens}, {"written": tokens}, {"written": tokens, "written_long": tokens})
-        usd, *others = (cost_of([replace(plain, **kind)], [model], "", self.tenant, now) for kind in kinds)
+        tokens = max(1, tokens)
+        kinds = (
+            Usage(tokens),
+            Usage(tokens, read=tokens),
+            Usage(tokens, written=tokens),
+            Usage(tokens, written=tokens, written_long=tokens),
+        )
+        usd, *others = (cost_of([usage], [model], "", self.tenant, now) for usage in kinds)
         if usd:
             read, write, long = (round((each or 0) / usd, 6) for each in others)
         else:
             read, write, long = USUAL_READ_PRICE, USUAL_WRITE_PRICE, USUAL_WRITE_PRICE
         if self.write_price is not None:
             write = long = self.write_price
-        return Prices(read if self.read_price is None else self.read_price, write, long, usd and usd / max(1, tokens))
+        return Prices(read if self.read_price is None else self.read_price, write, long, usd and usd / tokens)

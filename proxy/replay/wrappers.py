@@ -7,16 +7,16 @@ import httpx
 
 from proxy.admission.routes import ApiRoute, route_of
 from proxy.dialects.base import Dialect
-from proxy.replay.steps import moment_of
+from proxy.replay.steps import PATHS, moment_of
 from proxy.replay.trajectories import is_message
 from proxy.wire.slices import Json, as_object, as_objects, as_string, decode_object
 
 _REQUEST_KEYS = (
     *("body", "request", "request_body", "requestBody", "proxy_server_request", "params", "kwargs", "payload"),
-    *("input", "inputs", "inputBodyJson", "modelInput", "postData", "text", "json"),
+    *("input", "inputs", "postData", "text", "json"),
 )
-_REPLY_KEYS = ("response", "response_body", "responseBody", "output", "outputs", "modelOutput")
-_REPLY_BODY_KEYS = ("body", "body_raw", "outputBodyJson", "content", "text", "json")
+_REPLY_KEYS = ("response", "response_body", "responseBody", "output", "outputs")
+_REPLY_BODY_KEYS = ("body", "body_raw", "content", "text", "json")
 _REPLY_FIELDS = ("choices", "candidates", "role", "output", "usage")
 _STATUS_KEYS = ("status", "status_code", "statusCode", "response_status")
 _TIME_KEYS = (
@@ -57,21 +57,22 @@ def is_other_traffic(entry: Json) -> bool:
 
 
 def exchange_in(entry: Json, place: str) -> Exchange | None:
-    if not (layers := _down_to_request(entry, _DEPTH)):
+    route = _route([entry, as_object(entry.get("request"))])
+    layers = [entry, body] if route and (body := _opened(entry.get("body"))) else _down_to_request(entry, _DEPTH)
+    if not layers:
         return None
     around, body = layers[:-1] or layers, layers[-1]
-    answer = _first([entry], _REPLY_KEYS)
-    replies = _down_to_reply(answer)
+    replies = _down_to_reply(_first([entry], _REPLY_KEYS))
     objects = [each for each in replies if isinstance(each, dict)]
-    status = next((each[key] for each in (entry, *objects) for key in _STATUS_KEYS if _is_status(each.get(key))), 200)
+    reply = as_object(replies[-1])
     return Exchange(
         place=place,
-        body=_completed(body, entry, objects[-1] if objects else {}),
-        is_bare=body is entry and not answer,
-        route=_route(around),
+        body=body if route and route.is_googles else _completed(body, entry, reply),
+        is_bare=body is entry and reply.keys().isdisjoint(_REPLY_FIELDS),
+        route=route,
         headers=_headers(_first(around, ("headers", "request_headers"))),
         response=replies[-1],
-        status=500 if entry.get("status") == "failure" else status,
+        status=_status([entry, *objects]),
         at=_moment([*around, *objects], _TIME_KEYS),
         replied_at=_moment([entry], _END_KEYS) or _moment(objects[:1], ("timestamp",)),
     )
@@ -104,8 +105,8 @@ def _down_to_reply(answer: Any) -> list[Any]:
 def _completed(body: Json, entry: Json, reply: Json) -> Json:
     """With what a gateway keeps beside the messages, and without the reply that it keeps there."""
     beside = {key: value for key, value in as_object(_first([entry], _OPTION_KEYS)).items() if key == "tools"}
-    model = as_string(_first([body, entry, reply], ("model", "modelId", "modelVersion")))
-    fields = {key: value for key, value in body.items() if key not in _REPLY_KEYS}
+    model = as_string(_first([body, entry, reply], ("model", "modelVersion")))
+    fields = {key: value for key, value in body.items() if body is not entry or key not in _REPLY_KEYS}
     # Tracing tools call the messages of any API `input`, and the message that answers them `output`.
     if body is entry and "role" in reply and as_objects(body.get("input")):
         fields["messages"] = fields.pop("input")
@@ -114,16 +115,17 @@ def _completed(body: Json, entry: Json, reply: Json) -> Json:
 
 def _route(holders: list[Json]) -> ApiRoute | None:
     address = as_string(_first(holders, ("path", "url")))
-    if not address.startswith(("/", "http://", "https://")) or not _first(holders, ("method", "body")):
+    if not address or all(holder.keys().isdisjoint(("method", "body")) for holder in holders):
         return None
     try:
-        path = httpx.URL(address).raw_path.decode().partition("?")[0]
+        path = "/" + httpx.URL(address).raw_path.decode().partition("?")[0].lstrip("/")
     except httpx.InvalidURL:
         return None
     method = as_string(_first(holders, ("method",))).upper() or "POST"
     route = route_of(method, path, False)
-    if route.purpose == "relay" and route.generates:  # Behind a gateway's own prefix, the body tells the dialect.
-        return None
+    if route.purpose == "relay":  # A gateway may have a prefix of its own.
+        usual = next((each for each in PATHS.values() if path.endswith(each.removeprefix("/v1"))), None)
+        return route_of(method, usual, False) if usual and "/threads/" not in path else route
     return route
 
 
@@ -147,5 +149,7 @@ def _moment(holders: list[Json], keys: tuple[str, ...]) -> float | None:
     return next(filter(None, (moment_of(holder.get(key)) for holder in holders for key in keys)), None)
 
 
-def _is_status(value: Any) -> bool:
-    return isinstance(value, int) and 200 <= value < 600
+def _status(holders: list[Json]) -> int:
+    given = [holder.get(key) for holder in holders for key in _STATUS_KEYS]
+    codes = (each for each in given if isinstance(each, int) and 200 <= each < 600)
+    return next(codes, 500 if "failure" in given else 200)

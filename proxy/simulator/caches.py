@@ -7,6 +7,7 @@ from typing import NamedTuple
 from proxy.simulator.prompt import Block, tokens_in
 
 _LOOK_BACK = 20
+_SWEEP_AFTER_BLOCKS = 50_000
 
 
 class Tokens(NamedTuple):
@@ -28,15 +29,31 @@ class Cache:
         self._lifetime = lifetime
         self._minimum = minimum
         self._roots: dict[str, _Node] = {}
+        self._until_sweep = _SWEEP_AFTER_BLOCKS
 
     def use(self, model: str, blocks: list[Block], now: float) -> Tokens:
         path = [node := self._roots.setdefault(model, _Node())]
         for block in blocks:
             key = (block.role, block.id, block.text)
-            path.append(
-                node := node.children.get(key) or node.children.setdefault(key, _Node(node.tokens + block.tokens))
-            )
-        return self._use(path, blocks, now)
+            if not (child := node.children.get(key)):
+                child = node.children[key] = _Node(node.tokens + block.tokens)
+                self._until_sweep -= 1
+            path.append(node := child)
+        tokens = self._use(path, blocks, now)
+        if self._until_sweep < 0:
+            self._sweep(now)
+        return tokens
+
+    def _sweep(self, now: float) -> None:
+        """Forgets what has expired. A prompt whose start keeps changing leaves a whole branch each time."""
+        nodes = list(self._roots.values())
+        for node in nodes:
+            nodes += node.children.values()
+        for node in reversed(nodes):
+            node.children = {
+                key: each for key, each in node.children.items() if each.children or each.alive_until > now
+            }
+        self._until_sweep = max(_SWEEP_AFTER_BLOCKS, sum(len(node.children) for node in nodes))
 
     def _use(self, path: list[_Node], blocks: list[Block], now: float) -> Tokens:
         """`path[n]` stands for the first n blocks."""
@@ -55,8 +72,11 @@ class PrefixCache(Cache):
         read = path[known].tokens
         if known < len(blocks):
             role, text = blocks[known].role, blocks[known].text
-            others = (key[2] for key, node in path[known].children.items() if key[0] == role and node.alive_until > now)
-            read += max((tokens_in(len(commonprefix([text, other]))) for other in others), default=0)
+            others = [key[2] for key, node in path[known].children.items() if key[0] == role and node.alive_until > now]
+            # In sorted order, the longest common prefix is with a neighbour.
+            before, after = [other for other in others if other <= text], [other for other in others if other > text]
+            neighbours = max(before, default=""), min(after, default="")
+            read += max(tokens_in(len(commonprefix([text, other]))) for other in neighbours)
         for node in path:
             node.alive_until = now + self._lifetime
         return Tokens(path[-1].tokens, read - read % self.interval if read >= self._minimum else 0, None)

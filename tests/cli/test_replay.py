@@ -6,6 +6,7 @@ import pytest
 from proxy.cli import replaying
 from proxy.cli.failure import CommandError
 from proxy.replay.recordings import RecordingError, read_recordings
+from proxy.simulator import caches
 from proxy.simulator.replies import Call, Say
 from tests.support.agent import DIALECTS, PATHS
 from tests.support.servers import run_command
@@ -91,7 +92,9 @@ async def test_captures_and_message_lists_in_each_dialect(world, saved, dialect,
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (lines(TRAJECTORY) + "\n" + lines(TRAJECTORY)[:50], "line 3: not JSON"),
+        (lines(TRAJECTORY) + "\n" + lines(TRAJECTORY).replace(":", "", 1).strip(), "line 3: not JSON"),
+        (lines(TRAJECTORY)[:50], "line 1: not JSON"),
+        (lines({"custom_id": "a", "response": {"body": {}}}), "line 1: a batch's results hold no requests"),
         (lines(TRAJECTORY)[:50] + "\n" + lines(TRAJECTORY), "line 1: not JSON"),
         (lines(TRAJECTORY)[:13] + "\n" + lines(TRAJECTORY), "line 1: not JSON"),
         ('[\n{"role": "user"},\n{"role" "user"}\n]', "line 3: not JSON"),
@@ -117,9 +120,10 @@ def test_a_bad_line_is_named(saved, content, cause):
     assert str(raised.value).startswith(f"{file}: {cause}")
 
 
-def test_the_four_ways_are_compared(saved, replayed):
+def test_the_ways_are_compared(saved, replayed):
     figures = replayed(file := saved(lines(TRAJECTORY, TRAJECTORY)))
-    direct, in_prompt, replace, append = figures["ways"].values()
+    direct, in_prompt, replace, append, default, saving = figures["ways"].values()
+    assert default == replace and saving["alerts"] == default["alerts"]
     assert figures["simulated"] and figures["conversations"] == 2
     assert {way["requests"] for way in figures["ways"].values()} == {18}
     read = direct["hit_rate"] * direct["input_tokens"]
@@ -176,3 +180,14 @@ def test_the_command_prints_a_table_and_says_that_it_is_simulated(saved, tmp_pat
 def test_the_command_fails_with_one_line(tmp_path, arguments, cause):
     result = run_command(tmp_path, "replay", *arguments)
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (1, "", 1) and cause in result.stderr
+
+
+@pytest.mark.parametrize("kind", caches.KINDS)
+def test_forgetting_what_has_expired_changes_no_figure(saved, replayed, monkeypatch, kind):
+    marked = [*MESSAGES[:-2], MESSAGES[-2] | {"cache_control": {"type": "ephemeral"}}]
+    times = (1_800_000_000 + seconds for seconds in (0, 200, 400, 900, 901))
+    file = saved(lines(*({"timestamp": at, "request": {"messages": marked}} for at in times)))
+    figures = replayed(file, cache=kind)
+    monkeypatch.setattr(caches, "_SWEEP_AFTER_BLOCKS", 0)
+    assert replayed(file, cache=kind) == figures
+    assert figures["ways"]["direct"]["hit_rate"] == pytest.approx(3 / 5, abs=0.01)

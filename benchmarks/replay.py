@@ -1,0 +1,96 @@
+"""`python -m benchmarks.replay RECORDINGS`: how near replay's direct bill comes to what real runs recorded.
+
+The runs are written out again in the forms of Claude Code's and Codex's own logs. Without RECORDINGS, it times the
+replay of a made-up session of 1,000 steps.
+"""
+
+import json
+import resource
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks.agent_logs import ClaudeLog, CodexLog
+from benchmarks.real_runs import read_runs
+from proxy.wire.slices import Json
+
+STEPS, STEPS_TO_COMPACTION = 1000, 200
+
+
+def as_claude_log(run: list[Json]) -> ClaudeLog:
+    log = ClaudeLog(run[0]["meta"]["session"])
+    for window in run:
+        if log.last:
+            log.line("system", subtype="compact_boundary", parentUuid=None)
+        steps = window["meta"]["steps"]
+        for index, message in enumerate(window["messages"]):
+            if step := steps.get(str(index)):
+                used, log.model, log.now = step["usage"], step["model"], step.get("t_reply") or step["t"]
+                usage = {"input_tokens": used["plain"], "cache_read_input_tokens": used["read"]}
+                usage["cache_creation_input_tokens"] = used["write"]
+                usage["cache_creation"] = {"ephemeral_1h_input_tokens": used.get("write_1h")}
+                log.reply(*message["content"], usage=usage)
+            elif message["role"] == "user":
+                log.now = steps.get(str(index + 1), {}).get("t", log.now)
+                log.user(message["content"])
+    return log
+
+
+def as_codex_log(run: list[Json]) -> CodexLog:
+    log = CodexLog(run[0]["meta"]["session"], "gpt-5.5")
+    log.lines[0]["payload"]["base_instructions"]["text"] = run[0]["system"]
+    for window in run:
+        steps = window["meta"]["steps"]
+        opening = 0 if window is run[0] else min(map(int, steps), default=0)
+        if opening:
+            log.now = steps[str(opening)]["t"]
+            log.line("compacted", replacement_history=window["messages"][:opening])
+        used = None
+        for index, item in list(enumerate(window["messages"]))[opening:]:
+            log.now = steps.get(str(index + 1), {}).get("t", log.now)
+            if str(index) in steps:
+                if used:
+                    log.count(used["plain"] + used["read"], used["read"])
+                used = steps[str(index)].get("usage")
+            log.line("response_item", **item)
+        if used:
+            log.count(used["plain"] + used["read"], used["read"])
+    return log
+
+
+def replayed(path: Path) -> Json:
+    command = [sys.executable, "-m", "proxy.cli", "replay", str(path), "--json", "--main-ways"]
+    return dict(json.loads(subprocess.check_output(command)))
+
+
+def compare(recordings: Path, scratch: Path) -> None:
+    for run in read_runs(recordings):
+        log = as_claude_log(run) if run[0]["dialect"] == "messages" else as_codex_log(run)
+        log.save(scratch / run[0]["dialect"] / f"{log.name}.jsonl")
+    print("| Logs | Requests | Recorded | Simulated direct | Default | Saving |\n|---|--:|--:|--:|--:|--:|")
+    for name, dialect in (("Claude Code", "messages"), ("Codex", "responses")):
+        figures = replayed(scratch / dialect)
+        bills = (figures["recorded"], *figures["ways"].values())
+        cells = " | ".join(f"${each['cost_usd']:.2f} ({each['hit_rate']:.1%})" for each in bills)
+        print(f"| {name} | {figures['ways']['direct']['requests']:,} | {cells} |")
+
+
+def time_long_session(scratch: Path) -> None:
+    log = ClaudeLog()
+    for number in range(STEPS):
+        if number % STEPS_TO_COMPACTION == 0:
+            log.line("system", subtype="compact_boundary", parentUuid=None)
+            log.user("This session is being continued from a previous conversation." if number else "Read it all")
+        log.run(f"cat {number}.txt", f"a line of file {number}\n" * 150)
+    replayed(log.save(scratch / "long.jsonl"))
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    print(f"{STEPS:,} steps: {used.ru_utime + used.ru_stime:.0f} s of CPU, {used.ru_maxrss / 1024:.0f} MB at most")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        if len(sys.argv) > 1:
+            compare(Path(sys.argv[1]), Path(folder))
+        else:
+            time_long_session(Path(folder))
