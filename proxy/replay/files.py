@@ -89,7 +89,7 @@ def _is_cut(line: str) -> bool:
         json.loads(line := line.strip(), strict=False)
     except json.JSONDecodeError as error:
         ends_early = error.msg.startswith("Unterminated") or error.pos > len(line) - _LONGEST_TOKEN
-        return line.startswith(("{", "[")) and ends_early
+        return line.startswith(("{", "[")) and ends_early and error.msg != "Extra data"
     except (RecursionError, ValueError):
         pass
     return False

@@ -4,6 +4,10 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import httpx
+
+from proxy.replay.rig import thread_of
+from proxy.replay.steps import Step
 from proxy.wire.slices import Json, as_objects
 
 OUTCOMES = ("solved", "failed", "unknown")
@@ -24,7 +28,8 @@ class Findings:
     outcome: str
     is_many: bool
     """The proxy tells its conversations apart. Any other recording is one conversation."""
-    conversations: set[str] = field(default_factory=set)
+    conversations: dict[str, str] = field(default_factory=dict)
+    """By the proxy's id, what the report calls each."""
     alerts: dict[tuple[str, str, str | None], Json] = field(default_factory=dict)
     """The first of each kind for each conversation and tool."""
     red_checks: dict[tuple[str, str, str], Json] = field(default_factory=dict)
@@ -38,14 +43,14 @@ class Findings:
         """Of conversations."""
         return max(1, len(self.conversations))
 
-    def see(self, conversation: str, thread: str, report: Json, block: str, is_answered: bool) -> None:
+    def see(self, step: Step, response: httpx.Response, report: Json, block: str) -> None:
         """Takes in a thread's state after a request, and that request's block if it was a fresh one."""
         if not report:
             return
-        thread, conversation = f"{conversation} {thread}", conversation if self.is_many else self.name
-        self.conversations.add(conversation)
+        known_as, thread = thread_of(response)
+        conversation, thread = self._name_of(known_as, step), f"{known_as} {thread}"
         # Once a request is answered, the state names the step after it.
-        here = {"file": self.file, "conversation": conversation, "step": report["step"] - is_answered}
+        here = {"file": self.file, "conversation": conversation, "step": report["step"] - response.is_success}
         for alert in (alerts := as_objects(report.get("alerts"))):
             self.alerts.setdefault((conversation, alert["kind"], alert["tool"]), here | alert)
         checks = as_objects(report.get("checks"))
@@ -64,6 +69,13 @@ class Findings:
         weight = bool(alerts), any(check["outcome"] == "failed" for check in checks), block.count("\n")
         if block and (not self.example or weight > self.example.weight):
             self.example = Example(weight, here | {"text": block})
+
+    def _name_of(self, conversation: str, step: Step) -> str:
+        """An id that the proxy made up would mean nothing to the reader, and differ from one replay to the next."""
+        if not self.is_many:
+            return self.conversations.setdefault("", self.name)
+        name = conversation if conversation in step.headers.values() else f"conversation {len(self.conversations) + 1}"
+        return self.conversations.setdefault(conversation, name)
 
 
 def refusals(found: list[Findings]) -> list[Json]:

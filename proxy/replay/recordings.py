@@ -53,6 +53,8 @@ def _recordings(file: Path, notes: list[str]) -> list[Recording]:
         for client in (codex, claude_code):
             if client.is_line(entry):
                 steps = client.steps_of(_sound_lines(chain(opening, rest), file, notes))
+                if steps and not any(turn.step.usage and turn.step.usage.input for turn in steps.turns):
+                    notes.append(f"{file}: has no token counts, so the system prompt and tools are not in its bill")
                 return [Recording(file.name, steps, client=client.NAME)]
     return _requests_and_messages(chain(opening, rest), file)
 

@@ -9,7 +9,7 @@ from typing import Any
 from proxy.config.tenant import TenantSettings
 from proxy.dialects.usage import Usage
 from proxy.replay.findings import Findings
-from proxy.replay.rig import Rig, thread_of
+from proxy.replay.rig import Rig
 from proxy.replay.steps import Recording, Step
 from proxy.replay.system_prompt import in_system_prompt
 from proxy.replay.terms import Prices, Terms, model_of
@@ -124,7 +124,7 @@ async def _send(step: Step, way: str, rig: Rig, status: str, findings: Findings)
         return block
     response = await rig.send(step)
     block = rig.block() if response.headers.get("x-agentbar-result", "").startswith("injected") else ""
-    findings.see(*thread_of(response), await rig.report(response), block, response.is_success)
+    findings.see(step, response, await rig.report(response), block)
     return block
 
 

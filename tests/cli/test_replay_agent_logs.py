@@ -213,6 +213,14 @@ def test_a_broken_line_in_the_middle_is_named_and_the_history_goes_on(tmp_path):
     assert gist(last)[0] == "Fix the café's cart" and notes[0].startswith(f"{file}: line 4 was left out: not JSON")
 
 
+def test_a_log_without_token_counts_says_so(replayed):
+    log = CodexLog()
+    log.says("user", "Go")
+    log.says("assistant", "Done")
+    figures = replayed(log)
+    assert figures["recorded"] is None and "has no token counts" in figures["notes"][0]
+
+
 def test_a_folder_is_read_whole_and_a_forks_copy_is_counted_once(replayed, tmp_path):
     parent, fork = failing_session(), failing_session()
     fork.user("Try again")
@@ -268,8 +276,8 @@ def test_progress_is_told_without_a_terminal_and_ctrl_c_shows_the_work_so_far(tm
 
 
 def test_the_bare_command_tells_a_newcomer_what_was_said_and_spent(tmp_path):
-    failing_session().save(tmp_path / "home" / ".claude" / "projects" / "-srv-app" / "one.jsonl")
-    done = run_command(tmp_path, "replay")
+    failing_session().save(tmp_path / "home" / ".claude" / "projects" / "-srv-app" / "café.jsonl")
+    done = run_command(tmp_path, "replay", PYTHONIOENCODING="ascii")
     assert (done.returncode, done.stderr) == (0, "")
     said = ("1 conversation of 5 requests", "failing", "1 red check", "<agent_status>", "test_total", "cwd: /srv/app")
     for words in (*said, "Simulated: by default agentbar would have added $0.0", "saving"):
