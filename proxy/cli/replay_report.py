@@ -16,10 +16,10 @@ _MOST_ROWS = 8
 
 def print_report(figures: Json, has_config: bool, by_file: bool) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # A log's words may not fit the encoding of a pipe on Windows.
-        sys.stdout.reconfigure(errors="replace")
+        sys.stdout.reconfigure(errors="backslashreplace")
     _print_findings(figures)
     if figures["violations"] or has_config:
-        print_violations(figures)
+        _print_violations(figures)
     _print_method(figures)
     files = figures["files"]
     tables = [(Path(name).name, ways) for name, ways in files.items() if by_file or len(files) == 1]
@@ -53,7 +53,7 @@ def _print_findings(figures: Json) -> None:
     print()
 
 
-def print_violations(figures: Json) -> None:
+def _print_violations(figures: Json) -> None:
     if not figures["violations"]:
         print("No rule in the config would have refused a call.\n")
         return

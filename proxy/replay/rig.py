@@ -7,6 +7,7 @@ from typing import Any
 import httpx
 
 from injectors.block import CLOSE, OPEN
+from injectors.options import Budget
 from proxy.admin.queries import ledger_for
 from proxy.app import App
 from proxy.config.settings import DEFAULT_TENANT, Settings
@@ -34,7 +35,7 @@ _NEUTRAL: dict[str, Any] = {
     "serve_tools": (),
     "holdout": 0,
     "enforce": (),
-    "budget": None,
+    "budget": Budget(),
 }
 
 

@@ -47,7 +47,7 @@ def dialect_shown(body: Json) -> Dialect | None:
         return GEMINI if "contents" in body else RESPONSES
     if messages and all("parts" in message and "content" not in message for message in messages):
         return GEMINI
-    kinds = {as_string(part.get("type")) for each in messages for part in (each, *as_objects(each.get("content")))}
+    kinds = _kinds_in(messages)
     if kinds & {"tool_use", "tool_result"} or any("input_schema" in tool for tool in as_objects(body.get("tools"))):
         return MESSAGES
     if kinds & {"function_call", "input_text"}:
@@ -55,6 +55,10 @@ def dialect_shown(body: Json) -> Dialect | None:
     if any(message.get("role") in ("system", "developer", "tool") for message in messages):
         return CHAT
     return MESSAGES if body.get("system") and "max_tokens" in body else None
+
+
+def _kinds_in(messages: list[Json]) -> set[str]:
+    return {as_string(part.get("type")) for each in messages for part in (each, *as_objects(each.get("content")))}
 
 
 def path_for(dialect: Dialect, model: str) -> str:

@@ -1,5 +1,6 @@
 """Finds the request and its reply in a line of a capture, of a gateway's log or of a batch file."""
 
+import json
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -132,6 +133,8 @@ def _route(holders: list[Json]) -> ApiRoute | None:
 def _headers(given: Any) -> dict[str, str]:
     pairs = [*as_object(given).items(), *((each.get("name"), each.get("value")) for each in as_objects(given))]
     named = {as_string(name).lower(): str(value) for name, value in pairs}
+    if "budget" in (facts := _opened(named.get("x-agentbar-facts"))):  # A replay is held to none.
+        named["x-agentbar-facts"] = json.dumps({key: value for key, value in facts.items() if key != "budget"})
     return {name: value for name, value in named.items() if name not in _DROPPED_HEADERS and name[:1].isalnum()}
 
 

@@ -1,24 +1,61 @@
-import httpx
+import json
 
-from proxy.cli.replay_report import print_violations
-from proxy.replay.findings import Findings, refusals
-from proxy.replay.steps import Step
-from proxy.simulator.replies import Say
+import pytest
 
-RESPONSE = httpx.Response(200, headers={"x-agentbar-conversation": "c", "x-agentbar-thread": "main"})
+from proxy.cli import replaying
 
-
-def run(outcome, *states):
-    findings = Findings("runs.jsonl", "a run", outcome, is_many=False)
-    for steps in states:
-        violations = [{"tool": "refund", "rule": "limits", "step": step} for step in steps]
-        findings.see(Step("", {}, {}, Say()), RESPONSE, {"step": 9, "violations": violations}, "")
-    return findings
+CONFIG = """
+[defaults]
+enforce = ["limits", "requires"]
+budget = { steps = 1 }
+tools.refund = { limit = 1, requires = [{ tool = "look_up" }] }
+"""
 
 
-def test_each_violation_is_counted_once_though_states_repeat_and_forget_them(capsys):
-    rows = refusals([run("failed", [2], [2, 3, 3], [3, 3, 4]), run("solved", [2], [2]), run("solved", [])])
-    assert rows == [{"rule": "limits", "tool": "refund", "calls": 5, "runs": {"solved": 1, "failed": 1, "unknown": 0}}]
-    print_violations({"violations": rows, "outcomes": {"solved": 2, "failed": 1, "unknown": 0}})
-    assert "solved runs failed runs" in (words := " ".join(capsys.readouterr().out.split()))
-    assert "limits refund 5 1/2 1/1" in words
+def run(*turns, **score):
+    """Each turn names the tools that the model calls in it."""
+    messages = [{"role": "user", "content": "Refund me"}]
+    for turn in turns:
+        ids = [f"c{len(messages)}-{number}" for number in range(len(turn.split()))]
+        calls = [
+            {"id": each, "type": "function", "function": {"name": name, "arguments": json.dumps({"order": each})}}
+            for each, name in zip(ids, turn.split(), strict=True)
+        ]
+        messages.append({"role": "assistant", "tool_calls": calls})
+        messages += ({"role": "tool", "tool_call_id": each, "content": "ok"} for each in ids)
+    return {"messages": messages, "tools": [{"type": "function", "function": {"name": "refund"}}], **score}
+
+
+@pytest.fixture
+def replayed(tmp_path, capsys):
+    def replay(*entries, as_json=True):
+        (config := tmp_path / "rules.toml").write_text(CONFIG)
+        (file := tmp_path / "runs.jsonl").write_text("\n".join(map(json.dumps, entries)))
+        replaying.replay([file], None, (None, None), config, None, as_json, all_ways=False)
+        printed = capsys.readouterr().out
+        return json.loads(printed) if as_json else " ".join(printed.split())
+
+    return replay
+
+
+def test_what_each_rule_would_have_refused_is_split_by_outcome_and_nothing_is_refused(replayed):
+    runs = run("look_up", "refund", reward=1), run("refund", reward=1), run("look_up", "refund refund refund", reward=0)
+    figures = replayed(*runs)
+    assert figures["violations"] == [
+        {"rule": "limits", "tool": "refund", "calls": 2, "runs": {"solved": 0, "failed": 1, "unknown": 0}},
+        {"rule": "requires", "tool": "refund", "calls": 1, "runs": {"solved": 1, "failed": 0, "unknown": 0}},
+    ]
+    assert {way["requests"] for way in figures["ways"].values()} == {8}
+    assert "limits refund 2 0/2 1/1 requires refund 1 1/2 0/1" in replayed(*runs, as_json=False)
+
+
+def test_more_violations_are_counted_than_a_state_keeps(replayed):
+    (row,) = replayed(run("look_up", *["refund refund"] * 30))["violations"]
+    assert (row["calls"], row["runs"]["unknown"]) == (59, 1)
+
+
+def test_a_budget_in_a_recorded_header_is_not_applied(replayed):
+    headers = {"x-conversation-id": "c", "x-agentbar-facts": '{"budget": {"steps": 1}}'}
+    bodies = (run(*["look_up"] * count) for count in range(4))
+    figures = replayed(*({"path": "/v1/chat/completions", "headers": headers, "body": body} for body in bodies))
+    assert figures["ways"]["default"]["requests"] == 4 and figures["alerts"] == []
