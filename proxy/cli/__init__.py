@@ -151,18 +151,26 @@ def show(
 
 @app.command()
 def replay(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="JSON or JSON Lines, gzipped or not.")],
-    cache: Annotated[str, typer.Option(help="The kind of cache to simulate: prefix, markers or end.")] = "prefix",
-    read_price: Annotated[float, typer.Option(min=0, help="Of a cached token, relative to plain input.")] = 0.1,
-    write_price: Annotated[float, typer.Option(min=0, help="Of a token that is written to the cache.")] = 1.25,
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[PATH]...", help="Logs, or folders of them. By default Claude Code's and Codex's own."),
+    ] = None,
+    cache: Annotated[str | None, typer.Option(help="prefix, markers or end. By default the model's kind.")] = None,
+    read_price: Annotated[float | None, typer.Option(min=0, help="Of a cached token, relative to plain input.")] = None,
+    write_price: Annotated[float | None, typer.Option(min=0, help="Of a token that is written to the cache.")] = None,
     config: Config = None,
     tenant: TenantName = None,
     as_json: AsJson = False,
+    newest: Annotated[int | None, typer.Option(min=1, metavar="N", help="Read only the N newest logs.")] = None,
+    all_ways: Annotated[
+        bool | None, typer.Option("--all-ways/--main-ways", help="Six ways, or only direct, default and saving.")
+    ] = None,
 ) -> None:
-    """Run recorded conversations through the proxy against a simulated cache, and compare the bills."""
-    from proxy.cli import replaying
+    """Show what agentbar would have said and saved on logs of your own, against a simulated cache."""
+    from proxy.cli import replaying, tuning
 
-    replaying.replay(files, cache, (read_price, write_price), config, tenant, as_json)
+    tuning.tune_memory()
+    replaying.replay(files or [], cache, (read_price, write_price), config, tenant, as_json, newest, all_ways)
 
 
 def main() -> None:
