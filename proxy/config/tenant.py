@@ -1,5 +1,6 @@
 """One tenant's settings."""
 
+import re
 from collections.abc import Callable
 from functools import cached_property, lru_cache, partial
 from typing import Annotated, Literal, Self
@@ -73,6 +74,8 @@ class TenantSettings(StatusOptions):
     serve_tools: tuple[Literal["todos", "slots"], ...] = ()
     keep_history: Annotated[Whole, Field(ge=0, le=1000)] = 0
     holdout: Annotated[Number, Field(ge=0, le=1)] = 0.0
+    repair: tuple[Literal["clock", "tool_order"], ...] = ()
+    volatile_lines: tuple[re.Pattern[str], ...] = ()
     prune: Pruning | None = None
     profiles: dict[str, Profile] = {}
     prices: dict[str, Price] = {}
