@@ -2,6 +2,8 @@
 
 import argparse
 import json
+import random
+import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -9,6 +11,7 @@ import httpx
 
 from benchmarks.effect.case import history, tool
 from benchmarks.proxy_process import TIMEOUT_SECONDS, accepted, running_proxy
+from benchmarks.repair import CARELESS, REPAIRED, WELL_MADE, careless
 from proxy.wire.slices import Json
 
 _TURNS = 12
@@ -20,6 +23,8 @@ _TOOLS = [tool("read_file", "Read a file", path=_PATH), tool("run_tests", "Run a
 # The mode to ask for, and a model's name. llama.cpp ignores the name; the proxy takes the placement from it.
 _WAYS = {"replace": ("replace", "local"), "append": ("append", "local"), "auto, as Qwen": ("auto", "qwen2.5")}
 _IN_SYSTEM_PROMPT = "system prompt"
+_REPAIRING = '[defaults]\nrepair = ["clock", "tool_order"]'
+_MOST_WITH_REPAIR = 1.10  # Times what a well-made app recomputes, beside the blocks.
 
 
 class Tokens(NamedTuple):
@@ -121,6 +126,33 @@ def compare(server: httpx.Client, proxy: httpx.Client, sent: list[Tokens]) -> It
             yield "a status in the system prompt kept to the budget, so the check shows nothing: is the cache on?"
 
 
+def with_repair(server: httpx.Client, proxy: httpx.Client) -> Iterator[str]:
+    """Prints the table for an app with a clock, shuffled tools and no id, and yields what is wrong."""
+    chance, start = random.Random(0), time.time()
+    bodies = [careless(request_at(turn), start + 4 * turn, chance) for turn in range(_TURNS)]
+    ways = {
+        WELL_MADE: [Turn(reported(server.post(_CHAT, json=request_at(turn)))) for turn in range(_TURNS)],
+        CARELESS: [Turn(reported(server.post(_CHAT, json=body))) for body in bodies],
+        REPAIRED: [_unnamed_turn(proxy, body) for body in bodies],
+    }
+    print("\n| App | Recomputed | Of that, blocks | The rest, relative |\n|---|--:|--:|--:|")
+    for name, turns in ways.items():
+        recomputed = sum(turn.tokens.recomputed for turn in turns)
+        blocks = sum(size_of(server, turn.block) for turn in turns)
+        relative = (recomputed - blocks) / sum(turn.tokens.recomputed for turn in ways[WELL_MADE])
+        print(f"| {name} | {recomputed:,} | {blocks:,} | {relative:.2f} |")
+        if name == REPAIRED and relative > _MOST_WITH_REPAIR:
+            yield f"with repair, {relative:.2f} times as much was recomputed"
+        elif name == CARELESS and relative <= _MOST_WITH_REPAIR:
+            yield "the careless app lost nothing without repair, so the check shows nothing: is the cache on?"
+
+
+def _unnamed_turn(proxy: httpx.Client, body: Json) -> Turn:
+    tokens = reported(response := proxy.post(_CHAT, json=body))
+    conversation, thread = (response.headers[f"x-agentbar-{name}"] for name in ("conversation", "thread"))
+    return Turn(tokens, proxy.get(f"/admin/conversations/{conversation}", params={"thread": thread}).json()["block"])
+
+
 def in_each_dialect(proxy: httpx.Client, sent: list[Tokens]) -> Iterator[str]:
     function, messages = _TOOLS[0]["function"], [{"role": "user", "content": "Say hello."}]
     bodies: dict[str, Json] = {
@@ -161,6 +193,8 @@ def main() -> None:
     try:
         with httpx.Client(base_url=url, timeout=TIMEOUT_SECONDS) as server, running_proxy(url) as proxy:
             faults = [*compare(server, proxy, sent), *in_each_dialect(proxy, sent), *in_stats(proxy, sent)]
+            with running_proxy(url, _REPAIRING) as repairing:
+                faults += with_repair(server, repairing)
     except httpx.TransportError as error:
         raise SystemExit(f"no answer from {url}: {error}") from error
     if faults:

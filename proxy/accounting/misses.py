@@ -1,12 +1,12 @@
-"""Why a request read less than half of its thread's previous input from the cache."""
+"""Why a request read less from the cache than it could have, how much less, and what would cure it."""
 
 from contextlib import suppress
-from itertools import zip_longest
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from injectors.quoting import safe_name
 from injectors.values import duration
+from proxy.accounting.changes import cure_for_tools, system_change, tool_change
 from proxy.accounting.shapes import first_change
 from proxy.conversations.lineage import Lineage
 from proxy.dialects.usage import Usage
@@ -16,10 +16,7 @@ from proxy.ledger.records import Attempt, Miss, Outcome
 from proxy.providers.profiles import Profile
 from state_store import StoreError
 
-_LINE_HINTS = {
-    "t": "that line holds a date or a time; take it out, since the block tells the time",
-    "i": "that line holds an id; move it to the end of the conversation",
-}
+CHARS_PER_TOKEN = 4
 
 
 class CacheView(Struct, frozen=True, kw_only=True):
@@ -32,21 +29,30 @@ class CacheView(Struct, frozen=True, kw_only=True):
     profile: Profile
     may_need_markers: bool
     """No profile names the model, and its dialect's own vendor caches nothing without markers."""
+    steady_tokens: int = 0
+    """About how many come before the first line that we have moved out of the system prompt."""
 
 
 async def explain_miss(ledger: Ledger, lineage: Lineage, seen: CacheView, rounds: list[Usage]) -> Miss | None:
     if not rounds or (read := rounds[0].read) is None:
         return None
-    before = _last_answered(lineage)
+    before = last_answered(lineage)
     expected = _expected_tokens(before, rounds[0], is_rewind=lineage.abandoned is not None)
-    if read * 2 >= (expected or rounds[0].input or 0):
-        return None
+    is_low = read * 2 < (expected or rounds[0].input or 0)
     if not before or not before.outcome:
-        return Miss("first_request")
-    return await _change(ledger, before, seen) or _circumstance(before.attempt, before.outcome, seen, expected)
+        return Miss("first_request") if is_low else None
+    lost = _lost_tokens(before.attempt, expected, rounds[0])
+    if not is_low and not lost:
+        return None
+    # A history that goes back has not lost what it left behind.
+    goes_back = lineage.abandoned is not None and seen.attempt.shape.length <= before.attempt.shape.length
+    miss = await _change(ledger, before, seen) or (None if goes_back and not is_low else _edit(before, seen))
+    if not miss and (is_low or seen.attempt.prunes):
+        miss = _circumstance(before.attempt, before.outcome, seen, expected)
+    return miss and replace(miss, tokens=0 if miss.cause == "too_short" else lost)
 
 
-def _last_answered(lineage: Lineage) -> Entry | None:
+def last_answered(lineage: Lineage) -> Entry | None:
     entries = (lineage.abandoned, lineage.retry_of, lineage.compacted, lineage.parent and lineage.parent.entry)
     return next((each for each in entries if each and each.outcome and each.outcome.answered), None)
 
@@ -58,6 +64,12 @@ def _expected_tokens(before: Entry | None, usage: Usage, *, is_rewind: bool) -> 
     return min(filter(None, [earlier[-1].input if earlier else None, usage.input if is_rewind else None]), default=0)
 
 
+def _lost_tokens(before: Attempt, expected: int, usage: Usage) -> int:
+    """How many of the earlier request's were not read, less a block that was taken away since."""
+    gone = len(before.block.text) // CHARS_PER_TOKEN if before.block and not before.keeps_block else 0
+    return max(0, min(expected - gone, usage.input or expected) - (usage.read or 0))
+
+
 async def _change(ledger: Ledger, before: Entry, seen: CacheView) -> Miss | None:
     old, new = before.attempt.shape, seen.attempt.shape
     if old.model != new.model:
@@ -65,36 +77,22 @@ async def _change(ledger: Ledger, before: Entry, seen: CacheView) -> Miss | None
     with suppress(StoreError):  # Without the store we know what changed, and not where.
         if old.tools != new.tools:
             named = await ledger.record(list[tuple[str, str]], before.conversation, f"shape/{old.tools}")
-            return _tool_change(named or [], seen.tools.named)
+            return replace(tool_change(named or [], seen.tools.named), cure=cure_for_tools(old, seen.attempt))
         if old.system != new.system:
             lines = await ledger.record(str, before.conversation, f"shape/{old.system}")
-            return _system_change((lines or "").split(), seen.system.lines.split())
+            return system_change(lines or "", seen.system, seen.attempt)
     if old.tools != new.tools or old.system != new.system:
         return Miss("tools_changed" if old.tools != new.tools else "system_changed")
     if before.attempt.served != seen.attempt.served:
         return Miss("tools_changed", "the served tools", "they were offered in one request and not in the other")
-    if (items := first_change(old, seen.items)) is not None:
-        place = f"message {items.stop}" if len(items) == 1 else f"one of messages {items.start + 1} to {items.stop}"
-        return Miss("history_changed", place, "the app edited, trimmed or compacted it; only ever add to a history")
     return None
 
 
-def _tool_change(old: list[tuple[str, str]], new: list[tuple[str, str]]) -> Miss:
-    if sorted(old) == sorted(new):
-        moved = next((name for (name, _), (was, _) in zip(new, old, strict=True) if name != was), "")
-        return Miss("tools_changed", f"{safe_name(moved)} moved", "the tools were reordered; sort them")
-    before, after = dict(old), dict(new)
-    name = next((name for name in (*after, *before) if before.get(name) != after.get(name)), "")
-    what = "was added" if name not in before else "was removed" if name not in after else "changed"
-    return Miss("tools_changed", f"{safe_name(name)} {what}", "offer the same tools on every request")
-
-
-def _system_change(old: list[str], new: list[str]) -> Miss:
-    for number, (was, now) in enumerate(zip_longest(old, new, fillvalue=""), 1):
-        if was != now:
-            hint = _LINE_HINTS.get(now[6:], "keep the system prompt the same, and add what is new at the end")
-            return Miss("system_changed", f"line {number}", hint)
-    return Miss("system_changed")
+def _edit(before: Entry, seen: CacheView) -> Miss | None:
+    if (items := first_change(before.attempt.shape, seen.items)) is not None:
+        place = f"message {items.stop}" if len(items) == 1 else f"one of messages {items.start + 1} to {items.stop}"
+        return Miss("history_changed", place, "the app edited, trimmed or compacted it; only ever add to a history")
+    return None
 
 
 def _circumstance(attempt: Attempt, outcome: Outcome, seen: CacheView, expected: int) -> Miss:
@@ -102,7 +100,8 @@ def _circumstance(attempt: Attempt, outcome: Outcome, seen: CacheView, expected:
     idle, lifetime = seen.attempt.at - outcome.at, shape.lifetime or profile.cache_seconds
     was_cached = any(usage.read or usage.written for usage in outcome.stats.usage)
     if _lacks_marker(attempt, seen, was_cached) and expected >= profile.min_cached_tokens:
-        return Miss("no_marker", hint='this provider caches nothing without cache_control; set cache_markers = "add"')
+        cure = 'cache_markers = "add"'
+        return Miss("no_marker", hint=f"this provider caches nothing without cache_control; set {cure}", cure=cure)
     if idle > lifetime:
         return Miss(
             "expired", f"idle for {duration(idle)}", f"the provider keeps an entry for about {duration(lifetime)}"
@@ -115,7 +114,8 @@ def _circumstance(attempt: Attempt, outcome: Outcome, seen: CacheView, expected:
     if seen.attempt.prunes:
         return Miss("history_changed", "old results were pruned", "raise prune.batch_tokens to prune less often")
     if _block_was_cached(attempt, outcome, profile, was_cached):
-        return Miss("status_block", hint='the provider cached our block with the history; set mode = "append"')
+        cure = 'mode = "append"'
+        return Miss("status_block", hint=f"the provider cached our block with the history; set {cure}", cure=cure)
     return Miss("unknown", hint="nothing that we can see has changed; the provider may have evicted the entry")
 
 

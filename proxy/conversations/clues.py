@@ -95,11 +95,16 @@ def is_same_agent(request: ModelRequest, thread: Thread) -> bool:
     if thread.subagent != request.identity.subagent or request.has_tools != bool(thread.tools):
         return False
     same_tools = request.has_tools and thread.tools == request.tools.digest
-    return same_tools or (bool(thread.system) and thread.system == request.system.digest)
+    return same_tools or (bool(thread.system) and thread.system in (request.system.digest, request.system.steady))
 
 
 def is_another_agent(request: ModelRequest, shape: Shape) -> bool:
-    return shape.system != request.system.digest and shape.tools != request.tools.digest
+    system, tools = request.system, request.tools
+    same_system = system.digest in (shape.system, shape.given_system) or system.steady == (
+        shape.steady_system or shape.system
+    )
+    same_tools = tools.digest == shape.tools or (request.has_tools and tools.set_digest == shape.tool_set)
+    return not same_system and not same_tools
 
 
 def _is_next_step(request: ModelRequest, parent: Parent, thread: Thread) -> bool:

@@ -43,9 +43,14 @@ class ParentSearch:
         self._history = request.history
         self._ledger = ledger
         identity = request.identity
-        anonymous = pointers.anonymous_partition(request.system.digest, identity.facts_header, identity.handoff_from)
+        anonymous, *formerly = (
+            pointers.anonymous_partition(system, identity.facts_header, identity.handoff_from)
+            for system in dict.fromkeys([request.system.steady, request.system.digest, request.system.timeless])
+        )
         self.partition = pointers.named_partition(identity.id, identity.subagent) if identity.id else anonymous
-        self._others = [pointers.named_partition(parent) for parent in identity.parents]
+        # Where it was filed while other times in its prompt counted as clocks, or by a version that knew none.
+        self._former = [] if identity.id else formerly
+        self._others = [*self._former, *(pointers.named_partition(parent) for parent in identity.parents)]
         if identity.id and identity.subagent:
             self._others.append(pointers.named_partition(identity.id))
         self._own_partition = self.partition if identity.id else None
@@ -58,22 +63,27 @@ class ParentSearch:
     def sent_key(self) -> str:
         return pointers.sent(self.partition, self._history.position, self._request.has_tools)
 
+    @property
+    def _sent_keys(self) -> list[str]:
+        former = (pointers.sent(each, self._history.position, self._request.has_tools) for each in self._former)
+        return [self.sent_key, *former]
+
     async def parent(self) -> Parent | None:
         if on_server := self._request.server_history:
             keys = pointers.server_history(self._own_partition, on_server.id)
-            await self._ask([self.sent_key, *keys])
+            await self._ask([*self._sent_keys, *keys])
             entry = await self._first(keys)
             return entry and Parent(entry, None, None)
         last = self._history.last_turn
         dropped = [(part_index, self._answered(self.partition, chain)) for part_index, chain in self._tail()]
-        exact = self._exact(self.partition, last) if last else []
-        await self._ask([self.sent_key, *(key for _, key in dropped), *exact])
+        exact = [key for each in (*self._former, self.partition) for key in self._exact(each, last)] if last else []
+        await self._ask([*self._sent_keys, *(key for _, key in dropped), *exact])
         by_reply = await self._by_reply(last, exact) if last else None
         return await self._by_dropped_reply(dropped, by_reply) or by_reply or await self._by_earlier_reply()
 
     async def last_sent(self) -> Entry | None:
         """The newest attempt with this very history."""
-        return await self._first([self.sent_key])
+        return await self._first(self._sent_keys)
 
     def _tail(self) -> list[tuple[PartIndex, bytes]]:
         """The links after the last reply, the newest first, at which a request may have ended."""

@@ -1,5 +1,7 @@
 """A request to a model, read once: its fields, history, system prompt and tools."""
 
+import time
+from collections.abc import Callable
 from itertools import islice
 from typing import NamedTuple
 
@@ -71,7 +73,8 @@ class Reader:
     Two threads may read at once: what it remembers is never changed, only added and dropped.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, clock: Callable[[], float] = time.time) -> None:
+        self._clock = clock
         self._outlines: dict[str, OutlineMemory] = {}
         self._preambles = Preambles()
         self._prefixes = Prefixes()
@@ -95,7 +98,7 @@ class Reader:
         history = History(dialect, opened.items, root, memory, opened.known, identity.phrases)
         if not on_server:
             self._prefixes.remember(opened, history.outlines, identity.phrases.name)
-        system, tools = self._preambles.read(fields, history)
+        system, tools = self._preambles.read(fields, history, self._clock())
         last = next((part for part in map(history.part, islice(history.indexes_backwards(), 32)) if part.chain), None)
         asks_for_summary = last is not None and last.kind == "summarise"
         compacts = purpose == "compact" or (purpose == "generate" and asks_for_compaction(fields))

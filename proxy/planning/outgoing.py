@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from msgspec import Raw, Struct
+from msgspec.structs import replace
 
 from injectors.sections.loops import Loops
 from injectors.served import specs_for
@@ -13,6 +14,7 @@ from proxy.ledger.records import Attempt
 from proxy.planning.inputs import Inputs
 from proxy.planning.markers import arrange_markers
 from proxy.planning.policy import Policy
+from proxy.planning.repair import Repair
 from proxy.planning.rewrite import Located, locate, rewrite
 from proxy.transport.client import Headers
 from proxy.wire.compression import can_decode
@@ -61,11 +63,14 @@ def outgoing_for(
     policy: Policy,
     attempt: Attempt,
     located: Sequence[Located],
+    repair: Repair,
     *,
     plain: bool = False,
     with_block: bool = True,
 ) -> Outgoing:
     """The rewritten request. `plain` leaves out whatever an upstream could refuse and the thread can do without."""
+    if repaired := repair.changed_fields():
+        inputs = replace(inputs, request=replace(inputs.request, fields=inputs.request.fields | repaired))
     request, dialect = inputs.request, inputs.request.dialect
     block = locate(request.history, [attempt.block]) if attempt.block and with_block else []
     draft = rewrite(request.history, [*located, *block], attempt.strips)
@@ -77,6 +82,7 @@ def outgoing_for(
     if not plain and "cache_control" not in inputs.lessons:
         removed += arrange_markers(draft, request, policy, attempt)
         added_fields += ["cache_control"] if policy.adds_marker else []
+    repair.edit_leading_items(draft)
     thinking, headers = _dropping_thinking(inputs, attempt)
     changes |= optional | thinking
     fields = {name: value for name, value in request.fields.items() if name not in removed}
@@ -85,7 +91,7 @@ def outgoing_for(
         items=draft.finish(),
         added_fields=added_fields,
         added_headers=headers,
-        changed=draft.changed or bool(changes or removed),
+        changed=draft.changed or bool(changes or removed or repaired),
         keeps_string=not draft.changed and opens_with(fields.get(dialect.history_field), b'"'),
         streams=request.streams,
         stops_tools=bool(stopping),

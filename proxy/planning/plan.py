@@ -4,17 +4,19 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from injectors.base import Alert
+from injectors.block import quoted
 from injectors.plan_shapes import shape_of
 from injectors.served import specs_for
 from proxy.accounting.shapes import shape_of_request
-from proxy.history.outline import Flag
+from proxy.history.preamble import Tools
 from proxy.ledger.kept import Kept
-from proxy.ledger.records import Attempt
+from proxy.ledger.records import BLOCK_KINDS, Attempt, Shape
 from proxy.planning.additions import Additions, additions_for
 from proxy.planning.freshness import fresh_block
 from proxy.planning.inputs import Inputs
 from proxy.planning.outgoing import Outgoing, outgoing_for
 from proxy.planning.policy import Policy, decide
+from proxy.planning.repair import Repair, is_bound, repair_for
 
 
 class Plan(Struct, frozen=True, kw_only=True):
@@ -22,6 +24,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     policy: Policy
     attempt: Attempt
     additions: Additions
+    repair: Repair
     outgoing: Outgoing
     alerts: list[Alert]
     reasons: list[str]
@@ -32,38 +35,52 @@ class Plan(Struct, frozen=True, kw_only=True):
     def as_the_client_wrote_it(self, attempt_id: str) -> "Plan":
         """A second attempt, with only what bound thinking cannot do without."""
         attempt = replace(self.attempt, id=attempt_id, block=None, keeps_block=False, shown=None)
-        additions = self.additions
-        if not _is_bound(self.inputs, self.policy):
-            attempt = replace(attempt, kept="", strips=False, served=[])
+        additions, repair = self.additions, self.repair
+        if not is_bound(self.inputs, self.policy):
+            repair = repair.undone()
+            attempt = replace(attempt, kept="", strips=False, served=[], shape=_shape(self.policy, repair))
             additions = replace(additions, located=[], kept=Kept(), new_cells={})
-        outgoing = outgoing_for(self.inputs, self.policy, attempt, additions.located, plain=True)
-        return replace(self, attempt=attempt, additions=additions, outgoing=outgoing, follows_refusal=True)
+        outgoing = outgoing_for(self.inputs, self.policy, attempt, additions.located, repair, plain=True)
+        return replace(
+            self, attempt=attempt, additions=additions, repair=repair, outgoing=outgoing, follows_refusal=True
+        )
 
     def dropping_thinking(self, attempt_id: str) -> "Plan":
         """A second attempt, which asks for the thinking that no longer fits to be dropped."""
         attempt = replace(self.attempt, id=attempt_id, drops_thinking=True)
-        outgoing = outgoing_for(self.inputs, self.policy, attempt, self.additions.located)
+        outgoing = outgoing_for(self.inputs, self.policy, attempt, self.additions.located, self.repair)
         return replace(self, attempt=attempt, outgoing=outgoing, follows_refusal=True)
 
     def withholding_block(self, attempt_id: str) -> "Plan":
         """A second attempt, with all that was kept and no fresh block."""
-        attempt = replace(self.attempt, id=attempt_id, block=None, keeps_block=False, shown=None)
-        outgoing = outgoing_for(self.inputs, self.policy, attempt, self.additions.located)
-        return replace(self, attempt=attempt, outgoing=outgoing, follows_refusal=True)
+        repair = _without_fresh_block(self.repair, self.inputs, self.policy, self.additions)
+        shape = _shape(self.policy, repair)
+        attempt = replace(self.attempt, id=attempt_id, block=None, keeps_block=False, shown=None, shape=shape)
+        outgoing = outgoing_for(self.inputs, self.policy, attempt, self.additions.located, repair)
+        return replace(self, attempt=attempt, repair=repair, outgoing=outgoing, follows_refusal=True)
 
     def differs_from(self, other: "Plan") -> bool:
         return (self.outgoing.fields, self.outgoing.items) != (other.outgoing.fields, other.outgoing.items)
 
     def without_block(self) -> Outgoing:
-        return outgoing_for(self.inputs, self.policy, self.attempt, self.additions.located, with_block=False)
+        """For a later round, which puts the block after its own items."""
+        located = self.additions.located
+        return outgoing_for(self.inputs, self.policy, self.attempt, located, self.repair, with_block=False)
 
 
 def make_plan(inputs: Inputs) -> Plan:
     request, lineage, tracked = inputs.request, inputs.lineage, inputs.tracked
     policy = decide(request, lineage, inputs.settings, inputs.lessons, inputs.host)
+    repair = repair_for(inputs, policy)
+    # On the view, so that the blocks of later rounds quote them too.
+    tracked.state.view.moved_lines = repair.moved.quotes if repair.moved else ()
+    if repair.moved and not policy.is_agent:
+        policy = decide(request, lineage, inputs.settings, inputs.lessons, inputs.host, needs_block=True)
     additions = additions_for(inputs, policy)
     rendered = tracked.state.block(quoting=policy.placement != "system")
     fresh = fresh_block(inputs, policy, rendered, additions)
+    if not fresh.block:
+        repair = _without_fresh_block(repair, inputs, policy, additions)
     before = lineage.predecessor.attempt if lineage.predecessor else None
     follows_compaction = bool(lineage.compacted or (lineage.retry_of and lineage.retry_of.attempt.follows_compaction))
     attempt = Attempt(
@@ -73,7 +90,7 @@ def make_plan(inputs: Inputs) -> Plan:
         seen_at=tracked.seen_at,
         position=request.history.position,
         state=tracked.state.checkpoint(),
-        shape=shape_of_request(request, policy.adds_marker),
+        shape=_shape(policy, repair),
         parent=lineage.parent.entry.attempt.id if lineage.parent else "",
         kept=additions.kept.cell,
         block=fresh.block,
@@ -91,18 +108,32 @@ def make_plan(inputs: Inputs) -> Plan:
         window=request.identity.window if follows_compaction else "",
         prunes=additions.prunes,
         before_tail=request.history.chain_before_tail,
+        repairs=repair.chosen,
     )
     # Before anything is recorded, so that what cannot be rewritten never is.
-    outgoing = outgoing_for(inputs, policy, attempt, additions.located)
+    outgoing = outgoing_for(inputs, policy, attempt, additions.located, repair)
     return Plan(
         inputs=inputs,
         policy=policy,
         attempt=attempt,
         additions=additions,
+        repair=repair,
         outgoing=outgoing,
         alerts=rendered.alerts,
         reasons=_reasons(inputs, policy, fresh.withheld_because, outgoing),
     )
+
+
+def _shape(policy: Policy, repair: Repair) -> Shape:
+    return shape_of_request(repair.request, policy.adds_marker, repair.system, repair.tools)
+
+
+def _without_fresh_block(repair: Repair, inputs: Inputs, policy: Policy, additions: Additions) -> Repair:
+    """The lines go back into the system prompt, unless the model can do without that."""
+    if not repair.moved or policy.no_block == "prewarm" or is_bound(inputs, policy):
+        return repair  # It writes nothing; or it has the last block's reading, and would lose its thinking.
+    newest = next((each.text for _, each in reversed(additions.located) if each.kind in BLOCK_KINDS), "")
+    return repair if all(f"\n{line}\n" in newest for line in quoted(repair.moved.quotes)) else repair.leaving_lines()
 
 
 def _reasons(inputs: Inputs, policy: Policy, no_block: str, outgoing: Outgoing) -> list[str]:
@@ -116,14 +147,9 @@ def _reasons(inputs: Inputs, policy: Policy, no_block: str, outgoing: Outgoing) 
     return [reason for reason in reasons if reason]
 
 
-def _is_bound(inputs: Inputs, policy: Policy) -> bool:
-    """The history holds signed thinking that any change before it would void."""
-    return policy.binds and bool(inputs.request.history.flags & Flag.SIGNED)
-
-
 def _strips(inputs: Inputs, policy: Policy, before: Attempt | None) -> bool:
     """Whether the client's stale blocks go. Signed thinking needs them treated as they were when it was written."""
-    if _is_bound(inputs, policy):
+    if is_bound(inputs, policy):
         return bool(before and before.strips)
     return policy.edits
 
@@ -131,7 +157,7 @@ def _strips(inputs: Inputs, policy: Policy, before: Attempt | None) -> bool:
 def _served(inputs: Inputs, policy: Policy, before: Attempt | None) -> list[str]:
     """The groups of tools that we serve. They are chosen once for a thread, since a change of tools voids the cache."""
     request = inputs.request
-    if before and (before.thread == inputs.lineage.thread or before.shape.tools == request.tools.digest):
+    if before and (before.thread == inputs.lineage.thread or _has_same_tools(request.tools, before.shape)):
         groups = before.served if request.has_tools or not before.shape.tools else []
     else:
         groups = _served_from_now_on(inputs, policy)
@@ -141,11 +167,15 @@ def _served(inputs: Inputs, policy: Policy, before: Attempt | None) -> list[str]
     return [group for group in groups if taken.isdisjoint(spec.name for spec in specs_for([group], inputs.settings))]
 
 
+def _has_same_tools(tools: Tools, shape: Shape) -> bool:
+    return shape.tools in (tools.digest, tools.set_digest)
+
+
 def _served_from_now_on(inputs: Inputs, policy: Policy) -> list[str]:
     request, settings = inputs.request, inputs.settings
     if not settings.serve_tools or not policy.edits or inputs.degraded:
         return []
-    if request.summarises or _is_bound(inputs, policy):
+    if request.summarises or is_bound(inputs, policy):
         return []
     has_own_plan = any(shape_of(name, settings) for name, _ in request.tools.named)
     return [group for group in settings.serve_tools if not (group == "todos" and has_own_plan)]

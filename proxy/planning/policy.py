@@ -51,8 +51,15 @@ class Policy(Struct, frozen=True, kw_only=True):
 
 
 def decide(
-    request: ModelRequest, lineage: Lineage, settings: TenantSettings, lessons: frozenset[str], host: str = ""
+    request: ModelRequest,
+    lineage: Lineage,
+    settings: TenantSettings,
+    lessons: frozenset[str],
+    host: str = "",
+    *,
+    needs_block: bool = False,
 ) -> Policy:
+    """`needs_block` gives one also to a request that is not an agent's."""
     evidence, dialect = _evidence(request, lineage), request.dialect
     known = settings.profile(request.model, dialect.name) or settings.profile(evidence.model, dialect.name)
     profile, binds = known or UNKNOWN, known.binds_thinking if known else evidence.signed
@@ -77,7 +84,9 @@ def decide(
         block_after=site.block_after,
         last=site.last,
         adds_marker=adds_marker,
-        no_block="holdout" if held_out else _no_block(request, mode, is_agent) or _no_place(request, site, bills_turns),
+        no_block="holdout"
+        if held_out
+        else _no_block(request, mode, is_agent or needs_block) or _no_place(request, site, bills_turns),
         overruled=overruled,
     )
 
@@ -163,12 +172,12 @@ def _resumes_reply(request: ModelRequest, site: Site) -> bool:
     return not site.block_after and request.dialect.must_match_earlier(request.fields)
 
 
-def _no_block(request: ModelRequest, mode: Mode, is_agent: bool) -> str:
+def _no_block(request: ModelRequest, mode: Mode, wants_block: bool) -> str:
     if mode == "observe":
         return "observe"
     if request.summarises:
         return "summariser"
-    if not is_agent:
+    if not wants_block:
         return "no_tools"
     return "prewarm" if only_warms_cache(request.fields) else ""
 

@@ -1,0 +1,82 @@
+"""`python -m benchmarks.repair RECORDINGS`: the simulated bill of an app that has a clock and shuffles its tools."""
+
+import asyncio
+import random
+import sys
+from collections import defaultdict
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from proxy.config.tenant import TenantSettings
+from proxy.replay.recordings import Recording, read_recordings
+from proxy.replay.running import Rig, Tally
+from proxy.wire.slices import Json
+
+PRICES = (0.1, 1.25)
+WELL_MADE, CARELESS, REPAIRED = "Well made, direct", "Careless, direct", "Careless, repaired"
+ALL = "All, summed"
+_SETTINGS = TenantSettings(repair=("clock", "tool_order"))
+
+
+def shuffled(tools: list[Json], chance: random.Random) -> list[Json]:
+    """As from a set of tools, in a language whose maps have no order."""
+
+    def respelled(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: respelled(value[key]) for key in chance.sample(list(value), len(value))}
+        return [respelled(each) for each in value] if isinstance(value, list) else value
+
+    return [respelled(tool) for tool in chance.sample(tools, len(tools))]
+
+
+def careless(body: Json, now: float, chance: random.Random) -> Json:
+    """A Chat Completions request, as an app would send it that begins its system prompt with the time."""
+    system, *rest = body["messages"]
+    clock = f"Current time: {datetime.fromtimestamp(now, UTC):%Y-%m-%dT%H:%M:%SZ}"
+    body = body | {"messages": [system | {"content": f"{clock}\n{system['content']}"}, *rest]}
+    return body | {"tools": shuffled(body["tools"], chance)} if body.get("tools") else body
+
+
+async def measure(folder: Path, mode: str = "auto") -> dict[str, dict[str, Tally]]:
+    """By file and way."""
+    tallies: dict[str, dict[str, Tally]] = defaultdict(lambda: defaultdict(Tally))
+    for file in sorted((folder / "trajectories").glob("*.jsonl.gz")):
+        for run in read_recordings(file):
+            await _replay(run, mode, tallies[file.name.partition(".")[0]])
+    return dict(tallies)
+
+
+def relative_bills(tallies: dict[str, dict[str, Tally]], way: str) -> dict[str, float]:
+    """Against the well-made app, for each file and for all."""
+    bills = {name: (ways[way].bill(*PRICES), ways[WELL_MADE].bill(*PRICES)) for name, ways in tallies.items()}
+    bills[ALL] = sum(bill for bill, _ in bills.values()), sum(base for _, base in bills.values())
+    return {name: bill / base for name, (bill, base) in bills.items()}
+
+
+async def _replay(run: Recording, mode: str, into: dict[str, Tally]) -> None:
+    rigs = {way: Rig(_SETTINGS, "prefix", mode) for way in (WELL_MADE, CARELESS, REPAIRED)}
+    chance = random.Random(run.name)
+    for step in run.steps:
+        body = careless(step.body, rigs[REPAIRED].now, chance)
+        into[WELL_MADE].add(rigs[WELL_MADE].send_directly(step, step.body))
+        into[CARELESS].add(rigs[CARELESS].send_directly(step, body))
+        response = await rigs[REPAIRED].send(step._replace(body=body, headers={}))
+        into[REPAIRED].blocks += response.headers["x-agentbar-result"].startswith("injected")
+        for seen in rigs[REPAIRED].provider.seen:
+            into[REPAIRED].add(seen.tokens)
+    for rig in rigs.values():
+        await rig.close()
+
+
+def main() -> None:
+    if len(sys.argv) not in (2, 3) or not (measured := asyncio.run(measure(Path(sys.argv[1]), *sys.argv[2:]))):
+        raise SystemExit("usage: python -m benchmarks.repair RECORDINGS [MODE], where RECORDINGS has trajectories/")
+    before, after = relative_bills(measured, CARELESS), relative_bills(measured, REPAIRED)
+    print(f"| Simulated bill | {WELL_MADE} | {CARELESS} | {REPAIRED} |\n|---|--:|--:|--:|")
+    for name in after:
+        print(f"| {name} | 1.000 | {before[name]:.3f} | {after[name]:.3f} |")
+
+
+if __name__ == "__main__":
+    main()

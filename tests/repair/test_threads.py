@@ -1,0 +1,134 @@
+"""A clock splits no conversation and joins no strangers, and a thread keeps the repairs that it began with."""
+
+import pytest
+from msgspec.structs import replace
+
+from proxy.history.preamble import Preambles
+from proxy.planning.moving import POINTER
+from proxy.simulator.replies import Say
+from tests.repair.test_moved_lines import RULES, clock_line, system_of, tick
+from tests.support.agent import everywhere
+from tests.support.world import extends, prompt_of
+
+ALL = {"repair": ["clock", "tool_order"], "volatile_lines": ["^Queue"]}
+NONE = {"repair": [], "volatile_lines": []}
+
+
+@everywhere
+@pytest.mark.parametrize("settings", [ALL, NONE])
+@pytest.mark.parametrize("tools", [(), ("read", "bash")])
+async def test_unnamed_requests_with_a_clock_are_one_thread(world, dialect, settings, tools):
+    w = world(**settings)
+    agent, places = w.agent(dialect, tools=tools), set()
+    for number in range(4):
+        agent.tools = agent.tools[::-1]
+        await tick(w, agent).user(f"Question {number}").send(f"Answer {number}")
+        places.add((agent.id, agent.thread))
+    assert len(places) == 1
+
+
+@everywhere
+@pytest.mark.parametrize(
+    "prompts",
+    [
+        ("Now: 9:05 AM, with Ann", "Now: 9:05 AM, with Bob"),
+        ("Now: 9:05 AM CET", "Now: 3:05 AM EST"),
+        ("Now: 9:05 AM\nQueue of Ann", "Now: 9:05 AM\nQueue of Bob"),
+        ("Now: 9:05 AM\nWebinar: 2027-01-15 11:00", "Now: 9:05 AM\nWebinar: 2027-01-15 12:00"),
+    ],
+)
+async def test_nothing_passes_between_users_who_say_the_same(world, dialect, prompts):
+    w = world(mode="append", **ALL)
+    ann, bob = (w.agent(dialect, system=prompt) for prompt in prompts)
+    for words in ("Hi", "Thanks"):
+        await bob.user(words).send("Hello.")
+        await ann.user(words).send("Hello.")
+    await bob.user("Bye").send()
+    assert ann.id != bob.id and prompts[0][-5:] not in str(prompt_of(w.seen[-1]))
+
+
+@everywhere
+@pytest.mark.parametrize(("first", "then"), [(ALL, NONE), (NONE, ALL)])
+async def test_a_change_of_config_reaches_only_new_threads(world, dialect, first, then):
+    w = world(mode="append", **first)
+    agent = tick(w, w.agent(dialect, id="c1"), "Queue depth: 1\n").user("Fix it")
+    await agent.step()
+    w.reconfigure(**then)
+    await agent.step()
+    assert extends(w.seen[-1], w.seen[-2])
+    await w.agent(dialect, id="c2", system=agent.system).user("Fix it").send()
+    assert (system_of(w.seen[-1]) == agent.system) == (then is NONE)
+
+
+def thinker(w, **options):
+    return w.agent("messages", model="any-model", **options)
+
+
+BINDS = {"profiles": {"any": {"models": "^any-model$", "binds_thinking": True}}, "provider": {"binds_thinking": True}}
+
+
+async def test_thinking_that_was_signed_without_repair_keeps_its_prompt(world):
+    w = world(mode="observe", **BINDS)
+    agent = tick(w, thinker(w)).user("Fix it")
+    await agent.step(thinking="Hm.")
+    w.reconfigure(mode="auto", **ALL)
+    await w.restart()
+    await agent.step(thinking="Hm.")
+    assert system_of(w.seen[-1]) == agent.system and not any(seen.refusal for seen in w.seen)
+
+
+async def test_thinking_that_was_signed_after_a_plain_resend_keeps_its_prompt(world):
+    w = world(**ALL, **BINDS)
+    agent = tick(w, thinker(w, id="c1")).user("Hi")
+    await agent.send(Say("Invalid request", status=400), Say("Hello.", thinking="Hm."))
+    await agent.user("Go on").send()
+    assert extends(w.seen[-1], w.seen[-2]) and agent.result == "injected"
+
+
+async def test_thinking_that_was_signed_with_repair_keeps_the_pointer_where_no_block_fits(world):
+    w = world(**ALL, **BINDS)
+    agent = tick(w, thinker(w, id="c1")).user("Fix it")
+    await agent.step(thinking="Hm.")
+    await tick(w, agent).send(Say("Done.", thinking="Hm."))
+    last_reading = clock_line(w)
+    await tick(w, agent).send(keep=False)
+    assert POINTER in system_of(w.seen[-1]) and last_reading in w.block and not any(seen.refusal for seen in w.seen)
+
+
+@pytest.mark.parametrize("label", ["Current time:", "Context refreshed"])
+@pytest.mark.parametrize("name", ["c1", None])
+async def test_a_clock_that_is_written_once_stays_moved_as_it_ages(world, name, label):
+    w = world(mode="append", **ALL)
+    agent = w.agent(id=name, system=f"{label} 2027-01-15 08:00:00\n{RULES}").user("Fix it")
+    await agent.step(call_id="call_1")
+    first = agent.id
+    w.now += 90_000
+    await agent.step(call_id="call_2")
+    assert agent.id == first and POINTER in system_of(w.seen[-1]) and extends(w.seen[-1], w.seen[-2])
+
+
+async def test_other_times_do_not_become_clocks_in_a_thread_under_way(world):
+    w = world(**ALL)
+    agent, others = w.agent(id="c1").user("Fix it"), "Current time: 2024-05-15 15:00\nWebinar: 2027-01-15 08:10\n"
+    for _ in range(3):
+        await tick(w, agent, others).step()
+        assert others in system_of(w.seen[-1])
+        w.now += 300
+
+
+@everywhere
+async def test_a_conversation_that_was_filed_with_its_clock_goes_on(world, dialect, monkeypatch):
+    """So did every version that knew no clocks."""
+    w, read = world(mode="append"), Preambles.read
+
+    def without_clocks(*arguments):
+        system, tools = read(*arguments)
+        return replace(system, steady=system.digest, timeless=system.digest), tools
+
+    agent = tick(w, w.agent(dialect)).user("Hi")
+    with monkeypatch.context() as patch:
+        patch.setattr(Preambles, "read", without_clocks)
+        await agent.send("Hello.")
+    before = agent.id, agent.thread
+    await agent.user("Go on").send()
+    assert (agent.id, agent.thread) == before and extends(w.seen[-1], w.seen[-2])
