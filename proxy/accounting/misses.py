@@ -44,12 +44,15 @@ async def explain_miss(ledger: Ledger, lineage: Lineage, seen: CacheView, rounds
     lost = _lost_tokens(before.attempt, expected, rounds[0])
     if not is_low and not lost:
         return None
-    # A history that goes back has not lost what it left behind.
-    goes_back = lineage.abandoned is not None and seen.attempt.shape.length <= before.attempt.shape.length
-    miss = await _change(ledger, before, seen) or (None if goes_back and not is_low else _edit(before, seen))
+    miss = await _change(ledger, before, seen) or _edit(before, seen, lineage, is_low)
     if not miss and (is_low or seen.attempt.prunes):
         miss = _circumstance(before.attempt, before.outcome, seen, expected)
-    return miss and replace(miss, tokens=0 if miss.cause == "too_short" else lost)
+    return _with_tokens(miss, lost)
+
+
+def _with_tokens(miss: Miss | None, lost: int) -> Miss | None:
+    """A prompt that is too short for the cache has lost nothing."""
+    return replace(miss, tokens=lost) if miss and miss.cause != "too_short" else miss
 
 
 def last_answered(lineage: Lineage) -> Entry | None:
@@ -88,7 +91,10 @@ async def _change(ledger: Ledger, before: Entry, seen: CacheView) -> Miss | None
     return None
 
 
-def _edit(before: Entry, seen: CacheView) -> Miss | None:
+def _edit(before: Entry, seen: CacheView, lineage: Lineage, is_low: bool) -> Miss | None:
+    goes_back = lineage.abandoned is not None and seen.attempt.shape.length <= before.attempt.shape.length
+    if goes_back and not is_low:
+        return None  # It has not lost what it left behind.
     if (items := first_change(before.attempt.shape, seen.items)) is not None:
         place = f"message {items.stop}" if len(items) == 1 else f"one of messages {items.start + 1} to {items.stop}"
         return Miss("history_changed", place, "the app edited, trimmed or compacted it; only ever add to a history")

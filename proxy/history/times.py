@@ -116,9 +116,7 @@ def days_in(line: str) -> tuple[Day, ...]:
 def _with_date_and_zone(found: re.Match[str], line: str, earliest: int) -> WrittenTime:
     start, end = found.span()
     before = _BEFORE.search(line, max(earliest, start - _AROUND_CHARS), start)
-    # In 09:00-12:00 the second half is no offset.
-    is_by_machine = found["second"] or found["compact"] or line[start - 1 : start] == "T"
-    starts_range = not is_by_machine and bool(_RANGE_GOES_ON.match(line, end))
+    starts_range = _starts_range(found, line)
     zone = None if starts_range else _ZONE.match(line, end)
     end, date = zone.end() if zone else end, before["date"] or "" if before else ""
     if date and not re.search(r"\d{4}", date) and (year := _LATE_YEAR.match(line, end)):
@@ -128,6 +126,12 @@ def _with_date_and_zone(found: re.Match[str], line: str, earliest: int) -> Writt
     days, seconds = _days_and_seconds(found, date)
     start = before.start() if before else start
     return WrittenTime(start, end, days, seconds - _offset(zone), zone[0].strip() if zone else "", False, starts_range)
+
+
+def _starts_range(found: re.Match[str], line: str) -> bool:
+    """09:00-12:00 is a range, and T09:00-12:00 a time with its offset."""
+    is_by_machine = found["second"] or found["compact"] or line.endswith("T", 0, found.start())
+    return not is_by_machine and bool(_RANGE_GOES_ON.match(line, found.end()))
 
 
 def _days_and_seconds(found: re.Match[str], date: str) -> tuple[tuple[Day, ...], int]:

@@ -32,7 +32,7 @@ def fresh_block(inputs: Inputs, policy: Policy, rendered: Block, additions: Addi
         text, shown = earlier.block.text, earlier.shown
     elif must_match:
         return Fresh(None, last, "must_match")
-    if must_match or inputs.tracked.state.view.moved_lines or _is_due(inputs, policy, additions, last, shown):
+    if must_match or _is_due(inputs, policy, additions, last, shown):
         anchor, keeps_json = request.history.anchor(policy.block_after), _keeps_json(request, policy)
         return Fresh(Addition(policy.placement, anchor, text, keeps_json), shown)
     return Fresh(None, last)
@@ -57,6 +57,8 @@ def _still_holds(earlier: Attempt, fresh: Shown, policy: Policy) -> bool:
 
 
 def _is_due(inputs: Inputs, policy: Policy, additions: Additions, last: Shown | None, fresh: Shown) -> bool:
+    if inputs.tracked.state.view.moved_lines:
+        return True
     refresh, appends = inputs.settings.refresh, policy.mode == "append"
     if refresh == "always" or (refresh == "auto" and not appends) or not last or inputs.tracked.user_spoke:
         return True

@@ -38,6 +38,23 @@ def move_lines(
     """None where there is nothing to move."""
     texts = [text for text in texts if not is_block(text)]
     lines = "\n".join(texts).split("\n")
+    left, quotes = _changes(lines, clocks, patterns)
+    if not left:
+        return None
+    edited = _edited(texts, [left.get(number, line) for number, line in enumerate(lines)])
+    return Moved(
+        edits={old: new for old, new in zip(texts, edited, strict=True) if old != new},
+        quotes=quotes,
+        digest=digest_of("\n".join(edited)),
+        lines=" ".join("moved" if number in left else each for number, each in enumerate(system.lines.split())),
+        steady_chars=sum(len(line) + 1 for line in lines[: min(left)]),
+    )
+
+
+def _changes(
+    lines: Sequence[str], clocks: Sequence[Reading], patterns: Sequence[re.Pattern[str]]
+) -> tuple[dict[int, str | None], tuple[str, ...]]:
+    """By its number, what is left of each line that changes; and the quotes, in the prompt's order."""
     left: dict[int, str | None] = {}
     quotes: dict[int, list[str]] = {}
     for number in {clock.line for clock in clocks}:
@@ -45,16 +62,7 @@ def move_lines(
         left[number], quotes[number] = replaced(lines[number], times, POINTER), _quotes(lines[number], times)
     for number in _volatile(lines, patterns) if patterns else ():
         left[number], quotes[number] = None, [lines[number].strip()]
-    if not left:
-        return None
-    edited = _edited(texts, [left.get(number, line) for number, line in enumerate(lines)])
-    return Moved(
-        edits={old: new for old, new in zip(texts, edited, strict=True) if old != new},
-        quotes=tuple(quote for number in sorted(quotes) for quote in quotes[number]),
-        digest=digest_of("\n".join(edited)),
-        lines=" ".join("moved" if number in left else each for number, each in enumerate(system.lines.split())),
-        steady_chars=sum(len(line) + 1 for line in lines[: min(left)]),
-    )
+    return left, tuple(quote for number in sorted(quotes) for quote in quotes[number])
 
 
 def _volatile(lines: Sequence[str], patterns: Sequence[re.Pattern[str]]) -> list[int]:
