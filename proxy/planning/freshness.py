@@ -57,6 +57,8 @@ def _still_holds(earlier: Attempt, fresh: Shown, policy: Policy) -> bool:
 
 
 def _is_due(inputs: Inputs, policy: Policy, additions: Additions, last: Shown | None, fresh: Shown) -> bool:
+    if inputs.tracked.state.view.moved_lines:
+        return True
     refresh, appends = inputs.settings.refresh, policy.mode == "append"
     if refresh == "always" or (refresh == "auto" and not appends) or not last or inputs.tracked.user_spoke:
         return True
