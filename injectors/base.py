@@ -82,6 +82,8 @@ class View:
     phrases: Phrases = ANY_CLIENT
     """Those of the client that the request is from."""
     elsewhere: Elsewhere = field(default_factory=Elsewhere)
+    moved_lines: tuple[str, ...] = ()
+    """Taken out of this request's system prompt, for the block to quote."""
     spending: Spending | None = None
     """None unless the conversation is held to a budget."""
 

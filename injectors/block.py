@@ -19,17 +19,22 @@ class Block(NamedTuple):
 
 
 def lay_out(lines: Sequence[Line], handoff: Sequence[Line], view: View, limit: int) -> Block:
-    """`handoff` has a budget of its own, and does not count against `limit`."""
+    """`handoff` and the view's moved lines have budgets of their own, and do not count against `limit`."""
     # Counted from where we came in, a step's number would be false.
     origin = f"runtime: {'this step' if view.partial else f'step {view.step}'}; later messages supersede"
     room = limit - len(OPEN) - len(CLOSE) - len(origin) - 2
     texts = [*fit([line for line in lines if line.text], room), *(defuse(line.text) for line in handoff)]
     gists = (line.text if line.gist is None else line.gist for line in (*lines, *handoff))
     return Block(
-        "\n".join([OPEN, origin, *texts, CLOSE]),
-        short_digest("\n".join(filter(None, gists))),
+        "\n".join([OPEN, origin, *quoted(view.moved_lines), *texts, CLOSE]),
+        short_digest("\n".join(filter(None, [*gists, *view.moved_lines]))),
         [line.alert for line in lines if line.alert],
     )
+
+
+def quoted(moved_lines: Sequence[str]) -> list[str]:
+    """Lines of the system prompt, as a block has them. Their label keeps them from passing for lines of ours."""
+    return [f"prompt: {defuse(line)}" for line in moved_lines]
 
 
 def fit(lines: Sequence[Line], room: int) -> list[str]:

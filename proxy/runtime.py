@@ -46,7 +46,7 @@ class Runtime:
         self.clock = clock
         self.store = open_store(settings.store, settings.retention, clock)
         self.ledger_cache = LedgerCache(self.store, settings.retention, clock)
-        self.reader = Reader()
+        self.reader = Reader(clock)
         self.lessons = Lessons()
         self.upstreams: Upstreams = FindingUpstreams(settings.ca_file, transport)
         self.metrics = Metrics()

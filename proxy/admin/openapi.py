@@ -109,7 +109,7 @@ _SCHEMAS = {
                 rule=_maybe(_TEXT),
                 cache=_CACHE,
                 block=_maybe(_TEXT),
-                miss=_maybe(_object(cause=_TEXT, place=_TEXT, hint=_TEXT)),
+                miss=_maybe(_object(cause=_TEXT, place=_TEXT, hint=_TEXT, tokens=_COUNT, cure=_TEXT)),
             )
         ),
     ),

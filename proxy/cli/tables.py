@@ -133,7 +133,8 @@ def _figures(of: Json) -> list[str]:
 
 
 def _step(step: Json) -> list[object]:
-    cache, miss = step["cache"], "; ".join((step["miss"] or {}).values())
+    cache, told = step["cache"], step["miss"] or {}
+    miss = "; ".join(told[key] for key in ("cause", "place", "hint") if key in told)
     tokens = count(cache["input_tokens"]), count(cache["read_tokens"])
     return [step["step"], step["status"] or "none", *tokens, percent(cache["hit_rate"]), miss]
 

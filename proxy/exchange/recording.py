@@ -33,7 +33,7 @@ async def record(plan: Plan, ledger: Ledger) -> Plan:
 
 def _new_shapes(plan: Plan) -> dict[str, bytes]:
     """The records from which a later cache miss is explained, unless the conversation has them."""
-    system, tools, lineage = plan.inputs.request.system, plan.inputs.request.tools, plan.inputs.lineage
+    system, tools, lineage = plan.repair.system, plan.repair.tools, plan.inputs.lineage
     before = lineage.predecessor
     known = before.attempt.shape if before and before.conversation == lineage.conversation else None
     records = {}
@@ -54,7 +54,7 @@ def _thread_after(plan: Plan) -> Thread:
         step=plan.inputs.tracked.state.view.step,
         subagent=request.identity.subagent,
         parent=attempt.parent,
-        system=request.system.digest,
+        system=request.system.steady,
         tools=request.tools.digest,
         uses_tools=request.uses_tools,
         window=request.identity.window,

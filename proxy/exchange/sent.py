@@ -53,9 +53,10 @@ class Sent(Struct, frozen=True, kw_only=True):
             sharing=inputs.tracked.sharing,
             cache_view=CacheView(
                 attempt=plan.attempt,
-                system=request.system,
-                tools=request.tools,
-                items=history.shapes,
+                system=plan.repair.system,
+                tools=plan.repair.tools,
+                items=plan.repair.item_shapes,
+                steady_tokens=plan.repair.steady_tokens,
                 profile=profile,
                 may_need_markers=profile is UNKNOWN and request.dialect.caches_by_markers,
             ),

@@ -12,6 +12,7 @@ from injectors.labels import labelled
 from injectors.tracker import storable
 from proxy.accounting.misses import explain_miss
 from proxy.accounting.prices import cost_of
+from proxy.accounting.savings import saved_by_repair
 from proxy.conversations.events import call_event
 from proxy.conversations.request import MAX_MODEL_CHARS
 from proxy.conversations.tasks import reply_edit, share_reply
@@ -53,7 +54,8 @@ async def _settle(sent: Sent, reply: Reply, ledger: Ledger, now: float, report: 
     cost = cost_of(usage, (sent.stats.model, _model_of(sent, reply)), sent.host, sent.settings, now)
     report.stats = replace(sent.stats, usage=usage, cost=cost)  # Before any wait, in which the client may hang up.
     miss = await explain_miss(ledger, sent.lineage, sent.cache_view, usage) if reply.answered else None
-    report.stats = stats = replace(report.stats, miss=miss)
+    saved = report.stats.saved | saved_by_repair(sent.lineage, sent.cache_view, usage)
+    report.stats = stats = replace(report.stats, saved=saved, miss=miss)
     outcome, batch = Outcome(at=now, status=reply.status, stats=stats, complete=reply.complete), Batch()
     items = sent.dialect.reply_items(reply.merged) if reply.answered or reply.broke_off else []
     messages = [canonical.refine(sent.dialect.parse_item(item), leads=False) for item in items]

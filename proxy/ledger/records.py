@@ -33,6 +33,8 @@ AdditionKind = Literal[
     "results",  # Our answers to a reply that also called the client's tools.
 ]
 BLOCK_KINDS = ("user", "inline", "system")
+VOLATILE_LINE = "line:"
+"""In `Attempt.repairs`, it comes before each pattern of `volatile_lines`."""
 
 
 class Addition(Struct, array_like=True, omit_defaults=True, frozen=True, gc=False):
@@ -83,6 +85,13 @@ class Shape(Struct, omit_defaults=True, frozen=True, kw_only=True):
     marked: bool = False
     lifetime: int = 0
     """Seconds, where the request chose how long it is cached."""
+    given_system: str = ""
+    given_tools: str = ""
+    """As the client wrote them, where we have repaired them."""
+    steady_system: str = ""
+    """The client's system prompt without what its clocks read, where that differs from `system`."""
+    tool_set: str = ""
+    """The tools, whatever their order and spelling."""
 
 
 class Attempt(Struct, omit_defaults=True, frozen=True, kw_only=True):
