@@ -13,6 +13,7 @@ from proxy.providers import profiles
 from proxy.providers.profiles import Profile
 
 Positive = Annotated[Whole, Field(gt=0)]
+LabelName = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,31}$")]
 Rate = Annotated[Number, Field(ge=0)]
 GOOGLE_KEY_HEADER = "x-goog-api-key"
 KEY_HEADERS = ("authorization", "x-api-key", "api-key", GOOGLE_KEY_HEADER)
@@ -73,6 +74,7 @@ class TenantSettings(StatusOptions):
     serve_tools: tuple[Literal["todos", "slots"], ...] = ()
     keep_history: Annotated[Whole, Field(ge=0, le=1000)] = 0
     holdout: Annotated[Number, Field(ge=0, le=1)] = 0.0
+    labels: Annotated[tuple[LabelName, ...], Field(max_length=8)] = ()
     prune: Pruning | None = None
     profiles: dict[str, Profile] = {}
     prices: dict[str, Price] = {}
