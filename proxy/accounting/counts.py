@@ -14,7 +14,7 @@ _NANO = 1_000_000_000  # Money is summed in whole billionths of a dollar, so tha
 
 def request_counts(stats: RequestStats) -> Counts:
     counts: dict[str, int] = {"requests": 1, "rounds": len(stats.usage)}
-    for usage in stats.usage:
+    for usage in (*stats.usage, *stats.advice):
         reported = usage.input if usage.read is not None else None
         values = (usage.input, usage.read, usage.written, usage.output, reported)
         for name, value in zip(("input", "read", "written", "output", "input_with_reads"), values, strict=True):
@@ -22,12 +22,12 @@ def request_counts(stats: RequestStats) -> Counts:
                 counts[name] = counts.get(name, 0) + value
         if usage.read and usage.input is None:  # Or the hit rate could pass 100%.
             counts["read_without_input"] = counts.get("read_without_input", 0) + usage.read
+    if stats.cost is not None:
+        counts["nanodollars"] = round(stats.cost * _NANO)
     if "input" not in counts:
         counts["without_usage"] = 1
     elif stats.cost is None:
         counts["without_price"] = 1
-    else:
-        counts["nanodollars"] = round(stats.cost * _NANO)
     if stats.miss:
         counts[f"miss:{stats.miss.cause}"] = 1
     return Counter(counts)

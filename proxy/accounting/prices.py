@@ -1,4 +1,4 @@
-"""Money, from the tenant's prices or from the table that genai-prices ships. Nothing is fetched."""
+"""Money, from the tenant's prices, the upstream's own figure, or the table that genai-prices ships. Nothing is fetched."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -8,7 +8,10 @@ from typing import Any, NamedTuple
 
 from proxy.config.tenant import TenantSettings
 from proxy.dialects.usage import Usage
+from proxy.ledger.records import TokenPrices
 
+_MILLION = 1e6
+_WRITE_FOR_12_HOURS = 2.5  # Times the price of input. The table has no such rate.
 _PRICE_PERIOD = 1800  # Some providers charge less at certain hours, on half-hour bounds.
 _FIELDS = ("input_mtok", "cache_read_mtok", "cache_write_mtok", "cache_write_1h_mtok", "output_mtok", "requests_kcount")
 
@@ -27,42 +30,71 @@ class Rates(NamedTuple):
 
 
 def cost_of(rounds: list[Usage], names: Sequence[str], host: str, tenant: TenantSettings, now: float) -> float | None:
-    """Dollars, or None if the price or the usage is unknown. `names` are the model's, as asked for and as answered."""
-    known = [usage for usage in rounds if usage.input is not None]
-    tiers = next(filter(None, (_rates(name, host, tenant, now) for name in names if name)), None) if known else None
-    if not tiers:
+    """Dollars, or None if a price or all usage is unknown. `names` are the model's, as asked for and as answered."""
+    known = [usage for usage in rounds if usage.input is not None or usage.stated_cost is not None]
+    costs = [_cost(usage, names, host, tenant, now) for usage in known]
+    return None if not costs or None in costs else sum(filter(None, costs)) / _MILLION
+
+
+def token_prices(
+    usage: Usage, names: Sequence[str], host: str, tenant: TenantSettings, now: float
+) -> TokenPrices | None:
+    """What a round paid for a token of input, from the cache and not."""
+    if usage.input is None or not (rates := _rates(usage, names, host, tenant, now)[0]):
         return None
-    return sum(_millionths(usage, tiers) for usage in known) / 1e6
+    uncached = usage.input - (usage.read or 0)
+    paid = _uncached_cost(usage, rates) / uncached if uncached > 0 else rates.input
+    return TokenPrices(cached=rates.read, uncached=round(paid, 6))
 
 
-def _millionths(usage: Usage, tiers: Sequence[Rates]) -> float:
-    """What one round costs, in millionths of a dollar."""
-    tokens, read, written, long = usage.input or 0, usage.read or 0, usage.written or 0, usage.written_long or 0
-    rates = next(tier for tier in reversed(tiers) if tokens > tier.above)
-    reading = max(0, tokens - read - written) * rates.input + read * rates.read
-    writing = max(0, written - long) * rates.write + long * rates.write_long
-    return reading + writing + (usage.output or 0) * rates.output + rates.request * 1000
+def _cost(usage: Usage, names: Sequence[str], host: str, tenant: TenantSettings, now: float) -> float | None:
+    """What one round costs, in millionths of a dollar: by the config, else as the upstream says, else by the table."""
+    rates, is_configured = _rates(usage, names, host, tenant, now)
+    if usage.stated_cost is not None and (not is_configured or usage.input is None):
+        return usage.stated_cost * _MILLION
+    if not rates:
+        return None
+    reading = (usage.read or 0) * rates.read + _uncached_cost(usage, rates)
+    return reading + (usage.output or 0) * rates.output + rates.request * 1000
 
 
-def _rates(model: str, host: str, tenant: TenantSettings, now: float) -> Sequence[Rates]:
-    for pattern, price in tenant.prices.items():
-        if fnmatchcase(model, pattern):
-            read, write = (price.input if rate is None else rate for rate in (price.read, price.write))
-            return [Rates(above=-1, input=price.input, read=read, write=write, write_long=write, output=price.output)]
-    return _published(model, host, int(now // _PRICE_PERIOD))
+def _uncached_cost(usage: Usage, rates: Rates) -> float:
+    written, long = usage.written or 0, usage.written_long or 0
+    plain = max(0, (usage.input or 0) - (usage.read or 0) - written)
+    return plain * rates.input + max(0, written - long) * rates.write + long * rates.write_long
+
+
+def _rates(
+    usage: Usage, names: Sequence[str], host: str, tenant: TenantSettings, now: float
+) -> tuple[Rates | None, bool]:
+    """A round's rates, and whether they are the config's."""
+    for model in filter(None, [usage.model] if usage.model else names):
+        for pattern, price in tenant.prices.items():
+            if fnmatchcase(model, pattern):
+                read, write = (price.input if rate is None else rate for rate in (price.read, price.write))
+                return Rates(-1, price.input, read=read, write=write, write_long=write, output=price.output), True
+        if by_length := _published(model, host, int(now // _PRICE_PERIOD), usage.tier):
+            rates = next(each for each in reversed(by_length) if (usage.input or 0) > each.above)
+            if usage.for_12_hours:
+                rates = rates._replace(write_long=rates.input * _WRITE_FOR_12_HOURS)
+            return rates, False
+    return None, False
 
 
 @lru_cache(maxsize=512)
-def _published(model: str, host: str, period: int) -> Sequence[Rates]:
+def _published(model: str, host: str, period: int, service_tier: str = "") -> Sequence[Rates]:
     """The library's rates for a model. It takes a tenth of a request's time to price one, so we multiply them."""
     import genai_prices  # A fifth of a second, which start-up should not wait for.
 
     moment = datetime.fromtimestamp(period * _PRICE_PERIOD, UTC)
     by_host: dict[str, Any] = {"provider_api_url": f"https://{host}"}
+    context = {"service_tier": service_tier, "speed": service_tier} if service_tier else None
     for name, provider in ((model, by_host), (model, {}), (model.rpartition("/")[2], {})):
         try:
             usage = genai_prices.Usage(input_tokens=1)
-            found = genai_prices.calc_price(usage, name, genai_request_timestamp=moment, **provider).model_price
+            found = genai_prices.calc_price(
+                usage, name, genai_request_timestamp=moment, price_context=context, **provider
+            ).model_price
         except (LookupError, ValueError):
             continue
         prices = [vars(found).get(field) for field in _FIELDS]

@@ -4,15 +4,21 @@ from collections.abc import Iterable
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from proxy.wire.slices import Json, as_object, as_objects
+from proxy.dialects.billing import stated_cost, tier_of
+from proxy.wire.slices import Json, as_object, as_objects, as_string
 
-# Beside `usage`, the fields in which a reply may report.
-USAGE_FIELDS = ("usage", "usageMetadata", "timings", "prompt_eval_count", "prompt_eval_cached_count", "eval_count")
+_OLLAMA_FIELDS = ("prompt_eval_count", "prompt_eval_cached_count", "eval_count")
+USAGE_FIELDS = ("usage", "usageMetadata", "timings", "service_tier", *_OLLAMA_FIELDS)
+"""Those in which a reply may report."""
 _ANTHROPIC_FIELDS = {"cache_read_input_tokens", "cache_creation_input_tokens", "iterations"}
 # Gateways send Anthropic's fields beside these, and the input then includes the cached tokens.
 _OPENAI_FIELDS = {"prompt_tokens", "input_tokens_details"}
 _GEMINI_OUTPUT = ("candidatesTokenCount", "thoughtsTokenCount")
+_OWN_ITERATIONS = ("message", "fallback_message")
+_MAX_ITERATIONS = 200
+_MAX_MODEL_CHARS = 200
 
 
 class Usage(Struct, frozen=True, omit_defaults=True):
@@ -21,21 +27,49 @@ class Usage(Struct, frozen=True, omit_defaults=True):
     read: int | None = None
     written: int | None = None
     output: int | None = None
+    """Reasoning included."""
     written_long: int | None = None
     """The part of `written` that is kept for an hour or more, at a higher price."""
+    for_12_hours: bool = False
+    """That is how long `written_long` is kept."""
+    tier: str = ""
+    """Such as `flex` or `priority`; empty for the usual one."""
+    model: str = ""
+    """Where it may be another than the request's."""
+    is_advice: bool = False
+    """A model that the request's model consulted, on a prompt of its own."""
+    stated_cost: float | None = None
+    """Dollars, where the upstream says what it charged."""
 
 
 def usage_of(body: Json) -> Usage:
+    """The counts of a whole reply."""
+    passes = passes_of(body)
+    names = ("input", "read", "written", "output", "written_long")
+    return replace(passes[0], **{name: _total(getattr(each, name) for each in passes) for name in names})
+
+
+def passes_of(body: Json, cost: float | None = None) -> list[Usage]:
+    """One for each time that a model ran to make the reply. `cost` is what its headers stated."""
     usage = as_object(body.get("usage"))
+    is_anthropics = usage.keys() & _ANTHROPIC_FIELDS and not usage.keys() & _OPENAI_FIELDS
+    passes = _anthropic_passes(usage) if is_anthropics else [_single_pass(body, usage)]
+    if tier := tier_of(body):
+        passes = [each if each.is_advice else replace(each, tier=tier) for each in passes]
+    if (cost := stated_cost(usage) if cost is None else cost) is not None:
+        passes = [replace(each, stated_cost=0.0 if number else cost) for number, each in enumerate(passes)]
+    return passes
+
+
+def _single_pass(body: Json, usage: Json) -> Usage:
     if "inputTokens" in usage:
-        return _summed([usage], "inputTokens", "cacheReadInputTokens", "cacheWriteInputTokens", "outputTokens")
-    if usage.keys() & _ANTHROPIC_FIELDS and not usage.keys() & _OPENAI_FIELDS:
-        return _anthropic(usage)
+        return _summed(usage, "inputTokens", "cacheReadInputTokens", "cacheWriteInputTokens", "outputTokens")
     native, timings = as_object(body.get("usageMetadata")), as_object(body.get("timings"))
     if native and not usage:
         return _gemini(native)
     details = as_object(usage.get("prompt_tokens_details") or usage.get("input_tokens_details"))
-    return Usage(
+    written_long = _first(as_object(details.get("cache_write_tokens_details")).get("ttl_12h_tokens"))
+    counts = Usage(
         _first(
             usage.get("prompt_tokens"),
             usage.get("input_tokens"),
@@ -65,8 +99,24 @@ def usage_of(body: Json) -> Usage:
             body.get("eval_count"),
             timings.get("predicted_n"),
         ),
-        _first(as_object(details.get("cache_write_tokens_details")).get("ttl_12h_tokens")),
+        written_long,
+        for_12_hours=bool(written_long),
     )
+    beside = _reasoning_beside_output(usage, counts)
+    return replace(counts, output=(counts.output or 0) + beside) if beside else counts
+
+
+def _reasoning_beside_output(usage: Json, counts: Usage) -> int:
+    """xAI, and Gemini in OpenAI's format, bill reasoning as output and leave it out of that count."""
+    details = as_object(usage.get("completion_tokens_details") or usage.get("output_tokens_details"))
+    reasoning, total = _first(details.get("reasoning_tokens")) or 0, _first(usage.get("total_tokens"))
+    output, read, written = counts.output or 0, counts.read or 0, counts.written or 0
+    if total is None or counts.input is None:
+        return reasoning if reasoning > output else 0
+    unexplained = max(0, total - counts.input - output)
+    # Some gateways leave the cached tokens out of the input, and have them in the total.
+    is_the_cache = unexplained != reasoning and unexplained in (read, written, read + written)
+    return 0 if is_the_cache else min(unexplained, reasoning or unexplained)
 
 
 def with_summed_output(bodies: list[Json], output_key: str) -> Any:
@@ -93,17 +143,39 @@ def _gemini(usage: Json) -> Usage:
     return Usage(sent, _first(read, zero), None, _first(output, zero))
 
 
+def _anthropic_passes(usage: Json) -> list[Usage]:
+    """The top-level counts sum the model's own iterations, and leave out a compaction's and an advisor's."""
+    whole, iterations = _anthropic(usage), as_objects(usage.get("iterations"))[:_MAX_ITERATIONS]
+    fell_back = any(each.get("type") == "fallback_message" for each in iterations)
+    passes, others, own_output = [], [], None
+    for iteration in iterations:
+        kind, counts = iteration.get("type"), _anthropic(iteration)
+        if fell_back and kind == "message" and not counts.output:
+            continue  # A model that declines before it writes is not billed.
+        if fell_back or kind == "advisor_message":
+            model = as_string(iteration.get("model"))[:_MAX_MODEL_CHARS]
+            counts = replace(counts, model=model, is_advice=kind == "advisor_message")
+        if kind in _OWN_ITERATIONS:
+            own_output = (own_output or 0) + (counts.output or 0)
+        elif kind in ("compaction", "advisor_message"):
+            others.append(counts)
+        else:
+            continue
+        passes.append(counts)
+    # The list can lack some, as in a stream whose last event does not repeat it.
+    is_complete = own_output is not None and own_output >= (whole.output or 0)
+    return passes if is_complete else [*others, whole]
+
+
 def _anthropic(usage: Json) -> Usage:
-    # The top-level counts leave out what a server-side compaction took.
-    rounds = [usage, *(each for each in as_objects(usage.get("iterations")) if each.get("type") == "compaction")]
-    long = _total(as_object(each.get("cache_creation")).get("ephemeral_1h_input_tokens") for each in rounds)
-    keys = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
-    return _summed(rounds, *keys, written_long=long)
+    counts = _summed(usage, "input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
+    return replace(counts, written_long=_first(as_object(usage.get("cache_creation")).get("ephemeral_1h_input_tokens")))
 
 
-def _summed(rounds: list[Json], *keys: str, written_long: int | None = None) -> Usage:
-    fresh, read, written, output = (_total(each.get(key) for each in rounds) for key in keys)
-    return Usage(None if fresh is None else _total([fresh, read, written]), read, written, output, written_long)
+def _summed(usage: Json, *keys: str) -> Usage:
+    """For a provider whose input leaves out the cached tokens."""
+    fresh, read, written, output = (_first(usage.get(key)) for key in keys)
+    return Usage(None if fresh is None else _total([fresh, read, written]), read, written, output)
 
 
 def _is_count(value: Any) -> bool:

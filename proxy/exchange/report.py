@@ -8,6 +8,7 @@ import httpx
 
 from proxy.accounting.counts import counts_of
 from proxy.admission.routes import ApiRoute
+from proxy.dialects.billing import cost_in_headers
 from proxy.exchange.services import Services
 from proxy.ledger.records import RequestStats
 from proxy.logs import log_fault, log_request
@@ -35,6 +36,7 @@ class Report:
         self._result = "skipped"
         self._reasons: list[str] = []
         self._block = ""
+        self._stated_costs: list[float | None] = []
 
     def note(self, *reasons: str) -> None:
         """Adds reasons to `X-Agentbar-Result`. Once the reply has begun, only the stats and the log get them."""
@@ -55,6 +57,15 @@ class Report:
         """Counts a request to a model that goes on unread, and so gets no block."""
         self.stats = RequestStats(model=model)
         self.note(reason)
+
+    def note_response(self, response: httpx.Response) -> None:
+        if response.is_success:
+            self._stated_costs.append(cost_in_headers(response.headers))
+
+    def stated_costs(self, rounds: int) -> list[float | None]:
+        """What the headers of the last so many rounds said that they cost."""
+        known = self._stated_costs[-rounds:] if rounds else []
+        return [None] * (rounds - len(known)) + known
 
     def note_store_error(self, error: StoreError) -> None:
         self.note("newer_format" if isinstance(error, NewerFormatError) else "store_unavailable")

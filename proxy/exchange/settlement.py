@@ -10,13 +10,13 @@ from injectors.block import OPEN
 from injectors.events import ToolCalled
 from injectors.tracker import storable
 from proxy.accounting.misses import explain_miss
-from proxy.accounting.prices import cost_of
+from proxy.accounting.prices import cost_of, token_prices
 from proxy.conversations.events import call_event
 from proxy.conversations.request import MAX_MODEL_CHARS
 from proxy.conversations.tasks import reply_edit, share_reply
 from proxy.conversations.transcript import transcript
 from proxy.dialects.parts import Message, Part
-from proxy.dialects.usage import usage_of
+from proxy.dialects.usage import passes_of
 from proxy.exchange.reply import Reply
 from proxy.exchange.report import Report
 from proxy.exchange.sent import Sent
@@ -40,7 +40,7 @@ async def settle(sent: Sent | None, reply: Reply, ledger: Ledger, now: float, re
             ledger.start_over()
             await _settle(sent, reply, ledger, now, report)
         elif report.stats:
-            report.stats = replace(report.stats, usage=[usage_of(body) for body in reply.rounds])
+            report.stats = _with_usage(report.stats, reply, report)
     except StoreError as error:
         report.note_store_error(error)
     except Exception as error:
@@ -48,9 +48,8 @@ async def settle(sent: Sent | None, reply: Reply, ledger: Ledger, now: float, re
 
 
 async def _settle(sent: Sent, reply: Reply, ledger: Ledger, now: float, report: Report) -> None:
-    usage = [usage_of(body) for body in reply.rounds]
-    cost = cost_of(usage, (sent.stats.model, _model_of(sent, reply)), sent.host, sent.settings, now)
-    report.stats = replace(sent.stats, usage=usage, cost=cost)  # Before any wait, in which the client may hang up.
+    report.stats = _priced(_with_usage(sent.stats, reply, report), sent, reply, now)
+    usage = report.stats.usage  # All that comes before any wait, in which the client may hang up.
     miss = await explain_miss(ledger, sent.lineage, sent.cache_view, usage) if reply.answered else None
     report.stats = stats = replace(report.stats, miss=miss)
     outcome, batch = Outcome(at=now, status=reply.status, stats=stats, complete=reply.complete), Batch()
@@ -69,6 +68,19 @@ async def _settle(sent: Sent, reply: Reply, ledger: Ledger, now: float, report: 
     if not ledger.degraded:
         batch.put = await _kept_history(sent, messages, ledger)
         await _write(sent, outcome, batch, ledger)
+
+
+def _with_usage(stats: RequestStats, reply: Reply, report: Report) -> RequestStats:
+    rounds = zip(reply.rounds, report.stated_costs(len(reply.rounds)), strict=True)
+    passes = [usage for body, cost in rounds for usage in passes_of(body, cost)]
+    advice = [usage for usage in passes if usage.is_advice]
+    return replace(stats, usage=[usage for usage in passes if not usage.is_advice], advice=advice)
+
+
+def _priced(stats: RequestStats, sent: Sent, reply: Reply, now: float) -> RequestStats:
+    terms = (stats.model, _model_of(sent, reply)), sent.host, sent.settings, now
+    prices = token_prices(stats.usage[0], *terms) if stats.usage else None
+    return replace(stats, cost=cost_of([*stats.usage, *stats.advice], *terms), prices=prices)
 
 
 async def _write(sent: Sent, outcome: Outcome, batch: Batch, ledger: Ledger) -> None:

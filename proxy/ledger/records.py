@@ -152,6 +152,13 @@ class Miss(Struct, omit_defaults=True, frozen=True):
     """The line of config that would have avoided it."""
 
 
+class TokenPrices(Struct, array_like=True, frozen=True):
+    """Dollars for a million tokens of input, as one request paid them."""
+
+    cached: float
+    uncached: float
+
+
 class RequestStats(Struct, omit_defaults=True, frozen=True, kw_only=True):
     """What stats and the dashboard need of one attempt."""
 
@@ -161,8 +168,15 @@ class RequestStats(Struct, omit_defaults=True, frozen=True, kw_only=True):
     mode: str = ""
     group: Literal["", "treated", "held_out"] = ""
     usage: list[Usage] = []
-    """One for each round."""
+    """One for each time that the model read the thread's prompt."""
+    advice: list[Usage] = []
+    """One for each time that it consulted another model."""
     cost: float | None = None
+    prices: TokenPrices | None = None
+    block_tokens: int = 0
+    kept_block_tokens: int = 0
+    """Estimates, of its fresh block and of the earlier ones that it carried."""
+    labels: dict[str, str] = {}
     miss: Miss | None = None
     failures: int = 0
     alerts: list[str] = []
