@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from state_store.memory import MemoryStore
-from state_store.protocol import Store, StoreError
+from state_store.protocol import Retention, Store, StoreError
 from state_store.sqlite import SqliteStore
 from state_store.sqlite_file import share_written_before
 
@@ -27,15 +27,19 @@ def sqlite_path(url: str) -> Path | None:
     return Path(url.removeprefix(_SQLITE)).expanduser().absolute() if url.startswith(_SQLITE) else None
 
 
-def open_store(url: str, retention: float, clock: Callable[[], float] = time.time) -> Store:
+def open_store(
+    url: str, retention: float, clock: Callable[[], float] = time.time, lasting: float | None = None
+) -> Store:
+    """`lasting` is the retention of the tenants whose names end in LASTING; by default that of the others."""
+    both = Retention(retention, lasting or retention)
     if path := sqlite_path(check_url(url)):
-        return SqliteStore(path, retention, clock)
+        return SqliteStore(path, both, clock)
     if url == "memory://":
-        return MemoryStore(retention, clock)
+        return MemoryStore(retention, clock, lasting=lasting)
     try:
         from state_store.redis import RedisStore
 
-        return RedisStore(url.replace("valkey", "redis", 1) if url.startswith("valkey") else url, retention, clock)
+        return RedisStore(url.replace("valkey", "redis", 1) if url.startswith("valkey") else url, both, clock)
     except ImportError as error:
         raise StoreError("a Redis store needs redis-py: install agentbar with its [redis] extra") from error
     except (ValueError, TypeError) as error:

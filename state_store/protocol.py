@@ -1,10 +1,11 @@
 """What every backend provides.
 
 A *scope* is a group of records that live and expire together, such as one conversation's. A *pointer* is a
-tenant-wide key that leads to a scope, for callers that do not know the scope's name yet.
+tenant-wide key that leads to a scope, for callers that do not know the scope's name yet. A *tag* is a word that
+any number of a tenant's scopes can have, and be listed by.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -16,6 +17,20 @@ class StoreError(Exception):
 class Scope(NamedTuple):
     tenant: str
     name: str
+
+
+LASTING = "/totals"
+"""The scopes of a tenant whose name ends so have a retention of their own."""
+
+
+class Retention(NamedTuple):
+    """Seconds from a scope's last write to its end."""
+
+    usual: float
+    lasting: float
+
+    def of(self, tenant: str) -> float:
+        return self.lasting if tenant.endswith(LASTING) else self.usual
 
 
 class Target(NamedTuple):
@@ -46,6 +61,11 @@ class Batch:
     swap: Swap | None = None
     only_if: str = ""
     """A record that must exist, or nothing is written. It keeps a late write from bringing back an erased scope."""
+    remove: list[str] = field(default_factory=list)
+    tags: dict[str, bool] = field(default_factory=dict)
+    """True gives the scope that tag, and False takes it away."""
+    keeps_age: bool = False
+    """The scope's retention does not start again, and one that is absent is not made."""
 
 
 class Store(Protocol):
@@ -64,8 +84,20 @@ class Store(Protocol):
     async def recent(self, tenant: str, limit: int, offset: int = 0) -> Sequence[str]:
         """Names of the tenant's scopes, the most recently written first."""
 
+    async def count(self, tenant: str, since: float) -> int:
+        """How many of the tenant's scopes were last written at that time or later."""
+
+    def listing(self, tenant: str, tag: str = "", part: str = "") -> AsyncIterator[Mapping[str, float]]:
+        """When each scope with that tag, and that part in its name, was last written.
+
+        They come in pages that each take little time, in no order, and a name may come twice.
+        """
+
+    async def tenants(self) -> Sequence[str]:
+        """Those that have a scope. It can take long."""
+
     async def erase(self, scope: Scope) -> None:
-        """Remove a scope's records and the pointers that lead to it."""
+        """Remove a scope's records, its tags and the pointers that lead to it."""
 
     async def maintain(self) -> None:
         """Free what has expired. Called about once a second."""

@@ -2,11 +2,11 @@
 
 A pointer is a key of its own, and counts only while its scope's hash lists it. Renewing every pointer at every write
 would cost more as a conversation grows, so they outlive their scope by a tenth of the retention, and are renewed
-together once that tenth has passed.
+together once that tenth has passed. A tag is a sorted set of names, which count and are renewed in the same way.
 """
 
 import re
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
 from redis.asyncio import BlockingConnectionPool, Redis
@@ -15,74 +15,18 @@ from redis.backoff import NoBackoff
 from redis.exceptions import ConnectionError as RedisConnectionError
 from redis.exceptions import RedisError
 
-from state_store.protocol import Batch, Scope, StoreError, Target
+from state_store import redis_scripts
+from state_store.protocol import Batch, Retention, Scope, StoreError, Target
 
 _MAX_CONNECTIONS = 64
 _SOCKET_SECONDS = 5.0
 _SCAN_FIELDS = 20_000  # About 2,500 steps in one round trip, and a few milliseconds of the server's time.
-_POINTER_FIELD = "\n"  # Prefix of the fields that list a scope's pointers. Alone, it says how long they last.
-
-# The shebang makes a full server refuse the whole script; without one it could apply half.
-_WRITE = """#!lua
-local name, now, ttl, pointers = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), ARGV[4]
-if ARGV[5] ~= '' and redis.call('HEXISTS', KEYS[1], ARGV[5]) == 0 then return 0 end
-local slack, won = math.floor(ttl / 10), 1
-local lasting = tonumber(redis.call('HGET', KEYS[1], '\\n')) or 0
-local clock = redis.call('TIME')
-local moment = clock[1] * 1000 + math.floor(clock[2] / 1000)
-if moment + ttl > lasting then
-  for _, field in ipairs(redis.call('HKEYS', KEYS[1])) do
-    if field:sub(1, 1) == '\\n' then redis.call('PEXPIRE', pointers .. field:sub(2), ttl + slack) end
-  end
-  redis.call('HSET', KEYS[1], '\\n', string.format('%d', moment + ttl + slack))
-end
-for i = 6, #ARGV, 4 do
-  local action, key, value, extra = ARGV[i], ARGV[i + 1], ARGV[i + 2], ARGV[i + 3]
-  if action == 'add' then
-    redis.call('HSETNX', KEYS[1], key, value)
-  elseif action == 'put' then
-    redis.call('HSET', KEYS[1], key, value)
-  elseif action == 'point' then
-    redis.call('SET', pointers .. key, name .. '\\n' .. value, 'PX', ttl + slack)
-    redis.call('HSET', KEYS[1], '\\n' .. key, '')
-  elseif redis.call('HGET', KEYS[1], key) == (action == 'swap' and extra) then
-    redis.call('HSET', KEYS[1], key, value)
-  else
-    won = 0
-  end
-end
-redis.call('PEXPIRE', KEYS[1], ttl)
-redis.call('ZADD', KEYS[2], now, name)
-redis.call('ZREMRANGEBYSCORE', KEYS[2], '-inf', now - ttl / 1000)
-redis.call('PEXPIRE', KEYS[2], ttl)
-return won
-"""
-_FIND = """#!lua flags=no-writes
-local found = {}
-for i, key in ipairs(KEYS) do
-  local target = redis.call('GET', key)
-  local scope = target and ARGV[1] .. target:match('^(.*)\\n')
-  found[i] = target and redis.call('HEXISTS', scope, '\\n' .. key:sub(#ARGV[2] + 1)) == 1 and target
-end
-return found
-"""
-# No shebang, so that a full server can still be emptied.
-_ERASE = """
-local owner = ARGV[1] .. '\\n'
-for _, field in ipairs(redis.call('HKEYS', KEYS[1])) do
-  if field:sub(1, 1) == '\\n' then
-    local pointer = ARGV[2] .. field:sub(2)
-    local target = redis.call('GET', pointer)
-    if target and target:sub(1, #owner) == owner then redis.call('DEL', pointer) end
-  end
-end
-redis.call('DEL', KEYS[1])
-redis.call('ZREM', KEYS[2], ARGV[1])
-"""
+_PAGE_NAMES = 1000
+_POINTER_FIELD = "\n"  # Prefix of the fields that are no records.
 
 
 class RedisStore:
-    def __init__(self, url: str, retention: float, clock: Callable[[], float]) -> None:
+    def __init__(self, url: str, retention: Retention, clock: Callable[[], float]) -> None:
         self._retention = retention
         self._clock = clock
         pool = BlockingConnectionPool.from_url(
@@ -95,16 +39,17 @@ class RedisStore:
         )
         pool.make_connection()  # type: ignore[no-untyped-call]  # Connects nowhere, and refuses a mistyped option.
         self._redis: Any = Redis.from_pool(pool)
-        self._find = self._redis.register_script(_FIND)
-        self._write = self._redis.register_script(_WRITE)
-        self._erase = self._redis.register_script(_ERASE)
+        self._find = self._redis.register_script(redis_scripts.FIND)
+        self._write = self._redis.register_script(redis_scripts.WRITE)
+        self._erase = self._redis.register_script(redis_scripts.ERASE)
+        self._list = self._redis.register_script(redis_scripts.LIST)
 
     async def get(self, scope: Scope, keys: Sequence[str]) -> Mapping[str, bytes]:
         values = await _ask(self._redis.hmget(_hash(scope), keys)) if keys else []
         return {key: value for key, value in zip(keys, values, strict=True) if value is not None}
 
     async def scan(self, scope: Scope, prefix: str) -> Mapping[str, bytes]:
-        pattern = re.sub(r"[][*?\\]", r"\\\g<0>", prefix) + "*"
+        pattern = f"{_literal(prefix)}*"
         found: dict[str, bytes] = {}
         cursor = None
         while cursor != 0:
@@ -119,31 +64,63 @@ class RedisStore:
         return {key: Target(*value.decode().rsplit("\n", 1)) for key, value in pairs if value is not None}
 
     async def write(self, scope: Scope, batch: Batch) -> bool:
-        milliseconds = max(1, round(self._retention * 1000))
-        arguments: list[str | bytes | float] = [scope.name, self._clock(), milliseconds, _pointer(scope.tenant, "")]
-        arguments.append(batch.only_if)
+        tenant, milliseconds = scope.tenant, max(1, round(self._retention.of(scope.tenant) * 1000))
+        arguments: list[str | bytes | float] = [scope.name, self._clock(), milliseconds]
+        arguments += (_pointer(tenant, ""), _tagged(tenant, ""), batch.only_if, "" if batch.keeps_age else "renew")
         for action, records in (("add", batch.add), ("put", batch.put)):
             for key, value in records.items():
                 arguments += (action, key, value, "")
         for key, target in batch.pointers.items():
             arguments += ("point", key, target, "")
+        for key in batch.remove:
+            arguments += ("remove", key, "", "")
+        for tag, is_given in batch.tags.items():
+            arguments += ("tag" if is_given else "untag", tag, "", "")
         if swap := batch.swap:
             arguments += ("create" if swap.expected is None else "swap", swap.key, swap.value, swap.expected or "")
         return bool(await _ask(self._write([_hash(scope), _listing(scope.tenant)], arguments)))
 
     async def recent(self, tenant: str, limit: int, offset: int = 0) -> Sequence[str]:
-        cutoff = f"({self._clock() - self._retention}"
+        cutoff = f"({self._cutoff(tenant)}"
         names = await _ask(self._redis.zrevrangebyscore(_listing(tenant), "+inf", cutoff, start=offset, num=limit))
         return [name.decode() for name in names]
 
+    async def count(self, tenant: str, since: float) -> int:
+        cutoff = self._cutoff(tenant)
+        return int(await _ask(self._redis.zcount(_listing(tenant), since if since > cutoff else f"({cutoff}", "+inf")))
+
+    async def listing(self, tenant: str, tag: str = "", part: str = "") -> AsyncIterator[Mapping[str, float]]:
+        keys = [_tagged(tenant, tag) if tag else _listing(tenant), _listing(tenant)]
+        arguments = [f"*{_literal(part)}*", _PAGE_NAMES, _hash(Scope(tenant, "")), tag]
+        # A tagged scope is listed for as long as it exists, which after a change of retention can be longer.
+        cursor, cutoff = None, -1 if tag else self._cutoff(tenant)
+        while cursor != b"0":
+            cursor, page = await _ask(self._list(keys, [cursor or 0, *arguments]))
+            pairs = (line.split(" ", 1) for line in page.decode().split("\n") if line)
+            yield {name: float(at) for at, name in pairs if float(at) > cutoff}
+
+    async def tenants(self) -> Sequence[str]:
+        found: set[str] = set()
+        cursor = None
+        while cursor != 0:
+            cursor, keys = await _ask(self._redis.scan(cursor or 0, match=_listing("*"), count=_SCAN_FIELDS))
+            found.update(
+                named[1] for key in keys if (named := re.fullmatch(r"agentbar:{([^}]*)}:recent", key.decode()))
+            )
+        return sorted(found)
+
     async def erase(self, scope: Scope) -> None:
-        await _ask(self._erase([_hash(scope), _listing(scope.tenant)], [scope.name, _pointer(scope.tenant, "")]))
+        prefixes = _pointer(scope.tenant, ""), _tagged(scope.tenant, "")
+        await _ask(self._erase([_hash(scope), _listing(scope.tenant)], [scope.name, *prefixes]))
 
     async def maintain(self) -> None:
         """The server expires keys itself."""
 
     async def close(self) -> None:
         await self._redis.aclose()
+
+    def _cutoff(self, tenant: str) -> float:
+        return self._clock() - self._retention.of(tenant)
 
 
 async def _ask(command: Awaitable[Any]) -> Any:
@@ -163,3 +140,12 @@ def _pointer(tenant: str, key: str) -> str:
 
 def _listing(tenant: str) -> str:
     return f"agentbar:{{{tenant}}}:recent"
+
+
+def _tagged(tenant: str, tag: str) -> str:
+    return f"agentbar:{{{tenant}}}:tag:{tag}"
+
+
+def _literal(text: str) -> str:
+    """As a pattern that matches nothing else."""
+    return re.sub(r"[][*?\\]", r"\\\g<0>", text)

@@ -7,11 +7,12 @@ database is polled with `asyncio.sleep`, and checkpoints, which sync the disk, r
 
 import asyncio
 import sqlite3
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from state_store.protocol import Batch, Scope, StoreError, Target
+from state_store.protocol import LASTING, Batch, Retention, Scope, StoreError, Target
+from state_store.sqlite_changes import apply, delete, tag_key
 from state_store.sqlite_file import LOCK_WAIT_SECONDS, checkpoint, connect, damaged, is_busy, is_damage
 
 T = TypeVar("T")
@@ -19,17 +20,19 @@ T = TypeVar("T")
 # How much is done between two chances for requests to run.
 _SWEEP_SCOPES = 20
 _VACUUM_PAGES = 200
+_PAGE_ROWS = 1000
+_LAST = "\U0010ffff"
 _LIVE_SCOPE = "(SELECT id FROM scopes WHERE tenant = ? AND name = ? AND written_at > ?)"
 # The index is by tenant and then age, so this hops from one tenant to the next instead of reading every scope.
-_EXPIRED = f"""tenant IN (
-    WITH RECURSIVE tenants (name) AS (
+_TENANTS = """WITH RECURSIVE tenants (name) AS (
         SELECT min(tenant) FROM scopes
         UNION ALL SELECT (SELECT min(tenant) FROM scopes WHERE tenant > tenants.name) FROM tenants WHERE name NOT NULL)
-    SELECT name FROM tenants) AND written_at <= ? LIMIT {_SWEEP_SCOPES}"""
+    SELECT name FROM tenants WHERE name NOT NULL"""
+_EXPIRED = f"tenant IN ({_TENANTS} AND (name GLOB '*{LASTING}') = ?) AND written_at <= ? LIMIT {_SWEEP_SCOPES}"
 
 
 class SqliteStore:
-    def __init__(self, path: Path, retention: float, clock: Callable[[], float]) -> None:
+    def __init__(self, path: Path, retention: Retention, clock: Callable[[], float]) -> None:
         self._path = path
         self._retention = retention
         self._clock = clock
@@ -39,38 +42,61 @@ class SqliteStore:
 
     async def get(self, scope: Scope, keys: Sequence[str]) -> Mapping[str, bytes]:
         sql = f"SELECT key, value FROM records WHERE scope = {_LIVE_SCOPE} AND key IN ({_slots(keys)})"
-        return await self._run(lambda: dict(self._db.execute(sql, (*scope, self._cutoff(), *keys))))
+        return dict(await self._rows(sql, *scope, self._cutoff(scope.tenant), *keys))
 
     async def scan(self, scope: Scope, prefix: str) -> Mapping[str, bytes]:
-        sql = f"SELECT key, value FROM records WHERE scope = {_LIVE_SCOPE} AND key >= ? AND key < ?"
-        bounds = (prefix, prefix + "\U0010ffff")
-        return await self._run(lambda: dict(self._db.execute(sql, (*scope, self._cutoff(), *bounds))))
+        sql = f"SELECT key, value FROM records WHERE scope = {_LIVE_SCOPE} AND key >= ? AND key < ? ORDER BY key"
+        pages = self._pages(sql, (*scope, self._cutoff(scope.tenant)), prefix)
+        return {key: value async for page in pages for key, value in page}
 
     async def find(self, tenant: str, pointers: Sequence[str]) -> Mapping[str, Target]:
         sql = (
             "SELECT key, name, value FROM pointers CROSS JOIN scopes ON scopes.id = scope "
             f"WHERE written_at > ? AND key IN ({_slots(pointers)})"
         )
-        keys = [f"{tenant}\n{key}" for key in pointers]
-        rows = await self._run(lambda: self._db.execute(sql, (self._cutoff(), *keys)).fetchall())
+        rows = await self._rows(sql, self._cutoff(tenant), *(f"{tenant}\n{key}" for key in pointers))
         return {key[len(tenant) + 1 :]: Target(name, value) for key, name, value in rows}
 
     async def write(self, scope: Scope, batch: Batch) -> bool:
-        return await self._run(lambda: self._apply(scope, batch), transaction=True)
+        def work() -> bool:
+            self._log_holds_deleted |= bool(batch.remove)
+            return apply(self._db, scope, batch, self._clock(), self._cutoff(scope.tenant))
+
+        return await self._run(work, transaction=True)
 
     async def recent(self, tenant: str, limit: int, offset: int = 0) -> Sequence[str]:
         sql = "SELECT name FROM scopes WHERE tenant = ? AND written_at > ? ORDER BY written_at DESC LIMIT ? OFFSET ?"
-        rows = await self._run(lambda: self._db.execute(sql, (tenant, self._cutoff(), limit, offset)).fetchall())
-        return [name for (name,) in rows]
+        return [name for (name,) in await self._rows(sql, tenant, self._cutoff(tenant), limit, offset)]
+
+    async def count(self, tenant: str, since: float) -> int:
+        cutoff = self._cutoff(tenant)
+        sql = f"SELECT count(*) FROM scopes WHERE tenant = ? AND written_at {'>=' if since > cutoff else '>'} ?"
+        return int((await self._rows(sql, tenant, max(since, cutoff)))[0][0])
+
+    async def listing(self, tenant: str, tag: str = "", part: str = "") -> AsyncIterator[Mapping[str, float]]:
+        if tag:
+            sql = (
+                "SELECT key, written_at FROM pointers CROSS JOIN scopes ON scopes.id = scope WHERE key >= ? AND key < ?"
+            )
+            pages = self._pages(f"{sql} ORDER BY key", (), start := tag_key(tenant, tag))
+        else:
+            sql = "SELECT name, written_at FROM scopes WHERE tenant = ? AND name >= ? AND name < ? ORDER BY name"
+            pages = self._pages(sql, (tenant,), start := "")
+        cutoff = self._cutoff(tenant)
+        async for page in pages:
+            yield {name: at for key, at in page if at > cutoff and part in (name := key[len(start) :])}
+
+    async def tenants(self) -> Sequence[str]:
+        return [name for (name,) in await self._rows(_TENANTS)]
 
     async def erase(self, scope: Scope) -> None:
-        await self._run(lambda: self._delete("tenant = ? AND name = ?", *scope), transaction=True)
+        await self._delete("tenant = ? AND name = ?", *scope)
 
     async def maintain(self) -> None:
-        probe = f"SELECT 1 FROM scopes WHERE {_EXPIRED}"
-        while await self._run(lambda: self._db.execute(probe, (self._cutoff(),)).fetchall()):
-            await self._run(lambda: self._delete(_EXPIRED, self._cutoff()), transaction=True)
-            await asyncio.sleep(0.001)
+        for is_lasting, seconds in ((False, self._retention.usual), (True, self._retention.lasting)):
+            while await self._rows(f"SELECT 1 FROM scopes WHERE {_EXPIRED}", is_lasting, self._clock() - seconds):
+                await self._delete(_EXPIRED, is_lasting, self._clock() - seconds)
+                await asyncio.sleep(0.001)
         while await self._run(self._shrink):
             await asyncio.sleep(0.001)
         empties, self._log_holds_deleted = self._log_holds_deleted, False
@@ -80,8 +106,26 @@ class SqliteStore:
     async def close(self) -> None:
         self._db.close()
 
-    def _cutoff(self) -> float:
-        return self._clock() - self._retention
+    def _cutoff(self, tenant: str) -> float:
+        return self._clock() - self._retention.of(tenant)
+
+    async def _rows(self, sql: str, *values: object) -> list[Any]:
+        return await self._run(lambda: self._db.execute(sql, values).fetchall())
+
+    async def _pages(self, sql: str, values: Sequence[object], prefix: str) -> AsyncIterator[list[Any]]:
+        """The rows whose first column begins with `prefix`. `sql` sorts by it, and takes its bounds after `values`."""
+        first = prefix
+        while True:
+            rows = await self._rows(f"{sql} LIMIT {_PAGE_ROWS + 1}", *values, first, prefix + _LAST)
+            yield rows[:_PAGE_ROWS]
+            if len(rows) <= _PAGE_ROWS:
+                return
+            first = rows[-1][0]
+            await asyncio.sleep(0)
+
+    async def _delete(self, condition: str, *values: object) -> None:
+        await self._run(lambda: delete(self._db, condition, *values), transaction=True)
+        self._log_holds_deleted = True
 
     async def _run(self, work: Callable[[], T], *, transaction: bool = False) -> T:
         waited = 0.0
@@ -101,48 +145,6 @@ class SqliteStore:
             waited += pause
             await asyncio.sleep(pause)
         raise damaged(self._path, self._damage)
-
-    def _apply(self, scope: Scope, batch: Batch) -> bool:
-        needed = f"SELECT 1 FROM records WHERE scope = {_LIVE_SCOPE} AND key = ?"
-        if batch.only_if and not self._db.execute(needed, (*scope, self._cutoff(), batch.only_if)).fetchone():
-            return False
-        db, scope_id = self._db, self._touch(scope)
-        put, won = batch.put, True
-        if swap := batch.swap:
-            row = db.execute("SELECT value FROM records WHERE scope = ? AND key = ?", (scope_id, swap.key)).fetchone()
-            won = (row[0] if row else None) == swap.expected
-            if won:
-                put = put | {swap.key: swap.value}
-        if batch.add:
-            rows = [(scope_id, key, value) for key, value in batch.add.items()]
-            db.executemany("INSERT OR IGNORE INTO records VALUES (?, ?, ?)", rows)
-        if put:
-            rows = [(scope_id, key, value) for key, value in put.items()]
-            db.executemany(
-                "INSERT INTO records VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value", rows
-            )
-        if batch.pointers:
-            targets = [(f"{scope.tenant}\n{key}", scope_id, value) for key, value in batch.pointers.items()]
-            db.executemany("INSERT OR REPLACE INTO pointers VALUES (?, ?, ?)", targets)
-        return won
-
-    def _touch(self, scope: Scope) -> int:
-        now = self._clock()
-        row = self._db.execute("SELECT id, written_at FROM scopes WHERE tenant = ? AND name = ?", scope).fetchone()
-        if row and row[1] > now - self._retention:
-            self._db.execute("UPDATE scopes SET written_at = ? WHERE id = ?", (now, row[0]))
-            return int(row[0])
-        if row:
-            self._delete("id = ?", row[0])
-        created = self._db.execute("INSERT INTO scopes (tenant, name, written_at) VALUES (?, ?, ?)", (*scope, now))
-        return created.lastrowid or 0
-
-    def _delete(self, condition: str, *values: object) -> None:
-        ids = self._db.execute(f"SELECT id FROM scopes WHERE {condition}", values).fetchall()
-        self._db.executemany("DELETE FROM records WHERE scope = ?", ids)
-        self._db.executemany("DELETE FROM pointers WHERE scope = ?", ids)
-        self._db.executemany("DELETE FROM scopes WHERE id = ?", ids)
-        self._log_holds_deleted = True
 
     def _shrink(self) -> bool:
         """Gives some free pages back to the disk. Up to a tenth of the file stays free, for the next writes."""

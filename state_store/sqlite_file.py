@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from state_store.format import FORMAT_VERSION, NewerFormatError
-from state_store.protocol import StoreError
+from state_store.protocol import LASTING, StoreError
 
 LOCK_WAIT_SECONDS = 5.0
 
@@ -49,9 +49,10 @@ def checkpoint(path: Path, *, empties_log: bool) -> bool:
 
 
 def share_written_before(path: Path, moment: float) -> float:
-    """The share of the file's scopes that were last written by then. 0 for a file that is missing or unreadable."""
+    """The share of the file's usual scopes that were last written by then. 0 for a file that is missing or unreadable."""
     with suppress(sqlite3.Error), closing(_open_to_read(path)) as db:
-        return float(db.execute("SELECT avg(written_at <= ?) FROM scopes", (moment,)).fetchone()[0] or 0)
+        sql = f"SELECT avg(written_at <= ?) FROM scopes WHERE tenant NOT GLOB '*{LASTING}'"
+        return float(db.execute(sql, (moment,)).fetchone()[0] or 0)
     return 0.0
 
 

@@ -6,7 +6,7 @@ from itertools import count
 
 import pytest
 
-from state_store import Batch, Scope, Swap, Target, open_store
+from state_store import LASTING, Batch, Filter, Scope, Swap, Target, matching, open_store, select
 
 ONE, TWO, THEIRS = Scope("acme", "one"), Scope("acme", "two"), Scope("globex", "one")
 HOUR = 3600
@@ -17,10 +17,10 @@ class Backend:
     def __init__(self, url):
         self.url, self.stores, self._skipped, self._ticks = url, [], 0, count()
 
-    def open(self, retention=HOUR):
+    def open(self, retention=HOUR, lasting=None):
         """As another process would. Memory has only one."""
         if not (self.url == "memory://" and self.stores):
-            self.stores.append(open_store(self.url, retention, self._clock))
+            self.stores.append(open_store(self.url, retention, self._clock, lasting))
         return self.stores[-1]
 
     async def let_pass(self, seconds):
@@ -171,3 +171,70 @@ async def test_a_conditional_write_brings_no_scope_back(store):
     assert await store.recent("t", 9) == [] and await store.find("t", ["p"]) == {}
     await store.write(scope, Batch({"first": b"1"}))
     assert await store.write(scope, late) and await store.get(scope, ["late"]) == {"late": b"1"}
+
+
+async def tagged(store, *tags, **more):
+    return (await select(store, "acme", Filter(tags, **more), 100)).names
+
+
+async def test_tags_and_parts_of_names_select_exactly(store):
+    for name in AWKWARD:
+        await store.write(Scope("acme", name), Batch({"a": b"1"}, tags={"all": True, name: True, f"{name}x": True}))
+    await store.write(THEIRS, Batch({"a": b"1"}, tags={"all": True}))
+    assert await tagged(store, "all") == AWKWARD[::-1]
+    for name in AWKWARD:
+        assert await tagged(store, name) == await tagged(store, "all", name) == [name]
+        assert await tagged(store, part=name[-2:]) == await tagged(store, "all", part=name[-2:]) == [name]
+    assert await tagged(store, *AWKWARD[:2]) == [] and await tagged(store, prefix="b") == ["back\\slash"]
+    assert await store.scan(Scope("acme", "*"), "") == {"a": b"1"}
+    assert await store.tenants() == ["acme", "globex"]
+
+
+async def test_a_tag_goes_when_it_is_taken_away_and_with_its_scope(backend):
+    store = backend.open(0.6)
+    for name in ("cleared", "erased", "expired", "renewed"):
+        await store.write(Scope("acme", name), Batch({"a": b"1"}, tags={"t": True}))
+    await store.write(Scope("acme", "cleared"), Batch(tags={"t": False}))
+    await store.erase(Scope("acme", "erased"))
+    for _ in range(5):
+        await backend.let_pass(0.2)
+        for name in ("cleared", "erased", "renewed"):
+            await store.write(Scope("acme", name), Batch({"a": b"1"}))
+    await store.write(Scope("acme", "expired"), Batch({"a": b"1"}))
+    assert await tagged(store, "t") == ["renewed"]
+
+
+async def test_many_matches_are_counted_and_paged(store):
+    names = [f"c{number}" for number in range(3100)]
+    for number, name in enumerate(names):
+        await store.write(Scope("acme", name), Batch({"a": b"1"}, tags={"all": True, "odd": bool(number % 2)}))
+    assert await select(store, "acme", Filter(["all"]), 2, 1) == (["c3098", "c3097"], 3100)
+    assert await select(store, "acme", Filter(["all", "odd"], part="c30"), 1) == (["c3099"], 55)
+    since = (await matching(store, "acme", Filter()))["c3097"]
+    for tags in ([], ["all"]):
+        assert await select(store, "acme", Filter(tags, since=since), 5, 1) == (["c3098", "c3097"], 3)
+        assert await select(store, "acme", Filter(tags, since=since), 5, 3) == ([], 3)
+    await store.write(ONE, Batch(dict.fromkeys(names, b"1")))
+    assert (await store.scan(ONE, "c")).keys() == set(names)
+
+
+async def test_a_write_that_keeps_the_age_neither_makes_nor_renews_a_scope(backend):
+    store = backend.open(0.6)
+    assert not await store.write(ONE, Batch({"a": b"1"}, keeps_age=True))
+    await store.write(ONE, Batch({"a": b"1", "b": b"2"}))
+    await backend.let_pass(0.3)
+    assert await store.write(ONE, Batch(put={"c": b"3"}, remove=["a", "absent"], tags={"t": True}, keeps_age=True))
+    assert await store.scan(ONE, "") == {"b": b"2", "c": b"3"} and await tagged(store, "t") == ["one"]
+    await backend.let_pass(0.35)
+    assert await store.scan(ONE, "") == {} and await tagged(store, "t") == []
+
+
+async def test_lasting_scopes_have_a_retention_of_their_own(backend):
+    store, totals = backend.open(0.1, lasting=0.8), Scope(f"acme{LASTING}", "day")
+    for scope in (totals, ONE):
+        await store.write(scope, Batch({"a": b"1"}))
+    for left in ({"a": b"1"}, {}):
+        await backend.let_pass(0.2 if left else 0.7)
+        await store.maintain()
+        assert (await store.scan(ONE, ""), await store.scan(totals, "")) == ({}, left)
+    assert await store.tenants() == []
