@@ -11,6 +11,7 @@ import httpx
 
 from proxy.accounting.metrics import Metrics
 from proxy.accounting.stats import Stats
+from proxy.accounting.totals import carry_over, retentions
 from proxy.admission.finding import FindingUpstreams
 from proxy.admission.limits import Limiter
 from proxy.admission.tenants import Tenants
@@ -44,7 +45,8 @@ class Runtime:
     ) -> None:
         """Without `keeps_up` nothing runs in the background, and nothing in the store is swept."""
         self.clock = clock
-        self.store = open_store(settings.store, settings.retention, clock)
+        of_totals = retentions(settings.retention, settings.effective_stats_retention)
+        self.store = open_store(settings.store, settings.retention, clock, of_totals)
         self.ledger_cache = LedgerCache(self.store, settings.retention, clock)
         self.reader = Reader()
         self.lessons = Lessons()
@@ -71,13 +73,17 @@ class Runtime:
         self.tenants = Tenants(settings, self._limiter)
         self.settings = settings
         self.budget.configure(_bounds(settings))
+        self.stats.max_label_values = settings.max_label_values
+        for name in self.tenants.by_name:
+            self.metrics.start_at_zero(name)
 
     def start(self) -> None:
         """Safe to call again. A mounted app gets no start-up event, so its first request calls this."""
         if not self._upkeep and self._keeps_up:
             # Each by itself: a full disk refuses the stats and still needs sweeping, and a sweep can take long.
             chores = (self._write_what_waits, self._announce_loads, self.store.maintain)
-            self._upkeep = [asyncio.create_task(each) for each in (self._warm_up(), *map(self._repeat, chores))]
+            once = (self._warm_up(), self._carry_totals_over())
+            self._upkeep = [asyncio.create_task(each) for each in (*once, *map(self._repeat, chores))]
 
     async def close(self) -> None:
         for task in self._upkeep:
@@ -109,6 +115,14 @@ class Runtime:
             self.report_store_error(error)
         await asyncio.sleep(_UPKEEP_SECONDS / 5)
         await asyncio.to_thread(import_module, "genai_prices")
+
+    async def _carry_totals_over(self) -> None:
+        for tenant in list(self.tenants.by_name):
+            while True:
+                with suppress(StoreError):  # Other chores report it.
+                    await carry_over(self.store, tenant)
+                    break
+                await asyncio.sleep(_QUIET_SECONDS)
 
     async def _write_what_waits(self) -> None:
         await self.ledger_cache.catch_up()

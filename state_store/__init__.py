@@ -2,12 +2,11 @@
 
 from state_store.format import FORMAT_VERSION, NewerFormatError, seal, unseal
 from state_store.opening import check_url, expired_share, open_store, sqlite_path
-from state_store.protocol import LASTING, Batch, Scope, Store, StoreError, Swap, Target
+from state_store.protocol import Batch, Scope, Store, StoreError, Swap, Target
 from state_store.selecting import Filter, Selection, matching, select
 
 __all__ = [
     "FORMAT_VERSION",
-    "LASTING",
     "Batch",
     "Filter",
     "NewerFormatError",

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
-from state_store.protocol import LASTING, Batch, Retention, Scope, Target
+from state_store.protocol import Batch, Retention, Scope, Target
 
 DEFAULT_MAX_BYTES = 256 << 20
 _ENTRY_BYTES = 200  # What Python spends on a key and its slot, so that many tiny records still fill the cap.
@@ -40,21 +40,22 @@ class _Contents:
 
 
 class MemoryStore:
-    """Past `max_bytes`, the scopes written longest ago are dropped, and the lasting ones after all others."""
+    """Past `max_bytes`, the scopes written longest ago are dropped, those with the usual retention first."""
 
     def __init__(
         self,
         retention: float,
         clock: Callable[[], float],
         max_bytes: int = DEFAULT_MAX_BYTES,
-        lasting: float | None = None,
+        by_kind: Mapping[str, float] | None = None,
     ) -> None:
-        self._retention = Retention(retention, lasting or retention)
+        self._retention = Retention(retention, by_kind or {})
         self._clock = clock
         self._max_bytes = max_bytes
         self._size = 0
-        self._usual: OrderedDict[Scope, _Contents] = OrderedDict()
-        self._lasting: OrderedDict[Scope, _Contents] = OrderedDict()
+        self._by_kind: dict[str, OrderedDict[Scope, _Contents]] = {
+            kind: OrderedDict() for kind in ("", *self._retention.by_kind)
+        }
         self._pointers: dict[tuple[str, str], Target] = {}
 
     async def get(self, scope: Scope, keys: Sequence[str]) -> Mapping[str, bytes]:
@@ -109,7 +110,7 @@ class MemoryStore:
 
     async def tenants(self) -> Sequence[str]:
         self._evict()
-        return sorted({scope.tenant for scope in (*self._usual, *self._lasting)})
+        return sorted({scope.tenant for scopes in self._by_kind.values() for scope in scopes})
 
     async def erase(self, scope: Scope) -> None:
         if scope in self._scopes(scope.tenant):
@@ -123,7 +124,7 @@ class MemoryStore:
 
     def _scopes(self, tenant: str) -> OrderedDict[Scope, _Contents]:
         """All that have this tenant's retention, the oldest first."""
-        return self._lasting if tenant.endswith(LASTING) else self._usual
+        return self._by_kind[self._retention.kind(tenant)]
 
     def _records(self, scope: Scope) -> dict[str, bytes]:
         self._evict()
@@ -131,7 +132,7 @@ class MemoryStore:
         return contents.records if contents else {}
 
     def _evict(self) -> None:
-        for scopes in (self._usual, self._lasting):
+        for scopes in self._by_kind.values():
             while scopes:
                 scope, contents = next(iter(scopes.items()))
                 is_live = contents.written_at > self._clock() - self._retention.of(scope.tenant)

@@ -1,7 +1,7 @@
 """From a store's URL to its backend."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -28,14 +28,13 @@ def sqlite_path(url: str) -> Path | None:
 
 
 def open_store(
-    url: str, retention: float, clock: Callable[[], float] = time.time, lasting: float | None = None
+    url: str, retention: float, clock: Callable[[], float] = time.time, by_kind: Mapping[str, float] | None = None
 ) -> Store:
-    """`lasting` is the retention of the tenants whose names end in LASTING; by default that of the others."""
-    both = Retention(retention, lasting or retention)
+    both = Retention(retention, by_kind or {})
     if path := sqlite_path(check_url(url)):
         return SqliteStore(path, both, clock)
     if url == "memory://":
-        return MemoryStore(retention, clock, lasting=lasting)
+        return MemoryStore(retention, clock, by_kind=by_kind)
     try:
         from state_store.redis import RedisStore
 

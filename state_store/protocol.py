@@ -19,18 +19,20 @@ class Scope(NamedTuple):
     name: str
 
 
-LASTING = "/totals"
-"""The scopes of a tenant whose name ends so have a retention of their own."""
-
-
 class Retention(NamedTuple):
     """Seconds from a scope's last write to its end."""
 
     usual: float
-    lasting: float
+    by_kind: Mapping[str, float] = {}
+    """For the tenants whose name ends in a slash and that kind, as `acme/totals` does."""
+
+    def kind(self, tenant: str) -> str:
+        """Empty for a tenant with the usual retention."""
+        _, slash, ending = tenant.rpartition("/")
+        return ending if slash and ending in self.by_kind else ""
 
     def of(self, tenant: str) -> float:
-        return self.lasting if tenant.endswith(LASTING) else self.usual
+        return self.by_kind.get(self.kind(tenant), self.usual)
 
 
 class Target(NamedTuple):

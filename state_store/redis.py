@@ -91,7 +91,7 @@ class RedisStore:
 
     async def listing(self, tenant: str, tag: str = "", part: str = "") -> AsyncIterator[Mapping[str, float]]:
         keys = [_tagged(tenant, tag) if tag else _listing(tenant), _listing(tenant)]
-        arguments = [f"*{_literal(part)}*", _PAGE_NAMES, _hash(Scope(tenant, "")), tag]
+        arguments: list[str | int] = [f"*{_literal(part)}*", _PAGE_NAMES, _hash(Scope(tenant, "")), tag]
         # A tagged scope is listed for as long as it exists, which after a change of retention can be longer.
         cursor, cutoff = None, -1 if tag else self._cutoff(tenant)
         while cursor != b"0":

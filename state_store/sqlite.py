@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from state_store.protocol import LASTING, Batch, Retention, Scope, StoreError, Target
+from state_store.protocol import Batch, Retention, Scope, StoreError, Target
 from state_store.sqlite_changes import apply, delete, tag_key
 from state_store.sqlite_file import LOCK_WAIT_SECONDS, checkpoint, connect, damaged, is_busy, is_damage
 
@@ -28,7 +28,7 @@ _TENANTS = """WITH RECURSIVE tenants (name) AS (
         SELECT min(tenant) FROM scopes
         UNION ALL SELECT (SELECT min(tenant) FROM scopes WHERE tenant > tenants.name) FROM tenants WHERE name NOT NULL)
     SELECT name FROM tenants WHERE name NOT NULL"""
-_EXPIRED = f"tenant IN ({_TENANTS} AND (name GLOB '*{LASTING}') = ?) AND written_at <= ? LIMIT {_SWEEP_SCOPES}"
+_EXPIRED = f"tenant IN ({_TENANTS} AND kind_of(name) = ?) AND written_at <= ? LIMIT {_SWEEP_SCOPES}"
 
 
 class SqliteStore:
@@ -37,6 +37,7 @@ class SqliteStore:
         self._retention = retention
         self._clock = clock
         self._db = connect(path)
+        self._db.create_function("kind_of", 1, lambda tenant: retention.kind(tenant or ""), deterministic=True)
         self._damage = ""
         self._log_holds_deleted = False
 
@@ -93,9 +94,9 @@ class SqliteStore:
         await self._delete("tenant = ? AND name = ?", *scope)
 
     async def maintain(self) -> None:
-        for is_lasting, seconds in ((False, self._retention.usual), (True, self._retention.lasting)):
-            while await self._rows(f"SELECT 1 FROM scopes WHERE {_EXPIRED}", is_lasting, self._clock() - seconds):
-                await self._delete(_EXPIRED, is_lasting, self._clock() - seconds)
+        for kind, seconds in {"": self._retention.usual, **self._retention.by_kind}.items():
+            while await self._rows(f"SELECT 1 FROM scopes WHERE {_EXPIRED}", kind, self._clock() - seconds):
+                await self._delete(_EXPIRED, kind, self._clock() - seconds)
                 await asyncio.sleep(0.001)
         while await self._run(self._shrink):
             await asyncio.sleep(0.001)

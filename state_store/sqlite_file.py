@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from state_store.format import FORMAT_VERSION, NewerFormatError
-from state_store.protocol import LASTING, StoreError
+from state_store.protocol import StoreError
 
 LOCK_WAIT_SECONDS = 5.0
 
@@ -49,9 +49,9 @@ def checkpoint(path: Path, *, empties_log: bool) -> bool:
 
 
 def share_written_before(path: Path, moment: float) -> float:
-    """The share of the file's usual scopes that were last written by then. 0 for a file that is missing or unreadable."""
+    """The share of the plain tenants' scopes that were last written by then. 0 for a missing or unreadable file."""
     with suppress(sqlite3.Error), closing(_open_to_read(path)) as db:
-        sql = f"SELECT avg(written_at <= ?) FROM scopes WHERE tenant NOT GLOB '*{LASTING}'"
+        sql = "SELECT avg(written_at <= ?) FROM scopes WHERE tenant NOT GLOB '*/*'"
         return float(db.execute(sql, (moment,)).fetchone()[0] or 0)
     return 0.0
 

@@ -22,3 +22,15 @@ groups:
         for: 10m
         annotations:
           summary: More than 5% of requests end in a 5xx, the upstream's or agentbar's
+      - alert: AgentbarAgentsLooping
+        expr: |
+          sum by (tenant) (increase(agentbar_alerts_total{kind=~"repeat|cycle|failing"}[15m])) > 20
+            and sum by (tenant) (rate(agentbar_alerts_total{kind=~"repeat|cycle|failing"}[15m]))
+              / sum by (tenant) (rate(agentbar_requests_total[15m])) > 0.05
+        for: 5m
+        annotations:
+          summary: "Over 5% of the requests of {{ $labels.tenant }} are in a loop; run agentbar list --alerts"
+      - alert: AgentbarCallsRefused
+        expr: sum by (tenant, rule) (increase(agentbar_refused_calls_total[15m])) > 10
+        annotations:
+          summary: "The {{ $labels.rule }} guard of {{ $labels.tenant }} refused over 10 calls in 15 minutes"

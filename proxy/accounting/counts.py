@@ -4,12 +4,18 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from proxy.accounting.losses import NANO, estimate_counts, estimates, losses
 from proxy.ledger.records import RequestStats
 
 Counts = Counter[str]
 
+LOOPS = frozenset(("repeat", "cycle", "failing"))
+"""The kinds of alert that mean a loop."""
 _CHARS_PER_TOKEN = 4
-_NANO = 1_000_000_000  # Money is summed in whole billionths of a dollar, so that the order of summing changes nothing.
+
+
+def estimated_tokens(characters: int) -> int:
+    return -(-characters // _CHARS_PER_TOKEN)
 
 
 def request_counts(stats: RequestStats) -> Counts:
@@ -23,7 +29,7 @@ def request_counts(stats: RequestStats) -> Counts:
         if usage.read and usage.input is None:  # Or the hit rate could pass 100%.
             counts["read_without_input"] = counts.get("read_without_input", 0) + usage.read
     if stats.cost is not None:
-        counts["nanodollars"] = round(stats.cost * _NANO)
+        counts["nanodollars"] = round(stats.cost * NANO)
     if "input" not in counts:
         counts["without_usage"] = 1
     elif stats.cost is None:
@@ -40,13 +46,18 @@ def outcome_counts(stats: RequestStats, status: int) -> Counts:
         counts["errors"] = 1
     for kind in stats.alerts:
         counts[f"alert:{kind}"] = 1
+    for rule in stats.refused:
+        counts[f"refused:{rule}"] += 1
+    for rule in stats.violations:
+        counts[f"violation:{rule}"] += 1
+    counts.update(estimate_counts(stats))
     return counts
 
 
-def counts_of(stats: RequestStats, status: int, result: str, reasons: Iterable[str], block: str) -> Counts:
+def counts_of(stats: RequestStats, status: int, result: str, reasons: Iterable[str]) -> Counts:
     counts = outcome_counts(stats, status)
     counts[f"result:{result}"] = 1
-    counts["block_tokens"] = -(-len(block) // _CHARS_PER_TOKEN)
+    counts["block_tokens"] = stats.block_tokens
     for reason in reasons:
         counts[f"reason:{reason}"] = 1
     return counts
@@ -71,7 +82,7 @@ def cache_figures(counts: Mapping[str, int]) -> dict[str, Any]:
 
 
 def dollars(counts: Mapping[str, int]) -> float | None:
-    return counts["nanodollars"] / _NANO if "nanodollars" in counts else None
+    return counts["nanodollars"] / NANO if "nanodollars" in counts else None
 
 
 def named(counts: Mapping[str, int], kind: str) -> dict[str, int]:
@@ -79,18 +90,27 @@ def named(counts: Mapping[str, int], kind: str) -> dict[str, int]:
     return dict(sorted(found.items(), key=lambda each: -each[1]))
 
 
-def figures(counts: Mapping[str, int]) -> dict[str, Any]:
+def spending(counts: Mapping[str, int]) -> dict[str, Any]:
     return {
         "requests": counts.get("requests", 0),
-        "errors": counts.get("errors", 0),
         "cache": cache_figures(counts),
         "output_tokens": counts.get("output"),
         "cost_usd": dollars(counts),
         "requests_without_usage": counts.get("without_usage", 0),
         "requests_without_price": counts.get("without_price", 0),
+        "misses": named(counts, "miss"),
+    }
+
+
+def figures(counts: Mapping[str, int]) -> dict[str, Any]:
+    return spending(counts) | {
+        "errors": counts.get("errors", 0),
         "requests_only_relayed": counts.get("reason:relay_only", 0) + counts.get("reason:signed", 0),
         "block_tokens_estimate": counts.get("block_tokens", 0),
-        "misses": named(counts, "miss"),
+        "losses": losses(counts),
+        "estimates": estimates(counts),
+        "refused": named(counts, "refused"),
+        "violations": named(counts, "violation"),
         "results": named(counts, "result"),
         "reasons": named(counts, "reason"),
         "alerts": named(counts, "alert"),

@@ -5,12 +5,11 @@ from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean, variance
 from typing import Any
 
-from proxy.accounting.counts import cache_figures, dollars, request_counts, total
+from proxy.accounting.counts import LOOPS, cache_figures, dollars, request_counts, total
 from proxy.ledger.records import RequestStats
 
 MIN_CONVERSATIONS = 30  # Below this the normal approximation is not to be trusted.
 _Z = 1.96
-_LOOPS = {"repeat", "cycle", "failing"}
 
 
 def _per_thread(requests: Sequence[RequestStats], value: Callable[[RequestStats], int]) -> int:
@@ -26,14 +25,15 @@ _MEASURES: dict[str, Callable[[Sequence[RequestStats]], float | None]] = {
     "steps": lambda requests: _per_thread(requests, lambda stats: stats.step),
     "failures": lambda requests: _per_thread(requests, lambda stats: stats.failures),
     "loops": lambda requests: len(
-        {(stats.thread, stats.step) for stats in requests if not _LOOPS.isdisjoint(stats.alerts)}
+        {(stats.thread, stats.step) for stats in requests if not LOOPS.isdisjoint(stats.alerts)}
     ),
 }
 
 
 def measure(requests: Sequence[RequestStats]) -> tuple[str, dict[str, float | None]] | None:
     """A conversation's group and its measures, if it is in exactly one group."""
-    groups = {stats.group for stats in requests if stats.group}
+    # Earlier versions drew groups in observe mode too, where the treated got no block.
+    groups = {stats.group for stats in requests if stats.group and (stats.group, stats.mode) != ("treated", "observe")}
     return (groups.pop(), {name: of(requests) for name, of in _MEASURES.items()}) if len(groups) == 1 else None
 
 

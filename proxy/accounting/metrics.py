@@ -5,10 +5,12 @@ from collections.abc import Mapping
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest, multiprocess
 
-from proxy.accounting.counts import dollars
+from proxy.accounting.counts import LOOPS, dollars
+from proxy.accounting.losses import NANO
 
 SHARED_FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 _TOKEN_KINDS = ("input", "read", "written", "output", "input_with_reads")
+_RULES = ("limits", "requires", "flows", "loops")
 _SECONDS = (0.01, 0.1, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600)
 
 
@@ -19,7 +21,7 @@ class Metrics:
         def counter(name: str, meaning: str, *labels: str) -> Counter:
             return Counter(f"agentbar_{name}", meaning, labels, registry=registry)
 
-        traffic = ("tenant", "model", "mode")
+        traffic, loss = ("tenant", "model", "mode"), ("tenant", "cause", "cure")
         self._requests = counter("requests", "Requests to a model", *traffic)
         self._tokens = counter("tokens", "Tokens as providers report them; input includes cached", *traffic, "kind")
         self._cost = counter("cost_usd", "Cost of the requests whose price is known", *traffic)
@@ -29,6 +31,15 @@ class Metrics:
             "result": counter("results", "Whether a fresh block was sent", "tenant", "result"),
             "reason": counter("reasons", "Skips, recoveries, faults and echoes", "tenant", "reason"),
             "alert": counter("alerts", "Requests at which an alert stood", "tenant", "kind"),
+            "refused": counter("refused_calls", "Calls that a guard refused", "tenant", "rule"),
+            "violation": counter("violations", "Calls that broke a rule that is not enforced", "tenant", "rule"),
+            "lost": counter("loss_requests", "Requests that lost cached tokens", *loss),
+            "lost_tokens": counter("loss_tokens", "Tokens that the cache would have served", *loss),
+            "lost_nanodollars": counter("loss_usd", "What those cost beyond a read", *loss),
+            "added_tokens": counter("added_tokens_estimate", "Blocks, each time they are sent", "tenant", "by"),
+            "added_nanodollars": counter("added_usd_estimate", "What those cost", "tenant", "by"),
+            "saved_tokens": counter("saved_tokens_estimate", "Tokens that repair and pruning saved", "tenant", "by"),
+            "saved_nanodollars": counter("saved_usd_estimate", "What those would have cost", "tenant", "by"),
         }
         self.store_errors = counter("store_errors", "Store operations that failed or ran out of time")
         self.reloads = counter("config_reloads", "Reloads of the config file", "outcome")
@@ -49,8 +60,15 @@ class Metrics:
             kind, _, value = name.partition(":")
             if name in _TOKEN_KINDS:
                 self._tokens.labels(tenant, model, mode, name).inc(count)
-            elif value:
-                self._by_name[kind].labels(tenant, value).inc(count)
+            elif kind in self._by_name:
+                values = value.split(":", 1) if kind.startswith("lost") else [value]
+                self._by_name[kind].labels(tenant, *values).inc(count / NANO if kind.endswith("dollars") else count)
+
+    def start_at_zero(self, tenant: str) -> None:
+        """For the series that alert rules watch, whose first increase would otherwise be missed."""
+        for kind, values in (("alert", LOOPS), ("refused", _RULES)):
+            for value in values:
+                self._by_name[kind].labels(tenant, value)
 
     def count_response(self, tenant: str, purpose: str, status: int, seconds: float) -> None:
         self._seconds.labels(tenant, purpose, f"{status // 100}xx").observe(seconds)

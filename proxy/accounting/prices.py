@@ -1,4 +1,4 @@
-"""Money, from the tenant's prices, the upstream's own figure, or the table that genai-prices ships. Nothing is fetched."""
+"""Money, from the config, the upstream's own figure, or the table that genai-prices ships. Nothing is fetched."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime

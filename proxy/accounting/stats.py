@@ -1,50 +1,79 @@
-"""Totals by tenant, time, model and mode, kept in the store.
-
-Each process overwrites rows of its own, one for every minute and every hour, so writers never meet, and a write that
-is repeated counts nothing twice. A reader sums them.
-"""
+"""One process's totals, by tenant, time, model, mode and label, on their way to the store."""
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
 
 from proxy.accounting.counts import Counts
 from proxy.accounting.metrics import Metrics
-from proxy.ledger.records import RequestStats, new_id, pack, unpack
+from proxy.accounting.totals import DAY, HOUR, MINUTE, Series, Slot, remove_value
+from proxy.ledger.records import RequestStats, new_id, pack
 from state_store import Batch, Scope, Store
 
-MINUTE, HOUR, DAY = 60, 3600, 86400
+OTHER_VALUES = "(other)"
 _MAX_MODELS = 100  # For each tenant; clients choose the names.
 _MAX_UNWRITTEN = 20_000
-
-_Table = dict[tuple[str, str], Counts]
-_StoredRows = list[tuple[str, str, dict[str, int]]]
+_RECORDS_AT_ONCE = 100
 
 
-class Row(NamedTuple):
-    start: int
-    model: str
-    mode: str
-    counts: dict[str, int]
+class _Tally:
+    """The records that can still grow, and those that the store lacks."""
 
+    def __init__(self) -> None:
+        self._process = new_id(6)
+        self._tables: dict[Slot, dict[tuple[str, str], Counts]] = {}
+        self._unwritten: dict[Slot, int] = {}
+        """How often each has changed since it was written."""
 
-class _Period(NamedTuple):
-    tenant: str
-    length: int
-    start: int
+    def add(self, series: Series, value: str, minute: int, names: tuple[str, str], counts: Mapping[str, int]) -> None:
+        for length in (MINUTE, HOUR):
+            slot = Slot(series, value, length, minute // length * length)
+            self._tables.setdefault(slot, {}).setdefault(names, Counter()).update(counts)
+            self._unwritten[slot] = self._unwritten.get(slot, 0) + 1
+        while len(self._unwritten) > _MAX_UNWRITTEN:
+            del self._unwritten[next(iter(self._unwritten))]
+
+    def let_go_before(self, minute: int) -> None:
+        for slot in [each for each in self._tables if each.start + each.length <= minute]:
+            if slot not in self._unwritten:
+                del self._tables[slot]
+
+    def forget(self, series: Series, value: str) -> None:
+        for slot in [each for each in self._tables if (each.series, each.value) == (series, value)]:
+            del self._tables[slot]
+            self._unwritten.pop(slot, None)
+
+    async def write(self, store: Store) -> None:
+        by_scope: dict[Scope, list[Slot]] = {}
+        for slot in self._unwritten:
+            by_scope.setdefault(slot.scope, []).append(slot)
+        for scope, slots in by_scope.items():
+            for first in range(0, len(slots), _RECORDS_AT_ONCE):
+                if first:
+                    await asyncio.sleep(0)
+                await self._write(store, scope, slots[first : first + _RECORDS_AT_ONCE])
+
+    async def _write(self, store: Store, scope: Scope, slots: list[Slot]) -> None:
+        changes = {slot: self._unwritten[slot] for slot in slots if slot in self._unwritten}
+        rows = {slot: [(*names, dict(counts)) for names, counts in self._tables[slot].items()] for slot in changes}
+        await store.write(scope, Batch(put={slot.key(self._process): pack(rows[slot]) for slot in changes}))
+        for slot, number in changes.items():
+            if self._unwritten.get(slot) == number:
+                del self._unwritten[slot]
 
 
 class Stats:
     def __init__(self, store: Store, metrics: Metrics, clock: Callable[[], float]) -> None:
+        self.max_label_values = 0
+        """For each label and day."""
         self._store = store
         self._metrics = metrics
         self._clock = clock
-        self._process = new_id(6)
         self._models: dict[str, set[str]] = {}
+        self._todays_values: dict[Series, set[str]] = {}
         self._new: dict[tuple[str, int, str, str], Counts] = {}
-        self._tables: dict[_Period, _Table] = {}
-        self._unwritten: dict[_Period, None] = {}
+        # Apart, so that in a long outage the many records of labels do not crowd out the totals.
+        self._totals, self._by_label = _Tally(), _Tally()
         self._latest = 0
         self._flushing = asyncio.Lock()
 
@@ -52,15 +81,14 @@ class Stats:
         models = self._models.setdefault(tenant, set())
         if answered and len(models) < _MAX_MODELS:
             models.add(stats.model)
-        # Never back in time, since the row for an earlier minute is no longer held and would be overwritten.
-        self._latest = max(self._latest, int(self._clock()) // MINUTE * MINUTE)
-        key = (
-            tenant,
-            self._latest,
-            (stats.model if stats.model in models else "other") or "unknown",
-            stats.mode or "none",
-        )
-        if key in self._new:
+        # Never back in time, since the record of an earlier minute is no longer held and would be overwritten.
+        if (minute := int(self._clock()) // MINUTE * MINUTE) > self._latest:
+            self._begin(minute)
+        for label, value in stats.labels.items():
+            series = Series(tenant, label)
+            self._by_label.add(series, self._within_cap(series, value), self._latest, ("", ""), counts)
+        model = (stats.model if stats.model in models else "other") or "unknown"
+        if (key := (tenant, self._latest, model, stats.mode or "none")) in self._new:
             self._new[key].update(counts)
         else:
             self._new[key] = counts
@@ -69,43 +97,32 @@ class Stats:
         new, self._new = self._new, {}
         for (tenant, minute, model, mode), counts in new.items():
             self._metrics.count(tenant, model, mode, counts)
-            for length in (MINUTE, HOUR):
-                period = _Period(tenant, length, minute // length * length)
-                self._tables.setdefault(period, {}).setdefault((model, mode), Counter()).update(counts)
-                self._unwritten[period] = None
-        while len(self._unwritten) > _MAX_UNWRITTEN:
-            del self._unwritten[next(iter(self._unwritten))]
-        for period in [each for each in self._tables if each.start + each.length <= self._latest]:
-            if period not in self._unwritten:
-                del self._tables[period]
+            self._totals.add(Series(tenant), "", minute, (model, mode), counts)
 
     async def flush(self) -> None:
         """Raises StoreError, and keeps for next time what was not written."""
-        self.gather()
         async with self._flushing:
-            for period in list(self._unwritten):
-                rows = [(model, mode, dict(counts)) for (model, mode), counts in self._tables[period].items()]
-                key = f"{period.length}/{period.start // HOUR}/{period.start}/{self._process}"
-                await self._store.write(_scope(period.tenant, period.start), Batch(put={key: pack(rows)}))
-                if rows == [(*names, counts) for names, counts in self._tables[period].items()]:
-                    self._unwritten.pop(period, None)
+            self.gather()
+            await self._totals.write(self._store)
+            await self._by_label.write(self._store)
 
-    async def rows(self, tenant: str, since: float, by_minute: bool) -> list[Row]:
-        """From the minute that `since` falls in."""
-        first = int(since) // MINUTE * MINUTE
-        days = await self._store.recent(f"{tenant}/stats", 10_000)
-        rows: list[Row] = []
-        for day in sorted(int(name) * DAY for name in days if (int(name) + 1) * DAY > first):
-            prefixes = [f"{MINUTE}/" if by_minute else f"{HOUR}/"]
-            if not by_minute and first % HOUR and day <= first:
-                prefixes.append(f"{MINUTE}/{first // HOUR}/")
-            for prefix in prefixes:
-                for key, stored in (await self._store.scan(_scope(tenant, day), prefix)).items():
-                    if (start := int(key.split("/")[2])) >= first:
-                        rows += (Row(start, *row) for row in unpack(_StoredRows, key, stored))
-            await asyncio.sleep(0)
-        return rows
+    async def forget(self, series: Series, value: str) -> None:
+        """Erases one value's share. The tenant's totals keep it, as if it had had no label."""
+        async with self._flushing:
+            self._by_label.forget(series, value)
+            self._todays_values.get(series, set()).discard(value)
+        await remove_value(self._store, series, value)
 
+    def _begin(self, minute: int) -> None:
+        self.gather()
+        if minute // DAY > self._latest // DAY:
+            self._todays_values = {}
+        self._latest = minute
+        for tally in (self._totals, self._by_label):
+            tally.let_go_before(minute)
 
-def _scope(tenant: str, moment: int) -> Scope:
-    return Scope(f"{tenant}/stats", str(moment // DAY))
+    def _within_cap(self, series: Series, value: str) -> str:
+        values = self._todays_values.setdefault(series, set())
+        if len(values) < self.max_label_values:
+            values.add(value)
+        return value if value in values else OTHER_VALUES

@@ -1,20 +1,23 @@
 """The state API."""
 
 import asyncio
-import itertools
+from functools import partial
 from typing import Any, get_args
 
 from msgspec.structs import asdict
 from starlette.requests import Request
 from starlette.responses import Response
+from xxhash import xxh3_64_hexdigest
 
 from injectors.facts import Facts
 from injectors.options import HandoffForm
 from injectors.sections.handoff import handoff_lines, result_of
 from injectors.values import iso_time
-from proxy.accounting.counts import cache_figures, dollars, named, request_counts, total
+from proxy.accounting.counts import request_counts, spending, total
 from proxy.admin.access import Access, AdminError
-from proxy.admin.queries import choice, json_response, ledger_for, naming, number, outcomes
+from proxy.admin.parameters import choice
+from proxy.admin.queries import MANY_RECORDS, json_response, ledger_for, outcomes
+from proxy.admin.steps import named_threads, steps_page
 from proxy.admission.tenants import Tenant
 from proxy.conversations.erasure import erase
 from proxy.conversations.facts import BadFactError, FactsPatch, parse_patch, patched
@@ -24,12 +27,11 @@ from proxy.conversations.reports import ThreadState, thread_state
 from proxy.conversations.transcript import concealed
 from proxy.dialects.parts import fingerprint
 from proxy.ledger.ledger import Ledger
-from proxy.ledger.records import Attempt, Said
+from proxy.ledger.records import Attempt, RequestStats, Said
 from proxy.runtime import Runtime
 from state_store import Batch
 
 _MAX_PATCH_BYTES = 1 << 20
-_NAMES_AT_ONCE = 2000
 _FORMS: tuple[HandoffForm, ...] = get_args(HandoffForm)
 
 
@@ -38,55 +40,46 @@ class Conversations:
         self._runtime = runtime
         self._access = access
 
-    async def page(self, request: Request) -> Response:
-        tenant = self._access.tenant(request)
-        limit, offset = number(request, "limit", 50, 1, 500), number(request, "offset", 0, 0, 10**9)
-        if prefix := request.query_params.get("prefix"):
-            names = (await self._beginning_with(prefix, tenant))[offset : offset + limit + 1]
-        else:
-            names = list(await self._runtime.store.recent(tenant.name, limit + 1, offset))
-        rows = [await self._summary(tenant, name) for name in names[:limit]]
-        following = offset + limit if len(names) > limit else None
-        return json_response({"conversations": [row for row in rows if row], "next_offset": following})
-
-    async def state(self, request: Request) -> Response:
+    async def get(self, request: Request) -> Response:
+        """An id may itself end in `/steps`. Its slash is then percent-encoded, unless a proxy has decoded that."""
         tenant, name, ledger = self._open(request)
+        shorter, _, last = name.rpartition("/")
+        route = {"steps": self._steps, "handoff": self._handoff}.get(last) if shorter else None
+        path = (request.scope.get("raw_path") or request.url.path.encode()).partition(b"?")[0]
+        if route and path.endswith(f"/{last}".encode()) and await _exists(ledger, shorter):
+            return await route(request, tenant, shorter, ledger)
+        answer = await self._state(request, tenant, name, ledger)
+        if not _tags_in(request.headers.get("if-none-match", "")).isdisjoint({"*", answer.headers["etag"].strip('"')}):
+            return Response(status_code=304, headers={each: answer.headers[each] for each in ("etag", "cache-control")})
+        return answer
+
+    async def _state(self, request: Request, tenant: Tenant, name: str, ledger: Ledger) -> Response:
         found = await self._thread_state(ledger, tenant, name, request.query_params.get("thread", ""))
         report, thread = found.report(), found.thread
-        billed = (await outcomes(self._runtime, tenant.name, name)).values()
-        counts = total(request_counts(each.stats) for each in billed if thread and each.stats.thread == thread.id)
+        billed = [each.stats for each in (await outcomes(self._runtime, tenant.name, name)).values()]
         newest = await ledger.record(Attempt, name, f"attempt/{thread.with_block}") if thread else None
         state: dict[str, Any] = {"id": name, "tenant": tenant.name, "thread": thread and thread.id}
         state |= {"threads": [each.id for each in found.head.threads], **report}
-        state |= {"block": newest.block.text if newest and newest.block else None, "cache": cache_figures(counts)}
-        state |= {"requests": counts["requests"], "cost_usd": dollars(counts), "misses": named(counts, "miss")}
+        state |= {"block": newest.block.text if newest and newest.block else None}
+        state |= await self._runtime.long_work.run(
+            partial(_figures, billed, thread.id if thread else ""), is_long=len(billed) >= MANY_RECORDS
+        )
         state |= {"model": thread and thread.model, "updated_at": iso_time(thread.at if thread else None)}
         if kept := tenant.settings.keep_history:
             state["history"] = await _last_messages(ledger, name, found, kept)
-        return json_response(state, headers={"etag": _version(found)} if thread is found.head.main() else None)
+        answer = json_response(state)
+        # If-None-Match compares all of it, and If-Match the part before the dot.
+        version = _version(found) if thread is found.head.main() else "thread"
+        answer.headers["etag"] = f'"{version}.{xxh3_64_hexdigest(answer.body)}"'
+        return answer
 
-    async def steps(self, request: Request) -> Response:
-        tenant, name, ledger = self._open(request)
+    async def _steps(self, request: Request, tenant: Tenant, name: str, ledger: Ledger) -> Response:
         thread = (await self._thread_state(ledger, tenant, name, request.query_params.get("thread", ""))).thread
         billed = await outcomes(self._runtime, tenant.name, name)
-        mine = [each for each in billed.items() if thread and each[1].stats.thread == thread.id]
-        shown = mine[-number(request, "limit", 200, 1, 2000) :]
-        await ledger.fetch(name, *(f"attempt/{attempt_id}" for attempt_id, _ in shown))
-        rows = []
-        for attempt_id, each in shown:
-            attempt, stats = await ledger.record(Attempt, name, f"attempt/{attempt_id}"), each.stats
-            counts, block = request_counts(stats), attempt and attempt.block
-            row: dict[str, Any] = {
-                "step": stats.step,
-                "at": iso_time(each.at),
-                "status": each.status,
-                "model": stats.model,
-                "rule": stats.rule or None,
-            }
-            row |= {"mode": stats.mode, "placement": block and block.kind, "block": block and block.text}
-            row |= {"cache": cache_figures(counts), "output_tokens": counts.get("output"), "cost_usd": stats.cost}
-            rows.append(row | {"rounds": len(stats.usage), "miss": stats.miss, "alerts": stats.alerts})
-        return json_response({"id": name, "thread": thread and thread.id, "total": len(mine), "steps": rows})
+        mine = {attempt: each for attempt, each in billed.items() if thread and each.stats.thread == thread.id}
+        page = await steps_page(request, ledger, name, mine)
+        threads = await named_threads(ledger, tenant.tracker, name, billed, self._runtime.clock())
+        return json_response({"id": name, "thread": thread and thread.id, "threads": threads, **page})
 
     async def patch(self, request: Request) -> Response:
         tenant, name, ledger = self._open(request)
@@ -102,8 +95,8 @@ class Conversations:
         seen, wanted = await ledger.facts(name), request.headers.get("if-match")
         found = await thread_state(ledger, tenant.tracker, name, "", now)
         if wanted:
-            tags = {tag.strip().removeprefix("W/").strip('"') for tag in wanted.split(",")}
-            if not found or tags.isdisjoint({"*", _version(found).strip('"')}):
+            versions = {tag.partition(".")[0] for tag in _tags_in(wanted)}
+            if not found or versions.isdisjoint({"*", _version(found)}):
                 raise _changed_meanwhile()
 
         def edit(facts: Facts) -> Facts:
@@ -115,18 +108,17 @@ class Conversations:
             await ledger.change(Facts, name, "facts", edit, Batch())
         except BadFactError as error:
             raise AdminError(422, "invalid", str(error), error.field or None) from error
-        return await self.state(request)
+        return await self._state(request, tenant, name, ledger_for(self._runtime, tenant.name))
 
     async def erase(self, request: Request) -> Response:
         tenant, name, ledger = self._open(request)
-        known = await ledger.stored(name, "head") or await ledger.stored(name, "facts")
+        known = await _exists(ledger, name)
         await erase(ledger, tenant.tracker, name, self._runtime.clock())
         if not known:
             raise _unknown()
         return Response(status_code=204)
 
-    async def handoff(self, request: Request) -> Response:
-        tenant, name, ledger = self._open(request)
+    async def _handoff(self, request: Request, tenant: Tenant, name: str, ledger: Ledger) -> Response:
         form, budget = choice(request, "form", _FORMS) or tenant.settings.handoff, tenant.settings.max_handoff_chars
         if not (chain := (await chain_through(ledger, tenant.tracker, name, self._runtime.clock())).chain):
             raise _unknown()
@@ -147,35 +139,21 @@ class Conversations:
             raise _unknown()
         return found
 
-    async def _beginning_with(self, prefix: str, tenant: Tenant) -> list[str]:
-        found: dict[str, None] = {}  # One that is written to meanwhile can push another into two pages.
-        for offset in itertools.count(0, _NAMES_AT_ONCE):
-            names = await self._runtime.store.recent(tenant.name, _NAMES_AT_ONCE, offset)
-            found |= dict.fromkeys(name for name in names if name.startswith(prefix))
-            if len(names) < _NAMES_AT_ONCE:
-                break
-            await asyncio.sleep(0)
-        return list(found)
 
-    async def _summary(self, tenant: Tenant, name: str) -> dict[str, Any] | None:
-        ledger = ledger_for(self._runtime, tenant.name)
-        head = await ledger.head(name)
-        if not (main := head.main()) and await ledger.stored(name, "facts") is None:
-            return None
-        counts = total(
-            request_counts(each.stats) for each in (await outcomes(self._runtime, tenant.name, name)).values()
-        )
-        return {
-            "id": name,
-            "tenant": tenant.name,
-            **await naming(self._runtime, ledger, name),
-            "model": main and main.model,
-            "threads": [thread.id for thread in head.threads],
-            "alerts": [alert for thread in head.threads for alert in thread.alerts],
-            "requests": counts["requests"],
-            "cache": cache_figures(counts),
-            "cost_usd": dollars(counts),
-        }
+async def _exists(ledger: Ledger, conversation: str) -> bool:
+    return bool(await ledger.stored(conversation, "head") or await ledger.stored(conversation, "facts"))
+
+
+def _figures(billed: list[RequestStats], thread: str) -> dict[str, Any]:
+    """The thread's, and under `conversation` those of all threads, as its row in the list has them."""
+    own = total(request_counts(stats) for stats in billed if stats.thread == thread)
+    others = total(request_counts(stats) for stats in billed if stats.thread != thread)
+    labels = {label: value for stats in billed for label, value in stats.labels.items()}
+    return spending(own) | {"conversation": spending(total([own, others])), "labels": labels}
+
+
+def _tags_in(header: str) -> set[str]:
+    return {tag.strip().removeprefix("W/").strip('"') for tag in header.split(",")}
 
 
 async def _last_messages(ledger: Ledger, conversation: str, found: ThreadState, count: int) -> list[Said]:
@@ -184,12 +162,12 @@ async def _last_messages(ledger: Ledger, conversation: str, found: ThreadState, 
 
 
 def _version(found: ThreadState) -> str:
-    """The ETag. It changes with whatever a PATCH could overwrite, whether the app or the model changed it."""
+    """It changes with whatever a PATCH could overwrite, whether the app or the model changed it."""
     report = found.state.report()
     if "todos" in report:
         report["todos"] = [(item["id"], item["content"], item["status"]) for item in report["todos"]]
     writable = [report.get(field) for field in FactsPatch.model_fields]
-    return f'"{fingerprint([writable, found.state.view.facts.written_at])}"'
+    return fingerprint([writable, found.state.view.facts.written_at])
 
 
 async def _capped_body(request: Request, seconds: float) -> bytes:

@@ -1,23 +1,19 @@
-"""Query parameters, and reads of the ledger that several admin routes share."""
+"""Reads of the ledger that several admin routes share."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec import Struct, field
-from starlette.requests import Request
 from starlette.responses import Response
 
 from injectors.values import iso_time
-from proxy.admin.access import AdminError
 from proxy.conversations.reports import thread_state
 from proxy.ledger.ledger import Ledger
 from proxy.ledger.records import RequestStats, unpack
 from proxy.runtime import Runtime
 from proxy.wire.slices import write
-
-T = TypeVar("T", bound=str)
 
 MANY_RECORDS = 500
 """From this many on, working through them is long work."""
@@ -60,21 +56,6 @@ async def naming(runtime: Runtime, ledger: Ledger, conversation: str) -> dict[st
 def _in_order(stored: Mapping[str, bytes]) -> dict[str, OutcomeStats]:
     found = {key.removeprefix("outcome/"): unpack(OutcomeStats, key, value) for key, value in stored.items()}
     return dict(sorted((each for each in found.items() if each[1].stats.thread), key=lambda each: each[1].order))
-
-
-def choice(request: Request, name: str, allowed: Sequence[T]) -> T | None:
-    if not (given := request.query_params.get(name)):
-        return None
-    if given not in allowed:
-        raise AdminError(422, "invalid", f"{name} must be one of {', '.join(allowed)}", name)
-    return allowed[allowed.index(given)]
-
-
-def number(request: Request, name: str, default: int, lowest: int, highest: int) -> int:
-    given = request.query_params.get(name) or str(default)
-    if not (given.isascii() and given.isdecimal() and len(given) < 12 and lowest <= int(given) <= highest):
-        raise AdminError(422, "invalid", f"{name} must be a whole number from {lowest} to {highest}", name)
-    return int(given)
 
 
 def json_response(value: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:

@@ -13,8 +13,10 @@ from starlette.staticfiles import StaticFiles
 from proxy.admin import openapi
 from proxy.admin.access import Access, AdminError
 from proxy.admin.conversations import Conversations
+from proxy.admin.lists import Lists
 from proxy.admin.queries import json_response
 from proxy.admin.statistics import Statistics
+from proxy.admin.tagging import Tagging
 from proxy.runtime import Runtime
 from state_store import StoreError
 
@@ -28,7 +30,8 @@ _PAGE_HEADERS = {
 
 
 def admin_app(runtime: Runtime, token: str | None) -> Starlette:
-    access = Access(runtime, token)
+    access, tagging = Access(runtime, token), Tagging(runtime)
+    lists = Lists(runtime, access, tagging)
     conversations, one = Conversations(runtime, access), "/admin/conversations/{id:path}"
 
     async def healthy(request: Request) -> Response:
@@ -56,11 +59,10 @@ def admin_app(runtime: Runtime, token: str | None) -> Starlette:
         Mount("/admin/static", StaticFiles(directory=_DASHBOARD)),
         Route("/admin/openapi.json", lambda request: json_response(openapi.document())),
         Route("/admin/tenants", tenants),
-        Route("/admin/stats", Statistics(runtime, access).stats),
-        Route("/admin/conversations", conversations.page),
-        Route(f"{one}/handoff", conversations.handoff),
-        Route(f"{one}/steps", conversations.steps),
-        Route(one, conversations.state),
+        Route("/admin/stats", Statistics(runtime, access, tagging).stats),
+        Route("/admin/conversations", lists.page),
+        Route("/admin/conversations", lists.erase, methods=["DELETE"]),
+        Route(one, conversations.get),
         Route(one, conversations.patch, methods=["PATCH"]),
         Route(one, conversations.erase, methods=["DELETE"]),
     ]

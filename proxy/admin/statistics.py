@@ -1,114 +1,129 @@
 """The stats route."""
 
 import asyncio
-from collections.abc import Callable, Mapping
-from datetime import UTC, datetime
+import math
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, TypeVar
+from urllib.parse import urlencode
 
 from starlette.requests import Request
 from starlette.responses import Response
 
 from injectors.values import iso_time
 from proxy.accounting import holdout
-from proxy.accounting.counts import figures, outcome_counts, total
-from proxy.accounting.stats import DAY, HOUR, MINUTE, Row
-from proxy.admin.access import Access, AdminError
-from proxy.admin.queries import MANY_RECORDS, OutcomeStats, choice, json_response, ledger_for, naming, outcomes
-from proxy.config.values import seconds
+from proxy.accounting.counts import Counts, figures, outcome_counts, total
+from proxy.accounting.groups import BY_LABEL, PERIODS, sums
+from proxy.accounting.totals import Period
+from proxy.admin.access import Access
+from proxy.admin.parameters import check_label, choice, invalid, moment
+from proxy.admin.queries import MANY_RECORDS, OutcomeStats, json_response, ledger_for, naming, outcomes
+from proxy.admin.spreadsheet import as_csv
+from proxy.admin.tagging import Tagging
+from proxy.admission.tenants import Tenant
+from proxy.ledger import tags
 from proxy.runtime import Runtime
+from state_store import Filter, matching, select
 
 T = TypeVar("T")
 
-_PERIODS = {"minute": MINUTE, "hour": HOUR, "day": DAY}
-GROUPINGS = ("model", "mode", "tenant", "conversation", *_PERIODS)
+GROUPINGS = ("model", "mode", "tenant", "conversation", *PERIODS)
 _MAX_CONVERSATIONS = 1000
+_MAX_COMPARED = 3000  # In each group.
 _NOT_IN_OUTCOMES = ("block_tokens_estimate", "results", "reasons", "requests_only_relayed")
-_EPOCH_SECONDS = 10**9  # A bare number from here on is a moment, not a length of time.
+_CSV_HEADERS = {"cache-control": "no-store", "content-disposition": 'attachment; filename="agentbar-stats.csv"'}
+_NO_BLOCKS = 'too little data: with mode = "observe" no conversation gets a block, so none is drawn'
 
 
 class Statistics:
-    def __init__(self, runtime: Runtime, access: Access) -> None:
+    def __init__(self, runtime: Runtime, access: Access, tagging: Tagging) -> None:
         self._runtime = runtime
         self._access = access
+        self._tagging = tagging
 
     async def stats(self, request: Request) -> Response:
-        opened, by = self._access.tenants(request), choice(request, "by", GROUPINGS)
+        opened, by = self._access.tenants(request), request.query_params.get("by", "")
         # The operator who names no tenant, where none is called `default`, means all of them.
         every = "tenant" not in request.query_params and (by == "tenant" or "default" not in opened)
         tenants = list(opened.values()) if every else [self._access.tenant(request)]
-        since = self._since(request.query_params.get("since", ""))
+        if by.startswith(BY_LABEL):
+            await check_label(by.removeprefix(BY_LABEL), "by", self._runtime.store, tenants)
+        else:
+            choice(request, "by", (*GROUPINGS, f"{BY_LABEL}NAME"))
+        period, is_csv = self._period(request), choice(request, "format", ("json", "csv")) == "csv"
         compares = choice(request, "holdout", ("on", "off")) != "off"
-        await self._runtime.stats.flush()
-        rows = {each.name: await self._runtime.stats.rows(each.name, since, by == "minute") for each in tenants}
-        answer: dict[str, Any] = {"tenant": tenants[0].name if len(tenants) == 1 else None, "since": iso_time(since)}
-        work, is_long = self._runtime.long_work, sum(map(len, rows.values())) >= MANY_RECORDS
-        answer |= await work.run(partial(_overall, rows), is_long=is_long)
-        if by == "conversation":
-            answer |= {"by": by, "groups": await self._by_conversation(list(rows), since)}
-        elif by:
-            answer |= {"by": by, "groups": await work.run(partial(_grouped, rows, by), is_long=is_long)}
+        answer = await self._answer([tenant.name for tenant in tenants], period, by)
+        if is_csv:
+            is_long = len(answer.get("groups", ())) >= MANY_RECORDS
+            text = await self._runtime.long_work.run(partial(as_csv, answer), is_long=is_long)
+            return Response(text, headers=_CSV_HEADERS, media_type="text/csv")
         if compares and len(tenants) == 1 and tenants[0].settings.holdout:
-            answer["holdout"] = await self._holdout(tenants[0].name, since)
+            answer["holdout"] = await self._holdout(tenants[0], period)
         return json_response(answer)
 
-    async def _holdout(self, tenant: str, since: float) -> dict[str, Any]:
-        found = await self._conversations(tenant, since, lambda billed: holdout.measure([x.stats for x in billed]))
-        job = partial(holdout.compare, filter(None, found.values()))
-        return await self._runtime.long_work.run(job, is_long=len(found) >= MANY_RECORDS)
+    def _period(self, request: Request) -> Period:
+        now, settings = self._runtime.clock(), self._runtime.settings
+        since, until = moment(request, "since", now), moment(request, "until", now)
+        if until is None:
+            return Period(max(0, now - (settings.stats_retention or settings.retention)) if since is None else since)
+        if since is not None and until <= since:
+            raise invalid("until", "until must be later than since")
+        return Period(since or 0, until)
 
-    async def _by_conversation(self, tenants: list[str], since: float) -> list[dict[str, Any]]:
-        groups = []
+    async def _answer(self, tenants: list[str], period: Period, by: str) -> dict[str, Any]:
+        await self._runtime.stats.flush()
+        overall, groups = await sums(self._runtime.store, tenants, period, "" if by == "conversation" else by)
+        answer: dict[str, Any] = {"tenant": tenants[0] if len(tenants) == 1 else None, "since": iso_time(period.since)}
+        answer |= {"until": iso_time(period.until) if math.isfinite(period.until) else None, **figures(overall)}
+        for cause, loss in answer["losses"].items():
+            query = urlencode({"tenant": answer["tenant"], "cause": cause, "since": answer["since"] or ""})
+            loss["conversations"] = answer["tenant"] and f"/admin/conversations?{query}"
+        if by == "conversation":
+            return answer | {"by": by} | await self._by_conversation(tenants, period)
+        if by:
+            job, is_long = partial(_with_figures, groups), len(groups) >= MANY_RECORDS
+            answer |= {"by": by, "groups": await self._runtime.long_work.run(job, is_long=is_long)}
+        return answer
+
+    async def _holdout(self, tenant: Tenant, period: Period) -> dict[str, Any]:
+        """Each group is sampled by itself, so that a small one is not lost among the newest of the other."""
+        await self._tagging.complete(tenant.name)
+        names: list[str] = []
+        for group in ("treated", "held_out"):
+            members = await matching(self._runtime.store, tenant.name, Filter([tags.group(group)], since=period.since))
+            names += sorted(members, key=members.__getitem__)[:: math.ceil(len(members) / _MAX_COMPARED) or 1]
+        found = await self._summaries(tenant.name, names, period, lambda ran: holdout.measure([x.stats for x in ran]))
+        job = partial(holdout.compare, filter(None, found.values()))
+        comparison = await self._runtime.long_work.run(job, is_long=len(found) >= MANY_RECORDS)
+        is_idle = tenant.settings.mode == "observe" and not comparison["enough_data"]
+        return comparison | {"note": _NO_BLOCKS} if is_idle else comparison
+
+    async def _by_conversation(self, tenants: list[str], period: Period) -> dict[str, Any]:
+        groups, unread = [], 0
         for tenant in tenants:
-            for name, known in sorted((await self._conversations(tenant, since, _figures_of)).items()):
+            names, active = await select(self._runtime.store, tenant, Filter(since=period.since), _MAX_CONVERSATIONS)
+            unread += max(0, active - _MAX_CONVERSATIONS)
+            for name, known in sorted((await self._summaries(tenant, names, period, _figures_of)).items()):
                 known |= await naming(self._runtime, ledger_for(self._runtime, tenant), name)
                 await asyncio.sleep(0)
                 groups.append({"key": name, "tenant": tenant, **known, **dict.fromkeys(_NOT_IN_OUTCOMES)})
-        return groups
+        return {"groups": groups, "conversations_not_read": unread}
 
-    async def _conversations(
-        self, tenant: str, since: float, summarise: Callable[[list[OutcomeStats]], T]
+    async def _summaries(
+        self, tenant: str, names: Iterable[str], period: Period, summarise: Callable[[list[OutcomeStats]], T]
     ) -> dict[str, T]:
-        """A summary of each whole conversation that was active in the period. Other requests run between two."""
+        """Of each whole conversation that was active in the period. Other requests run between two."""
         found, work = {}, self._runtime.long_work
-        for name in await self._runtime.store.recent(tenant, _MAX_CONVERSATIONS):
+        for name in names:
             billed = list((await outcomes(self._runtime, tenant, name)).values())
-            if billed and billed[-1].at >= since:
+            if any(period.since <= each.at < period.until for each in billed):
                 found[name] = await work.run(partial(summarise, billed), is_long=len(billed) >= MANY_RECORDS)
         return found
-
-    def _since(self, given: str) -> float:
-        now = self._runtime.clock()
-        try:
-            length = seconds(given or self._runtime.settings.retention)
-            is_a_moment = given.replace(".", "").isdecimal() and length >= _EPOCH_SECONDS
-            return min(length, now + DAY) if is_a_moment else max(0, now - length)
-        except ValueError:
-            pass
-        try:
-            moment = datetime.fromisoformat(given.replace(" ", "+") if "T" in given else given)
-            return min(max(0, moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()), now + DAY)
-        except (ValueError, OverflowError):
-            raise AdminError(422, "invalid", "since must be a duration such as 24h, or an ISO time", "since") from None
 
 
 def _figures_of(billed: list[OutcomeStats]) -> dict[str, Any]:
     return figures(total(outcome_counts(each.stats, each.status) for each in billed))
 
 
-def _overall(rows: dict[str, list[Row]]) -> dict[str, Any]:
-    return figures(total(row.counts for tenants_rows in rows.values() for row in tenants_rows))
-
-
-def _grouped(rows: dict[str, list[Row]], by: str) -> list[dict[str, Any]]:
-    groups: dict[str, list[Mapping[str, int]]] = {name: [] for name in rows} if by == "tenant" else {}
-    for tenant, tenants_rows in rows.items():
-        for row in tenants_rows:
-            groups.setdefault(_key(row, tenant, by), []).append(row.counts)
-    return [{"key": key, **figures(total(groups[key]))} for key in sorted(groups)]
-
-
-def _key(row: Row, tenant: str, by: str) -> str:
-    if by in _PERIODS:
-        return iso_time(row.start // _PERIODS[by] * _PERIODS[by]) or ""
-    return {"model": row.model, "mode": row.mode, "tenant": tenant}[by]
+def _with_figures(groups: dict[str, Counts]) -> list[dict[str, Any]]:
+    return [{"key": key, **figures(groups[key])} for key in sorted(groups)]

@@ -15,6 +15,8 @@ Upstream = Annotated[str | None, typer.Option(help="The base URL that the app us
 StoreUrl = Annotated[str | None, typer.Option(help="sqlite:///PATH, redis://HOST or memory://.", metavar="URL")]
 ProxyUrl = Annotated[str | None, typer.Option(envvar="AGENTBAR_URL", help="Ask a running proxy, not the store.")]
 TenantName = Annotated[str | None, typer.Option(metavar="NAME")]
+Since = Annotated[str | None, typer.Option(help="A duration such as 24h, or an ISO time.")]
+Labels = Annotated[list[str] | None, typer.Option(help="Such as user:42.", metavar="NAME:VALUE")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
 
 
@@ -89,35 +91,62 @@ def check(
 
 @app.command()
 def stats(
-    since: Annotated[str | None, typer.Option(help="A duration such as 24h, or an ISO time.")] = None,
-    by: Annotated[str | None, typer.Option(help="model, mode, tenant, conversation, minute, hour or day.")] = None,
+    since: Since = None,
+    until: Annotated[str | None, typer.Option(help="In the same forms. By default now.")] = None,
+    month: Annotated[str | None, typer.Option(help="last, this, or one such as 2027-01; in UTC.")] = None,
+    by: Annotated[
+        str | None, typer.Option(help="model, mode, tenant, conversation, minute, hour, day or label:NAME.")
+    ] = None,
     tenant: TenantName = None,
     config: Config = None,
     store: StoreUrl = None,
     url: ProxyUrl = None,
     as_json: AsJson = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, for a spreadsheet.")] = False,
 ) -> None:
-    """Print cache hit rates, cost and the causes of misses."""
-    from proxy.cli import asking, tables
+    """Print cost, cache hit rates, and what each cause of misses lost."""
+    from proxy.cli import asking, reporting
 
-    answer = asking.ask(asking.Source(config, store, url), "stats", {"since": since, "by": by, "tenant": tenant})
-    tables.print_json(answer) if as_json else tables.print_stats(answer)
+    query = {"since": since, "until": until, "by": by, "tenant": tenant}
+    reporting.stats(asking.Source(config, store, url), query, month, as_json=as_json, as_csv=as_csv)
 
 
 @app.command(name="list")
 def list_conversations(
     limit: Annotated[int, typer.Option(min=1, max=500)] = 20,
+    label: Labels = None,
+    alerts: Annotated[bool, typer.Option("--alerts", help="Only those with an open alert.")] = False,
+    cause: Annotated[str | None, typer.Option(help="Only those that missed the cache for this cause.")] = None,
+    search: Annotated[str | None, typer.Option("--search", "-q", help="Part of an id.")] = None,
+    since: Since = None,
     tenant: TenantName = None,
     config: Config = None,
     store: StoreUrl = None,
     url: ProxyUrl = None,
     as_json: AsJson = False,
 ) -> None:
-    """Print the newest conversations."""
-    from proxy.cli import asking, tables
+    """Print the newest conversations, or those that meet some filters."""
+    from proxy.cli import asking, reporting
 
-    page = asking.ask(asking.Source(config, store, url), "conversations", {"limit": limit, "tenant": tenant})
-    tables.print_json(page) if as_json else tables.print_conversations(page["conversations"])
+    filters = {"label": label, "alert": "open" if alerts else None, "cause": cause, "q": search, "since": since}
+    query = {"limit": limit, "tenant": tenant}
+    reporting.conversations(asking.Source(config, store, url), query, filters, as_json=as_json)
+
+
+@app.command()
+def erase(
+    conversation: Annotated[str | None, typer.Argument(metavar="[ID]", help="The whole id.")] = None,
+    label: Labels = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    tenant: TenantName = None,
+    config: Config = None,
+    store: StoreUrl = None,
+    url: ProxyUrl = None,
+) -> None:
+    """Erase a conversation, or all that have a label, with the copies that hand-offs made."""
+    from proxy.cli import asking, reporting
+
+    reporting.erase(asking.Source(config, store, url), conversation, label or [], tenant, is_sure=yes)
 
 
 @app.command()

@@ -1,4 +1,4 @@
-"""Where `stats`, `list` and `show` get their answers: the admin API, of a running proxy or one made for the moment."""
+"""Where the commands that report get their answers: the admin API, of a running proxy or one made for the moment."""
 
 import asyncio
 import secrets
@@ -39,28 +39,36 @@ class Admin:
         self._store: httpx.AsyncClient | None = None
 
     async def get(self, path: str, query: Json) -> Json:
+        return _answer(await self.send("GET", path, query))
+
+    async def send(self, method: str, path: str, query: Json) -> httpx.Response:
+        """Raises CommandError unless it succeeds."""
         given = {name: value for name, value in query.items() if value is not None}
         settings, file = self._settings, sqlite_path(self._settings.store)
         can_read = not self._url and settings.store != "memory://" and (file is None or file.exists())
         if not self._store and not (can_read and "store" in settings.model_fields_set):
             address = (self._url or url_of(settings.host, settings.port)).rstrip("/")
             try:
-                return await self._from_proxy(address, path, given)
+                return _checked(await self._from_proxy(method, address, path, given))
+            except httpx.ReadTimeout as error:
+                raise CommandError(f"the proxy at {address} took over {_SECONDS} seconds; try again") from error
             except (httpx.TransportError, httpx.InvalidURL) as error:
                 if not can_read:
                     missing = f", and there is no store at {file}" if file and not self._url else ""
                     message = f"no proxy answers at {address}{missing}; pass --url, --store or --config"
                     raise NotThereError(message) from error
         self._store = self._store or await self._open_store(given.get("tenant"))
-        return _answer(await self._store.get(f"/admin/{path}", params=given))
+        return _checked(await self._store.request(method, f"/admin/{path}", params=given))
 
-    async def _from_proxy(self, address: str, path: str, query: Json) -> Json:
+    async def _from_proxy(self, method: str, address: str, path: str, query: Json) -> httpx.Response:
         if not self._proxy:
             client = httpx.AsyncClient(
                 base_url=address.removesuffix("/v1"), timeout=_SECONDS, trust_env=bool(self._url)
             )
             self._proxy = await self._stack.enter_async_context(client)
-        return _answer(await self._proxy.get(f"/admin/{path}", params=query, headers=_bearer(_token(self._settings))))
+        return await self._proxy.request(
+            method, f"/admin/{path}", params=query, headers=_bearer(_token(self._settings))
+        )
 
     async def _open_store(self, tenant: str | None) -> httpx.AsyncClient:
         from proxy.app import App  # Most of our start-up time, which a running proxy spares us.
@@ -68,12 +76,14 @@ class Admin:
 
         settings = self._settings
         changes: dict[str, Any] = {"admin_token": None}
-        if tenant and not settings.tenants:  # The store alone was named, and it may hold any tenant.
-            changes["tenants"] = {tenant: settings.defaults}
-        if "retention" not in settings.model_fields_set:  # Nor do we know how long its owner keeps things.
+        if "retention" not in settings.model_fields_set:  # We do not know how long the store's owner keeps things.
             changes["retention"] = 100 * 365 * 86400
-        runtime, token = Runtime(settings.model_copy(update=changes), keeps_up=False), secrets.token_hex()
+        settings = settings.model_copy(update=changes)
+        runtime, token = Runtime(settings, keeps_up=False), secrets.token_hex()
         self._stack.push_async_callback(runtime.close)
+        if not settings.tenants:  # Nor which tenants it has.
+            names = [tenant] if tenant else [name.partition("/")[0] for name in await runtime.store.tenants()]
+            runtime.configure(settings.model_copy(update={"tenants": dict.fromkeys(names, settings.defaults)}))
         transport = httpx.ASGITransport(App(runtime, token))
         client = httpx.AsyncClient(transport=transport, base_url="http://store", headers=_bearer(token))
         return await self._stack.enter_async_context(client)
@@ -86,10 +96,14 @@ async def admin_at(source: Source) -> AsyncIterator[Admin]:
             yield Admin(load_settings(source.config, store=source.store), source.url, stack)
 
 
-def ask(source: Source, path: str, query: Json) -> Json:
-    async def once() -> Json:
+def ask(source: Source, path: str, query: Json, method: str = "GET") -> Json:
+    return _answer(send(source, path, query, method))
+
+
+def send(source: Source, path: str, query: Json, method: str = "GET") -> httpx.Response:
+    async def once() -> httpx.Response:
         async with admin_at(source) as admin:
-            return await admin.get(path, query)
+            return await admin.send(method, path, query)
 
     return asyncio.run(once())
 
@@ -113,11 +127,21 @@ def _token(settings: Settings) -> str:
         return "none"
 
 
-def _answer(response: httpx.Response) -> Json:
+def _checked(response: httpx.Response) -> httpx.Response:
+    if response.is_success:
+        return response
     if response.status_code == 401:
         raise CommandError("the proxy refused the admin token; set AGENTBAR_ADMIN_TOKEN, or pass its --config")
-    if (answer := decode_object(response.content)) and response.is_success:
-        return answer
-    error = as_object(answer.get("error"))
+    error = as_object(decode_object(response.content).get("error"))
     kind = NotThereError if error.get("code") == "not_found" else CommandError
-    raise kind(error.get("message") or f"{response.url} answered {response.status_code}; is it agentbar?")
+    raise kind(error.get("message") or _not_ours(response))
+
+
+def _answer(response: httpx.Response) -> Json:
+    if answer := decode_object(response.content):
+        return answer
+    raise CommandError(_not_ours(response))
+
+
+def _not_ours(response: httpx.Response) -> str:
+    return f"{response.url} answered {response.status_code}; is it agentbar?"

@@ -51,7 +51,7 @@ def print_stats(stats: Json) -> None:
     if not stats["requests"]:
         print("No requests in this period.")
         return
-    rows = [(_group_name(group, stats["tenant"]), *_figures(group)) for group in stats.get("groups", ())]
+    rows = [(_group_name(group, stats["tenant"]), *_figures(group)) for group in stats.get("groups", [])]
     headings = (stats.get("by", ""), "requests", "input", "read", "written", "hit rate", "output", "cost")
     rows.append((stats["tenant"] or "all" if not rows else "all", *_figures(stats)))
     if stats.get("by") == "conversation":
@@ -59,6 +59,10 @@ def print_stats(stats: Json) -> None:
         print_table((*headings, *_NAMING), rows, words=(0, *range(len(headings), len(headings) + len(_NAMING))))
     else:
         print_table(headings, rows)
+    if stats.get("until"):
+        print(f"From {stats['since']} until {stats['until']}.")
+    if unread := stats.get("conversations_not_read"):
+        print(f"Older conversations that have no row here: {unread:,}.")
     print(f"Fresh blocks added about {stats['block_tokens_estimate']:,} tokens (an estimate).")
     if stats.get("requests_only_relayed"):
         print(only_relayed(stats))
@@ -66,21 +70,48 @@ def print_stats(stats: Json) -> None:
         print(f"Requests that reported no usage, and add no tokens and no cost: {lacking:,}.")
     if lacking := stats["requests_without_price"]:
         print(f"Requests whose model has no price, and add no cost: {lacking:,}. Set `prices` in the config.")
-    print_table(("cause of miss", "requests"), ((cause, count(number)) for cause, number in stats["misses"].items()))
+    _print_losses(stats)
     if holdout := stats.get("holdout"):
-        groups = holdout["conversations"]
-        columns = ("per conversation", f"with block ({groups['treated']})", f"held out ({groups['held_out']})")
-        measures = holdout["measures"].items()
-        rows = [(name, *(_estimate(name, side) for side in sides.values())) for name, sides in measures]
-        print_table((*columns, "difference"), rows)
-        print(holdout["note"] or "Brackets hold 95% intervals.")
+        _print_holdout(holdout)
 
 
-def print_conversations(conversations: list[Json]) -> None:
-    if not conversations:
-        print("No conversations yet.")
-    rows = ((each["id"], *_naming(each), count(each["requests"]), money(each["cost_usd"])) for each in conversations)
-    print_table(("conversation", *_NAMING, "requests", "cost"), rows, words=(0, 1, 2, 3))
+def _print_losses(stats: Json) -> None:
+    """An older proxy gives the misses alone."""
+    losses, rows = stats.get("losses", {}), []
+    for cause in dict.fromkeys([*losses, *stats["misses"]]):
+        loss = losses.get(cause)
+        lost = (count(loss["tokens"]), money(loss["usd"]), "\n".join(loss["cures"])) if loss else ("", "", "")
+        rows.append((cause, count(stats["misses"].get(cause)), *lost))
+    print_table(("cause of miss", "requests", "tokens lost", "cost", "cure"), rows, words=(0, 4))
+    if losses:
+        print(f"`agentbar list --cause {next(iter(losses))}` gives that cause's conversations.")
+    if estimates := stats.get("estimates"):
+        amounts = {"blocks cost": estimates["blocks"]} | {f"{k} saved": v for k, v in estimates["saved"].items()}
+        shown = ((name, count(of["tokens"]), money(of["usd"])) for name, of in amounts.items() if of["tokens"])
+        print_table(("estimate", "tokens", "dollars"), shown)
+    refused, violations = stats.get("refused", {}), stats.get("violations", {})
+    calls = ((rule, count(refused.get(rule, 0)), count(violations.get(rule, 0))) for rule in refused | violations)
+    print_table(("rule", "refused calls", "violations"), calls)
+
+
+def _print_holdout(holdout: Json) -> None:
+    groups = holdout["conversations"]
+    columns = ("per conversation", f"with block ({groups['treated']})", f"held out ({groups['held_out']})")
+    rows = [(name, *(_estimate(name, side) for side in sides.values())) for name, sides in holdout["measures"].items()]
+    print_table((*columns, "difference"), rows)
+    print(holdout["note"] or "Brackets hold 95% intervals.")
+
+
+def print_conversations(page: Json, *, is_filtered: bool = False) -> None:
+    if not (conversations := page["conversations"]):
+        print("No conversation matches." if is_filtered else "No conversations yet.")
+    rows = [(each["id"], *_naming(each), count(each["requests"]), money(each["cost_usd"])) for each in conversations]
+    alerts = [", ".join(dict.fromkeys(alert["kind"] for alert in each["alerts"])) for each in conversations]
+    headings = ("conversation", *_NAMING, "requests", "cost", *(["alerts"] if any(alerts) else []))
+    cells = ((*row, kinds)[: len(headings)] for row, kinds in zip(rows, alerts, strict=True))
+    print_table(headings, cells, words=(0, 1, 2, 3, 6))
+    if page.get("total", 0) > len(conversations):
+        print(f"The newest {len(conversations):,} of {page['total']:,}.")
 
 
 def local_time(moment: str | None) -> str:
@@ -132,7 +163,7 @@ def _figures(of: Json) -> list[str]:
 
 
 def _step(step: Json) -> list[object]:
-    cache, miss = step["cache"], "; ".join((step["miss"] or {}).values())
+    cache, miss = step["cache"], "; ".join(text for text in (step["miss"] or {}).values() if isinstance(text, str))
     tokens = count(cache["input_tokens"]), count(cache["read_tokens"])
     return [step["step"], step["status"] or "none", *tokens, percent(cache["hit_rate"]), miss]
 

@@ -14,6 +14,7 @@ from proxy.config.values import Duration, Key, Size, Whole, configured_digest, s
 from state_store import check_url, sqlite_path
 
 DEFAULT_TENANT = "default"
+_STATS_RETENTION = 400 * 86400  # So that a month can be set beside the same one a year before.
 
 
 def _check_name(name: str) -> str:
@@ -38,6 +39,8 @@ class Settings(Options):
         default_factory=lambda: f"sqlite:///{_data_folder() / 'state.db'}", repr=False
     )
     retention: Duration = 30 * 86400
+    stats_retention: Duration | None = None
+    max_label_values: Positive = 1000
     max_body: Size = 64 << 20
     max_in_flight: Size = 192 << 20
     max_queued: Annotated[Whole, Field(ge=0)] = 1000
@@ -89,6 +92,10 @@ class Settings(Options):
     @property
     def effective_tenants(self) -> dict[str, TenantSettings]:
         return self.tenants or {DEFAULT_TENANT: self.defaults}
+
+    @property
+    def effective_stats_retention(self) -> float:
+        return self.stats_retention or max(self.retention, _STATS_RETENTION)
 
     @property
     def token_file(self) -> Path:

@@ -44,7 +44,7 @@ async def erase(ledger: Ledger, tracker: Tracker, conversation: str, now: float)
         for heir in (key.removeprefix("heir/") for key in heirs):
             records = {key: value for kind in _KINDS for key, value in (await ledger.scan(heir, kind)).items()}
             scrubbed = await asyncio.to_thread(scrubber.without_ancestor, records)
-            await ledger.write(heir, Batch(put=scrubbed, only_if="head"))
+            await ledger.write(heir, Batch(put=scrubbed, only_if="head", keeps_age=True))
             await ledger.cache.mirror.erase(Scope(ledger.tenant, heir))
     await ledger.cache.erase(Scope(ledger.tenant, conversation))
 

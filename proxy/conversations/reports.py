@@ -31,6 +31,11 @@ class ThreadState(NamedTuple):
         report = self.state.report()
         return {"directory": report.get("environment", {}).get("cwd"), "request": report.get("goal")}
 
+    def first_request(self, characters: int) -> str | None:
+        """The thread's own, where `naming` prefers the goal that the app has set for all of them."""
+        requests = self.state.view.slices.get("goal")
+        return self.state.view.excerpt(requests.first.text, characters) if requests and requests.first else None
+
 
 async def thread_state(
     ledger: Ledger, tracker: Tracker, conversation: str, thread_id: str, now: float

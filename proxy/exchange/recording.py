@@ -4,7 +4,9 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from proxy.conversations.labels import labels_of
 from proxy.conversations.tasks import share_request
+from proxy.ledger import tags
 from proxy.ledger.ledger import Ledger
 from proxy.ledger.records import Thread, pack
 from proxy.ledger.writes import moved, write_attempt
@@ -18,6 +20,7 @@ async def record(plan: Plan, ledger: Ledger) -> Plan:
     if ledger.degraded or request.purpose == "count":
         return plan
     batch = Batch(plan.additions.new_cells | _new_shapes(plan), pointers={lineage.sent_key: plan.attempt.id})
+    batch.tags = tags.of_labels(labels_of(request, plan.inputs.settings.labels))
     move = partial(moved, thread=_thread_after(plan), named=bool(request.identity.id))
     try:
         if (sharing := plan.inputs.tracked.sharing) and not plan.follows_refusal:

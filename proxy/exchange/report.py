@@ -2,18 +2,22 @@
 
 import logging
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import httpx
+from msgspec.structs import replace
 
 from proxy.accounting.counts import counts_of
 from proxy.admission.routes import ApiRoute
+from proxy.conversations.identity import BadHeaderError
+from proxy.conversations.labels import labels_in_header
 from proxy.dialects.billing import cost_in_headers
 from proxy.exchange.services import Services
 from proxy.ledger.records import RequestStats
 from proxy.logs import log_fault, log_request
 from proxy.planning.plan import Plan
-from proxy.transport.client import Client
+from proxy.transport.client import Client, RefusalError
 from state_store import NewerFormatError, StoreError
 
 _log = logging.getLogger("agentbar")
@@ -35,7 +39,7 @@ class Report:
         self._started = time.perf_counter()
         self._result = "skipped"
         self._reasons: list[str] = []
-        self._block = ""
+        self._labels: dict[str, str] = {}
         self._stated_costs: list[float | None] = []
 
     def note(self, *reasons: str) -> None:
@@ -44,11 +48,18 @@ class Report:
         reason = f"; reason={','.join(self._reasons)}" if self._reasons else ""
         self._client.our_headers["x-agentbar-result"] = self._result + reason
 
+    def note_labels(self, names: Sequence[str]) -> None:
+        """Takes the header's, which count for a request that goes on unread too. Raises RefusalError."""
+        try:
+            self._labels = labels_in_header(self._client.headers.get("x-agentbar-labels", ""), names)
+        except BadHeaderError as error:
+            raise RefusalError(400, "bad_header", str(error)) from error
+
     def note_plan(self, plan: Plan, stats: RequestStats, *, degraded: bool) -> None:
         attempt = plan.attempt
         is_withheld = plan.policy.no_block or degraded or attempt.shown is None
         self._result = "injected" if attempt.block else "skipped" if is_withheld else "unchanged"
-        self._block, self.stats = attempt.block.text if attempt.block else "", stats
+        self.stats = stats
         self._client.our_headers["x-agentbar-conversation"] = plan.inputs.lineage.conversation
         self._client.our_headers["x-agentbar-thread"] = attempt.thread
         self.note(*plan.reasons)
@@ -90,8 +101,11 @@ class Report:
             line |= {"conversation": self._client.our_headers.get("x-agentbar-conversation"), "thread": stats.thread}
             line |= {"rule": stats.rule, "step": stats.step, "model": stats.model, "mode": stats.mode}
             line |= {"result": self._result, "reasons": self._reasons, "usage": stats.usage}
-            line |= {"miss": stats.miss and stats.miss.cause}
+            line |= {"miss": stats.miss and stats.miss.cause, "cost_usd": stats.cost, "alerts": stats.alerts}
+            line |= {name: found for name in ("advice", "refused", "violations") if (found := getattr(stats, name))}
         if stats and route.purpose != "count":
-            counts = counts_of(stats, self.upstream_status, self._result, self._reasons, self._block)
+            counts = counts_of(stats, self.upstream_status, self._result, self._reasons)
+            if self._labels and not stats.labels:
+                stats = replace(stats, labels=self._labels)
             self._services.stats.add(self.tenant, stats, counts, 200 <= self.upstream_status < 300)
         log_request(line)

@@ -5,8 +5,10 @@ from typing import Self
 from msgspec import Struct
 
 from injectors.base import View
+from proxy.accounting.counts import estimated_tokens
 from proxy.accounting.misses import CacheView
 from proxy.config.tenant import TenantSettings
+from proxy.conversations.labels import labels_of
 from proxy.conversations.lineage import Lineage
 from proxy.conversations.tasks import Sharing
 from proxy.conversations.transcript import transcript
@@ -68,13 +70,17 @@ class Sent(Struct, frozen=True, kw_only=True):
 
 def _stats_before_reply(plan: Plan) -> RequestStats:
     inputs, policy, view = plan.inputs, plan.policy, plan.inputs.tracked.state.view
-    is_compared = inputs.settings.holdout and not inputs.request.identity.mode and policy.is_agent
+    is_drawn = inputs.settings.holdout and inputs.settings.mode != "observe"  # Otherwise neither group gets a block.
+    is_compared = is_drawn and not inputs.request.identity.mode and policy.is_agent
     tools = view.slices.get("tools")
     return RequestStats(
         thread=plan.attempt.thread,
         step=view.step,
         model=inputs.request.model,
         mode=policy.mode,
+        block_tokens=estimated_tokens(len(plan.attempt.block.text)) if plan.attempt.block else 0,
+        kept_block_tokens=estimated_tokens(plan.additions.kept.block_chars),
+        labels=labels_of(inputs.request, inputs.settings.labels),
         group="" if not is_compared else "held_out" if policy.held_out else "treated",
         failures=sum(tally.failures for tally in tools.tools.values()) if tools else 0,
         alerts=[alert.kind for alert in plan.alerts],

@@ -35,4 +35,5 @@ def joined(changes: list[Change[T]]) -> Batch:
             batch.add |= change.batch.add
             batch.put |= change.batch.put
             batch.pointers |= change.batch.pointers
+            batch.tags |= change.batch.tags
     return batch

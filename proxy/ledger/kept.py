@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from proxy.history import canonical
-from proxy.ledger.records import Addition, Cell, pack
+from proxy.ledger.records import BLOCK_KINDS, Addition, Cell, pack
 
 _ADDITION_BYTES = 200  # What Python spends on one, apart from its text.
 
@@ -17,10 +17,12 @@ class Kept(NamedTuple):
     size: int = 0
     conversation: str = ""
     """Whose scope holds the cell."""
+    block_chars: int = 0
 
     def then(self, cell: str, additions: Sequence[Addition], conversation: str) -> "Kept":
         size = self.size + sum(_ADDITION_BYTES + len(addition.text) for addition in additions)
-        return Kept(cell, (*self.additions, *additions), size, conversation)
+        block_chars = self.block_chars + sum(len(each.text) for each in additions if each.kind in BLOCK_KINDS)
+        return Kept(cell, (*self.additions, *additions), size, conversation, block_chars)
 
 
 def extended(kept: Kept, additions: Sequence[Addition], conversation: str) -> tuple[Kept, dict[str, bytes]]:

@@ -6,6 +6,7 @@ from functools import partial
 from typing import NamedTuple, TypeVar, cast
 
 from injectors.facts import Facts
+from proxy.ledger import tags
 from proxy.ledger.cache import LedgerCache
 from proxy.ledger.changes import Change, edited, joined
 from proxy.ledger.kept import Kept
@@ -162,7 +163,8 @@ class Ledger:
         for tries in range(_MAX_SWAPS):
             before = await self.stored(conversation, key)
             del self._read[conversation, key]
-            after = pack(edited(kind() if before is None else unpack(kind, key, before), changes))
+            record = edited(kind() if before is None else unpack(kind, key, before), changes)
+            after = pack(record)
             batch = Batch() if tries else joined(changes)  # A lost swap does not hold the rest back.
             if not batch.add and (after == before or all(isinstance(each.result, Exception) for each in changes)):
                 return
@@ -170,6 +172,8 @@ class Ledger:
             if before is None and needed and await self.stored(conversation, needed) is None:
                 return  # The conversation has been erased. A later erasure makes the swap lose, and so leads here.
             batch.swap = Swap(key, before, after)
+            if isinstance(record, Head):
+                batch.tags |= tags.of_head(record, is_new=before is None)
             if await self.write(conversation, batch):
                 return
         raise StoreError(f"too many writers are changing {key!r} at once")

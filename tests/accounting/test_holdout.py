@@ -1,6 +1,7 @@
 import pytest
 
 from proxy.accounting import holdout
+from proxy.admin import statistics
 from proxy.ledger.records import RequestStats
 from proxy.simulator.replies import Call, Say
 
@@ -86,3 +87,19 @@ async def test_only_conversations_that_were_drawn_are_compared(world):
 async def test_it_is_left_out_unless_configured_and_wanted(world):
     assert "holdout" not in await world().get("stats")
     assert "holdout" not in await world(holdout=0.1).get("stats", holdout="off")
+
+
+async def test_in_observe_mode_nobody_counts_as_having_had_the_block(world):
+    w = world(holdout=0.5, mode="observe")
+    for _ in range(6):
+        await w.agent().user("Hi").send()
+    found = await comparison(w)
+    assert found["conversations"] == {"treated": 0, "held_out": 0} and "observe" in found["note"]
+
+
+async def test_a_small_group_is_read_whole_however_large_the_other(world, monkeypatch):
+    monkeypatch.setattr(statistics, "_MAX_COMPARED", 20)
+    w = world(holdout=0.1)
+    held_out = await held_out_among(w, 100)
+    counts = (await comparison(w))["conversations"]
+    assert counts["held_out"] == len(held_out) > 3 and 10 <= counts["treated"] <= 20

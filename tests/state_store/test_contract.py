@@ -6,7 +6,7 @@ from itertools import count
 
 import pytest
 
-from state_store import LASTING, Batch, Filter, Scope, Swap, Target, matching, open_store, select
+from state_store import Batch, Filter, Scope, Swap, Target, matching, open_store, select
 
 ONE, TWO, THEIRS = Scope("acme", "one"), Scope("acme", "two"), Scope("globex", "one")
 HOUR = 3600
@@ -17,10 +17,10 @@ class Backend:
     def __init__(self, url):
         self.url, self.stores, self._skipped, self._ticks = url, [], 0, count()
 
-    def open(self, retention=HOUR, lasting=None):
+    def open(self, retention=HOUR, **by_kind):
         """As another process would. Memory has only one."""
         if not (self.url == "memory://" and self.stores):
-            self.stores.append(open_store(self.url, retention, self._clock, lasting))
+            self.stores.append(open_store(self.url, retention, self._clock, by_kind))
         return self.stores[-1]
 
     async def let_pass(self, seconds):
@@ -229,8 +229,8 @@ async def test_a_write_that_keeps_the_age_neither_makes_nor_renews_a_scope(backe
     assert await store.scan(ONE, "") == {} and await tagged(store, "t") == []
 
 
-async def test_lasting_scopes_have_a_retention_of_their_own(backend):
-    store, totals = backend.open(0.1, lasting=0.8), Scope(f"acme{LASTING}", "day")
+async def test_a_kind_of_tenant_can_have_a_retention_of_its_own(backend):
+    store, totals = backend.open(0.1, totals=0.8), Scope("acme/totals", "day")
     for scope in (totals, ONE):
         await store.write(scope, Batch({"a": b"1"}))
     for left in ({"a": b"1"}, {}):

@@ -142,7 +142,7 @@ async def test_history_is_kept_only_on_request(world):
     agent = w.agent(id="c1").user("Go")
     await agent.step(result="a private result")
     await agent.send("A private answer.")
-    stored = b"".join((await w.runtime.store.scan(("default", "c1"), "")).values())
+    stored = b"".join((await w.runtime.store.scan(Scope("default", "c1"), "")).values())
     assert b"private" not in stored and "history" not in await agent.state()
     w.reconfigure(keep_history=3)
     await agent.user("More").send("Yes.")
@@ -157,7 +157,7 @@ async def test_every_route_is_in_the_openapi_document_and_needs_the_token(world)
     w = world()
     document = (await w.http.get("/admin/openapi.json")).json()
     operations = [(m, path) for path, item in document["paths"].items() for m in item if m != "parameters"]
-    assert len(operations) == 8
+    assert len(operations) == 9
     for method, path in sorted(operations, reverse=True):
         await patch(w, {"goal": "x"})
         url = path.replace("{id}", "c1")

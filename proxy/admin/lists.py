@@ -1,0 +1,80 @@
+"""The routes that take many conversations at once: the list, and erasure by label."""
+
+import asyncio
+from typing import Any
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from proxy.accounting.counts import request_counts, spending, total
+from proxy.accounting.totals import Series
+from proxy.admin.access import Access
+from proxy.admin.parameters import choice, invalid, labels, moment, number
+from proxy.admin.queries import json_response, ledger_for, naming, outcomes
+from proxy.admin.tagging import Tagging
+from proxy.admission.tenants import Tenant
+from proxy.conversations.erasure import erase
+from proxy.conversations.identity import MAX_ID_CHARS
+from proxy.ledger import tags
+from proxy.runtime import Runtime
+from state_store import Filter, matching, select
+
+
+class Lists:
+    def __init__(self, runtime: Runtime, access: Access, tagging: Tagging) -> None:
+        self._runtime = runtime
+        self._access = access
+        self._tagging = tagging
+
+    async def page(self, request: Request) -> Response:
+        tenant = self._access.tenant(request)
+        limit, offset = number(request, "limit", 50, 1, 500), number(request, "offset", 0, 0, 10**9)
+        found = await select(self._runtime.store, tenant.name, await self._filter(request, tenant), limit, offset)
+        rows = [row for name in found.names if (row := await self._summary(tenant, name))]
+        following = offset + limit if found.total > offset + limit else None
+        return json_response({"conversations": rows, "total": found.total, "next_offset": following})
+
+    async def erase(self, request: Request) -> Response:
+        tenant, runtime = self._access.tenant(request), self._runtime
+        # To pass over a filter would erase more than was meant.
+        if other := next((name for name in request.query_params if name not in ("label", "tenant")), None):
+            raise invalid(other, f"an erasure takes one label and no other filter; remove {other}")
+        if len(given := await labels(request, runtime.store, tenant)) != 1:
+            raise invalid("label", "name the conversations to erase with one label=NAME:VALUE")
+        label, value = given[0]
+        names = await matching(runtime.store, tenant.name, Filter([tags.label(label, value)]))
+        for name in names:
+            await erase(ledger_for(runtime, tenant.name), tenant.tracker, name, runtime.clock())
+            await asyncio.sleep(0)
+        await runtime.stats.forget(Series(tenant.name, label), value)
+        return json_response({"tenant": tenant.name, "erased": len(names)})
+
+    async def _filter(self, request: Request, tenant: Tenant) -> Filter:
+        since = moment(request, "since", self._runtime.clock()) or 0
+        wanted = [tags.label(*each) for each in await labels(request, self._runtime.store, tenant)]
+        cause, alert = request.query_params.get("cause"), choice(request, "alert", ("open",))
+        if cause and not cause.isidentifier():
+            raise invalid("cause", "cause must be one that the stats name, such as system_changed")
+        if cause or alert:
+            await self._tagging.complete(tenant.name)
+            wanted += filter(None, [cause and tags.cause(cause), alert and tags.OPEN_ALERT])
+        part, prefix = (request.query_params.get(name, "")[: MAX_ID_CHARS + 1] for name in ("q", "prefix"))
+        return Filter(wanted, part, prefix, since)
+
+    async def _summary(self, tenant: Tenant, name: str) -> dict[str, Any] | None:
+        ledger = ledger_for(self._runtime, tenant.name)
+        head = await ledger.head(name)
+        if not (main := head.main()) and await ledger.stored(name, "facts") is None:
+            return None
+        billed = [each.stats for each in (await outcomes(self._runtime, tenant.name, name)).values()]
+        return {
+            "id": name,
+            "tenant": tenant.name,
+            **await naming(self._runtime, ledger, name),
+            "model": main and main.model,
+            "labels": {label: value for stats in billed for label, value in stats.labels.items()},
+            "threads": [thread.id for thread in head.threads],
+            "alerts": [alert for thread in head.threads for alert in thread.alerts],
+            "alerted_threads": [thread.id for thread in head.threads if thread.alerts],
+            **spending(total(map(request_counts, billed))),
+        }

@@ -1,0 +1,74 @@
+"""Query parameters. A bad one is a 422 that names it."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import TypeVar
+
+from starlette.requests import Request
+
+from proxy.accounting.totals import Series, days_of
+from proxy.admin.access import AdminError
+from proxy.admission.tenants import Tenant
+from proxy.config.values import seconds
+from proxy.conversations.labels import kept_value
+from state_store import Store
+
+T = TypeVar("T", bound=str)
+
+_EPOCH_SECONDS = 10**9  # A bare number from here on is a moment, not a length of time.
+_LAST_MOMENT = 2**35
+
+
+def invalid(field: str, message: str) -> AdminError:
+    return AdminError(422, "invalid", message, field)
+
+
+def choice(request: Request, name: str, allowed: Sequence[T]) -> T | None:
+    if not (given := request.query_params.get(name)):
+        return None
+    if given not in allowed:
+        raise invalid(name, f"{name} must be one of {', '.join(allowed)}")
+    return allowed[allowed.index(given)]
+
+
+def number(request: Request, name: str, default: int, lowest: int, highest: int) -> int:
+    given = request.query_params.get(name) or str(default)
+    if not (given.isascii() and given.isdecimal() and len(given) < 12 and lowest <= int(given) <= highest):
+        raise invalid(name, f"{name} must be a whole number from {lowest} to {highest}")
+    return int(given)
+
+
+def moment(request: Request, name: str, now: float) -> float | None:
+    """From epoch seconds, an ISO time, or a duration before now."""
+    if not (given := request.query_params.get(name)):
+        return None
+    try:
+        length = seconds(given)
+        found = length if given.replace(".", "").isdecimal() and length >= _EPOCH_SECONDS else now - length
+    except ValueError:
+        try:
+            written = datetime.fromisoformat(given.replace(" ", "+") if "T" in given else given)
+            found = written.replace(tzinfo=written.tzinfo or UTC).timestamp()
+        except (ValueError, OverflowError):
+            raise invalid(name, f"{name} must be a duration such as 24h, or an ISO time") from None
+    return min(max(0, found), _LAST_MOMENT)
+
+
+async def labels(request: Request, store: Store, tenant: Tenant) -> list[tuple[str, str]]:
+    """Each `label=NAME:VALUE`."""
+    found = []
+    for given in filter(None, request.query_params.getlist("label")):
+        name, _, value = given.partition(":")
+        if not (value := kept_value(value)):
+            raise invalid("label", "label must be NAME:VALUE, such as user:42")
+        await check_label(name, "label", store, [tenant])
+        found.append((name, value))
+    return found
+
+
+async def check_label(name: str, field: str, store: Store, tenants: Sequence[Tenant]) -> None:
+    """A mistyped name would otherwise look like a label that nobody has. One that was kept earlier still counts."""
+    for tenant in tenants if name.isidentifier() else ():
+        if name in tenant.settings.labels or await days_of(store, Series(tenant.name, name)):
+            return
+    raise invalid(field, f"no label called {name[:40]!r} is kept; list its name under `labels` in the config")

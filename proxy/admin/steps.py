@@ -1,0 +1,84 @@
+"""A page of one thread's requests, and what a person knows each of the conversation's threads by."""
+
+import asyncio
+from typing import Any
+
+from starlette.requests import Request
+
+from injectors.tracker import Tracker
+from injectors.values import iso_time
+from proxy.accounting.counts import cache_figures, outcome_counts, request_counts, spending, total
+from proxy.accounting.losses import losses
+from proxy.admin.parameters import invalid, number
+from proxy.admin.queries import OutcomeStats
+from proxy.conversations.reports import thread_state
+from proxy.ledger.ledger import Ledger
+from proxy.ledger.records import Attempt, Head, Thread
+
+_REQUEST_CHARS = 70
+_MAX_NUMBER = 10**9
+
+
+async def steps_page(
+    request: Request, ledger: Ledger, conversation: str, billed: dict[str, OutcomeStats]
+) -> dict[str, Any]:
+    """`billed` are the thread's. An offset counts from the first, so it stays right while the thread grows."""
+    limit = number(request, "limit", 200, 1, 2000)
+    offset = number(request, "offset", max(0, len(billed) - limit), 0, _MAX_NUMBER)
+    if request.query_params.get("step"):
+        if request.query_params.get("offset"):
+            raise invalid("step", "give step or offset, and not both")
+        step = number(request, "step", 0, 0, _MAX_NUMBER)
+        offset = next((at for at, each in enumerate(billed.values()) if each.stats.step >= step), len(billed))
+    shown = list(billed)[offset : offset + limit]
+    await ledger.fetch(conversation, *(f"attempt/{attempt}" for attempt in shown))
+    rows = [_step(billed[each], await ledger.record(Attempt, conversation, f"attempt/{each}")) for each in shown]
+    return {"total": len(billed), "offset": offset, "steps": rows}
+
+
+async def named_threads(
+    ledger: Ledger, tracker: Tracker, conversation: str, billed: dict[str, OutcomeStats], now: float
+) -> list[dict[str, Any]]:
+    head, rows = await ledger.head(conversation), []
+    for thread in head.threads:
+        found = await thread_state(ledger, tracker, conversation, thread.id, now)
+        role, request = _role(thread, head), found.first_request(_REQUEST_CHARS) if found else None
+        name = f"{role}: {request}" if request and role != "main" else role
+        counts = total(request_counts(each.stats) for each in billed.values() if each.stats.thread == thread.id)
+        row: dict[str, Any] = {"id": thread.id, "name": name, "role": role, "request": request}
+        row |= {"model": thread.model, "alerts": thread.alerts, "updated_at": iso_time(thread.at)}
+        rows.append(row | spending(counts))
+        await asyncio.sleep(0)
+    return rows
+
+
+def _role(thread: Thread, head: Head) -> str:
+    if not (main := head.main()) or thread is main:
+        return "main"
+    if (thread.subagent, thread.system, thread.tools) == (main.subagent, main.system, main.tools):
+        return "earlier run"
+    return "sub-agent" if thread.subagent or thread.uses_tools else "side request"
+
+
+def _step(outcome: OutcomeStats, attempt: Attempt | None) -> dict[str, Any]:
+    stats, block = outcome.stats, attempt and attempt.block
+    counts = outcome_counts(stats, outcome.status)
+    return {
+        "step": stats.step,
+        "at": iso_time(outcome.at),
+        "status": outcome.status,
+        "model": stats.model,
+        "rule": stats.rule or None,
+        "mode": stats.mode,
+        "placement": block and block.kind,
+        "block": block and block.text,
+        "cache": cache_figures(counts),
+        "output_tokens": counts.get("output"),
+        "cost_usd": stats.cost,
+        "rounds": len(stats.usage),
+        "miss": stats.miss,
+        "lost_usd": next((loss["usd"] for loss in losses(counts).values()), None),
+        "alerts": stats.alerts,
+        "refused": stats.refused,
+        "violations": stats.violations,
+    }

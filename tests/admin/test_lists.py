@@ -1,0 +1,87 @@
+"""Filters, and erasure by label."""
+
+import pytest
+
+from state_store import Scope
+from tests.support.reports import ask, listed, loop, requests_by
+
+
+async def everything_in(store):
+    scopes = [Scope(tenant, name) for tenant in await store.tenants() for name in await store.recent(tenant, 1000)]
+    return str([await store.scan(scope, "") for scope in scopes])
+
+
+async def test_filters_find_old_conversations_and_count_them_all(world, store):
+    w = world(top=store, labels=["user", "app"])
+    stuck = await loop(await ask(w, "user=42,app=shop", id="old/stuck"))
+    for number in range(6):
+        w.now += 3600
+        await ask(w, f"user={number % 2},app=shop", id=f"run-{number}")
+    assert (
+        await listed(w, alert="open") == await listed(w, label="user:42") == await listed(w, q="d/s") == ["old/stuck"]
+    )
+    assert await listed(w, label=["app:shop", "user:1"], since="150m", q="un-") == ["run-5", "run-3"]
+    assert await listed(w, since="30m") == ["run-5"] and await listed(w, label="user:4") == []
+    page = await w.get("conversations", label="app:shop", limit=2, offset=4)
+    assert ([row["id"] for row in page["conversations"]], page["total"], page["next_offset"]) == (
+        ["run-1", "run-0"],
+        7,
+        6,
+    )
+    assert page["conversations"][0]["labels"] == {"user": "1", "app": "shop"}
+    await stuck.step("read", {"path": "another"}, "fine")
+    await stuck.send()
+    assert (await stuck.state())["alerts"] == [] and await listed(w, alert="open") == []
+
+
+@pytest.mark.parametrize("query", ["alert=yes", "label=user", "label=usr:42", "since=soon", "cause=a%0Ab"])
+async def test_a_bad_filter_is_named(world, query):
+    response = await world(labels=["user"]).admin("GET", f"conversations?{query}")
+    assert (response.status_code, response.json()["error"]["field"]) == (422, query.partition("=")[0])
+
+
+async def test_erasing_a_user_leaves_no_trace_of_them_and_the_same_bill(world, store):
+    w = world(top=store, labels=["user"], handoff="full")
+    for name in ("first", "second"):
+        await w.agent(id=name, user="ann-1985", tools=()).user("My diagnosis is private").send("Noted, privately.")
+        w.now += 7200
+    heir = w.agent(id="heir", user="bo", headers={"x-agentbar-parent": "first"}).user("Go on")
+    await heir.send()
+    before = await w.get("stats")
+    assert "private" in w.block and "ann-1985" in await everything_in(w.runtime.store)
+
+    response = await w.admin("DELETE", "conversations?label=user:ann-1985")
+    assert (response.status_code, response.json()["erased"]) == (200, 2)
+    assert await w.get("stats") == before and await requests_by(w, "label:user") == {"bo": 1, "(none)": 2}
+    left = await everything_in(w.runtime.store)
+    assert await listed(w) == ["heir"] and "private" not in left and "ann-1985" not in left
+    assert (await w.admin("DELETE", "conversations?label=user:ann-1985")).json()["erased"] == 0
+
+
+async def test_an_erased_user_who_comes_back_starts_from_nothing(world):
+    w = world(labels=["user"])
+    await ask(w, "user=42")
+    await w.admin("DELETE", "conversations?label=user:42")
+    await ask(w, "user=42")
+    assert await requests_by(w, "label:user") == {"42": 1, "(none)": 1}
+
+
+@pytest.mark.parametrize(
+    "query", ["", "label=", "label=user:", "label=usr:42", "label=user:42&since=1h", "label=user:42&label=user:7"]
+)
+async def test_an_erasure_that_is_not_clear_erases_nothing(world, query):
+    w = world(labels=["user"])
+    await ask(w, "user=42", id="c1")
+    assert (await w.admin("DELETE", f"conversations?{query}")).status_code == 422
+    assert await listed(w) == ["c1"]
+
+
+async def test_a_label_stays_within_its_tenant(world, store):
+    w = world(top=store | {"tenants": {"acme": {"admin_keys": ["acme-admin"]}, "zeta": {}}}, labels=["user"])
+    for tenant in ("acme", "zeta"):
+        await w.agent(id="c1", user="42").user("Hi").send(path=f"/t/{tenant}/v1/chat/completions")
+    key = {"authorization": "Bearer acme-admin"}
+    assert (await w.admin("DELETE", "conversations?label=user:42&tenant=zeta", key)).status_code == 403
+    assert (await w.admin("DELETE", "conversations?label=user:42", key)).json() == {"tenant": "acme", "erased": 1}
+    assert await listed(w, tenant="zeta", label="user:42") == ["c1"]
+    assert await requests_by(w, "label:user", tenant="zeta") == {"42": 1}
