@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections.abc import Mapping
 
-from msgspec import Raw
+from msgspec import Raw, json
 from msgspec.structs import replace
 
 from injectors.block import CLOSE
@@ -21,6 +21,7 @@ from proxy.ledger.records import BLOCK_KINDS, Addition, Attempt, Cell, Outcome, 
 from state_store import Batch, Scope
 
 _KINDS = ("attempt/", "outcome/", "kept/", "task")
+_fields = json.Decoder(dict[str, Raw]).decode
 _HANDOFF_SECTION = re.compile(rf"\nhandoff: from .*(?=\n{CLOSE})", re.S)
 
 
@@ -86,7 +87,15 @@ class _Scrubber:
         if ancestors := view.slices.get("handoff"):
             ancestors.chain = [each for each in ancestors.chain if each.id != self._ancestor]
         view.secrets = self._own_secrets(view.secrets, view.slices.get("slots", Values()))
-        return state.checkpoint()
+        return self._with_foreign_slices(state.checkpoint(), checkpoint)
+
+    def _with_foreign_slices(self, new: Raw, old: Raw) -> Raw:
+        """An erasure can run without the config, and so without third-party sections. Their state must stay."""
+        known = {injector.stored_as or injector.name for injector in self._tracker.injectors.values()}
+        fields, before = _fields(new), _fields(_fields(old).get("slices", b"{}"))
+        if not (foreign := {name: value for name, value in before.items() if name not in known}):
+            return new
+        return Raw(json.encode({**fields, "slices": foreign | _fields(fields.get("slices", b"{}"))}))
 
     def _own_secrets(self, secrets: list[str], slots: Values) -> list[str]:
         """Without those that only the ancestor had."""

@@ -13,7 +13,8 @@ _MAX_DOLLARS = 10**6
 def tier_of(body: Json) -> str:
     """The tier that served the request, which need not be the one that it asked for."""
     usage, geminis = as_object(body.get("usage")), as_object(body.get("usageMetadata"))
-    for name in (usage.get("speed"), body.get("service_tier"), geminis.get("serviceTier"), geminis.get("trafficType")):
+    speeds = usage.get("speed"), body.get("speed")
+    for name in (*speeds, body.get("service_tier"), geminis.get("serviceTier"), geminis.get("trafficType")):
         if name and (tier := as_string(name).lower().rpartition("_")[2]) in _TIERS:  # As in ON_DEMAND_FLEX.
             return tier
     return ""

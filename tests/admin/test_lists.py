@@ -1,7 +1,11 @@
 """Filters, and erasure by label."""
 
+import sys
+from types import SimpleNamespace
+
 import pytest
 
+from injectors import Injector
 from state_store import Scope
 from tests.support.reports import ask, listed, loop, requests_by
 
@@ -56,6 +60,31 @@ async def test_erasing_a_user_leaves_no_trace_of_them_and_the_same_bill(world, s
     left = await everything_in(w.runtime.store)
     assert await listed(w) == ["heir"] and "private" not in left and "ann-1985" not in left
     assert (await w.admin("DELETE", "conversations?label=user:ann-1985")).json()["erased"] == 0
+
+
+class Turns(Injector[int]):
+    name = "turns"
+    slice_type = int
+
+    def observe(self, mine, event, view):
+        return mine + 1
+
+    def render(self, mine, view):
+        return []
+
+    def report(self, mine, view):
+        return {"events": mine}
+
+
+async def test_an_erasure_without_the_config_leaves_an_heirs_own_sections_whole(world, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "counting", SimpleNamespace(Turns=Turns))
+    top = {"store": f"sqlite:///{tmp_path}/state.db"}
+    w = world(top=top, sections=["handoff", "counting:Turns"])
+    await ask(w, id="first")
+    heir = await loop(w.agent(id="heir", headers={"x-agentbar-parent": "first"}).user("Go on"))
+    before = (await heir.state())["events"]
+    assert (await world(top=top).admin("DELETE", "conversations/first")).status_code == 204
+    assert (await heir.state())["events"] == before > 4
 
 
 async def test_an_erased_user_who_comes_back_starts_from_nothing(world):

@@ -1,6 +1,7 @@
 import pytest
 
 from proxy.simulator.replies import Call, Say
+from state_store import Scope
 
 FACTS = {
     "goal": "Ship the parser",
@@ -154,13 +155,13 @@ async def test_history_is_kept_only_on_request(world):
 
 
 async def test_every_route_is_in_the_openapi_document_and_needs_the_token(world):
-    w = world()
+    w = world(labels=["user"])
     document = (await w.http.get("/admin/openapi.json")).json()
     operations = [(m, path) for path, item in document["paths"].items() for m in item if m != "parameters"]
     assert len(operations) == 9
     for method, path in sorted(operations, reverse=True):
         await patch(w, {"goal": "x"})
-        url = path.replace("{id}", "c1")
+        url = path.replace("{id}", "c1") + "?label=user:42"
         assert (await w.http.request(method, url, json={}, headers={"authorization": "Bearer no"})).status_code == 401
         assert (await w.admin(method, url.removeprefix("/admin/"), json={})).is_success
     assert set(document["components"]["schemas"]["Facts"]["properties"]) == {*FACTS, "flow"}

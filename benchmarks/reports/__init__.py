@@ -1,0 +1,1 @@
+"""Filters and a month's report over many conversations, while streams run."""
