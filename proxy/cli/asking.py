@@ -50,8 +50,6 @@ class Admin:
             address = (self._url or url_of(settings.host, settings.port)).rstrip("/")
             try:
                 return _checked(await self._from_proxy(method, address, path, given))
-            except httpx.ReadTimeout as error:
-                raise CommandError(f"the proxy at {address} took over {_SECONDS} seconds; try again") from error
             except (httpx.TransportError, httpx.InvalidURL) as error:
                 if not can_read:
                     missing = f", and there is no store at {file}" if file and not self._url else ""
@@ -66,9 +64,11 @@ class Admin:
                 base_url=address.removesuffix("/v1"), timeout=_SECONDS, trust_env=bool(self._url)
             )
             self._proxy = await self._stack.enter_async_context(client)
-        return await self._proxy.request(
-            method, f"/admin/{path}", params=query, headers=_bearer(_token(self._settings))
-        )
+        headers = _bearer(_token(self._settings))
+        try:
+            return await self._proxy.request(method, f"/admin/{path}", params=query, headers=headers)
+        except httpx.ReadTimeout as error:  # It is at work, so this is no reason to turn to the store.
+            raise CommandError(f"the proxy at {address} took over {_SECONDS} seconds; try again") from error
 
     async def _open_store(self, tenant: str | None) -> httpx.AsyncClient:
         from proxy.app import App  # Most of our start-up time, which a running proxy spares us.

@@ -51,11 +51,12 @@ def print_stats(stats: Json) -> None:
     if not stats["requests"]:
         print("No requests in this period.")
         return
-    rows = [(_group_name(group, stats["tenant"]), *_figures(group)) for group in stats.get("groups", [])]
+    groups: list[Json] = stats.get("groups", [])
+    rows = [(_group_name(group, stats["tenant"]), *_figures(group)) for group in groups]
     headings = (stats.get("by", ""), "requests", "input", "read", "written", "hit rate", "output", "cost")
     rows.append((stats["tenant"] or "all" if not rows else "all", *_figures(stats)))
     if stats.get("by") == "conversation":
-        rows = [(*row, *_naming(group)) for row, group in zip(rows, [*stats["groups"], {}], strict=True)]
+        rows = [(*row, *_naming(group)) for row, group in zip(rows, [*groups, {}], strict=True)]
         print_table((*headings, *_NAMING), rows, words=(0, *range(len(headings), len(headings) + len(_NAMING))))
     else:
         print_table(headings, rows)
