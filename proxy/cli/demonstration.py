@@ -9,7 +9,7 @@ from contextlib import suppress
 import httpx
 
 from injectors.block import OPEN
-from proxy.accounting.stats import HOUR
+from proxy.accounting.totals import HOUR
 from proxy.app import App
 from proxy.cli.lines import count, percent
 from proxy.cli.loopback import on_loopback

@@ -7,7 +7,7 @@ from typing import Any
 from proxy.config.loading import ConfigError, config_path, load_servable
 
 _POLL_SECONDS = 0.4
-_NEED_A_RESTART = ("store", "retention", "host", "port", "workers", "ca_file")
+_NEED_A_RESTART = ("store", "retention", "stats_retention", "host", "port", "workers", "ca_file")
 
 
 class Reloader:

@@ -43,6 +43,7 @@ class Identity(Struct, frozen=True, kw_only=True):
     mode: Mode | None = None
     facts: FactsPatch | None = None
     facts_header: str = ""
+    labels_header: str = ""
     window: str = ""
     """Changes when the client compacts."""
     summarises: bool = False
@@ -75,6 +76,7 @@ def identify(headers: Mapping[str, str], other_keys: Sequence[str] = ()) -> Iden
         mode=_mode(headers.get("x-agentbar-mode", "").lower()),
         facts=_facts(facts_header),
         facts_header=facts_header,
+        labels_header=headers.get("x-agentbar-labels", ""),
         window=_clients_id(headers, _WINDOW_HEADERS),
         summarises=any(is_summariser(headers) for is_summariser in _SUMMARISER_TESTS),
         knows_us=not _OURS.isdisjoint(headers),

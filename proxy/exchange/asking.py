@@ -172,6 +172,7 @@ class Asking:
         # The rewritten body gets no name here, so that it is let go once sent and not kept until the answer.
         response = await self._services.upstreams.send("POST", target, headers, self._body_to_send(), seconds)
         self._reply.status = response.status_code
+        self._report.note_response(response)
         if not may_be_refusal(response.status_code):  # The upstream has the request, and its reply can take long.
             self._keep_only([followup for followup in self._followups if followup.reads_replies])
         await sniff(response)

@@ -50,6 +50,7 @@ async def serve(services: Services, scope: Scope, receive: Receive, send: Send, 
 
 async def _hand_on(admitted: Admitted, services: Services, report: Report) -> None:
     report.tenant = admitted.tenant.name
+    report.note_labels(admitted.tenant.settings.labels)
     await admitted.client.make_room(_first_weight(admitted, services.settings.max_body))
     async with within_limits(admitted.tenant, services.settings.store_timeout):
         is_relayed = admitted.route.purpose == "relay" or admitted.is_signed
