@@ -25,14 +25,14 @@ class ModelReplied(Struct, frozen=True):
     """A turn of the model begins. Its calls follow as events of their own."""
 
 
-class ToolCalled(Struct, frozen=True):
+class ToolCalled(Struct, frozen=True, omit_defaults=True):
     id: str
     name: str
     arguments: Any
     """The parsed JSON value, or the text where it is not JSON."""
     digest: str
     """Equal for calls with the same name and the same argument values."""
-    labels: dict[str, str] = {}
+    rule_values: dict[str, str] = {}
     """By path, the arguments that rules read. Only in a stored call, whose `arguments` may have lost them."""
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from injectors.conditions import holds, names_in
 from injectors.events import ToolAnswered, ToolCalled
-from injectors.labels import label_at
+from injectors.rule_values import rule_value
 from injectors.options import Requirement, StatusOptions
 from injectors.payload import layers_of_result
 from injectors.quoting import excerpt
@@ -43,7 +43,7 @@ def unmet(findings: Findings, requirement: Requirement, call: ToolCalled) -> str
 
 
 def _key(requirement: Requirement, call: ToolCalled) -> str | None:
-    value = label_at(requirement.same, call) if requirement.same else ""
+    value = rule_value(requirement.same, call) if requirement.same else ""
     if value is None:
         return None
     return short_digest(as_text([requirement.tool, requirement.same, requirement.result, value]))

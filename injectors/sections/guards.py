@@ -13,7 +13,7 @@ from msgspec import Struct
 from injectors.base import Alert, Injector, Line, Urgency, View, alert_line
 from injectors.budgets import Spending, budget_of
 from injectors.events import Event, ModelReplied, ToolAnswered, ToolCalled
-from injectors.labels import label_at
+from injectors.rule_values import rule_value
 from injectors.options import StatusOptions
 from injectors.requirements import Findings, note_result
 from injectors.rules import Objection, Rules, is_a_change
@@ -93,7 +93,7 @@ class Guards(Injector[Guarded]):
             mine.laps = []
         for tool, path in self.options.argument_paths:
             if tool == call.name and not mine.has_matched.get(key := f"{tool}: {path}"):
-                mine.has_matched[key] = label_at(path, call) is not None
+                mine.has_matched[key] = rule_value(path, call) is not None
 
     def _unenforced_objections(self, mine: Guarded, call: ToolCalled, view: View) -> Iterator[Objection | None]:
         """Only what is certain: hidden turns may hold what was required, and an old call may have had approval."""

@@ -8,7 +8,7 @@ from msgspec import Struct
 from injectors.base import Alert, Injector, Line, Urgency, View, alert_line
 from injectors.events import Event, ToolAnswered, ToolCalled
 from injectors.holds import DIGEST_CHARS
-from injectors.labels import label_at
+from injectors.rule_values import rule_value
 from injectors.options import StatusOptions
 from injectors.quoting import safe_name
 from injectors.values import counted, duration, remember
@@ -146,7 +146,7 @@ class Tools(Injector[Tallies]):
 def limited_value(call: ToolCalled, options: StatusOptions) -> str:
     """What a call counts against: the value of its tool's `per`, or nothing."""
     per = options.tool(call.name).per
-    return (label_at(per, call) or "") if per else ""
+    return (rule_value(per, call) or "") if per else ""
 
 
 def digest_in(identity: str) -> str:

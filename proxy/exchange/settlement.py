@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from injectors.abridging import kept_answer
 from injectors.block import OPEN
 from injectors.events import ToolCalled
-from injectors.labels import labelled
+from injectors.rule_values import with_rule_values
 from injectors.tracker import storable
 from proxy.accounting.misses import explain_miss
 from proxy.accounting.prices import cost_of, token_prices
@@ -132,7 +132,7 @@ def _stored_calls(sent: Sent, parts: list[Part]) -> list[ToolCalled]:
     slots = sent.settings.slots.values() if sent.dialect.server_holds_history else ()
     feeding = {slot.from_arguments.tool for slot in slots if slot.from_arguments}
     calls = (call_event(part) for part in parts if part.kind == "call")
-    return [call if call.name in feeding else storable(labelled(call, sent.settings)) for call in calls]
+    return [call if call.name in feeding else storable(with_rule_values(call, sent.settings)) for call in calls]
 
 
 def _evidence(sent: Sent, reply: Reply, parts: list[Part], stats: RequestStats) -> Evidence:
