@@ -9,7 +9,8 @@ import httpx
 
 from proxy.lru import Lru
 from proxy.transport.client import Headers
-from proxy.transport.relay import decoded, header, whole_body
+from proxy.transport.relay import decoded, whole_body
+from proxy.transport.response import Response
 from proxy.transport.upstream import Destination, Upstreams
 from proxy.wire.slices import decode_object
 
@@ -37,19 +38,19 @@ class FindingUpstreams(Upstreams):
         headers: Headers,
         body: bytes | AsyncIterator[bytes],
         idle_seconds: float,
-    ) -> Coroutine[Any, Any, httpx.Response]:
+    ) -> Coroutine[Any, Any, Response]:
         if isinstance(target, DoubtfulDestination) and isinstance(body, bytes):
             return self._find(method, target, headers, body, idle_seconds)
         return super().send(method, target, headers, body, idle_seconds)
 
     async def _find(
         self, method: str, target: DoubtfulDestination, headers: Headers, body: bytes, idle_seconds: float
-    ) -> httpx.Response:
+    ) -> Response:
         key = (method, target.base, target.url.path)
         choices = {False: target, True: replace(target, url=target.other_url)}
         known = self._takes_other.get(key)
         first = await super().send(method, choices[bool(known)], headers, body, idle_seconds)
-        if known is not None and first.status_code not in _NOT_FOUND:
+        if known is not None and first.status not in _NOT_FOUND:
             return first
         first, is_missing = await _judged(first)
         if not is_missing:
@@ -60,14 +61,14 @@ class FindingUpstreams(Upstreams):
         if second.is_success and not is_missing:
             self._takes_other.put(key, not known)
         # Where both fail, the client hears from the likelier one: a refused key or an unknown model can be the cause.
-        prefers_first = first.status_code in _GUARDED or known is not None or "/v1/" in target.url.path
-        return first if is_missing and prefers_first and second.status_code not in _GUARDED else second
+        prefers_first = first.status in _GUARDED or known is not None or "/v1/" in target.url.path
+        return first if is_missing and prefers_first and second.status not in _GUARDED else second
 
 
-async def _judged(response: httpx.Response) -> tuple[httpx.Response, bool]:
+async def _judged(response: Response) -> tuple[Response, bool]:
     """Whether the path may not exist. Such a response comes back read, and holds no connection."""
-    status, length = response.status_code, header(response, b"content-length")
-    is_a_page = response.is_success and "text/html" in header(response, b"content-type")
+    status, length = response.status, response.header(b"content-length")
+    is_a_page = response.is_success and "text/html" in response.header(b"content-type")
     is_missing = status in (*_NOT_FOUND, *_GUARDED) or 300 <= status < 400 or is_a_page
     # LM Studio answers an unknown path with 200 and a line of error.
     is_short = response.is_success and length.isdecimal() and int(length) < _SHORT_BYTES
@@ -76,6 +77,6 @@ async def _judged(response: httpx.Response) -> tuple[httpx.Response, bool]:
     try:
         data = await whole_body(response)
     finally:
-        await response.aclose()
-    read = httpx.Response(status, headers=response.headers.raw, stream=httpx.ByteStream(data))
+        response.close()
+    read = Response.whole(status, response.headers, data)
     return read, is_missing or decode_object(decoded(read, data)).keys() == {"error"}

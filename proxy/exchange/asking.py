@@ -2,7 +2,6 @@
 
 from typing import Self
 
-import httpx
 from msgspec.structs import replace
 
 from proxy.admission.gateway import Admitted
@@ -22,6 +21,7 @@ from proxy.planning.outgoing import Outgoing
 from proxy.planning.plan import Plan
 from proxy.providers.lessons import is_refusal, may_be_refusal
 from proxy.transport.client import HungUpError, RefusalError
+from proxy.transport.response import Response
 from proxy.transport.sniffing import sniff
 from proxy.transport.streams import StreamRelay
 from proxy.transport.upstream import TRANSPORT_ERRORS, Destination
@@ -64,7 +64,7 @@ class Asking:
 
     async def __aexit__(self, *error: object) -> None:
         if self._round:
-            await self._round.response.aclose()
+            self._round.response.close()
 
     async def ask(self) -> None:
         """Relays the reply, all but its end."""
@@ -165,14 +165,14 @@ class Asking:
 
     async def _send(self) -> Round:
         if self._round:
-            await self._round.response.aclose()
+            self._round.response.close()
         target, outgoing, self._reply.status = self._target, self._outgoing, 0
         headers = outgoing.headers(target.headers, self._client.headers) if outgoing else target.headers
         seconds = self._services.settings.idle_timeout
         # The rewritten body gets no name here, so that it is let go once sent and not kept until the answer.
         response = await self._services.upstreams.send("POST", target, headers, self._body_to_send(), seconds)
-        self._reply.status = response.status_code
-        if not may_be_refusal(response.status_code):  # The upstream has the request, and its reply can take long.
+        self._reply.status = response.status
+        if not may_be_refusal(response.status):  # The upstream has the request, and its reply can take long.
             self._keep_only([followup for followup in self._followups if followup.reads_replies])
         await sniff(response)
         self._round = self._round_for(response)
@@ -196,11 +196,11 @@ class Asking:
         outgoing = self._outgoing
         return outgoing.body(self._dialect.history_field) if outgoing and outgoing.changed else self._body
 
-    def _round_for(self, response: httpx.Response) -> Round:
+    def _round_for(self, response: Response) -> Round:
         is_later = bool(self._reply.rounds)
         if is_readable_stream(response) and (self._client.status or not is_later):
             return StreamedRound(self._client, response, self._dialect, self._relay(is_later), self._guard)
-        if is_later or may_be_refusal(response.status_code) or (self._followups and response.is_success):
+        if is_later or may_be_refusal(response.status) or (self._followups and response.is_success):
             return BufferedRound(self._client, response, self._dialect)
         return RelayedRound(self._client, response, self._dialect)
 
@@ -239,14 +239,14 @@ class Asking:
 
 def _complaint_in(this: Round) -> str | None:
     """The upstream's words, where the round is a refusal."""
-    if not isinstance(this, BufferedRound) or not may_be_refusal(this.response.status_code):
+    if not isinstance(this, BufferedRound) or not may_be_refusal(this.response.status):
         return None
     complaint = this.text()[:_COMPLAINT_BYTES].decode(errors="replace")
-    return complaint if is_refusal(this.response.status_code, complaint) else None
+    return complaint if is_refusal(this.response.status, complaint) else None
 
 
 def _later_round_failed(this: BufferedRound) -> RefusalError:
     """The error for a round that is no stream, in the middle of one."""
     cause = (this.body() or {}).get("error") or ""
-    message = f"the upstream answered a later round with {this.response.status_code} {write(cause).decode()}"
+    message = f"the upstream answered a later round with {this.response.status} {write(cause).decode()}"
     return RefusalError(502, "round_failed", message[:2000])

@@ -1,6 +1,5 @@
 """The entrance for API traffic: admits a request, hands it on, and answers whatever goes wrong."""
 
-import httpx
 from starlette.types import Receive, Scope, Send
 
 from proxy.admission.destination import destination, model_of
@@ -14,6 +13,7 @@ from proxy.exchange.services import Services
 from proxy.exchange.signatures import with_signature_accepted
 from proxy.transport.client import Client, HungUpError, RefusalError
 from proxy.transport.relay import relay_untouched
+from proxy.transport.response import Response
 from proxy.transport.upstream import TRANSPORT_ERRORS, failure
 
 _UPLOADS = ("multipart/", "application/octet-stream", "audio/", "image/", "video/")
@@ -73,7 +73,7 @@ def _is_upload(admitted: Admitted) -> bool:
     return not ("json" in kind or (tenant.settings.routes and not kind.startswith(_UPLOADS)))
 
 
-async def _send_on(admitted: Admitted, services: Services, report: Report) -> httpx.Response:
+async def _send_on(admitted: Admitted, services: Services, report: Report) -> Response:
     client, route, tenant = admitted
     settings, is_upload = services.settings, _is_upload(admitted)
     body = b"" if is_upload else await client.body(settings.max_body)
@@ -86,7 +86,7 @@ async def _send_on(admitted: Admitted, services: Services, report: Report) -> ht
         target.headers += [header for header in client.raw_headers if header[0] == b"content-length"]
     content = client.chunks() if is_upload else body
     response = await services.upstreams.send(client.method, target, target.headers, content, settings.idle_timeout)
-    report.upstream_status = response.status_code
+    report.upstream_status = response.status
     return await with_signature_accepted(response) if admitted.is_signed else response
 
 
@@ -97,7 +97,7 @@ async def _pass_through(admitted: Admitted, services: Services, report: Report) 
     try:
         await relay_untouched(client, response)
     finally:
-        await response.aclose()
+        response.close()
 
 
 async def _refuse(refusal: RefusalError, client: Client, route: ApiRoute, report: Report) -> None:

@@ -1,28 +1,32 @@
 """One response of the upstream on its way to the client, in three kinds. Each holds back the end of the reply."""
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator
-
-import httpx
 
 from proxy.dialects.base import Dialect
 from proxy.exchange.guards.gate import Gate
 from proxy.exchange.guards.guard import Guard
 from proxy.transport.client import Client
-from proxy.transport.relay import MAX_REPLY_BYTES, decoded, header, is_stream, raw_chunks, reply_headers, whole_body
+from proxy.transport.relay import (
+    DECODED_AS_IT_COMES,
+    MAX_REPLY_BYTES,
+    decoded,
+    decoded_chunks,
+    reply_headers,
+    whole_body,
+)
+from proxy.transport.response import Response
 from proxy.transport.streams import StreamRelay
 from proxy.wire.slices import Json
 
-_DECODED_AS_IT_COMES = ("", "identity", "gzip", "deflate", "br")  # By httpx. We ask for identity.
 _RESHAPED = (b"content-length", b"content-encoding")
 
 
-def is_readable_stream(response: httpx.Response) -> bool:
-    return is_stream(response) and header(response, b"content-encoding").lower() in _DECODED_AS_IT_COMES
+def is_readable_stream(response: Response) -> bool:
+    return response.is_stream and response.header(b"content-encoding").lower() in DECODED_AS_IT_COMES
 
 
 class Round(ABC):
-    def __init__(self, client: Client, response: httpx.Response, dialect: Dialect) -> None:
+    def __init__(self, client: Client, response: Response, dialect: Dialect) -> None:
         self.client = client
         self.dialect = dialect
         self.response = response
@@ -57,10 +61,10 @@ class RelayedRound(Round):
     _last_chunk = b""
 
     async def receive(self) -> None:
-        declared = header(self.response, b"content-length")
+        declared = self.response.header(b"content-length")
         length = int(declared) if declared.isdecimal() else None
         pieces, size = [], 0
-        async for chunk in raw_chunks(self.response):
+        async for chunk in self.response.chunks:
             size += len(chunk)
             if size <= MAX_REPLY_BYTES:
                 pieces.append(chunk)
@@ -80,7 +84,7 @@ class RelayedRound(Round):
 
     async def _start(self) -> None:
         if not self.client.status:
-            await self.client.start(self.response.status_code, reply_headers(self.response))
+            await self.client.start(self.response.status, reply_headers(self.response))
 
 
 class BufferedRound(Round):
@@ -102,18 +106,17 @@ class BufferedRound(Round):
             headers, data = reply_headers(self.response, b"content-length"), self._data or b""
         else:
             headers, data = reply_headers(self.response, *_RESHAPED), self.dialect.write_reply(merged, self.text())
-        await self.client.answer(self.response.status_code, headers, data)
+        await self.client.answer(self.response.status, headers, data)
 
 
 class StreamedRound(Round):
     """A stream, passed on up to the event that ends it."""
 
     def __init__(
-        self, client: Client, response: httpx.Response, dialect: Dialect, relay: StreamRelay, guard: Guard | None
+        self, client: Client, response: Response, dialect: Dialect, relay: StreamRelay, guard: Guard | None
     ) -> None:
         super().__init__(client, response, dialect)
-        is_encoded = "content-encoding" in response.headers
-        self._chunks: AsyncIterator[bytes] = response.aiter_bytes() if is_encoded else raw_chunks(response)
+        self._chunks = decoded_chunks(response)
         if guard:
             self._chunks = Gate(guard, dialect).passing(self._chunks)
         self._relay = relay
@@ -121,7 +124,7 @@ class StreamedRound(Round):
 
     async def receive(self) -> None:
         if not self.client.status:
-            await self.client.start(self.response.status_code, reply_headers(self.response, *_RESHAPED))
+            await self.client.start(self.response.status, reply_headers(self.response, *_RESHAPED))
         self._held = await self._relay.until_end(self.client, self._chunks)
 
     def body(self) -> Json | None:

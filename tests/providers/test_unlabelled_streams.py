@@ -8,9 +8,9 @@ import pytest
 
 from proxy.dialects import DIALECTS
 from proxy.simulator.replies import Call, Say
-from proxy.transport import upstream
+from proxy.transport import origins, upstream
 from proxy.transport.keepalive import probing_socket
-from proxy.transport.relay import is_stream, raw_chunks
+from proxy.transport.response import Response
 from proxy.transport.sniffing import sniff
 from tests.support.agent import everywhere
 from tests.support.upstream import RawUpstream
@@ -49,9 +49,9 @@ async def test_a_stream_is_known_wherever_its_head_is_cut_and_no_byte_is_lost(bo
             yield body[start : start + size]
 
     for size in (1, 3, 100):
-        await sniff(response := httpx.Response(200, content=chunks(size)))
-        assert is_stream(response) == expected
-        assert b"".join([chunk async for chunk in raw_chunks(response)]) == body
+        await sniff(response := Response(200, [], chunks(size)))
+        assert response.is_stream == expected
+        assert b"".join([chunk async for chunk in response.chunks]) == body
 
 
 async def test_blank_lines_that_keep_a_whole_reply_alive_are_not_held():
@@ -59,13 +59,13 @@ async def test_blank_lines_that_keep_a_whole_reply_alive_are_not_held():
         yield b"\n"
         pytest.fail("it waited for more")
 
-    await sniff(response := httpx.Response(200, headers={"content-type": "application/json"}, content=chunks()))
-    assert await anext(raw_chunks(response)) == b"\n"
+    await sniff(response := Response(200, [(b"content-type", b"application/json")], chunks()))
+    assert await anext(response.chunks) == b"\n"
 
 
 async def test_a_connection_to_an_upstream_is_probed_while_it_is_silent(monkeypatch):
     made, options = [], []
-    monkeypatch.setattr(upstream, "probing_socket", lambda address: made.append(probing_socket(address)) or made[-1])
+    monkeypatch.setattr(origins, "probing_socket", lambda address: made.append(probing_socket(address)) or made[-1])
 
     async def handler(connection):
         idle = getattr(socket, "TCP_KEEPIDLE", None) or socket.TCP_KEEPALIVE
@@ -76,6 +76,6 @@ async def test_a_connection_to_an_upstream_is_probed_while_it_is_silent(monkeypa
     async with RawUpstream() as server:
         server.handler, upstreams = handler, upstream.Upstreams(None)
         target = upstream.Destination(server.url, httpx.URL(server.url), [], [])
-        await (await upstreams.send("POST", target, [], b"{}", 5)).aclose()
+        (await upstreams.send("POST", target, [], b"{}", 5)).close()
         await upstreams.close()
     assert options[0] and options[1] == 60

@@ -1,0 +1,42 @@
+"""An upstream's response, once its head has come."""
+
+from collections.abc import AsyncIterator, Callable
+from typing import Self
+
+from proxy.transport.client import Headers
+
+
+async def _of(data: bytes) -> AsyncIterator[bytes]:
+    yield data
+
+
+class Response:
+    __slots__ = ("_release", "chunks", "headers", "is_stream", "is_success", "status")
+
+    def __init__(
+        self, status: int, headers: Headers, chunks: AsyncIterator[bytes], release: Callable[[], object] | None = None
+    ) -> None:
+        self.status, self.is_success = status, 200 <= status < 300
+        self.headers = [(name.lower(), value) for name, value in headers]
+        self.chunks = chunks
+        """The body as it comes, still compressed if it is."""
+        self.is_stream = self.is_success and "text/event-stream" in self.header(b"content-type").lower()
+        """It holds server-sent events."""
+        self._release = release
+
+    @classmethod
+    def whole(cls, status: int, headers: Headers, data: bytes) -> Self:
+        """One that has been read, and holds no connection."""
+        return cls(status, headers, _of(data))
+
+    def header(self, name: bytes) -> str:
+        for key, value in self.headers:
+            if key == name:
+                return value.decode("latin-1")
+        return ""
+
+    def close(self) -> None:
+        """Gives the connection back if the body has been read, and drops it otherwise."""
+        if release := self._release:
+            self._release = None
+            release()
