@@ -4,11 +4,11 @@ from typing import Any
 
 from injectors.conditions import holds, names_in
 from injectors.events import ToolAnswered, ToolCalled
-from injectors.rule_values import rule_value
 from injectors.options import Requirement, StatusOptions
 from injectors.payload import layers_of_result
 from injectors.quoting import excerpt
 from injectors.refusals import took_effect
+from injectors.rule_values import rule_value
 from injectors.values import as_text, pick, remember, short_digest
 
 _MAX_FINDINGS = 500  # Past this the oldest is forgotten, and the model is told to make that call again.

@@ -13,9 +13,9 @@ from msgspec import Struct
 from injectors.base import Alert, Injector, Line, Urgency, View, alert_line
 from injectors.budgets import Spending, budget_of
 from injectors.events import Event, ModelReplied, ToolAnswered, ToolCalled
-from injectors.rule_values import rule_value
 from injectors.options import StatusOptions
 from injectors.requirements import Findings, note_result
+from injectors.rule_values import rule_value
 from injectors.rules import Objection, Rules, is_a_change
 from injectors.sections.loops import Lap, Loops
 from injectors.values import short_digest

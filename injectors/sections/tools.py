@@ -8,9 +8,9 @@ from msgspec import Struct
 from injectors.base import Alert, Injector, Line, Urgency, View, alert_line
 from injectors.events import Event, ToolAnswered, ToolCalled
 from injectors.holds import DIGEST_CHARS
-from injectors.rule_values import rule_value
 from injectors.options import StatusOptions
 from injectors.quoting import safe_name
+from injectors.rule_values import rule_value
 from injectors.values import counted, duration, remember
 
 _MAX_TOOLS = 2000

@@ -36,7 +36,9 @@ def named(name: str) -> Schema:
 _CACHE = _object(
     input_tokens=_maybe(COUNT), read_tokens=_maybe(COUNT), written_tokens=_maybe(COUNT), hit_rate=_maybe(_NUMBER)
 )
-_ALERTS = _list(_object(kind=TEXT, tool=_maybe(TEXT), count=_maybe(COUNT)))
+_ALERTS = _list(_object(kind=TEXT, tool=_maybe(TEXT), count=_maybe(COUNT), rule=TEXT))
+_BREACHES = _list(_object(tool=TEXT, rule=TEXT, step=COUNT))
+_STEPS_AND_DOLLARS = _maybe(_object(steps=_maybe(COUNT), usd=_maybe(_NUMBER)))
 _TODOS = _list(_object(id=TEXT, content=TEXT, status={"enum": list(get_args(Status))}, updated_at=_maybe(TEXT)))
 _SLOTS = _table(_object(value={}, source={"enum": ["user", "tool", "app"]}))
 _FLOW: dict[str, Schema] = {
@@ -133,6 +135,10 @@ SCHEMAS = {
         step=COUNT,
         goal=_maybe(TEXT),
         constraints=_list(TEXT),
+        refused=_BREACHES,
+        violations=_BREACHES,
+        budget=_STEPS_AND_DOLLARS,
+        spent=_STEPS_AND_DOLLARS,
         deadline=_maybe(TEXT),
         tools=_table(_object(calls=COUNT, failures=COUNT)),
         pending=_list(TEXT),

@@ -1,6 +1,6 @@
 """What a reply says of its price, beside its counts of tokens."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from typing import Any
 
 from proxy.wire.slices import Json, as_object, as_string
@@ -32,10 +32,10 @@ def stated_cost(usage: Json) -> float | None:
     return cost
 
 
-def cost_in_headers(headers: Mapping[str, str]) -> float | None:
+def cost_in_headers(header: Callable[[bytes], str]) -> float | None:
     """LiteLLM's figure. It gives 0 for a stream, whose cost it does not know yet, and for a model without a price."""
     try:
-        return _dollars(float(headers.get("x-litellm-response-cost", 0))) or None
+        return _dollars(float(header(b"x-litellm-response-cost") or 0)) or None
     except ValueError:
         return None
 

@@ -18,6 +18,7 @@ from proxy.ledger.records import RequestStats
 from proxy.logs import log_fault, log_request
 from proxy.planning.plan import Plan
 from proxy.transport.client import Client, RefusalError
+from proxy.transport.response import Response
 from state_store import NewerFormatError, StoreError
 
 _log = logging.getLogger("agentbar")
@@ -69,9 +70,9 @@ class Report:
         self.stats = RequestStats(model=model)
         self.note(reason)
 
-    def note_response(self, response: httpx.Response) -> None:
+    def note_response(self, response: Response) -> None:
         if response.is_success:
-            self._stated_costs.append(cost_in_headers(response.headers))
+            self._stated_costs.append(cost_in_headers(response.header))
 
     def stated_costs(self, rounds: int) -> list[float | None]:
         """What the headers of the last so many rounds said that they cost."""

@@ -134,3 +134,11 @@ async def test_a_request_whose_reply_cannot_be_guarded_is_refused(world, dialect
 async def test_so_is_one_that_cannot_be_read(world):
     response = await (w := world(**ONE_CALL)).http.post("/v1/chat/completions", json={"messages": "Go"})
     assert (response.status_code, response.json()["error"]["code"], w.seen) == (400, "cannot_guard", [])
+
+
+async def test_stats_count_refusals_and_violations_by_rule(world):
+    agent = await having_phoned(w := world(enforce=["limits"], tools=ONE_CALL["tools"] | CANCELLING["tools"]))
+    await agent.send(calling("phone"), calling(("cancel_booking", {"booking": "A"})))
+    await agent.results("done").send()
+    stats = await w.get("stats")
+    assert (stats["refused"], stats["violations"]) == ({"limits": 1}, {"requires": 1})
