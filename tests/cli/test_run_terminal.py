@@ -29,7 +29,13 @@ print(f"<ready {os.getpid()} {os.tcgetpgrp(0) == os.getpgrp()}>")
 for line in sys.stdin:
     exec(line)
 """
-ON_TERMINAL = "import os, sys; os.login_tty(0); os.execv(sys.argv[1], sys.argv[1:])"
+# A test run that was started in the background has inherited an ignored SIGINT.
+ON_TERMINAL = """
+import os, signal, sys
+signal.signal(signal.SIGINT, signal.SIG_DFL)
+os.login_tty(0)
+os.execv(sys.argv[1], sys.argv[1:])
+"""
 
 
 class Terminal:

@@ -1,5 +1,7 @@
 """Google's two ways to send a key."""
 
+import re
+
 import pytest
 
 from tests.support.agent import PATHS
@@ -16,7 +18,7 @@ async def test_a_tenants_key_admits_and_gives_way_to_the_lent_one(world, caplog,
     caplog.set_level("INFO", "agentbar.requests")
     assert (await w.http.post(f"{PATH}?alt=json{query}", json=BODY, headers=headers)).status_code == 200
     assert (w.seen[0].query, w.seen[0].headers["x-goog-api-key"]) == ("alt=json", "lent-key")
-    assert "ours" not in str(caplog.records[0].fields)
+    assert not re.search(r"\bours\b", str(caplog.records[0].fields))
 
 
 @both_ways
