@@ -14,6 +14,7 @@ _CAPTIONS = frozenset(("explanation", "justification", "intent", "thought", "pur
 _CAPTIONS_OF_COMMANDS = _CAPTIONS | {"description", "summary", "reason", "title", "label", "comment", "security_risk"}
 _PATH_KEYS = ("file_path", "path", "filePath", "filepath", "filename", "file")
 _SHORTEST_VALUE_CHARS = 60
+_sorted_json = json.JSONEncoder(sort_keys=True).encode
 
 
 def essential(call: ToolCalled) -> Any:
@@ -28,7 +29,7 @@ def essential(call: ToolCalled) -> Any:
 def identity(call: ToolCalled) -> str:
     """Equal for calls that ask for the same thing."""
     try:
-        return short_digest(json.dumps([call.name, essential(call)], sort_keys=True))
+        return short_digest(_sorted_json([call.name, essential(call)]))
     except (RecursionError, ValueError):
         return call.digest[:12]
 

@@ -106,6 +106,8 @@ class Injector(Generic[S]):
     slice_type: type[S]
     stored_as: str = ""
     """The key of its stored slice, if not its name. Under a new key the slice is rebuilt from the history."""
+    observed_events: tuple[type, ...] = (object,)
+    """The kinds of event that `observe` is called for."""
 
     def __init__(self, options: StatusOptions) -> None:
         self.options = options

@@ -68,6 +68,8 @@ def _are_strings(value: object) -> TypeGuard[list[str]]:
 
 def commands_in(script: str) -> tuple[Command, ...]:
     """The simple commands, in order, also those inside `bash -c`. Here-documents are left out."""
+    if not script:
+        return ()
     return _commands(_HERE_DOCUMENT.sub(r"\3", script[:_MAX_CHARS]).replace("\\\n", " "), 0)
 
 

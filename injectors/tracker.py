@@ -4,6 +4,7 @@ Invariant: the state after a history is the same whether it was folded at once o
 """
 
 from collections.abc import Callable, Iterable
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -74,6 +75,10 @@ class Tracker:
         shown = (GUARDS, "constraints", *options.sections)
         self.shown = [injector for key, injector in self.injectors.items() if key in shown]
         self.decoders = {each.name: msgspec.json.Decoder(each.slice_type) for each in self.injectors.values()}
+        self.observers = cache(self._observers)
+
+    def _observers(self, kind: type) -> list[Injector[Any]]:
+        return [injector for injector in self.injectors.values() if issubclass(kind, injector.observed_events)]
 
     def start(self, facts: Facts, now: float) -> "State":
         slices = {injector.name: injector.slice_type() for injector in self.injectors.values()}
@@ -147,7 +152,7 @@ class State:
         theirs = abandoned.view.slices
         for injector in self.tracker.injectors.values():
             if injector.name in theirs:
-                changed = self._ask(injector, injector.recover, theirs[injector.name])
+                changed = self._ask(injector, _recovered, theirs[injector.name])
                 if changed is not None:
                     self.view.slices[injector.name] = changed
 
@@ -155,21 +160,21 @@ class State:
         lines: list[Line] = []
         handoff: list[Line] = []
         for injector in self.tracker.shown:
-            rendered = self._ask(injector, lambda mine, view, source=injector: _checked(source.render(mine, view)))
-            section = handoff if injector.name == "handoff" else lines
-            section += (line for line in rendered or () if quoting or not line.quotes)
+            if rendered := self._ask(injector, _rendered):
+                section = handoff if injector.name == "handoff" else lines
+                section += rendered if quoting else [line for line in rendered if not line.quotes]
         return lay_out(lines, handoff, self.view, self.tracker.options.max_block_chars)
 
     def report(self) -> dict[str, Any]:
         report: dict[str, Any] = {"step": self.view.step}
         for injector in self.tracker.injectors.values():
-            report |= self._ask(injector, injector.report) or {}
+            report |= self._ask(injector, _reported) or {}
         return report | {"alerts": msgspec.to_builtins(self.block().alerts)}
 
     def checkpoint(self) -> Raw:
         view, slices = self.view, {}
         for injector in self.tracker.injectors.values():
-            if (encoded := self._ask(injector, lambda mine, _: _encode(mine))) is not None:
+            if (encoded := self._ask(injector, _encoded)) is not None:
                 slices[injector.stored_as or injector.name] = Raw(encoded)
         waiting = [Waiting(w.step, storable(w.call), w.number, w.is_untold) for w in self._waiting]
         saved = _Checkpoint(
@@ -186,11 +191,11 @@ class State:
         return Raw(_encode(saved))
 
     def _tell(self, event: Event) -> None:
-        slices = self.view.slices
-        for injector in self.tracker.injectors.values():
-            if injector.name in slices:
+        view, slices = self.view, self.view.slices
+        for injector in self.tracker.observers(event.__class__):
+            if (name := injector.name) in slices:
                 try:
-                    slices[injector.name] = injector.observe(slices[injector.name], event, self.view)
+                    slices[name] = injector.observe(slices[name], event, view)
                 except Exception as error:
                     self._lose(injector, error)
 
@@ -276,7 +281,7 @@ class State:
         if injector.name not in self.view.slices:
             return None
         try:
-            return method(self.view.slices[injector.name], *arguments, self.view)
+            return method(injector, self.view.slices[injector.name], *arguments, self.view)
         except Exception as error:
             self._lose(injector, error)
             return None
@@ -287,7 +292,20 @@ class State:
         self.tracker.on_fault(injector.name, error)
 
 
-def _checked(lines: list[Line]) -> list[Line]:
+def _recovered(injector: Injector[Any], mine: Any, abandoned: Any, view: View) -> Any:
+    return injector.recover(mine, abandoned, view)
+
+
+def _reported(injector: Injector[Any], mine: Any, view: View) -> dict[str, Any]:
+    return injector.report(mine, view)
+
+
+def _encoded(injector: Injector[Any], mine: Any, view: View) -> bytes:
+    return _encode(mine)
+
+
+def _rendered(injector: Injector[Any], mine: Any, view: View) -> list[Line]:
+    lines = injector.render(mine, view)
     if not isinstance(lines, list):
         raise TypeError("render must return a list of Line")
     for line in lines:

@@ -10,13 +10,17 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import median, quantiles
 
+import uvloop
+
 from benchmarks.speed import gateways
+from benchmarks.speed.capacity import most_streams
 from benchmarks.speed.gateways import Gateway
-from benchmarks.speed.load import AGENT, HUGE, SMALL, STREAM
-from benchmarks.speed.measures import Sample, per_request, slow_streams
+from benchmarks.speed.load import AGENT, FOLLOWED, HUGE, SMALL, STREAM
+from benchmarks.speed.measures import Sample, around_step, per_request, slow_streams
 
 _WORKS = (SMALL, AGENT, HUGE, STREAM)
 _STARTS = 3
+_ALL_ON = "agentbar, guards, repair and pruning"
 
 Results = dict[str, dict[str, Sample]]
 
@@ -52,13 +56,37 @@ def _report(results: Results, running: list[Gateway]) -> None:
     _table("Bytes stored a step", results, ["agentbar"], lambda sample, _: f"{median(sample.stored):.0f}")
     print("\n| After the run | MB |\n|---|--:|")
     print("\n".join(f"| {gateway.name} | {gateway.megabytes():.0f} |" for gateway in running))
+
+
+def _cpu_targets(results: Results) -> None:
     print("\n| Target | Measured | At most | |\n|---|--:|--:|---|")
     cpu = {(work, name): median(each.cpu) for work, by in results.items() for name, each in by.items() if each.cpu}
     for work in _WORKS:
-        for peer, most in (("LiteLLM", 1 / 8 if work is HUGE else 1 / 10), ("Portkey", 1 / 3)):
+        for peer, most in (("LiteLLM", 1 / 20 if work is HUGE else 1 / 10), ("Portkey", 1 / 3)):
             if (work.name, peer) in cpu and not (peer == "Portkey" and work.streams):
                 _target(f"{work.name}: share of {peer}'s CPU", cpu[work.name, "agentbar"] / cpu[work.name, peer], most)
-    _target("Ten times the history: times the CPU", cpu[HUGE.name, "agentbar"] / cpu[AGENT.name, "agentbar"], 12)
+    for work in (AGENT, HUGE):
+        ours, theirs = (median(results[work.name][name].first_sight_cpu) for name in ("agentbar", "LiteLLM"))
+        _target(f"First sight of {work.name}: times LiteLLM's CPU", ours / theirs, 1)
+    for work in _WORKS:
+        ratio = cpu[work.name, _ALL_ON] / cpu[work.name, "agentbar"]
+        _target(f"{work.name} with guards, repair and pruning: times the default", ratio, 1.3)
+
+
+def _late_step(folder: Path, upstream: Gateway, rounds: int) -> None:
+    appending = {"AGENTBAR_MODE": "append", "AGENTBAR_REFRESH": "always", "AGENTBAR_PLACEMENT": "inline"}
+    with (
+        gateways.agentbar("replace", folder, upstream, AGENTBAR_MODE="replace").running() as replacing,
+        gateways.agentbar("append", folder, upstream, **appending).running() as keeping,
+    ):
+        replaced, kept = asyncio.run(around_step([replacing, keeping], FOLLOWED, 500, rounds))
+    _target(f"Step 500: append's {kept * 1000:.3g} ms over replace's {replaced * 1000:.3g}", kept / replaced, 1.3)
+
+
+def _capacity(ours: Gateway, litellm: Gateway, upstream: Gateway) -> None:
+    our_streams, their_streams = (uvloop.run(most_streams(each, upstream)) for each in (ours, litellm))
+    what = f"Streams of 50 chunks a second that are carried: LiteLLM's {their_streams} over our {our_streams}"
+    _target(what, their_streams / our_streams, 1 / 8)
 
 
 def _start_seconds(gateway: Gateway) -> float:
@@ -91,7 +119,10 @@ def main() -> None:
             gateways.agentbar("agentbar", folder, upstream),
             gateways.litellm(folder, upstream, options.peers),
         )
-        compared = [ours, litellm, gateways.portkey(folder, upstream, options.peers)]
+        all_on = gateways.agentbar(
+            _ALL_ON, folder, upstream, "--config", str(Path(__file__).with_name("everything_on.toml"))
+        )
+        compared = [ours, all_on, litellm, gateways.portkey(folder, upstream, options.peers)]
         if not options.quick:
             starts = _start_seconds(ours), _start_seconds(litellm)
             redis = stack.enter_context(gateways.redis(folder).running())
@@ -102,15 +133,17 @@ def main() -> None:
                 gateways.agentbar("agentbar, Redis", folder, upstream, "--store", f"redis://127.0.0.1:{redis.port}"),
                 gateways.agentbar("agentbar, 2 workers", folder, upstream, "--workers", "2"),
             ]
-            # The same process on a route that it does not track: what uvicorn, httpx and aiohttp cost by themselves.
+            # The same process on a route that it does not track: what uvicorn and aiohttp cost by themselves.
             bare = gateways.agentbar("agentbar, untracked route", folder, upstream)
-            compared.insert(4, replace(bare, path="/v1/untracked", adds_block=False))
+            compared.insert(5, replace(bare, path="/v1/untracked", adds_block=False))
             compared.append(gateways.nginx(folder, upstream))
         running = [stack.enter_context(gateway.running()) for gateway in compared]
         everyone = [upstream, *running]
-        _report(
-            {work.name: asyncio.run(per_request(everyone, upstream, work, options.rounds)) for work in _WORKS}, running
-        )
+        results = {work.name: asyncio.run(per_request(everyone, upstream, work, options.rounds)) for work in _WORKS}
+        _report(results, running)
+        _cpu_targets(results)
+        _late_step(folder, upstream, options.rounds)
+        _capacity(ours, litellm, upstream)
         if not options.quick:
             _target(f"Start to ready, {starts[0]:.2f} s against {starts[1]:.1f} s", starts[0] / starts[1], 1 / 8)
         _streams(folder, upstream)

@@ -32,6 +32,7 @@ class Work:
 SMALL = Work("2 KB", 0, 3, 200, 100, steps_each=5)
 AGENT = Work("190 KB", 100, 20, 1500, 30)
 HUGE = Work("1.9 MB", 1000, 20, 1600, 15)
+FOLLOWED = Work("followed from its start", 0, 20, 1500, 15)
 STREAM = Work("190 KB, 200 chunks", 100, 20, 1500, 4, streams=True)
 
 

@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from contextlib import closing
 from dataclasses import dataclass, field
+from statistics import median
 
 import aiohttp
 
@@ -79,6 +80,24 @@ async def per_request(gateways: list[Gateway], upstream: Gateway, work: Work, ro
                 except aiohttp.ClientResponseError as error:
                     samples[gateway.name].failure = f"answers {error.status}"
     return samples
+
+
+async def around_step(gateways: list[Gateway], work: Work, step: int, rounds: int) -> list[float]:
+    """Each gateway's CPU seconds for a request, near that step of a conversation that it has followed throughout."""
+    conversations, samples = [Conversation(work) for _ in gateways], [list[float]() for _ in gateways]
+    async with aiohttp.ClientSession() as session:
+        for gateway, conversation in zip(gateways, conversations, strict=True):
+            while conversation.sent < step - rounds * work.requests // 2:
+                await _step(session, gateway, conversation)
+        for _ in range(rounds):
+            for gateway, conversation, sample in zip(gateways, conversations, samples, strict=True):
+                await asyncio.sleep(_BACKGROUND_SECONDS)
+                before = gateway.cpu_seconds()
+                for _ in range(work.requests):
+                    await _step(session, gateway, conversation)
+                await asyncio.sleep(_BACKGROUND_SECONDS)
+                sample.append((gateway.cpu_seconds() - before) / work.requests)
+    return list(map(median, samples))
 
 
 async def slow_streams(gateway: Gateway, upstream: Gateway, work: Work, streams: int) -> tuple[int, int]:

@@ -4,14 +4,18 @@ import asyncio
 import json
 import secrets
 import sys
+import time
 from collections import Counter
 
+import uvloop
 from aiohttp import web
 
 from proxy.wire.sse import frame
 
 CHUNKS = 200
 CHUNK_SECONDS = 0.002
+PACED_CHUNKS_A_SECOND = 50
+PACED_SECONDS = 8
 _SLOW_CHUNKS = 20
 _USAGE = {"prompt_tokens": 9000, "completion_tokens": 20, "total_tokens": 9020}
 _ENVELOPE = {"id": "chatcmpl-1", "created": 1, "model": "gpt-4.1"}
@@ -40,17 +44,22 @@ class Upstream:
             return web.json_response(_ENVELOPE | {"object": "chat.completion", "choices": [choice], "usage": usage})
         response = web.StreamResponse(headers={"content-type": "text/event-stream"})
         await response.prepare(request)
-        slow = b"slow-stream" in edges
-        for number in range(_SLOW_CHUNKS if slow else CHUNKS):
-            await response.write(_chunk({"content": f"word{number} "}))
-            await asyncio.sleep(0.25 if slow else CHUNK_SECONDS)
-            if slow and not number:
-                await self._released.wait()
+        if b"paced-stream" in edges:
+            await _write_paced(response)
+        else:
+            await self._write_words(response, slow=b"slow-stream" in edges)
         await response.write(_chunk({"tool_calls": [call]}) + _chunk({}, "tool_calls"))
         if b"include_usage" in edges:
             await response.write(frame(_ENVELOPE | {"object": "chat.completion.chunk", "choices": [], "usage": usage}))
         await response.write_eof(b"data: [DONE]\n\n")
         return response
+
+    async def _write_words(self, response: web.StreamResponse, *, slow: bool) -> None:
+        for number in range(_SLOW_CHUNKS if slow else CHUNKS):
+            await response.write(_chunk({"content": f"word{number} "}))
+            await asyncio.sleep(0.25 if slow else CHUNK_SECONDS)
+            if slow and not number:
+                await self._released.wait()
 
     async def take_counts(self, request: web.Request) -> web.Response:
         counts, self._counts = self._counts, Counter()
@@ -60,6 +69,14 @@ class Upstream:
         """Slow streams wait after their first chunk until released, so that all are open at once."""
         self._released.set() if request.match_info["position"] == "open" else self._released.clear()
         return web.Response()
+
+
+async def _write_paced(response: web.StreamResponse) -> None:
+    """Each chunk says when it was sent, by a clock that all processes share."""
+    started = time.monotonic()
+    for number in range(1, PACED_CHUNKS_A_SECOND * PACED_SECONDS + 1):
+        await response.write(_chunk({"content": f"at {time.monotonic():.5f} "}))
+        await asyncio.sleep(started + number / PACED_CHUNKS_A_SECOND - time.monotonic())
 
 
 def _chunk(delta: dict[str, object], finish_reason: str | None = None) -> bytes:
@@ -72,4 +89,12 @@ if __name__ == "__main__":
     app.router.add_post("/v1/{path:.+}", upstream.complete)
     app.router.add_get("/counts", upstream.take_counts)
     app.router.add_get("/gate/{position}", upstream.gate)
-    web.run_app(app, host="127.0.0.1", port=int(sys.argv[1]), access_log=None, print=None, backlog=4096)
+    web.run_app(
+        app,
+        host="127.0.0.1",
+        port=int(sys.argv[1]),
+        access_log=None,
+        print=None,
+        backlog=4096,
+        loop=uvloop.new_event_loop(),
+    )

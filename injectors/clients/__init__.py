@@ -5,6 +5,7 @@ No pattern here reaches the chain hash, so a new one never costs a live conversa
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from importlib import import_module
 from pkgutil import iter_modules
 
@@ -57,9 +58,17 @@ _RECOGNISED = [
     for phrases in ([Phrases([client], client.name)] if client.recognised_by else [])
     for header, pattern in client.recognised_by.items()
 ]
+_TELLING_HEADERS = list(dict.fromkeys(header for header, _, _ in _RECOGNISED))
+_TELLING_CHARS = 200
 
 
 def phrases_for(headers: Mapping[str, str]) -> Phrases:
     """Those of the one client that the headers name. Where they name none or several, every client's."""
-    named = {phrases for header, value, phrases in _RECOGNISED if value.match(headers.get(header, ""))}
+    return _phrases_named_by(*[headers.get(name, "")[:_TELLING_CHARS] for name in _TELLING_HEADERS])
+
+
+@lru_cache(maxsize=64)
+def _phrases_named_by(*values: str) -> Phrases:
+    headers = dict(zip(_TELLING_HEADERS, values, strict=True))
+    named = {phrases for header, value, phrases in _RECOGNISED if value.match(headers[header])}
     return named.pop() if len(named) == 1 else ANY_CLIENT

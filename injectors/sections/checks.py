@@ -62,6 +62,7 @@ class Checks(Injector[Runs]):
     name = "checks"
     stored_as = "built-in checks"
     slice_type = Runs
+    observed_events = (ModelReplied, ToolAnswered, UserSaid)
 
     def observe(self, mine: Runs, event: Event, view: View) -> Runs:
         if isinstance(event, ToolAnswered):

@@ -2,6 +2,7 @@
 
 import re
 from datetime import datetime
+from functools import lru_cache
 from statistics import median
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -45,6 +46,7 @@ class Timings(Struct, omit_defaults=True):
 class Clock(Injector[Timings]):
     name = "time"
     slice_type = Timings
+    observed_events = (ModelReplied, ToolAnswered)
 
     def observe(self, mine: Timings, event: Event, view: View) -> Timings:
         if isinstance(event, ModelReplied):
@@ -91,7 +93,12 @@ class Clock(Injector[Timings]):
         return [Line(f"{stated}, {reading}", Urgency.IMPORTANT, stated), alert_line(Alert("deadline"), advice)]
 
     def _local(self, moment: float) -> str:
-        return datetime.fromtimestamp(moment, ZoneInfo(self.options.timezone)).strftime("%Y-%m-%d %H:%M:%S %Z")
+        return _reading(int(moment), self.options.timezone)
+
+
+@lru_cache(maxsize=16)
+def _reading(second: int, zone: str) -> str:
+    return datetime.fromtimestamp(second, ZoneInfo(zone)).strftime("%Y-%m-%d %H:%M:%S %Z")
 
 
 def _can_be_slow(event: ToolAnswered) -> bool:

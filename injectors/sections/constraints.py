@@ -15,6 +15,7 @@ class Nothing(Struct):
 class Constraints(Injector[Nothing]):
     name = "constraints"
     slice_type = Nothing
+    observed_events = ()
 
     def render(self, mine: Nothing, view: View) -> list[Line]:
         return [Line(f"constraints: {rule}", Urgency.CONSTRAINT) for rule in self._rules(view)]

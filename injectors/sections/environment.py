@@ -29,6 +29,7 @@ class Surroundings(Struct, omit_defaults=True):
 class Environment(Injector[Surroundings]):
     name = "environment"
     slice_type = Surroundings
+    observed_events = (EnvironmentStated, ToolAnswered)
 
     def observe(self, mine: Surroundings, event: Event, view: View) -> Surroundings:
         if isinstance(event, EnvironmentStated):

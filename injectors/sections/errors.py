@@ -74,6 +74,7 @@ class Failures(Struct, omit_defaults=True):
 class Errors(Injector[Failures]):
     name = "errors"
     slice_type = Failures
+    observed_events = (ModelReplied, ToolAnswered, UserSaid)
 
     def observe(self, mine: Failures, event: Event, view: View) -> Failures:
         if isinstance(event, ModelReplied):

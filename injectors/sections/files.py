@@ -35,6 +35,7 @@ class Files(Injector[Changed]):
     name = "files"
     stored_as = "built-in files"
     slice_type = Changed
+    observed_events = (ToolAnswered,)
 
     def observe(self, mine: Changed, event: Event, view: View) -> Changed:
         if isinstance(event, ToolAnswered) and may_change_files(event):

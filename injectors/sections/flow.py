@@ -9,6 +9,7 @@ from injectors.answers import answer_in
 from injectors.base import Injector, Line, View
 from injectors.events import Event, RequestEnded, ToolAnswered, ToolCalled
 from injectors.instances import key_digest, keys_named_by
+from injectors.options import StatusOptions
 from injectors.refusals import doubt, took_effect
 from injectors.sections.flow_lines import flow_lines, instance_report, summary
 from injectors.sections.flow_runs import MAX_RUNS, Run, Runs, Standing
@@ -30,9 +31,11 @@ class Flow(Injector[Runs]):
     name = "flow"
     slice_type = Runs
 
+    def __init__(self, options: StatusOptions) -> None:
+        super().__init__(options)
+        self.observed_events = (ToolAnswered, RequestEnded) if options.flows else ()
+
     def observe(self, mine: Runs, event: Event, view: View) -> Runs:
-        if not self.options.flows or not isinstance(event, ToolAnswered | RequestEnded):
-            return mine
         mine.runs = [run for run in mine.runs if run.flow in self.options.flows]
         for run in list(mine.runs):
             if not run.set_aside and self._key(run.flow, view) not in ("", run.key):
@@ -85,6 +88,8 @@ class Flow(Injector[Runs]):
         return mine
 
     def render(self, mine: Runs, view: View) -> list[Line]:
+        if not mine.runs:
+            return []
         current = [Standing(run, self.options, view) for run in self._current(mine)]
         others = [each for each in self._others(mine, view) if each.run.succeeded and each.step]
         return flow_lines(current, others, view)

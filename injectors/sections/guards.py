@@ -50,11 +50,13 @@ class Guarded(Struct, omit_defaults=True):
 class Guards(Injector[Guarded]):
     name = GUARDS
     slice_type = Guarded
+    observed_events = (ModelReplied, ToolCalled, ToolAnswered)
 
     def __init__(self, options: StatusOptions) -> None:
         super().__init__(options)
         self.rules, self._loops = Rules(options), Loops(options)
         self._requirements = list(dict.fromkeys(each for tool in options.tools.values() for each in tool.requires))
+        self._under_rules = {*options.tools, *options.flow_tools, *(each.tool for each in self._requirements)}
         # Other requirements need other findings, which are then read from the history.
         asked = [(each.tool, each.same, each.result) for each in self._requirements]
         self.stored_as = f"{GUARDS} {short_digest(repr(asked))}" if asked else ""
@@ -75,6 +77,8 @@ class Guards(Injector[Guarded]):
         return self._loops.laps(view.slices["loops"], step) if is_wanted and "loops" in view.slices else []
 
     def render(self, mine: Guarded, view: View) -> list[Line]:
+        if not (mine.violations or view.spending):
+            return []
         # A loop is over once the model leaves it. A broken rule of the app's stays broken.
         standing = (each for each in mine.violations if each.rule != "loops" or each.step == view.step - 1)
         counts = Counter((each.tool, each.rule) for each in standing)
@@ -87,6 +91,8 @@ class Guards(Injector[Guarded]):
         return breaches | {"budget": budget and budget.model_dump()}
 
     def _note_call(self, mine: Guarded, call: ToolCalled, view: View) -> None:
+        if not mine.laps and call.name not in self._under_rules:
+            return
         for rule in (each.rule for each in self._unenforced_objections(mine, call, view) if each):
             mine.violations = [*mine.violations[1 - _MAX_BREACHES :], Breach(call.name, rule, view.step - 1)]
         if mine.laps and is_a_change(call, mine.laps):

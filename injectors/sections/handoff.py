@@ -36,6 +36,7 @@ class Ancestors(Struct, omit_defaults=True):
 class Handoff(Injector[Ancestors]):
     name = "handoff"
     slice_type = Ancestors
+    observed_events = ()
 
     def render(self, mine: Ancestors, view: View) -> list[Line]:
         texts = handoff_lines(mine.chain, self.options.handoff, self.options.max_handoff_chars)

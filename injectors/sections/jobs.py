@@ -49,6 +49,7 @@ class Jobs(Injector[Background]):
     name = "jobs"
     stored_as = "built-in jobs"
     slice_type = Background
+    observed_events = (ModelReplied, ToolAnswered)
 
     def observe(self, mine: Background, event: Event, view: View) -> Background:
         if isinstance(event, ModelReplied):

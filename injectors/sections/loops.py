@@ -103,6 +103,7 @@ class Loops(Injector[Turns]):
     name = "loops"
     stored_as = "loops by turn"  # The first release stored single calls, from which no turn can be told.
     slice_type = Turns
+    observed_events = (ModelReplied, ToolAnswered, UserSaid)
 
     def observe(self, mine: Turns, event: Event, view: View) -> Turns:
         if isinstance(event, UserSaid):
@@ -123,6 +124,8 @@ class Loops(Injector[Turns]):
 
     def must_stop(self, mine: Turns, view: View) -> bool:
         """Whether `stop_after` now asks the model to answer in words."""
+        if not (self.options.stop_after or any(tool.stop_after for tool in self.options.tools.values())):
+            return False
         counts = [(alert.tool or "", alert.count or 0) for alert in self._alerts(mine, view.step)]
         if mine.moves and not mine.waited:
             counts += [(move.tool, _streaks(mine).by_gap[0] + 1) for move in mine.moves]
@@ -154,14 +157,14 @@ class Loops(Injector[Turns]):
 
     def _failing(self, mine: Turns, step: int) -> dict[str, Alert]:
         alerts = {}
-        for call, entry in mine.failing.items():
+        for call, entry in [each for each in mine.failing.items() if each[1].step == step]:
             threshold = self.options.tool(entry.tool).failing_after or self.options.failing_after
-            if entry.step == step and (entry.running >= threshold or entry.latest[1] > threshold):
+            if entry.running >= threshold or entry.latest[1] > threshold:
                 alerts[call] = Alert("failing", entry.tool, max(entry.running, entry.latest[1]))
         return alerts
 
     def _going_round(self, mine: Turns) -> Alert | None:
-        if not mine.moves or mine.waited:
+        if not mine.moves or mine.waited or not _has_been_made_before(mine):
             return None
         streaks = _streaks(mine)
         return self._repeat(streaks) or self._cycle(streaks)
@@ -223,6 +226,11 @@ def _waits(event: ToolAnswered) -> bool:
     script = script_of(event.call)
     sleeps = "sleep" in script and any(command.program == "sleep" for command in commands_in(script))
     return sleeps or bool(_WAITING_TOOL.search(event.call.name[:128]))
+
+
+def _has_been_made_before(mine: Turns) -> bool:
+    """One of the last few turns had the calls of the turn under way. Most have not, and need no closer look."""
+    return _joined([move.call for move in sorted(mine.moves)]) in [turn.calls for turn in mine.earlier]
 
 
 def _streaks(mine: Turns) -> _Streaks:

@@ -49,6 +49,7 @@ class Tallies(Struct, omit_defaults=True):
 class Tools(Injector[Tallies]):
     name = "tools"
     slice_type = Tallies
+    observed_events = (ToolCalled, ToolAnswered)
 
     def observe(self, mine: Tallies, event: Event, view: View) -> Tallies:
         if isinstance(event, ToolCalled):

@@ -90,6 +90,8 @@ def _without_framing(output: str, phrases: Phrases) -> str:
 
 
 def _by_clients_statement(text: str, phrases: Phrases) -> Verdict | None:
+    if "exit" not in text[:EDGE] and "exit" not in text[-EDGE:]:  # The patterns would be tried at every character.
+        return None
     statements = phrases.exit_code_statements
     found = [*statements.finditer(text, max(0, len(text) - EDGE))] or [*statements.finditer(text, 0, EDGE)][:1]
     if not found or (code := number(next((group for group in found[-1].groups() if group), None))) is None:

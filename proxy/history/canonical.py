@@ -19,7 +19,7 @@ def root(tenant: str, held_id: str = "") -> bytes:
 
 
 def digest(*pieces: str | bytes) -> bytes:
-    joined = b"\0".join(piece if isinstance(piece, bytes) else piece.encode() for piece in pieces)
+    joined = b"\0".join([piece if isinstance(piece, bytes) else piece.encode() for piece in pieces])
     return hashlib.sha256(joined).digest()[:16]
 
 

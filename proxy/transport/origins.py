@@ -15,6 +15,7 @@ from proxy.transport.client import Headers
 from proxy.transport.feeding import AbortingResponse
 from proxy.transport.keepalive import probing_socket
 from proxy.transport.response import Response
+from proxy.transport.silence import SilenceWatch
 
 CONNECT_SECONDS = 10
 _KEEP_ALIVE_SECONDS = 30
@@ -54,7 +55,8 @@ class Origin:
             timeout=_timeout(idle_seconds),
             proxy_headers=self._in_tunnel_opening,
         )
-        return Response(answer.status, list(answer.raw_headers), answer.content.iter_any(), answer.release)
+        release = answer.release if answer.content.is_eof() else SilenceWatch(answer, idle_seconds).release
+        return Response(answer.status, list(answer.raw_headers), answer.content.iter_any(), release)
 
     async def close(self) -> None:
         await self._session.close()

@@ -1,0 +1,34 @@
+"""Ends a reply that has fallen silent. aiohttp would set a timer anew for each chunk, at a tenth of a stream's cost."""
+
+import asyncio
+
+import aiohttp
+
+_LOOKS = 8  # Within the time that a silence may last.
+
+
+class SilenceWatch:
+    """Takes over from aiohttp's own read time-out, once a response's head has come."""
+
+    def __init__(self, response: aiohttp.ClientResponse, seconds: float) -> None:
+        self._response, self._pause = response, seconds / _LOOKS
+        self._bytes_seen, self._silent_looks = response.content.total_bytes, 0
+        self._next_look = asyncio.get_running_loop().call_later(self._pause, self._look)
+        if response.connection and response.connection.protocol:
+            response.connection.protocol.read_timeout = None
+
+    def release(self) -> None:
+        self._next_look.cancel()
+        self._response.release()
+
+    def _look(self) -> None:
+        body, connection = self._response.content, self._response.connection
+        if body.is_eof() or not (connection and connection.transport):
+            return
+        # While our client is behind we read nothing, and that is not the upstream's silence.
+        is_silent = body.total_bytes == self._bytes_seen and connection.transport.is_reading()
+        self._bytes_seen, self._silent_looks = body.total_bytes, self._silent_looks + 1 if is_silent else 0
+        if self._silent_looks < _LOOKS:
+            self._next_look = asyncio.get_running_loop().call_later(self._pause, self._look)
+        else:
+            body.set_exception(aiohttp.SocketTimeoutError("the upstream has fallen silent"))
