@@ -118,7 +118,7 @@ class Client:
     running_openings: tuple[str, ...] = ()
     """How a result begins while the process lives on. A pattern's only group, if it has one, is the job's id."""
     exit_code_statements: tuple[str, ...] = ()
-    """Found anywhere near either end of a result that has `exit` there. A pattern's only group is the exit code."""
+    """Found at the start of any line near either end of a result. A pattern's only group is the exit code."""
     framing_lines: tuple[str, ...] = ()
     """The lines in a failed result that say nothing of the cause."""
 

@@ -7,6 +7,7 @@ from injectors.signs import EDGE, Verdict, exited
 from injectors.signs.fields import number
 
 _MAX_FRAMING_LINES = 6
+_NEWLINE = re.compile("\n")
 _MAY_STATE_ONE = re.compile(r"exit|return|rc=|failed with", re.I)
 _EXIT_LINE = re.compile(
     r"(?P<bracket>[\[(<])?\**"
@@ -90,13 +91,18 @@ def _without_framing(output: str, phrases: Phrases) -> str:
 
 
 def _by_clients_statement(text: str, phrases: Phrases) -> Verdict | None:
-    if "exit" not in text[:EDGE] and "exit" not in text[-EDGE:]:  # The patterns would be tried at every character.
-        return None
-    statements = phrases.exit_code_statements
-    found = [*statements.finditer(text, max(0, len(text) - EDGE))] or [*statements.finditer(text, 0, EDGE)][:1]
+    at_the_end = _statements(text, max(0, len(text) - EDGE), len(text), phrases)
+    found = at_the_end or _statements(text, 0, EDGE, phrases)[:1]
     if not found or (code := number(next((group for group in found[-1].groups() if group), None))) is None:
         return None
     return exited(code, _without_framing(text[: found[-1].start()] + text[found[-1].end() :], phrases))
+
+
+def _statements(text: str, start: int, end: int, phrases: Phrases) -> list[re.Match[str]]:
+    """Tried only where a line begins, since a search would try every pattern at every character."""
+    starts = [newline.end() for newline in _NEWLINE.finditer(text, max(0, start - 1), end)]
+    match = phrases.exit_code_statements.match
+    return [found for at in (starts if start else [0, *starts]) if (found := match(text, at, end))]
 
 
 def _by_completed_process(text: str) -> Verdict | None:
