@@ -5,7 +5,7 @@ COPY pyproject.toml README.md LICENSE ./
 COPY proxy proxy
 COPY injectors injectors
 COPY state_store state_store
-RUN python -m venv /opt/agentbar && /opt/agentbar/bin/pip install --no-cache-dir '.[redis]'
+RUN python -m venv /opt/agentbar && /opt/agentbar/bin/pip install --no-cache-dir '.[otel,redis]'
 
 FROM python:3.13-slim
 RUN groupadd --gid 10001 agentbar \

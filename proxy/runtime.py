@@ -20,6 +20,8 @@ from proxy.conversations.request import Reader
 from proxy.exchange.long_work import LongWork
 from proxy.ledger.cache import LedgerCache
 from proxy.logs import log_fault
+from proxy.monitoring.tracing import Tracer
+from proxy.monitoring.webhooks import Webhooks
 from proxy.providers.lessons import Lessons
 from proxy.transport.budget import Bounds, Budget
 from proxy.transport.upstream import Upstreams
@@ -42,8 +44,9 @@ class Runtime:
         clock: Callable[[], float] = time.time,
         transport: httpx.AsyncBaseTransport | None = None,
         keeps_up: bool = True,
+        tracer: Tracer | None = None,
     ) -> None:
-        """Without `keeps_up` nothing runs in the background, and nothing in the store is swept."""
+        """Without `keeps_up` nothing runs in the background: no webhook is sent, and the store is not swept."""
         self.clock = clock
         of_totals = retentions(settings.retention, settings.effective_stats_retention)
         self.store = open_store(settings.store, settings.retention, clock, of_totals)
@@ -55,6 +58,8 @@ class Runtime:
         for outcome in ("applied", "refused"):
             self.metrics.reloads.labels(outcome)  # From zero, or an alert on its increase would miss the first.
         self.stats = Stats(self.store, self.metrics, clock)
+        self.webhooks = Webhooks(settings.ca_file, self.metrics, self.stats, is_on=keeps_up)
+        self.tracer = tracer
         self.draining = False
         self.under_way: set[object] = set()
         """The API requests that have not ended."""
@@ -88,6 +93,8 @@ class Runtime:
     async def close(self) -> None:
         for task in self._upkeep:
             task.cancel()
+        # Before the last stats, which count the webhooks that are given up.
+        await asyncio.gather(*(each.close() for each in (self.webhooks, self.tracer) if each))
         with suppress(StoreError, TimeoutError):
             async with asyncio.timeout(_FINAL_FLUSH_SECONDS):
                 await self.ledger_cache.catch_up()

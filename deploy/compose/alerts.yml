@@ -34,3 +34,7 @@ groups:
         expr: sum by (tenant, rule) (increase(agentbar_refused_calls_total[15m])) > 10
         annotations:
           summary: "The {{ $labels.rule }} guard of {{ $labels.tenant }} refused over 10 calls in 15 minutes"
+      - alert: AgentbarWebhooksFailing
+        expr: sum by (tenant) (increase(agentbar_webhooks_total{outcome=~"failed|dropped"}[15m])) > 0
+        annotations:
+          summary: "Webhooks of {{ $labels.tenant }} were not delivered; the replicas' logs name the receiver and the cause"

@@ -1,8 +1,9 @@
 """Points Codex at the proxy, by `-c` overrides. Its provider keeps its name, which saved sessions are listed by."""
 
-import json
 import tomllib
 from typing import Any
+
+import orjson
 
 from injectors.clients.launching import OPENAI, Start, merged, table_at, text_at
 
@@ -25,7 +26,7 @@ def prepare(start: Start) -> None:
     base = through(url) if url else through(OPENAI, {_CHATGPT_HEADER: _CHATGPT})
     # After the user's own, to win over them, and beside them, since those after a subcommand replace those before.
     at = max((place.stop for _, place in start.options("-c", "--config")), default=0)
-    start.arguments[at:at] = ["-c", f"{key}={json.dumps(base)}"]
+    start.arguments[at:at] = ["-c", f"{key}={_toml_string(base)}"]
 
 
 def _config(start: Start) -> dict[str, Any]:
@@ -38,9 +39,14 @@ def _config(start: Start) -> dict[str, Any]:
     return merged(files, overrides)
 
 
+def _toml_string(text: str) -> str:
+    """An argument can hold bytes that are not UTF-8, which TOML cannot."""
+    return orjson.dumps(text.encode(errors="replace").decode()).decode()
+
+
 def _override(text: str) -> dict[str, Any]:
     key, _, value = text.partition("=")
-    for written in (value, json.dumps(value.strip())):  # What is not TOML is a string.
+    for written in (value, _toml_string(value.strip())):  # What is not TOML is a string.
         try:
             return tomllib.loads(f"{key}={written}")
         except tomllib.TOMLDecodeError:

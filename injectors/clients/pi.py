@@ -1,6 +1,6 @@
 """pi. Only on Messages does it flag a failure."""
 
-import json
+import orjson
 
 from injectors.clients.launching import ANTHROPIC, GOOGLE, OPENAI, Launch, Start, table_at, text_at
 from injectors.clients.profile import Client
@@ -32,9 +32,8 @@ def _prepare(start: Start) -> None:
         if any(text_at(model, "baseUrl") not in ("", url) for model in models):
             start.notes.append(f"pi's models of {name} have base URLs of their own, so they get no blocks")
         elif url:
-            calls.append(
-                f"pi.registerProvider({json.dumps(name)}, {json.dumps({'baseUrl': start.machine.through(url)})});"
-            )
+            provider, options = orjson.dumps(name), orjson.dumps({"baseUrl": start.machine.through(url)})
+            calls.append(f"pi.registerProvider({provider.decode()}, {options.decode()});")
     extension = "export default function (pi) {\n" + "\n".join(calls) + "\n}\n"
     start.arguments[:0] = ["--extension", start.machine.scratch("agentbar.js", extension)]
 

@@ -11,6 +11,7 @@ Counts = Counter[str]
 
 LOOPS = frozenset(("repeat", "cycle", "failing"))
 """The kinds of alert that mean a loop."""
+WEBHOOK_FAILURES = "webhook_failures"
 _CHARS_PER_TOKEN = 4
 
 
@@ -114,4 +115,5 @@ def figures(counts: Mapping[str, int]) -> dict[str, Any]:
         "results": named(counts, "result"),
         "reasons": named(counts, "reason"),
         "alerts": named(counts, "alert"),
+        "webhook_failures": counts.get(WEBHOOK_FAILURES, 0),
     }

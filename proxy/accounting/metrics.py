@@ -42,6 +42,7 @@ class Metrics:
             "saved_nanodollars": counter("saved_usd_estimate", "What those would have cost", "tenant", "by"),
         }
         self.store_errors = counter("store_errors", "Store operations that failed or ran out of time")
+        self.webhooks = counter("webhooks", "Webhooks, by what became of them in the end", "tenant", "outcome")
         self.reloads = counter("config_reloads", "Reloads of the config file", "outcome")
         self._seconds = Histogram(
             "agentbar_response_seconds",
@@ -69,6 +70,8 @@ class Metrics:
         for kind, values in (("alert", LOOPS), ("refused", _RULES)):
             for value in values:
                 self._by_name[kind].labels(tenant, value)
+        for outcome in ("delivered", "failed", "dropped"):
+            self.webhooks.labels(tenant, outcome)
 
     def count_response(self, tenant: str, purpose: str, status: int, seconds: float) -> None:
         self._seconds.labels(tenant, purpose, f"{status // 100}xx").observe(seconds)

@@ -15,6 +15,7 @@ from proxy.cli.running import check_variables
 from proxy.cli.tables import print_json
 from proxy.config.loading import ConfigError, load_servable, variables_read
 from proxy.config.settings import Settings
+from proxy.monitoring.tracing import TracingError, tracer_if_wanted
 
 _URL_KEYS = ("store", "upstream")
 _IN_A_URL = re.compile(r"(?<=://).*(?=@)|(?<==)[^&]+")
@@ -28,6 +29,10 @@ def check(config: Path | None, flags: dict[str, Any], as_json: bool, pid: int | 
             check_variables(pid, variables_read(config))
     if warning := erasure_warning(settings):
         print(f"agentbar: {warning}", file=sys.stderr)
+    try:
+        tracer_if_wanted()
+    except TracingError as error:
+        print(f"agentbar: {error}", file=sys.stderr)
     shown = settings.model_dump(mode="json", exclude={"defaults", "tenants"})
     tenants = {name: tenant.model_dump(mode="json") for name, tenant in settings.effective_tenants.items()}
     shown, tenants = _masked(shown), _masked(tenants)

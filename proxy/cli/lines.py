@@ -1,10 +1,11 @@
 """Figures and conversations in a few words. It imports little, since a status line is asked for at every message."""
 
 import http.client
-import json
 import os
 from typing import Any
 from urllib.parse import urlsplit
+
+import orjson
 
 RUN_VARIABLE = "AGENTBAR_RUN"
 """Under `agentbar run`, an address that gives the state of that run's conversation, and opens nothing else."""
@@ -91,7 +92,7 @@ def state_of_this_run() -> dict[str, Any] | None:
         connection = http.client.HTTPConnection(address.netloc, timeout=_SECONDS)
         connection.request("GET", address.path)
         response = connection.getresponse()
-        return dict(json.load(response)) if response.status == 200 else None
+        return dict(orjson.loads(response.read())) if response.status == 200 else None
     except (OSError, ValueError, http.client.HTTPException):
         return None
 

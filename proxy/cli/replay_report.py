@@ -1,11 +1,11 @@
 """The figures of `agentbar replay`, for people."""
 
 import io
-import json
 import sys
 from pathlib import Path
 from typing import Any
 
+from proxy.cli.json_output import json_text
 from proxy.cli.lines import count, counted, percent, printable, shortened
 from proxy.cli.tables import print_table
 from proxy.wire.slices import Json
@@ -116,4 +116,6 @@ def _place(finding: Json) -> str:
 def _toml(value: Any) -> str:
     if isinstance(value, dict):
         return "{ " + ", ".join(f"{name} = {_toml(each)}" for name, each in value.items()) + " }"
-    return json.dumps(value)
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(_toml, value)) + "]"
+    return json_text(value)

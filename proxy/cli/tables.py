@@ -1,6 +1,5 @@
 """Figures for people. Text from a conversation is printed as text: never as markup, or as a terminal's codes."""
 
-import json
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from typing import Any
@@ -10,6 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from proxy.cli.json_output import json_text
 from proxy.cli.lines import count, money, only_relayed, percent, shortened
 from proxy.wire.slices import Json
 
@@ -26,7 +26,7 @@ def console() -> Console:
 
 
 def print_json(value: Any) -> None:
-    print(json.dumps(value, indent=2))
+    print(json_text(value, indented=True))
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], words: Sequence[int] = (0,)) -> None:
@@ -48,6 +48,8 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], words
 
 
 def print_stats(stats: Json) -> None:
+    if failures := stats.get("webhook_failures"):
+        print(f"Webhooks that were not delivered: {failures:,}. The proxy's log names the causes.")
     if not stats["requests"]:
         print("No requests in this period.")
         return

@@ -20,6 +20,7 @@ from proxy.cli import tuning
 from proxy.cli.stalls import KEEP_ALIVE_SECONDS, watchful_protocol
 from proxy.config.loading import ConfigError
 from proxy.config.reloading import Reloader
+from proxy.monitoring.tracing import open_tracer
 from proxy.runtime import Runtime
 
 _log = logging.getLogger("agentbar")
@@ -112,7 +113,7 @@ def work(reloader: Reloader, listener: socket.socket, supervisor: int | None = N
     logs.configure()
     tuning.allow_many_connections()
     on_hangup(reloader.request)
-    server = _Server(Runtime(reloader.settings), reloader, supervisor)
+    server = _Server(Runtime(reloader.settings, tracer=open_tracer()), reloader, supervisor)
     tuning.tune_memory()
     tuning.favour_the_loop()
     server.run([listener])

@@ -10,6 +10,7 @@ from pydantic import Field, field_validator, model_validator
 from injectors.options import GuardKind, Options, StatusOptions
 from injectors.registry import build_injectors
 from proxy.config.values import HeaderName, Key, Number, SentSecret, Url, Whole
+from proxy.config.webhook import Webhook
 from proxy.providers import profiles
 from proxy.providers.profiles import Profile
 
@@ -78,6 +79,7 @@ class TenantSettings(StatusOptions):
     repair: tuple[Literal["clock", "tool_order"], ...] = ()
     volatile_lines: tuple[re.Pattern[str], ...] = ()
     labels: Annotated[tuple[LabelName, ...], Field(max_length=8)] = ()
+    webhooks: tuple[Webhook, ...] = ()
     prune: Pruning | None = None
     profiles: dict[str, Profile] = {}
     prices: dict[str, Price] = {}

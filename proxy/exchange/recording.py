@@ -1,37 +1,64 @@
 """Writes a plan's attempt to the ledger, before anything is sent."""
 
-from functools import partial
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from injectors.base import Alert
 from proxy.conversations.labels import labels_of
 from proxy.conversations.tasks import share_request
 from proxy.ledger import tags
 from proxy.ledger.ledger import Ledger
-from proxy.ledger.records import Thread, pack
+from proxy.ledger.records import Head, Thread, pack
 from proxy.ledger.writes import moved, write_attempt
 from proxy.planning.plan import Plan, make_plan
 from state_store import Batch, StoreError
 
 
-async def record(plan: Plan, ledger: Ledger) -> Plan:
-    """Gives the plan to carry out: this one or, if the store did not take it, one that needs no record."""
+async def record(plan: Plan, ledger: Ledger, on_opened: Callable[[Plan, list[Alert]], None] | None = None) -> Plan:
+    """Gives the plan to carry out: this one or, if the store did not take it, one that needs no record.
+
+    `on_opened` gets the alerts that this write adds to the head. The head is swapped, so one writer alone adds each.
+    """
     request, lineage = plan.inputs.request, plan.inputs.lineage
     if ledger.degraded or request.purpose == "count":
         return plan
     batch = Batch(plan.additions.new_cells | _new_shapes(plan), pointers={lineage.sent_key: plan.attempt.id})
     batch.tags = tags.of_labels(labels_of(request, plan.inputs.settings.labels))
-    move = partial(moved, thread=_thread_after(plan), named=bool(request.identity.id))
+    thread = _thread_after(plan)
+    opened: list[Alert] = []
+
+    def move(head: Head) -> Head:
+        after = moved(head, thread, named=bool(request.identity.id))
+        if plan.alerts and plan.inputs.settings.webhooks:
+            opened[:] = _opened(plan, head.thread(thread.id), after.thread(thread.id))
+        return after
+
     try:
         if (sharing := plan.inputs.tracked.sharing) and not plan.follows_refusal:
             await share_request(ledger, lineage.conversation, sharing)
         await write_attempt(ledger, lineage.conversation, plan.attempt, batch, move)
     except StoreError as error:
+        opened.clear()
         ledger.degrade(error)
         return plan if plan.follows_refusal else make_plan(replace(plan.inputs, degraded=True))
+    finally:  # Also if the client hangs up now, since the write lands all the same.
+        if opened and on_opened:
+            on_opened(plan, opened)
     if plan.additions.new_cells:
         ledger.remember(plan.additions.kept)
     return plan
+
+
+def _opened(plan: Plan, before: Thread | None, after: Thread | None) -> list[Alert]:
+    """Not those whose count has only gone up, nor those that a retry or a new branch takes over."""
+    lineage = plan.inputs.lineage
+    source = lineage.retry_of or (None if before else lineage.predecessor)
+    is_ours = source and source.conversation == lineage.conversation
+    taken_over = source.outcome.stats.alerts if source and is_ours and source.outcome else []
+    standing = {replace(alert, count=None) for alert in before.alerts} if before else set()
+    now = {replace(alert, count=None): alert for alert in after.alerts} if after else {}
+    return [alert for key, alert in now.items() if key not in standing and alert.kind not in taken_over]
 
 
 def _new_shapes(plan: Plan) -> dict[str, bytes]:

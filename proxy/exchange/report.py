@@ -1,4 +1,4 @@
-"""What is said of one request: in our headers on its reply, in the stats, and in the log."""
+"""What is said of one request: in our headers on its reply, in the stats and the log, and by webhook and span."""
 
 import logging
 import time
@@ -8,14 +8,17 @@ from typing import Any
 import httpx
 from msgspec.structs import replace
 
+from injectors.base import Alert
 from proxy.accounting.counts import counts_of
 from proxy.admission.routes import ApiRoute
 from proxy.conversations.identity import BadHeaderError
 from proxy.conversations.labels import labels_in_header
 from proxy.dialects.billing import cost_in_headers
+from proxy.exchange.announcing import Announcer
 from proxy.exchange.services import Services
 from proxy.ledger.records import RequestStats
 from proxy.logs import log_fault, log_request
+from proxy.monitoring.spans import ReplyNames, span_of
 from proxy.planning.plan import Plan
 from proxy.transport.client import Client, RefusalError
 from proxy.transport.response import Response
@@ -34,6 +37,8 @@ class Report:
         self.stats: RequestStats | None = None
         """None for a request that is not one to a model, or whose body never came."""
         self.upstream_status = 0
+        self.reply_names = ReplyNames()
+        self._announcer: Announcer | None = None
         self._services = services
         self._client = client
         self._route = route
@@ -64,6 +69,11 @@ class Report:
         self._client.our_headers["x-agentbar-conversation"] = plan.inputs.lineage.conversation
         self._client.our_headers["x-agentbar-thread"] = attempt.thread
         self.note(*plan.reasons)
+        if plan.inputs.settings.webhooks:
+            self._announcer = Announcer(plan, self._services)
+
+    def note_opened(self, plan: Plan, alerts: list[Alert]) -> None:
+        Announcer(plan, self._services).alerts_opened(alerts)
 
     def note_relayed(self, model: str, reason: str) -> None:
         """Counts a request to a model that goes on unread, and so gets no block."""
@@ -110,3 +120,8 @@ class Report:
                 stats = replace(stats, labels=self._labels)
             self._services.stats.add(self.tenant, stats, counts, 200 <= self.upstream_status < 300)
         log_request(line)
+        if stats and stats.refused and self._announcer:
+            self._announcer.calls_refused(stats.refused)
+        if tracer := self._services.tracer:
+            span = span_of(self._client.method, route, self.url, line, stats, self.reply_names)
+            tracer.export(span, self._client.headers)

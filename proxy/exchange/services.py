@@ -11,6 +11,8 @@ from proxy.config.settings import Settings
 from proxy.conversations.request import Reader
 from proxy.exchange.long_work import LongWork
 from proxy.ledger.cache import LedgerCache
+from proxy.monitoring.tracing import Tracer
+from proxy.monitoring.webhooks import Webhooks
 from proxy.providers.lessons import Lessons
 from proxy.transport.budget import Budget
 from proxy.transport.upstream import Upstreams
@@ -27,6 +29,8 @@ class Services(Protocol):
     upstreams: Upstreams
     metrics: Metrics
     stats: Stats
+    webhooks: Webhooks
+    tracer: Tracer | None
     under_way: set[object]
     budget: Budget
     long_work: LongWork

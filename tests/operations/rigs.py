@@ -25,7 +25,7 @@ def write_config(file, config):
     def toml(value):
         if isinstance(value, dict):
             return "{" + ", ".join(f"{json.dumps(key)} = {toml(each)}" for key, each in value.items()) + "}"
-        return json.dumps(value)
+        return f"[{', '.join(map(toml, value))}]" if isinstance(value, list) else json.dumps(value)
 
     file.write_text("".join(f"{key} = {toml(value)}\n" for key, value in config.items()))
     return file

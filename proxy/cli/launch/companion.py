@@ -24,6 +24,7 @@ from proxy.cli.worker import uvicorn_config
 from proxy.config.loading import ConfigError, load_settings
 from proxy.config.settings import DEFAULT_TENANT, Settings
 from proxy.config.tenant import TenantSettings
+from proxy.monitoring.tracing import open_tracer
 from proxy.runtime import Runtime
 from state_store import StoreError
 
@@ -48,7 +49,7 @@ def _settings(order: dict[str, Any]) -> tuple[Settings, list[str]]:
 async def _accompany(order: dict[str, Any]) -> None:
     try:
         settings, notes = _settings(order)
-        erasure, runtime = erasure_warning(settings), Runtime(settings)
+        erasure, runtime = erasure_warning(settings), Runtime(settings, tracer=open_tracer())
     except (ConfigError, StoreError) as error:
         _answer({"error": str(error)})
         return

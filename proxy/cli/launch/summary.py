@@ -1,10 +1,11 @@
 """What is said when the command has ended."""
 
-import json
 import shlex
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
+
+import orjson
 
 from proxy.cli.lines import counted, only_relayed, red_checks, spending, title
 
@@ -17,7 +18,7 @@ def log_lines(log: Iterable[str]) -> list[str]:
     messages: dict[str, None] = {}
     for line in log:
         with suppress(ValueError, KeyError, TypeError):
-            messages[json.loads(line)["message"]] = None
+            messages[orjson.loads(line)["message"]] = None
     return list(messages)[:_MAX_WARNINGS]
 
 

@@ -1,0 +1,41 @@
+"""Makes webhooks of what happens to one request."""
+
+from collections.abc import Sequence
+
+from injectors.base import Alert
+from injectors.sections.guards import GUARDS
+from proxy.exchange.services import Services
+from proxy.monitoring import notices
+from proxy.planning.plan import Plan
+
+
+class Announcer:
+    """It holds no part of the body, which can then be let go."""
+
+    def __init__(self, plan: Plan, services: Services) -> None:
+        inputs = plan.inputs
+        self._services, self._hooks, self._view = services, inputs.settings.webhooks, inputs.tracked.state.view
+        self._subject = notices.Subject(
+            tenant=inputs.tenant,
+            conversation=inputs.lineage.conversation,
+            thread=plan.attempt.thread,
+            step=self._view.step,
+            model=inputs.request.model,
+            mode=plan.policy.mode,
+        )
+
+    def alerts_opened(self, alerts: Sequence[Alert]) -> None:
+        spending, now = self._view.spending, self._services.clock()
+        for alert in alerts:
+            if alert.kind == "budget" and spending:
+                spent = {"steps": spending.steps, "usd": spending.usd}
+                notice = notices.of_budget(self._subject, spending.budget.model_dump(), spent, now)
+            else:
+                notice = notices.of_alert(self._subject, alert, now)
+            self._services.webhooks.send(self._hooks, notice)
+
+    def calls_refused(self, rules: list[str]) -> None:
+        guarded = self._view.slices.get(GUARDS)
+        tools = [each.tool for each in guarded.refused if each.step == self._subject.step] if guarded else []
+        notice = notices.of_refusals(self._subject, rules, tools, self._services.clock())
+        self._services.webhooks.send(self._hooks, notice)

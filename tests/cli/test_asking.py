@@ -1,0 +1,51 @@
+"""What the commands send to a running proxy, and what they make of its answers."""
+
+import json
+
+import httpx
+import pytest
+
+from proxy.cli import asking, reporting
+from proxy.cli.failure import CommandError
+from proxy.cli.json_output import json_text
+
+PROXY = asking.Source(None, None, "http://proxy.test/v1/")
+
+
+def test_the_token_and_the_query_are_sent(respx_mock, monkeypatch):
+    monkeypatch.setenv("AGENTBAR_ADMIN_TOKEN", "a-token")
+    route = respx_mock.get("http://proxy.test/admin/stats").respond(json={"requests": 1})
+    assert asking.ask(PROXY, "stats", {"by": "label:user", "since": None}) == {"requests": 1}
+    sent = route.calls.last.request
+    assert (dict(sent.url.params), sent.headers["authorization"]) == ({"by": "label:user"}, "Bearer a-token")
+
+
+@pytest.mark.parametrize(
+    ("answer", "message"),
+    [
+        (httpx.ConnectError("refused"), "no proxy answers at http://proxy.test"),
+        (httpx.ReadTimeout("slow"), "took over 60 seconds"),
+        (httpx.Response(401), "refused the admin token"),
+        (httpx.Response(503, json={"error": {"message": "the store is locked"}}), "the store is locked"),
+        (httpx.Response(502, text="<h1>Bad Gateway</h1>"), "answered 502; is it agentbar"),
+        (httpx.Response(200, text="<h1>Sign in</h1>"), "answered 200; is it agentbar"),
+    ],
+)
+def test_a_failure_names_its_cause(respx_mock, answer, message):
+    respx_mock.get(host="proxy.test").side_effect = [answer]
+    with pytest.raises(CommandError, match=message):
+        asking.ask(PROXY, "stats", {})
+
+
+def test_a_proxy_that_would_ignore_the_label_is_not_asked_to_erase(respx_mock):
+    respx_mock.get(host="proxy.test").respond(json={"conversations": []})
+    with pytest.raises(CommandError, match="too old"):
+        reporting.erase(PROXY, None, ["user:42"], None, is_sure=True)
+    assert [call.request.method for call in respx_mock.calls] == ["GET"]
+
+
+@pytest.mark.parametrize("indented", [False, True])
+@pytest.mark.parametrize("value", ["plain", "caf\u00e9 \x9b2J", "\ud83d", 2**70, 0.1])
+def test_printed_json_is_exact_and_ascii(value, indented):
+    text = json_text({"slot": [value]}, indented=indented)
+    assert text.isascii() and json.loads(text) == {"slot": [value]} and ("\n" in text) == indented
