@@ -4,9 +4,28 @@ from collections.abc import Sequence
 
 from injectors.base import Alert
 from injectors.sections.guards import GUARDS
+from proxy.conversations.lineage import Lineage
 from proxy.exchange.services import Services
+from proxy.ledger.records import Thread
 from proxy.monitoring import notices
 from proxy.planning.plan import Plan
+
+
+def opened_alerts(lineage: Lineage, before: Thread | None, after: Thread | None) -> list[Alert]:
+    """What a thread has gained with a step, but for what a retry or a new branch takes over."""
+    source = lineage.retry_of or (None if before else lineage.predecessor)
+    outcome = source.outcome if source and source.conversation == lineage.conversation else None
+    taken_over, standing = outcome.stats.alerts if outcome else [], _troubles(before)
+    return [alert for key, alert in _troubles(after).items() if key not in standing and alert.kind not in taken_over]
+
+
+def _troubles(thread: Thread | None) -> dict[Alert, Alert]:
+    """A thread's alerts, by what stays the same while each stands. A cycle names another tool at every step.
+
+    A violation of `loops` is left out, since it only says that a loop which has its own alert goes on.
+    """
+    alerts = (alert for alert in thread.alerts if alert.rule != "loops") if thread else ()
+    return {Alert(each.kind, None if each.kind == "cycle" else each.tool, rule=each.rule): each for each in alerts}
 
 
 class Announcer:

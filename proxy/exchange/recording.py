@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from injectors.base import Alert
 from proxy.conversations.labels import labels_of
 from proxy.conversations.tasks import share_request
+from proxy.exchange.announcing import opened_alerts
 from proxy.ledger import tags
 from proxy.ledger.ledger import Ledger
 from proxy.ledger.records import Head, Thread, pack
@@ -31,7 +32,7 @@ async def record(plan: Plan, ledger: Ledger, on_opened: Callable[[Plan, list[Ale
     def move(head: Head) -> Head:
         after = moved(head, thread, named=bool(request.identity.id))
         if plan.alerts and plan.inputs.settings.webhooks:
-            opened[:] = _opened(plan, head.thread(thread.id), after.thread(thread.id))
+            opened[:] = opened_alerts(lineage, head.thread(thread.id), after.thread(thread.id))
         return after
 
     try:
@@ -48,17 +49,6 @@ async def record(plan: Plan, ledger: Ledger, on_opened: Callable[[Plan, list[Ale
     if plan.additions.new_cells:
         ledger.remember(plan.additions.kept)
     return plan
-
-
-def _opened(plan: Plan, before: Thread | None, after: Thread | None) -> list[Alert]:
-    """Not those whose count has only gone up, nor those that a retry or a new branch takes over."""
-    lineage = plan.inputs.lineage
-    source = lineage.retry_of or (None if before else lineage.predecessor)
-    is_ours = source and source.conversation == lineage.conversation
-    taken_over = source.outcome.stats.alerts if source and is_ours and source.outcome else []
-    standing = {replace(alert, count=None) for alert in before.alerts} if before else set()
-    now = {replace(alert, count=None): alert for alert in after.alerts} if after else {}
-    return [alert for key, alert in now.items() if key not in standing and alert.kind not in taken_over]
 
 
 def _new_shapes(plan: Plan) -> dict[str, bytes]:

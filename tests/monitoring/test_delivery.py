@@ -115,6 +115,7 @@ async def test_a_stop_gives_what_waits_one_last_try(hooked, oncall, monkeypatch)
     monkeypatch.setattr(webhooks, "_DRAIN_SECONDS", 60)
     oncall.side_effect = [httpx.Response(503), httpx.Response(200)]
     await alert((w := hooked()).agent())
+    await asyncio.to_thread(wait_for, lambda: oncall.called)
     await w.runtime.webhooks.close()
     assert (oncall.call_count, await counted(w, "delivered")) == (2, 1)
 

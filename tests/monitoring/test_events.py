@@ -37,7 +37,14 @@ async def test_an_alert_is_sent_as_it_opens_and_not_while_it_stands(hooked, onca
     alert = {"kind": "repeat", "tool": "read", "count": 3, "rule": None}
     data = subject | {"model": "any-model", "mode": "replace"} | alert
     assert notice == {"type": "alert", "timestamp": "2027-01-15T08:00:00Z", "data": data}
-    assert (await w.get("stats"))["alerts"] == {"repeat": 4}
+    assert (await w.get("stats"))["alerts"]["repeat"] == 4
+
+
+async def test_a_cycle_is_one_alert_whichever_of_its_tools_came_last(hooked, oncall):
+    agent = (w := hooked()).agent().user("Go")
+    for tool in ("read", "bash") * 6:
+        await agent.step(tool, {})
+    assert [each["data"]["kind"] for each in await heard(oncall, w)] == ["cycle"]
 
 
 async def test_an_alert_that_has_closed_is_sent_when_it_opens_again(hooked, oncall):
