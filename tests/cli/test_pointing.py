@@ -139,7 +139,7 @@ def test_qwen_code_goes_to_dashscope_by_default_and_still_knows_it(pointed):
 
 def test_pi_gets_an_extension_except_for_its_subcommands(pointed):
     outcome = pointed("pi hello", {"home/.pi/agent/models.json": {"providers": {"own": {"baseUrl": "http://own/v1"}}}})
-    assert 'registerProvider("own", {"baseUrl": "via(http://own/v1)"})' in outcome.read(outcome.command[2])
+    assert 'registerProvider("own", {"baseUrl":"via(http://own/v1)"})' in outcome.read(outcome.command[2])
     assert pointed("pi install x").command == ["pi", "install", "x"]
 
 

@@ -50,7 +50,7 @@ async def test_stats_prints_what_the_api_gives(filled):
         str(expected["output_tokens"]),
         f"${expected['cost_usd']:.4f}",
     ]
-    assert row(printed, "system_changed") == ["system_changed", "1"]
+    assert row(printed, "system_changed")[1:3] == ["1", f"{expected['losses']['system_changed']['tokens']:,}"]
     assert "estimate" in printed
 
 

@@ -69,9 +69,15 @@ async def test_a_request_is_a_span_under_the_caller_s(traced, receiver, dialect,
     }
     found = attributes(span)
     assert {name: found.get(name) for name in expected} == expected
-    assert {name for name in found if name.startswith("gen_ai.")} <= CONVENTIONS
     assert span.start_time_unix_nano < span.end_time_unix_nano
     assert not any(b"PRIVATE" in body for body, _ in receiver.requests)
+
+
+async def test_the_names_are_those_of_the_conventions(traced, receiver):
+    await (w := traced()).agent("messages").user("Hi").send()
+    (span,) = await exported(w, receiver)
+    names = {name for name in attributes(span) if name.startswith("gen_ai.")}
+    assert names <= CONVENTIONS and len(names) == 10
 
 
 async def test_failures_and_other_routes(traced, receiver):
