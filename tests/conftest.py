@@ -36,7 +36,8 @@ def pytest_runtest_makereport(item):
 def scratch_environment(monkeypatch, tmp_path):
     """No test sees the developer's keys, proxies, settings or data."""
     for name in list(os.environ):
-        if name.upper().startswith(("AGENTBAR_", "OPENAI_", "ANTHROPIC_", "LANG")) or name.upper().endswith("_PROXY"):
+        is_a_setting = name.upper().startswith(("AGENTBAR_", "OPENAI_", "ANTHROPIC_", "LANG", "OTEL_"))
+        if is_a_setting or name.upper().endswith("_PROXY"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "home" / "data"))

@@ -92,6 +92,7 @@ _FIGURES = {
     **_SPENDING,
     "errors": COUNT,
     "requests_only_relayed": _maybe(COUNT),
+    "webhook_failures": _maybe(COUNT),
     "block_tokens_estimate": _maybe(COUNT),
     "losses": _table(_LOSS),
     "estimates": _object(blocks=_object(**_AMOUNT), saved=_table(_object(**_AMOUNT))),

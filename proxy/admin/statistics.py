@@ -30,7 +30,7 @@ T = TypeVar("T")
 GROUPINGS = ("model", "mode", "tenant", "conversation", *PERIODS)
 _MAX_CONVERSATIONS = 1000
 _MAX_COMPARED = 3000  # In each group.
-_NOT_IN_OUTCOMES = ("block_tokens_estimate", "results", "reasons", "requests_only_relayed")
+_NOT_IN_OUTCOMES = ("block_tokens_estimate", "results", "reasons", "requests_only_relayed", "webhook_failures")
 _CSV_HEADERS = {"cache-control": "no-store", "content-disposition": 'attachment; filename="agentbar-stats.csv"'}
 _NO_BLOCKS = 'too little data: with mode = "observe" no conversation gets a block, so none is drawn'
 

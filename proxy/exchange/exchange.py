@@ -32,7 +32,9 @@ async def handle(admitted: Admitted, services: Services, report: Report) -> None
     ledger = Ledger(services.ledger_cache, tenant.name, services.settings.store_timeout, report.note_store_error)
     if request:
         with or_as_it_came(report):
-            plan = await record(make_plan(await _inputs(request, tenant, target, ledger, services)), ledger)
+            plan = await record(
+                make_plan(await _inputs(request, tenant, target, ledger, services)), ledger, report.note_opened
+            )
     if plan:
         guard = Guard.of(plan, ledger)
     elif admitted.route.purpose == "generate":

@@ -30,6 +30,7 @@ from proxy.ledger import pointers
 from proxy.ledger.ledger import Ledger
 from proxy.ledger.records import Evidence, Outcome, Passage, RequestStats, Said, pack
 from proxy.ledger.writes import write_outcome
+from proxy.monitoring.spans import ReplyNames
 from proxy.wire.slices import Json
 from state_store import Batch, StoreError
 
@@ -61,6 +62,7 @@ async def _settle(sent: Sent, reply: Reply, ledger: Ledger, now: float, report: 
     fingerprint = reply_fingerprint([item_fingerprint(each) for each in messages if each.role == "model"])
     if reply.answered:
         outcome = _answered(outcome, sent, reply, messages, fingerprint)
+        report.reply_names = ReplyNames(outcome.reply_id, _model_of(sent, reply))
         batch.pointers = dict.fromkeys(_pointers(sent, fingerprint, reply.rounds), sent.attempt.id)
     elif messages:  # Only a request that holds these very words goes on from here.
         outcome = replace(outcome, reply_digest=fingerprint.digest, hidden=reply.hidden)
