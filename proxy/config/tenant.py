@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable
 from functools import cached_property, lru_cache, partial
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, PlainValidator, field_validator, model_validator
 
 from injectors.options import GuardKind, Options, StatusOptions
 from injectors.registry import build_injectors
@@ -53,6 +53,15 @@ class Pruning(Options):
     keep_steps: Positive = 8
 
 
+def _pruning(value: Any) -> Literal["auto"] | Pruning | None:
+    """A plain union would complain of a mistake once for each of its members."""
+    if value is None or value == "auto":
+        return value and "auto"
+    if not isinstance(value, dict | Pruning):
+        raise ValueError('expected "auto", or a table with `after_tokens`')
+    return Pruning.model_validate(value)
+
+
 class TenantSettings(StatusOptions):
     upstream: Url | None = None
     upstream_key: SentSecret | None = None
@@ -78,7 +87,7 @@ class TenantSettings(StatusOptions):
     repair: tuple[Literal["clock", "tool_order"], ...] = ()
     volatile_lines: tuple[re.Pattern[str], ...] = ()
     labels: Annotated[tuple[LabelName, ...], Field(max_length=8)] = ()
-    prune: Pruning | None = None
+    prune: Annotated[Literal["auto"] | Pruning | None, PlainValidator(_pruning)] = None
     profiles: dict[str, Profile] = {}
     prices: dict[str, Price] = {}
     """By shell pattern of the model's name."""
