@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import cached_property, lru_cache, partial
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PlainValidator, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from injectors.options import GuardKind, Options, StatusOptions
 from injectors.registry import build_injectors
@@ -87,7 +87,7 @@ class TenantSettings(StatusOptions):
     repair: tuple[Literal["clock", "tool_order"], ...] = ()
     volatile_lines: tuple[re.Pattern[str], ...] = ()
     labels: Annotated[tuple[LabelName, ...], Field(max_length=8)] = ()
-    prune: Annotated[Literal["auto"] | Pruning | None, PlainValidator(_pruning)] = None
+    prune: Annotated[Literal["auto"] | Pruning | None, BeforeValidator(_pruning)] = None
     profiles: dict[str, Profile] = {}
     prices: dict[str, Price] = {}
     """By shell pattern of the model's name."""
