@@ -1,44 +1,114 @@
-"""`python -m benchmarks.pruning RECORDINGS`: what pruning does to the simulated bill of the longest recorded runs."""
+"""`python -m benchmarks.pruning RECORDINGS`: what `prune = "auto"` does to the simulated input bill of real runs.
+
+Each run goes through the real proxy as `agentbar replay` would send it, with its own times, model and kind of cache.
+"""
 
 import asyncio
+import re
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
-from proxy.config.tenant import Pruning, TenantSettings
-from proxy.replay.recordings import Recording, read_recordings
-from proxy.replay.running import Rig, Tally
-from proxy.wire.slices import write
+from benchmarks.real_runs import read_runs
+from benchmarks.replay import as_claude_log, as_codex_log
+from injectors.served import RECALL
+from proxy.config.tenant import TenantSettings
+from proxy.replay import claude_code, codex
+from proxy.replay.rig import Rig
+from proxy.replay.running import Tally, charge
+from proxy.replay.steps import Step, Steps
+from proxy.replay.terms import Terms
+from proxy.simulator.prompt import preamble_blocks
+from proxy.simulator.provider import Seen
+from proxy.simulator.replies import Call, Say
+from proxy.wire.slices import Json
 
-LONGEST = 10
-PRICES = (0.1, 1.25)
+CLIENTS = {"messages": "Claude Code", "responses": "Codex"}
+PREAMBLE_TOKENS = {"messages": 25_000, "responses": 12_000}
+WAYS = ("direct", "unpruned", "pruned", "recalling")
+RECALLS_ONE_IN = 10
+_STEPS_TO_RECALL = 3
+_STUB = re.compile(r'\[pruned: .*\{"id":"(\w+)"\} returns them\]')
+
+Bills = dict[str, float]
+"""Of one run, in dollars by way."""
 
 
-async def measure(folder: Path) -> dict[str, Tally]:
-    runs = [run for file in sorted((folder / "trajectories").glob("*.jsonl.gz")) for run in read_recordings(file)]
-    longest = sorted(runs, key=lambda run: len(write(run.source["messages"])))[-LONGEST:]
-    ways = {
-        "direct": TenantSettings(mode="observe"),
-        "agentbar": TenantSettings(),
-        "pruning past 30,000": TenantSettings(prune=Pruning(after_tokens=30_000)),
-        "pruning past 15,000": TenantSettings(prune=Pruning(after_tokens=15_000)),
-    }
-    return {name: await _tally(longest, settings) for name, settings in ways.items()}
+class Recaller:
+    """Stands for a model that recalls every tenth stub whole, in a round of its own, three steps after it appears."""
+
+    def __init__(self) -> None:
+        self._known: set[str] = set()
+        self._due: list[tuple[int, str]] = []
+        self._step = 0
+        self._has_recalled = False
+
+    def __call__(self, seen: Seen, recorded: Say) -> Say:
+        is_first_round, self._has_recalled = not self._has_recalled, False
+        self._step += is_first_round
+        stubs = (_STUB.match(block.text) for block in seen.blocks if block.kind == "result")
+        for wanted in [stub[1] for stub in stubs if stub and stub[1] not in self._known]:
+            self._known.add(wanted)
+            if len(self._known) % RECALLS_ONE_IN == RECALLS_ONE_IN // 2:
+                self._due.append((self._step + _STEPS_TO_RECALL, wanted))
+        # No two share a round, which is the dearer way: each costs one more reading of the prompt.
+        if is_first_round and self._due and self._due[0][0] <= self._step:
+            self._has_recalled = True
+            return Say(calls=[Call(RECALL, {"id": self._due.pop(0)[1]})])
+        return recorded
 
 
-async def _tally(runs: list[Recording], settings: TenantSettings) -> Tally:
-    tally = Tally()
-    for run in runs:
-        rig = Rig(settings, "prefix", settings.mode)
-        for step in run.steps:
-            await rig.send(step)
-            tally.add(rig.provider.seen[-1].tokens)
-        await rig.close()
-    return tally
+def steps_of(run: list[Json]) -> Steps:
+    """The run's requests, with tools and a system prompt of a fixed size in all."""
+    dialect = run[0]["dialect"]
+    if dialect == "messages":
+        steps = claude_code.steps_of(as_claude_log(run).lines)
+    else:
+        steps = codex.steps_of(as_codex_log(run).lines)
+    body = steps[0].body
+    padding = body["tools"][-1]  # All the requests share it.
+    padding["description"] = ""
+    padding["description"] = "pad " * (PREAMBLE_TOKENS[dialect] - sum(each.tokens for each in preamble_blocks(body)))
+    return steps
+
+
+async def bill_of(steps: Sequence[Step], way: str) -> float:
+    tenant = TenantSettings(prune="auto" if way in ("pruned", "recalling") else None)
+    terms, tally, rig = Terms(tenant), Tally(), Rig(tenant, "prefix")
+    if way == "recalling":
+        rig.model = Recaller()
+    for step in steps:
+        rig.use_cache(terms.cache_for(step, shows_markers=True))
+        if way == "direct":
+            rig.send_directly(step, step.body)
+        else:
+            (await rig.send(step)).raise_for_status()
+        charge(step, rig, terms, tally)
+    await rig.close()
+    return tally.usd
+
+
+async def measure(folder: Path, ways: Sequence[str] = WAYS) -> dict[str, list[Bills]]:
+    """By client, the bills of each of its runs."""
+    bills: dict[str, list[Bills]] = {name: [] for name in CLIENTS.values()}
+    for run in read_runs(folder):
+        steps = steps_of(run)
+        bills[CLIENTS[run[0]["dialect"]]].append({way: await bill_of(steps, way) for way in ways})
+    return bills
+
+
+def relative(runs: list[Bills], way: str) -> float:
+    return sum(run[way] for run in runs) / sum(run["direct"] for run in runs)
+
+
+def worst(runs: list[Bills], way: str, against: str = "unpruned") -> float:
+    return max(run[way] / run[against] for run in runs)
 
 
 if __name__ == "__main__":
-    tallies = asyncio.run(measure(Path(sys.argv[1])))
-    print("| Simulated | Requests | Input tokens | Hit rate | Relative bill |\n|---|--:|--:|--:|--:|")
-    for way, each in tallies.items():
-        bill = each.bill(*PRICES) / tallies["direct"].bill(*PRICES)
-        print(f"| {way} | {each.requests:,} | {each.input:,} | {each.read / each.input:.1%} | {bill:.2f} |")
+    print("| Runs | Direct | Unpruned | Pruned | One in ten recalled | Worst run | Worst run with recalls |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
+    for client, runs in asyncio.run(measure(Path(sys.argv[1]))).items():
+        ratios = [*(relative(runs, way) for way in WAYS[1:]), worst(runs, "pruned"), worst(runs, "recalling")]
+        cells = " | ".join(f"{ratio:.3f}" for ratio in ratios)
+        print(f"| {client}, {len(runs)} | ${sum(run['direct'] for run in runs):.2f} | {cells} |")

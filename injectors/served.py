@@ -15,9 +15,13 @@ from injectors.tracker import State
 from injectors.values import as_text
 
 REWRITE, UPDATE, SET_SLOTS = "rewrite_todo_list", "update_todo_status", "set_slots"
+RECALL = "recall_result"
+RECALL_GROUP = "recall"
+"""It comes with `prune = "auto"`, and is no value of `serve_tools`."""
 _STATUSES: tuple[Status, ...] = get_args(Status)
 _NOTE_FIELD = {"completed": "result", "cancelled": "reason"}
 _NOTE_CHARS = 500
+_MAX_DIGITS = 20
 
 
 class ToolSpec(NamedTuple):
@@ -65,6 +69,19 @@ _PLAN_TOOLS = (
         ),
     ),
 )
+_RECALL_TOOL = ToolSpec(
+    RECALL,
+    "Get back an earlier tool result that now reads [pruned: ...], exactly as it was. Never guess what it said. "
+    "Ask for all that you need in one turn.",
+    _object(
+        {
+            "id": {"type": "string"},
+            "offset": {"type": "integer", "description": "For a part: characters to skip"},
+            "length": {"type": "integer", "description": "For a part: characters to return"},
+        },
+        "id",
+    ),
+)
 
 
 def specs_for(groups: Collection[str], options: StatusOptions) -> list[ToolSpec]:
@@ -72,7 +89,22 @@ def specs_for(groups: Collection[str], options: StatusOptions) -> list[ToolSpec]
     if "slots" in groups and (slots := settable(options)):
         properties = {name: schema_of(slot) for name, slot in slots.items()}
         specs.append(ToolSpec(SET_SLOTS, "Record values that the user has stated. Never guess.", _object(properties)))
-    return specs
+    return [*specs, _RECALL_TOOL] if RECALL_GROUP in groups else specs
+
+
+def wanted_part(arguments: Any) -> tuple[str, int, int | None]:
+    """The id, offset and length in a call of `recall_result`. Raises RefusalError."""
+    _check_fields(arguments, _RECALL_TOOL.parameters, "the call")
+    # Some models fill every field, with null or 0 for what they do not mean to give.
+    offset, length = (_count(arguments.get(name) or 0, name) for name in ("offset", "length"))
+    return as_text(arguments["id"]).strip().lower(), offset, length or None
+
+
+def _count(value: Any, name: str) -> int:
+    digits = as_text(value).removesuffix(".0")
+    if not (digits.isdecimal() and len(digits) < _MAX_DIGITS):
+        raise RefusalError(f"{name} must be a whole number of characters, 0 or more")
+    return int(digits)
 
 
 def serve(state: State, call: ToolCalled, at: float) -> Answer:

@@ -117,6 +117,8 @@ def _circumstance(attempt: Attempt, outcome: Outcome, seen: CacheView, expected:
         return Miss(
             "too_short", f"{expected} tokens", f"the provider caches from {profile.min_cached_tokens} tokens on"
         )
+    if seen.attempt.prunes and seen.attempt.carrying:
+        return Miss("pruned", hint="planned: carrying the old results had cost as much as this")
     if seen.attempt.prunes:
         return Miss("history_changed", "old results were pruned", "raise prune.batch_tokens to prune less often")
     if _block_was_cached(attempt, outcome, profile, was_cached):

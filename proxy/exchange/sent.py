@@ -15,7 +15,9 @@ from proxy.conversations.tasks import Sharing
 from proxy.conversations.transcript import transcript
 from proxy.dialects.base import Dialect, ServerHistory
 from proxy.ledger.records import Attempt, RequestStats, Said
+from proxy.planning.outgoing import sends_stubs
 from proxy.planning.plan import Plan
+from proxy.planning.recall import characters_spared
 from proxy.providers.profiles import UNKNOWN
 
 
@@ -88,4 +90,13 @@ def _stats_before_reply(plan: Plan) -> RequestStats:
         alerts=[alert.kind for alert in plan.alerts],
         rule=inputs.lineage.rule,
         violations=[each.rule for each in guarded.latest_violations(view)] if guarded else [],
+        saved=_saved_by_pruning(plan),
     )
+
+
+def _saved_by_pruning(plan: Plan) -> dict[str, int]:
+    if not plan.inputs.settings.prune and not plan.attempt.served:
+        return {}
+    has_stubs = sends_stubs(plan.inputs, plan.policy, plan.attempt)
+    characters = characters_spared(plan.additions.located, plan.inputs.request.history, has_stubs=has_stubs)
+    return {"prune": estimated_tokens(characters)} if characters else {}

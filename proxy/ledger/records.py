@@ -37,6 +37,14 @@ VOLATILE_LINE = "line:"
 """In `Attempt.repairs`, it comes before each pattern of `volatile_lines`."""
 
 
+class Recalled(Struct, array_like=True, frozen=True, gc=False):
+    """Characters of a result in the client's history, which a hidden round has shown the model again."""
+
+    result: Anchor
+    start: int
+    end: int
+
+
 class Addition(Struct, array_like=True, omit_defaults=True, frozen=True, gc=False):
     kind: AdditionKind
     anchor: Anchor
@@ -46,6 +54,10 @@ class Addition(Struct, array_like=True, omit_defaults=True, frozen=True, gc=Fals
     """An inline block goes inside a result that is JSON, and not after it."""
     earlier_items: int = 0
     """For `turn`: how many items before the model's turn are part of the client's copy too."""
+    recallable: bool = False
+    """For `stub`: it names `recall_result`, and is sent only where that is offered."""
+    recalled: tuple[Recalled, ...] = ()
+    """For the kinds that add items: what the placeholders in them stand for."""
 
 
 class Cell(Struct, omit_defaults=True):
@@ -94,6 +106,20 @@ class Shape(Struct, omit_defaults=True, frozen=True, kw_only=True):
     """The tools, whatever their order and spelling."""
 
 
+class Carrying(Struct, array_like=True, omit_defaults=True, frozen=True):
+    """The old results that wait for the next batch of stubs."""
+
+    weighed: Anchor | None = None
+    """The last part of the history that has been looked at."""
+    first: Anchor | None = None
+    waiting: int = 0
+    """How many characters their stubs would spare."""
+    paid: int = 0
+    """How many characters of theirs have been sent, over all requests."""
+    system_changed: bool = False
+    """Since the request before."""
+
+
 class Attempt(Struct, omit_defaults=True, frozen=True, kw_only=True):
     """One request to the upstream, recorded before it is sent."""
 
@@ -130,6 +156,8 @@ class Attempt(Struct, omit_defaults=True, frozen=True, kw_only=True):
     """The chain before its last words, where those may be a client's passing message."""
     repairs: list[str] = []
     """What we mend in the client's prompt, which is decided once for a thread."""
+    carrying: Carrying | None = None
+    """Only under `prune = "auto"`."""
 
 
 class Hidden(Struct, omit_defaults=True, frozen=True, kw_only=True):
@@ -141,6 +169,8 @@ class Hidden(Struct, omit_defaults=True, frozen=True, kw_only=True):
     state: Raw
     moved_block: bool = False
     """The block went after the rounds, so the attempt's own was not in the request that was answered."""
+    recalled: tuple[Recalled, ...] = ()
+    """What the placeholders in `rounds` and `results` stand for."""
 
 
 class Passage(Struct, array_like=True, frozen=True):

@@ -15,10 +15,12 @@ from proxy.conversations.parents import Parent
 from proxy.conversations.tracking import Tracked
 from proxy.history.history import History, PartIndex
 from proxy.ledger.kept import Kept, extended
-from proxy.ledger.records import BLOCK_KINDS, Addition
+from proxy.ledger.records import BLOCK_KINDS, Addition, Carrying, Shape
+from proxy.planning.break_even import Pruned, carried_so_far, prune_at_break_even
 from proxy.planning.inputs import Inputs
 from proxy.planning.policy import Policy
 from proxy.planning.pruning import stubs
+from proxy.planning.recall import recalled_in
 from proxy.planning.rewrite import Located, locate
 
 
@@ -31,27 +33,47 @@ class Additions(Struct, frozen=True, kw_only=True):
     some_are_lost: bool
     """Something that the model has seen is missing from them."""
     prunes: bool
+    carrying: Carrying | None
 
 
-def additions_for(inputs: Inputs, policy: Policy) -> Additions:
+def additions_for(inputs: Inputs, policy: Policy, shape: Shape, *, offers_recall: bool) -> Additions:
     request, parent, kept = inputs.request, inputs.lineage.parent, inputs.kept
     history = request.history
-    new: list[Addition] = []
-    pruned: list[Addition] = []
-    if parent and not request.server_history:
-        new += _left_by(parent, policy, history)
+    new = list(_left_by(parent, policy, history)) if parent and not request.server_history else []
     if policy.edits and not inputs.degraded:
-        if not policy.binds and not request.server_history:
-            pruned = stubs(history, kept, parent, inputs.settings)
-        new += [*_stamps(inputs.tracked, history, inputs.settings), *pruned]
+        new += _stamps(inputs.tracked, history, inputs.settings)
     located = locate(history, [*kept.additions, *new])
+    pruned = _pruned(inputs, policy, shape, located, offers_recall)
+    new += pruned.stubs
+    located += locate(history, pruned.stubs)
     # A change of config disturbs nothing that was sent. A client that asks for `replace` gets just that.
     if request.identity.mode == policy.mode == "replace":
         located = [each for each in located if each[1].kind not in BLOCK_KINDS]
     if lost := len(located) < len(kept.additions) + len(new):
         kept, new = Kept(), [addition for _, addition in located]
     kept, cells = extended(kept, new, inputs.lineage.conversation)
-    return Additions(located=located, kept=kept, new_cells=cells, some_are_lost=lost, prunes=bool(pruned))
+    return Additions(
+        located=located,
+        kept=kept,
+        new_cells=cells,
+        some_are_lost=lost,
+        prunes=bool(pruned.stubs),
+        carrying=pruned.carrying,
+    )
+
+
+def _pruned(inputs: Inputs, policy: Policy, shape: Shape, located: list[Located], offers_recall: bool) -> Pruned:
+    request, settings = inputs.request, inputs.settings
+    if not settings.prune or not policy.edits or policy.binds or request.server_history:
+        return Pruned([])
+    if settings.prune != "auto":
+        return Pruned([] if inputs.degraded else stubs(request.history, inputs.kept, inputs.lineage.parent, settings))
+    if not offers_recall:
+        return Pruned([])
+    # A summary could not recall what it leaves out.
+    if inputs.degraded or request.summarises:
+        return Pruned([], carried_so_far(inputs))
+    return prune_at_break_even(inputs, policy, shape, located)
 
 
 def _left_by(parent: Parent, policy: Policy, history: History) -> Iterator[Addition]:
@@ -64,13 +86,14 @@ def _left_by(parent: Parent, policy: Policy, history: History) -> Iterator[Addit
     if not (hidden and outcome and parent.turn):
         return
     anchor = history.anchor(PartIndex(parent.turn.end, len(history.outlines[parent.turn.end].parts) - 1))
+    in_rounds = recalled_in(hidden.rounds, hidden.recalled)
     if parent.turn.fingerprint.digest != outcome.reply_digest:
-        yield Addition("before_turn", anchor, hidden.rounds)
+        yield Addition("before_turn", anchor, hidden.rounds, recalled=in_rounds)
         return
     earlier_items = history.turn_at(parent.turn.end).start - parent.turn.start
-    yield Addition("turn", anchor, _joined(hidden.rounds, hidden.last), earlier_items=earlier_items)
+    yield Addition("turn", anchor, _joined(hidden.rounds, hidden.last), earlier_items=earlier_items, recalled=in_rounds)
     if hidden.results != "[]":
-        yield Addition("results", anchor, hidden.results)
+        yield Addition("results", anchor, hidden.results, recalled=recalled_in(hidden.results, hidden.recalled))
 
 
 def _stamps(tracked: Tracked, history: History, settings: TenantSettings) -> Iterator[Addition]:

@@ -6,7 +6,7 @@ from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from injectors.sections.loops import Loops
-from injectors.served import specs_for
+from injectors.served import RECALL_GROUP, specs_for
 from proxy.dialects.base import Fields
 from proxy.history import canonical
 from proxy.history.frozen_text import is_block
@@ -14,7 +14,8 @@ from proxy.ledger.records import Attempt
 from proxy.planning.inputs import Inputs
 from proxy.planning.markers import arrange_markers
 from proxy.planning.policy import Policy
-from proxy.planning.repair import Repair
+from proxy.planning.recall import as_sent
+from proxy.planning.repair import Repair, is_bound
 from proxy.planning.rewrite import Located, locate, rewrite
 from proxy.transport.client import Headers
 from proxy.wire.compression import can_decode
@@ -73,7 +74,8 @@ def outgoing_for(
         inputs = replace(inputs, request=replace(inputs.request, fields=inputs.request.fields | repaired))
     request, dialect = inputs.request, inputs.request.dialect
     block = locate(request.history, [attempt.block]) if attempt.block and with_block else []
-    draft = rewrite(request.history, [*located, *block], attempt.strips)
+    kept = as_sent(located, request.history, has_stubs=sends_stubs(inputs, policy, attempt))
+    draft = rewrite(request.history, [*kept, *block], attempt.strips)
     system, removed = _system_without_blocks(inputs, attempt)
     changes = _after_hidden_rounds(inputs, draft) | _with_served_tools(inputs, attempt) | system
     stopping = {} if plain else _stopping_tools(inputs, policy)
@@ -96,6 +98,11 @@ def outgoing_for(
         streams=request.streams,
         stops_tools=bool(stopping),
     )
+
+
+def sends_stubs(inputs: Inputs, policy: Policy, attempt: Attempt) -> bool:
+    """Where the model cannot recall a result it gets it whole, unless that would void its signed thinking."""
+    return RECALL_GROUP in attempt.served or is_bound(inputs, policy)
 
 
 def _after_hidden_rounds(inputs: Inputs, draft: Draft) -> Fields:

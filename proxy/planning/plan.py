@@ -5,10 +5,8 @@ from msgspec.structs import replace
 
 from injectors.base import Alert
 from injectors.block import quoted
-from injectors.plan_shapes import shape_of
-from injectors.served import specs_for
+from injectors.served import RECALL_GROUP
 from proxy.accounting.shapes import shape_of_request
-from proxy.history.preamble import Tools
 from proxy.ledger.kept import Kept
 from proxy.ledger.records import BLOCK_KINDS, Attempt, Shape
 from proxy.planning.additions import Additions, additions_for
@@ -17,6 +15,7 @@ from proxy.planning.inputs import Inputs
 from proxy.planning.outgoing import Outgoing, outgoing_for
 from proxy.planning.policy import Policy, decide
 from proxy.planning.repair import Repair, is_bound, repair_for
+from proxy.planning.serving import served_groups
 
 
 class Plan(Struct, frozen=True, kw_only=True):
@@ -38,7 +37,8 @@ class Plan(Struct, frozen=True, kw_only=True):
         additions, repair = self.additions, self.repair
         if not is_bound(self.inputs, self.policy):
             repair = repair.undone()
-            attempt = replace(attempt, kept="", strips=False, served=[], shape=_shape(self.policy, repair))
+            shape = _shape(self.policy, repair)
+            attempt = replace(attempt, kept="", strips=False, served=[], shape=shape, prunes=False, carrying=None)
             additions = replace(additions, located=[], kept=Kept(), new_cells={})
         outgoing = outgoing_for(self.inputs, self.policy, attempt, additions.located, repair, plain=True)
         return replace(
@@ -76,12 +76,14 @@ def make_plan(inputs: Inputs) -> Plan:
     tracked.state.view.moved_lines = repair.moved.quotes if repair.moved else ()
     if repair.moved and not policy.is_agent:
         policy = decide(request, lineage, inputs.settings, inputs.lessons, inputs.host, needs_block=True)
-    additions = additions_for(inputs, policy)
+    before = lineage.predecessor.attempt if lineage.predecessor else None
+    served, shape = served_groups(inputs, policy, before), _shape(policy, repair)
+    additions = additions_for(inputs, policy, shape, offers_recall=RECALL_GROUP in served)
     rendered = tracked.state.block(quoting=policy.placement != "system")
     fresh = fresh_block(inputs, policy, rendered, additions)
-    if not fresh.block:
+    if not fresh.block and repair.moved:
         repair = _without_fresh_block(repair, inputs, policy, additions)
-    before = lineage.predecessor.attempt if lineage.predecessor else None
+        shape = _shape(policy, repair)
     follows_compaction = bool(lineage.compacted or (lineage.retry_of and lineage.retry_of.attempt.follows_compaction))
     attempt = Attempt(
         id=inputs.attempt_id,
@@ -90,7 +92,7 @@ def make_plan(inputs: Inputs) -> Plan:
         seen_at=tracked.seen_at,
         position=request.history.position,
         state=tracked.state.checkpoint(),
-        shape=_shape(policy, repair),
+        shape=shape,
         parent=lineage.parent.entry.attempt.id if lineage.parent else "",
         kept=additions.kept.cell,
         block=fresh.block,
@@ -101,7 +103,7 @@ def make_plan(inputs: Inputs) -> Plan:
         evidence=policy.evidence,
         strips=_strips(inputs, policy, before),
         drops_thinking=bool(before and before.drops_thinking),
-        served=_served(inputs, policy, before),
+        served=served,
         held_out=policy.held_out,
         summarises=request.summarises,
         follows_compaction=follows_compaction,
@@ -109,6 +111,7 @@ def make_plan(inputs: Inputs) -> Plan:
         prunes=additions.prunes,
         before_tail=request.history.chain_before_tail,
         repairs=repair.chosen,
+        carrying=additions.carrying,
     )
     # Before anything is recorded, so that what cannot be rewritten never is.
     outgoing = outgoing_for(inputs, policy, attempt, additions.located, repair)
@@ -153,30 +156,3 @@ def _strips(inputs: Inputs, policy: Policy, before: Attempt | None) -> bool:
     if is_bound(inputs, policy):
         return bool(before and before.strips)
     return policy.edits
-
-
-def _served(inputs: Inputs, policy: Policy, before: Attempt | None) -> list[str]:
-    """The groups of tools that we serve. They are chosen once for a thread, since a change of tools voids the cache."""
-    request = inputs.request
-    if before and (before.thread == inputs.lineage.thread or _has_same_tools(request.tools, before.shape)):
-        groups = before.served if request.has_tools or not before.shape.tools else []
-    else:
-        groups = _served_from_now_on(inputs, policy)
-    if not groups or request.purpose == "compact" or not request.dialect.takes_served_tools(request.fields):
-        return []
-    taken = {name for name, _ in request.tools.named}
-    return [group for group in groups if taken.isdisjoint(spec.name for spec in specs_for([group], inputs.settings))]
-
-
-def _has_same_tools(tools: Tools, shape: Shape) -> bool:
-    return shape.tools in (tools.digest, tools.set_digest)
-
-
-def _served_from_now_on(inputs: Inputs, policy: Policy) -> list[str]:
-    request, settings = inputs.request, inputs.settings
-    if not settings.serve_tools or not policy.edits or inputs.degraded:
-        return []
-    if request.summarises or is_bound(inputs, policy):
-        return []
-    has_own_plan = any(shape_of(name, settings) for name, _ in request.tools.named)
-    return [group for group in settings.serve_tools if not (group == "todos" and has_own_plan)]

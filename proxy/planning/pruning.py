@@ -1,4 +1,4 @@
-"""Replaces old results with stubs."""
+"""`prune` as a table: past a given size, old results become stubs that cannot be recalled."""
 
 from itertools import islice
 
@@ -11,16 +11,17 @@ from proxy.dialects.parts import Part
 from proxy.history.history import History, PartIndex, Turn
 from proxy.ledger.kept import Kept
 from proxy.ledger.records import Addition
+from proxy.planning.prunable import WORTH_PRUNING_CHARS
+from proxy.planning.recall import result_at
 
 _CHARS_PER_TOKEN = 4
-_WORTH_PRUNING_CHARS = 400
 _FAILURE_OPEN_STEPS = 9  # As long as the `errors` section can still show it.
 
 
 def stubs(history: History, kept: Kept, parent: Parent | None, settings: TenantSettings) -> list[Addition]:
     """The stubs to add: none, or a large batch, since every batch costs the cache from its first stub on."""
     pruning = settings.prune
-    if not pruning or _input_tokens(history, parent) < pruning.after_tokens:
+    if not isinstance(pruning, Pruning) or _input_tokens(history, parent) < pruning.after_tokens:
         return []
     recent = list(islice(history.turns_backwards(), max(pruning.keep_steps, _FAILURE_OPEN_STEPS)))
     if len(recent) < pruning.keep_steps:
@@ -31,7 +32,7 @@ def stubs(history: History, kept: Kept, parent: Parent | None, settings: TenantS
     prunable = {
         each: result
         for each in old
-        if (result := _result_at(history, each))
+        if (result := result_at(history, each))
         if not (each.item > recent[-1].start and _has_failed(result, settings))
     }
     if not _is_a_batch(list(prunable), history, pruning):
@@ -50,15 +51,9 @@ def _long_results_before(turn: Turn, history: History, kept: Kept) -> list[PartI
     return [
         each
         for each in history.indexes_of("result")
-        if each.item <= turn.start and (part := history.part(each)).size > _WORTH_PRUNING_CHARS
+        if each.item <= turn.start and (part := history.part(each)).size > WORTH_PRUNING_CHARS
         if part.takes_text and part.chain not in done
     ]
-
-
-def _result_at(history: History, part_index: PartIndex) -> Part | None:
-    """The result as the client sent it. One that it wrote as a user's text is not found, and stays."""
-    results = (part for part in history.unrefined(part_index.item).parts if part.kind == "result")
-    return next((part for part in results if part.content_index == history.part(part_index).content_index), None)
 
 
 def _has_failed(result: Part, settings: TenantSettings) -> bool:

@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+from collections.abc import Callable
 from typing import Any
 
 import httpx
@@ -24,7 +25,7 @@ from proxy.wire.slices import Json, write
 _STEP_SECONDS = 4
 _START = 1_800_000_000  # Any fixed moment, so that two runs give the same figures.
 # The recording's own traffic is all that is replayed: nobody's keys, limits or extra rounds. Its replies cannot
-# change, so no call is refused either.
+# change, so no call is refused either. `recall_result` comes with `prune`, so it is offered and paid for.
 _NEUTRAL: dict[str, Any] = {
     "upstream": "http://simulated.invalid",
     "upstream_key": None,
@@ -46,6 +47,8 @@ class Rig:
         self.now: float = _START
         self.provider = SimulatedProvider(cache=CacheTerms(cache).cold(), clock=lambda: self._asked_at, strict=False)
         self._asked_at: float = _START
+        self.model: Callable[[Seen, Say], Say] = lambda seen, recorded: recorded
+        """What the simulated model says to a request, given the step's recorded reply."""
         self._is_new = True
         self._caches: dict[CacheTerms, Cache] = {}
         settings = Settings(store="memory://", defaults=tenant.model_copy(update=_NEUTRAL | {"mode": mode}))
@@ -105,7 +108,7 @@ class Rig:
     def _expect(self, step: Step) -> None:
         def answer(seen: Seen) -> Say:
             self.now = max(self.now, step.replied_at or 0)
-            return step.say
+            return self.model(seen, step.say)
 
         if step.at is None:
             self.now += _STEP_SECONDS

@@ -20,7 +20,7 @@ __all__ = ["MAIN_WAYS", "SAVING", "WAYS", "Comparison", "Rig", "Tally", "in_syst
 
 WAYS = ("direct", "system_prompt", "replace", "append", "default", "saving")
 MAIN_WAYS = ("direct", "default", "saving")
-SAVING: dict[str, Any] = {"prune": {"after_tokens": 60_000}}
+SAVING: dict[str, Any] = {"repair": ["clock", "tool_order"], "prune": "auto"}
 """What the `saving` way adds to the config."""
 
 
@@ -88,7 +88,7 @@ class Comparison:
                     block = await _send(step, way, rigs[way], status, found[way])
                     status = block or status if way == "replace" else status
                     into[way].blocks += bool(block) and step.say.status == 200
-                    self._charge(step, rigs[way], into[way])
+                    charge(step, rigs[way], self._terms, into[way])
                 self._note(step, cache.kind, rigs["direct"].now)
                 yield
 
@@ -99,13 +99,6 @@ class Comparison:
             tenant = tenant.model_copy(update={name: getattr(saving, name) for name in SAVING})
         return Rig(tenant, "prefix", way if way in ("replace", "append") else "auto")
 
-    def _charge(self, step: Step, rig: Rig, tally: Tally) -> None:
-        for seen in rig.provider.seen:
-            if tokens := seen.tokens:
-                is_long = any(block.marker and block.marker.get("ttl") == "1h" for block in seen.blocks)
-                usage = Usage(*tokens, written_long=tokens.written if is_long else None)
-                tally.charge(usage, self._terms.prices(model_of(step), tokens.input, rig.now))
-
     def _note(self, step: Step, cache: str, now: float) -> None:
         if (model := model_of(step)) not in self.models:
             prices = self._terms.prices(model, 1, now)
@@ -114,6 +107,15 @@ class Comparison:
         self.models[model]["requests"] += 1
         if step.usage and step.usage.input:
             self.recorded.charge(step.usage, self._terms.prices(model, step.usage.input, now))
+
+
+def charge(step: Step, rig: Rig, terms: Terms, tally: Tally) -> None:
+    """Adds every round of the step that the rig has just sent."""
+    for seen in rig.provider.seen:
+        if tokens := seen.tokens:
+            is_long = any(block.marker and block.marker.get("ttl") == "1h" for block in seen.blocks)
+            usage = Usage(*tokens, written_long=tokens.written if is_long else None)
+            tally.charge(usage, terms.prices(model_of(step), tokens.input, rig.now))
 
 
 async def _send(step: Step, way: str, rig: Rig, status: str, findings: Findings) -> str:

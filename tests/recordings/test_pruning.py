@@ -1,6 +1,8 @@
-from benchmarks.pruning import PRICES, measure
+from benchmarks.pruning import measure, relative, worst
 
 
-async def test_pruning_lowers_the_bill_of_the_longest_runs(pytestconfig):
-    bills = {way: tally.bill(*PRICES) for way, tally in (await measure(pytestconfig.getoption("--recordings"))).items()}
-    assert max(bills["pruning past 30,000"], bills["pruning past 15,000"]) < bills["direct"] < bills["agentbar"]
+async def test_pruning_lowers_the_bill_of_real_runs(pytestconfig):
+    bills = await measure(pytestconfig.getoption("--recordings"), ("direct", "unpruned", "pruned"))
+    assert relative(bills["Claude Code"], "pruned") <= 0.90
+    assert relative(bills["Codex"], "pruned") <= 0.80
+    assert all(worst(runs, "pruned") <= 1.10 for runs in bills.values())

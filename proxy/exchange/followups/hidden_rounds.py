@@ -7,12 +7,13 @@ from msgspec import Raw
 
 from injectors.rules import Objection
 from injectors.sections.guards import GUARDS
-from injectors.served import Answer, serve, specs_for
+from injectors.served import RECALL, Answer, serve, specs_for
 from proxy.conversations.events import call_event
 from proxy.dialects.base import CallAnswer, ContentIndex, Fields
 from proxy.dialects.parts import Part
 from proxy.dialects.withheld import Withheld
 from proxy.exchange.followups.base import Circumstances, FollowUp, Resend
+from proxy.exchange.followups.recalling import Recalling
 from proxy.exchange.followups.restrictions import ending_rounds, taking_away
 from proxy.ledger.records import Hidden
 from proxy.planning.outgoing import Outgoing
@@ -25,6 +26,7 @@ from proxy.wire.slices import Json, raw, write
 MAX_HIDDEN_ROUNDS = 4
 _REFUSALS_BEFORE_TAKING_AWAY = 2
 _UNAVAILABLE = Answer("Error: this tool is not available now; carry on without it. Nothing was changed.", True)
+_HELD = Answer("Error: no result can be recalled in this conversation; make the original call again.", True)
 
 
 class HiddenRounds(FollowUp):
@@ -40,6 +42,7 @@ class HiddenRounds(FollowUp):
         self._state = plan.inputs.tracked.state
         self._first = plan.outgoing
         """The request that the rounds are added to."""
+        self._recalling = Recalling(plan.inputs.request.history)
         self._count = 0
         self._rounds: list[Raw] = []
         self._last: list[Json] = []
@@ -96,7 +99,7 @@ class HiddenRounds(FollowUp):
         if self._with_block is None:
             return None
         self._with_block, self._moved_block, self._first = None, False, self._plan.outgoing
-        return Resend(request=self._next_round([*self._first.items, *self._rounds]), reason="resent")
+        return Resend(request=self._next_round(self._history_with(self._rounds)), reason="resent")
 
     def last_words(self) -> str:
         return self._last_words
@@ -112,7 +115,10 @@ class HiddenRounds(FollowUp):
         ancestors = {"handoff": slices.pop("handoff")} if "handoff" in slices else {}
         state = self._state.checkpoint()
         slices |= ancestors
-        return Hidden(rounds=rounds, last=last, results=results, state=state, moved_block=self._moved_block)
+        recalled = tuple(self._recalling.recalled)
+        return Hidden(
+            rounds=rounds, last=last, results=results, state=state, moved_block=self._moved_block, recalled=recalled
+        )
 
     def _answer(self, parts: list[Part], objections: dict[int, Objection]) -> bool:
         """Makes the results that are ours to give. True if there are some, and nothing for the client to answer."""
@@ -142,6 +148,8 @@ class HiddenRounds(FollowUp):
             self._last, self._results = [self._dialect.model_item(self._last_words)], []
 
     def _serve(self, call: Part) -> Answer:
+        if call.name == RECALL:
+            return _HELD if self._request.server_history else self._recalling.answer(call.value)
         if self._circumstances.degraded:
             return _UNAVAILABLE
         return serve(self._state, call_event(call), self._circumstances.clock())
@@ -166,7 +174,10 @@ class HiddenRounds(FollowUp):
             end = ContentIndex(len(self._rounds) - 1, len(self._dialect.parse_item(self._results[-1]).parts) - 1)
             add_block(draft, self._dialect, end, kind, self._state.block(quoting=kind != "system").text)
             self._with_block = draft.finish()
-        return self._next_round([*self._first.items, *(self._with_block or self._rounds)])
+        return self._next_round(self._history_with(self._with_block or self._rounds))
+
+    def _history_with(self, rounds: list[Raw]) -> list[Raw]:
+        return [*self._first.items, *self._recalling.fill(rounds)]
 
     def _next_round(self, items: list[Raw], changes: Fields | None = None) -> Outgoing:
         fields, headers, streams = self._first.fields | (changes or {}), self._first.added_headers, self._first.streams

@@ -1,0 +1,98 @@
+"""When `prune = "auto"` prunes: once carrying old results has cost what writing the cache again would.
+
+Nobody knows how long a conversation will go on. Waiting so long bounds the loss if it ends right after a batch. Each
+attempt records where the sum stands, so a request weighs only the results that have just grown old.
+"""
+
+from collections.abc import Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from proxy.accounting.misses import last_answered
+from proxy.history.history import History
+from proxy.ledger.records import Addition, Carrying, Shape
+from proxy.planning.cache_costs import is_cold, token_prices, voided_characters
+from proxy.planning.inputs import Inputs
+from proxy.planning.policy import Policy
+from proxy.planning.prunable import RECENT_STEPS, Prunable, prunable_results, stub_for
+from proxy.planning.recall import live_recalls
+from proxy.planning.rewrite import Located
+
+_STUB_CHARS = 140
+
+
+class Pruned(NamedTuple):
+    stubs: list[Addition]
+    carrying: Carrying | None = None
+
+
+class _OldRecalls(NamedTuple):
+    """Results whose recalled copies have all grown old."""
+
+    stubs: list[Addition]
+    """A second stub for each, which ends those copies."""
+    size: int
+    first_item: int
+
+
+def carried_so_far(inputs: Inputs) -> Carrying | None:
+    source = inputs.lineage.parent.entry if inputs.lineage.parent else inputs.lineage.retry_of
+    return source.attempt.carrying if source else None
+
+
+def prune_at_break_even(inputs: Inputs, policy: Policy, shape: Shape, located: Sequence[Located]) -> Pruned:
+    """The stubs to add: none, or one for every old result."""
+    history, before = inputs.request.history, last_answered(inputs.lineage)
+    nothing = Carrying(system_changed=before is not None and before.attempt.shape.system != shape.system)
+    last_recent = next(islice(history.turns_backwards(), RECENT_STEPS - 1, None), None)
+    if not last_recent or not (last_old := history.end_of(last_recent.start - 1)):
+        return Pruned([], nothing)
+    nothing = replace(nothing, weighed=history.anchor(last_old))
+    earlier, next_item = _resumed(carried_so_far(inputs), history)
+    stubbed = {each.anchor.chain: each for _, each in located if each.kind == "stub"}
+    grown_old = prunable_results(inputs, next_item, stubbed)
+    recalls = _old_recalls(located, stubbed, last_recent.start)
+    carrying = _one_request_later(earlier or nothing, grown_old, recalls.size, history)
+    carrying = replace(carrying, weighed=nothing.weighed, system_changed=nothing.system_changed)
+    first = carrying.first and history.find(carrying.first)
+    if not first and not recalls.stubs:
+        return Pruned([], nothing)
+    if earlier and not is_cold(inputs, policy, shape):
+        first_item = min(first.item, recalls.first_item) if first else recalls.first_item
+        rewritten = voided_characters(inputs, policy, shape, located, first_item) - carrying.waiting - recalls.size
+        prices = token_prices(inputs)
+        if carrying.paid * prices.cached < rewritten * (prices.uncached - prices.cached):
+            return Pruned([], carrying)
+    old = prunable_results(inputs, first.item, stubbed) if first and first.item < next_item else grown_old
+    return Pruned([*(stub_for(each, inputs) for each in old), *recalls.stubs], nothing)
+
+
+def _one_request_later(before: Carrying, grown_old: list[Prunable], recalled: int, history: History) -> Carrying:
+    """A result that has just grown old has been carried through all the recent steps."""
+    added = sum(each.size - _STUB_CHARS for each in grown_old)
+    return Carrying(
+        first=before.first or next((history.anchor(each.part_index) for each in grown_old), None),
+        waiting=before.waiting + added,
+        paid=before.paid + before.waiting + added * RECENT_STEPS + recalled,
+    )
+
+
+def _resumed(carrying: Carrying | None, history: History) -> tuple[Carrying | None, int]:
+    """The sum so far, and the first item that it leaves out. No sum for a history that is new to the cache."""
+    if not carrying or not carrying.weighed:
+        return carrying, 0
+    last = history.find(carrying.weighed)
+    return (carrying, last.item + 1) if last else (None, 0)
+
+
+def _old_recalls(located: Sequence[Located], stubbed: dict[bytes, Addition], first_recent: int) -> _OldRecalls:
+    copies = [(located[index][0].item, each) for index, recalls in live_recalls(located).items() for each in recalls]
+    in_use = {each.result.chain for item, each in copies if item >= first_recent}
+    old = [(item, each) for item, each in copies if each.result.chain in stubbed and each.result.chain not in in_use]
+    return _OldRecalls(
+        stubs=[stubbed[chain] for chain in dict.fromkeys(each.result.chain for _, each in old)],
+        size=sum(each.end - each.start for _, each in old),
+        first_item=min((item for item, _ in old), default=first_recent),
+    )

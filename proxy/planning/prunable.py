@@ -1,0 +1,105 @@
+"""Which results `prune = "auto"` may take away, and what it puts in their place."""
+
+import re
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from injectors.arguments import briefly
+from injectors.base import View
+from injectors.events import ToolCalled
+from injectors.quoting import safe_name
+from injectors.sections.checks import Checks, Runs
+from injectors.served import RECALL
+from injectors.signs.red_summary import ends_red
+from injectors.verdict import judge
+from proxy.conversations.events import call_event
+from proxy.dialects.base import pairing_id
+from proxy.dialects.parts import Part
+from proxy.history.history import History, PartIndex, Turn
+from proxy.ledger.records import Addition
+from proxy.planning.inputs import Inputs
+from proxy.planning.recall import result_id
+
+RECENT_STEPS = 8
+"""The results of so many of the last steps stay."""
+WORTH_PRUNING_CHARS = 400
+_ARGUMENT_CHARS = 80
+_ASKS_A_PERSON = re.compile(r"(?<![a-z])ask(?![a-z])|question|human|clarif|(?<!t)ask_?user|user_?input", re.I)
+
+
+class Prunable(NamedTuple):
+    part_index: PartIndex
+    call: ToolCalled | None
+    size: int
+
+
+def prunable_results(inputs: Inputs, first_item: int, stubbed: Collection[bytes | None]) -> list[Prunable]:
+    """Those from `first_item` on that have no stub, oldest first. Nothing earlier is looked at."""
+    history = inputs.request.history
+    found: list[Prunable] = []
+    red_ages, following = _ages_of_red_checks(inputs.tracked.state.view), len(history.outlines)
+    for age, turn in enumerate(history.turns_backwards()):
+        if following <= first_item:
+            break
+        if age >= RECENT_STEPS and age not in red_ages:
+            items = range(max(turn.end + 1, first_item), following)
+            found += _prunable_answers(inputs, turn, items, stubbed)
+        following = turn.start
+    return sorted(found, key=lambda each: each.part_index)
+
+
+def stub_for(result: Prunable, inputs: Inputs) -> Addition:
+    """It names the call and quotes nothing of the result, since a stub is stored."""
+    history, call = inputs.request.history, result.call
+    anchor, source = history.anchor(result.part_index), ""
+    if call:
+        arguments = inputs.tracked.state.view.excerpt(briefly(call, 2 * _ARGUMENT_CHARS), _ARGUMENT_CHARS)
+        source = f" from {safe_name(call.name)} {arguments}"
+    text = f'[pruned: {result.size} characters{source}; {RECALL} {{"id":"{result_id(anchor.chain)}"}} returns them]'
+    return Addition("stub", anchor, text, recallable=True)
+
+
+def _ages_of_red_checks(view: View) -> set[int]:
+    """How many turns ago each check ran that is still red. A pipe can hide that from the result's own verdict."""
+    checks = view.slices.get(Checks.name)
+    runs = checks.runs if isinstance(checks, Runs) else []
+    return {view.step - 1 - run.step for run in runs if run.outcome == "failed"}
+
+
+def _prunable_answers(
+    inputs: Inputs, turn: Turn, items: range, stubbed: Collection[bytes | None]
+) -> Iterator[Prunable]:
+    history = inputs.request.history
+    long = {
+        (item, part.content_index): PartIndex(item, number)
+        for item in items
+        for number, part in enumerate(history.outlines[item].parts)
+        if part.kind == "result" and part.size > WORTH_PRUNING_CHARS and part.chain not in stubbed
+        if part.takes_text and not part.has_user_words
+    }
+    for item, result, call in _with_their_calls(history, turn, items) if long else ():
+        if (part_index := long.get((item, result.content_index))) and not _must_stay(result, call, inputs):
+            yield Prunable(part_index, call, len(result.text))
+
+
+def _with_their_calls(history: History, turn: Turn, items: range) -> Iterator[tuple[int, Part, ToolCalled | None]]:
+    """The results as the client sent them. Calls that share an id are answered in their order."""
+    calls: dict[str, list[Part]] = {}
+    for item in range(turn.start, turn.end + 1):
+        for part in history.unrefined(item).parts:
+            if part.kind == "call":
+                calls.setdefault(pairing_id(part), []).append(part)
+    for item in items:
+        for part in history.unrefined(item).parts:
+            if part.kind == "result":
+                waiting = calls.get(pairing_id(part))
+                yield item, part, call_event(waiting.pop(0)) if waiting else None
+
+
+def _must_stay(result: Part, call: ToolCalled | None, inputs: Inputs) -> bool:
+    """It holds more than text, is a person's answer, or tells of a failure or a refusal."""
+    name = call.name if call else ""
+    if result.value or _ASKS_A_PERSON.search(name[:128]):
+        return True
+    verdict = judge(result.text, result.error_flag, inputs.settings.tool(name), call, inputs.request.history.phrases)
+    return verdict.outcome in ("failed", "declined", "unknown") or ends_red(verdict.output or result.text)
