@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from proxy.accounting.misses import last_answered
 from proxy.history.history import History
-from proxy.ledger.records import Addition, Carrying, Shape
+from proxy.ledger.records import Addition, Carrying, Shape, TokenPrices
 from proxy.planning.cache_costs import is_cold, token_prices, voided_characters
 from proxy.planning.inputs import Inputs
 from proxy.planning.policy import Policy
@@ -44,35 +44,45 @@ def carried_so_far(inputs: Inputs) -> Carrying | None:
 
 def prune_at_break_even(inputs: Inputs, policy: Policy, shape: Shape, located: Sequence[Located]) -> Pruned:
     """The stubs to add: none, or one for every old result."""
-    history, before = inputs.request.history, last_answered(inputs.lineage)
-    nothing = Carrying(system_changed=before is not None and before.attempt.shape.system != shape.system)
+    history, none_waiting = inputs.request.history, Carrying(system_changed=_has_system_changed(inputs, shape))
     last_recent = next(islice(history.turns_backwards(), RECENT_STEPS - 1, None), None)
     if not last_recent or not (last_old := history.end_of(last_recent.start - 1)):
-        return Pruned([], nothing)
-    nothing = replace(nothing, weighed=history.anchor(last_old))
+        return Pruned([], none_waiting)
+    none_waiting = replace(none_waiting, weighed=history.anchor(last_old))
     earlier, next_item = _resumed(carried_so_far(inputs), history)
     stubbed = {each.anchor.chain: each for _, each in located if each.kind == "stub"}
     grown_old = prunable_results(inputs, next_item, stubbed)
     recalls = _old_recalls(located, stubbed, last_recent.start)
-    carrying = _one_request_later(earlier or nothing, grown_old, recalls.size, history)
-    carrying = replace(carrying, weighed=nothing.weighed, system_changed=nothing.system_changed)
+    carrying = _one_request_later(earlier, none_waiting, grown_old, recalls.size, history)
     first = carrying.first and history.find(carrying.first)
     if not first and not recalls.stubs:
-        return Pruned([], nothing)
+        return Pruned([], none_waiting)
     if earlier and not is_cold(inputs, policy, shape):
         first_item = min(first.item, recalls.first_item) if first else recalls.first_item
         rewritten = voided_characters(inputs, policy, shape, located, first_item) - carrying.waiting - recalls.size
-        prices = token_prices(inputs)
-        if carrying.paid * prices.cached < rewritten * (prices.uncached - prices.cached):
+        if not _has_paid_for(carrying, rewritten, token_prices(inputs)):
             return Pruned([], carrying)
     old = prunable_results(inputs, first.item, stubbed) if first and first.item < next_item else grown_old
-    return Pruned([*(stub_for(each, inputs) for each in old), *recalls.stubs], nothing)
+    return Pruned([*(stub_for(each, inputs) for each in old), *recalls.stubs], none_waiting)
 
 
-def _one_request_later(before: Carrying, grown_old: list[Prunable], recalled: int, history: History) -> Carrying:
+def _has_system_changed(inputs: Inputs, shape: Shape) -> bool:
+    before = last_answered(inputs.lineage)
+    return before is not None and before.attempt.shape.system != shape.system
+
+
+def _has_paid_for(carrying: Carrying, rewritten: int, prices: TokenPrices) -> bool:
+    return carrying.paid * prices.cached >= rewritten * (prices.uncached - prices.cached)
+
+
+def _one_request_later(
+    earlier: Carrying | None, none_waiting: Carrying, grown_old: list[Prunable], recalled: int, history: History
+) -> Carrying:
     """A result that has just grown old has been carried through all the recent steps."""
+    before = earlier or none_waiting
     added = sum(each.size - _STUB_CHARS for each in grown_old)
-    return Carrying(
+    return replace(
+        none_waiting,
         first=before.first or next((history.anchor(each.part_index) for each in grown_old), None),
         waiting=before.waiting + added,
         paid=before.paid + before.waiting + added * RECENT_STEPS + recalled,

@@ -52,7 +52,7 @@ def voided_characters(inputs: Inputs, policy: Policy, shape: Shape, located: Seq
 
 def token_prices(inputs: Inputs) -> TokenPrices:
     prices = _last_stats(inputs).prices
-    return prices if prices and prices.cached else _USUAL_PRICES
+    return prices if prices and prices.uncached else _USUAL_PRICES
 
 
 def _last_stats(inputs: Inputs) -> RequestStats:

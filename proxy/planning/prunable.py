@@ -24,6 +24,7 @@ RECENT_STEPS = 8
 """The results of so many of the last steps stay."""
 WORTH_PRUNING_CHARS = 400
 _ARGUMENT_CHARS = 80
+_UNREADABLE = "\ufffd"  # What we read in the place of half an emoji.
 _ASKS_A_PERSON = re.compile(r"(?<![a-z])ask(?![a-z])|question|human|clarif|(?<!t)ask_?user|user_?input", re.I)
 
 
@@ -97,9 +98,9 @@ def _with_their_calls(history: History, turn: Turn, items: range) -> Iterator[tu
 
 
 def _must_stay(result: Part, call: ToolCalled | None, inputs: Inputs) -> bool:
-    """It holds more than text, is a person's answer, or tells of a failure or a refusal."""
+    """It could not come back exactly, is a person's answer, or tells of a failure or a refusal."""
     name = call.name if call else ""
-    if result.value or _ASKS_A_PERSON.search(name[:128]):
+    if result.value or _UNREADABLE in result.text or _ASKS_A_PERSON.search(name[:128]):
         return True
     verdict = judge(result.text, result.error_flag, inputs.settings.tool(name), call, inputs.request.history.phrases)
     return verdict.outcome in ("failed", "declined", "unknown") or ends_red(verdict.output or result.text)

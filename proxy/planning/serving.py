@@ -10,19 +10,23 @@ from proxy.planning.repair import is_bound
 
 
 def served_groups(inputs: Inputs, policy: Policy, before: Attempt | None) -> list[str]:
+    request, groups = inputs.request, _chosen(inputs, policy, before)
+    if not groups or request.purpose == "compact" or not request.dialect.takes_served_tools(request.fields):
+        return []
+    taken = {name for name, _ in request.tools.named}
+    return [group for group in groups if taken.isdisjoint(spec.name for spec in specs_for([group], inputs.settings))]
+
+
+def _chosen(inputs: Inputs, policy: Policy, before: Attempt | None) -> list[str]:
     request = inputs.request
     has_same_tools = before is not None and _has_same_tools(request.tools, before.shape)
     if before and (before.thread == inputs.lineage.thread or has_same_tools):
         groups = before.served if request.has_tools or not before.shape.tools else []
     else:
         groups = _served_from_now_on(inputs, policy)
-    starts_anew = not has_same_tools or inputs.lineage.compacted is not None  # The cache has nothing to lose.
-    if starts_anew and RECALL_GROUP not in groups and _may_prune(inputs, policy):
-        groups = [*groups, RECALL_GROUP]
-    if not groups or request.purpose == "compact" or not request.dialect.takes_served_tools(request.fields):
-        return []
-    taken = {name for name, _ in request.tools.named}
-    return [group for group in groups if taken.isdisjoint(spec.name for spec in specs_for([group], inputs.settings))]
+    starts_anew = not has_same_tools or inputs.lineage.compacted is not None  # The cache has little to lose.
+    adds_recall = starts_anew and RECALL_GROUP not in groups and _may_prune(inputs, policy)
+    return [*groups, RECALL_GROUP] if adds_recall else groups
 
 
 def _has_same_tools(tools: Tools, shape: Shape) -> bool:

@@ -134,7 +134,7 @@ async def test_with_the_store_down(world, redis_server, dialect):
     agent, ids = await pruned(w, dialect)
     redis_server.kill()
     await agent.send(Say(calls=[recall(ids[0])]), "Done.")
-    assert "degraded" in agent.result and ids_in(w.seen[-1]) == ids and results(w.seen[-1])[-1] == output(0)
+    assert "store_unavailable" in agent.result and ids_in(w.seen[-1]) == ids and results(w.seen[-1])[-1] == output(0)
     await w.restart()
     await agent.user("Go on").send()
     assert not stubs(w.seen[-1]) and results(w.seen[-1])[0] == output(0)
@@ -151,7 +151,7 @@ async def test_nothing_of_a_result_is_stored(world, tmp_path):
 
 
 AWKWARD = st.sampled_from(
-    ['"', "\\", "\r\n", "\0", "\u2028", "🙂", ':"[pruned again: ', "<system-reminder>a</system-reminder>"]
+    ['"', "\\", "\r\n", "\0", "\u2028", "🙂", "\ud83d", ':"[pruned again: ', "<system-reminder>a</system-reminder>"]
 )
 TEXTS = st.lists(AWKWARD | st.text(max_size=20), max_size=6).map("".join)
 RESULTS = st.builds(lambda before, after: f"{before}{' words' * 80}{after}", TEXTS, TEXTS)
@@ -168,7 +168,8 @@ def test_any_pruned_result_comes_back_after_a_restart_and_on_another_replica(dia
             await agent.step()
         first.now = second.now = first.now + COLD
         await agent.step()
-        gone = [text for text, sent in zip(originals, results(first.seen[-1]), strict=False) if sent != text]
+        pairs = zip(originals, results(first.seen[-1]), strict=False)
+        gone = [text for text, sent in pairs if sent.startswith("[pruned: ")]
         ids = ids_in(first.seen[-1])
         assert len(ids) == len(gone) > 0
         await first.restart()
