@@ -20,7 +20,7 @@ from proxy.exchange.services import Services
 from proxy.exchange.settlement import settle
 from proxy.ledger.ledger import Ledger
 from proxy.planning.inputs import Inputs
-from proxy.planning.plan import make_plan
+from proxy.planning.plan import Plan, make_plan
 from proxy.transport.upstream import Destination
 
 
@@ -32,9 +32,7 @@ async def handle(admitted: Admitted, services: Services, report: Report) -> None
     ledger = Ledger(services.ledger_cache, tenant.name, services.settings.store_timeout, report.note_store_error)
     if request:
         with or_as_it_came(report):
-            plan = await record(
-                make_plan(await _inputs(request, tenant, target, ledger, services)), ledger, report.note_opened
-            )
+            plan = await record(await _plan(request, tenant, target, ledger, services), ledger, report.note_opened)
     if plan:
         guard = Guard.of(plan, ledger)
     elif admitted.route.purpose == "generate":
@@ -50,6 +48,13 @@ async def handle(admitted: Admitted, services: Services, report: Report) -> None
             if asking.sent and report.stats:
                 await add_cost(ledger, asking.sent, report.stats)
         await asking.finish()
+
+
+async def _plan(request: ModelRequest, tenant: Tenant, target: Destination, ledger: Ledger, services: Services) -> Plan:
+    """Pruning a long history that is new to us reads every old result in it."""
+    inputs = await _inputs(request, tenant, target, ledger, services)
+    is_long = tenant.settings.prune == "auto" and is_long_fold(request.history, inputs.lineage)
+    return await services.long_work.run(partial(make_plan, inputs), is_long=is_long)
 
 
 async def _inputs(
