@@ -22,6 +22,7 @@ from proxy.ledger.cache import LedgerCache
 from proxy.logs import log_fault
 from proxy.monitoring.tracing import Tracer
 from proxy.monitoring.webhooks import Webhooks
+from proxy.planning.rewritten import RewrittenRuns
 from proxy.providers.lessons import Lessons
 from proxy.transport.budget import Bounds, Budget
 from proxy.transport.upstream import Upstreams
@@ -52,6 +53,7 @@ class Runtime:
         self.store = open_store(settings.store, settings.retention, clock, of_totals)
         self.ledger_cache = LedgerCache(self.store, settings.retention, clock)
         self.reader = Reader(clock)
+        self.rewritten_runs = RewrittenRuns()
         self.lessons = Lessons()
         self.upstreams: Upstreams = FindingUpstreams(settings.ca_file, transport)
         self.metrics = Metrics()

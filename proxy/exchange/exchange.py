@@ -75,6 +75,7 @@ async def _inputs(
         lineage=lineage,
         tracked=tracked,
         kept=carried.kept,
+        rewritten_runs=services.rewritten_runs,
         tenant=tenant.name,
         settings=tenant.settings,
         upstream=target.base,

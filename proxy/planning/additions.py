@@ -22,11 +22,13 @@ from proxy.planning.policy import Policy
 from proxy.planning.pruning import stubs
 from proxy.planning.recall import recalled_in
 from proxy.planning.rewrite import Located, locate
+from proxy.planning.rewritten import Rewritten
 
 
 class Additions(Struct, frozen=True, kw_only=True):
     located: list[Located]
     """Each with its place in this history."""
+    rewritten: Rewritten
     kept: Kept
     new_cells: dict[str, bytes]
     """The records that `kept` needs and the store does not have yet."""
@@ -42,7 +44,14 @@ def additions_for(inputs: Inputs, policy: Policy, shape: Shape, *, offers_recall
     new = list(_left_by(parent, policy, history)) if parent and not request.server_history else []
     if policy.edits and not inputs.degraded:
         new += _stamps(inputs.tracked, history, inputs.settings)
-    located = locate(history, [*kept.additions, *new])
+    thread = (
+        inputs.tenant,
+        inputs.lineage.conversation,
+        inputs.lineage.thread,
+        request.dialect.name,
+        history.phrases.name,
+    )
+    located, rewritten = inputs.rewritten_runs.locate(thread, history, [*kept.additions, *new])
     pruned = _pruned(inputs, policy, shape, located, offers_recall)
     new += pruned.stubs
     located += locate(history, pruned.stubs)
@@ -54,6 +63,7 @@ def additions_for(inputs: Inputs, policy: Policy, shape: Shape, *, offers_recall
     kept, cells = extended(kept, new, inputs.lineage.conversation)
     return Additions(
         located=located,
+        rewritten=rewritten,
         kept=kept,
         new_cells=cells,
         some_are_lost=lost,

@@ -7,6 +7,7 @@ from proxy.conversations.lineage import Lineage
 from proxy.conversations.request import ModelRequest
 from proxy.conversations.tracking import Tracked
 from proxy.ledger.kept import Kept
+from proxy.planning.rewritten import RewrittenRuns
 
 
 class Inputs(Struct, frozen=True, kw_only=True):
@@ -15,6 +16,7 @@ class Inputs(Struct, frozen=True, kw_only=True):
     tracked: Tracked
     kept: Kept
     """What the attempt that the request comes from has kept."""
+    rewritten_runs: RewrittenRuns
     tenant: str
     settings: TenantSettings
     upstream: str

@@ -1,6 +1,6 @@
 """A request as the upstream gets it: its fields, its history and its headers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from msgspec import Raw, Struct
 from msgspec.structs import replace
@@ -10,13 +10,16 @@ from injectors.served import RECALL_GROUP, specs_for
 from proxy.dialects.base import Fields
 from proxy.history import canonical
 from proxy.history.frozen_text import is_block
+from proxy.history.outline import Flag
 from proxy.ledger.records import Attempt
+from proxy.planning.additions import Additions
 from proxy.planning.inputs import Inputs
 from proxy.planning.markers import arrange_markers
 from proxy.planning.policy import Policy
 from proxy.planning.recall import as_sent
 from proxy.planning.repair import Repair, is_bound
-from proxy.planning.rewrite import Located, locate, rewrite
+from proxy.planning.rewrite import locate, without_stale_blocks
+from proxy.planning.rewritten import resumed
 from proxy.transport.client import Headers
 from proxy.wire.compression import can_decode
 from proxy.wire.draft import Draft
@@ -63,7 +66,7 @@ def outgoing_for(
     inputs: Inputs,
     policy: Policy,
     attempt: Attempt,
-    located: Sequence[Located],
+    additions: Additions,
     repair: Repair,
     *,
     plain: bool = False,
@@ -73,9 +76,7 @@ def outgoing_for(
     if repaired := repair.changed_fields():
         inputs = replace(inputs, request=replace(inputs.request, fields=inputs.request.fields | repaired))
     request, dialect = inputs.request, inputs.request.dialect
-    block = locate(request.history, [attempt.block]) if attempt.block and with_block else []
-    kept = as_sent(located, request.history, has_stubs=sends_stubs(inputs, policy, attempt))
-    draft = rewrite(request.history, [*kept, *block], attempt.strips)
+    draft = _draft(inputs, policy, attempt, additions, with_block=with_block)
     system, removed = _system_without_blocks(inputs, attempt)
     changes = _after_hidden_rounds(inputs, draft) | _with_served_tools(inputs, attempt) | system
     stopping = {} if plain else _stopping_tools(inputs, policy)
@@ -98,6 +99,15 @@ def outgoing_for(
         streams=request.streams,
         stops_tools=bool(stopping),
     )
+
+
+def _draft(inputs: Inputs, policy: Policy, attempt: Attempt, additions: Additions, *, with_block: bool) -> Draft:
+    history = inputs.request.history
+    located = as_sent(additions.located, history, has_stubs=sends_stubs(inputs, policy, attempt))
+    located += locate(history, [attempt.block]) if attempt.block and with_block else []
+    if attempt.strips and history.flags & Flag.STALE:
+        return without_stale_blocks(history, located)
+    return resumed(history, additions.rewritten, located)
 
 
 def sends_stubs(inputs: Inputs, policy: Policy, attempt: Attempt) -> bool:

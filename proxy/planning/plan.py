@@ -40,7 +40,7 @@ class Plan(Struct, frozen=True, kw_only=True):
             shape = _shape(self.policy, repair)
             attempt = replace(attempt, kept="", strips=False, served=[], shape=shape, prunes=False, carrying=None)
             additions = replace(additions, located=[], kept=Kept(), new_cells={})
-        outgoing = outgoing_for(self.inputs, self.policy, attempt, additions.located, repair, plain=True)
+        outgoing = outgoing_for(self.inputs, self.policy, attempt, additions, repair, plain=True)
         return replace(
             self, attempt=attempt, additions=additions, repair=repair, outgoing=outgoing, follows_refusal=True
         )
@@ -48,7 +48,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     def dropping_thinking(self, attempt_id: str) -> "Plan":
         """A second attempt, which asks for the thinking that no longer fits to be dropped."""
         attempt = replace(self.attempt, id=attempt_id, drops_thinking=True)
-        outgoing = outgoing_for(self.inputs, self.policy, attempt, self.additions.located, self.repair)
+        outgoing = outgoing_for(self.inputs, self.policy, attempt, self.additions, self.repair)
         return replace(self, attempt=attempt, outgoing=outgoing, follows_refusal=True)
 
     def withholding_block(self, attempt_id: str) -> "Plan":
@@ -56,7 +56,7 @@ class Plan(Struct, frozen=True, kw_only=True):
         repair = _without_fresh_block(self.repair, self.inputs, self.policy, self.additions)
         shape = _shape(self.policy, repair)
         attempt = replace(self.attempt, id=attempt_id, block=None, keeps_block=False, shown=None, shape=shape)
-        outgoing = outgoing_for(self.inputs, self.policy, attempt, self.additions.located, repair)
+        outgoing = outgoing_for(self.inputs, self.policy, attempt, self.additions, repair)
         return replace(self, attempt=attempt, repair=repair, outgoing=outgoing, follows_refusal=True)
 
     def differs_from(self, other: "Plan") -> bool:
@@ -64,8 +64,7 @@ class Plan(Struct, frozen=True, kw_only=True):
 
     def without_block(self) -> Outgoing:
         """For a later round, which puts the block after its own items."""
-        located = self.additions.located
-        return outgoing_for(self.inputs, self.policy, self.attempt, located, self.repair, with_block=False)
+        return outgoing_for(self.inputs, self.policy, self.attempt, self.additions, self.repair, with_block=False)
 
 
 def make_plan(inputs: Inputs) -> Plan:
@@ -114,7 +113,7 @@ def make_plan(inputs: Inputs) -> Plan:
         carrying=additions.carrying,
     )
     # Before anything is recorded, so that what cannot be rewritten never is.
-    outgoing = outgoing_for(inputs, policy, attempt, additions.located, repair)
+    outgoing = outgoing_for(inputs, policy, attempt, additions, repair)
     return Plan(
         inputs=inputs,
         policy=policy,

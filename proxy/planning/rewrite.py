@@ -17,13 +17,17 @@ def locate(history: History, additions: Iterable[Addition]) -> list[Located]:
     return [(part_index, addition) for addition in additions if (part_index := history.find(addition.anchor))]
 
 
-def rewrite(history: History, located: Sequence[Located], strips: bool) -> Draft:
+def without_stale_blocks(history: History, located: Sequence[Located]) -> Draft:
+    """A draft with all of `located` in it, and without the blocks that the client has sent back."""
     draft = Draft(history.items, history.dialect.open_content)
-    if strips and history.flags & Flag.STALE:
-        _strip(draft, history, {part_index.item for part_index, _ in located})
+    _strip(draft, history, {part_index.item for part_index, _ in located})
+    apply_all(draft, history, located)
+    return draft
+
+
+def apply_all(draft: Draft, history: History, located: Sequence[Located]) -> None:
     for part_index, addition in located:
         _apply(draft, history, part_index, addition)
-    return draft
 
 
 def add_block(draft: Draft, dialect: Dialect, place: ContentIndex, kind: str, text: str) -> None:

@@ -68,22 +68,16 @@ class HiddenRounds(FollowUp):
 
     def after_reply(self, body: Json, is_whole: bool) -> Resend | None:
         """Answers our calls and the refused ones, and asks again if the reply holds no others."""
-        guard = self._guard
-        objections = guard.objections if guard else {}
+        objections = self._guard.objections if self._guard else {}
         if not is_whole or self._dialect.was_cut_short(body):
-            # Half a call is no call, for us or in the history.
-            withheld = Withheld(self._ours, guard.tools, guard.is_released) if guard else Withheld(self._ours)
-            body, objections = self._dialect.merge([body], withheld), {}
+            body, objections = self._as_the_client_has_it(body), {}  # Half a call is no call, for us or in the history.
         self._last = self._dialect.reply_items(body, self._request.fields)
         parts = [part for item in self._last for part in self._dialect.parse_item(item).parts]
         leaves_client_nothing = self._answer(parts, objections)
-        signed = self._plan.policy.may_bind and any(part.signature for part in parts)
-        self._is_bound = self._is_bound or signed
-        if signed and self._with_block:
-            self._rounds, self._with_block = self._with_block, None  # The reply is bound to the block where it stood.
+        signed = self._note_signatures(parts)
         if not leaves_client_nothing or body.get("error"):
             return None
-        if self._count == MAX_HIDDEN_ROUNDS or (guard and guard.is_out_of_budget):
+        if self._count == MAX_HIDDEN_ROUNDS or (self._guard and self._guard.is_out_of_budget):
             if objections:
                 self._end_in_words()
             return None
@@ -119,6 +113,19 @@ class HiddenRounds(FollowUp):
         return Hidden(
             rounds=rounds, last=last, results=results, state=state, moved_block=self._moved_block, recalled=recalled
         )
+
+    def _as_the_client_has_it(self, body: Json) -> Json:
+        guard = self._guard
+        withheld = Withheld(self._ours, guard.tools, guard.is_released) if guard else Withheld(self._ours)
+        return self._dialect.merge([body], withheld)
+
+    def _note_signatures(self, parts: list[Part]) -> bool:
+        """True if the reply is bound to its request, and so to the block where that stood."""
+        signed = self._plan.policy.may_bind and any(part.signature for part in parts)
+        self._is_bound = self._is_bound or signed
+        if signed and self._with_block:
+            self._rounds, self._with_block = self._with_block, None
+        return signed
 
     def _answer(self, parts: list[Part], objections: dict[int, Objection]) -> bool:
         """Makes the results that are ours to give. True if there are some, and nothing for the client to answer."""
