@@ -15,6 +15,7 @@ from injectors.sections.handoff import handoff_lines, result_of
 from injectors.values import iso_time
 from proxy.accounting.counts import request_counts, spending, total
 from proxy.admin.access import Access, AdminError
+from proxy.admin.events import events_of
 from proxy.admin.parameters import choice
 from proxy.admin.queries import MANY_RECORDS, json_response, ledger_for, outcomes
 from proxy.admin.steps import named_threads, steps_page
@@ -78,6 +79,7 @@ class Conversations:
         billed = await outcomes(self._runtime, tenant.name, name)
         mine = {attempt: each for attempt, each in billed.items() if thread and each.stats.thread == thread.id}
         page = await steps_page(request, ledger, name, mine)
+        page |= await self._runtime.long_work.run(partial(events_of, mine.values()), is_long=len(mine) >= MANY_RECORDS)
         threads = await named_threads(ledger, tenant.tracker, name, billed, self._runtime.clock())
         return json_response({"id": name, "thread": thread and thread.id, "threads": threads, **page})
 

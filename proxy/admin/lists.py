@@ -9,7 +9,7 @@ from starlette.responses import Response
 from proxy.accounting.counts import request_counts, spending, total
 from proxy.accounting.totals import Series
 from proxy.admin.access import Access
-from proxy.admin.parameters import choice, invalid, labels, moment, number
+from proxy.admin.parameters import bounds, choice, invalid, labels, number
 from proxy.admin.queries import json_response, ledger_for, naming, outcomes
 from proxy.admin.tagging import Tagging
 from proxy.admission.tenants import Tenant
@@ -29,10 +29,15 @@ class Lists:
     async def page(self, request: Request) -> Response:
         tenant = self._access.tenant(request)
         limit, offset = number(request, "limit", 50, 1, 500), number(request, "offset", 0, 0, 10**9)
-        found = await select(self._runtime.store, tenant.name, await self._filter(request, tenant), limit, offset)
+        store, (since, until) = self._runtime.store, bounds(request, self._runtime.clock())
+        wanted = await self._filter(request, tenant, since or 0)
+        # The newest come first, so those from `until` on are passed over as an offset is.
+        later = 0 if until is None else (await select(store, tenant.name, wanted._replace(since=until), 0)).total
+        found = await select(store, tenant.name, wanted, limit, later + offset)
         rows = [row for name in found.names if (row := await self._summary(tenant, name))]
-        following = offset + limit if found.total > offset + limit else None
-        return json_response({"conversations": rows, "total": found.total, "next_offset": following})
+        matches = max(0, found.total - later)
+        following = offset + limit if matches > offset + limit else None
+        return json_response({"conversations": rows, "total": matches, "next_offset": following})
 
     async def erase(self, request: Request) -> Response:
         tenant, runtime = self._access.tenant(request), self._runtime
@@ -49,8 +54,7 @@ class Lists:
         await runtime.stats.forget(Series(tenant.name, label), value)
         return json_response({"tenant": tenant.name, "erased": len(names)})
 
-    async def _filter(self, request: Request, tenant: Tenant) -> Filter:
-        since = moment(request, "since", self._runtime.clock()) or 0
+    async def _filter(self, request: Request, tenant: Tenant, since: float) -> Filter:
         wanted = [tags.label(*each) for each in await labels(request, self._runtime.store, tenant)]
         cause, alert = request.query_params.get("cause"), choice(request, "alert", ("open",))
         if cause and not cause.isidentifier():

@@ -37,6 +37,7 @@ def _page() -> Schema:
         q=TEXT | {"description": "Part of an id"},
         prefix=TEXT,
         since=_MOMENT,
+        until=_MOMENT,
     )
 
 
@@ -80,6 +81,7 @@ def document() -> Schema:
             | {"get": _state(), "patch": patch, "delete": _operation("Erase it", None)},
             "/admin/conversations/{id}/steps": one | {"get": steps},
             "/admin/conversations/{id}/handoff": one | {"get": handoff},
+            "/admin/labels": {"get": _operation("The names of the labels that the tenant keeps", "Labels")},
             "/admin/stats": {"get": _stats()},
             "/admin/tenants": {"get": _operation("The tenants that this key opens", "Tenants")},
         },

@@ -54,6 +54,14 @@ def moment(request: Request, name: str, now: float) -> float | None:
     return min(max(0, found), _LAST_MOMENT)
 
 
+def bounds(request: Request, now: float) -> tuple[float | None, float | None]:
+    """`since` and `until`."""
+    since, until = moment(request, "since", now), moment(request, "until", now)
+    if since is not None and until is not None and until <= since:
+        raise invalid("until", "until must be later than since")
+    return since, until
+
+
 async def labels(request: Request, store: Store, tenant: Tenant) -> list[tuple[str, str]]:
     """Each `label=NAME:VALUE`."""
     found = []

@@ -49,6 +49,10 @@ def admin_app(runtime: Runtime, token: str | None) -> Starlette:
     async def tenants(request: Request) -> Response:
         return json_response({"tenants": list(access.tenants(request))})
 
+    async def labels(request: Request) -> Response:
+        tenant = access.tenant(request)
+        return json_response({"tenant": tenant.name, "labels": list(tenant.settings.labels)})
+
     routes = [
         Route("/healthz", healthy),
         Route("/readyz", ready),
@@ -59,6 +63,7 @@ def admin_app(runtime: Runtime, token: str | None) -> Starlette:
         Mount("/admin/static", StaticFiles(directory=_DASHBOARD)),
         Route("/admin/openapi.json", lambda request: json_response(openapi.document())),
         Route("/admin/tenants", tenants),
+        Route("/admin/labels", labels),
         Route("/admin/stats", Statistics(runtime, access, tagging).stats),
         Route("/admin/conversations", lists.page),
         Route("/admin/conversations", lists.erase, methods=["DELETE"]),

@@ -5,6 +5,7 @@ from typing import Any, get_args
 from injectors.facts import Status
 from injectors.runners.judging import CheckOutcome
 from injectors.sections.jobs import JobStatus
+from proxy.admin.events import EventKind
 
 Schema = dict[str, Any]
 
@@ -125,6 +126,7 @@ _STEP = _object(
     lost_usd=_maybe(_NUMBER),
     **{name: _list(TEXT) for name in ("alerts", "refused", "violations")},
 )
+_EVENT = _object(kind={"enum": list(get_args(EventKind))}, name=TEXT, step=COUNT, offset=COUNT, requests=COUNT)
 SCHEMAS = {
     "State": _object(
         **_HEADING,
@@ -162,7 +164,14 @@ SCHEMAS = {
     ),
     "Erased": _object(tenant=TEXT, erased=COUNT),
     "Steps": _object(
-        id=TEXT, thread=_maybe(TEXT), threads=_list(_THREAD), total=COUNT, offset=COUNT, steps=_list(_STEP)
+        id=TEXT,
+        thread=_maybe(TEXT),
+        threads=_list(_THREAD),
+        total=COUNT,
+        offset=COUNT,
+        steps=_list(_STEP),
+        events=_list(_EVENT),
+        events_total=COUNT,
     ),
     "Handoff": _object(id=TEXT, form=TEXT, text=TEXT, goal=_maybe(TEXT), slots=_SLOTS, todos=_TODOS, errors=_ERRORS),
     "Stats": _object(
@@ -176,5 +185,6 @@ SCHEMAS = {
         holdout=_object(),
     ),
     "Tenants": _object(tenants=_list(TEXT)),
+    "Labels": _object(tenant=TEXT, labels=_list(TEXT)),
     "Error": _object(error=_object(code=TEXT, message=TEXT, field=_maybe(TEXT))),
 }

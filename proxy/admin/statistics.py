@@ -16,7 +16,7 @@ from proxy.accounting.counts import Counts, figures, outcome_counts, total
 from proxy.accounting.groups import BY_LABEL, PERIODS, sums
 from proxy.accounting.totals import Period
 from proxy.admin.access import Access
-from proxy.admin.parameters import check_label, choice, invalid, moment
+from proxy.admin.parameters import bounds, check_label, choice
 from proxy.admin.queries import MANY_RECORDS, OutcomeStats, json_response, ledger_for, naming, outcomes
 from proxy.admin.spreadsheet import as_csv
 from proxy.admin.tagging import Tagging
@@ -63,11 +63,9 @@ class Statistics:
 
     def _period(self, request: Request) -> Period:
         now, settings = self._runtime.clock(), self._runtime.settings
-        since, until = moment(request, "since", now), moment(request, "until", now)
+        since, until = bounds(request, now)
         if until is None:
             return Period(max(0, now - (settings.stats_retention or settings.retention)) if since is None else since)
-        if since is not None and until <= since:
-            raise invalid("until", "until must be later than since")
         return Period(since or 0, until)
 
     async def _answer(self, tenants: list[str], period: Period, by: str) -> dict[str, Any]:
@@ -76,6 +74,7 @@ class Statistics:
         answer: dict[str, Any] = {"tenant": tenants[0] if len(tenants) == 1 else None, "since": iso_time(period.since)}
         answer |= {"until": iso_time(period.until) if math.isfinite(period.until) else None, **figures(overall)}
         for cause, loss in answer["losses"].items():
+            # Without `until`, which would leave out a conversation that lost in the period and went on.
             query = urlencode({"tenant": answer["tenant"], "cause": cause, "since": answer["since"] or ""})
             loss["conversations"] = answer["tenant"] and f"/admin/conversations?{query}"
         if by == "conversation":

@@ -18,6 +18,8 @@ from proxy.config.settings import Settings
 from proxy.replay.running import Tally
 from proxy.runtime import Runtime
 from proxy.simulator.provider import SimulatedProvider
+from proxy.simulator.replies import Say
+from proxy.simulator.scenes import OPTIONS, SCENES, Scene, labels_of
 from proxy.simulator.stories import CODING, Story, earlier_stories
 from proxy.wire.slices import Json, write
 
@@ -49,10 +51,16 @@ async def _demonstrate(port: int) -> None:
         print("A scripted agent, the real proxy and a SIMULATED provider. No model is called.")
         for hours, story in earlier_stories():
             clock.behind = hours * HOUR
-            await _play(story, client, provider, clock)
+            await _play(Scene(story), client, provider, clock)
+        clock.behind = HOUR // 2
+        for scene in SCENES:
+            if scene.facts:
+                path, headers = f"/admin/conversations/{scene.story.id}", {"Authorization": f"Bearer {token}"}
+                (await client.patch(path, json=scene.facts, headers=headers)).raise_for_status()
+            await _play(scene, client, provider, clock)
         print(f'The user asks: "{CODING.request}". Each block is shown as the model received it.')
         clock.behind = 0
-        proxied = await _play(CODING, client, provider, clock, aloud=True)
+        proxied = await _play(Scene(CODING), client, provider, clock, aloud=True)
         rows = [("direct", _directly(CODING)), ("through agentbar", proxied)]
         figures = ((name, count(each.input), count(each.read), percent(each.read / each.input)) for name, each in rows)
         print_table(("simulated cache", "input tokens", "cached", "hit rate"), figures)
@@ -65,17 +73,19 @@ async def _demonstrate(port: int) -> None:
 
 def _settings(upstream: str) -> Settings:
     defaults = {"upstream": upstream, "prices": {"simulated": {"input": 3, "read": 0.3, "output": 15}}}
-    tenants: Json = {"default": {}, "support": {}}
+    tenants: Json = {"default": OPTIONS, "support": {"labels": OPTIONS["labels"]}}
     return Settings.model_validate({"store": "memory://", "defaults": defaults, "tenants": tenants})
 
 
 async def _play(
-    story: Story, client: httpx.AsyncClient, provider: SimulatedProvider, clock: _Clock, aloud: bool = False
+    scene: Scene, client: httpx.AsyncClient, provider: SimulatedProvider, clock: _Clock, aloud: bool = False
 ) -> Tally:
-    tally = Tally()
-    for body, say in story.steps():
-        provider.script = lambda seen, say=say: say  # type: ignore[misc]
-        response = await client.post(f"/t/{story.tenant}{_PATH}", json=body, headers={"X-Conversation-Id": story.id})
+    story, tally = scene.story, Tally()
+    headers = {"X-Conversation-Id": story.id, "X-Agentbar-Labels": labels_of(story)}
+    for step, (body, say) in enumerate(story.steps(), 1):
+        tries = [Say(calls=[scene.first_tries[step]])] if step in scene.first_tries else []
+        provider.script = lambda seen, tries=tries, say=say: tries.pop() if tries else say  # type: ignore[misc]
+        response = await client.post(f"/t/{story.tenant}{_PATH}", json=body, headers=headers)
         response.raise_for_status()
         tally.add(provider.seen[-1].tokens)
         clock.behind -= story.pause

@@ -42,19 +42,29 @@ export function takeTokenFromAddress() {
   history.replaceState(null, "", location.pathname + location.search + (rest.length ? `#${rest.join("&")}` : ""));
 }
 
-export const queryOf = (fields) => new URLSearchParams(Object.entries(fields).filter(([, value]) => value));
+export const queryOf = (fields) =>
+  new URLSearchParams(Object.entries(fields).filter(([, value]) => value || value === 0));
 
 /** `path` is relative to the page, as the app can be mounted under a prefix. */
-export async function get(path, query = {}) {
+async function send(method, path, query = {}) {
   if (!/^[ -~]+$/.test(token)) throw new ApiError(401, "A header cannot hold that token.");
-  const options = { headers: { authorization: `Bearer ${token}` }, signal: AbortSignal.timeout(TIMEOUT_MS) };
+  const options = { method, headers: { authorization: `Bearer ${token}` }, signal: AbortSignal.timeout(TIMEOUT_MS) };
   const response = await fetch(`${path}?${queryOf(query)}`, options).catch(() => {
     throw new ApiError(0, "The proxy does not answer.");
   });
-  const body = await response.json().catch(() => null);
-  if (response.ok && body) return body;
-  throw new ApiError(
-    response.status,
-    `The proxy answered ${response.status}: ${body?.error?.message ?? "no reason given"}.`,
-  );
+  if (response.ok) return response;
+  const reason = (await response.json().catch(() => null))?.error?.message ?? "no reason given";
+  throw new ApiError(response.status, `The proxy answered ${response.status}: ${reason}.`);
+}
+
+const unreadable = () => Promise.reject(new ApiError(0, "The proxy's answer cannot be read."));
+
+export const get = async (path, query) => (await send("GET", path, query)).json().catch(unreadable);
+export const remove = async (path, query) => (await send("DELETE", path, query)).json().catch(unreadable);
+
+/** A plain link could not carry the token. */
+export async function download(path, query, name) {
+  const href = URL.createObjectURL(await (await send("GET", path, query)).blob());
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), TIMEOUT_MS);
 }

@@ -22,12 +22,11 @@ function roundedUp(highest) {
   return unit * [1, 2, 3, 4, 6, 8, 10].find((multiple) => multiple * unit >= highest * 0.999);
 }
 
-function chart(title, { period, first, groups }, kind) {
+function chart(title, { period, first, last, groups }, kind) {
   const values = groups.map(kind.value).filter((value) => value != null);
   if (!values.length) return card(title, null, empty(groups.length ? kind.unknown : "No requests in this period."));
   const top = kind.top(Math.max(...values));
   const byStart = new Map(groups.map((group) => [Date.parse(group.key), group]));
-  const last = Math.max(first + period.columns * period.width, ...byStart.keys());
   const starts = Array.from({ length: (last - first) / period.width + 1 }, (_, at) => first + at * period.width);
   const columns = starts.map((start) => el("div", { class: "column" }, mark(byStart.get(start), kind, top)));
   const key = `by ${period.by}${values.length < groups.length ? "; hatched is unknown" : ""}`;

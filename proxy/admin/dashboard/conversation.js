@@ -1,88 +1,76 @@
-// One thread of a conversation: its steps, its plan and what else is tracked.
+// A conversation: its totals and threads, and one thread's story, steps and state.
 
+import { alertBadge, alertKey } from "./alerts.js";
 import { get } from "./api.js";
-import { alertBadge, badge, badges, card, el, empty, muted, pair, table, tiles } from "./dom.js";
-import { compact, count, counted, moment, money, percent, words } from "./format.js";
-import { go, linkTo, overviewOf } from "./place.js";
-import { stepCards } from "./steps.js";
+import { badges, capped, card, el, link, pair, table, tiles } from "./dom.js";
+import { compact, count, counted, leftOut, moment, money, percent } from "./format.js";
+import { linkTo, outside } from "./place.js";
+import { FIGURES, labelLinks } from "./rows.js";
+import { breachesCard, budgetCard } from "./rules.js";
+import { Steps } from "./steps.js";
+import { storyCard } from "./story.js";
+import { taskCards } from "./task.js";
+import { exactFigures } from "./totals.js";
 import { workCards } from "./work.js";
 
-const MAX_STEPS = 500;
-
 export class Conversation {
-  // Shared with the list of steps, so that a choice outlasts a refresh.
-  #choice = {};
+  #path;
+  #steps;
 
-  constructor(place) {
+  constructor(place, refresh) {
     this.place = place;
+    this.#path = `conversations/${encodeURIComponent(place.conversation)}`;
+    this.#steps = new Steps(place, `${this.#path}/steps`, refresh);
   }
 
   async load() {
-    const { tenant, thread, conversation } = this.place;
-    const path = `conversations/${encodeURIComponent(conversation)}`;
-    const [state, { steps, total }] = await Promise.all([
-      get(path, { tenant, thread }),
-      get(`${path}/steps`, { tenant, thread, limit: MAX_STEPS }),
-    ]);
-    return { state, steps, total };
+    const { tenant, thread } = this.place;
+    const [state, page] = await Promise.all([get(this.#path, { tenant, thread }), this.#steps.load()]);
+    return { state, page };
   }
 
-  draw({ state, steps, total }) {
-    const misses = Object.values(state.misses).reduce((sum, number) => sum + number, 0);
-    const missed = state.cache.hit_rate == null ? "no reads reported" : `${counted(misses, "request")} missed`;
+  draw({ state, page }) {
+    const back = link(linkTo(outside(this.place)), "back", this.place.page ? "← Conversations" : "← Overview");
+    const story = storyCard(page, state, (step, request) => this.#steps.goTo(step, request));
     return [
-      el("p", {}, el("a", { href: linkTo(overviewOf(this.place)), "data-key": "back" }, "← Overview")),
-      el("div", { class: "heading" }, el("h1", {}, state.id), this.#threads(state)),
+      el("p", {}, back),
+      el("div", { class: "heading" }, el("h1", {}, state.id), badges(labelLinks(state.labels, this.place))),
       state.goal && el("p", {}, el("span", { class: "muted" }, "Goal: "), state.goal),
       state.alerts.length > 0 && badges(state.alerts.map(alertBadge)),
-      tiles(
-        ["Hit rate", percent(state.cache.hit_rate), missed],
-        ["Cost", money(state.cost_usd), state.model],
-        ["Input tokens", compact(state.cache.input_tokens), `over ${counted(state.requests, "request")}`],
-        ["Next step", count(state.step), state.updated_at && `last request ${moment(state.updated_at)}`],
-      ),
-      pair(stepCards(steps, total, this.#choice)),
-      pair(planCard(state), toolsCard(state), slotsCard(state), ...workCards(state)),
+      alertKey(state.alerts),
+      totals(state),
+      exactFigures(state.conversation),
+      page.threads.length > 1 && this.#threadsCard(page),
+      story,
+      pair(this.#steps.cards(page)),
+      pair(...workCards(state), breachesCard(state), budgetCard(state), ...taskCards(state)),
     ];
   }
 
-  #threads({ threads, thread }) {
-    if (threads.length < 2) return null;
-    const onchange = ({ target }) => go({ ...this.place, thread: target.value });
-    const options = threads.map((id) => new Option(id, id, false, id === thread));
-    return el("label", { class: "muted" }, "Thread ", el("select", { onchange, "data-key": "thread" }, options));
+  settle() {
+    this.#steps.settle();
+  }
+
+  #threadsCard({ threads, thread }) {
+    const named = ({ id, name, alerts }) => {
+      const href = linkTo({ ...this.place, thread: id, step: null, request: null });
+      const chosen = el("a", { href, "aria-current": id === thread, "data-key": `thread ${id}` }, name);
+      return el("div", { class: "named" }, chosen, alerts.map(alertBadge));
+    };
+    const columns = [["Thread", named], ["Model", (row) => row.model, "minor"], ...FIGURES];
+    return card("Threads", null, capped("threads", table(columns, threads)));
   }
 }
 
-function planCard({ todos = [], flow }) {
-  const item = ({ status, content }) => el("li", {}, badge(words(status), status), el("span", {}, content));
-  const done = todos.filter(({ status }) => status === "completed").length;
-  const needs = flow?.missing.length ? `, which needs ${flow.missing.join(", ")}` : "";
-  return card(
-    "Plan",
-    todos.length > 0 && el("span", { class: "readout" }, `${done} of ${todos.length} done`),
-    flow && el("p", {}, `Flow ${flow.name}: ${flow.step ? `at ${flow.step}${needs}` : flow.cancelled ? "cancelled" : "complete"}.`),
-    todos.length ? el("ol", { class: "plan" }, todos.map(item)) : !flow && empty("This thread has no plan."),
+/** Of all threads, as in the conversation's row. */
+function totals({ conversation: all, threads, model, updated_at: updated }) {
+  const misses = Object.values(all.misses).reduce((sum, number) => sum + number, 0);
+  const missed = all.cache.hit_rate == null ? "no reads reported" : `${counted(misses, "request")} missed`;
+  const covered = [threads.length > 1 ? `all ${threads.length} threads` : model, leftOut(all)];
+  return tiles(
+    ["Hit rate", percent(all.cache.hit_rate), missed],
+    ["Cost", money(all.cost_usd), covered.filter(Boolean).join("; ")],
+    ["Input tokens", compact(all.cache.input_tokens), `output: ${compact(all.output_tokens)}`],
+    ["Requests", count(all.requests), updated && `${threads.length > 1 ? "this thread's " : ""}last ${moment(updated)}`],
   );
-}
-
-function toolsCard({ tools = {}, pending }) {
-  const columns = [
-    ["Tool", ([name]) => el("code", {}, name)],
-    ["Calls", ([, tally]) => count(tally.calls), "figure"],
-    ["Failed", ([, tally]) => count(tally.failures), "figure"],
-  ];
-  const rows = Object.entries(tools);
-  const waiting = pending.length > 0 && muted(`Waiting for ${pending.join(", ")}.`);
-  return card("Tools", null, rows.length ? table(columns, rows) : empty("No calls yet."), waiting);
-}
-
-function slotsCard({ slots = {} }) {
-  const columns = [
-    ["Slot", ([name]) => el("code", {}, name)],
-    ["Value", ([, { value }]) => (typeof value === "string" ? value : JSON.stringify(value))],
-    ["Source", ([, { source }]) => source],
-  ];
-  const rows = Object.entries(slots);
-  return rows.length > 0 && card("Slots", null, table(columns, rows));
 }

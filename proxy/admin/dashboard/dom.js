@@ -27,10 +27,20 @@ export const empty = (...text) => el("p", { class: "empty" }, ...text);
 export const badge = (text, tone = "") => el("span", { class: `badge ${tone}` }, text);
 export const badges = (...each) => el("span", { class: "badges" }, ...each);
 export const pair = (...cards) => el("div", { class: "pair" }, ...cards);
+export const readout = (...text) => el("span", { class: "readout" }, ...text);
+export const code = (text) => el("code", {}, text);
 
-export function alertBadge({ kind, tool, count }) {
-  return badge(`${kind}${tool ? `: ${tool}` : ""}${count ? ` ×${count}` : ""}`, "alarm");
+/** `key` is what the element is known by when the page is drawn again. */
+export const link = (href, key, ...text) => el("a", { href, "data-key": key }, ...text);
+export const button = (text, onclick) => el("button", { type: "button", onclick, "data-key": text }, text);
+
+export function list(kind, items, tag = "ul") {
+  const rows = items.map((item) => el("li", {}, item));
+  return el(tag, { class: kind }, rows);
 }
+
+/** Content that scrolls once it is long. */
+export const capped = (key, content) => el("div", { class: "capped", "data-key": key }, content);
 
 export function card(title, aside, ...content) {
   const heading = el("div", { class: "heading" }, el("h2", {}, title), aside);

@@ -17,6 +17,7 @@ export const compact = known(number({ notation: "compact", maximumFractionDigits
 export const rounded = known(number({ maximumFractionDigits: 2 }));
 export const percent = known(number({ style: "percent", minimumFractionDigits: 1 }));
 export const money = known((amount) => (amount && Math.abs(amount) < 0.1 ? fractionsOfCents : cents)(amount));
+export const exactMoney = known(dollars({ maximumFractionDigits: 9 }));
 export const moment = time({ month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
 export const timeOfDay = time({ hour: "numeric", minute: "2-digit" });
 // The API's days are UTC's, and would get the wrong date in another zone.
@@ -24,3 +25,12 @@ export const day = time({ month: "short", day: "numeric", timeZone: "UTC" });
 
 export const counted = (amount, noun) => `${count(amount)} ${noun}${amount === 1 ? "" : "s"}`;
 export const words = (name) => name.replaceAll("_", " ");
+
+/** What a cost leaves out, if anything. */
+export function leftOut({ requests_without_usage: unreported, requests_without_price: unpriced }) {
+  const parts = [
+    unpriced && `${counted(unpriced, "request")} with no price`,
+    unreported && `${counted(unreported, "request")} with no usage`,
+  ].filter(Boolean);
+  return parts.length ? `leaves out ${parts.join(" and ")}` : "";
+}

@@ -3,13 +3,18 @@
 import { get, hasToken, keepToken, takeTokenFromAddress } from "./api.js";
 import { Conversation } from "./conversation.js";
 import { el, empty, present } from "./dom.js";
+import { List } from "./list.js";
 import { Overview } from "./overview.js";
-import { PERIODS, currentPlace, go, linkTo, overviewOf } from "./place.js";
+import { PERIODS } from "./periods.js";
+import { currentPlace, go, linkTo, listOf, overviewOf } from "./place.js";
+import { redraw } from "./redraw.js";
 
 const REFRESH_MS = 10_000;
 const byId = (id) => document.getElementById(id);
 const main = document.querySelector("main");
+const signedInParts = ["pages", "controls", "actions"].map(byId);
 
+// A view has a `place`, `load`, `draw`, and perhaps `settle`, which runs once what it drew is on the page.
 let view = null;
 let drawn = null;
 let timer = null;
@@ -45,37 +50,34 @@ async function refresh({ periodic = false } = {}) {
 }
 
 function tick() {
-  // Drawing again would clear what the user has selected, or is typing.
-  const isInUse = !getSelection().isCollapsed || main.querySelector("input:focus, select:focus");
-  if (document.hidden || isInUse) timer = setTimeout(tick, REFRESH_MS);
+  // Drawing again would clear the text that the user has selected.
+  if (document.hidden || !getSelection().isCollapsed) timer = setTimeout(tick, REFRESH_MS);
   else refresh({ periodic: true });
 }
 
 function enter(tenants) {
   const place = currentPlace(tenants);
+  const View = place.conversation ? Conversation : place.page === "list" ? List : Overview;
   byId("sign-in").hidden = true;
-  byId("controls").hidden = byId("actions").hidden = false;
+  for (const part of signedInParts) part.hidden = false;
   byId("tenant").replaceChildren(...tenants.map((name) => new Option(`Tenant: ${name}`, name)));
   byId("tenant").value = place.tenant;
   byId("period").value = place.period;
-  byId("period").hidden = Boolean(place.conversation);
-  byId("home").href = linkTo(overviewOf(place));
+  byId("period").hidden = View === Conversation;
+  byId("home").href = byId("overview").href = linkTo(overviewOf(place));
+  byId("list").href = linkTo(listOf(place));
+  byId("overview").setAttribute("aria-current", View === Overview);
+  byId("list").setAttribute("aria-current", View !== Overview);
   document.title = `${place.conversation || place.tenant} · agentbar`;
-  return place.conversation ? new Conversation(place) : new Overview(place, refresh);
+  return new View(place, refresh, tenants);
 }
 
 function draw(data) {
   const content = JSON.stringify(data);
   if (content === drawn) return;
-  const hadFocus = main.contains(document.activeElement);
-  const key = document.activeElement?.dataset.key;
-  const scrolled = drawn ? main.querySelector(".steps")?.scrollTop : undefined;
-  main.replaceChildren(...present(view.draw(data)));
-  const steps = main.querySelector(".steps");
-  steps?.scrollTo(0, scrolled ?? steps.scrollHeight);
-  const same = [...main.querySelectorAll("[data-key]")].find((each) => each.dataset.key === key);
-  if (hadFocus) (same ?? main).focus({ preventScroll: true });
-  if (!drawn) scrollTo(0, 0);
+  redraw(main, present(view.draw(data)), { keepsPlace: Boolean(drawn) });
+  if (!drawn) scrollTo(0, history.state?.scrollY ?? 0);
+  view.settle?.();
   drawn = content;
 }
 
@@ -83,8 +85,8 @@ function fail(error) {
   if (drawn && error.status !== 404) return complain(`${error.message} What is shown may be out of date.`);
   drawn = null;
   complain(error.message);
-  const back = view?.place.conversation ? linkTo(overviewOf(view.place)) : "#";
-  const isLost = error.status === 403 || error.status === 404;
+  const back = byId("tenant").value ? byId("home").href : "#";
+  const isLost = [403, 404, 422].includes(error.status);
   main.replaceChildren(empty(isLost ? el("a", { href: back }, "Back to the overview") : "This page will try again."));
 }
 
@@ -102,7 +104,7 @@ function askForToken(complaint = "") {
   main.replaceChildren();
   main.setAttribute("aria-busy", false);
   document.title = "agentbar";
-  byId("controls").hidden = byId("actions").hidden = true;
+  for (const part of signedInParts) part.hidden = true;
   byId("sign-in").hidden = false;
   byId("token").focus();
 }
@@ -114,10 +116,19 @@ byId("sign-in").addEventListener("submit", (event) => {
   open();
 });
 byId("period").append(...[...PERIODS].map(([value, { name }]) => new Option(name, value)));
-for (const id of ["tenant", "period"]) {
-  byId(id).addEventListener("change", ({ target }) => go({ ...overviewOf(view?.place ?? {}), [id]: target.value }));
-}
+byId("period").addEventListener("change", ({ target }) => go({ ...view?.place, period: target.value, offset: null }));
+byId("tenant").addEventListener("change", ({ target }) => {
+  const { period, page } = view?.place ?? {};
+  go({ tenant: target.value, period, page });
+});
 byId("refresh").addEventListener("click", () => refresh());
-byId("sign-out").addEventListener("click", () => askForToken());
+byId("sign-out").addEventListener("click", () => {
+  // The next key may not open this tenant.
+  history.replaceState(null, "", location.pathname + location.search);
+  askForToken();
+});
+// The browser would restore the place before the page that Back leads to has been drawn.
+history.scrollRestoration = "manual";
+main.addEventListener("click", ({ target }) => target.closest("a") && history.replaceState({ scrollY }, ""));
 addEventListener("hashchange", open);
 open();

@@ -1,135 +1,96 @@
-// One tenant's figures over a period, the other tenants beside it, and its conversations.
+// One tenant's figures over a period, and the conversations that want a look.
 
 import { get } from "./api.js";
+import { breakdownCard, groupings, isByLabel } from "./breakdown.js";
 import { costChart, hitRateChart } from "./charts.js";
-import { alertBadge, card, el, empty, muted, pair, table, tiles } from "./dom.js";
-import { compact, count, counted, moment, money, percent } from "./format.js";
+import { card, code, el, empty, link, pair } from "./dom.js";
+import { count } from "./format.js";
 import { holdoutCard } from "./holdout.js";
-import { missesCard } from "./misses.js";
-import { PERIODS, go, linkTo } from "./place.js";
+import { estimatesCard, lossesCard } from "./losses.js";
+import { PERIODS, extent } from "./periods.js";
+import { amend, linkTo, listOf } from "./place.js";
+import { conversationTable } from "./rows.js";
+import { rulesCard } from "./rules.js";
+import { exactFigures, totalTiles } from "./totals.js";
 
-const PAGE_SIZE = 100;
-const ROWS_AT_FIRST = 10;
-
-const FIGURES = [
-  ["Requests", (row) => count(row.requests), "figure minor"],
-  ["Hit rate", (row) => percent(row.cache.hit_rate), "figure"],
-  ["Cost", (row) => money(row.cost_usd), "figure"],
-];
+const ROWS = 5;
 
 export class Overview {
-  #holdout;
-  #rows = ROWS_AT_FIRST;
+  // The hold-out and a label's values can take seconds, so a timer asks for them only if they never came.
+  #slow;
   #refresh;
+  #tenants;
 
-  constructor(place, refresh) {
+  constructor(place, refresh, tenants) {
     this.place = place;
     this.#refresh = refresh;
+    this.#tenants = tenants;
   }
 
   async load(periodic) {
-    const { tenant, period: since } = this.place;
-    const { by, width } = PERIODS.get(since);
-    // The hold-out reads every conversation, so a timer never asks for it.
-    const [{ since: from, holdout, ...stats }, tenants, conversations] = await Promise.all([
-      get("stats", { tenant, since, by, holdout: periodic ? "off" : "on" }),
-      get("stats", { since, by: "tenant", holdout: "off" }),
-      this.#conversations(),
+    const { tenant } = this.place;
+    const period = PERIODS.get(this.place.period);
+    if (!periodic) this.#slow = null;
+    const kept = this.#slow;
+    const [{ holdout = kept?.holdout, ...stats }, breakdown, alerted, newest] = await Promise.all([
+      get("stats", { tenant, ...period.range(), by: period.by, holdout: kept ? "off" : "on" }),
+      this.#breakdown(period.range(), kept?.breakdown),
+      get("conversations", { tenant, alert: "open", limit: ROWS }),
+      get("conversations", { tenant, ...period.range(), limit: ROWS }),
     ]);
-    if (!periodic) this.#holdout = holdout;
-    const first = Math.floor(Date.parse(from) / width) * width;
-    return { stats, first, holdout: this.#holdout, tenants: tenants.groups, rows: this.#rows, ...conversations };
+    this.#slow = { holdout, breakdown };
+    const timeline = extent(period, stats);
+    // These hold the period's start, which moves with every load and is no reason to draw again.
+    delete stats.since;
+    for (const loss of Object.values(stats.losses)) delete loss.conversations;
+    return { stats: { ...stats, ...timeline }, holdout, breakdown, alerted, newest };
   }
 
-  draw(data) {
-    const series = { period: PERIODS.get(this.place.period), first: data.first, groups: data.stats.groups };
+  draw({ stats, holdout, breakdown, alerted, newest }) {
+    const series = { period: PERIODS.get(this.place.period), ...stats };
+    const choose = (by) => {
+      amend(this.place, { by });
+      this.#refresh();
+    };
+    const stack = (...cards) => el("div", { class: "stack" }, ...cards);
     return [
       el("h1", { class: "unseen" }, `Tenant ${this.place.tenant}`),
-      totals(data.stats),
+      totalTiles(stats),
+      exactFigures(stats),
       pair(hitRateChart(series), costChart(series)),
-      pair(missesCard(data.stats), this.#tenantsCard(data.tenants)),
-      data.holdout && holdoutCard(data.holdout),
-      this.#conversationsCard(data),
+      pair(
+        stack(lossesCard(stats, this.place), estimatesCard(stats)),
+        stack(breakdownCard(breakdown, this.place, choose), rulesCard(stats)),
+      ),
+      alerted.total > 0 && this.#alertsCard(alerted),
+      this.#newestCard(newest),
+      holdout && holdoutCard(holdout),
     ];
   }
 
-  async #conversations() {
-    // By id, since one that moves up between two pages would come twice.
-    const found = new Map();
-    let offset = 0;
-    do {
-      const page = await get("conversations", { tenant: this.place.tenant, limit: PAGE_SIZE, offset });
-      for (const row of page.conversations) found.set(row.id, row);
-      offset = page.next_offset;
-    } while (offset !== null && offset < this.#rows);
-    return { conversations: [...found.values()], hasOlder: offset !== null };
+  async #breakdown(range, kept) {
+    const { labels } = await get("labels", { tenant: this.place.tenant });
+    const usual = this.#tenants.length > 1 ? "tenant" : "model";
+    const by = groupings(labels).includes(this.place.by) ? this.place.by : usual;
+    if (isByLabel(by) && kept?.query.by === by) return kept;
+    const query = { tenant: by === "tenant" ? null : this.place.tenant, ...range, by, holdout: "off" };
+    return { query, labels, groups: (await get("stats", query)).groups };
   }
 
-  #tenantsCard(groups) {
-    const link = ({ key }) => {
-      const href = linkTo({ ...this.place, tenant: key });
-      return el("a", { href, "aria-current": key === this.place.tenant, "data-key": `tenant ${key}` }, key);
-    };
-    return card("Tenants", null, table([["Tenant", link], ...FIGURES], groups));
+  #alertsCard({ conversations, total }) {
+    const place = listOf(this.place, { alert: "open", period: "all" });
+    const all = link(linkTo(place), "alerted", `${count(total)} with open alerts, of any age →`);
+    return card("Open alerts", all, ...conversationTable(conversations, this.place));
   }
 
-  #conversationsCard({ conversations, hasOlder, rows, tenants }) {
-    if (!conversations.length) {
-      const { tenant } = this.place;
-      const path = tenant === "default" && tenants.length === 1 ? "../v1" : `../t/${tenant}/v1`;
-      const base = el("code", {}, new URL(path, location.href).href);
-      return card("Conversations", null, empty("None yet. Set your app's base URL to ", base, " and send a request."));
+  #newestCard({ conversations, total }) {
+    if (total) {
+      const all = link(linkTo(listOf(this.place)), "all", `${count(total)} in this period →`);
+      return card("Conversations", all, ...conversationTable(conversations, this.place));
     }
-    const link = ({ id }) =>
-      el("a", { href: linkTo({ ...this.place, conversation: id }), "data-key": `open ${id}` }, id);
-    const named = (row) => el("div", { class: "named" }, link(row), row.alerts.map(alertBadge));
-    const columns = [
-      ["Conversation", (row) => el("div", {}, named(row), about(row))],
-      ["Model", (row) => row.model, "minor"],
-      ...FIGURES,
-      ["Last request", (row) => (row.updated_at ? moment(row.updated_at) : "none yet"), "figure minor"],
-    ];
-    const alerted = conversations.filter((row) => row.alerts.length);
-    const ordered = [...alerted, ...conversations.filter((row) => !row.alerts.length)];
-    const shown = ordered.slice(0, Math.max(rows, alerted.length));
-    const onclick = () => {
-      this.#rows = (Math.floor(shown.length / PAGE_SIZE) + 1) * PAGE_SIZE;
-      this.#refresh({ periodic: true });
-    };
-    const among = `${hasOlder ? "the newest " : ""}${count(ordered.length)}`;
-    const summary = muted(
-      `${count(shown.length)} of ${among}; ${count(alerted.length)} with open alerts, shown first.`,
-    );
-    const more =
-      (hasOlder || shown.length < ordered.length) && el("button", { onclick, "data-key": "more" }, "Show more");
-    return card("Conversations", this.#finder(), table(columns, shown), el("div", { class: "heading" }, summary, more));
+    const { tenant } = this.place;
+    const path = tenant === "default" && this.#tenants.length === 1 ? "../v1" : `../t/${tenant}/v1`;
+    const base = code(new URL(path, location.href).href);
+    return card("Conversations", null, empty("None in this period. To begin one, set your app's base URL to ", base));
   }
-
-  #finder() {
-    const input = el("input", { placeholder: "Conversation id", "aria-label": "Conversation id", required: "" });
-    const onsubmit = (event) => {
-      event.preventDefault();
-      go({ ...this.place, conversation: input.value.trim() });
-    };
-    return el("form", { class: "field", onsubmit }, input, el("button", { "data-key": "find" }, "Open"));
-  }
-}
-
-function about({ directory, request }) {
-  const text = [directory, request].filter(Boolean).join(" · ");
-  return text && el("div", { class: "about muted", title: text }, text);
-}
-
-function totals(stats) {
-  const { cache, requests_without_usage: unreported, requests_without_price: unpriced } = stats;
-  const cached =
-    cache.read_tokens == null ? "no reads reported" : `${compact(cache.read_tokens)} tokens read from cache`;
-  const left = unreported + unpriced;
-  const covered = left ? `leaves out ${counted(left, "request")} with no usage or price` : "input and output";
-  return tiles(
-    ["Hit rate", percent(cache.hit_rate), cached],
-    ["Cost", money(stats.cost_usd), covered],
-    ["Input tokens", compact(cache.input_tokens), `new blocks: ${compact(stats.block_tokens_estimate)}, estimated`],
-    ["Requests", count(stats.requests), `${count(stats.errors)} failed`],
-  );
 }

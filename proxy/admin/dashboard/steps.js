@@ -1,98 +1,112 @@
-// Each request's cached and uncached tokens, and for the chosen one the block that the model saw.
+// A page of a thread's requests, of which one is chosen. Until the reader chooses or scrolls, it follows the newest.
 
-import { badge, badges, card, el, empty, figure, moved, muted, present, sized } from "./dom.js";
-import { UNKNOWN, count, moment, money, words } from "./format.js";
-import { missNotice } from "./misses.js";
+import { get } from "./api.js";
+import { button, card, el, empty, list, moved, muted, present } from "./dom.js";
+import { count } from "./format.js";
+import { amend } from "./place.js";
+import { isAtEnd } from "./redraw.js";
+import { described, legend, row } from "./step.js";
 
-const PARTS = { read: "cached", written: "written", uncached: "uncached", unreported: "not reported" };
+const PAGE_SIZE = 200;
 
-/** `choice.number` counts from the thread's first request. Until one is chosen, the newest is shown. */
-export function stepCards(steps, total, choice) {
-  if (!steps.length) return [card("Steps", null, empty("No request has ended yet."))];
-  const skipped = total - steps.length;
-  const longest = Math.max(1, ...steps.map((step) => step.cache.input_tokens ?? 0));
-  const detail = el("section", { class: "card", "aria-label": "Chosen step" });
-  const buttons = steps.map((step, at) => {
-    const onkeydown = (event) => choose(moved(event, at, steps.length));
-    return el(
-      "button",
-      { "data-key": `step ${skipped + at}`, onclick: () => choose(at), onkeydown },
-      row(step, longest),
-    );
-  });
+export class Steps {
+  #place;
+  #path;
+  #refresh;
+  #chosen = null; // As the API's offsets do, it counts from the thread's first request.
+  #shown = null; // The page on show, and its list.
+  #moves = 0; // Part of what is loaded, so that a move within the same page is drawn too.
+  #isSettled = false;
 
-  function show(chosen) {
-    buttons.forEach((button, at) => {
-      button.setAttribute("aria-current", at === chosen);
-      button.tabIndex = at === chosen ? 0 : -1;
+  constructor(place, path, refresh) {
+    this.#place = place;
+    this.#path = path;
+    this.#refresh = refresh;
+  }
+
+  async load() {
+    const { tenant, thread, step, request } = this.#place;
+    const ask = (query) => get(this.#path, { tenant, thread, limit: PAGE_SIZE, ...query });
+    const moves = this.#moves;
+    if (this.#shown) return { ...(await ask({ offset: this.#isFollowing() ? null : this.#shown.offset })), moves };
+    if (!step && !request) return { ...(await ask({})), moves, chosen: null };
+    const found = await ask(request ? { offset: request - 1, limit: 1 } : { step, limit: 1 });
+    const chosen = Math.min(found.offset, found.total - 1);
+    return { ...(await ask({ offset: Math.max(0, chosen - PAGE_SIZE / 2) })), moves, chosen };
+  }
+
+  /** `request` counts from 1, and tells apart those that share a step, as retries do. With neither, to the newest. */
+  goTo(step, request) {
+    amend(this.#place, { step, request: request === step ? null : request });
+    this.#shown = null;
+    this.#moves += 1;
+    this.#refresh();
+  }
+
+  cards(page) {
+    const { steps, offset, thread } = page;
+    if (!steps.length) return [card("Steps", null, empty("No request has ended yet."))];
+    this.#isSettled = Boolean(this.#shown);
+    if (!this.#isSettled) this.#chosen = page.chosen;
+    const longest = Math.max(1, ...steps.map((step) => step.cache.input_tokens ?? 0));
+    const detail = el("section", { class: "card", "aria-label": "Chosen step" });
+    const footer = el("div", { class: "heading" });
+    const buttons = steps.map((step, at) => {
+      const onkeydown = (event) => choose(moved(event, at, steps.length));
+      const attributes = { "data-key": `step ${offset + at}`, onclick: () => choose(at), onkeydown };
+      return el("button", attributes, row(step, longest));
     });
-    detail.replaceChildren(...present(described(steps[chosen], steps.slice(0, chosen))));
+    const show = () => {
+      const chosen = this.#chosen !== null && steps[this.#chosen - offset] ? this.#chosen - offset : steps.length - 1;
+      buttons.forEach((each, at) => {
+        each.setAttribute("aria-current", at === chosen);
+        each.tabIndex = at === chosen ? 0 : -1;
+      });
+      detail.replaceChildren(...present(described(steps[chosen], steps.slice(0, chosen))));
+      footer.replaceChildren(...present(this.#paging(page)));
+    };
+    const choose = (at) => {
+      if (at === undefined) return;
+      const [{ step }, request] = [steps[at], offset + at + 1];
+      this.#chosen = offset + at;
+      amend(this.#place, { thread, step, request: request === step ? null : request });
+      show();
+      buttons[at].focus();
+    };
+    show();
+    const box = list("steps", buttons, "ol");
+    Object.assign(box.dataset, { key: "steps", follows: "" });
+    this.#shown = { ...page, box };
+    return [card("Steps", legend(steps), box, footer), detail];
   }
 
-  function choose(at) {
-    if (at === undefined) return;
-    choice.number = skipped + at;
-    show(at);
-    buttons[at].focus();
+  /** Brings the step that was asked for into view. */
+  settle() {
+    if (this.#isSettled || !this.#shown) return;
+    const { box } = this.#shown;
+    const chosen = box.querySelector('[aria-current="true"]');
+    box.scrollTo(0, chosen.offsetTop - box.clientHeight / 2);
+    if (!this.#moves) return;
+    chosen.focus({ preventScroll: true });
+    box.closest(".pair").scrollIntoView({ block: "nearest" });
   }
 
-  show(steps[choice.number - skipped] ? choice.number - skipped : steps.length - 1);
-  const used = Object.entries(PARTS).filter(([part]) => steps.some((step) => split(step.cache)[part]));
-  const legend = used.map(([part, name]) => el("span", {}, el("i", { class: part }), name));
-  const list = el(
-    "ol",
-    { class: "steps" },
-    buttons.map((button) => el("li", {}, button)),
-  );
-  const cut = skipped > 0 && muted(`The newest ${count(steps.length)} of ${count(total)} requests.`);
-  return [card("Steps", el("span", { class: "legend" }, legend), list, cut), detail];
-}
+  #isFollowing() {
+    const { offset, steps, total, box } = this.#shown;
+    return this.#chosen === null && offset + steps.length === total && isAtEnd(box);
+  }
 
-function split({ input_tokens: input, read_tokens: read, written_tokens: written }) {
-  const rest = Math.max(0, input - read - written);
-  return read == null ? { written, unreported: rest } : { read, written, uncached: rest };
-}
-
-const failed = ({ status }) => status < 200 || status >= 300;
-
-function row(step, longest) {
-  const { input_tokens: input, read_tokens: read } = step.cache;
-  const parts = Object.entries(split(step.cache)).filter(([, tokens]) => tokens);
-  const bar = parts.map(([part, tokens]) => sized(el("span", { class: part }), "width", tokens / longest));
-  return [
-    el("span", { class: "muted" }, el("span", { class: "unseen" }, "Step "), step.step),
-    el("span", { class: "bar" }, bar),
-    el("span", { class: "figure" }, input == null ? figure(UNKNOWN) : [figure(count(read)), ` of ${count(input)}`]),
-    badges(
-      failed(step) && badge(step.status ? `status ${step.status}` : "no answer", "alarm"),
-      step.miss && badge(`miss: ${words(step.miss.cause)}`, step.miss.cause === "first_request" ? "" : "warning"),
-      [...new Set(step.alerts)].map((kind) => badge(kind, "alarm")),
-    ),
-  ];
-}
-
-function described(step, earlier) {
-  const { input_tokens: input, read_tokens: read, written_tokens: written } = step.cache;
-  const uncached = input == null || read == null ? null : input - read;
-  const tokens = `Input ${count(input)}: cached ${count(read)}, uncached ${count(uncached)}`;
-  const rest = `${written ? ` (${count(written)} written)` : ""}. Output ${count(step.output_tokens)}`;
-  const how = [moment(step.at), step.model, `${step.mode} mode`];
-  if (step.placement) how.push(`${step.placement} placement`);
-  if (step.rounds > 1) how.push(`${step.rounds} rounds`);
-  return [
-    el("h2", {}, `What the model saw at step ${step.step}`),
-    muted(how.filter(Boolean).join(" · "), el("br", {}), `${tokens}${rest}. Cost ${money(step.cost_usd)}.`),
-    step.miss && missNotice(step.miss),
-    ...block(step, earlier),
-  ];
-}
-
-function block(step, earlier) {
-  if (step.block) return [el("pre", {}, step.block)];
-  const last = step.mode === "append" && earlier.findLast((each) => each.block && !failed(each));
-  if (!last) return [empty("No block was added to this request.")];
-  return [
-    el("p", {}, `No fresh block was added. The last one was sent at step ${last.step}:`),
-    el("pre", {}, last.block),
-  ];
+  #paging({ steps, offset, total }) {
+    const end = offset + steps.length;
+    const to = (text, request) => button(text, () => this.goTo(null, request));
+    const buttons = [
+      offset > 0 && [to("First", 1), to("Earlier", offset)],
+      end < total && to("Later", end + 1),
+      (end < total || this.#chosen !== null) && to("Newest", null),
+    ];
+    return [
+      muted(steps.length < total && `Requests ${count(offset + 1)} to ${count(end)} of ${count(total)}`),
+      el("div", { class: "field" }, ...buttons),
+    ];
+  }
 }

@@ -1,9 +1,9 @@
 // What a coding agent has done in a thread: its checks, its changed files and its background jobs.
 
-import { badge, card, el, muted, table } from "./dom.js";
+import { badge, capped, card, code, el, muted, readout, table } from "./dom.js";
 import { count, counted } from "./format.js";
 
-const TONES = { failed: "alarm", unknown: "warning", running: "in_progress" };
+const TONES = { passed: "good", failed: "alarm", unknown: "warning", running: "in_progress" };
 
 /** A card with nothing to show is left out. */
 export function workCards({ checks = [], files = [], files_total: total, jobs = [] }) {
@@ -16,7 +16,7 @@ export function workCards({ checks = [], files = [], files_total: total, jobs = 
 
 function checksCard(checks) {
   const named = ({ command, failing }) =>
-    el("div", {}, el("code", {}, command), failing.length > 0 && muted(failing.join(", ")));
+    el("div", {}, code(command), failing.length > 0 && muted(failing.join(", ")));
   const columns = [
     ["Command", named],
     ["Outcome", ({ outcome }) => badge(outcome, TONES[outcome])],
@@ -27,21 +27,21 @@ function checksCard(checks) {
 }
 
 function filesCard(files, total) {
-  const rows = table([["Newest first", (path) => el("code", {}, path)]], files);
+  const rows = table([["Newest first", (path) => code(path)]], files);
   const older = total > files.length && muted(`And ${count(total - files.length)} more.`);
-  return card("Files", el("span", { class: "readout" }, `${counted(total, "file")} changed`), rows, older);
+  return card("Files", readout(`${counted(total, "file")} changed`), capped("files", rows), older);
 }
 
 function jobsCard(jobs) {
   const columns = [
-    ["Job", ({ id, command }) => el("code", {}, command ?? id)],
+    ["Job", ({ id, command }) => code(command ?? id)],
     ["Status", jobBadge],
     ["Step", ({ step }) => count(step), "figure"],
   ];
   return card("Jobs", null, table(columns, jobs));
 }
 
-function jobBadge({ status, exit_code: code }) {
-  if (code != null) return badge(`exited ${code}`, code ? "alarm" : "");
+function jobBadge({ status, exit_code: exitCode }) {
+  if (exitCode != null) return badge(`exited ${exitCode}`, exitCode ? "alarm" : "");
   return badge(status === "running" ? "not seen to end" : status, TONES[status]);
 }

@@ -1,0 +1,16 @@
+// Alerts as badges, and what each kind means.
+
+import { badge, el, list } from "./dom.js";
+import { words } from "./format.js";
+import { ALERTS } from "./meanings.js";
+
+export function alertBadge({ kind, tool, count }) {
+  return badge(`${words(kind)}${tool ? `: ${tool}` : ""}${count ? ` ×${count}` : ""}`, "alarm");
+}
+
+/** In words and not as a tooltip, which a phone cannot show. */
+export function alertKey(alerts) {
+  const kinds = [...new Set(alerts.map(({ kind }) => kind))].filter((kind) => ALERTS.has(kind));
+  const explained = kinds.map((kind) => [el("strong", {}, `${words(kind)}: `), ALERTS.get(kind)]);
+  return kinds.length > 0 && list("key", explained);
+}

@@ -1,0 +1,41 @@
+// What guards refused, and how much of a budget is spent.
+
+import { badge, capped, card, code, el, muted, sized, table } from "./dom.js";
+import { count, money } from "./format.js";
+import { RULES } from "./meanings.js";
+
+/** A period's calls by rule. */
+export function rulesCard({ refused, violations }) {
+  const columns = [
+    ["Rule", (rule) => el("div", {}, code(rule), el("small", {}, RULES.get(rule)))],
+    ["Refused", (rule) => count(refused[rule] ?? 0), "figure"],
+    ["Violations", (rule) => count(violations[rule] ?? 0), "figure"],
+  ];
+  const rules = Object.keys({ ...refused, ...violations });
+  const meaning = muted("A refused call never reached the app. A violation did, since its rule is not enforced.");
+  return rules.length > 0 && card("Rules", null, table(columns, rules), meaning);
+}
+
+/** A thread's calls, one by one. */
+export function breachesCard({ refused = [], violations = [] }) {
+  const rows = [...refused.map((call) => ({ ...call, isRefused: true })), ...violations];
+  const columns = [
+    ["Call", ({ tool }) => code(tool)],
+    ["Rule", ({ rule }) => rule],
+    ["Outcome", ({ isRefused }) => (isRefused ? badge("refused", "alarm") : badge("violation", "warning"))],
+    ["Step", ({ step }) => count(step), "figure"],
+  ];
+  rows.sort((one, other) => other.step - one.step);
+  return rows.length > 0 && card("Rules", null, capped("breaches", table(columns, rows)));
+}
+
+export function budgetCard({ budget, spent }) {
+  const meter = (name, used, allowed, format) =>
+    allowed != null && [
+      el("div", { class: "heading" }, name, el("span", {}, `${format(used)} of ${format(allowed)}`)),
+      el("div", { class: "bar meter" }, sized(el("span", { class: "cost" }), "width", Math.min(1, used / allowed))),
+    ];
+  if (!budget || !spent) return null;
+  const meters = [meter("Steps", spent.steps, budget.steps, count), meter("Dollars", spent.usd, budget.usd, money)];
+  return card("Budget", null, ...meters);
+}
