@@ -5,6 +5,7 @@ from urllib.parse import quote
 import pytest
 
 from proxy.admin.openapi import document
+from proxy.simulator.replies import Say
 from tests.support.reports import PRICES, ask, loop
 
 
@@ -51,6 +52,19 @@ async def test_every_step_can_be_reached(world):
 
     assert [await page(), await page(offset=0), await page(step=4)] == [(4, [5, 6, 7]), (0, [1, 2, 3]), (3, [4, 5, 6])]
     assert await page(step=99) == (7, [])
+
+
+async def test_events_cover_the_whole_thread_whatever_the_page(world):
+    w = world()
+    agent = await loop(w.agent(id="c1").user("Go"))
+    await agent.user("Stop").send(Say("Overloaded", status=503))
+    events = (await w.get("conversations/c1/steps", limit=1))["events"]
+    assert [tuple(each.values()) for each in events if each["name"] != "repeat"] == [
+        ("alert", "failing", 3, 2, 2),
+        ("violation", "loops", 4, 3, 2),
+        ("cleared", "failing", 5, 4, 1),
+        ("error", "503", 5, 4, 1),
+    ]
 
 
 async def test_a_poll_gets_304_until_anything_changes_and_if_match_minds_only_the_facts(world):

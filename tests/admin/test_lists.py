@@ -114,3 +114,22 @@ async def test_a_label_stays_within_its_tenant(world, store):
     assert (await w.admin("DELETE", "conversations?label=user:42", key)).json() == {"tenant": "acme", "erased": 1}
     assert await listed(w, tenant="zeta", label="user:42") == ["c1"]
     assert await requests_by(w, "label:user", tenant="zeta") == {"42": 1}
+
+
+async def test_until_keeps_those_whose_last_request_came_before_it(world, store):
+    w = world(top=store, labels=["user"])
+    for name in "abcd":
+        w.now += 3600
+        await ask(w, "user=42", id=name)
+    for filters in ({}, {"label": "user:42"}):
+        assert await listed(w, since="150m", until="30m", **filters) == ["c", "b"]
+        page = await w.get("conversations", until="30m", limit=1, offset=1, **filters)
+        assert ([row["id"] for row in page["conversations"]], page["total"], page["next_offset"]) == (["b"], 3, 2)
+    assert (await w.admin("GET", "conversations?since=1h&until=2h")).status_code == 422
+
+
+async def test_a_tenants_key_gets_the_names_of_its_own_labels(world):
+    w = world(top={"tenants": {"acme": {"admin_keys": ["acme-admin"], "labels": ["app"]}, "zeta": {}}})
+    key = {"authorization": "Bearer acme-admin"}
+    assert (await w.admin("GET", "labels", key)).json() == {"tenant": "acme", "labels": ["app"]}
+    assert (await w.admin("GET", "labels?tenant=zeta", key)).status_code == 403

@@ -40,9 +40,14 @@ def test_on_a_terminal_it_stays_up_with_a_filled_dashboard_until_ctrl_c(tmp_path
         assert "<title>agentbar</title>" in client.get("").text
         stats = client.get("stats?since=24h&by=hour").json()
         conversations = client.get("conversations").json()["conversations"]
+        booking = client.get("conversations/cancel-a-booking").json()
     assert len(stats["groups"]) > 20 and stats["cost_usd"] > 0
-    assert set(stats["misses"]) == {"first_request", "expired", "system_changed", "tools_changed"}
-    assert {each["id"] for each in conversations if each["alerts"]} == {"missing-file", "stuck-on-a-search"}
+    assert set(stats["misses"]) == {"first_request", "expired", "system_changed"}
+    assert "clock" in stats["losses"]["system_changed"]["cure"] and stats["estimates"]["saved"]["repair"]["usd"] > 0
+    assert stats["refused"] == {"flows": 1} and stats["violations"]["limits"] == 1
+    assert booking["flows"] and booking["budget"] and all(each["labels"] for each in conversations)
+    alerted = {each["id"] for each in conversations if each["alerts"]}
+    assert alerted == {"missing-file", "stuck-on-a-search", "add-csv-export", "cancel-a-booking"}
     demo.send_signal(signal.SIGINT)
     assert demo.wait(60) == 0
 

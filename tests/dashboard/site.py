@@ -41,6 +41,14 @@ class Site:
         await self.page.goto(f"{self.url}#token={token}{place and '&'}{place}")
         await self.page.locator("main[aria-busy=false]").wait_for(state="attached")
 
+    async def tick(self):
+        """Lets the page's timer fire. Its clock must have been installed."""
+        await self.page.clock.fast_forward(10_000)
+
+    def names(self):
+        """The links to the conversations that are listed."""
+        return self.card("Conversations").locator(".named a")
+
     def card(self, title):
         return self.page.get_by_role("region", name=title, exact=True)
 

@@ -43,23 +43,23 @@ async def test_a_tenants_admin_key_opens_that_tenant_alone(site):
     await s.world.agent(id="ours", headers={"authorization": "Bearer acme-key"}).user("Hi").send()
     await s.world.agent(id="theirs").user("Hi").send(path="/t/zeta/v1/chat/completions")
     await s.open(token="acme+admin/key=")
-    await expect(s.card("Conversations").get_by_role("link")).to_have_text(["ours"])
+    await expect(s.names()).to_have_text(["ours"])
     assert "zeta" not in await s.page.content()
 
     await s.page.goto(f"{s.url}#tenant=zeta")
     await expect(s.page.get_by_role("alert")).to_contain_text("its own tenant alone")
     await s.page.get_by_role("link", name="Back to the overview").click()
-    await expect(s.card("Conversations").get_by_role("link")).to_have_text(["ours"])
+    await expect(s.names()).to_have_text(["ours"])
 
 
 async def test_the_operator_sees_every_tenant_and_moves_between_them(site):
     s = await site(top=TENANTS)
     await s.world.agent(id="theirs").user("Hi").send(path="/t/zeta/v1/chat/completions")
     await s.open()
-    await expect(s.card("Tenants").get_by_role("link")).to_have_text(["acme", "zeta"])
+    await expect(s.card("Cost by").get_by_role("link")).to_have_text(["acme", "zeta"])
     await expect(s.card("Conversations")).to_contain_text("/t/acme/v1")
-    await s.card("Tenants").get_by_role("link", name="zeta").click()
-    await expect(s.card("Conversations").get_by_role("link")).to_have_text(["theirs"])
+    await s.card("Cost by").get_by_role("link", name="zeta").click()
+    await expect(s.names()).to_have_text(["theirs"])
     await s.page.get_by_role("combobox", name="Tenant").select_option("acme")
     await expect(s.tile("Requests")).to_have_text("0")
 
@@ -80,14 +80,14 @@ async def test_an_outage_is_named_and_the_page_recovers_by_itself(site):
     await s.page.clock.install()
     await s.open()
     s.is_down = True
-    await s.page.clock.fast_forward(10_000)
+    await s.tick()
     await expect(s.page.get_by_role("alert")).to_contain_text("502")
     await expect(s.page.get_by_role("alert")).to_contain_text("out of date")
     await expect(s.tile("Requests")).to_have_text("1")
 
     s.is_down = False
     await s.world.agent().user("Hi").send()
-    await s.page.clock.fast_forward(10_000)
+    await s.tick()
     await expect(s.tile("Requests")).to_have_text("2")
     await expect(s.page.get_by_role("alert")).to_be_hidden()
 
@@ -98,3 +98,15 @@ async def test_an_unknown_conversation_is_named_with_a_way_back(site):
     await expect(s.page.get_by_role("alert")).to_contain_text("no such conversation")
     await s.page.get_by_role("link", name="Back to the overview").click()
     await expect(s.tile("Requests")).to_have_text("0")
+
+
+async def test_after_signing_out_another_tenants_key_opens_its_own_overview(site):
+    s = await site(top={"tenants": {name: {"admin_keys": [f"{name}-admin"]} for name in ("acme", "zeta")}})
+    for name in ("acme", "zeta"):
+        await s.world.agent(id=f"of-{name}").user("Hi").send(path=f"/t/{name}/v1/chat/completions")
+    await s.open("tenant=acme&conversation=of-acme", token="acme-admin")
+    await s.page.get_by_role("button", name="Sign out").click()
+    await s.page.get_by_label("Admin token").fill("zeta-admin")
+    await s.page.keyboard.press("Enter")
+    await expect(s.names()).to_have_text(["of-zeta"])
+    await expect(s.page.get_by_role("alert")).to_be_hidden()

@@ -1,26 +1,11 @@
-from urllib.parse import quote
-
 import pytest
 from playwright.async_api import expect
 
+from proxy.simulator.replies import Call, Say
+from tests.support.reports import loop
+
 pytestmark = pytest.mark.asyncio(loop_scope="module")
-MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
 LONG_PROMPT = "Be useful. " * 500
-# The lowest contrast of any text against what lies behind it, as WCAG reckons it.
-LOWEST_CONTRAST = """() => {
-  const light = (colour) => colour.match(/[\\d.]+/g).slice(0, 3).map((value) => value / 255)
-    .map((value) => (value <= 0.04045 ? value / 12.92 : ((value + 0.055) / 1.055) ** 2.4))
-    .reduce((sum, value, at) => sum + value * [0.2126, 0.7152, 0.0722][at], 0.05);
-  const ground = (element) => {
-    const colour = getComputedStyle(element).backgroundColor;
-    return colour === "rgba(0, 0, 0, 0)" ? ground(element.parentElement) : colour;
-  };
-  const hasText = (element) => [...element.childNodes].some((node) => node.nodeType === 3 && node.data.trim());
-  return Math.min(...[...document.querySelectorAll("body *")].filter(hasText).map((element) => {
-    const both = [getComputedStyle(element).color, ground(element)].map(light);
-    return Math.max(...both) / Math.min(...both);
-  }));
-}"""
 
 
 async def test_each_step_shows_its_tokens_its_miss_and_the_exact_block(site):
@@ -32,10 +17,9 @@ async def test_each_step_shows_its_tokens_its_miss_and_the_exact_block(site):
         await agent.step("write_todos", {"todos": todos}, f"Updated {number}")
         blocks.append(s.world.block)
     await s.open()
-    await s.page.get_by_label("Conversation id").fill("c1")
-    await s.page.keyboard.press("Enter")
+    await s.names().click()
 
-    steps = s.card("Steps").get_by_role("button")
+    steps = s.card("Steps").locator(".steps button")
     await expect(steps).to_contain_text([f"{seen.tokens.read:,} of {seen.tokens.input:,}" for seen in s.world.seen])
     await expect(s.card("Plan").get_by_role("listitem")).to_have_text(["completedFind it", "in progressMend it"])
     await expect(s.card("Chosen step")).to_contain_text("system changed (line 1). That line holds a date or a time")
@@ -59,20 +43,75 @@ async def test_a_step_without_a_fresh_block_says_so_and_stays_chosen(site):
     await s.open("conversation=c1")
     await s.card("Steps").get_by_role("button").last.click()
     await agent.user("And more").send()
-    await s.page.clock.fast_forward(10_000)
-    await expect(s.card("Steps").get_by_role("button")).to_have_count(4)
+    await s.tick()
+    await expect(s.card("Steps").get_by_role("listitem")).to_have_count(4)
     await expect(s.card("Chosen step")).to_contain_text("No fresh block")
     assert await s.page.locator("pre").text_content() == kept
 
 
-async def test_threads_are_shown_one_at_a_time(site):
-    s = await site()
+async def with_a_looping_helper(s):
     await s.world.agent(id="c1").user("The main task").step()
-    await (helper := s.world.agent(id="c1", system="Search.", tools=["grep"])).user("A side task").step("grep")
+    return await loop(s.world.agent(id="c1", system="Search.", tools=["read"]).user("A side task"))
+
+
+async def test_a_badged_row_opens_the_thread_that_has_the_alert_among_named_threads(site):
+    s = await site()
+    await with_a_looping_helper(s)
+    await s.open()
+    await s.names().click()
+    await expect(s.card("Threads").get_by_role("link")).to_have_text(["main", "sub-agent: A side task"])
+    await expect(s.card("Threads").locator("[aria-current=true]")).to_contain_text("sub-agent")
+    await expect(s.card("What happened")).to_contain_text("alert: failing")
+    await s.card("Threads").get_by_role("link", name="main").click()
+    await expect(s.page.locator("main")).to_contain_text("Goal: The main task")
+
+
+async def test_the_page_goes_on_updating_after_a_thread_is_picked(site):
+    s = await site()
+    helper = await with_a_looping_helper(s)
+    await s.page.clock.install()
     await s.open("conversation=c1")
-    await expect(s.page.locator("main")).to_contain_text("The main task")
-    await s.page.get_by_label("Thread").select_option(helper.thread)
-    await expect(s.page.locator("main")).to_contain_text("A side task")
+    await (picked := s.card("Threads").get_by_role("link", name="sub-agent")).click()
+    await expect(s.card("Steps").get_by_role("listitem")).to_have_count(4)
+    await helper.step()
+    await s.tick()
+    await expect(s.card("Steps").get_by_role("listitem")).to_have_count(5)
+    await expect(picked).to_be_focused()
+
+
+async def test_its_cost_is_its_rows_and_says_what_it_leaves_out(site):
+    s = await site(prices={"any-model": {"input": 1000, "output": 1000}})
+    await with_a_looping_helper(s)
+    await s.world.agent(id="c1", system="Name it.", tools=(), model="unpriced").user("A title").send()
+    cost = f"${(await s.world.get('conversations'))['conversations'][0]['cost_usd']:.2f}"
+    await s.open()
+    await expect(s.card("Conversations")).to_contain_text(f"{cost}or more")
+    await s.names().click()
+    await expect(s.page.locator(".tiles")).to_contain_text(f"{cost}over 3 threads; leaves out 1 request with no price")
+
+
+async def test_the_story_leads_to_the_steps_of_refusals_and_alerts_and_the_block_shows_what_changed(site):
+    flow = {"starts_on": ["read"], "steps": [{"name": "look", "tool": "read"}, {"name": "pay", "tool": "bash"}]}
+    s = await site(enforce=["flows"], flows={"refund": flow}, budget={"steps": 20})
+    agent = s.world.agent(id="c1").user("Refund it")
+    await agent.send(Say(calls=[Call("bash", {})]), "I must look first.")
+    await loop(agent.user("Look, then"))
+    await agent.user("Stop").send()
+    await s.open("conversation=c1")
+    events = s.card("What happened").get_by_role("button")
+    await expect(events).to_contain_text(["Step 1refused: bash", "Step 4alert: failing", "Step 6cleared: failing"])
+    await expect(s.card("Rules").get_by_role("row").last).to_have_text("bashflowsrefused1")
+    await expect(s.card("Flows")).to_contain_text("at look")
+    await expect(s.card("Budget")).to_contain_text("6 of 20")
+
+    await events.filter(has_text="alert: failing").click()
+    await expect(s.card("Chosen step")).to_contain_text("at step 4")
+    await expect(s.card("Chosen step").locator("ins")).to_contain_text(["tools: read 2", "alert:"])
+    await expect(s.card("Chosen step").locator("del")).to_contain_text(["tools: read 1"])
+    await expect(s.card("Chosen step").locator("ins", has_text="error:")).to_have_count(0)
+
+    await s.page.get_by_role("link", name="Overview", exact=True).click()
+    await expect(s.card("Rules").get_by_role("row", name="flows").locator(".figure")).to_have_text(["1", "0"])
 
 
 async def test_a_conversation_that_has_only_facts(site):
@@ -82,40 +121,3 @@ async def test_a_conversation_that_has_only_facts(site):
     await s.page.get_by_role("link", name="early").click()
     await expect(s.card("Steps")).to_contain_text("No request")
     await expect(s.card("Slots").get_by_role("cell")).to_have_text(["order", "7", "app"])
-
-
-async def troubled(s, name, text):
-    agent = s.world.agent(id=name, model=text, tools=[text], system=LONG_PROMPT).user(text)
-    await agent.step("write_todos", {"todos": [{"content": text, "status": "pending"}]})
-    for number in range(4):
-        s.world.now += 400 * (number == 3)
-        await agent.step(text, {"a": text}, f"Error: {text}")
-    await s.world.admin("PATCH", f"conversations/{quote(name, safe='')}", json={"slots": {"note": text}})
-
-
-async def test_markup_is_only_ever_text(site):
-    s, name = await site(), '"><i>a/b?c#d&token=e+f%20'
-    await troubled(s, name, MARKUP)
-    await s.open()
-    await expect(s.card("Conversations")).to_contain_text(MARKUP)
-    assert await s.page.locator("main :is(img, b, a i)").count() == 0
-    await s.card("Conversations").get_by_role("link").click()
-    await expect(s.page.get_by_role("heading", level=1)).to_have_text(name)
-    for title in ("Tools", "Plan", "Slots", "Chosen step"):
-        await expect(s.card(title)).to_contain_text(MARKUP)
-    assert await s.page.locator("pre").text_content() == s.world.block
-    assert await s.page.locator("main :is(img, b, h1 i)").count() == 0
-
-
-@pytest.mark.parametrize("scheme", ["light", "dark"])
-async def test_it_is_legible_and_fits_a_narrow_window(site, scheme):
-    s = await site(window={"color_scheme": scheme, "viewport": {"width": 320, "height": 640}}, holdout=0.0001)
-    await troubled(s, "x" * 100, "y" * 100)
-    await s.open()
-    for title in ("Conversations", "Steps"):
-        await expect(s.card(title)).to_be_visible()
-        assert await s.page.evaluate("document.documentElement.scrollWidth") <= 320
-        assert await s.page.evaluate(LOWEST_CONTRAST) >= 4.5
-        await s.page.goto(f"{s.url}#conversation={'x' * 100}")
-    red = await s.page.evaluate("Number(getComputedStyle(document.body).backgroundColor.match(/\\d+/)[0])")
-    assert (red < 128) == (scheme == "dark")

@@ -57,7 +57,7 @@ export class Conversation {
       const chosen = el("a", { href, "aria-current": id === thread, "data-key": `thread ${id}` }, name);
       return el("div", { class: "named" }, chosen, alerts.map(alertBadge));
     };
-    const columns = [["Thread", named], ["Model", (row) => row.model, "minor"], ...FIGURES];
+    const columns = [["Thread", named], ["Model", (row) => row.model, "model minor"], ...FIGURES];
     return card("Threads", null, capped("threads", table(columns, threads)));
   }
 }
@@ -66,11 +66,12 @@ export class Conversation {
 function totals({ conversation: all, threads, model, updated_at: updated }) {
   const misses = Object.values(all.misses).reduce((sum, number) => sum + number, 0);
   const missed = all.cache.hit_rate == null ? "no reads reported" : `${counted(misses, "request")} missed`;
-  const covered = [threads.length > 1 ? `all ${threads.length} threads` : model, leftOut(all)];
+  const covered = [threads.length > 1 ? `over ${threads.length} threads` : model, leftOut(all)];
+  const last = updated && `${threads.length > 1 ? "this thread's last" : "last"}: ${moment(updated)}`;
   return tiles(
     ["Hit rate", percent(all.cache.hit_rate), missed],
     ["Cost", money(all.cost_usd), covered.filter(Boolean).join("; ")],
     ["Input tokens", compact(all.cache.input_tokens), `output: ${compact(all.output_tokens)}`],
-    ["Requests", count(all.requests), updated && `${threads.length > 1 ? "this thread's " : ""}last ${moment(updated)}`],
+    ["Requests", count(all.requests), last],
   );
 }

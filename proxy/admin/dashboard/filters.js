@@ -21,7 +21,7 @@ export function filterForm(place, labels) {
   const name = field("select", "Label", {}, options(labels, labelName, String));
   const value = text("Label's value", labelValue);
   const causes = options(CAUSES.keys(), place.cause, (each) => `Missed: ${words(each)}`);
-  const cause = field("select", "Cause of a miss", { onchange: submit }, new Option("Missed or not", ""), causes);
+  const cause = field("select", "Cause of a miss", { onchange: submit }, new Option("Any cause, or none", ""), causes);
   const alert = field("input", "Open alerts", { type: "checkbox", checked: place.alert && "", onchange: submit });
 
   function onsubmit(event) {

@@ -4,7 +4,7 @@ import { get } from "./api.js";
 import { breakdownCard, groupings, isByLabel } from "./breakdown.js";
 import { costChart, hitRateChart } from "./charts.js";
 import { card, code, el, empty, link, pair } from "./dom.js";
-import { count } from "./format.js";
+import { count, counted } from "./format.js";
 import { holdoutCard } from "./holdout.js";
 import { estimatesCard, lossesCard } from "./losses.js";
 import { PERIODS, extent } from "./periods.js";
@@ -13,7 +13,7 @@ import { conversationTable } from "./rows.js";
 import { rulesCard } from "./rules.js";
 import { exactFigures, totalTiles } from "./totals.js";
 
-const ROWS = 5;
+const ROWS = 8;
 
 export class Overview {
   // The hold-out and a label's values can take seconds, so a timer asks for them only if they never came.
@@ -35,7 +35,7 @@ export class Overview {
     const [{ holdout = kept?.holdout, ...stats }, breakdown, alerted, newest] = await Promise.all([
       get("stats", { tenant, ...period.range(), by: period.by, holdout: kept ? "off" : "on" }),
       this.#breakdown(period.range(), kept?.breakdown),
-      get("conversations", { tenant, alert: "open", limit: ROWS }),
+      get("conversations", { tenant, alert: "open", limit: ROWS / 2 }),
       get("conversations", { tenant, ...period.range(), limit: ROWS }),
     ]);
     this.#slow = { holdout, breakdown };
@@ -55,6 +55,7 @@ export class Overview {
     const stack = (...cards) => el("div", { class: "stack" }, ...cards);
     return [
       el("h1", { class: "unseen" }, `Tenant ${this.place.tenant}`),
+      alerted.total > 0 && this.#alertsNotice(alerted.total),
       totalTiles(stats),
       exactFigures(stats),
       pair(hitRateChart(series), costChart(series)),
@@ -62,8 +63,7 @@ export class Overview {
         stack(lossesCard(stats, this.place), estimatesCard(stats)),
         stack(breakdownCard(breakdown, this.place, choose), rulesCard(stats)),
       ),
-      alerted.total > 0 && this.#alertsCard(alerted),
-      this.#newestCard(newest),
+      this.#conversationsCard(alerted, newest),
       holdout && holdoutCard(holdout),
     ];
   }
@@ -77,16 +77,18 @@ export class Overview {
     return { query, labels, groups: (await get("stats", query)).groups };
   }
 
-  #alertsCard({ conversations, total }) {
-    const place = listOf(this.place, { alert: "open", period: "all" });
-    const all = link(linkTo(place), "alerted", `${count(total)} with open alerts, of any age →`);
-    return card("Open alerts", all, ...conversationTable(conversations, this.place));
+  /** Of any age, since an alert does not close by growing old. */
+  #alertsNotice(total) {
+    const href = linkTo(listOf(this.place, { alert: "open", period: "all" }));
+    const text = `${counted(total, "conversation")} with open alerts →`;
+    return el("a", { class: "alerted", href, "data-key": "alerted" }, text);
   }
 
-  #newestCard({ conversations, total }) {
-    if (total) {
-      const all = link(linkTo(listOf(this.place)), "all", `${count(total)} in this period →`);
-      return card("Conversations", all, ...conversationTable(conversations, this.place));
+  #conversationsCard(alerted, newest) {
+    const byId = new Map([...alerted.conversations, ...newest.conversations].map((row) => [row.id, row]));
+    if (byId.size) {
+      const all = link(linkTo(listOf(this.place)), "all", `${count(newest.total)} in this period →`);
+      return card("Conversations", all, ...conversationTable([...byId.values()].slice(0, ROWS), this.place));
     }
     const { tenant } = this.place;
     const path = tenant === "default" && this.#tenants.length === 1 ? "../v1" : `../t/${tenant}/v1`;

@@ -11,6 +11,8 @@ function monthStart(back) {
   return new Date(Date.UTC(now.getUTCFullYear(), now.getUTCMonth() - back)).toISOString().slice(0, 10);
 }
 
+const lastMonth = () => ({ since: monthStart(1), until: monthStart(0) });
+
 /** `range` gives the API's parameters. A column is `width` milliseconds wide, and `columns` follow the first. */
 export const PERIODS = new Map([
   ["1h", { name: "Last hour", range: () => ({ since: "1h" }), columns: 60, ...BY_MINUTE }],
@@ -18,7 +20,7 @@ export const PERIODS = new Map([
   ["7d", { name: "Last 7 days", range: () => ({ since: "7d" }), columns: 7, ...BY_DAY }],
   ["30d", { name: "Last 30 days", range: () => ({ since: "30d" }), columns: 30, ...BY_DAY }],
   ["month", { name: "This month (UTC)", range: () => ({ since: monthStart(0) }), ...BY_DAY }],
-  ["last-month", { name: "Last month (UTC)", range: () => ({ since: monthStart(1), until: monthStart(0) }), ...BY_DAY }],
+  ["last-month", { name: "Last month (UTC)", range: lastMonth, ...BY_DAY }],
   ["all", { name: "All time", range: () => ({ since: "1970-01-01" }), ...BY_DAY }],
 ]);
 

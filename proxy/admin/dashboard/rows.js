@@ -31,8 +31,8 @@ export function conversationTable(rows, place) {
   const columns = [
     ["Conversation", (row) => el("div", {}, named(row), about(row))],
     rows.some((row) => Object.keys(row.labels).length) && ["Labels", labels, "minor"],
-    ["Model", (row) => row.model, "minor"],
-    ...FIGURES,
+    ["Model", (row) => row.model, "model minor"],
+    ...FIGURES.map(([name, cell]) => [name, cell, name === "Cost" ? "figure" : "figure minor"]),
     ["Last request", (row) => (row.updated_at ? moment(row.updated_at) : "none yet"), "figure minor"],
   ];
   return [table(columns.filter(Boolean), rows), alertKey(rows.flatMap((row) => row.alerts))];

@@ -73,8 +73,8 @@ function compared(text, earlier) {
   const hasNews = lines.some((line) => isAbsent(line, before));
   return [
     el("pre", {}, marked),
-    hasNews && muted(`Marked lines are new or changed since step ${earlier.step}.`),
-    gone.length > 0 && el("div", { class: "gone" }, muted(`No longer as at step ${earlier.step}:`), gone),
+    hasNews && muted(`Marked: new since step ${earlier.step}.`),
+    gone.length > 0 && el("div", { class: "gone" }, muted(`Gone since step ${earlier.step}:`), gone),
     !hasNews && !gone.length && muted(`Only the step and the time have changed since step ${earlier.step}.`),
   ];
 }

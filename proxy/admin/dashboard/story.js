@@ -9,7 +9,7 @@ const TELLINGS = {
   alert: ({ name }) => [`alert: ${words(name)}`, "alarm", ALERTS.get(name)],
   cleared: ({ name }) => [`cleared: ${words(name)}`, "good"],
   refused: ({ name, tools }) => [`refused: ${tools || name}`, "alarm", RULES.get(name)],
-  violation: ({ name }) => [`violation: ${name}`, "warning", RULES.get(name)],
+  violation: ({ name, tools }) => [`violation: ${tools || name}`, "warning", RULES.get(name)],
   miss: ({ name }) => [`miss: ${words(name)}`, "warning", CAUSES.get(name)],
   error: ({ name }) => [name === "0" ? "no answer" : `status ${name}`, "alarm", "The request failed."],
   check: ({ outcome, command }) => [`check: ${outcome}`, { passed: "good", failed: "alarm" }[outcome], command],
@@ -17,12 +17,13 @@ const TELLINGS = {
 
 export function storyCard({ events, events_total: total, steps }, state, goTo) {
   if (!steps.length) return null;
-  const { checks = [], refused = [], files_total: files } = state;
+  const { checks = [], refused = [], violations = [], files_total: files } = state;
   const row = (event) => {
-    const calls = refused.filter(({ step, rule }) => step === event.step && rule === event.name);
+    const breaches = event.kind === "refused" ? refused : violations;
+    const calls = breaches.filter(({ step, rule }) => step === event.step && rule === event.name);
     const tools = [...new Set(calls.map(({ tool }) => tool))].join(", ");
     const [text, tone, sentence] = TELLINGS[event.kind]({ ...event, tools });
-    const onclick = () => goTo(event.step, event.offset + 1 || null);
+    const onclick = () => goTo(event.step, event.offset == null ? null : event.offset + 1);
     return el(
       "button",
       { onclick, "data-key": `event ${event.step} ${text}` },
@@ -31,7 +32,7 @@ export function storyCard({ events, events_total: total, steps }, state, goTo) {
       el("span", {}, sentence, event.requests > 1 && [" ", readout(`for ${count(event.requests)} requests`)]),
     );
   };
-  const all = [...events, ...checks.map((check) => ({ ...check, kind: "check" }))];
+  const all = [...events.map(atItsCall), ...checks.map((check) => ({ ...check, kind: "check" }))];
   const rows = all.sort((one, other) => one.step - other.step).map(row);
   return card(
     "What happened",
@@ -39,4 +40,9 @@ export function storyCard({ events, events_total: total, steps }, state, goTo) {
     total > events.length && muted(`The newest ${count(events.length)} of ${count(total)} events.`),
     rows.length ? capped("story", list("story", rows, "ol")) : muted("No alert, refusal, failure or avoidable miss."),
   );
+}
+
+/** A violation is found in the request after the one whose reply made the call. */
+function atItsCall(event) {
+  return event.kind === "violation" ? { ...event, step: event.step - 1, offset: null } : event;
 }
