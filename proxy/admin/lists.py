@@ -19,6 +19,20 @@ from proxy.ledger import tags
 from proxy.runtime import Runtime
 from state_store import Filter, matching, select
 
+CAUSES = (
+    "first_request",
+    "expired",
+    "model_changed",
+    "tools_changed",
+    "system_changed",
+    "history_changed",
+    "status_block",
+    "too_short",
+    "no_marker",
+    "unknown",
+)
+"""A mistyped one would otherwise look like a cause that no conversation has."""
+
 
 class Lists:
     def __init__(self, runtime: Runtime, access: Access, tagging: Tagging) -> None:
@@ -56,9 +70,7 @@ class Lists:
 
     async def _filter(self, request: Request, tenant: Tenant, since: float) -> Filter:
         wanted = [tags.label(*each) for each in await labels(request, self._runtime.store, tenant)]
-        cause, alert = request.query_params.get("cause"), choice(request, "alert", ("open",))
-        if cause and not cause.isidentifier():
-            raise invalid("cause", "cause must be one that the stats name, such as system_changed")
+        cause, alert = choice(request, "cause", CAUSES), choice(request, "alert", ("open",))
         if cause or alert:
             await self._tagging.complete(tenant.name)
             wanted += filter(None, [cause and tags.cause(cause), alert and tags.OPEN_ALERT])

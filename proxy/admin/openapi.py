@@ -4,6 +4,7 @@ from importlib.metadata import version
 from typing import get_args
 
 from injectors.options import HandoffForm
+from proxy.admin.lists import CAUSES
 from proxy.admin.schemas import COUNT, SCHEMAS, TEXT, Schema, named
 from proxy.admin.statistics import GROUPINGS
 from proxy.conversations.facts import FactsPatch
@@ -33,7 +34,7 @@ def _page() -> Schema:
         offset=COUNT,
         label={"type": "array", "items": _LABEL},
         alert={"enum": ["open"]},
-        cause=TEXT | {"description": "A cause of miss or loss, as the stats name it"},
+        cause={"enum": list(CAUSES)},
         q=TEXT | {"description": "Part of an id"},
         prefix=TEXT,
         since=_MOMENT,

@@ -1,11 +1,14 @@
 """Filters, and erasure by label."""
 
+import re
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from injectors import Injector
+from proxy.admin.lists import CAUSES
 from state_store import Scope
 from tests.support.reports import ask, listed, loop, requests_by
 
@@ -38,7 +41,7 @@ async def test_filters_find_old_conversations_and_count_them_all(world, store):
     assert (await stuck.state())["alerts"] == [] and await listed(w, alert="open") == []
 
 
-@pytest.mark.parametrize("query", ["alert=yes", "label=user", "label=usr:42", "since=soon", "cause=a%0Ab"])
+@pytest.mark.parametrize("query", ["alert=yes", "label=user", "label=usr:42", "since=soon", "cause=expird"])
 async def test_a_bad_filter_is_named(world, query):
     response = await world(labels=["user"]).admin("GET", f"conversations?{query}")
     assert (response.status_code, response.json()["error"]["field"]) == (422, query.partition("=")[0])
@@ -133,3 +136,10 @@ async def test_a_tenants_key_gets_the_names_of_its_own_labels(world):
     key = {"authorization": "Bearer acme-admin"}
     assert (await w.admin("GET", "labels", key)).json() == {"tenant": "acme", "labels": ["app"]}
     assert (await w.admin("GET", "labels?tenant=zeta", key)).status_code == 403
+
+
+def test_the_filter_and_the_dashboard_know_every_documented_cause():
+    root = Path(__file__).parents[2]
+    section = (root / "docs/cache.md").read_text().partition("## Causes of misses")[2].partition("\n## ")[0]
+    meanings = (root / "proxy/admin/dashboard/meanings.js").read_text().partition("]);")[0]
+    assert set(CAUSES) == set(re.findall(r"^\| `(\w+)`", section, re.M)) == set(re.findall(r'\["(\w+)"', meanings))
