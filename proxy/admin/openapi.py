@@ -4,6 +4,7 @@ from importlib.metadata import version
 from typing import get_args
 
 from injectors.options import HandoffForm
+from proxy.admin.lists import CAUSES
 from proxy.admin.schemas import COUNT, SCHEMAS, TEXT, Schema, named
 from proxy.admin.statistics import GROUPINGS
 from proxy.conversations.facts import FactsPatch
@@ -33,10 +34,11 @@ def _page() -> Schema:
         offset=COUNT,
         label={"type": "array", "items": _LABEL},
         alert={"enum": ["open"]},
-        cause=TEXT | {"description": "A cause of miss or loss, as the stats name it"},
+        cause={"enum": list(CAUSES)},
         q=TEXT | {"description": "Part of an id"},
         prefix=TEXT,
         since=_MOMENT,
+        until=_MOMENT,
     )
 
 
@@ -80,6 +82,7 @@ def document() -> Schema:
             | {"get": _state(), "patch": patch, "delete": _operation("Erase it", None)},
             "/admin/conversations/{id}/steps": one | {"get": steps},
             "/admin/conversations/{id}/handoff": one | {"get": handoff},
+            "/admin/labels": {"get": _operation("The names of the labels that the tenant keeps", "Labels")},
             "/admin/stats": {"get": _stats()},
             "/admin/tenants": {"get": _operation("The tenants that this key opens", "Tenants")},
         },

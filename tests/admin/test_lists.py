@@ -1,11 +1,14 @@
 """Filters, and erasure by label."""
 
+import re
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from injectors import Injector
+from proxy.admin.lists import CAUSES
 from state_store import Scope
 from tests.support.reports import ask, listed, loop, requests_by
 
@@ -38,7 +41,7 @@ async def test_filters_find_old_conversations_and_count_them_all(world, store):
     assert (await stuck.state())["alerts"] == [] and await listed(w, alert="open") == []
 
 
-@pytest.mark.parametrize("query", ["alert=yes", "label=user", "label=usr:42", "since=soon", "cause=a%0Ab"])
+@pytest.mark.parametrize("query", ["alert=yes", "label=user", "label=usr:42", "since=soon", "cause=expird"])
 async def test_a_bad_filter_is_named(world, query):
     response = await world(labels=["user"]).admin("GET", f"conversations?{query}")
     assert (response.status_code, response.json()["error"]["field"]) == (422, query.partition("=")[0])
@@ -114,3 +117,29 @@ async def test_a_label_stays_within_its_tenant(world, store):
     assert (await w.admin("DELETE", "conversations?label=user:42", key)).json() == {"tenant": "acme", "erased": 1}
     assert await listed(w, tenant="zeta", label="user:42") == ["c1"]
     assert await requests_by(w, "label:user", tenant="zeta") == {"42": 1}
+
+
+async def test_until_keeps_those_whose_last_request_came_before_it(world, store):
+    w = world(top=store, labels=["user"])
+    for name in "abcd":
+        w.now += 3600
+        await ask(w, "user=42", id=name)
+    for filters in ({}, {"label": "user:42"}):
+        assert await listed(w, since="150m", until="30m", **filters) == ["c", "b"]
+        page = await w.get("conversations", until="30m", limit=1, offset=1, **filters)
+        assert ([row["id"] for row in page["conversations"]], page["total"], page["next_offset"]) == (["b"], 3, 2)
+    assert (await w.admin("GET", "conversations?since=1h&until=2h")).status_code == 422
+
+
+async def test_a_tenants_key_gets_the_names_of_its_own_labels(world):
+    w = world(top={"tenants": {"acme": {"admin_keys": ["acme-admin"], "labels": ["app"]}, "zeta": {}}})
+    key = {"authorization": "Bearer acme-admin"}
+    assert (await w.admin("GET", "labels", key)).json() == {"tenant": "acme", "labels": ["app"]}
+    assert (await w.admin("GET", "labels?tenant=zeta", key)).status_code == 403
+
+
+def test_the_filter_and_the_dashboard_know_every_documented_cause():
+    root = Path(__file__).parents[2]
+    section = (root / "docs/cache.md").read_text().partition("## Causes of misses")[2].partition("\n## ")[0]
+    meanings = (root / "proxy/admin/dashboard/meanings.js").read_text().partition("]);")[0]
+    assert set(CAUSES) == set(re.findall(r"^\| `(\w+)`", section, re.M)) == set(re.findall(r'\["(\w+)"', meanings))
