@@ -26,6 +26,7 @@ CAUSES = (
     "tools_changed",
     "system_changed",
     "history_changed",
+    "pruned",
     "status_block",
     "too_short",
     "no_marker",

@@ -7,6 +7,7 @@ export const CAUSES = new Map([
   ["tools_changed", "A tool was added, removed, edited or moved."],
   ["system_changed", "Often a clock or an id in the system prompt."],
   ["history_changed", "Earlier messages were edited, trimmed or compacted."],
+  ["pruned", "Old results were pruned, so that later requests cost less."],
   ["status_block", "The provider cached the status block with the history."],
   ["too_short", "The prompt is below the provider's minimum."],
   ["no_marker", "No cache_control was sent."],
