@@ -42,17 +42,16 @@ class Rules:
     def __init__(self, options: StatusOptions) -> None:
         self._options = options
         self._tools, self._flow = Tools(options), Flow(options)
+        self._tools_by_kind: dict[GuardKind, Collection[str]] = {
+            "limits": [name for name, tool in options.tools.items() if tool.limit],
+            "requires": [name for name, tool in options.tools.items() if tool.requires],
+            "flows": options.flow_tools,
+        }
 
     def tools_under(self, kinds: Collection[GuardKind], laps: Sequence[Lap]) -> frozenset[str]:
         """The tools of which a call could be objected to."""
-        named = self._options.tools.items()
-        by_kind: dict[GuardKind, Collection[str]] = {
-            "limits": [name for name, tool in named if tool.limit],
-            "requires": [name for name, tool in named if tool.requires],
-            "flows": self._options.flow_tools,
-            "loops": [tool for lap in laps for tool in lap.tools],
-        }
-        return frozenset().union(*(by_kind[kind] for kind in kinds))
+        looping = [tool for lap in laps for tool in lap.tools]
+        return frozenset().union(*[looping if kind == "loops" else self._tools_by_kind[kind] for kind in kinds])
 
     def over_limit(self, call: ToolCalled, view: View, siblings: Sequence[ToolCalled] = ()) -> Objection | None:
         """`siblings` are earlier calls of the same reply that the state does not hold."""

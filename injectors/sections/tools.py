@@ -110,7 +110,10 @@ class Tools(Injector[Tallies]):
         """By the value that they count against, the calls that count toward a tool's limit."""
         usage, elsewhere = mine.watched.get(name, Usage()), view.elsewhere.limited.get(name, [])
         if self.options.tool(name).per:
-            return Counter(elsewhere) + Counter(usage.by_value) + Counter(usage.discarded.values())
+            used = Counter(elsewhere)
+            used.update(usage.by_value)
+            used.update(usage.discarded.values())
+            return used
         own = mine.tools.get(name, Tally()).calls + len(usage.discarded)
         return +Counter({"": own + len(elsewhere)})
 

@@ -1,6 +1,7 @@
 """Gives a list of tools one order and one spelling, in any dialect. Every value stays what it was."""
 
 import json
+from functools import lru_cache
 from typing import Any
 
 from msgspec import Raw
@@ -10,6 +11,7 @@ from proxy.dialects.parts import unmarked
 from proxy.wire.slices import Json, as_object, as_string, opens_with, raw, slice_object
 
 _TOOL_FIELDS = ("tools", "functions")
+_MAX_REMEMBERED_BYTES = 256 << 10
 _INNER_LISTS = ("tools", "functionDeclarations", "function_declarations")
 
 
@@ -25,10 +27,17 @@ def with_ordered_tools(item: Raw) -> Raw:
 
 
 def _ordered_field(listed: Raw) -> Raw:
+    return Raw((_remembered if len(listed) <= _MAX_REMEMBERED_BYTES else _ordered_text)(bytes(listed)))
+
+
+def _ordered_text(listed: bytes) -> bytes:
     try:  # The standard library keeps a lone surrogate, which our own decoder mends.
-        return Raw(_spelled(_ordered(json.loads(bytes(listed)))).encode())
+        return _spelled(_ordered(json.loads(listed))).encode()
     except ValueError:
         return listed
+
+
+_remembered = lru_cache(maxsize=32)(_ordered_text)
 
 
 def _ordered(listed: Any) -> Any:

@@ -120,11 +120,15 @@ class History:
         return PartIndex(index, len(self.outlines[index].parts) - 1) if index >= 0 else None
 
     def turns_backwards(self) -> Iterator[Turn]:
+        return (self._turn(items) for items in self.turn_items_backwards())
+
+    def turn_items_backwards(self) -> Iterator[range]:
+        """The items of each turn. Where that is all that is needed, it spares the fingerprints."""
         index = len(self.outlines) - 1
         while index >= 0:
             if self.outlines[index].fingerprint:
-                yield (turn := self.turn_at(index))
-                index = turn.start
+                yield (items := self._turn_items(index))
+                index = items.start
             index -= 1
 
     @cached_property
@@ -160,13 +164,19 @@ class History:
 
     def turn_at(self, index: int) -> Turn:
         """The turn that the model's item at `index` is part of."""
+        return self._turn(self._turn_items(index))
+
+    def _turn_items(self, index: int) -> range:
         outlines, start, end = self.outlines, index, index
         while start and outlines[start - 1].fingerprint:
             start -= 1
         while end + 1 < len(outlines) and outlines[end + 1].fingerprint:
             end += 1
-        fingerprints = [outline.fingerprint for outline in outlines[start : end + 1] if outline.fingerprint]
-        return Turn(start, end, self.chain_before(start), reply_fingerprint(fingerprints))
+        return range(start, end + 1)
+
+    def _turn(self, items: range) -> Turn:
+        fingerprints = [each.fingerprint for each in self.outlines[items.start : items.stop] if each.fingerprint]
+        return Turn(items.start, items.stop - 1, self.chain_before(items.start), reply_fingerprint(fingerprints))
 
     def anchor(self, part_index: PartIndex) -> Anchor:
         skip = 0

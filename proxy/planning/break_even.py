@@ -45,7 +45,7 @@ def carried_so_far(inputs: Inputs) -> Carrying | None:
 def prune_at_break_even(inputs: Inputs, policy: Policy, shape: Shape, located: Sequence[Located]) -> Pruned:
     """The stubs to add: none, or one for every old result."""
     history, none_waiting = inputs.request.history, Carrying(system_changed=_has_system_changed(inputs, shape))
-    last_recent = next(islice(history.turns_backwards(), RECENT_STEPS - 1, None), None)
+    last_recent = next(islice(history.turn_items_backwards(), RECENT_STEPS - 1, None), None)
     if not last_recent or not (last_old := history.end_of(last_recent.start - 1)):
         return Pruned([], none_waiting)
     none_waiting = replace(none_waiting, weighed=history.anchor(last_old))

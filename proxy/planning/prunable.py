@@ -15,7 +15,7 @@ from injectors.verdict import judge
 from proxy.conversations.events import call_event
 from proxy.dialects.base import pairing_id
 from proxy.dialects.parts import Part
-from proxy.history.history import History, PartIndex, Turn
+from proxy.history.history import History, PartIndex
 from proxy.ledger.records import Addition
 from proxy.planning.inputs import Inputs
 from proxy.planning.recall import result_id
@@ -39,11 +39,11 @@ def prunable_results(inputs: Inputs, first_item: int, stubbed: Collection[bytes 
     history = inputs.request.history
     found: list[Prunable] = []
     red_ages, following = _ages_of_red_checks(inputs.tracked.state.view), len(history.outlines)
-    for age, turn in enumerate(history.turns_backwards()):
+    for age, turn in enumerate(history.turn_items_backwards()):
         if following <= first_item:
             break
         if age >= RECENT_STEPS and age not in red_ages:
-            items = range(max(turn.end + 1, first_item), following)
+            items = range(max(turn.stop, first_item), following)
             found += _prunable_answers(inputs, turn, items, stubbed)
         following = turn.start
     return sorted(found, key=lambda each: each.part_index)
@@ -68,7 +68,7 @@ def _ages_of_red_checks(view: View) -> set[int]:
 
 
 def _prunable_answers(
-    inputs: Inputs, turn: Turn, items: range, stubbed: Collection[bytes | None]
+    inputs: Inputs, turn: range, items: range, stubbed: Collection[bytes | None]
 ) -> Iterator[Prunable]:
     history = inputs.request.history
     long = {
@@ -83,10 +83,10 @@ def _prunable_answers(
             yield Prunable(part_index, call, len(result.text))
 
 
-def _with_their_calls(history: History, turn: Turn, items: range) -> Iterator[tuple[int, Part, ToolCalled | None]]:
+def _with_their_calls(history: History, turn: range, items: range) -> Iterator[tuple[int, Part, ToolCalled | None]]:
     """The results as the client sent them. Calls that share an id are answered in their order."""
     calls: dict[str, list[Part]] = {}
-    for item in range(turn.start, turn.end + 1):
+    for item in turn:
         for part in history.unrefined(item).parts:
             if part.kind == "call":
                 calls.setdefault(pairing_id(part), []).append(part)

@@ -5,6 +5,7 @@ the result gets a second stub. From then on the placeholder itself is sent, and 
 """
 
 from collections.abc import Iterable, Sequence
+from operator import attrgetter, itemgetter
 
 from msgspec.structs import replace
 
@@ -56,6 +57,8 @@ def filled(items: str, recalls: Iterable[Recalled], history: History) -> str:
 
 def live_recalls(located: Sequence[Located]) -> dict[int, list[Recalled]]:
     """By index in `located`, the recalls whose text is still sent: no stub for their result has followed them."""
+    if not any(map(attrgetter("recalled"), map(itemgetter(1), located))):  # Most threads have none, and many stubs.
+        return {}
     live, stubbed_later = {}, set()
     for index in reversed(range(len(located))):
         addition = located[index][1]
@@ -80,7 +83,7 @@ def characters_spared(located: Sequence[Located], history: History, *, has_stubs
     stubs: dict[PartIndex, Addition] = {
         part_index: each for part_index, each in located if each.kind == "stub" and (has_stubs or not each.recallable)
     }
-    spared = sum(history.part(part_index).size - len(stub.text) for part_index, stub in stubs.items())
+    spared = sum([history.outlines[item].parts[part].size - len(stub.text) for (item, part), stub in stubs.items()])
     recalled = sum(each.end - each.start for recalls in live_recalls(located).values() for each in recalls)
     return max(0, spared - recalled)
 
