@@ -9,11 +9,11 @@ from typing import NamedTuple
 from injectors.values import iso_time
 from proxy.accounting.counts import Counts
 from proxy.accounting.totals import DAY, HOUR, MINUTE, Period, Row, Series, read_rows
+from proxy.conversations.labels import NO_VALUE
 from state_store import Store
 
 PERIODS = {"minute": MINUTE, "hour": HOUR, "day": DAY}
 BY_LABEL = "label:"
-NO_VALUE = "(none)"
 _GROUPS_AT_ONCE = 200
 _time = lru_cache(maxsize=4)(iso_time)
 

@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping
 from proxy.accounting.counts import Counts
 from proxy.accounting.metrics import Metrics
 from proxy.accounting.totals import DAY, HOUR, MINUTE, Series, Slot, remove_value
+from proxy.conversations.labels import OTHER_VALUES
 from proxy.ledger.records import RequestStats, new_id, pack
 from state_store import Batch, Scope, Store
 
-OTHER_VALUES = "(other)"
 _MAX_MODELS = 100  # For each tenant; clients choose the names.
 _MAX_UNWRITTEN = 20_000
 _RECORDS_AT_ONCE = 100

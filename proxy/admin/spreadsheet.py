@@ -10,6 +10,10 @@ from proxy.accounting.groups import BY_LABEL, PERIODS
 # Where lists are separated by semicolons, a spreadsheet begins a cell after each of those too.
 _FORMULA = re.compile(r"""(^|[;\t\r\n])(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\uff20])""")
 _NUMBER_OR_DATE = re.compile(r"[$(]?[\d.][\d\s.,:/%eE+)-]*")
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"
+_VALUE_IN_WORDS = re.compile(
+    rf"true|false|\d+[ /-]?{_MONTH}[\d ,/-]*|{_MONTH}[ /-]?\d[\d ,/-]*|\d[\d:]* ?[ap]m", re.IGNORECASE
+)
 _SAFE_NUMBER = re.compile(r"0|[1-9]\d{0,10}")  # Longer ones are shown with an exponent, and lose digits.
 
 
@@ -27,7 +31,7 @@ def as_csv(stats: dict[str, Any]) -> str:
 
 def _as_text(value: str) -> str:
     would_change = _NUMBER_OR_DATE.fullmatch(value) and not _SAFE_NUMBER.fullmatch(value)
-    return f"'{value}" if would_change else _FORMULA.sub(r"\1'", value)
+    return f"'{value}" if would_change or _VALUE_IN_WORDS.fullmatch(value) else _FORMULA.sub(r"\1'", value)
 
 
 def _figures(group: dict[str, Any]) -> dict[str, Any]:

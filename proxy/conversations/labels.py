@@ -9,6 +9,8 @@ from proxy.conversations.request import ModelRequest
 from proxy.dialects.users import end_user
 from proxy.history import canonical
 
+NO_VALUE = "(none)"
+OTHER_VALUES = "(other)"
 MAX_VALUE_CHARS = 128
 _DIGEST_CHARS = 12
 _PAIR = r"\s*[\w.-]+\s*="
@@ -37,6 +39,8 @@ def labels_in_header(header: str, names: Sequence[str]) -> dict[str, str]:
 def kept_value(given: str) -> str:
     """A value as it is stored. Queries go through here too, so a long one is still found by its whole text."""
     value = given.strip()
+    if value in (NO_VALUE, OTHER_VALUES):  # Its cost would merge with that group's, and its erasure take all of it.
+        return quote(value)
     if not value.isprintable():
         value = "".join(char if char.isprintable() else quote(char, errors="replace") for char in value)
     if len(value) <= MAX_VALUE_CHARS:

@@ -72,10 +72,21 @@ async def test_values_are_capped_in_length_and_in_number_and_still_found(world):
     assert (await requests_by(w, "label:user"))["fifth"] == 1
 
 
+async def test_a_user_who_is_named_like_a_group_stays_apart_from_it(world):
+    w = world(top={"max_label_values": 2}, labels=["user"])
+    for user in ("(none)", "(other)", "third", "fourth"):
+        await ask(w, user=user)
+    await ask(w)
+    assert await requests_by(w, "label:user") == {"%28none%29": 1, "%28other%29": 1, "(other)": 2, "(none)": 1}
+    assert (await w.admin("DELETE", "conversations?label=user:(other)")).json()["erased"] == 1
+    assert await requests_by(w, "label:user") == {"%28none%29": 1, "(other)": 2, "(none)": 2}
+
+
 async def test_in_csv_a_value_stays_text_and_the_figures_are_the_apis(world):
     w = world(labels=["user"], prices=PRICES)
     guarded = ["=1+1", '=HYPERLINK("a","b")', "+49 170", "-2", "@SUM(A1)", "007", "1e5", "12345678901234567", "3/4"]
-    plain = ["42", "ann@example.org", "Smith, Jo", 'say "hi"', "李"]
+    guarded += ["true", "jan1", "March 2027", "1-sept", "5pm"]
+    plain = ["42", "jan", "mark1", "ann@example.org", "Smith, Jo", 'say "hi"', "李"]
     for user in (*guarded, *plain, "a;=1"):
         await ask(w, user=user)
     response = await w.admin("GET", "stats?by=label:user&format=csv")
