@@ -78,4 +78,5 @@ class Access:
             return opened[name]
         if not is_operator:
             raise AdminError(403, "forbidden", "this key opens its own tenant alone")
-        raise AdminError(404, "unknown_tenant", f"no such tenant; pass ?tenant= with one of {', '.join(opened)}")
+        cause = "no such tenant" if request.query_params.get("tenant") else "there are several tenants"
+        raise AdminError(404, "unknown_tenant", f"{cause}; pass ?tenant= with one of {', '.join(opened)}")

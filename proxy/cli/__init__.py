@@ -119,6 +119,7 @@ def list_conversations(
     cause: Annotated[str | None, typer.Option(help="Only those that missed the cache for this cause.")] = None,
     search: Annotated[str | None, typer.Option("--search", "-q", help="Part of an id.")] = None,
     since: Since = None,
+    until: Annotated[str | None, typer.Option(help="Only those with no request from then on.")] = None,
     tenant: TenantName = None,
     config: Config = None,
     store: StoreUrl = None,
@@ -128,7 +129,8 @@ def list_conversations(
     """Print the newest conversations, or those that meet some filters."""
     from proxy.cli import asking, reporting
 
-    filters = {"label": label, "alert": "open" if alerts else None, "cause": cause, "q": search, "since": since}
+    filters = {"label": label, "alert": "open" if alerts else None, "cause": cause, "q": search}
+    filters |= {"since": since, "until": until}
     query = {"limit": limit, "tenant": tenant}
     reporting.conversations(asking.Source(config, store, url), query, filters, as_json=as_json)
 

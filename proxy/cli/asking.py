@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import sys
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
@@ -16,6 +17,8 @@ from proxy.wire.slices import Json, as_object, decode_object
 from state_store import StoreError, sqlite_path
 
 _SECONDS = 60
+_QUIET_SECONDS: float = 10
+_STILL_WAITING = "agentbar: still waiting; a large store takes a while, most of all the first time after an upgrade"
 
 
 class Source(NamedTuple):
@@ -31,7 +34,8 @@ class NotThereError(CommandError):
 class Admin:
     """Asks a proxy, unless a store was named or none answers."""
 
-    def __init__(self, settings: Settings, url: str | None, stack: AsyncExitStack) -> None:
+    def __init__(self, settings: Settings, url: str | None, stack: AsyncExitStack, *, is_patient: bool) -> None:
+        self._timeout = httpx.Timeout(_SECONDS, read=None if is_patient else _SECONDS)
         self._settings = settings
         self._url = url
         self._stack = stack
@@ -61,7 +65,7 @@ class Admin:
     async def _from_proxy(self, method: str, address: str, path: str, query: Json) -> httpx.Response:
         if not self._proxy:
             client = httpx.AsyncClient(
-                base_url=address.removesuffix("/v1"), timeout=_SECONDS, trust_env=bool(self._url)
+                base_url=address.removesuffix("/v1"), timeout=self._timeout, trust_env=bool(self._url)
             )
             self._proxy = await self._stack.enter_async_context(client)
         headers = _bearer(_token(self._settings))
@@ -90,10 +94,10 @@ class Admin:
 
 
 @asynccontextmanager
-async def admin_at(source: Source) -> AsyncIterator[Admin]:
+async def admin_at(source: Source, *, is_patient: bool = False) -> AsyncIterator[Admin]:
     with explained(ConfigError, StoreError):
         async with AsyncExitStack() as stack:
-            yield Admin(load_settings(source.config, store=source.store), source.url, stack)
+            yield Admin(load_settings(source.config, store=source.store), source.url, stack, is_patient=is_patient)
 
 
 def ask(source: Source, path: str, query: Json, method: str = "GET") -> Json:
@@ -101,8 +105,11 @@ def ask(source: Source, path: str, query: Json, method: str = "GET") -> Json:
 
 
 def send(source: Source, path: str, query: Json, method: str = "GET") -> httpx.Response:
+    """Waits for as long as it takes, since a report, a list or an erasure grows with the store."""
+
     async def once() -> httpx.Response:
-        async with admin_at(source) as admin:
+        asyncio.get_running_loop().call_later(_QUIET_SECONDS, lambda: print(_STILL_WAITING, file=sys.stderr))
+        async with admin_at(source, is_patient=True) as admin:
             return await admin.send(method, path, query)
 
     return asyncio.run(once())
@@ -134,7 +141,7 @@ def _checked(response: httpx.Response) -> httpx.Response:
         raise CommandError("the proxy refused the admin token; set AGENTBAR_ADMIN_TOKEN, or pass its --config")
     error = as_object(decode_object(response.content).get("error"))
     kind = NotThereError if error.get("code") == "not_found" else CommandError
-    raise kind(error.get("message") or _not_ours(response))
+    raise kind(str(error.get("message") or _not_ours(response)).replace("pass ?tenant=", "pass --tenant"))
 
 
 def _answer(response: httpx.Response) -> Json:

@@ -1,6 +1,7 @@
 """Figures and conversations in a few words. It imports little, since a status line is asked for at every message."""
 
 import http.client
+import math
 import os
 from typing import Any
 from urllib.parse import urlsplit
@@ -14,6 +15,7 @@ _UNKNOWN = "unknown"
 _REQUEST_CHARS = 60
 _CHECK_CHARS = 30
 _SECONDS = 5
+_LEAST_AT_FOUR_PLACES = 0.0001
 
 
 def percent(rate: float | None) -> str:
@@ -25,7 +27,11 @@ def count(number: int | None) -> str:
 
 
 def money(amount: float | None) -> str:
-    return _UNKNOWN if amount is None else f"${amount:,.4f}"
+    """To four places, or to two digits where those would show none."""
+    if amount is None:
+        return _UNKNOWN
+    places = 1 - math.floor(math.log10(amount)) if 0 < amount < _LEAST_AT_FOUR_PLACES else 4
+    return f"${amount:,.{places}f}"
 
 
 def counted(number: int, noun: str) -> str:

@@ -1,5 +1,6 @@
 """What the commands send to a running proxy, and what they make of its answers."""
 
+import asyncio
 import json
 
 import httpx
@@ -24,7 +25,7 @@ def test_the_token_and_the_query_are_sent(respx_mock, monkeypatch):
     ("answer", "message"),
     [
         (httpx.ConnectError("refused"), "no proxy answers at http://proxy.test"),
-        (httpx.ReadTimeout("slow"), "took over 60 seconds"),
+        (httpx.Response(404, json={"error": {"message": "pass ?tenant= with one of a"}}), "pass --tenant with one"),
         (httpx.Response(401), "refused the admin token"),
         (httpx.Response(503, json={"error": {"message": "the store is locked"}}), "the store is locked"),
         (httpx.Response(502, text="<h1>Bad Gateway</h1>"), "answered 502; is it agentbar"),
@@ -35,6 +36,25 @@ def test_a_failure_names_its_cause(respx_mock, answer, message):
     respx_mock.get(host="proxy.test").side_effect = [answer]
     with pytest.raises(CommandError, match=message):
         asking.ask(PROXY, "stats", {})
+
+
+def test_a_slow_report_is_waited_for_with_a_word(respx_mock, monkeypatch, capsys):
+    async def slowly(request):
+        await asyncio.sleep(0.01)
+        return httpx.Response(200, json={"limit": request.extensions["timeout"]["read"]})
+
+    monkeypatch.setattr(asking, "_QUIET_SECONDS", 0)
+    respx_mock.get(host="proxy.test").side_effect = slowly
+    assert asking.ask(PROXY, "conversations", {"alert": "open"}) == {"limit": None}
+    printed = capsys.readouterr()
+    assert "still waiting" in printed.err and not printed.out
+
+
+async def test_one_conversation_is_not_waited_for_without_end(respx_mock):
+    respx_mock.get(host="proxy.test").side_effect = httpx.ReadTimeout("slow")
+    with pytest.raises(CommandError, match="took over 60 seconds"):
+        async with asking.admin_at(PROXY) as admin:
+            await admin.get("conversations/c1", {})
 
 
 def test_a_proxy_that_would_ignore_the_label_is_not_asked_to_erase(respx_mock):

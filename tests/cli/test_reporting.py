@@ -6,6 +6,7 @@ from datetime import date
 
 import pytest
 
+from proxy.cli.lines import money
 from proxy.cli.reporting import month_bounds
 from tests.support.reports import PRICES, loop
 from tests.support.servers import run_command
@@ -21,6 +22,14 @@ from tests.support.servers import run_command
 )
 def test_months(month, since, until):
     assert month_bounds(month, date(2027, 1, 31)) == {"since": since, "until": until}
+
+
+@pytest.mark.parametrize(
+    ("amount", "shown"),
+    [(0, "$0.0000"), (0.000021, "$0.000021"), (3e-9, "$0.0000000030"), (1234.5, "$1,234.5000"), (None, "unknown")],
+)
+def test_a_cost_is_never_rounded_to_nothing(amount, shown):
+    assert money(amount) == shown
 
 
 async def test_a_store_alone_gives_a_month_by_tenant_and_user_and_erases_one(world, tmp_path):
@@ -43,6 +52,8 @@ async def test_a_store_alone_gives_a_month_by_tenant_and_user_and_erases_one(wor
     assert january("tenant") == [["acme", "5"]] and january("label:user") == [["ann", "4"], ["bo", "1"]]
     printed = run("list", "--alerts").stdout
     assert "stuck" in printed and "failing" in printed and "fine" not in printed
+    in_january = json.loads(run("list", "--until", "2027-02-01", "--json").stdout)["conversations"]
+    assert {row["id"] for row in in_january} == {"stuck", "fine"}
     assert "Erase 2 conversations of user:bo" in run("erase", "--label", "user:bo").stderr
     assert "Erased 2 conversations" in run("erase", "--label", "user:bo", "--yes").stdout
     assert january("label:user") == [["(none)", "1"], ["ann", "4"]]
