@@ -32,7 +32,7 @@ async def test_the_address_holds_the_chosen_step_even_among_retries(site):
 async def test_a_long_thread_is_followed_at_its_end_keeps_its_place_elsewhere_and_can_all_be_reached(site):
     s = await site()
     agent = s.world.agent(id="c1").user("Go")
-    for _ in range(205):
+    for _ in range(495):
         await agent.step()
     await s.page.clock.install()
     await s.open("conversation=c1")
@@ -44,18 +44,18 @@ async def test_a_long_thread_is_followed_at_its_end_keeps_its_place_elsewhere_an
         await s.tick()
         await expect(steps).to_contain_text(f"Requests {shown}")
 
-    await grow("9 to 208 of 208")
+    await grow("299 to 498 of 498")
     assert (await box.evaluate(PLACE))[1] == 0
-    await expect(s.card("Chosen step")).to_contain_text("at step 208")
+    await expect(s.card("Chosen step")).to_contain_text("at step 498")
 
     await box.evaluate("box => box.scrollTo(0, 1000)")
     place = await box.evaluate(PLACE)
-    await grow("9 to 208 of 211")
+    await grow("299 to 498 of 501")
     assert await box.evaluate(PLACE) == place
 
-    for name, step in [("Earlier", 8), ("Later", 201), ("First", 1), ("Newest", 211)]:
+    for name, step in [("Earlier", 298), ("Later", 398), ("First", 1), ("Newest", 501)]:
         await steps.get_by_role("button", name=name).click()
         await expect(s.card("Chosen step").get_by_role("heading")).to_have_text(f"What the model saw at step {step}")
         await expect(box.locator("[aria-current=true]")).to_be_in_viewport()
-    await grow("15 to 214 of 214")
+    await grow("305 to 504 of 504")
     assert (await box.evaluate(PLACE))[1] == 0
