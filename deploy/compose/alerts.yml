@@ -22,10 +22,11 @@ groups:
         for: 10m
         annotations:
           summary: More than 5% of requests end in a 5xx, the upstream's or agentbar's
+      # By the commonest kind, since a call that keeps failing also repeats, and a sum would count it twice.
       - alert: AgentbarAgentsLooping
         expr: |
-          sum by (tenant) (increase(agentbar_alerts_total{kind=~"repeat|cycle|failing"}[15m])) > 20
-            and sum by (tenant) (rate(agentbar_alerts_total{kind=~"repeat|cycle|failing"}[15m]))
+          max by (tenant) (sum by (tenant, kind) (increase(agentbar_alerts_total{kind=~"repeat|cycle|failing"}[15m]))) > 20
+            and max by (tenant) (sum by (tenant, kind) (rate(agentbar_alerts_total{kind=~"repeat|cycle|failing"}[15m])))
               / sum by (tenant) (rate(agentbar_requests_total[15m])) > 0.05
         for: 5m
         annotations:
