@@ -77,7 +77,8 @@ _KINDS = (
     ),
     _Kind(r"HTTP 404", "list or search for what exists"),
 )
-_SIGNS = [(re.compile(kind.signs, re.I), kind) for kind in _KINDS]
+# Patterns and text are put in lower case, since a search that ignores case takes several times as long.
+_SIGNS = [(re.compile(re.sub(r"(?<!\\)[A-Z]", lambda found: found[0].lower(), kind.signs)), kind) for kind in _KINDS]
 # A name in a message says nothing of the fault: `rate_limit.py` can be a missing file. Quoted JSON is no name.
 _NAME = re.compile(r"""(?<!\w)'[^'\s]*'|`[^`\s]*`|(?<!\S)[^\s/"]*/\S*|\b[\w-]+\.[a-z]{1,4}\b""")
 _UNKNOWN = _Kind("", "")
@@ -88,7 +89,7 @@ def _kind_of(failure: Failure) -> _Kind:
     """The kind of trouble, going by the class before the message."""
     if failure.label.startswith("Assertion"):  # It tells what a test expected, not what went wrong.
         return _UNKNOWN
-    for text in (failure.label, _NAME.sub("", failure.message)):
+    for text in (failure.label.lower(), _NAME.sub("", failure.message).lower()):
         for signs, kind in _SIGNS:
             if signs.search(text) and not (kind.about_the_call and failure.frame):
                 return kind

@@ -23,6 +23,7 @@ from proxy.wire.slices import (
     slice_object,
 )
 
+_MAY_HOLD_REASONING = frozenset((*REASONING_FIELDS, "reasoning_details", "thinking_blocks", "extra_content"))
 # Of a reply's message, the fields that providers take back.
 _SENT_BACK = (
     "role",
@@ -167,6 +168,8 @@ def _call(call: Json) -> Part:
 
 
 def _reasoning(item: Json, calls: list[Json]) -> list[Part]:
+    if _MAY_HOLD_REASONING.isdisjoint(item) and not any("extra_content" in call for call in calls):
+        return [Part("reasoning", text="<think>")] if _opens_thinking(item) else []
     details = as_objects(item.get("reasoning_details")) + as_objects(item.get("thinking_blocks"))
     signatures = [detail.get("signature") or detail.get("data") for detail in details]
     for holder in (item, *calls):
@@ -174,6 +177,10 @@ def _reasoning(item: Json, calls: list[Json]) -> list[Part]:
     signature = next(filter(None, map(as_string, reversed(signatures))), "")
     texts = [*(item.get(key) for key in REASONING_FIELDS), *(detail.get("text") for detail in details)]
     text = next(filter(None, map(as_string, texts)), "")
-    if not text and as_string(item.get("content")).lstrip().startswith("<think>"):
+    if not text and _opens_thinking(item):
         text = "<think>"
     return [Part("reasoning", text=text, signature=signature)] if text or signature else []
+
+
+def _opens_thinking(item: Json) -> bool:
+    return as_string(item.get("content")).lstrip().startswith("<think>")
