@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from proxy.conversations.local_time import is_in_another_zone
 from proxy.conversations.parents import Parent
 from proxy.conversations.request import ModelRequest
 from proxy.history.outline import Flag
@@ -141,7 +142,8 @@ def _is_open(request: ModelRequest, known: Known, earlier: Entry) -> bool:
 def _without_strangers(request: ModelRequest, links: _Links, now: float) -> _Links:
     """The links that still hold for a request without an id, whose opening anybody may have written."""
     if links.parent:
-        return _Links(None) if _may_be_a_stranger(links.parent, now) else links
+        is_elsewhere = is_in_another_zone(request, links.parent.entry.attempt, now)
+        return _Links(None) if is_elsewhere or _may_be_a_stranger(links.parent, now) else links
     if not links.retry_of:
         return links
     earlier = links.retry_of.attempt

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from proxy.accounting.misses import CHARS_PER_TOKEN
 from proxy.accounting.shapes import item_shapes
+from proxy.conversations.local_time import CLOCK_LEAD, leads_to_record
 from proxy.conversations.request import ModelRequest
 from proxy.dialects.base import Fields
 from proxy.dialects.system_text import with_texts
@@ -84,10 +85,11 @@ def repair_for(inputs: Inputs, policy: Policy) -> Repair:
     if not chosen or (policy.mode == "observe" and not is_bound(inputs, policy)):
         return Repair(request=request, chosen=chosen)
     clocks = _clocks(request.system, chosen, before) if "clock" in chosen else []
-    settled = [each for each in chosen if not each.startswith(_KNOWN_CLOCK)]
+    settled = [each for each in chosen if not each.startswith((_KNOWN_CLOCK, CLOCK_LEAD))]
+    leads = leads_to_record(request.system, before, inputs.now) if clocks else []
     repair = Repair(
         request=request,
-        chosen=[*settled, *(_KNOWN_CLOCK + clock.key for clock in clocks)],
+        chosen=[*settled, *(_KNOWN_CLOCK + clock.key for clock in clocks), *leads],
         moved=_moved(request, clocks, chosen),
         orders_tools="tool_order" in chosen and request.has_tools,
     )

@@ -1,5 +1,8 @@
 """A clock splits no conversation and joins no strangers, and a thread keeps the repairs that it began with."""
 
+import re
+from datetime import UTC, datetime
+
 import pytest
 from msgspec.structs import replace
 
@@ -132,3 +135,43 @@ async def test_a_conversation_that_was_filed_with_its_clock_goes_on(world, diale
     before = agent.id, agent.thread
     await agent.user("Go on").send()
     assert (agent.id, agent.thread) == before and extends(w.seen[-1], w.seen[-2])
+
+
+def local_clock(w, hours):
+    return f"Current time: {datetime.fromtimestamp(w.now + hours * 3600, UTC):%H:%M}"
+
+
+@everywhere
+@pytest.mark.parametrize("hours", [-8, 0.25, 12])
+async def test_a_local_time_without_a_zone_is_not_shown_to_another_user(world, dialect, hours):
+    w = world(mode="append", **ALL)
+    users, readings = {0: w.agent(dialect), hours: w.agent(dialect)}, {0: [], hours: []}
+    for words in ("Hi", "Thanks", "Bye"):
+        for zone, agent in users.items():
+            agent.system = local_clock(w, zone)
+            readings[zone].append(agent.system)
+            await agent.user(words).send("Hello.")
+            shown = re.findall(r"Current time: \d\d:\d\d", str(prompt_of(w.seen[-1])))
+            assert shown[-1] == agent.system and set(shown) <= set(readings[zone])
+        w.now += 70
+
+
+async def test_a_local_time_keeps_its_thread_over_midnight_and_while_it_is_not_renewed(world):
+    w = world(mode="append", **ALL)
+    agent, places = w.agent(), set()
+    for pause, is_renewed in [(0, True), (3000, False), (60, True), (30_000, True)]:
+        w.now += pause
+        agent.system = local_clock(w, 9) if is_renewed else agent.system
+        await agent.user(f"After {pause}").send("Hello.")
+        places.add((agent.id, agent.thread))
+    assert len(places) == 1
+
+
+async def test_a_random_call_id_keeps_the_thread_of_a_user_who_changes_zone(world):
+    w = world(mode="append", **ALL)
+    agent = w.agent(system=local_clock(w, 0)).user("Fix it")
+    await agent.step(call_id="call_Zq81LmXv03KdPw7TbN5cRy2H")
+    await agent.send("Done.")
+    first, agent.system = agent.id, local_clock(w, 1)
+    await agent.user("Go on").send()
+    assert agent.id == first and extends(w.seen[-1], w.seen[-2])
