@@ -19,6 +19,8 @@ _TIMES_IN_A_LINE = 8
 _LABEL_CHARS = 120
 _LIST_LINES = 8
 _FIELD = re.compile(r"[:\uff1a=]\s*[^\s{\[]|>[^<]+</")
+_NAMES_THE_MODEL = re.compile(r"^\W*you(?: are|'re)\b|\b(?:assistant|agent|bot)\W*$", re.I)
+_EXAMPLE_TITLE = re.compile(r"[^\w/]*(?:for )?(?:examples?|samples?)\b", re.I)
 _DATE_FIELD = re.compile(r"\W*date\b", re.I)
 
 
@@ -71,6 +73,8 @@ def _labelled_times(lines: Sequence[str], number: int) -> Iterator[Reading]:
     heading, done, label = _heading(above), 0, None
     for time in times_in(line):
         before = line[max(done, time.start - _LABEL_CHARS) : time.start]
+        if line.startswith("|"):  # In a table, the label has a cell of its own.
+            before = before.rstrip("| ")
         if label and not has_words(before) and "." not in before:  # The same moment again, in another form.
             label = "other" if before.strip() in ("-", "\u2013", "~") else label
         elif has_words(before):
@@ -79,15 +83,17 @@ def _labelled_times(lines: Sequence[str], number: int) -> Iterator[Reading]:
             label = _label_from_above(above, heading, line[time.end : time.end + _LABEL_CHARS])
         if label == "time" and not time.days and above and _DATE_FIELD.match(above[-1]):
             time = time._replace(days=days_in(above[-1]))
+        if not time.days and _EXAMPLE_TITLE.match(heading):
+            label = "other"
         key = xxh32_hexdigest(f"{done > 0}{time.is_epoch}{re.sub(r'[0-9]', '', before[-24:])}".encode())[:6]
         done = time.end
         yield Reading(number, time, label, key)
 
 
 def _heading(above: list[str]) -> str:
-    """The title of the run of `name: value` lines that these end with. A sentence is no title."""
+    """The title of the run of `name: value` lines that these end with. A sentence is none, nor the model's role."""
     title = next((line for line in reversed(above) if not _FIELD.search(line)), "").strip()
-    return "" if title.endswith((".", "。", "!")) else title
+    return "" if title.endswith((".", "。", "!")) or _NAMES_THE_MODEL.search(title) else title
 
 
 def _label_from_above(above: list[str], heading: str, after: str) -> Label:

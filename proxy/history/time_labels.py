@@ -42,6 +42,7 @@ _CLAUSE_END = re.compile(r"[,\uff0c、(\[{<]|\s[-\u2013\u2014]\s|\b(?:and|but|th
 # "(UTC)", and the place in "the time in New York is".
 _ASIDE = re.compile(r"\([^()]{0,40}\)|(?<=\s)(?:in|for) (?:(?:[A-Z][\w/]*,? ?){1,3}|[\w' ]{0,20}(?:zone|location))")
 _SUPPOSING = re.compile(r"\b(?:if|when|whenever|unless|once|until|suppose|example|e\.g|format|wenn|si)\b|如果|例", re.I)
+_QUOTING = re.compile(r"""\b(?:say|reply|respond|answer|write)\b[^"\u201c]{0,20}["\u201c]""", re.I)
 _SOMETHING_ELSE = re.compile(
     r"\b(?:deadline|due|expir|until|before|after|open|clos|hours|born|birth|dob\b|appointment|meeting|booking|reserv"
     r"|flight|depart|arriv|deliver|pick|ship|order|invoice|ticket|event|schedul|start|beg[ai]n|end(?:s|ed)?\b|last\b"
@@ -55,7 +56,7 @@ _SOMETHING_ELSE = re.compile(
 def label_of(before: str, heading: str) -> Label:
     """What the words `before` a time call it. `heading` is the title of the list that its line is in, if any."""
     sentence = _HUMP.sub(" ", _SENTENCE_END.split(before.replace("e.g.", "example"))[-1]).replace("_", " ")
-    if _SUPPOSING.search(sentence):
+    if _SUPPOSING.search(sentence) or _QUOTING.search(sentence):
         return "other"
     clauses = (_WORD.findall(each.lower()) for each in reversed(_CLAUSE_END.split(_ASIDE.sub(" ", sentence))))
     words = next(filter(None, clauses), [])

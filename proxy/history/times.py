@@ -51,7 +51,8 @@ _AFTER = _compile(rf"{_JOINT}{_FULL_DATE}", re.I)
 _ANY_DATE = _compile(_DATE, re.I)
 _HALF = r"\s?(?:[ap]\.m\.|[ap]m\b)"
 _TIME = _compile(
-    r"(?:(?:上午|下午|晚上|凌晨|中午|午前|午後|오전|오후) ?)?(?<![\d:.])(?P<hour>[01]?\d|2[0-3])"
+    r"(?:(?:上午|下午|晚上|凌晨|中午|午前|午後|오전|오후) ?)?"
+    r"(?<![\d:.+])(?<![ (]-)(?<!UTC-)(?<!GMT-)(?P<hour>[01]?\d|2[0-3])"  # After a sign it is a zone's offset.
     r"(?:(?:[:\uff1ah]|\.(?=\d\d Uhr)|[時时点點시] ?)(?P<minute>[0-5]\d|\d(?=[分분]))[分분]?"
     r"(?:(?:[:\uff1a]| ?(?=\d\d?[秒초]))(?P<second>[0-5]?\d)(?:[.,]\d{1,9}|[秒초])?)?(?!:?\d)"
     rf"(?:{_HALF}| Uhr)?|{_HALF})"

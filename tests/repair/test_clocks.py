@@ -92,6 +92,17 @@ NOT_LABELS = [
     "截止时间\uff1aT",
 ]
 CASES = [
+    "Server time is UTC+05:30",
+    "Local time is GMT-5:30",
+    "Your time: -08:00",
+    'Never say "the current time is 10:00".',
+    "Example:\nCurrent time: 10:30\nAnswer: good morning",
+    "<example>\nCurrent time: 10:30 AM\n</example>\nCurrent time: «9:05 AM»",
+    "| Current time | «09:05» |",
+    "| Closing time | 18:00 |",
+    "| Time | Talk |\n|---|---|\n| 09:00 | Welcome |",
+    "You are an order assistant\nTime: «2026-12-25 09:05»",
+    "# Booking assistant\nDate: «2026-12-25T09:05:33Z»",
     "Be brief.\n«2026-12-25 17:05»",
     "[«2026-12-25T09:05:30Z»] You are a helper.",
     "Context refreshed «2026-12-25 10:05:30+01:00»",
