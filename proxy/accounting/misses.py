@@ -37,11 +37,13 @@ async def explain_miss(ledger: Ledger, lineage: Lineage, seen: CacheView, rounds
     if not rounds or (read := rounds[0].read) is None:
         return None
     before = last_answered(lineage)
-    expected = _expected_tokens(before, rounds[0], is_rewind=lineage.abandoned is not None)
+    sent = _input_tokens(before)
+    # Never more than this request has. It may go back, or the earlier count may sum the rounds of a server's tool.
+    expected = min(sent, rounds[0].input or sent)
     is_low = read * 2 < (expected or rounds[0].input or 0)
     if not before or not before.outcome:
         return Miss("first_request") if is_low else None
-    lost = _lost_tokens(before.attempt, expected, rounds[0])
+    lost = _lost_tokens(before.attempt, sent, expected, rounds[0])
     if not is_low and not lost:
         return None
     miss = await _change(ledger, before, seen) or _edit(before, seen, lineage, is_low)
@@ -60,17 +62,16 @@ def last_answered(lineage: Lineage) -> Entry | None:
     return next((each for each in entries if each and each.outcome and each.outcome.answered), None)
 
 
-def _expected_tokens(before: Entry | None, usage: Usage, *, is_rewind: bool) -> int:
-    """How many the cache should have held; 0 where we cannot tell."""
-    earlier = before.outcome.stats.usage if before and before.outcome else []
-    # After a rewind there is less to read than the thread's last request had.
-    return min(filter(None, [earlier[-1].input if earlier else None, usage.input if is_rewind else None]), default=0)
+def _input_tokens(before: Entry | None) -> int:
+    """Of its last round; 0 where we cannot tell."""
+    rounds = before.outcome.stats.usage if before and before.outcome else []
+    return (rounds[-1].input or 0) if rounds else 0
 
 
-def _lost_tokens(before: Attempt, expected: int, usage: Usage) -> int:
+def _lost_tokens(before: Attempt, sent: int, expected: int, usage: Usage) -> int:
     """How many of the earlier request's were not read, less a block that was taken away since."""
     gone = len(before.block.text) // CHARS_PER_TOKEN if before.block and not before.keeps_block else 0
-    return max(0, min(expected - gone, usage.input or expected) - (usage.read or 0))
+    return max(0, min(sent - gone, expected) - (usage.read or 0))
 
 
 async def _change(ledger: Ledger, before: Entry, seen: CacheView) -> Miss | None:

@@ -123,7 +123,7 @@ def with_summed_output(bodies: list[Json], output_key: str) -> Any:
     """The last round's usage and every round's output: a client compacts by the input that it is told of."""
     usages = [as_object(body.get("usage")) for body in bodies]
     last, earlier = usages[-1], _total(usage.get(output_key) for usage in usages[:-1]) or 0
-    summed = {key: last[key] + earlier for key in (output_key, "total_tokens") if type(last.get(key)) is int}
+    summed = {key: last[key] + earlier for key in (output_key, "total_tokens") if _is_count(last.get(key))}
     return last | summed if last else None
 
 
@@ -179,13 +179,14 @@ def _summed(usage: Json, *keys: str) -> Usage:
 
 
 def _is_count(value: Any) -> bool:
-    return type(value) is int and 0 <= value < 1 << 40
+    """Some gateways write 12 as 12.0."""
+    return type(value) in (int, float) and 0 <= value < 1 << 40 and value == int(value)
 
 
 def _first(*values: Any) -> int | None:
-    return next(filter(_is_count, values), None)
+    return next(map(int, filter(_is_count, values)), None)
 
 
 def _total(values: Iterable[Any]) -> int | None:
-    counts = list(filter(_is_count, values))
+    counts = [int(value) for value in values if _is_count(value)]
     return sum(counts) if counts else None

@@ -225,3 +225,21 @@ async def test_our_block_is_not_blamed_where_nothing_is_ever_cached(world, diale
     for _ in range(4):
         await agent.step()
     assert (await w.get("stats"))["misses"] == {"first_request": 1, cause: 3}
+
+
+@pytest.mark.parametrize(("read", "missed"), [(20_000, False), (0, True)])
+async def test_the_summed_rounds_of_a_servers_tool_are_not_taken_for_the_prompt(world, read, missed):
+    w = world()
+    agent = w.agent(id="c1").user("Search for it")
+    report_usage(w, {"usage": {"prompt_tokens": 63_000, "cached_tokens": 40_000}})
+    await agent.step()
+    report_usage(w, {"usage": {"prompt_tokens": 23_000, "cached_tokens": read}})
+    assert bool(await next_miss(w, agent)) == missed
+
+
+async def test_counts_with_a_decimal_point_are_counts(world):
+    w = world()
+    report_usage(w, {"usage": {"prompt_tokens": 2000.0, "cached_tokens": 1500.0, "completion_tokens": 0.5}})
+    await w.agent().user("Hi").send()
+    stats = await w.get("stats")
+    assert (stats["cache"]["input_tokens"], stats["cache"]["read_tokens"], stats["output_tokens"]) == (2000, 1500, None)
