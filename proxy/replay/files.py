@@ -23,7 +23,7 @@ else:
     from backports import zstd
 
 _LOG_NAME = re.compile(r"\.(?:jsonl?|ndjson|har)(?:\.gz|\.zst)?$", re.I)
-_LONGEST_TOKEN = len(r"\u0000") + 1  # An error in half a word or an escape is placed at its start.
+_HALF_TOKEN = re.compile(r"[\w\\.+-]{0,6}")  # An error in half a word or an escape is placed at its start.
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -88,7 +88,7 @@ def _is_cut(line: str) -> bool:
     try:
         json.loads(line := line.strip(), strict=False)
     except json.JSONDecodeError as error:
-        ends_early = error.msg.startswith("Unterminated") or error.pos > len(line) - _LONGEST_TOKEN
+        ends_early = error.msg.startswith("Unterminated") or bool(_HALF_TOKEN.fullmatch(line, error.pos))
         return line.startswith(("{", "[")) and ends_early and error.msg != "Extra data"
     except (RecursionError, ValueError):
         pass

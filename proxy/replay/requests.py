@@ -1,6 +1,8 @@
 """Logs of requests, where each entry repeats the history of the one before."""
 
-import re
+import math
+import time
+from collections.abc import Iterator
 from itertools import accumulate, takewhile
 from typing import Any
 
@@ -10,8 +12,9 @@ from proxy.dialects import CHAT, GEMINI
 from proxy.dialects.base import Dialect
 from proxy.dialects.parts import fingerprint
 from proxy.dialects.usage import usage_of
+from proxy.history.clocks import readings_in
 from proxy.replay.sizes import with_small_images
-from proxy.replay.steps import SCORE_KEYS, UNNAMED_MODEL, Step, moment_of, say_of
+from proxy.replay.steps import SCORE_KEYS, UNNAMED_MODEL, Step, say_of
 from proxy.replay.trajectories import dialect_shown, is_message, messages_in, path_for
 from proxy.replay.wrappers import Exchange
 from proxy.wire.slices import Json, as_object, as_objects, as_string, write
@@ -19,7 +22,6 @@ from proxy.wire.slices import Json, as_object, as_objects, as_string, write
 _SHARED_LISTS = ("messages", "contents", "input", "tools")
 _SHARED_VALUES = ("system", "instructions", "systemInstruction")
 _ONLY_IN_REQUESTS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "stream", "previous_response_id")
-_ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d)?")
 
 
 class RequestLog:
@@ -134,11 +136,21 @@ def _assembled(dialect: Dialect, response: Any) -> Json:
 
 
 def _clock_in_prompt(first: Json, last: Json) -> float | None:
-    """When a log without times began, if its system prompt has a time that later changes."""
+    """When a log without times began, if its system prompt has a date and time that later change."""
+    later = _moments_in_prompt(last, now := int(time.time()))
+    return next((moment for moment in _moments_in_prompt(first, now) if moment not in later), None)
 
-    def times(body: Json) -> list[str]:
-        leading = [each for each in messages_in(body)[:1] if each.get("role") in ("system", "developer")]
-        return _ISO_TIME.findall(write([*map(body.get, _SHARED_VALUES), *leading]).decode())
 
-    later = times(last)
-    return next((moment_of(time) for time in times(first) if time not in later), None)
+def _moments_in_prompt(body: Json, now: int) -> list[float]:
+    leading = takewhile(lambda each: each.get("role") in ("system", "developer"), messages_in(body))
+    lines = "\n".join(_strings([*map(body.get, _SHARED_VALUES), *leading])).split("\n")
+    ages = (reading.time.age(now) for reading in readings_in(lines))
+    return [now - age for age in ages if age is not None and math.isfinite(age)]
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list | dict):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _strings(inner)

@@ -1,10 +1,11 @@
 import json
+from datetime import UTC, datetime
 
 import pytest
 
 from benchmarks.agent_logs import START, call, iso, result, text
 from proxy.cli import replaying
-from proxy.replay.recordings import read_recordings
+from proxy.replay.recordings import RecordingError, read_recordings
 
 TOOLS = [{"type": "function", "function": {"name": "read"}}]
 
@@ -119,6 +120,14 @@ def test_a_clock_in_the_system_prompt_hides_no_growth_and_dates_the_log(saved):
     assert (len(recording.steps), recording.steps[0].at) == (4, START)
 
 
+@pytest.mark.parametrize("form", ["%A, %B %d, %Y at %I:%M:%S %p", "%Y年%m月%d日 %H:%M:%S", "%d.%m.%Y, %H:%M:%S"])
+def test_a_clock_in_any_form_dates_the_log(saved, form):
+    clocks = (datetime(2025, 3, 20, 15, minute, tzinfo=UTC) for minute in range(4))
+    entries = [request(number, system=f"Be brief.\nNow: {clock:{form}}") for number, clock in enumerate(clocks)]
+    (recording,) = read_recordings(saved(entries))
+    assert recording.steps[0].at == datetime(2025, 3, 20, 15, tzinfo=UTC).timestamp()
+
+
 def test_a_moving_marker_hides_no_growth_and_the_first_request_has_the_dialect_of_the_rest(saved):
     marker = {"cache_control": {"type": "ephemeral"}}
     first = [{"role": "user", "content": [text("Go") | marker]}]
@@ -146,3 +155,11 @@ def test_the_other_dialects_grow_too(saved, key, path):
 def test_scored_runs_stay_apart_even_if_one_continues_another(saved):
     recordings = read_recordings(saved([request(1) | {"reward": 0.0}, request(2) | {"resolved": True}]))
     assert [(len(each.steps), each.outcome) for each in recordings] == [(2, "failed"), (3, "solved")]
+
+
+@pytest.mark.parametrize("ending", [",}", "},", "]}"])
+def test_a_mistake_at_the_very_end_is_an_error_and_no_cut(tmp_path, ending):
+    lines = "\n".join(json.dumps(request(number)) for number in range(3))
+    (file := tmp_path / "log.jsonl").write_text(lines[:-1] + ending)
+    with pytest.raises(RecordingError, match="line 3: not JSON"):
+        read_recordings(file)
