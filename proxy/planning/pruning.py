@@ -68,5 +68,7 @@ def _is_a_batch(results: list[PartIndex], history: History, pruning: Pruning) ->
 
 
 def _stub(history: History, part_index: PartIndex, result: Part) -> Addition:
-    text = f"[old result removed: {history.part(part_index).size} characters, beginning: {excerpt(result.text, 60)}]"
+    others = " and an image or other attachment" if result.value else ""
+    size = history.part(part_index).size
+    text = f"[old result removed: {size} characters{others}, beginning: {excerpt(result.text, 60)}]"
     return Addition("stub", history.anchor(part_index), text)

@@ -52,3 +52,14 @@ async def test_nothing_is_pruned_by_default_or_in_a_bound_history(world, options
     for _ in range(16):
         await agent.step(result=OUTPUT)
     assert not stubs(w.seen[-1])
+
+
+async def test_a_stub_says_that_an_image_went_with_its_result(world):
+    w = world(prune=PRUNE)
+    agent = w.agent("messages").user("Go")
+    await agent.step(result=OUTPUT)
+    image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA"}}
+    agent.history[-1]["content"][0]["content"] = [{"type": "text", "text": OUTPUT}, image]
+    for _ in range(10):
+        await agent.step(result=OUTPUT)
+    assert ["an image" in stub for stub in stubs(w.seen[-1])[:2]] == [True, False]
