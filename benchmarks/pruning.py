@@ -106,6 +106,8 @@ def worst(runs: list[Bills], way: str, against: str = "unpruned") -> float:
 
 
 if __name__ == "__main__":
+    if len(sys.argv) != 2 or not Path(sys.argv[1], "runs").is_dir():
+        raise SystemExit("usage: python -m benchmarks.pruning RECORDINGS, where RECORDINGS has runs/")
     print("| Runs | Direct | Unpruned | Pruned | One in ten recalled | Worst run | Worst run with recalls |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     for client, runs in asyncio.run(measure(Path(sys.argv[1]))).items():

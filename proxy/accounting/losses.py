@@ -43,8 +43,10 @@ def _amounts(stats: RequestStats) -> Iterator[_Amount]:
     fresh, kept = stats.block_tokens, stats.kept_block_tokens
     cost = fresh * prices.uncached + kept * old + (fresh + kept) * later * (rounds - 1)
     yield _Amount("added", "blocks", (fresh + kept) * rounds, cost)
+    # Had nothing been pruned, the request would not have missed, and would have read those tokens.
+    spared = prices.cached if miss and miss.cause == "pruned" else old
     for means, tokens in stats.saved.items():
-        yield _Amount("saved", means, tokens, tokens * (old if means == "prune" else surcharge))
+        yield _Amount("saved", means, tokens, tokens * (spared if means == "prune" else surcharge))
 
 
 def losses(counts: Mapping[str, int]) -> dict[str, dict[str, Any]]:

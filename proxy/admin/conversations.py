@@ -93,7 +93,7 @@ class Conversations:
             self._runtime.clock(),
         )
         if head.threads and not head.named:
-            raise AdminError(409, "no_id", "this conversation has no id of the app's; send X-Conversation-Id")
+            raise AdminError(409, "no_id", "this conversation was not named by its client; send X-Conversation-Id")
         seen, wanted = await ledger.facts(name), request.headers.get("if-match")
         found = await thread_state(ledger, tenant.tracker, name, "", now)
         if wanted:
