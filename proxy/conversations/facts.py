@@ -87,10 +87,7 @@ def patched(
     """
     if repeated and "budget" in patch.model_fields_set:
         raise BadFactError("budget", "only the admin API changes a budget, so that no client can raise its own")
-    try:
-        slots, instances = addressed(_slots(patch.slots or {}, options), facts, options, view)
-    except UnclearInstanceError as error:
-        raise BadFactError(f"slots.{error.slot}", str(error)) from error
+    slots, instances = _addressed(patch, facts, options, view)
     values = _values(facts, patch, slots, options)
     changes = {name: value for name, value in values.items() if not repeated or value != getattr(facts, name)}
     written = [name for name in changes if name != "slots"]
@@ -104,6 +101,15 @@ def patched(
     moment = max(now, max(facts.written_at.values(), default=0) + 0.001)
     times = facts.written_at | dict.fromkeys([*written, *places], moment)
     return msgspec.structs.replace(facts, **changes, written_at=times)
+
+
+def _addressed(
+    patch: FactsPatch, facts: Facts, options: StatusOptions, view: View | None
+) -> tuple[dict[str, Any], Instances]:
+    try:
+        return addressed(_slots(patch.slots or {}, options), facts, options, view)
+    except UnclearInstanceError as error:
+        raise BadFactError(f"slots.{error.slot}", str(error)) from error
 
 
 def _news(given: dict[str, Any], held: dict[str, Any], repeated: bool) -> list[str]:

@@ -6,7 +6,8 @@ from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from injectors.sections.loops import Loops
-from injectors.served import RECALL_GROUP, specs_for
+from injectors.served import specs_for
+from injectors.served.recall import RECALL_GROUP
 from proxy.dialects.base import Fields
 from proxy.history import canonical
 from proxy.history.frozen_text import is_block

@@ -9,7 +9,7 @@ from injectors.base import View
 from injectors.events import ToolCalled
 from injectors.quoting import safe_name
 from injectors.sections.checks import Checks, Runs
-from injectors.served import RECALL
+from injectors.served.recall import RECALL
 from injectors.signs.red_summary import ends_red
 from injectors.verdict import judge
 from proxy.conversations.events import call_event

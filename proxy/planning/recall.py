@@ -9,7 +9,7 @@ from operator import attrgetter, itemgetter
 
 from msgspec.structs import replace
 
-from injectors.served import RECALL
+from injectors.served.recall import RECALL
 from proxy.dialects.parts import Part
 from proxy.history.history import History, PartIndex
 from proxy.ledger.records import Addition, Recalled

@@ -3,7 +3,8 @@ import pytest
 from injectors.events import ModelReplied, ToolCalled, ToolReturned, UserSaid
 from injectors.facts import Facts
 from injectors.options import StatusOptions
-from injectors.served import REWRITE, UPDATE, serve, specs_for
+from injectors.served import serve, specs_for
+from injectors.served.plan import REWRITE, UPDATE
 from injectors.tracker import Tracker
 
 

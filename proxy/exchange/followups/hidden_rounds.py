@@ -7,7 +7,9 @@ from msgspec import Raw
 
 from injectors.rules import Objection
 from injectors.sections.guards import GUARDS
-from injectors.served import RECALL, Answer, serve, specs_for
+from injectors.served import serve, specs_for
+from injectors.served.recall import RECALL
+from injectors.served.specs import Answer
 from proxy.conversations.events import call_event
 from proxy.dialects.base import CallAnswer, ContentIndex, Fields
 from proxy.dialects.parts import Part

@@ -5,8 +5,8 @@ from typing import Any
 from msgspec import Raw
 
 from injectors.quoting import excerpt
-from injectors.served import Answer, wanted_part
-from injectors.served_slots import RefusalError
+from injectors.served.recall import wanted_part
+from injectors.served.specs import Answer, RefusalError
 from proxy.history.history import History
 from proxy.ledger.records import Recalled
 from proxy.planning.recall import filled, find_result, placeholder, result_at

@@ -7,12 +7,9 @@ from injectors.instances import Keys, instance_id
 from injectors.options import SlotOptions, StatusOptions
 from injectors.quoting import excerpt
 from injectors.sections.slots import Slots
+from injectors.served.specs import RefusalError
 from injectors.slot_values import Slot, Values, conform
 from injectors.values import as_text
-
-
-class RefusalError(Exception):
-    """A served tool's call is bad, and the message tells the model why."""
 
 
 def settable(options: StatusOptions) -> dict[str, SlotOptions]:

@@ -1,42 +1,21 @@
-"""The tools that the proxy offers and answers itself. A bad call changes nothing, and is told exactly why."""
+"""The two tools with which a model keeps a plan that we hold."""
 
-from collections.abc import Collection
 from itertools import count
-from typing import Any, NamedTuple, get_args
+from typing import Any, get_args
 
-from injectors.events import RequestEnded, ToolCalled
 from injectors.facts import PlanEntry, Status
-from injectors.options import StatusOptions
 from injectors.plan import CLOSED, CONTENT_CHARS, MAX_ITEMS, Item, Plan
 from injectors.quoting import excerpt
-from injectors.sections.slots import Slots
-from injectors.served_slots import RefusalError, schema_of, set_slots, settable
-from injectors.tracker import State
+from injectors.served.specs import RefusalError, ToolSpec, check_fields, object_schema
 from injectors.values import as_text
 
-REWRITE, UPDATE, SET_SLOTS = "rewrite_todo_list", "update_todo_status", "set_slots"
-RECALL = "recall_result"
-RECALL_GROUP = "recall"
-"""It comes with `prune = "auto"`, and is no value of `serve_tools`."""
+REWRITE, UPDATE = "rewrite_todo_list", "update_todo_status"
 _STATUSES: tuple[Status, ...] = get_args(Status)
 _NOTE_FIELD = {"completed": "result", "cancelled": "reason"}
 _NOTE_CHARS = 500
-_MAX_DIGITS = 20
 
-
-class ToolSpec(NamedTuple):
-    name: str
-    description: str
-    parameters: dict[str, Any]
-
-
-class Answer(NamedTuple):
-    text: str
-    refused: bool
-
-
-def _object(properties: dict[str, Any], *required: str) -> dict[str, Any]:
-    return {"type": "object", "properties": properties, "required": list(required), "additionalProperties": False}
+_Change = tuple[Item | None, PlanEntry]
+"""What a call says of an item, with that item unless it is new."""
 
 
 def _text(description: str) -> dict[str, str]:
@@ -44,20 +23,20 @@ def _text(description: str) -> dict[str, str]:
 
 
 _STATUS = {"type": "string", "enum": list(_STATUSES)}
-_ITEM = _object(
+_ITEM = object_schema(
     {"id": _text("Only for an item that exists"), "content": {"type": "string"}, "status": _STATUS}, "content", "status"
 )
-_PLAN_TOOLS = (
+PLAN_TOOLS = (
     ToolSpec(
         REWRITE,
         "Write or revise your plan for a task of several steps. Items that you leave out stay as they are. "
         f"Close items with {UPDATE}.",
-        _object({"todos": {"type": "array", "items": _ITEM}}, "todos"),
+        object_schema({"todos": {"type": "array", "items": _ITEM}}, "todos"),
     ),
     ToolSpec(
         UPDATE,
         "Change the status of one item of your plan.",
-        _object(
+        object_schema(
             {
                 "id": {"type": "string"},
                 "status": _STATUS,
@@ -69,73 +48,11 @@ _PLAN_TOOLS = (
         ),
     ),
 )
-_RECALL_TOOL = ToolSpec(
-    RECALL,
-    "Get back an earlier tool result that now reads [pruned: ...], exactly as it was. Never guess what it said. "
-    "Ask for all that you need in one turn.",
-    _object(
-        {
-            "id": {"type": "string"},
-            "offset": {"type": "integer", "description": "For a part: characters to skip"},
-            "length": {"type": "integer", "description": "For a part: characters to return"},
-        },
-        "id",
-    ),
-)
 
 
-def specs_for(groups: Collection[str], options: StatusOptions) -> list[ToolSpec]:
-    specs = list(_PLAN_TOOLS) if "todos" in groups else []
-    if "slots" in groups and (slots := settable(options)):
-        properties = {name: schema_of(slot) for name, slot in slots.items()}
-        specs.append(ToolSpec(SET_SLOTS, "Record values that the user has stated. Never guess.", _object(properties)))
-    return [*specs, _RECALL_TOOL] if RECALL_GROUP in groups else specs
-
-
-def wanted_part(arguments: Any) -> tuple[str, int, int | None]:
-    """The id, offset and length in a call of `recall_result`. Raises RefusalError."""
-    _check_fields(arguments, _RECALL_TOOL.parameters, "the call")
-    # Some models fill every field, with null or 0 for what they do not mean to give.
-    offset, length = (_count(arguments.get(name) or 0, name) for name in ("offset", "length"))
-    return as_text(arguments["id"]).strip().lower(), offset, length or None
-
-
-def _count(value: Any, name: str) -> int:
-    digits = as_text(value).removesuffix(".0")
-    if not (digits.isdecimal() and len(digits) < _MAX_DIGITS):
-        raise RefusalError(f"{name} must be a whole number of characters, 0 or more")
-    return int(digits)
-
-
-def serve(state: State, call: ToolCalled, at: float) -> Answer:
-    view = state.view
-    try:
-        if not isinstance(call.arguments, dict):
-            raise RefusalError("the arguments must be a JSON object")
-        if ("slots" if call.name == SET_SLOTS else "todos") not in view.slices:
-            raise RefusalError("this tool is not available now; carry on without it")
-        if call.name == SET_SLOTS:
-            text = set_slots(Slots(state.tracker.options), view.slices["slots"], call.arguments, view)
-        else:
-            plan: Plan = view.slices["todos"]
-            text = (_rewrite if call.name == REWRITE else _update)(plan, call.arguments, at)
-            plan.updated_step = view.step
-    except RefusalError as refusal:
-        return Answer(f"Error: {refusal}. Nothing was changed.", True)
-    state.fold([RequestEnded()], at)
-    return Answer(text, False)
-
-
-def _check_fields(value: Any, schema: dict[str, Any], place: str) -> None:
-    if not isinstance(value, dict):
-        raise RefusalError(f"{place} must be an object")
-    if unknown := [key for key in value if key not in schema["properties"]]:
-        fields = ", ".join(schema["properties"])
-        raise RefusalError(f"{place} has the unknown field {excerpt(unknown[0], 40)!r}; the fields are {fields}")
-    for key in schema["required"]:
-        if value.get(key) is None:
-            raise RefusalError(f"{place} lacks {key}")
-    if "status" in schema["required"] and value["status"] not in _STATUSES:
+def _check_item(value: Any, schema: dict[str, Any], place: str) -> None:
+    check_fields(value, schema, place)
+    if value["status"] not in _STATUSES:
         given = excerpt(as_text(value["status"]), 40)
         raise RefusalError(f"{place} has the status {given!r}; use one of {', '.join(_STATUSES)}")
 
@@ -146,13 +63,23 @@ def _words(value: Any, complaint: str) -> str:
     return value
 
 
-def _rewrite(plan: Plan, arguments: dict[str, Any], at: float) -> str:
-    _check_fields(arguments, _PLAN_TOOLS[0].parameters, "the call")
+def rewrite_plan(plan: Plan, arguments: dict[str, Any], at: float) -> str:
+    check_fields(arguments, PLAN_TOOLS[0].parameters, "the call")
     if not isinstance(arguments["todos"], list):
         raise RefusalError("todos must be a list")
     changes = _read_changes(plan, arguments["todos"])
     if len(plan.items) + sum(item is None for item, _ in changes) > MAX_ITEMS:
         raise RefusalError(f"a plan holds at most {MAX_ITEMS} items")
+    listed = _applied(plan, changes, at)
+    listed_ids = {item.id for item in listed}
+    omitted = [item for item in plan.items if item.id not in listed_ids]
+    still_open = [item for item in omitted if item.status not in CLOSED]
+    plan.items = [item for item in omitted if item.status in CLOSED] + listed + still_open
+    return _what_was_saved(plan, changes, still_open)
+
+
+def _applied(plan: Plan, changes: list[_Change], at: float) -> list[Item]:
+    """The items that the call lists, new or changed."""
     taken = {item.id for item in plan.items} | {entry.id for _, entry in changes}
     free_ids = (str(number) for number in count(1) if str(number) not in taken)
     listed = []
@@ -163,10 +90,10 @@ def _rewrite(plan: Plan, arguments: dict[str, Any], at: float) -> str:
             item.content = entry.content
             plan.move(item, entry.status, at)
         listed.append(item)
-    listed_ids = {item.id for item in listed}
-    omitted = [item for item in plan.items if item.id not in listed_ids]
-    still_open = [item for item in omitted if item.status not in CLOSED]
-    plan.items = [item for item in omitted if item.status in CLOSED] + listed + still_open
+    return listed
+
+
+def _what_was_saved(plan: Plan, changes: list[_Change], still_open: list[Item]) -> str:
     lines = ["Plan saved.", *(f"{item.id} [{item.status}] {item.content}" for item in plan.items)]
     if still_open:
         lines.append(f"Left out, and still open: {', '.join(item.id for item in still_open)}. Cancel with {UPDATE}.")
@@ -175,17 +102,17 @@ def _rewrite(plan: Plan, arguments: dict[str, Any], at: float) -> str:
     return "\n".join(lines)
 
 
-def _read_changes(plan: Plan, todos: list[Any]) -> list[tuple[Item | None, PlanEntry]]:
+def _read_changes(plan: Plan, todos: list[Any]) -> list[_Change]:
     entries: list[PlanEntry] = []
     for index, value in enumerate(todos[: MAX_ITEMS + 1]):
         place = f"todos[{index}]"
-        _check_fields(value, _ITEM, place)
+        _check_item(value, _ITEM, place)
         content = excerpt(_words(value["content"], f"{place} needs content in words"), CONTENT_CHARS)
         item_id = "" if value.get("id") is None else excerpt(as_text(value["id"]), 40)
         if item_id and any(item_id == entry.id for entry in entries):
             raise RefusalError(f"{place} repeats item {item_id}")
         entries.append(PlanEntry(item_id, content, value["status"]))
-    changes: list[tuple[Item | None, PlanEntry]] = []
+    changes: list[_Change] = []
     for index, (item, entry) in enumerate(zip(_items_meant(plan, entries), entries, strict=True)):
         if entry.status in CLOSED and not (item and item.status in CLOSED):
             raise RefusalError(
@@ -214,8 +141,8 @@ def _items_meant(plan: Plan, entries: list[PlanEntry]) -> list[Item | None]:
     return meant
 
 
-def _update(plan: Plan, arguments: dict[str, Any], at: float) -> str:
-    _check_fields(arguments, _PLAN_TOOLS[1].parameters, "the call")
+def update_item(plan: Plan, arguments: dict[str, Any], at: float) -> str:
+    _check_item(arguments, PLAN_TOOLS[1].parameters, "the call")
     item_id, status, note = as_text(arguments["id"]), arguments["status"], ""
     if not (item := plan.find(item_id)):
         known = f"the ids are {', '.join(item.id for item in plan.items)}" if plan.items else f"call {REWRITE} first"
