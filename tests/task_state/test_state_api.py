@@ -158,7 +158,7 @@ async def test_every_route_is_in_the_openapi_document_and_needs_the_token(world)
     w = world(labels=["user"])
     document = (await w.http.get("/admin/openapi.json")).json()
     operations = [(m, path) for path, item in document["paths"].items() for m in item if m != "parameters"]
-    assert len(operations) == 9
+    assert len(operations) == 10
     for method, path in sorted(operations, reverse=True):
         await patch(w, {"goal": "x"})
         url = path.replace("{id}", "c1") + "?label=user:42"
