@@ -1,10 +1,10 @@
 #!/bin/sh
-# Sets up llama.cpp, SmolLM2 and real chat templates in a folder, and prints the commands that start the server.
+# Sets up llama.cpp, SmolLM2 or SmolLM3 (3B) and real chat templates in a folder, and prints the commands that start the server.
 # What is already there is kept. See docs/real-model.md.
 set -eu
 
 usage() {
-  echo "usage: $0 [--native] FOLDER [135M] [360M] [1.7B]" >&2
+  echo "usage: $0 [--native] FOLDER [135M] [360M] [1.7B] [3B]" >&2
   echo "  --native  compile llama-server for this CPU (cmake, a C++ compiler) instead of taking conda-forge's (micromamba)" >&2
   exit 2
 }
@@ -15,7 +15,7 @@ case "${1:--}" in -*) usage ;; esac
 folder=$1 && shift
 [ $# -gt 0 ] || set -- 135M
 for size; do
-  case $size in 135M | 360M | 1.7B) ;; *) usage ;; esac
+  case $size in 135M | 360M | 1.7B | 3B) ;; *) usage ;; esac
 done
 
 here=$(cd "$(dirname "$0")" && pwd)
@@ -26,16 +26,19 @@ venv/bin/pip -q install huggingface_hub gguf
 
 first=
 for size; do
-  # On one CPU thread, four bits make the largest model fast enough for hundreds of cases.
-  if [ "$size" = 1.7B ]; then bits=Q4_0; else bits=Q8_0; fi
+  # On one CPU thread, four bits make the larger models fast enough for hundreds of requests.
+  case $size in
+    3B) name=SmolLM3-3B bits=Q4_0 ;;
+    1.7B) name=SmolLM2-1.7B-Instruct bits=Q4_0 ;;
+    *) name=SmolLM2-$size-Instruct bits=Q8_0 ;;
+  esac
   last=$PWD/models/smol$size-$bits.gguf
   first=${first:-$last}
   [ ! -f "$last" ] || continue
-  name=SmolLM2-$size-Instruct
   venv/bin/python -c "
 from huggingface_hub import snapshot_download
 snapshot_download('HuggingFaceTB/$name', local_dir='models/$name',
-                  allow_patterns=['config.json', 'tokenizer*.json', 'model.safetensors'])"
+                  allow_patterns=['config.json', 'tokenizer*.json', 'model*.safetensors'])"
   venv/bin/python "$here/to_gguf.py" "models/$name" models/partial.gguf $bits
   mv models/partial.gguf "$last"
 done
