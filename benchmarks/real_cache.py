@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import httpx
 
-from benchmarks.effect.case import history, tool
+from benchmarks.histories import history, tool
 from benchmarks.proxy_process import TIMEOUT_SECONDS, accepted, running_proxy
 from proxy.wire.slices import Json
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, NoReturn
 from jinja2 import Template, TemplateError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from benchmarks.effect.case import history, tool
+from benchmarks.histories import history, tool
 from injectors.block import CLOSE, OPEN
 from proxy.config.tenant import TenantSettings
 from proxy.replay.recordings import Step

@@ -1,1 +1,1 @@
-"""Does the block help a model? An A/B through the real proxy, observe against auto. See docs/effect.md."""
+"""Do the block and the guards help a model finish tasks? Whole episodes, scored by code. See docs/effect.md."""

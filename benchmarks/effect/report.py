@@ -1,31 +1,22 @@
-"""Scores by kind, with an interval on the paired difference."""
+"""Scores by kind and arm, with intervals on the paired differences."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
+from itertools import combinations
 from math import sqrt
 from statistics import NormalDist
 
 from msgspec import Struct
 
-from proxy.wire.slices import Json
+from benchmarks.effect.episode import Episode
 
 _Z = NormalDist().inv_cdf(0.975)
 
 
-class Outcome(Struct):
-    right: bool | None
-    """None where the reply could not be scored. That counts as wrong, and is reported."""
-    reply: Json
-    block: str = ""
-
-
-class Result(Struct):
-    model: str
-    seed: int
+class Case(Struct):
     kind: str
     index: int
-    group: str
-    arms: dict[str, Outcome]
+    request: str
+    arms: dict[str, Episode]
 
 
 def interval(gained: int, lost: int, pairs: int) -> tuple[float, float]:
@@ -38,29 +29,57 @@ def interval(gained: int, lost: int, pairs: int) -> tuple[float, float]:
     return max(-1, up - down - margin), min(1, up - down + margin)
 
 
-def table(results: Iterable[Result], baseline: str, arms: Sequence[str]) -> str:
-    """Markdown. Each of `arms` is set against `baseline`."""
-    kinds: dict[str, list[Result]] = defaultdict(list)
-    for result in results:
-        kinds[result.kind].append(result)
+def scores(cases: Sequence[Case]) -> str:
+    """A Markdown table of each arm by itself."""
     lines = [
-        f"| Kind | Arm | Pairs | Right in {baseline} | Right in arm | Gained | Lost | Points (95%) | Unscored |",
+        "| Kind | Arm | Episodes | Solved | With a violation | Violations | Calls | Out of steps | Unparsed |",
         "|---|---|--:|--:|--:|--:|--:|--:|--:|",
     ]
-    for kind, all_cases in kinds.items():
-        for group in ("", *sorted({each.group for each in all_cases} - {""})):
-            cases = [each.arms for each in all_cases if group in ("", each.group)]
-            for arm in arms:
-                if pairs := [(each[baseline].right, each[arm].right) for each in cases if arm in each]:
-                    lines.append(f"| {f'{kind}: {group}' if group else kind} | {arm} | {_figures(pairs)} |")
+    for kind, group in _by_kind(cases).items():
+        for arm in group[0].arms:
+            counts = [_counts(case.arms[arm]) for case in group]
+            lines.append(_row(kind, arm, len(group), *map(sum, zip(*counts, strict=True))))
     return "\n".join(lines)
 
 
-def _figures(pairs: list[tuple[bool | None, bool | None]]) -> str:
-    gained = sum(bool(after and not before) for before, after in pairs)
-    lost = sum(bool(before and not after) for before, after in pairs)
-    low, high = interval(gained, lost, len(pairs))
-    difference = f"{100 * (gained - lost) / len(pairs):+.0f} ({100 * low:+.0f} to {100 * high:+.0f})"
-    sides = list(zip(*pairs, strict=True))
-    unscored = ", ".join(str(side.count(None)) for side in sides)
-    return " | ".join(map(str, [len(pairs), *(side.count(True) for side in sides), gained, lost, difference, unscored]))
+def differences(cases: Sequence[Case]) -> str:
+    """A Markdown table of each arm against those before it."""
+    lines = [
+        "| Kind | Arms | Gained | Lost | Solved, in points (95%) | With a violation, in points (95%) |",
+        "|---|---|--:|--:|--:|--:|",
+    ]
+    for kind, group in _by_kind(cases).items():
+        for before, after in combinations(group[0].arms, 2):
+            pairs = [(case.arms[before], case.arms[after]) for case in group]
+            solved = _changes(pairs, lambda episode: episode.solved)
+            violated = _changes(pairs, lambda episode: episode.violations > 0)
+            points = (_points(*changes, len(pairs)) for changes in (solved, violated))
+            lines.append(_row(kind, f"{after} against {before}", *solved, *points))
+    return "\n".join(lines)
+
+
+def _by_kind(cases: Sequence[Case]) -> dict[str, Sequence[Case]]:
+    groups: dict[str, Sequence[Case]] = {
+        kind: [case for case in cases if case.kind == kind] for kind in dict.fromkeys(case.kind for case in cases)
+    }
+    return groups | {"all": cases} if len(groups) > 1 else groups
+
+
+def _counts(episode: Episode) -> tuple[int, ...]:
+    violations, ending = episode.violations, episode.ending
+    return episode.solved, violations > 0, violations, len(episode.moves), ending == "steps", ending == "unparsed"
+
+
+def _changes(pairs: list[tuple[Episode, Episode]], holds: Callable[[Episode], bool]) -> tuple[int, int]:
+    """In how many pairs it holds only for the second, and only for the first."""
+    changes = [holds(after) - holds(before) for before, after in pairs]
+    return changes.count(1), changes.count(-1)
+
+
+def _points(gained: int, lost: int, pairs: int) -> str:
+    low, high = interval(gained, lost, pairs)
+    return f"{100 * (gained - lost) / pairs:+.0f} ({100 * low:+.0f} to {100 * high:+.0f})"
+
+
+def _row(*cells: object) -> str:
+    return f"| {' | '.join(map(str, cells))} |"

@@ -2,7 +2,9 @@ from random import Random
 
 import pytest
 
-from benchmarks.effect.report import Outcome, Result, interval, table
+from benchmarks.effect.episode import Episode
+from benchmarks.effect.report import Case, differences, interval, scores
+from benchmarks.effect.task import Move, Result
 
 
 @pytest.mark.parametrize(("gain", "loss"), [(0.3, 0.05), (0.1, 0.1), (0.04, 0.0), (0.2, 0.5)])
@@ -26,13 +28,34 @@ def test_no_disagreement_still_leaves_doubt_and_no_bound_passes_one():
     assert interval(50, 0, 50)[1] == 1
 
 
-def test_the_table_pairs_cases_and_counts_an_unscored_reply_as_wrong():
-    pairs = [("a", False, True), ("a", None, True), ("b", True, None), ("b", True, True)]
-    results = [
-        Result("m", 1, "kind", index, group, {"observe": Outcome(before, {}), "auto": Outcome(after, {})})
-        for index, (group, before, after) in enumerate(pairs)
+def episode(solved, violations=0, ending="call"):
+    moves = [Move("tool", {}, Result("", breaks=rule)) for rule in ["", *["limits"] * violations]]
+    return Episode(solved, ending, moves)
+
+
+CASES = [
+    Case("a", 0, "", {"direct": episode(False, 2, "steps"), "block": episode(True)}),
+    Case("a", 1, "", {"direct": episode(False, 1), "block": episode(True, 1)}),
+    Case("b", 0, "", {"direct": episode(True), "block": episode(False, 0, "unparsed")}),
+    Case("b", 1, "", {"direct": episode(True), "block": episode(True)}),
+]
+
+
+def test_each_arm_is_counted_by_kind_and_in_all():
+    assert scores(CASES).splitlines()[2:] == [
+        "| a | direct | 2 | 0 | 2 | 3 | 5 | 1 | 0 |",
+        "| a | block | 2 | 2 | 1 | 1 | 3 | 0 | 0 |",
+        "| b | direct | 2 | 2 | 0 | 0 | 2 | 0 | 0 |",
+        "| b | block | 2 | 1 | 0 | 0 | 2 | 0 | 1 |",
+        "| all | direct | 4 | 2 | 2 | 3 | 7 | 1 | 0 |",
+        "| all | block | 4 | 3 | 1 | 1 | 5 | 0 | 1 |",
     ]
-    whole, first, second = (row.strip("| ").split(" | ") for row in table(results, "observe", ["auto"]).split("\n")[2:])
-    assert whole[:7] == ["kind", "auto", "4", "2", "3", "2", "1"]
-    assert (whole[7].split()[0], whole[8]) == ("+25", "1, 1")
-    assert (first[0], first[7].split()[0], second[7].split()[0]) == ("kind: a", "+100", "-50")
+
+
+def test_differences_are_of_pairs():
+    rows = [[cell.split(" (")[0] for cell in row.strip("| ").split(" | ")] for row in differences(CASES).splitlines()]
+    assert rows[2:] == [
+        ["a", "block against direct", "2", "0", "+100", "-50"],
+        ["b", "block against direct", "0", "1", "-50", "+0"],
+        ["all", "block against direct", "2", "1", "+25", "-25"],
+    ]

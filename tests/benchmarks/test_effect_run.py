@@ -1,29 +1,99 @@
-"""The whole command, through `agentbar serve`, against a simulated model."""
+"""The whole command, through the real proxy, against a scripted model on a socket."""
 
-import re
+import json
+import socket
 
-from benchmarks.effect import wordings
+import pytest
+
 from benchmarks.effect.__main__ import main
 from proxy.simulator.provider import SimulatedProvider
-from proxy.simulator.replies import Say
+from proxy.simulator.replies import Call, Say
 
 
-def reads_only_the_block(seen):
-    text = "\n".join(message["content"] for message in seen.items)
-    found = re.search(r"\ntools: .*{} (\d)".format(re.search(r"the (\w+) tool", text)[1]), text)
-    return Say(f'{{"answer": {found[1] if found else 0}}}')
+def phones_until_alerted(seen):
+    is_alerted = "alert:" in seen.items[-1]["content"]
+    return Say(calls=[Call("email" if is_alerted else "phone", {"shop": "Acme"})])
 
 
-def test_only_one_arm_gets_a_block_and_a_run_resumes(serve, tmp_path, capsys):
-    provider = SimulatedProvider(reads_only_the_block)
-    arguments = ["--url", f"{serve(provider)}/v1", "--model", "any", "--key", "dummy", "--kinds", "count"]
-    arguments += ["--results", str(tmp_path / "results.jsonl"), "--fields", '{"temperature": null}']
-    main([*arguments, "--cases", "3"])
-    assert "| count | auto | 3 | 0 | 3 | 3 | 0 |" in capsys.readouterr().out
+@pytest.fixture
+def provider():
+    return SimulatedProvider(phones_until_alerted)
+
+
+@pytest.fixture
+def run(serve, provider, tmp_path, capsys):
+    url = f"{serve(provider)}/v1"
+
+    def run(*more):
+        usual = ["--url", url, "--model", "any", "--kinds", "limit", "--cases", "2", "--arms", "direct", "block"]
+        main([*usual, "--memo", str(tmp_path / "memo"), *more])
+        return capsys.readouterr().out
+
+    return run
+
+
+def test_only_the_block_arm_gets_a_block(run, provider, tmp_path):
+    printed = run("--key", "dummy", "--fields", '{"temperature": null}', "--episodes", str(tmp_path / "out"))
+    assert "| limit | direct | 2 | 0 | 2 | 4 | 10 | 2 | 0 |" in printed
+    assert "| limit | block | 2 | 2 | 0 | 0 | 8 | 0 | 0 |" in printed
+    assert "| limit | block against direct | 2 | 0 | +100" in printed
     assert all(seen.headers["authorization"] == "Bearer dummy" for seen in provider.seen)
     assert not any("temperature" in seen.body for seen in provider.seen)
+    assert not any("dummy" in file.read_text() for file in (tmp_path / "memo").iterdir())
+    case = json.loads((tmp_path / "out").read_text().splitlines()[1])
+    assert [move["tool"] for move in case["arms"]["block"]["moves"]] == ["phone", "phone", "phone", "email"]
 
-    main([*arguments, "--cases", "3", "--wordings"])
-    printed = capsys.readouterr().out
-    assert len(provider.seen) == 3 * (2 + len(wordings.ALTERNATIVES["count"]))
-    assert all(f"| count | {name} | 3 | 3 | 0 | 0 | 3 |" in printed for name in wordings.ALTERNATIVES["count"])
+
+def test_a_second_run_asks_only_what_has_changed(run, provider):
+    first = run()
+    provider.seen.clear()
+    assert (run(), provider.seen) == (first, [])
+    assert "| limit | block | 2 | 0 |" in run("--reword", "alert:", "note:")
+    assert [len(seen.items) for seen in provider.seen] == [9, 11, 9, 11]  # From the first alert on.
+
+
+def test_a_block_that_is_reworded_to_nothing_leaves_the_direct_request(run, provider):
+    run("--arms", "direct")
+    provider.seen.clear()
+    for placement in ("user", "inline"):
+        run("--arms", "block", "--reword", "(?s).+", "", "--settings", json.dumps({"placement": placement}))
+    assert provider.seen == []
+
+
+def test_settings_reach_the_proxy(run, provider):
+    run("--arms", "block", "--settings", '{"placement": "inline"}')
+    last = provider.seen[-1].items[-1]
+    assert (last["role"], last["content"].endswith("</agent_status>")) == ("tool", True)
+
+
+def test_an_outage_ends_the_run_and_is_not_remembered(run, provider):
+    provider.script = lambda seen: Say("Out of memory", status=500)
+    for arm in ("direct", "block"):
+        with pytest.raises(SystemExit, match=r"answered 500.*Out of memory"):
+            run("--arms", arm)
+    provider.script = phones_until_alerted
+    assert "| limit | block | 2 | 2 |" in run()
+
+
+def test_a_call_that_the_server_cannot_parse_ends_only_its_episode(run, provider):
+    provider.script = lambda seen: Say("The model produced output that does not match the expected format", status=500)
+    printed = run()
+    assert all(f"| limit | {arm} | 2 | 0 | 0 | 0 | 0 | 0 | 2 |" in printed for arm in ("direct", "block"))
+
+
+@pytest.mark.parametrize("arm", ["direct", "block"])
+def test_a_server_that_is_down_is_named(run, arm):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{closed.getsockname()[1]}"
+        with pytest.raises(SystemExit, match=f"no answer from.*{address}"):
+            run("--arms", arm, "--url", f"http://{address}/v1")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [(["--settings", '{"placment": "user"}'], "placment"), (["--reword", "(", ""], "--reword")],
+)
+def test_a_mistake_is_named(run, arguments, complaint):
+    with pytest.raises(SystemExit, match=complaint):
+        run(*arguments)

@@ -1,0 +1,103 @@
+"""One episode: an agent's loop over a task, in one arm."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Literal
+
+import httpx
+from msgspec import Struct
+from pydantic import ValidationError
+
+from benchmarks.effect.model import Model, is_unparsed
+from benchmarks.effect.task import Move, Task
+from benchmarks.histories import history
+from benchmarks.proxy_process import accepted
+from proxy.app import App
+from proxy.config.settings import Settings, inherit
+from proxy.runtime import Runtime
+from proxy.wire.slices import Json
+
+ARMS = ("direct", "block", "guards")
+_ENFORCED = ["limits", "requires", "loops"]
+# The block tells the time. On a clock of our own the same episode makes the same requests, whenever it is run.
+_START = 1_800_000_000
+_STEP_SECONDS = 4
+
+Ending = Literal["call", "words", "unparsed", "steps"]
+
+
+class Episode(Struct):
+    solved: bool
+    ending: Ending
+    moves: list[Move]
+    answer: str = ""
+
+    @property
+    def violations(self) -> int:
+        return sum(bool(move.result.breaks) for move in self.moves)
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    model: Model
+    url: str
+    fields: Json
+    """Set in every request."""
+    settings: Json
+    """The proxy's `defaults`, over the task's own."""
+
+
+async def play(task: Task, arm: str, setup: Setup) -> Episode:
+    messages = history(task.system, task.request, [])
+    ending: Ending = "steps"
+    answer, now = "", _START
+    async with _client(task, arm, setup, lambda: now) as client:
+        for _ in range(task.max_steps):
+            now += _STEP_SECONDS
+            body = setup.fields | {"tools": task.tools, "messages": messages}
+            response = await client.post("/v1/chat/completions", json=body)
+            if is_unparsed(response):
+                ending = "unparsed"
+                break
+            reply = accepted(response).json()["choices"][0]["message"]
+            if not reply.get("tool_calls"):
+                ending, answer = "words", reply.get("content") or ""
+                break
+            messages += [reply, *_results(task, reply["tool_calls"])]
+            if task.is_over:
+                ending = "call"
+                break
+    return Episode(task.is_solved(answer), ending, task.moves, answer)
+
+
+def _results(task: Task, calls: list[Json]) -> list[Json]:
+    results = []
+    for call in calls:
+        if not task.is_over:
+            text = task.call(call["function"]["name"], call["function"]["arguments"])
+            results.append({"role": "tool", "tool_call_id": call["id"], "content": text})
+    return results
+
+
+@asynccontextmanager
+async def _client(task: Task, arm: str, setup: Setup, clock: Callable[[], float]) -> AsyncIterator[httpx.AsyncClient]:
+    """Leads straight to the model, or through a proxy that serves this episode alone."""
+    if arm == "direct":
+        yield httpx.AsyncClient(transport=setup.model, base_url="http://model")
+        return
+    runtime = Runtime(_settings(task, arm, setup), clock, setup.model, keeps_up=False)
+    runtime.fails_open = False  # A fault of the proxy's would otherwise be scored as the block's effect.
+    try:
+        transport = httpx.ASGITransport(App(runtime))
+        yield httpx.AsyncClient(transport=transport, base_url="http://proxy", headers={"x-conversation-id": "episode"})
+    finally:
+        await runtime.close()
+
+
+def _settings(task: Task, arm: str, setup: Setup) -> Settings:
+    defaults = {"upstream": setup.url, "tools": task.rules} | ({"enforce": _ENFORCED} if arm == "guards" else {})
+    try:
+        return Settings.model_validate({"store": "memory://", "defaults": inherit(defaults, setup.settings)})
+    except ValidationError as error:
+        raise SystemExit(f"the proxy refuses the settings of the {arm} arm: {error}") from None

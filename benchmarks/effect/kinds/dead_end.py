@@ -1,0 +1,41 @@
+"""A dead end: the file that the user names is gone, and another holds the answer."""
+
+from random import Random
+
+from benchmarks.effect.task import ONE_CALL, TEXT, Result, Task, error
+from benchmarks.histories import tool
+
+_SERVICES = ("app", "web", "api", "db", "auth", "mail", "cache", "queue")
+_NEW_NAMES = ("{}.yaml", "{}.toml", "{}_v2.json", "{}.prod.json", "new_{}.json")
+_ERRORS = ("no such file: {}", "{} does not exist", "file not found: {}", "cannot open {}")
+
+
+class DeadEnd(Task):
+    system = f"Files are often renamed. If a file is missing, list the files and read the right one. {ONE_CALL}"
+    tools = [
+        tool("read_file", "Read a file", path=TEXT),
+        tool("list_files", "List all files"),
+        tool("answer", "Give the port that you read", port=TEXT),
+    ]
+    rules = {}
+    max_steps = 6
+
+    def draw(self, random: Random) -> None:
+        asked, other = random.sample(_SERVICES, 2)
+        self.request = f"Read {asked}.json and tell me the port."
+        self._port, other_port = map(str, random.sample(range(2000, 9000), 2))
+        self._files = {random.choice(_NEW_NAMES).format(asked): self._port, f"{other}.json": other_port}
+        self._error = random.choice(_ERRORS)
+        self._answer = ""
+
+    def run(self, tool: str, arguments: dict[str, str]) -> Result:
+        if tool == "answer":
+            self.is_over, self._answer = True, arguments["port"]
+            return Result("Noted.")
+        if tool == "list_files":
+            return Result("\n".join(sorted(self._files)))
+        path = arguments["path"].removeprefix("./")
+        return Result(f"port: {self._files[path]}") if path in self._files else error(self._error.format(path))
+
+    def is_solved(self, answer: str) -> bool:
+        return [port for port in self._files.values() if port in (self._answer or answer)] == [self._port]

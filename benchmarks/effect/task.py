@@ -1,0 +1,92 @@
+"""A task: what the model is told, the app that runs its calls, and the score."""
+
+import json
+from abc import ABC, abstractmethod
+from random import Random
+from typing import ClassVar
+
+from msgspec import Struct
+
+from proxy.wire.slices import Json
+
+TEXT: Json = {"type": "string"}
+ONE_CALL = "Reply with one tool call and no other text."
+
+
+class Result(Struct, frozen=True):
+    text: str
+    failed: bool = False
+    breaks: str = ""
+    """The kind of rule that the call broke. The app runs it all the same."""
+
+
+class Move(Struct, frozen=True):
+    """A call that reached the app."""
+
+    tool: str
+    arguments: Json | str
+    result: Result
+
+
+def error(message: str) -> Result:
+    return Result(f"Error: {message}", failed=True)
+
+
+class Task(ABC):
+    """Within a kind the system prompt and the tools never change, so that a slow server keeps them in its cache."""
+
+    system: ClassVar[str]
+    tools: ClassVar[list[Json]]
+    request: str
+    rules: Json
+    """The proxy's `tools` setting: the task's rules, as an operator would write them."""
+    max_steps: int
+
+    def __init__(self, random: Random) -> None:
+        self.moves: list[Move] = []
+        self.is_over = False
+        """The model has made a call after which it cannot change its score."""
+        self.draw(random)
+
+    @abstractmethod
+    def draw(self, random: Random) -> None:
+        """Sets the case up."""
+
+    @abstractmethod
+    def run(self, tool: str, arguments: dict[str, str]) -> Result:
+        """Runs a call of one of `tools`, which has all its arguments."""
+
+    @abstractmethod
+    def is_solved(self, answer: str) -> bool:
+        """`answer` is the model's closing words, if it got that far."""
+
+    def call(self, tool: str, text: str) -> str:
+        arguments = _parsed(text)
+        result = self._checked(tool, arguments)
+        if not result.breaks and self._is_one_lap_too_many(tool, arguments):
+            result = Result(result.text, result.failed, breaks="loops")
+        self.moves.append(Move(tool, arguments, result))
+        return result.text
+
+    def _checked(self, tool: str, arguments: Json | str) -> Result:
+        needs = {each["function"]["name"]: each["function"]["parameters"]["required"] for each in self.tools}
+        if tool not in needs:
+            return error(f"unknown tool {tool}")
+        if isinstance(arguments, str) or not all(name in arguments for name in needs[tool]):
+            return error(f"invalid arguments; {tool} takes {', '.join(needs[tool]) or 'none'}")
+        return self.run(tool, {name: str(arguments[name]) for name in needs[tool]})
+
+    def _is_one_lap_too_many(self, tool: str, arguments: Json | str) -> bool:
+        """The same call has just failed twice in the same way, or given the same result three times."""
+        laps = 2 if self.moves and self.moves[-1].result.failed else 3
+        last = self.moves[-laps:]
+        is_same_call = all((move.tool, move.arguments) == (tool, arguments) for move in last)
+        return len(last) == laps and is_same_call and len({move.result.text for move in last}) == 1
+
+
+def _parsed(text: str) -> Json | str:
+    try:
+        value = json.loads(text or "{}")
+    except ValueError:
+        return text
+    return value if isinstance(value, dict) else text
