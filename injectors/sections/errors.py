@@ -11,8 +11,10 @@ from injectors.call_kinds import command_of, edits, is_lookup, only_looks
 from injectors.events import Event, Failure, ModelReplied, ToolAnswered, UserSaid
 from injectors.failure import MESSAGE_CHARS
 from injectors.hints import hint_for, same_trouble
+from injectors.polls import job_asked_after
 from injectors.quoting import safe_name
 from injectors.sameness import result_digest
+from injectors.sections.checks import names_its_failures
 from injectors.values import remember, short_digest
 
 _MAX_OPEN = 3
@@ -23,6 +25,8 @@ _ACTION_STEPS = 8
 _PROGRAM_STEPS = 3
 _LOOK_STEPS = 1
 _REFUSAL_STEPS = 2
+_STARTS_AN_AGENT = re.compile(r"task|(?:spawn_|run_?|sub)?agent", re.I)
+_POLLS = re.compile(r"stdin|output|wait|poll", re.I)
 _OUR_TAG = re.compile(r"<\s{0,3}/?\s{0,3}agent_status", re.I)
 
 
@@ -44,6 +48,7 @@ class OpenFailure(Struct, omit_defaults=True, kw_only=True):
     """A digest of the path that it was to edit."""
     may_have_acted: bool = False
     is_check: bool = False
+    """`checks` names the tests that failed in it, which says more than one line of their output."""
 
 
 class Refusal(Struct, array_like=True):
@@ -87,7 +92,11 @@ class Errors(Injector[Failures]):
             if _OUR_TAG.search(event.text):
                 mine.forged_by = safe_name(event.call.name)
             if event.outcome == "declined":
-                mine.refusals = [*mine.refusals[1 - _MAX_OPEN :], _refusal(event, view)]
+                refusal = _refusal(event, view)
+                others = [
+                    each for each in mine.refusals if (each.tool, each.arguments) != (refusal.tool, refusal.arguments)
+                ]
+                mine.refusals = [*others[1 - _MAX_OPEN :], refusal]
             elif event.failure or mine.open or mine.by_call or mine.refusals:
                 self._note(mine, event, view)
         return mine
@@ -147,6 +156,7 @@ class Errors(Injector[Failures]):
     ) -> OpenFailure:
         tool, call, command = safe_name(event.call.name), identity(event.call), command_of(event.call)
         edited = call in mine.edited_since or any(each.call in mine.edited_since for each in mine.replaced)
+        edited = edited or (bool(command) and edits(event.call))  # As in `cat > a.py <<END … && python a.py`.
         mine.edited_since = [other for other in mine.edited_since if other != call]
         # The whole result is compared, since a test that fails in a new way is getting somewhere.
         error, (last_error, repeats) = result_digest(event.text), mine.by_call.get(call, ("", 0))
@@ -164,10 +174,21 @@ class Errors(Injector[Failures]):
             count=max(repeats, alike + 1),
             edited=edited,
             ran_a_program=bool(command) and not (looks or is_edit),
-            lasts=_LOOK_STEPS if looks else _PROGRAM_STEPS if command or is_edit else _ACTION_STEPS,
+            lasts=_LOOK_STEPS
+            if looks or _asks_a_helper(event)
+            else _PROGRAM_STEPS
+            if command or is_edit
+            else _ACTION_STEPS,
             file=short_digest(path) if is_edit and (path := path_of(event.call)) else "",
             may_have_acted=event.outcome == "unknown",
+            is_check=names_its_failures(event, view),
         )
+
+
+def _asks_a_helper(event: ToolAnswered) -> bool:
+    """The call asks after a job, or starts a sub-agent. If that fails, the model does the work another way at once."""
+    name = event.call.name[:128]
+    return bool(_STARTS_AN_AGENT.fullmatch(name) or (_POLLS.search(name) and job_asked_after(event.call)))
 
 
 def _outlasts_a_request(entry: OpenFailure) -> bool:

@@ -43,6 +43,12 @@ _CACHE = _object(
 _ALERTS = _list(_object(kind=_TEXT, tool=_maybe(_TEXT), count=_maybe(_COUNT)))
 _TODOS = _list(_object(id=_TEXT, content=_TEXT, status={"enum": list(get_args(Status))}, updated_at=_maybe(_TEXT)))
 _SLOTS = _table(_object(value={}, source={"enum": ["user", "tool", "app"]}))
+_FLOW: dict[str, Schema] = {
+    "name": _TEXT,
+    "step": _maybe(_TEXT),
+    "missing": _list(_TEXT),
+    "cancelled": {"type": "boolean"},
+}
 _ERRORS = _list(_object(tool=_TEXT, arguments=_TEXT, message=_TEXT, count=_COUNT))
 _CHECKS = _list(
     _object(
@@ -66,6 +72,7 @@ _JOBS = _list(
 )
 _SPENDING = {"requests": _COUNT, "cache": _CACHE, "cost_usd": _maybe(_NUMBER)}
 _HEADING = {"id": _TEXT, "tenant": _TEXT, "threads": _list(_TEXT), "model": _maybe(_TEXT), "alerts": _ALERTS}
+_NAMING = {"directory": _maybe(_TEXT), "request": _maybe(_TEXT), "updated_at": _maybe(_TEXT)}
 _FIGURES = {**_SPENDING, "errors": _COUNT, "output_tokens": _maybe(_COUNT), "misses": _table(_COUNT)}
 _SCHEMAS = {
     "State": _object(
@@ -85,12 +92,13 @@ _SCHEMAS = {
         jobs=_JOBS,
         todos=_TODOS,
         slots=_SLOTS,
-        flow=_maybe(_object(name=_TEXT, step=_maybe(_TEXT), missing=_list(_TEXT))),
+        flow=_maybe(_object(**_FLOW)),
+        flows=_list(_object(**_FLOW, key={}, slots=_SLOTS)),
         environment=_table(_TEXT),
         block=_maybe(_TEXT),
         history=_list(_object(role=_TEXT, content=_TEXT)),
     ),
-    "Page": _object(conversations=_list(_object(**_HEADING, **_SPENDING)), next_offset=_maybe(_COUNT)),
+    "Page": _object(conversations=_list(_object(**_HEADING, **_NAMING, **_SPENDING)), next_offset=_maybe(_COUNT)),
     "Steps": _object(
         total=_COUNT,
         steps=_list(
@@ -108,7 +116,12 @@ _SCHEMAS = {
     "Handoff": _object(
         id=_TEXT, form=_TEXT, text=_TEXT, goal=_maybe(_TEXT), slots=_SLOTS, todos=_TODOS, errors=_ERRORS
     ),
-    "Stats": _object(**_FIGURES, groups=_list(_object(key=_TEXT, **_FIGURES)), holdout=_object()),
+    "Stats": _object(
+        **_FIGURES,
+        requests_only_relayed=_COUNT,
+        groups=_list(_object(key=_TEXT, **_NAMING, **_FIGURES)),
+        holdout=_object(),
+    ),
     "Tenants": _object(tenants=_list(_TEXT)),
     "Error": _object(error=_object(code=_TEXT, message=_TEXT, field=_maybe(_TEXT))),
 }
@@ -133,6 +146,7 @@ def document() -> Schema:
     patch["parameters"].append({"name": "If-Match", "in": "header", "schema": _TEXT})
     patch["requestBody"] = {"required": True, **_json("Facts")}
     one = {"parameters": [{"name": "id", "in": "path", "required": True, "schema": _TEXT}]}
+    page = _operation("Newest first", "Page", limit=_COUNT, offset=_COUNT, prefix=_TEXT)
     state = _operation("A thread's state, by default the main one's, with an ETag", "State", thread=_TEXT)
     steps = _operation("A thread's requests, oldest first", "Steps", thread=_TEXT, limit=_COUNT)
     handoff = _operation("What the next step would be given", "Handoff", form={"enum": list(get_args(HandoffForm))})
@@ -142,7 +156,7 @@ def document() -> Schema:
         "info": {"title": "agentbar admin API", "version": version("agentbar")},
         "security": [{"token": []}],
         "paths": {
-            "/admin/conversations": {"get": _operation("Newest first", "Page", limit=_COUNT, offset=_COUNT)},
+            "/admin/conversations": {"get": page},
             "/admin/conversations/{id}": one | {"get": state, "patch": patch, "delete": _operation("Erase it", None)},
             "/admin/conversations/{id}/steps": one | {"get": steps},
             "/admin/conversations/{id}/handoff": one | {"get": handoff},

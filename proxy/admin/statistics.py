@@ -1,5 +1,6 @@
 """The stats route."""
 
+import asyncio
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from functools import partial
@@ -13,7 +14,7 @@ from proxy.accounting import holdout
 from proxy.accounting.counts import figures, outcome_counts, total
 from proxy.accounting.stats import DAY, HOUR, MINUTE, Row
 from proxy.admin.access import Access, AdminError
-from proxy.admin.queries import MANY_RECORDS, OutcomeStats, choice, json_response, outcomes
+from proxy.admin.queries import MANY_RECORDS, OutcomeStats, choice, json_response, ledger_for, naming, outcomes
 from proxy.config.values import seconds
 from proxy.runtime import Runtime
 
@@ -22,7 +23,7 @@ T = TypeVar("T")
 _PERIODS = {"minute": MINUTE, "hour": HOUR, "day": DAY}
 GROUPINGS = ("model", "mode", "tenant", "conversation", *_PERIODS)
 _MAX_CONVERSATIONS = 1000
-_NOT_IN_OUTCOMES = ("block_tokens_estimate", "results", "reasons")
+_NOT_IN_OUTCOMES = ("block_tokens_estimate", "results", "reasons", "requests_only_relayed")
 _EPOCH_SECONDS = 10**9  # A bare number from here on is a moment, not a length of time.
 
 
@@ -60,6 +61,8 @@ class Statistics:
         groups = []
         for tenant in tenants:
             for name, known in sorted((await self._conversations(tenant, since, _figures_of)).items()):
+                known |= await naming(self._runtime, ledger_for(self._runtime, tenant), name)
+                await asyncio.sleep(0)
                 groups.append({"key": name, "tenant": tenant, **known, **dict.fromkeys(_NOT_IN_OUTCOMES)})
         return groups
 

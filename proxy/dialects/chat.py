@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from injectors.served import Answer, ToolSpec
-from proxy.dialects.base import Dialect, Fields
+from injectors.served import ToolSpec
+from proxy.dialects.base import CallAnswer, Dialect, Fields
 from proxy.dialects.chat_stream import REASONING_FIELDS, ChatMerger, ChatWatcher, first_choice, separator
 from proxy.dialects.parts import Message, Part, as_parts, markers_in, parse_arguments, plain_part, result_part, without
 from proxy.dialects.usage import with_summed_output
@@ -73,11 +73,8 @@ class Chat(Dialect):
         messages = [as_object(first_choice(body).get("message")) for body in bodies]
         choice, message = first_choice(bodies[-1]), without(messages[-1], "tool_calls")
         for key in ("content", *REASONING_FIELDS):
-            text = ""
-            for piece in (as_string(each.get(key)) for each in messages):
-                text += separator(text, piece) + piece
-            if text and not isinstance(message.get(key), list):
-                message[key] = text
+            if whole := _of_all_rounds([each.get(key) for each in messages]):
+                message[key] = whole
         if calls := [call for call in as_objects(messages[-1].get("tool_calls")) if _call(call).name not in ours]:
             message["tool_calls"] = calls
         elif choice.get("finish_reason") == "tool_calls":
@@ -95,8 +92,12 @@ class Chat(Dialect):
     def tool(self, spec: ToolSpec) -> Json:
         return {"type": "function", "function": spec._asdict()}
 
-    def results(self, answers: Sequence[tuple[str, Answer]]) -> list[Json]:
-        return [{"role": "tool", "tool_call_id": call_id, "content": answer.text} for call_id, answer in answers]
+    def results(self, answers: Sequence[tuple[str, CallAnswer]]) -> list[Json]:
+        # Gemini pairs a result with its call by name, and may give the call no id.
+        return [
+            {"role": "tool", "tool_call_id": call_id, "name": answer.call.name, "content": answer.text}
+            for call_id, answer in answers
+        ]
 
     def wants_reasoning(self, fields: Fields) -> bool:
         return decode_object(fields.get("thinking")).get("type") not in (None, "disabled")
@@ -120,6 +121,16 @@ class Chat(Dialect):
             return False
         choices = as_objects(event.get("choices"))
         return not any(each.get("finish_reason") or any(as_object(each.get("delta")).values()) for each in choices)
+
+
+def _of_all_rounds(values: list[Any]) -> str | list[Any]:
+    """One field of each round's message, as one text or, where any is a list, as one list of parts."""
+    if any(isinstance(value, list) for value in values):
+        return [part for value in values for part in as_parts(value or None)]
+    text = ""
+    for piece in map(as_string, values):
+        text += separator(text, piece) + piece
+    return text
 
 
 def _content_part(piece: Any, content_index: int) -> Part:

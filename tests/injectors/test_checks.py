@@ -2,7 +2,7 @@ import pytest
 
 from injectors.events import ModelReplied, ToolCalled, ToolReturned
 from injectors.runners.scripts import is_check
-from injectors.sections.checks import was_red
+from injectors.sections.checks import names_its_failures
 from tests.injectors.driving import after, begin, chores, lines
 from tests.injectors.runner_outputs import GO_GREEN, GO_RED, JEST_GREEN, JEST_RED, PYTEST_GREEN, PYTEST_RED, RUNS
 from tests.injectors.working import Work
@@ -25,9 +25,10 @@ def test_a_runner_is_read_from_its_output_alone(command, red, failing, green):
     work, piped = Work(), f"{command} 2>&1 | tail -20"
     [check] = work.run(piped, red)["checks"]
     assert (check["outcome"], check["failing"]) == (FAILED, failing)
-    assert is_check(work.last.call, work.tracker.options) and was_red(work.last, work.state.view)
+    assert is_check(work.last.call, work.tracker.options)
+    assert names_its_failures(work.last, work.state.view) == bool(failing)
     assert list(work.run(piped, "...").outcomes.values()) == [FAILED]
-    assert not was_red(work.last, work.state.view)
+    assert not names_its_failures(work.last, work.state.view)
     assert list(work.run(piped, green).outcomes.values()) == [PASSED]
 
 
@@ -189,3 +190,16 @@ def test_the_state_is_bounded_keeps_red_runs_and_holds_no_secret():
         work.run(f"pytest t{number}.py")
     assert len(work["checks"]) == 12 and work["checks"][-1]["outcome"] == FAILED
     assert "hunter2" not in repr(work.state.view.slices["checks"])
+
+
+@pytest.mark.parametrize(
+    ("command", "stays"), [("git stash pop", False), ("git pull", False), ("git switch -c a", True)]
+)
+def test_a_pass_says_nothing_of_code_that_git_has_put_in_its_place(command, stays):
+    assert bool(Work().run("pytest", PYTEST_GREEN).run(command).line("checks")) == stays
+
+
+def test_the_first_edit_after_a_pass_earns_a_fresh_block_and_the_second_does_not():
+    work = Work(sections=("checks",)).run("pytest", PYTEST_GREEN)
+    gists = [work.state.block().gist, work.edit().state.block().gist, work.edit().state.block().gist]
+    assert gists[0] != gists[1] == gists[2]
