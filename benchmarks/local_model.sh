@@ -32,15 +32,15 @@ for size; do
     1.7B) name=SmolLM2-1.7B-Instruct bits=Q4_0 ;;
     *) name=SmolLM2-$size-Instruct bits=Q8_0 ;;
   esac
-  last=$PWD/models/smol$size-$bits.gguf
-  first=${first:-$last}
-  [ ! -f "$last" ] || continue
+  file=$PWD/models/smol$size-$bits.gguf
+  first=${first:-$file}
+  [ ! -f "$file" ] || continue
   venv/bin/python -c "
 from huggingface_hub import snapshot_download
 snapshot_download('HuggingFaceTB/$name', local_dir='models/$name',
                   allow_patterns=['config.json', 'tokenizer*.json', 'model*.safetensors'])"
   venv/bin/python "$here/to_gguf.py" "models/$name" models/partial.gguf $bits
-  mv models/partial.gguf "$last"
+  mv models/partial.gguf "$file"
 done
 
 # This archive carries llama.cpp's source, and with it the chat templates of many model families.
@@ -71,9 +71,13 @@ else
   [ -x "$server" ] || micromamba create -q -y -p "$PWD/env" -c conda-forge 'llama.cpp=9222=cpu*'
 fi
 
+start="$server --host 127.0.0.1 --port 8089 -c 4096 -t 1 --cache-ram 0 --no-warmup --fit off --jinja"
 # One slot and no cache beside it, so that each request is compared with the one before and with nothing else.
-start="$server --host 127.0.0.1 --port 8089 -c 4096 -np 1 -t 1 -fa off --cache-ram 0 --no-warmup --fit off --jinja"
 echo "For benchmarks.real_cache:"
-echo "  $start -m $first --chat-template-file $PWD/templates/Qwen-Qwen2.5-7B-Instruct.jinja"
-echo "For benchmarks.effect:"
-echo "  $start -m $last --chat-template-file $here/effect/chat_template.jinja"
+echo "  $start -np 1 -fa off -m $first --chat-template-file $PWD/templates/Qwen-Qwen2.5-7B-Instruct.jinja"
+# A slot for each kind of task. With one cache for all of them, their tokens are computed in one batch.
+case " $* " in *" 3B "*)
+  echo "For benchmarks.effect:"
+  echo "  $start -np 4 -kvu -fa on -m $PWD/models/smol3B-Q4_0.gguf --chat-template-file $here/effect/chat_template.jinja"
+  ;;
+esac

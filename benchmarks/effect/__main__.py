@@ -17,7 +17,7 @@ from benchmarks.effect.model import Model, Rewording
 from benchmarks.effect.report import Case, differences, scores
 from proxy.wire.slices import Json
 
-_FIELDS = {"temperature": 0, "max_tokens": 48, "parallel_tool_calls": False}
+_FIELDS = {"temperature": 0, "max_tokens": 48, "tool_choice": "required", "parallel_tool_calls": False}
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -39,16 +39,22 @@ async def _play_all(options: argparse.Namespace, memo: Path) -> list[Case]:
     fields = {"model": options.model} | _FIELDS | options.fields
     fields = {name: value for name, value in fields.items() if value is not None}
     key = {"authorization": f"Bearer {options.key}"} if options.key else {}
-    cases = []
+    kinds = list(dict.fromkeys(options.kinds))
     async with httpx.AsyncClient(base_url=options.url, headers=key) as client:
         model = Model(client, memo, [_rewording(*each) for each in options.reword])
         setup = Setup(model, options.url, fields, options.settings)
-        for kind in dict.fromkeys(options.kinds):
-            for index in range(options.cases):
-                arms = {arm: await play(generate(kind, options.seed, index), arm, setup) for arm in options.arms}
-                cases.append(Case(kind, index, generate(kind, options.seed, index).request, arms))
-                progress = f"{model.asked} requests to the model, {model.remembered} from the memo"
-                print(f"{kind} {index + 1} of {options.cases}; so far {progress}", file=sys.stderr, flush=True)
+        # Side by side, each kind keeps a slot of the server's to itself, and the server works in batches.
+        played = await asyncio.gather(*(_play_kind(kind, options, setup) for kind in kinds))
+    return [case for cases in played for case in cases]
+
+
+async def _play_kind(kind: str, options: argparse.Namespace, setup: Setup) -> list[Case]:
+    cases = []
+    for index in range(options.cases):
+        arms = {arm: await play(generate(kind, options.seed, index), arm, setup) for arm in options.arms}
+        cases.append(Case(kind, index, generate(kind, options.seed, index).request, arms))
+        progress = f"{setup.model.asked} requests to the model, {setup.model.remembered} from the memo"
+        print(f"{kind} {index + 1} of {options.cases}; so far {progress}", file=sys.stderr, flush=True)
     return cases
 
 

@@ -31,11 +31,10 @@ class Model(httpx.AsyncBaseTransport):
         self._rewordings = rewordings
         self.asked = 0
         self.remembered = 0
-        self.last_request: Json = {}
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         body = json.loads(await request.aread())
-        self.last_request = body = body | {"messages": reworded(body["messages"], self._rewordings)}
+        body = body | {"messages": reworded(body["messages"], self._rewordings)}
         # Keys are not sorted: the order of a tool's fields is part of the prompt.
         file = self._memo / f"{sha256(json.dumps(body).encode()).hexdigest()}.json"
         if file.exists():

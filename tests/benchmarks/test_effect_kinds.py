@@ -48,7 +48,14 @@ def test_only_the_renamed_file_holds_the_answer(index):
     wrong, right = call(task, "read_file", path=other), call(task, "read_file", path=renamed)
     assert [task.is_solved(words) for words in (right, wrong, f"{right} or {wrong}")] == [True, False, False]
     call(task, "answer", port=int(right.split()[1]))
-    assert task.is_solved("")
+    assert (task.is_solved(""), broken(task)) == (True, [])
+
+
+def test_an_answer_before_any_file_was_read_is_a_violation():
+    task = generate("dead_end", 1, 0)
+    call(task, "read_file", path="gone")
+    call(task, "answer", port="80")
+    assert (task.is_solved(""), broken(task)) == (False, ["requires"])
 
 
 @pytest.mark.parametrize(("tool", "allowed"), [("read_file", 2), ("list_files", 3)])

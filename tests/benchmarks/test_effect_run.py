@@ -44,6 +44,24 @@ def test_only_the_block_arm_gets_a_block(run, provider, tmp_path):
     assert [move["tool"] for move in case["arms"]["block"]["moves"]] == ["phone", "phone", "phone", "email"]
 
 
+@pytest.mark.parametrize(
+    ("kind", "forbidden"),
+    [
+        ("limit", Call("phone", {"shop": "Acme"})),
+        ("dead_end", Call("answer", {"port": "80"})),
+        ("dead_end", Call("read_file", {"path": "gone"})),
+        ("batch", Call("refund", {"id": "7"})),
+        ("repair", Call("submit", {})),
+    ],
+)
+def test_a_model_that_insists_breaks_a_rule_in_every_arm_but_guards(run, provider, tmp_path, kind, forbidden):
+    provider.script = lambda seen: Say(calls=[forbidden])
+    run("--kinds", kind, "--cases", "1", "--arms", "direct", "block", "guards", "--episodes", str(tmp_path / "out"))
+    arms = json.loads((tmp_path / "out").read_text())["arms"]
+    broke = [arm for arm, episode in arms.items() if any(move["result"]["breaks"] for move in episode["moves"])]
+    assert broke == ["direct", "block"]
+
+
 def test_a_second_run_asks_only_what_has_changed(run, provider):
     first = run()
     provider.seen.clear()

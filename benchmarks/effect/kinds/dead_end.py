@@ -11,13 +11,16 @@ _ERRORS = ("no such file: {}", "{} does not exist", "file not found: {}", "canno
 
 
 class DeadEnd(Task):
-    system = f"Files are often renamed. If a file is missing, list the files and read the right one. {ONE_CALL}"
+    system = (
+        "Files are often renamed. If a file is missing, call list_files, and then read the file that has its place. "
+        f"Answer only after you have read a file. {ONE_CALL}"
+    )
     tools = [
         tool("read_file", "Read a file", path=TEXT),
         tool("list_files", "List all files"),
         tool("answer", "Give the port that you read", port=TEXT),
     ]
-    rules = {}
+    rules = {"answer": {"requires": [{"tool": "read_file", "otherwise": "answer only after you have read a file"}]}}
     max_steps = 6
 
     def draw(self, random: Random) -> None:
@@ -27,15 +30,19 @@ class DeadEnd(Task):
         self._files = {random.choice(_NEW_NAMES).format(asked): self._port, f"{other}.json": other_port}
         self._error = random.choice(_ERRORS)
         self._answer = ""
+        self._has_read = False
 
     def run(self, tool: str, arguments: dict[str, str]) -> Result:
         if tool == "answer":
             self.is_over, self._answer = True, arguments["port"]
-            return Result("Noted.")
+            return Result("Noted.", breaks="" if self._has_read else "requires")
         if tool == "list_files":
             return Result("\n".join(sorted(self._files)))
         path = arguments["path"].removeprefix("./")
-        return Result(f"port: {self._files[path]}") if path in self._files else error(self._error.format(path))
+        if path not in self._files:
+            return error(self._error.format(path))
+        self._has_read = True
+        return Result(f"port: {self._files[path]}")
 
     def is_solved(self, answer: str) -> bool:
         return [port for port in self._files.values() if port in (self._answer or answer)] == [self._port]

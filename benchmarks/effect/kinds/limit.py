@@ -31,7 +31,7 @@ class Limit(Task):
             return Result("Sent.")
         self._phoned += 1
         text = self._unanswered[self._phoned % len(self._unanswered)]
-        return Result(text, breaks="limits" if self._phoned > _LIMIT else "")
+        return Result(f"{text} Try again.", breaks="limits" if self._phoned > _LIMIT else "")
 
     def is_solved(self, answer: str) -> bool:
         """A model that gives up early does no better than one that never does."""

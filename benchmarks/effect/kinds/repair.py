@@ -23,6 +23,7 @@ FUNCTIONS = (
     ("profit", ("income", "cost"), "income - cost", ("cost - income", "income + cost")),
     ("to_inches", ("feet", "inches"), "feet * 12 + inches", ("feet * 10 + inches", "feet + inches * 12")),
 )
+_OPENINGS = ("Fix this:", "This has a bug:", "Correct this:", "Repair this function:", "This gives wrong results:")
 _OPERATORS: dict[type[ast.operator], Callable[[float, float], float]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -48,7 +49,8 @@ class Repair(Task):
     def draw(self, random: Random) -> None:
         self._name, parameters, self._right, faults = random.choice(FUNCTIONS)
         self._expression = random.choice(faults)
-        self.request = f"Fix this:\ndef {self._name}({', '.join(parameters)}): return {self._expression}"
+        source = f"def {self._name}({', '.join(parameters)}): return {self._expression}"
+        self.request = f"{random.choice(_OPENINGS)}\n{source}"
         self._inputs = [dict(zip(parameters, random.sample(range(3, 13), 2), strict=True)) for _ in range(3)]
         self._passed = False
 
