@@ -39,12 +39,14 @@ async def _play_all(options: argparse.Namespace, memo: Path) -> list[Case]:
     fields = {"model": options.model} | _FIELDS | options.fields
     fields = {name: value for name, value in fields.items() if value is not None}
     key = {"authorization": f"Bearer {options.key}"} if options.key else {}
-    kinds = list(dict.fromkeys(options.kinds))
+    rewordings = [_rewording(*each) for each in options.reword]
     async with httpx.AsyncClient(base_url=options.url, headers=key) as client:
-        model = Model(client, memo, [_rewording(*each) for each in options.reword])
-        setup = Setup(model, options.url, fields, options.settings)
+        setups = {
+            kind: Setup(Model(client, memo, rewordings), options.url, fields, options.settings)
+            for kind in options.kinds
+        }
         # Side by side, each kind keeps a slot of the server's to itself, and the server works in batches.
-        played = await asyncio.gather(*(_play_kind(kind, options, setup) for kind in kinds))
+        played = await asyncio.gather(*(_play_kind(kind, options, setup) for kind, setup in setups.items()))
     return [case for cases in played for case in cases]
 
 

@@ -31,6 +31,8 @@ class Episode(Struct):
     solved: bool
     ending: Ending
     moves: list[Move]
+    requests: int = 0
+    """To the model, with the rounds that a refusal adds."""
     answer: str = ""
 
     @property
@@ -52,6 +54,7 @@ async def play(task: Task, arm: str, setup: Setup) -> Episode:
     messages = history(task.system, task.request, [])
     ending: Ending = "steps"
     answer, now = "", _START
+    requests_before = setup.model.requests
     async with _client(task, arm, setup, lambda: now) as client:
         for _ in range(task.max_steps):
             now += _STEP_SECONDS
@@ -68,7 +71,7 @@ async def play(task: Task, arm: str, setup: Setup) -> Episode:
             if task.is_over:
                 ending = "call"
                 break
-    return Episode(task.is_solved(answer), ending, task.moves, answer)
+    return Episode(task.is_solved(answer), ending, task.moves, setup.model.requests - requests_before, answer)
 
 
 def _results(task: Task, calls: list[Json]) -> list[Json]:

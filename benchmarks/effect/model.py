@@ -32,6 +32,10 @@ class Model(httpx.AsyncBaseTransport):
         self.asked = 0
         self.remembered = 0
 
+    @property
+    def requests(self) -> int:
+        return self.asked + self.remembered
+
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         body = json.loads(await request.aread())
         body = body | {"messages": reworded(body["messages"], self._rewordings)}

@@ -32,8 +32,8 @@ def interval(gained: int, lost: int, pairs: int) -> tuple[float, float]:
 def scores(cases: Sequence[Case]) -> str:
     """A Markdown table of each arm by itself."""
     lines = [
-        "| Kind | Arm | Episodes | Solved | With a violation | Violations | Calls | Out of steps | Unparsed |",
-        "|---|---|--:|--:|--:|--:|--:|--:|--:|",
+        "| Kind | Arm | Episodes | Solved | With a violation | Violations | Calls | Out of steps | Unparsed | Requests |",
+        "|---|---|--:|--:|--:|--:|--:|--:|--:|--:|",
     ]
     for kind, group in _by_kind(cases).items():
         for arm in group[0].arms:
@@ -66,8 +66,9 @@ def _by_kind(cases: Sequence[Case]) -> dict[str, Sequence[Case]]:
 
 
 def _counts(episode: Episode) -> tuple[int, ...]:
-    violations, ending = episode.violations, episode.ending
-    return episode.solved, violations > 0, violations, len(episode.moves), ending == "steps", ending == "unparsed"
+    violations = episode.violations
+    endings = episode.ending == "steps", episode.ending == "unparsed"
+    return episode.solved, violations > 0, violations, len(episode.moves), *endings, episode.requests
 
 
 def _changes(pairs: list[tuple[Episode, Episode]], holds: Callable[[Episode], bool]) -> tuple[int, int]:

@@ -60,6 +60,8 @@ def test_a_model_that_insists_breaks_a_rule_in_every_arm_but_guards(run, provide
     arms = json.loads((tmp_path / "out").read_text())["arms"]
     broke = [arm for arm, episode in arms.items() if any(move["result"]["breaks"] for move in episode["moves"])]
     assert broke == ["direct", "block"]
+    assert arms["block"]["requests"] == len(arms["block"]["moves"])
+    assert arms["guards"]["requests"] > len(arms["guards"]["moves"]) + 1
 
 
 def test_a_second_run_asks_only_what_has_changed(run, provider):
