@@ -30,7 +30,7 @@ def test_no_disagreement_still_leaves_doubt_and_no_bound_passes_one():
 
 def episode(solved, violations=0, ending="call"):
     moves = [Move("tool", {}, Result("", breaks=rule)) for rule in ["", *["limits"] * violations]]
-    return Episode(solved, ending, moves)
+    return Episode(solved, ending, moves, requests=4)
 
 
 CASES = [
@@ -43,12 +43,12 @@ CASES = [
 
 def test_each_arm_is_counted_by_kind_and_in_all():
     assert scores(CASES).splitlines()[2:] == [
-        "| a | direct | 2 | 0 | 2 | 3 | 5 | 1 | 0 |",
-        "| a | block | 2 | 2 | 1 | 1 | 3 | 0 | 0 |",
-        "| b | direct | 2 | 2 | 0 | 0 | 2 | 0 | 0 |",
-        "| b | block | 2 | 1 | 0 | 0 | 2 | 0 | 1 |",
-        "| all | direct | 4 | 2 | 2 | 3 | 7 | 1 | 0 |",
-        "| all | block | 4 | 3 | 1 | 1 | 5 | 0 | 1 |",
+        "| a | direct | 2 | 0 | 2 | 3 | 5 | 1 | 0 | 8 |",
+        "| a | block | 2 | 2 | 1 | 1 | 3 | 0 | 0 | 8 |",
+        "| b | direct | 2 | 2 | 0 | 0 | 2 | 0 | 0 | 8 |",
+        "| b | block | 2 | 1 | 0 | 0 | 2 | 0 | 1 | 8 |",
+        "| all | direct | 4 | 2 | 2 | 3 | 7 | 1 | 0 | 16 |",
+        "| all | block | 4 | 3 | 1 | 1 | 5 | 0 | 1 | 16 |",
     ]
 
 
