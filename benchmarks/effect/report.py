@@ -32,7 +32,7 @@ def interval(gained: int, lost: int, pairs: int) -> tuple[float, float]:
 def scores(cases: Sequence[Case]) -> str:
     """A Markdown table of each arm by itself."""
     lines = [
-        "| Kind | Arm | Episodes | Solved | With a violation | Violations | Calls | Out of steps | Unparsed | Requests |",
+        "| Kind | Arm | Cases | Solved | With a violation | Violations | Calls | Out of steps | Unparsed | Requests |",
         "|---|---|--:|--:|--:|--:|--:|--:|--:|--:|",
     ]
     for kind, group in _by_kind(cases).items():
