@@ -1,10 +1,10 @@
 #!/bin/sh
-# Sets up llama.cpp, SmolLM2 and real chat templates in a folder, and prints the commands that start the server.
+# Sets up llama.cpp, SmolLM2 or SmolLM3 (3B) and real chat templates in a folder, and prints the commands that start the server.
 # What is already there is kept. See docs/real-model.md.
 set -eu
 
 usage() {
-  echo "usage: $0 [--native] FOLDER [135M] [360M] [1.7B]" >&2
+  echo "usage: $0 [--native] FOLDER [135M] [360M] [1.7B] [3B]" >&2
   echo "  --native  compile llama-server for this CPU (cmake, a C++ compiler) instead of taking conda-forge's (micromamba)" >&2
   exit 2
 }
@@ -15,7 +15,7 @@ case "${1:--}" in -*) usage ;; esac
 folder=$1 && shift
 [ $# -gt 0 ] || set -- 135M
 for size; do
-  case $size in 135M | 360M | 1.7B) ;; *) usage ;; esac
+  case $size in 135M | 360M | 1.7B | 3B) ;; *) usage ;; esac
 done
 
 here=$(cd "$(dirname "$0")" && pwd)
@@ -26,18 +26,21 @@ venv/bin/pip -q install huggingface_hub gguf
 
 first=
 for size; do
-  # On one CPU thread, four bits make the largest model fast enough for hundreds of cases.
-  if [ "$size" = 1.7B ]; then bits=Q4_0; else bits=Q8_0; fi
-  last=$PWD/models/smol$size-$bits.gguf
-  first=${first:-$last}
-  [ ! -f "$last" ] || continue
-  name=SmolLM2-$size-Instruct
+  # On one CPU thread, four bits make the larger models fast enough for hundreds of requests.
+  case $size in
+    3B) name=SmolLM3-3B bits=Q4_0 ;;
+    1.7B) name=SmolLM2-1.7B-Instruct bits=Q4_0 ;;
+    *) name=SmolLM2-$size-Instruct bits=Q8_0 ;;
+  esac
+  file=$PWD/models/smol$size-$bits.gguf
+  first=${first:-$file}
+  [ ! -f "$file" ] || continue
   venv/bin/python -c "
 from huggingface_hub import snapshot_download
 snapshot_download('HuggingFaceTB/$name', local_dir='models/$name',
-                  allow_patterns=['config.json', 'tokenizer*.json', 'model.safetensors'])"
+                  allow_patterns=['config.json', 'tokenizer*.json', 'model*.safetensors'])"
   venv/bin/python "$here/to_gguf.py" "models/$name" models/partial.gguf $bits
-  mv models/partial.gguf "$last"
+  mv models/partial.gguf "$file"
 done
 
 # This archive carries llama.cpp's source, and with it the chat templates of many model families.
@@ -68,9 +71,14 @@ else
   [ -x "$server" ] || micromamba create -q -y -p "$PWD/env" -c conda-forge 'llama.cpp=9222=cpu*'
 fi
 
+start="$server --host 127.0.0.1 --port 8089 -c 4096 -t 1 --no-warmup --fit off --jinja"
 # One slot and no cache beside it, so that each request is compared with the one before and with nothing else.
-start="$server --host 127.0.0.1 --port 8089 -c 4096 -np 1 -t 1 -fa off --cache-ram 0 --no-warmup --fit off --jinja"
 echo "For benchmarks.real_cache:"
-echo "  $start -m $first --chat-template-file $PWD/templates/Qwen-Qwen2.5-7B-Instruct.jinja"
-echo "For benchmarks.effect:"
-echo "  $start -m $last --chat-template-file $here/effect/chat_template.jinja"
+echo "  $start -np 1 --cache-ram 0 -fa off -m $first --chat-template-file $PWD/templates/Qwen-Qwen2.5-7B-Instruct.jinja"
+# A slot for each kind of task. With one cache for all of them, their tokens are computed in one batch.
+case " $* " in *" 3B "*)
+  echo "For benchmarks.effect:"
+  echo "  $start -np 4 -kvu -fa on --cache-ram 2048 --no-cache-idle-slots" \
+    "-m $PWD/models/smol3B-Q4_0.gguf --chat-template-file $here/effect/chat_template.jinja"
+  ;;
+esac
