@@ -5,7 +5,7 @@ No pattern here reaches the chain hash, so a new one never costs a live conversa
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from importlib import import_module
 from pkgutil import iter_modules
 
@@ -53,9 +53,8 @@ ANY_CLIENT = Phrases(CLIENTS)
 """For a request that does not say which client it is from."""
 
 _RECOGNISED = [
-    (header, re.compile(pattern, re.I), phrases)
+    (header, re.compile(pattern, re.I), client.name)
     for client in CLIENTS
-    for phrases in ([Phrases([client], client.name)] if client.recognised_by else [])
     for header, pattern in client.recognised_by.items()
 ]
 _TELLING_HEADERS = list(dict.fromkeys(header for header, _, _ in _RECOGNISED))
@@ -70,5 +69,11 @@ def phrases_for(headers: Mapping[str, str]) -> Phrases:
 @lru_cache(maxsize=64)
 def _phrases_named_by(*values: str) -> Phrases:
     headers = dict(zip(_TELLING_HEADERS, values, strict=True))
-    named = {phrases for header, value, phrases in _RECOGNISED if value.match(headers[header])}
-    return named.pop() if len(named) == 1 else ANY_CLIENT
+    named = {name for header, value, name in _RECOGNISED if value.match(headers[header])}
+    return _phrases_of(named.pop()) if len(named) == 1 else ANY_CLIENT
+
+
+@cache
+def _phrases_of(name: str) -> Phrases:
+    """Compiled when that client first comes, so that start-up does not wait for those that never do."""
+    return Phrases([client for client in CLIENTS if client.name == name], name)

@@ -8,7 +8,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 LONG_WORK_BYTES = 256 << 10
-"""From this much history that is new, reading or folding it is long work."""
+"""From this much history that is new, reading it is long work."""
 
 
 class LongWork:

@@ -13,7 +13,7 @@ from proxy.history.outline import ItemFingerprint, Outline, Outlined, OutlineMem
 from proxy.wire.items import Items
 from proxy.wire.slices import as_object, check_count, decode
 
-_MAX_DECODED = 256  # Kept from outlining to folding. A long history seen for the first time is decoded twice instead.
+_MAX_DECODED = 64  # Kept from outlining to folding. A long history seen for the first time is decoded twice instead.
 _OPENING_ITEMS = 64
 _TAIL_PARTS = 16
 _MAX_NEW_ITEMS = 20_000  # About a second's work, and more than fits in a million tokens of an agent's history.
