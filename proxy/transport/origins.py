@@ -1,4 +1,4 @@
-"""The pool of connections to one upstream's origin. It calls aiohttp directly: httpx on top cost a tenth of our CPU."""
+"""The pool of connections to one upstream's origin. It calls aiohttp directly, since httpx on top only adds CPU."""
 
 import base64
 import ssl
