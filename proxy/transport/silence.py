@@ -23,10 +23,12 @@ class SilenceWatch:
 
     def _look(self) -> None:
         body, connection = self._response.content, self._response.connection
-        if body.is_eof() or not (connection and connection.transport):
+        if body.is_eof():
             return
+        # After a malformed chunk aiohttp drops the connection, and tells the body nothing.
+        transport = connection.transport if connection else None
         # While our client is behind we read nothing, and that is not the upstream's silence.
-        is_silent = body.total_bytes == self._bytes_seen and connection.transport.is_reading()
+        is_silent = body.total_bytes == self._bytes_seen and (transport is None or transport.is_reading())
         self._bytes_seen, self._silent_looks = body.total_bytes, self._silent_looks + 1 if is_silent else 0
         if self._silent_looks < _LOOKS:
             self._next_look = asyncio.get_running_loop().call_later(self._pause, self._look)

@@ -3,12 +3,14 @@
 import asyncio
 import json
 
+import aiohttp
 import httpx
 import psutil
 import pytest
 
+from proxy.transport.upstream import Destination, Upstreams
 from tests.operations.rigs import write_config
-from tests.support.upstream import SSE, Connection
+from tests.support.upstream import SSE, Connection, RawUpstream
 
 CHAT = "/v1/chat/completions"
 ASK = {"model": "m", "messages": [{"role": "user", "content": "Hi"}]}
@@ -97,3 +99,23 @@ async def test_an_upload_that_stops_gets_408(connect):
     writer.write(request("/v1/files", b"12345")[:-1])
     assert b" 408 " in await reader.readline()
     writer.close()
+
+
+async def test_a_stream_that_breaks_off_in_a_malformed_chunk_ends():
+    has_begun = asyncio.Event()
+
+    async def handler(connection):
+        await connection.start(200, SSE)
+        await connection.chunk(b"data: {}\n\n")
+        await has_begun.wait()
+        connection.writer.write(b"zz\r\nx\r\n")
+
+    async with RawUpstream() as server:
+        server.handler, upstreams = handler, Upstreams(None)
+        response = await upstreams.send("POST", Destination(server.url, httpx.URL(server.url), [], []), [], b"{}", 1)
+        await anext(response.chunks)
+        has_begun.set()
+        with pytest.raises(aiohttp.ClientError):
+            await asyncio.wait_for(anext(response.chunks), 30)
+        response.close()
+        await upstreams.close()
