@@ -10,7 +10,7 @@ from proxy.cli import tables
 from proxy.simulator.provider import SimulatedProvider
 from tests.accounting.upstream import report_usage
 from tests.support.agent import PATHS, Agent
-from tests.support.servers import free_port, run_command
+from tests.support.servers import dead_port, run_command
 
 NAME = "team/run #1?"
 TOOL = "[red]read[/red]\x1b[2J"
@@ -102,7 +102,7 @@ def test_a_running_proxy_is_asked_with_the_token_that_it_made(serve, proxy_proce
 
 
 def test_with_no_proxy_and_no_store_it_says_so_and_makes_none(tmp_path):
-    result = run_command(tmp_path, "stats", AGENTBAR_PORT=str(free_port()))
+    result = run_command(tmp_path, "stats", AGENTBAR_PORT=str(dead_port()))
     assert result.returncode == 1 and re.search("no proxy answers at .* there is no store at", result.stderr)
     assert not list(tmp_path.rglob("*.db"))
 

@@ -13,7 +13,7 @@ from proxy.simulator.provider import SimulatedProvider
 from tests.monitoring.receivers import SECRET, URL, delivered
 from tests.operations.rigs import PATIENT, metric, remote, write_config
 from tests.support.agent import Agent
-from tests.support.servers import free_port, wait_for
+from tests.support.servers import dead_port, wait_for
 from tests.support.world import ADMIN
 
 
@@ -82,7 +82,7 @@ async def test_a_failure_is_counted_and_logged_without_the_url(hooked, oncall, s
 
 
 async def test_a_dead_receiver_fails_no_request(hooked):
-    await alert((w := hooked(webhooks=[{"url": f"http://127.0.0.1:{free_port()}/"}])).agent())
+    await alert((w := hooked(webhooks=[{"url": f"http://127.0.0.1:{dead_port()}/"}])).agent())
     await delivered(w)
     assert await counted(w, "failed") == 1
 
@@ -125,7 +125,7 @@ async def test_serve_sends_them_and_a_stop_counts_what_is_left(receiver, serve, 
     defaults = {"upstream": serve(provider), "webhooks": [hook]}
     config = {"store": f"sqlite:///{tmp_path}/state.db", **PATIENT, "defaults": defaults}
     file = write_config(tmp_path / "agentbar.toml", config)
-    variables = {"HOOK_SECRET": SECRET, "HTTP_PROXY": f"http://127.0.0.1:{free_port()}"}
+    variables = {"HOOK_SECRET": SECRET, "HTTP_PROXY": f"http://127.0.0.1:{dead_port()}"}
     proxy = proxy_process("--config", file, variables=variables)
     await alert(Agent(remote(proxy.url, provider), "chat", id="c1"))
     wait_for(lambda: metric(proxy, "agentbar_webhooks_total", outcome="delivered") == 1, "the delivery")

@@ -6,7 +6,7 @@ from proxy.simulator.provider import SimulatedProvider
 from proxy.simulator.replies import Call, Say
 from tests.operations.rigs import CHAT, OPENING, PATIENT, bearer, hang_up, remote, write_config
 from tests.support.agent import DIALECTS, Agent
-from tests.support.servers import free_port
+from tests.support.servers import dead_port
 from tests.support.world import TOKEN, blocks_in
 
 TENANTS = {name: {"keys": [f"{name}-key"], "admin_keys": [f"{name}-admin"]} for name in ("acme", "globex")}
@@ -90,7 +90,7 @@ async def test_no_key_appears_in_logs_the_store_metrics_or_errors(serve, proxy_p
     lending = {"upstream_key": "env:LENT", "headers": {"x-org": "SECRET-header"}, "requests_per_minute": 1000}
     tenants = {
         "acme": {"keys": ["SECRET-acme"], "admin_keys": ["SECRET-admin"], "keep_history": 10, **lending},
-        "down": {"keys": ["SECRET-down"], "upstream": f"http://127.0.0.1:{free_port()}/v1?key=SECRET-query", **lending},
+        "down": {"keys": ["SECRET-down"], "upstream": f"http://127.0.0.1:{dead_port()}/v1?key=SECRET-query", **lending},
         "open": {},
     }
     config = {"store": shared_store, **PATIENT, "defaults": {"upstream": serve(provider)}, "tenants": tenants}

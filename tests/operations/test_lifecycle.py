@@ -16,7 +16,7 @@ from tests.operations.rigs import (
     status_with,
 )
 from tests.support.agent import Agent
-from tests.support.servers import free_port, run_command, wait_for
+from tests.support.servers import dead_port, run_command, wait_for
 from tests.support.world import blocks_in, extends
 
 
@@ -66,7 +66,7 @@ def test_a_port_in_use_is_named(configure, tmp_path):
 
 
 def test_a_store_that_cannot_be_reached_is_named_at_the_start_and_stops_nothing(configure, proxy_process):
-    proxy = proxy_process("--config", configure({"store": f"redis://127.0.0.1:{free_port()}"}))
+    proxy = proxy_process("--config", configure({"store": f"redis://127.0.0.1:{dead_port()}"}))
     proxy.wait_for_log("the Redis store failed")
     assert proxy.get("/readyz").status_code == 200
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.operations.rigs import CHAT, OPENING, PATIENT, HeldStream, bearer, client_of, write_config
 from tests.support.agent import PATHS
-from tests.support.servers import free_port
+from tests.support.servers import dead_port
 
 
 async def statuses(http, count, path=CHAT, **options):
@@ -39,7 +39,7 @@ async def test_a_lowered_rate_holds_nobody_up_for_more_than_a_minute(world):
 
 
 async def test_without_the_store_a_process_keeps_to_the_limit_alone(world):
-    w = world(top={"store": f"redis://127.0.0.1:{free_port()}"}, requests_per_minute=2)
+    w = world(top={"store": f"redis://127.0.0.1:{dead_port()}"}, requests_per_minute=2)
     assert await statuses(w.http, 3) == [200, 200, 429]
 
 

@@ -1,5 +1,7 @@
 """Real servers on loopback: an ASGI app in a thread, `agentbar serve`, and Redis."""
 
+import atexit
+import functools
 import os
 import shutil
 import signal
@@ -26,6 +28,19 @@ _PATIENCE_SECONDS = 60  # Only so that a broken test ends; no test measures with
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
+
+
+@functools.cache
+def _unlistening_socket():
+    held = socket.socket()
+    held.bind(("127.0.0.1", 0))
+    atexit.register(held.close)
+    return held
+
+
+def dead_port():
+    """A port that refuses connections. It stays bound, since a port that is only free may go to the next server."""
+    return _unlistening_socket().getsockname()[1]
 
 
 def wait_for(condition, what="the condition"):
