@@ -1,8 +1,10 @@
-"""uvicorn's HTTP protocol, with a cap on headers, and able to take a request that offers HTTP/2."""
+"""uvicorn's HTTP protocol. It caps headers, takes a request that offers HTTP/2, and can send a chunk at once."""
 
 import re
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from proxy.transport.client import SEND_AT_ONCE
 
 _MAX_HEAD_BYTES = 256 << 10
 _OFFER = re.compile(rb"\r\nupgrade: *h2c *(?=\r\n)", re.I)
@@ -29,11 +31,19 @@ class Protocol(HttpToolsProtocol):
 
     def on_headers_complete(self) -> None:
         self._head_bytes = None
+        self.scope["extensions"] = {SEND_AT_ONCE: {"send": self._send_at_once}}
         super().on_headers_complete()
 
     def on_message_complete(self) -> None:
         self._head_bytes = 0
         super().on_message_complete()
+
+    def _send_at_once(self, chunk: bytes) -> bool:
+        """`cycle` is the newest request's. One that waits behind another has no encoding yet, so both go slowly."""
+        if not self.cycle.chunked_encoding or self.flow.write_paused or self.transport.is_closing():
+            return False
+        self.transport.write(chunk)
+        return True
 
     def _with_whole_head(self, data: bytes) -> bytes:
         if self._held is None:

@@ -158,6 +158,8 @@ class Dialect(ABC):
     """A request to count tokens may hold tools wherever it is sent."""
     notable: ClassVar[re.Pattern[bytes]]
     """Found in every event that ends a reply, or that `is_usage_only`. Other events need not be read at once."""
+    beyond_words: ClassVar[re.Pattern[bytes]]
+    """Found in those too, and in every event that a guard must see or that an intact merger may hold or change."""
     watcher: ClassVar[type[Watcher]]
     merger: ClassVar[type[Merger]]
 

@@ -40,6 +40,7 @@ from proxy.wire.slices import (
     slice_object,
     write,
 )
+from proxy.wire.sse import naming
 
 _STATUSES = {
     401: "UNAUTHENTICATED",
@@ -65,6 +66,7 @@ class Gemini(Dialect):
     has_call_ids = False
     counts_tools = False
     notable = re.compile(rb'"finishReason"|"error"')
+    beyond_words = naming(rb'function_?[cC]all|finish_?[rR]eason|"error"')
     watcher = GeminiWatcher
     merger = GeminiMerger
 

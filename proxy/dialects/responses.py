@@ -35,7 +35,7 @@ from proxy.wire.slices import (
     raw,
     slice_object,
 )
-from proxy.wire.sse import frame
+from proxy.wire.sse import frame, naming
 
 _TEXT_RESULTS = ("function_call_output", "custom_tool_call_output")
 _MARKER_ITEMS: dict[str, Kind] = {
@@ -68,6 +68,7 @@ class Responses(Dialect):
     system_field = "instructions"
     takes_markers = False
     notable = re.compile(rb'"response\.(?:completed|incomplete|failed)"|"error"')
+    beyond_words = naming(rb'"item"|"response(?:"|\.completed|\.incomplete|\.failed)|"error"')
     watcher = ResponsesWatcher
     merger = ResponsesMerger
 

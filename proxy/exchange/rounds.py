@@ -16,6 +16,7 @@ from proxy.transport.relay import (
 )
 from proxy.transport.response import Response
 from proxy.transport.streams import StreamRelay
+from proxy.transport.tap import Shortcut
 from proxy.wire.slices import Json
 
 _RESHAPED = (b"content-length", b"content-encoding")
@@ -116,15 +117,16 @@ class StreamedRound(Round):
         self, client: Client, response: Response, dialect: Dialect, relay: StreamRelay, guard: Guard | None
     ) -> None:
         super().__init__(client, response, dialect)
-        self._chunks = decoded_chunks(response)
-        if guard:
-            self._chunks = Gate(guard, dialect).passing(self._chunks)
+        self._gate = Gate(guard, dialect) if guard else None
+        self._chunks = self._gate.passing(decoded_chunks(response)) if self._gate else decoded_chunks(response)
         self._relay = relay
         self._held = b""
 
     async def receive(self) -> None:
         if not self.client.status:
             await self.client.start(self.response.status, reply_headers(self.response, *_RESHAPED))
+        if not self.response.header(b"content-encoding"):
+            self.response.allow_shortcut(self._shortcut)
         self._held = await self._relay.until_end(self.client, self._chunks)
 
     def body(self) -> Json | None:
@@ -144,3 +146,6 @@ class StreamedRound(Round):
         async for chunk in self._chunks:
             await self.client.send(chunk)
         await self.client.finish()
+
+    def _shortcut(self) -> Shortcut | None:
+        return self._relay.shortcut(self.client) if not self._gate or self._gate.is_empty else None

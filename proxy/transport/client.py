@@ -3,7 +3,7 @@
 import asyncio
 import io
 import time
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from starlette.types import Message, Receive, Scope, Send
@@ -13,6 +13,9 @@ from proxy.transport.budget import NoRoomError, Place
 from proxy.wire.slices import write
 
 Headers = list[tuple[bytes, bytes]]
+
+SEND_AT_ONCE = "agentbar.send_at_once"
+"""An ASGI extension of our own server. Its `send` writes a framed chunk now, or says False if it would wait."""
 
 # Many clients read no answer until they have sent everything, and would see a reset where we meant a 413.
 _DRAINED_BYTES = 64 << 20
@@ -76,6 +79,8 @@ class Client:
         self.has_stalled = False
         """It has stopped reading the reply."""
         self.place = place
+        extension = (scope.get("extensions") or {}).get(SEND_AT_ONCE)
+        self.send_at_once: Callable[[bytes], bool] | None = extension["send"] if extension else None
         self._receive = receive
         self._send = send
         self._idle_seconds = idle_seconds
@@ -142,9 +147,7 @@ class Client:
 
     async def send(self, chunk: bytes) -> None:
         if chunk:
-            self._sending_since = time.monotonic()  # As `_deliver` does, less one call for each event of a stream.
-            await self._send({"type": "http.response.body", "body": chunk, "more_body": True})
-            self._sending_since = None
+            await self._deliver({"type": "http.response.body", "body": chunk, "more_body": True})
 
     async def finish(self, chunk: bytes = b"") -> None:
         if self._watching:

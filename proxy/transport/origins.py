@@ -16,6 +16,7 @@ from proxy.transport.feeding import AbortingResponse
 from proxy.transport.keepalive import probing_socket
 from proxy.transport.response import Response
 from proxy.transport.silence import SilenceWatch
+from proxy.transport.tap import Tap
 
 CONNECT_SECONDS = 10
 _KEEP_ALIVE_SECONDS = 30
@@ -55,8 +56,12 @@ class Origin:
             timeout=_timeout(idle_seconds),
             proxy_headers=self._in_tunnel_opening,
         )
-        release = answer.release if answer.content.is_eof() else SilenceWatch(answer, idle_seconds).release
-        return Response(answer.status, list(answer.raw_headers), answer.content.iter_any(), release)
+        status, headers, body_so_far = answer.status, list(answer.raw_headers), answer.content
+        transport = answer.connection.transport if answer.connection else None
+        if body_so_far.is_eof() or not transport:
+            return Response(status, headers, body_so_far.iter_any(), answer.release)
+        tap = Tap(transport, body_so_far)
+        return Response(status, headers, tap, SilenceWatch(answer, tap, idle_seconds).release)
 
     async def close(self) -> None:
         await self._session.close()

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Callable
 from typing import Self
 
 from proxy.transport.client import Headers
+from proxy.transport.tap import Shortcut, Tap
 
 
 async def _of(data: bytes) -> AsyncIterator[bytes]:
@@ -11,7 +12,7 @@ async def _of(data: bytes) -> AsyncIterator[bytes]:
 
 
 class Response:
-    __slots__ = ("_release", "chunks", "headers", "is_stream", "is_success", "status")
+    __slots__ = ("_release", "_tap", "chunks", "headers", "is_stream", "is_success", "status")
 
     def __init__(
         self, status: int, headers: Headers, chunks: AsyncIterator[bytes], release: Callable[[], object] | None = None
@@ -23,6 +24,7 @@ class Response:
         self.is_stream = self.is_success and "text/event-stream" in self.header(b"content-type").lower()
         """It holds server-sent events."""
         self._release = release
+        self._tap = chunks if isinstance(chunks, Tap) else None
 
     @classmethod
     def whole(cls, status: int, headers: Headers, data: bytes) -> Self:
@@ -35,8 +37,14 @@ class Response:
                 return value.decode("latin-1")
         return ""
 
+    def allow_shortcut(self, find: Callable[[], Shortcut | None] | None) -> None:
+        """From now on, `chunks` may leave out what passes on the terms that `find` gives at the time."""
+        if self._tap:
+            self._tap.find_shortcut = find
+
     def close(self) -> None:
         """Gives the connection back if the body has been read, and drops it otherwise."""
+        self.allow_shortcut(None)
         if release := self._release:
             self._release = None
             release()

@@ -1,14 +1,17 @@
 """Carries a streamed reply to the client as it arrives, and reads a copy on the way."""
 
+import re
 from collections.abc import AsyncIterator, Callable
 
 from proxy.dialects.base import Dialect, Merger
 from proxy.transport.client import Client
 from proxy.transport.relay import MAX_REPLY_BYTES
+from proxy.transport.tap import MAX_UNREAD, Shortcut
 from proxy.wire.slices import Json, decode_object
-from proxy.wire.sse import MAX_EVENT_BYTES, EventSplitter, data_of
+from proxy.wire.sse import EVENT_ENDS, MAX_EVENT_BYTES, EventSplitter, data_of
 
-_MAX_UNREAD = 32
+# A guard does not count what takes the shortcut, and must still be the first to find a reply too large.
+_SHORTCUT_BYTES = MAX_EVENT_BYTES // 2
 
 
 class StreamRelay:
@@ -28,6 +31,8 @@ class StreamRelay:
         self._bytes_read = 0
         self._has_faulted = False
         self._is_only_round: Callable[[Json], bool] | None = None
+        self._urgent = None if merger else dialect.notable
+        """Found in the events that must be read before they pass. None while all must be."""
 
     def merge_until(self, is_only_round: Callable[[Json], bool]) -> None:
         """Drops the merger, which costs a reading of every event, once the reply so far shows that it is needless."""
@@ -35,23 +40,26 @@ class StreamRelay:
 
     async def until_end(self, client: Client, chunks: AsyncIterator[bytes]) -> bytes:
         """Relay up to the event that ends the reply. Gives what is held back, from that event on."""
-        is_notable, unread, between_events = self._dialect.notable.search, self._unread, self._merger is None
         async for chunk in chunks:
-            # Reading events in batches takes a fraction of the time that it does after each wait for the network.
-            if between_events and chunk.endswith(b"\n\n") and len(unread) < _MAX_UNREAD and not is_notable(chunk):
-                unread.append(chunk)
+            if self._can_read_later(chunk):
+                self._unread.append(chunk)
                 await client.send(chunk)
                 continue
             passed = self._pass(chunk)
+            self._urgent = self._what_is_urgent()
             if self._watcher.ended:
                 return passed
-            between_events = self._merger is None and self._splitter is not None and not self._splitter.rest
             await client.send(passed)
         if self._splitter and (rest := self._splitter.rest):  # A last event that lacks its blank line.
             event, self._splitter = bytes(rest), None
             passed = self._see(event)
             return passed if self._filters else b""
         return b""
+
+    def shortcut(self, client: Client) -> Shortcut | None:
+        if self._urgent and client.send_at_once and self._bytes_read < _SHORTCUT_BYTES:
+            return Shortcut(self._urgent, client.send_at_once, self._unread)
+        return None
 
     @property
     def is_whole(self) -> bool:
@@ -83,6 +91,20 @@ class StreamRelay:
     def rest(self) -> bytes:
         """The start of an event that has not been passed on."""
         return bytes(self._splitter.rest) if self._splitter and self._filters else b""
+
+    def _can_read_later(self, chunk: bytes) -> bool:
+        """Reading events in batches takes a fraction of the time that it does after each wait for the network."""
+        if not self._urgent or len(self._unread) >= MAX_UNREAD:
+            return False
+        return chunk.endswith(EVENT_ENDS) and not self._urgent.search(chunk)
+
+    def _what_is_urgent(self) -> re.Pattern[bytes] | None:
+        if self._watcher.ended or not self._splitter or self._splitter.rest:
+            return None
+        if not (merger := self._merger):
+            return self._dialect.notable
+        passes_words = merger.intact and not merger.closing and not self._is_only_round
+        return self._dialect.beyond_words if passes_words else None
 
     def _catch_up(self) -> None:
         splitter = EventSplitter()

@@ -6,6 +6,7 @@ from typing import Any
 from proxy.wire.slices import write
 
 MAX_EVENT_BYTES = 16 << 20  # A reply's last event can hold whole images. Past this we stop reading the stream.
+EVENT_ENDS = (b"\n\n", b"\r\n\r\n")
 _END = re.compile(rb"(?:\r\n|\n|\r(?!\n)){2}")
 
 
@@ -35,6 +36,11 @@ class EventSplitter:
 def data_of(event: bytes) -> bytes:
     lines = event.removeprefix(b"\xef\xbb\xbf").splitlines()
     return b"\n".join([line[5:] for line in lines if line.startswith(b"data:")]).strip()
+
+
+def naming(pattern: bytes) -> re.Pattern[bytes]:
+    """Finds the events that have `pattern`, and those that could hide it by writing a letter as a JSON escape."""
+    return re.compile(pattern + rb"|\\u00(?:[4-7]|2[eE])")
 
 
 def frame(data: Any, name: str = "") -> bytes:

@@ -16,13 +16,19 @@ class Gate:
     def __init__(self, guard: Guard, dialect: Dialect) -> None:
         self._guard, self._dialect = guard, dialect
         self._watcher = dialect.watcher()
+        self._splitter = EventSplitter()
         self._held: list[bytes] = []
         self._unguarded: set[int] = set()
         """The calls that have begun to pass without being judged."""
 
+    @property
+    def is_empty(self) -> bool:
+        """It holds nothing back, so events that are only words may go round it."""
+        return not (self._held or self._splitter.rest)
+
     async def passing(self, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
         """Whole events, up to the one that ends the reply. If the stream is cut, what was held is dropped."""
-        splitter, size = EventSplitter(), 0
+        splitter, size = self._splitter, 0
         async for chunk in chunks:
             for event in splitter.feed(chunk):
                 if passed := await self._see(event):
