@@ -7,7 +7,8 @@ database is polled with `asyncio.sleep`, and checkpoints, which sync the disk, r
 
 import asyncio
 import sqlite3
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,6 +22,7 @@ T = TypeVar("T")
 _SWEEP_SCOPES = 20
 _VACUUM_PAGES = 200
 _PAGE_ROWS = 1000
+_SWEEP_SECONDS = 60  # At the longest, since another process may write by another clock.
 _LAST = "\U0010ffff"
 _LIVE_SCOPE = "(SELECT id FROM scopes WHERE tenant = ? AND name = ? AND written_at > ?)"
 # The index is by tenant and then age, so this hops from one tenant to the next instead of reading every scope.
@@ -28,7 +30,19 @@ _TENANTS = """WITH RECURSIVE tenants (name) AS (
         SELECT min(tenant) FROM scopes
         UNION ALL SELECT (SELECT min(tenant) FROM scopes WHERE tenant > tenants.name) FROM tenants WHERE name NOT NULL)
     SELECT name FROM tenants WHERE name NOT NULL"""
+_OLDEST = f"SELECT each.name, (SELECT min(written_at) FROM scopes WHERE tenant = each.name) FROM ({_TENANTS}) AS each"
 _EXPIRED = f"tenant IN ({_TENANTS} AND kind_of(name) = ?) AND written_at <= ? LIMIT {_SWEEP_SCOPES}"
+
+_lock_wait = ContextVar("lock_wait", default=LOCK_WAIT_SECONDS)
+
+
+async def within(operation: Callable[[], Awaitable[T]], seconds: float) -> T:
+    """An operation on a SQLite store, with a deadline. It waits for nothing but a lock, so that needs no timer."""
+    token = _lock_wait.set(seconds)
+    try:
+        return await operation()
+    finally:
+        _lock_wait.reset(token)
 
 
 class SqliteStore:
@@ -40,6 +54,8 @@ class SqliteStore:
         self._db.create_function("kind_of", 1, lambda tenant: retention.kind(tenant or ""), deterministic=True)
         self._damage = ""
         self._log_holds_deleted = False
+        self._changes_copied = -1
+        self._sweep_at = 0.0
 
     async def get(self, scope: Scope, keys: Sequence[str]) -> Mapping[str, bytes]:
         sql = f"SELECT key, value FROM records WHERE scope = {_LIVE_SCOPE} AND key IN ({_slots(keys)})"
@@ -94,18 +110,32 @@ class SqliteStore:
         await self._delete("tenant = ? AND name = ?", *scope)
 
     async def maintain(self) -> None:
-        for kind, seconds in {"": self._retention.usual, **self._retention.by_kind}.items():
-            while await self._rows(f"SELECT 1 FROM scopes WHERE {_EXPIRED}", kind, self._clock() - seconds):
-                await self._delete(_EXPIRED, kind, self._clock() - seconds)
-                await asyncio.sleep(0.001)
-        while await self._run(self._shrink):
-            await asyncio.sleep(0.001)
-        empties, self._log_holds_deleted = self._log_holds_deleted, False
-        if not await asyncio.to_thread(checkpoint, self._path, empties_log=empties) and empties:
-            self._log_holds_deleted = True
+        if self._clock() >= self._sweep_at:
+            await self._sweep()
+        if (changes := self._db.total_changes) != self._changes_copied or self._log_holds_deleted:
+            await self._checkpoint(changes)
 
     async def close(self) -> None:
         self._db.close()
+
+    async def _sweep(self) -> None:
+        """Deletes what has expired, and notes when more can have."""
+        by_kind = {"": self._retention.usual, **self._retention.by_kind}
+        for kind, seconds in by_kind.items():
+            while await self._rows(f"SELECT 1 FROM scopes WHERE {_EXPIRED}", kind, self._clock() - seconds):
+                await self._delete(_EXPIRED, kind, self._clock() - seconds)
+                await asyncio.sleep(0.001)
+        ends = [written_at + self._retention.of(tenant) for tenant, written_at in await self._rows(_OLDEST)]
+        self._sweep_at = min([*ends, self._clock() + min(_SWEEP_SECONDS, *by_kind.values())])
+
+    async def _checkpoint(self, changes: int) -> None:
+        while await self._run(self._shrink):
+            await asyncio.sleep(0.001)
+        empties, self._log_holds_deleted = self._log_holds_deleted, False
+        if await asyncio.to_thread(checkpoint, self._path, empties_log=empties):
+            self._changes_copied = changes
+        elif empties:
+            self._log_holds_deleted = True
 
     def _cutoff(self, tenant: str) -> float:
         return self._clock() - self._retention.of(tenant)
@@ -140,8 +170,10 @@ class SqliteStore:
             except sqlite3.Error as error:
                 if is_damage(error):
                     self._damage = str(error)  # Writing on could destroy what can still be recovered.
-                elif not is_busy(error) or waited > LOCK_WAIT_SECONDS:
+                elif not is_busy(error):
                     raise StoreError(f"the SQLite store {self._path} failed: {error}") from error
+                elif waited > _lock_wait.get():
+                    raise StoreError(f"{self._path} did not answer within the deadline: {error}") from error
             pause = min(0.001 + waited / 4, 0.02)
             waited += pause
             await asyncio.sleep(pause)

@@ -2,7 +2,13 @@
 
 import sqlite3
 
-from state_store.protocol import Batch, Scope
+from state_store.protocol import Batch, Scope, Swap
+
+_SCOPE = (
+    "SELECT id, written_at, EXISTS (SELECT 1 FROM records WHERE scope = scopes.id AND key = ?) "
+    "FROM scopes WHERE tenant = ? AND name = ?"
+)
+_ADD = "INSERT OR IGNORE INTO records VALUES (?, ?, ?)"
 
 
 def tag_key(tenant: str, tag: str, name: str = "") -> str:
@@ -12,10 +18,10 @@ def tag_key(tenant: str, tag: str, name: str = "") -> str:
 
 def apply(db: sqlite3.Connection, scope: Scope, batch: Batch, now: float, cutoff: float) -> bool:
     """As `Store.write`. What was last written by `cutoff` has expired."""
-    row = db.execute("SELECT id, written_at FROM scopes WHERE tenant = ? AND name = ?", scope).fetchone()
+    row = db.execute(_SCOPE, (batch.only_if, *scope)).fetchone()
     if row and row[1] > cutoff:
-        scope_id = row[0]
-        if batch.only_if and _value(db, scope_id, batch.only_if) is None:
+        scope_id, _, has_the_needed_record = row
+        if batch.only_if and not has_the_needed_record:
             return False
         if not batch.keeps_age:
             db.execute("UPDATE scopes SET written_at = ? WHERE id = ?", (now, scope_id))
@@ -36,20 +42,19 @@ def delete(db: sqlite3.Connection, condition: str, *values: object) -> None:
     db.executemany("DELETE FROM scopes WHERE id = ?", ids)
 
 
-def _value(db: sqlite3.Connection, scope_id: int, key: str) -> bytes | None:
-    row = db.execute("SELECT value FROM records WHERE scope = ? AND key = ?", (scope_id, key)).fetchone()
-    return row[0] if row else None
+def _swapped(db: sqlite3.Connection, scope_id: int, swap: Swap) -> bool:
+    if swap.expected is None:
+        return db.execute(_ADD, (scope_id, swap.key, swap.value)).rowcount == 1
+    sql = "UPDATE records SET value = ? WHERE scope = ? AND key = ? AND value = ?"
+    return db.execute(sql, (swap.value, scope_id, swap.key, swap.expected)).rowcount == 1
 
 
 def _change_records(db: sqlite3.Connection, scope_id: int, batch: Batch) -> bool:
-    put, won = batch.put, True
-    if (swap := batch.swap) and (won := _value(db, scope_id, swap.key) == swap.expected):
-        put = put | {swap.key: swap.value}
-    if batch.add:
-        rows = [(scope_id, key, value) for key, value in batch.add.items()]
-        db.executemany("INSERT OR IGNORE INTO records VALUES (?, ?, ?)", rows)
-    if put:
-        rows = [(scope_id, key, value) for key, value in put.items()]
+    won = not batch.swap or _swapped(db, scope_id, batch.swap)
+    for key, value in batch.add.items():
+        db.execute(_ADD, (scope_id, key, value))
+    if batch.put:
+        rows = [(scope_id, key, value) for key, value in batch.put.items()]
         db.executemany("INSERT INTO records VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value", rows)
     if batch.remove:
         db.executemany("DELETE FROM records WHERE scope = ? AND key = ?", [(scope_id, key) for key in batch.remove])
@@ -57,9 +62,8 @@ def _change_records(db: sqlite3.Connection, scope_id: int, batch: Batch) -> bool
 
 
 def _change_pointers(db: sqlite3.Connection, scope: Scope, scope_id: int, batch: Batch) -> None:
-    if batch.pointers:
-        targets = [(f"{scope.tenant}\n{key}", scope_id, value) for key, value in batch.pointers.items()]
-        db.executemany("INSERT OR REPLACE INTO pointers VALUES (?, ?, ?)", targets)
+    for key, value in batch.pointers.items():
+        db.execute("INSERT OR REPLACE INTO pointers VALUES (?, ?, ?)", (f"{scope.tenant}\n{key}", scope_id, value))
     for tag, is_given in batch.tags.items():
         key = tag_key(scope.tenant, tag, scope.name)
         if is_given:

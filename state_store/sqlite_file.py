@@ -39,12 +39,13 @@ def connect(path: Path) -> sqlite3.Connection:
 
 
 def checkpoint(path: Path, *, empties_log: bool) -> bool:
-    """Copies the log into the file, on a connection of its own. True once the log has been emptied as well."""
+    """Copies the log into the file, on a connection of its own. True once all is copied, and emptied if asked."""
     # A failure here is one that the next write reports too.
     with suppress(sqlite3.Error), closing(sqlite3.connect(f"{path.as_uri()}?mode=rw", uri=True, timeout=0)) as db:
-        db.execute("PRAGMA wal_checkpoint(PASSIVE)")
-        # This one keeps writers out, so it comes after the copying.
-        return empties_log and not db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+        is_locked, pages, copied = db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
+        if empties_log:  # This one keeps writers out, so it comes after the copying.
+            return not db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+        return not is_locked and copied == pages
     return False
 
 

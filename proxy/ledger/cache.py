@@ -10,7 +10,7 @@ from proxy.ledger.deadlines import Deadlines
 from proxy.ledger.groups import Groups
 from proxy.ledger.kept import Kept
 from proxy.lru import Lru
-from state_store import Scope, Store
+from state_store import Scope, Store, sqlite
 from state_store.memory import MemoryStore
 
 _MIRROR_BYTES = 12 << 20
@@ -26,7 +26,8 @@ class LedgerCache:
         self.mirror = MemoryStore(retention, clock, _MIRROR_BYTES)
         """A copy of recent attempts that keep something, to put it back while the store is down."""
         self.kept: Lru[tuple[str, str], Kept] = Lru(_KEPT_BYTES)
-        self.deadlines = Deadlines()
+        self.within = sqlite.within if isinstance(store, sqlite.SqliteStore) else Deadlines().run
+        """Awaits an operation on the store, which has so many seconds for it. Raises StoreError."""
         self.changes: Groups[Change[Any]] = Groups()
         self.unwritten: dict[object, tuple[Scope, _Write]] = {}
         """The writes that the store did not take, oldest first."""

@@ -1,4 +1,4 @@
-"""The deadline on the store, which counts the store's own slowness and not ours.
+"""The deadline on a store across the network, which counts the store's own slowness and not ours.
 
 A wall clock would blame the store for our queue: in a burst its answer lies in the socket while we work on other
 requests. So an operation's time runs only once it has a connection, and only while this process is idle.

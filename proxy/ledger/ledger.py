@@ -179,4 +179,4 @@ class Ledger:
         raise StoreError(f"too many writers are changing {key!r} at once")
 
     def _timed(self, operation: Callable[[], Awaitable[T]]) -> Awaitable[T]:
-        return operation() if self.degraded else self.cache.deadlines.run(operation, self._seconds)
+        return operation() if self.degraded else self.cache.within(operation, self._seconds)
