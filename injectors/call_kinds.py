@@ -63,7 +63,11 @@ def _words(tool: str) -> tuple[str, ...]:
 
 def is_lookup(tool: str) -> bool:
     """The first verb decides: `get_issue` looks, and `update_status` does not. Nor does `check_out`."""
-    words = _words(tool[:128])
+    return _is_lookup(_words(tool[:128]))
+
+
+@lru_cache(maxsize=256)
+def _is_lookup(words: tuple[str, ...]) -> bool:
     verb = next((word for word in words if word in _LOOKING or word in _ACTING), "")
     return verb in _LOOKING and not {"and", "or", *(("in", "out") if verb == "check" else ())}.intersection(words)
 
@@ -94,7 +98,7 @@ def is_read_only(command: Command) -> bool:
 
 def only_prints(script: str) -> bool:
     """Whether a script merely shows files or history, so that what it prints is not about its own fate."""
-    commands = [unwrapped(command) for command in commands_in(script)]
+    commands = list(map(unwrapped, commands_in(script)))
     return bool(commands) and all(
         (is_read_only(command) and command.program != "curl")
         or not {"logs", "--log", "--log-failed"}.isdisjoint(command.words)

@@ -107,7 +107,8 @@ def _last_words(told: list[str]) -> str:
 
 def _bare(line: str) -> str:
     prefix = _TASK_PREFIX.match(line)
-    return _RULE.sub("", line[prefix.end() if prefix else 0 :]).strip()
+    line = line[prefix.end() :] if prefix else line
+    return (line if line.isascii() else _RULE.sub("", line)).strip()
 
 
 def _with_its_sequel(lines: list[str], index: int) -> str:

@@ -23,6 +23,7 @@ _RAISED = re.compile(
     r"(?: \[\w+\])?: +([^#\s].*(?:(?<=:)\n.*)?)",
     re.M,
 )
+_MAY_BE_RAISED = re.compile(r"E(?<=\wE)(?:rror|xception|xpired)|\.[A-Z][a-z]")
 _AFTER_FRAMES = re.compile(r'^  File ".*\n(?:    .*\n)*+(?:\w+\.)*+([A-Z]\w*+)(?:: (.*))?$', re.M)
 # A handler, and a numbered line of a listing or a search.
 _SOURCE = re.compile(r"^(?:.{0,20}\b(?:except|catch|class) |(?:\S+[:-])?\d+[:-](?: {2}|\t)| *\d+ [|\u2502]).*", re.M)
@@ -45,7 +46,7 @@ def describe(verdict: Verdict, phrases: Phrases = ANY_CLIENT) -> Failure:
     lines = [line for line in lines if not _NOISE.match(line) and not phrases.framing_lines.match(line)]
     if test := failed_test_in(lines):
         message = test
-    elif raised := _RAISED.findall(_SOURCE.sub("", text)):
+    elif _MAY_BE_RAISED.search(text) and (raised := _RAISED.findall(_SOURCE.sub("", text))):
         usual, dotted, message = raised[-1]
         label = label if label.startswith("HTTP") else excerpt(usual or dotted, _LABEL_CHARS)
     elif '  File "' in text and (raised := _AFTER_FRAMES.findall(text)):

@@ -89,7 +89,7 @@ def _kind_of(failure: Failure) -> _Kind:
     """The kind of trouble, going by the class before the message."""
     if failure.label.startswith("Assertion"):  # It tells what a test expected, not what went wrong.
         return _UNKNOWN
-    for text in (failure.label.lower(), _NAME.sub("", failure.message).lower()):
+    for text in filter(None, (failure.label.lower(), _NAME.sub("", failure.message).lower())):
         for signs, kind in _SIGNS:
             if signs.search(text) and not (kind.about_the_call and failure.frame):
                 return kind

@@ -91,4 +91,5 @@ def _with_its_keys(text: str, limit: int) -> str:
 
 def safe_name(name: str) -> str:
     """A model can invent a tool name of any length, holding anything."""
-    return _NOT_IN_A_NAME.sub("_", name[:64]) or "unnamed"
+    name = name[:64]
+    return name if name.isascii() and name.isidentifier() else _NOT_IN_A_NAME.sub("_", name) or "unnamed"

@@ -75,6 +75,7 @@ class Tracker:
         shown = (GUARDS, "constraints", *options.sections)
         self.shown = [injector for key, injector in self.injectors.items() if key in shown]
         self.decoders = {each.name: msgspec.json.Decoder(each.slice_type) for each in self.injectors.values()}
+        self.stored_keys = {each.name: each.stored_as or each.name for each in self.injectors.values()}
         self.observers = cache(self._observers)
 
     def _observers(self, kind: type) -> list[Injector[Any]]:
@@ -95,12 +96,12 @@ class Tracker:
             partial=saved.partial,
             secrets=saved.secrets,
         )
-        for injector in self.injectors.values():
-            if stored := saved.slices.get(injector.stored_as or injector.name):
+        for name, key in self.stored_keys.items():
+            if key in saved.slices:
                 try:
-                    view.slices[injector.name] = self.decoders[injector.name].decode(stored)
+                    view.slices[name] = self.decoders[name].decode(saved.slices[key])
                 except msgspec.ValidationError as error:
-                    self.on_fault(injector.name, error)
+                    self.on_fault(name, error)
         state = State(self, view, saved.waiting)
         state.heard, state.agent = saved.heard, saved.agent
         return state
@@ -159,10 +160,15 @@ class State:
     def block(self, *, quoting: bool = True) -> Block:
         lines: list[Line] = []
         handoff: list[Line] = []
+        view, slices = self.view, self.view.slices
         for injector in self.tracker.shown:
-            if rendered := self._ask(injector, _rendered):
-                section = handoff if injector.name == "handoff" else lines
-                section += rendered if quoting else [line for line in rendered if not line.quotes]
+            try:
+                if (name := injector.name) in slices and (rendered := injector.render(slices[name], view)) != []:
+                    _check_lines(rendered)
+                    section = handoff if name == "handoff" else lines
+                    section += rendered if quoting else [line for line in rendered if not line.quotes]
+            except Exception as error:
+                self._lose(injector, error)
         return lay_out(lines, handoff, self.view, self.tracker.options.max_block_chars)
 
     def report(self) -> dict[str, Any]:
@@ -174,8 +180,11 @@ class State:
     def checkpoint(self) -> Raw:
         view, slices = self.view, {}
         for injector in self.tracker.injectors.values():
-            if (encoded := self._ask(injector, _encoded)) is not None:
-                slices[injector.stored_as or injector.name] = Raw(encoded)
+            try:
+                if (name := injector.name) in view.slices:
+                    slices[self.tracker.stored_keys[name]] = Raw(_encode(view.slices[name]))
+            except Exception as error:
+                self._lose(injector, error)
         waiting = [Waiting(w.step, storable(w.call), w.number, w.is_untold) for w in self._waiting]
         saved = _Checkpoint(
             step=view.step,
@@ -254,6 +263,8 @@ class State:
 
     def _pair(self, result: ToolReturned) -> Waiting | None:
         """Ids repeat and can be empty: take the nearest turn's first open call of that id, else go by position."""
+        if len(self._waiting) == 1 and self._waiting[0].call.id == result.call_id:
+            return self._waiting.pop()
         waiting = list(enumerate(self._waiting))
         same_id = [(-each.step, index) for index, each in waiting if each.call.id == result.call_id]
         candidates = same_id or [(-each.step, index) for index, each in waiting if each.step == self.view.step]
@@ -300,12 +311,7 @@ def _reported(injector: Injector[Any], mine: Any, view: View) -> dict[str, Any]:
     return injector.report(mine, view)
 
 
-def _encoded(injector: Injector[Any], mine: Any, view: View) -> bytes:
-    return _encode(mine)
-
-
-def _rendered(injector: Injector[Any], mine: Any, view: View) -> list[Line]:
-    lines = injector.render(mine, view)
+def _check_lines(lines: object) -> None:
     if not isinstance(lines, list):
         raise TypeError("render must return a list of Line")
     for line in lines:
@@ -313,4 +319,3 @@ def _rendered(injector: Injector[Any], mine: Any, view: View) -> list[Line]:
             raise TypeError("render must return a list of Line")
         if not isinstance(line.gist or "", str) or (line.alert and not isinstance(line.alert, Alert)):
             raise TypeError("a Line's gist must be text, and its alert an Alert")
-    return lines

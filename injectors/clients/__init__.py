@@ -46,6 +46,7 @@ class Phrases:
         self.empty_results = any_of(client.empty_results for client in clients)
         self.running_openings = any_of(client.running_openings for client in clients)
         self.exit_code_statements = any_of((client.exit_code_statements for client in clients), re.M)
+        self.exit_code_after_newline = re.compile(f"\n(?:{self.exit_code_statements.pattern})", re.M)
         self.framing_lines = any_of(client.framing_lines for client in clients)
 
 

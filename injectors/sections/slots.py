@@ -19,10 +19,13 @@ class Slots(Injector[Values]):
     name = "slots"
     slice_type = Values
 
+    def __init__(self, options: StatusOptions) -> None:
+        super().__init__(options)
+        self.observed_events = (object,) if options.slots else (RequestEnded,)
+
     def observe(self, mine: Values, event: Event, view: View) -> Values:
         if isinstance(event, ToolAnswered):
-            if self.options.slots:
-                self._read_call(mine, event, view)
+            self._read_call(mine, event, view)
         elif mine.stated_early:
             mine.stated_early = {}
         if isinstance(event, RequestEnded) and (view.facts.slots or view.facts.instances):

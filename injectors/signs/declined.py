@@ -35,11 +35,15 @@ _USERS_WORDS = re.compile(
 
 def by_refusal(text: str, phrases: Phrases, trusts_forms: bool) -> Verdict | None:
     head = text[:EDGE]
-    starts = {0, lead.end() if (lead := _LEAD.match(head)) else 0}
-    bare = head[max(starts) :]
-    if any(phrases.cancelled_openings.match(text, at) for at in starts) or (trusts_forms and _CANCELLED.match(bare)):
+    start = lead.end() if (lead := _LEAD.match(head)) else 0
+
+    def opens_with(clients_form: re.Pattern[str], usual_form: re.Pattern[str]) -> object:
+        by_client = clients_form.match(text) or (start and clients_form.match(text, start))
+        return by_client or (trusts_forms and usual_form.match(head[start:]))
+
+    if opens_with(phrases.cancelled_openings, _CANCELLED):
         return Verdict("declined", "cancelled", output=text)
-    if any(phrases.declined_openings.match(text, at) for at in starts) or (trusts_forms and _DECLINED.match(bare)):
+    if opens_with(phrases.declined_openings, _DECLINED):
         words = _USERS_WORDS.search(text[:_MAX_WORDS])
         return Verdict("declined", "", words[1].strip() if words else "", text)
     return None

@@ -8,7 +8,7 @@ from injectors.signs.fields import number
 
 _MAX_FRAMING_LINES = 6
 _NEWLINE = re.compile("\n")
-_MAY_STATE_ONE = re.compile(r"exit|return|rc=|failed with", re.I)
+_MAY_STATE_ONE = re.compile(r"exit|return|rc=|failed with")
 _EXIT_LINE = re.compile(
     r"(?P<bracket>[\[(<])?\**"
     r"(?:(?:error:? )?(?:the )?(?:last )?(?:command|process|script|program)\b(?!:).{0,200}?\b)?"
@@ -100,8 +100,10 @@ def _by_clients_statement(text: str, phrases: Phrases) -> Verdict | None:
 
 def _statements(text: str, start: int, end: int, phrases: Phrases) -> list[re.Match[str]]:
     """Tried only where a line begins, since a search would try every pattern at every character."""
+    match, after_newline = phrases.exit_code_statements.match, phrases.exit_code_after_newline
+    if not after_newline.search(text, max(0, start - 1), end) and (start or not match(text, 0, end)):
+        return []
     starts = [newline.end() for newline in _NEWLINE.finditer(text, max(0, start - 1), end)]
-    match = phrases.exit_code_statements.match
     return [found for at in (starts if start else [0, *starts]) if (found := match(text, at, end))]
 
 
@@ -118,7 +120,7 @@ def _stated(lines: list[str], framing: re.Pattern[str]) -> re.Match[str] | None:
             continue
         ruled = line.startswith(("--", "==")) and bare.endswith(("--", "=="))
         words = bare.strip("-= ") if ruled else bare if bare[0] == "<" else line.rstrip()
-        if _MAY_STATE_ONE.search(bare) and (found := _EXIT_LINE.fullmatch(words)):
+        if _MAY_STATE_ONE.search(bare.lower()) and (found := _EXIT_LINE.fullmatch(words)):
             return found
         if not framing.match(bare):
             break
