@@ -16,7 +16,7 @@ from injectors.values import iso_time
 
 _STDERR = 2
 _MAX_WAITING_LINES = 10_000
-_BATCH_SECONDS = 0.02
+_BATCH_SECONDS = 0.05
 _LAST_LINES_SECONDS = 1
 _second = lru_cache(maxsize=1)(iso_time)
 _requests = logging.getLogger("agentbar.requests")

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from functools import cache
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest, multiprocess
 
@@ -44,13 +45,14 @@ class Metrics:
         self.store_errors = counter("store_errors", "Store operations that failed or ran out of time")
         self.webhooks = counter("webhooks", "Webhooks, by what became of them in the end", "tenant", "outcome")
         self.reloads = counter("config_reloads", "Reloads of the config file", "outcome")
-        self._seconds = Histogram(
+        seconds = Histogram(
             "agentbar_response_seconds",
             "From a request's start to its reply's last byte, on every API route",
             ("tenant", "purpose", "status"),
             buckets=_SECONDS,
             registry=registry,
         )
+        self._seconds = cache(seconds.labels)
 
     def count(self, tenant: str, model: str, mode: str, counts: Mapping[str, int]) -> None:
         self._requests.labels(tenant, model, mode).inc(counts["requests"])
@@ -74,7 +76,7 @@ class Metrics:
             self.webhooks.labels(tenant, outcome)
 
     def count_response(self, tenant: str, purpose: str, status: int, seconds: float) -> None:
-        self._seconds.labels(tenant, purpose, f"{status // 100}xx").observe(seconds)
+        self._seconds(tenant, purpose, f"{status // 100}xx").observe(seconds)
 
     def exposition(self) -> bytes:
         registry = self._registry

@@ -47,6 +47,8 @@ def groups(shapes: bytes, length: int) -> bytes:
 def first_change(before: Shape, shapes: bytes) -> range | None:
     """The items among which a history first differs from the one before; None if it only grew."""
     now, size = groups(shapes, before.length), _group_size(before.length)
+    if now == before.groups:
+        return None
     for number, at in enumerate(range(0, len(before.groups), _GROUP_BYTES)):
         if before.groups[at : at + _GROUP_BYTES] != now[at : at + _GROUP_BYTES]:
             return range(number * size, min((number + 1) * size, before.length))

@@ -9,6 +9,7 @@ import httpx
 
 from proxy.lru import Lru
 from proxy.transport.client import Headers
+from proxy.transport.feeding import Piece
 from proxy.transport.relay import decoded, whole_body
 from proxy.transport.response import Response
 from proxy.transport.upstream import Destination, Upstreams
@@ -36,7 +37,7 @@ class FindingUpstreams(Upstreams):
         method: str,
         target: Destination,
         headers: Headers,
-        body: bytes | AsyncIterator[bytes],
+        body: bytes | AsyncIterator[Piece],
         idle_seconds: float,
     ) -> Coroutine[Any, Any, Response]:
         if isinstance(target, DoubtfulDestination) and isinstance(body, bytes):

@@ -34,6 +34,11 @@ class Protocol(HttpToolsProtocol):
         self.scope["extensions"] = {SEND_AT_ONCE: {"send": self._send_at_once}}
         super().on_headers_complete()
 
+    def on_body(self, body: bytes) -> None:
+        if not self.cycle.body:  # Added to uvicorn's empty bytearray, and handed on, it would be copied twice.
+            self.cycle.body = b""  # type: ignore[assignment]
+        super().on_body(body)
+
     def on_message_complete(self) -> None:
         self._head_bytes = 0
         super().on_message_complete()

@@ -114,6 +114,8 @@ class TenantSettings(StatusOptions):
 
     @property
     def lends_keys(self) -> bool:
+        if not (self.upstream_key or self.headers or self.routes):
+            return False
         holders: tuple[Route | TenantSettings, ...] = (self, *self.routes)
         names = {name.lower() for each in holders for name in each.headers}
         if not self.keys:  # Configs from before this header counted as a key must still load.

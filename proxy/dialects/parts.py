@@ -28,6 +28,7 @@ Kind = Literal[
 ]
 
 _MAX_ARGUMENT_CHARS = 1 << 20  # No model writes more. Longer ones are compared as text.
+_SAFE_DEPTH = 200
 _canonical_json = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
 
 
@@ -81,7 +82,10 @@ class Message(Struct, gc=False):
 def fingerprint(value: Any) -> str:
     """Equal for equal JSON values. Part of the stored format."""
     try:
-        text = _canonical_json(_plain(value))
+        text = _canonical_json(value)
+        # It may hold a whole number that is written as a float, or be too deep for `_plain`.
+        if ".0" in text or "e+" in text or text.count("[") + text.count("{") > _SAFE_DEPTH:
+            text = _canonical_json(_plain(value))
     except (RecursionError, ValueError):
         text = "unwritable"
     return hashlib.sha256(text.encode()).hexdigest()[:24]
@@ -115,7 +119,8 @@ def unmarked(part: Any) -> Any:
 
 
 def markers_in(*holders: Any) -> tuple[Json, ...]:
-    return tuple(marker for holder in holders if (marker := as_object(as_object(holder).get("cache_control"))))
+    found = [holder["cache_control"] for holder in holders if isinstance(holder, dict) and "cache_control" in holder]
+    return tuple(filter(as_object, found))
 
 
 def as_parts(content: Any) -> list[Any]:
@@ -134,6 +139,9 @@ def plain_part(part: Any, content_index: int) -> Part:
 
 
 def result_part(call_id: Any, content: Any, content_index: int = 0, is_error: Any = None) -> Part:
+    is_error = is_error if isinstance(is_error, bool) else None
+    if isinstance(content, str):
+        return Part("result", content_index, content, as_string(call_id), is_error=is_error, takes_text=True)
     pieces = [plain_part(part, 0) for part in as_parts(content)]
     others = [piece.value for piece in pieces if piece.kind == "other"]
     text = json.dumps(content) if isinstance(content, dict) else "\n".join(p.text for p in pieces if p.kind == "text")
@@ -146,6 +154,6 @@ def result_part(call_id: Any, content: Any, content_index: int = 0, is_error: An
         as_string(call_id),
         value=others or None,
         pieces=tuple(piece.text for piece in pieces if piece.kind == "text") if len(pieces) > 1 else (),
-        is_error=is_error if isinstance(is_error, bool) else None,
-        takes_text=not exclusive and isinstance(content, str | list | None),
+        is_error=is_error,
+        takes_text=not exclusive and isinstance(content, list | None),
     )

@@ -184,9 +184,12 @@ def _is_count(value: Any) -> bool:
 
 
 def _first(*values: Any) -> int | None:
-    return next(map(int, filter(_is_count, values)), None)
+    for value in values:
+        if value is not None and _is_count(value):
+            return int(value)
+    return None
 
 
 def _total(values: Iterable[Any]) -> int | None:
-    counts = [int(value) for value in values if _is_count(value)]
+    counts = [int(value) for value in values if value is not None and _is_count(value)]
     return sum(counts) if counts else None

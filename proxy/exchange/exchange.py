@@ -54,7 +54,9 @@ async def _plan(request: ModelRequest, tenant: Tenant, target: Destination, ledg
     """Pruning a long history that is new to us reads every old result in it."""
     inputs = await _inputs(request, tenant, target, ledger, services)
     is_long = tenant.settings.prune == "auto" and is_long_fold(request.history, inputs.lineage)
-    return await services.long_work.run(partial(make_plan, inputs), is_long=is_long)
+    plan = await services.long_work.run(partial(make_plan, inputs), is_long=is_long)
+    request.history.let_go_of_messages()
+    return plan
 
 
 async def _inputs(

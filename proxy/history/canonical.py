@@ -49,7 +49,7 @@ def link(chain: bytes, role: str, part: Part) -> bytes | None:
         return None
     kind = part.kind if part.kind in ("call", "result") else role
     value = "" if part.value is None else fingerprint(part.value)
-    return digest(chain, kind, part.id, part.name, value, "!" if part.is_error else "", part.text.strip())
+    return digest(chain, "\0".join((kind, part.id, part.name, value, "!" if part.is_error else "", part.text.strip())))
 
 
 def _parts_in_text(part: Part, role: str, leads: bool, phrases: Phrases) -> list[Part]:

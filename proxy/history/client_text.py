@@ -47,7 +47,10 @@ def in_system_text(text: str, phrases: Phrases) -> str:
 
 def in_result(text: str, bare: str, phrases: Phrases) -> str:
     """The user's words in a result, which is `bare` without its reminders."""
-    return "\n".join(filter(None, [_captured(phrases.user_replies.match(bare)), interjected(text, phrases)]))
+    reply = phrases.user_replies.match(bare)
+    if not reply and _CLOSE not in text:
+        return ""
+    return "\n".join(filter(None, [_captured(reply), interjected(text, phrases)]))
 
 
 def assignment(message: str, phrases: Phrases) -> str | None:

@@ -13,7 +13,7 @@ from proxy.history.outline import ItemFingerprint, Outline, Outlined, OutlineMem
 from proxy.wire.items import Items
 from proxy.wire.slices import as_object, check_count, decode
 
-_MAX_DECODED = 64  # Kept from outlining to folding. A long history seen for the first time is decoded twice instead.
+_MAX_DECODED = 512  # Kept from outlining to folding. A longer history seen for the first time is decoded twice instead.
 _OPENING_ITEMS = 64
 _TAIL_PARTS = 16
 _MAX_NEW_ITEMS = 20_000  # About a second's work, and more than fits in a million tokens of an agent's history.
@@ -57,12 +57,13 @@ class Turn(NamedTuple):
 
 
 def reply_fingerprint(fingerprints: Sequence[ItemFingerprint]) -> ReplyFingerprint:
-    said = "".join(call for item in fingerprints for call in item.calls) or b"".join(each.text for each in fingerprints)
-    is_unique = any(item.is_unique for item in fingerprints)
-    signature = next((item.signature for item in reversed(fingerprints) if item.signature), b"")
-    return ReplyFingerprint(
-        canonical.digest(said)[:9], signature, is_unique, sum(len(item.calls) for item in fingerprints)
-    )
+    calls: list[str] = []
+    texts, signature, is_unique = b"", b"", False
+    for item in fingerprints:
+        calls += item.calls
+        texts += item.text
+        signature, is_unique = item.signature or signature, is_unique or item.is_unique
+    return ReplyFingerprint(canonical.digest("".join(calls) or texts)[:9], signature, is_unique, len(calls))
 
 
 class History:
@@ -87,6 +88,10 @@ class History:
         if index in self._decoded:
             return self._decoded[index]
         return canonical.refine(self.unrefined(index), self.chain_before(index) == self.root, self.phrases)
+
+    def let_go_of_messages(self) -> None:
+        """Frees the decoded items. A request can wait long for its reply, and needs none of them meanwhile."""
+        self._decoded = {}
 
     def unrefined(self, index: int) -> Message:
         return self.dialect.parse_item(as_object(decode(self.items[index])))

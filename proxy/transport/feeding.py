@@ -5,22 +5,24 @@ from collections.abc import AsyncIterator
 
 import aiohttp
 
+Piece = bytes | memoryview
+
 WHOLE_BYTES = 64 << 10
 """A body up to this size is written without waiting for the upstream to read."""
 
 _PIECE_BYTES = 256 << 10
 
 
-async def in_pieces(body: bytes) -> AsyncIterator[bytes]:
+async def in_pieces(body: bytes) -> AsyncIterator[Piece]:
     """Lets go of the body with its last piece. Written whole, it would be copied into the socket's buffer."""
     for start in range(0, len(body), _PIECE_BYTES):
-        yield body[start : start + _PIECE_BYTES]
+        yield memoryview(body)[start : start + _PIECE_BYTES]
 
 
 class Feed:
     """A body on its way. The upstream has `seconds` to take each piece, and as long again to answer the last."""
 
-    def __init__(self, pieces: AsyncIterator[bytes], seconds: float) -> None:
+    def __init__(self, pieces: AsyncIterator[Piece], seconds: float) -> None:
         self.deadline = asyncio.timeout(None)
         """To be entered around the wait for the reply's head."""
         self.is_sent = False
@@ -30,7 +32,7 @@ class Feed:
         self._pieces = pieces
         self._seconds = seconds
 
-    async def __aiter__(self) -> AsyncIterator[bytes]:
+    async def __aiter__(self) -> AsyncIterator[Piece]:
         try:
             async for piece in self._pieces:
                 self._allow(self._seconds)

@@ -12,7 +12,7 @@ import httpx
 from yarl import URL
 
 from proxy.transport.client import Headers
-from proxy.transport.feeding import AbortingResponse
+from proxy.transport.feeding import AbortingResponse, Piece
 from proxy.transport.keepalive import probing_socket
 from proxy.transport.response import Response
 from proxy.transport.silence import SilenceWatch
@@ -45,7 +45,7 @@ class Origin:
         self._in_tunnel_opening, self._in_request = (to_proxy, []) if url.scheme == "https" else ([], to_proxy)
 
     async def send(
-        self, method: str, url: httpx.URL, headers: Headers, body: bytes | AsyncIterable[bytes], idle_seconds: float
+        self, method: str, url: httpx.URL, headers: Headers, body: bytes | AsyncIterable[Piece], idle_seconds: float
     ) -> Response:
         answer = await self._session.request(
             method,

@@ -11,7 +11,7 @@ import httpx
 from aiohttp.http import HttpProcessingError
 
 from proxy.transport.client import Headers, RefusalError, end_to_end
-from proxy.transport.feeding import WHOLE_BYTES, Feed, in_pieces
+from proxy.transport.feeding import WHOLE_BYTES, Feed, Piece, in_pieces
 from proxy.transport.origins import CONNECT_SECONDS, Origin
 from proxy.transport.response import Response
 from proxy.wire.compression import TooLargeError, decompress
@@ -99,9 +99,10 @@ async def _within_process(
     method: str,
     url: httpx.URL,
     headers: Headers,
-    body: bytes | AsyncIterable[bytes],
+    body: bytes | AsyncIterable[Piece],
 ) -> Response:
-    answer = await transport.handle_async_request(httpx.Request(method, url, headers=headers, content=body))
+    content = body if isinstance(body, bytes) else (bytes(piece) async for piece in body)
+    answer = await transport.handle_async_request(httpx.Request(method, url, headers=headers, content=content))
     return Response(answer.status_code, answer.headers.raw, aiter(cast(httpx.AsyncByteStream, answer.stream)))
 
 
@@ -118,7 +119,7 @@ class Upstreams:
         method: str,
         target: Destination,
         headers: Headers,
-        body: bytes | AsyncIterator[bytes],
+        body: bytes | AsyncIterator[Piece],
         idle_seconds: float,
     ) -> Response:
         """The response, once its head has come. Raises RefusalError."""
