@@ -8,6 +8,9 @@ import typer
 
 from proxy.cli.failure import CommandError
 
+# httpx loads its own command line unless that import fails, and with it rich and pygments: 6 MB in every worker.
+sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 Config = Annotated[Path | None, typer.Option(help="A TOML file.", metavar="FILE")]

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable
 
-from injectors.base import View
-from injectors.quoting import clip, conceal
+from injectors.quoting import clip, conceal, excerpt
 from injectors.values import as_text
 from proxy.dialects.parts import Message
 from proxy.ledger.records import Said
@@ -11,21 +10,25 @@ from proxy.ledger.records import Said
 _MESSAGE_CHARS = 4000
 
 
-def transcript(messages: Iterable[Message], view: View) -> list[Said]:
+def transcript(messages: Iterable[Message], secrets: list[str]) -> list[Said]:
     """One entry for each result, and one for the rest of a message."""
+
+    def shortened(text: str) -> str:
+        return excerpt(text, _MESSAGE_CHARS, secrets)
+
     entries: list[Said] = []
     for message in messages:
         parts = message.parts
-        entries += (Said("tool", view.excerpt(part.text, _MESSAGE_CHARS)) for part in parts if part.kind == "result")
+        entries += (Said("tool", shortened(part.text)) for part in parts if part.kind == "result")
         words = " ".join(part.text for part in parts if part.kind in ("text", "said", "note", "summary"))
         calls = [
-            {"name": part.name, "arguments": view.excerpt(as_text(clip(part.value, _MESSAGE_CHARS)), _MESSAGE_CHARS)}
+            {"name": part.name, "arguments": shortened(as_text(clip(part.value, _MESSAGE_CHARS)))}
             for part in parts
             if part.kind == "call"
         ]
         if words or calls:
             role = "assistant" if message.role == "model" else message.role
-            entries.append(Said(role, view.excerpt(words, _MESSAGE_CHARS), calls))
+            entries.append(Said(role, shortened(words), calls))
     return entries
 
 

@@ -4,7 +4,7 @@ from typing import Self
 
 from msgspec import Struct
 
-from injectors.base import View
+from injectors.budgets import Spending
 from injectors.sections.guards import GUARDS
 from proxy.accounting.counts import estimated_tokens
 from proxy.accounting.misses import CacheView
@@ -22,14 +22,15 @@ from proxy.providers.profiles import UNKNOWN
 
 
 class Sent(Struct, frozen=True, kw_only=True):
-    """It holds no part of the body, which can then be let go."""
+    """It holds neither the body nor the sections' state, which can then be let go."""
 
     settings: TenantSettings
     dialect: Dialect
     host: str
     lineage: Lineage
     attempt: Attempt
-    view: View
+    secrets: list[str]
+    spending: Spending | None
     sharing: Sharing | None
     cache_view: CacheView
     stats: RequestStats
@@ -53,7 +54,8 @@ class Sent(Struct, frozen=True, kw_only=True):
             host=inputs.host,
             lineage=inputs.lineage,
             attempt=plan.attempt,
-            view=view,
+            secrets=view.secrets,
+            spending=view.spending,
             sharing=inputs.tracked.sharing,
             cache_view=CacheView(
                 attempt=plan.attempt,
@@ -68,7 +70,7 @@ class Sent(Struct, frozen=True, kw_only=True):
             server_history=request.server_history,
             is_named=bool(identity.id),
             keeps_answer=bool(is_a_step or (identity.id and settings.handoff == "full")),
-            said=transcript(map(history.message, recent), view),
+            said=transcript(map(history.message, recent), view.secrets),
         )
 
 

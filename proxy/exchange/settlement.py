@@ -114,7 +114,7 @@ def _answered(
         reply_id=sent.dialect.reply_id(reply.merged)[:256],
         evidence=_evidence(sent, reply, parts, outcome.stats),
         calls=calls,
-        answer=kept_answer(text, sent.settings.max_handoff_chars, sent.view.secrets) if is_an_answer else None,
+        answer=kept_answer(text, sent.settings.max_handoff_chars, sent.secrets) if is_an_answer else None,
         hidden=reply.hidden,
         passages=[Passage(*each) for each in passages_of(text)] if sent.is_named and not calls else [],
     )
@@ -178,4 +178,4 @@ async def _kept_history(sent: Sent, reply: list[Message], ledger: Ledger) -> dic
     if sent.server_history:  # The server holds what came before, and so the request does not.
         with suppress(StoreError):
             earlier = await ledger.record(list[Said], sent.lineage.conversation, key)
-    return {key: pack([*(earlier or ()), *sent.said, *transcript(reply, sent.view)][-count:])}
+    return {key: pack([*(earlier or ()), *sent.said, *transcript(reply, sent.secrets)][-count:])}

@@ -129,7 +129,11 @@ class Client:
             if size > place.held:
                 ahead = 0 if place.slow_reviews else place.budget.bounds.capacity // _STRIDES
                 await self.make_room(min(limit, size + ahead))
-            buffer.write(piece)
+            if buffer.tell():
+                buffer.write(piece)
+            else:  # Most bodies come in one piece, which a buffer that starts with it never copies.
+                buffer = io.BytesIO(piece)
+                buffer.seek(size)
         place.keep(buffer.tell())
         return buffer.getvalue()
 

@@ -76,7 +76,7 @@ async def take_step(
 
 
 async def add_cost(ledger: Ledger, sent: Sent, stats: RequestStats) -> None:
-    if not (spending := sent.view.spending):
+    if not (spending := sent.spending):
         return
     if stats.cost is None and stats.usage and spending.budget.usd:
         _warn_of_no_price(ledger.tenant, stats.model)
