@@ -23,11 +23,13 @@ from proxy.planning.pruning import stubs
 from proxy.planning.recall import recalled_in
 from proxy.planning.rewrite import Located, locate
 from proxy.planning.rewritten import Rewritten
+from proxy.planning.stub_tally import StubTally
 
 
 class Additions(Struct, frozen=True, kw_only=True):
     located: list[Located]
     """Each with its place in this history."""
+    stubs: StubTally
     rewritten: Rewritten
     kept: Kept
     new_cells: dict[str, bytes]
@@ -52,9 +54,10 @@ def additions_for(inputs: Inputs, policy: Policy, shape: Shape, *, offers_recall
         history.phrases.name,
     )
     located, rewritten = inputs.rewritten_runs.locate(thread, history, [*kept.additions, *new])
-    pruned = _pruned(inputs, policy, shape, located, offers_recall)
+    tally = rewritten.stubs.then(located[len(rewritten.located) :], history)
+    pruned = _pruned(inputs, policy, shape, located, tally, offers_recall)
     new += pruned.stubs
-    located += locate(history, pruned.stubs)
+    located += (new_stubs := locate(history, pruned.stubs))
     # A change of config disturbs nothing that was sent. A client that asks for `replace` gets just that.
     if request.identity.mode == policy.mode == "replace":
         located = [each for each in located if each[1].kind not in BLOCK_KINDS]
@@ -63,6 +66,7 @@ def additions_for(inputs: Inputs, policy: Policy, shape: Shape, *, offers_recall
     kept, cells = extended(kept, new, inputs.lineage.conversation)
     return Additions(
         located=located,
+        stubs=tally.then(new_stubs, history),
         rewritten=rewritten,
         kept=kept,
         new_cells=cells,
@@ -72,7 +76,9 @@ def additions_for(inputs: Inputs, policy: Policy, shape: Shape, *, offers_recall
     )
 
 
-def _pruned(inputs: Inputs, policy: Policy, shape: Shape, located: list[Located], offers_recall: bool) -> Pruned:
+def _pruned(
+    inputs: Inputs, policy: Policy, shape: Shape, located: list[Located], tally: StubTally, offers_recall: bool
+) -> Pruned:
     request, settings = inputs.request, inputs.settings
     if not settings.prune or not policy.edits or policy.binds or request.server_history:
         return Pruned([])
@@ -83,7 +89,7 @@ def _pruned(inputs: Inputs, policy: Policy, shape: Shape, located: list[Located]
     # A summary could not recall what it leaves out.
     if inputs.degraded or request.summarises:
         return Pruned([], carried_so_far(inputs))
-    return prune_at_break_even(inputs, policy, shape, located)
+    return prune_at_break_even(inputs, policy, shape, located, tally)
 
 
 def _left_by(parent: Parent, policy: Policy, history: History) -> Iterator[Addition]:

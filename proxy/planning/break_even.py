@@ -4,7 +4,7 @@ Nobody knows how long a conversation will go on. Waiting so long bounds the loss
 attempt records where the sum stands, so a request weighs only the results that have just grown old.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from proxy.planning.policy import Policy
 from proxy.planning.prunable import RECENT_STEPS, Prunable, prunable_results, stub_for
 from proxy.planning.recall import live_recalls
 from proxy.planning.rewrite import Located
+from proxy.planning.stub_tally import StubTally
 
 _STUB_CHARS = 140
 
@@ -42,7 +43,9 @@ def carried_so_far(inputs: Inputs) -> Carrying | None:
     return source.attempt.carrying if source else None
 
 
-def prune_at_break_even(inputs: Inputs, policy: Policy, shape: Shape, located: Sequence[Located]) -> Pruned:
+def prune_at_break_even(
+    inputs: Inputs, policy: Policy, shape: Shape, located: Sequence[Located], tally: StubTally
+) -> Pruned:
     """The stubs to add: none, or one for every old result."""
     history, none_waiting = inputs.request.history, Carrying(system_changed=_has_system_changed(inputs, shape))
     last_recent = next(islice(history.turn_items_backwards(), RECENT_STEPS - 1, None), None)
@@ -50,7 +53,7 @@ def prune_at_break_even(inputs: Inputs, policy: Policy, shape: Shape, located: S
         return Pruned([], none_waiting)
     none_waiting = replace(none_waiting, weighed=history.anchor(last_old))
     earlier, next_item = _resumed(carried_so_far(inputs), history)
-    stubbed = {each.anchor.chain: each for _, each in located if each.kind == "stub"}
+    stubbed = tally.by_result
     grown_old = prunable_results(inputs, next_item, stubbed)
     recalls = _old_recalls(located, stubbed, last_recent.start)
     carrying = _one_request_later(earlier, none_waiting, grown_old, recalls.size, history)
@@ -59,8 +62,8 @@ def prune_at_break_even(inputs: Inputs, policy: Policy, shape: Shape, located: S
         return Pruned([], none_waiting)
     if earlier and not is_cold(inputs, policy, shape):
         first_item = min(first.item, recalls.first_item) if first else recalls.first_item
-        rewritten = voided_characters(inputs, policy, shape, located, first_item) - carrying.waiting - recalls.size
-        if not _has_paid_for(carrying, rewritten, token_prices(inputs)):
+        voided = voided_characters(inputs, policy, shape, located, tally, first_item)
+        if not _has_paid_for(carrying, voided - carrying.waiting - recalls.size, token_prices(inputs)):
             return Pruned([], carrying)
     old = prunable_results(inputs, first.item, stubbed) if first and first.item < next_item else grown_old
     return Pruned([*(stub_for(each, inputs) for each in old), *recalls.stubs], none_waiting)
@@ -97,7 +100,7 @@ def _resumed(carrying: Carrying | None, history: History) -> tuple[Carrying | No
     return (carrying, last.item + 1) if last else (None, 0)
 
 
-def _old_recalls(located: Sequence[Located], stubbed: dict[bytes, Addition], first_recent: int) -> _OldRecalls:
+def _old_recalls(located: Sequence[Located], stubbed: Mapping[bytes, Addition], first_recent: int) -> _OldRecalls:
     copies = [(located[index][0].item, each) for index, recalls in live_recalls(located).items() for each in recalls]
     in_use = {each.result.chain for item, each in copies if item >= first_recent}
     old = [(item, each) for item, each in copies if each.result.chain in stubbed and each.result.chain not in in_use]

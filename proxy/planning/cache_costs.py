@@ -9,6 +9,7 @@ from proxy.planning.inputs import Inputs
 from proxy.planning.policy import Policy
 from proxy.planning.recall import characters_spared
 from proxy.planning.rewrite import Located
+from proxy.planning.stub_tally import NO_STUBS, StubTally
 
 _USUAL_PRICES = TokenPrices(cached=0.1, uncached=1.25)
 
@@ -37,14 +38,18 @@ def _system_changes_count(before: Attempt, rounds: list[Usage]) -> bool:
     return not before.prunes and read is not None and read * 2 < (rounds[0].input or 0)
 
 
-def voided_characters(inputs: Inputs, policy: Policy, shape: Shape, located: Sequence[Located], item: int) -> int:
+def voided_characters(
+    inputs: Inputs, policy: Policy, shape: Shape, located: Sequence[Located], tally: StubTally, item: int
+) -> int:
     """About how much of the cache a change in this item would void."""
     history = inputs.request.history
     # A cache that is written in entries may have none left that ends in the middle of the history.
     start = 0 if shape.marked or policy.evidence.cache_writes else item
     end = history.last_turn.start if history.last_turn else len(history.items)
-    later = [each for each in located if each[0].item >= start]
-    size = sum(map(len, history.items.spliced(start, end))) - characters_spared(later, history, has_stubs=True)
+    if start:
+        located = [each for each in located if each[0].item >= start]
+        tally = NO_STUBS.then(located, history)
+    size = sum(map(len, history.items.spliced(start, end))) - characters_spared(located, tally, has_stubs=True)
     # Images and signatures take far more bytes than tokens.
     rounds = _last_stats(inputs).usage
     return min(size, rounds[-1].input * CHARS_PER_TOKEN) if rounds and rounds[-1].input else size

@@ -16,6 +16,7 @@ from proxy.planning.outgoing import Outgoing, outgoing_for
 from proxy.planning.policy import Policy, decide
 from proxy.planning.repair import Repair, is_bound, repair_for
 from proxy.planning.serving import served_groups
+from proxy.planning.stub_tally import NO_STUBS
 
 
 class Plan(Struct, frozen=True, kw_only=True):
@@ -39,7 +40,7 @@ class Plan(Struct, frozen=True, kw_only=True):
             repair = repair.undone()
             shape = _shape(self.policy, repair)
             attempt = replace(attempt, kept="", strips=False, served=[], shape=shape, prunes=False, carrying=None)
-            additions = replace(additions, located=[], kept=Kept(), new_cells={})
+            additions = replace(additions, located=[], stubs=NO_STUBS, kept=Kept(), new_cells={})
         outgoing = outgoing_for(self.inputs, self.policy, attempt, additions, repair, plain=True)
         return replace(
             self, attempt=attempt, additions=additions, repair=repair, outgoing=outgoing, follows_refusal=True

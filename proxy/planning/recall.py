@@ -12,8 +12,9 @@ from msgspec.structs import replace
 from injectors.served.recall import RECALL
 from proxy.dialects.parts import Part
 from proxy.history.history import History, PartIndex
-from proxy.ledger.records import Addition, Recalled
+from proxy.ledger.records import Recalled
 from proxy.planning.rewrite import Located
+from proxy.planning.stub_tally import StubTally
 from proxy.wire.slices import write
 
 _ID_BYTES = 5
@@ -78,12 +79,9 @@ def as_sent(located: Sequence[Located], history: History, *, has_stubs: bool) ->
     return sent if has_stubs else [each for each in sent if not each[1].recallable]
 
 
-def characters_spared(located: Sequence[Located], history: History, *, has_stubs: bool) -> int:
-    """By stubs of either kind, less what has been recalled."""
-    stubs: dict[PartIndex, Addition] = {
-        part_index: each for part_index, each in located if each.kind == "stub" and (has_stubs or not each.recallable)
-    }
-    spared = sum([history.outlines[item].parts[part].size - len(stub.text) for (item, part), stub in stubs.items()])
+def characters_spared(located: Sequence[Located], tally: StubTally, *, has_stubs: bool) -> int:
+    """By stubs of either kind, less what has been recalled. `tally` is that of `located`."""
+    spared = tally.spared_for_good + (tally.spared_recallably if has_stubs else 0)
     recalled = sum(each.end - each.start for recalls in live_recalls(located).values() for each in recalls)
     return max(0, spared - recalled)
 

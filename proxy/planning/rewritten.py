@@ -16,10 +16,11 @@ from proxy.history.history import History
 from proxy.ledger.records import Addition
 from proxy.lru import Lru
 from proxy.planning.rewrite import Located, apply_all, locate
+from proxy.planning.stub_tally import NO_STUBS, StubTally
 from proxy.wire.draft import Draft
 
 _MAX_BYTES = 32 << 20
-_ADDITION_BYTES = 150  # What Python spends on the place of one.
+_ADDITION_BYTES = 200  # What Python spends on the place of one.
 _WORTH_REMEMBERING = 6  # New additions. Each time, the whole run is copied.
 
 
@@ -28,6 +29,7 @@ class Rewritten(NamedTuple):
 
     additions: list[Addition]
     located: list[Located]
+    stubs: StubTally
     items: range
     text: Raw
     hashed_items: int
@@ -35,7 +37,7 @@ class Rewritten(NamedTuple):
     """Of the client's bytes for that many items from the start."""
 
 
-NOTHING = Rewritten([], [], range(0), Raw(), 0, 0)
+NOTHING = Rewritten([], [], NO_STUBS, range(0), Raw(), 0, 0)
 
 
 def resumed(history: History, rewritten: Rewritten, located: Sequence[Located]) -> Draft:
@@ -81,9 +83,14 @@ class RewrittenRuns:
         draft, known = resumed(history, run, located), history.items.known
         if (items := draft.touched).start < 0 or items.stop > known:
             return run
-        text = Raw(b",".join(draft.finish(items)))
         return Rewritten(
-            [addition for _, addition in located], located, items, text, known, self._digest(history, known)
+            additions=[addition for _, addition in located],
+            located=located,
+            stubs=run.stubs.then(located[len(run.located) :], history),
+            items=items,
+            text=Raw(b",".join(draft.finish(items))),
+            hashed_items=known,
+            digest=self._digest(history, known),
         )
 
     def _digest(self, history: History, items: int) -> int:
