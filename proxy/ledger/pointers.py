@@ -5,7 +5,6 @@ an id, with one system prompt and facts header. Only proof, or the server's own 
 """
 
 from base64 import urlsafe_b64encode
-from functools import lru_cache
 
 from proxy.history.canonical import digest
 from proxy.history.history import ReplyFingerprint
@@ -46,6 +45,5 @@ def server_history(partition: bytes | None, server_id: str) -> list[str]:
     return [*([_key("held", partition, server_id)] if partition else ()), _key("held", server_id)]
 
 
-@lru_cache(maxsize=2048)  # A request asks for the keys under which the one before it was filed.
 def _key(*pieces: str | bytes) -> str:
     return urlsafe_b64encode(digest(*pieces)[:15]).decode()
