@@ -52,7 +52,7 @@ class Swap(NamedTuple):
 
 @dataclass(slots=True)
 class Batch:
-    """Changes to one scope, applied atomically. A lost swap does not hold the rest back."""
+    """Changes to one scope, each to another key, applied atomically. A lost swap does not hold the rest back."""
 
     add: dict[str, bytes] = field(default_factory=dict)
     """Written only where absent."""

@@ -54,7 +54,7 @@ class SqliteStore:
         self._db.create_function("kind_of", 1, lambda tenant: retention.kind(tenant or ""), deterministic=True)
         self._damage = ""
         self._log_holds_deleted = False
-        self._changes_copied = -1
+        self._changes_copied: tuple[int, int] | None = None
         self._sweep_at = 0.0
 
     async def get(self, scope: Scope, keys: Sequence[str]) -> Mapping[str, bytes]:
@@ -112,7 +112,9 @@ class SqliteStore:
     async def maintain(self) -> None:
         if self._clock() >= self._sweep_at:
             await self._sweep()
-        if (changes := self._db.total_changes) != self._changes_copied or self._log_holds_deleted:
+        # The second count moves with other processes' writes. One that has ended copies nothing itself.
+        changes = self._db.total_changes, (await self._rows("PRAGMA data_version"))[0][0]
+        if changes != self._changes_copied or self._log_holds_deleted:
             await self._checkpoint(changes)
 
     async def close(self) -> None:
@@ -128,7 +130,7 @@ class SqliteStore:
         ends = [written_at + self._retention.of(tenant) for tenant, written_at in await self._rows(_OLDEST)]
         self._sweep_at = min([*ends, self._clock() + min(_SWEEP_SECONDS, *by_kind.values())])
 
-    async def _checkpoint(self, changes: int) -> None:
+    async def _checkpoint(self, changes: tuple[int, int]) -> None:
         while await self._run(self._shrink):
             await asyncio.sleep(0.001)
         empties, self._log_holds_deleted = self._log_holds_deleted, False

@@ -160,6 +160,18 @@ async def test_what_is_erased_cannot_be_read_from_the_disk(file):
     assert on_disk and b"private words" not in on_disk
 
 
+async def test_what_a_process_changed_just_before_it_ended_reaches_the_file(file):
+    ending, idle = await filled(file, 1), open_store(f"sqlite:///{file}", 3600)
+    await idle.maintain()
+    await ending.erase(Scope("tenant0", "c0"))
+    await ending.write(ONE, Batch({"a": b"last words"}))
+    await ending.close()
+    await idle.maintain()
+    on_disk = file.read_bytes()
+    await idle.close()
+    assert b"last words" in on_disk and b"private words" not in on_disk
+
+
 async def test_processes_that_create_the_file_together_and_race_lose_no_write(file, tmp_path):
     command = [sys.executable, "-c", INCREMENTS, f"sqlite:///{file}"]
     racers = [subprocess.Popen(command, stdin=subprocess.PIPE, env=scratch_variables(tmp_path)) for _ in range(3)]
