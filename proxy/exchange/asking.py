@@ -236,6 +236,9 @@ class Asking:
         except Exception as error:
             self._fail(error)
             return None
+        finally:
+            if self.sent and (secrets := [each for followup in self._followups for each in followup.secrets()]):
+                self.sent = replace(self.sent, secrets=secrets)
 
 
 def _complaint_in(this: Round) -> str | None:

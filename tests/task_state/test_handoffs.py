@@ -4,7 +4,9 @@ import pytest
 
 from injectors.abridging import abridge, kept_answer
 from injectors.sections.handoff import Ancestor, handoff_lines
+from proxy.ledger.records import Outcome, unpack
 from proxy.simulator.replies import Call, Say
+from state_store import Scope
 from tests.support.agent import DIALECTS
 
 LONG = "A long answer. " * 100 + "Its last words."
@@ -104,6 +106,17 @@ async def test_a_secret_slots_value_shows_in_no_history_goal_or_heir(world):
     state = await parent.state()
     shown = str([state["history"], state["goal"], w.block, await w.get("conversations/s1/handoff")])
     assert "error: bash" in shown and "ZEBRA99" not in shown and "OKAPI77" not in shown
+
+
+@pytest.mark.parametrize("stream", [False, True])
+async def test_a_secret_that_a_hidden_round_sets_is_not_stored_with_the_reply(world, stream):
+    w = world(slots={"code": {"secret": True}}, serve_tools=["slots"], keep_history=9, handoff="full")
+    agent = w.agent(id="s1", stream=stream).user("It is zebra, ninety-nine")
+    await agent.send(Say(calls=[Call("set_slots", {"code": "ZEBRA99"})]), "Your code is ZEBRA99.")
+    records = await w.runtime.store.scan(Scope("default", "s1"), "")
+    (history,) = (value for key, value in records.items() if key.startswith("history/"))
+    (outcome,) = (unpack(Outcome, key, value) for key, value in records.items() if key.startswith("outcome/"))
+    assert b"Your code is [redacted]." in history and "Your code is [redacted]." in str(outcome.answer)
 
 
 FINDINGS = {"entities": [f"entity {n}" for n in range(60)], "meta": {"log": "x " * 400, "id": 7}, "mood": "bad"}

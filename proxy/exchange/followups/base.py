@@ -61,6 +61,10 @@ class FollowUp(ABC):
         """What ends a reply in which the model has left the client nothing to go on."""
         return ""
 
+    def secrets(self) -> list[str]:
+        """The thread's, where its rounds may have added to them."""
+        return []
+
     def hidden(self) -> Hidden | None:
         """The rounds that the client has not seen, and that its next request must get back."""
         return None

@@ -100,6 +100,9 @@ class HiddenRounds(FollowUp):
     def last_words(self) -> str:
         return self._last_words
 
+    def secrets(self) -> list[str]:
+        return self._state.view.secrets
+
     def hidden(self) -> Hidden | None:
         if not self._was_called:
             return None
