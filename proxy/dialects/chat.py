@@ -22,7 +22,7 @@ from proxy.wire.slices import (
     raw,
     slice_object,
 )
-from proxy.wire.sse import naming
+from proxy.wire.sse import even_if_escaped
 
 _MAY_HOLD_REASONING = frozenset((*REASONING_FIELDS, "reasoning_details", "thinking_blocks", "extra_content"))
 # Of a reply's message, the fields that providers take back.
@@ -42,7 +42,7 @@ class Chat(Dialect):
     paths = {"/chat/completions": "generate"}
     server_holds_history = False
     notable = re.compile(rb'\[DONE]|"usage"\s*:\s*[^n\s]')
-    beyond_words = naming(rb'\[DONE]|(?:tool_calls|function_call|finish_reason|usage)(?!"\s*:\s*null)')
+    beyond_words = even_if_escaped(rb'\[DONE]|(?:tool_calls|function_call|finish_reason|usage)(?!"\s*:\s*null)')
     watcher = ChatWatcher
     merger = ChatMerger
 

@@ -40,7 +40,7 @@ from proxy.wire.slices import (
     slice_object,
     write,
 )
-from proxy.wire.sse import naming
+from proxy.wire.sse import even_if_escaped
 
 _STATUSES = {
     401: "UNAUTHENTICATED",
@@ -66,7 +66,7 @@ class Gemini(Dialect):
     has_call_ids = False
     counts_tools = False
     notable = re.compile(rb'"finishReason"|"error"')
-    beyond_words = naming(rb'function_?[cC]all|finish_?[rR]eason|"error"')
+    beyond_words = even_if_escaped(rb'function_?[cC]all|finish_?[rR]eason|"error"')
     watcher = GeminiWatcher
     merger = GeminiMerger
 

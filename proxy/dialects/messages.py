@@ -26,7 +26,7 @@ from proxy.wire.slices import (
     slice_array,
     slice_object,
 )
-from proxy.wire.sse import frame, naming
+from proxy.wire.sse import even_if_escaped, frame
 
 _BINDING_BETA = "thinking-binding-controls-2026-08-01"
 _CUT_SHORT = ("max_tokens", "model_context_window_exceeded", "refusal", "server_timeout", "schema_enforcement_failed")
@@ -50,7 +50,7 @@ class Messages(Dialect):
     caches_by_markers = True
     takes_cache_key = False
     notable = re.compile(rb'"message_stop"|"error"')
-    beyond_words = naming(rb'message_|content_block_st|partial_json|"error"')
+    beyond_words = even_if_escaped(rb'message_|content_block_st|partial_json|"error"')
     watcher = MessagesWatcher
     merger = MessagesMerger
 

@@ -28,7 +28,7 @@ Kind = Literal[
 ]
 
 _MAX_ARGUMENT_CHARS = 1 << 20  # No model writes more. Longer ones are compared as text.
-_SAFE_DEPTH = 200
+_SAFE_DEPTH = 200  # Well within Python's limit on recursion. No value is deeper than it has brackets.
 _canonical_json = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
 
 

@@ -35,7 +35,7 @@ from proxy.wire.slices import (
     raw,
     slice_object,
 )
-from proxy.wire.sse import frame, naming
+from proxy.wire.sse import even_if_escaped, frame
 
 _TEXT_RESULTS = ("function_call_output", "custom_tool_call_output")
 _MARKER_ITEMS: dict[str, Kind] = {
@@ -68,7 +68,7 @@ class Responses(Dialect):
     system_field = "instructions"
     takes_markers = False
     notable = re.compile(rb'"response\.(?:completed|incomplete|failed)"|"error"')
-    beyond_words = naming(rb'"item"|"response(?:"|\.completed|\.incomplete|\.failed)|"error"')
+    beyond_words = even_if_escaped(rb'"item"|"response(?:"|\.completed|\.incomplete|\.failed)|"error"')
     watcher = ResponsesWatcher
     merger = ResponsesMerger
 

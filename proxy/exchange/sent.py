@@ -100,5 +100,5 @@ def _saved_by_pruning(plan: Plan) -> dict[str, int]:
     if not plan.inputs.settings.prune and not plan.attempt.served:
         return {}
     has_stubs = sends_stubs(plan.inputs, plan.policy, plan.attempt)
-    characters = characters_spared(plan.additions.located, plan.additions.stubs, has_stubs=has_stubs)
+    characters = characters_spared(plan.additions.located, plan.additions.tally, has_stubs=has_stubs)
     return {"prune": estimated_tokens(characters)} if characters else {}

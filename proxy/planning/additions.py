@@ -29,7 +29,7 @@ from proxy.planning.stub_tally import StubTally
 class Additions(Struct, frozen=True, kw_only=True):
     located: list[Located]
     """Each with its place in this history."""
-    stubs: StubTally
+    tally: StubTally
     rewritten: Rewritten
     kept: Kept
     new_cells: dict[str, bytes]
@@ -54,7 +54,7 @@ def additions_for(inputs: Inputs, policy: Policy, shape: Shape, *, offers_recall
         history.phrases.name,
     )
     located, rewritten = inputs.rewritten_runs.locate(thread, history, [*kept.additions, *new])
-    tally = rewritten.stubs.then(located[len(rewritten.located) :], history)
+    tally = rewritten.tally.then(located[len(rewritten.located) :], history)
     pruned = _pruned(inputs, policy, shape, located, tally, offers_recall)
     new += pruned.stubs
     located += (new_stubs := locate(history, pruned.stubs))
@@ -66,7 +66,7 @@ def additions_for(inputs: Inputs, policy: Policy, shape: Shape, *, offers_recall
     kept, cells = extended(kept, new, inputs.lineage.conversation)
     return Additions(
         located=located,
-        stubs=tally.then(new_stubs, history),
+        tally=tally.then(new_stubs, history),
         rewritten=rewritten,
         kept=kept,
         new_cells=cells,

@@ -40,7 +40,7 @@ class Plan(Struct, frozen=True, kw_only=True):
             repair = repair.undone()
             shape = _shape(self.policy, repair)
             attempt = replace(attempt, kept="", strips=False, served=[], shape=shape, prunes=False, carrying=None)
-            additions = replace(additions, located=[], stubs=NO_STUBS, kept=Kept(), new_cells={})
+            additions = replace(additions, located=[], tally=NO_STUBS, kept=Kept(), new_cells={})
         outgoing = outgoing_for(self.inputs, self.policy, attempt, additions, repair, plain=True)
         return replace(
             self, attempt=attempt, additions=additions, repair=repair, outgoing=outgoing, follows_refusal=True

@@ -29,7 +29,7 @@ class Rewritten(NamedTuple):
 
     additions: list[Addition]
     located: list[Located]
-    stubs: StubTally
+    tally: StubTally
     items: range
     text: Raw
     hashed_items: int
@@ -86,7 +86,7 @@ class RewrittenRuns:
         return Rewritten(
             additions=[addition for _, addition in located],
             located=located,
-            stubs=run.stubs.then(located[len(run.located) :], history),
+            tally=run.tally.then(located[len(run.located) :], history),
             items=items,
             text=Raw(b",".join(draft.finish(items))),
             hashed_items=known,

@@ -103,7 +103,7 @@ class StreamRelay:
             return None
         if not (merger := self._merger):
             return self._dialect.notable
-        passes_words = merger.intact and not merger.closing and not self._is_only_round
+        passes_words = merger.intact and not merger.closing and self._is_only_round is None
         return self._dialect.beyond_words if passes_words else None
 
     def _catch_up(self) -> None:

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self, cast
 
 import aiohttp
 
-MAX_UNREAD = 128
+MAX_UNREAD = 128  # Events are read in batches of this many, which bounds what a stream holds.
 # A chunk of HTTP's chunked coding, of less than 4 KB, that ends where an event does.
 _CHUNK_OF_EVENTS = re.compile(rb"(0*[0-9a-fA-F]{1,3})\r\n(.*\n\r?\n)\r\n", re.DOTALL)
 
@@ -55,7 +55,7 @@ class Tap(asyncio.Protocol):
         return data
 
     def data_received(self, data: bytes) -> None:
-        """Each call of a function shows here, since the processor's caches are cold after a wait."""
+        """Kept in one function: it runs for every event, each time after a wait that has left the caches cold."""
         self.arrivals += 1
         chunk = _CHUNK_OF_EVENTS.fullmatch(data)
         events = chunk[2] if chunk and int(chunk[1], 16) == len(chunk[2]) else b""

@@ -38,7 +38,7 @@ def data_of(event: bytes) -> bytes:
     return b"\n".join([line[5:] for line in lines if line.startswith(b"data:")]).strip()
 
 
-def naming(pattern: bytes) -> re.Pattern[bytes]:
+def even_if_escaped(pattern: bytes) -> re.Pattern[bytes]:
     """Finds the events that have `pattern`, and those that could hide it by writing a letter as a JSON escape."""
     return re.compile(pattern + rb"|\\u00(?:[4-7]|2[eE])")
 

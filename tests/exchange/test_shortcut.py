@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import socket
 import ssl
 
 import httpx
@@ -167,6 +168,52 @@ async def test_a_body_that_is_not_chunked_never_takes_it(connect, upstream, wire
 async def test_a_cut_stream_stays_cut(connect, upstream, wire):
     upstream.handler = wire.handler(framed(*OPENING), ending=b"")
     assert await received(connect()) == (b"".join(OPENING), False) and wire.taken
+
+
+async def opened(client, *bodies):
+    """A connection with little room for a reply, on which these requests have been sent at once."""
+    (bare := socket.socket()).setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+    bare.connect((client.base_url.host, client.base_url.port))
+    reader, writer = await asyncio.open_connection(sock=bare, limit=4096)
+    head = b"POST %b HTTP/1.1\r\nhost: x\r\ncontent-type: application/json\r\n" % PATHS["chat"].encode()
+    for body in (json.dumps(each).encode() for each in bodies):
+        writer.write(b"%bcontent-length: %d\r\n\r\n%b" % (head, len(body), body))
+    return reader, writer
+
+
+async def chunked_body(reader):
+    await reader.readuntil(b"\r\n\r\n")
+    body = b""
+    while size := int(await reader.readline(), 16):
+        body += (await reader.readexactly(size + 2))[:-2]
+    await reader.readline()
+    return body
+
+
+async def test_it_ends_when_the_client_falls_behind(connect, upstream, wire, monkeypatch):
+    send, taken_while_behind = Protocol._send_at_once, asyncio.get_running_loop().create_future()
+
+    def noting(protocol, chunk):
+        protocol.transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4096)
+        is_behind, was_taken = protocol.flow.write_paused, send(protocol, chunk)
+        if is_behind and not taken_while_behind.done():
+            taken_while_behind.get_loop().call_soon_threadsafe(taken_while_behind.set_result, was_taken)
+        return was_taken
+
+    monkeypatch.setattr(Protocol, "_send_at_once", noting)
+    events = [*(said(f"{number} " * 1000) for number in range(60)), *ENDING]
+    upstream.handler = wire.handler(framed(*events))
+    reader, writer = await opened(connect(), ASK)
+    assert not await asyncio.wait_for(taken_while_behind, 30)
+    assert await chunked_body(reader) == b"".join(events)
+    writer.close()
+
+
+async def test_pipelined_requests_each_get_their_whole_stream(connect, upstream, wire):
+    upstream.handler = wire.handler(framed(*OPENING, *ENDING))
+    reader, writer = await opened(connect(), ASK, ASK)
+    assert [await chunked_body(reader) for _ in range(2)] == [b"".join([*OPENING, *ENDING])] * 2
+    writer.close()
 
 
 async def test_over_tls_the_connection_serves_the_next_request(connect, wire, tmp_path):
