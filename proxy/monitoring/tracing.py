@@ -50,7 +50,7 @@ def tracer_if_wanted() -> Tracer | None:
 
         return OtlpTracer()
     except ImportError as error:
-        raise TracingError(f"{trouble}: they need an extra; pip install 'agentbar[otel]'") from error
+        raise TracingError(f"{trouble}: install agentbar with its [otel] extra") from error
     except (ValueError, RuntimeError) as error:
         raise TracingError(f"{trouble}: an OTEL_* variable was refused: {error}") from error
 

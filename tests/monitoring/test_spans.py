@@ -150,7 +150,7 @@ def test_without_the_extra_the_log_says_what_to_install(monkeypatch, caplog):
     monkeypatch.setenv(ENDPOINT, "http://127.0.0.1:9")
     monkeypatch.delitem(sys.modules, "proxy.monitoring.otlp", raising=False)
     monkeypatch.setitem(sys.modules, "opentelemetry.sdk.trace", None)
-    assert open_tracer() is None and ENDPOINT in caplog.text and "pip install 'agentbar[otel]'" in caplog.text
+    assert open_tracer() is None and ENDPOINT in caplog.text and "its [otel] extra" in caplog.text
 
 
 @pytest.mark.parametrize(
