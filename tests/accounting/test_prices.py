@@ -11,6 +11,8 @@ from tests.accounting.upstream import report_usage
 from tests.accounting.usage_shapes import claude
 from tests.support.world import START
 
+# For tests that need a price of some shape. A new release of the table can change today's prices, but not that day's.
+PAST_DAY = datetime(2025, 8, 1, tzinfo=UTC).timestamp()
 USAGES = [
     Usage(1000, output=50),
     Usage(10_000, 6000, 3000, 500),
@@ -55,13 +57,14 @@ def test_a_providers_models_cost_what_the_library_says(provider, host):
 
 
 def test_each_round_is_priced_in_its_own_tier():
-    model, short, long = "gpt-5.4", Usage(150_000), Usage(300_000)
-    assert ours(long, model) > 2.5 * ours(short, model)
-    assert cost_of([short, short], [model], "", TenantSettings(), START) == pytest.approx(2 * ours(short, model))
+    model, short, long = "gemini-2.5-pro", Usage(150_000), Usage(300_000)
+    short_cost = ours(short, model, now=PAST_DAY)
+    assert ours(long, model, now=PAST_DAY) > 2.5 * short_cost
+    assert cost_of([short, short], [model], "", TenantSettings(), PAST_DAY) == pytest.approx(2 * short_cost)
 
 
 def test_a_price_that_follows_the_hour_is_followed():
-    moments = [START + half_hours * 1800 + 5 for half_hours in range(48)]
+    moments = [PAST_DAY + half_hours * 1800 + 5 for half_hours in range(48)]
     costs = [ours(USAGES[0], "deepseek-chat", "api.deepseek.com", now) for now in moments]
     assert costs == [theirs(USAGES[0], "deepseek-chat", now, provider_id="deepseek") for now in moments]
     assert len(set(costs)) > 1
