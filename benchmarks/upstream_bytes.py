@@ -1,8 +1,9 @@
-"""`python -m benchmarks.upstream_bytes RECORDINGS COMMIT`: do we send upstream the very bytes that COMMIT did?
+"""Do we send upstream the very bytes that COMMIT did?
 
 Each version replays the captures in a process of its own, on a fixed clock. For a change that should alter nothing.
 """
 
+import argparse
 import asyncio
 import hashlib
 import json
@@ -18,6 +19,7 @@ from proxy.replay.recordings import read_recordings
 from proxy.replay.running import Rig
 
 REPOSITORY = Path(__file__).parent.parent
+CAPTURES = "captures*/*.jsonl.gz"
 WAYS: dict[str, dict[str, Any]] = {
     "auto": {},
     "replace": {"mode": "replace", "cache_markers": "add"},
@@ -28,7 +30,7 @@ WAYS: dict[str, dict[str, Any]] = {
 async def digests(folder: Path) -> dict[str, str]:
     """One for each request that reaches the provider, by capture, way and step."""
     found: dict[str, str] = {}
-    for file in sorted(folder.glob("captures*/*.jsonl.gz")):
+    for file in sorted(folder.glob(CAPTURES)):
         if "gemini" not in file.name:  # It speaks none of our dialects.
             for way, settings in WAYS.items():
                 sent = await _replayed(file, TenantSettings.model_validate(settings))
@@ -67,7 +69,17 @@ def compare(folder: Path, commit: str) -> int:
     return 1 if differing or not then else 0
 
 
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.upstream_bytes", description=__doc__)
+    parser.add_argument("recordings", type=Path, help="the folder that holds captures/")
+    parser.add_argument("commit", nargs="?", help="without one, this version's digests are printed")
+    arguments = parser.parse_args()
+    if not any(arguments.recordings.glob(CAPTURES)):
+        parser.error(f"{arguments.recordings} has no {CAPTURES}")
+    if arguments.commit:
+        sys.exit(compare(arguments.recordings, arguments.commit))
+    print(json.dumps(asyncio.run(digests(arguments.recordings))))
+
+
 if __name__ == "__main__":
-    if len(sys.argv) == 3:
-        sys.exit(compare(Path(sys.argv[1]), sys.argv[2]))
-    print(json.dumps(asyncio.run(digests(Path(sys.argv[1])))))
+    main()
