@@ -31,10 +31,9 @@ async def digests(folder: Path) -> dict[str, str]:
     """One for each request that reaches the provider, by capture, way and step."""
     found: dict[str, str] = {}
     for file in sorted(folder.glob(CAPTURES)):
-        if "gemini" not in file.name:  # It speaks none of our dialects.
-            for way, settings in WAYS.items():
-                sent = await _replayed(file, TenantSettings.model_validate(settings))
-                found |= {f"{file.name} {way} {step}": each for step, each in enumerate(sent)}
+        for way, settings in WAYS.items():
+            sent = await _replayed(file, TenantSettings.model_validate(settings))
+            found |= {f"{file.name} {way} {step}": each for step, each in enumerate(sent)}
     return found
 
 

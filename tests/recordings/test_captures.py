@@ -27,7 +27,6 @@ SUMMARIES = (
 
 def pytest_generate_tests(metafunc):
     files = sorted(metafunc.config.getoption("--recordings").glob("captures*/*.jsonl.gz"))
-    files = [file for file in files if not file.name.startswith("gemini")]  # Its dialect is none of ours.
     metafunc.parametrize("capture", files, ids=[file.name.partition(".jsonl")[0] for file in files])
 
 
