@@ -22,8 +22,8 @@ import psutil
 from redis import Redis
 
 from benchmarks.proxy_process import serving
-from proxy.cli.loopback import on_loopback
 from proxy.config.values import seconds
+from proxy.server.loopback import on_loopback
 from proxy.simulator.caches import PrefixCache
 from proxy.simulator.provider import Seen, SimulatedProvider
 from proxy.simulator.replies import Call, Say

@@ -14,7 +14,7 @@ from benchmarks.live.agents import AGENTS, UPSTREAM, Agent
 from benchmarks.live.judging import broken_prefixes, fresh_block, wrong_counts
 from benchmarks.live.story import STORY, TESTS, write_project
 from benchmarks.live.upstream import ScriptedModel
-from proxy.cli.loopback import on_loopback
+from proxy.server.loopback import on_loopback
 
 _AGENTBAR = [sys.executable, "-m", "proxy.cli"]
 _SECONDS = 400

@@ -19,7 +19,7 @@ from starlette.types import Receive, Scope, Send
 
 from benchmarks.proxy_process import serving
 from benchmarks.reports.month import fill
-from proxy.cli.loopback import on_loopback
+from proxy.server.loopback import on_loopback
 
 _STREAMS = 10
 _CHUNKS = 50

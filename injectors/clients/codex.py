@@ -5,9 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from injectors.clients.codex_launch import prepare
 from injectors.clients.codex_scripts import calls_in
-from injectors.clients.launching import Launch
 from injectors.clients.profile import WHOLE_LIST, Client, ScriptTool
 from injectors.values import parsed
 
@@ -76,5 +74,4 @@ CLIENT = Client(
     framing_lines=("Script (?:failed|error)", "Wall t", "Chunk ID: ", "Original token count: "),
     plan_tools={"update_plan": WHOLE_LIST},
     script_tool=ScriptTool("exec", _outputs, _plan_arguments, _PLAN_CALL, calls_in),
-    launch=Launch("codex", ("@openai/codex",), prepare, "resume {id}"),
 )

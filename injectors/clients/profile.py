@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
-from injectors.clients.launching import Launch
 from injectors.options import PlanShape
 
 # Not `||`, which passes over an empty list.
@@ -129,9 +128,6 @@ class Client:
     """By fact, a pattern that is found anywhere in a prompt, and whose only group is the value. The last one wins."""
     directory_resets: tuple[str, ...] = ()
     """What its shell's result says, anywhere, when a `cd` did not last."""
-
-    launch: Launch | None = None
-    """For `agentbar run`, where the usual variables are not enough."""
 
     def __post_init__(self) -> None:
         for name in (each.name for each in fields(self) if each.default == ()):

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from proxy.cli.failure import CommandError
+from proxy.failure import CommandError
 
 # httpx loads its own command line unless that import fails, and with it rich and pygments: 6 MB in every worker.
 sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
@@ -48,7 +48,7 @@ def run(
     """Run a command with its model traffic going through a proxy of its own, and sum up afterwards."""
     if sys.platform == "win32":
         raise CommandError("`run` needs Linux, macOS or WSL; here, use `agentbar serve` and set the base URL")
-    from proxy.cli.launch import launcher
+    from proxy.launch import launcher
 
     launcher.run(command, config, store, log)
 
@@ -63,7 +63,7 @@ def serve(
     workers: Annotated[int | None, typer.Option(help="By default 1.")] = None,
 ) -> None:
     """Run the proxy."""
-    from proxy.cli import serving
+    from proxy.server import serving
 
     serving.serve(config, {"upstream": upstream, "store": store, "host": host, "port": port, "workers": workers})
 
@@ -169,13 +169,13 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Print one conversation's state, steps and latest block."""
-    from proxy.cli import lines
+    from proxy import terminal
 
     if line and as_json:
         raise CommandError("--line and --json are two forms; choose one")
     is_plain_line = line and not any((conversation, follow, thread, tenant, config, store))
-    if is_plain_line and (state := lines.state_of_this_run()) is not None:
-        print(lines.status_line(state))
+    if is_plain_line and (state := terminal.state_of_this_run()) is not None:
+        print(terminal.status_line(state))
         return
     from proxy.cli import asking, showing
 
@@ -201,7 +201,8 @@ def replay(
     ] = None,
 ) -> None:
     """Show what agentbar would have said and saved on logs of your own, against a simulated cache."""
-    from proxy.cli import replaying, tuning
+    from proxy.cli import replaying
+    from proxy.server import tuning
 
     tuning.tune_memory()
     replaying.replay(files or [], cache, (read_price, write_price), config, tenant, as_json, newest, all_ways)

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 
 import httpx
 
-from proxy.cli.failure import CommandError, explained
 from proxy.config.loading import ConfigError, load_settings
 from proxy.config.settings import Settings
+from proxy.failure import CommandError, explained
+from proxy.server.addresses import url_of
 from proxy.wire.slices import Json, as_object, decode_object
 from state_store import StoreError, sqlite_path
 
@@ -113,12 +114,6 @@ def send(source: Source, path: str, query: Json, method: str = "GET") -> httpx.R
             return await admin.send(method, path, query)
 
     return asyncio.run(once())
-
-
-def url_of(host: str, port: int) -> str:
-    """Where a proxy that listens there is reached from the same machine."""
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
 def _bearer(token: str) -> dict[str, str]:

@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from injectors.unfilled import undeclared_names
-from proxy.cli.expiry import erasure_warning
-from proxy.cli.failure import explained
 from proxy.cli.idle_rules import idle_rules
 from proxy.cli.running import check_variables
 from proxy.cli.tables import print_json
 from proxy.config.loading import ConfigError, load_servable, variables_read
 from proxy.config.settings import Settings
+from proxy.failure import explained
 from proxy.monitoring.tracing import TracingError, tracer_if_wanted
+from proxy.server.expiry import erasure_warning
 
 _URL_KEYS = ("store", "upstream")
 _IN_A_URL = re.compile(r"(?<=://).*(?=@)|(?<==)[^&]+")

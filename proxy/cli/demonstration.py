@@ -11,16 +11,16 @@ import httpx
 from injectors.block import OPEN
 from proxy.accounting.totals import HOUR
 from proxy.app import App
-from proxy.cli.lines import count, percent
-from proxy.cli.loopback import on_loopback
 from proxy.cli.tables import print_table
 from proxy.config.settings import Settings
 from proxy.replay.running import Tally
 from proxy.runtime import Runtime
+from proxy.server.loopback import on_loopback
 from proxy.simulator.provider import SimulatedProvider
 from proxy.simulator.replies import Say
 from proxy.simulator.scenes import OPTIONS, SCENES, Scene, labels_of
 from proxy.simulator.stories import CODING, Story, earlier_stories
+from proxy.terminal import count, percent
 from proxy.wire.slices import Json, write
 
 _PATH = "/v1/chat/completions"

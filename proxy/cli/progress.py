@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from proxy.cli.lines import counted
+from proxy.terminal import counted
 
 _QUIET_SECONDS = 10  # Between two lines of progress, where there is no terminal to draw a bar on.
 

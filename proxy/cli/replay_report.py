@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from proxy.cli.json_output import json_text
-from proxy.cli.lines import count, counted, percent, printable, shortened
 from proxy.cli.tables import print_table
+from proxy.terminal import count, counted, percent, printable, shortened
 from proxy.wire.slices import Json
 
 _LABELS = {"system_prompt": "status in the system prompt"}

@@ -6,18 +6,18 @@ import threading
 from contextlib import aclosing
 from pathlib import Path
 
-from proxy.cli.failure import CommandError, explained
-from proxy.cli.lines import printable
 from proxy.cli.progress import Meter, ctrl_c
 from proxy.cli.replay_report import print_report
 from proxy.cli.tables import print_json
 from proxy.config.loading import ConfigError, load_settings
+from proxy.failure import CommandError, explained
 from proxy.replay.figures import figures_of
 from proxy.replay.running import MAIN_WAYS, WAYS, Comparison
 from proxy.replay.sources import Sources, size_of
 from proxy.replay.steps import RecordingError
 from proxy.replay.terms import Terms
 from proxy.simulator.caches import KINDS
+from proxy.terminal import printable
 
 _MOST_TABLES = 10
 _INTERRUPTED = 130

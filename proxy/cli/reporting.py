@@ -8,8 +8,8 @@ from urllib.parse import quote
 import typer
 
 from proxy.cli import asking, tables
-from proxy.cli.failure import CommandError
-from proxy.cli.lines import counted, printable
+from proxy.failure import CommandError
+from proxy.terminal import counted, printable
 from proxy.wire.slices import Json
 
 _TOO_OLD = "the proxy is too old for these options, and would ignore them; upgrade it, or pass --store"

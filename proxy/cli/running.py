@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from proxy.cli.failure import CommandError
+from proxy.failure import CommandError
 
 
 def check_variables(pid: int, names: set[str]) -> None:

@@ -7,9 +7,9 @@ from urllib.parse import quote
 
 from proxy.cli import tables
 from proxy.cli.asking import Admin, NotThereError, Source, admin_at
-from proxy.cli.failure import CommandError
 from proxy.cli.json_output import json_text
-from proxy.cli.lines import printable, status_line, title
+from proxy.failure import CommandError
+from proxy.terminal import printable, status_line, title
 from proxy.wire.slices import Json
 
 _POLL_SECONDS = 1

@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from proxy.cli.json_output import json_text
-from proxy.cli.lines import count, money, only_relayed, percent, shortened
+from proxy.terminal import count, money, only_relayed, percent, shortened
 from proxy.wire.slices import Json
 
 _PIPE_WIDTH = 160

@@ -7,8 +7,8 @@ import httpx
 import pytest
 
 from proxy.cli import asking, reporting
-from proxy.cli.failure import CommandError
 from proxy.cli.json_output import json_text
+from proxy.failure import CommandError
 
 PROXY = asking.Source(None, None, "http://proxy.test/v1/")
 

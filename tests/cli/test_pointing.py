@@ -6,17 +6,17 @@ from pathlib import Path
 
 import pytest
 
-from proxy.cli.launch.machine import LocalMachine
-from proxy.cli.launch.pointing import point
+from proxy.launch.base_urls import point
+from proxy.launch.machine import LocalMachine
 
 
 class Outcome:
     """What the command is given, with each of our addresses written as `via(UPSTREAM)`."""
 
     def __init__(self, pointed, machine):
-        self.notes, self.resume, self.doors = " ".join(pointed.notes), pointed.resume, machine.doors
+        self.notes, self.resume, self.ports = " ".join(pointed.notes), pointed.resume, machine.ports
         self._upstreams = {
-            machine.through(door.upstream, door.with_header or None): door.upstream for door in self.doors
+            machine.through(port.upstream, port.with_header or None): port.upstream for port in self.ports
         }
         self.command = [self._plain(word) for word in pointed.command]
         self.variables = {name: self._plain(value) for name, value in pointed.variables.items()}

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from proxy.cli import replaying
-from proxy.cli.failure import CommandError
+from proxy.failure import CommandError
 from proxy.replay.recordings import RecordingError, read_recordings
 from proxy.simulator import caches
 from proxy.simulator.replies import Call, Say

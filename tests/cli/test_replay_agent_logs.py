@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.agent_logs import START, ClaudeLog, CodexLog, call, result, text
 from proxy.cli import progress, replaying
-from proxy.cli.failure import CommandError
+from proxy.failure import CommandError
 from proxy.replay.files import zstd
 from proxy.replay.recordings import read_recordings
 from tests.support.servers import run_command

@@ -6,8 +6,8 @@ from datetime import date
 
 import pytest
 
-from proxy.cli.lines import money
 from proxy.cli.reporting import month_bounds
+from proxy.terminal import money
 from tests.support.reports import PRICES, loop
 from tests.support.servers import run_command
 

@@ -122,10 +122,10 @@ def test_a_header_chooses_between_two_upstreams_of_one_port(serve, tmp_path, ven
     providers, variables = vendors
     launcher = """
 import os, sys
-from injectors.clients import codex_launch
+from proxy.launch.clients import codex
 from proxy.cli import main
-codex_launch.OPENAI = os.environ["OPENAI_BASE_URL"]
-codex_launch._CHATGPT = os.environ["GOOGLE_GEMINI_BASE_URL"] + "/backend-api/codex"
+codex.OPENAI = os.environ["OPENAI_BASE_URL"]
+codex._CHATGPT = os.environ["GOOGLE_GEMINI_BASE_URL"] + "/backend-api/codex"
 main()
 """
     source = """

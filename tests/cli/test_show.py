@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 from proxy.cli import tables
-from proxy.cli.asking import url_of
-from proxy.cli.lines import title
+from proxy.server.addresses import url_of
+from proxy.terminal import title
 from tests.support.servers import COMMAND, run_command, scratch_variables
 
 

@@ -9,7 +9,7 @@ from starlette.responses import PlainTextResponse
 from starlette.routing import Mount, Router
 
 from proxy.app import App
-from proxy.cli.worker import uvicorn_config
+from proxy.server.worker import uvicorn_config
 from tests.support.world import TOKEN
 
 

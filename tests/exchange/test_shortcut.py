@@ -9,8 +9,8 @@ import httpx
 import pytest
 import trustme
 
-from proxy.cli.http import Protocol
 from proxy.dialects.withheld import Withheld
+from proxy.server.protocol import Protocol
 from proxy.simulator.replies import Call, Say
 from proxy.transport.tap import MAX_UNREAD, Tap
 from proxy.wire.slices import decode_object

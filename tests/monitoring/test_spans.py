@@ -136,7 +136,7 @@ def test_a_silent_collector_holds_up_no_request_and_no_stop(receiver, serve, pro
 )
 def test_nothing_is_imported_while_they_are_off(tmp_path, variables):
     program = (
-        "import proxy, proxy.cli.serving, sys;"
+        "import proxy, proxy.server.serving, sys;"
         "proxy.create_app({'store': 'memory://', 'defaults': {'upstream': 'http://127.0.0.1:9'}});"
         "print('opentelemetry' in sys.modules)"
     )

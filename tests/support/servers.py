@@ -17,7 +17,7 @@ import httpx
 import pytest
 import uvicorn
 
-from proxy.cli.worker import uvicorn_config
+from proxy.server.worker import uvicorn_config
 from tests.support.world import ADMIN, TOKEN
 
 ROOT = Path(__file__).parents[2]

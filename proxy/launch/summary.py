@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from proxy.cli.lines import counted, only_relayed, red_checks, spending, title
+from proxy.terminal import counted, only_relayed, red_checks, spending, title
 
 _MAX_WARNINGS = 5
 _MAX_CONVERSATIONS = 3

@@ -9,16 +9,16 @@ from starlette.types import Message, Receive, Scope, Send
 
 from proxy.admin.queries import json_response
 from proxy.app import App
-from proxy.cli.launch.machine import Door
-from proxy.cli.launch.totals import Totals
+from proxy.launch.machine import Port
+from proxy.launch.totals import Totals
 from proxy.runtime import Runtime
 
 _ONLY_RELAYED = (b"=relay_only", b"=signed")
 _ENDPOINT = re.compile(r"(?:/chat/completions|/responses|/v1/messages)$")  # LiteLLM takes a base URL that has one.
 
 
-class Doors:
-    def __init__(self, runtime: Runtime, by_port: dict[int, Door], totals: Totals) -> None:
+class Ports:
+    def __init__(self, runtime: Runtime, by_port: dict[int, Port], totals: Totals) -> None:
         self.status_path = f"/run/{secrets.token_urlsafe(16)}"
         self._runtime = runtime
         self._by_port = by_port
@@ -37,10 +37,10 @@ class Doors:
         if secrets.compare_digest(scope["raw_path"], self.status_path.encode()):
             await json_response(await self._totals.newest_state())(scope, receive, send)
             return
-        door = self._by_port[scope["server"][1]]
-        names = (name.decode("latin-1") for name, _ in scope["headers"] if door.with_header)
-        mount, usual = _mounted(door.upstream, scope["path"])
-        upstream = next((door.with_header[name] for name in names if name in door.with_header), usual)
+        port = self._by_port[scope["server"][1]]
+        names = (name.decode("latin-1") for name, _ in scope["headers"] if port.with_header)
+        mount, usual = _mounted(port.upstream, scope["path"])
+        upstream = next((port.with_header[name] for name in names if name in port.with_header), usual)
         await self._app(upstream)({**scope, "root_path": mount}, receive, noting)
 
     def _app(self, upstream: str) -> App:

@@ -18,17 +18,16 @@ from typing import Any
 from proxy import logs
 from proxy.accounting.metrics import SHARED_FOLDER_VARIABLE
 from proxy.admin.access import generated_token
-from proxy.cli.asking import url_of
-from proxy.cli.expiry import erasure_warning, give_time_to_stop
-from proxy.cli.failure import CommandError, explained
-from proxy.cli.worker import hold_hangups, on_hangup, work
 from proxy.config.loading import ConfigError
 from proxy.config.reloading import Reloader
 from proxy.config.settings import Settings
+from proxy.failure import explained
+from proxy.server.addresses import address_of, listen
+from proxy.server.expiry import erasure_warning, give_time_to_stop
+from proxy.server.worker import hold_hangups, on_hangup, work
 from state_store import StoreError, open_store
 
 _log = logging.getLogger("agentbar")
-_BACKLOG = 4096
 _WATCH_SECONDS = 0.2
 
 
@@ -50,21 +49,6 @@ def serve(config: Path | None, flags: dict[str, Any]) -> None:
     with tempfile.TemporaryDirectory(prefix="agentbar-metrics-") as folder:
         os.environ[SHARED_FOLDER_VARIABLE] = folder
         _Supervisor(reloader, listener).run()
-
-
-def listen(host: str, port: int) -> socket.socket:
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family, backlog=_BACKLOG)
-    except OSError as error:
-        cause = os.strerror(error.errno).lower() if error.errno and error.errno > 0 else "no such address"
-        raise CommandError(f"cannot listen on {host}:{port}: {cause}; choose another with --host or --port") from error
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
-
-
-def address_of(listener: socket.socket) -> str:
-    return url_of(*listener.getsockname()[:2])
 
 
 def _greet(settings: Settings, listener: socket.socket) -> None:

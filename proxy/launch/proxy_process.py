@@ -13,19 +13,19 @@ from typing import Any
 
 from proxy import logs
 from proxy.admin.access import generated_token
-from proxy.cli import tuning
-from proxy.cli.expiry import erasure_warning
-from proxy.cli.launch.doors import Doors
-from proxy.cli.launch.machine import Door
-from proxy.cli.launch.totals import Totals
-from proxy.cli.loopback import QuietServer
-from proxy.cli.serving import address_of
-from proxy.cli.worker import uvicorn_config
 from proxy.config.loading import ConfigError, load_settings
 from proxy.config.settings import DEFAULT_TENANT, Settings
 from proxy.config.tenant import TenantSettings
+from proxy.launch.machine import Port
+from proxy.launch.ports import Ports
+from proxy.launch.totals import Totals
 from proxy.monitoring.tracing import open_tracer
 from proxy.runtime import Runtime
+from proxy.server import tuning
+from proxy.server.addresses import address_of
+from proxy.server.expiry import erasure_warning
+from proxy.server.loopback import QuietServer
+from proxy.server.worker import uvicorn_config
 from state_store import StoreError
 
 _GRACE_SECONDS = 1
@@ -53,9 +53,9 @@ async def _accompany(order: dict[str, Any]) -> None:
     except (ConfigError, StoreError) as error:
         _answer({"error": str(error)})
         return
-    doors = [Door(*each) for each in order["doors"]]
-    listeners, totals = [_listener(door) for door in doors], Totals(runtime)
-    app = Doors(runtime, {each.getsockname()[1]: door for each, door in zip(listeners, doors, strict=True)}, totals)
+    ports = [Port(*each) for each in order["ports"]]
+    listeners, totals = [_listener(port) for port in ports], Totals(runtime)
+    app = Ports(runtime, {each.getsockname()[1]: port for each, port in zip(listeners, ports, strict=True)}, totals)
     config = uvicorn_config(
         app, lambda: settings.idle_timeout, lifespan="off", timeout_graceful_shutdown=_GRACE_SECONDS
     )
@@ -74,8 +74,8 @@ async def _accompany(order: dict[str, Any]) -> None:
         await runtime.close()
 
 
-def _listener(door: Door) -> socket.socket:
-    listener = socket.socket(fileno=door.descriptor)
+def _listener(port: Port) -> socket.socket:
+    listener = socket.socket(fileno=port.descriptor)
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 

@@ -18,7 +18,7 @@ _COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*.*?\*/", re.S)
 _LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*[]}}])", re.S)
 
 
-class Door(NamedTuple):
+class Port(NamedTuple):
     """A loopback port that leads to one upstream, so that no key is ever sent to another on a guess."""
 
     descriptor: int
@@ -29,7 +29,7 @@ class Door(NamedTuple):
 
 class LocalMachine:
     def __init__(self, folder: Path) -> None:
-        self.doors: list[Door] = []
+        self.ports: list[Port] = []
         self.unusable: list[str] = []
         """The hosts of the base URLs that we cannot stand in for. The client keeps those."""
         self._folder = folder
@@ -63,7 +63,7 @@ class LocalMachine:
             return url
         if (key := repr((upstream, with_header))) not in self._listeners:
             self._listeners[key] = socket.create_server(("127.0.0.1", 0), backlog=socket.SOMAXCONN)
-            self.doors.append(Door(self._listeners[key].fileno(), upstream, dict(with_header or {})))
+            self.ports.append(Port(self._listeners[key].fileno(), upstream, dict(with_header or {})))
         # With the same path, since clients decide by its ending what to add.
         return f"http://127.0.0.1:{self._listeners[key].getsockname()[1]}{urlsplit(upstream).path}"
 

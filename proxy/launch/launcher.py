@@ -11,13 +11,13 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
-from injectors.clients.launching import OPENAI
-from proxy.cli.failure import CommandError
-from proxy.cli.launch.command import end_likewise, find, run_to_its_end
-from proxy.cli.launch.machine import LocalMachine
-from proxy.cli.launch.pointing import Pointed, point
-from proxy.cli.launch.summary import log_lines, summary_lines
-from proxy.cli.lines import RUN_VARIABLE, printable
+from proxy.failure import CommandError
+from proxy.launch.base_urls import Pointed, point
+from proxy.launch.command import end_likewise, find, run_to_its_end
+from proxy.launch.machine import LocalMachine
+from proxy.launch.start import OPENAI
+from proxy.launch.summary import log_lines, summary_lines
+from proxy.terminal import RUN_VARIABLE, printable
 
 _STOPPING_SECONDS = 20
 
@@ -28,11 +28,11 @@ def run(command: list[str], config: Path | None, store: str | None, log: Path | 
     program = find(command[0])
     with tempfile.TemporaryDirectory(prefix="agentbar-run-") as folder, closing(LocalMachine(Path(folder))) as machine:
         pointed = point(command, os.environ, Path.cwd(), Path.home(), machine)
-        if not machine.doors:
+        if not machine.ports:
             machine.through(OPENAI)  # The command is not told of this port, but the dashboard needs one.
         notes = [f"the base URL for {host} is left alone: it is not a plain URL" for host in machine.unusable]
         own_log = Path(folder, "log")
-        order = {"config": config and str(config), "store": store, "doors": machine.doors, "folder": folder}
+        order = {"config": config and str(config), "store": store, "ports": machine.ports, "folder": folder}
         with _start_companion(machine, log or own_log) as companion:
             ready = _greeting(companion, order | {"logs_requests": bool(log)}, log or own_log)
             machine.close()
@@ -52,11 +52,11 @@ def _start_companion(machine: LocalMachine, log: Path) -> "subprocess.Popen[byte
         raise CommandError(f"cannot write the log {log}: {error.strerror}") from error
     with file:
         return subprocess.Popen(
-            [sys.executable, "-P", "-m", "proxy.cli.launch.companion"],  # -P, since the project may have a `proxy` too.
+            [sys.executable, "-P", "-m", "proxy.launch.proxy_process"],  # -P, since the project may have a `proxy` too.
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=file,
-            pass_fds=[door.descriptor for door in machine.doors],
+            pass_fds=[port.descriptor for port in machine.ports],
             start_new_session=True,
         )
 
@@ -78,7 +78,7 @@ def _announce(ready: dict[str, Any], notes: list[str]) -> None:
     # Only a terminal gets the link, which holds the token. Anything else may be a log.
     _say([*([f"dashboard: {ready['dashboard']}"] if os.isatty(2) else []), *ready["notes"], *notes])
     if ready["erases"]:
-        from proxy.cli.expiry import give_time_to_stop
+        from proxy.server.expiry import give_time_to_stop
 
         give_time_to_stop()
 

@@ -16,12 +16,12 @@ from starlette.types import ASGIApp
 
 from proxy import logs
 from proxy.app import App
-from proxy.cli import tuning
-from proxy.cli.stalls import KEEP_ALIVE_SECONDS, watchful_protocol
 from proxy.config.loading import ConfigError
 from proxy.config.reloading import Reloader
 from proxy.monitoring.tracing import open_tracer
 from proxy.runtime import Runtime
+from proxy.server import tuning
+from proxy.server.protocol import KEEP_ALIVE_SECONDS, watchful_protocol
 
 _log = logging.getLogger("agentbar")
 _TICKS_A_SECOND = 10

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from injectors.clients import CLIENTS
-from injectors.clients.launching import ANTHROPIC, GOOGLE, OPENAI, Launch, Machine, Start
+from proxy.launch.clients import LAUNCHES
+from proxy.launch.start import ANTHROPIC, GOOGLE, OPENAI, Launch, Machine, Start
 
 _VENDORS = {"OPENAI_BASE_URL": OPENAI, "ANTHROPIC_BASE_URL": ANTHROPIC, "GOOGLE_GEMINI_BASE_URL": GOOGLE}
 _ONLY_IF_SET = (
@@ -54,13 +54,13 @@ def point(command: list[str], variables: Mapping[str, str], directory: Path, hom
 
 def _client_of(command: list[str]) -> tuple[Launch | None, int]:
     """The client that a command starts, and how many of its words name it."""
-    launches, program = [client.launch for client in CLIENTS if client.launch], Path(command[0]).name
+    program = Path(command[0]).name
     if program not in _PACKAGE_RUNNERS:
-        return next((each for each in launches if each.command == program), None), 1
+        return next((each for each in LAUNCHES if each.command == program), None), 1
     for at, word in enumerate(command[1:], 1):
         if not word.startswith("-") and command[at - 1] not in ("-p", "--package"):
             name = _VERSION.sub("", word)
-            return next((each for each in launches if name in (each.command, *each.packages)), None), at + 1
+            return next((each for each in LAUNCHES if name in (each.command, *each.packages)), None), at + 1
     return None, 1
 
 

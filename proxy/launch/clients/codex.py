@@ -5,13 +5,13 @@ from typing import Any
 
 import orjson
 
-from injectors.clients.launching import OPENAI, Start, merged, table_at, text_at
+from proxy.launch.start import OPENAI, Launch, Start, merged, table_at, text_at
 
 _CHATGPT = "https://chatgpt.com/backend-api/codex"
 _CHATGPT_HEADER = "chatgpt-account-id"
 
 
-def prepare(start: Start) -> None:
+def _prepare(start: Start) -> None:
     config, through = _config(start), start.machine.through
     name = text_at(config, "model_provider") or "openai"
     if name == "openai":
@@ -52,3 +52,6 @@ def _override(text: str) -> dict[str, Any]:
         except tomllib.TOMLDecodeError:
             continue
     return {}
+
+
+LAUNCH = Launch("codex", ("@openai/codex",), _prepare, "resume {id}")

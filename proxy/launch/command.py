@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from proxy.cli.failure import CommandError
+from proxy.failure import CommandError
 
 _STOPS = {signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
 _ENDS = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGALRM, signal.SIGUSR1, signal.SIGUSR2}
@@ -38,7 +38,7 @@ def run_to_its_end(program: str, command: list[str], variables: dict[str, str]) 
         signal.signal(number, lambda *_: None)
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, _WATCHED)
     pid = _spawn(program, command, variables, mask)
-    script = [sys.executable, "-IS", str(Path(__file__).with_name("witness.py")), str(pid)]
+    script = [sys.executable, "-IS", str(Path(__file__).with_name("signals.py")), str(pid)]
     with subprocess.Popen(script, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as witness:
         with open(os.devnull, "r+b") as nothing:  # The other end of a pipe must see it close when the command does so.
             os.dup2(nothing.fileno(), 0)

@@ -7,8 +7,8 @@ from contextlib import asynccontextmanager, contextmanager
 import uvicorn
 from starlette.types import ASGIApp
 
-from proxy.cli.serving import address_of, listen
-from proxy.cli.worker import uvicorn_config
+from proxy.server.addresses import address_of, listen
+from proxy.server.worker import uvicorn_config
 
 
 class QuietServer(uvicorn.Server):
