@@ -5,6 +5,7 @@ would cost more as a conversation grows, so they outlive their scope by a tenth 
 together once that tenth has passed. A tag is a sorted set of names, which count and are renewed in the same way.
 """
 
+import hashlib
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from typing import Any
@@ -13,7 +14,7 @@ from redis.asyncio import BlockingConnectionPool, Redis
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 from redis.exceptions import ConnectionError as RedisConnectionError
-from redis.exceptions import RedisError
+from redis.exceptions import MasterDownError, NoScriptError, ReadOnlyError, RedisError
 
 from state_store import redis_scripts
 from state_store.protocol import Batch, Retention, Scope, StoreError, Target
@@ -25,11 +26,48 @@ _PAGE_NAMES = 1000
 _POINTER_FIELD = "\n"  # Prefix of the fields that are no records.
 
 
+class _Pool(BlockingConnectionPool):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.since_failover: set[object] = set()
+        """The connections opened since the last failover. Any other is opened again before it is used."""
+
+    async def ensure_connection(self, connection: Any) -> None:
+        if connection not in self.since_failover:
+            self.since_failover.add(connection)
+            await connection.disconnect()
+        await super().ensure_connection(connection)
+
+
+class _Redis(Redis):
+    connection_pool: _Pool
+
+    async def execute_command(self, *command: Any, **options: Any) -> Any:
+        """A demoted primary keeps its connections open and refuses writes, while its address leads to the new one."""
+        try:
+            return await super().execute_command(*command, **options)  # type: ignore[no-untyped-call]
+        except (ReadOnlyError, MasterDownError):
+            self.connection_pool.since_failover.clear()
+            return await super().execute_command(*command, **options)  # type: ignore[no-untyped-call]
+
+    def script(self, source: str) -> Callable[[Sequence[str], Sequence[Any]], Awaitable[Any]]:
+        """redis-py's `register_script` loads and runs in two commands, which a failover can send to two servers."""
+        digest = hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()
+
+        async def run(keys: Sequence[str], arguments: Sequence[Any]) -> Any:
+            try:
+                return await self.execute_command("EVALSHA", digest, len(keys), *keys, *arguments)
+            except NoScriptError:
+                return await self.execute_command("EVAL", source, len(keys), *keys, *arguments)
+
+        return run
+
+
 class RedisStore:
     def __init__(self, url: str, retention: Retention, clock: Callable[[], float]) -> None:
         self._retention = retention
         self._clock = clock
-        pool = BlockingConnectionPool.from_url(
+        pool = _Pool.from_url(
             url,
             max_connections=_MAX_CONNECTIONS,
             socket_timeout=_SOCKET_SECONDS,
@@ -38,11 +76,11 @@ class RedisStore:
             retry=Retry(NoBackoff(), 1, (RedisConnectionError,)),
         )
         pool.make_connection()  # type: ignore[no-untyped-call]  # Connects nowhere, and refuses a mistyped option.
-        self._redis: Any = Redis.from_pool(pool)
-        self._find = self._redis.register_script(redis_scripts.FIND)
-        self._write = self._redis.register_script(redis_scripts.WRITE)
-        self._erase = self._redis.register_script(redis_scripts.ERASE)
-        self._list = self._redis.register_script(redis_scripts.LIST)
+        self._redis: Any = _Redis.from_pool(pool)
+        self._find = self._redis.script(redis_scripts.FIND)
+        self._write = self._redis.script(redis_scripts.WRITE)
+        self._erase = self._redis.script(redis_scripts.ERASE)
+        self._list = self._redis.script(redis_scripts.LIST)
 
     async def get(self, scope: Scope, keys: Sequence[str]) -> Mapping[str, bytes]:
         values = await _ask(self._redis.hmget(_hash(scope), keys)) if keys else []

@@ -1,6 +1,7 @@
 import asyncio
 import ssl
 import sys
+from contextlib import suppress
 from unittest.mock import patch
 
 import pytest
@@ -8,7 +9,7 @@ import trustme
 from redis import Redis
 
 from state_store import Batch, Scope, StoreError, open_store
-from tests.support.servers import free_port, wait_for
+from tests.support.servers import RedisServer, free_port, wait_for
 
 ONE = Scope("acme", "one")
 BATCH = Batch({"a": b"1"}, pointers={"p": "a"})
@@ -78,6 +79,51 @@ async def test_the_first_call_after_a_restart_succeeds(store, redis_server):
     redis_server.start()
     assert await store.write(ONE, Batch({"b": b"2"}))
     assert await store.scan(ONE, "") == {"a": b"1", "b": b"2"}
+
+
+class Endpoint:
+    """A managed service's address. New connections go to `port`, and open ones stay where they are."""
+
+    def __init__(self, port):
+        self.port = port
+
+    async def __call__(self, reader, writer):
+        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self.port)
+        with suppress(asyncio.CancelledError):  # The test has ended.
+            await asyncio.gather(self._carry(reader, far_writer), self._carry(far_reader, writer))
+
+    async def _carry(self, reader, writer):
+        with suppress(OSError):
+            while data := await reader.read(65536):
+                writer.write(data)
+        writer.close()
+
+
+@pytest.mark.parametrize("first", ["write", "erase", "read"])
+async def test_no_call_fails_after_a_failover_that_leaves_connections_open(redis_server, server, tmp_path, first):
+    (folder := tmp_path / "promoted").mkdir()
+    endpoint, scopes = Endpoint(redis_server.port), [Scope("acme", str(number)) for number in range(12)]
+    with RedisServer(folder) as promoted:
+        async with await asyncio.start_server(endpoint, "127.0.0.1", 0) as listener:
+            store = open_store(f"redis://127.0.0.1:{listener.sockets[0].getsockname()[1]}", 60)
+            await asyncio.gather(*(store.write(scope, BATCH) for scope in scopes))
+            server.config_set("replica-serve-stale-data", "no" if first == "read" else "yes")
+            server.replicaof("127.0.0.1", free_port())
+            endpoint.port = promoted.port
+            if first == "read":
+                assert await store.get(ONE, ["a"]) == {}
+            else:
+                await (store.write(ONE, BATCH) if first == "write" else store.erase(ONE))
+            # Only the demoted server has these, so no connection may still read from it.
+            assert await asyncio.gather(*(store.scan(scope, "") for scope in scopes)) == [{}] * 12
+            assert all(await asyncio.gather(*(store.write(scope, BATCH) for scope in scopes)))
+            await store.close()
+
+
+async def test_a_url_that_names_a_replica_says_so(store, server):
+    server.replicaof("127.0.0.1", free_port())
+    with pytest.raises(StoreError, match="replica"):
+        await store.write(ONE, BATCH)
 
 
 async def test_a_password_is_used_and_a_wrong_one_is_named_but_not_shown(redis_server, server):
