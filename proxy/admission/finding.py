@@ -9,9 +9,9 @@ import httpx
 
 from proxy.lru import Lru
 from proxy.transport.client import Headers
-from proxy.transport.feeding import Piece
 from proxy.transport.relay import decoded, whole_body
 from proxy.transport.response import Response
+from proxy.transport.upload import Piece
 from proxy.transport.upstream import Destination, Upstreams
 from proxy.wire.slices import decode_object
 

@@ -7,7 +7,6 @@ from proxy.exchange.guards.gate import Gate
 from proxy.exchange.guards.guard import Guard
 from proxy.transport.client import Client
 from proxy.transport.relay import (
-    DECODED_AS_IT_COMES,
     MAX_REPLY_BYTES,
     decoded,
     decoded_chunks,
@@ -17,13 +16,14 @@ from proxy.transport.relay import (
 from proxy.transport.response import Response
 from proxy.transport.streams import StreamRelay
 from proxy.transport.tap import Shortcut
+from proxy.wire.compression import can_decode
 from proxy.wire.slices import Json
 
 _RESHAPED = (b"content-length", b"content-encoding")
 
 
 def is_readable_stream(response: Response) -> bool:
-    return response.is_stream and response.header(b"content-encoding").lower() in DECODED_AS_IT_COMES
+    return response.is_stream and can_decode(response.header(b"content-encoding") or "identity")
 
 
 class Round(ABC):

@@ -1,10 +1,13 @@
-"""uvicorn's HTTP protocol. It caps headers, takes a request that offers HTTP/2, and can send a chunk at once."""
+"""uvicorn's HTTP protocol, with a cap on headers, HTTP/1.0, offers of HTTP/2 ignored, and chunks sent at once."""
 
 import asyncio
 import re
+import socket
+import struct
 from collections.abc import Callable
+from typing import Any
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 from proxy.transport.client import SEND_AT_ONCE
 
@@ -37,6 +40,8 @@ class Protocol(HttpToolsProtocol):
         self._head_bytes = None
         self.scope["extensions"] = {SEND_AT_ONCE: {"send": self._send_at_once}}
         super().on_headers_complete()
+        if self.scope["http_version"] == "1.0" and self.cycle:
+            _send_unchunked(self.cycle)
 
     def on_body(self, body: bytes) -> None:
         if not self.cycle.body:  # Added to uvicorn's empty bytearray, and handed on, it would be copied twice.
@@ -68,6 +73,21 @@ class Protocol(HttpToolsProtocol):
         return whole
 
 
+def _send_unchunked(cycle: RequestResponseCycle) -> None:
+    """HTTP/1.0 has no chunks, which uvicorn would send. A body ends with the connection, so a cut must be a reset."""
+    send, connection = cycle.send, cycle.transport.get_extra_info("socket")
+
+    async def send_unchunked(message: Any) -> None:
+        if not cycle.transport.is_closing():
+            is_unfinished = message["type"] == "http.response.start" or message.get("more_body", False)
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", is_unfinished, 0))
+        cycle.expected_content_length = len(message.get("body", b""))
+        await send(message)
+
+    cycle.chunked_encoding = False
+    cycle.send = send_unchunked  # type: ignore[method-assign]
+
+
 def _without_offer(data: bytes) -> bytes:
     """A request without its offer of HTTP/2. Java's client always makes one, and httptools then loses the body."""
     end = data.find(b"\r\n\r\n") + 2
@@ -96,6 +116,8 @@ class _Watchful(Protocol):
     def on_headers_complete(self) -> None:
         self._progress += 1
         super().on_headers_complete()
+        if self.scope["http_version"] == "1.0" and self.cycle:
+            _send_unchunked(self.cycle)
 
     def resume_writing(self) -> None:
         self._progress += 1

@@ -53,6 +53,10 @@ def end_to_end(headers: Iterable[tuple[bytes, bytes]], *dropped: bytes) -> Heade
     return [header for header in lowered if header[0] not in unwanted]
 
 
+def header_text(value: bytes) -> str:
+    return value.decode(errors="replace")
+
+
 def is_our_header(name: bytes) -> bool:
     return name == b"x-conversation-id" or name.startswith(b"x-agentbar-")
 
@@ -70,7 +74,7 @@ class Client:
         self.method: str = scope["method"]
         self.query: str = scope["query_string"].decode("latin-1")
         self.raw_headers: Headers = scope["headers"]
-        self.headers = {name.decode("latin-1"): value.decode(errors="replace") for name, value in self.raw_headers}
+        self.headers = {name.decode("latin-1"): header_text(value) for name, value in self.raw_headers}
         self.status = 0
         """What we have answered; 0 until then."""
         self.our_headers: dict[str, str] = {}

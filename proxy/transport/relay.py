@@ -2,15 +2,14 @@
 
 from collections.abc import AsyncIterator
 
-import httpx
+import aiohttp
 
 from proxy.transport.client import Client, Headers, RefusalError, end_to_end, is_our_header
 from proxy.transport.response import Response
-from proxy.wire.compression import TooLargeError, decompress
+from proxy.wire.compression import Decompressor, TooLargeError, decompress
 from proxy.wire.slices import UnreadableError
 
 MAX_REPLY_BYTES = 64 << 20  # Past this a reply is still relayed, and no longer read.
-DECODED_AS_IT_COMES = ("", "identity", "gzip", "deflate", "br")
 
 
 def reply_headers(response: Response, *dropped: bytes) -> Headers:
@@ -22,9 +21,19 @@ def reply_headers(response: Response, *dropped: bytes) -> Headers:
 
 def decoded_chunks(response: Response) -> AsyncIterator[bytes]:
     """For a stream. We ask for one without compression, so this is rarely more than the chunks themselves."""
-    if not (encoding := response.header(b"content-encoding")):
-        return response.chunks
-    return httpx.Response(200, headers={"content-encoding": encoding}, content=response.chunks).aiter_bytes()
+    encoding = response.header(b"content-encoding").lower()
+    return response.chunks if encoding in ("", "identity") else _decompressed(response.chunks, encoding)
+
+
+async def _decompressed(chunks: AsyncIterator[bytes], encoding: str) -> AsyncIterator[bytes]:
+    try:
+        decompressor = Decompressor(encoding)
+        async for chunk in chunks:
+            if plain := decompressor.feed(chunk, MAX_REPLY_BYTES):
+                yield plain
+        decompressor.finish()
+    except (UnreadableError, TooLargeError) as error:
+        raise aiohttp.ClientPayloadError("the compressed stream is damaged") from error
 
 
 def decoded(response: Response, data: bytes) -> bytes:

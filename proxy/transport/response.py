@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Callable
 from typing import Self
 
-from proxy.transport.client import Headers
+from proxy.transport.client import Headers, header_text
 from proxy.transport.tap import Shortcut, Tap
 
 
@@ -34,11 +34,11 @@ class Response:
     def header(self, name: bytes) -> str:
         for key, value in self.headers:
             if key == name:
-                return value.decode("latin-1")
+                return header_text(value)
         return ""
 
     def allow_shortcut(self, find: Callable[[], Shortcut | None] | None) -> None:
-        """From now on, `chunks` may leave out what passes on the terms that `find` gives at the time."""
+        """From now on, events that take the shortcut that `find` gives are left out of `chunks`."""
         if self._tap:
             self._tap.find_shortcut = find
 

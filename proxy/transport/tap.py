@@ -12,15 +12,16 @@ from typing import NamedTuple, Self, cast
 import aiohttp
 
 MAX_UNREAD = 128  # Events are read in batches of this many, which bounds what a stream holds.
+_SILENCE_CHECKS = 8  # How often a reply is looked at within the time that a silence may last.
 # A chunk of HTTP's chunked coding, of less than 4 KB, that ends where an event does.
 _CHUNK_OF_EVENTS = re.compile(rb"(0*[0-9a-fA-F]{1,3})\r\n(.*\n\r?\n)\r\n", re.DOTALL)
 
 
 class Shortcut(NamedTuple):
-    """The terms on which events may pass unread. They hold until something comes the usual way."""
+    """Lets events go to the client before they are read. It is valid until any bytes go through aiohttp."""
 
     urgent: re.Pattern[bytes]
-    """Found in those that may not."""
+    """Matches an event that must be read before it passes."""
     send: Callable[[bytes], bool]
     """Gives the client a chunk, framing and all. False where that would mean waiting."""
     unread: list[bytes]
@@ -32,7 +33,7 @@ class Tap(asyncio.Protocol):
 
     def __init__(self, transport: asyncio.Transport, body: aiohttp.StreamReader) -> None:
         self.find_shortcut: Callable[[], Shortcut | None] | None = None
-        """Is asked before each wait, when all that has come so far has been dealt with."""
+        """Called before each wait for the upstream, when every earlier event has been relayed."""
         self.arrivals = 0
         self._transport, self._body = transport, body
         self._aiohttp = cast(asyncio.Protocol, transport.get_protocol())
@@ -66,7 +67,7 @@ class Tap(asyncio.Protocol):
                 return
         self._shortcut, before = None, self._body.total_bytes
         self._aiohttp.data_received(data)
-        # Only aiohttp knows the framing. If it has read these bytes as we do, it stands where a chunk begins.
+        # Bytes inside a larger chunk can look like a chunk. They were one if aiohttp got the same events from them.
         self._is_between_chunks = bool(events) and self._body.total_bytes - before == len(events)
 
     def eof_received(self) -> bool | None:
@@ -84,3 +85,36 @@ class Tap(asyncio.Protocol):
     def _step_aside(self) -> None:
         if not self._transport.is_closing():
             self._transport.set_protocol(self._aiohttp)
+
+
+class SilenceWatch:
+    """Ends a reply that has fallen silent, in place of aiohttp's read time-out.
+
+    That one sets a timer anew for each chunk, at a tenth of a stream's cost, and does not see the shortcut.
+    """
+
+    def __init__(self, response: aiohttp.ClientResponse, tap: Tap, seconds: float) -> None:
+        self._response, self._tap, self._pause = response, tap, seconds / _SILENCE_CHECKS
+        self._arrivals_seen = self._silent_checks = 0
+        self._timer = asyncio.get_running_loop().call_later(self._pause, self._check)
+        if response.connection and (protocol := response.connection.protocol) is not None:
+            protocol.read_timeout = None
+            protocol.start_timeout()  # With no time-out set, this only cancels the running timer.
+
+    def release(self) -> None:
+        self._timer.cancel()
+        self._response.release()
+
+    def _check(self) -> None:
+        body, connection = self._response.content, self._response.connection
+        if body.is_eof():
+            return
+        transport = connection.transport if connection else None
+        # While our client is behind we read nothing, and that is not the upstream's silence.
+        is_silent = self._tap.arrivals == self._arrivals_seen and (transport is None or transport.is_reading())
+        self._arrivals_seen = self._tap.arrivals
+        self._silent_checks = self._silent_checks + 1 if is_silent else 0
+        if self._silent_checks < _SILENCE_CHECKS:
+            self._timer = asyncio.get_running_loop().call_later(self._pause, self._check)
+        else:
+            body.set_exception(aiohttp.SocketTimeoutError("the upstream has fallen silent"))

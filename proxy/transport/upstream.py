@@ -1,4 +1,4 @@
-"""The connections to upstreams, and what is said when one fails."""
+"""Sends a request to its upstream, and words the error when that fails."""
 
 import os
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable
@@ -11,9 +11,9 @@ import httpx
 from aiohttp.http import HttpProcessingError
 
 from proxy.transport.client import Headers, RefusalError, end_to_end
-from proxy.transport.feeding import WHOLE_BYTES, Feed, Piece, in_pieces
-from proxy.transport.origins import CONNECT_SECONDS, Origin
+from proxy.transport.connections import CONNECT_SECONDS, Pool, Resend, closed_unanswered
 from proxy.transport.response import Response
+from proxy.transport.upload import WHOLE_BYTES, Piece, Upload, in_pieces
 from proxy.wire.compression import TooLargeError, decompress
 from proxy.wire.slices import UnreadableError
 
@@ -68,7 +68,7 @@ async def _masked(response: Response, secrets: list[bytes]) -> Response:
                 break
         data = decompress(data, encoding, _MAX_ERROR_BYTES)
     except (UnreadableError, TooLargeError):
-        data = b""  # What we cannot read, we cannot vouch for.
+        data = b""  # A body that cannot be searched may hold a key.
     finally:
         response.close()
     headers = end_to_end(response.headers, b"content-length", b"content-encoding")
@@ -79,19 +79,19 @@ async def _masked(response: Response, secrets: list[bytes]) -> Response:
     return Response.whole(response.status, headers, data)
 
 
-async def _fed(answer: Awaitable[Response], feed: Feed, url: httpx.URL) -> Response:
+async def _uploaded(answer: Awaitable[Response], upload: Upload, url: httpx.URL) -> Response:
     """Awaits the answer to a body that goes in pieces."""
     try:
-        async with feed.deadline:
+        async with upload.deadline:
             return await answer
     except TRANSPORT_ERRORS:
-        if feed.error:
-            raise feed.error from None
-        if feed.deadline.expired():
-            raise _timed_out(url, "sent nothing" if feed.is_sent else "stopped reading the request") from None
+        if upload.error:
+            raise upload.error from None
+        if upload.deadline.expired():
+            raise _timed_out(url, "sent nothing" if upload.is_sent else "stopped reading the request") from None
         raise
     finally:
-        feed.is_answered = True
+        upload.is_answered = True
 
 
 async def _within_process(
@@ -112,7 +112,7 @@ class Upstreams:
     def __init__(self, ca_file: Path | None, transport: httpx.AsyncBaseTransport | None = None) -> None:
         self._ca_file = ca_file
         self._given = transport
-        self._origins: dict[tuple[str, bytes], Origin] = {}
+        self._pools: dict[tuple[str, bytes], Pool] = {}
 
     async def send(
         self,
@@ -123,24 +123,37 @@ class Upstreams:
         idle_seconds: float,
     ) -> Response:
         """The response, once its head has come. Raises RefusalError."""
-        if isinstance(body, bytes) and len(body) > WHOLE_BYTES:
-            headers, body = [*headers, (b"Content-Length", b"%d" % len(body))], in_pieces(body)
-        url, content = target.url, body if isinstance(body, bytes) else Feed(body, idle_seconds)
         try:
-            if self._given:
-                answer = _within_process(self._given, method, url, headers, content)
-            else:
-                answer = self._origin(url).send(method, url, headers, content, idle_seconds)
-            response = await (answer if isinstance(content, bytes) else _fed(answer, content, url))
+            with Resend(body if isinstance(body, bytes) else None) as resend:
+                answer = self._send_once(method, target.url, headers, body, idle_seconds)
+                del body  # Or it would stay in memory until the answer.
+                try:
+                    response = await answer
+                except aiohttp.ClientError as error:
+                    if resend.body is None or not closed_unanswered(error):
+                        raise
+                    response = await self._send_once(method, target.url, headers, resend.take() or b"", idle_seconds)
         except TRANSPORT_ERRORS as error:
-            raise failure(error, url) from error
+            raise failure(error, target.url) from error
         return await _masked(response, target.secrets) if target.secrets and response.status >= 400 else response
 
     async def close(self) -> None:
-        for origin in self._origins.values():
-            await origin.close()
+        for pool in self._pools.values():
+            await pool.close()
 
-    def _origin(self, url: httpx.URL) -> Origin:
-        if (key := (url.scheme, url.netloc)) not in self._origins:
-            self._origins[key] = Origin(url, self._ca_file)
-        return self._origins[key]
+    def _send_once(
+        self, method: str, url: httpx.URL, headers: Headers, body: bytes | AsyncIterator[Piece], idle_seconds: float
+    ) -> Awaitable[Response]:
+        if isinstance(body, bytes) and len(body) > WHOLE_BYTES:
+            headers, body = [*headers, (b"Content-Length", b"%d" % len(body))], in_pieces(body)
+        content = body if isinstance(body, bytes) else Upload(body, idle_seconds)
+        if self._given:
+            answer = _within_process(self._given, method, url, headers, content)
+        else:
+            answer = self._pool(url).send(method, url, headers, content, idle_seconds)
+        return answer if isinstance(content, bytes) else _uploaded(answer, content, url)
+
+    def _pool(self, url: httpx.URL) -> Pool:
+        if (key := (url.scheme, url.netloc)) not in self._pools:
+            self._pools[key] = Pool(url, self._ca_file)
+        return self._pools[key]

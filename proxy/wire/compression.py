@@ -1,8 +1,10 @@
 """Decompression that stops at a limit, so that a small body cannot fill the memory."""
 
+import math
 import sys
 import zlib
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import brotli
@@ -14,64 +16,83 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-_MAX_MEMBERS = 1000  # Each costs a copy of what follows it.
+_STEP_BYTES = 4 << 10  # Each gzip member costs a copy of the input that follows it, so input goes in short steps.
+_MAX_MEMBERS = 1000  # In a body that is decoded all at once. Each takes time, even an empty one.
 
 
 class TooLargeError(Exception):
     pass
 
 
+class _Brotli:
+    """With the interface that the decoders of zlib and zstd share."""
+
+    unused_data = b""
+
+    def __init__(self) -> None:
+        self._decoder = brotli.Decompressor()
+        self.eof = False
+
+    def decompress(self, data: bytes, max_length: int) -> bytes:
+        plain: bytes = self._decoder.process(data, output_buffer_limit=max_length)
+        self.eof = self._decoder.is_finished()
+        return plain
+
+
+_DECODERS: dict[str, Callable[[], Any]] = {
+    **dict.fromkeys(("gzip", "x-gzip", "deflate"), partial(zlib.decompressobj, zlib.MAX_WBITS | 32)),
+    "br": _Brotli,
+    "zstd": zstd.ZstdDecompressor,
+}
+
+
+class Decompressor:
+    """Decodes one body as it comes. It may have several members, as gzip and zstd allow."""
+
+    def __init__(self, name: str, max_members: float = math.inf) -> None:
+        if name not in _DECODERS:
+            raise UnreadableError(f"unknown content encoding {name}")
+        self._name, self._members_left = name, max_members
+        self._member = _DECODERS[name]()
+
+    def feed(self, data: bytes, limit: int) -> bytes:
+        """What these bytes decode to. Raises TooLargeError if that is more than `limit`."""
+        pieces = []
+        try:
+            for start in range(0, len(data), _STEP_BYTES):
+                rest = data[start : start + _STEP_BYTES]
+                while rest:
+                    if self._member.eof:
+                        self._next_member()
+                    pieces.append(self._member.decompress(rest, limit + 1))
+                    limit -= len(pieces[-1])
+                    if limit < 0:
+                        raise TooLargeError
+                    rest = self._member.unused_data
+        except (zlib.error, zstd.ZstdError, brotli.error) as error:
+            raise UnreadableError(f"the body is not valid {self._name}") from error
+        return b"".join(pieces)
+
+    def finish(self) -> None:
+        if not self._member.eof:
+            raise UnreadableError("the compressed body does not end")
+
+    def _next_member(self) -> None:
+        self._members_left -= 1
+        if self._members_left <= 0:
+            raise UnreadableError("the compressed body has too many members")
+        self._member = _DECODERS[self._name]()
+
+
 def decompress(data: bytes, encoding: str, limit: int) -> bytes:
     """`encoding` is a Content-Encoding header."""
     for name in reversed(encoding.lower().replace(",", " ").split()):
-        if name == "identity":
-            continue
-        if name not in _DECODERS:
-            raise UnreadableError(f"unknown content encoding {name}")
-        try:
-            data = _DECODERS[name](data, limit)
-        except (zlib.error, zstd.ZstdError, brotli.error) as error:
-            raise UnreadableError(f"the body is not valid {name}") from error
+        if name != "identity":
+            decompressor = Decompressor(name, _MAX_MEMBERS)
+            data = decompressor.feed(data, limit)
+            decompressor.finish()
     return data
 
 
 def can_decode(encoding: str) -> bool:
     return encoding.partition(";")[0].strip().lower() in (*_DECODERS, "identity")
-
-
-def _members(data: bytes, limit: int, new_decoder: Callable[[], Any]) -> bytes:
-    pieces = []
-    for _ in range(_MAX_MEMBERS):
-        decoder = new_decoder()
-        pieces.append(decoder.decompress(data, limit + 1))
-        limit -= len(pieces[-1])
-        if limit < 0:
-            raise TooLargeError
-        if not decoder.eof:
-            break
-        if not (data := decoder.unused_data):
-            return b"".join(pieces)
-    raise UnreadableError("the compressed body does not end")
-
-
-def _zlib(data: bytes, limit: int) -> bytes:
-    return _members(data, limit, lambda: zlib.decompressobj(zlib.MAX_WBITS | 32))
-
-
-def _brotli(data: bytes, limit: int) -> bytes:
-    decoder = brotli.Decompressor()
-    plain: bytes = decoder.process(data, output_buffer_limit=limit + 1)
-    if len(plain) > limit:
-        raise TooLargeError
-    if not decoder.is_finished():
-        raise UnreadableError("the compressed body does not end")
-    return plain
-
-
-_DECODERS: dict[str, Callable[[bytes, int], bytes]] = {
-    "gzip": _zlib,
-    "x-gzip": _zlib,
-    "deflate": _zlib,
-    "br": _brotli,
-    "zstd": lambda data, limit: _members(data, limit, zstd.ZstdDecompressor),
-}

@@ -57,6 +57,23 @@ class Tunnel:
         writer.close()
 
 
+class Socks(Tunnel):
+    """The same in SOCKS5. Its `heads` are the names that it was asked for."""
+
+    async def __call__(self, reader, writer):
+        await reader.read(64)
+        writer.write(b"\x05\x02")
+        if await reader.read(64) != b"\x01\x04user\x05right":
+            writer.write(b"\x01\x01")
+            writer.close()
+            return
+        writer.write(b"\x01\x00")
+        self.heads.append((await reader.read(300))[5:-2])
+        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self.port)
+        writer.write(b"\x05\x00\x00\x01" + bytes(6))
+        await asyncio.gather(self._carry(reader, far_writer), self._carry(far_reader, writer))
+
+
 @pytest.fixture
 def secure(serve, tmp_path):
     return Secure(serve, tmp_path)
@@ -102,6 +119,45 @@ async def test_a_refusal_by_the_http_proxy_is_named_without_its_password(secure,
     monkeypatch.setenv("HTTPS_PROXY", f"http://user:mistyped@{tunnel.address}")
     refusal = await secure.ask(ca_file=secure.ca_file)
     assert refusal.status_code == 502 and "HTTP proxy answered 407" in refusal.text and "mistyped" not in refusal.text
+
+
+async def test_all_proxy_is_the_way_out_where_the_scheme_has_no_variable(secure, tunnel, monkeypatch):
+    monkeypatch.setenv("ALL_PROXY", f"http://user:right@{tunnel.address}")
+    assert (await secure.ask(ca_file=secure.ca_file)).status_code == 200 and len(tunnel.heads) == 1
+    monkeypatch.setenv("ALL_PROXY", "socks4://127.0.0.1:1")
+    monkeypatch.setenv("HTTPS_PROXY", f"http://user:right@{tunnel.address}")
+    assert (await secure.ask(ca_file=secure.ca_file)).status_code == 200 and len(tunnel.heads) == 2
+
+
+@pytest.mark.parametrize(("variable", "scheme"), [("all_proxy", "socks5"), ("HTTPS_PROXY", "socks5h")])
+async def test_a_socks_proxy_carries_the_request_and_resolves_the_name(serve, tmp_path, monkeypatch, variable, scheme):
+    secure = Secure(serve, tmp_path, name="localhost")
+    secure.url, socks = f"https://localhost:{secure.port}", Socks(secure.port)
+    async with await asyncio.start_server(socks, "127.0.0.1", 0) as server:
+        address = f"127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        monkeypatch.setenv(variable, f"{scheme}://user:right@{address}")
+        assert (await secure.ask(ca_file=secure.ca_file)).status_code == 200
+        assert socks.heads == [b"localhost"] and b"provider-key" not in socks.carried
+        assert "certificate was refused" in (await secure.ask()).text
+        monkeypatch.setenv(variable, f"{scheme}://user:mistyped@{address}")
+        refusal = await secure.ask(ca_file=secure.ca_file)
+    assert refusal.status_code == 502 and "SOCKS proxy" in refusal.text and "mistyped" not in refusal.text
+
+
+@pytest.mark.parametrize(
+    ("url", "cause"),
+    [
+        ("socks4://user:s3cret@127.0.0.1:1", "ALL_PROXY must be"),
+        ("http://user:s3cret@127.0.0.1:port", "ALL_PROXY must be"),
+        ("socks5://user:s3cret@{tunnel}", "SOCKS proxy"),
+    ],
+)
+async def test_a_way_out_that_cannot_be_taken_is_named_and_not_gone_round(secure, monkeypatch, url, cause):
+    async with await asyncio.start_server(lambda _, writer: writer.close(), "127.0.0.1", 0) as server:
+        monkeypatch.setenv("ALL_PROXY", url.format(tunnel=f"127.0.0.1:{server.sockets[0].getsockname()[1]}"))
+        refusal = await secure.ask(ca_file=secure.ca_file)
+    assert refusal.status_code == 502 and cause in refusal.text and "s3cret" not in refusal.text
+    assert not secure.provider.seen
 
 
 async def test_no_proxy_is_honoured(secure, tunnel, monkeypatch):

@@ -8,8 +8,7 @@ import pytest
 
 from proxy.dialects import DIALECTS
 from proxy.simulator.replies import Call, Say
-from proxy.transport import origins, upstream
-from proxy.transport.keepalive import probing_socket
+from proxy.transport import connections, upstream
 from proxy.transport.response import Response
 from proxy.transport.sniffing import sniff
 from tests.support.agent import everywhere
@@ -64,8 +63,8 @@ async def test_blank_lines_that_keep_a_whole_reply_alive_are_not_held():
 
 
 async def test_a_connection_to_an_upstream_is_probed_while_it_is_silent(monkeypatch):
-    made, options = [], []
-    monkeypatch.setattr(origins, "probing_socket", lambda address: made.append(probing_socket(address)) or made[-1])
+    made, options, new_socket = [], [], connections._new_socket
+    monkeypatch.setattr(connections, "_new_socket", lambda address: made.append(new_socket(address)) or made[-1])
 
     async def handler(connection):
         idle = getattr(socket, "TCP_KEEPIDLE", None) or socket.TCP_KEEPALIVE

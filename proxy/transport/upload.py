@@ -14,12 +14,12 @@ _PIECE_BYTES = 256 << 10
 
 
 async def in_pieces(body: bytes) -> AsyncIterator[Piece]:
-    """Lets go of the body with its last piece. Written whole, it would be copied into the socket's buffer."""
+    """A body written whole would be copied into the socket's buffer. This frees it with its last piece."""
     for start in range(0, len(body), _PIECE_BYTES):
         yield memoryview(body)[start : start + _PIECE_BYTES]
 
 
-class Feed:
+class Upload:
     """A body on its way. The upstream has `seconds` to take each piece, and as long again to answer the last."""
 
     def __init__(self, pieces: AsyncIterator[Piece], seconds: float) -> None:
@@ -28,7 +28,7 @@ class Feed:
         self.is_sent = False
         self.is_answered = False
         self.error: Exception | None = None
-        """What the source of the pieces raised. The driver reports that as the upstream's failure."""
+        """What the source of the pieces raised. aiohttp reports that as the upstream's failure."""
         self._pieces = pieces
         self._seconds = seconds
 
@@ -37,7 +37,7 @@ class Feed:
             async for piece in self._pieces:
                 self._allow(self._seconds)
                 yield piece
-                self._allow(None)  # The wait for a client's next piece is not the upstream's.
+                self._allow(None)  # Waiting for the client's next piece does not count against the upstream.
         except Exception as error:
             self.error = error
             raise
