@@ -21,8 +21,7 @@ from proxy.planning.outgoing import Outgoing
 from proxy.planning.plan import Plan
 from proxy.providers.lessons import is_refusal, may_be_refusal
 from proxy.transport.client import HungUpError, RefusalError
-from proxy.transport.response import Response
-from proxy.transport.sniffing import sniff
+from proxy.transport.response import Response, sniff
 from proxy.transport.streams import StreamRelay
 from proxy.transport.upstream import TRANSPORT_ERRORS, Destination
 from proxy.wire.slices import Json, write
@@ -184,7 +183,7 @@ class Asking:
         self._outgoing, self._followups = None, followups
         if not followups:
             self._body = b""
-            self._client.place.give_back()
+            self._client.share.give_back()
 
     def _lets_go_at_content(self, body: Json) -> bool:
         """Given a stream's reply so far, ends the follow-ups that wait for an empty one. True once it has."""

@@ -22,7 +22,7 @@ _HUNG_UP = 499  # As nginx logs it.
 
 
 async def serve(services: Services, scope: Scope, receive: Receive, send: Send, path: str) -> None:
-    client = Client(scope, receive, send, services.settings.idle_timeout, services.budget.place())
+    client = Client(scope, receive, send, services.settings.idle_timeout, services.budget.share())
     has_googles_key = GOOGLE_KEY_HEADER in client.headers or bool(keys_in_query(client.query))
     route = route_of(client.method, path, "anthropic-version" in client.headers, has_googles_key)
     report = Report(services, client, route)
@@ -94,7 +94,7 @@ async def _send_on(admitted: Admitted, services: Services, report: Report) -> Re
 async def _pass_through(admitted: Admitted, services: Services, report: Report) -> None:
     """Relays a request that we do not read: it is not one to a model, its format is none of ours, or it is signed."""
     client, response = admitted.client, await _send_on(admitted, services, report)
-    client.place.give_back()
+    client.share.give_back()
     try:
         await relay_untouched(client, response)
     finally:

@@ -86,9 +86,9 @@ async def _decompressed(body: bytes, encoding: str, client: Client, services: Se
             with suppress(TooLargeError):
                 job = partial(decompress, body, encoding, limit)
                 plain = await services.long_work.run(job, is_long=limit >= _USUAL_RATIO * LONG_WORK_BYTES)
-                client.place.keep(len(body) + len(plain))
+                client.share.keep(len(body) + len(plain))
                 return plain
     except UnreadableError:
-        client.place.keep(len(body))
+        client.share.keep(len(body))
         raise
     raise too_large(max_body)

@@ -1,6 +1,6 @@
-"""The budget for the request bytes that one process holds, and the queue for it.
+"""`max_in_flight`: the budget for the request bytes that one process holds in memory, and the queue for it.
 
-Invariant: what is held stays within the budget, but for one request that passes alone.
+Invariant: what is held stays within the budget, but for one request at a time that could otherwise never pass.
 """
 
 import asyncio
@@ -9,11 +9,11 @@ from itertools import count
 from typing import NamedTuple
 
 LEAST_BYTES = 64 << 10
-"""What any request weighs, so that a flood of small ones is bounded too."""
+"""What any request counts for, so that a flood of small ones is bounded too."""
 
 _REVIEW_SECONDS = 1.0
-_FILLING_REVIEWS = 20  # An upload is slow at a pace that would not fill its place in this many.
-_PATIENT_REVIEWS = 5  # A busy client or a lost packet makes any upload slow for a moment.
+_REVIEWS_TO_FILL = 20  # An upload is slow if, at its pace, it would not fill its share in this many reviews.
+_REVIEWS_TO_EVICT = 5  # More than one, since a busy client or a lost packet slows any upload for a moment.
 
 
 class Bounds(NamedTuple):
@@ -26,8 +26,8 @@ class NoRoomError(Exception):
     """A request cannot have the room that it needs. The message says which bound it met."""
 
 
-class Place:
-    """One request's share of the budget."""
+class Share:
+    """The bytes of the budget that one request holds."""
 
     def __init__(self, budget: "Budget", ticket: int) -> None:
         self.budget = budget
@@ -35,18 +35,18 @@ class Place:
         self.held = 0
         self.received = 0
         """How much of the body has come."""
-        self.listening: asyncio.Timeout | None = None
-        """Set while the request waits for more of its body. The budget ends that wait to turn it out."""
+        self.read_timeout: asyncio.Timeout | None = None
+        """Set while the request waits for more of its body. The budget evicts the request by ending it early."""
         self.slow_reviews = 0
         """How many reviews in a row have found its upload slow."""
-        self.is_turned_out = False
+        self.is_evicted = False
         self.received_at_review: int | None = None
         self.wanted = 0
         self.granted: asyncio.Future[None] | None = None
         """Set while it is in the queue."""
 
     async def hold(self, size: int) -> None:
-        """Waits until the place is at least this large. Raises NoRoomError."""
+        """Waits until the share is at least this large. Raises NoRoomError."""
         if (size := max(size, LEAST_BYTES)) > self.held:
             await self.budget.grow(self, size)
 
@@ -61,69 +61,71 @@ class Place:
 
 
 class Budget:
-    """Gives out places, first come first served."""
+    """Gives out shares, first come first served."""
 
     def __init__(self, bounds: Bounds) -> None:
         self.bounds = bounds
         self.held = 0
         self._tickets = count()
-        self._holders: set[Place] = set()
-        self._queue: list[Place] = []
-        self._alone: Place | None = None
+        self._holders: set[Share] = set()
+        self._queue: list[Share] = []
+        self._over_budget: Share | None = None
         self._review: asyncio.TimerHandle | None = None
 
     @property
     def queued(self) -> int:
         return len(self._queue)
 
-    def place(self) -> Place:
-        """An empty place, for a request that has just come."""
-        return Place(self, next(self._tickets))
+    def share(self) -> Share:
+        """An empty share, for a request that has just come."""
+        return Share(self, next(self._tickets))
 
     def configure(self, bounds: Bounds) -> None:
         self.bounds = bounds
         self._advance()
 
-    async def grow(self, place: Place, size: int) -> None:
-        """Makes a place larger, once it is that one's turn. Raises NoRoomError."""
-        is_first = not self._queue or place.ticket < self._queue[0].ticket
-        if (is_first or place is self._alone) and self._grant(place, size):
+    async def grow(self, share: Share, size: int) -> None:
+        """Makes a share larger, once it is that one's turn. Raises NoRoomError."""
+        is_first = not self._queue or share.ticket < self._queue[0].ticket
+        if (is_first or share is self._over_budget) and self._grant(share, size):
             return
-        if not place.held and len(self._queue) >= self.bounds.max_queued:
+        if not share.held and len(self._queue) >= self.bounds.max_queued:
             raise NoRoomError(f"max_in_flight is used up, and max_queued = {self.bounds.max_queued} requests wait")
         loop = asyncio.get_running_loop()
-        place.wanted, place.granted = size, (granted := loop.create_future())
-        insort(self._queue, place, key=lambda each: each.ticket)
+        share.wanted, share.granted = size, (granted := loop.create_future())
+        insort(self._queue, share, key=lambda each: each.ticket)
         self._advance()
         self._review = self._review or loop.call_later(_REVIEW_SECONDS, self._review_uploads)
         try:
             await asyncio.wait([granted], timeout=self.bounds.queue_seconds)
         finally:
-            if place.granted:
-                place.granted = None
-                self._queue.remove(place)
+            if share.granted:
+                share.granted = None
+                self._queue.remove(share)
                 self._advance()
         if not granted.done():
             raise NoRoomError("max_in_flight was used up for longer than queue_timeout")
 
-    def shrink(self, place: Place, size: int) -> None:
-        self.held -= place.held - size
-        place.held = size
+    def shrink(self, share: Share, size: int) -> None:
+        self.held -= share.held - size
+        share.held = size
         if not size:
-            self._holders.discard(place)
-        if self.held <= self.bounds.capacity or (place is self._alone and not size):
-            self._alone = None
+            self._holders.discard(share)
+        if self.held <= self.bounds.capacity or (share is self._over_budget and not size):
+            self._over_budget = None
         self._advance()
 
-    def _grant(self, place: Place, size: int) -> bool:
-        """Gives a place this size if there is room, or if no room would come of waiting."""
-        if self.held - place.held + size > self.bounds.capacity and place is not self._alone:
-            if self._alone or not all(each is place or each.granted or each.slow_reviews for each in self._holders):
+    def _grant(self, share: Share, size: int) -> bool:
+        """Gives a share this size if there is room, or if every other holder is queued or slow and would free none."""
+        if self.held - share.held + size > self.bounds.capacity and share is not self._over_budget:
+            if self._over_budget or not all(
+                each is share or each.granted or each.slow_reviews for each in self._holders
+            ):
                 return False
-            self._alone = place
-        self.held += size - place.held
-        place.held = size
-        self._holders.add(place)
+            self._over_budget = share
+        self.held += size - share.held
+        share.held = size
+        self._holders.add(share)
         return True
 
     def _advance(self) -> None:
@@ -134,25 +136,26 @@ class Budget:
                 granted.set_result(None)
 
     def _review_uploads(self) -> None:
-        """While requests wait, leaves each slow upload only what it has sent, and all of them half the budget."""
+        """While requests wait, shrinks each slow upload's share to what it has sent, and evicts some if need be."""
         self._review = None
-        uploads = [each for each in self._holders if each.listening]
-        for place in uploads:
-            before, place.received_at_review = place.received_at_review, place.received
+        uploads = [each for each in self._holders if each.read_timeout]
+        for share in uploads:
+            before, share.received_at_review = share.received_at_review, share.received
             if self._queue and before is not None:
-                is_slow = (place.received - before) * _FILLING_REVIEWS < place.held
-                place.slow_reviews = place.slow_reviews + 1 if is_slow else 0
+                is_slow = (share.received - before) * _REVIEWS_TO_FILL < share.held
+                share.slow_reviews = share.slow_reviews + 1 if is_slow else 0
                 if is_slow:
-                    place.keep(place.received)
+                    share.keep(share.received)
         self._advance()
         if self._queue:
-            self._turn_out([each for each in uploads if each.slow_reviews >= _PATIENT_REVIEWS])
+            self._evict([each for each in uploads if each.slow_reviews >= _REVIEWS_TO_EVICT])
             self._review = asyncio.get_running_loop().call_later(_REVIEW_SECONDS, self._review_uploads)
 
-    def _turn_out(self, slow: list[Place]) -> None:
+    def _evict(self, slow: list[Share]) -> None:
+        """Slow uploads may keep half the budget between them. The largest go first."""
         room = self.bounds.capacity // 2
-        for place in sorted(slow, key=lambda each: each.held):
-            room -= place.held
-            if (room < 0 or place is self._alone) and place.listening and not place.listening.expired():
-                place.is_turned_out = True
-                place.listening.reschedule(0)
+        for share in sorted(slow, key=lambda each: each.held):
+            room -= share.held
+            if (room < 0 or share is self._over_budget) and share.read_timeout and not share.read_timeout.expired():
+                share.is_evicted = True
+                share.read_timeout.reschedule(0)

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from starlette.types import Message, Receive, Scope, Send
 
 from proxy.dialects.base import Dialect
-from proxy.transport.budget import NoRoomError, Place
+from proxy.transport.budget import NoRoomError, Share
 from proxy.wire.slices import write
 
 Headers = list[tuple[bytes, bytes]]
@@ -20,7 +20,7 @@ SEND_AT_ONCE = "agentbar.send_at_once"
 # Many clients read no answer until they have sent everything, and would see a reset where we meant a 413.
 _DRAINED_BYTES = 64 << 20
 _RETRY_SECONDS = 2
-_STRIDES = 16  # A body of unknown length asks for this share of the budget at a time.
+_GROWTH_STEPS = 16  # A body of unknown length asks for a sixteenth of the budget at a time.
 _HOP_BY_HOP = frozenset(
     b"connection keep-alive proxy-authenticate proxy-authorization proxy-connection te trailer transfer-encoding "
     b"upgrade".split()
@@ -38,7 +38,7 @@ class RefusalError(Exception):
         self.code = code
         self.retry_after = retry_after
         self.is_final = is_final
-        """SDKs retry such a status by themselves, and it would be in vain."""
+        """Tells SDKs not to retry, where they would for this status and the answer would be the same."""
 
 
 class HungUpError(Exception):
@@ -70,7 +70,7 @@ def _overloaded(why: str) -> RefusalError:
 
 
 class Client:
-    def __init__(self, scope: Scope, receive: Receive, send: Send, idle_seconds: float, place: Place) -> None:
+    def __init__(self, scope: Scope, receive: Receive, send: Send, idle_seconds: float, share: Share) -> None:
         self.method: str = scope["method"]
         self.query: str = scope["query_string"].decode("latin-1")
         self.raw_headers: Headers = scope["headers"]
@@ -82,7 +82,7 @@ class Client:
         """Raises TimeoutError in whatever runs inside it, once the client has gone or has stopped reading."""
         self.has_stalled = False
         """It has stopped reading the reply."""
-        self.place = place
+        self.share = share
         extension = (scope.get("extensions") or {}).get(SEND_AT_ONCE)
         self.send_at_once: Callable[[bytes], bool] | None = extension["send"] if extension else None
         self._receive = receive
@@ -105,7 +105,7 @@ class Client:
     async def make_room(self, size: int) -> None:
         """Waits until this request may hold that many bytes. Raises RefusalError."""
         try:
-            await self.place.hold(size)
+            await self.share.hold(size)
         except NoRoomError as error:
             raise _overloaded(str(error)) from None
 
@@ -115,36 +115,36 @@ class Client:
             message = await self._next_message()
             more = message.get("more_body", False)
             yield message.get("body", b"")
-        self.place.slow_reviews = 0
+        self.share.slow_reviews = 0
         self._watching = asyncio.create_task(self._watch())
 
     async def body(self, limit: int) -> bytes:
-        """The whole body, for which the request's place is made to fit. Raises RefusalError."""
+        """The whole body, for which the request's share is made to fit. Raises RefusalError."""
         if (self.declared_bytes or 0) > limit:
             await self._drain(limit)
             raise too_large(limit)
-        place, buffer = self.place, io.BytesIO()  # It gives up its bytes without a copy.
+        share, buffer = self.share, io.BytesIO()  # Its `getvalue` makes no copy.
         async for piece in self.chunks():
             if (size := buffer.tell() + len(piece)) > limit:
                 buffer.close()
-                place.keep(0)
+                share.keep(0)
                 await self._drain(limit)
                 raise too_large(limit)
-            if size > place.held:
-                ahead = 0 if place.slow_reviews else place.budget.bounds.capacity // _STRIDES
+            if size > share.held:
+                ahead = 0 if share.slow_reviews else share.budget.bounds.capacity // _GROWTH_STEPS
                 await self.make_room(min(limit, size + ahead))
             if buffer.tell():
                 buffer.write(piece)
-            else:  # Most bodies come in one piece, which a buffer that starts with it never copies.
+            else:  # Most bodies come in one piece, and BytesIO does not copy the bytes that it is made with.
                 buffer = io.BytesIO(piece)
                 buffer.seek(size)
-        place.keep(buffer.tell())
+        share.keep(buffer.tell())
         return buffer.getvalue()
 
     async def drain_if_closing(self, limit: int) -> None:
-        """Reads past a refused body where the server would close the connection on it, which resets it."""
+        """Reads the rest of a refused body if the connection is to close. Unread bytes would make that a reset."""
         closes = self._is_http_1_0 or "close" in self.headers.get("connection", "").lower()
-        if closes and not self.place.is_turned_out:
+        if closes and not self.share.is_evicted:
             with suppress(RefusalError, HungUpError):
                 await self._drain(limit)
 
@@ -176,39 +176,39 @@ class Client:
 
     @contextmanager
     def attended(self) -> Iterator[None]:
-        """Sets off `hangup` if the client goes or stops reading meanwhile, and gives back its place at the end."""
+        """Sets off `hangup` if the client goes or stops reading meanwhile, and gives back its share at the end."""
         self._check_for_stall()
         try:
             yield
         finally:
-            self.place.give_back()
+            self.share.give_back()
             for pending in (self._watching, self._stall_check):
                 if pending:
                     pending.cancel()
 
     async def _next_message(self) -> Message:
-        place = self.place
+        share = self.share
         try:
-            async with asyncio.timeout(self._idle_seconds) as place.listening:
+            async with asyncio.timeout(self._idle_seconds) as share.read_timeout:
                 message = await self._receive()
         except TimeoutError:
-            if place.is_turned_out:
+            if share.is_evicted:
                 raise _overloaded("the request body came too slowly while others waited for max_in_flight") from None
             raise RefusalError(
                 408, "request_timeout", "the request body stopped for longer than idle_timeout"
             ) from None
         finally:
-            place.listening = None
+            share.read_timeout = None
         if message["type"] == "http.disconnect":
             raise HungUpError
-        place.received += len(message.get("body", b""))
+        share.received += len(message.get("body", b""))
         self._has_more = message.get("more_body", False)
         return message
 
     async def _drain(self, limit: int) -> None:
-        if "expect" in self.headers and not self.place.received:
+        if "expect" in self.headers and not self.share.received:
             return
-        while self._has_more and self.place.received <= limit + _DRAINED_BYTES:
+        while self._has_more and self.share.received <= limit + _DRAINED_BYTES:
             await self._next_message()
 
     async def _deliver(self, message: Message) -> None:

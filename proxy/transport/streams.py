@@ -10,7 +10,7 @@ from proxy.transport.tap import MAX_UNREAD, Shortcut
 from proxy.wire.slices import Json, decode_object
 from proxy.wire.sse import EVENT_ENDS, MAX_EVENT_BYTES, EventSplitter, data_of
 
-# A guard does not count what takes the shortcut, and must still be the first to find a reply too large.
+# A guard's cap on a reply's size does not see the bytes that take the shortcut, so the shortcut ends well below it.
 _SHORTCUT_BYTES = MAX_EVENT_BYTES // 2
 
 
@@ -32,10 +32,10 @@ class StreamRelay:
         self._has_faulted = False
         self._is_only_round: Callable[[Json], bool] | None = None
         self._urgent = None if merger else dialect.notable
-        """Found in the events that must be read before they pass. None while all must be."""
+        """Matches an event that must be read before it is relayed. None while every event must be."""
 
     def merge_until(self, is_only_round: Callable[[Json], bool]) -> None:
-        """Drops the merger, which costs a reading of every event, once the reply so far shows that it is needless."""
+        """Drops the merger once the reply so far shows that no round will follow, since merging parses every event."""
         self._is_only_round = is_only_round
 
     async def until_end(self, client: Client, chunks: AsyncIterator[bytes]) -> bytes:
@@ -52,7 +52,7 @@ class StreamRelay:
             await client.send(passed)
         if self._splitter and (rest := self._splitter.rest):  # A last event that lacks its blank line.
             event, self._splitter = bytes(rest), None
-            passed = self._see(event)
+            passed = self._read_event(event)
             return passed if self._filters else b""
         return b""
 
@@ -75,9 +75,9 @@ class StreamRelay:
             self._merger.next_round()
 
     def closing(self, merged: Json | None, words: str = "") -> bytes:
-        """The events that the merger has held: made to tell of the `merged` reply or, without one, as they came.
+        """The last events, which the merger has held back: rewritten to match `merged` if given, else as they came.
 
-        `words` are ours, with which `merged` ends.
+        `words` is text of our own at the end of `merged`, which the client has not been sent yet.
         """
         if not self._merger:
             return b""
@@ -93,7 +93,7 @@ class StreamRelay:
         return bytes(self._splitter.rest) if self._splitter and self._filters else b""
 
     def _can_read_later(self, chunk: bytes) -> bool:
-        """Reading events in batches takes a fraction of the time that it does after each wait for the network."""
+        """Whether the chunk may be relayed first and parsed later in a batch, which takes far less CPU."""
         if not self._urgent or len(self._unread) >= MAX_UNREAD:
             return False
         return chunk.endswith(EVENT_ENDS) and not self._urgent.search(chunk)
@@ -111,20 +111,20 @@ class StreamRelay:
         for chunk in self._unread:
             self._bytes_read += len(chunk)
             for event in splitter.feed(chunk):
-                self._see(event)
+                self._read_event(event)
         self._unread.clear()
 
     def _pass(self, chunk: bytes) -> bytes:
         if self._splitter is None:
             return chunk
         self._catch_up()
-        passed = b"".join([self._see(event) for event in self._splitter.feed(chunk)])
+        passed = b"".join([self._read_event(event) for event in self._splitter.feed(chunk)])
         self._bytes_read += len(chunk)
         if len(self._splitter.rest) > MAX_EVENT_BYTES or self._bytes_read > MAX_REPLY_BYTES:
             passed, self._splitter = passed + self.rest(), None
         return passed if self._filters else chunk
 
-    def _see(self, sent: bytes) -> bytes:
+    def _read_event(self, sent: bytes) -> bytes:
         """What the client gets for one event."""
         if self._has_faulted:
             return sent

@@ -6,7 +6,7 @@ from msgspec import Raw
 
 
 class Items:
-    """The first of them may be known only by where they lie in the body, which then was never scanned for them."""
+    """Items that repeat an earlier request byte for byte are *known*: they are kept as offsets, and not parsed."""
 
     def __init__(self, sliced: list[Raw], body: bytes = b"", bounds: "array[int] | None" = None) -> None:
         """`bounds` holds each known item's start and end in turn. `sliced` are the items after those."""

@@ -1,7 +1,7 @@
 """JSON opened one level at a time, so that whatever we do not edit goes on as the bytes that came.
 
-msgspec does the work. It refuses a lone surrogate and NaN, which real clients send, so those take the slow road
-through the standard library.
+msgspec does the work. It refuses a lone surrogate and NaN, which real clients send, so those go through the
+slower standard library.
 """
 
 import json

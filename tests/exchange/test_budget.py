@@ -119,7 +119,7 @@ async def test_past_a_bound_a_request_gets_503_and_nothing_is_sent(start, upstre
 
 
 @pytest.mark.parametrize("path", [CHAT, "/v1/other"])
-async def test_a_stream_that_has_begun_holds_no_place(start, upstream, path):
+async def test_a_stream_that_has_begun_holds_no_share(start, upstream, path):
     async def begun(connection):
         await connection.start(headers=SSE)
         await connection.chunk(b"data: {}\n\n")
@@ -131,7 +131,7 @@ async def test_a_stream_that_has_begun_holds_no_place(start, upstream, path):
         assert proxy.budget.held == 0
 
 
-async def test_a_client_that_goes_gives_back_its_place(start, upstream):
+async def test_a_client_that_goes_gives_back_its_share(start, upstream):
     proxy = start()
     asked = proxy.post(body_of(MB))
     await until(lambda: upstream.received)
@@ -151,7 +151,7 @@ async def test_a_slow_upload_makes_way_and_still_ends(start, monkeypatch):
     writer.close()
 
 
-async def test_a_slow_upload_that_fills_the_budget_is_turned_out(start, monkeypatch):
+async def test_a_slow_upload_that_fills_the_budget_is_evicted(start, monkeypatch):
     monkeypatch.setattr(budgets, "_REVIEW_SECONDS", 0.05)
     proxy, body = start(max_in_flight="1MB"), body_of(MB)
     proxy.opened.set()
@@ -165,11 +165,11 @@ async def test_a_slow_upload_that_fills_the_budget_is_turned_out(start, monkeypa
 
 async def test_one_that_leaves_the_queue_lets_the_next_in():
     budget = Budget(Bounds(MB, 2, 60))
-    await budget.place().hold(MB // 2)
-    large, small = (asyncio.create_task(budget.place().hold(size)) for size in (MB, 1))
+    await budget.share().hold(MB // 2)
+    large, small = (asyncio.create_task(budget.share().hold(size)) for size in (MB, 1))
     await until(lambda: budget.queued == 2)
     with pytest.raises(NoRoomError):
-        await budget.place().hold(1)
+        await budget.share().hold(1)
     large.cancel()
     await small
     assert (budget.held, budget.queued) == (MB // 2 + LEAST_BYTES, 0)
@@ -178,12 +178,12 @@ async def test_one_that_leaves_the_queue_lets_the_next_in():
 async def test_bodies_that_all_need_more_do_not_wait_for_each_other():
     budget, peaks = Budget(Bounds(MB, 100, 60)), []
 
-    async def grow(place):
+    async def grow(share):
         for size in range(0, MB + 1, LEAST_BYTES):
-            await place.hold(size)
+            await share.hold(size)
             peaks.append(budget.held)
             await asyncio.sleep(0)
-        place.give_back()
+        share.give_back()
 
-    await asyncio.gather(*(grow(budget.place()) for _ in range(40)))
+    await asyncio.gather(*(grow(budget.share()) for _ in range(40)))
     assert max(peaks) <= 2 * MB and budget.held == 0

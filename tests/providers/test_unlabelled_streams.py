@@ -9,8 +9,7 @@ import pytest
 from proxy.dialects import DIALECTS
 from proxy.simulator.replies import Call, Say
 from proxy.transport import connections, upstream
-from proxy.transport.response import Response
-from proxy.transport.sniffing import sniff
+from proxy.transport.response import Response, sniff
 from tests.support.agent import everywhere
 from tests.support.upstream import RawUpstream
 
