@@ -13,6 +13,7 @@ from proxy.admission.finding import DoubtfulDestination
 from proxy.admission.keys import is_signed, keys_in_query, without_key
 from proxy.admission.paths import upstream_query, upstream_urls
 from proxy.admission.routes import ApiRoute
+from proxy.config.credentials import credentials_in_query, is_credential, origin
 from proxy.config.tenant import KEY_HEADERS, KeyHeader, Route, TenantSettings
 from proxy.conversations.request import MAX_MODEL_CHARS
 from proxy.dialects import GEMINI
@@ -38,11 +39,12 @@ def destination(client: Client, route: ApiRoute, tenant: TenantSettings, model: 
     if not chosen.upstream:
         raise RefusalError(404, "no_route", "no route of this tenant matches the request, and it has no `upstream`")
     url, *others = _urls(chosen.upstream, route, without_key(client.query) if tenant.lends_keys else client.query)
-    added = _added_headers(_credentials(chosen, tenant, url), route, url)
-    lends = tenant.lends_keys and not added.keys().isdisjoint(KEY_HEADERS)
-    if lends and not route.may_borrow_key(client.method, tenant.allow_routes):
+    credentials = _credentials(chosen, tenant)
+    lent = _lent_keys(credentials, chosen.upstream) if tenant.keys else []
+    if lent and not route.may_borrow_key(client.method, tenant.allow_routes):
         raise RefusalError(403, "route_not_allowed", "the upstream key is not lent to this route; see `allow_routes`")
-    headers, secrets = _upstream_headers(client, tenant, added), _secrets_in(added)
+    headers = _upstream_headers(client, tenant, _added_headers(credentials, route, url))
+    secrets = [key.encode() for key in lent if len(key) >= _SHORTEST_SECRET]
     if others and not is_signed(client.headers, client.query):
         return DoubtfulDestination(chosen.upstream, url, headers, secrets, others[0])
     return Destination(chosen.upstream, url, headers, secrets)
@@ -57,9 +59,9 @@ def _urls(base: str, route: ApiRoute, query: str) -> list[httpx.URL]:
         raise RefusalError(400, "bad_path", f"the path cannot be relayed: {error}") from error
 
 
-def _credentials(chosen: Route | TenantSettings, tenant: TenantSettings, url: httpx.URL) -> _Credentials:
+def _credentials(chosen: Route | TenantSettings, tenant: TenantSettings) -> _Credentials:
     """A route's own, and the tenant's where the route leads to the tenant's host: they go to no other."""
-    if chosen is tenant or not tenant.upstream or _parse_url(tenant.upstream).netloc != url.netloc:
+    if chosen is tenant or not tenant.upstream or origin(tenant.upstream) != origin(chosen.upstream or ""):
         return _Credentials(chosen.upstream_key, chosen.upstream_key_header, chosen.headers)
     key_header = tenant.upstream_key_header if chosen.upstream_key_header == "auto" else chosen.upstream_key_header
     return _Credentials(chosen.upstream_key or tenant.upstream_key, key_header, tenant.headers | chosen.headers)
@@ -81,9 +83,10 @@ def _upstream_headers(client: Client, tenant: TenantSettings, added: dict[str, s
     return passed + [(name.encode(), value.encode()) for name, value in added.items()]
 
 
-def _secrets_in(added: dict[str, str]) -> list[bytes]:
-    keys = [added[name].rpartition(" ")[2].encode() for name in KEY_HEADERS if name in added]
-    return [key for key in keys if len(key) >= _SHORTEST_SECRET]
+def _lent_keys(credentials: _Credentials, base_url: str) -> list[str]:
+    in_headers = (value for name, value in credentials.headers.items() if is_credential(name, value))
+    keys = filter(None, (credentials.key, *in_headers, *credentials_in_query(base_url)))
+    return [key.get_secret_value().rpartition(" ")[2] for key in keys]
 
 
 def model_of(client: Client, route: ApiRoute, body: bytes, limit: int) -> str:

@@ -33,7 +33,8 @@ class Tenants:
         self._by_key = {configured_digest(key): each for each in tenants for key in each.settings.keys}
         self.by_admin_key = {configured_digest(key): each for each in tenants for key in each.settings.admin_keys}
         lending = {key for key, owner in self._by_key.items() if owner.settings.lends_keys}
-        self._never_passed_on = lending | self.by_admin_key.keys()
+        admin_token = {configured_digest(settings.admin_token)} if settings.admin_token else set()
+        self._never_passed_on = lending | self.by_admin_key.keys() | admin_token
         self._open_to_all = None if settings.tenants or settings.defaults.keys else next(iter(tenants))
 
     def admit(self, named: str, keys: list[str]) -> Tenant:

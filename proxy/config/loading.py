@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from proxy.config.credentials import changes_host
 from proxy.config.mistakes import Place, mistakes, syntax_mistake
 from proxy.config.settings import Settings, inherit
 from proxy.config.tenant import TenantSettings
@@ -36,6 +37,11 @@ def load_settings(path: str | Path | None = None, **flags: Any) -> Settings:
     values = _read(file) if file else {}
     origins: dict[Place, str] = {}
     for name, (value, origin) in _overrides(flags).items():
+        if name == "upstream" and _would_move_keys(values, value):
+            raise ConfigError(
+                f"{origin}: names another host than {file} has its `upstream_key` or `headers` for; "
+                "change `upstream` in the file, or take it out of there"
+            )
         key = ("defaults", name) if name in TenantSettings.model_fields else (name,)
         values = inherit(values, {"defaults": {name: value}} if len(key) == 2 else {name: value})
         origins[key] = origin
@@ -44,6 +50,15 @@ def load_settings(path: str | Path | None = None, **flags: Any) -> Settings:
     except ValidationError as error:
         found = ((origins.get(place) or file, line) for place, line in mistakes(error.errors(), values))
         raise ConfigError("\n".join(f"{origin}: {line}" if origin else line for origin, line in found)) from None
+
+
+def _would_move_keys(values: dict[str, Any], upstream: str) -> bool:
+    defaults, tenants = values.get("defaults"), values.get("tenants")
+    if not changes_host(defaults, {"upstream": upstream}):
+        return False
+    tables = [each for each in tenants.values() if isinstance(each, dict)] if isinstance(tenants, dict) else []
+    moved = [values["defaults"], *(each for each in tables if "upstream" not in each)]
+    return any(each.get("upstream_key") or each.get("headers") for each in moved)
 
 
 def load_servable(path: str | Path | None = None, **flags: Any) -> Settings:

@@ -9,6 +9,7 @@ from platformdirs import user_data_path
 from pydantic import AfterValidator, BeforeValidator, Field, FilePath, field_validator, model_validator
 
 from injectors.options import Options
+from proxy.config.credentials import FOR_ONE_HOST, changes_host, origin
 from proxy.config.tenant import Positive, TenantSettings
 from proxy.config.values import Duration, Key, Size, Whole, configured_digest, seconds
 from state_store import check_url, sqlite_path
@@ -32,6 +33,12 @@ def inherit(base: Any, over: Any) -> Any:
     if isinstance(base, dict) and isinstance(over, dict):
         return base | {key: inherit(base.get(key), value) for key, value in over.items()}
     return over
+
+
+def _with_defaults(defaults: Any, tenant: Any) -> Any:
+    if changes_host(defaults, tenant):
+        defaults = {key: value for key, value in defaults.items() if key not in FOR_ONE_HOST}
+    return inherit(defaults, tenant)
 
 
 class Settings(Options):
@@ -72,7 +79,7 @@ class Settings(Options):
         if not isinstance(values, dict) or not isinstance(tenants := values.get("tenants"), dict):
             return values
         defaults = values.get("defaults", {})
-        return values | {"tenants": {name: inherit(defaults, tenant) for name, tenant in tenants.items()}}
+        return values | {"tenants": {name: _with_defaults(defaults, tenant) for name, tenant in tenants.items()}}
 
     @model_validator(mode="after")
     def _is_safe_to_serve(self) -> Self:
@@ -81,12 +88,25 @@ class Settings(Options):
         owners = {configured_digest(self.admin_token): "admin_token"} if self.admin_token else {}
         for name, tenant in self.effective_tenants.items():
             place = f"tenants.{name}" if self.tenants else "defaults"
-            if tenant.lends_keys and not tenant.keys:
-                raise ValueError(f"{place}.upstream_key: without `keys`, anyone could spend it; add `keys`")
+            if not tenant.keys and (lent := next(iter(tenant.credentials), None)):
+                raise ValueError(f"{place}.{lent}: without `keys`, anyone could spend the key in it; add `keys`")
             for field in ("keys", "admin_keys"):
                 for key in getattr(tenant, field):
                     if (owner := owners.setdefault(configured_digest(key), f"{place}.{field}")) != f"{place}.{field}":
                         raise ValueError(f"{place}.{field}: holds a key that is also in {owner}; a key has one use")
+        return self
+
+    @model_validator(mode="after")
+    def _each_key_has_one_host(self) -> Self:
+        """Where `[defaults]` has no `upstream`, only the tenants say which host its keys are for."""
+        for place, key in self.defaults.credentials.items():
+            heirs = (each for each in self.tenants.values() if each.credentials.get(place) == key)
+            hosts = {origin(each.upstream) for each in heirs if each.upstream}
+            if len(hosts) > 1 and not self.defaults.upstream and not place.startswith("routes"):
+                raise ValueError(
+                    f"defaults.{place}: tenants with different hosts would all get it; "
+                    "write its `upstream` beside it, or move it to the tenants that it is for"
+                )
         return self
 
     @property

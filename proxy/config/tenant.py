@@ -5,10 +5,11 @@ from collections.abc import Callable
 from functools import cached_property, lru_cache, partial
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
 
 from injectors.options import GuardKind, Options, StatusOptions
 from injectors.registry import build_injectors
+from proxy.config.credentials import HeaderValue, credentials_in_query, is_credential
 from proxy.config.values import HeaderName, Key, Number, SentSecret, Url, Whole
 from proxy.config.webhook import Webhook
 from proxy.providers import profiles
@@ -29,7 +30,7 @@ class Route(Options):
     upstream: Url
     upstream_key: SentSecret | None = None
     upstream_key_header: KeyHeader = "auto"
-    headers: dict[HeaderName, SentSecret] = {}
+    headers: dict[HeaderName, HeaderValue] = {}
 
     @model_validator(mode="after")
     def _says_what_it_takes(self) -> Self:
@@ -67,7 +68,7 @@ class TenantSettings(StatusOptions):
     upstream: Url | None = None
     upstream_key: SentSecret | None = None
     upstream_key_header: KeyHeader = "auto"
-    headers: dict[HeaderName, SentSecret] = {}
+    headers: dict[HeaderName, HeaderValue] = {}
     routes: tuple[Route, ...] = ()
     keys: tuple[Key, ...] = ()
     admin_keys: tuple[Key, ...] = ()
@@ -114,13 +115,23 @@ class TenantSettings(StatusOptions):
 
     @property
     def lends_keys(self) -> bool:
+        """A key of its own takes the place of the client's. A gateway's, in another header, goes beside it."""
         if not (self.upstream_key or self.headers or self.routes):
             return False
         holders: tuple[Route | TenantSettings, ...] = (self, *self.routes)
         names = {name.lower() for each in holders for name in each.headers}
-        if not self.keys:  # Configs from before this header counted as a key must still load.
-            names.discard(GOOGLE_KEY_HEADER)
         return any(each.upstream_key for each in holders) or not names.isdisjoint(KEY_HEADERS)
+
+    @property
+    def credentials(self) -> dict[str, SecretStr]:
+        """All that it sends upstream, by where each is written."""
+        found: dict[str, SecretStr] = {}
+        holders: dict[str, Route | TenantSettings] = {"": self}
+        for place, each in (holders | {f"routes[{n}].": route for n, route in enumerate(self.routes)}).items():
+            found |= {f"{place}upstream_key": each.upstream_key} if each.upstream_key else {}
+            found |= {f"{place}headers.{n}": value for n, value in each.headers.items() if is_credential(n, value)}
+            found |= {f"{place}upstream": value for value in credentials_in_query(each.upstream or "")}
+        return found
 
     @cached_property
     def profile(self) -> Callable[[str, str], Profile | None]:

@@ -1,0 +1,102 @@
+"""A credential in the config is lent only to a tenant's own clients, and goes only to the host it was written for."""
+
+import pytest
+
+from proxy.config.loading import ConfigError
+from tests.operations.rigs import CHAT, OPENING, bearer
+
+HOME = '[defaults]\nupstream = "https://home.test/v1"\n'
+COMPANY = {"upstream_key": "company-key", "headers": {"x-team": "company"}}
+
+
+@pytest.mark.parametrize("table", ["", '[[defaults.routes]]\nmodels = "m"\nupstream = "https://other.test"\n'])
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("x-goog-api-key", "k"),
+        ("Ocp-Apim-Subscription-Key", "k"),
+        ("cf-aig-authorization", "k"),
+        ("CF-Access-Client-Secret", "k"),
+        ("Helicone-Auth", "k"),
+        ("Cookie", "a=b"),
+        ("x-gate", "Bearer k"),
+        ("x-gate", "9f8e7d6c5b4a39281706"),
+        ("x-gate", "env:GATE"),
+        ("x-user", "sk-proj-" + "a1" * 12),
+    ],
+)
+def test_a_credential_under_any_name_needs_keys(load, monkeypatch, table, name, value):
+    monkeypatch.setenv("GATE", "open sesame")
+    headers = f'{table}headers = {{ {name} = "{value}" }}'
+    with pytest.raises(ConfigError, match=rf"headers\.{name}: without `keys`"):
+        load(HOME + headers)
+    assert load(f'{HOME}keys = ["ours"]\n{headers}').defaults.credentials
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        'OpenAI-Project = "env:PROJECT"',
+        'anthropic-beta = "context-1m-2025-08-07"',
+        'HTTP-Referer = "https://shop.test/app2"',
+        'x-cost-centre = "search"',
+        'x-max-tokens = "100"',
+    ],
+)
+def test_other_headers_need_none(load, monkeypatch, header):
+    monkeypatch.setenv("PROJECT", "proj_9f8e7d6c5b4a39281706")
+    assert not load(f"{HOME}headers = {{ {header} }}").defaults.credentials
+
+
+def test_a_key_in_the_upstreams_query_needs_keys(load):
+    assert load("", upstream="https://home.test/v1?api-version=2025-04-01-preview")
+    with pytest.raises(ConfigError, match=r"defaults\.upstream: without `keys`"):
+        load("", upstream="https://home.test/v1?key=k")
+
+
+async def test_a_gateways_key_goes_beside_the_clients_and_only_on_shareable_paths(world):
+    w = world(keys=["own-key"], headers={"x-gateway-token": "gateway-key"})
+    assert (await w.http.get("/v1/files", headers=bearer("own-key"))).status_code == 403
+    await w.http.post(CHAT, json=OPENING, headers=bearer("own-key"))
+    (seen,) = w.seen
+    assert (seen.headers["authorization"], seen.headers["x-gateway-token"]) == ("Bearer own-key", "gateway-key")
+
+
+@pytest.mark.parametrize("is_route", [False, True])
+@pytest.mark.parametrize(
+    ("upstream", "is_home"),
+    [
+        ("https://HOME.test:443/beta", True),
+        ("https://other.test", False),
+        ("https://home.test:8443", False),
+        ("http://home.test", False),
+    ],
+)
+async def test_a_key_and_headers_stay_with_their_host(world, upstream, is_home, is_route):
+    own = {"routes": [{"models": "*", "upstream": upstream}]} if is_route else {"upstream": upstream}
+    w = world(upstream="https://home.test/v1", **COMPANY, top={"tenants": {"lab": {"keys": ["lab-key"], **own}}})
+    await w.http.post(CHAT, json=OPENING, headers=bearer("lab-key"))
+    sent = w.seen[0].headers
+    assert (sent.get("authorization") == "Bearer company-key", "x-team" in sent) == (is_home, is_home)
+
+
+def test_a_key_that_names_no_host_is_not_shared_by_two(load):
+    tenant = '[tenants.{0}]\nkeys = ["{0}"]\nupstream = "https://{1}.test"\n'.format
+    first = '[defaults]\nupstream_key = "k"\n' + tenant("a", "home")
+    assert load(first + tenant("b", "home")).tenants["b"].upstream_key
+    assert load(first + tenant("b", "other") + 'upstream_key = "theirs"')
+    with pytest.raises(ConfigError, match=r"defaults\.upstream_key: tenants with different hosts"):
+        load(first + tenant("b", "other"))
+
+
+@pytest.mark.parametrize("table", ["", "[tenants.a]\n"])
+def test_a_flag_does_not_take_the_files_key_to_another_host(load, table):
+    text = f'{HOME}{table}keys = ["ours"]\nupstream_key = "k"'
+    assert load(text, upstream="https://home.test/beta")
+    with pytest.raises(ConfigError, match="--upstream: names another host"):
+        load(text, upstream="https://other.test")
+
+
+async def test_the_admin_token_is_not_passed_upstream(world):
+    w = world(top={"admin_token": "admin-key"})
+    assert ((await w.http.post(CHAT, json=OPENING, headers=bearer("admin-key"))).status_code, w.seen) == (401, [])
