@@ -34,6 +34,12 @@ _QUIET_SECONDS = 10  # Between two lines about the same outage.
 _FINAL_FLUSH_SECONDS = 2
 
 
+def _kept_by_default(settings: Settings) -> list[str]:
+    """The store's kinds of scope whose retention is not written in these settings."""
+    written_as = {"": "retention", "stats": "retention", "totals": "stats_retention"}
+    return [kind for kind, key in written_as.items() if key not in settings.model_fields_set]
+
+
 def _bounds(settings: Settings) -> Bounds:
     return Bounds(settings.max_in_flight, settings.max_queued, settings.queue_timeout)
 
@@ -50,7 +56,7 @@ class Runtime:
         """Without `keeps_up` nothing runs in the background: no webhook is sent, and the store is not swept."""
         self.clock = clock
         of_totals = retentions(settings.retention, settings.effective_stats_retention)
-        self.store = open_store(settings.store, settings.retention, clock, of_totals)
+        self.store = open_store(settings.store, settings.retention, clock, of_totals, _kept_by_default(settings))
         self.ledger_cache = LedgerCache(self.store, settings.retention, clock)
         self.reader = Reader(clock)
         self.rewritten_runs = RewrittenRuns()

@@ -1,7 +1,7 @@
 """From a store's URL to its backend."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -28,9 +28,13 @@ def sqlite_path(url: str) -> Path | None:
 
 
 def open_store(
-    url: str, retention: float, clock: Callable[[], float] = time.time, by_kind: Mapping[str, float] | None = None
+    url: str,
+    retention: float,
+    clock: Callable[[], float] = time.time,
+    by_kind: Mapping[str, float] | None = None,
+    defaults: Collection[str] = (),
 ) -> Store:
-    both = Retention(retention, by_kind or {})
+    both = Retention(retention, by_kind or {}, defaults)
     if path := sqlite_path(check_url(url)):
         return SqliteStore(path, both, clock)
     if url == "memory://":

@@ -5,7 +5,7 @@ tenant-wide key that leads to a scope, for callers that do not know the scope's 
 any number of a tenant's scopes can have, and be listed by.
 """
 
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -25,6 +25,12 @@ class Retention(NamedTuple):
     usual: float
     by_kind: Mapping[str, float] = {}
     """For the tenants whose name ends in a slash and that kind, as `acme/totals` does."""
+    defaults: Collection[str] = ()
+    """The kinds whose retention nobody chose. It does not shorten what another process stored for longer."""
+
+    @property
+    def seconds_by_kind(self) -> dict[str, float]:
+        return {"": self.usual, **self.by_kind}
 
     def kind(self, tenant: str) -> str:
         """Empty for a tenant with the usual retention."""

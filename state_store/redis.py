@@ -103,8 +103,10 @@ class RedisStore:
 
     async def write(self, scope: Scope, batch: Batch) -> bool:
         tenant, milliseconds = scope.tenant, max(1, round(self._retention.of(scope.tenant) * 1000))
+        is_default = self._retention.kind(tenant) in self._retention.defaults
+        renewal = "" if batch.keeps_age else "extend" if is_default else "renew"
         arguments: list[str | bytes | float] = [scope.name, self._clock(), milliseconds]
-        arguments += (_pointer(tenant, ""), _tagged(tenant, ""), batch.only_if, "" if batch.keeps_age else "renew")
+        arguments += (_pointer(tenant, ""), _tagged(tenant, ""), batch.only_if, renewal)
         for action, records in (("add", batch.add), ("put", batch.put)):
             for key, value in records.items():
                 arguments += (action, key, value, "")

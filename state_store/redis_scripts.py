@@ -7,9 +7,12 @@ until when those last.
 # The shebang makes a full server refuse the whole script; without one it could apply half.
 WRITE = """#!lua
 local name, now, ttl, pointers, tags = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), ARGV[4], ARGV[5]
-local needed, renews = ARGV[6], ARGV[7] == 'renew'
+local needed, renews, only_extends = ARGV[6], ARGV[7] ~= '', ARGV[7] == 'extend'
+local cutoff = now - ttl / 1000
 if needed ~= '' and redis.call('HEXISTS', KEYS[1], needed) == 0 then return 0 end
-if not renews then
+if only_extends then
+  ttl = math.max(ttl, redis.call('PTTL', KEYS[1]))
+elseif not renews then
   local left = redis.call('PTTL', KEYS[1])
   if left == -2 then return 0 elseif left > 0 then ttl = left end
 end
@@ -60,7 +63,15 @@ end
 if renews then
   redis.call('PEXPIRE', KEYS[1], ttl)
   redis.call('ZADD', KEYS[2], now, name)
-  redis.call('ZREMRANGEBYSCORE', KEYS[2], '-inf', now - ttl / 1000)
+  if only_extends then
+    ttl = math.max(ttl, redis.call('PTTL', KEYS[2]))
+    local scopes = KEYS[1]:sub(1, #KEYS[1] - #name)
+    for _, old in ipairs(redis.call('ZRANGEBYSCORE', KEYS[2], '-inf', cutoff, 'LIMIT', 0, 8)) do
+      if redis.call('EXISTS', scopes .. old) == 0 then redis.call('ZREM', KEYS[2], old) end
+    end
+  else
+    redis.call('ZREMRANGEBYSCORE', KEYS[2], '-inf', cutoff)
+  end
   redis.call('PEXPIRE', KEYS[2], ttl)
 end
 return won

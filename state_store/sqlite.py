@@ -6,6 +6,7 @@ database is polled with `asyncio.sleep`, and checkpoints, which sync the disk, r
 """
 
 import asyncio
+import math
 import sqlite3
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextvars import ContextVar
@@ -15,6 +16,7 @@ from typing import Any, TypeVar
 from state_store.protocol import Batch, Retention, Scope, StoreError, Target
 from state_store.sqlite_changes import apply, delete, tag_key
 from state_store.sqlite_file import LOCK_WAIT_SECONDS, checkpoint, connect, damaged, is_busy, is_damage
+from state_store.sqlite_retention import NOTED_AHEAD_SECONDS, Kept, longer, note, noted, presumed
 
 T = TypeVar("T")
 
@@ -31,7 +33,7 @@ _TENANTS = """WITH RECURSIVE tenants (name) AS (
         UNION ALL SELECT (SELECT min(tenant) FROM scopes WHERE tenant > tenants.name) FROM tenants WHERE name NOT NULL)
     SELECT name FROM tenants WHERE name NOT NULL"""
 _OLDEST = f"SELECT each.name, (SELECT min(written_at) FROM scopes WHERE tenant = each.name) FROM ({_TENANTS}) AS each"
-_EXPIRED = f"tenant IN ({_TENANTS} AND kind_of(name) = ?) AND written_at <= ? LIMIT {_SWEEP_SCOPES}"
+_EXPIRED = f"tenant IN ({_TENANTS} AND kind_of(name) = ?) AND written_at > ? AND written_at <= ? LIMIT {_SWEEP_SCOPES}"
 
 _lock_wait = ContextVar("lock_wait", default=LOCK_WAIT_SECONDS)
 
@@ -55,7 +57,12 @@ class SqliteStore:
         self._damage = ""
         self._log_holds_deleted = False
         self._changes_copied: tuple[int, int] | None = None
-        self._sweep_at = 0.0
+        self._sweep_at = self._noted_until = 0.0
+        try:
+            self._longer = longer(self._kept(), retention, clock())
+        except sqlite3.Error as error:
+            self._db.close()
+            raise StoreError(f"cannot open the SQLite store {path}: {error}") from error
 
     async def get(self, scope: Scope, keys: Sequence[str]) -> Mapping[str, bytes]:
         sql = f"SELECT key, value FROM records WHERE scope = {_LIVE_SCOPE} AND key IN ({_slots(keys)})"
@@ -75,6 +82,9 @@ class SqliteStore:
         return {key[len(tenant) + 1 :]: Target(name, value) for key, name, value in rows}
 
     async def write(self, scope: Scope, batch: Batch) -> bool:
+        if self._clock() >= self._noted_until:
+            await self._note_retention()
+
         def work() -> bool:
             self._log_holds_deleted |= bool(batch.remove)
             return apply(self._db, scope, batch, self._clock(), self._cutoff(scope.tenant))
@@ -122,12 +132,17 @@ class SqliteStore:
 
     async def _sweep(self) -> None:
         """Deletes what has expired, and notes when more can have."""
-        by_kind = {"": self._retention.usual, **self._retention.by_kind}
+        if self._clock() >= self._noted_until:
+            await self._note_retention()
+        now, by_kind = self._clock(), self._retention.seconds_by_kind
+        self._longer = longer(await self._run(self._kept), self._retention, now)
         for kind, seconds in by_kind.items():
-            while await self._rows(f"SELECT 1 FROM scopes WHERE {_EXPIRED}", kind, self._clock() - seconds):
-                await self._delete(_EXPIRED, kind, self._clock() - seconds)
-                await asyncio.sleep(0.001)
-        ends = [written_at + self._retention.of(tenant) for tenant, written_at in await self._rows(_OLDEST)]
+            kept = self._longer.get(kind, Kept(kind, seconds, math.inf))
+            for span in (-math.inf, now - kept.seconds), (kept.until, now - seconds):
+                while await self._rows(f"SELECT 1 FROM scopes WHERE {_EXPIRED}", kind, *span):
+                    await self._delete(_EXPIRED, kind, *span)
+                    await asyncio.sleep(0.001)
+        ends = [self._clock() + written_at - self._cutoff(tenant) for tenant, written_at in await self._rows(_OLDEST)]
         self._sweep_at = min([*ends, self._clock() + min(_SWEEP_SECONDS, *by_kind.values())])
 
     async def _checkpoint(self, changes: tuple[int, int]) -> None:
@@ -140,7 +155,18 @@ class SqliteStore:
             self._log_holds_deleted = True
 
     def _cutoff(self, tenant: str) -> float:
-        return self._clock() - self._retention.of(tenant)
+        kept = self._longer.get(self._retention.kind(tenant)) if self._longer else None
+        return self._clock() - (kept.seconds if kept else self._retention.of(tenant))
+
+    def _kept(self) -> list[Kept]:
+        kept = noted(self._db)
+        return presumed(self._db.execute(_OLDEST), self._retention, self._clock()) if kept is None else kept
+
+    async def _note_retention(self) -> None:
+        until = self._clock() + NOTED_AHEAD_SECONDS
+        ours = [Kept(kind, seconds, until) for kind, seconds in self._retention.seconds_by_kind.items()]
+        await self._run(lambda: note(self._db, [*self._kept(), *ours]), transaction=True)
+        self._noted_until = until
 
     async def _rows(self, sql: str, *values: object) -> list[Any]:
         return await self._run(lambda: self._db.execute(sql, values).fetchall())

@@ -81,12 +81,13 @@ class Admin:
 
         settings = self._settings
         changes: dict[str, Any] = {"admin_token": None}
-        if "retention" not in settings.model_fields_set:  # We do not know how long the store's owner keeps things.
+        # Unlike SQLite, Redis does not say how long its owner keeps things.
+        if "retention" not in settings.model_fields_set and not sqlite_path(settings.store):
             changes["retention"] = 100 * 365 * 86400
         settings = settings.model_copy(update=changes)
         runtime, token = Runtime(settings, keeps_up=False), secrets.token_hex()
         self._stack.push_async_callback(runtime.close)
-        if not settings.tenants:  # Nor which tenants it has.
+        if not settings.tenants:  # We do not know which tenants the store's owner has.
             names = [tenant] if tenant else [name.partition("/")[0] for name in await runtime.store.tenants()]
             runtime.configure(settings.model_copy(update={"tenants": dict.fromkeys(names, settings.defaults)}))
         transport = httpx.ASGITransport(App(runtime, token))

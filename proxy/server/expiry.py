@@ -12,7 +12,7 @@ _SECONDS_TO_STOP = 10
 
 
 def erasure_warning(settings: Settings) -> str | None:
-    share = expired_share(settings.store, settings.retention)
+    share = expired_share(settings.store, settings.retention) if "retention" in settings.model_fields_set else 0
     if share <= _MOST:
         return None
     cutoff = datetime.fromtimestamp(time.time() - settings.retention, UTC)
