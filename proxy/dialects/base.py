@@ -29,6 +29,7 @@ from proxy.wire.sse import EventSplitter, data_of, frame
 Fields = dict[str, Raw]
 """A request body, opened one level."""
 Purpose = Literal["generate", "count", "compact", "relay"]
+THREAD_NOT_FOUND = "thread_not_found"
 
 
 class ContentIndex(NamedTuple):
@@ -150,8 +151,8 @@ class Dialect(ABC):
     caches_by_markers: ClassVar[bool] = False
     """As its own vendor does; servers that imitate it may not."""
     takes_cache_key: ClassVar[bool] = True
-    server_holds_history: ClassVar[bool] = True
-    """A later request may name a reply by its id, instead of sending the history."""
+    thread_field: ClassVar[str] = ""
+    """It asks the server to hold the history, and its clients send that whole if told `THREAD_NOT_FOUND`."""
     has_call_ids: ClassVar[bool] = True
     """Without them a reply that repeats an earlier call differs from it only in its signature."""
     counts_tools: ClassVar[bool] = True
@@ -290,6 +291,10 @@ class Dialect(ABC):
 
     @abstractmethod
     def wants_reasoning(self, fields: Fields) -> bool: ...
+
+    def stores_reply(self, fields: Fields) -> bool:
+        """A later request may name the reply by its id, instead of sending the history."""
+        return False
 
     def server_history(self, fields: Fields) -> ServerHistory | None:
         return None

@@ -40,7 +40,6 @@ _SENT_BACK = (
 class Chat(Dialect):
     name = "chat"
     paths = {"/chat/completions": "generate"}
-    server_holds_history = False
     notable = re.compile(rb'\[DONE]|"usage"\s*:\s*[^n\s]')
     beyond_words = even_if_escaped(rb'\[DONE]|(?:tool_calls|function_call|finish_reason|usage)(?!"\s*:\s*null)')
     watcher = ChatWatcher

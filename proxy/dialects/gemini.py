@@ -62,7 +62,6 @@ class Gemini(Dialect):
     joins_user_turns = True
     takes_markers = False
     takes_cache_key = False
-    server_holds_history = False
     has_call_ids = False
     counts_tools = False
     notable = re.compile(rb'"finishReason"|"error"')

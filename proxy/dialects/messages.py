@@ -8,7 +8,7 @@ from msgspec import Raw
 
 from injectors.served.specs import Answer, ToolSpec
 from proxy.dialects import narrowing
-from proxy.dialects.base import ContentIndex, Dialect, Fields, ServerHistory
+from proxy.dialects.base import THREAD_NOT_FOUND, ContentIndex, Dialect, Fields, ServerHistory
 from proxy.dialects.messages_stream import MessagesMerger, MessagesWatcher, name_of_call
 from proxy.dialects.parts import Message, Part, Role, as_parts, markers_in, plain_part, result_part
 from proxy.dialects.usage import with_summed_output
@@ -22,6 +22,7 @@ from proxy.wire.slices import (
     as_string,
     decode,
     decode_object,
+    opens_with,
     raw,
     slice_array,
     slice_object,
@@ -44,6 +45,7 @@ class Messages(Dialect):
     name = "messages"
     paths = {"/messages": "generate", "/messages/count_tokens": "count"}
     system_field = "system"
+    thread_field = "thread"
     key_header = "x-api-key"
     no_tools = raw({"type": "none"})
     joins_user_turns = True
@@ -101,6 +103,9 @@ class Messages(Dialect):
     def wants_reasoning(self, fields: Fields) -> bool:
         return decode_object(fields.get("thinking")).get("type") not in (None, "disabled")
 
+    def stores_reply(self, fields: Fields) -> bool:
+        return opens_with(fields.get("thread"), b"{")
+
     def server_history(self, fields: Fields) -> ServerHistory | None:
         previous = as_string(decode_object(fields.get("thread")).get("previous_message_id"))
         return ServerHistory(previous) if previous else None
@@ -145,7 +150,8 @@ class Messages(Dialect):
 
     def error(self, status: int, code: str, message: str) -> Json:
         kind = _ERROR_TYPES.get(status, "invalid_request_error" if status < 500 else "api_error")
-        return {"type": "error", "error": {"type": kind, "message": message}}
+        details = {"details": {"error_code": code}} if code == THREAD_NOT_FOUND else {}
+        return {"type": "error", "error": {"type": kind, "message": message} | details}
 
     def error_event(self, status: int, code: str, message: str) -> bytes:
         return frame(self.error(status, code, message), "error")

@@ -139,6 +139,9 @@ class Responses(Dialect):
         reasoning = decode_object(fields.get("reasoning"))
         return bool(reasoning) and reasoning.get("effort") != "none"
 
+    def stores_reply(self, fields: Fields) -> bool:
+        return True
+
     def server_history(self, fields: Fields) -> ServerHistory | None:
         if "previous_response_id" in fields and (previous := as_string(decode(fields["previous_response_id"]))):
             return ServerHistory(previous)

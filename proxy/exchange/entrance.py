@@ -7,6 +7,7 @@ from proxy.admission.gateway import Admitted, admit, within_limits
 from proxy.admission.keys import keys_in_query
 from proxy.admission.routes import ApiRoute, route_of
 from proxy.config.tenant import GOOGLE_KEY_HEADER
+from proxy.dialects.base import THREAD_NOT_FOUND
 from proxy.exchange.exchange import handle
 from proxy.exchange.report import Report
 from proxy.exchange.services import Services
@@ -103,6 +104,8 @@ async def _pass_through(admitted: Admitted, services: Services, report: Report) 
 
 async def _refuse(refusal: RefusalError, client: Client, route: ApiRoute, report: Report) -> None:
     report.trouble = refusal.code
+    if refusal.code == THREAD_NOT_FOUND:
+        report.stats = None  # It is no error: the client sends the same step again, and that is counted.
     if client.status:  # A later round has failed, and the stream is under way.
         await client.send(route.dialect.error_event(refusal.status, refusal.code, str(refusal)))
     else:

@@ -20,6 +20,7 @@ from proxy.exchange.services import Services
 from proxy.exchange.settlement import settle
 from proxy.ledger.ledger import Ledger
 from proxy.planning.inputs import Inputs
+from proxy.planning.message_threads import refuse_unknown_thread
 from proxy.planning.plan import Plan, make_plan
 from proxy.transport.upstream import Destination
 
@@ -65,6 +66,7 @@ async def _inputs(
     """The phases before a plan: look up, trace, load, track, and take a step of the budget."""
     ids, now = NewIds.draw(), services.clock()
     lineage = trace(request, await look_up(request, ledger), ids, now)
+    refuse_unknown_thread(request, lineage, tenant.settings)
     carried = await load_carried(request, lineage, ledger, tenant.settings, tenant.tracker, now)
     tracked = await services.long_work.run(
         partial(track, request, lineage, carried, tenant.tracker, now), is_long=is_long_fold(request.history, lineage)

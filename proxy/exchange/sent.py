@@ -35,6 +35,8 @@ class Sent(Struct, frozen=True, kw_only=True):
     cache_view: CacheView
     stats: RequestStats
     server_history: ServerHistory | None
+    is_stored: bool
+    """The server keeps the reply, for a later request to name."""
     is_named: bool
     keeps_answer: bool
     """A later step of a chain may ask for the reply's words."""
@@ -68,6 +70,7 @@ class Sent(Struct, frozen=True, kw_only=True):
             ),
             stats=_stats_before_reply(plan),
             server_history=request.server_history,
+            is_stored=request.dialect.stores_reply(plan.outgoing.fields),
             is_named=bool(identity.id),
             keeps_answer=bool(is_a_step or (identity.id and settings.handoff == "full")),
             said=transcript(map(history.message, recent), view.secrets),

@@ -131,7 +131,7 @@ def _text_of(messages: list[Message]) -> str:
 def _stored_calls(sent: Sent, parts: list[Part]) -> list[ToolCalled]:
     # Where the server holds the history, this is all that a slot will see of the call, and a secret one must know
     # its value to keep it out of other lines.
-    slots = sent.settings.slots.values() if sent.dialect.server_holds_history else ()
+    slots = sent.settings.slots.values() if sent.is_stored else ()
     feeding = {slot.from_arguments.tool for slot in slots if slot.from_arguments}
     calls = (call_event(part) for part in parts if part.kind == "call")
     return [call if call.name in feeding else storable(with_rule_values(call, sent.settings)) for call in calls]
@@ -164,7 +164,7 @@ def _pointers(sent: Sent, fingerprint: ReplyFingerprint, rounds: list[Json]) -> 
     ]
     if attempt.before_tail:
         keys += pointers.replied(partition, attempt.before_tail, fingerprint)
-    if sent.dialect.server_holds_history:
+    if sent.is_stored:
         names = [*map(sent.dialect.reply_id, rounds), on_server.id if on_server and on_server.grows else None]
         keys += (key for name in names if name for key in pointers.server_history(own, name))
     return list(filter(None, keys))

@@ -16,6 +16,7 @@ from proxy.ledger.records import Attempt
 from proxy.planning.additions import Additions
 from proxy.planning.inputs import Inputs
 from proxy.planning.markers import arrange_markers
+from proxy.planning.message_threads import declined_fields
 from proxy.planning.policy import Policy
 from proxy.planning.recall import as_sent
 from proxy.planning.repair import Repair, is_bound
@@ -79,6 +80,7 @@ def outgoing_for(
     request, dialect = inputs.request, inputs.request.dialect
     draft = _draft(inputs, policy, attempt, additions, with_block=with_block)
     system, removed = _system_without_blocks(inputs, attempt)
+    removed += declined_fields(inputs, policy)
     changes = _after_hidden_rounds(inputs, draft) | _with_served_tools(inputs, attempt) | system
     stopping = {} if plain else _stopping_tools(inputs, policy)
     optional = {} if plain else _optional_fields(inputs, policy) | stopping

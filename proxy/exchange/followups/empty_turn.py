@@ -45,6 +45,7 @@ def _can_ask_again(plan: Plan) -> bool:
     request = plan.inputs.request
     if plan.follows_refusal or request.purpose != "generate" or request.dialect.must_match_earlier(request.fields):
         return False
-    is_recorded_twice = request.server_history is not None and request.server_history.grows
-    # What takes no served tools is a request whose rounds cannot be made into one reply.
-    return not is_recorded_twice and request.dialect.takes_served_tools(request.fields)
+    held = request.server_history
+    takes_one_request = held is not None and (held.grows or bool(request.dialect.thread_field))
+    # Asking again needs rounds that can be merged into one reply, as served tools do.
+    return not takes_one_request and request.dialect.takes_served_tools(request.fields)
