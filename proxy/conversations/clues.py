@@ -144,7 +144,7 @@ def _without_strangers(request: ModelRequest, links: _Links, now: float) -> _Lin
     if links.parent:
         is_elsewhere = is_in_another_zone(request, links.parent.entry.attempt, now)
         return _Links(None) if is_elsewhere or _may_be_a_stranger(links.parent, now) else links
-    if not links.retry_of:
+    if not links.retry_of or request.resume_token:
         return links
     earlier = links.retry_of.attempt
     if request.history.flags & Flag.CALLS or request.server_history:

@@ -66,7 +66,9 @@ class ParentSearch:
     @property
     def _sent_keys(self) -> list[str]:
         former = (pointers.sent(each, self._history.position, self._request.has_tools) for each in self._former)
-        return [self.sent_key, *former]
+        token = self._request.resume_token
+        resumed = [pointers.resumable(self.partition, self._history.position, token)] if token else []
+        return [*resumed, self.sent_key, *former]
 
     async def parent(self) -> Parent | None:
         if on_server := self._request.server_history:
@@ -82,7 +84,7 @@ class ParentSearch:
         return await self._by_dropped_reply(dropped, by_reply) or by_reply or await self._by_earlier_reply()
 
     async def last_sent(self) -> Entry | None:
-        """The newest attempt with this very history."""
+        """The attempt that the request resumes, or else the newest with this very history."""
         return await self._first(self._sent_keys)
 
     def _tail(self) -> list[tuple[PartIndex, bytes]]:

@@ -39,6 +39,8 @@ class ModelRequest(Struct, frozen=True, kw_only=True):
     model: str
     streams: bool
     server_history: ServerHistory | None
+    resume_token: str
+    """With one, it asks for the rest of an earlier reply, and must have that request's prompt."""
     summarises: bool
 
     @property
@@ -113,5 +115,6 @@ class Reader:
             model=(in_path.model or dialect.model(fields))[:MAX_MODEL_CHARS],
             streams=in_path.streams or dialect.streams(fields),
             server_history=on_server,
+            resume_token=dialect.resume_token(fields),
             summarises=identity.summarises or compacts or asks_for_summary,
         )

@@ -311,9 +311,16 @@ class Dialect(ABC):
         """The request says so, whatever its last item is."""
         return False
 
-    def must_match_earlier(self, fields: Fields) -> bool:
-        """It redeems a token that is good only for a request equal to an earlier one."""
-        return False
+    def resume_token(self, fields: Fields) -> str:
+        """The token that it redeems, which is good only with the very prompt of the request that got it."""
+        return ""
+
+    def resume_token_in(self, reply: Json) -> str:
+        """The token with which a client can ask for the rest of this reply."""
+        return ""
+
+    def without_resume_token(self, fields: Fields) -> Fields:
+        return fields
 
     def takes_served_tools(self, fields: Fields) -> bool:
         return True

@@ -24,17 +24,10 @@ from proxy.wire.slices import (
 )
 from proxy.wire.sse import even_if_escaped
 
-_MAY_HOLD_REASONING = frozenset((*REASONING_FIELDS, "reasoning_details", "thinking_blocks", "extra_content"))
+_REASONING_LISTS = ("reasoning_details", "thinking_blocks", "reasoning_items")  # OpenRouter's, and LiteLLM's two.
+_MAY_HOLD_REASONING = frozenset((*REASONING_FIELDS, *_REASONING_LISTS, "extra_content"))
 # Of a reply's message, the fields that providers take back.
-_SENT_BACK = (
-    "role",
-    "content",
-    "tool_calls",
-    *REASONING_FIELDS,
-    "reasoning_details",
-    "thinking_blocks",
-    "extra_content",
-)
+_SENT_BACK = ("role", "content", "tool_calls", *REASONING_FIELDS, *_REASONING_LISTS, "extra_content")
 
 
 class Chat(Dialect):
@@ -171,7 +164,7 @@ def _call(call: Json) -> Part:
 def _reasoning(item: Json, calls: list[Json]) -> list[Part]:
     if _MAY_HOLD_REASONING.isdisjoint(item) and not any("extra_content" in call for call in calls):
         return [Part("reasoning", text="<think>")] if _opens_thinking(item) else []
-    details = as_objects(item.get("reasoning_details")) + as_objects(item.get("thinking_blocks"))
+    details = [detail for key in _REASONING_LISTS for detail in as_objects(item.get(key))]
     signatures = [detail.get("signature") or detail.get("data") for detail in details]
     for holder in (item, *calls):
         signatures.append(as_object(as_object(holder.get("extra_content")).get("google")).get("thought_signature"))
@@ -180,7 +173,7 @@ def _reasoning(item: Json, calls: list[Json]) -> list[Part]:
     text = next(filter(None, map(as_string, texts)), "")
     if not text and _opens_thinking(item):
         text = "<think>"
-    return [Part("reasoning", text=text, signature=signature)] if text or signature else []
+    return [Part("reasoning", text=text, signature=signature)] if text or signature or details else []
 
 
 def _opens_thinking(item: Json) -> bool:

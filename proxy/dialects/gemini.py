@@ -22,7 +22,7 @@ from proxy.dialects.gemini_parts import (
 )
 from proxy.dialects.gemini_stream import GeminiMerger, GeminiWatcher, Sieve, after_words
 from proxy.dialects.gemini_tools import calling, setting, sliced
-from proxy.dialects.parts import Message
+from proxy.dialects.parts import Message, without
 from proxy.dialects.usage import with_summed_gemini_output
 from proxy.dialects.withheld import Withheld
 from proxy.wire.content import Content
@@ -93,6 +93,16 @@ class Gemini(Dialect):
 
     def hides_history(self, fields: Fields) -> bool:
         return opens_with(member(fields, "cachedContent"), b'"')
+
+    def resume_token(self, fields: Fields) -> str:
+        token = member(fields, "continuationToken")
+        return _one_spelling(decode(token)) if token else ""
+
+    def resume_token_in(self, reply: Json) -> str:
+        return _one_spelling(member(first_candidate(reply), "continuationToken"))
+
+    def without_resume_token(self, fields: Fields) -> Fields:
+        return without(fields, spelled(fields, "continuationToken"))
 
     def wants_reasoning(self, fields: Fields) -> bool:
         return bool(member(member(setting(fields, "generationConfig"), "thinkingConfig"), "thinkingBudget") != 0)
@@ -207,6 +217,11 @@ class Gemini(Dialect):
         kind = _STATUSES.get(status, "INVALID_ARGUMENT" if status < 500 else "INTERNAL")
         detail = {"@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": code.upper(), "domain": "agentbar"}
         return {"error": {"code": status, "message": message, "status": kind, "details": [detail]}}
+
+
+def _one_spelling(token: Any) -> str:
+    """Google's SDK decodes a token, and sends it back in URL-safe base64."""
+    return as_string(token).replace("+", "-").replace("/", "_").rstrip("=")
 
 
 def _is_array(data: bytes) -> bool:

@@ -113,10 +113,9 @@ class Messages(Dialect):
     def continuing(self, fields: Fields, reply_id: str) -> Fields:
         return {"thread": raw(slice_object(fields["thread"]) | {"previous_message_id": raw(reply_id)})}
 
-    def must_match_earlier(self, fields: Fields) -> bool:
-        if "resumption" in fields and decode_object(fields["resumption"]).get("token"):
-            return True
-        return "fallback_credit_token" in fields and bool(decode(fields["fallback_credit_token"]))
+    def resume_token(self, fields: Fields) -> str:
+        credit = decode(fields["fallback_credit_token"]) if "fallback_credit_token" in fields else None
+        return str(decode_object(fields.get("resumption")).get("token") or credit or "")
 
     def dropping_unbound_thinking(self, fields: Fields) -> tuple[Fields, dict[str, str]] | None:
         thinking = decode_object(fields.get("thinking")) or {"type": "adaptive"}  # What these models do by default.

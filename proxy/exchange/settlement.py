@@ -162,6 +162,8 @@ def _pointers(sent: Sent, fingerprint: ReplyFingerprint, rounds: list[Json]) -> 
         *pointers.replied(partition, attempt.position, fingerprint),
         None if was_seen_before else pointers.anywhere(own, fingerprint),
     ]
+    if token := sent.dialect.resume_token_in(rounds[-1]) if rounds else "":
+        keys.append(pointers.resumable(partition, attempt.position, token))
     if attempt.before_tail:
         keys += pointers.replied(partition, attempt.before_tail, fingerprint)
     if sent.is_stored:

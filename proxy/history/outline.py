@@ -93,8 +93,8 @@ def outline_of(message: Message, chain: bytes, seen: str) -> Outline:
         size, speaks = len(part.text), bool(part.user_words)
         parts.append(PartOutline(part.kind, part.content_index, linked, part.takes_text, size, speaks))
         flags |= _KIND_FLAGS.get("summary" if part.may_be_summary else part.kind, 0)
-        if part.kind == "reasoning" and (part.signature or part.text):
-            flags |= Flag.SIGNED if part.signature else Flag.PLAIN_REASONING
+        if part.kind == "reasoning":  # vLLM and others sign plain reasoning, since Messages requires a signature.
+            flags |= (Flag.SIGNED if part.signature else 0) | (Flag.PLAIN_REASONING if part.text else 0)
     return Outline(
         role=message.role,
         chain=chain,

@@ -27,6 +27,11 @@ def answered(partition: bytes, position: bytes, has_tools: bool) -> str:
     return _key("answered", partition, position, "tools" if has_tools else "")
 
 
+def resumable(partition: bytes, position: bytes, token: str) -> str:
+    """The attempt whose reply gave this token, of all those at a position."""
+    return _key("resumable", partition, position, token)
+
+
 def replied(partition: bytes, position: bytes, reply: ReplyFingerprint) -> list[str]:
     """The attempts at a position that got this reply, the surest first. A client may drop the signature."""
     by_digest = _key("print", partition, position, reply.digest)

@@ -171,6 +171,8 @@ class Hidden(Struct, omit_defaults=True, frozen=True, kw_only=True):
     """The block went after the rounds, so the attempt's own was not in the request that was answered."""
     recalled: tuple[Recalled, ...] = ()
     """What the placeholders in `rounds` and `results` stand for."""
+    is_resumed: bool = False
+    """The reply began in an earlier request, so `last` is only its end."""
 
 
 class Passage(Struct, array_like=True, frozen=True):

@@ -82,6 +82,8 @@ def _pruned(
     request, settings = inputs.request, inputs.settings
     if not settings.prune or not policy.edits or policy.binds or request.server_history:
         return Pruned([])
+    if (resumed := inputs.resumed) and not resumed.attempt.prunes:
+        return Pruned([], resumed.attempt.carrying)
     if settings.prune != "auto":
         return Pruned([] if inputs.degraded else stubs(request.history, inputs.kept, inputs.lineage.parent, settings))
     if not offers_recall:
@@ -103,7 +105,7 @@ def _left_by(parent: Parent, policy: Policy, history: History) -> Iterator[Addit
         return
     anchor = history.anchor(PartIndex(parent.turn.end, len(history.outlines[parent.turn.end].parts) - 1))
     in_rounds = recalled_in(hidden.rounds, hidden.recalled)
-    if parent.turn.fingerprint.digest != outcome.reply_digest:
+    if hidden.is_resumed or parent.turn.fingerprint.digest != outcome.reply_digest:
         yield Addition("before_turn", anchor, hidden.rounds, recalled=in_rounds)
         return
     earlier_items = history.turn_at(parent.turn.end).start - parent.turn.start

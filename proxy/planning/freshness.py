@@ -26,7 +26,7 @@ def fresh_block(inputs: Inputs, policy: Policy, rendered: Block, additions: Addi
     if policy.no_block or not policy.block_after or (inputs.degraded and policy.mode == "append"):
         return Fresh(None, last, policy.no_block)
     text, shown = rendered.text, Shown(rendered.gist, inputs.tracked.state.view.step, inputs.now)
-    must_match = request.dialect.must_match_earlier(request.fields)
+    must_match = bool(request.resume_token)
     earlier = _earlier_with_block(inputs)
     if earlier and earlier.block and earlier.shown and (must_match or _still_holds(earlier, shown, policy)):
         text, shown = earlier.block.text, earlier.shown

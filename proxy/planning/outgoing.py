@@ -18,7 +18,7 @@ from proxy.planning.inputs import Inputs
 from proxy.planning.markers import arrange_markers
 from proxy.planning.message_threads import declined_fields
 from proxy.planning.policy import Policy
-from proxy.planning.recall import as_sent
+from proxy.planning.recall import as_sent, filled
 from proxy.planning.repair import Repair, is_bound
 from proxy.planning.rewrite import locate, without_stale_blocks
 from proxy.planning.rewritten import resumed
@@ -92,12 +92,14 @@ def outgoing_for(
     thinking, headers = _dropping_thinking(inputs, attempt)
     changes |= optional | thinking
     fields = {name: value for name, value in request.fields.items() if name not in removed}
+    hidden = inputs.resumed_rounds
+    rounds = slice_array(filled(hidden.rounds, hidden.recalled, request.history).encode()) if hidden else []
     return Outgoing(
         fields=fields | changes,
-        items=draft.finish(),
+        items=[*draft.finish(), *rounds] if rounds else draft.finish(),
         added_fields=added_fields,
         added_headers=headers,
-        changed=draft.changed or bool(changes or removed or repaired),
+        changed=draft.changed or bool(changes or removed or repaired or rounds),
         keeps_string=not draft.changed and opens_with(fields.get(dialect.history_field), b'"'),
         streams=request.streams,
         stops_tools=bool(stopping),

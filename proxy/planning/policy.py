@@ -60,9 +60,10 @@ def decide(
     needs_block: bool = False,
 ) -> Policy:
     """`needs_block` gives one also to a request that is not an agent's."""
-    evidence, dialect = _evidence(request, lineage), request.dialect
-    known = settings.profile(request.model, dialect.name) or settings.profile(evidence.model, dialect.name)
-    profile, binds = known or UNKNOWN, known.binds_thinking if known else evidence.signed
+    evidence = _evidence(request, lineage)
+    named = _named_profiles(request, evidence, settings)
+    known = named[0] if named else None
+    profile, binds = known or UNKNOWN, any(each.binds_thinking for each in named) if named else evidence.signed
     usual_mode, placement = _by_profile(known, evidence, request) if known else _by_evidence(evidence, request)
     bills_turns = settings.placement == "auto" and bills_user_turns(request.model, host)
     site = site_for(request, _placement(request, placement, settings, lessons, bills_turns))
@@ -102,6 +103,17 @@ def _evidence(request: ModelRequest, lineage: Lineage) -> Evidence:
         signed=before.signed or bool(flags & Flag.SIGNED),
         cache_writes=before.cache_writes,
     )
+
+
+def _named_profiles(request: ModelRequest, evidence: Evidence, settings: TenantSettings) -> list[Profile]:
+    """Those of the model that answered and the one asked for, in that order unless the config names the latter.
+
+    DeepSeek, Z.ai and Ollama serve their own models under Claude's names.
+    """
+    asked = settings.profile(request.model, request.dialect.name)
+    answered = settings.profile(evidence.model, request.dialect.name) if evidence.model else None
+    is_configured = any(asked is each for each in settings.profiles.values())
+    return [each for each in ((asked,) if is_configured else (answered, asked)) if each]
 
 
 def _by_profile(profile: Profile, evidence: Evidence, request: ModelRequest) -> tuple[Mode, Placement]:
@@ -169,7 +181,7 @@ def _cache_write_covers_block(request: ModelRequest, site: Site, adds_marker: bo
 
 def _resumes_reply(request: ModelRequest, site: Site) -> bool:
     """It goes on from half a reply by a token, and so needs the block that the reply was given."""
-    return not site.block_after and request.dialect.must_match_earlier(request.fields)
+    return not site.block_after and bool(request.resume_token)
 
 
 def _no_block(request: ModelRequest, mode: Mode, wants_block: bool) -> str:

@@ -66,9 +66,7 @@ def _claude(models: str, **fields: Any) -> Profile:
 def _gpt(models: str, **fields: Any) -> Profile:
     """Up to 5.5."""
     hosts = ["api.openai.com", "eu.api.openai.com", "us.api.openai.com"]
-    return _profile(
-        models, with_reasoning=_INLINE_IN_RESPONSES, cache_key_hosts=hosts, takes_allowed_tools=True, **fields
-    )
+    return _profile(models, with_reasoning=_INLINE, cache_key_hosts=hosts, takes_allowed_tools=True, **fields)
 
 
 def _gemini(models: str, **fields: Any) -> Profile:
@@ -89,12 +87,13 @@ def _claude_names(families: str, version: str) -> str:
 _NAME = r"claude-(?:(?:opus|sonnet|haiku)-)?"
 _END = r"(?!\d)"  # A date may follow a version: claude-opus-5-20260801 is not 5.20.
 _KEEPS_THINKING_INLINE = {"mode": "append", "placement": "inline"}
-_INLINE_IN_RESPONSES = {"dialects": ["responses"]}
+_INLINE = {"placement": "inline"}
 
 BUILT_IN: dict[str, Profile] = {
     "claude-5.5": _claude(
         rf"{_NAME}(?:5[-.](?:[5-9]|1\d)|[6-9]|[1-9]\d|latest){_END}"
-        r"|(?<![a-z])(?:fable|mythos)(?:-\d|-preview|-latest|$)",
+        r"|(?<![a-z])(?:fable|mythos)(?:-\d|-preview|-latest|$)"
+        r"|claude-(?!opus|sonnet|haiku|instant)[a-z]+-(?:\d|preview|latest)",  # A family that is newer than this list.
         mode="append",
         binds_thinking=True,
         min_cached_tokens=512,
@@ -108,7 +107,7 @@ BUILT_IN: dict[str, Profile] = {
     ),
     "claude-haiku-3.5": _claude(_claude_names("haiku", r"3(?:[-.]5)?"), min_cached_tokens=2048),
     "claude": _claude(r"claude", with_reasoning=_KEEPS_THINKING_INLINE),
-    "gpt-oss": _profile(r"gpt-oss"),
+    "gpt-oss": _profile(r"gpt[-_]?oss", with_reasoning=_INLINE),  # Ollama's template drops it; OpenAI's does not.
     "gpt-5.6": _profile(
         rf"gpt-(?:5[-.](?:[6-9]|[1-9]\d)|[6-9]|[12]\d){_END}|(?:^|/|gpt-)daybreak-",
         mode="append",
@@ -127,7 +126,8 @@ BUILT_IN: dict[str, Profile] = {
     ),
     "gemini-api": _gemini(r"", dialects=["gemini"], min_cached_tokens=4096),  # Tuned models and aliases.
 }
-UNKNOWN = _profile("", with_reasoning=_INLINE_IN_RESPONSES)
+# On Messages, only Claude hides its thinking behind a signature, and it takes a user's text after a result.
+UNKNOWN = _profile("", with_reasoning=_INLINE | {"dialects": ["chat", "responses"]})
 
 
 def match(profiles: Sequence[Profile], model: str, dialect: str) -> Profile | None:

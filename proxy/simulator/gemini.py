@@ -20,6 +20,7 @@ _FIELDS = (
     "generationConfig",
     "safetySettings",
     "cachedContent",
+    "continuationToken",
     "labels",
 )
 _KINDS = {"text", "functionCall", "functionResponse", "inlineData", "fileData", "executableCode", "codeExecutionResult"}
@@ -69,8 +70,9 @@ def whole(say: Say, tokens: Tokens) -> Json:
     thoughts = tokens_in(len(say.thinking))
     counts = {"promptTokenCount": tokens.input, "cachedContentTokenCount": tokens.read, "thoughtsTokenCount": thoughts}
     counts |= {"candidatesTokenCount": say.tokens - thoughts, "totalTokenCount": tokens.input + say.tokens}
+    token = {"finishReason": "CONTINUATION", "continuationToken": say.resume_token} if say.resume_token else {}
     return {
-        "candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}],
+        "candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": "STOP"} | token],
         "usageMetadata": {name: count for name, count in counts.items() if count},
         "modelVersion": say.model,
         "responseId": say.id,
@@ -84,7 +86,7 @@ def stream(reply: Json, as_events: bool) -> list[bytes]:
         is_text = part.get("text") and "thoughtSignature" not in part
         cut += [part | {"text": piece} for piece in pieces(part["text"])] if is_text else [part]
     events: list[Json] = [reply | {"candidates": [{"content": {"role": "model", "parts": [part]}}]} for part in cut]
-    events[-1]["candidates"][0]["finishReason"] = "STOP"
+    events[-1]["candidates"][0] = reply["candidates"][0] | events[-1]["candidates"][0]
     if as_events:
         return [b"data: %b\r\n\r\n" % write(event) for event in events]
     return [*((b",\r\n" if number else b"[") + write(event) for number, event in enumerate(events)), b"]"]

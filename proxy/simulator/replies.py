@@ -35,6 +35,8 @@ class Say:
     model: str = ""
     status: int = 200
     """Anything else makes `text` the error's message."""
+    resume_token: str = ""
+    """Gemini stops for now, and goes on when it gets this back."""
 
     @property
     def tokens(self) -> int:

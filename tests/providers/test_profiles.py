@@ -64,7 +64,8 @@ async def test_the_auto_table(world, model, dialect, fields, mode, role):
     ("dialect", "say", "cache", "expected"),
     [
         ("chat", {"thinking": "Hm."}, None, ("replace", "tool")),
-        ("messages", {"thinking": "Hm."}, None, ("append", "user")),
+        ("messages", {"thinking": "Hm.", "signature": "0f" * 16}, None, ("append", "tool")),
+        ("messages", {"thinking": "Hm.", "model": "claude-opus-5-6"}, None, ("append", "user")),
         ("chat", {}, EndCache, ("append", "user")),
         ("chat", {"model": "qwen3-coder"}, None, ("append", "tool")),
     ],
@@ -73,6 +74,50 @@ async def test_an_unknown_model_is_judged_by_evidence(world, dialect, say, cache
     w = world(refresh="always", provider={"cache": cache()} if cache else {})
     assert await treatment(w, w.agent(dialect), **say) == expected
     assert expected[0] == "replace" or extends(w.seen[1], w.seen[0])
+
+
+@pytest.mark.parametrize("model", ["gpt-oss:20b", "openai/gpt-5.5", "o3", "my-deployment"])
+@pytest.mark.parametrize(
+    "reasoning",
+    [
+        {"reasoning": "Hm."},
+        {"reasoning_details": [{"type": "reasoning.encrypted", "data": "abc"}]},
+        {"reasoning_details": [{"type": "reasoning.summary", "summary": "Hm."}]},
+        {"reasoning_items": [{"type": "reasoning", "encrypted_content": "abc"}]},
+    ],
+)
+async def test_no_user_turn_of_ours_ends_the_reasoning_that_a_chat_history_carries(world, model, reasoning):
+    w = world(refresh="always")
+    agent = w.agent(model=model).user("Fix it")
+    await agent.step()
+    agent.history[-2] |= reasoning
+    await agent.send()
+    assert w.seen[-1].blocks[-1].role == "tool" and w.block in w.seen[-1].blocks[-1].text
+
+
+async def test_an_unknown_model_that_hides_its_thinking_on_messages_is_treated_as_claude(world):
+    w = world(refresh="always", provider={"binds_thinking": True})
+    agent = w.agent("messages").user("Fix it")
+    await agent.step(thinking="Hm.")
+    agent.history[-2]["content"][0]["thinking"] = ""
+    await agent.send()
+    assert w.seen[-1].blocks[-1].role == "user" and len(blocks_in(w.seen[-1])) == 2 and not w.seen[-1].refusal
+
+
+@pytest.mark.parametrize(
+    ("asked", "answers", "profiles", "expected"),
+    [
+        ("claude-sonnet-4-6", "glm-5.2", {}, ("append", "tool")),
+        ("claude-sonnet", "claude-sonnet-5-6", {}, ("append", "user")),
+        ("claude-opus-5-6", "claude-opus-4-8", {}, ("append", "user")),
+        ("house", "glm-5.2", {"mine": {"models": "house"}}, ("replace", "user")),
+    ],
+)
+async def test_the_model_that_answers_counts_unless_the_config_names_the_other(
+    world, asked, answers, profiles, expected
+):
+    w = world(refresh="always", profiles=profiles)
+    assert await treatment(w, w.agent("messages", model=asked), model=answers, thinking="Hm.") == expected
 
 
 async def test_config_adds_a_profile_and_overrides_one(world):

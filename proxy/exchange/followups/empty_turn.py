@@ -43,7 +43,7 @@ def _block_follows_result(plan: Plan) -> bool:
 
 def _can_ask_again(plan: Plan) -> bool:
     request = plan.inputs.request
-    if plan.follows_refusal or request.purpose != "generate" or request.dialect.must_match_earlier(request.fields):
+    if plan.follows_refusal or request.purpose != "generate" or request.resume_token:
         return False
     held = request.server_history
     takes_one_request = held is not None and (held.grows or bool(request.dialect.thread_field))

@@ -23,7 +23,7 @@ from proxy.planning.plan import Plan
 from proxy.planning.rewrite import add_block
 from proxy.wire.draft import Draft
 from proxy.wire.items import Items
-from proxy.wire.slices import Json, raw, write
+from proxy.wire.slices import Json, raw, slice_array, write
 
 MAX_HIDDEN_ROUNDS = 4
 _REFUSALS_BEFORE_TAKING_AWAY = 2
@@ -42,6 +42,11 @@ class HiddenRounds(FollowUp):
         self._request = plan.inputs.request
         self._dialect = plan.inputs.request.dialect
         self._state = plan.inputs.tracked.state
+        self._earlier = plan.inputs.resumed_rounds
+        """The rounds of the request whose reply this one resumes."""
+        if self._earlier:
+            view = self._state.view
+            view.slices |= self._state.tracker.resume(self._earlier.state, view.facts, view.now).view.slices
         self._first = plan.outgoing
         """The request that the rounds are added to."""
         self._recalling = Recalling(plan.inputs.request.history)
@@ -104,9 +109,10 @@ class HiddenRounds(FollowUp):
         return self._state.view.secrets
 
     def hidden(self) -> Hidden | None:
-        if not self._was_called:
+        if not (self._was_called or self._earlier):
             return None
-        rounds, last, results = (write(items).decode() for items in (self._rounds, self._last, self._results))
+        all_rounds = [*slice_array(self._earlier.rounds.encode()), *self._rounds] if self._earlier else self._rounds
+        rounds, last, results = (write(items).decode() for items in (all_rounds, self._last, self._results))
         if self._request.server_history:
             rounds = last = "[]"
         # A hand-off is in the attempt's own state. Here it could land after its ancestor had been erased.
@@ -114,9 +120,14 @@ class HiddenRounds(FollowUp):
         ancestors = {"handoff": slices.pop("handoff")} if "handoff" in slices else {}
         state = self._state.checkpoint()
         slices |= ancestors
-        recalled = tuple(self._recalling.recalled)
         return Hidden(
-            rounds=rounds, last=last, results=results, state=state, moved_block=self._moved_block, recalled=recalled
+            rounds=rounds,
+            last=last,
+            results=results,
+            state=state,
+            moved_block=self._moved_block,
+            recalled=(*(self._earlier.recalled if self._earlier else ()), *self._recalling.recalled),
+            is_resumed=self._plan.inputs.resumed is not None,
         )
 
     def _as_the_client_has_it(self, body: Json) -> Json:
@@ -192,7 +203,8 @@ class HiddenRounds(FollowUp):
         return [*self._first.items, *self._recalling.fill(rounds)]
 
     def _next_round(self, items: list[Raw], changes: Fields | None = None) -> Outgoing:
-        fields, headers, streams = self._first.fields | (changes or {}), self._first.added_headers, self._first.streams
+        fields = self._dialect.without_resume_token(self._first.fields) | (changes or {})
+        headers, streams = self._first.added_headers, self._first.streams
         first_way, *self._other_ways = (
             Outgoing(fields=fields | restriction, items=items, added_headers=headers, streams=streams)
             for restriction in self._restrictions(fields)

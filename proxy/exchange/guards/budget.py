@@ -29,7 +29,7 @@ class _Step(Struct, frozen=True, kw_only=True):
     budget: Budget
     position: bytes
     is_free: bool
-    """It retries a request that failed, whose step has been counted."""
+    """It retries a request that failed, or resumes its reply. That step has been counted."""
     can_sum_up: bool
     """A request to compact the history cannot, so the last word is left to the one after it."""
     recounted: Spent
@@ -57,11 +57,12 @@ async def take_step(
         return None
     if not ledger.degraded:
         try:
-            failed = lineage.retry_of.outcome if lineage.retry_of else None
+            earlier = lineage.retry_of.outcome if lineage.retry_of else None
+            has_failed = earlier is not None and not (earlier.answered and earlier.complete)
             step = _Step(
                 budget=budget,
                 position=request.history.position,
-                is_free=failed is not None and not (failed.answered and failed.complete),
+                is_free=has_failed or bool(earlier and request.resume_token),
                 can_sum_up=request.purpose == "generate",
                 recounted=await spent_so_far(ledger, lineage.conversation, view.facts),
             )
