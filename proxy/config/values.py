@@ -2,6 +2,7 @@
 
 import codecs
 import hashlib
+import io
 import math
 import os
 import re
@@ -53,10 +54,13 @@ def _check_header(name: str) -> str:
     return name
 
 
+def encoding_of(start: bytes) -> str:
+    """For every file of a user's, by its first bytes. Windows PowerShell writes UTF-16, and Notepad can."""
+    return "utf-16" if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+
+
 def text_of(data: bytes) -> str:
-    """A file's text. Windows tools write UTF-16, a byte order mark, and their own line ends."""
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if is_wide else "utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+    return io.TextIOWrapper(io.BytesIO(data), encoding_of(data)).read()
 
 
 def _check_url(url: str) -> str:

@@ -13,6 +13,8 @@ from urllib.parse import urlsplit
 
 from dotenv import dotenv_values
 
+from proxy.config.values import text_of
+
 _STRING = r'("(?:[^"\\]|\\.)*+")'
 _COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*.*?\*/", re.S)
 _LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*[]}}])", re.S)
@@ -37,7 +39,7 @@ class LocalMachine:
 
     def read(self, file: Path) -> dict[str, Any]:
         try:
-            text = file.read_text(encoding="utf-8-sig") if file.is_file() else ""
+            text = text_of(file.read_bytes()) if file.is_file() else ""
             if file.name == ".env":
                 return dict(dotenv_values(stream=StringIO(text)))
             return tomllib.loads(text) if file.suffix == ".toml" else self.parse(text)

@@ -1,6 +1,5 @@
 """Finds logs, and reads the JSON values in one without holding its whole text."""
 
-import codecs
 import gzip
 import io
 import json
@@ -14,6 +13,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from proxy.config.values import encoding_of
 from proxy.replay.steps import RecordingError
 from proxy.wire.slices import UnreadableError, decode, decode_object
 
@@ -116,7 +116,7 @@ def _syntax_error(number: int, text: str) -> Value:
 
 
 def _lines(file: Path) -> Iterator[tuple[int, str]]:
-    """Those that are not blank, with their numbers. Windows tools write UTF-16, or a byte order mark."""
+    """Those that are not blank, with their numbers."""
     try:
         with ExitStack() as stack:
             data: Any = stack.enter_context(file.open("rb"))
@@ -124,9 +124,7 @@ def _lines(file: Path) -> Iterator[tuple[int, str]]:
                 data = stack.enter_context(gzip.open(data))
             elif data.peek(4).startswith(b"\x28\xb5\x2f\xfd"):
                 data = stack.enter_context(zstd.open(data))
-            is_wide = data.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            encoding, errors = ("utf-16", "replace") if is_wide else ("utf-8-sig", "surrogateescape")
-            text = stack.enter_context(io.TextIOWrapper(data, encoding, errors))
+            text = stack.enter_context(io.TextIOWrapper(data, encoding_of(data.peek(2)), "surrogateescape"))
             yield from ((number, line) for number, line in enumerate(text, 1) if not line.isspace())
-    except (OSError, EOFError, zlib.error, zstd.ZstdError) as error:
+    except (OSError, EOFError, UnicodeError, zlib.error, zstd.ZstdError) as error:
         raise RecordingError(f"{file}: cannot be read: {getattr(error, 'strerror', None) or error}") from None
