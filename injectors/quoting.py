@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
+from injectors.passwords import BETWEEN_ARGUMENTS, without_passwords
 from injectors.redaction import REDACTED as REDACTED
-from injectors.redaction import is_secret_name, redact
+from injectors.redaction import is_secret_name, redact, redact_words
 
 _LOOKAHEAD = 400  # Scrubbed past the cap, so that a secret which straddles it is still recognised.
 _SHORTEST_STUMP = 3
@@ -32,7 +33,7 @@ def defuse(line: str) -> str:
 
 @lru_cache(maxsize=2048)
 def _scrub(text: str) -> str:
-    return redact(_INVISIBLE.sub("", " ".join(text.split())))
+    return redact_words(_INVISIBLE.sub("", " ".join(without_passwords(text, REDACTED).split())))
 
 
 def joined_secrets(older: Iterable[str], newer: Iterable[str]) -> list[str]:
@@ -70,13 +71,22 @@ def clip(value: Any, limit: int, depth: int = 0) -> Any:
     if isinstance(value, dict | list) and depth >= _MAX_DEPTH:
         return "…"
     if isinstance(value, list):
-        return [clip(member, limit, depth + 1) for member in value[:_MAX_MEMBERS]]
+        return [clip(member, limit, depth + 1) for member in _as_a_command(value[:_MAX_MEMBERS], limit)]
     if isinstance(value, dict):
         return {
             key[:limit]: REDACTED if is_secret_name(key) else clip(member, limit, depth + 1)
             for key, member in list(value.items())[:_MAX_MEMBERS]
         }
     return value
+
+
+def _as_a_command(members: list[Any], limit: int) -> list[Any]:
+    """A list of words without the passwords that only their neighbours give away."""
+    if len(members) < 2 or not all(isinstance(each, str) for each in members):
+        return members
+    line = BETWEEN_ARGUMENTS.join(each[: limit + _LOOKAHEAD + 1] for each in members)
+    cleared = without_passwords(line, REDACTED)
+    return members if cleared == line else cleared.split(BETWEEN_ARGUMENTS)
 
 
 def _with_its_keys(text: str, limit: int) -> str:

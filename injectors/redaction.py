@@ -5,6 +5,7 @@
 import re
 
 from injectors.cards import LATIN_WORD, without_cards
+from injectors.passwords import without_passwords
 
 REDACTED = "[redacted]"
 
@@ -27,9 +28,12 @@ _BY_FORM = re.compile(
     rf"(?<![{LATIN_WORD}])(?:(?:sk|pk|rk)[-_][\w-]{{16,}}|(?:gh[pousr]|github_pat|hf|npm|gsk)_\w{{16,}}"
     r"|(?:glpat|xox[a-z]|xai)-[\w-]{10,}|A[KS]IA[0-9A-Z]{16}|AIza[\w-]{30,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"
     r"|-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*-----|$)"
-    r"|(?<=://)[^\s/:@]{0,100}:[^\s/@]{1,200}(?=@)|(?:(?<=curl -u )|(?<=--user ))[^\s:]{1,100}:[^\s\"']*[^\s\d\"']\S*",
+    # A password in a URL is often not escaped, so it can hold `@` or `/`. Digits before a slash are a port.
+    r"|(?<=://)(?:[^\s/:\"']{0,100}:(?:[^\s/\"']{1,200}|(?![\d${]|/)[^\s@\"']{1,100})|[\w-]{20,200})(?=@)"
+    r"|(?<![\w-])[\w-]{1,64}:[^\s\"']{1,200}(?=@(?:tcp|unix)\()|(?<=:thin:)\w{1,64}/[^\s@]{1,200}(?=@)",
     re.S | re.A,
 )
+_IN_A_QUERY = re.compile(r"([?&](?:(?:pass|pwd|sig|(?:x-amz-|x-goog-)?signature)=|key=(?=[\w-]{20})))[^\s\"'&#]+", re.I)
 _WIDE_STOPS = "，。；、،؛"
 _LABELLED = re.compile(
     rf"""((?:{_NAME}\\?["']?\s{{0,3}}[:=]|--{_NAME}\s|pass(?:word|phrase) is )\s{{0,3}})"""
@@ -65,12 +69,18 @@ def is_secret_name(name: str) -> bool:
 
 def redact(text: str, *, keeps_code: bool = False) -> str:
     """With `keeps_code`, `token = next(tokens)` stays."""
+    return redact_words(without_passwords(text, REDACTED), keeps_code=keeps_code)
+
+
+def redact_words(text: str, *, keeps_code: bool = False) -> str:
+    """All but the passwords of commands, which cannot be told once a text's lines have been joined."""
 
     def blank(found: re.Match[str]) -> str:
         is_code = keeps_code and found[2] and _EXPRESSION.match(found[2])
         return found[0] if is_code else (found[1] or found[3]) + REDACTED
 
-    text = _LABELLED.sub(blank, _BY_FORM.sub(REDACTED, text))
+    text = _BY_FORM.sub(REDACTED, text)
+    text = _LABELLED.sub(blank, _IN_A_QUERY.sub(rf"\1{REDACTED}", text) if "?" in text else text)
     return without_cards(_redact_prose(text) if _MAY_BE_PROSE.search(text) else text, REDACTED)
 
 

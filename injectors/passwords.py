@@ -1,0 +1,99 @@
+"""Finds passwords on command lines. `-p` gives one to `mysql` and none to `mkdir`, so options go by program."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+BETWEEN_ARGUMENTS = "\x1f"
+"""Joins a command that came as a list. Patterns take it for a space, and an argument can hold spaces of its own."""
+
+_GAP = r"""(?:(?:[ \t\x1f]|\\\n)++|\\?["'], ?\\?["'])"""  # The second is between the members of a list in JSON.
+_GLUED_OR_NOT = rf"(?:{_GAP}|=)?"
+_APART = rf"(?:{_GAP}|=)"
+_QUOTED = r"""\\{1,7}"[^"\n]*"|"(?:\\.|[^"\\\n])*"|\$?'[^'\n]*'"""
+_WORD = rf"""(?<=\x1f)[^\x1f]+|(?:[\w.@-]*[:%])?(?:{_QUOTED})|["']?(?:\\[^"\n]|[^\s"'`;|&\\])+"""
+_VALUE = rf"(?P<value>{_WORD})"
+_REST_OF_COMMAND = r"""(?:["'],)?(?:"[^"\n]*"|'[^'\n]*'|\\[\s\S]|(?<=\x1f)[^\x1f;|&][^\x1f]*|[^;|&\n])*+"""
+_NO_PASSWORD = re.compile(
+    r"""(?:[\w.@${}-]*[:%])?\\?["']?(?:\$\{?[A-Za-z_]\w*\}?|\$\(.*|\[redacted\])\\?["']?|--?[a-z-]*|["']{2}|[<>].*"""
+    r"|[\d.:]+:\d+"  # A container's ports.
+)
+_HAS_USER = r"(?=[^\s:%]{0,100}[:%])"
+
+_OPTIONS = {
+    # These names are folders too, so `find`'s own options are left out.
+    r"mysql\w*|mariadb[\w-]*|mycli|7z[arz]?|rar|unrar": r"""-p(?!["'],|(?:rint[0f]?|rune|ath|erm)\b)""",
+    r"sshpass": rf"(?<=sshpass.)-p{_GLUED_OR_NOT}|(?<=sshpass.{{4}})-p{_GAP}|(?<=-v )-p{_GLUED_OR_NOT}",
+    r"curl": rf"(?:-[A-Za-z]{{0,6}}?[uU]{_GLUED_OR_NOT}|--(?:proxy-)?user{_APART}){_HAS_USER}|--oauth2-bearer{_GAP}",
+    r"https?|xh": rf"(?:-a|--auth){_APART}",
+    r"(?:redis|valkey|keydb)-(?:cli|benchmark)": rf"-a{_GAP}",
+    r"(?:docker|podman|buildah|nerdctl|skopeo|oras|crane|registry|az|oc|cf|argocd)(?=\W{1,4}(?:\w+\W{1,4})?login\b)"
+    r"|mongo(?:sh|dump|restore|export|import|stat|top|files)?|cqlsh|cypher-shell|twine"
+    r"|useradd|usermod|ncftp\w*|rdesktop": f"-p{_GLUED_OR_NOT}",
+    r"sqlcmd|bcp|isql|osql|tsql|mosquitto_\w+|ipmitool|zip|unzip": f"-P{_GLUED_OR_NOT}",
+    r"ldap(?:search|add|modify|delete|whoami|passwd|compare)": f"-w{_GLUED_OR_NOT}",
+    r"ldappasswd": f"-[as]{_GAP}",
+    r"smbclient|rpcclient|smbcacls": rf"(?:-U{_GLUED_OR_NOT}|--user{_APART}){_HAS_USER}",
+    r"lftp": rf"-u{_GAP}(?=[^\s,]{{1,100}},)",
+    r"ssh-keygen": f"-[NP]{_GAP}",
+    r"openssl": rf"-[kK]{_GAP}|pass:",
+    r"keytool|jarsigner": rf"-(?:src|dest)?(?:store|key)pass{_GAP}",
+    r"security(?= [a-z-]+-(?:password|keychain))": f"-[wp]{_GAP}",
+    r"xfreerdp\d?": "/p:",
+    r"plink|pscp|psftp": f"-pw{_GAP}",
+    r"sqlplus|sqlldr|expdp|impdp|rman": r"""(?:userid=)?\w{1,40}/(?=[^\s/]{1,100}(?:@|["']?(?:\s|$)))""",
+    r"htpasswd": rf"-\w{{0,5}}b\w{{0,5}}(?:{_GAP}\S{{1,200}}){{1,4}}{_GAP}(?![<>]|\d>)",
+    r"mysqladmin": f"password{_GAP}",
+    r"rabbitmqctl": rf"(?:add_user|change_password){_GAP}\S{{1,100}}{_GAP}",
+    r"vault": rf"login{_GAP}(?![\w-]+=)",
+    r"aws|npm|yarn|pnpm|git|gh": rf"(?:set|config){_GAP}\S{{0,100}}(?:secret_access_key|[tT]oken|password){_GAP}",
+}
+# These mean the same wherever they stand.
+_ANYWHERE = re.compile(
+    rf"(?P<option>(?<![\w-])(?:--(?:[a-z]+-){{0,3}}(?<!no-)(?<!ask-)(?:password|passwd|passphrase){_APART}"
+    rf"|--(?:pass|pwd|requirepass|masterauth|creds|(?:src|dest)-creds){_APART}|-[Pp]assword{_GAP}(?=\S*[\d\"'])"
+    r"|(?:SSHPASS|REDISCLI_AUTH|[A-Z_]{1,40}_(?:PASS|PWD|PW))="
+    r"|(?i:identified (?:with \w+ )?by|(?:with|encrypted|login) password|(?:user|role) \S{1,64} password) (?=\\?['\"]))"
+    rf"|(?<=;)(?i:pwd)=(?!/)){_VALUE}"
+)
+_PIPED = re.compile(
+    rf"(?P<option>\b(?:echo(?: -[ne])?|printf(?: \S*%s\S*)?) ){_VALUE}"
+    r"(?= ?\| ?(?:sudo (?:-\w+ )?-\w?S|(?:sudo )?(?:chpasswd|passwd|kinit)\b"
+    r"|[^|;&\n]{1,200}--(?:password-stdin|with-token)))"
+)
+_MAY_BE_ANYWHERE = re.compile(r"pass|pw|auth|creds|identified")
+
+
+class _Program(NamedTuple):
+    command: re.Pattern[str]
+    option: re.Pattern[str]
+
+
+def _named(names: str) -> str:
+    return rf"(?<![\w.-])(?<!--name.)(?<!mkdir.)(?:{names})(?:\.exe)?(?=[\s\"'])"
+
+
+_ANY_PROGRAM = re.compile(_named("|".join(_OPTIONS)))
+_PROGRAMS = [
+    _Program(
+        re.compile(_named(names) + _REST_OF_COMMAND),
+        re.compile(rf"""(?<=[\s"'])(?P<option>{option}){_VALUE}"""),
+    )
+    for names, option in _OPTIONS.items()
+]
+
+
+def without_passwords(text: str, mask: str) -> str:
+    def blank(found: re.Match[str]) -> str:
+        return found[0] if _NO_PASSWORD.fullmatch(found["value"]) else found["option"] + mask
+
+    if _ANY_PROGRAM.search(text):
+        for program in _PROGRAMS:
+            text = program.command.sub(_within(program.option, blank), text)
+    if _MAY_BE_ANYWHERE.search(text.lower()):
+        text = _ANYWHERE.sub(blank, text)
+    return _PIPED.sub(blank, text) if "|" in text else text
+
+
+def _within(option: re.Pattern[str], blank: Callable[[re.Match[str]], str]) -> Callable[[re.Match[str]], str]:
+    return lambda command: option.sub(blank, command[0])
