@@ -102,7 +102,7 @@ class Store(Protocol):
         """
 
     async def tenants(self) -> Sequence[str]:
-        """Those that have a scope. It can take long."""
+        """The tenants that have a scope. On Redis this scans every key."""
 
     async def erase(self, scope: Scope) -> None:
         """Remove a scope's records, its tags and the pointers that lead to it."""

@@ -1,8 +1,8 @@
 """A store for several replicas, on Redis 7 or Valkey. A scope is one hash, so it expires as one.
 
-A pointer is a key of its own, and counts only while its scope's hash lists it. Renewing every pointer at every write
+A pointer is a key of its own, and is valid only while its scope's hash lists it. Renewing every pointer at every write
 would cost more as a conversation grows, so they outlive their scope by a tenth of the retention, and are renewed
-together once that tenth has passed. A tag is a sorted set of names, which count and are renewed in the same way.
+together once that tenth has passed. A tag is a sorted set of scopes' names, and follows the same rules.
 """
 
 import hashlib
@@ -23,7 +23,7 @@ _MAX_CONNECTIONS = 64
 _SOCKET_SECONDS = 5.0
 _SCAN_FIELDS = 20_000  # About 2,500 steps in one round trip, and a few milliseconds of the server's time.
 _PAGE_NAMES = 1000
-_POINTER_FIELD = "\n"  # Prefix of the fields that are no records.
+_POINTER_FIELD = "\n"  # Begins the fields of a scope's hash that list its pointers and tags.
 
 
 class _Pool(BlockingConnectionPool):
@@ -76,7 +76,7 @@ class RedisStore:
             retry=Retry(NoBackoff(), 1, (RedisConnectionError,)),
         )
         pool.make_connection()  # type: ignore[no-untyped-call]  # Connects nowhere, and refuses a mistyped option.
-        self._redis: Any = _Redis.from_pool(pool)
+        self._redis: Any = _Redis(connection_pool=pool)
         self._find = self._redis.script(redis_scripts.FIND)
         self._write = self._redis.script(redis_scripts.WRITE)
         self._erase = self._redis.script(redis_scripts.ERASE)
@@ -157,7 +157,7 @@ class RedisStore:
         """The server expires keys itself."""
 
     async def close(self) -> None:
-        await self._redis.aclose()
+        await self._redis.aclose(close_connection_pool=True)
 
     def _cutoff(self, tenant: str) -> float:
         return self._clock() - self._retention.of(tenant)

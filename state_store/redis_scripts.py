@@ -1,7 +1,7 @@
 """What the Redis store runs on the server, each script atomically.
 
-A scope's hash holds its records, a field `\\nKEY` for each pointer and `\\n\\nTAG` for each tag. The field `\\n` says
-until when those last.
+A scope's hash holds its records, a field `\\nKEY` for each pointer and `\\n\\nTAG` for each tag. The field `\\n` holds
+the time, in milliseconds, at which those pointers and tags expire.
 """
 
 # The shebang makes a full server refuse the whole script; without one it could apply half.

@@ -13,8 +13,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, TypeVar
 
-from state_store.protocol import Batch, Retention, Scope, StoreError, Target
-from state_store.sqlite_changes import apply, delete, tag_key
+from state_store.protocol import Batch, Retention, Scope, StoreError, Swap, Target
 from state_store.sqlite_file import LOCK_WAIT_SECONDS, checkpoint, connect, damaged, is_busy, is_damage
 from state_store.sqlite_retention import NOTED_AHEAD_SECONDS, Kept, longer, note, noted, presumed
 
@@ -24,7 +23,7 @@ T = TypeVar("T")
 _SWEEP_SCOPES = 20
 _VACUUM_PAGES = 200
 _PAGE_ROWS = 1000
-_SWEEP_SECONDS = 60  # At the longest, since another process may write by another clock.
+_SWEEP_SECONDS = 60  # The longest time between sweeps, since other processes add scopes that expire sooner.
 _LAST = "\U0010ffff"
 _LIVE_SCOPE = "(SELECT id FROM scopes WHERE tenant = ? AND name = ? AND written_at > ?)"
 # The index is by tenant and then age, so this hops from one tenant to the next instead of reading every scope.
@@ -34,6 +33,11 @@ _TENANTS = """WITH RECURSIVE tenants (name) AS (
     SELECT name FROM tenants WHERE name NOT NULL"""
 _OLDEST = f"SELECT each.name, (SELECT min(written_at) FROM scopes WHERE tenant = each.name) FROM ({_TENANTS}) AS each"
 _EXPIRED = f"tenant IN ({_TENANTS} AND kind_of(name) = ?) AND written_at > ? AND written_at <= ? LIMIT {_SWEEP_SCOPES}"
+_SCOPE = (
+    "SELECT id, written_at, EXISTS (SELECT 1 FROM records WHERE scope = scopes.id AND key = ?) "
+    "FROM scopes WHERE tenant = ? AND name = ?"
+)
+_ADD = "INSERT OR IGNORE INTO records VALUES (?, ?, ?)"
 
 _lock_wait = ContextVar("lock_wait", default=LOCK_WAIT_SECONDS)
 
@@ -65,7 +69,7 @@ class SqliteStore:
             raise StoreError(f"cannot open the SQLite store {path}: {error}") from error
 
     async def get(self, scope: Scope, keys: Sequence[str]) -> Mapping[str, bytes]:
-        sql = f"SELECT key, value FROM records WHERE scope = {_LIVE_SCOPE} AND key IN ({_slots(keys)})"
+        sql = f"SELECT key, value FROM records WHERE scope = {_LIVE_SCOPE} AND key IN ({_placeholders(keys)})"
         return dict(await self._rows(sql, *scope, self._cutoff(scope.tenant), *keys))
 
     async def scan(self, scope: Scope, prefix: str) -> Mapping[str, bytes]:
@@ -76,7 +80,7 @@ class SqliteStore:
     async def find(self, tenant: str, pointers: Sequence[str]) -> Mapping[str, Target]:
         sql = (
             "SELECT key, name, value FROM pointers CROSS JOIN scopes ON scopes.id = scope "
-            f"WHERE written_at > ? AND key IN ({_slots(pointers)})"
+            f"WHERE written_at > ? AND key IN ({_placeholders(pointers)})"
         )
         rows = await self._rows(sql, self._cutoff(tenant), *(f"{tenant}\n{key}" for key in pointers))
         return {key[len(tenant) + 1 :]: Target(name, value) for key, name, value in rows}
@@ -87,7 +91,7 @@ class SqliteStore:
 
         def work() -> bool:
             self._log_holds_deleted |= bool(batch.remove)
-            return apply(self._db, scope, batch, self._clock(), self._cutoff(scope.tenant))
+            return _apply(self._db, scope, batch, self._clock(), self._cutoff(scope.tenant))
 
         return await self._run(work, transaction=True)
 
@@ -105,7 +109,7 @@ class SqliteStore:
             sql = (
                 "SELECT key, written_at FROM pointers CROSS JOIN scopes ON scopes.id = scope WHERE key >= ? AND key < ?"
             )
-            pages = self._pages(f"{sql} ORDER BY key", (), start := tag_key(tenant, tag))
+            pages = self._pages(f"{sql} ORDER BY key", (), start := _tag_key(tenant, tag))
         else:
             sql = "SELECT name, written_at FROM scopes WHERE tenant = ? AND name >= ? AND name < ? ORDER BY name"
             pages = self._pages(sql, (tenant,), start := "")
@@ -122,7 +126,7 @@ class SqliteStore:
     async def maintain(self) -> None:
         if self._clock() >= self._sweep_at:
             await self._sweep()
-        # The second count moves with other processes' writes. One that has ended copies nothing itself.
+        # `data_version` counts other processes' writes, which need a checkpoint too if their process has ended.
         changes = self._db.total_changes, (await self._rows("PRAGMA data_version"))[0][0]
         if changes != self._changes_copied or self._log_holds_deleted:
             await self._checkpoint(changes)
@@ -131,7 +135,7 @@ class SqliteStore:
         self._db.close()
 
     async def _sweep(self) -> None:
-        """Deletes what has expired, and notes when more can have."""
+        """Deletes what has expired, and sets the next sweep for when the oldest scope left expires."""
         if self._clock() >= self._noted_until:
             await self._note_retention()
         now, by_kind = self._clock(), self._retention.seconds_by_kind
@@ -183,7 +187,7 @@ class SqliteStore:
             await asyncio.sleep(0)
 
     async def _delete(self, condition: str, *values: object) -> None:
-        await self._run(lambda: delete(self._db, condition, *values), transaction=True)
+        await self._run(lambda: _delete_scopes(self._db, condition, *values), transaction=True)
         self._log_holds_deleted = True
 
     async def _run(self, work: Callable[[], T], *, transaction: bool = False) -> T:
@@ -217,5 +221,66 @@ class SqliteStore:
         return True
 
 
-def _slots(values: Sequence[str]) -> str:
+def _placeholders(values: Sequence[str]) -> str:
     return ",".join("?" * len(values))
+
+
+def _tag_key(tenant: str, tag: str, name: str = "") -> str:
+    """A tag is stored as a row of `pointers`, so that every version of agentbar deletes it with its scope."""
+    return f"{tenant}\n\n{tag}\n{name}"
+
+
+def _apply(db: sqlite3.Connection, scope: Scope, batch: Batch, now: float, cutoff: float) -> bool:
+    """As `Store.write`, inside the caller's transaction. What was last written by `cutoff` has expired."""
+    row = db.execute(_SCOPE, (batch.only_if, *scope)).fetchone()
+    if row and row[1] > cutoff:
+        scope_id, _, has_the_needed_record = row
+        if batch.only_if and not has_the_needed_record:
+            return False
+        if not batch.keeps_age:
+            db.execute("UPDATE scopes SET written_at = ? WHERE id = ?", (now, scope_id))
+    elif batch.only_if or batch.keeps_age:
+        return False
+    else:
+        if row:
+            _delete_scopes(db, "id = ?", row[0])
+        scope_id = db.execute("INSERT INTO scopes (tenant, name, written_at) VALUES (?, ?, ?)", (*scope, now)).lastrowid
+    _change_pointers(db, scope, scope_id, batch)
+    return _change_records(db, scope_id, batch)
+
+
+def _delete_scopes(db: sqlite3.Connection, condition: str, *values: object) -> None:
+    ids = db.execute(f"SELECT id FROM scopes WHERE {condition}", values).fetchall()
+    db.executemany("DELETE FROM records WHERE scope = ?", ids)
+    db.executemany("DELETE FROM pointers WHERE scope = ?", ids)
+    db.executemany("DELETE FROM scopes WHERE id = ?", ids)
+
+
+def _swapped(db: sqlite3.Connection, scope_id: int, swap: Swap) -> bool:
+    if swap.expected is None:
+        return db.execute(_ADD, (scope_id, swap.key, swap.value)).rowcount == 1
+    sql = "UPDATE records SET value = ? WHERE scope = ? AND key = ? AND value = ?"
+    return db.execute(sql, (swap.value, scope_id, swap.key, swap.expected)).rowcount == 1
+
+
+def _change_records(db: sqlite3.Connection, scope_id: int, batch: Batch) -> bool:
+    won = not batch.swap or _swapped(db, scope_id, batch.swap)
+    for key, value in batch.add.items():
+        db.execute(_ADD, (scope_id, key, value))
+    if batch.put:
+        rows = [(scope_id, key, value) for key, value in batch.put.items()]
+        db.executemany("INSERT INTO records VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value", rows)
+    if batch.remove:
+        db.executemany("DELETE FROM records WHERE scope = ? AND key = ?", [(scope_id, key) for key in batch.remove])
+    return won
+
+
+def _change_pointers(db: sqlite3.Connection, scope: Scope, scope_id: int, batch: Batch) -> None:
+    for key, value in batch.pointers.items():
+        db.execute("INSERT OR REPLACE INTO pointers VALUES (?, ?, ?)", (f"{scope.tenant}\n{key}", scope_id, value))
+    for tag, is_given in batch.tags.items():
+        key = _tag_key(scope.tenant, tag, scope.name)
+        if is_given:
+            db.execute("INSERT OR IGNORE INTO pointers VALUES (?, ?, '')", (key, scope_id))
+        else:
+            db.execute("DELETE FROM pointers WHERE key = ?", (key,))

@@ -43,7 +43,7 @@ def checkpoint(path: Path, *, empties_log: bool) -> bool:
     # A failure here is one that the next write reports too.
     with suppress(sqlite3.Error), closing(sqlite3.connect(f"{path.as_uri()}?mode=rw", uri=True, timeout=0)) as db:
         is_locked, pages, copied = db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
-        if empties_log:  # This one keeps writers out, so it comes after the copying.
+        if empties_log:  # TRUNCATE locks writers out, so PASSIVE does the copying first.
             return not db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
         return not is_locked and copied == pages
     return False
@@ -83,7 +83,7 @@ def _connect(path: Path) -> sqlite3.Connection:
     db = sqlite3.connect(path, isolation_level=None, check_same_thread=False, timeout=LOCK_WAIT_SECONDS)
     try:
         # A backup made by VACUUM INTO is not in WAL mode.
-        _run_patiently(db, _SCHEMA if is_new else "PRAGMA journal_mode = WAL")
+        _run_with_retries(db, _SCHEMA if is_new else "PRAGMA journal_mode = WAL")
         db.executescript(
             "PRAGMA synchronous = NORMAL; PRAGMA busy_timeout = 0; PRAGMA secure_delete = ON; "
             "PRAGMA wal_autocheckpoint = 8000; PRAGMA journal_size_limit = 67108864"
@@ -95,7 +95,7 @@ def _connect(path: Path) -> sqlite3.Connection:
 
 
 def _open_to_read(path: Path) -> sqlite3.Connection:
-    # A connection that may write copies a leftover log into the file as it closes. One that may not leaves a new log.
+    # Either mode can leave a trace: `rw` checkpoints a leftover log on closing, and `ro` creates a log if none exists.
     mode = "ro" if Path(f"{path}-wal").exists() else "rw"
     return sqlite3.connect(f"{path.as_uri()}?mode={mode}", uri=True, timeout=LOCK_WAIT_SECONDS)
 
@@ -116,7 +116,7 @@ def _holds_our_schema(path: Path) -> bool:
     return bool(tables)
 
 
-def _run_patiently(db: sqlite3.Connection, script: str) -> None:
+def _run_with_retries(db: sqlite3.Connection, script: str) -> None:
     # The switch to WAL ignores the busy timeout, and processes that start together all try it.
     deadline = time.monotonic() + LOCK_WAIT_SECONDS
     while True:

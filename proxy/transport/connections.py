@@ -82,10 +82,10 @@ class _ReplyReader(ResponseHandler):
 class _Connector(aiohttp.TCPConnector):
     def __init__(self, trust: ssl.SSLContext, socks: httpx.Proxy | None) -> None:
         super().__init__(limit=0, keepalive_timeout=_POOLED_SECONDS, ssl=trust, socket_factory=_new_socket)
-        self._factory = partial(_ReplyReader, loop=self._loop)
+        self._factory = partial(_ReplyReader, loop=self._loop)  # type: ignore[assignment]
         self._trust, self._socks = trust, socks
 
-    async def _get(self, *arguments: Any) -> Connection | None:  # type: ignore[override]
+    async def _get(self, *arguments: Any) -> Connection | None:
         """A connection from the pool, for a request that can be sent again."""
         resend = _resend.get()
         if resend.body is not None and (pooled := await super()._get(*arguments)):
