@@ -50,7 +50,7 @@ class App:
 def create_app(settings: Settings | Mapping[str, Any]) -> App:
     """`settings` comes from `load_settings`, or is a mapping with the config file's keys."""
     checked = settings if isinstance(settings, Settings) else Settings.model_validate(dict(settings))
-    checked.check_upstreams()
+    checked.check_servable()
     return App(Runtime(checked, tracer=open_tracer()))
 
 

@@ -11,7 +11,7 @@ import httpx
 
 from proxy.accounting.metrics import Metrics
 from proxy.accounting.stats import Stats
-from proxy.accounting.totals import carry_over, retentions
+from proxy.accounting.totals import retentions
 from proxy.admission.finding import FindingUpstreams
 from proxy.admission.limits import Limiter
 from proxy.admission.tenants import Tenants
@@ -19,6 +19,7 @@ from proxy.config.settings import Settings
 from proxy.conversations.request import Reader
 from proxy.exchange.long_work import LongWork
 from proxy.ledger.cache import LedgerCache
+from proxy.ledger.migrations import Migrations
 from proxy.logs import log_fault
 from proxy.monitoring.tracing import Tracer
 from proxy.monitoring.webhooks import Webhooks
@@ -58,6 +59,7 @@ class Runtime:
         of_totals = retentions(settings.retention, settings.effective_stats_retention)
         self.store = open_store(settings.store, settings.retention, clock, of_totals, _kept_by_default(settings))
         self.ledger_cache = LedgerCache(self.store, settings.retention, clock)
+        self.migrations = Migrations(self.ledger_cache)
         self.reader = Reader(clock)
         self.rewritten_runs = RewrittenRuns()
         self.lessons = Lessons()
@@ -95,7 +97,7 @@ class Runtime:
         if not self._upkeep and self._keeps_up:
             # Each by itself: a full disk refuses the stats and still needs sweeping, and a sweep can take long.
             chores = (self._write_what_waits, self._announce_loads, self.store.maintain)
-            once = (self._warm_up(), self._carry_totals_over())
+            once = (self._warm_up(), self._migrate())
             self._upkeep = [asyncio.create_task(each) for each in (*once, *map(self._repeat, chores))]
 
     async def close(self) -> None:
@@ -131,11 +133,11 @@ class Runtime:
         await asyncio.sleep(_UPKEEP_SECONDS / 5)
         await asyncio.to_thread(import_module, "genai_prices")
 
-    async def _carry_totals_over(self) -> None:
+    async def _migrate(self) -> None:
         for tenant in list(self.tenants.by_name):
             while True:
                 with suppress(StoreError):  # Other chores report it.
-                    await carry_over(self.store, tenant)
+                    await self.migrations.complete(tenant)
                     break
                 await asyncio.sleep(_QUIET_SECONDS)
 

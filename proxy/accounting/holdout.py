@@ -32,7 +32,7 @@ _MEASURES: dict[str, Callable[[Sequence[RequestStats]], float | None]] = {
 
 def measure(requests: Sequence[RequestStats]) -> tuple[str, dict[str, float | None]] | None:
     """A conversation's group and its measures, if it is in exactly one group."""
-    # Earlier versions drew groups in observe mode too, where the treated got no block.
+    # A request that was only observed got no block, whatever group was drawn for it.
     groups = {stats.group for stats in requests if stats.group and (stats.group, stats.mode) != ("treated", "observe")}
     return (groups.pop(), {name: of(requests) for name, of in _MEASURES.items()}) if len(groups) == 1 else None
 

@@ -83,7 +83,7 @@ async def read_rows(store: Store, series: Series, period: Period, *, by_minute: 
         if not period.meets(day * DAY, DAY):
             continue
         is_cut = not (period.holds(day * DAY) and period.holds((day + 1) * DAY - MINUTE))
-        hours = await _hours(store, series, day)
+        hours = await store.scan(Scope(series.owner(HOUR), str(day)), "")
         minutes = await _minutes(store, series, day, period, every=by_minute) if by_minute or is_cut else {}
         replaced: set[int] = set()
         for records in (minutes, hours):
@@ -108,22 +108,6 @@ async def remove_value(store: Store, series: Series, value: str) -> None:
             if records := await store.scan(Scope(owner, day), f"{value}\t"):
                 await store.write(Scope(owner, day), Batch(remove=list(records), keeps_age=True))
             await asyncio.sleep(0)
-
-
-async def carry_over(store: Store, tenant: str) -> None:
-    """Copies the hours that earlier versions kept among the minutes to where they last."""
-    brief, lasting = map(Series(tenant).owner, (MINUTE, HOUR))
-    for day in await store.recent(brief, _MAX_DAYS):
-        hours = await store.scan(Scope(brief, day), f"{HOUR}/")
-        if hours and hours != await store.get(Scope(lasting, day), list(hours)):
-            await store.write(Scope(lasting, day), Batch(put=dict(hours)))
-        await asyncio.sleep(0)
-
-
-async def _hours(store: Store, series: Series, day: int) -> Mapping[str, bytes]:
-    hours = await store.scan(Scope(series.owner(HOUR), str(day)), "")
-    # An earlier version's may not have been carried over yet.
-    return hours if series.label else {**hours, **await store.scan(Scope(series.owner(MINUTE), str(day)), f"{HOUR}/")}
 
 
 async def _minutes(store: Store, series: Series, day: int, period: Period, *, every: bool) -> Mapping[str, bytes]:

@@ -11,7 +11,6 @@ from proxy.accounting.totals import Series
 from proxy.admin.access import Access
 from proxy.admin.parameters import bounds, choice, invalid, labels, number
 from proxy.admin.queries import json_response, ledger_for, naming, outcomes
-from proxy.admin.tagging import Tagging
 from proxy.admission.tenants import Tenant
 from proxy.conversations.erasure import erase
 from proxy.conversations.identity import MAX_ID_CHARS
@@ -36,10 +35,9 @@ CAUSES = (
 
 
 class Lists:
-    def __init__(self, runtime: Runtime, access: Access, tagging: Tagging) -> None:
+    def __init__(self, runtime: Runtime, access: Access) -> None:
         self._runtime = runtime
         self._access = access
-        self._tagging = tagging
 
     async def page(self, request: Request) -> Response:
         tenant = self._access.tenant(request)
@@ -73,7 +71,7 @@ class Lists:
         wanted = [tags.label(*each) for each in await labels(request, self._runtime.store, tenant)]
         cause, alert = choice(request, "cause", CAUSES), choice(request, "alert", ("open",))
         if cause or alert:
-            await self._tagging.complete(tenant.name)
+            await self._runtime.migrations.complete(tenant.name)
             wanted += filter(None, [cause and tags.cause(cause), alert and tags.OPEN_ALERT])
         part, prefix = (request.query_params.get(name, "")[: MAX_ID_CHARS + 1] for name in ("q", "prefix"))
         return Filter(wanted, part, prefix, since)

@@ -16,7 +16,6 @@ from proxy.admin.conversations import Conversations
 from proxy.admin.lists import Lists
 from proxy.admin.queries import json_response
 from proxy.admin.statistics import Statistics
-from proxy.admin.tagging import Tagging
 from proxy.runtime import Runtime
 from state_store import StoreError
 
@@ -30,8 +29,8 @@ _PAGE_HEADERS = {
 
 
 def admin_app(runtime: Runtime, token: str | None) -> Starlette:
-    access, tagging = Access(runtime, token), Tagging(runtime)
-    lists = Lists(runtime, access, tagging)
+    access = Access(runtime, token)
+    lists = Lists(runtime, access)
     conversations, one = Conversations(runtime, access), "/admin/conversations/{id:path}"
 
     async def healthy(request: Request) -> Response:
@@ -64,7 +63,7 @@ def admin_app(runtime: Runtime, token: str | None) -> Starlette:
         Route("/admin/openapi.json", lambda request: json_response(openapi.document())),
         Route("/admin/tenants", tenants),
         Route("/admin/labels", labels),
-        Route("/admin/stats", Statistics(runtime, access, tagging).stats),
+        Route("/admin/stats", Statistics(runtime, access).stats),
         Route("/admin/conversations", lists.page),
         Route("/admin/conversations", lists.erase, methods=["DELETE"]),
         Route(one, conversations.get),

@@ -19,7 +19,6 @@ from proxy.admin.access import Access
 from proxy.admin.parameters import bounds, check_label, choice
 from proxy.admin.queries import MANY_RECORDS, OutcomeStats, json_response, ledger_for, naming, outcomes
 from proxy.admin.spreadsheet import as_csv
-from proxy.admin.tagging import Tagging
 from proxy.admission.tenants import Tenant
 from proxy.ledger import tags
 from proxy.runtime import Runtime
@@ -36,10 +35,9 @@ _NO_BLOCKS = 'too little data: with mode = "observe" no conversation gets a bloc
 
 
 class Statistics:
-    def __init__(self, runtime: Runtime, access: Access, tagging: Tagging) -> None:
+    def __init__(self, runtime: Runtime, access: Access) -> None:
         self._runtime = runtime
         self._access = access
-        self._tagging = tagging
 
     async def stats(self, request: Request) -> Response:
         opened, by = self._access.tenants(request), request.query_params.get("by", "")
@@ -52,6 +50,8 @@ class Statistics:
             choice(request, "by", (*GROUPINGS, f"{BY_LABEL}NAME"))
         period, is_csv = self._period(request), choice(request, "format", ("json", "csv")) == "csv"
         compares = choice(request, "holdout", ("on", "off")) != "off"
+        for tenant in tenants:
+            await self._runtime.migrations.complete(tenant.name)
         answer = await self._answer([tenant.name for tenant in tenants], period, by)
         if is_csv:
             is_long = len(answer.get("groups", ())) >= MANY_RECORDS
@@ -86,7 +86,6 @@ class Statistics:
 
     async def _holdout(self, tenant: Tenant, period: Period) -> dict[str, Any]:
         """Each group is sampled by itself, so that a small one is not lost among the newest of the other."""
-        await self._tagging.complete(tenant.name)
         names: list[str] = []
         for group in ("treated", "held_out"):
             members = await matching(self._runtime.store, tenant.name, Filter([tags.group(group)], since=period.since))

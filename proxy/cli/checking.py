@@ -24,7 +24,7 @@ _IN_A_URL = re.compile(r"(?<=://).*(?=@)|(?<==)[^&]+")
 def check(config: Path | None, flags: dict[str, Any], as_json: bool, pid: int | None = None) -> None:
     with explained(ConfigError):
         settings = load_servable(config, **flags)
-        _check_rules(settings)
+        _warn_of_rules(settings)
         if pid:
             check_variables(pid, variables_read(config))
     if warning := erasure_warning(settings):
@@ -46,20 +46,12 @@ def check(config: Path | None, flags: dict[str, Any], as_json: bool, pid: int | 
         print(f"\n[tenants.{name}]\n" + "\n".join(_lines(tenant)))
 
 
-def _check_rules(settings: Settings) -> None:
-    """`serve` takes a flow that names an undeclared slot, as it always has. Here the likely mistakes are refused."""
-    mistakes = []
+def _warn_of_rules(settings: Settings) -> None:
     for name, tenant in settings.effective_tenants.items():
         place = f"tenants.{name}" if settings.tenants else "defaults"
-        for warning in idle_rules(tenant):
+        undeclared = undeclared_names(tenant, serves_slots="slots" in tenant.serve_tools)
+        for warning in (*idle_rules(tenant), *(each.text for each in undeclared)):
             print(f"agentbar: {place}.{warning}", file=sys.stderr)
-        for found in undeclared_names(tenant, serves_slots="slots" in tenant.serve_tools):
-            if found.is_mistake:
-                mistakes.append(f"{place}.{found.text}")
-            else:
-                print(f"agentbar: {place}.{found.text}", file=sys.stderr)
-    if mistakes:
-        raise ConfigError("\n".join(mistakes))
 
 
 def _masked(value: Any, key: str = "") -> Any:

@@ -12,8 +12,6 @@ from proxy.failure import CommandError
 from proxy.terminal import counted, printable
 from proxy.wire.slices import Json
 
-_TOO_OLD = "the proxy is too old for these options, and would ignore them; upgrade it, or pass --store"
-
 
 def month_bounds(month: str, today: date) -> Json:
     """A calendar month in UTC, as `since` and `until`."""
@@ -35,21 +33,14 @@ def stats(source: asking.Source, query: Json, month: str | None, *, as_json: boo
             raise CommandError("--month is a period by itself; leave out --since and --until")
         query = query | month_bounds(month, datetime.now(UTC).date())
     if as_csv:
-        response = asking.send(source, "stats", query | {"format": "csv"})
-        if "text/csv" not in response.headers.get("content-type", ""):
-            raise CommandError(_TOO_OLD)
-        sys.stdout.buffer.write(response.content)
+        sys.stdout.buffer.write(asking.send(source, "stats", query | {"format": "csv"}).content)
         return
     answer = asking.ask(source, "stats", query)
-    if query["until"] and "until" not in answer:
-        raise CommandError(_TOO_OLD)
     tables.print_json(answer) if as_json else tables.print_stats(answer)
 
 
 def conversations(source: asking.Source, query: Json, filters: Json, *, as_json: bool) -> None:
     page, is_filtered = asking.ask(source, "conversations", query | filters), any(filters.values())
-    if is_filtered and "total" not in page:
-        raise CommandError(_TOO_OLD)
     tables.print_json(page) if as_json else tables.print_conversations(page, is_filtered=is_filtered)
 
 
@@ -66,8 +57,7 @@ def erase(
         print("Erased 1 conversation.")
         return
     query = {"label": labels[0], "tenant": tenant}
-    if "total" not in (page := asking.ask(source, "conversations", query | {"limit": 1})):
-        raise CommandError(_TOO_OLD)
+    page = asking.ask(source, "conversations", query | {"limit": 1})
     _confirm(f"Erase {counted(page['total'], 'conversation')} of {printable(labels[0])}, and its own totals", is_sure)
     done = asking.ask(source, "conversations", query, "DELETE")
     print(f"Erased {counted(done['erased'], 'conversation')} in tenant {done['tenant']}, and the label's own totals.")

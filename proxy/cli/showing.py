@@ -96,8 +96,7 @@ async def _state(admin: Admin, wanted: Wanted) -> Json:
 
 async def _listed(admin: Admin, wanted: Wanted, limit: int) -> list[Json]:
     page = await admin.get("conversations", {"prefix": wanted.conversation, "limit": limit, "tenant": wanted.tenant})
-    # An older proxy ignores `prefix`.
-    return [each for each in page["conversations"] if each["id"].startswith(wanted.conversation or "")]
+    return list(page["conversations"])
 
 
 async def _steps(admin: Admin, wanted: Wanted, state: Json, limit: int | None = None) -> list[Json]:

@@ -48,7 +48,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], words
 
 
 def print_stats(stats: Json) -> None:
-    if failures := stats.get("webhook_failures"):
+    if failures := stats["webhook_failures"]:
         print(f"Webhooks that were not delivered: {failures:,}. The proxy's log names the causes.")
     if not stats["requests"]:
         print("No requests in this period.")
@@ -62,12 +62,12 @@ def print_stats(stats: Json) -> None:
         print_table((*headings, *_NAMING), rows, words=(0, *range(len(headings), len(headings) + len(_NAMING))))
     else:
         print_table(headings, rows)
-    if stats.get("until"):
+    if stats["until"]:
         print(f"From {stats['since']} until {stats['until']}.")
     if unread := stats.get("conversations_not_read"):
         print(f"Older conversations that have no row here: {unread:,}.")
     print(f"Fresh blocks added about {stats['block_tokens_estimate']:,} tokens (an estimate).")
-    if stats.get("requests_only_relayed"):
+    if stats["requests_only_relayed"]:
         print(only_relayed(stats))
     if lacking := stats["requests_without_usage"]:
         print(f"Requests that reported no usage, and add no tokens and no cost: {lacking:,}.")
@@ -79,8 +79,7 @@ def print_stats(stats: Json) -> None:
 
 
 def _print_losses(stats: Json) -> None:
-    """An older proxy gives the misses alone."""
-    losses, rows = stats.get("losses", {}), []
+    losses, rows = stats["losses"], []
     for cause in dict.fromkeys([*losses, *stats["misses"]]):
         loss = losses.get(cause)
         lost = (count(loss["tokens"]), money(loss["usd"]), "\n".join(loss["cures"])) if loss else ("", "", "")
@@ -88,11 +87,11 @@ def _print_losses(stats: Json) -> None:
     print_table(("cause of miss", "requests", "tokens lost", "cost", "cure"), rows, words=(0, 4))
     if losses:
         print(f"`agentbar list --cause {next(iter(losses))}` gives that cause's conversations.")
-    if estimates := stats.get("estimates"):
-        amounts = {"blocks cost": estimates["blocks"]} | {f"{k} saved": v for k, v in estimates["saved"].items()}
-        shown = ((name, count(of["tokens"]), money(of["usd"])) for name, of in amounts.items() if of["tokens"])
-        print_table(("estimate", "tokens", "dollars"), shown)
-    refused, violations = stats.get("refused", {}), stats.get("violations", {})
+    estimates = stats["estimates"]
+    amounts = {"blocks cost": estimates["blocks"]} | {f"{k} saved": v for k, v in estimates["saved"].items()}
+    shown = ((name, count(of["tokens"]), money(of["usd"])) for name, of in amounts.items() if of["tokens"])
+    print_table(("estimate", "tokens", "dollars"), shown)
+    refused, violations = stats["refused"], stats["violations"]
     calls = ((rule, count(refused.get(rule, 0)), count(violations.get(rule, 0))) for rule in refused | violations)
     print_table(("rule", "refused calls", "violations"), calls)
 
@@ -113,7 +112,7 @@ def print_conversations(page: Json, *, is_filtered: bool = False) -> None:
     headings = ("conversation", *_NAMING, "requests", "cost", *(["alerts"] if any(alerts) else []))
     cells = ((*row, kinds)[: len(headings)] for row, kinds in zip(rows, alerts, strict=True))
     print_table(headings, cells, words=(0, 1, 2, 3, 6))
-    if page.get("total", 0) > len(conversations):
+    if page["total"] > len(conversations):
         print(f"The newest {len(conversations):,} of {page['total']:,}.")
 
 

@@ -62,10 +62,10 @@ def _would_move_keys(values: dict[str, Any], upstream: str) -> bool:
 
 
 def load_servable(path: str | Path | None = None, **flags: Any) -> Settings:
-    """Settings in which every tenant has somewhere to send its requests."""
+    """Settings in which every tenant has somewhere to send its requests, and no flow waits for a misspelt slot."""
     settings = load_settings(path, **flags)
     try:
-        settings.check_upstreams()
+        settings.check_servable()
     except ValueError as error:
         raise ConfigError(f"{file}: {error}" if (file := config_path(path)) else str(error)) from None
     return settings

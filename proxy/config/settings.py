@@ -9,6 +9,7 @@ from platformdirs import user_data_path
 from pydantic import AfterValidator, BeforeValidator, Field, FilePath, field_validator, model_validator
 
 from injectors.options import Options
+from injectors.unfilled import undeclared_names
 from proxy.config.credentials import FOR_ONE_HOST, changes_host, origin
 from proxy.config.tenant import Positive, TenantSettings
 from proxy.config.values import Duration, Key, Size, Whole, configured_digest, seconds
@@ -122,10 +123,13 @@ class Settings(Options):
         database = sqlite_path(self.store)
         return (database.parent if database else _data_folder()) / "admin-token"
 
-    def check_upstreams(self) -> None:
+    def check_servable(self) -> None:
         for name, tenant in self.effective_tenants.items():
+            place = f"tenants.{name}" if self.tenants else "defaults"
+            undeclared = undeclared_names(tenant, serves_slots="slots" in tenant.serve_tools)
+            if mistakes := [f"{place}.{each.text}" for each in undeclared if each.is_mistake]:
+                raise ValueError("\n".join(mistakes))
             if not tenant.upstream and not tenant.routes:
-                place = f"tenants.{name}" if self.tenants else "defaults"
                 raise ValueError(
                     f"{place}.upstream: there is none; pass --upstream with the base URL that the app used before, "
                     "or set it in the config file"

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from msgspec import Raw, Struct, json, to_builtins
+from msgspec import to_builtins
 
 from injectors.budgets import budget_of
 from injectors.events import RequestEnded, ToolCalled
@@ -14,10 +14,6 @@ from proxy.conversations.events import state_after
 from proxy.conversations.spending import Spent, spent_so_far
 from proxy.ledger.ledger import Entry, Ledger
 from proxy.ledger.records import Head, Thread
-
-
-class _StoredSlices(Struct):
-    slices: dict[str, Raw] = {}
 
 
 class ThreadState(NamedTuple):
@@ -33,8 +29,8 @@ class ThreadState(NamedTuple):
         outcome = self.entry.outcome if self.entry else None
         report = self.state.report()
         report["step"] += bool(outcome and outcome.answered)
-        if self.thread and self.thread.alerts and self._has_first_releases_loops():
-            report["alerts"] = to_builtins(self.thread.alerts)
+        if self.thread and self.state.lacks_slices:  # Only the head knows what a section without state has raised.
+            report["alerts"] += [each for each in to_builtins(self.thread.alerts) if each not in report["alerts"]]
         report["spent"] = self.spent and {"steps": self.spent.steps, "usd": self.spent.usd}
         return report | {"pending": [call.name for call in outcome.calls] if outcome else []}
 
@@ -47,10 +43,6 @@ class ThreadState(NamedTuple):
         """The thread's own, where `naming` prefers the goal that the app has set for all of them."""
         requests = self.state.view.slices.get("goal")
         return self.state.view.excerpt(requests.first.text, characters) if requests and requests.first else None
-
-    def _has_first_releases_loops(self) -> bool:
-        """That slice is no longer read, so until the next request only the head knows the alerts that it raised."""
-        return bool(self.entry and "loops" in json.decode(self.entry.attempt.state, type=_StoredSlices).slices)
 
 
 async def thread_state(

@@ -6,7 +6,7 @@ from proxy.ledger.records import Head, RequestStats
 
 OPEN_ALERT = "alert"
 COMPLETE = "tagged"
-"""The conversation has all the tags that it should. One that an earlier version began does not."""
+"""The conversation has all the tags that it should. `migrations` gives them to one that does not."""
 
 
 def label(name: str, value: str) -> str:

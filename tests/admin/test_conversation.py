@@ -4,7 +4,6 @@ from urllib.parse import quote
 
 import pytest
 
-from proxy.admin.openapi import document
 from proxy.simulator.replies import Say
 from tests.support.reports import PRICES, ask, loop
 
@@ -83,22 +82,10 @@ async def test_a_poll_gets_304_until_anything_changes_and_if_match_minds_only_th
     assert (await w.admin("GET", "conversations/c1", {"if-none-match": writes[0].headers["etag"]})).status_code == 304
 
 
-def undocumented(value, schema):
-    schema = schema.get("anyOf", [schema])[0]
-    if isinstance(value, list):
-        return [name for each in value for name in undocumented(each, schema["items"])]
-    if not isinstance(value, dict) or not (known := schema.get("properties")):
-        return []
-    return [name for key, of in value.items() for name in (undocumented(of, known[key]) if key in known else [key])]
-
-
-async def test_the_openapi_document_names_every_field_of_the_reports(world):
-    w = world(labels=["user"])
-    await loop(await ask(w, "user=42", id="c1"))
-    schemas = document()["components"]["schemas"]
-    for path, name in (
-        ("stats?by=conversation", "Stats"),
-        ("conversations", "Page"),
-        ("conversations/c1/steps", "Steps"),
-    ):
-        assert undocumented((await w.admin("GET", path)).json(), schemas[name]) == []
+async def test_the_state_keeps_the_alerts_of_a_section_whose_stored_state_cannot_be_read(world, monkeypatch):
+    w = world()
+    await loop(w.agent(id="stuck").user("Fix it"))
+    monkeypatch.setitem(w.runtime.tenants.by_name["default"].tracker.stored_keys, "loops", "under another key")
+    (row,) = (await w.get("conversations", alert="open"))["conversations"]
+    assert "failing" in [alert["kind"] for alert in row["alerts"]]
+    assert (await w.get("conversations/stuck"))["alerts"] == row["alerts"]

@@ -6,7 +6,7 @@ import json
 import httpx
 import pytest
 
-from proxy.cli import asking, reporting
+from proxy.cli import asking
 from proxy.cli.json_output import json_text
 from proxy.failure import CommandError
 
@@ -55,13 +55,6 @@ async def test_one_conversation_is_not_waited_for_without_end(respx_mock):
     with pytest.raises(CommandError, match="took over 60 seconds"):
         async with asking.admin_at(PROXY) as admin:
             await admin.get("conversations/c1", {})
-
-
-def test_a_proxy_that_would_ignore_the_label_is_not_asked_to_erase(respx_mock):
-    respx_mock.get(host="proxy.test").respond(json={"conversations": []})
-    with pytest.raises(CommandError, match="too old"):
-        reporting.erase(PROXY, None, ["user:42"], None, is_sure=True)
-    assert [call.request.method for call in respx_mock.calls] == ["GET"]
 
 
 @pytest.mark.parametrize("indented", [False, True])

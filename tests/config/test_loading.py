@@ -156,8 +156,10 @@ def test_a_mistake_stops_the_command_with_one_line(tmp_path, command):
     assert (done.returncode, done.stderr) == (1, "agentbar: agentbar.toml: prot: unknown key; did you mean 'port'?\n")
 
 
-@pytest.mark.parametrize(("need", "status"), [("order_stats", 1), ("reason", 0)])
-def test_check_refuses_a_misspelt_need_and_warns_of_one_that_only_the_app_can_fill(tmp_path, need, status):
+@pytest.mark.parametrize(
+    ("command", "need", "status"), [("check", "order_stats", 1), ("serve", "order_stats", 1), ("check", "reason", 0)]
+)
+def test_a_misspelt_need_is_refused_and_one_that_only_the_app_can_fill_is_named(tmp_path, command, need, status):
     (tmp_path / "agentbar.toml").write_text(EXAMPLE.replace('needs = ["reason"]', f'needs = ["{need}"]'))
-    done = run_command(tmp_path, "check", "--config", "agentbar.toml", **KEYS)
+    done = run_command(tmp_path, command, "--config", "agentbar.toml", **KEYS)
     assert done.returncode == status and f"steps[1].needs: there is no slot '{need}'" in done.stderr

@@ -94,10 +94,13 @@ async def appended(w):
     session = {"x-claude-code-session-id": "session"}
     for dialect in DIALECTS:
         system = "Working directory: /srv\nCurrent time: 2027-01-15T08:00:00Z"
-        agent = w.agent(dialect, system=system, headers=session if dialect == "messages" else {}).user("Fix é")
-        for result in ("ok", "Error: no", "Error: no", "Error: no"):
+        agent = w.agent(dialect, system=system, headers=session if dialect == "messages" else {}).user(
+            f"Fix é in {dialect}"
+        )
+        for number, result in enumerate(("ok", "Error: no", "Error: no", "Error: no")):
             w.now += 30
-            await agent.step("bash", {}, result, thinking="Hm." * (dialect == "messages"))
+            # A short id proves nothing, so such a conversation is found by its history alone.
+            await agent.step("bash", {}, result, thinking="Hm." * (dialect == "messages"), call_id=f"c{number}")
         yield dialect, agent
 
 
