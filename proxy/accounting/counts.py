@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TypedDict
 
-from proxy.accounting.losses import NANO, estimate_counts, estimates, losses
+from proxy.accounting.losses import NANO, Estimates, Loss, estimate_counts, estimates, losses
 from proxy.ledger.records import RequestStats
 
 Counts = Counter[str]
@@ -13,6 +13,37 @@ LOOPS = frozenset(("repeat", "cycle", "failing"))
 """The kinds of alert that mean a loop."""
 WEBHOOK_FAILURES = "webhook_failures"
 _CHARS_PER_TOKEN = 4
+
+
+class Cache(TypedDict):
+    input_tokens: int | None
+    read_tokens: int | None
+    written_tokens: int | None
+    hit_rate: float | None
+
+
+class Spending(TypedDict):
+    requests: int
+    cache: Cache
+    output_tokens: int | None
+    cost_usd: float | None
+    requests_without_usage: int
+    requests_without_price: int
+    misses: dict[str, int]
+
+
+class Figures(Spending):
+    errors: int
+    requests_only_relayed: int | None
+    block_tokens_estimate: int | None
+    losses: dict[str, Loss]
+    estimates: Estimates
+    refused: dict[str, int]
+    violations: dict[str, int]
+    results: dict[str, int] | None
+    reasons: dict[str, int] | None
+    alerts: dict[str, int]
+    webhook_failures: int | None
 
 
 def estimated_tokens(characters: int) -> int:
@@ -72,7 +103,7 @@ def total(parts: Iterable[Mapping[str, int]]) -> Counts:
     return counts
 
 
-def cache_figures(counts: Mapping[str, int]) -> dict[str, Any]:
+def cache_figures(counts: Mapping[str, int]) -> Cache:
     base = counts.get("input_with_reads")
     return {
         "input_tokens": counts.get("input"),
@@ -91,7 +122,7 @@ def named(counts: Mapping[str, int], kind: str) -> dict[str, int]:
     return dict(sorted(found.items(), key=lambda each: -each[1]))
 
 
-def spending(counts: Mapping[str, int]) -> dict[str, Any]:
+def spending(counts: Mapping[str, int]) -> Spending:
     return {
         "requests": counts.get("requests", 0),
         "cache": cache_figures(counts),
@@ -103,8 +134,9 @@ def spending(counts: Mapping[str, int]) -> dict[str, Any]:
     }
 
 
-def figures(counts: Mapping[str, int]) -> dict[str, Any]:
-    return spending(counts) | {
+def figures(counts: Mapping[str, int]) -> Figures:
+    return {
+        **spending(counts),
         "errors": counts.get("errors", 0),
         "requests_only_relayed": counts.get("reason:relay_only", 0) + counts.get("reason:signed", 0),
         "block_tokens_estimate": counts.get("block_tokens", 0),

@@ -3,13 +3,26 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean, variance
-from typing import Any
+from typing import NotRequired, TypedDict
 
 from proxy.accounting.counts import LOOPS, cache_figures, dollars, request_counts, total
 from proxy.ledger.records import RequestStats
 
 MIN_CONVERSATIONS = 30  # Below this the normal approximation is not to be trusted.
 _Z = 1.96
+
+
+class Mean(TypedDict):
+    mean: float
+    interval: list[float] | None
+    count: NotRequired[int]
+
+
+class Comparison(TypedDict):
+    conversations: dict[str, int]
+    enough_data: bool
+    note: str | None
+    measures: dict[str, dict[str, Mean | None]]
 
 
 def _per_thread(requests: Sequence[RequestStats], value: Callable[[RequestStats], int]) -> int:
@@ -37,7 +50,7 @@ def measure(requests: Sequence[RequestStats]) -> tuple[str, dict[str, float | No
     return (groups.pop(), {name: of(requests) for name, of in _MEASURES.items()}) if len(groups) == 1 else None
 
 
-def compare(conversations: Iterable[tuple[str, dict[str, float | None]]]) -> dict[str, Any]:
+def compare(conversations: Iterable[tuple[str, dict[str, float | None]]]) -> Comparison:
     groups: dict[str, list[dict[str, float | None]]] = {"treated": [], "held_out": []}
     for group, values in conversations:
         groups[group].append(values)
@@ -54,12 +67,12 @@ def compare(conversations: Iterable[tuple[str, dict[str, float | None]]]) -> dic
     return {"conversations": counts, "enough_data": enough, "note": note, "measures": measures}
 
 
-def _mean(values: list[float]) -> dict[str, Any] | None:
+def _mean(values: list[float]) -> Mean | None:
     if not values:
         return None
     error = math.sqrt(variance(values) / len(values)) if len(values) >= MIN_CONVERSATIONS else None
     return _interval(fmean(values), error) | {"count": len(values)}
 
 
-def _interval(mean: float, error: float | None) -> dict[str, Any]:
+def _interval(mean: float, error: float | None) -> Mean:
     return {"mean": mean, "interval": None if error is None else [mean - _Z * error, mean + _Z * error]}

@@ -5,7 +5,7 @@ Each has the counters `KIND:WHAT`, `KIND_tokens:WHAT` and, where the request had
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple, NotRequired, TypedDict
 
 from proxy.ledger.records import RequestStats, TokenPrices
 
@@ -14,7 +14,25 @@ SAVINGS = ("repair", "prune")
 _UNITS = ("", "_tokens", "_nanodollars")
 
 
-class _Amount(NamedTuple):
+class Amount(TypedDict):
+    requests: int
+    tokens: int
+    usd: float | None
+
+
+class Loss(Amount):
+    cure: str | None
+    cures: dict[str, Amount]
+    conversations: NotRequired[str | None]
+    """The path of the list of those that had it."""
+
+
+class Estimates(TypedDict):
+    blocks: Amount
+    saved: dict[str, Amount]
+
+
+class _Estimate(NamedTuple):
     kind: str
     what: str
     tokens: int
@@ -32,27 +50,27 @@ def estimate_counts(stats: RequestStats) -> dict[str, int]:
     return counts
 
 
-def _amounts(stats: RequestStats) -> Iterator[_Amount]:
+def _amounts(stats: RequestStats) -> Iterator[_Estimate]:
     prices, first, rounds = stats.prices or TokenPrices(0, 0), stats.usage[0], len(stats.usage)
     surcharge = prices.uncached - prices.cached
     # What a token of the earlier history cost. Later rounds read all of the first from the cache, if there is one.
     later = prices.uncached if first.read is None else prices.cached
     old = prices.cached if first.read and first.read * 2 >= (first.input or 0) else prices.uncached
     if miss := stats.miss:
-        yield _Amount("lost", f"{miss.cause}:{miss.cure}", miss.tokens, miss.tokens * surcharge)
+        yield _Estimate("lost", f"{miss.cause}:{miss.cure}", miss.tokens, miss.tokens * surcharge)
     fresh, kept = stats.block_tokens, stats.kept_block_tokens
     cost = fresh * prices.uncached + kept * old + (fresh + kept) * later * (rounds - 1)
-    yield _Amount("added", "blocks", (fresh + kept) * rounds, cost)
+    yield _Estimate("added", "blocks", (fresh + kept) * rounds, cost)
     # Had nothing been pruned, the request would not have missed, and would have read those tokens.
     spared = prices.cached if miss and miss.cause == "pruned" else old
     for means, tokens in stats.saved.items():
-        yield _Amount("saved", means, tokens, tokens * (spared if means == "prune" else surcharge))
+        yield _Estimate("saved", means, tokens, tokens * (spared if means == "prune" else surcharge))
 
 
-def losses(counts: Mapping[str, int]) -> dict[str, dict[str, Any]]:
+def losses(counts: Mapping[str, int]) -> dict[str, Loss]:
     """By cause, the largest first. `cures` splits it by the line of config that would have avoided it."""
     by_cause: dict[str, Counter[str]] = {}
-    cures: dict[str, dict[str, Any]] = {}
+    cures: dict[str, dict[str, Amount]] = {}
     names = [name.removeprefix("lost:") for name in counts if name.startswith("lost:")]
     for what in sorted(names, key=lambda each: -counts.get(f"lost_tokens:{each}", 0)):
         cause, _, cure = what.partition(":")
@@ -60,12 +78,12 @@ def losses(counts: Mapping[str, int]) -> dict[str, dict[str, Any]]:
         if cure:
             cures.setdefault(cause, {})[cure] = _figures(units)
     return {
-        cause: _figures(units) | {"cure": next(iter(cures.get(cause, ())), None), "cures": cures.get(cause, {})}
+        cause: {**_figures(units), "cure": next(iter(cures.get(cause, ())), None), "cures": cures.get(cause, {})}
         for cause, units in sorted(by_cause.items(), key=lambda each: -each[1]["_tokens"])
     }
 
 
-def estimates(counts: Mapping[str, int]) -> dict[str, Any]:
+def estimates(counts: Mapping[str, int]) -> Estimates:
     saved = {means: _figures(_units(counts, "saved", means)) for means in SAVINGS}
     return {"blocks": _figures(_units(counts, "added", "blocks")), "saved": saved}
 
@@ -74,7 +92,7 @@ def _units(counts: Mapping[str, int], kind: str, what: str) -> dict[str, int]:
     return {unit: counts[name] for unit in _UNITS if (name := f"{kind}{unit}:{what}") in counts}
 
 
-def _figures(units: Mapping[str, int]) -> dict[str, Any]:
+def _figures(units: Mapping[str, int]) -> Amount:
     is_priced = "_nanodollars" in units or not units
     usd = units.get("_nanodollars", 0) / NANO if is_priced else None
     return {"requests": units.get("", 0), "tokens": units.get("_tokens", 0), "usd": usd}

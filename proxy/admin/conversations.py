@@ -2,7 +2,7 @@
 
 import asyncio
 from functools import partial
-from typing import Any, get_args
+from typing import cast, get_args
 
 from msgspec.structs import asdict
 from starlette.requests import Request
@@ -15,6 +15,7 @@ from injectors.sections.handoff import handoff_lines, result_of
 from injectors.values import iso_time
 from proxy.accounting.counts import request_counts, spending, total
 from proxy.admin.access import Access, AdminError
+from proxy.admin.answers import Ancestor, Handoff, Sections, State, Steps, ThreadSpending
 from proxy.admin.events import events_of
 from proxy.admin.parameters import choice
 from proxy.admin.queries import MANY_RECORDS, json_response, ledger_for, outcomes
@@ -33,6 +34,7 @@ from proxy.runtime import Runtime
 from state_store import Batch
 
 _MAX_PATCH_BYTES = 1 << 20
+_MAX_EVENTS = 100
 _FORMS: tuple[HandoffForm, ...] = get_args(HandoffForm)
 
 
@@ -56,16 +58,23 @@ class Conversations:
 
     async def _state(self, request: Request, tenant: Tenant, name: str, ledger: Ledger) -> Response:
         found = await self._thread_state(ledger, tenant, name, request.query_params.get("thread", ""))
-        report, thread = found.report(), found.thread
+        report, thread = cast(Sections, found.report()), found.thread
         billed = [each.stats for each in (await outcomes(self._runtime, tenant.name, name)).values()]
         newest = await ledger.record(Attempt, name, f"attempt/{thread.with_block}") if thread else None
-        state: dict[str, Any] = {"id": name, "tenant": tenant.name, "thread": thread and thread.id}
-        state |= {"threads": [each.id for each in found.head.threads], **report}
-        state |= {"block": newest.block.text if newest and newest.block else None}
-        state |= await self._runtime.long_work.run(
+        figures = await self._runtime.long_work.run(
             partial(_figures, billed, thread.id if thread else ""), is_long=len(billed) >= MANY_RECORDS
         )
-        state |= {"model": thread and thread.model, "updated_at": iso_time(thread.at if thread else None)}
+        state: State = {
+            "id": name,
+            "tenant": tenant.name,
+            "thread": thread.id if thread else None,
+            "threads": [each.id for each in found.head.threads],
+            **report,
+            "block": newest.block.text if newest and newest.block else None,
+            **figures,
+            "model": thread.model if thread else None,
+            "updated_at": iso_time(thread.at if thread else None),
+        }
         if kept := tenant.settings.keep_history:
             state["history"] = await _last_messages(ledger, name, found, kept)
         answer = json_response(state)
@@ -78,10 +87,19 @@ class Conversations:
         thread = (await self._thread_state(ledger, tenant, name, request.query_params.get("thread", ""))).thread
         billed = await outcomes(self._runtime, tenant.name, name)
         mine = {attempt: each for attempt, each in billed.items() if thread and each.stats.thread == thread.id}
-        page = await steps_page(request, ledger, name, mine)
-        page |= await self._runtime.long_work.run(partial(events_of, mine.values()), is_long=len(mine) >= MANY_RECORDS)
-        threads = await named_threads(ledger, tenant.tracker, name, billed, self._runtime.clock())
-        return json_response({"id": name, "thread": thread and thread.id, "threads": threads, **page})
+        offset, steps = await steps_page(request, ledger, name, mine)
+        events = await self._runtime.long_work.run(partial(events_of, mine.values()), is_long=len(mine) >= MANY_RECORDS)
+        page = Steps(
+            id=name,
+            thread=thread.id if thread else None,
+            threads=await named_threads(ledger, tenant.tracker, name, billed, self._runtime.clock()),
+            total=len(mine),
+            offset=offset,
+            steps=steps,
+            events=events[-_MAX_EVENTS:],
+            events_total=len(events),
+        )
+        return json_response(page)
 
     async def patch(self, request: Request) -> Response:
         tenant, name, ledger = self._open(request)
@@ -124,12 +142,16 @@ class Conversations:
         form, budget = choice(request, "form", _FORMS) or tenant.settings.handoff, tenant.settings.max_handoff_chars
         if not (chain := (await chain_through(ledger, tenant.tracker, name, self._runtime.clock())).chain):
             raise _unknown()
-        handoff: dict[str, Any] = {"id": name, "form": form, "text": "\n".join(handoff_lines(chain, form, budget))}
+        handoff = Handoff(id=name, form=form, text="\n".join(handoff_lines(chain, form, budget)))
         if form != "summary":
-            steps: list[dict[str, Any]] = [asdict(step) | {"answer": result_of(step, form, budget)} for step in chain]
-            slots = {slot: value for step in chain for slot, value in step.slots.items()}
-            handoff |= {"goal": chain[0].goal, "slots": slots, "steps": steps}
-            handoff |= {field: [each for step in steps for each in step[field]] for field in ("todos", "errors")}
+            steps = [cast(Ancestor, asdict(step) | {"answer": result_of(step, form, budget)}) for step in chain]
+            handoff |= {
+                "goal": chain[0].goal,
+                "slots": {slot: value for step in steps for slot, value in step["slots"].items()},
+                "steps": steps,
+                "todos": [each for step in steps for each in step["todos"]],
+                "errors": [each for step in steps for each in step["errors"]],
+            }
         return json_response(handoff)
 
     def _open(self, request: Request) -> tuple[Tenant, str, Ledger]:
@@ -146,12 +168,12 @@ async def _exists(ledger: Ledger, conversation: str) -> bool:
     return bool(await ledger.stored(conversation, "head") or await ledger.stored(conversation, "facts"))
 
 
-def _figures(billed: list[RequestStats], thread: str) -> dict[str, Any]:
+def _figures(billed: list[RequestStats], thread: str) -> ThreadSpending:
     """The thread's, and under `conversation` those of all threads, as its row in the list has them."""
     own = total(request_counts(stats) for stats in billed if stats.thread == thread)
     others = total(request_counts(stats) for stats in billed if stats.thread != thread)
     labels = {label: value for stats in billed for label, value in stats.labels.items()}
-    return spending(own) | {"conversation": spending(total([own, others])), "labels": labels}
+    return {**spending(own), "conversation": spending(total([own, others])), "labels": labels}
 
 
 def _tags_in(header: str) -> set[str]:

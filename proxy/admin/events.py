@@ -1,30 +1,26 @@
 """The requests of a thread at which something happened, so that a reader need not page through them all."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, Literal
 
+from proxy.admin.answers import Event, EventKind
 from proxy.admin.queries import OutcomeStats
 
-EventKind = Literal["alert", "cleared", "refused", "violation", "miss", "error"]
 
-_MAX_EVENTS = 100
-
-
-def events_of(billed: Iterable[OutcomeStats]) -> dict[str, Any]:
+def events_of(billed: Iterable[OutcomeStats]) -> list[Event]:
     """What happens at several requests running is one event, at the first of them."""
-    events: list[dict[str, Any]] = []
-    running: dict[tuple[EventKind, str], dict[str, Any]] = {}
+    events: list[Event] = []
+    running: dict[tuple[EventKind, str], Event] = {}
     standing: list[str] = []
     for offset, outcome in enumerate(billed):
         before, running = running, {}
         for kind, name in dict.fromkeys(_happenings(outcome, standing)):
             if not (event := before.get((kind, name))):
-                event = {"kind": kind, "name": name, "step": outcome.stats.step, "offset": offset, "requests": 0}
+                event = Event(kind=kind, name=name, step=outcome.stats.step, offset=offset, requests=0)
                 events.append(event)
             event["requests"] += 1
             running[kind, name] = event
         standing = outcome.stats.alerts
-    return {"events": events[-_MAX_EVENTS:], "events_total": len(events)}
+    return events
 
 
 def _happenings(outcome: OutcomeStats, standing: list[str]) -> Iterator[tuple[EventKind, str]]:

@@ -1,7 +1,6 @@
 """The routes that take many conversations at once: the list, and erasure by label."""
 
 import asyncio
-from typing import Any
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -9,6 +8,7 @@ from starlette.responses import Response
 from proxy.accounting.counts import request_counts, spending, total
 from proxy.accounting.totals import Series
 from proxy.admin.access import Access
+from proxy.admin.answers import Erased, Page, Row
 from proxy.admin.parameters import bounds, choice, invalid, labels, number
 from proxy.admin.queries import json_response, ledger_for, naming, outcomes
 from proxy.admission.tenants import Tenant
@@ -50,7 +50,7 @@ class Lists:
         rows = [row for name in found.names if (row := await self._summary(tenant, name))]
         matches = max(0, found.total - later)
         following = offset + limit if matches > offset + limit else None
-        return json_response({"conversations": rows, "total": matches, "next_offset": following})
+        return json_response(Page(conversations=rows, total=matches, next_offset=following))
 
     async def erase(self, request: Request) -> Response:
         tenant, runtime = self._access.tenant(request), self._runtime
@@ -65,7 +65,7 @@ class Lists:
             await erase(ledger_for(runtime, tenant.name), tenant.tracker, name, runtime.clock())
             await asyncio.sleep(0)
         await runtime.stats.forget(Series(tenant.name, label), value)
-        return json_response({"tenant": tenant.name, "erased": len(names)})
+        return json_response(Erased(tenant=tenant.name, erased=len(names)))
 
     async def _filter(self, request: Request, tenant: Tenant, since: float) -> Filter:
         wanted = [tags.label(*each) for each in await labels(request, self._runtime.store, tenant)]
@@ -76,7 +76,7 @@ class Lists:
         part, prefix = (request.query_params.get(name, "")[: MAX_ID_CHARS + 1] for name in ("q", "prefix"))
         return Filter(wanted, part, prefix, since)
 
-    async def _summary(self, tenant: Tenant, name: str) -> dict[str, Any] | None:
+    async def _summary(self, tenant: Tenant, name: str) -> Row | None:
         ledger = ledger_for(self._runtime, tenant.name)
         head = await ledger.head(name)
         if not (main := head.main()) and await ledger.stored(name, "facts") is None:
@@ -86,7 +86,7 @@ class Lists:
             "id": name,
             "tenant": tenant.name,
             **await naming(self._runtime, ledger, name),
-            "model": main and main.model,
+            "model": main.model if main else None,
             "labels": {label: value for stats in billed for label, value in stats.labels.items()},
             "threads": [thread.id for thread in head.threads],
             "alerts": [alert for thread in head.threads for alert in thread.alerts],

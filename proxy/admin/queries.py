@@ -9,6 +9,7 @@ from msgspec import Struct, field
 from starlette.responses import Response
 
 from injectors.values import iso_time
+from proxy.admin.answers import Naming
 from proxy.conversations.reports import thread_state
 from proxy.ledger.ledger import Ledger
 from proxy.ledger.records import RequestStats, unpack
@@ -45,12 +46,13 @@ async def outcomes(runtime: Runtime, tenant: str, conversation: str) -> dict[str
     return await runtime.long_work.run(partial(_in_order, stored), is_long=len(stored) >= MANY_RECORDS)
 
 
-async def naming(runtime: Runtime, ledger: Ledger, conversation: str) -> dict[str, str | None]:
+async def naming(runtime: Runtime, ledger: Ledger, conversation: str) -> Naming:
     """A conversation's directory, request and time, for a list."""
     tracker = runtime.tenants.by_name[ledger.tenant].tracker
     found = await thread_state(ledger, tracker, conversation, "", runtime.clock())
     latest = max((thread.at for thread in found.head.threads), default=None) if found else None
-    return (found.naming() if found else {"directory": None, "request": None}) | {"updated_at": iso_time(latest)}
+    named = found.naming() if found else {}
+    return Naming(directory=named.get("directory"), request=named.get("request"), updated_at=iso_time(latest))
 
 
 def _in_order(stored: Mapping[str, bytes]) -> dict[str, OutcomeStats]:

@@ -12,6 +12,7 @@ from starlette.staticfiles import StaticFiles
 
 from proxy.admin import openapi
 from proxy.admin.access import Access, AdminError
+from proxy.admin.answers import Cause, Error, Labels, Tenants
 from proxy.admin.conversations import Conversations
 from proxy.admin.lists import Lists
 from proxy.admin.queries import json_response
@@ -46,11 +47,11 @@ def admin_app(runtime: Runtime, token: str | None) -> Starlette:
         return Response(runtime.metrics.exposition(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     async def tenants(request: Request) -> Response:
-        return json_response({"tenants": list(access.tenants(request))})
+        return json_response(Tenants(tenants=list(access.tenants(request))))
 
     async def labels(request: Request) -> Response:
         tenant = access.tenant(request)
-        return json_response({"tenant": tenant.name, "labels": list(tenant.settings.labels)})
+        return json_response(Labels(tenant=tenant.name, labels=list(tenant.settings.labels)))
 
     routes = [
         Route("/healthz", healthy),
@@ -78,5 +79,5 @@ async def _explain(request: Request, error: Exception) -> Response:
         error = AdminError(error.status_code, "no_such_route", f"{error.detail}; see /admin/openapi.json")
     elif not isinstance(error, AdminError):
         error = AdminError(503, "store_unavailable", str(error))
-    body = {"error": {"code": error.code, "message": str(error), "field": error.field}}
+    body = Error(error=Cause(code=error.code, message=str(error), field=error.field))
     return json_response(body, error.status, {"www-authenticate": "Bearer"} if error.status == 401 else None)

@@ -4,7 +4,7 @@ import asyncio
 import math
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 from urllib.parse import urlencode
 
 from starlette.requests import Request
@@ -12,10 +12,11 @@ from starlette.responses import Response
 
 from injectors.values import iso_time
 from proxy.accounting import holdout
-from proxy.accounting.counts import Counts, figures, outcome_counts, total
+from proxy.accounting.counts import Counts, Figures, figures, outcome_counts, total
 from proxy.accounting.groups import BY_LABEL, PERIODS, sums
 from proxy.accounting.totals import Period
 from proxy.admin.access import Access
+from proxy.admin.answers import Group, Stats
 from proxy.admin.parameters import bounds, check_label, choice
 from proxy.admin.queries import MANY_RECORDS, OutcomeStats, json_response, ledger_for, naming, outcomes
 from proxy.admin.spreadsheet import as_csv
@@ -29,7 +30,6 @@ T = TypeVar("T")
 GROUPINGS = ("model", "mode", "tenant", "conversation", *PERIODS)
 _MAX_CONVERSATIONS = 1000
 _MAX_COMPARED = 3000  # In each group.
-_NOT_IN_OUTCOMES = ("block_tokens_estimate", "results", "reasons", "requests_only_relayed", "webhook_failures")
 _CSV_HEADERS = {"cache-control": "no-store", "content-disposition": 'attachment; filename="agentbar-stats.csv"'}
 _NO_BLOCKS = 'too little data: with mode = "observe" no conversation gets a block, so none is drawn'
 
@@ -55,7 +55,7 @@ class Statistics:
         answer = await self._answer([tenant.name for tenant in tenants], period, by)
         if is_csv:
             is_long = len(answer.get("groups", ())) >= MANY_RECORDS
-            text = await self._runtime.long_work.run(partial(as_csv, answer), is_long=is_long)
+            text = await self._runtime.long_work.run(partial(as_csv, dict(answer)), is_long=is_long)
             return Response(text, headers=_CSV_HEADERS, media_type="text/csv")
         if compares and len(tenants) == 1 and tenants[0].settings.holdout:
             answer["holdout"] = await self._holdout(tenants[0], period)
@@ -68,23 +68,28 @@ class Statistics:
             return Period(max(0, now - (settings.stats_retention or settings.retention)) if since is None else since)
         return Period(since or 0, until)
 
-    async def _answer(self, tenants: list[str], period: Period, by: str) -> dict[str, Any]:
+    async def _answer(self, tenants: list[str], period: Period, by: str) -> Stats:
         await self._runtime.stats.flush()
         overall, groups = await sums(self._runtime.store, tenants, period, "" if by == "conversation" else by)
-        answer: dict[str, Any] = {"tenant": tenants[0] if len(tenants) == 1 else None, "since": iso_time(period.since)}
-        answer |= {"until": iso_time(period.until) if math.isfinite(period.until) else None, **figures(overall)}
+        answer = Stats(
+            tenant=tenants[0] if len(tenants) == 1 else None,
+            since=iso_time(period.since),
+            until=iso_time(period.until) if math.isfinite(period.until) else None,
+            **figures(overall),
+        )
         for cause, loss in answer["losses"].items():
             # Without `until`, which would leave out a conversation that lost in the period and went on.
             query = urlencode({"tenant": answer["tenant"], "cause": cause, "since": answer["since"] or ""})
             loss["conversations"] = answer["tenant"] and f"/admin/conversations?{query}"
         if by == "conversation":
-            return answer | {"by": by} | await self._by_conversation(tenants, period)
-        if by:
+            listed, unread = await self._by_conversation(tenants, period)
+            answer |= {"by": by, "groups": listed, "conversations_not_read": unread}
+        elif by:
             job, is_long = partial(_with_figures, groups), len(groups) >= MANY_RECORDS
             answer |= {"by": by, "groups": await self._runtime.long_work.run(job, is_long=is_long)}
         return answer
 
-    async def _holdout(self, tenant: Tenant, period: Period) -> dict[str, Any]:
+    async def _holdout(self, tenant: Tenant, period: Period) -> holdout.Comparison:
         """Each group is sampled by itself, so that a small one is not lost among the newest of the other."""
         names: list[str] = []
         for group in ("treated", "held_out"):
@@ -96,16 +101,17 @@ class Statistics:
         is_idle = tenant.settings.mode == "observe" and not comparison["enough_data"]
         return comparison | {"note": _NO_BLOCKS} if is_idle else comparison
 
-    async def _by_conversation(self, tenants: list[str], period: Period) -> dict[str, Any]:
-        groups, unread = [], 0
+    async def _by_conversation(self, tenants: list[str], period: Period) -> tuple[list[Group], int]:
+        """The newest conversations of each tenant, and how many more there are."""
+        groups, unread = list[Group](), 0
         for tenant in tenants:
             names, active = await select(self._runtime.store, tenant, Filter(since=period.since), _MAX_CONVERSATIONS)
             unread += max(0, active - _MAX_CONVERSATIONS)
             for name, known in sorted((await self._summaries(tenant, names, period, _figures_of)).items()):
-                known |= await naming(self._runtime, ledger_for(self._runtime, tenant), name)
+                named = await naming(self._runtime, ledger_for(self._runtime, tenant), name)
                 await asyncio.sleep(0)
-                groups.append({"key": name, "tenant": tenant, **known, **dict.fromkeys(_NOT_IN_OUTCOMES)})
-        return {"groups": groups, "conversations_not_read": unread}
+                groups.append({"key": name, "tenant": tenant, **known, **named})
+        return groups, unread
 
     async def _summaries(
         self, tenant: str, names: Iterable[str], period: Period, summarise: Callable[[list[OutcomeStats]], T]
@@ -119,9 +125,16 @@ class Statistics:
         return found
 
 
-def _figures_of(billed: list[OutcomeStats]) -> dict[str, Any]:
-    return figures(total(outcome_counts(each.stats, each.status) for each in billed))
+def _figures_of(billed: list[OutcomeStats]) -> Figures:
+    """With None for what only the totals know."""
+    return figures(total(outcome_counts(each.stats, each.status) for each in billed)) | {
+        "requests_only_relayed": None,
+        "block_tokens_estimate": None,
+        "results": None,
+        "reasons": None,
+        "webhook_failures": None,
+    }
 
 
-def _with_figures(groups: dict[str, Counts]) -> list[dict[str, Any]]:
+def _with_figures(groups: dict[str, Counts]) -> list[Group]:
     return [{"key": key, **figures(groups[key])} for key in sorted(groups)]

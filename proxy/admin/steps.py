@@ -1,7 +1,6 @@
 """A page of one thread's requests, and what a person knows each of the conversation's threads by."""
 
 import asyncio
-from typing import Any
 
 from starlette.requests import Request
 
@@ -9,6 +8,7 @@ from injectors.tracker import Tracker
 from injectors.values import iso_time
 from proxy.accounting.counts import cache_figures, outcome_counts, request_counts, spending, total
 from proxy.accounting.losses import losses
+from proxy.admin import answers
 from proxy.admin.parameters import invalid, number
 from proxy.admin.queries import OutcomeStats
 from proxy.conversations.reports import thread_state
@@ -21,8 +21,8 @@ _MAX_NUMBER = 10**9
 
 async def steps_page(
     request: Request, ledger: Ledger, conversation: str, billed: dict[str, OutcomeStats]
-) -> dict[str, Any]:
-    """`billed` are the thread's. An offset counts from the first, so it stays right while the thread grows."""
+) -> tuple[int, list[answers.Step]]:
+    """An offset, and the steps from there. It counts from the thread's first, so it stays right as the thread grows."""
     limit = number(request, "limit", 200, 1, 2000)
     offset = number(request, "offset", max(0, len(billed) - limit), 0, _MAX_NUMBER)
     if request.query_params.get("step"):
@@ -33,26 +33,35 @@ async def steps_page(
     shown = list(billed)[offset : offset + limit]
     await ledger.fetch(conversation, *(f"attempt/{attempt}" for attempt in shown))
     rows = [_step(billed[each], await ledger.record(Attempt, conversation, f"attempt/{each}")) for each in shown]
-    return {"total": len(billed), "offset": offset, "steps": rows}
+    return offset, rows
 
 
 async def named_threads(
     ledger: Ledger, tracker: Tracker, conversation: str, billed: dict[str, OutcomeStats], now: float
-) -> list[dict[str, Any]]:
+) -> list[answers.Thread]:
     head, rows = await ledger.head(conversation), []
     for thread in head.threads:
         found = await thread_state(ledger, tracker, conversation, thread.id, now)
         role, request = _role(thread, head), found.first_request(_REQUEST_CHARS) if found else None
         name = f"{role}: {request}" if request and role != "main" else role
         counts = total(request_counts(each.stats) for each in billed.values() if each.stats.thread == thread.id)
-        row: dict[str, Any] = {"id": thread.id, "name": name, "role": role, "request": request}
-        row |= {"model": thread.model, "alerts": thread.alerts, "updated_at": iso_time(thread.at)}
-        rows.append(row | spending(counts))
+        rows.append(
+            answers.Thread(
+                id=thread.id,
+                name=name,
+                role=role,
+                request=request,
+                model=thread.model,
+                alerts=thread.alerts,
+                updated_at=iso_time(thread.at),
+                **spending(counts),
+            )
+        )
         await asyncio.sleep(0)
     return rows
 
 
-def _role(thread: Thread, head: Head) -> str:
+def _role(thread: Thread, head: Head) -> answers.Role:
     if not (main := head.main()) or thread is main:
         return "main"
     if (thread.subagent, thread.system, thread.tools) == (main.subagent, main.system, main.tools):
@@ -60,8 +69,8 @@ def _role(thread: Thread, head: Head) -> str:
     return "sub-agent" if thread.subagent or thread.uses_tools else "side request"
 
 
-def _step(outcome: OutcomeStats, attempt: Attempt | None) -> dict[str, Any]:
-    stats, block = outcome.stats, attempt and attempt.block
+def _step(outcome: OutcomeStats, attempt: Attempt | None) -> answers.Step:
+    stats, block = outcome.stats, attempt.block if attempt else None
     counts = outcome_counts(stats, outcome.status)
     return {
         "step": stats.step,
@@ -70,8 +79,8 @@ def _step(outcome: OutcomeStats, attempt: Attempt | None) -> dict[str, Any]:
         "model": stats.model,
         "rule": stats.rule or None,
         "mode": stats.mode,
-        "placement": block and block.kind,
-        "block": block and block.text,
+        "placement": block.kind if block else None,
+        "block": block.text if block else None,
         "cache": cache_figures(counts),
         "output_tokens": counts.get("output"),
         "cost_usd": stats.cost,
