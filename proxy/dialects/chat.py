@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from injectors.served.specs import ToolSpec
-from proxy.dialects import narrowing
+from proxy.dialects import tool_removal
 from proxy.dialects.base import CallAnswer, Dialect, Fields
 from proxy.dialects.chat_stream import REASONING_FIELDS, ChatMerger, ChatWatcher, first_choice, separator
 from proxy.dialects.parts import Message, Part, as_parts, markers_in, parse_arguments, plain_part, result_part, without
@@ -86,10 +86,10 @@ class Chat(Dialect):
         return body | {"choices": [first_choice(body) | {"message": message | {"content": content}}]}
 
     def without_tools(self, fields: Fields, names: Collection[str]) -> Fields:
-        return narrowing.without_listed(fields, names)
+        return tool_removal.without_listed(fields, names)
 
     def forbidding_tools(self, fields: Fields, names: Collection[str]) -> Fields:
-        allowed = narrowing.allowed_tools(fields, names, must_call=self.demands_call(fields))
+        allowed = tool_removal.allowed_tools(fields, names, must_call=self.demands_call(fields))
         return {"tool_choice": raw({"type": "allowed_tools", "allowed_tools": allowed})} if allowed else {}
 
     def was_cut_short(self, body: Json) -> bool:

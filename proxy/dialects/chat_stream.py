@@ -1,10 +1,10 @@
 """Chat Completions streams."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from proxy.dialects.base import BegunCall, Merger, Watcher
-from proxy.dialects.chat_fragments import joined
 from proxy.dialects.parts import as_parts, parse_arguments, without
 from proxy.dialects.usage import USAGE_FIELDS
 from proxy.dialects.withheld import Withheld
@@ -14,6 +14,8 @@ from proxy.wire.sse import frame
 REASONING_FIELDS = ("reasoning_content", "reasoning")
 _TEXT_FIELDS = ("content", "refusal", *REASONING_FIELDS)
 _KEPT_FIELDS = frozenset(("id", "model", "error", *USAGE_FIELDS))
+_GROWING_FIELD = {"text": "text", "thinking": "thinking", "reasoning.text": "text", "reasoning.summary": "summary"}
+"""By the type of an entry. Entries of other types come whole."""
 
 
 def first_choice(body: Json) -> Json:
@@ -101,7 +103,7 @@ class ChatWatcher(Watcher):
         texts = {key: "".join(pieces) for key, pieces in self._texts.items()}
         message = self._message | texts
         for key, fragments in self._lists.items():
-            message[key] = joined([*fragments, *as_parts(texts.get(key) or None)])
+            message[key] = _join_fragments([*fragments, *as_parts(texts.get(key) or None)])
         if self._calls:
             message["tool_calls"] = [call.whole() for call in self._calls]
         return self._body | {"choices": [{"index": 0, "message": message, "finish_reason": self._finish_reason}]}
@@ -247,3 +249,36 @@ class ChatMerger(Merger):
     def _show(self, call: _Call, piece: Json) -> Json:
         self._shown.append(call)
         return piece | {"index": len(self._shown) - 1}
+
+
+def _join_fragments(fragments: Iterable[Any]) -> list[Any]:
+    """Reasoning details or content parts as an unstreamed reply has them: a signature needs all of its text."""
+    runs: list[list[Any]] = []
+    for fragment in fragments:
+        if runs and _continues(as_object(fragment), as_object(runs[-1][-1])):
+            runs[-1].append(fragment)
+        else:
+            runs.append([fragment])
+    return [_whole(run) if len(run) > 1 else run[0] for run in runs]
+
+
+def _continues(fragment: Json, before: Json) -> bool:
+    kind = as_string(fragment.get("type"))
+    if kind not in _GROWING_FIELD or kind != before.get("type"):
+        return False
+    is_other = any(fragment.get(key) != before[key] for key in _names(fragment) & _names(before))
+    return not is_other and not (before.get("signature") and fragment.get(_GROWING_FIELD[kind]))
+
+
+def _names(fragment: Json) -> set[str]:
+    """The fields by which it says which entry it is part of."""
+    return {key for key in ("index", "id") if fragment.get(key) is not None}
+
+
+def _whole(run: list[Json]) -> Json:
+    key = _GROWING_FIELD[run[0]["type"]]
+    entry = run[0] | {name: value for fragment in run for name, value in fragment.items() if value}
+    pieces = [fragment.get(key) for fragment in run]
+    if any(isinstance(piece, list) for piece in pieces):  # Mistral's thinking is itself a list of parts.
+        return entry | {key: _join_fragments(part for piece in pieces if isinstance(piece, list) for part in piece)}
+    return entry | {key: "".join(map(as_string, pieces))}

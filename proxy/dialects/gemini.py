@@ -8,11 +8,13 @@ from typing import Any
 from msgspec import Raw
 
 from injectors.served.specs import ToolSpec
-from proxy.dialects import gemini_tools, narrowing
+from proxy.dialects import gemini_tools, tool_removal
 from proxy.dialects.base import CallAnswer, ContentIndex, Dialect, Fields, LooselyNamed
-from proxy.dialects.gemini_content import Parts, edited, is_response
 from proxy.dialects.gemini_parts import (
+    Parts,
+    edited,
     first_candidate,
+    is_response,
     listed,
     member,
     parse_part,
@@ -124,7 +126,7 @@ class Gemini(Dialect):
         return has_one_candidate and not member(calling(fields), "streamFunctionCallArguments")
 
     def without_tools(self, fields: Fields, names: Collection[str]) -> Fields:
-        return narrowing.without_declared(fields, names)
+        return tool_removal.without_declared(fields, names)
 
     def forbidding_calls(self, fields: Fields) -> Fields:
         return gemini_tools.forbidding_calls(fields)

@@ -1,15 +1,18 @@
-"""Gemini's parts. They have no `type`: a key tells what each is, in camelCase or in snake_case."""
+"""Reads and edits Gemini's parts. They have no `type`: a key tells what each is, in camelCase or in snake_case."""
 
 import json
 import re
 from base64 import urlsafe_b64encode
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
+from msgspec import Raw
+
 from proxy.dialects.base import LooselyNamed
 from proxy.dialects.parts import Part
-from proxy.wire.slices import Json, as_object, as_objects, as_string
+from proxy.wire.content import Content
+from proxy.wire.slices import Json, as_object, as_objects, as_string, decode_object, opens_with, raw, slice_object
 
 # Google's own stand-ins for the signature of a call that has none. Some SDKs encode them once more.
 UNSIGNED = "skip_thought_signature_validator"
@@ -19,6 +22,8 @@ _STAND_INS = frozenset(
     for spelling in (text, urlsafe_b64encode(text.encode()).decode().rstrip("="))
 )
 _RESULT_KEYS = ("error", "output")
+# For a response that has no text. `output` or `error` would change what counts as the result.
+_OUR_KEY = "agentbar_note"
 
 
 def spelled(holder: Mapping[str, Any], name: str) -> str:
@@ -118,3 +123,49 @@ def _text_of(response: Json) -> str:
     if is_wrapping and all(isinstance(value, str) for value in filled.values()):
         return "\n".join(filter(None, (filled[key] for key in sorted(filled))))
     return json.dumps(filled["output"] if filled.keys() == {"output"} else response, ensure_ascii=False)
+
+
+class Parts(Content):
+    def __init__(self, holder: Raw) -> None:
+        fields = slice_object(holder)
+        is_lone = opens_with(fields.get("parts"), b"{")
+        super().__init__(raw(fields | {"parts": [fields["parts"]]}) if is_lone else holder, "parts")
+
+    def text_part(self, text: str) -> Raw:
+        return raw({"text": text})
+
+
+class _Response(Content):
+    """A function's response, as the one text in it that takes ours."""
+
+    def __init__(self, response: Raw) -> None:
+        self.key = text_key(decode_object(response)) or _OUR_KEY
+        self.is_replaced = False
+        super().__init__(response, self.key)
+
+    def append(self, text: str) -> None:
+        super().append(text if self.key in self._fields else text.lstrip())
+
+    def replace(self, text: str) -> None:
+        self.is_replaced = True
+        super().__init__(raw({}), "output" if self.key == _OUR_KEY else self.key)
+        super().replace(text)
+
+
+def is_response(part: Raw) -> bool:
+    fields = slice_object(part) if opens_with(part, b"{") else {}
+    return opens_with(fields.get(spelled(fields, "functionResponse")), b"{")
+
+
+def edited(part: Raw, edit: Callable[[Content], None]) -> Raw:
+    """A text part, or a part that holds a function's response, with its text edited."""
+    if not is_response(part):
+        edit(text := Content(part, "text"))
+        return text.close()
+    fields = slice_object(part)
+    key = spelled(fields, "functionResponse")
+    given = slice_object(fields[key])
+    edit(response := _Response(given["response"]))
+    if response.is_replaced:
+        given.pop("parts", None)
+    return raw(fields | {key: given | {"response": response.close()}})

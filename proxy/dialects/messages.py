@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Raw
 
 from injectors.served.specs import Answer, ToolSpec
-from proxy.dialects import narrowing
+from proxy.dialects import tool_removal
 from proxy.dialects.base import THREAD_NOT_FOUND, ContentIndex, Dialect, Fields, ServerHistory
 from proxy.dialects.messages_stream import MessagesMerger, MessagesWatcher, name_of_call
 from proxy.dialects.parts import Message, Part, Role, as_parts, markers_in, plain_part, result_part
@@ -85,7 +85,7 @@ class Messages(Dialect):
         return body | {"content": [*as_objects(body.get("content")), {"type": "text", "text": words}]}
 
     def without_tools(self, fields: Fields, names: Collection[str]) -> Fields:
-        return narrowing.without_listed(fields, names)
+        return tool_removal.without_listed(fields, names)
 
     def was_cut_short(self, body: Json) -> bool:
         return body.get("stop_reason") in _CUT_SHORT

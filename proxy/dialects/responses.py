@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from msgspec import Raw
 
 from injectors.served.specs import ToolSpec
-from proxy.dialects import narrowing
+from proxy.dialects import tool_removal
 from proxy.dialects.base import CallAnswer, ContentIndex, Dialect, Fields, ServerHistory
 from proxy.dialects.parts import (
     Kind,
@@ -113,10 +113,10 @@ class Responses(Dialect):
         return body | {"output": [*as_objects(body.get("output")), message | {"content": content}]}
 
     def without_tools(self, fields: Fields, names: Collection[str]) -> Fields:
-        return narrowing.without_listed(fields, names)
+        return tool_removal.without_listed(fields, names)
 
     def forbidding_tools(self, fields: Fields, names: Collection[str]) -> Fields:
-        allowed = narrowing.allowed_tools(fields, names, must_call=self.demands_call(fields))
+        allowed = tool_removal.allowed_tools(fields, names, must_call=self.demands_call(fields))
         return {"tool_choice": raw({"type": "allowed_tools", **allowed})} if allowed else {}
 
     def was_cut_short(self, body: Json) -> bool:

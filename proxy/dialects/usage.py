@@ -1,12 +1,11 @@
-"""Token counts, from each provider's own fields. What a reply does not report is None, never zero."""
+"""Token counts and stated costs, from each provider's own fields. What a reply does not report is None, never zero."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from proxy.dialects.billing import stated_cost, tier_of
 from proxy.wire.slices import Json, as_object, as_objects, as_string
 
 _OLLAMA_FIELDS = ("prompt_eval_count", "prompt_eval_cached_count", "eval_count")
@@ -19,6 +18,9 @@ _GEMINI_OUTPUT = ("candidatesTokenCount", "thoughtsTokenCount")
 _OWN_ITERATIONS = ("message", "fallback_message")
 _MAX_ITERATIONS = 200
 _MAX_MODEL_CHARS = 200
+_TIERS = ("flex", "priority", "fast", "ultrafast")
+_TICKS_IN_A_DOLLAR = 10**10
+_MAX_DOLLARS = 10**6
 
 
 class Usage(Struct, frozen=True, omit_defaults=True):
@@ -54,9 +56,9 @@ def passes_of(body: Json, cost: float | None = None) -> list[Usage]:
     usage = as_object(body.get("usage"))
     is_anthropics = usage.keys() & _ANTHROPIC_FIELDS and not usage.keys() & _OPENAI_FIELDS
     passes = _anthropic_passes(usage) if is_anthropics else [_single_pass(body, usage)]
-    if tier := tier_of(body):
+    if tier := _tier_of(body):
         passes = [each if each.is_advice else replace(each, tier=tier) for each in passes]
-    if (cost := stated_cost(usage) if cost is None else cost) is not None:
+    if (cost := _stated_cost(usage) if cost is None else cost) is not None:
         passes = [replace(each, stated_cost=0.0 if number else cost) for number, each in enumerate(passes)]
     return passes
 
@@ -193,3 +195,37 @@ def _first(*values: Any) -> int | None:
 def _total(values: Iterable[Any]) -> int | None:
     counts = [int(value) for value in values if value is not None and _is_count(value)]
     return sum(counts) if counts else None
+
+
+def _tier_of(body: Json) -> str:
+    """The tier that served the request, which need not be the one that it asked for."""
+    usage, geminis = as_object(body.get("usage")), as_object(body.get("usageMetadata"))
+    speeds = usage.get("speed"), body.get("speed")
+    for name in (*speeds, body.get("service_tier"), geminis.get("serviceTier"), geminis.get("trafficType")):
+        if name and (tier := as_string(name).lower().rpartition("_")[2]) in _TIERS:  # As in ON_DEMAND_FLEX.
+            return tier
+    return ""
+
+
+def _stated_cost(usage: Json) -> float | None:
+    """Dollars, in xAI's, Perplexity's or OpenRouter's form."""
+    if type(ticks := usage.get("cost_in_usd_ticks")) is int and 0 <= ticks < _MAX_DOLLARS * _TICKS_IN_A_DOLLAR:
+        return ticks / _TICKS_IN_A_DOLLAR
+    given = usage.get("cost")
+    cost = _dollars(given.get("total_cost") if isinstance(given, dict) else given)
+    if cost is not None and usage.get("is_byok"):  # With the customer's own key, `cost` is the reseller's fee alone.
+        vendors = _dollars(as_object(usage.get("cost_details")).get("upstream_inference_cost"))
+        return None if vendors is None else cost + vendors
+    return cost
+
+
+def cost_in_headers(header: Callable[[bytes], str]) -> float | None:
+    """LiteLLM's figure. It gives 0 for a stream, whose cost it does not know yet, and for a model without a price."""
+    try:
+        return _dollars(float(header(b"x-litellm-response-cost") or 0)) or None
+    except ValueError:
+        return None
+
+
+def _dollars(value: Any) -> float | None:
+    return float(value) if type(value) in (int, float) and 0 <= value < _MAX_DOLLARS else None

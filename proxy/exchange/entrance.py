@@ -11,9 +11,8 @@ from proxy.dialects.base import THREAD_NOT_FOUND
 from proxy.exchange.exchange import handle
 from proxy.exchange.report import Report
 from proxy.exchange.services import Services
-from proxy.exchange.signatures import with_signature_accepted
 from proxy.transport.client import Client, HungUpError, RefusalError
-from proxy.transport.relay import relay_untouched
+from proxy.transport.relay import decoded, relay_untouched, whole_body
 from proxy.transport.response import Response
 from proxy.transport.upstream import TRANSPORT_ERRORS, failure
 
@@ -89,7 +88,7 @@ async def _send_on(admitted: Admitted, services: Services, report: Report) -> Re
     content = client.chunks() if is_upload else body
     response = await services.upstreams.send(client.method, target, target.headers, content, settings.idle_timeout)
     report.upstream_status = response.status
-    return await with_signature_accepted(response) if admitted.is_signed else response
+    return await _with_signature_accepted(response) if admitted.is_signed else response
 
 
 async def _pass_through(admitted: Admitted, services: Services, report: Report) -> None:
@@ -110,3 +109,23 @@ async def _refuse(refusal: RefusalError, client: Client, route: ApiRoute, report
         await client.send(route.dialect.error_event(refusal.status, refusal.code, str(refusal)))
     else:
         await client.refuse(refusal, route.dialect)
+
+
+async def _with_signature_accepted(response: Response) -> Response:
+    """The response to a SigV4 request. Raises RefusalError for a mismatch, since AWS's own error names no cure."""
+    if response.status not in (401, 403):
+        return response
+    try:
+        data = await whole_body(response)
+    finally:
+        response.close()
+    complaint = response.header(b"x-amzn-errortype").encode("latin-1") + decoded(response, data)
+    if b"signature" in complaint.lower() and b"expired" not in complaint.lower():
+        raise RefusalError(
+            403,
+            "signature_not_relayable",
+            "the upstream refused the request's AWS signature. SigV4 covers the host, so a request that is signed for "
+            "this proxy's address is not valid at the upstream's. Send a bearer key instead (for Bedrock, "
+            "AWS_BEARER_TOKEN_BEDROCK), or sign behind agentbar",
+        )
+    return Response.whole(response.status, response.headers, data)

@@ -9,10 +9,10 @@ from proxy.conversations.lookup import load_carried, look_up
 from proxy.conversations.request import ModelRequest
 from proxy.conversations.tracking import track
 from proxy.exchange.asking import Asking
-from proxy.exchange.folding import is_long_fold
 from proxy.exchange.guards.budget import add_cost, take_step
 from proxy.exchange.guards.guard import Guard, refuse_unread
 from proxy.exchange.guards.paths import log_unmatched_paths
+from proxy.exchange.long_work import is_long_fold
 from proxy.exchange.reading import aim, or_as_it_came, read
 from proxy.exchange.recording import record
 from proxy.exchange.report import Report

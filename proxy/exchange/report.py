@@ -13,7 +13,7 @@ from proxy.accounting.counts import counts_of
 from proxy.admission.routes import ApiRoute
 from proxy.conversations.identity import BadHeaderError
 from proxy.conversations.labels import labels_in_header
-from proxy.dialects.billing import cost_in_headers
+from proxy.dialects.usage import cost_in_headers
 from proxy.exchange.announcing import Announcer
 from proxy.exchange.services import Services
 from proxy.ledger.records import RequestStats

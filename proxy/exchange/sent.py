@@ -17,7 +17,7 @@ from proxy.dialects.base import Dialect, ServerHistory
 from proxy.ledger.records import Attempt, RequestStats, Said
 from proxy.planning.outgoing import sends_stubs
 from proxy.planning.plan import Plan
-from proxy.planning.recall import characters_spared
+from proxy.planning.pruning.recall import characters_spared
 from proxy.providers.profiles import UNKNOWN
 
 

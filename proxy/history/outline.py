@@ -1,5 +1,6 @@
 """What is remembered of an item of history, so that it is decoded once however often it is sent. It holds no text."""
 
+import re
 import secrets
 from collections.abc import Callable
 from enum import IntEnum
@@ -11,13 +12,18 @@ from msgspec import Struct
 from xxhash import xxh3_64_digest, xxh3_128_digest
 
 from proxy.dialects.parts import Kind, Message, Role, fingerprint
-from proxy.history import call_ids, canonical
+from proxy.history import canonical
 from proxy.wire.items import Items
 from proxy.wire.slices import write
 
 _GENERATION = 12_000  # Two of them, at about 500 bytes an outline.
 _RECOGNISED_CHARS = 100_000
 _STRONG_SIGNATURE_CHARS = 32
+_ID_TAIL = re.compile(r"[A-Za-z0-9]{16,}$|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$")
+_ID_HEX = re.compile(r"[0-9A-Fa-f-]+")
+_ID_TIME = re.compile(r"[0-9]{,19}")  # Down to nanoseconds.
+_MIN_SYMBOLS = 10
+_MIN_HEX_SYMBOLS = 6  # With only 16 to draw from, a random id often has fewer than ten.
 
 
 class Flag(IntEnum):
@@ -112,7 +118,7 @@ def item_fingerprint(message: Message) -> ItemFingerprint:
     for part in message.parts:
         if part.kind == "call":
             calls.append(fingerprint([part.id, part.name, part.value]))
-            is_unique = is_unique or call_ids.is_random(part.id)
+            is_unique = is_unique or is_random_id(part.id)
         elif part.kind == "text":
             texts += part.text[:_RECOGNISED_CHARS].split()
         signature = part.signature or signature
@@ -148,3 +154,16 @@ class OutlineMemory:
             chain = outline.chain
             outlines.append(outline)
         return outlines
+
+
+def is_random_id(call_id: str) -> bool:
+    """Tells an id that no other conversation has by chance from a counter, a time or a placeholder."""
+    if not (found := _ID_TAIL.search(call_id[-64:])) or _ID_TIME.fullmatch(found[0]):
+        return False
+    tail, symbols = found[0], set(found[0])
+    if len(symbols) >= _MIN_SYMBOLS:
+        return True
+    if len(symbols) < _MIN_HEX_SYMBOLS or not _ID_HEX.fullmatch(tail):
+        return False
+    is_padded = 2 * max(map(tail.count, symbols)) > len(tail)
+    return not is_padded

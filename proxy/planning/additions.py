@@ -16,14 +16,13 @@ from proxy.conversations.tracking import Tracked
 from proxy.history.history import History, PartIndex
 from proxy.ledger.kept import Kept, extended
 from proxy.ledger.records import BLOCK_KINDS, Addition, Carrying, Shape
-from proxy.planning.break_even import Pruned, carried_so_far, prune_at_break_even
 from proxy.planning.inputs import Inputs
 from proxy.planning.policy import Policy
-from proxy.planning.pruning import stubs
-from proxy.planning.recall import recalled_in
+from proxy.planning.pruning.break_even import Pruned, carried_so_far, prune_at_break_even
+from proxy.planning.pruning.fixed_size import stubs
+from proxy.planning.pruning.recall import StubTally, recalled_in
 from proxy.planning.rewrite import Located, locate
 from proxy.planning.rewritten import Rewritten
-from proxy.planning.stub_tally import StubTally
 
 
 class Additions(Struct, frozen=True, kw_only=True):

@@ -18,8 +18,8 @@ from proxy.planning.inputs import Inputs
 from proxy.planning.markers import arrange_markers
 from proxy.planning.message_threads import declined_fields
 from proxy.planning.policy import Policy
-from proxy.planning.recall import as_sent, filled
-from proxy.planning.repair import Repair, is_bound
+from proxy.planning.pruning.recall import as_sent, filled
+from proxy.planning.repair.repairs import Repair, is_bound
 from proxy.planning.rewrite import locate, without_stale_blocks
 from proxy.planning.rewritten import resumed
 from proxy.transport.client import Headers

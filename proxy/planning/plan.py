@@ -10,13 +10,13 @@ from proxy.accounting.shapes import shape_of_request
 from proxy.ledger.kept import Kept
 from proxy.ledger.records import BLOCK_KINDS, Attempt, Shape
 from proxy.planning.additions import Additions, additions_for
-from proxy.planning.freshness import fresh_block
+from proxy.planning.fresh_block import fresh_block
 from proxy.planning.inputs import Inputs
 from proxy.planning.outgoing import Outgoing, outgoing_for
 from proxy.planning.policy import Policy, decide
-from proxy.planning.repair import Repair, is_bound, repair_for
-from proxy.planning.serving import served_groups
-from proxy.planning.stub_tally import NO_STUBS
+from proxy.planning.pruning.recall import NO_STUBS
+from proxy.planning.repair.repairs import Repair, is_bound, repair_for
+from proxy.planning.served_tools import served_groups
 
 
 class Plan(Struct, frozen=True, kw_only=True):

@@ -1,6 +1,6 @@
 """Chooses the mode and the placement for one request, and says when it gets no fresh block."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 from xxhash import xxh32_intdigest
@@ -9,10 +9,9 @@ from proxy.config.tenant import TenantSettings
 from proxy.conversations.lineage import Lineage
 from proxy.conversations.request import ModelRequest
 from proxy.dialects.intent import keeps_one_turns_reasoning, only_warms_cache
-from proxy.history.history import PartIndex
+from proxy.history.history import History, PartIndex
 from proxy.history.outline import Flag
 from proxy.ledger.records import Evidence, Placement
-from proxy.planning.site import Site, is_mid_call, site_for
 from proxy.providers.lessons import INLINE
 from proxy.providers.profiles import UNKNOWN, Profile
 from proxy.providers.resellers import bills_user_turns
@@ -41,13 +40,21 @@ class Policy(Struct, frozen=True, kw_only=True):
 
     @property
     def may_bind(self) -> bool:
-        """A signed reply would be bound to the request that it answers, or we cannot tell that it would not."""
+        """Signed thinking in the reply may be valid only after this very prompt. An unknown model's may."""
         return self.binds or self.profile is UNKNOWN
 
     @property
     def edits(self) -> bool:
         """The request is one that we may change."""
         return self.mode != "observe" and self.is_agent
+
+
+class _Site(NamedTuple):
+    """Where in a history the block can go. The fields are those of `Policy`."""
+
+    placement: Placement
+    block_after: PartIndex | None = None
+    last: PartIndex | None = None
 
 
 def decide(
@@ -66,7 +73,7 @@ def decide(
     profile, binds = known or UNKNOWN, any(each.binds_thinking for each in named) if named else evidence.signed
     usual_mode, placement = _by_profile(known, evidence, request) if known else _by_evidence(evidence, request)
     bills_turns = settings.placement == "auto" and bills_user_turns(request.model, host)
-    site = site_for(request, _placement(request, placement, settings, lessons, bills_turns))
+    site = _site_for(request, _placement(request, placement, settings, lessons, bills_turns))
     held_out = _is_held_out(request, lineage, settings)
     asked = "observe" if held_out else request.identity.mode or settings.mode
     mode, overruled = _mode(asked, usual_mode, binds, request)
@@ -167,8 +174,8 @@ def _adds_marker(request: ModelRequest, profile: Profile, settings: TenantSettin
     return request.dialect.caches_by_markers or profile.takes_markers
 
 
-def _cache_write_covers_block(request: ModelRequest, site: Site, adds_marker: bool) -> bool:
-    """The write would be wasted if the block went away."""
+def _cache_write_covers_block(request: ModelRequest, site: _Site, adds_marker: bool) -> bool:
+    """The provider would cache the block with the history, so replacing it next time would waste that write."""
     if not site.last or not site.block_after:
         return False
     outlines = request.history.outlines
@@ -179,8 +186,8 @@ def _cache_write_covers_block(request: ModelRequest, site: Site, adds_marker: bo
     return is_marked and site.placement == "inline"
 
 
-def _resumes_reply(request: ModelRequest, site: Site) -> bool:
-    """It goes on from half a reply by a token, and so needs the block that the reply was given."""
+def _resumes_reply(request: ModelRequest, site: _Site) -> bool:
+    """The request resumes half a reply by a token, and so needs the block that the first half was given."""
     return not site.block_after and bool(request.resume_token)
 
 
@@ -194,11 +201,53 @@ def _no_block(request: ModelRequest, mode: Mode, wants_block: bool) -> str:
     return "prewarm" if only_warms_cache(request.fields) else ""
 
 
-def _no_place(request: ModelRequest, site: Site, bills_turns: bool) -> str:
+def _no_place(request: ModelRequest, site: _Site, bills_turns: bool) -> str:
     """Why a request that is due a block has nowhere to take it."""
     if site.block_after is None or request.dialect.ends_in_prefill(request.fields):
         return "prefill" if request.history.items else "empty"
-    if is_mid_call(request, site):
+    if _is_mid_call(request, site):
         return "pending_call"
     ends_tool_step = site.last is not None and request.history.part(site.last).kind == "result"
     return "billed_turn" if bills_turns and ends_tool_step and site.placement == "user" else ""
+
+
+def _site_for(request: ModelRequest, placement: Placement) -> _Site:
+    history = request.history
+    end, last = history.end_of(len(history.outlines) - 1), _last_of_users_turn(history)
+    if not end:
+        return _Site(placement)
+    if not last:
+        return _site_after_model(request, end, placement)
+    if placement == "inline" and not history.part(last).takes_text:
+        placement = "user"
+    joins_it = placement == "inline" or (placement == "user" and request.dialect.joins_user_turns)
+    return _Site(placement, last if joins_it else end, last)
+
+
+def _last_of_users_turn(history: History) -> PartIndex | None:
+    """None where the model has spoken last."""
+    for each in history.indexes_backwards():
+        if (role := history.outlines[each.item].role) != "system" and history.part(each).kind != "stale":
+            return each if role == "user" else None
+    return None
+
+
+def _site_after_model(request: ModelRequest, end: PartIndex, placement: Placement) -> _Site:
+    role = request.history.outlines[end.item].role
+    # The client's own stale block may be all that stands in the user's place. Then ours takes that place.
+    if role == "user" and request.history.part(end).kind == "stale":
+        return _Site("user", end)
+    if role == "system" and not request.dialect.joins_user_turns:
+        return _Site("system" if placement == "system" else "user", end)
+    return _Site(placement)
+
+
+def _is_mid_call(request: ModelRequest, site: _Site) -> bool:
+    """The provider is in the middle of a call, and takes nothing but results."""
+    history = request.history
+    if turn := history.last_turn:
+        items = history.outlines[turn.start : turn.end + 1]
+        return any(item.fingerprint and item.fingerprint.holds_turn for item in items)
+    # Where the server holds the call, only its result can tell.
+    last = site.last if request.server_history else None
+    return last is not None and history.message(last.item).parts[last.part].holds_turn

@@ -15,8 +15,8 @@ from xxhash import xxh3_128_intdigest
 from proxy.history.history import History
 from proxy.ledger.records import Addition
 from proxy.lru import Lru
+from proxy.planning.pruning.recall import NO_STUBS, StubTally
 from proxy.planning.rewrite import Located, apply_all, locate
-from proxy.planning.stub_tally import NO_STUBS, StubTally
 from proxy.wire.draft import Draft
 
 _MAX_BYTES = 32 << 20

@@ -2,7 +2,7 @@
 
 import pytest
 
-from proxy.history.call_ids import is_random
+from proxy.history.outline import is_random_id
 
 FEW_SYMBOLS = "call_3a7f3c07a9f3c970a3f7c9a0"
 
@@ -19,7 +19,7 @@ FEW_SYMBOLS = "call_3a7f3c07a9f3c970a3f7c9a0"
     ],
 )
 def test_a_random_id_is_one_however_its_symbols_fall(call_id):
-    assert is_random(call_id)
+    assert is_random_id(call_id)
 
 
 @pytest.mark.parametrize(
@@ -37,7 +37,7 @@ def test_a_random_id_is_one_however_its_symbols_fall(call_id):
     ],
 )
 def test_a_counter_a_time_or_a_placeholder_is_not(call_id):
-    assert not is_random(call_id)
+    assert not is_random_id(call_id)
 
 
 async def test_a_sliding_window_keeps_counting_past_an_id_of_few_symbols(world):

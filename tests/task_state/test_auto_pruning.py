@@ -3,7 +3,7 @@ from itertools import pairwise
 
 import pytest
 
-from proxy.planning import prunable
+from proxy.planning.pruning import prunable
 from proxy.simulator.replies import Call, Say
 from tests.support.agent import everywhere
 from tests.support.pruning import COLD, ids_in, output, results, stubs, tool_names, worked

@@ -1,6 +1,7 @@
 """Hidden rounds: we answer the calls that we serve and those that a guard has refused, and ask the model again."""
 
 from collections import Counter
+from collections.abc import Collection
 from typing import Self
 
 from msgspec import Raw
@@ -15,11 +16,10 @@ from proxy.dialects.base import CallAnswer, ContentIndex, Fields
 from proxy.dialects.parts import Part
 from proxy.dialects.withheld import Withheld
 from proxy.exchange.followups.base import Circumstances, FollowUp, Resend
-from proxy.exchange.followups.recalling import Recalling
-from proxy.exchange.followups.restrictions import ending_rounds, taking_away
 from proxy.ledger.records import Hidden
 from proxy.planning.outgoing import Outgoing
 from proxy.planning.plan import Plan
+from proxy.planning.pruning.recall import Recaller
 from proxy.planning.rewrite import add_block
 from proxy.wire.draft import Draft
 from proxy.wire.items import Items
@@ -49,7 +49,7 @@ class HiddenRounds(FollowUp):
             view.slices |= self._state.tracker.resume(self._earlier.state, view.facts, view.now).view.slices
         self._first = plan.outgoing
         """The request that the rounds are added to."""
-        self._recalling = Recalling(plan.inputs.request.history)
+        self._recaller = Recaller(plan.inputs.request.history)
         self._count = 0
         self._rounds: list[Raw] = []
         self._last: list[Json] = []
@@ -126,7 +126,7 @@ class HiddenRounds(FollowUp):
             results=results,
             state=state,
             moved_block=self._moved_block,
-            recalled=(*(self._earlier.recalled if self._earlier else ()), *self._recalling.recalled),
+            recalled=(*(self._earlier.recalled if self._earlier else ()), *self._recaller.recalled),
             is_resumed=self._plan.inputs.resumed is not None,
         )
 
@@ -172,7 +172,7 @@ class HiddenRounds(FollowUp):
 
     def _serve(self, call: Part) -> Answer:
         if call.name == RECALL:
-            return _HELD if self._request.server_history else self._recalling.answer(call.value)
+            return _HELD if self._request.server_history else self._recaller.answer(call.value)
         if self._circumstances.degraded:
             return _UNAVAILABLE
         return serve(self._state, call_event(call), self._circumstances.clock())
@@ -200,7 +200,7 @@ class HiddenRounds(FollowUp):
         return self._next_round(self._history_with(self._with_block or self._rounds))
 
     def _history_with(self, rounds: list[Raw]) -> list[Raw]:
-        return [*self._first.items, *self._recalling.fill(rounds)]
+        return [*self._first.items, *self._recaller.fill(rounds)]
 
     def _next_round(self, items: list[Raw], changes: Fields | None = None) -> Outgoing:
         fields = self._dialect.without_resume_token(self._first.fields) | (changes or {})
@@ -213,6 +213,29 @@ class HiddenRounds(FollowUp):
 
     def _restrictions(self, fields: Fields) -> list[Fields]:
         if self._count == MAX_HIDDEN_ROUNDS:
-            return ending_rounds(fields, self._plan, has_refused=bool(self._refusing_rounds))
+            return _ways_to_end_rounds(fields, self._plan, has_refused=bool(self._refusing_rounds))
         tools = [tool for tool, rounds in self._refusing_rounds.items() if rounds >= _REFUSALS_BEFORE_TAKING_AWAY]
-        return taking_away(tools, fields, self._plan, is_bound=self._is_bound) if tools else [{}]
+        return _ways_to_forbid(tools, fields, self._plan, is_bound=self._is_bound) if tools else [{}]
+
+
+def _ways_to_forbid(tools: Collection[str], fields: Fields, plan: Plan, *, is_bound: bool) -> list[Fields]:
+    """Changes to the request that keep the model from these tools, to be tried in order until one is accepted.
+
+    A list of allowed tools keeps the cache. Editing `tools` would void signed thinking, so there no call is left.
+    """
+    dialect = plan.inputs.request.dialect
+    by_choice = dialect.forbidding_tools(fields, tools) if plan.policy.profile.takes_allowed_tools else {}
+    by_list = {} if is_bound else dialect.without_tools(fields, tools)
+    return [*filter(None, [by_choice, by_list or dialect.forbidding_calls(fields)]), {}]
+
+
+def _ways_to_end_rounds(fields: Fields, plan: Plan, *, has_refused: bool) -> list[Fields]:
+    """Changes to the last hidden round that make it end in a reply for the client, to be tried in order.
+
+    Calls are forbidden. If the client demands a call and none of its own was refused, our tools are removed instead.
+    """
+    request = plan.inputs.request
+    if has_refused:
+        return [request.dialect.forbidding_calls(fields), {}]
+    theirs = request.dialect.without_our_tools(request.fields) if request.dialect.demands_call(fields) else {}
+    return [theirs or request.dialect.forbidding_calls(fields)]

@@ -11,8 +11,8 @@ from proxy.dialects.parts import Part
 from proxy.history.history import History, PartIndex, Turn
 from proxy.ledger.kept import Kept
 from proxy.ledger.records import Addition
-from proxy.planning.prunable import WORTH_PRUNING_CHARS
-from proxy.planning.recall import result_at
+from proxy.planning.pruning.prunable import WORTH_PRUNING_CHARS
+from proxy.planning.pruning.recall import result_at
 
 _CHARS_PER_TOKEN = 4
 _FAILURE_OPEN_STEPS = 9  # As long as the `errors` section can still show it.

@@ -10,18 +10,18 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from proxy.accounting.misses import last_answered
+from proxy.accounting.misses import CHARS_PER_TOKEN, last_answered
+from proxy.dialects.usage import Usage
 from proxy.history.history import History
-from proxy.ledger.records import Addition, Carrying, Shape, TokenPrices
-from proxy.planning.cache_costs import is_cold, token_prices, voided_characters
+from proxy.ledger.records import Addition, Attempt, Carrying, RequestStats, Shape, TokenPrices
 from proxy.planning.inputs import Inputs
 from proxy.planning.policy import Policy
-from proxy.planning.prunable import RECENT_STEPS, Prunable, prunable_results, stub_for
-from proxy.planning.recall import live_recalls
+from proxy.planning.pruning.prunable import RECENT_STEPS, Prunable, prunable_results, stub_for
+from proxy.planning.pruning.recall import NO_STUBS, StubTally, characters_spared, live_recalls
 from proxy.planning.rewrite import Located
-from proxy.planning.stub_tally import StubTally
 
 _STUB_CHARS = 140
+_USUAL_PRICES = TokenPrices(cached=0.1, uncached=1.25)
 
 
 class Pruned(NamedTuple):
@@ -60,10 +60,10 @@ def prune_at_break_even(
     first = carrying.first and history.find(carrying.first)
     if not first and not recalls.stubs:
         return Pruned([], none_waiting)
-    if earlier and not is_cold(inputs, policy, shape):
+    if earlier and not _is_cold(inputs, policy, shape):
         first_item = min(first.item, recalls.first_item) if first else recalls.first_item
-        voided = voided_characters(inputs, policy, shape, located, tally, first_item)
-        if not _has_paid_for(carrying, voided - carrying.waiting - recalls.size, token_prices(inputs)):
+        voided = _voided_characters(inputs, policy, shape, located, tally, first_item)
+        if not _has_paid_for(carrying, voided - carrying.waiting - recalls.size, _token_prices(inputs)):
             return Pruned([], carrying)
     old = prunable_results(inputs, first.item, stubbed) if first and first.item < next_item else grown_old
     return Pruned([*(stub_for(each, inputs) for each in old), *recalls.stubs], none_waiting)
@@ -81,7 +81,7 @@ def _has_paid_for(carrying: Carrying, rewritten: int, prices: TokenPrices) -> bo
 def _one_request_later(
     earlier: Carrying | None, none_waiting: Carrying, grown_old: list[Prunable], recalled: int, history: History
 ) -> Carrying:
-    """A result that has just grown old has been carried through all the recent steps."""
+    """The sums after this request. A result that has just grown old has been paid for `RECENT_STEPS` times."""
     before = earlier or none_waiting
     added = sum(each.size - _STUB_CHARS for each in grown_old)
     return replace(
@@ -109,3 +109,54 @@ def _old_recalls(located: Sequence[Located], stubbed: Mapping[bytes, Addition], 
         size=sum(each.end - each.start for _, each in old),
         first_item=min((item for item, _ in old), default=first_recent),
     )
+
+
+def _is_cold(inputs: Inputs, policy: Policy, shape: Shape) -> bool:
+    """The cache does not hold this history as it would be without new stubs."""
+    if (retried := inputs.lineage.retry_of) and retried.attempt.prunes:
+        return True
+    if not (before := last_answered(inputs.lineage)) or not before.outcome:
+        return False
+    old, profile, rounds = before.attempt.shape, policy.profile, before.outcome.stats.usage
+    if (old.model, old.tools) != (shape.model, shape.tools):
+        return True
+    if old.system != shape.system and _system_changes_count(before.attempt, rounds):
+        return True
+    if profile.needs_markers and not shape.marked and not any(usage.read or usage.written for usage in rounds):
+        return True
+    return inputs.now - before.outcome.at > (old.lifetime or profile.cache_seconds)
+
+
+def _system_changes_count(before: Attempt, rounds: list[Usage]) -> bool:
+    """Whether a changed system prompt means a cold cache. Some providers cache around a line that always changes."""
+    if not (before.carrying and before.carrying.system_changed):
+        return True
+    read = rounds[0].read if rounds else None
+    return not before.prunes and read is not None and read * 2 < (rounds[0].input or 0)
+
+
+def _voided_characters(
+    inputs: Inputs, policy: Policy, shape: Shape, located: Sequence[Located], tally: StubTally, item: int
+) -> int:
+    """About how much of the cache a change in this item would void."""
+    history = inputs.request.history
+    # A cache that is written in entries may have none left that ends in the middle of the history.
+    start = 0 if shape.marked or policy.evidence.cache_writes else item
+    end = history.last_turn.start if history.last_turn else len(history.items)
+    if start:
+        located = [each for each in located if each[0].item >= start]
+        tally = NO_STUBS.then(located, history)
+    size = sum(map(len, history.items.spliced(start, end))) - characters_spared(located, tally, has_stubs=True)
+    # Images and signatures take far more bytes than tokens.
+    rounds = _last_stats(inputs).usage
+    return min(size, rounds[-1].input * CHARS_PER_TOKEN) if rounds and rounds[-1].input else size
+
+
+def _token_prices(inputs: Inputs) -> TokenPrices:
+    prices = _last_stats(inputs).prices
+    return prices if prices and prices.uncached else _USUAL_PRICES
+
+
+def _last_stats(inputs: Inputs) -> RequestStats:
+    before = last_answered(inputs.lineage)
+    return before.outcome.stats if before and before.outcome else RequestStats()

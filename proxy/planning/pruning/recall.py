@@ -1,23 +1,56 @@
-"""Brings a pruned result back from the client's own request.
+"""Counts the stubs of pruned results, and brings such a result back from the client's own request.
 
 What we store of a recall holds a placeholder where its text was. The text is put in each time that it is sent, until
 the result gets a second stub. From then on the placeholder itself is sent, and it reads as a stub.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from operator import attrgetter, itemgetter
+from typing import Any, NamedTuple
 
+from msgspec import Raw
 from msgspec.structs import replace
 
-from injectors.served.recall import RECALL
+from injectors.quoting import excerpt
+from injectors.served.recall import RECALL, wanted_part
+from injectors.served.specs import Answer, RefusalError
 from proxy.dialects.parts import Part
 from proxy.history.history import History, PartIndex
-from proxy.ledger.records import Recalled
+from proxy.ledger.records import Addition, Recalled
 from proxy.planning.rewrite import Located
-from proxy.planning.stub_tally import StubTally
-from proxy.wire.slices import write
+from proxy.wire.slices import slice_array, write
 
 _ID_BYTES = 5
+
+
+class StubTally(NamedTuple):
+    """Sums over a history's stubs. A long thread has hundreds, so each request adds to the last one's sums."""
+
+    by_result: Mapping[bytes, Addition]
+    """Under the chain of the result that each stands for."""
+    spared_recallably: int
+    """Characters."""
+    spared_for_good: int
+
+    def then(self, more: Iterable[Located], history: History) -> "StubTally":
+        """The tally with further additions. A result's second stub spares nothing more."""
+        stubs = [each for each in more if each[1].kind == "stub"]
+        if not stubs:
+            return self
+        by_result, recallably, for_good = dict(self.by_result), self.spared_recallably, self.spared_for_good
+        for part_index, stub in stubs:
+            if stub.anchor.chain in by_result:
+                continue
+            by_result[stub.anchor.chain] = stub
+            spared = history.part(part_index).size - len(stub.text)
+            if stub.recallable:
+                recallably += spared
+            else:
+                for_good += spared
+        return StubTally(by_result, recallably, for_good)
+
+
+NO_STUBS = StubTally({}, 0, 0)
 
 
 def result_id(chain: bytes) -> str:
@@ -80,7 +113,7 @@ def as_sent(located: Sequence[Located], history: History, *, has_stubs: bool) ->
 
 
 def characters_spared(located: Sequence[Located], tally: StubTally, *, has_stubs: bool) -> int:
-    """By stubs of either kind, less what has been recalled. `tally` is that of `located`."""
+    """The characters that stubs keep out of a request, less those recalled. `tally` is that of `located`."""
     spared = tally.spared_for_good + (tally.spared_recallably if has_stubs else 0)
     recalled = sum(each.end - each.start for recalls in live_recalls(located).values() for each in recalls)
     return max(0, spared - recalled)
@@ -89,3 +122,43 @@ def characters_spared(located: Sequence[Located], tally: StubTally, *, has_stubs
 def _in_json(text: str) -> str:
     """The start of a member's value, which nothing inside a string can look like. A block may follow the text."""
     return ":" + write(text).decode()[:-1]
+
+
+class Recaller:
+    """Answers one attempt's `recall_result` calls with placeholders, which are stored. `fill` puts the text in."""
+
+    def __init__(self, history: History) -> None:
+        self.recalled: list[Recalled] = []
+        self._history = history
+        self._characters = 0
+
+    def answer(self, arguments: Any) -> Answer:
+        try:
+            recalled = self._find(*wanted_part(arguments))
+        except RefusalError as refusal:
+            return Answer(f"Error: {refusal}.", True)
+        if recalled not in self.recalled:
+            self.recalled.append(recalled)
+        return Answer(placeholder(recalled), False)
+
+    def fill(self, items: list[Raw]) -> list[Raw]:
+        if not self.recalled:
+            return items
+        return slice_array(filled(write(items).decode(), self.recalled, self._history).encode())
+
+    def _find(self, wanted: str, offset: int, length: int | None) -> Recalled:
+        history = self._history
+        if not (part_index := find_result(history, wanted)) or not (result := result_at(history, part_index)):
+            raise RefusalError(
+                f"no result in this conversation has the id {excerpt(wanted, 40)!r}; "
+                "copy the id from a [pruned: …] note, or make the original call again"
+            )
+        size = len(result.text)
+        if offset >= size:
+            raise RefusalError(f"the offset is past the end; the result has {size} characters")
+        end = min(size, offset + length) if length else size
+        # A model that repeats its call must not make us build a request many times as large as the client's.
+        if self._characters + end - offset > 2 * sum(map(len, history.items.spliced())):
+            raise RefusalError("you have just recalled more than the whole conversation holds; use what is above")
+        self._characters += end - offset
+        return Recalled(history.anchor(part_index), offset, end)

@@ -21,8 +21,8 @@ from proxy.history.outline import Flag
 from proxy.history.preamble import System, Tools, system_texts
 from proxy.ledger.records import VOLATILE_LINE, Attempt
 from proxy.planning.inputs import Inputs
-from proxy.planning.moving import Moved, move_lines
 from proxy.planning.policy import Policy
+from proxy.planning.repair.moved_lines import Moved, move_lines
 from proxy.wire.draft import Draft
 
 _KNOWN_CLOCK = "clock:"  # In `Attempt.repairs`, before the key of each clock that the thread has.

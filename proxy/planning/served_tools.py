@@ -7,7 +7,7 @@ from proxy.history.preamble import Tools
 from proxy.ledger.records import Attempt, Shape
 from proxy.planning.inputs import Inputs
 from proxy.planning.policy import Policy
-from proxy.planning.repair import is_bound
+from proxy.planning.repair.repairs import is_bound
 
 
 def served_groups(inputs: Inputs, policy: Policy, before: Attempt | None) -> list[str]:

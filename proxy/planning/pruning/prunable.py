@@ -18,13 +18,13 @@ from proxy.dialects.parts import Part
 from proxy.history.history import History, PartIndex
 from proxy.ledger.records import Addition
 from proxy.planning.inputs import Inputs
-from proxy.planning.recall import result_id
+from proxy.planning.pruning.recall import result_id
 
 RECENT_STEPS = 8
 """The results of so many of the last steps stay."""
 WORTH_PRUNING_CHARS = 400
 _ARGUMENT_CHARS = 80
-_UNREADABLE = "\ufffd"  # What we read in the place of half an emoji.
+_UNREADABLE = "\ufffd"  # What a lone surrogate decodes to.
 _ASKS_A_PERSON = re.compile(r"(?<![a-z])ask(?![a-z])|question|human|clarif|(?<!t)ask_?user|user_?input", re.I)
 
 
@@ -50,7 +50,7 @@ def prunable_results(inputs: Inputs, first_item: int, stubbed: Collection[bytes 
 
 
 def stub_for(result: Prunable, inputs: Inputs) -> Addition:
-    """It names the call and quotes nothing of the result, since a stub is stored."""
+    """The stub names the call and quotes nothing of the result, since stubs are stored."""
     history, call = inputs.request.history, result.call
     anchor, source = history.anchor(result.part_index), ""
     if call:
@@ -98,7 +98,7 @@ def _with_their_calls(history: History, turn: range, items: range) -> Iterator[t
 
 
 def _must_stay(result: Part, call: ToolCalled | None, inputs: Inputs) -> bool:
-    """It could not come back exactly, is a person's answer, or tells of a failure or a refusal."""
+    """A result stays if a recall would alter it, if a person wrote it, or if it reports a failure or a refusal."""
     name = call.name if call else ""
     if result.value or _UNREADABLE in result.text or _ASKS_A_PERSON.search(name[:128]):
         return True

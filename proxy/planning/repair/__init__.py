@@ -1,0 +1,1 @@
+"""The `repair` and `volatile_lines` settings. `repairs` chooses and applies them."""
