@@ -1,5 +1,6 @@
 """Logs are JSON, one object a line, and hold no content and no key."""
 
+import json
 import logging
 import os
 import threading
@@ -47,7 +48,9 @@ class _JsonFormatter(logging.Formatter):
         }
         if record.exc_info and record.exc_info[0]:
             line["error"] = record.exc_info[0].__name__
-        return msgspec.json.encode(line | getattr(record, "fields", {})).decode()
+        text = msgspec.json.encode(line | getattr(record, "fields", {})).decode()
+        # JSON escapes only ASCII's control codes, and a terminal obeys more.
+        return text if text.isprintable() else json.dumps(json.loads(text), separators=(",", ":"))
 
 
 class _BackgroundHandler(logging.Handler):

@@ -1,6 +1,8 @@
 """Query parameters. A bad one is a 422 that names it."""
 
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import TypeVar
 
@@ -17,6 +19,7 @@ T = TypeVar("T", bound=str)
 
 _EPOCH_SECONDS = 10**9  # A bare number from here on is a moment, not a length of time.
 _LAST_MOMENT = 2**35
+_DATE_IN_DIGITS = re.compile(r"20[2-9]\d(?:0[1-9]|1[0-2])?|(?:19|20)\d{6}")  # Nobody means these as seconds.
 
 
 def invalid(field: str, message: str) -> AdminError:
@@ -43,15 +46,23 @@ def moment(request: Request, name: str, now: float) -> float | None:
     if not (given := request.query_params.get(name)):
         return None
     try:
-        length = seconds(given)
-        found = length if given.replace(".", "").isdecimal() and length >= _EPOCH_SECONDS else now - length
-    except ValueError:
-        try:
-            written = datetime.fromisoformat(given.replace(" ", "+") if "T" in given else given)
-            found = written.replace(tzinfo=written.tzinfo or UTC).timestamp()
-        except (ValueError, OverflowError):
-            raise invalid(name, f"{name} must be a duration such as 24h, or an ISO time") from None
-    return min(max(0, found), _LAST_MOMENT)
+        return min(max(0, _moment(given, now)), _LAST_MOMENT)
+    except (ValueError, OverflowError):
+        forms = "a duration such as 24h, an ISO time such as 2026-12-01, or epoch seconds"
+        raise invalid(name, f"{name} must be {forms}") from None
+
+
+def _moment(given: str, now: float) -> float:
+    if not _DATE_IN_DIGITS.fullmatch(given):
+        with suppress(ValueError):
+            length = seconds(given)
+            if not given.replace(".", "").isdecimal() or length < _EPOCH_SECONDS:
+                return now - length
+            if length <= _LAST_MOMENT:
+                return length
+            raise OverflowError  # Milliseconds, or a date and a time without the T.
+    written = datetime.fromisoformat(given.replace(" ", "+") if "T" in given else given)
+    return written.replace(tzinfo=written.tzinfo or UTC).timestamp()
 
 
 def bounds(request: Request, now: float) -> tuple[float | None, float | None]:

@@ -8,7 +8,9 @@ from typing import Any
 from proxy.accounting.groups import BY_LABEL, PERIODS
 
 # Where lists are separated by semicolons, a spreadsheet begins a cell after each of those too.
-_FORMULA = re.compile(r"""(^|[;\t\r\n])(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\uff20])""")
+_FORMULA = re.compile(r"""(^|[;\t\n])(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\uff20])""")
+# A terminal's codes, and what reverses the direction of text. A tab or a line feed is text, and is quoted.
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _NUMBER_OR_DATE = re.compile(r"[$(]?[\d.][\d\s.,:/%eE+)-]*")
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"
 _VALUE_IN_WORDS = re.compile(
@@ -30,6 +32,7 @@ def as_csv(stats: dict[str, Any]) -> str:
 
 
 def _as_text(value: str) -> str:
+    value = _CONTROL.sub("\ufffd", value)
     would_change = _NUMBER_OR_DATE.fullmatch(value) and not _SAFE_NUMBER.fullmatch(value)
     return f"'{value}" if would_change or _VALUE_IN_WORDS.fullmatch(value) else _FORMULA.sub(r"\1'", value)
 

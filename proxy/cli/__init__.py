@@ -212,5 +212,7 @@ def main() -> None:
     try:
         app(prog_name="agentbar")
     except CommandError as error:
-        print("\n".join(f"agentbar: {line}" for line in str(error).splitlines()), file=sys.stderr)
+        from proxy.terminal import printable
+
+        print("\n".join(f"agentbar: {printable(line)}" for line in str(error).split("\n")), file=sys.stderr)
         sys.exit(error.status)

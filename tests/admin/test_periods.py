@@ -17,6 +17,7 @@ DAY = 86400
         ("2027-01-15T08:01:00Z", "2027-01-15T10:00:00+01:00", 2),
         ("2027-01-15", "2027-01-16", 4),
         ("2027-01-16", "2027-02-01", 1),
+        ("20270115", "20270116", 4),
         ("48h", "1h", 4),
     ],
 )
@@ -46,6 +47,12 @@ async def test_totals_outlive_conversations_until_stats_retention(world, store, 
         await w.runtime.store.maintain()
         assert await listed(w) == []
         assert await requests_by(w, "label:user", since="2027-01-01", until="2027-02-01") == expected
+
+
+@pytest.mark.parametrize("since", ["2026", "202612", "20261301", "202612011200", "1800000000000"])
+async def test_digits_that_are_neither_a_day_nor_seconds_are_refused(world, since):
+    response = await world().admin("GET", "stats", params={"since": since})
+    assert (response.status_code, response.json()["error"]["field"]) == (422, "since")
 
 
 async def test_once_the_minutes_are_gone_an_hour_counts_in_one_period_alone(world):
