@@ -1,11 +1,11 @@
 """The figures of `agentbar replay`, for people."""
 
 import io
+import json
 import sys
 from pathlib import Path
 from typing import Any
 
-from proxy.cli.json_output import json_text
 from proxy.cli.tables import print_table
 from proxy.terminal import count, counted, percent, printable, shortened
 from proxy.wire.slices import Json
@@ -118,4 +118,4 @@ def _toml(value: Any) -> str:
         return "{ " + ", ".join(f"{name} = {_toml(each)}" for name, each in value.items()) + " }"
     if isinstance(value, list | tuple):
         return "[" + ", ".join(map(_toml, value)) + "]"
-    return json_text(value)
+    return json.dumps(value)

@@ -1,13 +1,13 @@
 """`agentbar show`: finds the conversation that is meant, and prints it once or at each change."""
 
 import asyncio
+import json
 import sys
 from typing import Literal, NamedTuple
 from urllib.parse import quote
 
 from proxy.cli import tables
 from proxy.cli.asking import Admin, NotThereError, Source, admin_at
-from proxy.cli.json_output import json_text
 from proxy.failure import CommandError
 from proxy.terminal import printable, status_line, title
 from proxy.wire.slices import Json
@@ -68,7 +68,7 @@ async def _print_change(admin: Admin, wanted: Wanted, state: Json) -> None:
     if wanted.form == "line":
         print(status_line(state))
     elif wanted.form == "json":
-        print(json_text(state | {"steps": await _steps(admin, wanted, state)}))
+        print(json.dumps(state | {"steps": await _steps(admin, wanted, state)}, separators=(",", ":")))
     else:
         steps = await _steps(admin, wanted, state, _STEPS_ON_SCREEN)
         tables.console().clear() if sys.stdout.isatty() else print()

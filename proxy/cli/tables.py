@@ -1,5 +1,6 @@
 """Figures for people. Text from a conversation is printed as text: never as markup, or as a terminal's codes."""
 
+import json
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from typing import Any
@@ -9,7 +10,6 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from proxy.cli.json_output import json_text
 from proxy.terminal import count, money, only_relayed, percent, shortened
 from proxy.wire.slices import Json
 
@@ -26,7 +26,8 @@ def console() -> Console:
 
 
 def print_json(value: Any) -> None:
-    print(json_text(value, indented=True))
+    """In ASCII, which any pipe's encoding can carry and no terminal takes for a code."""
+    print(json.dumps(value, indent=2))
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], words: Sequence[int] = (0,)) -> None:

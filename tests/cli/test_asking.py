@@ -7,7 +7,7 @@ import httpx
 import pytest
 
 from proxy.cli import asking
-from proxy.cli.json_output import json_text
+from proxy.cli.tables import print_json
 from proxy.failure import CommandError
 
 PROXY = asking.Source(None, None, "http://proxy.test/v1/")
@@ -57,8 +57,8 @@ async def test_one_conversation_is_not_waited_for_without_end(respx_mock):
             await admin.get("conversations/c1", {})
 
 
-@pytest.mark.parametrize("indented", [False, True])
 @pytest.mark.parametrize("value", ["plain", "caf\u00e9 \x9b2J", "\ud83d", 2**70, 0.1])
-def test_printed_json_is_exact_and_ascii(value, indented):
-    text = json_text({"slot": [value]}, indented=indented)
-    assert text.isascii() and json.loads(text) == {"slot": [value]} and ("\n" in text) == indented
+def test_printed_json_is_exact_and_ascii(value, capsys):
+    print_json({"slot": [value]})
+    text = capsys.readouterr().out
+    assert text.isascii() and json.loads(text) == {"slot": [value]}
