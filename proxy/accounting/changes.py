@@ -7,7 +7,7 @@ from itertools import zip_longest
 from injectors.quoting import safe_name
 from proxy.history.line_hashes import LineHash
 from proxy.history.preamble import System
-from proxy.ledger.records import VOLATILE_LINE, Attempt, Miss, Shape
+from proxy.ledger.records import Attempt, Miss, Shape
 
 _REPAIRS = ("clock", "tool_order")
 _MAX_VOLATILE_LINES = 4
@@ -56,9 +56,9 @@ def cure_for_tools(old: Shape, attempt: Attempt) -> str:
 
 def _repair_line(needed: set[str], attempt: Attempt) -> str:
     """With the repairs that the thread has, so that the line can replace the one in the config."""
-    if needed.issubset(attempt.repairs):
+    if needed.issubset(present := attempt.repairs.kinds):
         return ""
-    return f"repair = {json.dumps([name for name in _REPAIRS if name in needed or name in attempt.repairs])}"
+    return f"repair = {json.dumps([name for name in _REPAIRS if name in needed or name in present])}"
 
 
 def _volatile_lines(changed: list[tuple[LineHash, LineHash]], system: System, attempt: Attempt) -> str:
@@ -66,7 +66,7 @@ def _volatile_lines(changed: list[tuple[LineHash, LineHash]], system: System, at
     if len(changed) > _MAX_VOLATILE_LINES or any(not now.name or was.name != now.name for was, now in changed):
         return ""
     patterns = ["^" + re.escape(system.names[now.name]).replace("\\ ", " ").replace("\\-", "-") for _, now in changed]
-    present = [each.removeprefix(VOLATILE_LINE) for each in attempt.repairs if each.startswith(VOLATILE_LINE)]
+    present = attempt.repairs.line_patterns
     if set(patterns).issubset(present):
         return ""
     return f"volatile_lines = {json.dumps(list(dict.fromkeys(present + patterns)), ensure_ascii=False)}"

@@ -6,24 +6,21 @@ from proxy.conversations.request import ModelRequest
 from proxy.history.preamble import System
 from proxy.ledger.records import Attempt
 
-CLOCK_LEAD = "lead:"
-"""In `Attempt.repairs`, it comes before the seconds by which each clock was ahead of UTC when its reading was new."""
 _DAY_SECONDS = 86400
 _SAME_ZONE_SECONDS = 13 * 60  # Zones are a quarter of an hour apart or more, and a clock may leave out its seconds.
 _SEARCHED_TURNS = 200
 
 
-def leads_to_record(system: System, before: Attempt | None, now: float) -> list[str]:
+def leads_to_record(system: System, before: Attempt | None, now: float) -> list[int]:
     """A reading that the app has not renewed falls behind, and says nothing new of the zone."""
-    leads = _recorded_leads(before) if before and _is_unchanged(system, before) else _leads(system, now)
-    return [f"{CLOCK_LEAD}{lead}" for lead in leads]
+    return before.repairs.leads if before and _is_unchanged(system, before) else _leads(system, now)
 
 
 def is_in_another_zone(request: ModelRequest, earlier: Attempt, now: float) -> bool:
     """The attempt's block quotes a clock that is not this request's, and nothing else proves the two to be one's."""
     if request.server_history or _is_unchanged(request.system, earlier):
         return False
-    pairs = zip(_recorded_leads(earlier), _leads(request.system, now), strict=False)
+    pairs = zip(earlier.repairs.leads, _leads(request.system, now), strict=False)
     gaps = ((old - new) % _DAY_SECONDS for old, new in pairs)
     if all(min(gap, _DAY_SECONDS - gap) <= _SAME_ZONE_SECONDS for gap in gaps):
         return False
@@ -36,7 +33,3 @@ def _is_unchanged(system: System, earlier: Attempt) -> bool:
 
 def _leads(system: System, now: float) -> list[int]:
     return [(clock.time.seconds - int(now)) % _DAY_SECONDS for clock in system.clocks]
-
-
-def _recorded_leads(attempt: Attempt) -> list[int]:
-    return [int(each.removeprefix(CLOCK_LEAD)) for each in attempt.repairs if each.startswith(CLOCK_LEAD)]

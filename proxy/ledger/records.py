@@ -33,8 +33,6 @@ AdditionKind = Literal[
     "results",  # Our answers to a reply that also called the client's tools.
 ]
 BLOCK_KINDS = ("user", "inline", "system")
-VOLATILE_LINE = "line:"
-"""In `Attempt.repairs`, it comes before each pattern of `volatile_lines`."""
 
 
 class Recalled(Struct, array_like=True, frozen=True, gc=False):
@@ -120,6 +118,34 @@ class Carrying(Struct, array_like=True, omit_defaults=True, frozen=True):
     """Since the request before."""
 
 
+class Repairs(Struct, frozen=True, kw_only=True):
+    """What we mend in a thread's prompt. It is stored as one list, in which a prefix marks all but the kinds."""
+
+    kinds: list[str] = []
+    """The `repair` setting, as it was when the thread began."""
+    line_patterns: list[str] = []
+    """Likewise `volatile_lines`."""
+    clocks: list[str] = []
+    """The key of each clock that has been found in the system prompt."""
+    leads: list[int] = []
+    """The seconds by which each clock was ahead of UTC when its reading was new."""
+
+    @classmethod
+    def parse(cls, stored: list[str]) -> "Repairs":
+        def marked(prefix: str) -> list[str]:
+            return [each.removeprefix(prefix) for each in stored if each.startswith(prefix)]
+
+        kinds, leads = [each for each in stored if ":" not in each], list(map(int, marked("lead:")))
+        return cls(kinds=kinds, line_patterns=marked("line:"), clocks=marked("clock:"), leads=leads)
+
+    def stored(self) -> list[str]:
+        marked = {"line:": self.line_patterns, "clock:": self.clocks, "lead:": list(map(str, self.leads))}
+        return [*self.kinds, *(prefix + each for prefix, values in marked.items() for each in values)]
+
+
+NO_REPAIRS = Repairs()
+
+
 class Attempt(Struct, omit_defaults=True, frozen=True, kw_only=True):
     """One request to the upstream, recorded before it is sent."""
 
@@ -154,10 +180,13 @@ class Attempt(Struct, omit_defaults=True, frozen=True, kw_only=True):
     """It is the first to carry a batch of stubs."""
     before_tail: bytes = b""
     """The chain before its last words, where those may be a client's passing message."""
-    repairs: list[str] = []
-    """What we mend in the client's prompt, which is decided once for a thread."""
+    stored_repairs: list[str] = field(default=[], name="repairs")
     carrying: Carrying | None = None
     """Only under `prune = "auto"`."""
+
+    @property
+    def repairs(self) -> Repairs:
+        return Repairs.parse(self.stored_repairs) if self.stored_repairs else NO_REPAIRS
 
 
 class Hidden(Struct, omit_defaults=True, frozen=True, kw_only=True):

@@ -110,7 +110,7 @@ def make_plan(inputs: Inputs) -> Plan:
         window=request.identity.window if follows_compaction else "",
         prunes=additions.prunes,
         before_tail=request.history.chain_before_tail,
-        repairs=repair.chosen,
+        stored_repairs=repair.chosen.stored(),
         carrying=additions.carrying,
     )
     # Before anything is recorded, so that what cannot be rewritten never is.

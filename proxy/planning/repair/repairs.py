@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from proxy.accounting.misses import CHARS_PER_TOKEN
 from proxy.accounting.shapes import item_shapes
-from proxy.conversations.local_time import CLOCK_LEAD, leads_to_record
+from proxy.conversations.local_time import leads_to_record
 from proxy.conversations.request import ModelRequest
 from proxy.dialects.base import Fields
 from proxy.dialects.system_text import with_texts
@@ -19,21 +19,18 @@ from proxy.dialects.tool_order import ordered_tools, with_ordered_tools
 from proxy.history.clocks import Reading
 from proxy.history.outline import Flag
 from proxy.history.preamble import System, Tools, system_texts
-from proxy.ledger.records import VOLATILE_LINE, Attempt
+from proxy.ledger.records import NO_REPAIRS, Attempt, Repairs
 from proxy.planning.inputs import Inputs
 from proxy.planning.policy import Policy
 from proxy.planning.repair.moved_lines import Moved, move_lines
 from proxy.wire.draft import Draft
-
-_KNOWN_CLOCK = "clock:"  # In `Attempt.repairs`, before the key of each clock that the thread has.
 
 
 class Repair(Struct, frozen=True, kw_only=True):
     """What is done to one request."""
 
     request: ModelRequest
-    chosen: list[str] = []
-    """The thread's repairs, for `Attempt.repairs`."""
+    chosen: Repairs
     moved: Moved | None = None
     orders_tools: bool = False
 
@@ -54,7 +51,7 @@ class Repair(Struct, frozen=True, kw_only=True):
 
     @property
     def steady_tokens(self) -> int:
-        """About how many come before the first line that is moved."""
+        """About how many tokens come before the first line that is moved."""
         return (self.request.tools.size + self.moved.steady_chars) // CHARS_PER_TOKEN if self.moved else 0
 
     def leaving_lines(self) -> Self:
@@ -71,7 +68,7 @@ class Repair(Struct, frozen=True, kw_only=True):
         return changes
 
     def edit_leading_items(self, draft: Draft) -> None:
-        """It closes those items, and so comes after every other edit."""
+        """Call this after every other edit, since it serialises the leading system items."""
         orders_items = self.orders_tools and bool(self.request.system.item_tools)
         for index in range(self.request.system.leading_items if self.moved or orders_items else 0):
             if not (content := draft.content(index)).is_empty:
@@ -82,16 +79,15 @@ class Repair(Struct, frozen=True, kw_only=True):
 def repair_for(inputs: Inputs, policy: Policy) -> Repair:
     request, before = inputs.request, _same_agents_attempt(inputs, policy)
     chosen = before.repairs if before else _chosen_from_now_on(inputs, policy)
-    if not chosen or (policy.mode == "observe" and not is_bound(inputs, policy)):
+    if chosen == NO_REPAIRS or (policy.mode == "observe" and not is_bound(inputs, policy)):
         return Repair(request=request, chosen=chosen)
-    clocks = _clocks(request.system, chosen, before) if "clock" in chosen else []
-    settled = [each for each in chosen if not each.startswith((_KNOWN_CLOCK, CLOCK_LEAD))]
+    clocks = _clocks(request.system, chosen, before) if "clock" in chosen.kinds else []
     leads = leads_to_record(request.system, before, inputs.now) if clocks else []
     repair = Repair(
         request=request,
-        chosen=[*settled, *(_KNOWN_CLOCK + clock.key for clock in clocks), *leads],
+        chosen=replace(chosen, clocks=[clock.key for clock in clocks], leads=leads),
         moved=_moved(request, clocks, chosen),
-        orders_tools="tool_order" in chosen and request.has_tools,
+        orders_tools="tool_order" in chosen.kinds and request.has_tools,
     )
     return _as_last_time(repair, before) if before and is_bound(inputs, policy) else repair
 
@@ -107,24 +103,24 @@ def _same_agents_attempt(inputs: Inputs, policy: Policy) -> Attempt | None:
     return entry.attempt if entry and (inputs.lineage.rule != "hand_over" or is_bound(inputs, policy)) else None
 
 
-def _chosen_from_now_on(inputs: Inputs, policy: Policy) -> list[str]:
+def _chosen_from_now_on(inputs: Inputs, policy: Policy) -> Repairs:
     settings = inputs.settings
     # Without the store, the next request could not learn what its signed thinking was written after.
     if policy.mode == "observe" or is_bound(inputs, policy) or (inputs.degraded and policy.may_bind):
-        return []
-    return [*settings.repair, *(VOLATILE_LINE + pattern.pattern for pattern in settings.volatile_lines)]
+        return NO_REPAIRS
+    return Repairs(kinds=list(settings.repair), line_patterns=[each.pattern for each in settings.volatile_lines])
 
 
-def _clocks(system: System, chosen: list[str], before: Attempt | None) -> list[Reading]:
-    """A clock that the app wrote once stays one as it ages, and a fixed time does not become one as it draws near."""
-    known = [each for each in system.readings if _KNOWN_CLOCK + each.key in chosen]
+def _clocks(system: System, chosen: Repairs, before: Attempt | None) -> list[Reading]:
+    """The times to move. A known clock stays one when it is stale, and a fixed time is not one for being near now."""
+    known = [each for each in system.readings if each.key in chosen.clocks]
     is_unchanged = before is not None and system.digest == (before.shape.given_system or before.shape.system)
     new = [clock for clock in system.clocks if clock.is_labelled or not (known or is_unchanged)]
     return [each for each in system.readings if each in known or each in new]
 
 
-def _moved(request: ModelRequest, clocks: list[Reading], chosen: list[str]) -> Moved | None:
-    patterns = [re.compile(each.removeprefix(VOLATILE_LINE)) for each in chosen if each.startswith(VOLATILE_LINE)]
+def _moved(request: ModelRequest, clocks: list[Reading], chosen: Repairs) -> Moved | None:
+    patterns = [re.compile(each) for each in chosen.line_patterns]
     if not (clocks or patterns) or request.dialect.hides_history(request.fields):
         return None
     return move_lines(system_texts(request.fields, request.history), request.system, clocks, patterns)
