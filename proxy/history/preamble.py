@@ -1,5 +1,6 @@
 """The system prompt and the tools, as hashes and the few facts that we take from them."""
 
+import re
 import secrets
 from typing import Any, Self
 
@@ -21,6 +22,8 @@ _MEMORY_BYTES = 2 << 20
 _MAX_LINES = 2000
 _MAX_TOOLS = 10_000
 _SEARCHED_CHARS = 500_000
+_BILLING = "x-anthropic-billing-header:"
+_BILLING_OF_ONE_REQUEST = re.compile(r" (?!cc_(?:version|entrypoint|is_subagent|workload)=)\w+=[^;\s]*;")
 _with_sorted_keys = Encoder(order="deterministic").encode
 
 
@@ -122,7 +125,12 @@ def _parts(blocks: list[Any], history: History) -> list[Part]:
 
 
 def _joined(texts: list[str]) -> str:
-    return "\n".join(text for text in texts if not frozen_text.is_block(text))
+    return "\n".join(_as_cached(text) for text in texts if not frozen_text.is_block(text))
+
+
+def _as_cached(text: str) -> str:
+    """Claude Code's billing line can change with each request. Anthropic takes it out before it reads its cache."""
+    return _BILLING_OF_ONE_REQUEST.sub("", text) if text.startswith(_BILLING) and "\n" not in text else text
 
 
 def _clocks_among(readings: tuple[Reading, ...], now: float) -> tuple[Reading, ...]:

@@ -36,7 +36,9 @@ def history_of(dialect: str, body: Json) -> list[Json]:
 
 def preamble_blocks(body: Json) -> list[Block]:
     tools = [Block("tools", "other", _plain(tool), marker=_marker(tool)) for tool in as_objects(body.get("tools"))]
-    return tools + _content("system", body.get("system") or body.get("instructions"), -1)
+    system = _content("system", body.get("system") or body.get("instructions"), -1)
+    is_billing = bool(system) and system[0].text.startswith("x-anthropic-billing-header:")  # Anthropic takes it out.
+    return tools + (system[1:] if is_billing and len(system) > 1 else system)
 
 
 def history_blocks(items: list[Json], first: int = 0) -> list[Block]:
