@@ -37,9 +37,14 @@ def run_to_its_end(program: str, command: list[str], variables: dict[str, str]) 
     for number in _HARMLESS:  # Some systems drop a signal that has no handler, blocked or not.
         signal.signal(number, lambda *_: None)
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, _WATCHED)
-    pid = _spawn(program, command, variables, mask)
-    script = [sys.executable, "-IS", str(Path(__file__).with_name("signals.py")), str(pid)]
+    script = [sys.executable, "-IS", str(Path(__file__).with_name("signals.py"))]
+    # The witness starts first, so that no signal reaches the command and not it.
     with subprocess.Popen(script, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as witness:
+        assert witness.stdin
+        # A signal that came meanwhile acts on us, since there was no command to get it.
+        signal.pthread_sigmask(signal.SIG_SETMASK, signal.pthread_sigmask(signal.SIG_SETMASK, mask))
+        pid = _spawn(program, command, variables, mask)
+        witness.stdin.write(pid.to_bytes(4))
         with open(os.devnull, "r+b") as nothing:  # The other end of a pipe must see it close when the command does so.
             os.dup2(nothing.fileno(), 0)
             os.dup2(nothing.fileno(), 1)
@@ -92,6 +97,16 @@ def _wait(pid: int, witness: "subprocess.Popen[bytes]") -> int:
 
 def _reached_the_group(number: int, witness: "subprocess.Popen[bytes]") -> bool:
     """Then the command has it already, and many clients take a second Ctrl-C for "quit"."""
+    if not _has_seen(witness, number):
+        return False
+    # Signals that wait merge into one. So a slow witness's one answer also stands for those that we have got since.
+    while number in signal.sigpending():
+        signal.sigwait([number])
+        _has_seen(witness, number)
+    return True
+
+
+def _has_seen(witness: "subprocess.Popen[bytes]", number: int) -> bool:
     assert witness.stdin and witness.stdout
     try:
         witness.stdin.write(bytes([number]))

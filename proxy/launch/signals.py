@@ -1,12 +1,11 @@
 """A script that runs in the command's process group, with its signals blocked. It imports nothing of ours.
 
-For each signal number on standard input, it answers whether that signal has reached it. When the input ends without
-the witness having been dismissed, the launcher has been killed, and so the command is.
+Its input is the command's process id, then signal numbers. For each, it answers whether that signal has reached it.
+When the input ends without the witness having been dismissed, the launcher has been killed, and so the command is.
 """
 
 import os
 import signal
-import sys
 from contextlib import suppress
 
 
@@ -20,5 +19,5 @@ def watch(command: int) -> None:
         os.kill(command, signal.SIGKILL)
 
 
-if __name__ == "__main__":
-    watch(int(sys.argv[1]))
+if __name__ == "__main__" and (pid := os.read(0, 4)):
+    watch(int.from_bytes(pid))

@@ -20,14 +20,15 @@ import pytest
 from tests.support.servers import COMMAND, scratch_variables, wait_for
 
 CLIENT = """
-import os, signal, sys
+import os, select, signal, sys
 def tell(number, _):
     os.write(1, f"<{signal.Signals(number).name} {os.get_terminal_size().columns}>\\n".encode())
 for name in ("SIGINT", "SIGWINCH", "SIGUSR1", "SIGCONT"):
     signal.signal(getattr(signal, name), tell)
 print(f"<ready {os.getpid()} {os.tcgetpgrp(0) == os.getpgrp()}>")
-for line in sys.stdin:
-    exec(line)
+while True:  # Python leaves a signal unhandled that comes just before a blocking read.
+    if select.select([0], [], [], 0.05)[0]:
+        exec(os.read(0, 4096) or "sys.exit()")
 """
 # A test run that was started in the background has inherited an ignored SIGINT.
 ON_TERMINAL = """
@@ -54,7 +55,6 @@ class Terminal:
         self.type(f"{before}{shlex.join([*COMMAND, 'run', '--', sys.executable, 'client.py'])}{after}\n")
         self.client = psutil.Process(int(self.expect(r"<ready (\d+) True>")[1]))
         self.launcher = self.client.parent()
-        wait_for(lambda: len(self.launcher.children()) == 3, "the witness")
         self.family = [self.launcher, *self.launcher.children()]
         self.proxy = next(each for each in self.family if os.getsid(each.pid) == each.pid)
         self.folder = Path(os.readlink(f"/proc/{self.proxy.pid}/fd/2")).parent if sys.platform == "linux" else None
@@ -125,6 +125,21 @@ def test_each_key_and_signal_reaches_the_command_once_and_spares_the_proxy(termi
     assert t.status() == 3
     assert re.findall(r"<(SIG\w+) ", t.text) == ["SIGINT", "SIGWINCH", "SIGINT", "SIGUSR1", "SIGINT"]
     assert not t.living() and "no model request" in t.text
+
+
+def test_ctrl_c_is_not_repeated_when_the_witness_is_slow(terminal):
+    t = terminal.start()
+    (witness,) = set(t.family) - {t.launcher, t.client, t.proxy}
+    witness.suspend()
+    wait_for(lambda: witness.status() == psutil.STATUS_STOPPED, "the witness to stop")
+    for count in (1, 2, 3):
+        t.type("\x03")
+        t.expect("<SIGINT.*" * count)
+    witness.resume()
+    t.launcher.send_signal(signal.SIGUSR1)
+    t.expect("<SIGUSR1")
+    t.type("sys.exit(0)\n")
+    assert (t.status(), t.text.count("<SIGINT")) == (0, 3)
 
 
 @pytest.mark.parametrize("keys", ["\x1a", "os.kill(os.getpid(), signal.SIGSTOP)\n", "os.kill(0, signal.SIGSTOP)\n"])
