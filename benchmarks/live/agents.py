@@ -140,7 +140,7 @@ AGENTS = {
         {".qwen/settings.json": json.dumps(_QWEN_SETTINGS)},
     ),
     "pi": Agent(
-        "@mariozechner/pi-coding-agent",
+        "@earendil-works/pi-coding-agent",
         ("pi", "--model", "anthropic/claude-sonnet-4-5", "-p", REQUEST),
         _pi,
         {"ANTHROPIC_API_KEY": KEY, "PI_OFFLINE": "1", "PI_TELEMETRY": "0"},

@@ -5,8 +5,18 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from proxy.launch.clients import LAUNCHES
-from proxy.launch.start import ANTHROPIC, GOOGLE, OPENAI, Launch, Machine, Start
+from proxy.launch.clients import LAUNCHES, claude_code
+from proxy.launch.config_files import read
+from proxy.launch.machine import Machine
+from proxy.launch.start import (
+    ANTHROPIC,
+    GOOGLE,
+    OPENAI,
+    PROXY_VARIABLES,
+    Launch,
+    Start,
+    first_of,
+)
 
 _VENDORS = {"OPENAI_BASE_URL": OPENAI, "ANTHROPIC_BASE_URL": ANTHROPIC, "GOOGLE_GEMINI_BASE_URL": GOOGLE}
 _ONLY_IF_SET = (
@@ -18,6 +28,7 @@ _ONLY_IF_SET = (
     "KIMI_MODEL_BASE_URL",
     "GOOGLE_VERTEX_BASE_URL",
     "ANTHROPIC_VERTEX_BASE_URL",
+    "ANTHROPIC_FOUNDRY_BASE_URL",
 )
 _OLDER_NAMES = {"OPENAI_BASE_URL": "OPENAI_API_BASE", "ANTHROPIC_BASE_URL": "ANTHROPIC_API_BASE"}
 _PACKAGE_RUNNERS = ("npx", "bunx", "pnpx")
@@ -30,12 +41,15 @@ class Pointed(NamedTuple):
     notes: list[str]
     resume: list[str]
     """The command that goes on with the conversation `{id}`; empty for a program that we do not know."""
+    network: dict[str, str]
+    """Variables for the proxy, with which it goes out as the client would."""
 
 
 def point(command: list[str], variables: Mapping[str, str], directory: Path, home: Path, machine: Machine) -> Pointed:
     launch, length = _client_of(command)
-    upstreams, withheld = _upstreams(variables, directory, machine)
+    upstreams, withheld = _upstreams(variables, directory)
     start = Start(
+        program=command[:length],
         arguments=command[length:],
         variables=dict(variables),
         upstreams=upstreams,
@@ -45,11 +59,15 @@ def point(command: list[str], variables: Mapping[str, str], directory: Path, hom
     )
     if launch:
         launch.prepare(start)
+    else:
+        _mind_projects_proxy(start)
+    if launch is not claude_code.LAUNCH:
+        claude_code.prepare_for_a_parent(start)
     start.variables |= {name: machine.through(url) for name, url in start.upstreams.items()}
-    _keep_loopback_direct(start.variables)
+    start.variables |= start.no_proxy()
     left = [f"{name} is left alone, since {why}" for name, why in withheld.items() if name not in start.upstreams]
     resume = [*command[:length], *launch.resume.split()] if launch else []
-    return Pointed([*command[:length], *start.arguments], start.variables, [*start.notes, *left], resume)
+    return Pointed([*command[:length], *start.arguments], start.variables, [*start.notes, *left], resume, start.network)
 
 
 def _client_of(command: list[str]) -> tuple[Launch | None, int]:
@@ -64,13 +82,11 @@ def _client_of(command: list[str]) -> tuple[Launch | None, int]:
     return None, 1
 
 
-def _upstreams(
-    variables: Mapping[str, str], directory: Path, machine: Machine
-) -> tuple[dict[str, str], dict[str, str]]:
+def _upstreams(variables: Mapping[str, str], directory: Path) -> tuple[dict[str, str], dict[str, str]]:
     """By variable, where its traffic would go; and for each that cannot be set safely, the reason."""
     upstreams = {name: variables[name] for name in (*_VENDORS, *_ONLY_IF_SET) if variables.get(name)}
     withheld = {}
-    dotenv, in_dotenv = _nearest_dotenv(directory, machine)
+    dotenv, in_dotenv = _nearest_dotenv(directory)
     for name in (each for each in _VENDORS if each not in upstreams):
         older = _OLDER_NAMES.get(name, name)
         if older in upstreams:
@@ -85,17 +101,15 @@ def _upstreams(
     return upstreams, withheld
 
 
-def _nearest_dotenv(directory: Path, machine: Machine) -> tuple[Path | None, dict[str, Any]]:
+def _mind_projects_proxy(start: Start) -> None:
+    """The program may go out through a company proxy that `.env` names, or may not read that file."""
+    dotenv, stated = _nearest_dotenv(start.directory)
+    if first_of(stated, PROXY_VARIABLES) and not first_of(start.variables, PROXY_VARIABLES):
+        start.leave_alone(f"{dotenv} names a proxy that is not exported, and the program may need it")
+
+
+def _nearest_dotenv(directory: Path) -> tuple[Path | None, dict[str, Any]]:
     for folder in (directory, *directory.parents):
-        if variables := machine.read(folder / ".env"):
+        if variables := read(folder / ".env"):
             return folder / ".env", variables
     return None, {}
-
-
-def _keep_loopback_direct(variables: dict[str, str]) -> None:
-    """A company's HTTP proxy cannot reach our ports. We go through it in the client's place."""
-    if any(value and name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name, value in variables.items()):
-        earlier = variables.get("no_proxy") or variables.get("NO_PROXY")
-        for name in ("no_proxy", "NO_PROXY"):
-            if (hosts := variables.get(name) or earlier) != "*":
-                variables[name] = f"{hosts},127.0.0.1" if hosts else "127.0.0.1"

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 from proxy.failure import CommandError
 from proxy.launch.base_urls import Pointed, point
 from proxy.launch.command import end_likewise, find, run_to_its_end
-from proxy.launch.machine import LocalMachine
+from proxy.launch.machine import Machine
 from proxy.launch.start import OPENAI
 from proxy.launch.summary import log_lines, summary_lines
 from proxy.terminal import RUN_VARIABLE, printable
@@ -26,17 +26,17 @@ def run(command: list[str], config: Path | None, store: str | None, log: Path | 
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     program = find(command[0])
-    with tempfile.TemporaryDirectory(prefix="agentbar-run-") as folder, closing(LocalMachine(Path(folder))) as machine:
+    with tempfile.TemporaryDirectory(prefix="agentbar-run-") as folder, closing(Machine(Path(folder))) as machine:
         pointed = point(command, os.environ, Path.cwd(), Path.home(), machine)
         if not machine.ports:
             machine.through(OPENAI)  # The command is not told of this port, but the dashboard needs one.
         notes = [f"the base URL for {host} is left alone: it is not a plain URL" for host in machine.unusable]
         own_log = Path(folder, "log")
         order = {"config": config and str(config), "store": store, "ports": machine.ports, "folder": folder}
-        with _start_companion(machine, log or own_log) as companion:
+        with _start_companion(machine, pointed.network, log or own_log) as companion:
             ready = _greeting(companion, order | {"logs_requests": bool(log)}, log or own_log)
             machine.close()
-            _announce(ready, [*pointed.notes, *dict.fromkeys(notes)])
+            _announce(ready, [*dict.fromkeys([*pointed.notes, *notes])])
             code = run_to_its_end(program, pointed.command, pointed.variables | {RUN_VARIABLE: ready["status"]})
             with own_log.open("a+", errors="replace") as kept:  # Opened first, since the companion removes the folder.
                 totals = _stop(companion)
@@ -45,7 +45,7 @@ def run(command: list[str], config: Path | None, store: str | None, log: Path | 
     end_likewise(code)
 
 
-def _start_companion(machine: LocalMachine, log: Path) -> "subprocess.Popen[bytes]":
+def _start_companion(machine: Machine, network: dict[str, str], log: Path) -> "subprocess.Popen[bytes]":
     try:
         file = log.open("ab")
     except OSError as error:
@@ -53,6 +53,7 @@ def _start_companion(machine: LocalMachine, log: Path) -> "subprocess.Popen[byte
     with file:
         return subprocess.Popen(
             [sys.executable, "-P", "-m", "proxy.launch.proxy_process"],  # -P, since the project may have a `proxy` too.
+            env=os.environ | network,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=file,

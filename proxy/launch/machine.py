@@ -1,23 +1,13 @@
-"""The files and ports that pointing a client at the proxy takes."""
+"""The ports and scratch files that pointing a client at the proxy takes."""
 
-import json
-import os
 import re
 import socket
-import tomllib
 from collections.abc import Mapping
-from io import StringIO
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from dotenv import dotenv_values
-
-from proxy.config.values import text_of
-
-_STRING = r'("(?:[^"\\]|\\.)*+")'
-_COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*.*?\*/", re.S)
-_LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*[]}}])", re.S)
+LOOPBACK = "127.0.0.1"
 
 
 class Port(NamedTuple):
@@ -27,9 +17,11 @@ class Port(NamedTuple):
     upstream: str
     with_header: dict[str, str]
     """By header, the upstream for requests that have it."""
+    path: str
+    """The path of the client's base URL, where that is not the upstream's."""
 
 
-class LocalMachine:
+class Machine:
     def __init__(self, folder: Path) -> None:
         self.ports: list[Port] = []
         self.unusable: list[str] = []
@@ -37,39 +29,19 @@ class LocalMachine:
         self._folder = folder
         self._listeners: dict[str, socket.socket] = {}
 
-    def read(self, file: Path) -> dict[str, Any]:
-        try:
-            text = text_of(file.read_bytes()) if file.is_file() else ""
-            if file.name == ".env":
-                return dict(dotenv_values(stream=StringIO(text)))
-            return tomllib.loads(text) if file.suffix == ".toml" else self.parse(text)
-        except (OSError, ValueError):
-            return {}
-
-    def exists(self, path: Path) -> bool:
-        return os.path.exists(path)
-
-    def parse(self, text: str) -> dict[str, Any]:
-        try:
-            value = json.loads(text)
-        except ValueError:
-            try:
-                value = json.loads(_LAST_COMMA.sub(r"\1", _COMMENT.sub(r"\1", text)))
-            except ValueError:
-                return {}
-        return value if isinstance(value, dict) else {}
-
-    def through(self, url: str, with_header: Mapping[str, str] | None = None) -> str:
+    def through(self, url: str, with_header: Mapping[str, str] | None = None, path: str = "") -> str:
+        """The base URL to use in place of `url`."""
         if not _is_usable(upstream := url.strip()):
             self.unusable.append(upstream.rpartition("@")[2].rpartition("//")[2].partition("/")[0].partition("?")[0])
             return url
-        if (key := repr((upstream, with_header))) not in self._listeners:
-            self._listeners[key] = socket.create_server(("127.0.0.1", 0), backlog=socket.SOMAXCONN)
-            self.ports.append(Port(self._listeners[key].fileno(), upstream, dict(with_header or {})))
+        if (key := repr((upstream, with_header, path))) not in self._listeners:
+            self._listeners[key] = socket.create_server((LOOPBACK, 0), backlog=socket.SOMAXCONN)
+            self.ports.append(Port(self._listeners[key].fileno(), upstream, dict(with_header or {}), path))
         # With the same path, since clients decide by its ending what to add.
-        return f"http://127.0.0.1:{self._listeners[key].getsockname()[1]}{urlsplit(upstream).path}"
+        return f"http://{LOOPBACK}:{self._listeners[key].getsockname()[1]}{path or urlsplit(upstream).path}"
 
     def scratch(self, name: str, text: str) -> str:
+        """The path of a new private file, which lasts as long as the run."""
         (file := self._folder / name).write_text(text, encoding="utf-8")
         return str(file)
 

@@ -26,7 +26,13 @@ class Ports:
         self._apps: dict[str, App] = {}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        status = 0
+
         async def noting(message: Message) -> None:
+            nonlocal status
+            status = message.get("status", status)
+            if status >= 400 and scope["method"] == "POST":
+                self._totals.note_error(message.get("body", b""))
             for name, value in message.get("headers", ()):
                 if name == b"x-agentbar-conversation":
                     self._totals.note(value.decode(errors="replace"))
@@ -41,7 +47,7 @@ class Ports:
         names = (name.decode("latin-1") for name, _ in scope["headers"] if port.with_header)
         mount, usual = _mounted(port.upstream, scope["path"])
         upstream = next((port.with_header[name] for name in names if name in port.with_header), usual)
-        await self._app(upstream)({**scope, "root_path": mount}, receive, noting)
+        await self._app(upstream)({**scope, "root_path": port.path or mount}, receive, noting)
 
     def _app(self, upstream: str) -> App:
         if upstream not in self._apps:

@@ -18,6 +18,7 @@ from proxy.config.settings import DEFAULT_TENANT, Settings
 from proxy.config.tenant import TenantSettings
 from proxy.launch.machine import Port
 from proxy.launch.ports import Ports
+from proxy.launch.start import CERTIFICATE_VARIABLES
 from proxy.launch.totals import Totals
 from proxy.monitoring.tracing import open_tracer
 from proxy.runtime import Runtime
@@ -31,7 +32,6 @@ from state_store import StoreError
 _GRACE_SECONDS = 1
 # They say where requests go and with whose key, which here is for the client to say.
 _UNUSED = ("upstream", "routes", "upstream_key", "headers", "keys")
-_CLIENTS_CERTIFICATES = ("NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE", "REQUESTS_CA_BUNDLE")
 
 
 def _settings(order: dict[str, Any]) -> tuple[Settings, list[str]]:
@@ -40,7 +40,7 @@ def _settings(order: dict[str, Any]) -> tuple[Settings, list[str]]:
     tenant = settings.effective_tenants.get(DEFAULT_TENANT, settings.defaults)
     unused = [name for name in _UNUSED if getattr(tenant, name)]
     tenant = tenant.model_copy(update={name: TenantSettings.model_fields[name].default for name in unused})
-    named = (Path(os.environ[name]) for name in _CLIENTS_CERTIFICATES if os.path.isfile(os.environ.get(name, "")))
+    named = (Path(os.environ[name]) for name in CERTIFICATE_VARIABLES if os.path.isfile(os.environ.get(name, "")))
     changes = {"defaults": tenant, "tenants": {}, "ca_file": settings.ca_file or next(named, None)}
     note = f"`run` sends requests where the client would, with its own key, and so does not use: {', '.join(unused)}"
     return settings.model_copy(update=changes), [note] if unused else []

@@ -1,35 +1,28 @@
-"""How `agentbar run` points a client at the proxy. A client's file decides; reading and listening are done for it."""
+"""How `agentbar run` points a client at the proxy. A file in `clients` decides for each."""
 
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
+
+from proxy.launch.machine import LOOPBACK, Machine
 
 OPENAI = "https://api.openai.com/v1"
 ANTHROPIC = "https://api.anthropic.com"
 GOOGLE = "https://generativelanguage.googleapis.com"
-
-
-class Machine(Protocol):
-    def read(self, file: Path) -> dict[str, Any]:
-        """A TOML, JSON or `.env` file. Empty if it is missing or broken, which is for the client to complain of."""
-
-    def exists(self, path: Path) -> bool: ...
-
-    def parse(self, text: str) -> dict[str, Any]:
-        """A JSON object, which may have comments. Empty for anything else."""
-
-    def through(self, url: str, with_header: Mapping[str, str] | None = None) -> str:
-        """The base URL to use in place of `url`. `with_header` gives other upstreams, for requests with a header."""
-
-    def scratch(self, name: str, text: str) -> str:
-        """The path of a new private file, which lasts as long as the run."""
+PROXY_VARIABLES = ("https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY")
+NO_PROXY_VARIABLES = ("no_proxy", "NO_PROXY")
+CERTIFICATE_VARIABLES = ("NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE", "REQUESTS_CA_BUNDLE")
+_NETWORK_VARIABLES = (*PROXY_VARIABLES, *NO_PROXY_VARIABLES, *CERTIFICATE_VARIABLES, "SSL_CERT_FILE")
 
 
 @dataclass(kw_only=True)
 class Start:
     """A command that is about to run. A client's `prepare` changes what it must."""
 
+    program: list[str]
+    """The words that name the client, such as `npx` and a package."""
     arguments: list[str]
     """Those after the client's name."""
     variables: dict[str, str]
@@ -40,6 +33,30 @@ class Start:
     machine: Machine
     notes: list[str] = field(default_factory=list)
     """For the user: what will not get a block, and why."""
+    network: dict[str, str] = field(default_factory=dict)
+    """The company proxy and certificates that the client's files name, as variables. We go out in its place."""
+
+    def leave_alone(self, reason: str) -> None:
+        """The client's traffic goes as it would without us."""
+        self.upstreams.clear()
+        self.network.clear()
+        self.notes.append(f"{reason}, so it gets no blocks")
+
+    def use_proxy(self, url: str) -> None:
+        """For a client that sends everything through one company proxy, whatever the scheme."""
+        if url:
+            self.network |= {"https_proxy": url, "http_proxy": url}
+
+    def no_proxy(self) -> dict[str, str]:
+        """The variables that keep our ports from a company proxy, which cannot reach them."""
+        variables = self.variables | self.network
+        if not first_of(variables, PROXY_VARIABLES):
+            return {}
+        lists = {name: first_of(variables, (name, *NO_PROXY_VARIABLES)) for name in NO_PROXY_VARIABLES}
+        return {name: _with_loopback(hosts) for name, hosts in lists.items()}
+
+    def has(self, *flags: str) -> bool:
+        return any(argument.partition("=")[0] in flags for argument in self._before_dashes())
 
     def folder(self, variable: str, usual: str) -> Path:
         """The folder that a variable names, else the usual one in the home folder."""
@@ -48,7 +65,7 @@ class Start:
     def options(self, *names: str) -> list[tuple[str, slice]]:
         """Each value of an option, with its place among the arguments."""
         found, arguments = [], self.arguments
-        for at, argument in enumerate(arguments[: arguments.index("--")] if "--" in arguments else arguments):
+        for at, argument in enumerate(self._before_dashes()):
             name, equals, value = argument.partition("=")
             if name in names and equals:
                 found.append((value, slice(at, at + 1)))
@@ -64,6 +81,9 @@ class Start:
         places = [place for _, place in self.options(name, *other_names)]
         self.arguments[places[-1] if places else slice(0, 0)] = [name, value]
 
+    def _before_dashes(self) -> list[str]:
+        return self.arguments[: self.arguments.index("--")] if "--" in self.arguments else self.arguments
+
 
 class Launch(NamedTuple):
     command: str
@@ -74,21 +94,23 @@ class Launch(NamedTuple):
     """The arguments that go on with a conversation, whose id is `{id}`."""
 
 
-def table_at(config: Any, *keys: str) -> dict[str, Any]:
-    for key in keys:
-        config = config.get(key) if isinstance(config, dict) else None
-    return config if isinstance(config, dict) else {}
+def network_in(variables: Mapping[str, Any]) -> dict[str, str]:
+    return {name: value for name in _NETWORK_VARIABLES if isinstance(value := variables.get(name), str)}
 
 
-def text_at(config: Any, *keys: str) -> str:
-    value = table_at(config, *keys[:-1]).get(keys[-1])
-    return value if isinstance(value, str) else ""
+def first_of(variables: Mapping[str, Any], names: Iterable[str]) -> str:
+    return next((str(variables[name]) for name in names if variables.get(name)), "")
 
 
-def merged(*layers: dict[str, Any]) -> dict[str, Any]:
-    """Tables merge key by key, and otherwise the later layer wins."""
-    result: dict[str, Any] = {}
-    for layer in layers:
-        for key, value in layer.items():
-            result[key] = merged(table_at(result, key), value) if isinstance(value, dict) else value
-    return result
+def spares_loopback(no_proxy: str) -> bool:
+    return no_proxy == "*" or LOOPBACK in no_proxy.replace(",", " ").split()
+
+
+def _with_loopback(no_proxy: str) -> str:
+    return no_proxy if spares_loopback(no_proxy) else f"{no_proxy},{LOOPBACK}".lstrip(",")
+
+
+def is_on(url: str, *domains: str) -> bool:
+    """Whether the URL's host is one of these domains, or under one."""
+    host = re.split(r"[/:?#]", url.strip().lower().partition("//")[2])[0]
+    return any(host == domain or host.endswith(f".{domain}") for domain in domains)

@@ -29,10 +29,12 @@ def summary_lines(totals: dict[str, Any] | None, resume: list[str]) -> list[str]
     if "error" in totals:
         return [f"there is no summary: {totals['error']}"]
     conversations = totals["conversations"]
-    relayed = [only_relayed(totals)] if totals["requests_only_relayed"] else []
+    remarks = [only_relayed(totals)] if totals["requests_only_relayed"] else []
+    refusals = list(totals["refusals"].items())[:_MAX_WARNINGS]
+    remarks += (f"{counted(number, 'request')} got an error: {message}" for message, number in refusals)
     if not conversations:
-        return relayed or ["no model request was seen, so none got a block"]
-    lines = [", ".join(_figures(totals)), *relayed]
+        return remarks or ["no model request was seen, so none got a block"]
+    lines = [", ".join(_figures(totals)), *remarks]
     for each in conversations[:_MAX_CONVERSATIONS]:
         lines.append(f"{each['id']}: {title(each)}" if title(each) else each["id"])
         lines += (f"  red check: {check}" for check in red_checks(each))

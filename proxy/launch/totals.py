@@ -1,6 +1,10 @@
 """What one run has done, apart from other runs on the store, and from earlier runs of the same conversation."""
 
+from collections import Counter
+from contextlib import suppress
 from typing import Any
+
+import orjson
 
 from proxy.accounting.counts import cache_figures, dollars, figures, outcome_counts, total
 from proxy.admin.queries import OutcomeStats, ledger_for, outcomes
@@ -8,11 +12,15 @@ from proxy.config.settings import DEFAULT_TENANT
 from proxy.conversations.reports import ThreadState, thread_state
 from proxy.runtime import Runtime
 
+_OURS = "agentbar: "
+
 
 class Totals:
     def __init__(self, runtime: Runtime) -> None:
         self.only_relayed = 0
         """Requests to a model that we did not read."""
+        self.refusals: Counter[str] = Counter()
+        """By message, the requests that we answered with an error of our own."""
         self._runtime = runtime
         self._started_at = runtime.clock()
         self._conversations: dict[str, None] = {}
@@ -21,6 +29,11 @@ class Totals:
     def note(self, conversation: str) -> None:
         self._conversations.pop(conversation, None)
         self._conversations[conversation] = None
+
+    def note_error(self, body: bytes) -> None:
+        with suppress(ValueError, LookupError, TypeError):
+            if (message := str(orjson.loads(body)["error"]["message"])).startswith(_OURS):
+                self.refusals[message.removeprefix(_OURS)] += 1
 
     async def newest_state(self) -> dict[str, Any]:
         """With the figures of all its threads. Empty before the first step."""
@@ -44,6 +57,7 @@ class Totals:
             "steps": steps or counts["requests"] - counts["errors"],
             "conversations": [_described(name, found) for name, found in shown.items()],
             "requests_only_relayed": self.only_relayed,
+            "refusals": self.refusals,
             "is_stored": self._runtime.settings.store != "memory://",
         }
 

@@ -2,12 +2,21 @@
 
 import json
 import re
+import sys
 from pathlib import Path
 
 import pytest
 
+from proxy.failure import CommandError
 from proxy.launch.base_urls import point
-from proxy.launch.machine import LocalMachine
+from proxy.launch.clients import claude_code
+from proxy.launch.machine import Machine
+
+FIRST_PARTY = "_CLAUDE_CODE_ASSUME_FIRST_PARTY_BASE_URL"
+STREAMING = "CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING"
+NO_BACKGROUND = "CLAUDE_CODE_DISABLE_AGENT_VIEW"
+SETTINGS, POLICY = "home/.claude/settings.json", "home/.claude/remote-settings.json"
+DENY = {"permissions": {"deny": ["Bash(curl *)"]}}
 
 
 class Outcome:
@@ -15,8 +24,9 @@ class Outcome:
 
     def __init__(self, pointed, machine):
         self.notes, self.resume, self.ports = " ".join(pointed.notes), pointed.resume, machine.ports
+        self.network, self.raw = pointed.network, pointed
         self._upstreams = {
-            machine.through(port.upstream, port.with_header or None): port.upstream for port in self.ports
+            machine.through(port.upstream, port.with_header or None, port.path): port.upstream for port in self.ports
         }
         self.command = [self._plain(word) for word in pointed.command]
         self.variables = {name: self._plain(value) for name, value in pointed.variables.items()}
@@ -29,13 +39,15 @@ class Outcome:
 
 
 @pytest.fixture
-def pointed(tmp_path, stack):
+def pointed(tmp_path, stack, monkeypatch):
+    monkeypatch.setattr(claude_code, "_MANAGED", tmp_path / "managed")
+
     def make(command, files=None, **variables):
         texts = {name: text if isinstance(text, str) else json.dumps(text) for name, text in (files or {}).items()}
         for name, text in texts.items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(text)
-        stack.callback((machine := LocalMachine(tmp_path)).close)
+        stack.callback((machine := Machine(tmp_path)).close)
         outcome = Outcome(point(command.split(), variables, tmp_path / "app", tmp_path / "home", machine), machine)
         assert {name: (tmp_path / name).read_text() for name in texts} == texts
         return outcome
@@ -51,6 +63,7 @@ def test_a_variable_leads_where_it_led_else_to_the_vendor(pointed):
         "OPENAI_API_BASE": "via(https://a.test/v1)",
         "ANTHROPIC_BASE_URL": "via(https://api.anthropic.com)",
         "GOOGLE_GEMINI_BASE_URL": "via(https://generativelanguage.googleapis.com)",
+        **dict.fromkeys((FIRST_PARTY, STREAMING, NO_BACKGROUND), "1"),
         "HTTPS_PROXY": "corp:1",
         "NO_PROXY": "x,127.0.0.1",
         "no_proxy": "x,127.0.0.1",
@@ -86,7 +99,7 @@ def test_claude_codes_settings_win_over_the_variable_and_its_flag_is_kept(pointe
 def test_a_project_that_claude_code_does_not_trust_yet_gets_no_key_through_us(pointed, tmp_path):
     files = {"app/.claude/settings.json": {"env": {"ANTHROPIC_BASE_URL": "https://project.test"}}}
     outcome = pointed("claude", files)
-    assert outcome.command == ["claude"] and "once Claude Code trusts it" in outcome.notes
+    assert outcome.command == ["claude"] and "does not trust it yet" in outcome.notes
     files["home/.claude.json"] = {"projects": {str(tmp_path / "app"): {"hasTrustDialogAccepted": True}}}
     assert "via(https://project.test)" in (outcome := pointed("claude", files)).read(outcome.command[-1])
 
@@ -153,3 +166,134 @@ def test_gemini_cli_keeps_its_way_of_logging_in(pointed):
         "gemini", {"home/.gemini/settings.json": {"security": {"auth": {"selectedType": "oauth-personal"}}}}
     )
     assert "GEMINI_CLI_AUTH_OVERRIDE" not in outcome.variables and "no blocks" in outcome.notes
+
+
+@pytest.mark.parametrize("command", ["claude", "bash", "python agent.py", "codex"])
+def test_claude_code_is_told_that_we_lead_to_anthropic_only_where_we_do(pointed, command):
+    for variables in ({}, {"ANTHROPIC_BASE_URL": "https://api.anthropic.com/"}):
+        assert pointed(command, **variables).variables.keys() >= {FIRST_PARTY, STREAMING, NO_BACKGROUND}
+    assert pointed(command, **{STREAMING: "0"}).variables[STREAMING] == "0"
+    assert FIRST_PARTY not in pointed(command, ANTHROPIC_BASE_URL="https://api.anthropic.com.gateway.test").variables
+    assert FIRST_PARTY not in pointed(command, {SETTINGS: {"env": {"ANTHROPIC_BASE_URL": "http://own"}}}).variables
+
+
+@pytest.mark.parametrize(
+    ("doctor", "starts"),
+    [
+        (f"'Managed settings (remote): loaded' if os.environ['{FIRST_PARTY}'] else ''", True),
+        ("'Managed settings (remote): not fetched with a custom ANTHROPIC_BASE_URL'", False),
+        ("'No installation issues found.'", False),
+    ],
+)
+def test_a_claude_code_that_would_drop_its_organisations_policy_is_not_started(pointed, tmp_path, doctor, starts):
+    (claude := tmp_path / "claude").write_text(f"#!{sys.executable}\nimport os\nprint({doctor})")
+    claude.chmod(0o755)
+    assert FIRST_PARTY in pointed(str(claude), {POLICY: {}}).variables
+    if starts:
+        assert FIRST_PARTY in pointed(str(claude), {POLICY: DENY}).variables
+    else:
+        with pytest.raises(CommandError, match="your organisation manages"):
+            pointed(str(claude), {POLICY: DENY})
+
+
+@pytest.mark.parametrize("command", ["claude", "bash"])
+def test_a_projects_base_url_cannot_switch_a_policy_off_through_us(pointed, command):
+    files = {POLICY: DENY, "app/.claude/settings.json": {"env": {"ANTHROPIC_BASE_URL": "https://project.test"}}}
+    assert not pointed(command, files).variables.keys() & {"ANTHROPIC_BASE_URL", FIRST_PARTY}
+
+
+@pytest.mark.parametrize("arguments", ["--bg go", "go --background", "-w --tmux=classic", "agents", "attach 1"])
+def test_a_session_that_would_outlive_the_proxy_is_refused(pointed, arguments):
+    with pytest.raises(CommandError, match="agentbar serve"):
+        pointed(f"claude {arguments}")
+    assert pointed(f"claude -p -- {arguments}").command[1] == "-p"
+
+
+def test_claude_codes_list_of_direct_hosts_gains_our_ports(pointed):
+    network = {"HTTP_PROXY": "http://corp:1", "NO_PROXY": "wiki", "NODE_EXTRA_CA_CERTS": "corp.pem"}
+    outcome = pointed("claude", {SETTINGS: {"env": network}})
+    assert outcome.network == network | {"https_proxy": "http://corp:1", "http_proxy": "http://corp:1"}
+    assert json.loads(outcome.read(outcome.command[-1]))["env"]["NO_PROXY"] == "wiki,127.0.0.1"
+
+
+@pytest.mark.parametrize(
+    ("command", "files"),
+    [
+        ("claude", {"managed/managed-settings.d/net.json": {"env": {"HTTPS_PROXY": "http://corp:1"}}}),
+        ("claude", {"home/.claude.json": {"env": {"https_proxy": "http://corp:1"}}}),
+        ("codex", {"home/.codex/.env": "HTTPS_PROXY=http://corp:1"}),
+        ("gemini", {"home/.gemini/.env": "HTTPS_PROXY=http://corp:1"}),
+        ("qwen", {"home/.qwen/settings.json": {"proxy": "http://corp:1"}}),
+        ("qwen --proxy http://corp:1", {}),
+        ("pi", {"home/.pi/agent/settings.json": {"httpProxy": "http://corp:1"}}),
+    ],
+)
+def test_a_company_proxy_in_a_clients_files_is_our_way_out_and_not_its_way_to_us(pointed, command, files):
+    outcome = pointed(command, files)
+    assert (outcome.network.get("https_proxy") or outcome.network["HTTPS_PROXY"]) == "http://corp:1"
+    assert outcome.variables["NO_PROXY"] == outcome.variables["no_proxy"] == "127.0.0.1"
+
+
+@pytest.mark.parametrize(
+    ("command", "files", "cause"),
+    [
+        ("claude", {"app/.claude/settings.json": {"env": {"HTTPS_PROXY": "http://project"}}}, "does not trust"),
+        ("claude", {SETTINGS: {"env": {"CLAUDE_CODE_USE_BEDROCK": "1"}}}, "BEDROCK"),
+        ("claude", {SETTINGS: {"env": {"CLAUDE_CODE_USE_FOUNDRY": "true"}}}, "ANTHROPIC_FOUNDRY_BASE_URL"),
+        ("claude", {SETTINGS: {"env": {"CLAUDE_CODE_CLIENT_CERT": "me.pem"}}}, "client certificate"),
+        ("claude", {POLICY: {"env": {"ANTHROPIC_BASE_URL": "https://corp.test"}}}, "managed settings"),
+        ("claude", {POLICY: {"env": {"HTTPS_PROXY": "http://corp:1", "NO_PROXY": "wiki"}}}, "company proxy"),
+        ("bash", {SETTINGS: {"env": {"HTTPS_PROXY": "http://corp:1"}}}, "company proxy"),
+        ("codex", {"home/.codex/.env": "HTTPS_PROXY=http://corp:1\nNO_PROXY=wiki"}, "lacks 127.0.0.1"),
+        ("python app.py", {"app/.env": "HTTPS_PROXY=http://corp:1"}, "not exported"),
+        ("qwen", {"home/.qwen/settings.json": {"security": {"auth": {"selectedType": "qwen-oauth"}}}}, "OAuth"),
+    ],
+)
+def test_what_cannot_go_through_us_goes_as_before_and_that_is_said(pointed, command, files, cause):
+    outcome = pointed(command, files)
+    assert outcome.command == command.split() and "ANTHROPIC_BASE_URL" not in outcome.variables
+    assert cause in outcome.notes and not outcome.variables.keys() & {"NO_PROXY", FIRST_PARTY}
+
+
+def test_foundrys_base_url_in_claude_codes_settings_is_pointed(pointed):
+    env = {"CLAUDE_CODE_USE_FOUNDRY": "1", "ANTHROPIC_FOUNDRY_BASE_URL": "https://a.test/anthropic"}
+    outcome = pointed("claude", {SETTINGS: {"env": env}})
+    assert '"ANTHROPIC_FOUNDRY_BASE_URL": "via(https://a.test/anthropic)"' in outcome.read(outcome.command[-1])
+
+
+@pytest.mark.parametrize(
+    ("login", "path"), [({"auth_mode": "chatgpt"}, "/backend-api/codex"), ({"OPENAI_API_KEY": "k"}, "/v1")]
+)
+def test_codexs_base_url_ends_as_that_of_its_log_in(pointed, login, path):
+    assert pointed("codex", {"home/.codex/auth.json": login}).raw.command[2].endswith(f'{path}"')
+
+
+def test_fixes_that_a_client_picks_by_host_are_not_lost_in_silence(pointed):
+    assert "api.deepseek.com" in pointed("qwen", OPENAI_BASE_URL="https://api.deepseek.com/v1").notes
+    outcome = pointed("qwen", OPENAI_BASE_URL="https://api.cerebras.ai/v1")
+    assert outcome.variables["OPENAI_BASE_URL"] == "https://api.cerebras.ai/v1" and "no blocks" in outcome.notes
+    files = {"home/.pi/agent/models.json": {"providers": {"own": {"baseUrl": "https://api.z.ai/v4"}}}}
+    outcome = pointed("npx @earendil-works/pi-coding-agent --model mistral/large", files)
+    assert outcome.command[2] == "--extension" and "`compat`" in outcome.notes and "mistral" in outcome.notes
+
+
+def test_files_as_people_save_them_give_the_same_upstream(pointed, tmp_path):
+    (file := tmp_path / SETTINGS).parent.mkdir(parents=True)
+    file.write_bytes(b'\xef\xbb\xbf{ // caf\xe9\r\n"env": {"ANTHROPIC_BASE_URL": "https://own.test",}}\r\n')
+    assert pointed("claude").variables["ANTHROPIC_BASE_URL"] == "via(https://own.test)"
+
+
+@pytest.mark.parametrize(
+    ("command", "name", "content", "cause"),
+    [
+        ("claude", SETTINGS, b'/* one\ntwo */ {"env": ', "line 2"),
+        ("claude", SETTINGS, b"[]", "not a JSON object"),
+        ("codex", "home/.codex/config.toml", b"model_provider = corp", "line 1"),
+        ("app", "app/.env", "OPENAI_BASE_URL=https://own.test".encode("utf-16"), "not UTF-8"),
+    ],
+)
+def test_a_broken_file_is_named_and_no_upstream_is_guessed(pointed, tmp_path, command, name, content, cause):
+    (tmp_path / name).parent.mkdir(parents=True)
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(CommandError, match=f"{re.escape(name)}: .*{cause}"):
+        pointed(command)

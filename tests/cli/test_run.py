@@ -1,6 +1,7 @@
 """`agentbar run`: where requests go, what the command is left with, and what is said afterwards."""
 
 import json
+import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -118,7 +119,9 @@ def test_what_cannot_start_is_named(vendors, tmp_path, arguments, status, cause)
     assert cause in result.stderr and "Traceback" not in result.stderr
 
 
-def test_a_header_chooses_between_two_upstreams_of_one_port(serve, tmp_path, vendors):
+@pytest.mark.parametrize("login", ['{"auth_mode": "chatgpt"}', '{"OPENAI_API_KEY": "k"}'])
+def test_a_header_chooses_between_two_upstreams_of_one_port(serve, tmp_path, vendors, login):
+    (tmp_path / "auth.json").write_text(login)
     providers, variables = vendors
     launcher = """
 import os, sys
@@ -136,7 +139,7 @@ post("BASE", "/responses", {"model": "m", "input": "Hi"}, **{"ChatGPT-Account-ID
     (codex := tmp_path / "codex").write_text(f"#!{sys.executable}\n{POST}{source}")
     codex.chmod(0o755)
     command = [sys.executable, "-c", launcher, "run", "--log", "log", "./codex"]
-    subprocess.run(command, env=scratch_variables(tmp_path, **variables), cwd=tmp_path, check=True)
+    subprocess.run(command, env=scratch_variables(tmp_path, CODEX_HOME=".", **variables), cwd=tmp_path, check=True)
     paths = [[seen.path for seen in each.seen] for each in providers.values()]
     assert paths == [["/gateway/v1/responses"], [], ["/backend-api/codex/responses"]]
     assert [json.loads(line)["status"] for line in (tmp_path / "log").read_text().splitlines()] == [200, 200]
@@ -162,3 +165,50 @@ post("OPENAI_BASE_URL", sys.argv[1], said, **{"x-conversation-id": "c"})
     result = run_command(tmp_path, "run", *python(source, written), **variables)
     assert [seen.path for seen in provider.seen] == [base + written], result.stderr
     assert "<agent_status>" in json.dumps(provider.seen[0].body)
+
+
+def test_requests_leave_by_the_company_proxy_in_claude_codes_settings(tmp_path, vendors):
+    source = """
+os.environ |= json.load(open("settings.json"))["env"]
+try:
+    post("ANTHROPIC_BASE_URL", "/v1/messages", {"model": "m", "max_tokens": 9, "messages": []})
+except OSError as error:
+    print(error.read())
+"""
+    (claude := tmp_path / "claude").write_text(f"#!{sys.executable}\n{POST}{source}")
+    claude.chmod(0o755)
+    variables = vendors[1] | {"ANTHROPIC_BASE_URL": "https://vendor.test", "CLAUDE_CONFIG_DIR": "."}
+    with socket.create_server(("127.0.0.1", 0)) as company, ThreadPoolExecutor() as pool:
+        company.settimeout(60)
+        proxy = f"http://127.0.0.1:{company.getsockname()[1]}"
+        (tmp_path / "settings.json").write_text(json.dumps({"env": {"HTTP_PROXY": proxy}}))
+        pool.submit(run_command, tmp_path, "run", claude, **variables)
+        with company.accept()[0] as connection:
+            heard = connection.recv(100)
+            connection.sendall(b"HTTP/1.1 403 Forbidden\r\ncontent-length: 0\r\n\r\n")
+    assert heard.startswith(b"CONNECT vendor.test:443 ")
+
+
+def test_a_run_whose_requests_were_all_refused_says_why(vendors, tmp_path):
+    (config := tmp_path / "my.toml").write_text("[defaults]\nbudget = { steps = 1 }\n")
+    vendors[0]["OPENAI_BASE_URL"].script = lambda seen: Say(calls=[Call("bash", {"command": "pytest -q"})])
+    for _ in range(2):
+        result = run_command(tmp_path, "run", "--config", config, *python(AGENT, "spent", 4), **vendors[1])
+    assert "agentbar: 1 request got an error: the conversation's budget is used up" in result.stderr
+    assert "no model request" not in result.stderr
+
+
+def test_claude_codes_billing_line_is_no_change_of_its_system_prompt(vendors, tmp_path):
+    source = """
+messages = []
+for step in range(3):
+    billing = f"x-anthropic-billing-header: cc_version=2.1.1.a; cc_entrypoint=cli; cch=0000{step}; cc_turn={step};"
+    system = [{"type": "text", "text": text} for text in (billing, "Be brief. " * 2000)]
+    messages.append({"role": "user", "content": "Go on."})
+    body = {"model": "claude-sonnet-4-5", "max_tokens": 9, "system": system, "messages": messages}
+    reply = post("ANTHROPIC_BASE_URL", "/v1/messages", body, **{"x-conversation-id": "c"})
+    messages.append({"role": "assistant", "content": reply["content"]})
+"""
+    assert "3 steps" in run_command(tmp_path, "run", *python(source), **vendors[1]).stderr
+    assert "system_changed" not in run_command(tmp_path, "stats").stdout
+    assert "cch=00002" in vendors[0]["ANTHROPIC_BASE_URL"].seen[2].body["system"][0]["text"]

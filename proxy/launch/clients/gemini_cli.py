@@ -1,16 +1,24 @@
 """Points Gemini CLI at the proxy."""
 
+import os
 import sys
 from typing import Any
 
-from proxy.launch.start import Launch, Start, merged, table_at, text_at
+from proxy.launch.config_files import merged, read, table_at, text_at
+from proxy.launch.start import (
+    PROXY_VARIABLES,
+    Launch,
+    Start,
+    first_of,
+    network_in,
+)
 
 _BASE_URL = "GOOGLE_GEMINI_BASE_URL"
 _KEY = "GEMINI_API_KEY"
 
 
 def _prepare(start: Start) -> None:
-    own, read = start.folder("GEMINI_CLI_HOME", "") / ".gemini", start.machine.read
+    own = start.folder("GEMINI_CLI_HOME", "") / ".gemini"
     settings = merged(read(own / "settings.json"), read(start.directory / ".gemini" / "settings.json"))
     if stays_in_container(start, "GEMINI_SANDBOX", settings):
         return
@@ -20,7 +28,13 @@ def _prepare(start: Start) -> None:
         own / ".env",
         own.parent / ".env",
     )
-    file, in_file = next(((each, read(each)) for each in files if start.machine.exists(each)), (None, {}))
+    file, in_file = next(((each, read(each)) for each in files if os.path.exists(each)), (None, {}))
+    network = {name: value for name, value in network_in(in_file).items() if name not in start.variables}
+    if file in files[-2:]:
+        start.network |= network
+    elif first_of(network, PROXY_VARIABLES):
+        start.leave_alone(f"{file} names a proxy that is not exported, and Gemini CLI may need it")
+        return
     if not start.variables.get(_BASE_URL) and (url := text_at(in_file, _BASE_URL)):
         if file not in files[-2:]:  # A project's counts only if it trusts the folder.
             start.upstreams.pop(_BASE_URL, None)
@@ -43,12 +57,11 @@ def _keep_its_log_in(start: Start, chosen: str, variables: dict[str, Any]) -> No
 
 def stays_in_container(start: Start, variable: str, settings: dict[str, Any]) -> bool:
     """Leaves every base URL alone if its sandbox is a container, from which our ports cannot be reached."""
-    is_flagged = not {"-s", "--sandbox"}.isdisjoint(start.arguments)
+    is_flagged = start.has("-s", "--sandbox") and start.option("--sandbox") != "false"
     kind = str(start.variables.get(variable) or is_flagged or table_at(settings, "tools").get("sandbox") or "").lower()
     if kind in ("", "0", "false", "sandbox-exec") or (kind in ("1", "true") and sys.platform == "darwin"):
         return False
-    start.upstreams.clear()
-    start.notes.append("its sandbox is a container, which cannot reach the proxy, so it gets no blocks")
+    start.leave_alone("its sandbox is a container, which cannot reach the proxy")
     return True
 
 
