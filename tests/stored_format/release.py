@@ -69,6 +69,7 @@ async def steps(w):
 @story(budget={"usd": 15}, prices={"*": {"input": 0, "output": 1_000_000}})
 async def dollars(w):
     for system in ("You plan.", "You write."):
+        w.now += 1  # Two first steps at one instant would be listed in either order.
         agent = w.agent("responses", id="dear", system=system).user("Count the dollars")
         await agent.send("This reply is billed as 9 tokens.")
     yield "dear", agent.user("More")
