@@ -42,7 +42,7 @@ spec:
             matchLabels: { app.kubernetes.io/name: agentbar }
       containers:
         - name: agentbar
-          image: agentbar:0.1.0 # Built from deploy/Dockerfile; name the place that you pushed it to.
+          image: agentbar:0.2.0 # Built from deploy/Dockerfile; name the place that you pushed it to.
           args: [serve, --config, /etc/agentbar/agentbar.toml]
           envFrom:
             - secretRef: { name: agentbar }

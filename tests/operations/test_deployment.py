@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import textwrap
+import tomllib
 
 import pytest
 
@@ -113,3 +114,10 @@ def test_the_image_copies_only_what_exists_and_is_let_into_its_context():
     sources = {name for line in copies for name in line.split()}
     assert sources == set(re.findall(r"^!(.+)", (ROOT / ".dockerignore").read_text(), re.M))
     assert all((ROOT / name).exists() for name in sources)
+
+
+def test_the_images_and_the_changelog_have_the_version_of_the_package():
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    for file in ("deploy/Dockerfile", "deploy/kubernetes/agentbar.yaml", "docs/operations.md"):
+        assert set(re.findall(r"agentbar:(\d+\.[\d.]+)", (ROOT / file).read_text())) == {version}, file
+    assert re.findall(r"^## (.+)", (ROOT / "CHANGELOG.md").read_text(), re.M)[0] == version

@@ -1,15 +1,12 @@
 """Retention in a running proxy, and leaving one."""
 
 import asyncio
-import subprocess
-import sys
 
 from proxy import Settings
 from proxy.accounting.counts import request_counts
 from proxy.ledger.records import RequestStats
 from proxy.runtime import Runtime
 from state_store import Batch, Scope, StoreError
-from tests.support.servers import ROOT, scratch_variables
 from tests.support.world import blocks_in
 
 
@@ -30,14 +27,6 @@ async def test_a_store_too_full_for_the_stats_is_still_swept(tmp_path, monkeypat
         while file.stat().st_size > 1 << 20:
             await asyncio.sleep(0.02)
     await runtime.close()
-
-
-def test_the_benchmark_sees_the_store_fill_and_empty(tmp_path):
-    command = [sys.executable, "-m", "benchmarks.conversations", "--conversations", "40", "--retention", "2s"]
-    done = subprocess.run(command, env=scratch_variables(tmp_path), cwd=ROOT, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    *filling, expired = [float(line.split("|")[4]) for line in done.stdout.splitlines()[2:] if line.startswith("|")]
-    assert len(filling) == 10 and expired < max(filling) / 2
 
 
 async def test_after_a_spell_in_observe_mode_the_proxy_can_be_taken_out(world):

@@ -1,1 +1,0 @@
-"""Filters and a month's report over many conversations, while streams run."""
