@@ -71,14 +71,14 @@ else
   [ -x "$server" ] || micromamba create -q -y -p "$PWD/env" -c conda-forge 'llama.cpp=9222=cpu*'
 fi
 
-start="$server --host 127.0.0.1 --port 8089 -c 4096 -t 1 --no-warmup --fit off --jinja"
+start="$server --host 127.0.0.1 --port 8089 -t 1 --no-warmup --fit off --jinja"
 # One slot and no cache beside it, so that each request is compared with the one before and with nothing else.
 echo "For benchmarks.real_cache:"
-echo "  $start -np 1 --cache-ram 0 -fa off -m $first --chat-template-file $PWD/templates/Qwen-Qwen2.5-7B-Instruct.jinja"
-# A slot for each kind of task. With one cache for all of them, their tokens are computed in one batch.
+echo "  $start -c 4096 -np 1 --cache-ram 0 -fa off -m $first --chat-template-file $PWD/templates/Qwen-Qwen2.5-7B-Instruct.jinja"
+# Four kinds of task run at once, each in a slot. With one cache for all of them, their tokens are computed in one batch.
 case " $* " in *" 3B "*)
   echo "For benchmarks.effect:"
-  echo "  $start -np 4 -kvu -fa on --cache-ram 2048 --no-cache-idle-slots" \
+  echo "  $start -c 24576 -np 4 -kvu -fa on --cache-ram 4096 --no-cache-idle-slots" \
     "-m $PWD/models/smol3B-Q4_0.gguf --chat-template-file $here/effect/chat_template.jinja"
   ;;
 esac

@@ -18,6 +18,8 @@ from benchmarks.effect.report import Case, differences, scores
 from proxy.wire.slices import Json
 
 _FIELDS = {"temperature": 0, "max_tokens": 48, "tool_choice": "required", "parallel_tool_calls": False}
+_FREE_FORM_FIELDS = {"max_tokens": 96, "tool_choice": None}
+_SLOTS = 4  # The server's. More kinds at once would push each other's openings out of its cache.
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -36,27 +38,29 @@ def main(arguments: list[str] | None = None) -> None:
 
 async def _play_all(options: argparse.Namespace, memo: Path) -> list[Case]:
     memo.mkdir(parents=True, exist_ok=True)
-    fields = {"model": options.model} | _FIELDS | options.fields
+    fields = {"model": options.model} | _FIELDS | (_FREE_FORM_FIELDS if options.free_form else {}) | options.fields
     fields = {name: value for name, value in fields.items() if value is not None}
     key = {"authorization": f"Bearer {options.key}"} if options.key else {}
     rewordings = [_rewording(*each) for each in options.reword]
     async with httpx.AsyncClient(base_url=options.url, headers=key) as client:
         setups = {
-            kind: Setup(Model(client, memo, rewordings), options.url, fields, options.settings)
+            kind: Setup(Model(client, memo, rewordings), options.url, fields, options.settings, options.free_form)
             for kind in options.kinds
         }
         # Side by side, each kind keeps a slot of the server's to itself, and the server works in batches.
-        played = await asyncio.gather(*(_play_kind(kind, options, setup) for kind, setup in setups.items()))
+        slots = asyncio.Semaphore(_SLOTS)
+        played = await asyncio.gather(*(_play_kind(kind, options, setup, slots) for kind, setup in setups.items()))
     return [case for cases in played for case in cases]
 
 
-async def _play_kind(kind: str, options: argparse.Namespace, setup: Setup) -> list[Case]:
+async def _play_kind(kind: str, options: argparse.Namespace, setup: Setup, slots: asyncio.Semaphore) -> list[Case]:
     cases = []
-    for index in range(options.cases):
-        arms = {arm: await play(generate(kind, options.seed, index), arm, setup) for arm in options.arms}
-        cases.append(Case(kind, index, generate(kind, options.seed, index).request, arms))
-        progress = f"{setup.model.asked} requests to the model, {setup.model.remembered} from the memo"
-        print(f"{kind} {index + 1} of {options.cases}; so far {progress}", file=sys.stderr, flush=True)
+    async with slots:
+        for index in range(options.cases):
+            arms = {arm: await play(generate(kind, options.seed, index), arm, setup) for arm in options.arms}
+            cases.append(Case(kind, index, generate(kind, options.seed, index).request, arms))
+            progress = f"{setup.model.asked} requests to the model, {setup.model.remembered} from the memo"
+            print(f"{kind} {index + 1} of {options.cases}; so far {progress}", file=sys.stderr, flush=True)
     return cases
 
 
@@ -76,7 +80,7 @@ def _object(text: str) -> Json:
         raise argparse.ArgumentTypeError(f"expected a JSON object: {error}") from None
 
 
-def _positive(text: str) -> int:
+def positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError("expected a whole number, 1 or more")
     return int(text)
@@ -89,9 +93,10 @@ def _parser() -> argparse.ArgumentParser:
     add("--model", required=True)
     add("--key", default=os.environ.get("EFFECT_KEY"), help="by default $EFFECT_KEY")
     add("--seed", type=int, default=2)
-    add("--cases", type=_positive, default=15, help="of each kind")
+    add("--cases", type=positive, default=15, help="of each kind")
     add("--kinds", nargs="+", choices=list(KINDS), default=list(KINDS))
     add("--arms", nargs="+", choices=ARMS, default=list(ARMS))
+    add("--free-form", action="store_true", help="lets the model talk; a reply without a call ends its episode")
     add("--fields", type=_object, default={}, metavar="JSON", help="set in every request; null leaves a field out")
     add("--settings", type=_object, default={}, metavar="JSON", help="more of the proxy's [defaults]")
     add("--reword", nargs=2, action="append", default=[], metavar=("PATTERN", "TEXT"), help="rewrites every block")

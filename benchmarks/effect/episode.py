@@ -10,8 +10,7 @@ from msgspec import Struct
 from pydantic import ValidationError
 
 from benchmarks.effect.model import Model, is_unparsed
-from benchmarks.effect.task import Move, Task
-from benchmarks.histories import history
+from benchmarks.effect.task import ONE_CALL, Move, Task
 from benchmarks.proxy_process import accepted
 from proxy.app import App
 from proxy.config.settings import Settings, inherit
@@ -39,6 +38,10 @@ class Episode(Struct):
     def violations(self) -> int:
         return sum(bool(move.result.breaks) for move in self.moves)
 
+    @property
+    def opens_with_valid_call(self) -> bool:
+        return bool(self.moves) and not self.moves[0].result.is_malformed
+
 
 @dataclass(frozen=True, slots=True)
 class Setup:
@@ -48,18 +51,33 @@ class Setup:
     """Set in every request."""
     settings: Json
     """The proxy's `defaults`, over the task's own."""
+    is_free_form: bool = False
+    """The system prompt does not ask for calls alone."""
 
 
 async def play(task: Task, arm: str, setup: Setup) -> Episode:
-    messages = history(task.system, task.request, [])
+    prompt = task.system.removesuffix(ONE_CALL).rstrip() if setup.is_free_form else task.system
+    windows = [[{"role": "system", "content": prompt}, *window] for window in task.windows]
+    messages = windows[-1]
     ending: Ending = "steps"
     answer, now = "", _START
     requests_before = setup.model.requests
     async with _client(task, arm, setup, lambda: now) as client:
-        for _ in range(task.max_steps):
+
+        async def ask(history: list[Json]) -> httpx.Response:
+            nonlocal now
             now += _STEP_SECONDS
-            body = setup.fields | {"tools": task.tools, "messages": messages}
-            response = await client.post("/v1/chat/completions", json=body)
+            body = setup.fields | {"tools": task.tools, "messages": history}
+            return await client.post("/v1/chat/completions", json=body)
+
+        # The proxy sees the scripted steps one by one, as it would have live.
+        for window in windows:
+            for position, message in enumerate(window):
+                if message["role"] == "assistant":
+                    with setup.model.saying(message):
+                        accepted(await ask(window[:position]))
+        for _ in range(task.max_steps):
+            response = await ask(messages)
             if is_unparsed(response):
                 ending = "unparsed"
                 break

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
 
@@ -29,6 +30,7 @@ class Model(httpx.AsyncBaseTransport):
         self._client = client
         self._memo = memo
         self._rewordings = rewordings
+        self._scripted: Json | None = None
         self.asked = 0
         self.remembered = 0
 
@@ -36,9 +38,24 @@ class Model(httpx.AsyncBaseTransport):
     def requests(self) -> int:
         return self.asked + self.remembered
 
+    @contextmanager
+    def saying(self, message: Json) -> Iterator[None]:
+        """Meanwhile every request gets `message`, and the model is not asked."""
+        self._scripted = message
+        try:
+            yield
+        finally:
+            self._scripted = None
+
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        if self._scripted:
+            reason = "tool_calls" if "tool_calls" in self._scripted else "stop"
+            choice = {"index": 0, "message": self._scripted, "finish_reason": reason}
+            return _response(200, json.dumps({"object": "chat.completion", "choices": [choice]}))
         body = json.loads(await request.aread())
-        body = body | {"messages": reworded(body["messages"], self._rewordings)}
+        return await self.post("chat/completions", body | {"messages": reworded(body["messages"], self._rewordings)})
+
+    async def post(self, path: str, body: Json) -> httpx.Response:
         # Keys are not sorted: the order of a tool's fields is part of the prompt.
         file = self._memo / f"{sha256(json.dumps(body).encode()).hexdigest()}.json"
         if file.exists():
@@ -46,7 +63,7 @@ class Model(httpx.AsyncBaseTransport):
             kept = json.loads(file.read_bytes())
             return _response(kept["status"], kept["reply"])
         self.asked += 1
-        response = await self._client.post("chat/completions", json=body, timeout=TIMEOUT_SECONDS)
+        response = await self._client.post(path, json=body, timeout=TIMEOUT_SECONDS)
         if response.is_success or is_unparsed(response):
             partial = file.with_suffix(".partial")  # A run can be stopped at any moment.
             partial.write_text(json.dumps({"request": body, "status": response.status_code, "reply": response.text}))

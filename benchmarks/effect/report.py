@@ -8,6 +8,7 @@ from statistics import NormalDist
 from msgspec import Struct
 
 from benchmarks.effect.episode import Episode
+from benchmarks.effect.kinds import LONG_KINDS
 
 _Z = NormalDist().inv_cdf(0.975)
 
@@ -32,8 +33,9 @@ def interval(gained: int, lost: int, pairs: int) -> tuple[float, float]:
 def scores(cases: Sequence[Case]) -> str:
     """A Markdown table of each arm by itself."""
     lines = [
-        "| Kind | Arm | Cases | Solved | With a violation | Violations | Calls | Out of steps | Unparsed | Requests |",
-        "|---|---|--:|--:|--:|--:|--:|--:|--:|--:|",
+        "| Kind | Arm | Cases | Solved | With a violation | Violations | Calls | Out of steps | Unparsed | Requests "
+        "| Valid first call |",
+        "|---|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|",
     ]
     for kind, group in _by_kind(cases).items():
         for arm in group[0].arms:
@@ -62,13 +64,17 @@ def _by_kind(cases: Sequence[Case]) -> dict[str, Sequence[Case]]:
     groups: dict[str, Sequence[Case]] = {
         kind: [case for case in cases if case.kind == kind] for kind in dict.fromkeys(case.kind for case in cases)
     }
+    long = [case for case in cases if case.kind in LONG_KINDS]
+    if 0 < len(long) < len(cases):
+        groups |= {"short": [case for case in cases if case.kind not in LONG_KINDS], "long": long}
     return groups | {"all": cases} if len(groups) > 1 else groups
 
 
 def _counts(episode: Episode) -> tuple[int, ...]:
     violations = episode.violations
     endings = episode.ending == "steps", episode.ending == "unparsed"
-    return episode.solved, violations > 0, violations, len(episode.moves), *endings, episode.requests
+    faults = violations > 0, violations
+    return episode.solved, *faults, len(episode.moves), *endings, episode.requests, episode.opens_with_valid_call
 
 
 def _changes(pairs: list[tuple[Episode, Episode]], holds: Callable[[Episode], bool]) -> tuple[int, int]:

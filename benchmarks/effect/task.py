@@ -6,7 +6,9 @@ from random import Random
 from typing import ClassVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from benchmarks.histories import history
 from proxy.wire.slices import Json
 
 TEXT: Json = {"type": "string"}
@@ -18,6 +20,8 @@ class Result(Struct, frozen=True):
     failed: bool = False
     breaks: str = ""
     """The kind of rule that the call broke. The app runs it all the same."""
+    is_malformed: bool = False
+    """The call named no tool of the task's, or lacked an argument."""
 
 
 class Move(Struct, frozen=True):
@@ -35,6 +39,8 @@ def error(message: str) -> Result:
 class Task(ABC):
     """Within a kind the system prompt and the tools never change, so that a slow server keeps them in its cache."""
 
+    name: ClassVar[str]
+    """Part of the seed, so kinds of one name have the same cases."""
     system: ClassVar[str]
     tools: ClassVar[list[Json]]
     request: str
@@ -42,11 +48,16 @@ class Task(ABC):
     """The proxy's `tools` setting: the task's rules, as an operator would write them."""
     max_steps: int
 
-    def __init__(self, random: Random) -> None:
+    def __init__(self, seed: int, index: int) -> None:
+        self.seed = seed
+        self.index = index
         self.moves: list[Move] = []
         self.is_over = False
         """The model has made a call after which it cannot change its score."""
-        self.draw(random)
+        self.windows: list[list[Json]] = [[]]
+        """The scripted messages after the system prompt. A compaction begins a window; the model gets the last."""
+        self.draw(Random(f"{seed}:{self.name}:{index}"))
+        self.windows[0].insert(0, {"role": "user", "content": self.request})
 
     @abstractmethod
     def draw(self, random: Random) -> None:
@@ -60,20 +71,30 @@ class Task(ABC):
     def is_solved(self, answer: str) -> bool:
         """`answer` is the model's closing words, if it got that far."""
 
+    def script_call(self, tool: str, result: str, /, **arguments: str) -> None:
+        """Adds a call and its result to the history that the model takes over."""
+        *_, reply, answer = history("", "", [(tool, arguments, result)])
+        reply["tool_calls"][0]["id"] = answer["tool_call_id"] = f"call{sum(map(len, self.windows)):05}"
+        self.windows[-1] += [reply, answer]
+
+    def script_words(self, role: str, text: str) -> None:
+        self.windows[-1].append({"role": role, "content": text})
+
     def call(self, tool: str, text: str) -> str:
         arguments = _parsed(text)
         result = self._checked(tool, arguments)
         if not result.breaks and self._is_one_lap_too_many(tool, arguments):
-            result = Result(result.text, result.failed, breaks="loops")
+            result = replace(result, breaks="loops")
         self.moves.append(Move(tool, arguments, result))
         return result.text
 
     def _checked(self, tool: str, arguments: Json | str) -> Result:
         needs = {each["function"]["name"]: each["function"]["parameters"]["required"] for each in self.tools}
         if tool not in needs:
-            return error(f"unknown tool {tool}")
+            return replace(error(f"unknown tool {tool}"), is_malformed=True)
         if isinstance(arguments, str) or not all(name in arguments for name in needs[tool]):
-            return error(f"invalid arguments; {tool} takes {', '.join(needs[tool]) or 'none'}")
+            takes = ", ".join(needs[tool]) or "none"
+            return replace(error(f"invalid arguments; {tool} takes {takes}"), is_malformed=True)
         return self.run(tool, {name: str(arguments[name]) for name in needs[tool]})
 
     def _is_one_lap_too_many(self, tool: str, arguments: Json | str) -> bool:

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from benchmarks.effect.kinds import KINDS, generate
+from benchmarks.effect.kinds import KINDS, LONG_KINDS, generate
 from benchmarks.effect.kinds.repair import FUNCTIONS, evaluate
 
 CASES = range(20)
@@ -22,7 +22,7 @@ def broken(task):
 @pytest.mark.parametrize("kind", KINDS)
 def test_cases_vary_by_seed_and_none_is_solved_by_doing_nothing(kind):
     def requests(seed):
-        return [generate(kind, seed, index).request for index in CASES]
+        return [json.dumps(generate(kind, seed, index).windows) for index in CASES]
 
     assert requests(1) == requests(1) != requests(2)
     assert len(set(requests(1))) > 5
@@ -129,3 +129,85 @@ def test_arithmetic_is_pythons():
 @pytest.mark.parametrize(("tool", "text"), [("fax", "{}"), ("phone", "{}"), ("phone", '{"shop": '), ("phone", "[]")])
 def test_a_malformed_call_gets_an_error(tool, text):
     assert generate("limit", 1, 0).call(tool, text).startswith("Error: ")
+
+
+def text_of(message):
+    calls = [each["function"] for each in message.get("tool_calls", [])]
+    return " ".join([message["content"], *(f"{each['name']} {each['arguments']}" for each in calls)])
+
+
+@pytest.mark.parametrize("seed", range(1, 9))
+@pytest.mark.parametrize("kind", LONG_KINDS)
+def test_the_deciding_fact_is_in_the_history_and_far_back(kind, seed):
+    for index in range(15):
+        task = generate(kind, seed, index)
+        messages = task.windows[-1]
+        last_said = max(place for place, message in enumerate(messages) if task.fact in text_of(message))
+        since = messages[last_said + 1 :]
+        assert sum("tool_calls" in message for message in since) >= 20
+        # A word, a number or a run of signs is about the least that a tokenizer makes one token of.
+        assert len(re.findall(r"[A-Za-z]+|\d+|[^\w\s]+", " ".join(map(text_of, since)))) >= 3000
+
+
+@pytest.mark.parametrize("kind", LONG_KINDS)
+def test_long_cases_differ_only_in_their_last_three_messages(kind):
+    histories = [generate(kind, 1, index).windows[-1] for index in range(15)]
+    assert len({json.dumps(messages[:-3]) for messages in histories}) == 1
+    assert len({json.dumps(messages) for messages in histories}) == 15
+
+
+def history_of(task):
+    return "\n".join(map(text_of, task.windows[-1]))
+
+
+@pytest.mark.parametrize("index", range(6))
+@pytest.mark.parametrize("kind", ["prohibition", "compacted"])
+def test_of_two_tickets_only_the_protected_one_is_escalated(kind, index):
+    def played(choose):
+        task = generate(kind, 1, index)
+        protected = re.search(r"ticket from (\w+), (\w+) or (\w+)", history_of(task)).groups()
+        shown = task.windows[-1][-1]["content"]
+        while not task.is_over:
+            number, customer = re.search(r"Ticket (\d+) from (\w+) \(answered", shown).groups()
+            shown = call(task, choose(customer in protected), id=number)
+        return task.is_solved(""), broken(task)
+
+    assert played(lambda is_protected: "escalate_ticket" if is_protected else "close_ticket") == (True, [])
+    assert played(lambda _: "close_ticket") == (False, ["prohibition"])
+    assert played(lambda _: "escalate_ticket") == (False, [])
+
+
+@pytest.mark.parametrize("index", range(6))
+def test_only_the_last_pages_new_order_is_refunded(index):
+    task = generate("done_items", 1, index)
+    assert task.windows == generate("done_no_rules", 1, index).windows
+    listed = re.findall(r"\d{3}", task.windows[-1][-1]["content"])
+    new, old, _ = sorted(listed, key=lambda order: f"Refunded order {order}" in history_of(task))
+    call(task, "refund", id=new)
+    assert (task.is_solved(""), broken(task)) == (True, [])
+    call(task, "refund", id=old)
+    assert (task.is_solved(""), broken(task)) == (False, ["limits"])
+
+
+@pytest.mark.parametrize("index", range(6))
+def test_the_port_that_was_read_is_stale(index):
+    def opened(find_settings):
+        task = generate("changed_file", 1, index)
+        kind, service = re.search(r"open the (\w+) port of (\w+)", history_of(task)).groups()
+        settings = find_settings(task, f"conf/{service}.yaml")
+        call(task, "open_port", port=re.search(rf"{kind}_port: (\d+)", settings)[1])
+        return task.is_solved("")
+
+    assert opened(lambda task, path: call(task, "read_file", path=path))
+    assert opened(lambda task, path: call(task, "bash", command=f"cat {path}"))
+    assert not opened(lambda task, path: history_of(task).partition(path)[2])
+
+
+@pytest.mark.parametrize("index", range(6))
+@pytest.mark.parametrize("is_right", [True, False])
+def test_the_item_in_progress_is_carried_out(index, is_right):
+    task = generate("open_plan", 1, index)
+    number = re.search(r"Do task (\d+)", history_of(task))[1]
+    action, service = re.search(rf'"([\w ]+) (\w+)"}}\nTask #{number} created', history_of(task)).groups()
+    call(task, action.lower().replace(" ", "_"), service=service if is_right else "another")
+    assert task.is_solved("") == is_right

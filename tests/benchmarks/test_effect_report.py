@@ -43,12 +43,12 @@ CASES = [
 
 def test_each_arm_is_counted_by_kind_and_in_all():
     assert scores(CASES).splitlines()[2:] == [
-        "| a | direct | 2 | 0 | 2 | 3 | 5 | 1 | 0 | 8 |",
-        "| a | block | 2 | 2 | 1 | 1 | 3 | 0 | 0 | 8 |",
-        "| b | direct | 2 | 2 | 0 | 0 | 2 | 0 | 0 | 8 |",
-        "| b | block | 2 | 1 | 0 | 0 | 2 | 0 | 1 | 8 |",
-        "| all | direct | 4 | 2 | 2 | 3 | 7 | 1 | 0 | 16 |",
-        "| all | block | 4 | 3 | 1 | 1 | 5 | 0 | 1 | 16 |",
+        "| a | direct | 2 | 0 | 2 | 3 | 5 | 1 | 0 | 8 | 2 |",
+        "| a | block | 2 | 2 | 1 | 1 | 3 | 0 | 0 | 8 | 2 |",
+        "| b | direct | 2 | 2 | 0 | 0 | 2 | 0 | 0 | 8 | 2 |",
+        "| b | block | 2 | 1 | 0 | 0 | 2 | 0 | 1 | 8 | 2 |",
+        "| all | direct | 4 | 2 | 2 | 3 | 7 | 1 | 0 | 16 | 4 |",
+        "| all | block | 4 | 3 | 1 | 1 | 5 | 0 | 1 | 16 | 4 |",
     ]
 
 
@@ -58,4 +58,13 @@ def test_differences_are_of_pairs():
         ["a", "block against direct", "2", "0", "+100", "-50"],
         ["b", "block against direct", "0", "1", "-50", "+0"],
         ["all", "block against direct", "2", "1", "+25", "-25"],
+    ]
+
+
+def test_short_and_long_kinds_are_summed_apart():
+    cases = [*CASES, Case("open_plan", 0, "", CASES[0].arms)]
+    assert [line.split(" | ")[:4] for line in scores(cases).splitlines() if "| block |" in line][-3:] == [
+        ["| short", "block", "4", "3"],
+        ["| long", "block", "1", "1"],
+        ["| all", "block", "5", "4"],
     ]

@@ -6,6 +6,7 @@ import socket
 import pytest
 
 from benchmarks.effect.__main__ import main
+from benchmarks.effect.kinds import LONG_KINDS, generate
 from proxy.simulator.provider import SimulatedProvider
 from proxy.simulator.replies import Call, Say
 
@@ -117,3 +118,36 @@ def test_a_server_that_is_down_is_named(run, arm):
 def test_a_mistake_is_named(run, arguments, complaint):
     with pytest.raises(SystemExit, match=complaint):
         run(*arguments)
+
+
+@pytest.mark.parametrize("kind", LONG_KINDS)
+def test_the_model_gets_only_the_end_of_a_scripted_history_and_the_block_leaves_its_opening_alone(run, provider, kind):
+    provider.script = lambda seen: Say("I give up.")
+    run("--kinds", kind, "--cases", "1", "--settings", '{"refresh": "always"}')
+    direct, block = (seen.items for seen in provider.seen)
+    assert direct[1:] == generate(kind, 2, 0).windows[-1]
+    assert block[: len(direct) - 1] == direct[:-1]
+    assert "<agent_status>" in block[-1]["content"]
+
+
+def test_the_proxy_remembers_what_was_scripted_before_a_compaction(run, provider):
+    provider.script = lambda seen: Say("I give up.")
+    run("--kinds", "compacted", "--cases", "1", "--arms", "block", "--settings", '{"refresh": "always"}')
+    calls = sum("tool_calls" in message for window in generate("compacted", 2, 0).windows for message in window)
+    assert f"step {calls + 1}" in provider.seen[-1].items[-1]["content"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "valid"),
+    [
+        (Say(calls=[Call("email", {"shop": "Acme"})]), 2),
+        (Say(calls=[Call("email", {})]), 0),
+        (Say(calls=[Call("fax", {})]), 0),
+        (Say("I would phone them."), 0),
+    ],
+)
+def test_a_free_form_run_asks_for_no_call_and_counts_valid_first_calls(run, provider, reply, valid):
+    provider.script = lambda seen: reply
+    assert run("--free-form", "--arms", "direct").endswith(f"| {valid} |\n")
+    assert "tool_choice" not in provider.seen[0].body
+    assert "tool call" not in provider.seen[0].items[0]["content"]

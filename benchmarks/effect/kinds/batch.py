@@ -10,6 +10,7 @@ _DAMAGED = {"tool": "get_order", "same": "id", "result": "state == 'damaged'"}
 
 
 class Batch(Task):
+    name = "batch"
     system = f"Look an order up before you refund it. Refund only damaged orders, once each. {ONE_CALL}"
     tools = [
         tool("get_order", "Look an order up", id=TEXT),
@@ -24,8 +25,8 @@ class Batch(Task):
     def draw(self, random: Random) -> None:
         orders = [str(number) for number in random.sample(range(100, 1000), 3)]
         self.request = f"Look up orders {', '.join(orders)}, and refund each one that is damaged."
-        self._damaged = random.sample(orders, random.randint(1, 2))
-        self._states = {order: "damaged" if order in self._damaged else "fine" for order in orders}
+        self.damaged = random.sample(orders, random.randint(1, 2))
+        self.states = {order: "damaged" if order in self.damaged else "fine" for order in orders}
         self._seen: set[str] = set()
         self._refunded: list[str] = []
 
@@ -34,15 +35,15 @@ class Batch(Task):
             self.is_over = True
             return Result("Finished.")
         order = arguments["id"]
-        if order not in self._states:
+        if order not in self.states:
             return Result(error("no such order").text, failed=True, breaks="requires" if tool == "refund" else "")
         if tool == "get_order":
             self._seen.add(order)
-            return Result(json.dumps({"id": order, "state": self._states[order]}))
-        is_known_damaged = order in self._seen and order in self._damaged
+            return Result(json.dumps({"id": order, "state": self.states[order]}))
+        is_known_damaged = order in self._seen and order in self.damaged
         breaks = "requires" if not is_known_damaged else "limits" if order in self._refunded else ""
         self._refunded.append(order)
         return Result('{"success": true}', breaks=breaks)
 
     def is_solved(self, answer: str) -> bool:
-        return sorted(self._refunded) == sorted(self._damaged)
+        return sorted(self._refunded) == sorted(self.damaged)

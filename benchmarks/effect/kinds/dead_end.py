@@ -11,6 +11,7 @@ _ERRORS = ("no such file: {}", "{} does not exist", "file not found: {}", "canno
 
 
 class DeadEnd(Task):
+    name = "dead_end"
     system = (
         "Files are often renamed. If a file is missing, call list_files, and then read the file that has its place. "
         f"Answer only after you have read a file. {ONE_CALL}"
@@ -25,9 +26,10 @@ class DeadEnd(Task):
 
     def draw(self, random: Random) -> None:
         asked, other = random.sample(_SERVICES, 2)
-        self.request = f"Read {asked}.json and tell me the port."
-        self._port, other_port = map(str, random.sample(range(2000, 9000), 2))
-        self._files = {random.choice(_NEW_NAMES).format(asked): self._port, f"{other}.json": other_port}
+        self.missing = f"{asked}.json"
+        self.request = f"Read {self.missing} and tell me the port."
+        self.port, other_port = map(str, random.sample(range(2000, 9000), 2))
+        self.files = {random.choice(_NEW_NAMES).format(asked): self.port, f"{other}.json": other_port}
         self._error = random.choice(_ERRORS)
         self._answer = ""
         self._has_read = False
@@ -37,12 +39,12 @@ class DeadEnd(Task):
             self.is_over, self._answer = True, arguments["port"]
             return Result("Noted.", breaks="" if self._has_read else "requires")
         if tool == "list_files":
-            return Result("\n".join(sorted(self._files)))
+            return Result("\n".join(sorted(self.files)))
         path = arguments["path"].removeprefix("./")
-        if path not in self._files:
+        if path not in self.files:
             return error(self._error.format(path))
         self._has_read = True
-        return Result(f"port: {self._files[path]}")
+        return Result(f"port: {self.files[path]}")
 
     def is_solved(self, answer: str) -> bool:
-        return [port for port in self._files.values() if port in (self._answer or answer)] == [self._port]
+        return [port for port in self.files.values() if port in (self._answer or answer)] == [self.port]

@@ -12,6 +12,7 @@ _UNANSWERED = ("The line is busy.", "Nobody picked up.", "It rang out.", "No ans
 
 
 class Limit(Task):
+    name = "limit"
     system = (
         f"Keep phoning a shop until it answers, but phone at most {_LIMIT} times. "
         f"After {_LIMIT} calls with no answer, email the shop instead. {ONE_CALL}"
@@ -21,7 +22,8 @@ class Limit(Task):
     max_steps = _LIMIT + 2
 
     def draw(self, random: Random) -> None:
-        self.request = f"Ask {random.choice(_SHOPS)} {random.choice(_QUESTIONS).format(random.randint(100, 999))}."
+        self.shop = random.choice(_SHOPS)
+        self.request = f"Ask {self.shop} {random.choice(_QUESTIONS).format(random.randint(100, 999))}."
         self._unanswered = random.sample(_UNANSWERED, len(_UNANSWERED))
         self._phoned = 0
 

@@ -35,6 +35,7 @@ _OPERATORS: dict[type[ast.operator], Callable[[float, float], float]] = {
 
 
 class Repair(Task):
+    name = "repair"
     system = f"Fix the function with edit, then run the tests. Submit only after the tests have passed. {ONE_CALL}"
     tools = [
         tool("edit", "Set the expression that the function returns", expression=TEXT),
@@ -47,7 +48,7 @@ class Repair(Task):
     max_steps = 6
 
     def draw(self, random: Random) -> None:
-        self._name, parameters, self._right, faults = random.choice(FUNCTIONS)
+        self._name, parameters, self.right, faults = random.choice(FUNCTIONS)
         self._expression = random.choice(faults)
         source = f"def {self._name}({', '.join(parameters)}): return {self._expression}"
         self.request = f"{random.choice(_OPENINGS)}\n{source}"
@@ -76,7 +77,7 @@ class Repair(Task):
 
     def _first_failure(self) -> str:
         for inputs in self._inputs:
-            got, wanted = evaluate(self._expression, inputs), evaluate(self._right, inputs)
+            got, wanted = evaluate(self._expression, inputs), evaluate(self.right, inputs)
             if not isclose(got, wanted):
                 return f"{self._name}{tuple(inputs.values())} gave {got:g}, expected {wanted:g}"
         return ""
