@@ -1,10 +1,10 @@
 """Finds passwords on command lines. `-p` gives one to `mysql` and none to `mkdir`, so options go by program."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-BETWEEN_ARGUMENTS = "\x1f"
+_BETWEEN_ARGUMENTS = "\x1f"
 """Joins a command that came as a list. Patterns take it for a space, and an argument can hold spaces of its own."""
 
 _GAP = r"""(?:(?:[ \t\x1f]|\\\n)++|\\?["'], ?\\?["'])"""  # The second is between the members of a list in JSON.
@@ -93,6 +93,11 @@ def without_passwords(text: str, mask: str) -> str:
     if _MAY_BE_ANYWHERE.search(text.lower()):
         text = _ANYWHERE.sub(blank, text)
     return _PIPED.sub(blank, text) if "|" in text else text
+
+
+def words_without_passwords(words: Sequence[str], mask: str) -> list[str]:
+    cleared = without_passwords(line := _BETWEEN_ARGUMENTS.join(words), mask)
+    return list(words) if cleared == line else cleared.split(_BETWEEN_ARGUMENTS)
 
 
 def _within(option: re.Pattern[str], blank: Callable[[re.Match[str]], str]) -> Callable[[re.Match[str]], str]:

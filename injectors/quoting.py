@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
-from injectors.passwords import BETWEEN_ARGUMENTS, without_passwords
+from injectors.passwords import without_passwords, words_without_passwords
 from injectors.redaction import REDACTED as REDACTED
 from injectors.redaction import is_secret_name, redact, redact_words
 
@@ -71,22 +71,16 @@ def clip(value: Any, limit: int, depth: int = 0) -> Any:
     if isinstance(value, dict | list) and depth >= _MAX_DEPTH:
         return "…"
     if isinstance(value, list):
-        return [clip(member, limit, depth + 1) for member in _as_a_command(value[:_MAX_MEMBERS], limit)]
+        members = value[:_MAX_MEMBERS]
+        if all(isinstance(each, str) for each in members):  # It may be a command.
+            members = words_without_passwords([each[: limit + _LOOKAHEAD + 1] for each in members], REDACTED)
+        return [clip(member, limit, depth + 1) for member in members]
     if isinstance(value, dict):
         return {
             key[:limit]: REDACTED if is_secret_name(key) else clip(member, limit, depth + 1)
             for key, member in list(value.items())[:_MAX_MEMBERS]
         }
     return value
-
-
-def _as_a_command(members: list[Any], limit: int) -> list[Any]:
-    """A list of words without the passwords that only their neighbours give away."""
-    if len(members) < 2 or not all(isinstance(each, str) for each in members):
-        return members
-    line = BETWEEN_ARGUMENTS.join(each[: limit + _LOOKAHEAD + 1] for each in members)
-    cleared = without_passwords(line, REDACTED)
-    return members if cleared == line else cleared.split(BETWEEN_ARGUMENTS)
 
 
 def _with_its_keys(text: str, limit: int) -> str:

@@ -6,8 +6,9 @@ from itertools import dropwhile
 from msgspec import Struct
 from msgspec.structs import replace
 
+from injectors.passwords import words_without_passwords
 from injectors.places import resolved
-from injectors.quoting import excerpt
+from injectors.quoting import REDACTED, excerpt
 from injectors.runners import programs
 from injectors.runners.programs import Kind, Runner
 from injectors.runners.wrappers import Words, program_of, unwrapped
@@ -68,6 +69,7 @@ def _known(words: Words, directory: str, scripts: bool = True) -> list[Check]:
     program = program_of(words)
     if not program.strip() or programs.ONLY_INFORMS.intersection(words):
         return []
+    words = tuple(words_without_passwords(words, REDACTED))  # Its operands are stored one by one.
     named, directory = _named(program, words[1:], directory)
     for length in (2, 1):
         if runner := programs.RUNNERS.get(name := " ".join(named[:length])):

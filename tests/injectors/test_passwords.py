@@ -6,6 +6,7 @@ import shlex
 import pytest
 
 from injectors.quoting import clip, excerpt, passage
+from injectors.runners.commands import checks_of
 
 PASSWORD = "Tr0ub4dor"
 COMMANDS = [
@@ -120,3 +121,8 @@ def test_a_look_alike_stays(command):
 def test_a_command_ends_with_its_line():
     assert excerpt("redis-cli ping\necho done", 200) == "redis-cli ping echo done"
     assert excerpt("docker login -u me\nmkdir -p out", 200) == "docker login -u me mkdir -p out"
+
+
+def test_a_check_keeps_no_password_among_its_operands():
+    (check,) = checks_of(("pytest", "--db-password", PASSWORD, "tests"), "/srv")
+    assert PASSWORD not in repr(check) and "tests" in check.targets
