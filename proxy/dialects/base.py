@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 from msgspec import Raw
 
 from injectors.served.specs import Answer, ToolSpec
-from proxy.dialects.parts import Message, Part, as_parts, plain_part
+from proxy.dialects.parts import Message, Part, as_parts
 from proxy.dialects.withheld import Withheld
 from proxy.wire.content import Content
 from proxy.wire.draft import Draft
@@ -184,12 +184,6 @@ class Dialect(ABC):
     def system_parts(self, system: Any) -> list[Any]:
         """That field's value as parts with a `type`."""
         return as_parts(system)
-
-    def system_without(self, system: Raw, is_stale: Callable[[str], bool]) -> Raw | None:
-        """That field without its stale texts; None where nothing else is in it."""
-        parts = slice_array(system) if opens_with(system, b"[") else [system]
-        left = [part for part in parts if not any(is_stale(plain_part(p, 0).text) for p in as_parts(decode(part)))]
-        return raw(left) if left else None
 
     def listed_tools(self, fields: Fields) -> Raw | None:
         return fields.get("tools") or fields.get("functions")

@@ -23,7 +23,7 @@ from proxy.dialects.gemini_parts import (
     with_parts,
 )
 from proxy.dialects.gemini_stream import GeminiMerger, GeminiWatcher, Sieve, after_words
-from proxy.dialects.gemini_tools import calling, setting, sliced
+from proxy.dialects.gemini_tools import calling, setting
 from proxy.dialects.parts import Message, without
 from proxy.dialects.usage import with_summed_gemini_output
 from proxy.dialects.withheld import Withheld
@@ -85,13 +85,6 @@ class Gemini(Dialect):
     def system_parts(self, system: Any) -> list[Any]:
         texts = [system] if isinstance(system, str) else [member(p, "text") for p in listed(member(system, "parts"))]
         return [{"type": "text", "text": text} for text in texts if isinstance(text, str)]
-
-    def system_without(self, system: Raw, is_stale: Callable[[str], bool]) -> Raw | None:
-        fields = slice_object(system)
-        left = [
-            part for part in sliced(fields.get("parts")) if not is_stale(as_string(decode_object(part).get("text")))
-        ]
-        return raw(fields | {"parts": left}) if left else None
 
     def hides_history(self, fields: Fields) -> bool:
         return opens_with(member(fields, "cachedContent"), b'"')

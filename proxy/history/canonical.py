@@ -61,8 +61,8 @@ def _parts_in_text(part: Part, role: str, leads: bool, phrases: Phrases) -> list
 
 
 def _system_parts(part: Part, leads: bool, phrases: Phrases) -> list[Part]:
-    part.kind = "stale" if frozen_text.is_block(part.text) else "reminder"
-    stated = {} if leads or part.kind == "stale" else frozen_text.stated_environment(part.text)
+    part.kind = "reminder"  # Even an `<agent_status>` element, which in this role is the app's own.
+    stated = {} if leads or frozen_text.is_block(part.text) else frozen_text.stated_environment(part.text)
     part.user_words = "" if leads else client_text.in_system_text(part.text, phrases)
     return [*_environment(part, stated), part]
 

@@ -45,8 +45,6 @@ class System(Struct, frozen=True):
     markers: tuple[bytes, ...]
     item_tools: list[NamedTool]
     """Tools that are defined among the leading items."""
-    has_stale_part: bool
-    """In the request's own field for the system prompt."""
     leading_items: int
     readings: tuple[Reading, ...]
     """The times that may be clocks."""
@@ -151,7 +149,6 @@ def _system(fields: Fields, history: History, now: float) -> System:
         persistent_shell=frozen_text.persistent_shell(text),
         markers=tuple(map(write, markers_in(*blocks))),
         item_tools=[tool for part in parts if part.kind == "tools" for tool in _named(part.value)],
-        has_stale_part=any(frozen_text.is_block(part.text) for part in parts[: len(blocks)]),
         leading_items=_leading_items(history),
         readings=readings,
         clocks=clocks,

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from injectors.block import Block
 from proxy.conversations.clues import RETRY_SECONDS
 from proxy.conversations.request import ModelRequest
+from proxy.history.outline import Flag
 from proxy.ledger.records import BLOCK_KINDS, Addition, Attempt, Shown
 from proxy.planning.additions import Additions
 from proxy.planning.inputs import Inputs
@@ -57,7 +58,7 @@ def _still_holds(earlier: Attempt, fresh: Shown, policy: Policy) -> bool:
 
 
 def _is_due(inputs: Inputs, policy: Policy, additions: Additions, last: Shown | None, fresh: Shown) -> bool:
-    if inputs.tracked.state.view.moved_lines:
+    if inputs.tracked.state.view.moved_lines or inputs.request.history.flags & Flag.STALE:
         return True
     refresh, appends = inputs.settings.refresh, policy.mode == "append"
     if refresh == "always" or (refresh == "auto" and not appends) or not last or inputs.tracked.user_spoke:

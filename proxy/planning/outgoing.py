@@ -10,7 +10,6 @@ from injectors.served import specs_for
 from injectors.served.recall import RECALL_GROUP
 from proxy.dialects.base import Fields
 from proxy.history import canonical
-from proxy.history.frozen_text import is_block
 from proxy.history.outline import Flag
 from proxy.ledger.records import Attempt
 from proxy.planning.additions import Additions
@@ -39,6 +38,7 @@ class Outgoing(Struct, frozen=True, kw_only=True):
     """The history is a plain string, and we add nothing to it."""
     streams: bool = False
     stops_tools: bool = False
+    removes_stale: bool = False
 
     @property
     def asks_for_usage(self) -> bool:
@@ -78,15 +78,15 @@ def outgoing_for(
     if repaired := repair.changed_fields():
         inputs = replace(inputs, request=replace(inputs.request, fields=inputs.request.fields | repaired))
     request, dialect = inputs.request, inputs.request.dialect
-    draft = _draft(inputs, policy, attempt, additions, with_block=with_block)
-    system, removed = _system_without_blocks(inputs, attempt)
+    draft, removes_stale = _draft(inputs, policy, attempt, additions, with_block=with_block)
+    removed: tuple[str, ...] = ()
     removed += declined_fields(inputs, policy)
-    changes = _after_hidden_rounds(inputs, draft) | _with_served_tools(inputs, attempt) | system
+    changes = _after_hidden_rounds(inputs, draft) | _with_served_tools(inputs, attempt)
     stopping = {} if plain else _stopping_tools(inputs, policy)
     optional = {} if plain else _optional_fields(inputs, policy) | stopping
     added_fields = list(optional)
     if not plain and "cache_control" not in inputs.lessons:
-        removed += arrange_markers(draft, request, policy, attempt)
+        removed = arrange_markers(draft, request, policy, attempt)
         added_fields += ["cache_control"] if policy.adds_marker else []
     repair.edit_leading_items(draft)
     thinking, headers = _dropping_thinking(inputs, attempt)
@@ -103,16 +103,20 @@ def outgoing_for(
         keeps_string=not draft.changed and opens_with(fields.get(dialect.history_field), b'"'),
         streams=request.streams,
         stops_tools=bool(stopping),
+        removes_stale=removes_stale,
     )
 
 
-def _draft(inputs: Inputs, policy: Policy, attempt: Attempt, additions: Additions, *, with_block: bool) -> Draft:
+def _draft(
+    inputs: Inputs, policy: Policy, attempt: Attempt, additions: Additions, *, with_block: bool
+) -> tuple[Draft, bool]:
+    """Also gives whether a stale block of the client's was removed."""
     history = inputs.request.history
     located = as_sent(additions.located, history, has_stubs=sends_stubs(inputs, policy, attempt))
     located += locate(history, [attempt.block]) if attempt.block and with_block else []
     if attempt.strips and history.flags & Flag.STALE:
         return without_stale_blocks(history, located)
-    return resumed(history, additions.rewritten, located)
+    return resumed(history, additions.rewritten, located), False
 
 
 def sends_stubs(inputs: Inputs, policy: Policy, attempt: Attempt) -> bool:
@@ -138,16 +142,6 @@ def _with_served_tools(inputs: Inputs, attempt: Attempt) -> Fields:
     request, specs = inputs.request, specs_for(attempt.served, inputs.settings) if attempt.served else []
     takes_tools = request.purpose != "count" or request.has_tools or request.dialect.counts_tools
     return request.dialect.with_tools(request.fields, specs) if specs and takes_tools else {}
-
-
-def _system_without_blocks(inputs: Inputs, attempt: Attempt) -> tuple[Fields, tuple[str, ...]]:
-    """The field to change, or the field to remove, where the system prompt holds a stale block."""
-    request = inputs.request
-    if not (attempt.strips and request.system.has_stale_part):
-        return {}, ()
-    name = request.dialect.system_key(request.fields)
-    system = request.dialect.system_without(request.fields[name], is_block)
-    return ({name: system}, ()) if system else ({}, (name,))
 
 
 def _dropping_thinking(inputs: Inputs, attempt: Attempt) -> tuple[Fields, dict[str, str]]:

@@ -17,12 +17,13 @@ def locate(history: History, additions: Iterable[Addition]) -> list[Located]:
     return [(part_index, addition) for addition in additions if (part_index := history.find(addition.anchor))]
 
 
-def without_stale_blocks(history: History, located: Sequence[Located]) -> Draft:
-    """A draft with all of `located` in it, and without the blocks that the client has sent back."""
+def without_stale_blocks(history: History, located: Sequence[Located]) -> tuple[Draft, bool]:
+    """A draft with all of `located` in it, and without the client's stale blocks, and whether any went."""
     draft = Draft(history.items, history.dialect.open_content)
     _strip(draft, history, {part_index.item for part_index, _ in located})
+    has_removed = draft.changed
     apply_all(draft, history, located)
-    return draft
+    return draft, has_removed
 
 
 def apply_all(draft: Draft, history: History, located: Sequence[Located]) -> None:

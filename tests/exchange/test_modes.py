@@ -147,10 +147,18 @@ async def test_the_clients_stale_blocks_are_stripped(world, dialect, placement):
     agent = w.agent(dialect).user([{"type": kind, "text": "Fix it"}, {"type": kind, "text": f" {STALE}\n"}])
     await agent.step()
     await agent.user(STALE).send()
-    assert agent.response.status_code == 200
+    assert agent.result.startswith("injected")
     assert not any(map(stale_messages, w.seen))
     assert w.seen[-1].blocks[-1].text.endswith(w.block)
     assert (await agent.state())["goal"] == "Fix it"
+
+
+@everywhere
+async def test_a_status_in_the_system_prompt_is_the_apps_own(world, dialect):
+    w = world()
+    agent = w.agent(dialect, system=STALE).user("Fix it")
+    await agent.send()
+    assert stale_messages(w.seen[0]) and agent.result == "injected"
 
 
 @everywhere

@@ -164,10 +164,10 @@ async def test_no_tools_are_served_where_google_would_refuse_them(world, fields)
     assert ("step 1" in w.block) == ("cachedContent" not in fields)  # A cache may hold earlier turns.
 
 
-async def test_a_stale_block_leaves_the_system_instruction(world):
+async def test_an_apps_own_status_stays_in_the_system_instruction(world):
     w, parts = world(), [{"text": "Be useful."}, {"text": "<agent_status>\nstep: 99\n</agent_status>"}]
     await begin(w, system=None, systemInstruction={"parts": parts}).send()
-    assert w.seen[0].body["systemInstruction"] == {"parts": parts[:1]}
+    assert w.seen[0].body["systemInstruction"] == {"parts": parts}
 
 
 async def test_a_stub_stands_for_a_whole_object(world):

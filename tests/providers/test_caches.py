@@ -109,9 +109,7 @@ async def test_an_empty_result_cannot_be_marked_and_stays(world, options, empty)
 async def test_a_marker_on_the_clients_stale_block_moves_to_the_part_before(world):
     w = world()
     stale = {"type": "text", "text": "<agent_status>old</agent_status>", "cache_control": HOUR}
-    await (
-        w.agent("messages", system=[{"type": "text", "text": "Be useful."}, stale]).user("Fix it").user([stale]).send()
-    )
+    await w.agent("messages", system=[{"type": "text", "text": "Be useful."}]).user("Fix it").user([stale]).send()
     assert [(block.text, block.marker) for block in w.seen[-1].blocks[2:]] == [
         ("Be useful.", None),
         ("Fix it", HOUR),
