@@ -23,7 +23,7 @@ from proxy.ledger.migrations import Migrations
 from proxy.logs import log_fault
 from proxy.monitoring.tracing import Tracer
 from proxy.monitoring.webhooks import Webhooks
-from proxy.planning.rewritten import RewrittenRuns
+from proxy.planning.rewrite_cache import RewriteCache
 from proxy.providers.lessons import Lessons
 from proxy.transport.budget import Bounds, Budget
 from proxy.transport.upstream import Upstreams
@@ -61,7 +61,7 @@ class Runtime:
         self.ledger_cache = LedgerCache(self.store, settings.retention, clock)
         self.migrations = Migrations(self.ledger_cache)
         self.reader = Reader(clock)
-        self.rewritten_runs = RewrittenRuns()
+        self.rewrite_cache = RewriteCache()
         self.lessons = Lessons()
         self.upstreams: Upstreams = FindingUpstreams(settings.ca_file, transport)
         self.metrics = Metrics()

@@ -96,7 +96,7 @@ class Watcher(ABC):
 
     @abstractmethod
     def calls(self) -> list[BegunCall]:
-        """Those that have begun, in their order."""
+        """The calls that have begun, in their order."""
 
     @abstractmethod
     def whole_call(self, number: int) -> Json | None:
@@ -149,10 +149,10 @@ class Dialect(ABC):
     """Results and text share one user message, and only the client's system messages may follow it."""
     takes_markers: ClassVar[bool] = True
     caches_by_markers: ClassVar[bool] = False
-    """As its own vendor does; servers that imitate it may not."""
+    """The format's own vendor caches only up to a marker. Servers that imitate it may differ."""
     takes_cache_key: ClassVar[bool] = True
     thread_field: ClassVar[str] = ""
-    """It asks the server to hold the history, and its clients send that whole if told `THREAD_NOT_FOUND`."""
+    """The field that asks for a message thread. See `planning/message_threads.py`."""
     has_call_ids: ClassVar[bool] = True
     """Without them a reply that repeats an earlier call differs from it only in its signature."""
     counts_tools: ClassVar[bool] = True
@@ -261,7 +261,7 @@ class Dialect(ABC):
         return bool(body.get("error"))
 
     def reply_in_stream(self, stream: bytes) -> Json:
-        """For a stream that has ended."""
+        """The reply that a finished stream adds up to."""
         watcher = self.watcher()
         for event in EventSplitter().feed(stream):
             watcher.see(decode_object(data_of(event)))
@@ -294,7 +294,7 @@ class Dialect(ABC):
         return None
 
     def hides_history(self, fields: Fields) -> bool:
-        """What the request holds follows something stored, which may have turns of its own."""
+        """The history follows a stored prefix that we cannot see, such as Gemini's `cachedContent`."""
         return False
 
     def continuing(self, fields: Fields, reply_id: str) -> Fields:

@@ -24,7 +24,7 @@ from proxy.dialects.gemini_parts import (
 )
 from proxy.dialects.gemini_stream import GeminiMerger, GeminiWatcher, Sieve, after_words
 from proxy.dialects.gemini_tools import calling, setting
-from proxy.dialects.parts import Message, without
+from proxy.dialects.parts import Message
 from proxy.dialects.usage import with_summed_gemini_output
 from proxy.dialects.withheld import Withheld
 from proxy.wire.content import Content
@@ -97,7 +97,7 @@ class Gemini(Dialect):
         return _one_spelling(member(first_candidate(reply), "continuationToken"))
 
     def without_resume_token(self, fields: Fields) -> Fields:
-        return without(fields, spelled(fields, "continuationToken"))
+        return {name: value for name, value in fields.items() if name != spelled(fields, "continuationToken")}
 
     def wants_reasoning(self, fields: Fields) -> bool:
         return bool(member(member(setting(fields, "generationConfig"), "thinkingConfig"), "thinkingBudget") != 0)
@@ -195,7 +195,7 @@ class Gemini(Dialect):
         return {"role": "model", "parts": [{"text": text}]}
 
     def add_user_text(self, draft: Draft, place: ContentIndex, text: str) -> None:
-        """It joins the user's content. One of its own would begin a new turn, and end the model's reasoning."""
+        """The text joins the user's content, since a new content would begin a turn and end the model's reasoning."""
         content = draft.content(place.item)
         if not content.by_index:
             content.by_index.append([])

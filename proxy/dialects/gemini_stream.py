@@ -54,7 +54,7 @@ class Sieve:
 
     def __init__(self) -> None:
         self.has_taken = False
-        """In this round."""
+        """A call of this round has been taken out."""
         self._calls = 0
         self._owes_signature = False
         self._last_words = ""

@@ -42,7 +42,7 @@ class _Block:
         for key, value in delta.items():
             if key in _GROWING_FIELDS:
                 self.pieces.setdefault(key, []).append(as_string(value))
-            elif key != "type" and value is not None:  # As a compaction's fields do, it comes whole.
+            elif key != "type" and value is not None:  # Other fields, such as a compaction's, come whole.
                 self.fields[key] = value
 
     def whole(self) -> Json:

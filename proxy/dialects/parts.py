@@ -51,7 +51,7 @@ class Part(Struct, gc=False):
     says_failed: bool = False
     """A result's status says what `is_error` would."""
     awaits_client: bool = False
-    """It is no call, and the client has to answer it all the same."""
+    """The client has to answer this part although it is no call, as with a request for approval."""
     pieces: tuple[str, ...] = ()
     """The texts of a result that came as several."""
     user_words: str = ""

@@ -10,7 +10,7 @@ from proxy.wire.slices import Json, as_object, as_objects, as_string
 
 _OLLAMA_FIELDS = ("prompt_eval_count", "prompt_eval_cached_count", "eval_count")
 USAGE_FIELDS = ("usage", "usageMetadata", "timings", "service_tier", *_OLLAMA_FIELDS)
-"""Those in which a reply may report."""
+"""The fields in which a reply may report its usage."""
 _ANTHROPIC_FIELDS = {"cache_read_input_tokens", "cache_creation_input_tokens", "iterations"}
 # Gateways send Anthropic's fields beside these, and the input then includes the cached tokens.
 _OPENAI_FIELDS = {"prompt_tokens", "input_tokens_details"}

@@ -72,7 +72,7 @@ class Asking:
             this = await self._send()
             if this.response.is_success and resend:
                 self._note_acceptance(resend)
-            resend = None  # It holds the request's body.
+            resend = None  # Frees the request's body during a long stream.
             try:
                 await self._receive(this)
             finally:  # A stream that is cut, at one end or the other, counts as far as it came.

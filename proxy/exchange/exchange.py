@@ -79,7 +79,7 @@ async def _inputs(
         lineage=lineage,
         tracked=tracked,
         kept=carried.kept,
-        rewritten_runs=services.rewritten_runs,
+        rewrite_cache=services.rewrite_cache,
         tenant=tenant.name,
         settings=tenant.settings,
         upstream=target.base,

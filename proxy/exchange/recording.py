@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from injectors.base import Alert
 from proxy.conversations.labels import labels_of
 from proxy.conversations.tasks import share_request
-from proxy.exchange.announcing import opened_alerts
+from proxy.exchange.webhook_events import opened_alerts
 from proxy.ledger import tags
 from proxy.ledger.ledger import Ledger
 from proxy.ledger.records import Head, Thread, pack

@@ -34,7 +34,7 @@ class Reply(Struct, frozen=True, kw_only=True):
         return 200 <= self.status < 300
 
     def handed_on(self) -> "Reply":
-        """What is left to an attempt whose rounds the next takes over: nothing to go on from, or to count twice."""
+        """An empty reply, for an attempt whose rounds the next one takes over, so that none is counted twice."""
         return Reply(status=0, rounds=[], merged={}, complete=False, hidden=None, broke_off=False)
 
 

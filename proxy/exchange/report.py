@@ -14,8 +14,8 @@ from proxy.admission.routes import ApiRoute
 from proxy.conversations.identity import BadHeaderError
 from proxy.conversations.labels import labels_in_header
 from proxy.dialects.usage import cost_in_headers
-from proxy.exchange.announcing import Announcer
 from proxy.exchange.services import Services
+from proxy.exchange.webhook_events import Announcer
 from proxy.ledger.records import RequestStats
 from proxy.logs import log_fault, log_request
 from proxy.monitoring.spans import ReplyNames, span_of

@@ -22,7 +22,7 @@ from proxy.providers.profiles import UNKNOWN
 
 
 class Sent(Struct, frozen=True, kw_only=True):
-    """It holds neither the body nor the sections' state, which can then be let go."""
+    """A sent attempt, without its body or its sections' state, so that a long stream does not hold those."""
 
     settings: TenantSettings
     dialect: Dialect

@@ -13,7 +13,7 @@ from proxy.exchange.long_work import LongWork
 from proxy.ledger.cache import LedgerCache
 from proxy.monitoring.tracing import Tracer
 from proxy.monitoring.webhooks import Webhooks
-from proxy.planning.rewritten import RewrittenRuns
+from proxy.planning.rewrite_cache import RewriteCache
 from proxy.providers.lessons import Lessons
 from proxy.transport.budget import Budget
 from proxy.transport.upstream import Upstreams
@@ -26,7 +26,7 @@ class Services(Protocol):
     tenants: Tenants
     reader: Reader
     ledger_cache: LedgerCache
-    rewritten_runs: RewrittenRuns
+    rewrite_cache: RewriteCache
     lessons: Lessons
     upstreams: Upstreams
     metrics: Metrics

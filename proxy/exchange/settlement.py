@@ -155,7 +155,7 @@ def _pointers(sent: Sent, fingerprint: ReplyFingerprint, rounds: list[Json]) -> 
     """The keys by which the next request finds this attempt."""
     partition, attempt, on_server = sent.lineage.partition, sent.attempt, sent.server_history
     own = partition if sent.is_named else None
-    # Then its ids are not random.
+    # A reply that has come before cannot have random call ids, so it proves nothing.
     was_seen_before = sent.dialect.has_call_ids and fingerprint.is_unique and fingerprint.digest in attempt.trail
     keys = [
         pointers.answered(partition, attempt.position, bool(attempt.shape.tools)),

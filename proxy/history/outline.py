@@ -44,7 +44,7 @@ _KIND_FLAGS = {"call": 1, "result": 1, "stale": 2, "reasoning": 8, "summary": 64
 
 
 class PartOutline(Struct, gc=False):
-    """One part."""
+    """What is remembered of one part of an item."""
 
     kind: Kind
     content_index: int

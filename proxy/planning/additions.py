@@ -22,7 +22,7 @@ from proxy.planning.pruning.break_even import Pruned, carried_so_far, prune_at_b
 from proxy.planning.pruning.fixed_size import stubs
 from proxy.planning.pruning.recall import StubTally, recalled_in
 from proxy.planning.rewrite import Located, locate
-from proxy.planning.rewritten import Rewritten
+from proxy.planning.rewrite_cache import Rewritten
 
 
 class Additions(Struct, frozen=True, kw_only=True):
@@ -52,7 +52,7 @@ def additions_for(inputs: Inputs, policy: Policy, shape: Shape, *, offers_recall
         request.dialect.name,
         history.phrases.name,
     )
-    located, rewritten = inputs.rewritten_runs.locate(thread, history, [*kept.additions, *new])
+    located, rewritten = inputs.rewrite_cache.locate(thread, history, [*kept.additions, *new])
     tally = rewritten.tally.then(located[len(rewritten.located) :], history)
     pruned = _pruned(inputs, policy, shape, located, tally, offers_recall)
     new += pruned.stubs

@@ -9,7 +9,7 @@ from proxy.conversations.tracking import Tracked
 from proxy.ledger.kept import Kept
 from proxy.ledger.ledger import Entry
 from proxy.ledger.records import Hidden
-from proxy.planning.rewritten import RewrittenRuns
+from proxy.planning.rewrite_cache import RewriteCache
 
 
 class Inputs(Struct, frozen=True, kw_only=True):
@@ -18,7 +18,7 @@ class Inputs(Struct, frozen=True, kw_only=True):
     tracked: Tracked
     kept: Kept
     """What the attempt that the request comes from has kept."""
-    rewritten_runs: RewrittenRuns
+    rewrite_cache: RewriteCache
     tenant: str
     settings: TenantSettings
     upstream: str

@@ -20,7 +20,7 @@ from proxy.planning.policy import Policy
 from proxy.planning.pruning.recall import as_sent, filled
 from proxy.planning.repair.repairs import Repair, is_bound
 from proxy.planning.rewrite import locate, without_stale_blocks
-from proxy.planning.rewritten import resumed
+from proxy.planning.rewrite_cache import resumed
 from proxy.transport.client import Headers
 from proxy.wire.compression import can_decode
 from proxy.wire.draft import Draft
@@ -31,7 +31,7 @@ class Outgoing(Struct, frozen=True, kw_only=True):
     fields: Fields
     items: list[Raw]
     added_fields: list[str] = []
-    """Those that an upstream might not know."""
+    """The fields of ours that an upstream might refuse."""
     added_headers: dict[str, str] = {}
     changed: bool = True
     keeps_string: bool = False
@@ -120,7 +120,7 @@ def _draft(
 
 
 def sends_stubs(inputs: Inputs, policy: Policy, attempt: Attempt) -> bool:
-    """Where the model cannot recall a result it gets it whole, unless that would void its signed thinking."""
+    """Without `recall_result`, pruned results go whole again, unless that would void signed thinking."""
     return RECALL_GROUP in attempt.served or is_bound(inputs, policy)
 
 

@@ -64,7 +64,7 @@ class Plan(Struct, frozen=True, kw_only=True):
         return (self.outgoing.fields, self.outgoing.items) != (other.outgoing.fields, other.outgoing.items)
 
     def without_block(self) -> Outgoing:
-        """For a later round, which puts the block after its own items."""
+        """The request for a hidden round, which puts the block after its own items."""
         return outgoing_for(self.inputs, self.policy, self.attempt, self.additions, self.repair, with_block=False)
 
 
@@ -132,9 +132,9 @@ def _shape(policy: Policy, repair: Repair) -> Shape:
 
 
 def _without_fresh_block(repair: Repair, inputs: Inputs, policy: Policy, additions: Additions) -> Repair:
-    """The lines go back into the system prompt, unless the model can do without that."""
+    """With no fresh block, moved lines go back into the system prompt, unless the last block still has them."""
     if not repair.moved or policy.no_block == "prewarm" or is_bound(inputs, policy):
-        return repair  # It writes nothing; or it has the last block's reading, and would lose its thinking.
+        return repair  # A prewarm gets no reply, and signed thinking needs the system prompt as it was.
     newest = next((each.text for _, each in reversed(additions.located) if each.kind in BLOCK_KINDS), "")
     return repair if all(f"\n{line}\n" in newest for line in quoted(repair.moved.quotes)) else repair.leaving_lines()
 

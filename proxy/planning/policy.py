@@ -113,7 +113,7 @@ def _evidence(request: ModelRequest, lineage: Lineage) -> Evidence:
 
 
 def _named_profiles(request: ModelRequest, evidence: Evidence, settings: TenantSettings) -> list[Profile]:
-    """Those of the model that answered and the one asked for, in that order unless the config names the latter.
+    """The profiles of the model that answered and of the one asked for. A configured one for the latter wins.
 
     DeepSeek, Z.ai and Ollama serve their own models under Claude's names.
     """
@@ -225,7 +225,7 @@ def _site_for(request: ModelRequest, placement: Placement) -> _Site:
 
 
 def _last_of_users_turn(history: History) -> PartIndex | None:
-    """None where the model has spoken last."""
+    """The last part that the user or a tool wrote. None where the model has spoken last."""
     for each in history.indexes_backwards():
         if (role := history.outlines[each.item].role) != "system" and history.part(each).kind != "stale":
             return each if role == "user" else None

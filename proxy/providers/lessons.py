@@ -46,7 +46,7 @@ class Lessons:
         return frozenset(lesson for lesson, until in (self._learned.get(subject) or {}).items() if until > now)
 
     def learn(self, subject: Subject, complaint: str, added_fields: list[str], now: float) -> list[str]:
-        """From the refusal of a request that was then accepted as the client wrote it."""
+        """Learns from a refusal of our request, once the upstream has accepted the client's own."""
         complaint = complaint.replace("include_usage", "stream_options")
         lessons = [field for field in added_fields if field in complaint]
         if not lessons and _ROLE_ORDER.search(complaint):

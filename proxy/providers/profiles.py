@@ -46,7 +46,7 @@ class Profile(Options):
     takes_markers: bool = False
     """It reads `cache_control` in Chat Completions too."""
     needs_markers: bool = False
-    """It caches nothing without."""
+    """It caches nothing without a `cache_control` marker."""
     takes_allowed_tools: bool = False
     """Its `tool_choice` can list the tools that may be called."""
     cache_key_hosts: tuple[str, ...] = ()

@@ -58,7 +58,7 @@ class FollowUp(ABC):
         return frozenset()
 
     def last_words(self) -> str:
-        """What ends a reply in which the model has left the client nothing to go on."""
+        """Words of ours for a reply that would otherwise be empty, as when all its calls were refused."""
         return ""
 
     def secrets(self) -> list[str]:

@@ -15,7 +15,7 @@ from proxy.planning.pruning.prunable import WORTH_PRUNING_CHARS
 from proxy.planning.pruning.recall import result_at
 
 _CHARS_PER_TOKEN = 4
-_FAILURE_OPEN_STEPS = 9  # As long as the `errors` section can still show it.
+_FAILURE_OPEN_STEPS = 9  # A failure stays for as long as the `errors` section can show it.
 
 
 def stubs(history: History, kept: Kept, parent: Parent | None, settings: TenantSettings) -> list[Addition]:
@@ -46,7 +46,7 @@ def _input_tokens(history: History, parent: Parent | None) -> int:
 
 
 def _long_results_before(turn: Turn, history: History, kept: Kept) -> list[PartIndex]:
-    """Those that have no stub yet, oldest first."""
+    """The results that have no stub yet, oldest first."""
     done = {addition.anchor.chain for addition in kept.additions if addition.kind == "stub"}
     return [
         each

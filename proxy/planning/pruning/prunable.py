@@ -35,7 +35,7 @@ class Prunable(NamedTuple):
 
 
 def prunable_results(inputs: Inputs, first_item: int, stubbed: Collection[bytes | None]) -> list[Prunable]:
-    """Those from `first_item` on that have no stub, oldest first. Nothing earlier is looked at."""
+    """The results from `first_item` on that have no stub, oldest first. Nothing earlier is looked at."""
     history = inputs.request.history
     found: list[Prunable] = []
     red_ages, following = _ages_of_red_checks(inputs.tracked.state.view), len(history.outlines)

@@ -54,7 +54,7 @@ NO_STUBS = StubTally({}, 0, 0)
 
 
 def result_id(chain: bytes) -> str:
-    """It follows from the history alone, so every replica knows it without the store."""
+    """The id that a stub gives the model. It follows from the history, so no replica needs the store for it."""
     return chain[:_ID_BYTES].hex()
 
 
@@ -75,7 +75,7 @@ def placeholder(recalled: Recalled) -> str:
 
 
 def recalled_in(items: str, recalls: Iterable[Recalled]) -> tuple[Recalled, ...]:
-    """Those whose placeholders stand in this JSON."""
+    """The recalls whose placeholders stand in this JSON."""
     return tuple(each for each in recalls if _in_json(placeholder(each)) in items)
 
 

@@ -8,9 +8,9 @@ from msgspec import Struct
 
 from injectors.redaction import redact
 from proxy.history.clocks import Reading, replaced
+from proxy.history.clocks.times import WrittenTime
 from proxy.history.frozen_text import is_block
 from proxy.history.preamble import System, digest_of
-from proxy.history.times import WrittenTime
 
 POINTER = "[see the latest agent_status]"
 _WHOLE_LINE_CHARS = 200  # Of a longer line, the block has the clock's sentence. The rest is still in the prompt.

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from xxhash import xxh32_hexdigest
 
-from proxy.history.time_labels import Label, has_words, label_of
-from proxy.history.times import MAY_HOLD_TIME, WrittenTime, days_in, times_in
+from proxy.history.clocks.labels import Label, has_words, label_of
+from proxy.history.clocks.times import MAY_HOLD_TIME, WrittenTime, days_in, times_in
 
 _DAY_SECONDS = 86400
 # Under words that we do not know, only a time that is this very moment is a clock.

@@ -50,8 +50,8 @@ def resumed(history: History, rewritten: Rewritten, located: Sequence[Located]) 
     return draft
 
 
-class RewrittenRuns:
-    """One process's, by thread."""
+class RewriteCache:
+    """The `Rewritten` run of each thread that this process has served."""
 
     def __init__(self) -> None:
         self._runs: Lru[tuple[str, ...], Rewritten] = Lru(_MAX_BYTES)
@@ -60,7 +60,7 @@ class RewrittenRuns:
     def locate(
         self, key: tuple[str, ...], history: History, additions: list[Addition]
     ) -> tuple[list[Located], Rewritten]:
-        """What `locate` gives, and the run that has the first of those."""
+        """Each addition with its place, and the cached run that already holds the earliest of them."""
         if len(additions) < _WORTH_REMEMBERING or not history.items.known:
             return locate(history, additions), NOTHING
         run = self._runs.get(key) or NOTHING

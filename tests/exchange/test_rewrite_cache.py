@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from proxy.planning import outgoing
-from proxy.planning.rewritten import NOTHING, resumed
+from proxy.planning.rewrite_cache import NOTHING, resumed
 from proxy.simulator.replies import Call, Say
 from tests.support.agent import everywhere
 

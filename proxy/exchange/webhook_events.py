@@ -29,7 +29,7 @@ def _troubles(thread: Thread | None) -> dict[Alert, Alert]:
 
 
 class Announcer:
-    """It holds no part of the body, which can then be let go."""
+    """Sends one request's webhooks. It keeps none of the body, so that a long stream does not hold that."""
 
     def __init__(self, plan: Plan, services: Services) -> None:
         inputs = plan.inputs
