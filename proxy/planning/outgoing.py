@@ -79,14 +79,13 @@ def outgoing_for(
         inputs = replace(inputs, request=replace(inputs.request, fields=inputs.request.fields | repaired))
     request, dialect = inputs.request, inputs.request.dialect
     draft, removes_stale = _draft(inputs, policy, attempt, additions, with_block=with_block)
-    removed: tuple[str, ...] = ()
-    removed += declined_fields(inputs, policy)
+    removed = declined_fields(inputs, policy)
     changes = _after_hidden_rounds(inputs, draft) | _with_served_tools(inputs, attempt)
     stopping = {} if plain else _stopping_tools(inputs, policy)
     optional = {} if plain else _optional_fields(inputs, policy) | stopping
     added_fields = list(optional)
     if not plain and "cache_control" not in inputs.lessons:
-        removed = arrange_markers(draft, request, policy, attempt)
+        removed += arrange_markers(draft, request, policy, attempt)
         added_fields += ["cache_control"] if policy.adds_marker else []
     repair.edit_leading_items(draft)
     thinking, headers = _dropping_thinking(inputs, attempt)
