@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -177,23 +178,38 @@ def test_claude_code_is_told_that_we_lead_to_anthropic_only_where_we_do(pointed,
     assert FIRST_PARTY not in pointed(command, {SETTINGS: {"env": {"ANTHROPIC_BASE_URL": "http://own"}}}).variables
 
 
+DOCTOR = """
+import json, os, sys
+said = os.environ["WITH_US" if "ANTHROPIC_BASE_URL" in os.environ else "WITHOUT_US"]
+print(said and f"Managed settings (remote): {said}")
+if said == "loaded":
+    json.dump({"permissions": {"deny": ["Bash"]}}, open(os.environ["STORED"], "w"))
+"""
+
+
 @pytest.mark.parametrize(
-    ("doctor", "starts"),
+    ("stored", "key", "without_us", "with_us", "starts"),
     [
-        (f"'Managed settings (remote): loaded' if os.environ['{FIRST_PARTY}'] else ''", True),
-        ("'Managed settings (remote): not fetched with a custom ANTHROPIC_BASE_URL'", False),
-        ("'No installation issues found.'", False),
+        (DENY, "sk-ant-1", "loaded", "loaded", True),
+        (DENY, "sk-ant-1", "loaded", "not fetched", False),
+        (DENY, "sk-ant-1", "", "", False),  # A version that does not say.
+        (DENY, "", "not fetched", "not fetched", True),  # The file is from an earlier account.
+        ({}, "placeholder", "loaded", "not fetched", False),
+        ({}, "placeholder", "none configured", "not fetched", True),
     ],
 )
-def test_a_claude_code_that_would_drop_its_organisations_policy_is_not_started(pointed, tmp_path, doctor, starts):
-    (claude := tmp_path / "claude").write_text(f"#!{sys.executable}\nimport os\nprint({doctor})")
+def test_a_claude_code_that_would_drop_its_policy_is_not_started(
+    pointed, tmp_path, stored, key, without_us, with_us, starts
+):
+    (claude := tmp_path / "claude").write_text(f"#!{sys.executable}{DOCTOR}")
     claude.chmod(0o755)
-    assert FIRST_PARTY in pointed(str(claude), {POLICY: {}}).variables
-    if starts:
-        assert FIRST_PARTY in pointed(str(claude), {POLICY: DENY}).variables
-    else:
-        with pytest.raises(CommandError, match="your organisation manages"):
-            pointed(str(claude), {POLICY: DENY})
+    (policy := tmp_path / POLICY).parent.mkdir(parents=True)
+    policy.write_text(json.dumps(stored))
+    with nullcontext() if starts else pytest.raises(CommandError, match="your organisation manages"):
+        outcome = pointed(
+            str(claude), ANTHROPIC_API_KEY=key, WITH_US=with_us, WITHOUT_US=without_us, STORED=str(policy)
+        )
+        assert FIRST_PARTY in outcome.variables
 
 
 @pytest.mark.parametrize("command", ["claude", "bash"])

@@ -57,8 +57,9 @@ def _prepare(start: Start) -> None:
     start.use_proxy(first_of(variables, _PROXIES))
     ours = {name: start.machine.through(url), **start.no_proxy()}
     if name == _BASE_URL and is_on(url, _HOST):
+        without_us = dict(start.variables)
         _keep_first_party(start)
-        _check_policy(start, start.variables | ours)
+        _check_policy(start, text_at(variables, "ANTHROPIC_API_KEY"), without_us, start.variables | ours)
     if not ours.keys().isdisjoint(stated):
         settings = json.dumps(merged(flagged, {"env": ours}))
         start.set_option("--settings", start.machine.scratch("claude-settings.json", settings))
@@ -89,7 +90,7 @@ def _refuse_background(start: Start) -> None:
     if start.has("--bg", "--background", "--tmux") or start.arguments[:1] in (["agents"], ["attach"], ["respawn"]):
         raise CommandError(
             "a background or tmux session of Claude Code outlives the command, and so the proxy of `agentbar run`; "
-            f"start `agentbar serve --upstream {ANTHROPIC}` and set {_BASE_URL}, or run it without agentbar"
+            f"start `agentbar serve --upstream {ANTHROPIC}`, and set {_BASE_URL} and {_FIRST_PARTY}=1"
         )
 
 
@@ -118,21 +119,31 @@ def _keep_first_party(start: Start) -> None:
     start.variables.setdefault(_STREAMS_TOOL_INPUT, "1")
 
 
-def _check_policy(start: Start, variables: dict[str, str]) -> None:
+def _check_policy(start: Start, key: str, without_us: dict[str, str], with_us: dict[str, str]) -> None:
     """`_FIRST_PARTY` is not documented. So where there is a policy to lose, this version is asked if it keeps it."""
-    if not _has_policy(start):
-        return
-    try:
-        command = [*start.program, "doctor"]
-        said = subprocess.run(command, env=variables, input=b"", capture_output=True, timeout=_DOCTOR_SECONDS).stdout
-    except (OSError, subprocess.TimeoutExpired):
-        said = b""
-    _, heading, rest = said.partition(b"Managed settings (remote):")
-    if not heading or _BASE_URL.encode() in rest.partition(b"\n")[0]:
+    if key and not key.startswith("sk-ant-"):  # With such a key it goes by its stored policy behind us, so renew that.
+        _fetches_policy(start, without_us)
+    if _has_policy(start) and not _fetches_policy(start, with_us) and _fetches_policy(start, without_us) is not False:
         raise CommandError(
             "your organisation manages Claude Code's settings, and `claude doctor` does not confirm that they stay in "
-            "force behind a proxy; update Claude Code, or run it without agentbar"
+            "force behind a proxy; update Claude Code, check that its key is Anthropic's, or run it without agentbar"
         )
+
+
+def _fetches_policy(start: Start, variables: dict[str, str]) -> bool | None:
+    """None where `claude doctor` does not say. It stores what it fetches."""
+    program, *package = start.program
+    command = [start.directory / program if "/" in program else program, *package, "doctor"]
+    # Older versions start a project's MCP servers for it, trusted or not. But `npx` may find its package there.
+    folder = start.directory if package else start.home
+    try:
+        said = subprocess.run(
+            command, env=start.network | variables, cwd=folder, input=b"", capture_output=True, timeout=_DOCTOR_SECONDS
+        ).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    _, heading, rest = said.partition(b"Managed settings (remote):")
+    return b"not fetched" not in rest.partition(b"\n")[0] if heading else None
 
 
 def _has_policy(start: Start) -> bool:
