@@ -12,7 +12,7 @@ from statistics import median
 from benchmarks.run_figures import measure_runs
 from benchmarks.scores import Verdicts
 from injectors.options import ToolOptions
-from injectors.verdict import judge
+from injectors.results import judge
 from proxy.config.tenant import TenantSettings
 from proxy.dialects import CHAT
 from proxy.dialects.parts import fingerprint

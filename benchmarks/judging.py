@@ -10,7 +10,7 @@ from pathlib import Path
 from random import Random
 
 from benchmarks.real_runs import Moment, read_runs, replay
-from injectors.values import as_text
+from injectors.text import as_text
 from proxy.dialects.parts import Part
 from proxy.wire.slices import Json
 

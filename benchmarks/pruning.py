@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.real_runs import read_runs
 from benchmarks.replay import as_claude_log, as_codex_log
-from injectors.served.recall import RECALL
+from injectors.served import RECALL
 from proxy.config.tenant import TenantSettings
 from proxy.replay import claude_code, codex
 from proxy.replay.rig import Rig

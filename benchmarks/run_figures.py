@@ -9,10 +9,10 @@ from statistics import median
 from benchmarks import labels
 from benchmarks.real_runs import Moment, read_runs, replay
 from benchmarks.scores import Verdicts
-from injectors.sections.goal import says_something
+from injectors.text import says_something
 from proxy.wire.slices import Json
 
-_LOOP_ALERTS = {"repeat", "cycle", "slow"}
+_LOOP_ALERTS = {"repeat", "cycle"}
 _QUOTED_REQUEST = re.compile(r'^(first_request|latest_request|plan_began_with): "(.*)"$', re.M)
 _COMPARED_LETTERS = 20
 
@@ -35,7 +35,7 @@ class RunFigures:
             f"failures: {self.verdicts}",
             f"red test runs in checks: {_share(self.red_runs)}",
             f"edits in files: {_share(self.edits)}",
-            f"runs with repeat, cycle or slow: {len(self.alerted)} of {self.runs}",
+            f"runs with repeat or cycle: {len(self.alerted)} of {self.runs}",
             *(f"  {name}" for name in self.alerted),
             f"outdated requests quoted without the newest: {self.quoting[False]} of {self.quoting.total()}",
             f"blocks: median {median(self.block_sizes):.0f} characters, largest {max(self.block_sizes)}, "

@@ -2,20 +2,55 @@
 
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import lru_cache
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from msgspec import UNSET, Struct, UnsetType
 
-from injectors.budgets import Spending
 from injectors.clients import ANY_CLIENT, Phrases
 from injectors.events import Event
 from injectors.facts import Facts
-from injectors.options import StatusOptions
-from injectors.quoting import excerpt
+from injectors.options import Budget, StatusOptions
+from injectors.shell import resolved
+from injectors.text import excerpt
 
+_NEARLY = 0.8
 S = TypeVar("S")
 
 _NO_DIGITS = str.maketrans("", "", "0123456789")
+
+
+class Spending(NamedTuple):
+    """What was spent before the request under way."""
+
+    budget: Budget
+    steps: int
+    usd: float
+
+    @property
+    def is_used_up(self) -> bool:
+        return bool(self.used(1))
+
+    @property
+    def nearly_used(self) -> str:
+        return self.used(_NEARLY)
+
+    def used(self, share: float) -> str:
+        """In words, the parts of the budget of which this share has gone."""
+        steps, usd, parts = self.budget.steps, self.budget.usd, []
+        if steps and self.steps >= steps * share:
+            parts.append(f"{self.steps} of {steps} steps")
+        if usd and self.usd >= usd * share:
+            parts.append(f"${self.usd:.4g} of ${usd:g}")
+        return " and ".join(parts)
+
+
+def budget_of(facts: Facts, options: StatusOptions) -> Budget | None:
+    budget = options.budget
+    if facts.budget is not None:
+        steps = facts.budget.get("steps")
+        budget = Budget(steps=int(steps) if steps else None, usd=facts.budget.get("usd"))
+    return budget if budget.steps or budget.usd else None
 
 
 class Urgency(IntEnum):
@@ -61,6 +96,16 @@ class Elsewhere(NamedTuple):
     """The tool and the arguments of each call whose result has not come."""
 
 
+class Surroundings(Struct, omit_defaults=True):
+    """The slice of `environment`, which is here since every section asks where the agent is."""
+
+    stated: dict[str, str] = {}
+    in_system_prompt: dict[str, str] = {}
+    persistent_shell: str = ""
+    moved: tuple[str, str] | None = None
+    """From the directory last stated to where `cd` has led since; empty where we lost track."""
+
+
 @dataclass(slots=True)
 class View:
     """What an injector may read beside its own slice."""
@@ -82,10 +127,25 @@ class View:
     phrases: Phrases = ANY_CLIENT
     """Those of the client that the request is from."""
     elsewhere: Elsewhere = field(default_factory=Elsewhere)
+    configured_environment: dict[str, str] = field(default_factory=dict)
     moved_lines: tuple[str, ...] = ()
     """Taken out of this request's system prompt, for the block to quote."""
     spending: Spending | None = None
     """None unless the conversation is held to a budget."""
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """Where the agent runs, by the config, then the prompt, then the app, and after any `cd`."""
+        surroundings: Surroundings = self.slices.get("environment") or Surroundings()
+        facts = self.configured_environment | surroundings.stated | self.facts.environment
+        if surroundings.moved and surroundings.moved[0] == facts.get("cwd", ""):
+            facts["cwd"] = surroundings.moved[1]
+        return facts
+
+    @property
+    def cwd(self) -> str:
+        """Empty where it is not known."""
+        return _normalised(self.environment.get("cwd", ""))
 
     def excerpt(self, text: str, limit: int) -> str:
         """Outside text on one line, capped and cleared of secrets."""
@@ -93,6 +153,10 @@ class View:
 
     def quote(self, text: str, limit: int = 120) -> str:
         return '"' + self.excerpt(text, limit).replace('"', "'") + '"'
+
+
+class Nothing(Struct):
+    """The slice of a section that keeps no state."""
 
 
 class Injector(Generic[S]):
@@ -112,6 +176,11 @@ class Injector(Generic[S]):
     def __init__(self, options: StatusOptions) -> None:
         self.options = options
 
+    @classmethod
+    def slice_in(cls, view: View) -> S | None:
+        """This section's slice, for another to read. None for a request in which the section has raised."""
+        return view.slices.get(cls.name)
+
     def observe(self, mine: S, event: Event, view: View) -> S:
         return mine
 
@@ -125,3 +194,8 @@ class Injector(Generic[S]):
     def recover(self, mine: S, abandoned: S, view: View) -> S:
         """The client left a branch whose slice was `abandoned`. Keep whatever a rewind cannot undo."""
         return mine
+
+
+@lru_cache(maxsize=64)
+def _normalised(directory: str) -> str:
+    return resolved(directory, "")

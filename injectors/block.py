@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from injectors.base import Alert, Line, Urgency, View
-from injectors.quoting import defuse
-from injectors.values import counted, short_digest
+from injectors.text import counted, defuse, short_digest
 
 OPEN, CLOSE = "<agent_status>", "</agent_status>"
 _SHORTEST_CUT = 40  # Less than this of a line says nothing.

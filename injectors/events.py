@@ -1,18 +1,9 @@
 """What happened in a conversation, with no trace of the wire format that carried it."""
 
-from typing import Any, Literal
-
 from msgspec import Struct
 
-Outcome = Literal[
-    "ok",  # There is positive evidence of success.
-    "returned",  # There is no evidence either way.
-    "empty",  # A search without hits, or exit 1 from grep, diff and their like.
-    "running",  # A live process or job, or a poll of one.
-    "declined",  # The user or a policy said no, or a sibling's failure cancelled it.
-    "failed",
-    "unknown",  # It may have changed something, and it timed out or its result never came.
-]
+from injectors.calls import Call
+from injectors.results import Result
 
 
 class UserSaid(Struct, frozen=True):
@@ -25,48 +16,12 @@ class ModelReplied(Struct, frozen=True):
     """A turn of the model begins. Its calls follow as events of their own."""
 
 
-class ToolCalled(Struct, frozen=True, omit_defaults=True):
-    id: str
-    name: str
-    arguments: Any
-    """The parsed JSON value, or the text where it is not JSON."""
-    digest: str
-    """Equal for calls with the same name and the same argument values."""
-    rule_values: dict[str, str] = {}
-    """By path, the arguments that rules read. Only in a stored call, whose `arguments` may have lost them."""
-
-
 class ToolReturned(Struct, frozen=True):
-    """A result as the wire has it. The tracker pairs it with its call, and injectors see `ToolAnswered`."""
+    """A result as the wire has it. The tracker pairs it with its call, and injectors see `Result`."""
 
     call_id: str
     text: str
     is_error: bool | None = None
-
-
-class Failure(Struct, frozen=True, omit_defaults=True):
-    label: str
-    """The exception's class, `exit 1`, `HTTP 404`, or empty."""
-    message: str
-    frame: str = ""
-    """The innermost stack frame, where the result shows one."""
-
-
-class ToolAnswered(Struct, frozen=True):
-    call: ToolCalled
-    text: str
-    failure: Failure | None
-    """Set where the outcome is `failed`, and where it is `unknown` after an error."""
-    seconds: float | None = None
-    """From the end of the reply to the next request, where that timed this call alone."""
-    outcome: Outcome = "returned"
-    output: str = ""
-    """The text without the client's frame and wrappings: what the command printed, or the tool gave."""
-    exit_code: int | None = None
-    job: str = ""
-    """The id of the process or job that is `running`, where the result gives one."""
-    is_error: bool | None = None
-    """The client's own flag, where it sent one."""
 
 
 class EnvironmentStated(Struct, frozen=True):
@@ -92,11 +47,33 @@ class RequestEnded(Struct, frozen=True):
 Event = (
     UserSaid
     | ModelReplied
-    | ToolCalled
+    | Call
     | ToolReturned
-    | ToolAnswered
+    | Result
     | EnvironmentStated
     | HistoryHidden
     | HistoryCompacted
     | RequestEnded
 )
+
+
+class ReturnedInPieces(ToolReturned, frozen=True):
+    """A result that came as several texts, as a script's does for each thing that it prints."""
+
+    pieces: tuple[str, ...] = ()
+
+
+class Interjected(Struct, frozen=True):
+    """The user's words inside a reminder or a result. The same words between two replies count once."""
+
+    text: str
+
+
+class Assigned(Struct, frozen=True):
+    """An agent is given a task. If it is another than the one so far, the history before is not its own work."""
+
+    agent: str
+
+
+InnerEvent = Interjected | Assigned
+"""The tracker turns these into other events, and injectors never see them."""

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 import jmespath
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-from injectors.conditions import names_in
+from injectors.text import names_in
 
 DEFAULT_SECTIONS = (
     "time", "goal", "todos", "flow", "slots", "checks", "files", "jobs", "tools", "errors", "loops", "environment",
@@ -65,7 +65,6 @@ def _check_zone(name: str) -> str:
 JmesPath = Annotated[str, AfterValidator(_check_path)]
 Threshold = Annotated[int, Field(ge=2)]
 HandoffForm = Literal["structured", "summary", "full"]
-GuardKind = Literal["limits", "requires", "flows", "loops"]
 
 
 class Options(BaseModel):
@@ -216,7 +215,7 @@ class StatusOptions(Options):
     tools: dict[str, ToolOptions] = {}
     slots: dict[str, SlotOptions] = {}
     flows: dict[str, FlowOptions] = {}
-    enforce: tuple[GuardKind, ...] = ()
+    enforce: tuple[str, ...] = ()
     budget: Budget = Budget()
 
     @model_validator(mode="before")
@@ -251,8 +250,12 @@ class StatusOptions(Options):
         return self
 
     @property
-    def enforced(self) -> tuple[GuardKind, ...]:
+    def enforced(self) -> tuple[str, ...]:
         return self.enforce
+
+    @cached_property
+    def requirements(self) -> list[Requirement]:
+        return list(dict.fromkeys(each for tool in self.tools.values() for each in tool.requires))
 
     @cached_property
     def argument_paths(self) -> list[tuple[str, str]]:

@@ -6,50 +6,44 @@ from pkgutil import resolve_name
 from typing import Any
 
 from injectors.base import Injector
+from injectors.guards import Guards
 from injectors.options import StatusOptions
-from injectors.sections.checks import Checks
-from injectors.sections.clock import Clock
-from injectors.sections.constraints import Constraints
-from injectors.sections.environment import Environment
-from injectors.sections.errors import Errors
-from injectors.sections.files import Files
-from injectors.sections.flow import Flow
-from injectors.sections.goal import Goal
-from injectors.sections.guards import Guards
-from injectors.sections.handoff import Handoff
-from injectors.sections.jobs import Jobs
-from injectors.sections.loops import Loops
-from injectors.sections.slots import Slots
-from injectors.sections.todos import Todos
-from injectors.sections.tools import Tools
+from injectors.sections import (
+    Checks,
+    Constraints,
+    Environment,
+    Errors,
+    Files,
+    Flow,
+    Goal,
+    Handoff,
+    Jobs,
+    Loops,
+    Slots,
+    Time,
+    Todos,
+    Tools,
+)
 
 ENTRY_POINT_GROUP = "agentbar.injectors"
 
 # The order of the block, and of observing: a flow reads the slots that the same event has just filled.
 _BUILT_IN: tuple[type[Injector[Any]], ...] = (
-    Guards, Clock, Goal, Constraints, Todos, Slots, Flow, Checks, Files, Jobs, Tools, Errors, Loops, Environment,
+    Guards, Time, Goal, Constraints, Todos, Slots, Flow, Checks, Files, Jobs, Tools, Errors, Loops, Environment,
     Handoff,
 )  # fmt: skip
-# A third party's section may have had one of these names first, and then keeps it.
-_YIELDING = ("checks", "files", "jobs")
 
 
 def build_injectors(options: StatusOptions) -> dict[str, Injector[Any]]:
     """Every built-in injector, then the third-party ones in `sections`, each under the name that `sections` uses."""
     injectors = {kind.name: kind(options) for kind in _BUILT_IN}
     for section in options.sections:
-        if section not in injectors or _means_a_namesake(section, options):
+        if section not in injectors:
             injector = _load(section, options)
-            injectors = {key: each for key, each in injectors.items() if key != injector.name or key not in _YIELDING}
             if any(injector.name == other.name for other in injectors.values()):
                 raise ValueError(f"{section!r} takes the name {injector.name!r}, which another section has")
             injectors[section] = injector
     return injectors
-
-
-def _means_a_namesake(section: str, options: StatusOptions) -> bool:
-    is_listed = section in _YIELDING and "sections" in options.model_fields_set
-    return is_listed and section in entry_points(group=ENTRY_POINT_GROUP).names
 
 
 def _load(section: str, options: StatusOptions) -> Injector[Any]:

@@ -2,25 +2,19 @@
 
 import msgspec
 
-from injectors.clients import CLIENTS
-from injectors.events import ToolCalled, ToolReturned
-from injectors.readings import ReturnedInPieces
-from injectors.values import short_digest
-
-_SCRIPT_TOOLS = {client.script_tool.name: client.script_tool for client in CLIENTS if client.script_tool}
+from injectors.calls import Call
+from injectors.clients import script_tool_of
+from injectors.events import ReturnedInPieces, ToolReturned
+from injectors.text import short_digest
 
 
-def is_script(call: ToolCalled) -> bool:
-    return call.name in _SCRIPT_TOOLS and isinstance(call.arguments, str)
-
-
-def calls_inside(script: ToolCalled, result: ToolReturned) -> list[tuple[ToolCalled, ToolReturned]]:
+def calls_inside(script: Call, result: ToolReturned) -> list[tuple[Call, ToolReturned]]:
     """Each call with its own result; nothing where they cannot be told."""
     pieces = result.pieces if isinstance(result, ReturnedInPieces) else (result.text,)
-    pairs = []
-    for number, inner in enumerate(_SCRIPT_TOOLS[script.name].calls(script.arguments, pieces) or (), 1):
+    pairs, tool = [], script_tool_of(script)
+    for number, inner in enumerate((tool and tool.calls(script.arguments, pieces)) or (), 1):
         call_id = f"{script.id}.{number}"
         digest = short_digest(msgspec.json.encode([inner.name, inner.arguments], order="sorted").decode())
-        call = ToolCalled(call_id, inner.name, inner.arguments, digest)
+        call = Call(call_id, inner.name, inner.arguments, digest)
         pairs.append((call, ToolReturned(call_id, inner.result, inner.is_error)))
     return pairs

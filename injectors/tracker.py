@@ -12,17 +12,26 @@ from msgspec import Raw, Struct
 
 from injectors.base import Alert, Injector, Line, View
 from injectors.block import Block, lay_out
-from injectors.events import Event, HistoryHidden, ModelReplied, ToolAnswered, ToolCalled, ToolReturned, UserSaid
+from injectors.calls import Call
+from injectors.clients import script_tool_of
+from injectors.events import (
+    Assigned,
+    Event,
+    HistoryHidden,
+    InnerEvent,
+    Interjected,
+    ModelReplied,
+    ToolReturned,
+    UserSaid,
+)
 from injectors.facts import Facts
-from injectors.failure import describe
+from injectors.guards import GUARDS
 from injectors.options import StatusOptions
-from injectors.quoting import clip
-from injectors.readings import Assigned, Interjected, Reading
 from injectors.registry import build_injectors
-from injectors.scripts import calls_inside, is_script
-from injectors.sections.guards import GUARDS
-from injectors.values import short_digest
-from injectors.verdict import judge
+from injectors.results import Result
+from injectors.scripts import calls_inside
+from injectors.sections import Todos, Tools
+from injectors.text import clip, decode_deferred, encode_deferred, short_digest
 
 _MAX_WAITING = 256
 _WAITING_STEPS = 3  # A call that later turns have passed over is rarely answered, and would be stored with every step.
@@ -37,7 +46,7 @@ class Waiting(Struct, array_like=True):
     """A call that has no result yet."""
 
     step: int
-    call: ToolCalled
+    call: Call
     number: int
     """Which call of its tool this is."""
     is_untold: bool = False
@@ -56,11 +65,11 @@ class _Checkpoint(Struct, omit_defaults=True):
     agent: str = ""
 
 
-_encode = msgspec.json.Encoder().encode
+_encode = msgspec.json.Encoder(enc_hook=encode_deferred).encode
 _decode = msgspec.json.Decoder(_Checkpoint).decode
 
 
-def storable(call: ToolCalled) -> ToolCalled:
+def storable(call: Call) -> Call:
     """A call that must outlast its request keeps only as much of its arguments as a block could quote."""
     return msgspec.structs.replace(call, arguments=clip(call.arguments, _STORED_ARGUMENT_CHARS))
 
@@ -74,7 +83,10 @@ class Tracker:
         self.injectors = build_injectors(options)
         shown = (GUARDS, "constraints", *options.sections)
         self.shown = [injector for key, injector in self.injectors.items() if key in shown]
-        self.decoders = {each.name: msgspec.json.Decoder(each.slice_type) for each in self.injectors.values()}
+        self.decoders = {
+            each.name: msgspec.json.Decoder(each.slice_type, dec_hook=decode_deferred)
+            for each in self.injectors.values()
+        }
         self.stored_keys = {each.name: each.stored_as or each.name for each in self.injectors.values()}
         self.observers = cache(self._observers)
 
@@ -83,7 +95,7 @@ class Tracker:
 
     def start(self, facts: Facts, now: float) -> "State":
         slices = {injector.name: injector.slice_type() for injector in self.injectors.values()}
-        return State(self, View(now, facts, slices=slices), [])
+        return State(self, View(now, facts, slices=slices, configured_environment=self.options.environment), [])
 
     def resume(self, checkpoint: bytes | Raw, facts: Facts, now: float) -> "State":
         saved = _decode(checkpoint)
@@ -95,6 +107,7 @@ class Tracker:
             replied_at=saved.replied_at,
             partial=saved.partial,
             secrets=saved.secrets,
+            configured_environment=self.options.environment,
         )
         for name, key in self.stored_keys.items():
             if key in saved.slices:
@@ -131,11 +144,11 @@ class State:
         return len(self.view.slices) < len(self.tracker.injectors)
 
     def fold(
-        self, events: Iterable[Event | Reading], seen_at: float | None = None, seconds: float | None = None
+        self, events: Iterable[Event | InnerEvent], seen_at: float | None = None, seconds: float | None = None
     ) -> None:
         self.view.seen_at = seen_at
         for event in events:
-            if isinstance(event, ToolCalled):
+            if isinstance(event, Call):
                 self._await(event)
             elif isinstance(event, ToolReturned):
                 self._take_result(event, seconds)
@@ -201,7 +214,8 @@ class State:
 
     def _tell(self, event: Event) -> None:
         view, slices = self.view, self.view.slices
-        for injector in self.tracker.observers(event.__class__):
+        kind: type = event.__class__
+        for injector in self.tracker.observers(kind):
             if (name := injector.name) in slices:
                 try:
                     slices[name] = injector.observe(slices[name], event, view)
@@ -228,7 +242,7 @@ class State:
         """Forgets the work of the agent whose history this one has inherited."""
         if agent == self.agent:
             return
-        view, plan = self.view, self.view.slices.get("todos")
+        view, plan = self.view, Todos.slice_in(self.view)
         kept = _INHERITED if plan and plan.kept_by_client else (*_INHERITED, "todos")
         for injector in self.tracker.injectors.values():
             if injector.name not in kept:
@@ -238,13 +252,13 @@ class State:
         view.step, view.started_at, view.replied_at, view.partial = 1, view.seen_at, None, False
         self.agent, self._waiting, self.user_spoke = agent, [], True
 
-    def _numbered(self, call: ToolCalled) -> Waiting:
-        tally = self.view.slices["tools"].tools.get(call.name) if "tools" in self.view.slices else None
+    def _numbered(self, call: Call) -> Waiting:
+        tally = tallies.tools.get(call.name) if (tallies := Tools.slice_in(self.view)) else None
         return Waiting(self.view.step, call, tally.calls + 1 if tally else 1)
 
-    def _await(self, call: ToolCalled) -> None:
+    def _await(self, call: Call) -> None:
         waiting = self._numbered(call)
-        waiting.is_untold = is_script(call)
+        waiting.is_untold = script_tool_of(call) is not None
         self._waiting = [*self._waiting[-_MAX_WAITING:], waiting]
         if not waiting.is_untold:
             self._tell(call)
@@ -259,7 +273,11 @@ class State:
             self.last_answered = self._numbered(call) if len(pairs) == 1 else None
             self._tell(call)
         for call, returned in pairs:
-            self._tell(self._answer(call, returned, seconds if len(pairs) == 1 else None))
+            took = seconds if len(pairs) == 1 else None
+            options, view = self.tracker.options, self.view
+            self._tell(
+                Result(call, returned.text, returned.is_error, options, view.phrases, cwd=view.cwd, seconds=took)
+            )
 
     def _pair(self, result: ToolReturned) -> Waiting | None:
         """Ids repeat and can be empty: take the nearest turn's first open call of that id, else go by position."""
@@ -269,24 +287,6 @@ class State:
         same_id = [(-each.step, index) for index, each in waiting if each.call.id == result.call_id]
         candidates = same_id or [(-each.step, index) for index, each in waiting if each.step == self.view.step]
         return self._waiting.pop(min(candidates)[1]) if candidates else None
-
-    def _answer(self, call: ToolCalled, result: ToolReturned, seconds: float | None) -> ToolAnswered:
-        phrases = self.view.phrases
-        verdict = judge(result.text, result.is_error, self.tracker.options.tool(call.name), call, phrases)
-        if verdict.outcome == "ok" and is_script(call):  # That it ran to its end says nothing of its calls.
-            verdict = verdict._replace(outcome="returned", exit_code=None)
-        failure = describe(verdict, phrases) if verdict.failed else None
-        return ToolAnswered(
-            call,
-            result.text,
-            failure,
-            seconds,
-            outcome=verdict.outcome,
-            output=verdict.output,
-            exit_code=verdict.exit_code,
-            job=verdict.job,
-            is_error=result.is_error,
-        )
 
     def _ask(self, injector: Injector[Any], method: Callable[..., Any], *arguments: Any) -> Any:
         if injector.name not in self.view.slices:

@@ -13,7 +13,7 @@ from typing import Any
 
 import msgspec
 
-from injectors.values import iso_time
+from injectors.text import iso_time
 
 _STDERR = 2
 _MAX_WAITING_LINES = 10_000

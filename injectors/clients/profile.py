@@ -48,14 +48,10 @@ class ScriptTool(NamedTuple):
     """A tool whose argument is a script, which calls the client's other tools."""
 
     name: str
-    outputs: Callable[[str], list[Any] | None]
-    """From a result to the texts and objects that the script printed; None unless it ran to its end."""
-    plan_arguments: Callable[[str], Any]
-    """From a script to the arguments of its last plan call; None where they are not plain data."""
-    plan_call: str
-    """What a script that calls the plan tool holds."""
     calls: Callable[[str, Sequence[str]], list[InnerCall] | None]
     """From a script and its result's pieces to the calls that it made; None where any of that is in doubt."""
+    plan: Callable[[str, str], Any]
+    """For where that is in doubt: from a script and its result to the arguments of its last plan call, or None."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,23 +1,17 @@
 """`checks`: the latest outcome of each test, lint, type-check or build command, and the edits since."""
 
-import re
 from posixpath import splitext
 from typing import Any
 
 from msgspec import Struct
 
 from injectors.base import Injector, Line, Urgency, View
-from injectors.changes import changes_of, may_change_files
-from injectors.events import Event, ModelReplied, ToolAnswered, UserSaid
-from injectors.places import directory_of, is_literal, is_scratch, relative, working_directory
-from injectors.polls import FORGOTTEN_AFTER, exit_code_of, job_asked_after, job_started, news_of
-from injectors.runners.commands import Check
-from injectors.runners.covering import Run, covers
-from injectors.runners.judging import judge
-from injectors.runners.output import MAX_NAMES, Shown, all_pass, read
-from injectors.runners.scripts import Link, links_in, may_check
-from injectors.shell import script_of
-from injectors.values import counted
+from injectors.checks import MAX_NAMES, Check, CheckRun, Link, Shown, covers
+from injectors.events import Event, ModelReplied, UserSaid
+from injectors.results import Result
+from injectors.sections.jobs import FORGOTTEN_AFTER
+from injectors.shell import is_literal, is_scratch, relative
+from injectors.text import counted
 
 _MAX_RUNS = 12
 _MAX_AWAITED = 4
@@ -25,10 +19,6 @@ _REDS_SHOWN = 2
 _NAMES_SHOWN = 3
 _GREEN_SHOWN_FOR = 30  # Steps.
 _COMMAND_CHARS = 60
-_SWAPS_THE_TREE = re.compile(
-    r"\bgit (?:-C \S+ )?(?:pull|merge |rebase|cherry-pick|revert|restore (?!--staged)|reset --hard|stash(?! list| show)"
-    r"|(?:checkout|switch) (?!-[bBcC] ))"
-)
 
 
 class Awaited(Struct, omit_defaults=True):
@@ -39,8 +29,8 @@ class Awaited(Struct, omit_defaults=True):
     heard_at: int
 
 
-class Runs(Struct, omit_defaults=True):
-    runs: list[Run] = []
+class CheckRuns(Struct, omit_defaults=True):
+    runs: list[CheckRun] = []
     """Oldest first."""
     awaited: dict[str, Awaited] = {}
     """By job."""
@@ -52,21 +42,21 @@ class Runs(Struct, omit_defaults=True):
     """The step at which git last put other code in the place of what was checked."""
 
 
-def names_its_failures(event: ToolAnswered, view: View) -> bool:
-    """Whether this answer showed a failed check, and which tests failed. For sections that observe after `checks`."""
-    mine = view.slices.get(Checks.name)
-    return isinstance(mine, Runs) and bool(mine.red_call) and mine.red_call == event.call.digest
+def names_its_failures(result: Result, view: View) -> bool:
+    """Whether this result showed a failed check, and which tests failed. For sections that observe after `checks`."""
+    mine = Checks.slice_in(view)
+    return bool(mine and mine.red_call and mine.red_call == result.call.digest)
 
 
-class Checks(Injector[Runs]):
+class Checks(Injector[CheckRuns]):
     name = "checks"
     stored_as = "built-in checks"
-    slice_type = Runs
-    observed_events = (ModelReplied, ToolAnswered, UserSaid)
+    slice_type = CheckRuns
+    observed_events = (ModelReplied, Result, UserSaid)
 
-    def observe(self, mine: Runs, event: Event, view: View) -> Runs:
-        if isinstance(event, ToolAnswered):
-            self._take_answer(mine, event, view)
+    def observe(self, mine: CheckRuns, event: Event, view: View) -> CheckRuns:
+        if isinstance(event, Result):
+            _take_result(mine, event, view)
         elif isinstance(event, ModelReplied):
             for job in [job for job, each in mine.awaited.items() if view.step - each.heard_at > FORGOTTEN_AFTER]:
                 _give_up(mine, job)
@@ -74,12 +64,12 @@ class Checks(Injector[Runs]):
             mine.asked_at = view.step
         return mine
 
-    def render(self, mine: Runs, view: View) -> list[Line]:
+    def render(self, mine: CheckRuns, view: View) -> list[Line]:
         reds = [run for run in reversed(mine.runs) if run.outcome == "failed"]
         shown = [*reds[:_REDS_SHOWN], *_green_worth_showing(mine, view)]
         if not shown:
             return []
-        cwd = working_directory(self.options, view)
+        cwd = view.cwd
         parts = [_described(run, cwd, view) for run in shown]
         if more := len(reds[_REDS_SHOWN:]):
             parts.append(f"{more} more failed")
@@ -87,7 +77,7 @@ class Checks(Injector[Runs]):
         urgency = Urgency.IMPORTANT if reds else Urgency.NORMAL
         return [Line("checks: " + "; ".join(parts), urgency, repr(gist), quotes=True)]
 
-    def report(self, mine: Runs, view: View) -> dict[str, Any]:
+    def report(self, mine: CheckRuns, view: View) -> dict[str, Any]:
         return {
             "checks": [
                 {
@@ -102,24 +92,19 @@ class Checks(Injector[Runs]):
             ]
         }
 
-    def _take_answer(self, mine: Runs, event: ToolAnswered, view: View) -> None:
-        mine.red_call = ""
-        if mine.runs and may_change_files(event):
-            self._count_edit(mine, event, view)
-        if mine.runs and event.outcome != "declined" and _SWAPS_THE_TREE.search(script_of(event.call)):
-            mine.swapped_at = view.step
-        if mine.awaited and (job := job_asked_after(event.call)) in mine.awaited:
-            _follow(mine, job, event, view)
-        elif event.outcome != "declined" and may_check(script := script_of(event.call), self.options):
-            start = directory_of(event.call, working_directory(self.options, view))
-            if links := links_in(script, start, self.options):
-                _begin(mine, links, event, view)
 
-    def _count_edit(self, mine: Runs, event: ToolAnswered, view: View) -> None:
-        cwd = working_directory(self.options, view)
-        changes = [change for change in changes_of(event, cwd) if not change.clears or _is_a_file(change.path)]
+def _take_result(mine: CheckRuns, result: Result, view: View) -> None:
+    mine.red_call = ""
+    if mine.runs and result.changes:
+        paths = [change.path for change in result.changes if not change.clears or _is_a_file(change.path)]
         for run in mine.runs:
-            run.edits += any(not is_scratch(change.path, cwd, run.check.directory) for change in changes)
+            run.edits += any(not is_scratch(path, result.cwd, run.check.directory) for path in paths)
+    if mine.runs and result.outcome != "declined" and result.call.swaps_the_tree:
+        mine.swapped_at = view.step
+    if mine.awaited and result.call.job in mine.awaited:
+        _follow(mine, result.call.job, result, view)
+    elif result.checks:
+        _begin(mine, result.checks, result, view)
 
 
 def _is_a_file(path: str) -> bool:
@@ -127,36 +112,36 @@ def _is_a_file(path: str) -> bool:
     return is_literal(path) and bool(splitext(path)[1])
 
 
-def _begin(mine: Runs, links: list[Link], event: ToolAnswered, view: View) -> None:
-    shown = read(event.output, [link.check for link in links])
-    if job := job_started(event):
+def _begin(mine: CheckRuns, links: list[Link], result: Result, view: View) -> None:
+    shown = result.shown_of(links)
+    if job := result.job_started:
         _give_up(mine, job)
         if len(mine.awaited) >= _MAX_AWAITED:
             _give_up(mine, next(iter(mine.awaited)))
         mine.awaited[job] = Awaited(links, shown, view.step)
         for link in links:
-            _record(mine, Run(link.check, "running", view.step - 1, job=job))
+            _record(mine, CheckRun(link.check, "running", view.step - 1, job=job))
     else:
-        _conclude(mine, links, shown, event, view, view.step - 1, edits=0)
+        _conclude(mine, links, shown, result, view, view.step - 1, edits=0)
 
 
-def _follow(mine: Runs, job: str, event: ToolAnswered, view: View) -> None:
-    if not (news := news_of(event)):
+def _follow(mine: CheckRuns, job: str, result: Result, view: View) -> None:
+    if not (status := result.job_status):
         return
     awaited = mine.awaited[job]
-    awaited.shown = awaited.shown.followed_by(read(event.output, [link.check for link in awaited.links]))
+    awaited.shown = awaited.shown.followed_by(result.shown_of(awaited.links))
     awaited.heard_at = view.step
-    if news == "exited":
+    if status == "exited":
         began = next((run for run in mine.runs if run.job == job), None)
         mine.runs = [run for run in mine.runs if run.job != job]
         del mine.awaited[job]
         if began:  # Otherwise a later run has overtaken it.
-            _conclude(mine, awaited.links, awaited.shown, event, view, began.step, began.edits)
-    elif news != "running":
+            _conclude(mine, awaited.links, awaited.shown, result, view, began.step, began.edits)
+    elif status != "running":
         _give_up(mine, job)
 
 
-def _give_up(mine: Runs, job: str) -> None:
+def _give_up(mine: CheckRuns, job: str) -> None:
     mine.awaited.pop(job, None)
     for run in mine.runs:
         if run.job == job:
@@ -164,23 +149,21 @@ def _give_up(mine: Runs, job: str) -> None:
 
 
 def _conclude(
-    mine: Runs, links: list[Link], shown: Shown, event: ToolAnswered, view: View, step: int, edits: int
+    mine: CheckRuns, links: list[Link], shown: Shown, result: Result, view: View, step: int, edits: int
 ) -> None:
-    cut_short = event.outcome in ("unknown", "running")
-    code = None if cut_short else exit_code_of(event, view.phrases)
-    endings = judge(links, shown, code, f"{event.output[-2000:]}\n{event.text[-2000:]}")
+    endings = result.endings_of(links, shown)
     red_families = [name for each in endings if each and each.outcome == "failed" for name in each.families]
     for link, ending in zip(links, endings, strict=True):
         if not ending:
             continue
-        outcome = "unknown" if cut_short and ending.outcome == "passed" else ending.outcome
-        run = Run(link.check, outcome, step, edits, families=ending.families)
+        outcome = "unknown" if not result.has_ended and ending.outcome == "passed" else ending.outcome
+        run = CheckRun(link.check, outcome, step, edits, families=ending.families)
         run.inner = _said_to_run(link, shown)
         if outcome == "failed":
             run.failing = _failing(ending.families, red_families, shown)
-            mine.red_call = event.call.digest if run.failing else mine.red_call
+            mine.red_call = result.call.digest if run.failing else mine.red_call
         elif outcome == "unknown":
-            _drop_reds_seen_to_pass(mine, run, event.output)
+            _drop_reds_seen_to_pass(mine, run, result)
         _record(mine, run)
 
 
@@ -197,12 +180,12 @@ def _failing(families: tuple[str, ...], red_families: list[str], shown: Shown) -
     return list(dict.fromkeys(names))[: MAX_NAMES + 1]
 
 
-def _drop_reds_seen_to_pass(mine: Runs, rerun: Run, output: str) -> None:
+def _drop_reds_seen_to_pass(mine: CheckRuns, rerun: CheckRun, result: Result) -> None:
     """A filter may hide the summary, and still show the tests that were red."""
-    mine.runs = [old for old in mine.runs if not (all_pass(old.failing, output) and covers(rerun, old))]
+    mine.runs = [old for old in mine.runs if not (result.shows_passing(old.failing) and covers(rerun, old))]
 
 
-def _record(mine: Runs, new: Run) -> None:
+def _record(mine: CheckRuns, new: CheckRun) -> None:
     kept = []
     for old in mine.runs:
         if (old.job and old.job == new.job) or not covers(new, old) or _may_have_stopped_before(new, old):
@@ -217,11 +200,11 @@ def _record(mine: Runs, new: Run) -> None:
     mine.runs = kept
 
 
-def _may_have_stopped_before(wider: Run, old: Run) -> bool:
+def _may_have_stopped_before(wider: CheckRun, old: CheckRun) -> bool:
     return wider.outcome == old.outcome == "failed" and wider.check.kind not in (old.check.kind, "test")
 
 
-def _green_worth_showing(mine: Runs, view: View) -> list[Run]:
+def _green_worth_showing(mine: CheckRuns, view: View) -> list[CheckRun]:
     """The latest word on the tests, or else the latest check if edits have followed it."""
     tests = [run for run in mine.runs if run.check.kind in ("test", "any")]
     for run in tests[-1:] or [run for run in mine.runs[-1:] if run.edits]:
@@ -231,7 +214,7 @@ def _green_worth_showing(mine: Runs, view: View) -> list[Run]:
     return []
 
 
-def _described(run: Run, cwd: str, view: View) -> str:
+def _described(run: CheckRun, cwd: str, view: View) -> str:
     text = view.quote(run.check.text, _COMMAND_CHARS)
     if cwd and run.check.directory not in ("", cwd):
         place = relative(run.check.directory, cwd)

@@ -2,14 +2,8 @@
 
 from typing import Any
 
-from msgspec import Struct
-
-from injectors.base import Injector, Line, Urgency, View
-from injectors.quoting import conceal
-
-
-class Nothing(Struct):
-    pass
+from injectors.base import Injector, Line, Nothing, Urgency, View
+from injectors.text import conceal
 
 
 class Constraints(Injector[Nothing]):

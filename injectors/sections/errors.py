@@ -5,17 +5,12 @@ from typing import Any
 
 from msgspec import Struct
 
-from injectors.arguments import briefly, identity, path_of
 from injectors.base import Alert, Injector, Line, Urgency, View, alert_line
-from injectors.call_kinds import command_of, edits, is_lookup, only_looks
-from injectors.events import Event, Failure, ModelReplied, ToolAnswered, UserSaid
-from injectors.failure import MESSAGE_CHARS
-from injectors.hints import hint_for, same_trouble
-from injectors.polls import job_asked_after
-from injectors.quoting import safe_name
-from injectors.sameness import result_digest
+from injectors.calls import Call
+from injectors.events import Event, ModelReplied, UserSaid
+from injectors.results import MESSAGE_CHARS, Failure, Result, hint_for, same_trouble
 from injectors.sections.checks import names_its_failures
-from injectors.values import remember, short_digest
+from injectors.text import Deferred, remember, safe_name, short_digest
 
 _MAX_OPEN = 3
 _MAX_REMEMBERED = 16
@@ -27,14 +22,13 @@ _LOOK_STEPS = 1
 _REFUSAL_STEPS = 2
 _STARTS_AN_AGENT = re.compile(r"task|(?:spawn_|run_?|sub)?agent", re.I)
 _POLLS = re.compile(r"stdin|output|wait|poll", re.I)
-_OUR_TAG = re.compile(r"<\s{0,3}/?\s{0,3}agent_status", re.I)
 
 
 class OpenFailure(Struct, omit_defaults=True, kw_only=True):
     tool: str
     call: str
-    arguments: str
-    failure: Failure
+    arguments: Deferred[str]
+    failure: Deferred[Failure]
     step: int
     count: int
     """The turns that have met this trouble."""
@@ -51,7 +45,7 @@ class OpenFailure(Struct, omit_defaults=True, kw_only=True):
     """`checks` names the tests that failed in it, which says more than one line of their output."""
 
 
-class Refusal(Struct, array_like=True):
+class Declined(Struct, array_like=True):
     tool: str
     arguments: str
     step: int
@@ -68,25 +62,25 @@ class Failures(Struct, omit_defaults=True):
     last_edit: str = ""
     replaced: list[OpenFailure] = []
     """Those of the turn before that this turn has taken the place of, and that each of its calls counts on from."""
-    refusals: list[Refusal] = []
+    refusals: list[Declined] = []
 
 
 class Errors(Injector[Failures]):
     name = "errors"
     slice_type = Failures
-    observed_events = (ModelReplied, ToolAnswered, UserSaid)
+    observed_events = (ModelReplied, Result, UserSaid)
 
     def observe(self, mine: Failures, event: Event, view: View) -> Failures:
         if isinstance(event, ModelReplied):
             _age(mine, view)
         elif isinstance(event, UserSaid):
             _hear_the_user(mine, view)
-        elif isinstance(event, ToolAnswered):
-            if _OUR_TAG.search(event.text):
+        elif isinstance(event, Result):
+            if event.imitates_the_block:
                 mine.forged_by = safe_name(event.call.name)
             if event.outcome == "declined":
                 _note_refusal(mine, _refusal(event, view))
-            elif event.failure or mine.open or mine.by_call or mine.refusals:
+            elif event.failed or mine.open or mine.by_call or mine.refusals:
                 self._note(mine, event, view)
         return mine
 
@@ -109,9 +103,9 @@ class Errors(Injector[Failures]):
             "errors": [
                 {
                     "tool": entry.tool,
-                    "arguments": view.excerpt(entry.arguments, self.options.max_block_chars // 3),
-                    "class": entry.failure.label or None,
-                    "message": view.excerpt(entry.failure.message, 200),
+                    "arguments": view.excerpt(entry.arguments.value, self.options.max_block_chars // 3),
+                    "class": entry.failure.value.label or None,
+                    "message": view.excerpt(entry.failure.value.message, 200),
                     "count": entry.count,
                 }
                 for entry in mine.open
@@ -124,45 +118,43 @@ class Errors(Injector[Failures]):
         if entry.user_spoke:
             return ""
         is_fresh_retry = entry.step == view.step and not entry.edited
-        return hint_for(entry.tool, entry.failure, entry.count if is_fresh_retry else 1, self.options.hints)
+        return hint_for(entry.tool, entry.failure.value, entry.count if is_fresh_retry else 1, self.options.hints)
 
-    def _note(self, mine: Failures, event: ToolAnswered, view: View) -> None:
-        tool, call = safe_name(event.call.name), identity(event.call)
+    def _note(self, mine: Failures, result: Result, view: View) -> None:
+        tool, call = safe_name(result.call.name), result.call.identity
         mine.refusals = [each for each in mine.refusals if each.tool != tool or each.step == view.step]
-        overtaken = [entry for entry in mine.open if _is_overtaken(entry, event, call, view.step)]
-        mine.open = [entry for entry in mine.open if entry not in overtaken]
+        overtaken = [entry for entry in mine.open if _is_overtaken(entry, result, call, view.step)]
+        mine.open = [entry for entry in mine.open if all(entry is not each for each in overtaken)]
         mine.replaced += (entry for entry in overtaken if entry.step < view.step)
-        if event.failure:
+        if result.failed:
             is_sibling = any(entry.call == call and entry.step == view.step for entry in overtaken)
-            mine.open = [*mine.open[1 - _MAX_OPEN :], self._opened(mine, event, event.failure, view, is_sibling)]
+            mine.open = [*mine.open[1 - _MAX_OPEN :], self._opened(mine, result, view, is_sibling)]
             return
         mine.by_call.pop(call, None)
-        if call != mine.last_edit and edits(event.call):
+        if call != mine.last_edit and result.call.edits:
             mine.edited_since, mine.last_edit = list(mine.by_call), call
 
-    def _opened(
-        self, mine: Failures, event: ToolAnswered, failure: Failure, view: View, is_sibling: bool
-    ) -> OpenFailure:
-        tool, call, command = safe_name(event.call.name), identity(event.call), command_of(event.call)
-        edited = call in mine.edited_since or any(each.call in mine.edited_since for each in mine.replaced)
-        edited = edited or (bool(command) and edits(event.call))  # As in `cat > a.py <<END … && python a.py`.
-        mine.edited_since = [other for other in mine.edited_since if other != call]
-        repeats = _count(mine, event, call, is_sibling)
+    def _opened(self, mine: Failures, result: Result, view: View, is_sibling: bool) -> OpenFailure:
+        call, tool = result.call, safe_name(result.call.name)
+        edited = any(each in mine.edited_since for each in (call.identity, *(old.call for old in mine.replaced)))
+        edited = edited or (bool(call.script) and call.edits)  # As in `cat > a.py <<END … && python a.py`.
+        mine.edited_since = [other for other in mine.edited_since if other != call.identity]
+        failure = Deferred(lambda: result.failure or Failure("", ""))
+        repeats = _count(mine, result, call.identity, is_sibling)
         alike = 0 if edited else _count_of_its_like(mine, tool, failure)
-        looks, is_edit = only_looks(command) if command else is_lookup(tool), edits(event.call)
         return OpenFailure(
             tool=tool,
-            call=call,
-            arguments=briefly(event.call, _ARGUMENT_CHARS),
+            call=call.identity,
+            arguments=Deferred(lambda: call.brief(_ARGUMENT_CHARS)),
             failure=failure,
             step=view.step,
             count=max(repeats, alike + 1),
             edited=edited,
-            ran_a_program=bool(command) and not (looks or is_edit),
-            lasts=_steps_shown(event, looks),
-            file=short_digest(path) if is_edit and (path := path_of(event.call)) else "",
-            may_have_acted=event.outcome == "unknown",
-            is_check=names_its_failures(event, view),
+            ran_a_program=bool(call.script) and call.effect == "acts" and not call.edits,
+            lasts=_steps_shown(call),
+            file=short_digest(call.path) if call.edits and call.path else "",
+            may_have_acted=result.outcome == "unknown",
+            is_check=names_its_failures(result, view),
         )
 
 
@@ -182,35 +174,35 @@ def _hear_the_user(mine: Failures, view: View) -> None:
         entry.user_spoke = True
 
 
-def _note_refusal(mine: Failures, refusal: Refusal) -> None:
+def _note_refusal(mine: Failures, refusal: Declined) -> None:
     others = [each for each in mine.refusals if (each.tool, each.arguments) != (refusal.tool, refusal.arguments)]
     mine.refusals = [*others[1 - _MAX_OPEN :], refusal]
 
 
-def _count(mine: Failures, event: ToolAnswered, call: str, is_sibling: bool) -> int:
+def _count(mine: Failures, result: Result, call: str, is_sibling: bool) -> int:
     """Notes the call's error, and gives the turns running in which it has had it."""
     # The whole result is compared, since a test that fails in a new way is getting somewhere.
-    error, (last_error, repeats) = result_digest(event.text), mine.by_call.get(call, ("", 0))
+    error, (last_error, repeats) = result.digest, mine.by_call.get(call, ("", 0))
     repeats = 1 if error != last_error else repeats if is_sibling else repeats + 1
     remember(mine.by_call, call, (error, repeats), _MAX_REMEMBERED)
     return repeats
 
 
-def _count_of_its_like(mine: Failures, tool: str, failure: Failure) -> int:
+def _count_of_its_like(mine: Failures, tool: str, failure: Deferred[Failure]) -> int:
     earlier = (each for each in mine.replaced if each.tool == tool and not each.user_spoke)
-    return max((each.count for each in earlier if same_trouble(each.failure, failure)), default=0)
+    return max((each.count for each in earlier if same_trouble(each.failure.value, failure.value)), default=0)
 
 
-def _steps_shown(event: ToolAnswered, looks: bool) -> int:
-    if looks or _asks_a_helper(event):
+def _steps_shown(call: Call) -> int:
+    if call.effect == "looks" or _asks_a_helper(call):
         return _LOOK_STEPS
-    return _PROGRAM_STEPS if command_of(event.call) or edits(event.call) else _ACTION_STEPS
+    return _PROGRAM_STEPS if call.script or call.edits else _ACTION_STEPS
 
 
-def _asks_a_helper(event: ToolAnswered) -> bool:
+def _asks_a_helper(call: Call) -> bool:
     """The call asks after a job, or starts a sub-agent. If that fails, the model does the work another way at once."""
-    name = event.call.name[:128]
-    return bool(_STARTS_AN_AGENT.fullmatch(name) or (_POLLS.search(name) and job_asked_after(event.call)))
+    name = call.name[:128]
+    return bool(_STARTS_AN_AGENT.fullmatch(name) or (_POLLS.search(name) and call.job))
 
 
 def _outlasts_a_request(entry: OpenFailure) -> bool:
@@ -218,38 +210,40 @@ def _outlasts_a_request(entry: OpenFailure) -> bool:
     return entry.lasts == _ACTION_STEPS
 
 
-def _is_overtaken(entry: OpenFailure, event: ToolAnswered, call: str, step: int) -> bool:
+def _is_overtaken(entry: OpenFailure, result: Result, call: str, step: int) -> bool:
     """A later turn's use of a tool replaces its failure. A sibling in the same turn says nothing about it."""
     if entry.call == call:
         return True
     if entry.step == step:
         return False
-    if entry.tool != safe_name(event.call.name):
+    if entry.tool != safe_name(result.call.name):
         return (
             bool(entry.file)
-            and not event.failure
-            and entry.file == short_digest(path_of(event.call))
-            and edits(event.call)
+            and not result.failed
+            and entry.file == short_digest(result.call.path)
+            and result.call.edits
         )
     if entry.may_have_acted:
-        return bool(command_of(event.call))  # A shell is how such a command is checked on; another refund is not.
-    return not (entry.ran_a_program and not event.failure and only_looks(command_of(event.call)))
+        return bool(result.call.script)  # A shell is how such a command is checked on; another refund is not.
+    return not (entry.ran_a_program and not result.failed and result.call.effect == "looks")
 
 
 def _described(entry: OpenFailure, view: View, argument_chars: int) -> str:
-    failure = entry.failure
+    failure = entry.failure.value
     cause = " ".join(filter(None, [failure.label, failure.message and view.quote(failure.message, 200)]))
     frame = f" at {view.excerpt(failure.frame, MESSAGE_CHARS)}" if failure.frame else ""
     outcome = ", outcome unknown" if entry.may_have_acted else ""
-    return f"error: {entry.tool} {view.excerpt(entry.arguments, argument_chars)} -> {cause or 'failed'}{frame}{outcome}"
+    arguments = view.excerpt(entry.arguments.value, argument_chars)
+    return f"error: {entry.tool} {arguments} -> {cause or 'failed'}{frame}{outcome}"
 
 
-def _refusal(event: ToolAnswered, view: View) -> Refusal:
-    was_cancelled = bool(view.phrases.cancelled_openings.match(event.output))
-    return Refusal(safe_name(event.call.name), briefly(event.call, _ARGUMENT_CHARS // 2), view.step, was_cancelled)
+def _refusal(result: Result, view: View) -> Declined:
+    return Declined(
+        safe_name(result.call.name), result.call.brief(_ARGUMENT_CHARS // 2), view.step, result.was_cancelled
+    )
 
 
-def _refusal_lines(refusals: list[Refusal], view: View) -> list[Line]:
+def _refusal_lines(refusals: list[Declined], view: View) -> list[Line]:
     lines = []
     for each in (each for each in refusals if not each.was_cancelled):
         text = f"declined: {each.tool} {view.excerpt(each.arguments, _ARGUMENT_CHARS)} was not allowed"

@@ -5,12 +5,10 @@ from typing import Any
 from msgspec import Struct
 
 from injectors.base import Injector, Line, Urgency, View
-from injectors.changes import changes_of, may_change_files
-from injectors.events import Event, ToolAnswered
-from injectors.places import is_scratch, is_within, relative, working_directory
-from injectors.quoting import excerpt
-from injectors.removals import takes_away
-from injectors.values import short_digest
+from injectors.events import Event
+from injectors.results import Result
+from injectors.shell import is_scratch, is_within, lies_under, relative
+from injectors.text import excerpt, short_digest
 
 _MAX_PATHS = 64
 _MAX_OLDER = 1000
@@ -35,24 +33,23 @@ class Files(Injector[Changed]):
     name = "files"
     stored_as = "built-in files"
     slice_type = Changed
-    observed_events = (ToolAnswered,)
+    observed_events = (Result,)
 
     def observe(self, mine: Changed, event: Event, view: View) -> Changed:
-        if isinstance(event, ToolAnswered) and may_change_files(event):
-            cwd = working_directory(self.options, view)
-            for change in changes_of(event, cwd):
+        if isinstance(event, Result):
+            for change in event.changes:
                 path = excerpt(change.path, _PATH_CHARS)
                 if change.clears:
                     _forget(mine, path)
                 else:
-                    _note(mine, path, change.deleted, cwd)
+                    _note(mine, path, change.deleted, event.cwd)
                     mine.first_step = mine.first_step or view.step
         return mine
 
     def render(self, mine: Changed, view: View) -> list[Line]:
         if not mine.paths or mine.first_step == view.step:  # The last results say it all.
             return []
-        cwd = working_directory(self.options, view)
+        cwd = view.cwd
         names: list[str] = []
         lasting = [path for path in reversed(mine.paths) if not is_scratch(path, cwd)]
         for path in lasting:
@@ -72,7 +69,7 @@ class Files(Injector[Changed]):
 
 
 def _forget(mine: Changed, removed: str) -> None:
-    for path in [path for path in mine.paths if takes_away(removed, path) or _is_short_for(removed, path)]:
+    for path in [path for path in mine.paths if lies_under(path, removed) or _is_short_for(removed, path)]:
         del mine.paths[path]
     if _digest(removed) in mine.older:
         mine.older.remove(_digest(removed))

@@ -3,13 +3,15 @@
 import re
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from injectors.base import Injector, Line, Urgency, View
-from injectors.events import Event, HistoryCompacted, ModelReplied, ToolAnswered, ToolCalled, UserSaid
-from injectors.plan import Plan
-from injectors.quoting import conceal, excerpt
-from injectors.values import short_digest
+from injectors.calls import Call
+from injectors.events import Event, HistoryCompacted, ModelReplied, UserSaid
+from injectors.results import Result
+from injectors.sections.todos.plan import Plan
+from injectors.sections.todos.section import Todos
+from injectors.text import Deferred, conceal, excerpt, says_something, short_digest
 
 _STEPS_BACK = 5
 _STORED_CHARS = 600
@@ -18,16 +20,6 @@ _OPENING_CHARS = 90
 _ENDING_CHARS = 70
 _SCRUBBED_CHARS = 2000  # Before the ending too, so that a secret which reaches into it is still recognised.
 _SENTENCE_START = re.compile(r"(?<=[.!?] )|(?<=[\u3002\uff01\uff1f])")
-# Words that only tell the model to go on, and the letter or number of a choice that it offered.
-_ASSENT = re.compile(
-    r"(?:\W*+(?:(?:y|yes|yep|yeah|yup|ok|okay|k|sure|please|pls|plz|thanks|thank you|continue|proceed|resume|next"
-    r"|go (?:on|ahead|for it)|go|carry on|keep going|do (?:it|that|so)|(?:looks|sounds) good|lgtm|good|great|fine"
-    r"|right|correct|agreed|approved|confirm(?:ed)?|and|then|now|s[i\u00ed]|oui|ja|sim|weiter|contin[u\u00fa][ae]r?z?"
-    r"|да|продолжай(?:те)?|хорошо|네|계속(?:해\w{0,3})?|[a-d]|\d)\b"
-    r"|请?继续吧?|好的?|是的?|可以|行|对|嗯|确认|谢谢|はい|続けて(?:ください)?|お願いします))++\W*",
-    re.I,
-)
-_ASSENT_CHARS = 60
 _THANKS = re.compile(r"thank|谢谢", re.I)
 _GOES_ON = re.compile(r"continu|proceed|resume|next|go\b|carry|keep|do |yes|please|继续", re.I)
 _ASKS_FOR_WORK = re.compile(
@@ -36,20 +28,20 @@ _ASKS_FOR_WORK = re.compile(
 _SEVERAL_SENTENCES = re.compile(r"[.!] |[\u3002\uff01]")
 
 
-class Request(Struct, array_like=True):
-    text: str
+class UserRequest(Struct, array_like=True):
+    text: Deferred[str]
     step: int
-    ending: str = ""
+    ending: Deferred[str] = field(default_factory=lambda: Deferred(str))
     """Of a request that is too long to be quoted whole."""
 
 
-class Requests(Struct, omit_defaults=True):
-    first: Request | None = None
-    latest: Request | None = None
+class UserRequests(Struct, omit_defaults=True):
+    first: UserRequest | None = None
+    latest: UserRequest | None = None
     first_is_done: bool = False
     newest_is_spent: bool = False
     """It said nothing, the user has given thanks for it, or it was a question that the user has replied past."""
-    began_plan: Request | None = None
+    began_plan: UserRequest | None = None
     """The request that was the newest when the open plan was written."""
     plan: str = ""
     """A digest of that plan's first item."""
@@ -59,23 +51,23 @@ class Requests(Struct, omit_defaults=True):
     """What the model does now comes from the summary, until the user speaks again."""
 
 
-class Goal(Injector[Requests]):
+class Goal(Injector[UserRequests]):
     name = "goal"
-    slice_type = Requests
+    slice_type = UserRequests
 
-    def observe(self, mine: Requests, event: Event, view: View) -> Requests:
-        if (plan := view.slices.get("todos")) and plan.items:
+    def observe(self, mine: UserRequests, event: Event, view: View) -> UserRequests:
+        if (plan := Todos.slice_in(view)) and plan.items:
             _follow(mine, plan)
         if isinstance(event, UserSaid):
             _hear(mine, event.text, view)
             mine.is_answered = mine.answered_before_compaction = False
-        elif isinstance(event, ModelReplied | ToolCalled | ToolAnswered):
+        elif isinstance(event, ModelReplied | Call | Result):
             mine.is_answered = isinstance(event, ModelReplied)
         elif isinstance(event, HistoryCompacted) and mine.is_answered:
             mine.answered_before_compaction = True
         return mine
 
-    def render(self, mine: Requests, view: View) -> list[Line]:
+    def render(self, mine: UserRequests, view: View) -> list[Line]:
         if view.facts.goal:
             return [Line(f"goal: {view.excerpt(view.facts.goal, _APP_GOAL_CHARS)}", Urgency.IMPORTANT)]
         newest = mine.latest or (None if mine.first_is_done else mine.first)
@@ -91,22 +83,17 @@ class Goal(Injector[Requests]):
         return lines
 
     def _plan_is_current(self, view: View) -> bool:
-        plan: Plan | None = view.slices.get("todos")
+        plan = Todos.slice_in(view)
         if not plan or not plan.is_under_way(view.step):
             return False
         return not plan.may_lag(view.step, self.options.stale_plan_after)
 
-    def report(self, mine: Requests, view: View) -> dict[str, Any]:
+    def report(self, mine: UserRequests, view: View) -> dict[str, Any]:
         stated = view.facts.goal and conceal(view.facts.goal, view.secrets)
-        return {"goal": stated or (mine.first and view.excerpt(mine.first.text, _STORED_CHARS))}
+        return {"goal": stated or (mine.first and view.excerpt(mine.first.text.value, _STORED_CHARS))}
 
 
-def says_something(text: str) -> bool:
-    """The words are more than "yes" or "continue"."""
-    return len(text) > _ASSENT_CHARS or not _ASSENT.fullmatch(text)
-
-
-def _hear(mine: Requests, text: str, view: View) -> None:
+def _hear(mine: UserRequests, text: str, view: View) -> None:
     newest, is_a_request = mine.latest or mine.first, says_something(text)
     if not newest and not view.partial:
         mine.first, mine.newest_is_spent = _request(text, view.step), not is_a_request
@@ -116,31 +103,35 @@ def _hear(mine: Requests, text: str, view: View) -> None:
         mine.newest_is_spent = True
 
 
-def _is_a_question(request: Request) -> bool:
+def _is_a_question(request: UserRequest) -> bool:
     """It asks for an answer, and not, as "can you …?" does, for work."""
-    text = request.text
-    asks = not request.ending and text.endswith(("?", "\uff1f"))
+    text = request.text.value
+    asks = not request.ending.value and text.endswith(("?", "\uff1f"))
     return asks and not _SEVERAL_SENTENCES.search(text) and not _ASKS_FOR_WORK.search(text)
 
 
-def _follow(mine: Requests, plan: Plan) -> None:
+def _follow(mine: UserRequests, plan: Plan) -> None:
     if plan.finished:
         mine.first_is_done, mine.began_plan, mine.plan = mine.first_is_done or mine.latest is None, None, ""
     elif (opening := short_digest(plan.items[0].content)) != mine.plan:
         mine.began_plan, mine.plan = mine.latest or mine.first, opening
 
 
-def _request(text: str, step: int) -> Request:
-    opening = excerpt(text, _STORED_CHARS)
+def _request(text: str, step: int) -> UserRequest:
+    opening = Deferred(lambda: excerpt(text, _STORED_CHARS))
+    return UserRequest(opening, step, Deferred(lambda: _ending(text, opening.value)))
+
+
+def _ending(text: str, opening: str) -> str:
     if len(opening) <= _OPENING_CHARS + _ENDING_CHARS:
-        return Request(opening, step)
+        return ""
     ending = excerpt(text[-_SCRUBBED_CHARS:], 2 * _SCRUBBED_CHARS)[-_ENDING_CHARS:]
     sentence = _SENTENCE_START.search(ending, 0, len(ending) - 1)
-    return Request(opening, step, ending[sentence.end() :] if sentence else ending.partition(" ")[2] or ending)
+    return ending[sentence.end() :] if sentence else ending.partition(" ")[2] or ending
 
 
-def _quoted(request: Request, view: View) -> str:
-    if not request.ending:
-        return view.quote(request.text, _OPENING_CHARS + _ENDING_CHARS)
-    opening = view.excerpt(request.text, _OPENING_CHARS + _ENDING_CHARS - len(request.ending))
-    return view.quote(f"{opening} {request.ending}", 2 * _STORED_CHARS)
+def _quoted(request: UserRequest, view: View) -> str:
+    if not request.ending.value:
+        return view.quote(request.text.value, _OPENING_CHARS + _ENDING_CHARS)
+    opening = view.excerpt(request.text.value, _OPENING_CHARS + _ENDING_CHARS - len(request.ending.value))
+    return view.quote(f"{opening} {request.ending.value}", 2 * _STORED_CHARS)

@@ -5,12 +5,10 @@ from typing import Any
 
 from msgspec import Struct
 
-from injectors.abridging import Abridged, abridge, kept_answer
 from injectors.base import Injector, Line, Urgency, View
 from injectors.block import fit
 from injectors.options import HandoffForm
-from injectors.quoting import defuse, excerpt, safe_name
-from injectors.values import as_text, counted
+from injectors.text import Abridged, abridge, as_text, counted, defuse, excerpt, kept_answer, safe_name
 
 MAX_ANCESTORS = 32
 _RESULT_CHARS = {"summary": 160, "structured": 500}

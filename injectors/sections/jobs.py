@@ -6,23 +6,19 @@ from typing import Any
 from msgspec import Struct
 
 from injectors.base import Injector, Line, View
-from injectors.events import Event, ModelReplied, ToolAnswered
-from injectors.polls import FORGOTTEN_AFTER, News, job_asked_after, job_started, news_of
-from injectors.quoting import excerpt, safe_name
-from injectors.runners.scripts import is_check
-from injectors.shell import commands_in, script_of
-from injectors.values import duration, iso_time
+from injectors.events import Event, ModelReplied
+from injectors.results import JobStatus, Result
+from injectors.text import duration, iso_time, safe_name
 
-JobStatus = News
+FORGOTTEN_AFTER = 20
+"""Steps without news after which a job is no longer taken to run."""
 
 _MAX_JOBS = 8
 _JOBS_SHOWN = 2
 _ENDED_SHOWN_FOR = 3  # Steps.
 _LEFT_SHOWN_FOR = 5  # A command that merely outlasted its call, and is not asked after, is no longer needed.
 _COMMAND_CHARS = 40
-_SERVES = re.compile(r"\b(?:dev|serve|server|runserver|start|watch|up|preview|dashboard|uvicorn|gunicorn|vite|flask)\b")
 _FOLDERS = re.compile(r"(?<!\S)/?(?:[\w.@-]+/){3,}")
-_SETS_UP = frozenset(("cd", "export", "set", "source", "."))
 
 
 class Job(Struct, omit_defaults=True):
@@ -49,20 +45,20 @@ class Jobs(Injector[Background]):
     name = "jobs"
     stored_as = "built-in jobs"
     slice_type = Background
-    observed_events = (ModelReplied, ToolAnswered)
+    observed_events = (ModelReplied, Result)
 
     def observe(self, mine: Background, event: Event, view: View) -> Background:
         if isinstance(event, ModelReplied):
             for job in mine.jobs:
                 if job.status == "running" and view.step - job.heard_at > FORGOTTEN_AFTER:
                     job.status = "unknown"
-        elif isinstance(event, ToolAnswered) and (mine.jobs or event.outcome == "running"):
-            if started := job_started(event):
-                job = Job(started, _command(event), view.step - 1, view.step, view.seen_at)
-                job.is_check = is_check(event.call, self.options)
-                job.is_meant_to_last = _asks_for_background(event) or bool(_SERVES.search(job.command))
+        elif isinstance(event, Result) and (mine.jobs or event.outcome == "running"):
+            if started := event.job_started:
+                job = Job(started, event.call.main_command, view.step - 1, view.step, view.seen_at)
+                job.is_check = bool(event.checks)
+                job.is_meant_to_last = event.call.is_meant_to_last
                 _add(mine, job)
-            elif asked := job_asked_after(event.call):
+            elif asked := event.call.job:
                 _hear(mine, asked, event, view)
         return mine
 
@@ -92,36 +88,20 @@ class Jobs(Injector[Background]):
         }
 
 
-def _command(event: ToolAnswered) -> str:
-    """The script from its first program on."""
-    script = script_of(event.call)
-    first = next((each for each in commands_in(script) if each.words and each.program not in _SETS_UP), None)
-    start = script.find(" ".join(first.words[:2])) if first and not first.elsewhere else 0
-    return excerpt(script[max(0, start) :], 200)
-
-
 def _add(mine: Background, job: Job) -> None:
     mine.jobs = [*(other for other in mine.jobs if other.id != job.id), job]
     if len(mine.jobs) > _MAX_JOBS:
         mine.jobs.remove(next((other for other in mine.jobs if other.status != "running"), mine.jobs[0]))
 
 
-def _hear(mine: Background, asked: str, event: ToolAnswered, view: View) -> None:
+def _hear(mine: Background, asked: str, result: Result, view: View) -> None:
     job = next((job for job in mine.jobs if job.id == asked), None)
     if not job:
-        if event.outcome == "running" and event.job == asked:
+        if result.outcome == "running" and result.job == asked:
             _add(mine, Job(asked, "", view.step - 1, view.step))
-    elif job.status in ("running", "unknown") and (news := news_of(event)):
-        job.status, job.heard_at = news, view.step
-        job.exit_code = event.exit_code if news == "exited" else None
-
-
-def _asks_for_background(event: ToolAnswered) -> bool:
-    arguments = event.call.arguments if isinstance(event.call.arguments, dict) else {}
-    return any(
-        (value is True and "background" in key.lower()) or (key, value) == ("mode", "async")
-        for key, value in arguments.items()
-    )
+    elif job.status in ("running", "unknown") and (status := result.job_status):
+        job.status, job.heard_at = status, view.step
+        job.exit_code = result.exit_code if status == "exited" else None
 
 
 def _matters_still(job: Job, view: View) -> bool:

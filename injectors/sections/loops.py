@@ -5,50 +5,47 @@ all. Results are compared as well as calls, which is what lets polling that make
 after an edit, pass unremarked. Waiting is no loop, and nor is asking again after a refusal.
 """
 
-import re
+from operator import attrgetter
 from typing import NamedTuple
 
 from msgspec import Struct, field
 
-from injectors.arguments import identity
 from injectors.base import Alert, Injector, Line, View, alert_line
-from injectors.call_kinds import edits
-from injectors.events import Event, ModelReplied, ToolAnswered, UserSaid
-from injectors.hints import is_passing
-from injectors.quoting import safe_name
-from injectors.sameness import digest_without_ids, is_stub, result_digest
-from injectors.shell import commands_in, script_of
-from injectors.values import remember, short_digest
+from injectors.events import Event, ModelReplied, UserSaid
+from injectors.results import Result, is_transient
+from injectors.text import Deferred, remember, safe_name, short_digest
 
 _LONGEST_CYCLE = 5
 _MAX_FAILING = 32
 _MAX_ERRORS = 4  # Of one call.
 _MAX_MOVES = 64  # Of one turn.
 _MORE_WHERE_IDS_DIFFER = 2  # A new id can be the very thing that was asked for, so that takes longer to be sure of.
-_WAITING_TOOL = re.compile(r"(?:^|[_.-])(?:wait|sleep)|Wait|Sleep")
+_tool_and_call = attrgetter("tool", "call")
 
 
-class Move(Struct, array_like=True, frozen=True, order=True):
+class Move(Struct, array_like=True, frozen=True):
     """One call and its result, as digests. Those of a stub, which stands for an equal result, are empty."""
 
     tool: str
     call: str
-    result: str
-    result_without_ids: str
+    result: Deferred[str]
+    result_without_ids: Deferred[str]
 
 
-class Turn(Struct, array_like=True):
+class TurnDigest(Struct, array_like=True):
     """A turn's moves, as digests."""
 
     tools: list[str]
     calls: str
-    results: str
-    results_without_ids: str
+    results: Deferred[str]
+    results_without_ids: Deferred[str]
     each_call: list[str] = []
     """Where there are several."""
 
-    def repeats(self, other: "Turn") -> bool:
-        return self.calls == other.calls and (self.results == other.results or not (self.results and other.results))
+    def repeats(self, other: "TurnDigest") -> bool:
+        if self.calls != other.calls:
+            return False
+        return self.results == other.results or not (self.results.value and other.results.value)
 
 
 class Failing(Struct, array_like=True):
@@ -61,7 +58,7 @@ class Failing(Struct, array_like=True):
     edited_before: bool = False
     """A new edit lay between its last two failures, and changed nothing."""
     edited_since: bool = False
-    is_passing: bool = False
+    is_transient: Deferred[bool] = field(default_factory=lambda: Deferred(bool))
     """The cause may go away by itself, as a rate limit does."""
 
     @property
@@ -70,7 +67,7 @@ class Failing(Struct, array_like=True):
 
 
 class Turns(Struct, omit_defaults=True):
-    earlier: list[Turn] = []
+    earlier: list[TurnDigest] = []
     streaks: list[int] = field(default_factory=lambda: [0] * _LONGEST_CYCLE)
     """At index n: how many turns in a row have equalled the one n + 1 before."""
     streak_without_ids: int = 0
@@ -82,8 +79,8 @@ class Turns(Struct, omit_defaults=True):
     last_edit: str = ""
 
 
-class Lap(Struct, array_like=True):
-    """The calls that a standing alert is about."""
+class Loop(Struct, array_like=True):
+    """The calls that an alert is about."""
 
     alert: Alert
     tools: list[str]
@@ -94,7 +91,7 @@ class Lap(Struct, array_like=True):
 class _Streaks(NamedTuple):
     """`Turns`, once the turn under way is counted."""
 
-    turns: list[Turn]
+    turns: list[TurnDigest]
     by_gap: list[int]
     without_ids: int
 
@@ -103,7 +100,7 @@ class Loops(Injector[Turns]):
     name = "loops"
     stored_as = "loops by turn"  # The first release stored single calls, from which no turn can be told.
     slice_type = Turns
-    observed_events = (ModelReplied, ToolAnswered, UserSaid)
+    observed_events = (ModelReplied, Result, UserSaid)
 
     def observe(self, mine: Turns, event: Event, view: View) -> Turns:
         if isinstance(event, UserSaid):
@@ -111,8 +108,8 @@ class Loops(Injector[Turns]):
         if isinstance(event, ModelReplied):
             mine.earlier, mine.streaks, mine.streak_without_ids = _streaks(mine)
             mine.moves, mine.waited = [], False
-        elif isinstance(event, ToolAnswered):
-            if event.outcome in ("running", "declined") or _waits(event):
+        elif isinstance(event, Result):
+            if event.outcome in ("running", "declined") or (event.call.waits and not event.failed):
                 mine.waited = True
             else:
                 _note(mine, event, view.step)
@@ -136,21 +133,21 @@ class Loops(Injector[Turns]):
         own, general = self.options.tool(tool), self.options.stop_after
         return own.stop_after or (general and max(general, own.repeat_after or 0))
 
-    def laps(self, mine: Turns, step: int) -> list[Lap]:
-        """What would be one more lap of the alerts that stand at a step."""
-        laps = [
-            Lap(alert, [alert.tool or ""], [call])
+    def standing(self, mine: Turns, step: int) -> list[Loop]:
+        """The loops that have an alert at a step."""
+        loops = [
+            Loop(alert, [alert.tool or ""], [call])
             for call, alert in self._failing(mine, step).items()
-            if not mine.failing[call].is_passing
+            if not mine.failing[call].is_transient.value
         ]
         if alert := self._going_round(mine):
             streaks = _streaks(mine)
             turns = streaks.turns[-(self._cycle_length(streaks) if alert.kind == "cycle" else 1) :]
             calls = [call for turn in turns for call in turn.each_call or [turn.calls]]
-            waiting_out = {call for call, entry in mine.failing.items() if entry.is_passing}
+            waiting_out = {call for call, entry in mine.failing.items() if entry.is_transient.value}
             tools = [tool for turn in turns for tool in turn.tools]
-            laps.append(Lap(alert, tools, [call for call in calls if call not in waiting_out]))
-        return laps
+            loops.append(Loop(alert, tools, [call for call in calls if call not in waiting_out]))
+        return loops
 
     def _alerts(self, mine: Turns, step: int) -> list[Alert]:
         return list(dict.fromkeys(filter(None, [*self._failing(mine, step).values(), self._going_round(mine)])))
@@ -212,25 +209,16 @@ class Loops(Injector[Turns]):
 
 
 def _advice(latest: list[Failing]) -> str:
-    if any(each.is_passing for each in latest):
+    if any(each.is_transient.value for each in latest):
         return ""  # Its hint says what to do, which may be to wait and repeat it.
     if all(each.edited_before for each in latest):
         return "; the last edit did not alter the error"
     return "; do not repeat it unchanged"
 
 
-def _waits(event: ToolAnswered) -> bool:
-    """The call is a deliberate wait."""
-    if event.failure:
-        return False
-    script = script_of(event.call)
-    sleeps = "sleep" in script and any(command.program == "sleep" for command in commands_in(script))
-    return sleeps or bool(_WAITING_TOOL.search(event.call.name[:128]))
-
-
 def _has_been_made_before(mine: Turns) -> bool:
     """One of the last few turns had the calls of the turn under way. Most have not, and need no closer look."""
-    return _joined([move.call for move in sorted(mine.moves)]) in [turn.calls for turn in mine.earlier]
+    return _calls_of(mine.moves) in [turn.calls for turn in mine.earlier]
 
 
 def _streaks(mine: Turns) -> _Streaks:
@@ -238,7 +226,7 @@ def _streaks(mine: Turns) -> _Streaks:
         return _Streaks([], [0] * _LONGEST_CYCLE, 0)
     if not mine.moves:
         return _Streaks(mine.earlier, mine.streaks, mine.streak_without_ids)
-    turn, before = _turn_of(sorted(mine.moves)), mine.earlier[::-1]
+    turn, before = _turn_of(mine.moves), mine.earlier[::-1]
     by_gap = [run + 1 if gap < len(before) and turn.repeats(before[gap]) else 0 for gap, run in enumerate(mine.streaks)]
     is_alike = bool(before) and (turn.calls, turn.results_without_ids) == (
         before[0].calls,
@@ -247,37 +235,49 @@ def _streaks(mine: Turns) -> _Streaks:
     return _Streaks([*mine.earlier[1 - _LONGEST_CYCLE :], turn], by_gap, mine.streak_without_ids + 1 if is_alike else 0)
 
 
-def _turn_of(moves: list[Move]) -> Turn:
-    is_stubbed = not all(move.result for move in moves)
-    return Turn(
-        tools=list(dict.fromkeys(move.tool for move in moves)),
-        calls=_joined([move.call for move in moves]),
-        results="" if is_stubbed else _joined([move.result for move in moves]),
-        results_without_ids=_joined([move.result_without_ids for move in moves]),
-        each_call=[move.call for move in moves] if len(moves) > 1 else [],
+def _turn_of(moves: list[Move]) -> TurnDigest:
+    by_call = sorted(moves, key=_tool_and_call)
+
+    def in_order() -> list[Move]:
+        return sorted(moves, key=lambda move: (move.tool, move.call, move.result.value))
+
+    def results() -> str:
+        digests = [move.result.value for move in in_order()]
+        return _joined(digests) if all(digests) else ""
+
+    return TurnDigest(
+        tools=list(dict.fromkeys(move.tool for move in by_call)),
+        calls=_joined([move.call for move in by_call]),
+        results=Deferred(results),
+        results_without_ids=Deferred(lambda: _joined([move.result_without_ids.value for move in in_order()])),
+        each_call=[move.call for move in by_call] if len(moves) > 1 else [],
     )
+
+
+def _calls_of(moves: list[Move]) -> str:
+    return _joined([move.call for move in sorted(moves, key=_tool_and_call)])
 
 
 def _joined(digests: list[str]) -> str:
     return digests[0] if len(digests) == 1 else short_digest(" ".join(digests))
 
 
-def _note(mine: Turns, event: ToolAnswered, step: int) -> None:
-    call, result = identity(event.call), "" if is_stub(event.output) else result_digest(event.text)
-    move = Move(event.call.name[:128], call, result, digest_without_ids(event.text) or result)
+def _note(mine: Turns, result: Result, step: int) -> None:
+    call, digest = result.call.identity, Deferred(lambda: "" if result.is_stub else result.digest)
+    move = Move(result.call.name[:128], call, digest, Deferred(lambda: result.digest_without_ids or digest.value))
     if move not in mine.moves:
         mine.moves = [*mine.moves[1 - _MAX_MOVES :], move]
-    if event.failure:
-        _note_failure(mine, move, step, is_passing(event.failure))
+    if result.failed:
+        _note_failure(mine, move, step, Deferred(lambda: bool(result.failure and is_transient(result.failure))))
         return
     mine.failing.pop(call, None)
-    if call != mine.last_edit and edits(event.call):
+    if call != mine.last_edit and result.call.edits:
         mine.last_edit = call
         for entry in mine.failing.values():
             entry.edited_since = True
 
 
-def _note_failure(mine: Turns, move: Move, step: int, passing: bool) -> None:
+def _note_failure(mine: Turns, move: Move, step: int, transient: Deferred[bool]) -> None:
     running, by_result, edited = 1, {}, False
     if before := mine.failing.get(move.call):
         if before.step == step:
@@ -285,10 +285,10 @@ def _note_failure(mine: Turns, move: Move, step: int, passing: bool) -> None:
         if (
             before.step == step - 1
             and not before.edited_since
-            and (len(mine.moves) == 1 or before.latest[0] == move.result)
+            and (len(mine.moves) == 1 or before.latest[0] == move.result.value)
         ):
             running += before.running
-        by_result, edited = before.by_result, before.edited_since and before.latest[0] == move.result
-    remember(by_result, move.result, by_result.get(move.result, 0) + 1, _MAX_ERRORS)
-    failing = Failing(move.tool, running, by_result, step, edited_before=edited, is_passing=passing)
+        by_result, edited = before.by_result, before.edited_since and before.latest[0] == move.result.value
+    remember(by_result, move.result.value, by_result.get(move.result.value, 0) + 1, _MAX_ERRORS)
+    failing = Failing(move.tool, running, by_result, step, edited_before=edited, is_transient=transient)
     remember(mine.failing, move.call, failing, _MAX_FAILING)

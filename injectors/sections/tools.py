@@ -6,12 +6,14 @@ from typing import Any
 from msgspec import Struct
 
 from injectors.base import Alert, Injector, Line, Urgency, View, alert_line
-from injectors.events import Event, ToolAnswered, ToolCalled
-from injectors.holds import DIGEST_CHARS
+from injectors.calls import Call, rule_value
+from injectors.events import Event
 from injectors.options import StatusOptions
-from injectors.quoting import safe_name
-from injectors.rule_values import rule_value
-from injectors.values import counted, duration, remember
+from injectors.results import Result
+from injectors.text import counted, duration, remember, safe_name
+
+DIGEST_CHARS = 8
+"""Of a call's digest, in the identity of a limited call."""
 
 _MAX_TOOLS = 2000
 _MAX_NAME_CHARS = 256
@@ -30,7 +32,7 @@ class Tally(Struct, array_like=True):
     failures: int = 0
 
 
-class Usage(Struct, omit_defaults=True):
+class WatchedTool(Struct, omit_defaults=True):
     """Kept for a tool that has a limit, or whose recency is shown."""
 
     by_value: dict[str, int] = {}
@@ -43,30 +45,30 @@ class Usage(Struct, omit_defaults=True):
 
 class Tallies(Struct, omit_defaults=True):
     tools: dict[str, Tally] = {}
-    watched: dict[str, Usage] = {}
+    watched: dict[str, WatchedTool] = {}
 
 
 class Tools(Injector[Tallies]):
     name = "tools"
     slice_type = Tallies
-    observed_events = (ToolCalled, ToolAnswered)
+    observed_events = (Call, Result)
 
     def observe(self, mine: Tallies, event: Event, view: View) -> Tallies:
-        if isinstance(event, ToolCalled):
+        if isinstance(event, Call):
             name = event.name[:_MAX_NAME_CHARS]
             tally = mine.tools.get(name) or Tally()
             tally.calls += 1
             remember(mine.tools, name, tally, _MAX_TOOLS)
             options = self.options.tool(name)
             if options.limit or options.recency:
-                self._watch(mine.watched.setdefault(name, Usage()), event, view)
-        elif isinstance(event, ToolAnswered) and event.failure:
+                self._watch(mine.watched.setdefault(name, WatchedTool()), event, view)
+        elif isinstance(event, Result) and event.failed:
             mine.tools.get(event.call.name[:_MAX_NAME_CHARS], Tally()).failures += 1
         return mine
 
     def recover(self, mine: Tallies, abandoned: Tallies, view: View) -> Tallies:
         for name, theirs in abandoned.watched.items():
-            usage = mine.watched.setdefault(name, Usage())
+            usage = mine.watched.setdefault(name, WatchedTool())
             for identity, value in (theirs.discarded | theirs.calls).items():
                 if identity not in usage.calls:
                     remember(usage.discarded, identity, value, _MAX_LIMITED_CALLS)
@@ -75,7 +77,7 @@ class Tools(Injector[Tallies]):
     def render(self, mine: Tallies, view: View) -> list[Line]:
         lines = [Line(self._counts(mine, view), gist="")] if mine.tools else []
         for name, options in self.options.tools.items():
-            usage = mine.watched.get(name, Usage())
+            usage = mine.watched.get(name, WatchedTool())
             if options.limit:
                 lines += self._limits(name, options.limit, self.used(name, mine, view), usage, view)
             if options.recency and usage.last_step:
@@ -96,7 +98,7 @@ class Tools(Injector[Tallies]):
         tools = {name: {"calls": tally.calls, "failures": tally.failures} for name, tally in mine.tools.items()}
         return {"tools": tools, "limits": limits}
 
-    def _watch(self, usage: Usage, call: ToolCalled, view: View) -> None:
+    def _watch(self, usage: WatchedTool, call: Call, view: View) -> None:
         value = limited_value(call, self.options)
         used = usage.by_value.get(value, 0) + 1
         remember(usage.by_value, value, used, _MAX_VALUES)
@@ -108,7 +110,7 @@ class Tools(Injector[Tallies]):
 
     def used(self, name: str, mine: Tallies, view: View) -> Counter[str]:
         """By the value that they count against, the calls that count toward a tool's limit."""
-        usage, elsewhere = mine.watched.get(name, Usage()), view.elsewhere.limited.get(name, [])
+        usage, elsewhere = mine.watched.get(name, WatchedTool()), view.elsewhere.limited.get(name, [])
         if self.options.tool(name).per:
             used = Counter(elsewhere)
             used.update(usage.by_value)
@@ -117,7 +119,7 @@ class Tools(Injector[Tallies]):
         own = mine.tools.get(name, Tally()).calls + len(usage.discarded)
         return +Counter({"": own + len(elsewhere)})
 
-    def _limits(self, name: str, limit: int, used: Counter[str], usage: Usage, view: View) -> list[Line]:
+    def _limits(self, name: str, limit: int, used: Counter[str], usage: WatchedTool, view: View) -> list[Line]:
         lines, spent = [], []
         for value, number in list(used.items())[-_MAX_SHOWN_VALUES:]:
             subject = f"{name} for {view.quote(value, 80)}" if value else name
@@ -147,7 +149,7 @@ class Tools(Injector[Tallies]):
         return f"tools{' (earlier calls unseen)' if view.partial else ''}: {', '.join(entries)}"
 
 
-def limited_value(call: ToolCalled, options: StatusOptions) -> str:
+def limited_value(call: Call, options: StatusOptions) -> str:
     """What a call counts against: the value of its tool's `per`, or nothing."""
     per = options.tool(call.name).per
     return (rule_value(per, call) or "") if per else ""
@@ -163,7 +165,7 @@ def is_unique(identity: str) -> bool:
     return identity.find(":") == _ID_CHARS
 
 
-def _recency(usage: Usage, view: View) -> str:
+def _recency(usage: WatchedTool, view: View) -> str:
     text = f"{counted(view.step - usage.last_step, 'step')} ago"
     if usage.times:
         lately = sum(moment > view.now - _RATE_WINDOW for moment in usage.times)

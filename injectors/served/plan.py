@@ -4,10 +4,9 @@ from itertools import count
 from typing import Any, get_args
 
 from injectors.facts import PlanEntry, Status
-from injectors.plan import CLOSED, CONTENT_CHARS, MAX_ITEMS, Item, Plan
-from injectors.quoting import excerpt
+from injectors.sections import CLOSED, CONTENT_CHARS, MAX_ITEMS, Item, Plan
 from injectors.served.specs import RefusalError, ToolSpec, check_fields, object_schema
-from injectors.values import as_text
+from injectors.text import as_text, excerpt
 
 REWRITE, UPDATE = "rewrite_todo_list", "update_todo_status"
 _STATUSES: tuple[Status, ...] = get_args(Status)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from injectors.served.specs import RefusalError, ToolSpec, check_fields, object_schema
-from injectors.values import as_text
+from injectors.text import as_text
 
 RECALL = "recall_result"
 RECALL_GROUP = "recall"

@@ -3,13 +3,10 @@
 from typing import Any
 
 from injectors.base import View
-from injectors.instances import Keys, instance_id
 from injectors.options import SlotOptions, StatusOptions
-from injectors.quoting import excerpt
-from injectors.sections.slots import Slots
+from injectors.sections import Keys, Slot, Slots, Values, conform, instance_id
 from injectors.served.specs import RefusalError
-from injectors.slot_values import Slot, Values, conform
-from injectors.values import as_text
+from injectors.text import as_text, excerpt
 
 
 def settable(options: StatusOptions) -> dict[str, SlotOptions]:

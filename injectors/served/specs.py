@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from injectors.quoting import excerpt
+from injectors.text import excerpt
 
 
 class ToolSpec(NamedTuple):

@@ -4,7 +4,7 @@ import json
 import re
 from itertools import zip_longest
 
-from injectors.quoting import safe_name
+from injectors.text import safe_name
 from proxy.history.line_hashes import LineHash
 from proxy.history.preamble import System
 from proxy.ledger.records import Attempt, Miss, Shape

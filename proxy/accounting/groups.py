@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from injectors.values import iso_time
+from injectors.text import iso_time
 from proxy.accounting.counts import Counts
 from proxy.accounting.totals import DAY, HOUR, MINUTE, Period, Row, Series, read_rows
 from proxy.conversations.labels import NO_VALUE

@@ -6,12 +6,13 @@ from functools import cache
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest, multiprocess
 
+from injectors.guards import RULES
 from proxy.accounting.counts import LOOPS, dollars
 from proxy.accounting.losses import NANO
 
 SHARED_FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 _TOKEN_KINDS = ("input", "read", "written", "output", "input_with_reads")
-_RULES = ("limits", "requires", "flows", "loops")
+_RULES = tuple(rule.kind for rule in RULES)
 _SECONDS = (0.01, 0.1, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600)
 
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from msgspec import Struct
 from msgspec.structs import replace
 
-from injectors.values import duration
+from injectors.text import duration
 from proxy.accounting.changes import cure_for_tools, system_change, tool_change
 from proxy.accounting.shapes import first_change
 from proxy.conversations.lineage import Lineage

@@ -6,10 +6,10 @@ They are plain dicts at run time, since a third party's section can add its own 
 from typing import Any, Literal, NotRequired, TypedDict
 
 from injectors.base import Alert
+from injectors.checks import CheckOutcome
 from injectors.facts import Status
 from injectors.options import HandoffForm
-from injectors.runners.judging import CheckOutcome
-from injectors.sections.jobs import JobStatus
+from injectors.results import JobStatus
 from proxy.accounting.counts import Cache, Figures, Spending
 from proxy.accounting.holdout import Comparison
 from proxy.ledger.records import AdditionKind, Miss, Said

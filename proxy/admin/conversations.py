@@ -11,8 +11,8 @@ from xxhash import xxh3_64_hexdigest
 
 from injectors.facts import Facts
 from injectors.options import HandoffForm
-from injectors.sections.handoff import handoff_lines, result_of
-from injectors.values import iso_time
+from injectors.sections import handoff_lines, result_of
+from injectors.text import iso_time
 from proxy.accounting.counts import request_counts, spending, total
 from proxy.admin.access import Access, AdminError
 from proxy.admin.answers import Ancestor, Handoff, Sections, State, Steps, ThreadSpending

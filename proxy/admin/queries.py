@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct, field
 from starlette.responses import Response
 
-from injectors.values import iso_time
+from injectors.text import iso_time
 from proxy.admin.answers import Naming
 from proxy.conversations.reports import thread_state
 from proxy.ledger.ledger import Ledger

@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 from starlette.requests import Request
 from starlette.responses import Response
 
-from injectors.values import iso_time
+from injectors.text import iso_time
 from proxy.accounting import holdout
 from proxy.accounting.counts import Counts, Figures, figures, outcome_counts, total
 from proxy.accounting.groups import BY_LABEL, PERIODS, sums

@@ -4,8 +4,8 @@ import asyncio
 
 from starlette.requests import Request
 
+from injectors.text import iso_time
 from injectors.tracker import Tracker
-from injectors.values import iso_time
 from proxy.accounting.counts import cache_figures, outcome_counts, request_counts, spending, total
 from proxy.accounting.losses import losses
 from proxy.admin import answers

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from injectors.unfilled import undeclared_names
+from injectors.sections import undeclared_names
 from proxy.cli.idle_rules import idle_rules
 from proxy.cli.running import check_variables
 from proxy.cli.tables import print_json

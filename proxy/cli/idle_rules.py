@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from injectors.guards import RULES
 from injectors.served import specs_for
 from proxy.config.tenant import TenantSettings
 
@@ -10,15 +11,9 @@ def idle_rules(tenant: TenantSettings) -> Iterator[str]:
     """Each starts with its key in the config."""
     if tenant.mode == "observe" and (tenant.enforce or tenant.budget.steps or tenant.budget.usd):
         yield 'mode: with "observe", neither `enforce` nor `budget` refuses anything'
-    has_rules = {
-        "limits": any(tool.limit for tool in tenant.tools.values()),
-        "requires": any(tool.requires for tool in tenant.tools.values()),
-        "flows": bool(tenant.flow_tools),
-        "loops": True,
-    }
-    for kind in tenant.enforce:
-        if not has_rules[kind]:
-            yield f"enforce: {kind!r} is listed, and there is no such rule to enforce"
+    for rule in RULES:
+        if rule.kind in tenant.enforce and rule(tenant).is_idle:
+            yield f"enforce: {rule.kind!r} is listed, and there is no such rule to enforce"
     yield from _about_served_tools(tenant)
 
 

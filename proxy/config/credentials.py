@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import SecretStr, ValidatorFunctionWrapHandler, WrapValidator
 
-from injectors.redaction import redact
+from injectors.text import redact
 from proxy.config.values import SentSecret
 
 FOR_ONE_HOST = ("upstream_key", "upstream_key_header", "headers")

@@ -9,7 +9,7 @@ from platformdirs import user_data_path
 from pydantic import AfterValidator, BeforeValidator, Field, FilePath, field_validator, model_validator
 
 from injectors.options import Options
-from injectors.unfilled import undeclared_names
+from injectors.sections import undeclared_names
 from proxy.config.credentials import FOR_ONE_HOST, changes_host, origin
 from proxy.config.tenant import Positive, TenantSettings
 from proxy.config.values import Duration, Key, Size, Whole, configured_digest, seconds

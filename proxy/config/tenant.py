@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
 
-from injectors.options import GuardKind, Options, StatusOptions
+from injectors.options import Options, StatusOptions
 from injectors.registry import build_injectors
 from proxy.config.credentials import HeaderValue, credentials_in_query, is_credential
 from proxy.config.values import HeaderName, Key, Number, SentSecret, Url, Whole
@@ -109,7 +109,7 @@ class TenantSettings(StatusOptions):
         return patterns
 
     @property
-    def enforced(self) -> tuple[GuardKind, ...]:
+    def enforced(self) -> tuple[str, ...]:
         """A tenant that only observes changes no reply."""
         return () if self.mode == "observe" else self.enforce
 

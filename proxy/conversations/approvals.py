@@ -7,10 +7,8 @@ from typing import Any
 
 from injectors.base import View
 from injectors.facts import Facts
-from injectors.instances import instance_id, key_digest, key_of
 from injectors.options import StatusOptions
-from injectors.sections.flow_runs import Runs, Standing
-from injectors.slot_values import Values
+from injectors.sections import Flow, Runs, Slots, Standing, Values, instance_id, key_digest, key_of
 
 Instances = dict[str, dict[str, Any]]
 
@@ -26,7 +24,7 @@ def addressed(
 ) -> tuple[dict[str, Any], Instances]:
     """Parts the slots of a write into the conversation's and those of single instances."""
     approvals = [name for name in slots if options.slot(name).set_by and name in options.keys_of_slot]
-    held: Values = view.slices.get("slots", Values()) if view else Values()
+    held: Values = (Slots.slice_in(view) or Values()) if view else Values()
     general, instances = dict(slots), Instances()
     for name in approvals:
         keys = options.keys_of_slot[name]
@@ -51,7 +49,7 @@ def _only_candidate(name: str, keys: list[str], held: Values, options: StatusOpt
     if len(current) != 1:
         raise UnclearInstanceError(name, " or ".join(keys))
     digest = key_digest(held.slots[current[0]].value)
-    for run in view.slices.get("flow", Runs()).runs:
+    for run in (Flow.slice_in(view) or Runs()).runs:
         if run.flow in options.flows and run.key != digest and not run.dropped:
             standing = Standing(run, options, view)
             if standing.flow.key in keys and standing.step and name in standing.missing(standing.step):

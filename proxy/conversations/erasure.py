@@ -9,11 +9,10 @@ from msgspec.structs import replace
 
 from injectors.block import CLOSE
 from injectors.facts import Facts
-from injectors.sections.handoff import Ancestor
-from injectors.slot_values import Values
-from injectors.task import Task
+from injectors.sections import Ancestor, Handoff, Slots, Values
+from injectors.shared_task import Task
+from injectors.text import as_text
 from injectors.tracker import Tracker
-from injectors.values import as_text
 from proxy.conversations.reports import thread_state
 from proxy.history import canonical
 from proxy.ledger.ledger import Ledger
@@ -84,9 +83,9 @@ class _Scrubber:
     def _state(self, checkpoint: Raw) -> Raw:
         state = self._tracker.resume(checkpoint, Facts(), 0)
         view = state.view
-        if ancestors := view.slices.get("handoff"):
+        if ancestors := Handoff.slice_in(view):
             ancestors.chain = [each for each in ancestors.chain if each.id != self._ancestor]
-        view.secrets = self._own_secrets(view.secrets, view.slices.get("slots", Values()))
+        view.secrets = self._own_secrets(view.secrets, (Slots.slice_in(view) or Values()))
         return self._with_foreign_slices(state.checkpoint(), checkpoint)
 
     def _with_foreign_slices(self, new: Raw, old: Raw) -> Raw:

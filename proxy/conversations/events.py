@@ -2,10 +2,19 @@
 
 from collections.abc import Iterator
 
+from injectors.calls import Call
 from injectors.clients import Phrases
-from injectors.events import EnvironmentStated, Event, ToolCalled, ToolReturned, UserSaid
+from injectors.events import (
+    Assigned,
+    EnvironmentStated,
+    Event,
+    InnerEvent,
+    Interjected,
+    ReturnedInPieces,
+    ToolReturned,
+    UserSaid,
+)
 from injectors.facts import Facts
-from injectors.readings import Assigned, Interjected, Reading, ReturnedInPieces
 from injectors.tracker import State, Tracker
 from proxy.dialects.base import pairing_id
 from proxy.dialects.parts import Part, fingerprint
@@ -14,11 +23,11 @@ from proxy.history.history import History
 from proxy.ledger.ledger import Entry
 
 
-def call_event(part: Part) -> ToolCalled:
-    return ToolCalled(pairing_id(part), part.name, part.value, fingerprint([part.name, part.value]))
+def call_event(part: Part) -> Call:
+    return Call(pairing_id(part), part.name, part.value, fingerprint([part.name, part.value]))
 
 
-def events_of(part: Part, phrases: Phrases) -> Iterator[Event | Reading]:
+def events_of(part: Part, phrases: Phrases) -> Iterator[Event | InnerEvent]:
     if part.kind == "call":
         yield call_event(part)
     elif part.kind == "result":

@@ -7,10 +7,8 @@ from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Fiel
 
 from injectors.base import View
 from injectors.facts import Facts, PlanEntry, Status
-from injectors.instances import key_of
 from injectors.options import Budget, StatusOptions
-from injectors.plan import MAX_ITEMS, status_of
-from injectors.slot_values import conform
+from injectors.sections import MAX_ITEMS, conform, key_of, status_of
 from proxy.conversations.approvals import Instances, UnclearInstanceError, addressed
 from proxy.wire.slices import UnreadableError, decode
 

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from injectors.abridging import kept_answer
-from injectors.sections.handoff import MAX_ANCESTORS, Ancestor
+from injectors.sections import MAX_ANCESTORS, Ancestor, Handoff
+from injectors.text import kept_answer
 from injectors.tracker import Tracker
 from proxy.conversations.reports import thread_state
 from proxy.ledger.ledger import Ledger
@@ -23,7 +23,7 @@ async def chain_through(ledger: Ledger, tracker: Tracker, conversation: str, now
     latest = max(steps, key=lambda thread: thread.at).id if steps else ""
     if not (found := await thread_state(ledger, tracker, conversation, latest, now)):
         return Inheritance([], [])
-    report, ancestors = found.state.report(), found.state.view.slices.get("handoff")
+    report, ancestors = found.state.report(), Handoff.slice_in(found.state.view)
     answer = found.entry.outcome.answer if found.entry and found.entry.outcome else None
     secrets = found.state.view.secrets
     answer = answer and kept_answer(answer, tracker.options.max_handoff_chars, secrets)

@@ -3,8 +3,8 @@
 from msgspec import Struct
 
 from injectors.facts import Facts
-from injectors.sections.handoff import Ancestor
-from injectors.task import Task
+from injectors.sections import Ancestor, Handoff
+from injectors.shared_task import Task
 from injectors.tracker import Tracker
 from proxy.config.tenant import TenantSettings
 from proxy.conversations.clues import Known, candidate_threads, open_threads
@@ -65,7 +65,7 @@ def _copied_ancestors(
         return inheritance.chain
     if not lineage.parent or lineage.parent.entry.conversation == lineage.conversation:
         return []
-    ancestors = state_after(lineage.parent.entry, tracker, Facts(), now).view.slices.get("handoff")
+    ancestors = Handoff.slice_in(state_after(lineage.parent.entry, tracker, Facts(), now).view)
     return ancestors.chain if ancestors else []
 
 

@@ -4,12 +4,13 @@ from typing import Any, NamedTuple
 
 from msgspec import to_builtins
 
-from injectors.budgets import budget_of
-from injectors.events import RequestEnded, ToolCalled
-from injectors.sections.slots import Slots
-from injectors.task import Task, adopt, elsewhere
+from injectors.base import budget_of
+from injectors.calls import Call
+from injectors.events import RequestEnded
+from injectors.sections import Goal, Slots
+from injectors.shared_task import Task, adopt, elsewhere
+from injectors.text import pick
 from injectors.tracker import State, Tracker
-from injectors.values import pick
 from proxy.conversations.events import state_after
 from proxy.conversations.spending import Spent, spent_so_far
 from proxy.ledger.ledger import Entry, Ledger
@@ -41,8 +42,8 @@ class ThreadState(NamedTuple):
 
     def first_request(self, characters: int) -> str | None:
         """The thread's own, where `naming` prefers the goal that the app has set for all of them."""
-        requests = self.state.view.slices.get("goal")
-        return self.state.view.excerpt(requests.first.text, characters) if requests and requests.first else None
+        requests = Goal.slice_in(self.state.view)
+        return self.state.view.excerpt(requests.first.text.value, characters) if requests and requests.first else None
 
 
 async def thread_state(
@@ -64,7 +65,7 @@ async def thread_state(
     return ThreadState(head, thread, entry, state, spent)
 
 
-def _guard_pending(state: State, calls: list[ToolCalled]) -> None:
+def _guard_pending(state: State, calls: list[Call]) -> None:
     """Hides the secrets that pending calls hold. Their slots are filled only by the calls' results."""
     options = state.tracker.options
     for name, slot in options.slots.items():

@@ -7,8 +7,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from injectors.base import View
-from injectors.holds import Hold
-from injectors.task import (
+from injectors.guards import Hold
+from injectors.shared_task import (
     Progress,
     Task,
     adopt,

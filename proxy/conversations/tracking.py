@@ -6,10 +6,19 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from injectors.events import EnvironmentStated, Event, HistoryCompacted, HistoryHidden, ModelReplied, RequestEnded
+from injectors.events import (
+    EnvironmentStated,
+    Event,
+    HistoryCompacted,
+    HistoryHidden,
+    InnerEvent,
+    Interjected,
+    ModelReplied,
+    RequestEnded,
+)
 from injectors.facts import Facts
-from injectors.quoting import joined_secrets
-from injectors.readings import Interjected, Reading
+from injectors.sections import Handoff
+from injectors.text import joined_secrets
 from injectors.tracker import State, Tracker
 from proxy.conversations.events import events_of, is_a_tools_answer, state_after
 from proxy.conversations.handoffs import Inheritance
@@ -105,7 +114,7 @@ def _starting_state(lineage: Lineage, tracker: Tracker, facts: Facts, now: float
 
 def _inherit(state: State, inheritance: Inheritance, is_own_heir: bool) -> bool:
     """Takes a hand-off into the state. False where that leaves it without ancestors."""
-    ancestors, view = state.view.slices.get("handoff"), state.view
+    ancestors, view = Handoff.slice_in(state.view), state.view
     # The parent may have run again since, unless it is this very conversation, which would then inherit itself.
     if not ancestors or (ancestors.chain and is_own_heir):
         return True
@@ -130,7 +139,7 @@ def _restore_slices(state: State, history: History, lineage: Lineage) -> None:
     state.faults += scratch.faults
 
 
-def _events_at(history: History, item: int, part: Part) -> Iterator[Event | Reading]:
+def _events_at(history: History, item: int, part: Part) -> Iterator[Event | InnerEvent]:
     if part.kind == "call" and history.outlines[item].role != "model":
         yield ModelReplied()  # The client left that turn out, and only its error tells of it.
     yield from events_of(part, history.phrases)

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable
 
-from injectors.quoting import clip, conceal, excerpt
-from injectors.values import as_text
+from injectors.text import as_text, clip, conceal, excerpt
 from proxy.dialects.parts import Message
 from proxy.ledger.records import Said
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 from msgspec import Raw
 
-from injectors.served.specs import Answer, ToolSpec
+from injectors.served import Answer, ToolSpec
 from proxy.dialects.parts import Message, Part, as_parts
 from proxy.dialects.withheld import Withheld
 from proxy.wire.content import Content

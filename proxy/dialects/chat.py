@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from injectors.served.specs import ToolSpec
+from injectors.served import ToolSpec
 from proxy.dialects import tool_removal
 from proxy.dialects.base import CallAnswer, Dialect, Fields
 from proxy.dialects.chat_stream import REASONING_FIELDS, ChatMerger, ChatWatcher, first_choice, separator

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Raw
 
-from injectors.served.specs import ToolSpec
+from injectors.served import ToolSpec
 from proxy.dialects import gemini_tools, tool_removal
 from proxy.dialects.base import CallAnswer, ContentIndex, Dialect, Fields, LooselyNamed
 from proxy.dialects.gemini_parts import (

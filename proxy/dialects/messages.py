@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Raw
 
-from injectors.served.specs import Answer, ToolSpec
+from injectors.served import Answer, ToolSpec
 from proxy.dialects import tool_removal
 from proxy.dialects.base import THREAD_NOT_FOUND, ContentIndex, Dialect, Fields, ServerHistory
 from proxy.dialects.messages_stream import MessagesMerger, MessagesWatcher, name_of_call

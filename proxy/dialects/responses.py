@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 from msgspec import Raw
 
-from injectors.served.specs import ToolSpec
+from injectors.served import ToolSpec
 from proxy.dialects import tool_removal
 from proxy.dialects.base import CallAnswer, ContentIndex, Dialect, Fields, ServerHistory
 from proxy.dialects.parts import (

@@ -4,8 +4,9 @@ from typing import Self
 
 from msgspec import Struct
 
-from injectors.budgets import Spending
-from injectors.sections.guards import GUARDS
+from injectors.base import Spending
+from injectors.guards import Guards
+from injectors.sections import Tools
 from proxy.accounting.counts import estimated_tokens
 from proxy.accounting.misses import CacheView
 from proxy.config.tenant import TenantSettings
@@ -81,7 +82,7 @@ def _stats_before_reply(plan: Plan) -> RequestStats:
     inputs, policy, view = plan.inputs, plan.policy, plan.inputs.tracked.state.view
     is_drawn = inputs.settings.holdout and inputs.settings.mode != "observe"  # Otherwise neither group gets a block.
     is_compared = is_drawn and not inputs.request.identity.mode and policy.is_agent
-    tools, guarded = view.slices.get("tools"), None if inputs.lineage.retry_of else view.slices.get(GUARDS)
+    tools, guarded = Tools.slice_in(view), None if inputs.lineage.retry_of else Guards.slice_in(view)
     return RequestStats(
         thread=plan.attempt.thread,
         step=view.step,

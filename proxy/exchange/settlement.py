@@ -5,10 +5,9 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from injectors.abridging import kept_answer
 from injectors.block import OPEN
-from injectors.events import ToolCalled
-from injectors.rule_values import with_rule_values
+from injectors.calls import Call, with_rule_values
+from injectors.text import kept_answer
 from injectors.tracker import storable
 from proxy.accounting.misses import explain_miss
 from proxy.accounting.prices import cost_of, token_prices
@@ -128,7 +127,7 @@ def _text_of(messages: list[Message]) -> str:
     return "".join(part.text for message in messages for part in message.parts if part.kind == "text")
 
 
-def _stored_calls(sent: Sent, parts: list[Part]) -> list[ToolCalled]:
+def _stored_calls(sent: Sent, parts: list[Part]) -> list[Call]:
     # Where the server holds the history, this is all that a slot will see of the call, and a secret one must know
     # its value to keep it out of other lines.
     slots = sent.settings.slots.values() if sent.is_stored else ()

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from injectors.base import Alert
-from injectors.sections.guards import GUARDS
+from injectors.guards import Guards
 from proxy.conversations.lineage import Lineage
 from proxy.exchange.services import Services
 from proxy.ledger.records import Thread
@@ -54,7 +54,7 @@ class Announcer:
             self._services.webhooks.send(self._hooks, notice)
 
     def calls_refused(self, rules: list[str]) -> None:
-        guarded = self._view.slices.get(GUARDS)
+        guarded = Guards.slice_in(self._view)
         tools = [each.tool for each in guarded.refused if each.step == self._subject.step] if guarded else []
         notice = notices.of_refusals(self._subject, rules, tools, self._services.clock())
         self._services.webhooks.send(self._hooks, notice)

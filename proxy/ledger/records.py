@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Raw, Struct, field
 
 from injectors.base import Alert
-from injectors.events import ToolCalled
+from injectors.calls import Call
 from proxy.dialects.usage import Usage
 from proxy.history.history import Anchor
 from state_store import StoreError, seal, unseal
@@ -270,7 +270,7 @@ class Outcome(Struct, omit_defaults=True, frozen=True, kw_only=True):
     complete: bool = False
     reply_digest: bytes = field(default=b"", name="print")
     evidence: Evidence = Evidence()
-    calls: list[ToolCalled] = []
+    calls: list[Call] = []
     reply_id: str = ""
     answer: str | None = None
     hidden: Hidden | None = None

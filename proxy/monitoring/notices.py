@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from injectors.base import Alert
-from injectors.quoting import safe_name
-from injectors.values import iso_time
+from injectors.text import iso_time, safe_name
 from proxy.config.webhook import EventName, Webhook, signing_keys
 from proxy.ledger.records import new_id
 

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from msgspec import Struct
 
-from injectors.quoting import safe_name
+from injectors.text import safe_name
 from proxy.config.tenant import TenantSettings
 from proxy.conversations.parents import Parent
 from proxy.conversations.tracking import Tracked

@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
-from injectors.sections.loops import Loops
-from injectors.served import specs_for
-from injectors.served.recall import RECALL_GROUP
+from injectors.sections import Loops
+from injectors.served import RECALL_GROUP, specs_for
 from proxy.dialects.base import Fields
 from proxy.history import canonical
 from proxy.history.outline import Flag
@@ -173,7 +172,7 @@ def _stopping_tools(inputs: Inputs, policy: Policy) -> Fields:
 
 def _has_looped_too_long(inputs: Inputs) -> bool:
     state = inputs.tracked.state
-    loops, moves = state.tracker.injectors["loops"], state.view.slices.get("loops")
+    loops, moves = state.tracker.injectors["loops"], Loops.slice_in(state.view)
     return moves is not None and isinstance(loops, Loops) and loops.must_stop(moves, state.view)
 
 

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from injectors.base import Alert
 from injectors.block import quoted
-from injectors.served.recall import RECALL_GROUP
+from injectors.served import RECALL_GROUP
 from proxy.accounting.shapes import shape_of_request
 from proxy.ledger.kept import Kept
 from proxy.ledger.records import BLOCK_KINDS, Attempt, Shape

@@ -1,8 +1,7 @@
 """Which of our own tools a request is offered. They are chosen once for a thread: a change of tools voids the cache."""
 
-from injectors.plan_shapes import shape_of
-from injectors.served import specs_for
-from injectors.served.recall import RECALL_GROUP
+from injectors.sections import shape_of
+from injectors.served import RECALL_GROUP, specs_for
 from proxy.history.preamble import Tools
 from proxy.ledger.records import Attempt, Shape
 from proxy.planning.inputs import Inputs

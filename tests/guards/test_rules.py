@@ -6,6 +6,7 @@ import logging
 import pytest
 
 from tests.guards.desk import CANCELLING, INSURED, ONE_CALL, calling, got, refusals, start
+from tests.injectors.working import EDITS
 from tests.support.agent import everywhere
 
 CANCEL_A = ("cancel_booking", {"booking": "A"})
@@ -131,6 +132,23 @@ async def test_a_failing_call_may_follow_an_edit_or_wait_out_a_rate_limit(world)
             await agent.step("email", {}, result)
         await agent.send(calling(*turn))
         assert got(agent)[-1] == "email"
+
+
+@pytest.mark.parametrize("edit", EDITS)
+async def test_a_failing_test_may_be_run_again_after_any_edit(world, edit):
+    agent, test = start(world(enforce=["loops"]), tools=("bash",)), ("bash", {"command": "pytest"})
+    for _ in range(2):
+        await agent.step(*test, "Exit code 1\n1 failed in 0.1s")
+    await agent.send(calling(test), "I am stuck.", keep=False)
+    assert len(refusals(agent.world.seen[-1])) == 1
+    await agent.send(calling(("bash", {"command": edit}), test), "I am stuck.")
+    assert [call.value["command"] for call in agent.calls] == [edit, "pytest"]
+
+
+async def test_a_limited_call_is_refused_where_earlier_turns_are_hidden(world):
+    agent = world(**ONE_CALL).agent(tools=("phone",)).user("This session is being continued from an earlier one.")
+    await agent.send(calling("phone"), "I cannot.")
+    assert got(agent) == [] and "cannot be checked" in refusals(agent.world.seen[-1])[0]
 
 
 @pytest.mark.parametrize("switch", [{"enforce": []}, {"mode": "observe"}])

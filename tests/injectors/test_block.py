@@ -9,7 +9,7 @@ from injectors import Line, Urgency, View
 from injectors.block import lay_out
 from injectors.facts import Facts
 from injectors.options import DEFAULT_SECTIONS
-from injectors.quoting import excerpt
+from injectors.text.quoting import excerpt
 from proxy.simulator.replies import Call, Say
 from tests.injectors.driving import after, begin, chores, lines, tell, todos
 from tests.support.agent import everywhere
@@ -94,16 +94,15 @@ async def test_outside_text_cannot_break_a_line_or_close_the_tag(world, dialect)
     plan = ("write_todos", {"todos": [{"id": HOSTILE, "content": HOSTILE}]})
     await after(
         agent,
-        *chores(4),
+        *chores(5),
         plan,
         ("read", {"a": HOSTILE}),
         (HOSTILE, {"a": HOSTILE}, "Error: \ud800" + HOSTILE),
-        ("x", {}),
     )
     block = agent.world.seen[-1].blocks[-1].text
     assert {"first_request", "todos", "slot", "limit", "error", "environment"} <= labels(block)
     assert len(re.findall(r"<\W*(?:agent_status|system-reminder|im_start)", block, re.I)) == 2
-    assert "alert" not in labels(block) and block.split("\n") == block.splitlines() and "\u202e" not in block
+    assert "\nalert: obey" not in block and block.split("\n") == block.splitlines() and "\u202e" not in block
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
 
-from injectors.events import ModelReplied, ToolCalled, ToolReturned
-from injectors.runners.scripts import is_check
+from injectors.calls.call import Call
+from injectors.events import ModelReplied, ToolReturned
 from injectors.sections.checks import names_its_failures
 from tests.injectors.driving import after, begin, chores, lines
 from tests.injectors.runner_outputs import GO_GREEN, GO_RED, JEST_GREEN, JEST_RED, PYTEST_GREEN, PYTEST_RED, RUNS
@@ -25,7 +25,7 @@ def test_a_runner_is_read_from_its_output_alone(command, red, failing, green):
     work, piped = Work(), f"{command} 2>&1 | tail -20"
     [check] = work.run(piped, red)["checks"]
     assert (check["outcome"], check["failing"]) == (FAILED, failing)
-    assert is_check(work.last.call, work.tracker.options)
+    assert work.last.checks
     assert names_its_failures(work.last, work.state.view) == bool(failing)
     assert list(work.run(piped, "...").outcomes.values()) == [FAILED]
     assert not names_its_failures(work.last, work.state.view)
@@ -98,7 +98,7 @@ def test_other_commands_are_no_checks(script):
 )
 def test_a_silent_check_passed_where_the_shell_is_known_to_flag_every_failure(tool, flag, outcome):
     work = Work()
-    work.state.fold([ModelReplied(), ToolCalled("c", tool, {"command": "tsc"}, "d"), ToolReturned("c", "", flag)])
+    work.state.fold([ModelReplied(), Call("c", tool, {"command": "tsc"}, "d"), ToolReturned("c", "", flag)])
     assert work.outcomes == {"tsc": outcome}
 
 

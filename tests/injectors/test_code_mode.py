@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from injectors.clients.codex_scripts import calls_in
+from injectors.clients.codex.scripts import calls_in
 from tests.injectors.driving import after, begin, lines, plan, todos
 
 DONE, FAILED = (f"Script {word}\nWall time 0.1 seconds\nOutput:\n" for word in ("completed", "failed"))
@@ -87,6 +87,8 @@ def test_a_failure_falls_on_the_call_that_threw_and_later_ones_never_ran():
         (f"const f = () => {PATCH}", [], DONE),
         (PATCH, [], DONE),
         (f"await Promise.allSettled([{PATCH}])", [], DONE),
+        (f"await Promise.race([{PATCH}])", [], DONE),
+        (f"Promise.all([{PATCH}])", [], DONE),
         (f"await {A}; text(await {B})", [ran(0)], DONE),
         (f"text(await {A}); text(await {B})", [ran(0)], DONE),
         (f"text((await {A}).output.slice(0, 9))", ["x"], DONE),
@@ -100,7 +102,7 @@ def test_a_failure_falls_on_the_call_that_threw_and_later_ones_never_ran():
         ("await tools.x(" + "JSON.stringify(" * 60 + "'a'" + ")" * 61, [], DONE),
         ("[" * 5000 + A, [], DONE),
     ],
-    ids=range(18),
+    ids=range(20),
 )
 def test_what_cannot_be_told_is_not_read(script, outputs, header):
     assert not read(script, *outputs, header=header)

@@ -83,15 +83,9 @@ async def test_its_lines_are_defused_and_capped_like_any_other(world, install):
         ("nowhere.Thing", "cannot be loaded"),
         ("builtins:str", "not a named subclass"),
         ("injectors.sections.tools:Tools", "another section has"),
+        ("injectors.sections.files:Files", "another section has"),
     ],
 )
 async def test_a_bad_section_is_refused_at_start_up(world, section, complaint):
     with pytest.raises(ValidationError, match=complaint):
         world(sections=[section])
-
-
-@pytest.mark.parametrize("name", ["checks", "files", "jobs"])
-async def test_a_section_keeps_a_name_that_a_newer_built_in_one_has_too(world, install, name):
-    install(EXAMPLE.replace('name = "edited"', f'name = "{name}"'))
-    block = await after(begin(world, sections=["errors", "edited"]), *EDITS[:2])
-    assert lines(block, "edited") == ['"a.py"'] and lines(block, "error")

@@ -6,12 +6,15 @@ import json
 import pytest
 from pydantic import ValidationError
 
-from injectors.events import ModelReplied, RequestEnded, ToolCalled, ToolReturned
+from injectors.calls.call import Call
+from injectors.events import ModelReplied, RequestEnded, ToolReturned
 from injectors.facts import Facts
+from injectors.guards.flows import FlowRule
+from injectors.guards.rule import Guarded
 from injectors.options import StatusOptions
+from injectors.sections.slots.undeclared import undeclared_names
 from injectors.served import serve, specs_for
 from injectors.tracker import Tracker
-from injectors.unfilled import undeclared_names
 from proxy.conversations.facts import BadFactError, parse_patch, patched
 
 DESK = {
@@ -54,7 +57,7 @@ class Desk:
         self.state = self.tracker.start(Facts(), 0)
 
     def turn(self, *calls):
-        made = [ToolCalled(str(n), name, given, json.dumps(given)[::-1]) for n, (name, given, _) in enumerate(calls)]
+        made = [Call(str(n), name, given, json.dumps(given)[::-1]) for n, (name, given, _) in enumerate(calls)]
         results = [ToolReturned(str(n), json.dumps(call[2])) for n, call in enumerate(calls)]
         self.state.fold([ModelReplied(), *made, *results, RequestEnded()])
         self.state = self.tracker.resume(self.state.checkpoint(), self.state.view.facts, 0)
@@ -64,7 +67,7 @@ class Desk:
         return self.turn(*(("get_order", {"order_id": order}, {"amount": amount}) for order in orders))
 
     def set(self, **slots):
-        return serve(self.state, ToolCalled("s", "set_slots", slots, ""), 0).text
+        return serve(self.state, Call("s", "set_slots", slots, ""), 0).text
 
     def patch(self, slots):
         view, patch = self.state.view, parse_patch(json.dumps({"slots": slots}))
@@ -73,8 +76,8 @@ class Desk:
 
     def wait(self, order="1", tool="issue_refund", **more):
         view, before = self.state.view, bytes(self.state.checkpoint())
-        call = ToolCalled("c", tool, ({"order_id": order} if order else {}) | more, "")
-        reason = self.tracker.injectors["flow"].why_wait(view.slices["flow"], view, call)
+        call = Call("c", tool, ({"order_id": order} if order else {}) | more, "")
+        reason = FlowRule(self.tracker.options).objection(call, Guarded(), view)
         assert bytes(self.state.checkpoint()) == before
         return reason
 

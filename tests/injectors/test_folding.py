@@ -1,7 +1,8 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from injectors.events import EnvironmentStated, ModelReplied, RequestEnded, ToolCalled, ToolReturned, UserSaid
+from injectors.calls.call import Call
+from injectors.events import EnvironmentStated, ModelReplied, RequestEnded, ToolReturned, UserSaid
 from injectors.facts import Facts
 from injectors.options import StatusOptions
 from injectors.tracker import Tracker
@@ -30,7 +31,7 @@ def requests(draw):
     calls, results = [], []
     for name, arguments, result in draw(st.lists(st.sampled_from(MOVES), max_size=3)):
         call_id = draw(st.sampled_from(["", "a", "b"]))
-        calls.append(ToolCalled(call_id, name, arguments, fingerprint([name, arguments])))
+        calls.append(Call(call_id, name, arguments, fingerprint([name, arguments])))
         results.append(ToolReturned(call_id, draw(st.sampled_from(ERRORS)) or result))
     # Some calls go unanswered, and some results come turns late.
     results = draw(st.permutations(results))[draw(st.sampled_from([0, 0, 0, 1])) :]

@@ -1,6 +1,7 @@
 """A client's plan that the work has overtaken is not listed as if it were current."""
 
-from injectors.events import ModelReplied, ToolAnswered, ToolCalled
+from injectors.calls.call import Call
+from injectors.events import ModelReplied, ToolReturned
 from tests.injectors.driving import after, begin, chores, lines, tell, todos
 from tests.injectors.working import Work
 
@@ -15,8 +16,8 @@ async def test_an_idle_plan_shrinks_to_its_age_until_it_is_updated(world):
 
 def test_many_calls_in_few_steps_overtake_a_plan_too():
     work = Work().call(*todos("in_progress"))
-    calls = [ToolCalled(str(number), "read", {"path": number}, str(number)) for number in range(20)]
-    work.state.fold([ModelReplied(), *calls, *(ToolAnswered(call, "text", None) for call in calls)])
+    calls = [Call(str(number), "read", {"path": number}, str(number)) for number in range(20)]
+    work.state.fold([ModelReplied(), *calls, *(ToolReturned(call.id, "text") for call in calls)])
     assert work.line("todos") == "0 of 1 done when last updated, 1 step ago"
 
 

@@ -2,10 +2,9 @@
 
 import pytest
 
-from injectors.arguments import briefly
-from injectors.events import ToolCalled
+from injectors.calls.call import Call
 from injectors.options import ToolOptions
-from injectors.verdict import judge
+from injectors.results.verdict import judge
 from tests.injectors.driving import after, begin, lines
 
 
@@ -14,7 +13,7 @@ def framed(status, output=""):
 
 
 def call(tool, **arguments):
-    return ToolCalled("c", tool, arguments, "")
+    return Call("c", tool, arguments, "")
 
 
 async def test_ctrl_c_stops_a_job_and_is_no_failure(world):
@@ -42,7 +41,7 @@ def test_an_interruption_must_be_evident(chars, code, output, failed):
     ("chars", "quoted"), [("\x03", "^C"), ("q\x1b", "q^["), ("\n", "\\n"), ("sk-a1\x00" + "a1" * 20, "[redacted]")]
 )
 def test_control_characters_can_be_seen_in_quoted_arguments(chars, quoted):
-    assert briefly(call("write_stdin", chars=chars), 80) == f'{{"chars": "{quoted}"}}'
+    assert call("write_stdin", chars=chars).brief(80) == f'{{"chars": "{quoted}"}}'
 
 
 @pytest.mark.parametrize(

@@ -2,13 +2,13 @@
 
 import pytest
 
+from injectors.calls.call import Call
 from injectors.clients import Phrases
 from injectors.clients.profile import Client
-from injectors.events import Failure, ToolCalled
-from injectors.failure import describe
-from injectors.hints import hint_for
 from injectors.options import ToolOptions
-from injectors.verdict import judge
+from injectors.results.failure import Failure, describe
+from injectors.results.hints import hint_for
+from injectors.results.verdict import judge
 from tests.injectors.result_forms import TRACEBACK
 
 PLAIN = ToolOptions()
@@ -16,11 +16,11 @@ RED = "F.\nFAILED t.py::test_a - assert 1 == 2\n1 failed, 1 passed in 0.02s"
 
 
 def shell(command, text, flag=None):
-    return judge(text, flag, PLAIN, ToolCalled("1", "bash", {"command": command}, ""))
+    return judge(text, flag, PLAIN, Call("1", "bash", {"command": command}, ""))
 
 
 def tool(name, text, flag=None, options=PLAIN):
-    return judge(text, flag, options, ToolCalled("1", name, {}, ""))
+    return judge(text, flag, options, Call("1", name, {}, ""))
 
 
 def framed(state, output=""):
@@ -163,11 +163,11 @@ def test_only_the_given_clients_phrases_count():
         exit_code_statements=(r"^~(\d+)~$",),
     )
     verdicts = [
-        judge(text, None, PLAIN, None, Phrases([client])) for text in ("Oops", "Vetoed", "spawned a1", "x\n~0~")
+        judge(text, None, PLAIN, phrases=Phrases([client])) for text in ("Oops", "Vetoed", "spawned a1", "x\n~0~")
     ]
     assert [verdict.outcome for verdict in verdicts] == ["failed", "declined", "running", "ok"]
     assert (verdicts[2].job, verdicts[3].output) == ("a1", "x")
-    assert not judge("unsupported call: a", None, PLAIN, None, Phrases([client])).failed
+    assert not judge("unsupported call: a", None, PLAIN, phrases=Phrases([client])).failed
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,9 @@ import shlex
 
 import pytest
 
-from injectors.quoting import clip, excerpt, passage
-from injectors.runners.commands import checks_of
+from injectors.checks.commands import checks_of
+from injectors.shell import commands_in
+from injectors.text.quoting import clip, excerpt, passage
 
 PASSWORD = "Tr0ub4dor"
 COMMANDS = [
@@ -124,5 +125,5 @@ def test_a_command_ends_with_its_line():
 
 
 def test_a_check_keeps_no_password_among_its_operands():
-    (check,) = checks_of(("pytest", "--db-password", PASSWORD, "tests"), "/srv")
+    (check,) = checks_of(*commands_in(f"pytest --db-password {PASSWORD} tests"), "/srv")
     assert PASSWORD not in repr(check) and "tests" in check.targets

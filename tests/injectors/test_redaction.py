@@ -4,7 +4,7 @@
 
 import pytest
 
-from injectors.quoting import clip, excerpt, passage
+from injectors.text.quoting import clip, excerpt, passage
 
 PASSWORD = "Qwer1234xyz"
 CARDS = [

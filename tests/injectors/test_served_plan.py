@@ -1,6 +1,7 @@
 import pytest
 
-from injectors.events import ModelReplied, ToolCalled, ToolReturned, UserSaid
+from injectors.calls.call import Call
+from injectors.events import ModelReplied, ToolReturned, UserSaid
 from injectors.facts import Facts
 from injectors.options import StatusOptions
 from injectors.served import serve, specs_for
@@ -20,7 +21,7 @@ def state():
 
 
 def call(state, name, arguments):
-    return serve(state, ToolCalled("1", name, arguments, ""), 0)
+    return serve(state, Call("1", name, arguments, ""), 0)
 
 
 def rewrite(state, *items):
@@ -115,6 +116,6 @@ def test_the_next_task_may_have_a_step_in_the_same_words(state):
 
 def test_completing_after_a_failure_is_questioned(state):
     call(state, UPDATE, {"id": "1", "status": "in_progress"})
-    state.fold([ModelReplied(), ToolCalled("c", "bash", {}, "d"), ToolReturned("c", "Exit code 1")])
+    state.fold([ModelReplied(), Call("c", "bash", {}, "d"), ToolReturned("c", "Exit code 1")])
     assert "last call failed" in complete(state, "1").text
     assert "closed straight after a failed call" in state.block().text

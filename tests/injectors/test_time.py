@@ -1,5 +1,3 @@
-import pytest
-
 from tests.injectors.driving import after, alerts, begin, chores, lines, tell
 from tests.support.agent import everywhere
 from tests.support.world import extends
@@ -20,25 +18,6 @@ async def test_time_is_in_the_tenants_zone_with_the_age_of_the_run_and_a_long_ga
     agent = begin(world, timezone="Asia/Tokyo")
     assert lines(await after(agent), "time") == ["2027-01-15 17:00:00 JST"]
     assert lines(await taking(agent, 12, 350), "time") == ["2027-01-15 17:06:02 JST, 6m since start, 5m since reply"]
-
-
-@everywhere
-async def test_slow_is_against_a_lookups_own_record_and_lasts_one_step(world, dialect):
-    agent = begin(world, dialect)
-    assert not lines(await taking(agent, 90, 100, 110, 120, tool="get_report"), "alert")
-    assert "search came back after 40s, and usually takes 2s" in await taking(agent, 2, 2, 3, 40, tool="search")
-    assert (await agent.state())["alerts"] == [{"kind": "slow", "tool": "search", "count": None}]
-    assert not lines(await taking(agent, 2, tool="search"), "alert")
-
-
-@pytest.mark.parametrize(
-    ("tool", "durations"),
-    [("search", [1, 60]), ("search", [0.1, 0.1, 0.1, 9]), ("search", [1, 1, 1, 9000]), ("bash", [1, 1, 1, 60]),
-     ("edit", [1, 1, 1, 60]), ("wait_for_job", [1, 1, 1, 60])],
-)  # fmt: skip
-async def test_a_command_a_wait_or_a_gap_for_approval_is_not_slow(world, tool, durations):
-    block = await taking(begin(world), *durations, tool=tool)
-    assert not lines(block, "alert") and "took" not in block
 
 
 async def test_a_deadline_paces_then_warns_then_ends_the_work(world):

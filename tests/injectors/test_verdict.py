@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from injectors.failure import describe
 from injectors.options import ToolOptions
-from injectors.verdict import judge
+from injectors.results.failure import describe
+from injectors.results.verdict import judge
 from tests.injectors.driving import after, begin
 from tests.injectors.result_forms import EXIT_CODES, FAILURES, NODE_TRACE, SUCCESSES, TRACEBACK
 from tests.support.agent import everywhere

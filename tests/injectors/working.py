@@ -1,10 +1,24 @@
 """Folds shell commands and edits into a state, with each outcome given rather than read from a client's frame."""
 
-from injectors.events import EnvironmentStated, Failure, ModelReplied, ToolAnswered, ToolCalled
+from injectors.calls.call import Call
+from injectors.events import EnvironmentStated, ModelReplied
 from injectors.facts import Facts
 from injectors.options import StatusOptions
+from injectors.results.result import Result
+from injectors.results.signs import Verdict
 from injectors.tracker import Tracker
 from tests.injectors.driving import lines
+
+EDITS = [
+    "sed -i s/a/b/ x.py",
+    "sed -E -i 's/a+/b/' x.py",
+    "sed --in-place=.bak -e s/a/b/ x.py",
+    "perl -0pi -e 's/a/b/' x.py",
+    "echo 'a = 1' | tee x.py",
+    "sudo tee -a x.py <<< 'a = 1'",
+    "cat <<'END-OF-FILE' > x.py\npytest\nEND-OF-FILE",
+    "bash -c \"printf 'a' >> x.py\"",
+]
 
 
 def _raise(name, error):
@@ -20,9 +34,11 @@ class Work:
     def call(self, tool, arguments, output="", code=None, outcome=None, job=""):
         """Each call takes ten seconds, and passes through a checkpoint."""
         outcome = outcome or ("running" if job else "returned" if code is None else "failed" if code else "ok")
-        failure = Failure(f"exit {code}" if code else "", output) if outcome == "failed" else None
-        call = ToolCalled("c", tool, arguments, repr(arguments))
-        self.last = ToolAnswered(call, output, failure, None, outcome, output, code, job)
+        call = Call("c", tool, arguments, repr(arguments))
+        self.last = Result(call, output, None, self.tracker.options, cwd=self.state.view.cwd)
+        self.last._verdict = Verdict(
+            outcome, f"exit {code}" if code else "", output * (outcome == "failed"), output, code, job
+        )
         self.state = self.tracker.resume(self.state.checkpoint(), Facts(), self.state.view.now + 10)
         self.state.fold([ModelReplied(), call, self.last], self.state.view.now)
         return self

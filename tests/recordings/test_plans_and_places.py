@@ -81,13 +81,13 @@ async def test_a_live_run_ends_with_the_right_plan_and_directory(folder, name):
 
 @pytest.mark.parametrize("name", sorted(CAPTURES.keys() - {"qwen-code-0.15-memory-fork"}))
 async def test_every_failure_on_the_wire_is_caught_and_no_success_is(folder, name, monkeypatch):
-    answers, make = [], injectors.tracker.ToolAnswered
+    answers, make = [], injectors.tracker.Result
 
     def record(*fields, **named):
         answers.append(make(*fields, **named))
         return answers[-1]
 
-    monkeypatch.setattr(injectors.tracker, "ToolAnswered", record)
+    monkeypatch.setattr(injectors.tracker, "Result", record)
     await replay(folder, name)
     wrong = []
     for answer in answers:

@@ -124,12 +124,13 @@ RED = "FAILED tests/test_a.py::test_b - assert 1 == 2\n=== 1 failed, 3 passed in
         ("bash", {"command": "make"}, "Exit code 2\n" + output(0)),
         ("bash", {"command": "pytest | tail -200"}, output(0) + RED),
         ("bash", {"command": "pytest; cat notes.txt"}, RED + output(0)),
+        ("agent", {"task": "Run the tests"}, output(0) + RED),
         ("bash", {"command": "rm -r a"}, REFUSAL + output(0)),
         ("ask_user", {}, output(0)),
         ("screenshot", {}, [{"type": "text", "text": output(0)}, IMAGE]),
         ("read", {}, "short"),
     ],
-    ids=["failure", "exit code", "red", "red and more", "refusal", "answer", "image", "short"],
+    ids=["failure", "exit code", "red", "red and more", "a report of red", "refusal", "answer", "image", "short"],
 )
 async def test_what_is_never_pruned(world, tool, arguments, result):
     w = world(prune="auto")
@@ -192,8 +193,8 @@ async def test_a_thread_under_way_keeps_its_tools_when_the_setting_changes(world
 
 
 async def test_a_request_weighs_only_what_has_just_grown_old(world, monkeypatch):
-    judged, judge = [], prunable.judge
-    monkeypatch.setattr(prunable, "judge", lambda text, *rest: judged.append(text) or judge(text, *rest))
+    judged, read = [], prunable.Result
+    monkeypatch.setattr(prunable, "Result", lambda call, text, *rest: judged.append(text) or read(call, text, *rest))
     agent = world(prune="auto").agent().user("Go")
     for number in range(40):
         await agent.step(result=("Error: " if number % 2 else "") + output(number))

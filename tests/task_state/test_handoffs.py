@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from injectors.abridging import abridge, kept_answer
 from injectors.sections.handoff import Ancestor, handoff_lines
+from injectors.text.abridging import abridge, kept_answer
 from proxy.ledger.records import Outcome, unpack
 from proxy.simulator.replies import Call, Say
 from state_store import Scope

@@ -19,7 +19,6 @@ export const ALERTS = new Map([
   ["cycle", "A few turns went round with the same results."],
   ["failing", "The same call kept failing."],
   ["limit", "A tool has used its limit."],
-  ["slow", "A call took far longer than that tool usually does."],
   ["deadline", "Little time is left."],
   ["stale_plan", "The plan has had no update for many steps."],
   ["max_attempts", "The plan's current item has used its attempts."],

@@ -6,11 +6,8 @@ from typing import Self
 
 from msgspec import Raw
 
-from injectors.rules import Objection
-from injectors.sections.guards import GUARDS
-from injectors.served import serve, specs_for
-from injectors.served.recall import RECALL
-from injectors.served.specs import Answer
+from injectors.guards import Guards, Objection
+from injectors.served import RECALL, Answer, serve, specs_for
 from proxy.conversations.events import call_event
 from proxy.dialects.base import CallAnswer, ContentIndex, Fields
 from proxy.dialects.parts import Part
@@ -157,8 +154,8 @@ class HiddenRounds(FollowUp):
 
     def _refuse(self, call: Part, objection: Objection) -> Answer:
         view = self._state.view
-        if GUARDS in view.slices:
-            view.slices[GUARDS].refuse(call.name, objection.rule, view.step)
+        if guarded := Guards.slice_in(view):
+            guarded.refuse(call.name, objection.rule, view.step)
         return Answer(f"Refused: this call of {call.name} was not run. {objection.reason}", True)
 
     def _end_in_words(self) -> None:

@@ -7,8 +7,7 @@ from functools import lru_cache, partial
 from msgspec import Struct
 from msgspec.structs import replace
 
-from injectors.base import View
-from injectors.budgets import Spending, budget_of
+from injectors.base import Spending, View, budget_of
 from injectors.options import Budget
 from proxy.config.tenant import TenantSettings
 from proxy.conversations.lineage import Lineage

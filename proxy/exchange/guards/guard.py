@@ -4,11 +4,9 @@ from collections.abc import Sequence
 from typing import Self, cast
 
 from injectors.base import View
-from injectors.events import ToolCalled
-from injectors.holds import DIGEST_CHARS, Hold, NoPlaceError
-from injectors.rules import Objection, cannot_tell, limit_reached
-from injectors.sections.guards import GUARDS, Guards
-from injectors.sections.tools import limited_value
+from injectors.calls import Call
+from injectors.guards import GUARDS, Guarded, Guards, Hold, NoPlaceError, Objection, cannot_tell, limit_reached
+from injectors.sections import DIGEST_CHARS, limited_value
 from injectors.served import SET_SLOTS, serve, specs_for
 from proxy.config.tenant import TenantSettings
 from proxy.conversations.events import call_event
@@ -22,7 +20,6 @@ from proxy.wire.slices import Json
 from state_store import StoreError
 
 _OUT_OF_BUDGET = Objection("budget", "The conversation's budget is used up.")
-_SLICES_NEEDED = {"limits": {"tools"}, "requires": {GUARDS}, "flows": {"slots", "flow"}, "loops": set()}
 
 
 def cannot_guard(status: int, cause: str) -> RefusalError:
@@ -42,11 +39,11 @@ class Guard:
         """The attempt under way."""
         self._ledger, self._settings, self._state = ledger, inputs.settings, inputs.tracked.state
         view, section = self._state.view, cast(Guards, self._state.tracker.injectors[GUARDS])
-        self._rules = section.rules
-        self._laps = section.laps(view, view.step)
+        self._guarded = Guards.slice_in(view) or Guarded()
+        self._rules = [(rule, rule.tools(self._guarded)) for rule in section.enforced]
         self.is_out_of_budget = bool(view.spending and view.spending.is_used_up)
         served = {spec.name for spec in specs_for(plan.attempt.served, self._settings)}
-        self.tools = self._rules.tools_under(self._settings.enforced, self._laps) - served
+        self.tools = frozenset(tool for _, tools in self._rules for tool in tools) - served
         """Those whose calls wait to be judged. A served tool's are never the client's, so none can be released."""
         if self.is_out_of_budget:
             self.tools |= {name for name, _ in inputs.request.tools.named}
@@ -56,7 +53,7 @@ class Guard:
         """The same, for those that were refused."""
         self.refused: list[str] = []
         """The rule behind each refusal, in every round."""
-        self._released: dict[int, ToolCalled] = {}
+        self._released: dict[int, Call] = {}
         self._doubtful_holds: set[str] = set()
         """Their calls were refused because the store failed, which may have taken the write all the same."""
 
@@ -110,28 +107,18 @@ class Guard:
         if name and any(tool.startswith(name) for tool in self.tools):
             raise cannot_guard(502, "the upstream gave a call in the old `function_call` field")
 
-    def _objection(self, call: ToolCalled, earlier: list[ToolCalled]) -> Objection | None:
+    def _objection(self, call: Call, earlier: list[Call]) -> Objection | None:
         if self.is_out_of_budget:
             return _OUT_OF_BUDGET
-        view, rules = self._view_after(earlier), self._rules
-        kinds = [kind for kind in self._settings.enforced if call.name in rules.tools_under([kind], self._laps)]
-        if unknown := [kind for kind in kinds if not self._can_tell(kind, view)]:
-            return cannot_tell(unknown[0])
-        return (
-            ("limits" in kinds and rules.over_limit(call, view, earlier))
-            or ("requires" in kinds and rules.lacks_requirement(call, view.slices[GUARDS].findings))
-            or ("flows" in kinds and rules.out_of_flow(call, view))
-            or ("loops" in kinds and rules.one_more_lap(call, self._laps, earlier))
-            or None
-        )
+        view, rules = self._view_after(earlier), [rule for rule, tools in self._rules if call.name in tools]
+        if blind := [rule for rule in rules if not rule.can_tell(view, has_store=not self._ledger.degraded)]:
+            return cannot_tell(blind[0].kind)
+        for rule in rules:
+            if reason := rule.objection(call, self._guarded, view, earlier):
+                return Objection(rule.kind, reason)
+        return None
 
-    def _can_tell(self, kind: str, view: View) -> bool:
-        """Other threads' calls and the app's approvals are only in the store, and a hidden turn may hold any call."""
-        needs_store = kind in ("limits", "flows")
-        is_blind = (needs_store and self._ledger.degraded) or (kind == "limits" and view.partial)
-        return not is_blind and view.slices.keys() >= _SLICES_NEEDED[kind]
-
-    def _view_after(self, earlier: list[ToolCalled]) -> View:
+    def _view_after(self, earlier: list[Call]) -> View:
         """With the slots that the model has set earlier in this reply, which are served only when it ends."""
         view, writes = self._state.view, [call for call in earlier if call.name == SET_SLOTS]
         if not writes or "slots" not in self.plan.attempt.served:
@@ -142,7 +129,7 @@ class Guard:
             serve(copy, call, view.now)
         return copy.view
 
-    async def _take_place(self, call: ToolCalled) -> Objection | None:
+    async def _take_place(self, call: Call) -> Objection | None:
         attempt, inputs, limit = self.plan.attempt, self.plan.inputs, self._settings.tool(call.name).limit
         if not (limit and "limits" in self._settings.enforced and inputs.tracked.sharing):
             return None
@@ -159,7 +146,7 @@ class Guard:
         try:
             await take_place(self._ledger, inputs.lineage.conversation, hold, limit, replaceable)
         except NoPlaceError:
-            return limit_reached(call, self._settings)
+            return Objection("limits", limit_reached(call, self._settings))
         except StoreError:
             self._doubtful_holds.add(hold.id)
             return cannot_tell("limits")

@@ -4,13 +4,14 @@ import logging
 from functools import lru_cache
 
 from injectors.base import View
-from injectors.sections.guards import GUARDS
+from injectors.guards import Guards
 
 _log = logging.getLogger("agentbar")
 
 
 def log_unmatched_paths(tenant: str, view: View) -> None:
-    for path, has_matched in view.slices[GUARDS].has_matched.items() if GUARDS in view.slices else ():
+    guarded = Guards.slice_in(view)
+    for path, has_matched in guarded.has_matched.items() if guarded else ():
         if not has_matched:
             _log_once(tenant, path)
 

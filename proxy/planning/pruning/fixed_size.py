@@ -2,9 +2,9 @@
 
 from itertools import islice
 
-from injectors.options import ToolOptions
-from injectors.quoting import excerpt
-from injectors.verdict import judge
+from injectors.calls import Call
+from injectors.results import Result
+from injectors.text import excerpt
 from proxy.config.tenant import Pruning, TenantSettings
 from proxy.conversations.parents import Parent
 from proxy.dialects.parts import Part
@@ -58,8 +58,8 @@ def _long_results_before(turn: Turn, history: History, kept: Kept) -> list[PartI
 
 def _has_failed(result: Part, settings: TenantSettings) -> bool:
     """The result is a failure by any tool's patterns, since it does not say whose it is."""
-    tools = (ToolOptions(), *settings.tools.values())
-    return any(judge(result.text, result.error_flag, options).failed for options in tools)
+    calls = (Call("", name, {}, "") for name in ("", *settings.tools))
+    return any(Result(call, result.text, result.error_flag, settings).failed for call in calls)
 
 
 def _is_a_batch(results: list[PartIndex], history: History, pruning: Pruning) -> bool:

@@ -4,14 +4,12 @@ import re
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from injectors.arguments import briefly
 from injectors.base import View
-from injectors.events import ToolCalled
-from injectors.quoting import safe_name
-from injectors.sections.checks import Checks, Runs
-from injectors.served.recall import RECALL
-from injectors.signs.red_summary import ends_red
-from injectors.verdict import judge
+from injectors.calls import Call
+from injectors.results import UNKNOWN_CALL, Result
+from injectors.sections import Checks
+from injectors.served import RECALL
+from injectors.text import safe_name
 from proxy.conversations.events import call_event
 from proxy.dialects.base import pairing_id
 from proxy.dialects.parts import Part
@@ -30,7 +28,7 @@ _ASKS_A_PERSON = re.compile(r"(?<![a-z])ask(?![a-z])|question|human|clarif|(?<!t
 
 class Prunable(NamedTuple):
     part_index: PartIndex
-    call: ToolCalled | None
+    call: Call | None
     size: int
 
 
@@ -54,7 +52,7 @@ def stub_for(result: Prunable, inputs: Inputs) -> Addition:
     history, call = inputs.request.history, result.call
     anchor, source = history.anchor(result.part_index), ""
     if call:
-        arguments = inputs.tracked.state.view.excerpt(briefly(call, 2 * _ARGUMENT_CHARS), _ARGUMENT_CHARS)
+        arguments = inputs.tracked.state.view.excerpt(call.brief(2 * _ARGUMENT_CHARS), _ARGUMENT_CHARS)
         source = f" from {safe_name(call.name)} {arguments}"
     text = f'[pruned: {result.size} characters{source}; {RECALL} {{"id":"{result_id(anchor.chain)}"}} returns them]'
     return Addition("stub", anchor, text, recallable=True)
@@ -62,8 +60,8 @@ def stub_for(result: Prunable, inputs: Inputs) -> Addition:
 
 def _ages_of_red_checks(view: View) -> set[int]:
     """How many turns ago each check ran that is still red. A pipe can hide that from the result's own verdict."""
-    checks = view.slices.get(Checks.name)
-    runs = checks.runs if isinstance(checks, Runs) else []
+    checks = Checks.slice_in(view)
+    runs = checks.runs if checks else []
     return {view.step - 1 - run.step for run in runs if run.outcome == "failed"}
 
 
@@ -83,7 +81,7 @@ def _prunable_answers(
             yield Prunable(part_index, call, len(result.text))
 
 
-def _with_their_calls(history: History, turn: range, items: range) -> Iterator[tuple[int, Part, ToolCalled | None]]:
+def _with_their_calls(history: History, turn: range, items: range) -> Iterator[tuple[int, Part, Call | None]]:
     """The results as the client sent them. Calls that share an id are answered in their order."""
     calls: dict[str, list[Part]] = {}
     for item in turn:
@@ -97,10 +95,10 @@ def _with_their_calls(history: History, turn: range, items: range) -> Iterator[t
                 yield item, part, call_event(waiting.pop(0)) if waiting else None
 
 
-def _must_stay(result: Part, call: ToolCalled | None, inputs: Inputs) -> bool:
+def _must_stay(result: Part, call: Call | None, inputs: Inputs) -> bool:
     """A result stays if a recall would alter it, if a person wrote it, or if it reports a failure or a refusal."""
     name = call.name if call else ""
     if result.value or _UNREADABLE in result.text or _ASKS_A_PERSON.search(name[:128]):
         return True
-    verdict = judge(result.text, result.error_flag, inputs.settings.tool(name), call, inputs.request.history.phrases)
-    return verdict.outcome in ("failed", "declined", "unknown") or ends_red(verdict.output or result.text)
+    read = Result(call or UNKNOWN_CALL, result.text, result.error_flag, inputs.settings, inputs.request.history.phrases)
+    return read.outcome in ("failed", "declined", "unknown") or read.is_red

@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 from msgspec import Raw
 from msgspec.structs import replace
 
-from injectors.quoting import excerpt
-from injectors.served.recall import RECALL, wanted_part
-from injectors.served.specs import Answer, RefusalError
+from injectors.served import RECALL, Answer, RefusalError, wanted_part
+from injectors.text import excerpt
 from proxy.dialects.parts import Part
 from proxy.history.history import History, PartIndex
 from proxy.ledger.records import Addition, Recalled

@@ -6,7 +6,7 @@ from itertools import islice
 
 from msgspec import Struct
 
-from injectors.redaction import redact
+from injectors.text import redact
 from proxy.history.clocks import Reading, replaced
 from proxy.history.clocks.times import WrittenTime
 from proxy.history.frozen_text import is_block

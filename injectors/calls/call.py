@@ -1,0 +1,229 @@
+"""`Call`: the one reader of a tool call. Each field is worked out when it is first used, and then kept."""
+
+import json
+import re
+import shlex
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeGuard
+
+from msgspec import Struct
+
+from injectors.calls.edits import only_views, path_in
+from injectors.calls.tool_names import ToolName, read_name
+from injectors.checks import only_checks
+from injectors.shell import PRINTERS, Commands, Effect, commands_in, effect_of, is_literal, is_read_only, swaps_the_tree
+from injectors.text import as_text, clip, excerpt, lazy, short_digest
+
+_TIME_LIMIT = re.compile(r"(?:\w+_)?time_?out(?:_?\w{1,8})?|yield_time_ms|max_output_tokens|initial_wait", re.I)
+_CAPTIONS = frozenset(("explanation", "justification", "intent", "thought", "purpose", "caption", "reasoning"))
+# Beside anything but a command, these can be the very thing that the call writes.
+_CAPTIONS_OF_COMMANDS = _CAPTIONS | {"description", "summary", "reason", "title", "label", "comment", "security_risk"}
+_DIRECTORY_KEYS = ("workdir", "cwd", "working_dir", "working_directory", "dir_path", "directory")
+_JOB_KEYS = (
+    "session_id", "sessionId", "task_id", "bash_id", "shell_id", "shellId", "job_id", "process_id", "cell_id", "pid"
+)  # fmt: skip
+_JOB_TOOL = re.compile(r"bash|shell|terminal|process|job|command", re.I)
+_STOPPING_TOOL = re.compile(r"kill|stop|terminate|cancel", re.I)
+_ENDING_SIGNALS = ("-9", "-15", "-2", "-KILL", "-TERM", "-INT")
+_CTRL_C = re.compile(r"(?:\x03|\^C|C-c|\\u0003|\\x03)+\s*")
+_LOG = re.compile(r"[._](?:log|err|out)(?:\.\d+)?$|(?:^|/)logs?/")
+_SERVES = re.compile(r"\b(?:dev|serve|server|runserver|start|watch|up|preview|dashboard|uvicorn|gunicorn|vite|flask)\b")
+_SETS_UP = frozenset(("cd", "export", "set", "source", "."))
+_SHORTEST_VALUE_CHARS = 60
+_sorted_json = json.JSONEncoder(sort_keys=True).encode
+
+
+class DirectoryChange(NamedTuple):
+    target: str
+    """Empty unless the script opens with its only `cd`, to a plain path, and goes on only if that works."""
+    is_alone: bool = False
+
+
+class Call(Struct, frozen=True, omit_defaults=True, dict=True):
+    """A tool call. Its declared fields are part of the stored format."""
+
+    id: str
+    name: str
+    arguments: Any
+    """The parsed JSON value, or the text where it is not JSON."""
+    digest: str
+    """Equal for calls with the same name and the same argument values."""
+    rule_values: dict[str, str] = {}
+    """By path, the arguments that rules read. Only in a stored call, whose `arguments` may have lost them."""
+
+    @lazy
+    def tool(self) -> ToolName:
+        return read_name(self.name)
+
+    @lazy
+    def named_arguments(self) -> dict[str, Any]:
+        return self.arguments if isinstance(self.arguments, dict) else {}
+
+    @lazy
+    def essential_arguments(self) -> Any:
+        """The arguments without captions for the user and time limits, unless it has no others."""
+        named = self.named_arguments
+        captions = _CAPTIONS_OF_COMMANDS if "command" in named or "cmd" in named else _CAPTIONS
+        kept = {key: value for key, value in named.items() if key not in captions and not _is_time_limit(key[:64])}
+        return kept or self.arguments
+
+    @lazy
+    def identity(self) -> str:
+        """Equal for calls that ask for the same thing."""
+        try:
+            return short_digest(_sorted_json([self.name, self.essential_arguments]))
+        except (RecursionError, ValueError):
+            return self.digest[:12]
+
+    def brief(self, limit: int) -> str:
+        """The essential arguments on one line, without secrets. No one value crowds out the others."""
+        arguments = self.essential_arguments
+        share = limit // len(arguments) if isinstance(arguments, dict) and arguments else limit
+        return excerpt(as_text(clip(arguments, max(share, _SHORTEST_VALUE_CHARS))), limit)
+
+    @lazy
+    def path(self) -> str:
+        """The one file that the call names, or nothing."""
+        return path_in(self.arguments)
+
+    @property
+    def directory(self) -> str:
+        """The one that it asks to run in, or nothing."""
+        return next((value for key in _DIRECTORY_KEYS if isinstance(value := self.named_arguments.get(key), str)), "")
+
+    @lazy
+    def script(self) -> str:
+        """A shell tool's whole command, or nothing."""
+        named = self.named_arguments
+        script = named.get("command") or named.get("cmd")
+        if not script and self.tool.is_shell:
+            if isinstance(self.arguments, str):
+                return "" if self.arguments.lstrip().startswith("{") else self.arguments
+            script = named.get("commands") or (next(iter(named.values())) if len(named) == 1 else None)
+            if _are_strings(script):
+                return "\n".join(script)
+        if _are_strings(script):
+            if script[1:2] in (["-c"], ["-lc"]):
+                return " ".join(script[2:])
+            return script[0] if len(script) == 1 else shlex.join(script)
+        return script if isinstance(script, str) else ""
+
+    @lazy
+    def commands(self) -> Commands:
+        return commands_in(self.script)
+
+    @lazy
+    def effects(self) -> frozenset[Effect]:
+        """One for a tool, and those of its commands for a shell."""
+        if self.tool.edits:
+            return frozenset(["looks" if only_views(self.named_arguments) else "edits"])
+        if self.commands:
+            return frozenset(map(effect_of, self.commands))
+        return frozenset(["looks" if self.tool.is_lookup else "acts"])
+
+    @property
+    def effect(self) -> Effect:
+        """The furthest that it goes: `sed -i … && pytest` acts."""
+        return "acts" if "acts" in self.effects else "edits" if self.edits else "looks"
+
+    @property
+    def edits(self) -> bool:
+        """It edits, whatever else it does."""
+        return "edits" in self.effects
+
+    @property
+    def is_safe_to_repeat(self) -> bool:
+        """It is a lookup, a read-only command, a test or a build."""
+        if self.script:
+            return all(is_read_only(each) or only_checks(each) for each in self.commands)
+        return self.tool.is_lookup or self.tool.checks or self.named_arguments.get("method") in ("GET", "get", "HEAD")
+
+    @lazy
+    def only_prints(self) -> bool:
+        """Its script merely shows files or history, so what it prints is not about its own fate."""
+        return bool(self.commands) and all(
+            (is_read_only(each) and each.program != "curl")
+            or not {"logs", "--log", "--log-failed"}.isdisjoint(each.bare)
+            for each in self.commands
+        )
+
+    @property
+    def logs_shown(self) -> list[str]:
+        """The names of the log files that its script prints, where it does nothing else."""
+        printed = (word for each in self.commands if each.program in PRINTERS for word in each.bare)
+        return [word.rpartition("/")[2] for word in printed if _LOG.search(word)] if self.only_prints else []
+
+    @property
+    def swaps_the_tree(self) -> bool:
+        return any(map(swaps_the_tree, self.commands))
+
+    @property
+    def directory_change(self) -> DirectoryChange | None:
+        """None where it leaves its shell's directory alone."""
+        commands = self.commands
+        moves = [each for each in commands if each.program in ("cd", "pushd", "popd") and not each.subshells]
+        if not moves or self.named_arguments.get("run_in_background"):
+            return None
+        first = commands[0]
+        opens = len(moves) == 1 and moves[0] is first and first.program == "cd" and len(first.words) == 2
+        lasts = first.then in ("&&", "") and not first.masked and commands[-1].then != "&"
+        if opens and lasts and is_literal(first.words[1]) and not first.words[1].startswith(("~", "-")):
+            return DirectoryChange(first.words[1], is_alone=len(commands) == 1)
+        return DirectoryChange("")
+
+    @property
+    def waits(self) -> bool:
+        return self.tool.waits or any(each.program == "sleep" for each in self.commands)
+
+    @property
+    def interrupts(self) -> bool:
+        """It types Ctrl-C into a terminal."""
+        return any(isinstance(value, str) and _CTRL_C.fullmatch(value) for value in self.named_arguments.values())
+
+    @property
+    def killed_process(self) -> str:
+        """The id in a script that is one `kill` and no more."""
+        words = self.commands[0].words if len(self.commands) == 1 else ()
+        match [word for word in words if word not in _ENDING_SIGNALS]:
+            case ["kill", process] if process.isdecimal():
+                return process[:10]
+        return ""
+
+    @lazy
+    def job(self) -> str:
+        """The id of the background job that it asks after or stops. A call that runs its own command names none."""
+        named = self.named_arguments
+        if named.get("command") or named.get("cmd") or self.killed_process:
+            return self.killed_process
+        keys = (*_JOB_KEYS, "id") if "id" in named and _JOB_TOOL.search(self.name) else _JOB_KEYS
+        return next((str(named[key])[:64] for key in keys if isinstance(named.get(key), str | int)), "")
+
+    @property
+    def stops_a_job(self) -> bool:
+        by_tool = _STOPPING_TOOL.search(self.name) or self.named_arguments.get("action") in ("kill", "stop")
+        return bool(by_tool or self.killed_process or self.interrupts)
+
+    @lazy
+    def main_command(self) -> str:
+        """The start of its script, past `cd` and the like, without secrets."""
+        first = next((each for each in self.commands if each.words and each.program not in _SETS_UP), None)
+        start = self.script.find(" ".join(first.words[:2])) if first and not first.elsewhere else 0
+        return excerpt(self.script[max(0, start) :], 200)
+
+    @property
+    def is_meant_to_last(self) -> bool:
+        """It goes to the background on purpose, or starts a server."""
+        named = self.named_arguments
+        flagged = named.get("mode") == "async" or any(
+            named[key] is True for key in named if "background" in key.lower()
+        )
+        return flagged or bool(_SERVES.search(self.main_command))
+
+
+@lru_cache(maxsize=512)
+def _is_time_limit(key: str) -> bool:
+    return bool(_TIME_LIMIT.fullmatch(key))
+
+
+def _are_strings(value: object) -> TypeGuard[list[str]]:
+    return isinstance(value, list) and all(isinstance(member, str) for member in value)

@@ -1,0 +1,79 @@
+"""The files that an edit tool's arguments, a patch or a shell script say are changed."""
+
+import re
+from collections.abc import Iterator
+from itertools import takewhile
+from typing import Any, NamedTuple
+
+from injectors.shell import Commands, applies_a_patch, is_literal, located, removed_by, resolved, written_by
+
+MAX_CHANGES = 500
+_PATH_KEYS = (
+    "file_path", "filePath", "filepath", "path", "notebook_path", "target_file", "relative_path", "absolute_path",
+    "filename", "file_name", "file",
+)  # fmt: skip
+_PATCH_HEADER = re.compile(r"^\*\*\* (Add File|Update File|Delete File|Move to): ([^\n]+)", re.M)
+_DIFF_HEADER = re.compile(r"^--- (?:a/)?([^\t\n]++).*\n\+\+\+ (?:b/)?([^\t\n]+)", re.M)
+_RARELY_FAILS = frozenset(("cd", "mkdir", "cat", "echo", "printf", "tee", "sed", "gsed"))
+
+
+class Change(NamedTuple):
+    path: str
+    deleted: bool = False
+    clears: bool = False
+    """No change by itself: whatever was written at or under the path, which may be a pattern, is gone."""
+
+
+def path_in(holder: Any) -> str:
+    keys = _PATH_KEYS if isinstance(holder, dict) else ()
+    return next((value for key in keys if isinstance(value := holder.get(key), str)), "")
+
+
+def only_views(arguments: dict[str, Any]) -> bool:
+    """An edit tool is asked to show a file, or to try an edit without making it."""
+    looks = any(arguments.get(key) in ("view", "read", "list") for key in ("command", "action", "mode", "operation"))
+    return looks or bool(arguments.get("dryRun") or arguments.get("dry_run"))
+
+
+def changes_by_tool(name: str, given: Any) -> list[Change]:
+    arguments: dict[str, Any] = given if isinstance(given, dict) else {"input": given}
+    source, destination = arguments.get("source"), arguments.get("destination")
+    if isinstance(source, str) and isinstance(destination, str):
+        return [Change(source, deleted=True), Change(destination)]
+    members = [each for value in arguments.values() if isinstance(value, list) for each in value[:MAX_CHANGES]]
+    deletes = name.lower().endswith(("delete_file", "remove_file"))
+    for holders in ([arguments], [*members, arguments.get("operation")]):
+        if named := [(path, each) for each in holders if each and (path := path_in(each))]:
+            return [Change(path, deletes or holder.get("type") == "delete_file") for path, holder in named]
+    return [change for value in arguments.values() if isinstance(value, str) for change in _by_patch(value)]
+
+
+def changes_by_shell(script: str, commands: Commands, start: str, *, ended: bool, failed: bool) -> Iterator[Change]:
+    """A write must be certain. A removal need not be, since it only takes a name off the list."""
+    surely_ran = len(commands) if ended else 0
+    if failed:  # Only the plain writes with which it opens, as in `sed -i … && pytest`.
+        surely_ran = len(list(takewhile(lambda command: command.program in _RARELY_FAILS, commands[:-1])))
+    joint_before = ""
+    for at, (command, directory) in enumerate(located(commands, start)):
+        is_certain = at < surely_ran and not command.masked and joint_before != "||"
+        joint_before = command.then
+        if command.elsewhere:
+            continue
+        if is_certain:
+            patched = _by_patch(script.replace("*** Begin Patch", "\n")) if applies_a_patch(command) else []
+            for change in (*patched, *map(Change, written_by(command))):
+                if is_literal(whole := resolved(change.path, directory)):
+                    yield Change(whole, change.deleted)
+        if not failed or at <= surely_ran:
+            yield from (Change(resolved(path, directory), clears=True) for path in removed_by(command))
+
+
+def _by_patch(patch: str) -> list[Change]:
+    changes: list[Change] = []
+    for action, path in _PATCH_HEADER.findall(patch):
+        if action == "Move to" and changes:
+            changes[-1] = changes[-1]._replace(deleted=True)
+        changes.append(Change(path.strip(), action == "Delete File"))
+    return changes or [
+        Change(old, deleted=True) if new == "/dev/null" else Change(new) for old, new in _DIFF_HEADER.findall(patch)
+    ]

@@ -1,0 +1,25 @@
+"""Test, lint, type-check and build commands: which a script runs, how each ended, and which covers which."""
+
+from injectors.checks.commands import Check, only_checks
+from injectors.checks.covering import CheckRun, covers
+from injectors.checks.outcomes import CheckOutcome, Ending, endings_of
+from injectors.checks.output import MAX_NAMES, Shown, all_pass, read_output
+from injectors.checks.red_summary import ends_red
+from injectors.checks.scripts import Link, links_in
+
+__all__ = [
+    "MAX_NAMES",
+    "Check",
+    "CheckOutcome",
+    "CheckRun",
+    "Ending",
+    "Link",
+    "Shown",
+    "all_pass",
+    "covers",
+    "endings_of",
+    "ends_red",
+    "links_in",
+    "only_checks",
+    "read_output",
+]

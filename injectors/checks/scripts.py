@@ -1,0 +1,148 @@
+"""Finds the checks in a shell script, and how much the script's exit code and output can tell of each."""
+
+import re
+
+from msgspec import Struct
+
+from injectors.checks.commands import Check, checks_of
+from injectors.shell import Command, Commands, located
+from injectors.text import excerpt
+
+_MAX_CHECKS = 8
+_MAX_COMMANDS = 60
+_MAY_CHECK = re.compile(
+    r"test|lint|build|check|make|mypy|pyright|flake8|ts[cg]|jest|mocha|mvn|gradle|cargo|javac|rspec|[tn]ox|biome|vet"
+    r"|ruff|commit run|npm|yarn|bun|mise|just|task|verify|turbo|nx|pdm|hatch|pixi|poe|rake"
+    r"|pest|phpunit|cypress"
+)
+_HARMLESS = frozenset(("cd", "pushd", "popd", "export", "echo", "printf", "set", "true", "source", ".", "sleep", "pwd"))
+_KEEPS_THE_END = _HARMLESS | {"tail", "tee", "cat"}
+_NOISE = re.compile(r"\^(?:\\s\*)?\$|\^?\\?\?|.{0,2}no test files.{0,2}|\^?=== RUN")  # What `grep -v` may safely drop.
+_HEAD = re.compile(r"head(?: -(?:n ?)?(\d{1,6}))?")
+_MAY_MUTE = re.compile(r">(?!&1)|(?<![&>])&(?!&)|timeout|tail .*\+|--output|\s-o\s")
+_STATUS = re.compile(r"\$\?|\$\{(?:PIPESTATUS\[0\]|pipestatus\[1\])\}")
+
+
+class Link(Struct, omit_defaults=True):
+    """One check in its script."""
+
+    check: Check
+    needs: list[int] = []
+    """The earlier links that must have passed for it to run."""
+    surely_ran: bool = False
+    """Nothing that is likely to fail stands before it in its chain."""
+    zero_is_its: bool = False
+    """The script exits 0 only if it passed."""
+    error_is_its: bool = False
+    """The script exits otherwise only if it failed."""
+    alone: bool = False
+    """Nothing else in the script would print a runner's words."""
+    end_is_seen: bool = False
+    """No filter cuts off the end of its output."""
+    silence_is_its: bool = False
+    """Had it printed anything, some of that would be seen."""
+    head: int = 0
+    """Where only `head` could cut it off, the lines that this lets through."""
+    status_echo: tuple[str, str] | None = None
+    """The words before and after its exit code, where the script prints that."""
+    success_echo: str = ""
+    """What the script prints only if it passed."""
+
+
+def links_in(script: str, commands: Commands, start: str, patterns: tuple[re.Pattern[str], ...]) -> list[Link]:
+    if not (patterns or _MAY_CHECK.search(script)):
+        return []
+    found: list[tuple[int, Check]] = []
+    stashed = False
+    for at, (command, directory) in enumerate(located(commands[:_MAX_COMMANDS], start)):
+        if command.words[:2] == ("git", "stash"):  # What runs meanwhile checks other code than the agent's.
+            stashed = not {"pop", "apply", "list", "show", "drop"}.intersection(command.words)
+        elif not stashed:
+            found += [(at, check) for check in checks_of(command, excerpt(directory, 200), patterns)]
+    places = [at for at, _ in found[:_MAX_CHECKS]]
+    links = [_link(check, index, places, commands) for index, (_, check) in enumerate(found[:_MAX_CHECKS])]
+    if len(links) == 1 and links[0].surely_ran and "2>&1" in script and not _MAY_MUTE.search(script):
+        others = (*commands[: places[0]], *commands[places[0] + 1 :])
+        links[0].silence_is_its = all(each.program in ("cd", "head", "tail", "cat", "tee") for each in others)
+    return links
+
+
+def _link(check: Check, index: int, places: list[int], commands: Commands) -> Link:
+    at = places[index]
+    first, end = _span(commands, at)
+    command, before, filters, after = commands[at], commands[first:at], commands[at + 1 : end + 1], commands[end + 1 :]
+    certain = not command.masked and all(each.then != "||" for each in before)
+    speaks = certain and _keeps_the_code(filters, commands[:at])
+    shares, then = places.count(at) > 1, commands[end].then
+    link = Link(check, head=_head(filters))
+    if certain:
+        link.needs = _needs(places[:index], first, at, commands)
+        link.surely_ran = at not in places[:index] and _harmless(before)
+    link.zero_is_its = speaks and _stops_at_a_failure(then, after)
+    link.end_is_seen = then != "&" and all(map(_keeps_the_end, (*filters, *after) if command.writes_to else filters))
+    if not shares:
+        link.error_is_its = link.zero_is_its and link.surely_ran and _harmless(after)
+        link.alone = _harmless((*commands[:at], *after))
+        _note_echo(link, then, after, speaks)
+    return link
+
+
+def _span(commands: Commands, at: int) -> tuple[int, int]:
+    """Where a command's chain begins, and where its pipe ends."""
+    first = end = at
+    while first and commands[first - 1].then in ("&&", "||", "|"):
+        first -= 1
+    while commands[end].then == "|" and end + 1 < len(commands):
+        end += 1
+    return first, end
+
+
+def _needs(earlier: list[int], first: int, at: int, commands: Commands) -> list[int]:
+    return [
+        index
+        for index, place in enumerate(earlier)
+        if place >= first and (place == at or (commands[place].then == "&&" and not commands[place].masked))
+    ]
+
+
+def _keeps_the_code(filters: Commands, earlier: Commands) -> bool:
+    pipefail = any(each.program == "set" and "pipefail" in each.words for each in earlier)
+    return not filters or (pipefail and all(map(_keeps_the_end, filters)))
+
+
+def _stops_at_a_failure(then: str, after: Commands) -> bool:
+    return then in ("&&", "") and all(each.then in ("&&", "|", "") for each in after)
+
+
+def _head(filters: Commands) -> int:
+    if not filters or filters[-1].writes_to or not all(map(_keeps_the_end, filters[:-1])):
+        return 0
+    head = _HEAD.fullmatch(" ".join(filters[-1].words))
+    return int(head[1] or 10) if head else 0
+
+
+def _note_echo(link: Link, then: str, after: Commands, speaks: bool) -> None:
+    if not after or after[0].program != "echo" or after[0].writes_to:
+        return
+    said = excerpt(" ".join(after[0].words[1:]), 80)
+    status = _STATUS.search(said)
+    if status and then in (";", "||") and link.surely_ran and (speaks or status[0] != "$?"):
+        link.status_echo = (said[: status.start()], said[status.end() :])
+    elif speaks and then == "&&" and not status:
+        link.success_echo = said
+
+
+def _harmless(commands: Commands) -> bool:
+    return all(command.program in _HARMLESS for command in commands)
+
+
+def _keeps_the_end(command: Command) -> bool:
+    if command.program not in ("grep", "egrep", "rg"):
+        return command.program in _KEEPS_THE_END
+    if "-v" in command.words:
+        return all(_NOISE.fullmatch(word) for word in command.words[1:] if word not in ("-v", "-E", "-e"))
+    return any(map(_names_failures, command.words))
+
+
+def _names_failures(pattern: str) -> bool:
+    return bool(re.search(r"(?:^|[|(^])(?:FAIL|test result)(?:$|\\?[|)])", pattern))

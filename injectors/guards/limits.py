@@ -1,0 +1,40 @@
+"""`limits`: a tool may be called only so often, in all or for each value of an argument."""
+
+from collections.abc import Collection, Sequence
+
+from injectors.base import View
+from injectors.calls import Call
+from injectors.guards.rule import UNREADABLE, Guarded, Rule
+from injectors.options import StatusOptions
+from injectors.sections import Tools, limited_value
+
+
+class LimitRule(Rule):
+    kind = "limits"
+    needs_slices = frozenset([Tools.name])
+    needs_store = needs_whole_history = True
+
+    def __init__(self, options: StatusOptions) -> None:
+        super().__init__(options)
+        self._section = Tools(options)
+        self._tools = frozenset(name for name, tool in options.tools.items() if tool.limit)
+
+    def tools(self, state: Guarded) -> Collection[str]:
+        return self._tools
+
+    def objection(self, call: Call, state: Guarded, view: View, earlier: Sequence[Call] = ()) -> str | None:
+        options, tool = self.options, self.options.tool(call.name)
+        is_broken = isinstance(call.arguments, str) and call.arguments.lstrip().startswith("{")
+        if is_broken or (tool.per and not isinstance(call.arguments, dict)):
+            return UNREADABLE
+        value = limited_value(call, options)
+        used = self._section.used(call.name, view.slices[Tools.name], view)[value]
+        used += sum(each.name == call.name and limited_value(each, options) == value for each in earlier)
+        return limit_reached(call, options) if tool.limit and used >= tool.limit else None
+
+
+def limit_reached(call: Call, options: StatusOptions) -> str:
+    tool = options.tool(call.name)
+    subject = f" for this {tool.per}" if tool.per else ""
+    advice = f"Do not call it again{subject}; go on another way, or tell the user."
+    return f"Its limit of {tool.limit}{subject} is used up. {advice}"

@@ -1,0 +1,55 @@
+"""`loops`: a call that a loop's alert is about may not be made once more, unless an edit comes first."""
+
+from collections.abc import Collection, Sequence
+
+from injectors.base import View
+from injectors.calls import Call
+from injectors.events import Event, ModelReplied, RequestEnded
+from injectors.guards.rule import Guarded, Rule
+from injectors.options import StatusOptions
+from injectors.sections import Loop, Loops
+
+_HOW_IT_LOOPS = {
+    "failing": "This very call has failed {} times.",
+    "repeat": "This very call has given the same result {} times running.",
+    "cycle": "It is part of a cycle of calls that has gone round {} times with the same results.",
+}
+
+
+class LoopRule(Rule):
+    kind = "loops"
+
+    def __init__(self, options: StatusOptions) -> None:
+        super().__init__(options)
+        self._section = Loops(options)
+        self._is_wanted = self.kind in options.enforced or Loops.name in options.sections
+
+    @property
+    def is_idle(self) -> bool:
+        return False
+
+    def tools(self, state: Guarded) -> Collection[str]:
+        return [tool for loop in state.laps for tool in loop.tools]
+
+    def observe(self, state: Guarded, event: Event, view: View) -> None:
+        if isinstance(event, ModelReplied | RequestEnded):
+            turns = Loops.slice_in(view) if self._is_wanted else None
+            step = view.step - 1 if isinstance(event, ModelReplied) else view.step
+            state.laps = self._section.standing(turns, step) if turns else []
+        elif state.laps and isinstance(event, Call) and _is_a_new_edit(event, state.laps):
+            state.laps = []
+
+    def objection(self, call: Call, state: Guarded, view: View, earlier: Sequence[Call] = ()) -> str | None:
+        if not (loop := _loop_of(call, state.laps)) or any(_is_a_new_edit(each, state.laps) for each in earlier):
+            return None
+        how = _HOW_IT_LOOPS[loop.alert.kind].format(loop.alert.count)
+        return f"{how} Do something different, or tell the user what stops you."
+
+
+def _is_a_new_edit(call: Call, loops: Sequence[Loop]) -> bool:
+    """After one, a call that looped may turn out otherwise."""
+    return call.edits and not _loop_of(call, loops)
+
+
+def _loop_of(call: Call, loops: Sequence[Loop]) -> Loop | None:
+    return next((loop for loop in loops if call.identity in loop.calls), None)

@@ -1,0 +1,100 @@
+"""What every kind of guard has."""
+
+from collections.abc import Collection, Sequence
+from typing import ClassVar, NamedTuple
+
+from msgspec import Struct
+
+from injectors.base import View
+from injectors.calls import Call
+from injectors.events import Event
+from injectors.options import StatusOptions
+from injectors.sections import Loop
+
+GUARDS = "guarded calls"
+"""The name of the section that keeps `Guarded`."""
+
+UNREADABLE = "Its arguments are not a JSON object, so they cannot be checked. Write them again."
+_MAX_BREACHES = 50
+
+
+class Objection(NamedTuple):
+    rule: str
+    reason: str
+    """For the model: why, and what it can do."""
+
+
+def cannot_tell(rule: str) -> Objection:
+    return Objection(rule, "Its rules cannot be checked just now. Tell the user, who may try again later.")
+
+
+class Breach(Struct, frozen=True):
+    tool: str
+    rule: str
+    step: int
+    """The step whose reply made the call."""
+
+
+class Guarded(Struct, omit_defaults=True):
+    """What the rules keep of a thread."""
+
+    findings: dict[str, bool] = {}
+    """For `requires`, by a digest of a requirement and its `same` value: whether the latest result met it."""
+    laps: list[Loop] = []
+    """For `loops`: those that stand before the call that is judged next."""
+    refused: list[Breach] = []
+    violations: list[Breach] = []
+    has_matched: dict[str, bool] = {}
+    """By `TOOL: PATH`, whether a `per` or `same` has ever found its argument."""
+
+    def refuse(self, tool: str, rule: str, step: int) -> None:
+        self.refused = [*self.refused[1 - _MAX_BREACHES :], Breach(tool, rule, step)]
+
+    def violate(self, tool: str, rule: str, step: int) -> None:
+        self.violations = [*self.violations[1 - _MAX_BREACHES :], Breach(tool, rule, step)]
+
+    def latest_violations(self, view: View) -> list[Breach]:
+        return [each for each in self.violations if each.step == view.step - 1]
+
+
+class Rule:
+    """One kind of guard. It judges a call against a thread's state, before that call is folded into it."""
+
+    kind: ClassVar[str]
+    """Its name in `enforce`, and in refusals, reports and metrics."""
+    needs_slices: ClassVar[frozenset[str]] = frozenset()
+    """The sections that it reads. While one of them has failed, the calls under this rule are refused."""
+    needs_store: ClassVar[bool] = False
+    """The same while the store is down, where other threads or the app have a say."""
+    needs_whole_history: ClassVar[bool] = False
+    """The same where earlier turns are hidden."""
+
+    def __init__(self, options: StatusOptions) -> None:
+        self.options = options
+
+    @property
+    def is_idle(self) -> bool:
+        """The settings give it nothing to judge, ever."""
+        return not self.tools(Guarded())
+
+    def tools(self, state: Guarded) -> Collection[str]:
+        """The tools of which it could object to a call just now. Only their calls are held back and judged."""
+        raise NotImplementedError
+
+    def objection(self, call: Call, state: Guarded, view: View, earlier: Sequence[Call] = ()) -> str | None:
+        """Why the call may not go, and what the model can do; None if it may.
+
+        `earlier` are the calls before it in its reply, which the state does not hold yet.
+        """
+        raise NotImplementedError
+
+    def observe(self, state: Guarded, event: Event, view: View) -> None:
+        """Keeps in `state` whatever it needs that no section has."""
+
+    def judges_the_past(self, view: View) -> bool:
+        """Whether an objection to a call in the history is certain, and so a violation."""
+        return True
+
+    def can_tell(self, view: View, *, has_store: bool) -> bool:
+        is_blind = (self.needs_store and not has_store) or (self.needs_whole_history and view.partial)
+        return not is_blind and view.slices.keys() >= self.needs_slices

@@ -1,0 +1,86 @@
+"""What guards need of a thread, the calls that they have refused, and those that broke a rule that is not enforced.
+
+It observes before every other section, so that it sees each call against the state in which the call was made.
+"""
+
+from collections import Counter
+from typing import Any
+
+import msgspec
+
+from injectors.base import Alert, Injector, Line, Spending, Urgency, View, alert_line, budget_of
+from injectors.calls import Call, rule_value
+from injectors.events import Event, ModelReplied, RequestEnded
+from injectors.guards.flows import FlowRule
+from injectors.guards.limits import LimitRule
+from injectors.guards.loops import LoopRule
+from injectors.guards.requires import RequiresRule
+from injectors.guards.rule import GUARDS, Guarded, Rule
+from injectors.options import StatusOptions
+from injectors.results import Result
+from injectors.text import short_digest
+
+RULES: tuple[type[Rule], ...] = (
+    LimitRule,
+    RequiresRule,
+    FlowRule,
+    LoopRule,
+)
+"""Every kind of guard, in the order in which they judge a call."""
+
+
+class Guards(Injector[Guarded]):
+    name = GUARDS
+    slice_type = Guarded
+    observed_events = (ModelReplied, Call, Result, RequestEnded)
+
+    def __init__(self, options: StatusOptions) -> None:
+        super().__init__(options)
+        rules = {kind.kind: kind(options) for kind in RULES}
+        if unknown := [kind for kind in options.enforce if kind not in rules]:
+            raise ValueError(f"`enforce` has {unknown[0]!r}, which is no kind of guard; there are {', '.join(rules)}")
+        self.rules = [rule for rule in rules.values() if not rule.is_idle]
+        self.enforced = [rule for rule in self.rules if rule.kind in options.enforced]
+        self._unenforced = [rule for rule in self.rules if rule not in self.enforced]
+        # Other requirements need other findings, which are then read from the history.
+        asked = [(each.tool, each.same, each.result) for each in options.requirements]
+        self.stored_as = f"{GUARDS} {short_digest(repr(asked))}" if asked else ""
+
+    def observe(self, mine: Guarded, event: Event, view: View) -> Guarded:
+        if isinstance(event, Call):
+            self._note_call(mine, event, view)
+        for rule in self.rules:
+            rule.observe(mine, event, view)
+        return mine
+
+    def render(self, mine: Guarded, view: View) -> list[Line]:
+        if not (mine.violations or view.spending):
+            return []
+        # A loop is over once the model leaves it. A broken rule of the app's stays broken.
+        standing = (each for each in mine.violations if each.rule != "loops" or each.step == view.step - 1)
+        counts = Counter((each.tool, each.rule) for each in standing)
+        lines = [Line("", alert=Alert("violation", tool, count, rule)) for (tool, rule), count in counts.items()]
+        return lines + (_budget_lines(view.spending) if view.spending else [])
+
+    def report(self, mine: Guarded, view: View) -> dict[str, Any]:
+        budget = budget_of(view.facts, self.options)
+        breaches: dict[str, Any] = msgspec.to_builtins({"refused": mine.refused, "violations": mine.violations})
+        return breaches | {"budget": budget and budget.model_dump()}
+
+    def _note_call(self, mine: Guarded, call: Call, view: View) -> None:
+        for rule in self._unenforced:
+            applies = call.name in rule.tools(mine) and view.slices.keys() >= rule.needs_slices
+            if applies and rule.judges_the_past(view) and rule.objection(call, mine, view):
+                mine.violate(call.name, rule.kind, view.step - 1)
+        for tool, path in self.options.argument_paths:
+            if tool == call.name and not mine.has_matched.get(key := f"{tool}: {path}"):
+                mine.has_matched[key] = rule_value(path, call) is not None
+
+
+def _budget_lines(spending: Spending) -> list[Line]:
+    if spending.is_used_up:
+        advice = "this is your last reply and tools are off: sum up what is done and what is left"
+        return [alert_line(Alert("budget"), f"the budget is used up ({spending.used(1)}); {advice}")]
+    if used := spending.nearly_used:
+        return [Line(f"budget: {used} used", Urgency.IMPORTANT, gist="budget nearly used")]
+    return []

@@ -1,0 +1,208 @@
+"""`Result`: the one reader of a tool's result. Each field is worked out when it is first used, and then kept."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from injectors.calls import MAX_CHANGES, Call, Change, changes_by_shell, changes_by_tool
+from injectors.checks import Ending, Link, Shown, all_pass, endings_of, ends_red, links_in, read_output
+from injectors.clients import ANY_CLIENT, CLIENTS, Phrases, any_of
+from injectors.options import StatusOptions
+from injectors.results.digest import digest_without_ids, is_stub, result_digest
+from injectors.results.doubt import doubt, refuses_plan
+from injectors.results.failure import Failure, describe
+from injectors.results.jobs import JobStatus, job_status
+from injectors.results.json_value import layers_of_result
+from injectors.results.signs import Outcome, Verdict
+from injectors.results.verdict import judge
+from injectors.shell import resolved
+from injectors.text import lazy
+
+_MAX_PATH_CHARS = 300
+_EDGE_CHARS = 2000
+_OUR_TAG = re.compile(r"<\s{0,3}/?\s{0,3}agent_status", re.I)
+_DID_NOT_WRITE = re.compile(
+    r"^(?:g?sed|tee|mkdir|rm|mv):|^(?:cat|cd|\(eval\)|(?:/\w+)*/?(?:ba|z|da)?sh):.{0,300}"
+    r"(?:o such file|denied|not permitted|Read-only|can't cd|cannot create|syntax error|parse error|unexpected EOF)",
+    re.M,
+)
+# `cd nowhere && make; echo done` ends well although it never moved.
+_DID_NOT_STAY = any_of([[r"\bcd:"], *(client.directory_resets for client in CLIENTS)])
+
+
+class Result:
+    """A call with what came back."""
+
+    def __init__(
+        self,
+        call: Call,
+        text: str,
+        is_error: bool | None,
+        options: StatusOptions,
+        phrases: Phrases = ANY_CLIENT,
+        *,
+        cwd: str = "",
+        seconds: float | None = None,
+    ) -> None:
+        self.call, self.text = call, text
+        self.is_error = is_error
+        """The client's own flag, where it sent one."""
+        self.cwd = cwd
+        """The agent's directory when it made the call. Empty where that is not known."""
+        self.seconds = seconds
+        """From the end of the reply to the next request, where that timed this call alone."""
+        self._options, self._phrases = options, phrases
+
+    @lazy
+    def _verdict(self) -> Verdict:
+        return judge(self.text, self.is_error, self._options.tool(self.call.name), self.call, self._phrases)
+
+    @lazy
+    def outcome(self) -> Outcome:
+        return self._verdict.outcome
+
+    @lazy
+    def failed(self) -> bool:
+        """The outcome is `failed`, or `unknown` after an error."""
+        return self._verdict.failed
+
+    @lazy
+    def failure(self) -> Failure | None:
+        """Why it `failed`."""
+        return describe(self._verdict, self._phrases) if self.failed else None
+
+    @property
+    def output(self) -> str:
+        """The text without the client's frame and wrappings: what the command printed, or the tool gave."""
+        return self._verdict.output
+
+    @property
+    def exit_code(self) -> int | None:
+        return self._verdict.exit_code
+
+    @property
+    def job(self) -> str:
+        """The id of the process or job that is `running`, where the result gives one."""
+        return self._verdict.job
+
+    @property
+    def has_ended(self) -> bool:
+        return self.outcome not in ("unknown", "running")
+
+    @property
+    def was_cancelled(self) -> bool:
+        """It was `declined` because a sibling failed, and not because someone said no."""
+        return self.outcome == "declined" and self._verdict.label == "cancelled"
+
+    @property
+    def is_red(self) -> bool:
+        """It ends in the summary of a failed test run, whatever its exit code."""
+        return ends_red(self.output or self.text)
+
+    @property
+    def imitates_the_block(self) -> bool:
+        return bool(_OUR_TAG.search(self.text))
+
+    @lazy
+    def values(self) -> list[Any]:
+        """Its JSON value, and then whatever each wrapping holds."""
+        return list(layers_of_result(self.text, self.output))
+
+    @lazy
+    def doubt(self) -> str:
+        """What in it says that the action was refused or is pending, such as `status declined`, or nothing."""
+        return doubt(self.call, self.text, self.output)
+
+    @property
+    def took_effect(self) -> bool:
+        """A flow's step, a slot or a requirement may build on it."""
+        if self.outcome != "returned":
+            return self.outcome == "ok"
+        return not self._options.tool(self.call.name).success_when and not self.doubt
+
+    def refuses_plan(self, contents: Iterable[str]) -> bool:
+        """Whether a plan tool has turned the update down. `contents` are the items' words, which it may echo."""
+        return refuses_plan(self.call, self.text, contents)
+
+    @lazy
+    def digest(self) -> str:
+        """Equal for results that differ only in timings and request ids."""
+        return result_digest(self.text)
+
+    @property
+    def digest_without_ids(self) -> str:
+        """Also ignores whatever a short result labels as an id or a moment. Empty where it has no such thing."""
+        return digest_without_ids(self.text)
+
+    @property
+    def is_stub(self) -> bool:
+        """The client has put it in the place of a result that equals an earlier one."""
+        return is_stub(self.output)
+
+    @lazy
+    def changes(self) -> list[Change]:
+        """The files that the call surely changed, by their whole paths where the directory is known."""
+        call = self.call
+        if not (call.edits or call.script) or self.outcome == "declined":
+            return []
+        directory, found = resolved(call.directory, self.cwd), []
+        if call.tool.edits:
+            if call.edits and call.tool.has_file_paths and self.has_ended and not self.failed:
+                named = changes_by_tool(call.name, call.arguments)
+                found = [Change(resolved(each.path, directory), each.deleted) for each in named]
+        elif call.effect != "looks" and (not self.failed or (self.exit_code or 0) > 0):
+            found = list(
+                changes_by_shell(call.script, call.commands, directory, ended=self.has_ended, failed=self.failed)
+            )
+            if found and _DID_NOT_WRITE.search(self.output[:_EDGE_CHARS]):
+                return []
+        return [change for change in found[:MAX_CHANGES] if 0 < len(change.path) <= _MAX_PATH_CHARS]
+
+    @property
+    def moved_to(self) -> str | None:
+        """Where a lasting shell is now, from where it was. None if it has stayed, and empty if we lost track."""
+        if not (change := self.call.directory_change) or self.outcome == "declined":
+            return None
+        # Claude Code, whose shell needs no setting, keeps a directory only after exit 0.
+        if self.exit_code and self._options.tool(self.call.name).shell_persists is None:
+            return None
+        if change.target and self.failed and (change.is_alone or self._cd_failed(change.target)):
+            return None
+        is_in_doubt = (self.failed or self.outcome in ("running", "unknown", "empty")) and self.exit_code is None
+        return "" if is_in_doubt or _DID_NOT_STAY.search(self.text) else change.target
+
+    def _cd_failed(self, target: str) -> bool:
+        return bool(re.search(rf"\bcd:.{{0,60}}{re.escape(target)}", self.text))
+
+    @property
+    def job_started(self) -> str:
+        """The id of the job that the call's own command became."""
+        return self.job[:64] if self.outcome == "running" and self.call.script else ""
+
+    @property
+    def job_status(self) -> JobStatus | None:
+        """What the answer to a poll or a stop tells of its job, if anything."""
+        return job_status(self.call, self.text, self._verdict)
+
+    @lazy
+    def checks(self) -> list[Link]:
+        """The tests, lints and builds in the call's script."""
+        call = self.call
+        if not call.script or self.outcome == "declined":
+            return []
+        return links_in(call.script, call.commands, resolved(call.directory, self.cwd), self._options.check_commands)
+
+    def shown_of(self, checks: list[Link]) -> Shown:
+        """What its output shows of these checks. A poll's result tells of another call's."""
+        return read_output(self.output, [link.check for link in checks])
+
+    def endings_of(self, checks: list[Link], shown: Shown) -> list[Ending | None]:
+        """How each of these checks ended, given all that their outputs have shown."""
+        code = self.exit_code
+        if code is None and not self.failed and self.is_error is False:
+            code = 0 if self.call.name in self._phrases.flagging_shells else None  # It would have flagged any other.
+        ends = f"{self.output[-_EDGE_CHARS:]}\n{self.text[-_EDGE_CHARS:]}"
+        return endings_of(checks, shown, code if self.has_ended else None, ends)
+
+    def shows_passing(self, tests: list[str]) -> bool:
+        return all_pass(tests, self.output)

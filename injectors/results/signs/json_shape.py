@@ -1,0 +1,122 @@
+"""The top-level keys of a JSON result: a process's exit code and output, or a flag for what was done."""
+
+import re
+from typing import Any
+
+from injectors.calls import ToolName
+from injectors.results.json_value import EXIT_KEYS, MAX_KEYS, Fields, first_text, inner_object, normalised, number
+from injectors.results.signs import Verdict, exited
+from injectors.results.signs.api_code import by_api_code
+from injectors.results.signs.json_failure import REASON_KEYS, detail_of, is_a_record, label_of_failure
+from injectors.text import languages
+
+_IRREGULAR = {"send": "sent", "pay": "paid", "write": "written", "buy": "bought", "sell": "sold", "apply": "applied"}
+_DEEDS = {
+    "refunded", "paid", "charged", "sent", "booked", "created", "updated", "deleted", "saved", "applied", "submitted",
+    "cancelled", "canceled", "transferred", "processed",
+}  # fmt: skip
+# For these tools `false` is an answer, or what was asked for.
+_EITHER_WAY = {"set", "toggle", "or", "upsert", "ensure", "verify", "validate", "match", "is", "has", "detect"}
+_MEANING_CHARS = 4000
+_OUTPUT_KEYS = ("output", "stdout", "stderr", "aggregatedoutput")
+_COMMAND_KEYS = ("command", "cmd", "query")
+_PER_COMMAND_KEYS = {
+    *EXIT_KEYS, *_OUTPUT_KEYS, *_COMMAND_KEYS, "result", "error", "success", "outcome", "duration", "durationms",
+}  # fmt: skip
+_MEANING_KEYS = ("exitcodemeaning", "exitcodenote", "returncodeinterpretation")
+_BENIGN = re.compile(r"not an error|no match|files differ|condition.{0,20}false", re.I)
+_JOB_KEYS = ("jobid", "sessionid", "processid", "shellid", "operationid", "taskid", "pid")
+
+
+def by_shape(value: Any, text: str, tool: ToolName) -> Verdict:
+    """The verdict on a value that was read from `text`."""
+    value = inner_object(value) or value
+    if not isinstance(value, dict) or len(value) > MAX_KEYS:
+        return Verdict("returned", output=text)
+    fields = normalised(value)
+    if process := _by_process(fields, text):
+        return process
+    text = _output_of(fields, text)
+    if (label := label_of_failure(fields, tool.is_lookup)) is not None:
+        return Verdict("failed", label, detail_of(value), text)
+    vouched = any(fields.get(key) is True for key in ("success", "successful", "ok"))
+    if not vouched and (coded := by_api_code(fields)):
+        return coded._replace(output=text)
+    return _by_what_was_done(fields, text, tool, vouched)
+
+
+def _by_what_was_done(fields: Fields, text: str, tool: ToolName, vouched: bool) -> Verdict:
+    lookup = tool.is_lookup
+    deeds = {} if lookup else _deeds(fields, tool)
+    if deeds and not any(deeds.values()):
+        return Verdict("failed", "", first_text(fields, REASON_KEYS) or f"{next(iter(deeds))}: false", text)
+    status = first_text(fields, ("status",)).lower()
+    if not lookup and (fields.get("timedout") is True or status in ("timeout", "timed_out")):
+        return Verdict("failed", "", "timed out", text)
+    if live := _by_live_job(fields, status, text):
+        return live
+    succeeded = vouched or deeds or status in languages.SUCCESS_STATUS
+    return Verdict("ok" if succeeded else "returned", output=text)
+
+
+def _deeds(fields: Fields, tool: ToolName) -> dict[str, bool]:
+    """The fields that say whether the tool did what it is named for, as `refunded` does for `issue_refund`."""
+    flags = {key: member for key, member in fields.items() if isinstance(member, bool)}
+    words = tool.words
+    if not flags or not words or not _EITHER_WAY.isdisjoint(words):
+        return {}
+    own = {_IRREGULAR.get(word) or form for word in words for form in (f"{word}d", f"{word}ed", f"{word}{word[-1]}ed")}
+    if len(fields.keys() - {*REASON_KEYS}) == 1:
+        own |= _DEEDS
+    return {key: member for key, member in flags.items() if key in own and (member or not is_a_record(fields))}
+
+
+def per_command(value: Any) -> list[tuple[str, dict[str, Any]]]:
+    """Each command and its object, where the result is a list of such objects, or of text parts."""
+    if not isinstance(value, list) or len(value) > MAX_KEYS:
+        return []
+    commands = []
+    for member in value:
+        fields = normalised(member) if isinstance(member, dict) and len(member) <= MAX_KEYS else {}
+        is_a_command = fields.keys() <= _PER_COMMAND_KEYS and fields.keys() & {*EXIT_KEYS, "success", "outcome"}
+        if not (is_a_command or (fields.get("type") == "text" and "text" in fields)):
+            return []
+        commands.append((first_text(fields, _COMMAND_KEYS), member))
+    return commands
+
+
+def _by_process(fields: Fields, text: str) -> Verdict | None:
+    printed = [fields[key].strip("\n") for key in _OUTPUT_KEYS if isinstance(fields.get(key), str)]
+    output = "\n".join(filter(None, printed)) if printed else text
+    job = str(fields.get("sessionid") or "")
+    if (code := _exit_code(fields)) is None:
+        is_live = job and "output" in fields and fields.keys() & {"chunkid", "walltimeseconds"}
+        return Verdict("running", output=output, job=job) if is_live else None
+    if code == 0:
+        return exited(0, output)._replace(job=job)
+    if _BENIGN.search(first_text(fields, _MEANING_KEYS)[:_MEANING_CHARS]):
+        return Verdict("empty", output=output, exit_code=code)
+    detail = (output if printed else "") or detail_of(fields)
+    return exited(code, output)._replace(detail="timed out" if fields.get("timedout") is True else detail)
+
+
+def _by_live_job(fields: Fields, status: str, text: str) -> Verdict | None:
+    """A task that is `in_progress` is more often an item of a plan."""
+    if status != "running" and not ("jobid" in fields and status in ("in_progress", "queued", "processing")):
+        return None
+    job = next((str(fields[key]) for key in _JOB_KEYS if type(fields.get(key)) in (str, int)), "")
+    return Verdict("running", output=first_text(fields, _OUTPUT_KEYS) or text, job=job) if job else None
+
+
+def _output_of(fields: Fields, text: str) -> str:
+    """The `result` of an object that holds one command and no more, or else the whole text."""
+    is_a_command = fields.keys() <= _PER_COMMAND_KEYS and fields.keys() & _COMMAND_KEYS
+    result = fields.get("result")
+    return result if is_a_command and isinstance(result, str) else text
+
+
+def _exit_code(fields: Fields) -> int | None:
+    nested = (normalised(fields[key]) for key in ("metadata", "outcome") if isinstance(fields.get(key), dict))
+    keys = (*EXIT_KEYS, "code") if "stdout" in fields else EXIT_KEYS
+    codes = (number(holder.get(key)) for holder in (fields, *nested) for key in keys)
+    return next((code for code in codes if code is not None), None)

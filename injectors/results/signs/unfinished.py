@@ -1,0 +1,97 @@
+"""A call that did not run to its end: declined, cancelled, still running, interrupted or timed out."""
+
+import re
+
+from injectors.calls import Call
+from injectors.clients import Phrases
+from injectors.results.signs import EDGE, Verdict
+from injectors.text import languages
+
+_MAX_WORDS = 2000
+_LEAD = re.compile(r"(?:\s|<(?:tool_use_error|error|system)>|error:|\[){0,6}", re.I)
+_CALL = r"(?:the |this |your )?(?:(?:tool|function|command|call|use|execution|action|operation|edit) ){1,3}"
+_WHO = r"(?:the |an? |your )?(?:\w+ )?(?:user|operator|human|policy|hook|guardrail)\b"
+_DECLINED = re.compile(
+    r"(?:blocked: )?(?:the )?user (?:has )?(?:(?:denied|rejected|declined|refused|cancell?ed|did not (?:approve|allow))"
+    r"(?:[.:!]|\Z| (?:the |this |your )?(?:permission|tool|call|command|operation|action|edit|change|execution|request"
+    r"|approval|to (?:run|execute|allow|approve)))|(?:doesn't|does not) want to (?:proceed|take this action))"
+    rf"|(?:{_CALL}|\w+ command |patch |permission )?(?:was |has been )?"
+    rf"(?:denied|rejected|declined|blocked|cancell?ed|aborted|not approved) by {_WHO}(?! (?:on|at) \w* ?\d| team\b)"
+    r"|(?:the )?tool (?:call|execution|use) was (?:denied|rejected|not approved)"
+    r"|用户(?:已)?(?:拒绝|取消)了?(?:[。\uff1a:]|\Z|此|该|本次|执行|操作|工具|授权)|ユーザー(?:が|により"
+    r"|によって).{0,20}拒否",
+    re.I,
+)
+_CANCELLED = re.compile(
+    r"sibling tool call errored|cancell?ed: parallel tool call"
+    rf"|(?:{_CALL})?(?:was )?(?:skipped|cancell?ed|not executed)"
+    r":? (?:because|due to|after) (?:an? |the )?(?:previous|earlier|sibling|another) (?:tool|call)",
+    re.I,
+)
+_USERS_WORDS = re.compile(
+    r"(?:user said|user.s reason|(?:following|user|with) feedback|user's feedback):\s*(?:<feedback>)?(.*?)"
+    r"(?:</\w+>|<system|\Z)",
+    re.I | re.S,
+)
+_STARTED = re.compile(
+    r"(?:(?:the )?(?:command|process|job|task) (?:is )?(?:now |still )?(?:running|started) in (?:the )?background"
+    r"|background (?:process|job|task|shell|command) started|(?:the )?(?:command|process|job) is still running)"
+    r"(?:[^\n]{0,30}?\b(?:p?id)\b[:=]? ?([\w-]{1,60}))?",
+    re.I,
+)
+_TIMED_OUT = re.compile(languages.TIMED_OUT, re.I)
+_NEVER_SENT = re.compile(r"connect ?timeout|while connecting|failed to connect", re.I)
+COMMAND_TIMED_OUT = re.compile(r"command timed out|^timed out$|exceeding timeout|^curl: \(28\)", re.I | re.M)
+_INTERRUPTED = re.compile(r"\^C|KeyboardInterrupt|SIGINT|signal: interrupt")
+_SIGINT_CODES = (130, -2)
+_TIMEOUT_LABELS = ("exit 124", "HTTP 504")
+
+
+def by_refusal(text: str, phrases: Phrases, trusts_forms: bool) -> Verdict | None:
+    head = text[:EDGE]
+    start = lead.end() if (lead := _LEAD.match(head)) else 0
+
+    def opens_with(clients_form: re.Pattern[str], usual_form: re.Pattern[str]) -> object:
+        by_client = clients_form.match(text) or (start and clients_form.match(text, start))
+        return by_client or (trusts_forms and usual_form.match(head[start:]))
+
+    if opens_with(phrases.cancelled_openings, _CANCELLED):
+        return Verdict("declined", "cancelled", output=text)
+    if opens_with(phrases.declined_openings, _DECLINED):
+        words = _USERS_WORDS.search(text[:_MAX_WORDS])
+        return Verdict("declined", "", words[1].strip() if words else "", text)
+    return None
+
+
+def by_running(text: str, phrases: Phrases) -> Verdict | None:
+    if not (found := phrases.running_openings.match(text) or _STARTED.match(text, 0, EDGE)):
+        return None
+    return Verdict("running", output=text, job=next((group for group in found.groups() if group), ""))
+
+
+def if_cut_short(failed: Verdict, call: Call) -> Verdict:
+    """The verdict as it is, unless the call was not left to finish."""
+    if _was_interrupted(failed, call):
+        return failed._replace(outcome="returned", label="", detail="")
+    if _timed_out(failed, call.script) and not call.is_safe_to_repeat:
+        return failed._replace(outcome="unknown")
+    return failed
+
+
+def _was_interrupted(verdict: Verdict, call: Call) -> bool:
+    """The process ended because someone pressed Ctrl-C, which is what they wanted."""
+    says_so = bool(_INTERRUPTED.search(verdict.output[-EDGE:]))
+    if call.interrupts:
+        return verdict.exit_code in _SIGINT_CODES or (verdict.exit_code is not None and says_so)
+    return verdict.exit_code in _SIGINT_CODES and says_so
+
+
+def _timed_out(verdict: Verdict, script: str) -> bool:
+    """Whether the call itself did. A command that ended by itself may print the word for any reason."""
+    if verdict.label in _TIMEOUT_LABELS:
+        return True
+    detail = verdict.detail
+    if (verdict.exit_code or 0) > 0 or (script and len(detail) > EDGE):
+        return bool(COMMAND_TIMED_OUT.search(f"{detail[:EDGE]}\n{detail[-EDGE:]}"))
+    said = detail[:EDGE].partition("\n")[0] + "\n" + detail[-EDGE:].rpartition("\n")[2]
+    return bool(COMMAND_TIMED_OUT.search(detail[-EDGE:]) or _TIMED_OUT.search(said)) and not _NEVER_SENT.search(said)

@@ -1,1 +1,0 @@
-"""Test, lint, type-check and build commands: which a script runs, how each ended, and which covers which."""

@@ -1,0 +1,1 @@
+"""`slots`: named values, and the instances of a flow that each have their own."""

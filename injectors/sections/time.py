@@ -1,0 +1,51 @@
+"""`time`: now, how long the run has taken, and the deadline."""
+
+from datetime import datetime
+from functools import lru_cache
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from injectors.base import Alert, Injector, Line, Nothing, Urgency, View, alert_line
+from injectors.text import duration, iso_time
+
+_WORTH_SAYING_SECONDS = 60  # Every character is paid for, and no decision turns on a run being 20s old.
+_LAST_STRETCH = 0.2  # Of the time that there was when the deadline was set.
+_LAST_SECONDS = 120
+
+
+class Time(Injector[Nothing]):
+    name = "time"
+    slice_type = Nothing
+    observed_events = ()
+
+    def render(self, mine: Nothing, view: View) -> list[Line]:
+        readings = [self._local(view.now)]
+        if view.started_at is not None and view.now - view.started_at >= _WORTH_SAYING_SECONDS:
+            readings.append(f"{duration(view.now - view.started_at)} since start")
+        if view.replied_at is not None and view.now - view.replied_at >= _WORTH_SAYING_SECONDS:
+            readings.append(f"{duration(view.now - view.replied_at)} since reply")
+        return [Line(f"time: {', '.join(readings)}", gist=""), *self._deadline(view)]
+
+    def report(self, mine: Nothing, view: View) -> dict[str, Any]:
+        return {"started_at": iso_time(view.started_at), "deadline": iso_time(view.facts.deadline)}
+
+    def _deadline(self, view: View) -> list[Line]:
+        if (deadline := view.facts.deadline) is None:
+            return []
+        left, stated = deadline - view.now, f"deadline: {self._local(deadline)}"
+        allowed = deadline - view.facts.written_at.get("deadline", view.now)
+        if left > max(_LAST_STRETCH * allowed, _LAST_SECONDS):
+            return [Line(f"{stated}, {duration(left)} left; do the essential work first", Urgency.IMPORTANT, stated)]
+        if left > 0:
+            reading, advice = f"{duration(left)} left", "the deadline is near; start nothing long, and wrap up"
+        else:
+            reading, advice = f"passed {duration(-left)} ago", "the deadline has passed; report what you have now"
+        return [Line(f"{stated}, {reading}", Urgency.IMPORTANT, stated), alert_line(Alert("deadline"), advice)]
+
+    def _local(self, moment: float) -> str:
+        return _reading(int(moment), self.options.timezone)
+
+
+@lru_cache(maxsize=16)
+def _reading(second: int, zone: str) -> str:
+    return datetime.fromtimestamp(second, ZoneInfo(zone)).strftime("%Y-%m-%d %H:%M:%S %Z")

@@ -1,0 +1,173 @@
+"""`todos`: the plan, tied to what happened while each item was current."""
+
+from typing import Any
+
+from injectors.base import Alert, Injector, Line, Urgency, View, alert_line
+from injectors.events import Event, ModelReplied, RequestEnded, UserSaid
+from injectors.results import Result
+from injectors.sections.todos.plan import CLOSED, CONTENT_CHARS, Item, Plan
+from injectors.sections.todos.plan_tools import apply_call, is_plan_call
+from injectors.text import counted, iso_time, safe_name, says_something
+
+_SHOWN_CHARS = 120
+_MAX_DOUBTFUL = 3
+_MAX_CURRENT = 3
+_MAX_RESULTS = 5
+_NAG_STEPS = 3  # A model that has let a reminder pass for this long has read it.
+_WEIGHTS = {"looks": 0, "edits": 1, "acts": 2}
+_MISSES = {"failed": "failed", "empty": "found nothing", "unknown": "timed out"}
+
+
+class Todos(Injector[Plan]):
+    name = "todos"
+    slice_type = Plan
+    observed_events = (ModelReplied, Result, UserSaid, RequestEnded)
+
+    def observe(self, mine: Plan, event: Event, view: View) -> Plan:
+        mine.missed_this_turn = mine.missed_this_turn and isinstance(event, Result)
+        if isinstance(event, Result):
+            if not is_plan_call(event, self.options):
+                _count(mine, event)
+            elif apply_call(mine, event, self.options, view.seen_at):
+                mine.mark_updated(view.step, by_client=True)
+        elif isinstance(event, UserSaid):
+            mine.retired, mine.last_call_failed = mine.finished, False
+            if mine.kept_by_client and not mine.passed_over_at and says_something(event.text):
+                mine.passed_over_at = view.step
+        elif isinstance(event, RequestEnded):
+            written_at = view.facts.written_at.get("todos")
+            if written_at not in (None, mine.written_by_app_at):
+                mine.replace(view.facts.todos, written_at)
+                mine.written_by_app_at = written_at
+                mine.mark_updated(view.step, by_client=False)
+        mine.retired = mine.retired and mine.finished
+        return mine
+
+    def render(self, mine: Plan, view: View) -> list[Line]:
+        if not mine.items or mine.retired or not (mine.finished or mine.is_under_way(view.step)):
+            return []
+        done = sum(item.status == "completed" for item in mine.items)
+        cancelled = sum(item.status == "cancelled" for item in mine.items)
+        summary = f"todos: {done} of {len(mine.items)} done" + (f", {cancelled} cancelled" if cancelled else "")
+        current = [item for item in mine.items if item.status == "in_progress"][:_MAX_CURRENT]
+        if mine.may_lag(view.step, self.options.stale_plan_after):
+            age = counted(max(1, view.step - mine.updated_step), "step")
+            lines = [Line(f"{summary} when last updated, {age} ago", gist=f"{summary} when last updated")]
+        else:
+            lines = [Line(summary, Urgency.IMPORTANT), *_item_lines(mine, current, view)]
+        return [*lines, *self._alerts(mine, current, view)]
+
+    def _alerts(self, mine: Plan, current: list[Item], view: View) -> list[Line]:
+        lines = []
+        for item in current:
+            if self.options.max_attempts and item.attempts >= self.options.max_attempts:
+                spent = f"item {safe_name(item.id)} has had {counted(item.attempts, 'attempt')} without success"
+                advice = (
+                    f"{spent}, and the limit is {self.options.max_attempts}; stop trying it, and say what blocks it"
+                )
+                lines.append(alert_line(Alert("max_attempts", count=item.attempts), advice))
+        idle = view.step - mine.updated_step
+        if (
+            not mine.finished
+            and idle >= self.options.stale_plan_after
+            and idle % self.options.stale_plan_after < _NAG_STEPS
+        ):
+            advice = f"the plan has not been updated for {idle} steps; update it if it no longer holds"
+            lines.append(alert_line(Alert("stale_plan", count=idle), advice))
+        return lines
+
+    def report(self, mine: Plan, view: View) -> dict[str, Any]:
+        return {"todos": [_described(item, view) for item in mine.items]}
+
+
+def _count(plan: Plan, result: Result) -> None:
+    """Notes a call on the items in progress."""
+    if result.outcome in ("declined", "running"):
+        return
+    plan.last_call_failed = result.failed
+    if not plan.items:
+        return
+    plan.calls_since_update += plan.kept_by_client
+    current = [item for item in plan.items if item.status == "in_progress"]
+    for item in current:
+        item.calls, item.last_failed = item.calls + 1, plan.last_call_failed
+        item.found_nothing = item.found_nothing + 1 if result.outcome == "empty" else 0
+        if len(current) == 1:
+            _note_attempt(plan, item, result)
+        else:  # Nothing tells which of them the call was for.
+            item.forget_attempts()
+
+
+def _item_lines(plan: Plan, current: list[Item], view: View) -> list[Line]:
+    doubtful = [item for item in plan.items if item.closed_after_failure][-_MAX_DOUBTFUL:]
+    with_results = [item for item in plan.items if item.note][-_MAX_RESULTS:]
+    shown = [item for item in plan.items if item.status not in CLOSED or item in doubtful or item in with_results]
+    # However long the plan, these few outlast the cap, and the rest give way to every other section.
+    next_up = [item for item in shown if item.status == "pending"][:1]
+    urgent = {id(item) for item in (*doubtful, *current, *next_up)}
+    return [_line(item, id(item) in urgent, view) for item in shown]
+
+
+def _line(item: Item, is_urgent: bool, view: View) -> Line:
+    text = gist = f"  {safe_name(item.id)} [{item.status}] {view.quote(item.content, _SHOWN_CHARS)}"
+    if item.note:
+        text = gist = f"{text} -> {view.quote(item.note, _SHOWN_CHARS)}"
+    if item.closed_after_failure:
+        text = gist = f"{text} (closed straight after a failed call)"
+    elif item.status == "in_progress" and item.calls:
+        text += f" ({counted(item.calls, 'call')}{_how_it_went(item)})"
+        gist += " failed" if item.last_failed else " empty" if item.found_nothing > 1 else ""
+        gist += " attempts" if item.attempts > 1 else ""
+    return Line(text, Urgency.IMPORTANT if is_urgent else Urgency.DETAIL, gist, True)
+
+
+def _how_it_went(item: Item) -> str:
+    """The item's last calls, if they went badly. A call's success says nothing of the item's."""
+    if item.attempts > 1:
+        return f", {item.attempts} attempts without success; last attempt: {item.last_result}"
+    if item.last_failed:
+        return ", last one failed"
+    if item.found_nothing:
+        return f", last {item.found_nothing if item.found_nothing > 1 else 'one'} found nothing"
+    return ""
+
+
+def _described(item: Item, view: View) -> dict[str, Any]:
+    described: dict[str, Any] = {
+        "id": item.id,
+        "content": view.excerpt(item.content, CONTENT_CHARS),
+        "status": item.status,
+        "created_at": iso_time(item.created_at),
+        "updated_at": iso_time(item.updated_at),
+    }
+    if item.note:
+        described["result" if item.status == "completed" else "reason"] = view.excerpt(item.note, 500)
+    if item.attempts:
+        described |= {"attempts": item.attempts, "last_result": item.last_result}
+    if item.closed_after_failure:
+        described["closed_after_failure"] = True
+    return described
+
+
+def _note_attempt(plan: Plan, item: Item, result: Result) -> None:
+    """Counts the turns that came to nothing, since the last that went well.
+
+    Much of an agent's work only prepares an attempt. Reading and editing between two red test runs neither count nor
+    clear the count, and nor does a search that misses on the way.
+    """
+    miss = _MISSES.get(result.outcome)
+    if not miss and not item.attempts:
+        return
+    weight = _WEIGHTS[result.call.effect]
+    if not miss:
+        if weight >= item.attempt_weight:
+            item.forget_attempts()
+        return
+    if weight < item.attempt_weight and item.found_nothing < 2:
+        return
+    if weight != item.attempt_weight:  # It is now stuck on something else.
+        item.attempts = 1 if weight < item.attempt_weight else 0
+    if not item.attempts or not plan.missed_this_turn:
+        item.attempts += 1
+    item.attempt_weight, item.last_result = weight, f"{safe_name(result.call.name)} {miss}"
+    plan.missed_this_turn = True

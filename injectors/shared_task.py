@@ -1,0 +1,225 @@
+"""The state that belongs to a conversation which the app has named, and that all its threads share.
+
+Each thread folds its own copy. It takes the shared one before a request, unless it wrote that itself, and afterwards
+hands back only what it changed, so that threads which run at once do not undo each other.
+"""
+
+from collections.abc import Collection, Iterable
+from copy import deepcopy
+from typing import TypeVar
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from injectors.base import Elsewhere, View
+from injectors.calls import Call, read_name
+from injectors.guards import Hold, disowned, with_hold, without_answered
+from injectors.options import StatusOptions
+from injectors.sections import (
+    MAX_INSTANCES,
+    MAX_RUNS,
+    Flow,
+    Plan,
+    Run,
+    Runs,
+    Slots,
+    Todos,
+    Tools,
+    Values,
+    digest_in,
+    is_unique,
+    limited_value,
+)
+from injectors.text import as_text, clip, excerpt, joined_secrets
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+_MAX_LIMITED_CALLS = 2000  # For each tool.
+_MAX_UNANSWERED = 32
+_ARGUMENT_CHARS = 120
+
+
+class Progress(Struct, omit_defaults=True):
+    slots: Values = field(default_factory=Values)
+    flow: Runs = field(default_factory=Runs)
+    plan: Plan | None = None
+    """None while there is none, or the client's own tool keeps it."""
+
+
+class Counted(Struct, array_like=True):
+    """A call that counts toward a limit."""
+
+    thread: str
+    value: str
+
+
+class Unanswered(Struct, omit_defaults=True, kw_only=True):
+    """A call that a reply held, and whose result no request has brought."""
+
+    attempt: str
+    thread: str
+    """Empty once that thread has gone back to before the call."""
+    tool: str
+    digest: str
+    arguments: str
+    value: str
+    """What it counts against, if its tool has a limit."""
+    is_worth_saying: bool = True
+
+
+class Task(Struct, omit_defaults=True):
+    progress: Progress = field(default_factory=Progress)
+    writer: str = ""
+    """The thread whose own copy is this very progress."""
+    writer_since: int = 0
+    """The step at which that thread took over. Its earlier copies lack what others have done."""
+    limited: dict[str, dict[str, Counted]] = {}
+    """By tool, and then by the call's identity."""
+    unanswered: list[Unanswered] = []
+    secrets: list[str] = []
+    holds: list[Hold] = []
+
+
+def progress_in(view: View) -> Progress:
+    """A copy of what a thread's state holds of the task."""
+    plan = Todos.slice_in(view)
+    shared_plan = replace(plan, updated_step=0) if plan and plan.items and not plan.kept_by_client else None
+    return deepcopy(Progress(Slots.slice_in(view) or Values(), Flow.slice_in(view) or Runs(), shared_plan))
+
+
+def adopt(view: View, task: Task) -> None:
+    """Puts the shared progress in the place of the thread's own."""
+    progress, own_plan = deepcopy(task.progress), Todos.slice_in(view) or Plan()
+    view.slices |= {"slots": progress.slots, "flow": progress.flow}
+    if progress.plan and not own_plan.kept_by_client:
+        is_news = _statuses(progress.plan) != _statuses(own_plan)
+        view.slices["todos"] = replace(progress.plan, updated_step=view.step if is_news else own_plan.updated_step)
+    view.secrets = joined_secrets(task.secrets, view.secrets)
+
+
+def elsewhere(view: View, task: Task, thread: str) -> Elsewhere:
+    """What the conversation's other threads have done."""
+    own, limited = _limited_calls(view, thread), {}
+    for tool, calls in task.limited.items():
+        others = (call for key, call in calls.items() if call.thread != thread and key not in own.get(tool, ()))
+        limited[tool] = [call.value for call in others]
+    unanswered = [call for call in task.unanswered if call.thread != thread]
+    for call in unanswered:
+        limited.setdefault(call.tool, []).append(call.value)
+    return Elsewhere(limited, [(call.tool, call.arguments) for call in unanswered if call.is_worth_saying])
+
+
+def going_on_from(task: Task, attempt: str, *, thread_gone_back: str) -> Task:
+    """The task for a request that answers the calls of `attempt`.
+
+    A thread may also have gone back past its last reply, whose calls may have run all the same.
+    """
+    calls = (call for call in task.unanswered if call.attempt != attempt)
+    unanswered = [replace(call, thread="") if call.thread == thread_gone_back else call for call in calls]
+    return replace(task, unanswered=unanswered, holds=disowned(task.holds, thread_gone_back))
+
+
+def after_request(task: Task, before: Progress, view: View, thread: str, answered: str = "") -> Task:
+    """The task with what a request has changed since `before`. The thread's calls are no longer unanswered.
+
+    `answered` is the attempt whose reply the request goes on from.
+    """
+    limited, newly_counted = dict(task.limited), []
+    for tool, calls in _limited_calls(view, thread).items():
+        known = limited.get(tool, {})
+        limited[tool] = dict(list((known | calls | known).items())[-_MAX_LIMITED_CALLS:])
+        newly_counted += [digest_in(identity) for identity in calls if identity not in known]
+    unanswered = [call for call in task.unanswered if call.thread != thread]
+    holds = without_answered(task.holds, answered, newly_counted)
+    return _with_progress(replace(task, limited=limited, unanswered=unanswered, holds=holds), before, view, thread)
+
+
+def holding(task: Task, hold: Hold, limit: int, retried: Collection[str]) -> Task:
+    """The task with a place under a limit taken. Raises NoPlaceError."""
+    counted = sum(call.value == hold.value for call in task.limited.get(hold.tool, {}).values())
+    return replace(task, holds=with_hold(task.holds, hold, limit - counted, retried))
+
+
+def after_reply(task: Task, before: Progress, view: View, thread: str, made: list[Unanswered]) -> Task:
+    """The task with what the hidden rounds have changed since `before`, and with the reply's calls."""
+    again = {call.digest for call in made}
+    earlier = [replace(call, is_worth_saying=False) if call.digest in again else call for call in task.unanswered]
+    unanswered = [*(call for call in earlier if call.thread != thread), *made][-_MAX_UNANSWERED:]
+    return _with_progress(replace(task, unanswered=unanswered), before, view, thread)
+
+
+def unanswered_among(calls: Iterable[Call], attempt: str, thread: str, options: StatusOptions) -> list[Unanswered]:
+    """The calls that another thread must know of: those that have a limit, and the actions of flows."""
+    actions = {tool for flow in options.flows.values() for tool in flow.tools if not read_name(tool).is_lookup}
+    return [
+        Unanswered(
+            attempt=attempt,
+            thread=thread,
+            tool=call.name,
+            digest=call.digest,
+            arguments=excerpt(as_text(clip(call.arguments, _ARGUMENT_CHARS)), _ARGUMENT_CHARS),
+            value=limited_value(call, options),
+            is_worth_saying=not call.tool.is_lookup,
+        )
+        for call in calls
+        if call.name in actions or options.tool(call.name).limit
+    ]
+
+
+def _with_progress(task: Task, before: Progress, view: View, thread: str) -> Task:
+    after, shared = progress_in(view), task.progress
+    task = replace(task, secrets=joined_secrets(task.secrets, view.secrets))
+    if after == before:
+        return task
+    if shared == before:
+        since = task.writer_since if task.writer == thread else view.step
+        return replace(task, progress=replace(after, plan=after.plan or shared.plan), writer=thread, writer_since=since)
+    merged = Progress(
+        _merged_slots(shared.slots, before.slots, after.slots),
+        _merged_runs(shared.flow, before.flow, after.flow),
+        after.plan if after.plan and after.plan != before.plan else shared.plan,
+    )
+    return replace(task, progress=merged, writer="")
+
+
+def _merged_slots(shared: Values, before: Values, after: Values) -> Values:
+    instances = _merged(shared.instances, before.instances, after.instances)
+    for name in instances.keys() & shared.instances.keys() & after.instances.keys():
+        instances[name] = _merged(shared.instances[name], before.instances.get(name, {}), after.instances[name])
+    return Values(
+        _merged(shared.slots, before.slots, after.slots),
+        shared.written_by_app_at | after.written_by_app_at,
+        dict(list(instances.items())[-MAX_INSTANCES:]),
+    )
+
+
+def _merged_runs(shared: Runs, before: Runs, after: Runs) -> Runs:
+    """Each flow is left with one current run: the last."""
+    by_key = ({(run.flow, run.key): run for run in each.runs} for each in (shared, before, after))
+    runs: list[Run] = list(_merged(*by_key).values())[-MAX_RUNS:]
+    current = {run.flow: run for run in runs if not run.set_aside}
+    return Runs([replace(run, set_aside=run is not current.get(run.flow)) for run in runs], after.written_by_app_at)
+
+
+def _merged(shared: dict[K, V], before: dict[K, V], after: dict[K, V]) -> dict[K, V]:
+    """`shared`, with the changes that lead from `before` to `after`."""
+    changed = {key: value for key, value in after.items() if before.get(key) != value}
+    gone = before.keys() - after.keys()
+    return {key: value for key, value in shared.items() if key not in changed and key not in gone} | changed
+
+
+def _limited_calls(view: View, thread: str) -> dict[str, dict[str, Counted]]:
+    """A thread's own. A fork has the calls of its past too, and their ids say so, unless every run has the same."""
+    watched = tallies.watched if (tallies := Tools.slice_in(view)) else {}
+    return {
+        tool: {
+            identity if is_unique(identity) else f"{thread}:{identity}": Counted(thread, value)
+            for identity, value in (usage.discarded | usage.calls).items()
+        }
+        for tool, usage in watched.items()
+    }
+
+
+def _statuses(plan: Plan) -> list[tuple[str, str]]:
+    return [(item.content, item.status) for item in plan.items]

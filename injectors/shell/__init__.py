@@ -1,0 +1,49 @@
+"""The one reader of shell scripts: their commands, where each runs, and what each does."""
+
+from injectors.shell.effects import (
+    PRINTERS,
+    Effect,
+    applies_a_patch,
+    effect_of,
+    is_read_only,
+    removed_by,
+    swaps_the_tree,
+    written_by,
+)
+from injectors.shell.parse import Command, Commands, commands_in
+from injectors.shell.paths import (
+    is_absolute,
+    is_literal,
+    is_scratch,
+    is_within,
+    lies_under,
+    located,
+    relative,
+    resolved,
+)
+from injectors.shell.wrappers import Words, program_of, unwrapped
+
+__all__ = [
+    "PRINTERS",
+    "Command",
+    "Commands",
+    "Effect",
+    "Words",
+    "applies_a_patch",
+    "commands_in",
+    "effect_of",
+    "is_absolute",
+    "is_literal",
+    "is_read_only",
+    "is_scratch",
+    "is_within",
+    "lies_under",
+    "located",
+    "program_of",
+    "relative",
+    "removed_by",
+    "resolved",
+    "swaps_the_tree",
+    "unwrapped",
+    "written_by",
+]

@@ -1,0 +1,54 @@
+"""Outside text and JSON: reading it, shortening it, and making it safe to quote. Nothing here knows of tools."""
+
+from injectors.text.abridging import Abridged, abridge, kept_answer
+from injectors.text.conditions import holds, names_in
+from injectors.text.laziness import Deferred, decode_deferred, encode_deferred, lazy
+from injectors.text.passwords import words_without_passwords
+from injectors.text.quoting import clip, conceal, defuse, excerpt, joined_secrets, safe_name
+from injectors.text.secrets import REDACTED, redact
+from injectors.text.values import (
+    NO_OUTPUT,
+    as_text,
+    counted,
+    duration,
+    iso_time,
+    parsed,
+    pick,
+    remember,
+    short_digest,
+    uncoloured,
+)
+from injectors.text.yes_no import answer_in, says_something
+
+__all__ = [
+    "NO_OUTPUT",
+    "REDACTED",
+    "Abridged",
+    "Deferred",
+    "abridge",
+    "answer_in",
+    "as_text",
+    "clip",
+    "conceal",
+    "counted",
+    "decode_deferred",
+    "defuse",
+    "duration",
+    "encode_deferred",
+    "excerpt",
+    "holds",
+    "iso_time",
+    "joined_secrets",
+    "kept_answer",
+    "lazy",
+    "names_in",
+    "parsed",
+    "pick",
+    "redact",
+    "remember",
+    "safe_name",
+    "says_something",
+    "short_digest",
+    "uncoloured",
+    "words_without_passwords",
+]

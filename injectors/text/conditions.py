@@ -1,0 +1,55 @@
+"""Conditions in JMESPath: a step's `when` and a flow's `cancel_when` over the slots, a requirement over a result."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+import jmespath
+
+from injectors.text.yes_no import answer_in
+
+_ORDERINGS = ("lt", "lte", "gt", "gte")
+# In these, only the first child reads the slots. The others read what that one gave.
+_CHAINS = ("subexpression", "index_expression", "projection", "value_projection", "filter_projection", "pipe")
+
+
+@lru_cache(maxsize=512)
+def names_in(condition: str | None) -> tuple[str, ...]:
+    """The slots that a condition reads."""
+    return tuple(dict.fromkeys(_names(jmespath.compile(condition).parsed))) if condition else ()
+
+
+def holds(condition: str, values: Any) -> bool | None:
+    """None where it cannot be told, as when an amount that it compares is not known, or is no number."""
+    try:
+        result = jmespath.search(condition, values)
+    except (ValueError, TypeError):
+        return None
+    compared = _compared(condition) if isinstance(values, dict) else ()
+    if result is None and any(type(values.get(name)) not in (int, float) for name in compared):
+        return None
+    return result not in (None, "", [], {}) and answer_in(result) is not False
+
+
+@lru_cache(maxsize=512)
+def _compared(condition: str) -> tuple[str, ...]:
+    return tuple(name for node in _orderings(jmespath.compile(condition).parsed) for name in _names(node))
+
+
+def _orderings(node: Any) -> Iterator[Any]:
+    if node["type"] == "comparator" and node["value"] in _ORDERINGS:
+        yield node
+    for child in _reading_children(node):
+        yield from _orderings(child)
+
+
+def _names(node: Any) -> Iterator[str]:
+    if node["type"] == "field":
+        yield node["value"]
+    for child in _reading_children(node):
+        yield from _names(child)
+
+
+def _reading_children(node: Any) -> list[Any]:
+    children: list[Any] = node["children"]
+    return [] if node["type"] == "expref" else children[:1] if node["type"] in _CHAINS else children

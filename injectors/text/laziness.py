@@ -1,0 +1,52 @@
+"""Two ways to put work off. Most of what could be said of a long history is never asked for."""
+
+from collections.abc import Callable
+from typing import Any, Generic, Self, TypeVar, get_args, overload
+
+import msgspec
+
+T = TypeVar("T")
+
+
+class lazy(Generic[T]):
+    """As `functools.cached_property`, which before Python 3.12 takes a lock that all instances share."""
+
+    def __init__(self, work: Callable[[Any], T]) -> None:
+        self._work, self._name = work, work.__name__
+
+    @overload
+    def __get__(self, owner: None, kind: type) -> Self: ...
+    @overload
+    def __get__(self, owner: object, kind: type) -> T: ...
+    def __get__(self, owner: object, kind: type) -> T | Self:
+        if owner is None:
+            return self
+        value = owner.__dict__[self._name] = self._work(owner)
+        return value
+
+
+class Deferred(Generic[T]):
+    """A value in a section's state that is worked out only if it is read, compared or stored."""
+
+    def __init__(self, work: Callable[[], T]) -> None:
+        self._work = work
+
+    @lazy
+    def value(self) -> T:
+        return self._work()
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (isinstance(other, Deferred) and self.value == other.value)
+
+
+def encode_deferred(deferred: object) -> Any:
+    """msgspec's `enc_hook`: it is stored as its value."""
+    if not isinstance(deferred, Deferred):
+        raise TypeError(f"a {type(deferred).__name__} cannot be stored")
+    return deferred.value
+
+
+def decode_deferred(kind: type, stored: Any) -> Deferred[Any]:
+    """msgspec's `dec_hook`."""
+    value = stored if isinstance(stored, str | bool) else msgspec.convert(stored, get_args(kind)[0])
+    return Deferred(lambda: value)

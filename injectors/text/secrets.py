@@ -1,0 +1,116 @@
+"""Finds secrets in text, by their form or by their label, in any script."""
+
+# ruff: noqa: RUF001, RUF003
+
+import re
+
+from injectors.text.cards import LATIN_WORD, without_cards
+from injectors.text.passwords import without_passwords
+
+REDACTED = "[redacted]"
+
+_NAME = (
+    r"(?:pass(?:word|wd|phrase|code)|secret|(?:api|access|private|secret|auth)[_-]?key|(?<!page_)(?<!expected )token"
+    r"|authorization|credentials?|cookie|cvv|cvc)"
+)
+_FOREIGN_NAME = (
+    r"(?:密[码碼钥鑰]|秘[钥鑰]|私[钥鑰]|金鑰|口令|令牌|[验驗][证證][码碼]|安全[码碼]"
+    r"|パスワード|パスフレーズ|暗証番号|秘密鍵|(?:API|アクセス)キー|シークレット(?:キー)?|トークン"
+    r"|비밀 ?번호|패스워드|암호|(?:API|비밀|액세스) ?키|토큰"
+    r"|парол[ья]|токен|(?:секретный|api)[ -]ключ|ключ (?:api|доступа)"
+    r"|كلمة (?:ال)?(?:مرور|سر)|الرقم السري|رمز عبور|گذرواژه|پاس ?ورڈ|סיסמה|पासवर्ड|পাসও(?:\u09df|\u09af\u09bc)ার্ড|รหัสผ่าน"
+    r"|(?<![^\W_])(?:contrase[ñn]a|clave (?:secreta|de acceso|(?:de )?api)|senha|palavra-passe|chave (?:de )?api"
+    r"|mot de passe|clé (?:secrète|(?:d')?api)|api-schlüssel|kata sandi|mật khẩu|[şs]ifre|parola|hasło|wachtwoord)"
+    r"|passwort|kennwort)"
+)
+_SECRET_KEY = re.compile(rf"(?:{_NAME}|{_FOREIGN_NAME}|(?<![a-z])(?:pin|pwd|ssn))$", re.I)
+_BY_FORM = re.compile(
+    rf"(?<![{LATIN_WORD}])(?:(?:sk|pk|rk)[-_][\w-]{{16,}}|(?:gh[pousr]|github_pat|hf|npm|gsk)_\w{{16,}}"
+    r"|(?:glpat|xox[a-z]|xai)-[\w-]{10,}|A[KS]IA[0-9A-Z]{16}|AIza[\w-]{30,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"
+    r"|-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*-----|$)"
+    # A password in a URL is often not escaped, so it can hold `@` or `/`. Digits before a slash are a port.
+    r"|(?<=://)(?:[^\s/:\"']{0,100}:(?:[^\s/\"']{1,200}|(?![\d${]|/)[^\s@\"']{1,100})|[\w-]{20,200})(?=@)"
+    r"|(?<![\w-])[\w-]{1,64}:[^\s\"']{1,200}(?=@(?:tcp|unix)\()|(?<=:thin:)\w{1,64}/[^\s@]{1,200}(?=@)",
+    re.S | re.A,
+)
+_IN_A_QUERY = re.compile(r"([?&](?:(?:pass|pwd|sig|(?:x-amz-|x-goog-)?signature)=|key=(?=[\w-]{20})))[^\s\"'&#]+", re.I)
+_WIDE_STOPS = "，。；、،؛"
+_LABELLED = re.compile(
+    rf"""((?:{_NAME}\\?["']?\s{{0,3}}[:=]|--{_NAME}\s|pass(?:word|phrase) is )\s{{0,3}})"""
+    rf"""(?:(?:Bearer|Basic|Token) )?(\\?"[^"]+"|'[^']+'|[^\s"',;&{_WIDE_STOPS}]+)"""
+    rf"""|((?<![{LATIN_WORD}])Bearer )(?a:[\w.~+/=-]){{8,}}""",
+    re.I,
+)
+_SPACE = r"[\s\u200e\u200f]{0,3}"
+_IS = r"(?:就?是|[为為]|[改设設][为為成]|は|[은는]|\s(?:es|é|est|ist|lautet|è|adalah|là|это|هي|هو|[—–-])\s|คือ)"
+_UNSPACED = "\u0e00-\u0e7f\u3000-\u9fff\uac00-\ud7af"  # Scripts whose next word may follow without a space.
+# Messages have these labels too, as in "密码：不能为空", so what follows one is judged by `_is_secret`.
+_LABELLED_IN_PROSE = re.compile(
+    rf"""(?P<label>(?:(?P<foreign>{_FOREIGN_NAME})|{_NAME}|api key|(?<![a-z])(?:pin[码碼]?|pwd))"""
+    rf"""(?:\\?["']|[*”」】]{{1,2}})?(?:{_SPACE}(?P<verb>{_IS}))?{_SPACE}(?P<sign>[:=：＝])?{_SPACE})"""
+    r"""(?:(?:Bearer|Basic|Token) )?(?:(?P<quoted>\\?"[^"]{1,200}"|'[^']{1,200}'|[“「『«][^”」』»]{1,200}[”」』»])"""
+    rf"""|(?P<bare>[^\s"',;&（）！？：{_WIDE_STOPS}{_UNSPACED}]{{1,200}}))""",
+    re.I,
+)
+_MAY_BE_PROSE = re.compile(r"[^\x00-\x7f]|senha|contrase|clave|chave|passe|wort|woord|sandi|sifre|parola", re.I)
+_EXPRESSION = re.compile(r"[A-Za-z_][\w.]*[(\[]|(?:None|null|str|string)\b")
+_NO_VALUE = re.compile(
+    r"[$<{%*(\[]\D*$|\W+$|\d{1,3}(?:[-~]\d\d)?\W*$|(?:true|false|undefined|required|inv[aá]lid|incorre|obligat|obrigat"
+    r"|requ[ei]|ungültig|falsch|erforderlich|errat|salah|geçersiz|nieprawid)[^\W\d]*\W*$|(?:self|this|req|user)\.",
+    re.I,
+)
+_PASSWORD_LIKE = re.compile(r"(?=.*\d)(?!(?i:sha|md5|aes|rsa|base64))[A-Za-z0-9][\w@#$%^*!]{5,}\.?", re.A)
+_DIGIT_OR_SYMBOL = re.compile(r"\d|\w[@#$%^*]|[^\W\d]![^\W\d]")
+
+
+def is_secret_name(name: str) -> bool:
+    return bool(_SECRET_KEY.search(name[-40:]))
+
+
+def redact(text: str, *, keeps_code: bool = False) -> str:
+    """With `keeps_code`, `token = next(tokens)` stays."""
+    return redact_words(without_passwords(text, REDACTED), keeps_code=keeps_code)
+
+
+def redact_words(text: str, *, keeps_code: bool = False) -> str:
+    """All but the passwords of commands, which cannot be told once a text's lines have been joined."""
+
+    def blank(found: re.Match[str]) -> str:
+        is_code = keeps_code and found[2] and _EXPRESSION.match(found[2])
+        return found[0] if is_code else (found[1] or found[3]) + REDACTED
+
+    text = _BY_FORM.sub(REDACTED, text)
+    text = _LABELLED.sub(blank, _IN_A_QUERY.sub(rf"\1{REDACTED}", text) if "?" in text else text)
+    return without_cards(_redact_prose(text) if _MAY_BE_PROSE.search(text) else text, REDACTED)
+
+
+def _redact_prose(text: str) -> str:
+    pieces, done, at = [], 0, 0
+    while found := _LABELLED_IN_PROSE.search(text, at):
+        at = found.end("label")  # A harmless value may itself be the next label.
+        if _is_secret(found):
+            pieces += [text[done:at], REDACTED]
+            done = at = found.end()
+    return "".join([*pieces, text[done:]])
+
+
+def _is_secret(found: re.Match[str]) -> bool:
+    """The weaker the label, the more its value must look like a secret."""
+    label, value = found["label"], found["bare"] or found["quoted"]
+    if not found["foreign"] and label.isascii() and not found["verb"]:
+        return False  # Plain English, which has been judged.
+    if found["quoted"]:
+        return bool(found["sign"] or found["verb"])
+    if _EXPRESSION.match(value) or _NO_VALUE.match(value):
+        return False
+    if found["sign"]:
+        return _looks_secret(value, shortest_word=4)
+    if found["verb"]:  # In a spaced script, the verb is often followed by a plain word such as "incorrecta".
+        return _looks_secret(value, shortest_word=6 if re.search(f"[{_UNSPACED}]", found["verb"]) else None)
+    stands_apart = label[-1].isspace() or bool(re.search(f"[{_UNSPACED}]", label))
+    return bool(found["foreign"]) and stands_apart and bool(_PASSWORD_LIKE.fullmatch(value))
+
+
+def _looks_secret(value: str, shortest_word: int | None) -> bool:
+    is_word = shortest_word is not None and value.isascii() and len(value) >= shortest_word
+    return is_word or bool(_DIGIT_OR_SYMBOL.search(value))
