@@ -145,6 +145,7 @@ def _reasons(inputs: Inputs, policy: Policy, no_block: str, outgoing: Outgoing) 
         no_block,
         "parent_unknown" if inputs.tracked.parent_is_unknown else "",
         policy.overruled,
+        "stale_removed" if outgoing.removes_stale else "",
         "injector_failed" if inputs.tracked.state.faults else "",
         "budget" if spending and spending.is_used_up else "stop_after" if outgoing.stops_tools else "",
     ]

@@ -147,7 +147,7 @@ async def test_the_clients_stale_blocks_are_stripped(world, dialect, placement):
     agent = w.agent(dialect).user([{"type": kind, "text": "Fix it"}, {"type": kind, "text": f" {STALE}\n"}])
     await agent.step()
     await agent.user(STALE).send()
-    assert agent.result.startswith("injected")
+    assert agent.result == "injected; reason=stale_removed"
     assert not any(map(stale_messages, w.seen))
     assert w.seen[-1].blocks[-1].text.endswith(w.block)
     assert (await agent.state())["goal"] == "Fix it"
