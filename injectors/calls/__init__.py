@@ -4,15 +4,3 @@ from injectors.calls.call import Call
 from injectors.calls.edits import MAX_CHANGES, Change, changes_by_shell, changes_by_tool
 from injectors.calls.rule_values import rule_value, with_rule_values
 from injectors.calls.tool_names import ToolName, read_name
-
-__all__ = [
-    "MAX_CHANGES",
-    "Call",
-    "Change",
-    "ToolName",
-    "changes_by_shell",
-    "changes_by_tool",
-    "read_name",
-    "rule_value",
-    "with_rule_values",
-]

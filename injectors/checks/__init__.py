@@ -6,20 +6,3 @@ from injectors.checks.outcomes import CheckOutcome, Ending, endings_of
 from injectors.checks.output import MAX_NAMES, Shown, all_pass, read_output
 from injectors.checks.red_summary import ends_red
 from injectors.checks.scripts import Link, links_in
-
-__all__ = [
-    "MAX_NAMES",
-    "Check",
-    "CheckOutcome",
-    "CheckRun",
-    "Ending",
-    "Link",
-    "Shown",
-    "all_pass",
-    "covers",
-    "endings_of",
-    "ends_red",
-    "links_in",
-    "only_checks",
-    "read_output",
-]

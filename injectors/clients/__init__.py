@@ -5,16 +5,3 @@ No pattern here reaches the chain hash, so a new one never costs a live conversa
 
 from injectors.clients.known import ANY_CLIENT, CLIENTS, Phrases, any_of, phrases_for, script_tool_of
 from injectors.clients.profile import WHOLE_LIST, CreatesItem, ListsItems, PlanTool
-
-__all__ = [
-    "ANY_CLIENT",
-    "CLIENTS",
-    "WHOLE_LIST",
-    "CreatesItem",
-    "ListsItems",
-    "Phrases",
-    "PlanTool",
-    "any_of",
-    "phrases_for",
-    "script_tool_of",
-]

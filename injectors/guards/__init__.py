@@ -4,18 +4,3 @@ from injectors.guards.limits import limit_reached
 from injectors.guards.reservations import Hold, NoPlaceError, disowned, with_hold, without_answered
 from injectors.guards.rule import GUARDS, Guarded, Objection, cannot_tell
 from injectors.guards.section import RULES, Guards
-
-__all__ = [
-    "GUARDS",
-    "RULES",
-    "Guarded",
-    "Guards",
-    "Hold",
-    "NoPlaceError",
-    "Objection",
-    "cannot_tell",
-    "disowned",
-    "limit_reached",
-    "with_hold",
-    "without_answered",
-]

@@ -5,15 +5,3 @@ from injectors.results.hints import hint_for, is_transient, same_trouble
 from injectors.results.jobs import JobStatus
 from injectors.results.result import Result
 from injectors.results.verdict import UNKNOWN_CALL, judge
-
-__all__ = [
-    "MESSAGE_CHARS",
-    "UNKNOWN_CALL",
-    "Failure",
-    "JobStatus",
-    "Result",
-    "hint_for",
-    "is_transient",
-    "judge",
-    "same_trouble",
-]

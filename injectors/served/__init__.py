@@ -3,15 +3,3 @@
 from injectors.served.recall import RECALL, RECALL_GROUP, wanted_part
 from injectors.served.serving import SET_SLOTS, serve, specs_for
 from injectors.served.specs import Answer, RefusalError, ToolSpec
-
-__all__ = [
-    "RECALL",
-    "RECALL_GROUP",
-    "SET_SLOTS",
-    "Answer",
-    "RefusalError",
-    "ToolSpec",
-    "serve",
-    "specs_for",
-    "wanted_part",
-]

@@ -22,28 +22,3 @@ from injectors.shell.paths import (
     resolved,
 )
 from injectors.shell.wrappers import Words, program_of, unwrapped
-
-__all__ = [
-    "PRINTERS",
-    "Command",
-    "Commands",
-    "Effect",
-    "Words",
-    "applies_a_patch",
-    "commands_in",
-    "effect_of",
-    "is_absolute",
-    "is_literal",
-    "is_read_only",
-    "is_scratch",
-    "is_within",
-    "lies_under",
-    "located",
-    "program_of",
-    "relative",
-    "removed_by",
-    "resolved",
-    "swaps_the_tree",
-    "unwrapped",
-    "written_by",
-]
