@@ -2,7 +2,6 @@
 
 from injectors.checks.commands import Check, only_checks
 from injectors.checks.covering import CheckRun, covers
-from injectors.checks.outcomes import CheckOutcome, Ending, endings_of
-from injectors.checks.output import MAX_NAMES, Shown, all_pass, read_output
-from injectors.checks.red_summary import ends_red
-from injectors.checks.scripts import Link, links_in
+from injectors.checks.outcomes import CheckOutcome, Conclusion, conclusions_of
+from injectors.checks.output import MAX_NAMES, Evidence, all_pass, ends_red, failed_test, read_output
+from injectors.checks.scripts import ScriptCheck, checks_in

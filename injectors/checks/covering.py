@@ -6,34 +6,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from injectors.checks.commands import Check
-from injectors.checks.forms import COMPILERS
 from injectors.checks.outcomes import CheckOutcome
+from injectors.checks.runners import PROGRAMS, RUNNERS
 from injectors.shell import is_absolute, is_within, resolved
 
-# These look into every directory below their own. Other runners keep to one project.
-_RECURSIVE = frozenset(("pytest", "go", "go-build", "golangci", "ruff", "flake8", "mypy", "biome", "bun", "format"))
 _BY_NAME = frozenset(("-k", "-run", "-t", "--testNamePattern", "--test-name-pattern", "-g", "--grep", "-Dtest"))
 _WHOLE_TASK = re.compile(r"(?:tests?|lint|type-?check|check|verify|ci)(?:[:_-](?:all|ci))?")
+_FIX_SUFFIX = re.compile(r"[:_-]fix$")
 _WHOLE_SUFFIX = re.compile(r"[:_-](?:all|ci|cov|coverage|run)$")
-_INCLUDES = {
-    "go test": ("go build",),
-    "go vet": ("go build",),
-    "golangci-lint run": ("go build",),
-    "cargo test": ("cargo build", "cargo check", "cargo nextest"),
-    "cargo nextest": ("cargo build", "cargo check", "cargo test"),
-    "cargo build": ("cargo check",),
-    "cargo clippy": ("cargo check",),
-    "dotnet test": ("dotnet build",),
-    "biome check": ("biome lint", "biome ci"),
-    "biome ci": ("biome lint", "biome check"),
-    "mvn test": ("mvn compile",),
-    "mvn package": ("mvn compile", "mvn test"),
-    "mvn verify": ("mvn compile", "mvn test", "mvn package"),
-    "mvn install": ("mvn compile", "mvn test", "mvn package", "mvn verify"),
-    "gradle test": ("gradle compileJava", "gradle compileTestJava", "gradle compileKotlin"),
-    "gradle check": ("gradle test", "gradle compileJava"),
-    "gradle build": ("gradle test", "gradle check", "gradle assemble", "gradle compileJava"),
-}
 
 
 class CheckRun(Struct, omit_defaults=True):
@@ -43,9 +23,9 @@ class CheckRun(Struct, omit_defaults=True):
     edits: int = 0
     failing: list[str] = []
     families: tuple[str, ...] = ()
-    """The runners whose words its output held."""
+    """The runners whose red or green lines were in its output."""
     inner: list[Check] = []
-    """What a task said that it ran."""
+    """The commands that a task echoed as it ran them."""
     job: str = ""
     rerun_at: int = 0
     """The step of a later run whose outcome was not seen."""
@@ -62,10 +42,10 @@ def covers(new: CheckRun, old: CheckRun) -> bool:
 
 
 def _shows_the_same_runner(new: CheckRun, old: CheckRun) -> bool:
-    """Where a task does not say what it runs, its name and its output do: `make test` that prints pytest's summary."""
+    """A task that echoes no command is known by its output: a `make test` with pytest's summary covers `pytest`."""
     ours, theirs = _aligned(new.check, old.check)
     seen = {ours.family, *new.families} - {""}
-    seen |= {COMPILERS[family] for family in seen if family in COMPILERS}
+    seen |= {RUNNERS[family].compiler for family in seen if family in RUNNERS}
     wanted = {theirs.family} if theirs.family else set(old.families)
     if (ours.family and theirs.family) or not wanted or not wanted <= seen or ours.filters:
         return False
@@ -92,15 +72,15 @@ def _task_does_all_of(ours: Check, theirs: Check) -> bool:
 
 def _includes(new: Check, old: Check) -> bool:
     new, old = _aligned(new, old)
-    ours, theirs = (re.sub(r"[:_-]fix$", "", check.runner) for check in (new, old))
+    ours, theirs = (_FIX_SUFFIX.sub("", check.runner) for check in (new, old))
     if ours.startswith("gradle ") and theirs.startswith("gradle "):
         ours, theirs = _without_projects(new.task, old.task)
-    if theirs not in (ours, _WHOLE_SUFFIX.sub("", ours), *_INCLUDES.get(ours, ())):
+    included = PROGRAMS[ours].includes.split(", ") if ours in PROGRAMS else []
+    if theirs not in (ours, _WHOLE_SUFFIX.sub("", ours), *included):
         return False
     if not set(old.extras) <= set(new.extras) or not all(_admits(each, old) for each in new.filters):
         return False
-    # Its `-p` names another project, not a part of this one.
-    if new.family == "tsc" and new.filters != old.filters:
+    if new.family == "tsc" and new.filters != old.filters:  # tsc's `-p` names another project, not a part.
         return False
     return _reaches(new, old)
 
@@ -123,7 +103,7 @@ def _aligned(new: Check, old: Check) -> tuple[Check, Check]:
 
 
 def _reaches(new: Check, old: Check) -> bool:
-    if new.directory != old.directory and not (new.targets or old.family in _RECURSIVE):
+    if new.directory != old.directory and not (new.targets or old.program.recursive):
         return False
     ours, theirs = ([resolved(each, check.directory) for each in check.targets or (".",)] for check in (new, old))
     return all(any(is_within(target, wider) or target.startswith(wider + "[") for wider in ours) for target in theirs)

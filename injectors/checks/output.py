@@ -1,11 +1,13 @@
 """Reads what a run's output shows, whichever command printed it."""
 
 import re
+from functools import cache
 
 from msgspec import Struct
 
-from injectors.checks import forms
 from injectors.checks.commands import Check, checks_of
+from injectors.checks.runners import RUNNERS
+from injectors.checks.runners.record import NEVER
 from injectors.shell import commands_in
 from injectors.text import NO_OUTPUT, excerpt, uncoloured
 
@@ -15,32 +17,75 @@ _EDGE_CHARS = 40_000
 _LINE_CHARS = 300
 _MAX_SIGNS = 12
 _MAX_ECHOES = 6
+_SUMMARY_CHARS = 2500
+_SUMMARY_LINES = 25
+
+
+@cache
+def _line_pattern(pattern: str) -> re.Pattern[str]:
+    """It opens with a newline and not with `^`, since `re` skips quickly to a literal."""
+    return re.compile(rf"\n(?:{pattern})", re.M)
+
+
 # What a task runner or a log puts before each line: `[lint] `, `web:test: `, `@app/web test: `, `api-1  | `.
-_PREFIX = re.compile(r"\n(?:\[[\w:.@/ -]+\]|[\w@/.-]+[: ](?:test|lint|build|typecheck)[\w:-]*:|[\w.-]+ +\|(?= )) +")
-_ECHO = forms.line_pattern(r"(?:\[\S+\] )?[$>+] (.+)|task: \[\S+\] (.+)|\S+ commands\[\d\]> (.+)")
-_SUMMARY = re.compile(r"\n(?:[= ]*\d|Tests\b|FAILED \()")
+# One space before the bar, after a name without a number, is a runner's own: Deno's `FAILED | 2 passed`.
+_PREFIX = _line_pattern(
+    r"(?:\[(?!  )[\w:.@/ -]++\]|[\w@/.-]++(?:[: ](?:test|lint|build|typecheck)[\w:-]*:|(?: |(?<=\d)) +\|)) +"
+)
+_ECHO = _line_pattern(r"(?:\[\S+\] )?[$>+] (.+)|task: \[\S+\] (.+)|\S+ commands\[\d\]> (.+)")
+_TASK_FAILED = _line_pattern(
+    r"\[(\S+)\] ERROR task failed|error: script \"(\S+)\" exited with"
+    r"|g?make(?:\[\d+\])?: \*\*\* \[(?:.*: )?(\S+)\] (?!.*ignored)"
+    r"|error: Recipe `(\S+)` failed|task: Failed to run task \"(\S+?)\""
+    r"|npm (?:ERR!|error) Lifecycle script `(\S+)` failed"
+    r"|> Task (\S+) FAILED|npm ERR! (?:Test failed|code ELIFECYCLE)|ELIFECYCLE\b|error Command failed with exit"
+    r"|ERR_PNPM_RECURSIVE_RUN_FIRST_FAIL|ERROR +run failed|(?:\S+ (\S+): )?Exited with code [1-9]"
+)
+"""A task runner's report that a task failed. It captures the task's name, if there is one."""
+# Apart, because `re` finds a pattern that opens with a literal many times faster than a choice of them.
+_NEVER_STARTED = [
+    re.compile(pattern)
+    for pattern in (
+        r"\n(?:\S*sh|env|timeout|\(eval\))(?::\d+)?: .*(?:not found|[Nn]o such file|Permission denied)",
+        r"\n(?:\S*python[\d.]*: No module named|ERROR: (?:file or directory )?not found|\S+: command not found)",
+        r"cd:(?<!\wcd:).*(?:o such file|can't cd)", "Missing script", "cript not found", r"Command \S+ not found",
+        r"No rule to make target '[\w:-]+'\.", r"no (?:makefile found|task \S+ found|such command)", "Failed to spawn",
+        "does not contain recipe", "is not recognized as", "error: unrecognized arguments", "npm (?:ERR!|error) enoent",
+        "could not determine executable", r"service \S+ is not running", "Cannot connect to the Docker",
+    )
+]  # fmt: skip
+_SUMMARY = _line_pattern("|".join(each.summary[0] for each in RUNNERS.values() if each.summary != NEVER))
+_NOTHING_TESTED = _line_pattern("|".join(each.empty[0] for each in RUNNERS.values() if each.empty != NEVER))
+_LINES_OF = {
+    family: _line_pattern(f"(?P<summary>{each.summary[0]})|(?P<red>{each.red[0]})|(?P<green>{each.green[0]})")
+    for family, each in RUNNERS.items()
+}
+_FAILED_TEST = re.compile(
+    "|".join(f"(?:{each.failing[0]})(?P<{family}>)" for family, each in RUNNERS.items() if each.message != NEVER)
+)
 _TEST_PASSED = re.compile(r"--- PASS:|\bPASSED\b|\.\.\. ok$|^\s*(?:\(pass\)|[\u2713\u2714\u221a]|ok \d|Passed )")
 _TEST_FAILED = re.compile(r"FAIL|ERROR|\(fail\)|[\u2715\u2716\u2717\u00d7]")
-_CARGO_RAN = re.compile(r"\ntest result: \w+\. (?:[1-9]|0 passed; [1-9])")
 
 
-class Shown(Struct, omit_defaults=True):
+class Evidence(Struct, omit_defaults=True):
+    """What an output shows of the checks that printed it."""
+
     signs: dict[str, str] = {}
-    """By family, its red and green lines in order, as `r` and `g`. Red lines up to a summary are one."""
+    """By family, an `r` or a `g` for each red or green line, in order. The red lines of one run make one `r`."""
     failing: dict[str, list[str]] = {}
     """By family, the first failing tests, and one more if there are more."""
     failed_tasks: list[str] = []
-    """An empty name is a task that was not named."""
+    """The empty string stands for a task whose name was not given."""
     echoed: list[Check] = []
-    """The checks that a task said it would run."""
+    """The checks among the commands that a task echoed."""
     never_started: bool = False
     nothing_tested: bool = False
     lines: int = 0
     printed: bool = False
 
-    def followed_by(self, later: "Shown") -> "Shown":
+    def followed_by(self, later: "Evidence") -> "Evidence":
         signs = {key: self.signs.get(key, "") + later.signs.get(key, "") for key in self.signs | later.signs}
-        return Shown(
+        return Evidence(
             {family: _bounded(marks) for family, marks in signs.items()},
             later.failing | self.failing,
             later.failed_tasks or self.failed_tasks,
@@ -52,35 +97,69 @@ class Shown(Struct, omit_defaults=True):
         )
 
 
-def read_output(output: str, checks: list[Check]) -> Shown:
+def read_output(output: str, checks: list[Check]) -> Evidence:
     lines = output.count("\n") + 1
     if len(output) > 2 * _EDGE_CHARS:
         output = output[:_EDGE_CHARS] + "\n" + output[-_EDGE_CHARS:]
-    whole = "".join("\n" + line.strip()[:_LINE_CHARS] for line in uncoloured(output).splitlines())
+    whole = _stripped(uncoloured(output).splitlines())
     text = _PREFIX.sub("\n", whole)
-    shown = Shown(lines=lines, never_started=bool(forms.NEVER_STARTED.search(text[:2000])))
-    shown.printed = not NO_OUTPUT.fullmatch(output.strip())
-    families = [name for check in checks for name in (check.family, forms.COMPILERS.get(check.family, check.family))]
-    if task := next((check for check in checks if not check.family), None):
-        families = list(forms.FORMS)
-        shown.failed_tasks = [_captured(found) for found in forms.TASK_FAILED.finditer(whole)][:_MAX_SIGNS]
-        shown.echoed = _echoed(whole, task)
+    evidence = Evidence(lines=lines, printed=not NO_OUTPUT.fullmatch(output.strip()))
+    evidence.never_started = any(pattern.search(text, 0, 2000) for pattern in _NEVER_STARTED)
+    evidence.nothing_tested = any(check.kind == "test" for check in checks) and bool(_NOTHING_TESTED.search(text))
+    families = [name for check in checks for name in check.families]
+    if tasks := [check for check in checks if not check.family]:
+        evidence.failed_tasks = [_captured(found) for found in _TASK_FAILED.finditer(whole)][:_MAX_SIGNS]
+        evidence.echoed = _echoed(whole, tasks[0])
+        families += _families_in(text, tests_only=all(task.kind == "test" for task in tasks))
     for family in dict.fromkeys(families):
-        _read_family(shown, family, text)
-    if shown.signs.get("cargo") and "test result: ok" in text and not _CARGO_RAN.search(text):
-        shown.nothing_tested = "r" not in shown.signs.pop("cargo")
-    shown.nothing_tested |= bool(forms.NOTHING_TESTED.search(text))
-    return shown
+        if signs := _signs(family, text):
+            evidence.signs[family] = _bounded(signs)
+        if "r" in signs:
+            names = dict.fromkeys(map(_captured, _line_pattern(RUNNERS[family].failing[0]).finditer(text)))
+            evidence.failing[family] = list(names)[: MAX_NAMES + 1]
+    return evidence
 
 
-def _read_family(shown: Shown, family: str, text: str) -> None:
-    form = forms.FORMS[family]
-    marks = [(found.start(), mark) for mark, of in (("r", form.red), ("g", form.green)) for found in of.finditer(text)]
-    if marks:
-        shown.signs[family] = _bounded(_in_order(sorted(marks), text))
-    if "r" in shown.signs.get(family, ""):
-        names = dict.fromkeys(map(_captured, form.name.finditer(text)))
-        shown.failing[family] = list(names)[: MAX_NAMES + 1]
+def _families_in(text: str, tests_only: bool) -> list[str]:
+    """A task may run any runner. One pass finds the few lines that some runner knows, and each is tried on those."""
+    families, pattern = _candidates(tests_only)
+    known = "".join("\n" + lines for lines in pattern.findall(text))
+    return [family for family in families if _LINES_OF[family].search(known)] if known else []
+
+
+@cache
+def _candidates(tests_only: bool) -> tuple[list[str], re.Pattern[str]]:
+    """The families, and a pattern that captures any of their lines with the next, since a phrase may span two."""
+    runners = {family: each for family, each in RUNNERS.items() if each.kind in ("test", "any") or not tests_only}
+    phrases = (phrase for each in runners.values() for phrase in (each.summary, each.red, each.green))
+    choice = "|".join(phrase[0] for phrase in phrases if phrase != NEVER)
+    return list(runners), re.compile(rf"\n(?=\S)(?={choice})(?=(.*(?:\n+.*)?))", re.M)
+
+
+def _signs(family: str, text: str) -> str:
+    signs, previous = "", None
+    for found in _LINES_OF[family].finditer(text):
+        if found.lastgroup == "green":
+            signs += "g"
+        elif previous != "red":  # Red lines and the summary after them are one run.
+            signs += "r"
+        previous = found.lastgroup
+    return signs
+
+
+def ends_red(output: str) -> bool:
+    """Whether its last lines hold any runner's summary of a failed test run."""
+    tail = output[-_SUMMARY_CHARS:]
+    if not _speaks_of_failure(tail):
+        return False
+    lines = [uncoloured(line) for line in tail.splitlines()[-_SUMMARY_LINES:] if _speaks_of_failure(line)]
+    return bool(lines and _SUMMARY.search(_PREFIX.sub("\n", _stripped(lines))))
+
+
+def failed_test(line: str) -> tuple[str, str] | None:
+    """The test that a line names as failed, and the pattern of its message, where its runner has one."""
+    found = _FAILED_TEST.match(line)
+    return (next(filter(None, found.groups())), RUNNERS[found.lastgroup or ""].message[0]) if found else None
 
 
 def all_pass(tests: list[str], output: str) -> bool:
@@ -98,7 +177,7 @@ def all_pass(tests: list[str], output: str) -> bool:
 
 def _echoed(text: str, task: Check) -> list[Check]:
     lines = [found[found.lastindex or 0] for found in _ECHO.finditer(text[:4000])]
-    if task.runner.startswith(("make ", "just ")):  # They echo a recipe with no mark.
+    if task.runner.startswith(("make ", "just ")):  # They echo a command without a `$` before it.
         lines += text.split("\n", 2)[1:2]
     return [
         check
@@ -111,15 +190,17 @@ def _echoed(text: str, task: Check) -> list[Check]:
 
 
 def _captured(found: re.Match[str]) -> str:
-    return excerpt(found[found.lastindex], 80) if found.lastindex else ""
+    """The name of a task or a test, without the suites that hold it: `adds` for `calc > adds`."""
+    return excerpt(re.split(" [>\u203a] ", found[found.lastindex])[-1], 80) if found.lastindex else ""
 
 
-def _in_order(marks: list[tuple[int, str]], text: str) -> str:
-    signs, is_open = "", False
-    for at, mark in marks:
-        signs += "" if is_open and mark == "r" else mark
-        is_open = mark == "r" and not _SUMMARY.match(text, at)
-    return signs
+def _stripped(lines: list[str]) -> str:
+    return "\n" + "\n".join([line.strip()[:_LINE_CHARS] for line in lines])
+
+
+def _speaks_of_failure(text: str) -> bool:
+    lower = text.lower()
+    return "fail" in lower or "error" in lower
 
 
 def _bounded(marks: str) -> str:

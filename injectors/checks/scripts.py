@@ -10,11 +10,6 @@ from injectors.text import excerpt
 
 _MAX_CHECKS = 8
 _MAX_COMMANDS = 60
-_MAY_CHECK = re.compile(
-    r"test|lint|build|check|make|mypy|pyright|flake8|ts[cg]|jest|mocha|mvn|gradle|cargo|javac|rspec|[tn]ox|biome|vet"
-    r"|ruff|commit run|npm|yarn|bun|mise|just|task|verify|turbo|nx|pdm|hatch|pixi|poe|rake"
-    r"|pest|phpunit|cypress"
-)
 _HARMLESS = frozenset(("cd", "pushd", "popd", "export", "echo", "printf", "set", "true", "source", ".", "sleep", "pwd"))
 _KEEPS_THE_END = _HARMLESS | {"tail", "tee", "cat"}
 _NOISE = re.compile(r"\^(?:\\s\*)?\$|\^?\\?\?|.{0,2}no test files.{0,2}|\^?=== RUN")  # What `grep -v` may safely drop.
@@ -23,35 +18,35 @@ _MAY_MUTE = re.compile(r">(?!&1)|(?<![&>])&(?!&)|timeout|tail .*\+|--output|\s-o
 _STATUS = re.compile(r"\$\?|\$\{(?:PIPESTATUS\[0\]|pipestatus\[1\])\}")
 
 
-class Link(Struct, omit_defaults=True):
-    """One check in its script."""
+class ScriptCheck(Struct, omit_defaults=True):
+    """One check in a script, and what the script's exit code and output can prove about it."""
 
     check: Check
     needs: list[int] = []
-    """The earlier links that must have passed for it to run."""
+    """The indexes of the earlier checks that must have passed for it to run."""
     surely_ran: bool = False
-    """Nothing that is likely to fail stands before it in its chain."""
+    """No command that is likely to fail precedes it in its `&&` chain."""
     zero_is_its: bool = False
-    """The script exits 0 only if it passed."""
+    """If the script exits 0, this check passed."""
     error_is_its: bool = False
-    """The script exits otherwise only if it failed."""
+    """If the script exits with another code, this check failed."""
     alone: bool = False
-    """Nothing else in the script would print a runner's words."""
+    """No other command of the script could print a runner's lines."""
     end_is_seen: bool = False
     """No filter cuts off the end of its output."""
     silence_is_its: bool = False
-    """Had it printed anything, some of that would be seen."""
+    """If the script prints nothing, this check printed nothing."""
     head: int = 0
-    """Where only `head` could cut it off, the lines that this lets through."""
+    """The number of lines that `head` lets through, where that is its only filter."""
     status_echo: tuple[str, str] | None = None
-    """The words before and after its exit code, where the script prints that."""
+    """The text before and after its exit code, where the script prints that, as in `echo "rc=$?"`."""
     success_echo: str = ""
-    """What the script prints only if it passed."""
+    """What the script prints only if it passed, as in `&& echo fine`."""
 
 
-def links_in(script: str, commands: Commands, start: str, patterns: tuple[re.Pattern[str], ...]) -> list[Link]:
-    if not (patterns or _MAY_CHECK.search(script)):
-        return []
+def checks_in(script: str, commands: Commands, start: str, patterns: tuple[re.Pattern[str], ...]) -> list[ScriptCheck]:
+    if not any(checks_of(command, "", patterns) for command in commands[:_MAX_COMMANDS]):
+        return []  # Most scripts have none, and are spared the cost of following directories.
     found: list[tuple[int, Check]] = []
     stashed = False
     for at, (command, directory) in enumerate(located(commands[:_MAX_COMMANDS], start)):
@@ -60,31 +55,31 @@ def links_in(script: str, commands: Commands, start: str, patterns: tuple[re.Pat
         elif not stashed:
             found += [(at, check) for check in checks_of(command, excerpt(directory, 200), patterns)]
     places = [at for at, _ in found[:_MAX_CHECKS]]
-    links = [_link(check, index, places, commands) for index, (_, check) in enumerate(found[:_MAX_CHECKS])]
-    if len(links) == 1 and links[0].surely_ran and "2>&1" in script and not _MAY_MUTE.search(script):
+    checks = [_in_script(check, index, places, commands) for index, (_, check) in enumerate(found[:_MAX_CHECKS])]
+    if len(checks) == 1 and checks[0].surely_ran and "2>&1" in script and not _MAY_MUTE.search(script):
         others = (*commands[: places[0]], *commands[places[0] + 1 :])
-        links[0].silence_is_its = all(each.program in ("cd", "head", "tail", "cat", "tee") for each in others)
-    return links
+        checks[0].silence_is_its = all(each.program in ("cd", "head", "tail", "cat", "tee") for each in others)
+    return checks
 
 
-def _link(check: Check, index: int, places: list[int], commands: Commands) -> Link:
+def _in_script(check: Check, index: int, places: list[int], commands: Commands) -> ScriptCheck:
     at = places[index]
     first, end = _span(commands, at)
     command, before, filters, after = commands[at], commands[first:at], commands[at + 1 : end + 1], commands[end + 1 :]
     certain = not command.masked and all(each.then != "||" for each in before)
-    speaks = certain and _keeps_the_code(filters, commands[:at])
-    shares, then = places.count(at) > 1, commands[end].then
-    link = Link(check, head=_head(filters))
+    keeps_code = certain and _keeps_the_code(filters, commands[:at])
+    is_shared, then = places.count(at) > 1, commands[end].then
+    placed = ScriptCheck(check, head=_head(filters))
     if certain:
-        link.needs = _needs(places[:index], first, at, commands)
-        link.surely_ran = at not in places[:index] and _harmless(before)
-    link.zero_is_its = speaks and _stops_at_a_failure(then, after)
-    link.end_is_seen = then != "&" and all(map(_keeps_the_end, (*filters, *after) if command.writes_to else filters))
-    if not shares:
-        link.error_is_its = link.zero_is_its and link.surely_ran and _harmless(after)
-        link.alone = _harmless((*commands[:at], *after))
-        _note_echo(link, then, after, speaks)
-    return link
+        placed.needs = _needs(places[:index], first, at, commands)
+        placed.surely_ran = at not in places[:index] and _harmless(before)
+    placed.zero_is_its = keeps_code and _stops_at_a_failure(then, after)
+    placed.end_is_seen = then != "&" and all(map(_keeps_the_end, (*filters, *after) if command.writes_to else filters))
+    if not is_shared:
+        placed.error_is_its = placed.zero_is_its and placed.surely_ran and _harmless(after)
+        placed.alone = _harmless((*commands[:at], *after))
+        _note_echo(placed, then, after, keeps_code)
+    return placed
 
 
 def _span(commands: Commands, at: int) -> tuple[int, int]:
@@ -121,15 +116,15 @@ def _head(filters: Commands) -> int:
     return int(head[1] or 10) if head else 0
 
 
-def _note_echo(link: Link, then: str, after: Commands, speaks: bool) -> None:
+def _note_echo(placed: ScriptCheck, then: str, after: Commands, keeps_code: bool) -> None:
     if not after or after[0].program != "echo" or after[0].writes_to:
         return
     said = excerpt(" ".join(after[0].words[1:]), 80)
     status = _STATUS.search(said)
-    if status and then in (";", "||") and link.surely_ran and (speaks or status[0] != "$?"):
-        link.status_echo = (said[: status.start()], said[status.end() :])
-    elif speaks and then == "&&" and not status:
-        link.success_echo = said
+    if status and then in (";", "||") and placed.surely_ran and (keeps_code or status[0] != "$?"):
+        placed.status_echo = (said[: status.start()], said[status.end() :])
+    elif keeps_code and then == "&&" and not status:
+        placed.success_echo = said
 
 
 def _harmless(commands: Commands) -> bool:

@@ -4,7 +4,7 @@ import re
 
 from msgspec import Struct
 
-from injectors.checks import ends_red
+from injectors.checks import ends_red, failed_test
 from injectors.clients import ANY_CLIENT, Phrases
 from injectors.results.json_value import before_a_note, value_of
 from injectors.results.signs import Verdict
@@ -39,12 +39,6 @@ _SCRIPT_FRAME = re.compile(r"^[ \t]+at (?:async )?(.+:\d+\)?)$", re.M)
 _NEARBY = 12
 _SHORT_OUTPUT = 3
 _TASK_PREFIX = re.compile(r"\[[a-z][\w:.-]{0,40}\] |@?[\w./-]{1,60}[ :](?:build|test|lint|typecheck): ")
-_FAILED_TEST = re.compile(
-    r"--- FAIL: (?P<go>\S+)|(?:\(fail\)|\u25cf(?! Console)|FAIL +(?=\S+ > )) ?(?P<script>.+?)(?: \[[\d.]+m?s\])?$"
-    r"|test (?P<rust>\S+) \.\.\. FAILED"
-)
-_GO_MESSAGE = re.compile(r"\w+_test\.go:\d+: (.+)|Error: +\t(.+)|(panic: .+)")
-_SCRIPT_MESSAGE = re.compile(r"((?:\w*Error|error): .+|expect\(.+)")
 _BANNER = re.compile(
     r"\$ |> \S+@|hint: |warning\b|Run '|Try '|For more information|at \S.*:\d+|from \S+:\d+|Node\.js v|Bun v|FAIL\b"
     r"|\W*(?:error:? )?(?:task failed|script \S+ (?:exited|failed)|(?:command |process )?(?:failed"
@@ -134,19 +128,19 @@ def _innermost_frame(text: str, message: str) -> str:
 
 
 def _failed_test_in(lines: list[str]) -> str:
-    """The first failed test of a Go, JavaScript or Rust run, with its message where that is near."""
+    """The first failed test, with its message where that is near."""
     lines = [_bare(line) for line in lines]
     for index, line in enumerate(lines):
-        if not (found := _FAILED_TEST.match(line)) or (line[0] == "\u25cf" and ".service" in line):
+        if not (found := failed_test(line)) or (line[0] == "\u25cf" and ".service" in line):  # systemd's bullet.
             continue
-        before, after = lines[max(0, index - _NEARBY) : index][::-1], lines[index + 1 : index + _NEARBY]
-        name = found[found.lastindex or 0]
-        if found["go"]:
+        name, pattern = found
+        if line.startswith("--- FAIL"):
             name, near = _go_test(name, index, lines)
-            pattern = _GO_MESSAGE
+        elif line.startswith("(fail)"):  # Bun prints the message first.
+            near = _until_another_test(lines[max(0, index - _NEARBY) : index][::-1])
         else:
-            pattern, near = _SCRIPT_MESSAGE, _until_another_test(before if line.startswith("(fail)") else after)
-        message = next((said[said.lastindex or 0] for each in near if (said := pattern.match(each))), "")
+            near = _until_another_test(lines[index + 1 : index + _NEARBY])
+        message = next((said[said.lastindex or 0] for each in near if (said := re.match(pattern, each))), "")
         return f"{name}: {message}" if message else f"{name} failed"
     return ""
 

@@ -5,7 +5,16 @@ from collections.abc import Iterable
 from typing import Any
 
 from injectors.calls import MAX_CHANGES, Call, Change, changes_by_shell, changes_by_tool
-from injectors.checks import Ending, Link, Shown, all_pass, endings_of, ends_red, links_in, read_output
+from injectors.checks import (
+    Conclusion,
+    Evidence,
+    ScriptCheck,
+    all_pass,
+    checks_in,
+    conclusions_of,
+    ends_red,
+    read_output,
+)
 from injectors.clients import ANY_CLIENT, CLIENTS, Phrases, any_of
 from injectors.options import StatusOptions
 from injectors.results.digest import digest_without_ids, is_stub, result_digest
@@ -185,24 +194,24 @@ class Result:
         return job_status(self.call, self.text, self._verdict)
 
     @lazy
-    def checks(self) -> list[Link]:
+    def checks(self) -> list[ScriptCheck]:
         """The tests, lints and builds in the call's script."""
         call = self.call
         if not call.script or self.outcome == "declined":
             return []
-        return links_in(call.script, call.commands, resolved(call.directory, self.cwd), self._options.check_commands)
+        return checks_in(call.script, call.commands, resolved(call.directory, self.cwd), self._options.check_commands)
 
-    def shown_of(self, checks: list[Link]) -> Shown:
-        """What its output shows of these checks. A poll's result tells of another call's."""
-        return read_output(self.output, [link.check for link in checks])
+    def evidence_of(self, checks: list[ScriptCheck]) -> Evidence:
+        """What its output shows of these checks. For a poll, they are those of the call that started the job."""
+        return read_output(self.output, [each.check for each in checks])
 
-    def endings_of(self, checks: list[Link], shown: Shown) -> list[Ending | None]:
+    def conclusions_of(self, checks: list[ScriptCheck], evidence: Evidence) -> list[Conclusion | None]:
         """How each of these checks ended, given all that their outputs have shown."""
         code = self.exit_code
         if code is None and not self.failed and self.is_error is False:
             code = 0 if self.call.name in self._phrases.flagging_shells else None  # It would have flagged any other.
         ends = f"{self.output[-_EDGE_CHARS:]}\n{self.text[-_EDGE_CHARS:]}"
-        return endings_of(checks, shown, code if self.has_ended else None, ends)
+        return conclusions_of(checks, evidence, code if self.has_ended else None, ends)
 
     def shows_passing(self, tests: list[str]) -> bool:
         return all_pass(tests, self.output)

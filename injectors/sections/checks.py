@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from injectors.base import Injector, Line, Urgency, View
-from injectors.checks import MAX_NAMES, Check, CheckRun, Link, Shown, covers
+from injectors.checks import MAX_NAMES, Check, CheckRun, Evidence, ScriptCheck, covers
 from injectors.events import Event, ModelReplied, UserSaid
 from injectors.results import Result
 from injectors.sections.jobs import FORGOTTEN_AFTER
@@ -24,8 +24,8 @@ _COMMAND_CHARS = 60
 class Awaited(Struct, omit_defaults=True):
     """A script whose checks run in the background."""
 
-    links: list[Link]
-    shown: Shown
+    links: list[ScriptCheck]
+    shown: Evidence
     heard_at: int
 
 
@@ -39,7 +39,7 @@ class CheckRuns(Struct, omit_defaults=True):
     asked_at: int = 0
     """The step at which the user last spoke after a check."""
     swapped_at: int = 0
-    """The step at which git last put other code in the place of what was checked."""
+    """The step at which git last replaced the working tree, as `git pull` does."""
 
 
 def names_its_failures(result: Result, view: View) -> bool:
@@ -112,24 +112,24 @@ def _is_a_file(path: str) -> bool:
     return is_literal(path) and bool(splitext(path)[1])
 
 
-def _begin(mine: CheckRuns, links: list[Link], result: Result, view: View) -> None:
-    shown = result.shown_of(links)
+def _begin(mine: CheckRuns, checks: list[ScriptCheck], result: Result, view: View) -> None:
+    evidence = result.evidence_of(checks)
     if job := result.job_started:
         _give_up(mine, job)
         if len(mine.awaited) >= _MAX_AWAITED:
             _give_up(mine, next(iter(mine.awaited)))
-        mine.awaited[job] = Awaited(links, shown, view.step)
-        for link in links:
-            _record(mine, CheckRun(link.check, "running", view.step - 1, job=job))
+        mine.awaited[job] = Awaited(checks, evidence, view.step)
+        for placed in checks:
+            _record(mine, CheckRun(placed.check, "running", view.step - 1, job=job))
     else:
-        _conclude(mine, links, shown, result, view, view.step - 1, edits=0)
+        _conclude(mine, checks, evidence, result, view, view.step - 1, edits=0)
 
 
 def _follow(mine: CheckRuns, job: str, result: Result, view: View) -> None:
     if not (status := result.job_status):
         return
     awaited = mine.awaited[job]
-    awaited.shown = awaited.shown.followed_by(result.shown_of(awaited.links))
+    awaited.shown = awaited.shown.followed_by(result.evidence_of(awaited.links))
     awaited.heard_at = view.step
     if status == "exited":
         began = next((run for run in mine.runs if run.job == job), None)
@@ -149,34 +149,34 @@ def _give_up(mine: CheckRuns, job: str) -> None:
 
 
 def _conclude(
-    mine: CheckRuns, links: list[Link], shown: Shown, result: Result, view: View, step: int, edits: int
+    mine: CheckRuns, checks: list[ScriptCheck], evidence: Evidence, result: Result, view: View, step: int, edits: int
 ) -> None:
-    endings = result.endings_of(links, shown)
-    red_families = [name for each in endings if each and each.outcome == "failed" for name in each.families]
-    for link, ending in zip(links, endings, strict=True):
-        if not ending:
+    conclusions = result.conclusions_of(checks, evidence)
+    red_families = [name for each in conclusions if each and each.outcome == "failed" for name in each.families]
+    for placed, conclusion in zip(checks, conclusions, strict=True):
+        if not conclusion:
             continue
-        outcome = "unknown" if not result.has_ended and ending.outcome == "passed" else ending.outcome
-        run = CheckRun(link.check, outcome, step, edits, families=ending.families)
-        run.inner = _said_to_run(link, shown)
+        outcome = "unknown" if not result.has_ended and conclusion.outcome == "passed" else conclusion.outcome
+        run = CheckRun(placed.check, outcome, step, edits, families=conclusion.families)
+        run.inner = _echoed_by(placed, evidence)
         if outcome == "failed":
-            run.failing = _failing(ending.families, red_families, shown)
+            run.failing = _failing(conclusion.families, red_families, evidence)
             mine.red_call = result.call.digest if run.failing else mine.red_call
         elif outcome == "unknown":
             _drop_reds_seen_to_pass(mine, run, result)
         _record(mine, run)
 
 
-def _said_to_run(link: Link, shown: Shown) -> list[Check]:
-    if not link.check.task:
+def _echoed_by(placed: ScriptCheck, evidence: Evidence) -> list[Check]:
+    if not placed.check.task:
         return []
-    return [check for check in shown.echoed if link.alone or check.kind == link.check.kind]
+    return [check for check in evidence.echoed if placed.alone or check.kind == placed.check.kind]
 
 
-def _failing(families: tuple[str, ...], red_families: list[str], shown: Shown) -> list[str]:
-    """The failed tests of those runners that no other red check of the script shares."""
+def _failing(families: tuple[str, ...], red_families: list[str], evidence: Evidence) -> list[str]:
+    """The failed tests. Where two red checks of a script share a runner, a name could be either's and is left out."""
     only_its = [family for family in families if red_families.count(family) == 1]
-    names = (name for family in only_its for name in shown.failing.get(family, ()))
+    names = (name for family in only_its for name in evidence.failing.get(family, ()))
     return list(dict.fromkeys(names))[: MAX_NAMES + 1]
 
 
@@ -205,7 +205,7 @@ def _may_have_stopped_before(wider: CheckRun, old: CheckRun) -> bool:
 
 
 def _green_worth_showing(mine: CheckRuns, view: View) -> list[CheckRun]:
-    """The latest word on the tests, or else the latest check if edits have followed it."""
+    """The latest test run, or else the latest check if edits have followed it."""
     tests = [run for run in mine.runs if run.check.kind in ("test", "any")]
     for run in tests[-1:] or [run for run in mine.runs[-1:] if run.edits]:
         is_current = run.edits or (run.step >= mine.asked_at and view.step - run.step <= _GREEN_SHOWN_FOR)

@@ -31,6 +31,8 @@ def test_an_operand_without_a_name_is_no_program(command):
         ("npx tsx --test", "# fail 1"),
         ("go -C api test ./...", "FAIL"),
         ("cargo --locked t", "test result: FAILED. 0 passed; 1 failed"),
+        ("bin/test", RED),
+        ("bash run_tests.sh", RED),
         ("mix test", "3 tests, 1 failure"),
         ("bin/rails test", "3 runs, 4 assertions, 0 failures, 1 errors, 0 skips"),
         ("vendor/bin/phpunit", "FAILURES!\nTests: 3, Assertions: 4, Failures: 1."),

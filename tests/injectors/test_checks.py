@@ -4,7 +4,7 @@ from injectors.calls.call import Call
 from injectors.events import ModelReplied, ToolReturned
 from injectors.sections.checks import names_its_failures
 from tests.injectors.driving import after, begin, chores, lines
-from tests.injectors.runner_outputs import GO_GREEN, GO_RED, JEST_GREEN, JEST_RED, PYTEST_GREEN, PYTEST_RED, RUNS
+from tests.injectors.runner_outputs import GO_GREEN, GO_RED, JEST_GREEN, JEST_RED, PYTEST_GREEN, PYTEST_RED
 from tests.injectors.working import Work
 from tests.support.agent import everywhere
 
@@ -20,8 +20,25 @@ async def test_a_red_run_behind_a_pipe_stays_in_the_block_until_it_passes(world,
     assert lines(await after(agent, (*test, PYTEST_GREEN)), "checks") == ['"pytest -q" passed at step 12']
 
 
-@pytest.mark.parametrize(("command", "red", "failing", "green"), RUNS, ids=[run[0] for run in RUNS])
-def test_a_runner_is_read_from_its_output_alone(command, red, failing, green):
+@pytest.mark.parametrize(
+    ("command", "red", "failing", "green"),
+    [
+        ("uv run --with rich python -m pytest -q", PYTEST_RED, ["test_add"], PYTEST_GREEN),
+        ("docker compose -f dev.yml exec -T web pytest", PYTEST_RED, ["test_add"], PYTEST_GREEN),
+        ("env A=1 timeout -k 5 60 .venv/bin/pytest", PYTEST_RED, ["test_add"], PYTEST_GREEN),
+        ("hush pytest", PYTEST_RED, ["test_add"], PYTEST_GREEN),
+        ("tox -e py312", PYTEST_RED, ["test_add"], PYTEST_GREEN + "\n  congratulations :) (2.1 seconds)"),
+        ("just test", PYTEST_RED, ["test_add"], PYTEST_GREEN),
+        ("make -j 4 test", GO_RED + "\nmake: *** [Makefile:3: test] Error 1", ["TestAdd"], GO_GREEN),
+        ("time go test -race ./...", GO_RED, ["TestAdd"], GO_GREEN),
+        ("yarn jest src", JEST_RED, ["adds"], JEST_GREEN),
+        ("npx -y vitest run", " \x1b[31mFAIL\x1b[0m  a.test.ts > calc > adds", ["adds"], "  Tests  3 passed (3)"),
+        ("cargo +nightly test", "test result: FAILED.", [], "test result: ok. 3 passed\ntest result: ok. 0 passed"),
+        ("./mvnw -B clean test", "[INFO] BUILD FAILURE", [], "[INFO] BUILD SUCCESS"),
+        ("mise run lint", "[lint:go] 2 issues:\n[lint:go] ERROR task failed", [], "[lint:go] 0 issues."),
+    ],
+)
+def test_a_wrapped_runner_is_read_from_its_output_alone(command, red, failing, green):
     work, piped = Work(), f"{command} 2>&1 | tail -20"
     [check] = work.run(piped, red)["checks"]
     assert (check["outcome"], check["failing"]) == (FAILED, failing)
