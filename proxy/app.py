@@ -10,7 +10,6 @@ from starlette.types import Receive, Scope, Send
 from proxy.admin.routes import admin_app
 from proxy.config.settings import Settings
 from proxy.exchange.entrance import serve
-from proxy.monitoring.tracing import open_tracer
 from proxy.runtime import Runtime
 
 _OURS = frozenset(("", "admin", "healthz", "readyz", "metrics", "favicon.ico"))
@@ -51,7 +50,7 @@ def create_app(settings: Settings | Mapping[str, Any]) -> App:
     """`settings` comes from `load_settings`, or is a mapping with the config file's keys."""
     checked = settings if isinstance(settings, Settings) else Settings.model_validate(dict(settings))
     checked.check_servable()
-    return App(Runtime(checked, tracer=open_tracer()))
+    return App(Runtime(checked, sends_spans=True))
 
 
 def _own_path(scope: Scope) -> str:

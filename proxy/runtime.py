@@ -17,11 +17,11 @@ from proxy.admission.limits import Limiter
 from proxy.admission.tenants import Tenants
 from proxy.config.settings import Settings
 from proxy.conversations.request import Reader
-from proxy.exchange.long_work import LongWork
 from proxy.ledger.cache import LedgerCache
 from proxy.ledger.migrations import Migrations
 from proxy.logs import log_fault
-from proxy.monitoring.tracing import Tracer
+from proxy.long_work import LongWork
+from proxy.monitoring.tracing import open_tracer
 from proxy.monitoring.webhooks import Webhooks
 from proxy.planning.rewrite_cache import RewriteCache
 from proxy.providers.lessons import Lessons
@@ -52,7 +52,7 @@ class Runtime:
         clock: Callable[[], float] = time.time,
         transport: httpx.AsyncBaseTransport | None = None,
         keeps_up: bool = True,
-        tracer: Tracer | None = None,
+        sends_spans: bool = False,
     ) -> None:
         """Without `keeps_up` nothing runs in the background: no webhook is sent, and the store is not swept."""
         self.clock = clock
@@ -69,7 +69,7 @@ class Runtime:
             self.metrics.reloads.labels(outcome)  # From zero, or an alert on its increase would miss the first.
         self.stats = Stats(self.store, self.metrics, clock)
         self.webhooks = Webhooks(settings.ca_file, self.metrics, self.stats, is_on=keeps_up)
-        self.tracer = tracer
+        self.tracer = open_tracer() if sends_spans else None
         self.draining = False
         self.under_way: set[object] = set()
         """The API requests that have not ended."""

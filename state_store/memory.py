@@ -42,20 +42,12 @@ class _Contents:
 class MemoryStore:
     """Past `max_bytes`, the scopes written longest ago are dropped, those with the usual retention first."""
 
-    def __init__(
-        self,
-        retention: float,
-        clock: Callable[[], float],
-        max_bytes: int = DEFAULT_MAX_BYTES,
-        by_kind: Mapping[str, float] | None = None,
-    ) -> None:
-        self._retention = Retention(retention, by_kind or {})
+    def __init__(self, retention: Retention, clock: Callable[[], float], max_bytes: int = DEFAULT_MAX_BYTES) -> None:
+        self._retention = retention
         self._clock = clock
         self._max_bytes = max_bytes
         self._size = 0
-        self._by_kind: dict[str, OrderedDict[Scope, _Contents]] = {
-            kind: OrderedDict() for kind in ("", *self._retention.by_kind)
-        }
+        self._by_kind = {kind: OrderedDict[Scope, _Contents]() for kind in retention.seconds_by_kind}
         self._pointers: dict[tuple[str, str], Target] = {}
 
     async def get(self, scope: Scope, keys: Sequence[str]) -> Mapping[str, bytes]:

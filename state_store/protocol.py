@@ -9,6 +9,9 @@ from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
+FORMAT_VERSION = 1
+_HEADER = bytes([FORMAT_VERSION])
+
 
 class StoreError(Exception):
     """The store cannot be used right now. The message names the cause and holds no credential."""
@@ -111,3 +114,24 @@ class Store(Protocol):
         """Free what has expired. Called about once a second."""
 
     async def close(self) -> None: ...
+
+
+class NewerFormatError(StoreError):
+    def __init__(self, what: str, version: int) -> None:
+        super().__init__(
+            f"{what} has store format {version}, and this agentbar reads up to {FORMAT_VERSION}; "
+            "it was left untouched, so upgrade agentbar"
+        )
+
+
+def seal(payload: bytes) -> bytes:
+    """Every record opens with the version of its format, so that an old program never misreads a new store."""
+    return _HEADER + payload
+
+
+def unseal(key: str, record: bytes) -> bytes:
+    if not record or record[0] == 0:
+        raise StoreError(f"record {key!r} is damaged: it has no format version")
+    if record[0] > FORMAT_VERSION:
+        raise NewerFormatError(f"record {key!r}", record[0])
+    return record[1:]

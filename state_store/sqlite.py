@@ -14,8 +14,20 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from state_store.protocol import Batch, Retention, Scope, StoreError, Swap, Target
-from state_store.sqlite_file import LOCK_WAIT_SECONDS, checkpoint, connect, damaged, is_busy, is_damage
-from state_store.sqlite_retention import NOTED_AHEAD_SECONDS, Kept, longer, note, noted, presumed
+from state_store.sqlite_file import (
+    LOCK_WAIT_SECONDS,
+    NOTED_AHEAD_SECONDS,
+    NotedRetention,
+    checkpoint,
+    connect,
+    damaged,
+    is_busy,
+    is_damage,
+    longer,
+    note,
+    noted,
+    presumed,
+)
 
 T = TypeVar("T")
 
@@ -141,7 +153,7 @@ class SqliteStore:
         now, by_kind = self._clock(), self._retention.seconds_by_kind
         self._longer = longer(await self._run(self._kept), self._retention, now)
         for kind, seconds in by_kind.items():
-            kept = self._longer.get(kind, Kept(kind, seconds, math.inf))
+            kept = self._longer.get(kind, NotedRetention(kind, seconds, math.inf))
             for span in (-math.inf, now - kept.seconds), (kept.until, now - seconds):
                 while await self._rows(f"SELECT 1 FROM scopes WHERE {_EXPIRED}", kind, *span):
                     await self._delete(_EXPIRED, kind, *span)
@@ -162,13 +174,13 @@ class SqliteStore:
         kept = self._longer.get(self._retention.kind(tenant)) if self._longer else None
         return self._clock() - (kept.seconds if kept else self._retention.of(tenant))
 
-    def _kept(self) -> list[Kept]:
+    def _kept(self) -> list[NotedRetention]:
         kept = noted(self._db)
         return presumed(self._db.execute(_OLDEST), self._retention, self._clock()) if kept is None else kept
 
     async def _note_retention(self) -> None:
         until = self._clock() + NOTED_AHEAD_SECONDS
-        ours = [Kept(kind, seconds, until) for kind, seconds in self._retention.seconds_by_kind.items()]
+        ours = [NotedRetention(kind, seconds, until) for kind, seconds in self._retention.seconds_by_kind.items()]
         await self._run(lambda: note(self._db, [*self._kept(), *ours]), transaction=True)
         self._noted_until = until
 

@@ -38,7 +38,7 @@ def open_store(
     if path := sqlite_path(check_url(url)):
         return SqliteStore(path, both, clock)
     if url == "memory://":
-        return MemoryStore(retention, clock, by_kind=by_kind)
+        return MemoryStore(both, clock)
     try:
         from state_store.redis import RedisStore
 

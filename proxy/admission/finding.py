@@ -9,8 +9,7 @@ import httpx
 
 from proxy.lru import Lru
 from proxy.transport.client import Headers
-from proxy.transport.relay import decoded, whole_body
-from proxy.transport.response import Response
+from proxy.transport.response import Response, decoded, whole_body
 from proxy.transport.upload import Piece
 from proxy.transport.upstream import Destination, Upstreams
 from proxy.wire.slices import decode_object
@@ -75,9 +74,6 @@ async def _judged(response: Response) -> tuple[Response, bool]:
     is_short = response.is_success and length.isdecimal() and int(length) < _SHORT_BYTES
     if not (is_missing or is_short):
         return response, False
-    try:
-        data = await whole_body(response)
-    finally:
-        response.close()
+    data = await whole_body(response)
     read = Response.whole(status, response.headers, data)
     return read, is_missing or decode_object(decoded(read, data)).keys() == {"error"}

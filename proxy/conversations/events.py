@@ -16,7 +16,6 @@ from injectors.events import (
 )
 from injectors.facts import Facts
 from injectors.tracker import State, Tracker
-from proxy.dialects.base import pairing_id
 from proxy.dialects.parts import Part, fingerprint
 from proxy.history import client_text
 from proxy.history.history import History
@@ -24,7 +23,7 @@ from proxy.ledger.ledger import Entry
 
 
 def call_event(part: Part) -> Call:
-    return Call(pairing_id(part), part.name, part.value, fingerprint([part.name, part.value]))
+    return Call(part.pairing_id, part.name, part.value, fingerprint([part.name, part.value]))
 
 
 def events_of(part: Part, phrases: Phrases) -> Iterator[Event | InnerEvent]:
@@ -33,7 +32,7 @@ def events_of(part: Part, phrases: Phrases) -> Iterator[Event | InnerEvent]:
     elif part.kind == "result":
         # Two screenshots differ although their texts are equal.
         attached = f"\n[attachment {fingerprint(part.value)[:12]}]" if part.value else ""
-        returned = pairing_id(part), part.text + attached, part.error_flag
+        returned = part.pairing_id, part.text + attached, part.error_flag
         yield ReturnedInPieces(*returned, part.pieces) if part.pieces else ToolReturned(*returned)
     elif part.kind == "said":
         yield UserSaid(part.user_words or part.text)

@@ -6,7 +6,7 @@ from urllib.parse import quote, unquote
 
 from proxy.conversations.identity import BadHeaderError
 from proxy.conversations.request import ModelRequest
-from proxy.dialects.end_user import end_user
+from proxy.dialects.metadata import end_user
 from proxy.history import canonical
 
 NO_VALUE = "(none)"

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from proxy.conversations.identity import Identity
 from proxy.dialects.base import Dialect, Fields, Purpose, ServerHistory
-from proxy.dialects.intent import asks_for_compaction
+from proxy.dialects.metadata import asks_for_compaction
 from proxy.history import canonical
 from proxy.history.history import History
 from proxy.history.outline import Flag, OutlineMemory

@@ -34,6 +34,9 @@ from proxy.history.outline import Flag
 from proxy.ledger.ledger import Entry
 
 _MAX_REMINDERS = 16
+_PART_BYTES = 500  # A part costs about as much to fold as this much text.
+# About 50 ms. A shorter fold is done on the spot, since each request that waits for the thread holds its whole history.
+_LONG_FOLD_BYTES = 384 << 10
 
 
 class Arrival(NamedTuple):
@@ -87,6 +90,19 @@ def track(request: ModelRequest, lineage: Lineage, carried: Carried, tracker: Tr
         parent_is_unknown=carried.inheritance is not None and not _inherit(state, carried.inheritance, is_own_heir),
         sharing=sharing_of(state.view, task, lineage, request.history.position) if task else None,
     )
+
+
+def is_long_fold(history: History, lineage: Lineage) -> bool:
+    """Whether so much of the history is new to its thread that bringing the state up to date is long work."""
+    if lineage.retry_of and not lineage.parent:
+        return False
+    after = lineage.parent.after if lineage.parent else None
+    weight = 0
+    for index in range(after.item + 1 if after else 0, len(history.items)):
+        weight += len(history.items[index]) + _PART_BYTES * len(history.outlines[index].parts)
+        if weight >= _LONG_FOLD_BYTES:
+            return True
+    return False
 
 
 def _opened_with_a_passing_message(lineage: Lineage) -> bool:

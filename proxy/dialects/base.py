@@ -2,14 +2,15 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from msgspec import Raw
 
-from injectors.served import Answer, ToolSpec
+from injectors.served import ToolSpec
 from proxy.dialects.parts import Message, Part, as_parts
-from proxy.dialects.withheld import Withheld
 from proxy.wire.content import Content
 from proxy.wire.draft import Draft
 from proxy.wire.slices import (
@@ -22,6 +23,7 @@ from proxy.wire.slices import (
     opens_with,
     raw,
     slice_array,
+    slice_list,
     write,
 )
 from proxy.wire.sse import EventSplitter, data_of, frame
@@ -30,6 +32,33 @@ Fields = dict[str, Raw]
 """A request body, opened one level."""
 Purpose = Literal["generate", "count", "compact", "relay"]
 THREAD_NOT_FOUND = "thread_not_found"
+ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+
+
+@dataclass(slots=True)
+class Withheld:
+    """The calls of a reply that the client must not see: served ones, and guarded ones that were not released."""
+
+    served: Collection[str] = ()
+    guarded: Collection[str] = ()
+    is_released: dict[int, bool] = field(default_factory=dict)
+    """By their index among the latest round's calls, for those that a guard has judged."""
+
+    def __bool__(self) -> bool:
+        return bool(self.served or self.guarded)
+
+    def hides(self, name: str, number: int) -> bool:
+        return not self.is_released.get(number, name not in self.served and name not in self.guarded)
+
+    def shown(self, items: list[Json], name_of_call: Callable[[Json], str | None]) -> list[Json]:
+        """One round's items without the hidden calls. An item that is no call has no name."""
+        numbers = count()
+        return [each for each in items if (name := name_of_call(each)) is None or not self.hides(name, next(numbers))]
+
+    def by_round(self, bodies: list[Json]) -> Iterator[tuple[Json, "Withheld"]]:
+        """Each round, and what is hidden in it. Only the last can have released a call."""
+        yield from ((body, Withheld(self.served, self.guarded)) for body in bodies[:-1])
+        yield bodies[-1], self
 
 
 class ContentIndex(NamedTuple):
@@ -47,29 +76,14 @@ class ServerHistory(NamedTuple):
     """The id stays the same, and every request adds to what it names."""
 
 
-class LooselyNamed(Part, gc=False):
-    """A call or result in a format whose ids are optional. Clients invent and drop them, so `id` is only its name."""
-
-    given_id: str = ""
-    """The id on the wire, if any. It pairs a result with its call, and never reaches the chain hash."""
-
-
-def pairing_id(part: Part) -> str:
-    return part.given_id or part.id if isinstance(part, LooselyNamed) else part.id
-
-
-class CallAnswer(Answer):
+class CallAnswer(NamedTuple):
     """Our answer, with the call that it is to."""
 
     call: Part
     number: int
     """How many calls of the reply, ours or the client's, come before that one."""
-
-    @classmethod
-    def to(cls, call: Part, number: int, answer: Answer) -> Self:
-        made = cls(*answer)
-        made.call, made.number = call, number
-        return made
+    text: str
+    refused: bool
 
 
 class BegunCall(NamedTuple):
@@ -188,9 +202,9 @@ class Dialect(ABC):
     def listed_tools(self, fields: Fields) -> Raw | None:
         return fields.get("tools") or fields.get("functions")
 
-    def each_tool(self, listed: Any) -> Any:
+    def each_tool(self, tools: Any) -> Any:
         """The value of `listed_tools`, as a list with one entry for each tool."""
-        return listed
+        return tools
 
     def with_tools(self, fields: Fields, specs: Sequence[ToolSpec]) -> Fields:
         """The changes that add our tools. They go first: clients add to the end, and put their cache marker there."""
@@ -205,13 +219,24 @@ class Dialect(ABC):
         """The changes that make the model answer in words."""
         return {"tool_choice": self.no_tools}
 
-    @abstractmethod
     def without_tools(self, fields: Fields, names: Collection[str]) -> Fields:
         """The changes that take these tools out of the request. Empty where it would then not be valid."""
+        tools = slice_list(fields.get("tools"))
+        left = [tool for tool in tools if tool_name(decode_object(tool)) not in names]
+        is_possible = 0 < len(left) < len(tools) and not mentions(fields.get("tool_choice"), names)
+        return {"tools": raw(left)} if is_possible else {}
 
     def forbidding_tools(self, fields: Fields, names: Collection[str]) -> Fields:
         """The changes that leave these tools listed, and keep the model from them. Empty where there is no way."""
         return {}
+
+    def _allowed_tools(self, fields: Fields, names: Collection[str]) -> Json:
+        """OpenAI's list of the tools that may be called, which leaves the prompt as it was."""
+        left = self.without_tools(fields, names)
+        if not left or decode_object(fields.get("tool_choice")):  # The client has a list of its own, or names one tool.
+            return {}
+        tools = [_as_allowed(decode_object(each)) for each in slice_array(left["tools"])]
+        return {"mode": "required" if self.demands_call(fields) else "auto", "tools": tools}
 
     def demands_call(self, fields: Fields) -> bool:
         choice = decode(fields["tool_choice"]) if "tool_choice" in fields else None
@@ -280,11 +305,11 @@ class Dialect(ABC):
     def tool(self, spec: ToolSpec) -> Json: ...
 
     @abstractmethod
-    def results(self, answers: Sequence[tuple[str, CallAnswer]]) -> list[Json]:
-        """The items that answer calls, given by id."""
+    def results(self, answers: Sequence[CallAnswer]) -> list[Json]:
+        """The items that answer these calls."""
 
-    @abstractmethod
-    def wants_reasoning(self, fields: Fields) -> bool: ...
+    def wants_reasoning(self, fields: Fields) -> bool:
+        return decode_object(fields.get("thinking")).get("type") not in (None, "disabled")
 
     def stores_reply(self, fields: Fields) -> bool:
         """A later request may name the reply by its id, instead of sending the history."""
@@ -348,7 +373,13 @@ class Dialect(ABC):
         return {"role": "assistant", "content": text}
 
     def add_user_text(self, draft: Draft, place: ContentIndex, text: str) -> None:
-        draft.insert_after(place.item, self.user_item(text))
+        if self.joins_user_turns:  # In Gemini a new content would begin a turn, and end the model's reasoning.
+            content = draft.content(place.item)
+            if not content.by_index:
+                content.by_index.append([])
+            content.by_index[min(place.content_index, len(content.by_index) - 1)].append(content.text_part(text))
+        else:
+            draft.insert_after(place.item, self.user_item(text))
 
     def add_system_text(self, draft: Draft, place: ContentIndex, text: str) -> None:
         draft.insert_after(place.item, raw({"role": "system", "content": text}))
@@ -361,11 +392,23 @@ class Dialect(ABC):
         edit(draft.content(place.item))
 
     def error(self, status: int, code: str, message: str) -> Json:
-        kind = _ERROR_TYPES.get(status, "invalid_request_error" if status < 500 else "server_error")
+        kind = ERROR_TYPES.get(status, "invalid_request_error" if status < 500 else "server_error")
         return {"error": {"message": message, "type": kind, "param": None, "code": code}}
 
     def error_event(self, status: int, code: str, message: str) -> bytes:
         return frame(self.error(status, code, message))
 
 
-_ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+def tool_name(tool: Json) -> str:
+    kind = as_string(tool.get("type"))
+    return as_string(as_object(tool.get(kind)).get("name") or tool.get("name")) or kind
+
+
+def mentions(choice: Raw | None, names: Collection[str]) -> bool:
+    return choice is not None and any(bytes(raw(name)) in bytes(choice) for name in names)
+
+
+def _as_allowed(tool: Json) -> Json:
+    if (kind := tool.get("type")) in ("function", "custom") and kind in tool:
+        return {"type": kind, kind: {"name": tool_name(tool)}}
+    return {key: tool[key] for key in ("type", "name", "server_label") if key in tool}

@@ -8,30 +8,42 @@ from typing import Any
 from msgspec import Raw
 
 from injectors.served import ToolSpec
-from proxy.dialects import gemini_tools, tool_removal
-from proxy.dialects.base import CallAnswer, ContentIndex, Dialect, Fields, LooselyNamed
+from proxy.dialects.base import (
+    BegunCall,
+    CallAnswer,
+    ContentIndex,
+    Dialect,
+    Fields,
+    Merger,
+    Watcher,
+    Withheld,
+    mentions,
+    tool_name,
+)
 from proxy.dialects.gemini_parts import (
+    UNSIGNED,
     Parts,
+    called,
     edited,
     first_candidate,
     is_response,
+    is_words,
     listed,
     member,
     parse_part,
     parts_of,
     spelled,
+    url_safe,
     with_parts,
 )
-from proxy.dialects.gemini_stream import GeminiMerger, GeminiWatcher, Sieve, after_words
-from proxy.dialects.gemini_tools import calling, setting
-from proxy.dialects.parts import Message
+from proxy.dialects.parts import Message, without
 from proxy.dialects.usage import with_summed_gemini_output
-from proxy.dialects.withheld import Withheld
 from proxy.wire.content import Content
 from proxy.wire.draft import Draft
 from proxy.wire.slices import (
     Json,
     UnreadableError,
+    as_object,
     as_objects,
     as_string,
     decode,
@@ -39,10 +51,11 @@ from proxy.wire.slices import (
     opens_with,
     raw,
     slice_array,
+    slice_list,
     slice_object,
     write,
 )
-from proxy.wire.sse import even_if_escaped
+from proxy.wire.sse import even_if_escaped, frame
 
 _STATUSES = {
     401: "UNAUTHENTICATED",
@@ -54,6 +67,129 @@ _STATUSES = {
     503: "UNAVAILABLE",
     504: "DEADLINE_EXCEEDED",
 }
+
+
+def _is_bare_text(part: Json) -> bool:
+    return isinstance(part.get("text"), str) and part.keys() <= {"text", "thought"}
+
+
+class GeminiWatcher(Watcher):
+    """Each event has the shape of a whole reply, and a client reads until the connection ends."""
+
+    def __init__(self) -> None:
+        self._body: Json = {}
+        self._candidate: Json = {}
+        self._runs: list[list[Json]] = []
+        """The parts. Pieces of one text share a run; a signed part is never joined to another."""
+
+    @property
+    def is_whole(self) -> bool:
+        return bool(self._candidate.get("finishReason"))
+
+    def see(self, event: Json) -> None:
+        self._body |= event
+        self._candidate |= {key: value for key, value in first_candidate(event).items() if value}
+        for part in parts_of(event):
+            last = self._runs[-1][-1] if self._runs else {}
+            if _is_bare_text(part) and _is_bare_text(last) and part.get("thought") == last.get("thought"):
+                self._runs[-1].append(part)
+            else:
+                self._runs.append([part])
+
+    def body(self) -> Json:
+        if not self._candidate:
+            return self._body
+        parts = [run[0] | {"text": "".join(p["text"] for p in run)} if run[1:] else run[0] for run in self._runs]
+        return self._body | {"candidates": [self._candidate | {"content": {"role": "model", "parts": parts}}]}
+
+    def calls(self) -> list[BegunCall]:
+        return [BegunCall(called(part)) for part in self._call_parts()]
+
+    def whole_call(self, number: int) -> Json | None:
+        return {"role": "model", "parts": [self._call_parts()[number]]}
+
+    def _call_parts(self) -> list[Json]:
+        return [run[0] for run in self._runs if called(run[0])]
+
+
+class CallFilter:
+    """Takes the withheld calls out of the parts of a reply's rounds, as they come."""
+
+    def __init__(self) -> None:
+        self.has_taken = False
+        """A call of this round has been taken out."""
+        self._calls = 0
+        self._owes_signature = False
+        self._last_words = ""
+        self._gap = ""
+
+    def shown(self, parts: list[Json], withheld: Withheld) -> list[Json]:
+        kept = []
+        for part in parts:
+            name, is_signed = called(part), bool(member(part, "thoughtSignature"))
+            self._calls += bool(name)
+            if name and withheld.hides(name, self._calls - 1):
+                self.has_taken, self._owes_signature = True, self._owes_signature or is_signed
+                continue
+            if name and self._owes_signature:  # Only a step's first call is signed, and that was withheld.
+                part, self._owes_signature = part if is_signed else part | {"thoughtSignature": UNSIGNED}, False
+            elif is_words(part):
+                part = part | {"text": self._gap + part["text"]}
+                self._last_words, self._gap = part["text"], ""
+            kept.append(part)
+        return kept
+
+    def next_round(self) -> None:
+        self.has_taken, self._owes_signature, self._calls = False, False, 0
+        self._gap = "\n\n" if self._last_words[-1:].strip() else ""
+
+
+def _after_words(parts: list[Json], words: str) -> str:
+    """Clients join the texts of a reply's parts with nothing between them."""
+    return f"\n\n{words}" if any(map(is_words, parts)) else words
+
+
+class GeminiMerger(Merger):
+    def __init__(self, withheld: Withheld) -> None:
+        super().__init__(withheld)
+        self._filter = CallFilter()
+
+    def pass_on(self, event: Json, sent: bytes, watcher: Watcher) -> bytes:
+        kept = self._filter.shown(parts := parts_of(event), self.withheld)
+        self.intact = self.intact and not self._filter.has_taken
+        # Some servers give a finish reason in every event. One that more parts follow was not the last.
+        passed = self._release() if parts else b""
+        if kept != parts:
+            event = with_parts(event, kept)
+            sent = frame(event)
+        if not (self.closing or first_candidate(event).get("finishReason")):
+            return passed + (sent if kept or not parts else b"")
+        self.closing.append((event, sent))
+        if self._filter.has_taken and kept:  # Another round may follow, and these parts must not wait for it.
+            passed += self._release()
+            self.closing = [(ending := with_parts(event, []), frame(ending))]
+        return passed
+
+    def close(self, merged: Json) -> bytes:
+        if self.intact:
+            return self.give_up()
+        usage = {"usageMetadata": merged["usageMetadata"]} if "usageMetadata" in merged else {}
+        return b"".join(frame(event | usage) for event, _ in self.closing)
+
+    def say(self, words: str, merged: Json) -> bytes:
+        return frame({"candidates": [{"content": {"role": "model", "parts": parts_of(merged)[-1:]}}]})
+
+    def next_round(self) -> None:
+        super().next_round()
+        self._filter.next_round()
+
+    def _release(self) -> bytes:
+        """The held events, made to end nothing."""
+        held, self.closing = self.closing, []
+        if self.intact:
+            return b"".join(sent for _, sent in held)
+        events = (event for event, _ in held if parts_of(event) not in ([], [{"text": ""}]))
+        return b"".join(frame(e | {"candidates": [without(first_candidate(e), "finishReason")]}) for e in events)
 
 
 class Gemini(Dialect):
@@ -91,41 +227,63 @@ class Gemini(Dialect):
 
     def resume_token(self, fields: Fields) -> str:
         token = member(fields, "continuationToken")
-        return _one_spelling(decode(token)) if token else ""
+        return url_safe(decode(token)) if token else ""
 
     def resume_token_in(self, reply: Json) -> str:
-        return _one_spelling(member(first_candidate(reply), "continuationToken"))
+        return url_safe(member(first_candidate(reply), "continuationToken"))
 
     def without_resume_token(self, fields: Fields) -> Fields:
         return {name: value for name, value in fields.items() if name != spelled(fields, "continuationToken")}
 
     def wants_reasoning(self, fields: Fields) -> bool:
-        return bool(member(member(setting(fields, "generationConfig"), "thinkingConfig"), "thinkingBudget") != 0)
+        return bool(member(member(_setting(fields, "generationConfig"), "thinkingConfig"), "thinkingBudget") != 0)
 
-    def each_tool(self, listed: Any) -> Any:
-        return gemini_tools.each_tool(listed)
+    def each_tool(self, tools: Any) -> list[Json]:
+        """Each function, and each of the provider's own tools under its key as a name."""
+        found = []
+        for tool in as_objects(listed(tools)):
+            own = without(tool, spelled(tool, "functionDeclarations"))
+            found += as_objects(listed(member(tool, "functionDeclarations")))
+            found += ({"name": name, "settings": value} for name, value in own.items() if value is not None)
+        return found
 
     def tool(self, spec: ToolSpec) -> Json:
         return {"name": spec.name, "description": spec.description, "parametersJsonSchema": spec.parameters}
 
     def with_tools(self, fields: Fields, specs: Sequence[ToolSpec]) -> Fields:
-        return gemini_tools.with_functions(fields, [self.tool(spec) for spec in specs])
+        """They join the client's first list of functions, since Vertex refuses a second one for some models."""
+        tools, ours = slice_list(fields.get("tools")), [self.tool(spec) for spec in specs]
+        if (at := _first_with_functions(tools)) is None:
+            return {"tools": raw([{"functionDeclarations": ours}, *tools])}
+        tool = slice_object(tools[at])
+        key = spelled(tool, "functionDeclarations")
+        tools[at] = raw(tool | {key: [*ours, *slice_list(tool[key])]})
+        return {"tools": raw(tools)}
 
     def takes_served_tools(self, fields: Fields) -> bool:
-        return self.takes_guards(fields) and not self.hides_history(fields) and gemini_tools.may_add_functions(fields)
+        return self.takes_guards(fields) and not self.hides_history(fields) and _may_add_functions(fields)
 
     def takes_guards(self, fields: Fields) -> bool:
-        has_one_candidate = member(setting(fields, "generationConfig"), "candidateCount") in (None, 0, 1)
-        return has_one_candidate and not member(calling(fields), "streamFunctionCallArguments")
+        has_one_candidate = member(_setting(fields, "generationConfig"), "candidateCount") in (None, 0, 1)
+        return has_one_candidate and not member(_calling(fields), "streamFunctionCallArguments")
 
     def without_tools(self, fields: Fields, names: Collection[str]) -> Fields:
-        return tool_removal.without_declared(fields, names)
+        tools, functions_left = [], 0
+        for tool in map(slice_object, slice_list(fields.get("tools"))):
+            key = spelled(tool, "functionDeclarations")
+            left = [each for each in slice_list(tool.pop(key, None)) if tool_name(decode_object(each)) not in names]
+            functions_left += len(left)
+            tools.append(tool | ({key: raw(left)} if left else {}))
+        is_possible = functions_left and not mentions(fields.get(spelled(fields, "toolConfig")), names)
+        return {"tools": raw(list(filter(None, tools)))} if is_possible else {}
 
     def forbidding_calls(self, fields: Fields) -> Fields:
-        return gemini_tools.forbidding_calls(fields)
+        config = _setting(fields, "toolConfig")
+        config[spelled(config, "functionCallingConfig")] = {"mode": "NONE"}
+        return {spelled(fields, "toolConfig"): raw(config)}
 
     def demands_call(self, fields: Fields) -> bool:
-        return as_string(calling(fields).get("mode")).upper() == "ANY"
+        return as_string(_calling(fields).get("mode")).upper() == "ANY"
 
     def read_reply(self, data: bytes) -> Json:
         """Without `alt=sse`, a stream is an array of its events."""
@@ -151,23 +309,23 @@ class Gemini(Dialect):
         return [{"role": "model", "parts": parts}] if parts else []
 
     def merge(self, bodies: list[Json], withheld: Withheld) -> Json:
-        sieve, parts = Sieve(), []
+        calls, parts = CallFilter(), []
         for body, hidden in withheld.by_round(bodies):
-            parts += sieve.sift(parts_of(body), hidden)
-            sieve.next_round()
+            parts += calls.shown(parts_of(body), hidden)
+            calls.next_round()
         merged = with_parts(bodies[-1], parts) if parts or first_candidate(bodies[-1]) else bodies[-1]
         return merged | ({"usageMetadata": usage} if (usage := with_summed_gemini_output(bodies)) else {})
 
     def with_words(self, body: Json, words: str) -> Json:
         parts = [part for part in parts_of(body) if part != {"text": ""}]
-        return with_parts(body, [*parts, {"text": after_words(parts, words)}])
+        return with_parts(body, [*parts, {"text": _after_words(parts, words)}])
 
     def was_cut_short(self, body: Json) -> bool:
         return first_candidate(body).get("finishReason") not in (None, "STOP")
 
-    def results(self, answers: Sequence[tuple[str, CallAnswer]]) -> list[Json]:
+    def results(self, answers: Sequence[CallAnswer]) -> list[Json]:
         """A call of the client's that comes before one of ours has null in its place, for `add_results` to fill."""
-        by_number = {answer.number: {"functionResponse": _response(answer)} for _, answer in answers}
+        by_number = {answer.number: {"functionResponse": _response(answer)} for answer in answers}
         return [{"role": "user", "parts": [by_number.get(number) for number in range(max(by_number) + 1)]}]
 
     def add_results(self, draft: Draft, turn_end: int, items: list[Raw]) -> None:
@@ -194,14 +352,7 @@ class Gemini(Dialect):
     def model_item(self, text: str) -> Json:
         return {"role": "model", "parts": [{"text": text}]}
 
-    def add_user_text(self, draft: Draft, place: ContentIndex, text: str) -> None:
-        """The text joins the user's content, since a new content would begin a turn and end the model's reasoning."""
-        content = draft.content(place.item)
-        if not content.by_index:
-            content.by_index.append([])
-        content.by_index[min(place.content_index, len(content.by_index) - 1)].append(content.text_part(text))
-
-    add_system_text = add_user_text  # A content has no such role.
+    add_system_text = Dialect.add_user_text  # A content has no such role.
 
     def edit_text(self, draft: Draft, place: ContentIndex, edit: Callable[[Content], None]) -> None:
         content = draft.content(place.item)
@@ -214,16 +365,34 @@ class Gemini(Dialect):
         return {"error": {"code": status, "message": message, "status": kind, "details": [detail]}}
 
 
-def _one_spelling(token: Any) -> str:
-    """Google's SDK decodes a token, and sends it back in URL-safe base64."""
-    return as_string(token).replace("+", "-").replace("/", "_").rstrip("=")
-
-
 def _is_array(data: bytes) -> bool:
     return data[:64].lstrip().startswith(b"[")
 
 
 def _response(answer: CallAnswer) -> Json:
     call = answer.call
-    named = {"id": call.given_id} if isinstance(call, LooselyNamed) and call.given_id else {}
+    named = {"id": call.given_id} if call.given_id else {}
     return named | {"name": call.name, "response": {"error" if answer.refused else "output": answer.text}}
+
+
+def _setting(fields: Fields, name: str) -> Json:
+    return decode_object(fields.get(spelled(fields, name)))
+
+
+def _calling(fields: Fields) -> Json:
+    return as_object(member(_setting(fields, "toolConfig"), "functionCallingConfig"))
+
+
+def _may_add_functions(fields: Fields) -> bool:
+    """Older models refuse functions beside their own tools or a JSON reply, so there the client must have some."""
+    if (
+        member(_setting(fields, "generationConfig"), "responseMimeType") in (None, "text/plain")
+        and "tools" not in fields
+    ):
+        return True
+    return _first_with_functions(slice_list(fields.get("tools"))) is not None
+
+
+def _first_with_functions(tools: list[Raw]) -> int | None:
+    opened = (slice_object(tool) if opens_with(tool, b"{") else {} for tool in tools)
+    return next((at for at, tool in enumerate(opened) if slice_list(member(tool, "functionDeclarations"))), None)

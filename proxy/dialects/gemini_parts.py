@@ -9,7 +9,6 @@ from typing import Any
 
 from msgspec import Raw
 
-from proxy.dialects.base import LooselyNamed
 from proxy.dialects.parts import Part
 from proxy.wire.content import Content
 from proxy.wire.slices import Json, as_object, as_objects, as_string, decode_object, opens_with, raw, slice_object
@@ -72,7 +71,7 @@ def parse_part(part: Any, index: int) -> Part:
     fields = as_object(part)
     if name := called(fields):
         call = member(fields, "functionCall")
-        parsed = LooselyNamed("call", index, id=_pairing(name), name=name, value=call.get("args") or {})
+        parsed = Part("call", index, id=_pairing(name), name=name, value=call.get("args") or {})
         parsed.given_id, parsed.signature = as_string(call.get("id")), _signature(fields)
         return parsed
     if isinstance(response := member(fields, "functionResponse"), dict):
@@ -91,9 +90,14 @@ def text_key(response: Mapping[str, Any]) -> str:
     return next((key for key in texts if response[key]), texts[-1] if texts else "")
 
 
+def url_safe(token: Any) -> str:
+    """One spelling of base64. Google's SDK decodes a token or a signature, and sends it back in the URL-safe one."""
+    return as_string(token).replace("+", "-").replace("/", "_").rstrip("=")
+
+
 def _signature(part: Json) -> str:
-    """The model's own, in one of base64's spellings. A stand-in is the same in every conversation, so it is none."""
-    signature = as_string(member(part, "thoughtSignature")).replace("+", "-").replace("/", "_").rstrip("=")
+    """The model's own signature. A stand-in is the same in every conversation, so it counts as none."""
+    signature = url_safe(member(part, "thoughtSignature"))
     return "" if signature in _STAND_INS else signature
 
 
@@ -104,7 +108,7 @@ def _pairing(name: str) -> str:
 
 def _result(given: Json, index: int) -> Part:
     response = as_object(given.get("response"))
-    return LooselyNamed(
+    return Part(
         "result",
         index,
         _text_of(response),

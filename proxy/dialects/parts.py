@@ -48,6 +48,10 @@ class Part(Struct, gc=False):
     holds_turn: bool = False
     """The provider is in the middle of this call, and accepts nothing but results after it."""
     # The rest never reach the chain hash.
+    given_id: str = ""
+    """Gemini's optional id. Clients invent and drop it, so there `id` holds the function's name instead."""
+    item_type: str = ""
+    """The type of a call in Responses, which decides the type of its result."""
     says_failed: bool = False
     """A result's status says what `is_error` would."""
     awaits_client: bool = False
@@ -64,6 +68,11 @@ class Part(Struct, gc=False):
     """The agent that another agent's message is for."""
     agent_words: str = ""
     """What can be read of that message."""
+
+    @property
+    def pairing_id(self) -> str:
+        """What pairs a result with its call."""
+        return self.given_id or self.id
 
     @property
     def error_flag(self) -> bool | None:

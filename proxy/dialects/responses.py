@@ -6,8 +6,17 @@ from collections.abc import Collection, Sequence
 from msgspec import Raw
 
 from injectors.served import ToolSpec
-from proxy.dialects import tool_removal
-from proxy.dialects.base import CallAnswer, ContentIndex, Dialect, Fields, ServerHistory
+from proxy.dialects.base import (
+    BegunCall,
+    CallAnswer,
+    ContentIndex,
+    Dialect,
+    Fields,
+    Merger,
+    ServerHistory,
+    Watcher,
+    Withheld,
+)
 from proxy.dialects.parts import (
     Kind,
     Message,
@@ -19,9 +28,7 @@ from proxy.dialects.parts import (
     result_part,
     without,
 )
-from proxy.dialects.responses_stream import ResponsesMerger, ResponsesWatcher, name_of_call, without_tools
 from proxy.dialects.usage import with_summed_output
-from proxy.dialects.withheld import Withheld
 from proxy.wire.content import Content
 from proxy.wire.draft import Draft
 from proxy.wire.slices import (
@@ -37,6 +44,9 @@ from proxy.wire.slices import (
 )
 from proxy.wire.sse import even_if_escaped, frame
 
+_OPENING = ("response.created", "response.queued", "response.in_progress")
+_CLOSING = ("response.completed", "response.incomplete", "response.failed")
+_CALLS = ("function_call", "custom_tool_call", "computer_call", "shell_call", "local_shell_call", "apply_patch_call")
 _TEXT_RESULTS = ("function_call_output", "custom_tool_call_output")
 _MARKER_ITEMS: dict[str, Kind] = {
     "compaction": "summary",
@@ -57,8 +67,139 @@ _NEED_THEIR_ID = (
 )
 
 
-class _TypedCall(Part, gc=False):
-    item_type: str = ""
+def _name_of_call(item: Json) -> str | None:
+    """None unless the item is a call for the client to make."""
+    if (kind := as_string(item.get("type"))) not in _CALLS:
+        return None
+    return as_string(item.get("name")) or kind.removesuffix("_call")
+
+
+def _keys(event: Json, item: Json) -> list[str]:
+    """What an event knows its item by. Servers give its index, its id or both."""
+    names = (event.get("output_index"), event.get("item_id"), item.get("id"), item.get("call_id"))
+    return [str(name) for name in names if name is not None]
+
+
+def _without_tools(response: Json, names: Collection[str]) -> Json:
+    """The very same object where it lists none of them."""
+    listed = as_objects(response.get("tools"))
+    others = [tool for tool in listed if as_string(tool.get("name")) not in names]
+    return response | {"tools": others} if len(others) < len(listed) else response
+
+
+class ResponsesWatcher(Watcher):
+    def __init__(self) -> None:
+        self._body: Json = {}
+        self._items: list[Json] = []
+        self._calls: list[tuple[Json, bool]] = []
+        """Each call's item, and whether that is done."""
+        self._call_numbers: dict[str, int] = {}
+
+    def see(self, event: Json) -> None:
+        kind = event.get("type")
+        if "item" in event:
+            item, is_done = as_object(event["item"]), kind == "response.output_item.done"
+            self._items += [item] if is_done else []
+            if _name_of_call(item) is not None:
+                self._note_call(item, _keys(event, item), is_done)
+        elif kind in _OPENING or kind in _CLOSING:
+            self._body |= as_object(event.get("response"))
+        elif kind == "error":
+            self._body["error"] = event
+        self.ended = self.ended or kind in _CLOSING or kind == "error"
+
+    def body(self) -> Json:
+        # Some servers leave the items out of the last event.
+        return self._body | {"output": as_objects(self._body.get("output")) or self._items}
+
+    def calls(self) -> list[BegunCall]:
+        return [
+            BegunCall("", True) if _awaits_name(item, is_done) else BegunCall(_name_of_call(item) or "")
+            for item, is_done in self._calls
+        ]
+
+    def whole_call(self, number: int) -> Json | None:
+        item, is_done = self._calls[number]
+        return item if is_done else None
+
+    def _note_call(self, item: Json, keys: list[str], is_done: bool) -> None:
+        number = next((self._call_numbers[key] for key in keys if key in self._call_numbers), len(self._calls))
+        self._call_numbers |= dict.fromkeys(keys, number)
+        self._calls[number : number + 1] = [(item, is_done)]
+
+
+def _awaits_name(item: Json, is_done: bool) -> bool:
+    return item["type"] == "function_call" and not item.get("name") and not is_done
+
+
+class ResponsesMerger(Merger):
+    def __init__(self, withheld: Withheld) -> None:
+        super().__init__(withheld)
+        self._calls_this_round = 0
+        self._count = 0
+        self._sequence = -1
+        self._id: object = None
+        self._indexes: dict[str, int | None] = {}
+        """By each of an item's keys. None hides it."""
+
+    def pass_on(self, event: Json, sent: bytes, watcher: Watcher) -> bytes:
+        kind, item = as_string(event.get("type")), as_object(event.get("item"))
+        if response := as_object(event.get("response")):
+            self._id = self._id or response.get("id")
+            if (shown := _without_tools(response, self.withheld.served)) is not response:
+                sent = frame(event | {"response": shown}, kind)
+        if kind in _CLOSING:
+            self.closing.append((event, sent))
+            return b""
+        index = self._shown_index(event, item)
+        if self.intact or not event:
+            if isinstance(number := event.get("sequence_number"), int):
+                self._sequence = number
+            return sent
+        if index is None or kind in _OPENING:
+            return b""
+        return self._numbered(event | ({"output_index": index} if "output_index" in event else {}))
+
+    def close(self, merged: Json) -> bytes:
+        reply = {"response": merged | {"id": self._id}}  # SDKs refuse a stream whose id changes.
+        return b"".join(sent if self.intact else self._numbered(event | reply) for event, sent in self.closing)
+
+    def say(self, words: str, merged: Json) -> bytes:
+        item, place = merged["output"][-1], {"output_index": self._count}
+        part, in_item = item["content"][0], place | {"item_id": item["id"], "content_index": 0}
+        events: dict[str, Json] = {
+            "output_item.added": place | {"item": item | {"content": [], "status": "in_progress"}},
+            "content_part.added": in_item | {"part": part | {"text": ""}},
+            "output_text.delta": in_item | {"delta": words, "logprobs": []},
+            "output_text.done": in_item | {"text": words, "logprobs": []},
+            "content_part.done": in_item | {"part": part},
+            "output_item.done": place | {"item": item},
+        }
+        numbered = ({"type": f"response.{kind}", "sequence_number": 0} | event for kind, event in events.items())
+        return b"".join(map(self._numbered, numbered))
+
+    def next_round(self) -> None:
+        super().next_round()
+        self._indexes, self._calls_this_round = {}, 0
+
+    def _shown_index(self, event: Json, item: Json) -> object:
+        """The index that the client knows the event's item by; None for one that it must not see."""
+        keys = _keys(event, item)
+        if item and not any(key in self._indexes for key in keys):
+            self._calls_this_round += (name := _name_of_call(item)) is not None
+            if name is not None and self.withheld.hides(name, self._calls_this_round - 1):
+                self._indexes |= dict.fromkeys(keys)
+                self.intact = False
+            else:
+                self._indexes |= dict.fromkeys(keys, self._count)
+                self._count += 1
+        return next((self._indexes[key] for key in keys if key in self._indexes), event.get("output_index", 0))
+
+    def _numbered(self, event: Json) -> bytes:
+        if "sequence_number" in event:
+            self._sequence += 1
+            event["sequence_number"] = self._sequence
+        return frame(event, as_string(event.get("type")))
 
 
 class Responses(Dialect):
@@ -84,7 +225,7 @@ class Responses(Dialect):
                 plain_part(part, content_index) for content_index, part in enumerate(as_parts(item.get("content")))
             ]
             return Message("model" if role == "assistant" else "user" if role == "user" else "system", parts)
-        if (name := name_of_call(item)) is not None:
+        if (name := _name_of_call(item)) is not None:
             return Message("model", [_call(item, kind, name)])
         if kind.endswith("_call_output"):
             return Message("user", [_result(item, kind)])
@@ -102,21 +243,18 @@ class Responses(Dialect):
         return [item if item.get("type") in _NEED_THEIR_ID else without(item, "id") for item in whole]
 
     def merge(self, bodies: list[Json], withheld: Withheld) -> Json:
-        rounds = (each.shown(as_objects(body.get("output")), name_of_call) for body, each in withheld.by_round(bodies))
+        rounds = (each.shown(as_objects(body.get("output")), _name_of_call) for body, each in withheld.by_round(bodies))
         output = [item for items in rounds for item in items]
         merged = bodies[-1] | {"output": output, "usage": with_summed_output(bodies, "output_tokens")}
-        return without_tools(merged, withheld.served)
+        return _without_tools(merged, withheld.served)
 
     def with_words(self, body: Json, words: str) -> Json:
         message = {"type": "message", "id": f"msg_{fingerprint(body)}", "role": "assistant", "status": "completed"}
         content = [{"type": "output_text", "text": words, "annotations": []}]
         return body | {"output": [*as_objects(body.get("output")), message | {"content": content}]}
 
-    def without_tools(self, fields: Fields, names: Collection[str]) -> Fields:
-        return tool_removal.without_listed(fields, names)
-
     def forbidding_tools(self, fields: Fields, names: Collection[str]) -> Fields:
-        allowed = tool_removal.allowed_tools(fields, names, must_call=self.demands_call(fields))
+        allowed = self._allowed_tools(fields, names)
         return {"tool_choice": raw({"type": "allowed_tools", **allowed})} if allowed else {}
 
     def was_cut_short(self, body: Json) -> bool:
@@ -126,14 +264,14 @@ class Responses(Dialect):
         return super().has_failed(body) or body.get("status") == "failed"
 
     def shows_tools(self, body: Json, ours: Collection[str]) -> bool:
-        return without_tools(body, ours) is not body
+        return _without_tools(body, ours) is not body
 
     def tool(self, spec: ToolSpec) -> Json:
         # Strict mode, the default here, would make every optional field required.
         return {"type": "function", **spec._asdict(), "strict": False}
 
-    def results(self, answers: Sequence[tuple[str, CallAnswer]]) -> list[Json]:
-        return [_answer(call_id, answer) for call_id, answer in answers]
+    def results(self, answers: Sequence[CallAnswer]) -> list[Json]:
+        return [_answer(answer) for answer in answers]
 
     def wants_reasoning(self, fields: Fields) -> bool:
         reasoning = decode_object(fields.get("reasoning"))
@@ -178,13 +316,13 @@ def _call(item: Json, kind: str, name: str) -> Part:
     else:
         arguments = item.get("input") or item.get("action") or item.get("actions") or item.get("operation") or {}
     call_id, holds_turn = as_string(item.get("call_id")), _is_programs(item)
-    return _TypedCall("call", id=call_id, name=name, value=arguments, holds_turn=holds_turn, item_type=kind)
+    return Part("call", id=call_id, name=name, value=arguments, holds_turn=holds_turn, item_type=kind)
 
 
-def _answer(call_id: str, answer: CallAnswer) -> Json:
+def _answer(answer: CallAnswer) -> Json:
     """Each type of call has a type of result."""
-    kind = answer.call.item_type if isinstance(answer.call, _TypedCall) else "function_call"
-    item: Json = {"type": f"{kind}_output", "call_id": call_id, "output": answer.text}
+    kind = answer.call.item_type
+    item: Json = {"type": f"{kind}_output", "call_id": answer.call.id, "output": answer.text}
     if kind == "shell_call":
         return item | {"output": [{"stdout": "", "stderr": answer.text, "outcome": {"type": "exit", "exit_code": 1}}]}
     return item | ({"status": "failed"} if kind == "apply_patch_call" else {})

@@ -5,7 +5,7 @@ from typing import Self
 from msgspec.structs import replace
 
 from proxy.admission.gateway import Admitted
-from proxy.dialects.withheld import Withheld
+from proxy.dialects.base import Withheld
 from proxy.exchange.followups import FOLLOW_UPS
 from proxy.exchange.followups.base import Circumstances, FollowUp, Resend
 from proxy.exchange.guards.guard import Guard, cannot_guard
@@ -14,12 +14,12 @@ from proxy.exchange.reply import Reply, ReplyBuilder, is_empty
 from proxy.exchange.report import Report
 from proxy.exchange.rounds import BufferedRound, RelayedRound, Round, StreamedRound, is_readable_stream
 from proxy.exchange.sent import Sent
-from proxy.exchange.services import Services
 from proxy.exchange.settlement import settle
 from proxy.ledger.ledger import Ledger
 from proxy.planning.outgoing import Outgoing
 from proxy.planning.plan import Plan
 from proxy.providers.lessons import is_refusal, may_be_refusal
+from proxy.runtime import Runtime
 from proxy.transport.client import HungUpError, RefusalError
 from proxy.transport.response import Response, sniff
 from proxy.transport.streams import StreamRelay
@@ -41,14 +41,14 @@ class Asking:
         plan: Plan | None,
         guard: Guard | None,
         ledger: Ledger,
-        services: Services,
+        runtime: Runtime,
         report: Report,
     ) -> None:
         """Without a plan, `body` goes as it came, and nothing follows it up."""
         self.sent: Sent | None = None
         """The attempt under way, if it has an outcome to settle."""
         self._client, self._dialect = admitted.client, admitted.route.dialect
-        self._target, self._ledger, self._services, self._report = target, ledger, services, report
+        self._target, self._ledger, self._runtime, self._report = target, ledger, runtime, report
         self._body, self._guard = body, guard
         self._outgoing: Outgoing | None = None
         self._followups: list[FollowUp] = []
@@ -101,8 +101,8 @@ class Asking:
 
     def _begin(self, plan: Plan) -> None:
         """Makes `plan` the attempt under way. After a fault of ours, the request goes as it came."""
-        services, degraded, guard = self._services, self._ledger.degraded, self._guard
-        circumstances = Circumstances(degraded=degraded, clock=services.clock, lessons=services.lessons, guard=guard)
+        runtime, degraded, guard = self._runtime, self._ledger.degraded, self._guard
+        circumstances = Circumstances(degraded=degraded, clock=runtime.clock, lessons=runtime.lessons, guard=guard)
         try:
             sent = Sent.of(plan)
             followups = [followup for kind in FOLLOW_UPS if (followup := kind.of(plan, circumstances))]
@@ -157,7 +157,7 @@ class Asking:
             return
         reply, given_up, self.sent = self.reply(), self.sent, None
         await settle(
-            given_up, reply.handed_on() if reply.rounds else reply, self._ledger, self._services.clock(), self._report
+            given_up, reply.handed_on() if reply.rounds else reply, self._ledger, self._runtime.clock(), self._report
         )
         self._ledger.start_over()
         self._begin(await record(resend.request, self._ledger))
@@ -167,9 +167,9 @@ class Asking:
             self._round.response.close()
         target, outgoing, self._reply.status = self._target, self._outgoing, 0
         headers = outgoing.headers(target.headers, self._client.headers) if outgoing else target.headers
-        seconds = self._services.settings.idle_timeout
+        seconds = self._runtime.settings.idle_timeout
         # The rewritten body gets no name here, so that it is let go once sent and not kept until the answer.
-        response = await self._services.upstreams.send("POST", target, headers, self._body_to_send(), seconds)
+        response = await self._runtime.upstreams.send("POST", target, headers, self._body_to_send(), seconds)
         self._reply.status = response.status
         self._report.note_response(response)
         if not may_be_refusal(response.status):  # The upstream has the request, and its reply can take long.

@@ -1,5 +1,7 @@
 """The entrance for API traffic: admits a request, hands it on, and answers whatever goes wrong."""
 
+from contextlib import closing
+
 from starlette.types import Receive, Scope, Send
 
 from proxy.admission.destination import destination, model_of
@@ -10,10 +12,9 @@ from proxy.config.tenant import GOOGLE_KEY_HEADER
 from proxy.dialects.base import THREAD_NOT_FOUND
 from proxy.exchange.exchange import handle
 from proxy.exchange.report import Report
-from proxy.exchange.services import Services
+from proxy.runtime import Runtime
 from proxy.transport.client import Client, HungUpError, RefusalError
-from proxy.transport.relay import decoded, relay_untouched, whole_body
-from proxy.transport.response import Response
+from proxy.transport.response import Response, decoded, reply_headers, whole_body
 from proxy.transport.upstream import TRANSPORT_ERRORS, failure
 
 _UPLOADS = ("multipart/", "application/octet-stream", "audio/", "image/", "video/")
@@ -21,19 +22,19 @@ _UPLOAD_BYTES = 512 << 10  # What the buffers on its way hold of an upload.
 _HUNG_UP = 499  # As nginx logs it.
 
 
-async def serve(services: Services, scope: Scope, receive: Receive, send: Send, path: str) -> None:
-    client = Client(scope, receive, send, services.settings.idle_timeout, services.budget.share())
+async def serve(runtime: Runtime, scope: Scope, receive: Receive, send: Send, path: str) -> None:
+    client = Client(scope, receive, send, runtime.settings.idle_timeout, runtime.budget.share())
     has_googles_key = GOOGLE_KEY_HEADER in client.headers or bool(keys_in_query(client.query))
     route = route_of(client.method, path, "anthropic-version" in client.headers, has_googles_key)
-    report = Report(services, client, route)
-    services.under_way.add(client)
+    report = Report(runtime, client, route)
+    runtime.under_way.add(client)
     try:
         async with client.hangup:
             with client.attended():
-                await _hand_on(admit(client, route, services.tenants), services, report)
+                await _hand_on(admit(client, route, runtime.tenants), runtime, report)
     except RefusalError as refusal:
         if refusal.code == "overloaded":
-            await client.drain_if_closing(services.settings.max_body)
+            await client.drain_if_closing(runtime.settings.max_body)
         await _refuse(refusal, client, route, report)
     except (HungUpError, *TRANSPORT_ERRORS) as error:
         if isinstance(error, HungUpError) or client.hangup.expired() or report.url is None:
@@ -44,17 +45,17 @@ async def serve(services: Services, scope: Scope, receive: Receive, send: Send, 
         else:
             await _refuse(failure(error, report.url), client, route, report)
     finally:
-        services.under_way.discard(client)
+        runtime.under_way.discard(client)
         report.close()
 
 
-async def _hand_on(admitted: Admitted, services: Services, report: Report) -> None:
+async def _hand_on(admitted: Admitted, runtime: Runtime, report: Report) -> None:
     report.tenant = admitted.tenant.name
     report.note_labels(admitted.tenant.settings.labels)
-    await admitted.client.make_room(_first_weight(admitted, services.settings.max_body))
-    async with within_limits(admitted.tenant, services.settings.store_timeout):
+    await admitted.client.make_room(_first_weight(admitted, runtime.settings.max_body))
+    async with within_limits(admitted.tenant, runtime.settings.store_timeout):
         is_relayed = admitted.route.purpose == "relay" or admitted.is_signed
-        await (_pass_through if is_relayed else handle)(admitted, services, report)
+        await (_pass_through if is_relayed else handle)(admitted, runtime, report)
 
 
 def _first_weight(admitted: Admitted, max_body: int) -> int:
@@ -74,9 +75,9 @@ def _is_upload(admitted: Admitted) -> bool:
     return not ("json" in kind or (tenant.settings.routes and not kind.startswith(_UPLOADS)))
 
 
-async def _send_on(admitted: Admitted, services: Services, report: Report) -> Response:
+async def _send_on(admitted: Admitted, runtime: Runtime, report: Report) -> Response:
     client, route, tenant = admitted
-    settings, is_upload = services.settings, _is_upload(admitted)
+    settings, is_upload = runtime.settings, _is_upload(admitted)
     body = b"" if is_upload else await client.body(settings.max_body)
     model = model_of(client, route, body, settings.max_body) if tenant.settings.routes or route.generates else ""
     if route.generates:
@@ -86,19 +87,20 @@ async def _send_on(admitted: Admitted, services: Services, report: Report) -> Re
     if is_upload:
         target.headers += [header for header in client.raw_headers if header[0] == b"content-length"]
     content = client.chunks() if is_upload else body
-    response = await services.upstreams.send(client.method, target, target.headers, content, settings.idle_timeout)
+    response = await runtime.upstreams.send(client.method, target, target.headers, content, settings.idle_timeout)
     report.upstream_status = response.status
     return await _with_signature_accepted(response) if admitted.is_signed else response
 
 
-async def _pass_through(admitted: Admitted, services: Services, report: Report) -> None:
+async def _pass_through(admitted: Admitted, runtime: Runtime, report: Report) -> None:
     """Relays a request that we do not read: it is not one to a model, its format is none of ours, or it is signed."""
-    client, response = admitted.client, await _send_on(admitted, services, report)
+    client, response = admitted.client, await _send_on(admitted, runtime, report)
     client.share.give_back()
-    try:
-        await relay_untouched(client, response)
-    finally:
-        response.close()
+    with closing(response):
+        await client.start(response.status, reply_headers(response))
+        async for chunk in response.chunks:
+            await client.send(chunk)
+        await client.finish()
 
 
 async def _refuse(refusal: RefusalError, client: Client, route: ApiRoute, report: Report) -> None:
@@ -115,10 +117,7 @@ async def _with_signature_accepted(response: Response) -> Response:
     """The response to a SigV4 request. Raises RefusalError for a mismatch, since AWS's own error names no cure."""
     if response.status not in (401, 403):
         return response
-    try:
-        data = await whole_body(response)
-    finally:
-        response.close()
+    data = await whole_body(response)
     complaint = response.header(b"x-amzn-errortype").encode("latin-1") + decoded(response, data)
     if b"signature" in complaint.lower() and b"expired" not in complaint.lower():
         raise RefusalError(

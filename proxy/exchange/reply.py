@@ -2,8 +2,7 @@
 
 from msgspec import Struct
 
-from proxy.dialects.base import Dialect
-from proxy.dialects.withheld import Withheld
+from proxy.dialects.base import Dialect, Withheld
 from proxy.ledger.records import Hidden
 from proxy.wire.slices import Json
 

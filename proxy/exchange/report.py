@@ -14,12 +14,12 @@ from proxy.admission.routes import ApiRoute
 from proxy.conversations.identity import BadHeaderError
 from proxy.conversations.labels import labels_in_header
 from proxy.dialects.usage import cost_in_headers
-from proxy.exchange.services import Services
 from proxy.exchange.webhook_events import Announcer
 from proxy.ledger.records import RequestStats
 from proxy.logs import log_fault, log_request
 from proxy.monitoring.spans import ReplyNames, span_of
 from proxy.planning.plan import Plan
+from proxy.runtime import Runtime
 from proxy.transport.client import Client, RefusalError
 from proxy.transport.response import Response
 from state_store import NewerFormatError, StoreError
@@ -28,7 +28,7 @@ _log = logging.getLogger("agentbar")
 
 
 class Report:
-    def __init__(self, services: Services, client: Client, route: ApiRoute) -> None:
+    def __init__(self, runtime: Runtime, client: Client, route: ApiRoute) -> None:
         self.tenant = ""
         self.url: httpx.URL | None = None
         """The upstream's, once it is chosen."""
@@ -39,7 +39,7 @@ class Report:
         self.upstream_status = 0
         self.reply_names = ReplyNames()
         self._announcer: Announcer | None = None
-        self._services = services
+        self._runtime = runtime
         self._client = client
         self._route = route
         self._started = time.perf_counter()
@@ -70,10 +70,10 @@ class Report:
         self._client.our_headers["x-agentbar-thread"] = attempt.thread
         self.note(*plan.reasons)
         if plan.inputs.settings.webhooks:
-            self._announcer = Announcer(plan, self._services)
+            self._announcer = Announcer(plan, self._runtime)
 
     def note_opened(self, plan: Plan, alerts: list[Alert]) -> None:
-        Announcer(plan, self._services).alerts_opened(alerts)
+        Announcer(plan, self._runtime).alerts_opened(alerts)
 
     def note_relayed(self, model: str, reason: str) -> None:
         """Counts a request to a model that goes on unread, and so gets no block."""
@@ -91,11 +91,11 @@ class Report:
 
     def note_store_error(self, error: StoreError) -> None:
         self.note("newer_format" if isinstance(error, NewerFormatError) else "store_unavailable")
-        self._services.report_store_error(error)
+        self._runtime.report_store_error(error)
 
     def fail_open(self, error: Exception) -> None:
         """The one guard against faults of ours. The caller then passes on, as it came, whatever it was reading."""
-        if not self._services.fails_open:
+        if not self._runtime.fails_open:
             raise error
         self.note("internal_error")
         log_fault(_log, "a request or its reply was relayed as it came, after a fault of ours", error)
@@ -103,7 +103,7 @@ class Report:
     def close(self) -> None:
         route, status, stats = self._route, self._client.status, self.stats
         seconds = time.perf_counter() - self._started
-        self._services.metrics.count_response(self.tenant, route.purpose, status, seconds)
+        self._runtime.metrics.count_response(self.tenant, route.purpose, status, seconds)
         line: dict[str, Any] = {"tenant": self.tenant, "dialect": route.dialect.name, "purpose": route.purpose}
         line |= {"status": status, "ms": round(seconds * 1000, 1)}
         if self.trouble:
@@ -118,10 +118,10 @@ class Report:
             counts = counts_of(stats, self.upstream_status, self._result, self._reasons)
             if self._labels and not stats.labels:
                 stats = replace(stats, labels=self._labels)
-            self._services.stats.add(self.tenant, stats, counts, 200 <= self.upstream_status < 300)
+            self._runtime.stats.add(self.tenant, stats, counts, 200 <= self.upstream_status < 300)
         log_request(line)
         if stats and stats.refused and self._announcer:
             self._announcer.calls_refused(stats.refused)
-        if tracer := self._services.tracer:
+        if tracer := self._runtime.tracer:
             span = span_of(self._client.method, route, self.url, line, stats, self.reply_names)
             tracer.export(span, self._client.headers)

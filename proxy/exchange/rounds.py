@@ -6,14 +6,7 @@ from proxy.dialects.base import Dialect
 from proxy.exchange.guards.gate import Gate
 from proxy.exchange.guards.guard import Guard
 from proxy.transport.client import Client
-from proxy.transport.relay import (
-    MAX_REPLY_BYTES,
-    decoded,
-    decoded_chunks,
-    reply_headers,
-    whole_body,
-)
-from proxy.transport.response import Response
+from proxy.transport.response import MAX_REPLY_BYTES, Response, decoded, decoded_chunks, reply_headers, whole_body
 from proxy.transport.streams import StreamRelay
 from proxy.transport.tap import Shortcut
 from proxy.wire.compression import can_decode

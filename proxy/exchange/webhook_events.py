@@ -4,11 +4,13 @@ from collections.abc import Sequence
 
 from injectors.base import Alert
 from injectors.guards import Guards
+from injectors.text import safe_name
+from proxy.config.webhook import EventName
 from proxy.conversations.lineage import Lineage
-from proxy.exchange.services import Services
-from proxy.ledger.records import Thread
-from proxy.monitoring import notices
+from proxy.ledger.records import Thread, new_id
+from proxy.monitoring.webhooks import Notice, Subject
 from proxy.planning.plan import Plan
+from proxy.runtime import Runtime
 
 
 def opened_alerts(lineage: Lineage, before: Thread | None, after: Thread | None) -> list[Alert]:
@@ -31,10 +33,10 @@ def _troubles(thread: Thread | None) -> dict[Alert, Alert]:
 class Announcer:
     """Sends one request's webhooks. It keeps none of the body, so that a long stream does not hold that."""
 
-    def __init__(self, plan: Plan, services: Services) -> None:
+    def __init__(self, plan: Plan, runtime: Runtime) -> None:
         inputs = plan.inputs
-        self._services, self._hooks, self._view = services, inputs.settings.webhooks, inputs.tracked.state.view
-        self._subject = notices.Subject(
+        self._runtime, self._hooks, self._view = runtime, inputs.settings.webhooks, inputs.tracked.state.view
+        self._subject = Subject(
             tenant=inputs.tenant,
             conversation=inputs.lineage.conversation,
             thread=plan.attempt.thread,
@@ -44,17 +46,20 @@ class Announcer:
         )
 
     def alerts_opened(self, alerts: Sequence[Alert]) -> None:
-        spending, now = self._view.spending, self._services.clock()
         for alert in alerts:
-            if alert.kind == "budget" and spending:
+            if alert.kind == "budget" and (spending := self._view.spending):
                 spent = {"steps": spending.steps, "usd": spending.usd}
-                notice = notices.of_budget(self._subject, spending.budget.model_dump(), spent, now)
+                self._send("budget", budget=spending.budget.model_dump(), spent=spent)
             else:
-                notice = notices.of_alert(self._subject, alert, now)
-            self._services.webhooks.send(self._hooks, notice)
+                tool = alert.tool and safe_name(alert.tool)
+                self._send("alert", kind=alert.kind, tool=tool, count=alert.count, rule=alert.rule or None)
 
     def calls_refused(self, rules: list[str]) -> None:
+        """`rules` has one entry for each call that was refused."""
         guarded = Guards.slice_in(self._view)
         tools = [each.tool for each in guarded.refused if each.step == self._subject.step] if guarded else []
-        notice = notices.of_refusals(self._subject, rules, tools, self._services.clock())
-        self._services.webhooks.send(self._hooks, notice)
+        self._send("refused", count=len(rules), rules=sorted(set(rules)), tools=sorted(set(map(safe_name, tools))))
+
+    def _send(self, event: EventName, **details: object) -> None:
+        notice = Notice(f"msg_{new_id(12)}", event, self._runtime.clock(), self._subject, details)
+        self._runtime.webhooks.send(self._hooks, notice)

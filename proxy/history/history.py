@@ -10,7 +10,7 @@ from proxy.dialects.base import ContentIndex, Dialect
 from proxy.dialects.parts import Kind, Message, fingerprint
 from proxy.history import canonical
 from proxy.history.outline import ItemFingerprint, Outline, Outlined, OutlineMemory, PartOutline, outline_of
-from proxy.wire.items import Items
+from proxy.wire.draft import Items
 from proxy.wire.slices import as_object, check_count, decode
 
 _MAX_DECODED = 512  # Kept from outlining to folding. A longer history seen for the first time is decoded twice instead.

@@ -13,7 +13,7 @@ from xxhash import xxh3_64_digest, xxh3_128_digest
 
 from proxy.dialects.parts import Kind, Message, Role, fingerprint
 from proxy.history import canonical
-from proxy.wire.items import Items
+from proxy.wire.draft import Items
 from proxy.wire.slices import write
 
 _GENERATION = 12_000  # Two of them, at about 500 bytes an outline.

@@ -15,7 +15,7 @@ from xxhash import xxh3_64_intdigest, xxh3_128_intdigest
 from proxy.dialects.base import Dialect, Fields
 from proxy.history.outline import Outline, Outlined
 from proxy.lru import Lru
-from proxy.wire.items import Items
+from proxy.wire.draft import Items
 from proxy.wire.slices import UnreadableError, check_complexity, slice_object
 
 LONG_BYTES = 32 << 10

@@ -20,7 +20,6 @@ from proxy.launch.machine import Port
 from proxy.launch.ports import Ports
 from proxy.launch.start import CERTIFICATE_VARIABLES
 from proxy.launch.totals import Totals
-from proxy.monitoring.tracing import open_tracer
 from proxy.runtime import Runtime
 from proxy.server import tuning
 from proxy.server.addresses import address_of
@@ -49,7 +48,7 @@ def _settings(order: dict[str, Any]) -> tuple[Settings, list[str]]:
 async def _accompany(order: dict[str, Any]) -> None:
     try:
         settings, notes = _settings(order)
-        erasure, runtime = erasure_warning(settings), Runtime(settings, tracer=open_tracer())
+        erasure, runtime = erasure_warning(settings), Runtime(settings, sends_spans=True)
     except (ConfigError, StoreError) as error:
         _answer({"error": str(error)})
         return

@@ -12,6 +12,7 @@ from proxy.ledger.kept import Kept
 from proxy.lru import Lru
 from state_store import Scope, Store, sqlite
 from state_store.memory import MemoryStore
+from state_store.protocol import Retention
 
 _MIRROR_BYTES = 12 << 20
 _KEPT_BYTES = 12 << 20
@@ -23,7 +24,7 @@ _Write = Callable[[float], Awaitable[object]]  # Given the deadline.
 class LedgerCache:
     def __init__(self, store: Store, retention: float, clock: Callable[[], float]) -> None:
         self.store = store
-        self.mirror = MemoryStore(retention, clock, _MIRROR_BYTES)
+        self.mirror = MemoryStore(Retention(retention), clock, _MIRROR_BYTES)
         """A copy of recent attempts that keep something, to put it back while the store is down."""
         self.kept: Lru[tuple[str, str], Kept] = Lru(_KEPT_BYTES)
         self.within = sqlite.within if isinstance(store, sqlite.SqliteStore) else Deadlines().run

@@ -17,7 +17,7 @@ from proxy.monitoring.spans import Span
 _DRAIN_SECONDS = 2
 
 
-class OtlpTracer:
+class Tracer:
     """Its provider is not the global one, which belongs to any program that mounts the app."""
 
     def __init__(self) -> None:
@@ -28,6 +28,7 @@ class OtlpTracer:
         self._propagator = TraceContextTextMapPropagator()
 
     def export(self, span: Span, headers: Mapping[str, str]) -> None:
+        """Queues a span that ends now, under the trace that a request's headers name."""
         now, parent = time.time_ns(), self._propagator.extract(headers)
         began = now - round(span.seconds * 1e9)
         made = self._tracer.start_span(span.name, parent, SpanKind.CLIENT, span.attributes, start_time=began)

@@ -2,28 +2,21 @@
 
 import logging
 import os
-from collections.abc import Mapping
-from typing import Protocol
+from typing import TYPE_CHECKING
 
-from proxy.monitoring.spans import Span
+if TYPE_CHECKING:
+    from proxy.monitoring.otlp import Tracer
 
 _log = logging.getLogger("agentbar")
 _SWITCHES = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_TRACES_EXPORTER")
 _PROTOCOL = "http/protobuf"
 
 
-class Tracer(Protocol):
-    def export(self, span: Span, headers: Mapping[str, str]) -> None:
-        """Queues a span that ends now, under the trace that a request's headers name."""
-
-    async def close(self) -> None: ...
-
-
 class TracingError(Exception):
     """Spans are asked for and cannot be sent. The message says what to do."""
 
 
-def open_tracer() -> Tracer | None:
+def open_tracer() -> "Tracer | None":
     """The variables may be meant for another program, so a mistake in them never stops the proxy."""
     try:
         return tracer_if_wanted()
@@ -32,7 +25,7 @@ def open_tracer() -> Tracer | None:
         return None
 
 
-def tracer_if_wanted() -> Tracer | None:
+def tracer_if_wanted() -> "Tracer | None":
     """Raises TracingError."""
     switch = next(filter(_setting, _SWITCHES), None)
     exporters = {name.strip() for name in (_setting("OTEL_TRACES_EXPORTER") or "otlp").split(",")}
@@ -46,9 +39,9 @@ def tracer_if_wanted() -> Tracer | None:
         advice = f"set OTEL_EXPORTER_OTLP_TRACES_PROTOCOL={_PROTOCOL}, and use the collector's HTTP port, usually 4318"
         raise TracingError(f"{trouble}: {protocol} is not supported; {advice}")
     try:
-        from proxy.monitoring.otlp import OtlpTracer
+        from proxy.monitoring.otlp import Tracer
 
-        return OtlpTracer()
+        return Tracer()
     except ImportError as error:
         raise TracingError(f"{trouble}: install agentbar with its [otel] extra") from error
     except (ValueError, RuntimeError) as error:

@@ -1,6 +1,8 @@
-"""Delivers notices in the background, and counts what becomes of each."""
+"""Signs and delivers webhooks in the background, and counts what becomes of each."""
 
 import asyncio
+import base64
+import hmac
 import logging
 import time
 from collections import Counter, defaultdict
@@ -9,16 +11,18 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import httpx
+import orjson
 
+from injectors.text import iso_time
 from proxy.accounting.counts import WEBHOOK_FAILURES
 from proxy.accounting.metrics import Metrics
 from proxy.accounting.stats import Stats
-from proxy.config.webhook import Webhook
+from proxy.config.webhook import EventName, Webhook, signing_keys
 from proxy.ledger.records import RequestStats
-from proxy.monitoring.notices import Notice, headers_for
+from proxy.transport.connections import trusting
 
 _log = logging.getLogger("agentbar")
 _MAX_WAITING = 1000
@@ -28,6 +32,40 @@ _RETRY_PAUSES: tuple[float, ...] = (1, 5, 30, 120)  # They outlast a receiver's 
 _DRAIN_SECONDS: float = 2
 _PASSING_STATUSES = (408, 429)
 _NEVER_PROXIED = ("http://localhost", "http://127.0.0.1", "http://[::1]")
+
+
+class Subject(NamedTuple):
+    """The request that a notice is about."""
+
+    tenant: str
+    conversation: str
+    thread: str
+    step: int
+    model: str
+    mode: str
+
+
+class Notice(NamedTuple):
+    id: str
+    """The same at every try, so that a receiver can tell a repeat."""
+    event: EventName
+    at: float
+    subject: Subject
+    details: dict[str, Any]
+
+    def body(self) -> bytes:
+        data = self.subject._asdict() | self.details
+        return orjson.dumps({"type": self.event, "timestamp": iso_time(self.at), "data": data})
+
+
+def _headers_for(hook: Webhook, message_id: str, body: bytes, sent_at: int) -> dict[str, str]:
+    """As standardwebhooks.com specifies them."""
+    headers = {"content-type": "application/json", "webhook-id": message_id, "webhook-timestamp": str(sent_at)}
+    if hook.secret:
+        signed = f"{message_id}.{sent_at}.".encode() + body
+        digests = (hmac.digest(key, signed, "sha256") for key in signing_keys(hook.secret))
+        headers["webhook-signature"] = " ".join(f"v1,{base64.b64encode(each).decode()}" for each in digests)
+    return headers
 
 
 class _Failure(NamedTuple):
@@ -111,7 +149,7 @@ class Webhooks:
         async with self._making_client:  # In a thread, since loading certificates would stall streams.
             client = self._client = self._client or await asyncio.to_thread(_new_client, self._ca_file)
         body = notice.body()
-        headers = headers_for(hook, notice.id, body, int(time.time()))
+        headers = _headers_for(hook, notice.id, body, int(time.time()))
         async with client.stream("POST", hook.url.get_secret_value(), content=body, headers=headers) as response:
             return response.status_code
 
@@ -125,11 +163,8 @@ class Webhooks:
 
 
 def _new_client(ca_file: Path | None) -> httpx.AsyncClient:
-    trusted = httpx.create_ssl_context()
-    if ca_file:
-        trusted.load_verify_locations(ca_file)
     return httpx.AsyncClient(
-        verify=trusted,
+        verify=trusting(ca_file),
         timeout=None,
         limits=httpx.Limits(max_connections=None),
         mounts=dict.fromkeys(_NEVER_PROXIED),

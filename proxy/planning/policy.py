@@ -8,13 +8,12 @@ from xxhash import xxh32_intdigest
 from proxy.config.tenant import TenantSettings
 from proxy.conversations.lineage import Lineage
 from proxy.conversations.request import ModelRequest
-from proxy.dialects.intent import keeps_one_turns_reasoning, only_warms_cache
+from proxy.dialects.metadata import keeps_one_turns_reasoning, only_warms_cache
 from proxy.history.history import History, PartIndex
 from proxy.history.outline import Flag
 from proxy.ledger.records import Evidence, Placement
 from proxy.providers.lessons import INLINE
-from proxy.providers.profiles import UNKNOWN, Profile
-from proxy.providers.resellers import bills_user_turns
+from proxy.providers.profiles import UNKNOWN, Profile, bills_user_turns
 
 Mode = Literal["replace", "append", "observe"]
 

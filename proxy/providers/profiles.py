@@ -10,6 +10,8 @@ from injectors.options import Options
 
 DialectName = Literal["chat", "responses", "messages", "gemini"]
 _ALL: tuple[DialectName, ...] = get_args(DialectName)
+_COPILOT_MODEL = re.compile(r"(?:^|/)(?:github[-_]?)?copilot[/:]", re.I)
+_COPILOT_HOST = re.compile(r"(?:^|\.)githubcopilot\.com$|^copilot-api\..*\.ghe\.com$")
 
 
 def _pattern(value: Any) -> Any:
@@ -132,3 +134,8 @@ UNKNOWN = _profile("", with_reasoning=_INLINE | {"dialects": ["chat", "responses
 
 def match(profiles: Sequence[Profile], model: str, dialect: str) -> Profile | None:
     return next((each for each in profiles if dialect in each.dialects and each.models.search(model)), None)
+
+
+def bills_user_turns(model: str, host: str) -> bool:
+    """Copilot bills each request that ends in a user's message, whichever vendor's model it is. Tool steps are free."""
+    return bool(_COPILOT_MODEL.search(model) or _COPILOT_HOST.search(host))

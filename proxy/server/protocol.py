@@ -116,8 +116,6 @@ class _Watchful(Protocol):
     def on_headers_complete(self) -> None:
         self._progress += 1
         super().on_headers_complete()
-        if self.scope["http_version"] == "1.0" and self.cycle:
-            _send_unchunked(self.cycle)
 
     def resume_writing(self) -> None:
         self._progress += 1

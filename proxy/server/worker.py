@@ -18,7 +18,6 @@ from proxy import logs
 from proxy.app import App
 from proxy.config.loading import ConfigError
 from proxy.config.reloading import Reloader
-from proxy.monitoring.tracing import open_tracer
 from proxy.runtime import Runtime
 from proxy.server import tuning
 from proxy.server.protocol import KEEP_ALIVE_SECONDS, watchful_protocol
@@ -113,7 +112,7 @@ def work(reloader: Reloader, listener: socket.socket, supervisor: int | None = N
     logs.configure()
     tuning.allow_many_connections()
     on_hangup(reloader.request)
-    server = _Server(Runtime(reloader.settings, tracer=open_tracer()), reloader, supervisor)
+    server = _Server(Runtime(reloader.settings, sends_spans=True), reloader, supervisor)
     tuning.tune_memory()
     tuning.favour_the_loop()
     server.run([listener])

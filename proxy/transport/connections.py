@@ -40,7 +40,7 @@ _RESEND_SECONDS = 2
 _KEEPALIVE = {"TCP_KEEPIDLE": 60, "TCP_KEEPALIVE": 60, "TCP_KEEPINTVL": 30, "TCP_KEEPCNT": 5}
 
 
-class Resend:
+class RetryableBody:
     """Keeps a request's body while it may have to be sent again, as its pooled connection may prove to be closed.
 
     A request with no body kept, such as an upload or the second try itself, gets a new connection.
@@ -50,12 +50,12 @@ class Resend:
         self.body = body
         self._timer: asyncio.TimerHandle | None = None
 
-    def __enter__(self) -> "Resend":
-        self._token = _resend.set(self)
+    def __enter__(self) -> "RetryableBody":
+        self._token = _retryable.set(self)
         return self
 
     def __exit__(self, *_: object) -> None:
-        _resend.reset(self._token)
+        _retryable.reset(self._token)
         self.take()
 
     def start_timer(self) -> None:
@@ -68,7 +68,7 @@ class Resend:
         return body
 
 
-_resend: ContextVar[Resend] = ContextVar("resend")
+_retryable: ContextVar[RetryableBody] = ContextVar("resend")
 
 
 class _ReplyReader(ResponseHandler):
@@ -87,11 +87,11 @@ class _Connector(aiohttp.TCPConnector):
 
     async def _get(self, *arguments: Any) -> Connection | None:
         """A connection from the pool, for a request that can be sent again."""
-        resend = _resend.get()
-        if resend.body is not None and (pooled := await super()._get(*arguments)):
-            resend.start_timer()
+        retryable = _retryable.get()
+        if retryable.body is not None and (pooled := await super()._get(*arguments)):
+            retryable.start_timer()
             return pooled
-        resend.take()
+        retryable.take()
         return None
 
     async def _create_connection(self, req: aiohttp.ClientRequest, traces: Any, timeout: Any) -> ResponseHandler:
@@ -112,7 +112,7 @@ class _Connector(aiohttp.TCPConnector):
 class Pool:
     def __init__(self, url: httpx.URL, ca_file: Path | None) -> None:
         proxy = _proxy_for(url)
-        trust = _trust(ca_file) if url.scheme == "https" or proxy else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        trust = trusting(ca_file) if url.scheme == "https" or proxy else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         socks, proxy = (proxy, None) if proxy and proxy.url.scheme.startswith("socks") else (None, proxy)
         self._session = aiohttp.ClientSession(
             connector=_Connector(trust, socks),
@@ -132,7 +132,7 @@ class Pool:
     async def send(
         self, method: str, url: httpx.URL, headers: Headers, body: bytes | AsyncIterable[Piece], idle_seconds: float
     ) -> Response:
-        """To be called inside a `Resend`."""
+        """To be called inside a `RetryableBody`."""
         answer = await self._session.request(
             method,
             URL(str(url), encoded=True) if url.query else _without_query(url),
@@ -210,7 +210,8 @@ def _unusable_proxy(why: str) -> RefusalError:
     return RefusalError(502, "upstream_unreachable", why)
 
 
-def _trust(ca_file: Path | None) -> ssl.SSLContext:
+def trusting(ca_file: Path | None) -> ssl.SSLContext:
+    """The usual authorities, and those in `ca_file`."""
     context = httpx.create_ssl_context()
     if ca_file:
         context.load_verify_locations(ca_file)

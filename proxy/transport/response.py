@@ -1,18 +1,29 @@
-"""An upstream's response, once its head has come."""
+"""An upstream's response, once its head has come: its headers, and its body as it comes or whole."""
 
 from collections.abc import AsyncIterator, Callable
+from contextlib import closing
 from typing import Self
 
-from proxy.transport.client import Headers, header_text
+import aiohttp
+
+from proxy.transport.client import Headers, RefusalError, end_to_end, header_text, is_our_header
 from proxy.transport.tap import Shortcut, Tap
+from proxy.wire.compression import Decompressor, TooLargeError, decompress
+from proxy.wire.slices import UnreadableError
 
 _STREAM_OPENINGS = (b"data:", b"event:", b"id:", b"retry:", b":")
 _BEFORE_OPENING = b"\xef\xbb\xbf \t\r\n"  # A byte order mark, and blank lines.
 _MAX_SNIFFED_BYTES = 256
+MAX_REPLY_BYTES = 64 << 20  # Past this a reply is still relayed, and no longer read.
 
 
-async def _in_one_chunk(data: bytes) -> AsyncIterator[bytes]:
-    yield data
+async def _chunks(first: bytes, rest: AsyncIterator[bytes] | None = None) -> AsyncIterator[bytes]:
+    """A body that has been read, or whose first bytes have, from its start again."""
+    if first:
+        yield first
+    if rest:
+        async for chunk in rest:
+            yield chunk
 
 
 class Response:
@@ -33,7 +44,7 @@ class Response:
     @classmethod
     def whole(cls, status: int, headers: Headers, data: bytes) -> Self:
         """One that has been read, and holds no connection."""
-        return cls(status, headers, _in_one_chunk(data))
+        return cls(status, headers, _chunks(data))
 
     def header(self, name: bytes) -> str:
         for key, value in self.headers:
@@ -54,20 +65,6 @@ class Response:
             release()
 
 
-class _Resumed:
-    """A body whose first bytes have been read, from its start again."""
-
-    def __init__(self, head: bytes, rest: AsyncIterator[bytes]) -> None:
-        self._head, self._rest = head, rest
-
-    def __aiter__(self) -> "_Resumed":
-        return self
-
-    async def __anext__(self) -> bytes:
-        head, self._head = self._head, b""
-        return head or await anext(self._rest)
-
-
 async def sniff(response: Response) -> None:
     """Sets `is_stream` by the first bytes, since some upstreams send events with no Content-Type, or a wrong one."""
     if not response.is_success or response.is_stream:
@@ -80,7 +77,7 @@ async def sniff(response: Response) -> None:
     except BaseException:
         response.close()
         raise
-    response.chunks = _Resumed(head, response.chunks)
+    response.chunks = _chunks(head, response.chunks)
     response.is_stream = head[:_MAX_SNIFFED_BYTES].lstrip(_BEFORE_OPENING).startswith(_STREAM_OPENINGS)
 
 
@@ -91,3 +88,45 @@ def _is_enough(head: bytes, response: Response) -> bool:
         return start in _STREAM_OPENINGS or not any(opening.startswith(start) for opening in _STREAM_OPENINGS)
     # Some upstreams send blank lines before a JSON reply to keep the connection alive. The client needs them now.
     return "json" in response.header(b"content-type")
+
+
+def reply_headers(response: Response, *dropped: bytes) -> Headers:
+    headers = [each for each in end_to_end(response.headers, *dropped) if not is_our_header(each[0])]
+    if response.is_stream and not response.header(b"x-accel-buffering"):
+        headers.append((b"x-accel-buffering", b"no"))  # Or an nginx in front of us delivers it in one lump.
+    return headers
+
+
+def decoded_chunks(response: Response) -> AsyncIterator[bytes]:
+    """For a stream. We ask for one without compression, so this is rarely more than the chunks themselves."""
+    encoding = response.header(b"content-encoding").lower()
+    return response.chunks if encoding in ("", "identity") else _decompressed(response.chunks, encoding)
+
+
+async def _decompressed(chunks: AsyncIterator[bytes], encoding: str) -> AsyncIterator[bytes]:
+    try:
+        decompressor = Decompressor(encoding)
+        async for chunk in chunks:
+            if plain := decompressor.feed(chunk, MAX_REPLY_BYTES):
+                yield plain
+        decompressor.finish()
+    except (UnreadableError, TooLargeError) as error:
+        raise aiohttp.ClientPayloadError("the compressed stream is damaged") from error
+
+
+def decoded(response: Response, data: bytes) -> bytes:
+    try:
+        return decompress(data, response.header(b"content-encoding"), MAX_REPLY_BYTES)
+    except (UnreadableError, TooLargeError):
+        return b""
+
+
+async def whole_body(response: Response) -> bytes:
+    """Reads the response to its end, and closes it."""
+    data = bytearray()
+    with closing(response):
+        async for chunk in response.chunks:
+            data += chunk
+            if len(data) > MAX_REPLY_BYTES:
+                raise RefusalError(502, "reply_too_large", f"the upstream's reply is over {MAX_REPLY_BYTES} bytes")
+    return bytes(data)

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable
 
 from proxy.dialects.base import Dialect, Merger
 from proxy.transport.client import Client
-from proxy.transport.relay import MAX_REPLY_BYTES
+from proxy.transport.response import MAX_REPLY_BYTES
 from proxy.transport.tap import MAX_UNREAD, Shortcut
 from proxy.wire.slices import Json, decode_object
 from proxy.wire.sse import EVENT_ENDS, MAX_EVENT_BYTES, EventSplitter, data_of

@@ -11,7 +11,7 @@ import httpx
 from aiohttp.http import HttpProcessingError
 
 from proxy.transport.client import Headers, RefusalError, end_to_end
-from proxy.transport.connections import CONNECT_SECONDS, Pool, Resend, closed_unanswered
+from proxy.transport.connections import CONNECT_SECONDS, Pool, RetryableBody, closed_unanswered
 from proxy.transport.response import Response
 from proxy.transport.upload import WHOLE_BYTES, Piece, Upload, in_pieces
 from proxy.wire.compression import TooLargeError, decompress
@@ -124,15 +124,15 @@ class Upstreams:
     ) -> Response:
         """The response, once its head has come. Raises RefusalError."""
         try:
-            with Resend(body if isinstance(body, bytes) else None) as resend:
+            with RetryableBody(body if isinstance(body, bytes) else None) as kept:
                 answer = self._send_once(method, target.url, headers, body, idle_seconds)
                 del body  # Or it would stay in memory until the answer.
                 try:
                     response = await answer
                 except aiohttp.ClientError as error:
-                    if resend.body is None or not closed_unanswered(error):
+                    if kept.body is None or not closed_unanswered(error):
                         raise
-                    response = await self._send_once(method, target.url, headers, resend.take() or b"", idle_seconds)
+                    response = await self._send_once(method, target.url, headers, kept.take() or b"", idle_seconds)
         except TRANSPORT_ERRORS as error:
             raise failure(error, target.url) from error
         return await _masked(response, target.secrets) if target.secrets and response.status >= 400 else response

@@ -1,9 +1,14 @@
 """Edits the content of one message, a string or a list of parts, leaving every other byte as it came."""
 
+import msgspec
 from msgspec import Raw
 
-from proxy.wire.json_text import with_status
 from proxy.wire.slices import decode, opens_with, raw, slice_array, slice_object, write
+
+_NAME = "agent_status"
+_SPACE = " \t\r\n"
+_members = msgspec.json.Decoder(dict[str, Raw]).decode
+_any_value = msgspec.json.Decoder(Raw).decode
 
 
 class Content:
@@ -64,7 +69,7 @@ class Content:
 
     def append_keeping_json(self, block: str) -> None:
         """Puts a block inside the last text where that is JSON, and after a blank line where it is not."""
-        if self._by_index is None and (edited := with_status(decode(self._string), block)):
+        if self._by_index is None and (edited := _with_status(decode(self._string), block)):
             self._string = write(edited)
         elif (last := next(filter(None, reversed(self._by_index or ())), None)) and (inner := self._text_of(last[-1])):
             inner.append_keeping_json(block)
@@ -115,3 +120,19 @@ class Content:
         inner = Content(part, "text")
         kind = inner._fields.get("type")
         return inner if kind and decode(kind) == self._text_type and inner.is_string and not inner._data else None
+
+
+def _with_status(text: str, status: str) -> str | None:
+    """An object gets one more member, and any other value is wrapped in one. None where `text` is not JSON.
+
+    Kept blocks go back this way, so the output must never change.
+    """
+    value = text.strip(_SPACE)
+    try:
+        members = _members(value) if value.startswith("{") else _any_value(value)
+    except (ValueError, RecursionError):
+        return None
+    member = f'"{_NAME}": {write(status).decode()}'
+    if isinstance(members, dict) and _NAME not in members:
+        return f"{value[:-1]}{', ' if members else ''}{member}}}"
+    return f'{{"result": {value}, {member}}}'

@@ -64,6 +64,13 @@ def slice_array(data: bytes | Raw) -> list[Raw]:
         return [value for _, value in _slice_slowly(data, "[]")]
 
 
+def slice_list(value: Raw | None) -> list[Raw]:
+    """An array's elements, or a lone object as a list of one. Empty for anything else."""
+    if value and opens_with(value, b"["):
+        return slice_array(value)
+    return [value] if value and opens_with(value, b"{") else []
+
+
 def opens_with(value: Raw | None, character: bytes) -> bool:
     return value is not None and memoryview(value)[:1] == character
 

@@ -3,8 +3,8 @@
 import pytest
 
 from proxy.dialects import CHAT, MESSAGES, RESPONSES
+from proxy.dialects.base import Withheld
 from proxy.dialects.usage import usage_of
-from proxy.dialects.withheld import Withheld
 from proxy.simulator import replies
 from proxy.simulator.caches import Tokens
 from proxy.simulator.replies import Call, Say

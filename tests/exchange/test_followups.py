@@ -3,7 +3,6 @@ import re
 import pytest
 
 from proxy.dialects import DIALECTS
-from proxy.dialects.base import pairing_id
 from proxy.exchange.followups import FOLLOW_UPS
 from proxy.simulator.replies import Call, Say
 from tests.support.agent import everywhere, streamed_and_not
@@ -55,7 +54,7 @@ async def test_a_fault_in_reading_a_reply_never_costs_the_client_that_reply(worl
     response = await w.http.post(agent.path, json=agent.body())
     monkeypatch.undo()
     agent.keep(speaker.reply_in_stream(response.content) if stream else response.json())
-    assert [(pairing_id(call), call.name, call.value) for call in agent.calls] == [("a", "read", {"n": 1})]
+    assert [(call.pairing_id, call.name, call.value) for call in agent.calls] == [("a", "read", {"n": 1})]
     assert "Reading." in str(agent.history) and (not stream or speaker.notable.search(response.content))
     assert "internal_error" in (await w.get("stats"))["reasons"]
 

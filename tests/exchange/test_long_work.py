@@ -8,7 +8,7 @@ import pytest
 
 from proxy.accounting import holdout
 from proxy.admin import statistics
-from proxy.exchange.long_work import is_long_fold
+from proxy.conversations.tracking import is_long_fold
 from proxy.history import history
 from proxy.history.history import PartIndex
 from tests.conversations.test_canonical_form import read

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from proxy.dialects.intent import ended_by_choice
+from proxy.dialects.metadata import ended_by_choice
 from proxy.exchange.followups.base import Circumstances, FollowUp, Resend
 from proxy.exchange.reply import is_empty
 from proxy.ledger.records import new_id

@@ -9,17 +9,15 @@ from msgspec import Raw
 from injectors.guards import Guards, Objection
 from injectors.served import RECALL, Answer, serve, specs_for
 from proxy.conversations.events import call_event
-from proxy.dialects.base import CallAnswer, ContentIndex, Fields
+from proxy.dialects.base import CallAnswer, ContentIndex, Fields, Withheld
 from proxy.dialects.parts import Part
-from proxy.dialects.withheld import Withheld
 from proxy.exchange.followups.base import Circumstances, FollowUp, Resend
 from proxy.ledger.records import Hidden
 from proxy.planning.outgoing import Outgoing
 from proxy.planning.plan import Plan
 from proxy.planning.pruning.recall import Recaller
 from proxy.planning.rewrite import add_block
-from proxy.wire.draft import Draft
-from proxy.wire.items import Items
+from proxy.wire.draft import Draft, Items
 from proxy.wire.slices import Json, raw, slice_array, write
 
 MAX_HIDDEN_ROUNDS = 4
@@ -146,7 +144,7 @@ class HiddenRounds(FollowUp):
         for number, call in enumerate(calls):
             if number in objections or call.name in self._ours:
                 answer = self._refuse(call, objections[number]) if number in objections else self._serve(call)
-                answers.append((call.id, CallAnswer.to(call, number, answer)))
+                answers.append(CallAnswer(call, number, *answer))
         self._refusing_rounds.update({call.name for number, call in enumerate(calls) if number in objections})
         self._results = self._dialect.results(answers) if answers else []
         self._was_called = self._was_called or bool(answers)

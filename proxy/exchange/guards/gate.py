@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from proxy.dialects.base import BegunCall, Dialect
 from proxy.dialects.parts import Part
 from proxy.exchange.guards.guard import Guard, cannot_guard
-from proxy.transport.relay import MAX_REPLY_BYTES
+from proxy.transport.response import MAX_REPLY_BYTES
 from proxy.wire.slices import decode_object
 from proxy.wire.sse import MAX_EVENT_BYTES, EventSplitter, data_of
 

@@ -11,7 +11,6 @@ from injectors.sections import Checks
 from injectors.served import RECALL
 from injectors.text import safe_name
 from proxy.conversations.events import call_event
-from proxy.dialects.base import pairing_id
 from proxy.dialects.parts import Part
 from proxy.history.history import History, PartIndex
 from proxy.ledger.records import Addition
@@ -87,11 +86,11 @@ def _with_their_calls(history: History, turn: range, items: range) -> Iterator[t
     for item in turn:
         for part in history.unrefined(item).parts:
             if part.kind == "call":
-                calls.setdefault(pairing_id(part), []).append(part)
+                calls.setdefault(part.pairing_id, []).append(part)
     for item in items:
         for part in history.unrefined(item).parts:
             if part.kind == "result":
-                waiting = calls.get(pairing_id(part))
+                waiting = calls.get(part.pairing_id)
                 yield item, part, call_event(waiting.pop(0)) if waiting else None
 
 
