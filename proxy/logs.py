@@ -39,6 +39,11 @@ def log_fault(logger: logging.Logger, what: str, error: BaseException) -> None:
     logger.error(what, extra={"fields": {"error": type(error).__name__, "stack": stack}})
 
 
+@lru_cache(maxsize=1024)
+def warn_once(advice: str, **fields: str) -> None:
+    logging.getLogger("agentbar").warning(advice, extra={"fields": fields})
+
+
 class _JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         line = {

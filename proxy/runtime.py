@@ -17,7 +17,7 @@ from proxy.admission.limits import Limiter
 from proxy.admission.tenants import Tenants
 from proxy.config.settings import Settings
 from proxy.conversations.request import Reader
-from proxy.ledger.cache import LedgerCache
+from proxy.ledger.ledger import LedgerCache
 from proxy.ledger.migrations import Migrations
 from proxy.logs import log_fault
 from proxy.long_work import LongWork

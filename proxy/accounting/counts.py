@@ -12,7 +12,7 @@ Counts = Counter[str]
 LOOPS = frozenset(("repeat", "cycle", "failing"))
 """The kinds of alert that mean a loop."""
 WEBHOOK_FAILURES = "webhook_failures"
-_CHARS_PER_TOKEN = 4
+CHARS_PER_TOKEN = 4
 
 
 class Cache(TypedDict):
@@ -47,7 +47,7 @@ class Figures(Spending):
 
 
 def estimated_tokens(characters: int) -> int:
-    return -(-characters // _CHARS_PER_TOKEN)
+    return -(-characters // CHARS_PER_TOKEN)
 
 
 def request_counts(stats: RequestStats) -> Counts:

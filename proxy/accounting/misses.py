@@ -1,22 +1,31 @@
 """Why a request read less from the cache than it could have, how much less, and what would cure it."""
 
+import json
+import re
 from contextlib import suppress
+from itertools import zip_longest
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from injectors.text import duration
-from proxy.accounting.changes import cure_for_tools, system_change, tool_change
+from injectors.text import duration, safe_name
+from proxy.accounting.counts import CHARS_PER_TOKEN
 from proxy.accounting.shapes import first_change
 from proxy.conversations.lineage import Lineage
 from proxy.dialects.usage import Usage
-from proxy.history.preamble import System, Tools
+from proxy.history.preamble import LineHash, System, Tools
 from proxy.ledger.ledger import Entry, Ledger
-from proxy.ledger.records import Attempt, Miss, Outcome
+from proxy.ledger.records import Attempt, Miss, Outcome, Shape
 from proxy.providers.profiles import Profile
 from state_store import StoreError
 
-CHARS_PER_TOKEN = 4
+_REPAIRS = ("clock", "tool_order")
+_MAX_VOLATILE_LINES = 4
+_CLOCK_HINT = "that line holds a date or a time, which is a clock; repair moves it into the block"
+_LINE_HINTS = {
+    "t": "that line holds a date or a time; take it out, since the block tells the time",
+    "i": "that line holds an id; move it to the end of the conversation",
+}
 
 
 class CacheView(Struct, frozen=True, kw_only=True):
@@ -49,11 +58,7 @@ async def explain_miss(ledger: Ledger, lineage: Lineage, seen: CacheView, rounds
     miss = await _change(ledger, before, seen) or _edit(before, seen, lineage, is_low)
     if not miss and (is_low or seen.attempt.prunes):
         miss = _circumstance(before.attempt, before.outcome, seen, expected)
-    return _with_tokens(miss, lost)
-
-
-def _with_tokens(miss: Miss | None, lost: int) -> Miss | None:
-    """A prompt that is too short for the cache has lost nothing."""
+    # A prompt that is too short for the cache has lost nothing.
     return replace(miss, tokens=lost) if miss and miss.cause != "too_short" else miss
 
 
@@ -81,10 +86,10 @@ async def _change(ledger: Ledger, before: Entry, seen: CacheView) -> Miss | None
     with suppress(StoreError):  # Without the store we know what changed, and not where.
         if old.tools != new.tools:
             named = await ledger.record(list[tuple[str, str]], before.conversation, f"shape/{old.tools}")
-            return replace(tool_change(named or [], seen.tools.named), cure=cure_for_tools(old, seen.attempt))
+            return replace(_tool_change(named or [], seen.tools.named), cure=_cure_for_tools(old, seen.attempt))
         if old.system != new.system:
             lines = await ledger.record(str, before.conversation, f"shape/{old.system}")
-            return system_change(lines or "", seen.system, seen.attempt)
+            return _system_change(lines or "", seen.system, seen.attempt)
     if old.tools != new.tools or old.system != new.system:
         return Miss("tools_changed" if old.tools != new.tools else "system_changed")
     if before.attempt.served != seen.attempt.served:
@@ -144,3 +149,75 @@ def _block_was_cached(before: Attempt, outcome: Outcome, profile: Profile, was_c
 def _missed_too(outcome: Outcome) -> bool:
     """The request before missed in the same way, which chance evictions seldom do."""
     return outcome.stats.miss is not None and outcome.stats.miss.cause in ("unknown", "status_block")
+
+
+def saved_by_repair(lineage: Lineage, seen: CacheView, rounds: list[Usage]) -> dict[str, int]:
+    """An estimate for `RequestStats.saved`: the tokens read from the cache that lie after the client's own change.
+
+    A thread's first request counts for nothing, though it may have read a prefix that only repair lets threads share.
+    """
+    before, read = last_answered(lineage), rounds[0].read if rounds else None
+    if not before or not read:
+        return {}
+    old, new = before.attempt.shape, seen.attempt.shape
+    if new.given_tools and new.given_tools != (old.given_tools or old.tools):
+        saved = read  # Tools come first in a prompt.
+    elif new.given_system and new.given_system != (old.given_system or old.system):
+        saved = read - seen.steady_tokens
+    else:
+        return {}
+    return {"repair": saved} if saved > 0 else {}
+
+
+def _tool_change(old: list[tuple[str, str]], new: list[tuple[str, str]]) -> Miss:
+    if sorted(old) == sorted(new):
+        moved = next((name for (name, _), (was, _) in zip(new, old, strict=True) if name != was), "")
+        return Miss("tools_changed", f"{safe_name(moved)} moved", "the tools were reordered; sort them")
+    before, after = dict(old), dict(new)
+    name = next((name for name in (*after, *before) if before.get(name) != after.get(name)), "")
+    what = "was added" if name not in before else "was removed" if name not in after else "changed"
+    return Miss("tools_changed", f"{safe_name(name)} {what}", "offer the same tools on every request")
+
+
+def _system_change(old_lines: str, system: System, attempt: Attempt) -> Miss:
+    old, new = (list(map(LineHash.parse, lines.split())) for lines in (old_lines, system.lines))
+    pairs = list(zip_longest(old, new, fillvalue=LineHash()))
+    if not (changed := [number for number, (was, now) in enumerate(pairs) if was.text != now.text]):
+        return Miss("system_changed")
+    clocks = {clock.line for clock in system.clocks}
+    usual = _LINE_HINTS.get(
+        pairs[changed[0]][1].holds, "keep the system prompt the same, and add what is new at the end"
+    )
+    hint = _CLOCK_HINT if changed[0] in clocks else usual
+    others = [pairs[number] for number in changed if number not in clocks]
+    cure = _volatile_lines(others, system, attempt) if others else ""
+    if not clocks.isdisjoint(changed) and (cure or not others):
+        cure = "\n".join(filter(None, [_repair_line({"clock"}, attempt), cure]))
+    return Miss("system_changed", f"line {changed[0] + 1}", hint, cure=cure)
+
+
+def _cure_for_tools(old: Shape, attempt: Attempt) -> str:
+    """Where the tools are the same but for their order and spelling. A clock behind them needs its cure too."""
+    new = attempt.shape
+    if not new.tool_set or old.tool_set != new.tool_set:
+        return ""
+    has_clock = old.system != new.system and bool(new.steady_system) and old.steady_system == new.steady_system
+    return _repair_line({"tool_order", "clock"} if has_clock else {"tool_order"}, attempt)
+
+
+def _repair_line(needed: set[str], attempt: Attempt) -> str:
+    """With the repairs that the thread has, so that the line can replace the one in the config."""
+    if needed.issubset(present := attempt.repairs.kinds):
+        return ""
+    return f"repair = {json.dumps([name for name in _REPAIRS if name in needed or name in present])}"
+
+
+def _volatile_lines(changed: list[tuple[LineHash, LineHash]], system: System, attempt: Attempt) -> str:
+    """Where each line that changed is `Name: value`, and has kept its name."""
+    if len(changed) > _MAX_VOLATILE_LINES or any(not now.name or was.name != now.name for was, now in changed):
+        return ""
+    patterns = ["^" + re.escape(system.names[now.name]).replace("\\ ", " ").replace("\\-", "-") for _, now in changed]
+    present = attempt.repairs.line_patterns
+    if set(patterns).issubset(present):
+        return ""
+    return f"volatile_lines = {json.dumps(list(dict.fromkeys(present + patterns)), ensure_ascii=False)}"

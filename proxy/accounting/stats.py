@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 
 from proxy.accounting.counts import Counts
 from proxy.accounting.metrics import Metrics
-from proxy.accounting.totals import DAY, HOUR, MINUTE, Series, Slot, remove_value
+from proxy.accounting.totals import DAY, HOUR, MINUTE, Bucket, Series, remove_value
 from proxy.conversations.labels import OTHER_VALUES
 from proxy.ledger.records import RequestStats, new_id, pack
 from state_store import Batch, Scope, Store
@@ -16,50 +16,52 @@ _MAX_UNWRITTEN = 20_000
 _RECORDS_AT_ONCE = 100
 
 
-class _Tally:
+class _Buffer:
     """The records that can still grow, and those that the store lacks."""
 
     def __init__(self) -> None:
         self._process = new_id(6)
-        self._tables: dict[Slot, dict[tuple[str, str], Counts]] = {}
-        self._unwritten: dict[Slot, int] = {}
+        self._tables: dict[Bucket, dict[tuple[str, str], Counts]] = {}
+        self._unwritten: dict[Bucket, int] = {}
         """How often each has changed since it was written."""
 
     def add(self, series: Series, value: str, minute: int, names: tuple[str, str], counts: Mapping[str, int]) -> None:
         for length in (MINUTE, HOUR):
-            slot = Slot(series, value, length, minute // length * length)
-            self._tables.setdefault(slot, {}).setdefault(names, Counter()).update(counts)
-            self._unwritten[slot] = self._unwritten.get(slot, 0) + 1
+            bucket = Bucket(series, value, length, minute // length * length)
+            self._tables.setdefault(bucket, {}).setdefault(names, Counter()).update(counts)
+            self._unwritten[bucket] = self._unwritten.get(bucket, 0) + 1
         while len(self._unwritten) > _MAX_UNWRITTEN:
             del self._unwritten[next(iter(self._unwritten))]
 
     def let_go_before(self, minute: int) -> None:
-        for slot in [each for each in self._tables if each.start + each.length <= minute]:
-            if slot not in self._unwritten:
-                del self._tables[slot]
+        for bucket in [each for each in self._tables if each.start + each.length <= minute]:
+            if bucket not in self._unwritten:
+                del self._tables[bucket]
 
     def forget(self, series: Series, value: str) -> None:
-        for slot in [each for each in self._tables if (each.series, each.value) == (series, value)]:
-            del self._tables[slot]
-            self._unwritten.pop(slot, None)
+        for bucket in [each for each in self._tables if (each.series, each.value) == (series, value)]:
+            del self._tables[bucket]
+            self._unwritten.pop(bucket, None)
 
     async def write(self, store: Store) -> None:
-        by_scope: dict[Scope, list[Slot]] = {}
-        for slot in self._unwritten:
-            by_scope.setdefault(slot.scope, []).append(slot)
-        for scope, slots in by_scope.items():
-            for first in range(0, len(slots), _RECORDS_AT_ONCE):
+        by_scope: dict[Scope, list[Bucket]] = {}
+        for bucket in self._unwritten:
+            by_scope.setdefault(bucket.scope, []).append(bucket)
+        for scope, buckets in by_scope.items():
+            for first in range(0, len(buckets), _RECORDS_AT_ONCE):
                 if first:
                     await asyncio.sleep(0)
-                await self._write(store, scope, slots[first : first + _RECORDS_AT_ONCE])
+                await self._write(store, scope, buckets[first : first + _RECORDS_AT_ONCE])
 
-    async def _write(self, store: Store, scope: Scope, slots: list[Slot]) -> None:
-        changes = {slot: self._unwritten[slot] for slot in slots if slot in self._unwritten}
-        rows = {slot: [(*names, dict(counts)) for names, counts in self._tables[slot].items()] for slot in changes}
-        await store.write(scope, Batch(put={slot.key(self._process): pack(rows[slot]) for slot in changes}))
-        for slot, number in changes.items():
-            if self._unwritten.get(slot) == number:
-                del self._unwritten[slot]
+    async def _write(self, store: Store, scope: Scope, buckets: list[Bucket]) -> None:
+        changes = {bucket: self._unwritten[bucket] for bucket in buckets if bucket in self._unwritten}
+        rows = {
+            bucket: [(*names, dict(counts)) for names, counts in self._tables[bucket].items()] for bucket in changes
+        }
+        await store.write(scope, Batch(put={bucket.key(self._process): pack(rows[bucket]) for bucket in changes}))
+        for bucket, number in changes.items():
+            if self._unwritten.get(bucket) == number:
+                del self._unwritten[bucket]
 
 
 class Stats:
@@ -73,7 +75,7 @@ class Stats:
         self._todays_values: dict[Series, set[str]] = {}
         self._new: dict[tuple[str, int, str, str], Counts] = {}
         # Apart, so that in a long outage the many records of labels do not crowd out the totals.
-        self._totals, self._by_label = _Tally(), _Tally()
+        self._totals, self._by_label = _Buffer(), _Buffer()
         self._latest = 0
         self._flushing = asyncio.Lock()
 
@@ -118,8 +120,8 @@ class Stats:
         if minute // DAY > self._latest // DAY:
             self._todays_values = {}
         self._latest = minute
-        for tally in (self._totals, self._by_label):
-            tally.let_go_before(minute)
+        for buffer in (self._totals, self._by_label):
+            buffer.let_go_before(minute)
 
     def _within_cap(self, series: Series, value: str) -> str:
         values = self._todays_values.setdefault(series, set())

@@ -7,19 +7,28 @@ long as conversations do, or a week if that is longer, and hours for `stats_rete
 
 import asyncio
 import math
-from collections.abc import AsyncIterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
+from injectors.text import iso_time
+from proxy.accounting.counts import Counts
+from proxy.conversations.labels import NO_VALUE
 from proxy.ledger.records import unpack
 from state_store import Batch, Scope, Store
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
+PERIODS = {"minute": MINUTE, "hour": HOUR, "day": DAY}
 _KINDS = {MINUTE: "stats", HOUR: "totals"}
 _LEAST_FOR_MINUTES = 7 * DAY
 _MAX_DAYS = 100_000
 _RECORDS_AT_ONCE = 100
 
 StoredRows = list[tuple[str, str, dict[str, int]]]
+BY_LABEL = "label:"
+_GROUPS_AT_ONCE = 200
+_time = lru_cache(maxsize=4)(iso_time)
 
 
 class Series(NamedTuple):
@@ -34,7 +43,7 @@ class Series(NamedTuple):
         return f"{name}/{_KINDS[length]}"
 
 
-class Slot(NamedTuple):
+class Bucket(NamedTuple):
     """What one record holds the totals of."""
 
     series: Series
@@ -64,7 +73,7 @@ class Period(NamedTuple):
         return start + length > self.since and start < self.until
 
 
-class Row(NamedTuple):
+class TotalsRow(NamedTuple):
     start: int
     value: str
     model: str
@@ -77,7 +86,9 @@ def retentions(of_conversations: float, of_totals: float) -> dict[str, float]:
     return {_KINDS[MINUTE]: min(max(of_conversations, _LEAST_FOR_MINUTES), of_totals), _KINDS[HOUR]: of_totals}
 
 
-async def read_rows(store: Store, series: Series, period: Period, *, by_minute: bool = False) -> AsyncIterator[Row]:
+async def _read_rows(
+    store: Store, series: Series, period: Period, *, by_minute: bool = False
+) -> AsyncIterator[TotalsRow]:
     """Exact to the minute. Where the minutes have expired, an hour counts in the period that it begins in."""
     for day in await days_of(store, series):
         if not period.meets(day * DAY, DAY):
@@ -93,7 +104,7 @@ async def read_rows(store: Store, series: Series, period: Period, *, by_minute: 
                     replaced.add(start // HOUR)
                 if period.holds(start) and (records is minutes or start // HOUR not in replaced):
                     for row in unpack(StoredRows, "stats", stored):
-                        yield Row(start, value, *row)
+                        yield TotalsRow(start, value, *row)
                 if number % _RECORDS_AT_ONCE == 0:
                     await asyncio.sleep(0)
 
@@ -127,3 +138,44 @@ async def _minutes(store: Store, series: Series, day: int, period: Period, *, ev
 def _value_and_start(key: str) -> tuple[str, int]:
     value, _, rest = key.rpartition("\t")
     return value, int(rest.split("/")[2])
+
+
+async def sums(store: Store, tenants: Sequence[str], period: Period, by: str) -> tuple[Counts, dict[str, Counts]]:
+    """The totals over a period, in all and by group. There are no groups where `by` is empty."""
+    overall: Counts = Counter()
+    groups: dict[str, Counts] = defaultdict(Counter, {name: Counter() for name in tenants if by == "tenant"})
+    label = by.removeprefix(BY_LABEL) if by.startswith(BY_LABEL) else ""
+    # Labels are written last and read first, so that the totals hold all that they do.
+    for tenant in tenants if label else ():
+        async for row in _read_rows(store, Series(tenant, label), period):
+            groups[row.value].update(row.counts)
+    for tenant in tenants:
+        async for row in _read_rows(store, Series(tenant), period, by_minute=by == "minute"):
+            overall.update(row.counts)
+            if by and not label:
+                groups[_key(row, tenant, by)].update(row.counts)
+    if label and (rest := await _rest(overall, list(groups.values())))["requests"]:
+        groups[NO_VALUE].update(rest)
+    return overall, groups
+
+
+async def _rest(overall: Counts, parts: list[Counts]) -> Counts:
+    """What had no label, had one before it was kept, or had one that has been erased."""
+    rest = overall.copy()
+    for number, part in enumerate(parts):
+        rest.subtract(part)
+        if number % _GROUPS_AT_ONCE == 0:
+            await asyncio.sleep(0)
+    rest = +rest
+    # A zero that was reported is not the same as unknown.
+    if rest["input_with_reads"]:
+        rest.update(read=0)
+    if rest["requests"] > rest["without_usage"] + rest["without_price"]:
+        rest.update(nanodollars=0)
+    return rest
+
+
+def _key(row: TotalsRow, tenant: str, by: str) -> str:
+    if by in PERIODS:
+        return _time(row.start // PERIODS[by] * PERIODS[by]) or ""
+    return {"model": row.model, "mode": row.mode, "tenant": tenant}[by]

@@ -16,16 +16,14 @@ from injectors.text import iso_time
 from proxy.accounting.counts import request_counts, spending, total
 from proxy.admin.access import Access, AdminError
 from proxy.admin.answers import Ancestor, Handoff, Sections, State, Steps, ThreadSpending
-from proxy.admin.events import events_of
 from proxy.admin.parameters import choice
 from proxy.admin.queries import MANY_RECORDS, json_response, ledger_for, outcomes
-from proxy.admin.steps import named_threads, steps_page
+from proxy.admin.steps import events_of, named_threads, steps_page
 from proxy.admission.tenants import Tenant
 from proxy.conversations.erasure import erase
 from proxy.conversations.facts import BadFactError, FactsPatch, parse_patch, patched
-from proxy.conversations.handoffs import chain_through
 from proxy.conversations.identity import MAX_ID_CHARS, is_valid_id
-from proxy.conversations.reports import ThreadState, thread_state
+from proxy.conversations.stored_state import ThreadState, chain_through, thread_state
 from proxy.conversations.transcript import concealed
 from proxy.dialects.parts import fingerprint
 from proxy.ledger.ledger import Ledger

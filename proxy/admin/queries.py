@@ -10,7 +10,7 @@ from starlette.responses import Response
 
 from injectors.text import iso_time
 from proxy.admin.answers import Naming
-from proxy.conversations.reports import thread_state
+from proxy.conversations.stored_state import thread_state
 from proxy.ledger.ledger import Ledger
 from proxy.ledger.records import RequestStats, unpack
 from proxy.runtime import Runtime

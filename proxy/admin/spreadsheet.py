@@ -5,7 +5,7 @@ import io
 import re
 from typing import Any
 
-from proxy.accounting.groups import BY_LABEL, PERIODS
+from proxy.accounting.totals import BY_LABEL, PERIODS
 
 # Where lists are separated by semicolons, a spreadsheet begins a cell after each of those too.
 _FORMULA = re.compile(r"""(^|[;\t\n])(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\uff20])""")

@@ -13,8 +13,7 @@ from starlette.responses import Response
 from injectors.text import iso_time
 from proxy.accounting import holdout
 from proxy.accounting.counts import Counts, Figures, figures, outcome_counts, total
-from proxy.accounting.groups import BY_LABEL, PERIODS, sums
-from proxy.accounting.totals import Period
+from proxy.accounting.totals import BY_LABEL, PERIODS, Period, sums
 from proxy.admin.access import Access
 from proxy.admin.answers import Group, Stats
 from proxy.admin.parameters import bounds, check_label, choice

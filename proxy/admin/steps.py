@@ -1,6 +1,7 @@
-"""A page of one thread's requests, and what a person knows each of the conversation's threads by."""
+"""A page of one thread's requests, its events, and what a person knows each of the conversation's threads by."""
 
 import asyncio
+from collections.abc import Iterable, Iterator
 
 from starlette.requests import Request
 
@@ -9,9 +10,10 @@ from injectors.tracker import Tracker
 from proxy.accounting.counts import cache_figures, outcome_counts, request_counts, spending, total
 from proxy.accounting.losses import losses
 from proxy.admin import answers
+from proxy.admin.answers import Event, EventKind
 from proxy.admin.parameters import invalid, number
 from proxy.admin.queries import OutcomeStats
-from proxy.conversations.reports import thread_state
+from proxy.conversations.stored_state import thread_state
 from proxy.ledger.ledger import Ledger
 from proxy.ledger.records import Attempt, Head, Thread
 
@@ -91,3 +93,33 @@ def _step(outcome: OutcomeStats, attempt: Attempt | None) -> answers.Step:
         "refused": stats.refused,
         "violations": stats.violations,
     }
+
+
+def events_of(billed: Iterable[OutcomeStats]) -> list[Event]:
+    """The requests at which something happened. The same thing at several in a row is one event, at the first."""
+    events: list[Event] = []
+    running: dict[tuple[EventKind, str], Event] = {}
+    standing: list[str] = []
+    for offset, outcome in enumerate(billed):
+        before, running = running, {}
+        for kind, name in dict.fromkeys(_happenings(outcome, standing)):
+            if not (event := before.get((kind, name))):
+                event = Event(kind=kind, name=name, step=outcome.stats.step, offset=offset, requests=0)
+                events.append(event)
+            event["requests"] += 1
+            running[kind, name] = event
+        standing = outcome.stats.alerts
+    return events
+
+
+def _happenings(outcome: OutcomeStats, standing: list[str]) -> Iterator[tuple[EventKind, str]]:
+    stats = outcome.stats
+    # A violation raises an alert too, which would tell it twice.
+    yield from (("cleared", kind) for kind in standing if kind not in stats.alerts and kind != "violation")
+    yield from (("alert", kind) for kind in stats.alerts if kind != "violation")
+    yield from (("refused", rule) for rule in stats.refused)
+    yield from (("violation", rule) for rule in stats.violations)
+    if stats.miss and stats.miss.cause != "first_request":
+        yield "miss", stats.miss.cause
+    if not 200 <= outcome.status < 300:
+        yield "error", str(outcome.status)

@@ -9,9 +9,8 @@ from functools import partial
 from msgspec import Struct
 
 from proxy.config.tenant import TenantSettings
-from proxy.ledger.cache import LedgerCache
-from proxy.ledger.groups import Groups
-from proxy.ledger.ledger import Ledger
+from proxy.ledger.group_commit import Groups
+from proxy.ledger.ledger import Ledger, LedgerCache
 from proxy.ledger.records import new_id
 from proxy.transport.client import RefusalError
 from state_store import Batch, StoreError

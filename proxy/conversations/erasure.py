@@ -13,7 +13,7 @@ from injectors.sections import Ancestor, Handoff, Slots, Values
 from injectors.shared_task import Task
 from injectors.text import as_text
 from injectors.tracker import Tracker
-from proxy.conversations.reports import thread_state
+from proxy.conversations.stored_state import thread_state
 from proxy.history import canonical
 from proxy.ledger.ledger import Ledger
 from proxy.ledger.records import BLOCK_KINDS, Addition, Attempt, Cell, Outcome, pack, unpack
@@ -24,8 +24,8 @@ _fields = json.Decoder(dict[str, Raw]).decode
 _HANDOFF_SECTION = re.compile(rf"\nhandoff: from .*(?=\n{CLOSE})", re.S)
 
 
-async def leave_word_of_heir(ledger: Ledger, chain: list[Ancestor], heir: str) -> None:
-    """Notes, once, in each ancestor that `heir` holds a copy of it. The direct parent's note is written last."""
+async def note_heir(ledger: Ledger, chain: list[Ancestor], heir: str) -> None:
+    """Notes once in each ancestor, the direct parent last, that a hand-off has copied it into `heir`."""
     ancestors, key = [each.id for each in chain if each.id != heir], f"heir/{heir}"
     if not ancestors or ledger.degraded or await ledger.stored(ancestors[-1], key) is not None:
         return

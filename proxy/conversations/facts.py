@@ -8,8 +8,19 @@ from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Fiel
 from injectors.base import View
 from injectors.facts import Facts, PlanEntry, Status
 from injectors.options import Budget, StatusOptions
-from injectors.sections import MAX_ITEMS, conform, key_of, status_of
-from proxy.conversations.approvals import Instances, UnclearInstanceError, addressed
+from injectors.sections import (
+    MAX_ITEMS,
+    Flow,
+    Runs,
+    Slots,
+    Standing,
+    Values,
+    conform,
+    instance_id,
+    key_digest,
+    key_of,
+    status_of,
+)
 from proxy.wire.slices import UnreadableError, decode
 
 _MAX_MEMBERS = 200
@@ -17,6 +28,7 @@ _LAST_YEAR = 9000  # Past this, some time zone cannot show it.
 
 Name = Annotated[str, Field(min_length=1, max_length=100)]
 Words = Annotated[str, Field(min_length=1, max_length=4000)]
+Instances = dict[str, dict[str, Any]]
 
 
 class Todo(BaseModel):
@@ -85,7 +97,7 @@ def patched(
     """
     if repeated and "budget" in patch.model_fields_set:
         raise BadFactError("budget", "only the admin API changes a budget, so that no client can raise its own")
-    slots, instances = _addressed(patch, facts, options, view)
+    slots, instances = _addressed(_slots(patch.slots or {}, options), facts, options, view)
     values = _values(facts, patch, slots, options)
     changes = {name: value for name, value in values.items() if not repeated or value != getattr(facts, name)}
     written = [name for name in changes if name != "slots"]
@@ -99,15 +111,6 @@ def patched(
     moment = max(now, max(facts.written_at.values(), default=0) + 0.001)
     times = facts.written_at | dict.fromkeys([*written, *places], moment)
     return msgspec.structs.replace(facts, **changes, written_at=times)
-
-
-def _addressed(
-    patch: FactsPatch, facts: Facts, options: StatusOptions, view: View | None
-) -> tuple[dict[str, Any], Instances]:
-    try:
-        return addressed(_slots(patch.slots or {}, options), facts, options, view)
-    except UnclearInstanceError as error:
-        raise BadFactError(f"slots.{error.slot}", str(error)) from error
 
 
 def _news(given: dict[str, Any], held: dict[str, Any], repeated: bool) -> list[str]:
@@ -180,3 +183,46 @@ def _slots(given: dict[str, JsonValue], options: StatusOptions) -> dict[str, Any
         except ValueError as error:
             raise BadFactError(f"slots.{name}", str(error)) from error
     return values
+
+
+def _addressed(
+    slots: dict[str, Any], facts: Facts, options: StatusOptions, view: View | None
+) -> tuple[dict[str, Any], Instances]:
+    """Splits the slots of a write into the conversation's and those of single instances of a flow.
+
+    A `set_by = "app"` slot is tied to its instance now: by the next request, the model may be at another order.
+    """
+    approvals = [name for name in slots if options.slot(name).set_by and name in options.keys_of_slot]
+    held: Values = (Slots.slice_in(view) or Values()) if view else Values()
+    general, instances = dict(slots), Instances()
+    for name in approvals:
+        keys = options.keys_of_slot[name]
+        if key := next((each for each in keys if slots.get(each) is not None), None):
+            value = slots[key]
+            # Once orders are open, naming one only says which is meant. Otherwise the app chooses the current one.
+            if facts.slots.get(key) is None and (key in held.slots or key in map(key_of, held.instances)):
+                general.pop(key, None)
+        elif view and (key := _only_candidate(name, keys, held, options, view)):
+            value = held.slots[key].value
+        else:
+            continue
+        instances.setdefault(instance_id(key, value), {key: value})[name] = general.pop(name)
+    return general, instances
+
+
+def _only_candidate(name: str, keys: list[str], held: Values, options: StatusOptions, view: View) -> str | None:
+    """The key whose current instance a slot is for, or None while there is no instance at all."""
+    current = [each for each in keys if each in held.slots]
+    if not current and set(keys).isdisjoint(map(key_of, held.instances)):
+        return None
+    key = " or ".join(keys)
+    unclear = BadFactError(f"slots.{name}", f"it could be for more than one {key}; give {key} beside it in `slots`")
+    if len(current) != 1:
+        raise unclear
+    digest = key_digest(held.slots[current[0]].value)
+    for run in (Flow.slice_in(view) or Runs()).runs:
+        if run.flow in options.flows and run.key != digest and not run.dropped:
+            standing = Standing(run, options, view)
+            if standing.flow.key in keys and standing.step and name in standing.missing(standing.step):
+                raise unclear
+    return current[0]

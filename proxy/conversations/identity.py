@@ -9,6 +9,7 @@ from injectors.clients import ANY_CLIENT, CLIENTS, Phrases, phrases_for
 from proxy.config.tenant import KEY_HEADERS
 from proxy.conversations.facts import FactsPatch, parse_patch
 from proxy.history import canonical
+from proxy.transport.client import RefusalError
 
 Mode = Literal["auto", "replace", "append", "observe"]
 
@@ -22,8 +23,8 @@ _SUMMARISER_TESTS = [client.is_summariser for client in CLIENTS if client.is_sum
 _OURS = frozenset(("x-conversation-id", "x-agentbar-mode", "x-agentbar-parent", "x-agentbar-facts"))
 
 
-class BadHeaderError(ValueError):
-    pass
+def bad_header(cause: str) -> RefusalError:
+    return RefusalError(400, "bad_header", cause)
 
 
 class Identity(Struct, frozen=True, kw_only=True):
@@ -58,7 +59,7 @@ def is_valid_id(name: str) -> bool:
 
 
 def identify(headers: Mapping[str, str], other_keys: Sequence[str] = ()) -> Identity:
-    """`other_keys` are the API keys that came outside the headers."""
+    """`other_keys` are the API keys that came outside the headers. Raises RefusalError."""
     sessions = sorted(name for name in headers if name.startswith("x-") and name.endswith("-session-id"))
     own = [*_ID_HEADERS, *(name for name in sessions if "parent" not in name)]
     handoff_from = _our_id(headers, "X-Agentbar-Parent")
@@ -88,7 +89,7 @@ def _facts(header: str) -> FactsPatch | None:
     try:
         return parse_patch(header) if header else None
     except ValueError as error:
-        raise BadHeaderError(f"X-Agentbar-Facts: {error}") from error
+        raise bad_header(f"X-Agentbar-Facts: {error}") from error
 
 
 def _key_hash(headers: Mapping[str, str], other_keys: Sequence[str], session: str) -> str:
@@ -99,13 +100,13 @@ def _key_hash(headers: Mapping[str, str], other_keys: Sequence[str], session: st
 
 def _mode(given: str) -> Mode | None:
     if given and given not in _MODES:
-        raise BadHeaderError(f"X-Agentbar-Mode must be one of {', '.join(_MODES)}")
+        raise bad_header(f"X-Agentbar-Mode must be one of {', '.join(_MODES)}")
     return next((mode for mode in _MODES if mode == given), None)
 
 
 def _our_id(headers: Mapping[str, str], header: str) -> str:
     if (name := headers.get(header.lower(), "")) and not is_valid_id(name):
-        raise BadHeaderError(f"{header} must be at most {MAX_ID_CHARS} printable characters")
+        raise bad_header(f"{header} must be at most {MAX_ID_CHARS} printable characters")
     return name
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from urllib.parse import quote, unquote
 
-from proxy.conversations.identity import BadHeaderError
+from proxy.conversations.identity import bad_header
 from proxy.conversations.request import ModelRequest
 from proxy.dialects.metadata import end_user
 from proxy.history import canonical
@@ -26,11 +26,11 @@ def labels_of(request: ModelRequest, names: Sequence[str]) -> dict[str, str]:
 
 
 def labels_in_header(header: str, names: Sequence[str]) -> dict[str, str]:
-    """Raises BadHeaderError."""
+    """Raises RefusalError."""
     if not names or not (header := header.strip(", ")):
         return {}
     if not re.match(_PAIR, header):
-        raise BadHeaderError("X-Agentbar-Labels must be NAME=VALUE pairs, as in user=42,app=support")
+        raise bad_header("X-Agentbar-Labels must be NAME=VALUE pairs, as in user=42,app=support")
     pairs = (pair.split("=", 1) for pair in _SEPARATOR.split(header))
     given = {name.strip().lower(): value for name, value in pairs}
     return {name: value for name in names if (value := kept_value(unquote(given.get(name, ""))))}

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 from msgspec import Struct
 
-from proxy.conversations.clues import Clues, Known, is_another_agent, is_same_agent, weigh
+from proxy.conversations.candidates import Candidates, Known, is_another_agent, is_same_agent, weigh
 from proxy.conversations.compaction import last_before_compaction
 from proxy.conversations.parents import Parent
 from proxy.conversations.request import ModelRequest
@@ -57,84 +57,84 @@ class Choice(NamedTuple):
     compacted: Entry | None = None
 
 
-def summariser(clues: Clues) -> Choice | None:
+def summariser(found: Candidates) -> Choice | None:
     """It asks for a summary. It is counted with the thread that it summarises, and moves nothing."""
-    if not clues.request.summarises:
+    if not found.request.summarises:
         return None
-    if earlier := clues.retry_of or clues.continued:
+    if earlier := found.retry_of or found.continued:
         return _thread_of(earlier)
-    main = clues.known.head.main(clues.request.identity.subagent) if clues.request.identity.id else None
+    main = found.known.head.main(found.request.identity.subagent) if found.request.identity.id else None
     return Choice(thread=main.id if main else "")
 
 
-def compaction(clues: Clues) -> Choice | None:
+def compaction(found: Candidates) -> Choice | None:
     """It has replaced a thread's history with a shorter one."""
-    before = last_before_compaction(clues) if clues.request.identity.id else None
+    before = last_before_compaction(found) if found.request.identity.id else None
     return before and Choice(before.conversation, before.attempt.thread, compacted=before)
 
 
-def retry(clues: Clues) -> Choice | None:
+def retry(found: Candidates) -> Choice | None:
     """It has been sent before."""
-    return clues.retry_of and _thread_of(clues.retry_of)
+    return found.retry_of and _thread_of(found.retry_of)
 
 
-def hand_over(clues: Clues) -> Choice | None:
+def hand_over(found: Candidates) -> Choice | None:
     """It continues a history with another system prompt and other tools, and so is another agent's."""
-    request, parent = clues.request, clues.continued
+    request, parent = found.request, found.continued
     is_bound_to_thread = request.server_history or request.identity.thread
     if parent and not is_bound_to_thread and is_another_agent(request, parent.attempt.shape):
         return Choice(parent.conversation)
     return None
 
 
-def next_step(clues: Clues) -> Choice | None:
+def next_step(found: Candidates) -> Choice | None:
     """It continues a thread's latest attempt."""
-    if not (parent := clues.continued):
+    if not (parent := found.continued):
         return None
-    thread = clues.known.head.thread(parent.attempt.thread)
+    thread = found.known.head.thread(parent.attempt.thread)
     return _thread_of(parent) if thread is None or thread.attempt == parent.attempt.id else None
 
 
-def rewind(clues: Clues) -> Choice | None:
+def rewind(found: Candidates) -> Choice | None:
     """It continues an earlier attempt of a thread."""
-    return clues.continued and _thread_of(clues.continued)
+    return found.continued and _thread_of(found.continued)
 
 
-def same_opening(clues: Clues) -> Choice | None:
+def same_opening(found: Candidates) -> Choice | None:
     """It opens as a thread of its conversation did: a rewind to before we came in, or a fork there."""
-    request = clues.request
+    request = found.request
     if not request.identity.id or request.server_history or not request.history.opening:
         return None
-    alike = (thread for thread in clues.known.head.threads if is_same_agent(request, thread))
+    alike = (thread for thread in found.known.head.threads if is_same_agent(request, thread))
     return next((Choice(thread=thread.id) for thread in alike if thread.opening == request.history.opening), None)
 
 
-def named_thread(clues: Clues) -> Choice | None:
+def named_thread(found: Candidates) -> Choice | None:
     """It names its thread with `X-Agentbar-Thread`, and takes that over whatever its history is."""
-    if not (name := clues.request.identity.thread):
+    if not (name := found.request.identity.thread):
         return None
-    thread = clues.known.head.thread(name)
-    return Choice(thread=name, compacted=clues.known.latest.get(thread.attempt) if thread else None)
+    thread = found.known.head.thread(name)
+    return Choice(thread=name, compacted=found.known.latest.get(thread.attempt) if thread else None)
 
 
-def fork(clues: Clues) -> Choice | None:
+def fork(found: Candidates) -> Choice | None:
     """It continues a history that is not its own to move on, and starts a thread from the state there."""
-    return Choice() if clues.parent else None
+    return Choice() if found.parent else None
 
 
-def new_thread(clues: Clues) -> Choice | None:
+def new_thread(found: Candidates) -> Choice | None:
     """It has to do with nothing that we know."""
     return Choice()
 
 
-RULES: tuple[Callable[[Clues], Choice | None], ...] = (
+RULES: tuple[Callable[[Candidates], Choice | None], ...] = (
     summariser, compaction, retry, hand_over, next_step, rewind, same_opening, named_thread, fork, new_thread
 )  # fmt: skip
 
 
 def trace(request: ModelRequest, known: Known, ids: NewIds, now: float) -> Lineage:
-    clues = weigh(request, known, now)
-    rule, choice = next((rule, choice) for rule in RULES if (choice := rule(clues)) is not None)
+    found = weigh(request, known, now)
+    rule, choice = next((rule, choice) for rule in RULES if (choice := rule(found)) is not None)
     conversation = request.identity.id or choice.conversation
     return Lineage(
         rule=rule.__name__,
@@ -143,11 +143,11 @@ def trace(request: ModelRequest, known: Known, ids: NewIds, now: float) -> Linea
         is_new_conversation=not conversation,
         partition=known.partition,
         sent_key=known.sent_key,
-        parent=None if choice.compacted else clues.parent,
-        retry_of=None if choice.compacted else clues.retry_of,
-        same_history=clues.same_history,
+        parent=None if choice.compacted else found.parent,
+        retry_of=None if choice.compacted else found.retry_of,
+        same_history=found.same_history,
         compacted=choice.compacted,
-        abandoned=_abandoned(clues, choice),
+        abandoned=_abandoned(found, choice),
     )
 
 
@@ -155,10 +155,10 @@ def _thread_of(entry: Entry) -> Choice:
     return Choice(entry.conversation, entry.attempt.thread)
 
 
-def _abandoned(clues: Clues, choice: Choice) -> Entry | None:
-    thread = clues.known.head.thread(choice.thread)
-    if not thread or choice.compacted or clues.request.summarises:
+def _abandoned(found: Candidates, choice: Choice) -> Entry | None:
+    thread = found.known.head.thread(choice.thread)
+    if not thread or choice.compacted or found.request.summarises:
         return None
-    if clues.continued and clues.continued.attempt.id == thread.attempt:
+    if found.continued and found.continued.attempt.id == thread.attempt:
         return None
-    return clues.known.latest.get(thread.attempt)
+    return found.known.latest.get(thread.attempt)

@@ -7,14 +7,14 @@ from injectors.sections import Ancestor, Handoff
 from injectors.shared_task import Task
 from injectors.tracker import Tracker
 from proxy.config.tenant import TenantSettings
-from proxy.conversations.clues import Known, candidate_threads, open_threads
-from proxy.conversations.erasure import leave_word_of_heir
+from proxy.conversations.candidates import Known, candidate_threads, open_threads
+from proxy.conversations.erasure import note_heir
 from proxy.conversations.events import state_after
 from proxy.conversations.facts import patched
-from proxy.conversations.handoffs import Inheritance, chain_through
 from proxy.conversations.lineage import Lineage
 from proxy.conversations.parents import ParentSearch
 from proxy.conversations.request import ModelRequest
+from proxy.conversations.stored_state import Inheritance, chain_through
 from proxy.conversations.tasks import load_task, shares_task
 from proxy.ledger.kept import Kept
 from proxy.ledger.ledger import Entry, Ledger
@@ -51,7 +51,7 @@ async def load_carried(
         inheritance = await ledger.falling_back(lambda: chain_through(ledger, tracker, handoff_from, now))
     copied = _copied_ancestors(lineage, inheritance, tracker, now)
     if copied and request.purpose != "count":
-        await ledger.falling_back(lambda: leave_word_of_heir(ledger, copied, lineage.conversation))
+        await ledger.falling_back(lambda: note_heir(ledger, copied, lineage.conversation))
     if shares_task(request.identity, settings) and not ledger.degraded:
         task = await ledger.falling_back(lambda: load_task(ledger, tracker, lineage, now))
     return Carried(facts=facts, kept=kept, inheritance=inheritance, task=None if ledger.degraded else task)

@@ -1,13 +1,12 @@
 """Finds the attempt that a request continues, by the surest sign first."""
 
 import asyncio
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice, pairwise
 from typing import NamedTuple
 
 from proxy.conversations.request import ModelRequest
-from proxy.conversations.split_replies import longer_replies
-from proxy.history.history import PartIndex, Turn
+from proxy.history.history import History, PartIndex, Turn, reply_fingerprint
 from proxy.ledger import pointers
 from proxy.ledger.ledger import Entry, Ledger
 from state_store import Target
@@ -16,6 +15,8 @@ TRAIL_LENGTH = 4
 _MAX_DROPPED = 8  # How many parts a client may have added since a request whose reply it threw away.
 _MAX_EARLIER_TURNS = 200
 _PAUSES_FOR_OUTCOME = (0.05, 0.1, 0.2, 0.4)  # Seconds. A replica writes what waits twice a second.
+_MAX_REPLY_ITEMS = 64
+_BY_SERVER = ("other", "summary", "tools")  # A tool search's output, a compaction, the tools that were found.
 
 
 class Parent(NamedTuple):
@@ -113,7 +114,7 @@ class ParentSearch:
         return entry and Parent(entry, self._history.end_of(turn.start - 1), turn)
 
     async def _by_split_reply(self, turn: Turn) -> Parent | None:
-        keyed = [(reply, self._exact(self.partition, reply)) for reply in longer_replies(self._history, turn)]
+        keyed = [(reply, self._exact(self.partition, reply)) for reply in _longer_replies(self._history, turn)]
         await self._ask(key for _, keys in keyed for key in keys)
         for reply, keys in keyed:
             if entry := await self._first(keys):
@@ -208,3 +209,14 @@ class ParentSearch:
             if (target := self._found.get(key)) and (entry := await self._ledger.entry(*target)):
                 return entry
         return None
+
+
+def _longer_replies(history: History, turn: Turn) -> Iterator[Turn]:
+    """The runs of items that end in `turn` and may be one reply with the server's own items in it, shortest first."""
+    outlines = history.outlines
+    for start in range(turn.start - 1, max(turn.start - _MAX_REPLY_ITEMS, 0), -1):
+        if outlines[start].role != "model" and any(part.kind not in _BY_SERVER for part in outlines[start].parts):
+            return
+        if outlines[start - 1].role != "model":
+            fingerprints = [each.fingerprint for each in outlines[start : turn.end + 1] if each.fingerprint]
+            yield Turn(start, turn.end, history.chain_before(start), reply_fingerprint(fingerprints))

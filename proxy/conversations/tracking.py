@@ -21,11 +21,11 @@ from injectors.sections import Handoff
 from injectors.text import joined_secrets
 from injectors.tracker import State, Tracker
 from proxy.conversations.events import events_of, is_a_tools_answer, state_after
-from proxy.conversations.handoffs import Inheritance
 from proxy.conversations.lineage import Lineage
 from proxy.conversations.lookup import Carried
 from proxy.conversations.parents import TRAIL_LENGTH, Parent
 from proxy.conversations.request import ModelRequest
+from proxy.conversations.stored_state import Inheritance
 from proxy.conversations.tasks import Sharing, sharing_of, take_task
 from proxy.dialects.parts import Part
 from proxy.history import canonical

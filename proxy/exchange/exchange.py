@@ -1,58 +1,70 @@
 """One request to a model, from its body to the last byte of its reply."""
 
+import asyncio
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 
+from proxy.admission.destination import destination, model_of
 from proxy.admission.gateway import Admitted
+from proxy.admission.keys import keys_in_query
 from proxy.admission.tenants import Tenant
+from proxy.conversations.facts import BadFactError
+from proxy.conversations.identity import Identity, bad_header, identify
 from proxy.conversations.lineage import NewIds, trace
 from proxy.conversations.lookup import load_carried, look_up
-from proxy.conversations.request import ModelRequest
+from proxy.conversations.request import InPath, ModelRequest
 from proxy.conversations.tracking import is_long_fold, track
-from proxy.exchange.asking import Asking
 from proxy.exchange.guards.budget import add_cost, take_step
-from proxy.exchange.guards.guard import Guard, refuse_unread
-from proxy.exchange.guards.paths import log_unmatched_paths
-from proxy.exchange.reading import aim, or_as_it_came, read
+from proxy.exchange.guards.guard import Guard, log_unmatched_paths, refuse_unread
 from proxy.exchange.recording import record
 from proxy.exchange.report import Report
+from proxy.exchange.send_loop import SendLoop
 from proxy.exchange.settlement import settle
+from proxy.history.prefixes import LONG_BYTES
 from proxy.ledger.ledger import Ledger
-from proxy.planning.inputs import Inputs
+from proxy.ledger.records import RequestStats
+from proxy.long_work import LONG_WORK_BYTES
 from proxy.planning.message_threads import refuse_unknown_thread
 from proxy.planning.plan import Plan, make_plan
+from proxy.planning.policy import Inputs
 from proxy.runtime import Runtime
+from proxy.transport.client import Client, RefusalError, too_large
 from proxy.transport.upstream import Destination
+from proxy.wire.compression import TooLargeError, decompress
+from proxy.wire.slices import TooComplexError, UnreadableError
+
+_USUAL_RATIO = 16  # Few histories are compressed further.
 
 
 async def handle(admitted: Admitted, runtime: Runtime, report: Report) -> None:
-    """The phases: read, aim, plan, record, ask, settle, finish."""
+    """The phases: read, route, plan, record, send, settle, finish."""
     tenant, plan, guard = admitted.tenant, None, None
-    body, request = await read(admitted, runtime, report)
-    target = aim(admitted, body, request, runtime.settings.max_body, report)
+    body, request = await _read(admitted, runtime, report)
+    target = _route(admitted, body, request, runtime.settings.max_body, report)
     ledger = Ledger(runtime.ledger_cache, tenant.name, runtime.settings.store_timeout, report.note_store_error)
     if request:
-        with or_as_it_came(report):
+        with _or_as_it_came(report):
             plan = await record(await _plan(request, tenant, target, ledger, runtime), ledger, report.note_opened)
     if plan:
         guard = Guard.of(plan, ledger)
     elif admitted.route.purpose == "generate":
         refuse_unread(tenant.settings)
-    async with Asking(
-        admitted, target, body=body, plan=plan, guard=guard, ledger=ledger, runtime=runtime, report=report
-    ) as asking:
-        body, request, plan = b"", None, None  # A stream can be long, and `asking` lets go of them.
+    loop = SendLoop(admitted, target, body, plan, guard, ledger, runtime, report)
+    body, request, plan = b"", None, None  # A stream can be long, and the loop lets go of them when it can.
+    with closing(loop):
         try:
-            await asking.ask()
+            await loop.run()
         finally:
-            await settle(asking.sent, asking.reply(), ledger, runtime.clock(), report)
-            if asking.sent and report.stats:
-                await add_cost(ledger, asking.sent, report.stats)
-        await asking.finish()
+            await settle(loop.sent, loop.reply(), ledger, runtime.clock(), report)
+            if loop.sent and report.stats:
+                await add_cost(ledger, loop.sent, report.stats)
+        await loop.finish()
 
 
 async def _plan(request: ModelRequest, tenant: Tenant, target: Destination, ledger: Ledger, runtime: Runtime) -> Plan:
-    """Pruning a long history that is new to us reads every old result in it."""
     inputs = await _inputs(request, tenant, target, ledger, runtime)
+    # Pruning a long history that is new to us reads every old result in it.
     is_long = tenant.settings.prune == "auto" and is_long_fold(request.history, inputs.lineage)
     plan = await runtime.long_work.run(partial(make_plan, inputs), is_long=is_long)
     request.history.let_go_of_messages()
@@ -88,3 +100,70 @@ async def _inputs(
         now=now,
         degraded=ledger.degraded,
     )
+
+
+@contextmanager
+def _or_as_it_came(report: Report) -> Iterator[None]:
+    """Ends the work on a request that we cannot read, or that meets a fault of ours, and says why."""
+    try:
+        yield
+    except BadFactError as error:
+        raise bad_header(f"X-Agentbar-Facts: {error}") from error
+    except RefusalError:
+        raise
+    except (UnreadableError, RecursionError) as error:
+        report.note("too_complex" if isinstance(error, TooComplexError) else "unreadable")
+    except Exception as error:
+        report.fail_open(error)
+
+
+async def _read(admitted: Admitted, runtime: Runtime, report: Report) -> tuple[bytes, ModelRequest | None]:
+    """The body as it came, and the request in it if we can read that. Raises RefusalError."""
+    identity = identify(admitted.client.headers, keys_in_query(admitted.client.query))
+    body = await admitted.client.body(runtime.settings.max_body)
+    report.stats = RequestStats()
+    request = None
+    with _or_as_it_came(report):
+        request = await _parse(body, identity, admitted, runtime)
+    return body, request
+
+
+def _route(admitted: Admitted, body: bytes, request: ModelRequest | None, max_body: int, report: Report) -> Destination:
+    """The upstream for the request's model. Raises RefusalError."""
+    client, route, tenant = admitted
+    model = request.model if request else model_of(client, route, body, max_body)
+    report.stats = RequestStats(model=model)
+    target = destination(client, route, tenant.settings, model)
+    report.url = target.url
+    return target
+
+
+async def _parse(body: bytes, identity: Identity, admitted: Admitted, runtime: Runtime) -> ModelRequest:
+    client, route, tenant = admitted
+    encoding = client.headers.get("content-encoding", "")
+    if len(runtime.under_way) > 1 and (encoding or len(body) >= LONG_BYTES):
+        # One long body for each turn of the loop. A burst of them would otherwise all be read before any was
+        # sent, stalling every stream and holding every copy in memory at once.
+        async with runtime.turnstile:
+            await asyncio.sleep(0)
+    plain = await _decompressed(body, encoding, client, runtime) if encoding else body
+    seen = runtime.reader.recognise(plain, route.dialect, tenant.name)
+    job = partial(runtime.reader.read_recognised, seen, identity, route.purpose, InPath(route.model, route.streams))
+    return await runtime.long_work.run(job, is_long=seen.new_bytes >= LONG_WORK_BYTES)
+
+
+async def _decompressed(body: bytes, encoding: str, client: Client, runtime: Runtime) -> bytes:
+    """The plain body. Room is made for it first: for a usual size, and for the largest if that is too little."""
+    max_body = runtime.settings.max_body
+    try:
+        for limit in sorted({min(len(body) * _USUAL_RATIO, max_body), max_body}):
+            await client.make_room(len(body) + limit)
+            with suppress(TooLargeError):
+                job = partial(decompress, body, encoding, limit)
+                plain = await runtime.long_work.run(job, is_long=limit >= _USUAL_RATIO * LONG_WORK_BYTES)
+                client.share.keep(len(body) + len(plain))
+                return plain
+    except UnreadableError:
+        client.share.keep(len(body))
+        raise
+    raise too_large(max_body)

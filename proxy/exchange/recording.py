@@ -6,8 +6,8 @@ from msgspec.structs import replace
 
 from injectors.base import Alert
 from proxy.conversations.labels import labels_of
+from proxy.conversations.lineage import Lineage
 from proxy.conversations.tasks import share_request
-from proxy.exchange.webhook_events import opened_alerts
 from proxy.ledger import tags
 from proxy.ledger.ledger import Ledger
 from proxy.ledger.records import Head, Thread, pack
@@ -32,7 +32,7 @@ async def record(plan: Plan, ledger: Ledger, on_opened: Callable[[Plan, list[Ale
     def move(head: Head) -> Head:
         after = moved(head, thread, named=bool(request.identity.id))
         if plan.alerts and plan.inputs.settings.webhooks:
-            opened[:] = opened_alerts(lineage, head.thread(thread.id), after.thread(thread.id))
+            opened[:] = _opened_alerts(lineage, head.thread(thread.id), after.thread(thread.id))
         return after
 
     try:
@@ -86,3 +86,22 @@ def _thread_after(plan: Plan) -> Thread:
         first_turn=request.history.first_turn_chain,
         key=request.identity.key,
     )
+
+
+def _opened_alerts(lineage: Lineage, before: Thread | None, after: Thread | None) -> list[Alert]:
+    """What a thread has gained with a step, but for what a retry or a new branch takes over."""
+    source = lineage.retry_of or (None if before else lineage.predecessor)
+    outcome = source.outcome if source and source.conversation == lineage.conversation else None
+    taken_over, standing = outcome.stats.alerts if outcome else [], _standing_alerts(before)
+    return [
+        alert for key, alert in _standing_alerts(after).items() if key not in standing and alert.kind not in taken_over
+    ]
+
+
+def _standing_alerts(thread: Thread | None) -> dict[Alert, Alert]:
+    """A thread's alerts, by what stays the same while each stands. A cycle names another tool at every step.
+
+    A violation of `loops` is left out, since it only says that a loop which has its own alert goes on.
+    """
+    alerts = (alert for alert in thread.alerts if alert.rule != "loops") if thread else ()
+    return {Alert(each.kind, None if each.kind == "cycle" else each.tool, rule=each.rule): each for each in alerts}

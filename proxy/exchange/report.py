@@ -9,18 +9,20 @@ import httpx
 from msgspec.structs import replace
 
 from injectors.base import Alert
+from injectors.guards import Guards
+from injectors.text import safe_name
 from proxy.accounting.counts import counts_of
 from proxy.admission.routes import ApiRoute
-from proxy.conversations.identity import BadHeaderError
+from proxy.config.webhook import EventName
 from proxy.conversations.labels import labels_in_header
 from proxy.dialects.usage import cost_in_headers
-from proxy.exchange.webhook_events import Announcer
-from proxy.ledger.records import RequestStats
+from proxy.ledger.records import RequestStats, new_id
 from proxy.logs import log_fault, log_request
 from proxy.monitoring.spans import ReplyNames, span_of
+from proxy.monitoring.webhooks import Notice, Subject
 from proxy.planning.plan import Plan
 from proxy.runtime import Runtime
-from proxy.transport.client import Client, RefusalError
+from proxy.transport.client import Client
 from proxy.transport.response import Response
 from state_store import NewerFormatError, StoreError
 
@@ -38,7 +40,7 @@ class Report:
         """None for a request that is not one to a model, or whose body never came."""
         self.upstream_status = 0
         self.reply_names = ReplyNames()
-        self._announcer: Announcer | None = None
+        self._webhooks: _WebhookSender | None = None
         self._runtime = runtime
         self._client = client
         self._route = route
@@ -56,10 +58,7 @@ class Report:
 
     def note_labels(self, names: Sequence[str]) -> None:
         """Takes the header's, which count for a request that goes on unread too. Raises RefusalError."""
-        try:
-            self._labels = labels_in_header(self._client.headers.get("x-agentbar-labels", ""), names)
-        except BadHeaderError as error:
-            raise RefusalError(400, "bad_header", str(error)) from error
+        self._labels = labels_in_header(self._client.headers.get("x-agentbar-labels", ""), names)
 
     def note_plan(self, plan: Plan, stats: RequestStats, *, degraded: bool) -> None:
         attempt = plan.attempt
@@ -70,10 +69,10 @@ class Report:
         self._client.our_headers["x-agentbar-thread"] = attempt.thread
         self.note(*plan.reasons)
         if plan.inputs.settings.webhooks:
-            self._announcer = Announcer(plan, self._runtime)
+            self._webhooks = _WebhookSender(plan, self._runtime)
 
     def note_opened(self, plan: Plan, alerts: list[Alert]) -> None:
-        Announcer(plan, self._runtime).alerts_opened(alerts)
+        _WebhookSender(plan, self._runtime).alerts_opened(alerts)
 
     def note_relayed(self, model: str, reason: str) -> None:
         """Counts a request to a model that goes on unread, and so gets no block."""
@@ -120,8 +119,43 @@ class Report:
                 stats = replace(stats, labels=self._labels)
             self._runtime.stats.add(self.tenant, stats, counts, 200 <= self.upstream_status < 300)
         log_request(line)
-        if stats and stats.refused and self._announcer:
-            self._announcer.calls_refused(stats.refused)
+        if stats and stats.refused and self._webhooks:
+            self._webhooks.calls_refused(stats.refused)
         if tracer := self._runtime.tracer:
             span = span_of(self._client.method, route, self.url, line, stats, self.reply_names)
             tracer.export(span, self._client.headers)
+
+
+class _WebhookSender:
+    """Sends one request's webhooks. It keeps none of the body, so that a long stream does not hold that."""
+
+    def __init__(self, plan: Plan, runtime: Runtime) -> None:
+        inputs = plan.inputs
+        self._runtime, self._hooks, self._view = runtime, inputs.settings.webhooks, inputs.tracked.state.view
+        self._subject = Subject(
+            tenant=inputs.tenant,
+            conversation=inputs.lineage.conversation,
+            thread=plan.attempt.thread,
+            step=self._view.step,
+            model=inputs.request.model,
+            mode=plan.policy.mode,
+        )
+
+    def alerts_opened(self, alerts: Sequence[Alert]) -> None:
+        for alert in alerts:
+            if alert.kind == "budget" and (spending := self._view.spending):
+                spent = {"steps": spending.steps, "usd": spending.usd}
+                self._send("budget", budget=spending.budget.model_dump(), spent=spent)
+            else:
+                tool = alert.tool and safe_name(alert.tool)
+                self._send("alert", kind=alert.kind, tool=tool, count=alert.count, rule=alert.rule or None)
+
+    def calls_refused(self, rules: list[str]) -> None:
+        """`rules` has one entry for each call that was refused."""
+        guarded = Guards.slice_in(self._view)
+        tools = [each.tool for each in guarded.refused if each.step == self._subject.step] if guarded else []
+        self._send("refused", count=len(rules), rules=sorted(set(rules)), tools=sorted(set(map(safe_name, tools))))
+
+    def _send(self, event: EventName, **details: object) -> None:
+        notice = Notice(f"msg_{new_id(12)}", event, self._runtime.clock(), self._subject, details)
+        self._runtime.webhooks.send(self._hooks, notice)

@@ -2,39 +2,137 @@
 
 from contextlib import suppress
 from functools import partial
+from typing import Self
 
+from msgspec import Struct
 from msgspec.structs import replace
 
+from injectors.base import Spending
 from injectors.block import OPEN
 from injectors.calls import Call, with_rule_values
+from injectors.guards import Guards
+from injectors.sections import Tools
 from injectors.text import kept_answer
 from injectors.tracker import storable
-from proxy.accounting.misses import explain_miss
+from proxy.accounting.counts import estimated_tokens
+from proxy.accounting.misses import CacheView, explain_miss, saved_by_repair
 from proxy.accounting.prices import cost_of, token_prices
-from proxy.accounting.savings import saved_by_repair
+from proxy.config.tenant import TenantSettings
 from proxy.conversations.events import call_event
+from proxy.conversations.labels import labels_of
+from proxy.conversations.lineage import Lineage
 from proxy.conversations.request import MAX_MODEL_CHARS
-from proxy.conversations.tasks import reply_edit, share_reply
+from proxy.conversations.tasks import Sharing, reply_edit, share_reply
 from proxy.conversations.transcript import transcript
+from proxy.dialects.base import Dialect, ServerHistory
 from proxy.dialects.parts import Message, Part
 from proxy.dialects.usage import passes_of
-from proxy.exchange.reply import Reply
 from proxy.exchange.report import Report
-from proxy.exchange.sent import Sent
+from proxy.exchange.rounds import Reply
 from proxy.history import canonical
 from proxy.history.history import ReplyFingerprint, reply_fingerprint
 from proxy.history.outline import item_fingerprint
 from proxy.history.passages import passages_of
 from proxy.ledger import pointers
 from proxy.ledger.ledger import Ledger
-from proxy.ledger.records import Evidence, Outcome, Passage, RequestStats, Said, pack
+from proxy.ledger.records import Attempt, Evidence, Outcome, Passage, RequestStats, Said, pack
 from proxy.ledger.writes import write_outcome
 from proxy.monitoring.spans import ReplyNames
+from proxy.planning.outgoing import sends_stubs
+from proxy.planning.plan import Plan
+from proxy.planning.pruning.recall import characters_spared
+from proxy.providers.profiles import UNKNOWN
 from proxy.wire.slices import Json
 from state_store import Batch, StoreError
 
 
-async def settle(sent: Sent | None, reply: Reply, ledger: Ledger, now: float, report: Report) -> None:
+class SentAttempt(Struct, frozen=True, kw_only=True):
+    """A sent attempt, without its body or its sections' state, so that a long stream does not hold those."""
+
+    settings: TenantSettings
+    dialect: Dialect
+    host: str
+    lineage: Lineage
+    attempt: Attempt
+    secrets: list[str]
+    spending: Spending | None
+    sharing: Sharing | None
+    cache_view: CacheView
+    stats: RequestStats
+    server_history: ServerHistory | None
+    is_stored: bool
+    """The server keeps the reply, for a later request to name."""
+    is_named: bool
+    keeps_answer: bool
+    """A later step of a chain may ask for the reply's words."""
+    said: list[Said]
+    """The request's last messages, where the tenant keeps any."""
+
+    @classmethod
+    def of(cls, plan: Plan) -> Self:
+        inputs, profile = plan.inputs, plan.policy.profile
+        request, settings, view = inputs.request, inputs.settings, inputs.tracked.state.view
+        history, identity = request.history, request.identity
+        is_a_step = identity.handoff_from or (identity.id and identity.knows_us and not request.uses_tools)
+        recent = range(len(history.items))[-settings.keep_history :] if settings.keep_history else ()
+        return cls(
+            settings=settings,
+            dialect=request.dialect,
+            host=inputs.host,
+            lineage=inputs.lineage,
+            attempt=plan.attempt,
+            secrets=view.secrets,
+            spending=view.spending,
+            sharing=inputs.tracked.sharing,
+            cache_view=CacheView(
+                attempt=plan.attempt,
+                system=plan.repair.system,
+                tools=plan.repair.tools,
+                items=plan.repair.item_shapes,
+                steady_tokens=plan.repair.steady_tokens,
+                profile=profile,
+                may_need_markers=profile is UNKNOWN and request.dialect.caches_by_markers,
+            ),
+            stats=_stats_before_reply(plan),
+            server_history=request.server_history,
+            is_stored=request.dialect.stores_reply(plan.outgoing.fields),
+            is_named=bool(identity.id),
+            keeps_answer=bool(is_a_step or (identity.id and settings.handoff == "full")),
+            said=transcript(map(history.message, recent), view.secrets),
+        )
+
+
+def _stats_before_reply(plan: Plan) -> RequestStats:
+    inputs, policy, view = plan.inputs, plan.policy, plan.inputs.tracked.state.view
+    is_drawn = inputs.settings.holdout and inputs.settings.mode != "observe"  # Otherwise neither group gets a block.
+    is_compared = is_drawn and not inputs.request.identity.mode and policy.is_agent
+    tools, guarded = Tools.slice_in(view), None if inputs.lineage.retry_of else Guards.slice_in(view)
+    return RequestStats(
+        thread=plan.attempt.thread,
+        step=view.step,
+        model=inputs.request.model,
+        mode=policy.mode,
+        block_tokens=estimated_tokens(len(plan.attempt.block.text)) if plan.attempt.block else 0,
+        kept_block_tokens=estimated_tokens(plan.additions.kept.block_chars),
+        labels=labels_of(inputs.request, inputs.settings.labels),
+        group="" if not is_compared else "held_out" if policy.held_out else "treated",
+        failures=sum(tally.failures for tally in tools.tools.values()) if tools else 0,
+        alerts=[alert.kind for alert in plan.alerts],
+        rule=inputs.lineage.rule,
+        violations=[each.rule for each in guarded.latest_violations(view)] if guarded else [],
+        saved=_saved_by_pruning(plan),
+    )
+
+
+def _saved_by_pruning(plan: Plan) -> dict[str, int]:
+    if not plan.inputs.settings.prune and not plan.attempt.served:
+        return {}
+    has_stubs = sends_stubs(plan.policy, plan.attempt)
+    characters = characters_spared(plan.additions.located, plan.additions.tally, has_stubs=has_stubs)
+    return {"prune": estimated_tokens(characters)} if characters else {}
+
+
+async def settle(sent: SentAttempt | None, reply: Reply, ledger: Ledger, now: float, report: Report) -> None:
     """Writes the attempt's outcome, and tells the report. `sent` is None where no attempt was recorded."""
     report.upstream_status = reply.status
     try:
@@ -49,7 +147,7 @@ async def settle(sent: Sent | None, reply: Reply, ledger: Ledger, now: float, re
         report.fail_open(error)
 
 
-async def _settle(sent: Sent, reply: Reply, ledger: Ledger, now: float, report: Report) -> None:
+async def _settle(sent: SentAttempt, reply: Reply, ledger: Ledger, now: float, report: Report) -> None:
     report.stats = _priced(_with_usage(sent.stats, reply, report), sent, reply, now)
     usage = report.stats.usage  # All that comes before any wait, in which the client may hang up.
     miss = await explain_miss(ledger, sent.lineage, sent.cache_view, usage) if reply.answered else None
@@ -81,13 +179,13 @@ def _with_usage(stats: RequestStats, reply: Reply, report: Report) -> RequestSta
     return replace(stats, usage=[usage for usage in passes if not usage.is_advice], advice=advice)
 
 
-def _priced(stats: RequestStats, sent: Sent, reply: Reply, now: float) -> RequestStats:
+def _priced(stats: RequestStats, sent: SentAttempt, reply: Reply, now: float) -> RequestStats:
     terms = (stats.model, _model_of(sent, reply)), sent.host, sent.settings, now
     prices = token_prices(stats.usage[0], *terms) if stats.usage else None
     return replace(stats, cost=cost_of([*stats.usage, *stats.advice], *terms), prices=prices)
 
 
-async def _write(sent: Sent, outcome: Outcome, batch: Batch, ledger: Ledger) -> None:
+async def _write(sent: SentAttempt, outcome: Outcome, batch: Batch, ledger: Ledger) -> None:
     conversation = sent.lineage.conversation
     edit = reply_edit(sent.sharing, sent.attempt.id, outcome, sent.settings) if sent.sharing else None
     try:
@@ -101,7 +199,7 @@ async def _write(sent: Sent, outcome: Outcome, batch: Batch, ledger: Ledger) -> 
 
 
 def _answered(
-    outcome: Outcome, sent: Sent, reply: Reply, messages: list[Message], fingerprint: ReplyFingerprint
+    outcome: Outcome, sent: SentAttempt, reply: Reply, messages: list[Message], fingerprint: ReplyFingerprint
 ) -> Outcome:
     """The outcome, with what later requests need of the reply."""
     parts = [part for message in messages for part in message.parts]
@@ -119,7 +217,7 @@ def _answered(
     )
 
 
-def _model_of(sent: Sent, reply: Reply) -> str:
+def _model_of(sent: SentAttempt, reply: Reply) -> str:
     return sent.dialect.reply_model(reply.merged)[:MAX_MODEL_CHARS]
 
 
@@ -127,7 +225,7 @@ def _text_of(messages: list[Message]) -> str:
     return "".join(part.text for message in messages for part in message.parts if part.kind == "text")
 
 
-def _stored_calls(sent: Sent, parts: list[Part]) -> list[Call]:
+def _stored_calls(sent: SentAttempt, parts: list[Part]) -> list[Call]:
     # Where the server holds the history, this is all that a slot will see of the call, and a secret one must know
     # its value to keep it out of other lines.
     slots = sent.settings.slots.values() if sent.is_stored else ()
@@ -136,7 +234,7 @@ def _stored_calls(sent: Sent, parts: list[Part]) -> list[Call]:
     return [call if call.name in feeding else storable(with_rule_values(call, sent.settings)) for call in calls]
 
 
-def _evidence(sent: Sent, reply: Reply, parts: list[Part], stats: RequestStats) -> Evidence:
+def _evidence(sent: SentAttempt, reply: Reply, parts: list[Part], stats: RequestStats) -> Evidence:
     before, reasoning = sent.attempt.evidence, [part for part in parts if part.kind == "reasoning"]
     # A server that holds the history holds its reasoning too, where no request will show it.
     has_hidden_words = bool(sent.server_history) and any(part.text for part in reasoning)
@@ -150,7 +248,7 @@ def _evidence(sent: Sent, reply: Reply, parts: list[Part], stats: RequestStats) 
     )
 
 
-def _pointers(sent: Sent, fingerprint: ReplyFingerprint, rounds: list[Json]) -> list[str]:
+def _pointers(sent: SentAttempt, fingerprint: ReplyFingerprint, rounds: list[Json]) -> list[str]:
     """The keys by which the next request finds this attempt."""
     partition, attempt, on_server = sent.lineage.partition, sent.attempt, sent.server_history
     own = partition if sent.is_named else None
@@ -171,7 +269,7 @@ def _pointers(sent: Sent, fingerprint: ReplyFingerprint, rounds: list[Json]) -> 
     return list(filter(None, keys))
 
 
-async def _kept_history(sent: Sent, reply: list[Message], ledger: Ledger) -> dict[str, bytes]:
+async def _kept_history(sent: SentAttempt, reply: list[Message], ledger: Ledger) -> dict[str, bytes]:
     """The record that `keep_history` asks for."""
     if not (count := sent.settings.keep_history) or sent.attempt.summarises:
         return {}

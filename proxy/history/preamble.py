@@ -2,7 +2,7 @@
 
 import re
 import secrets
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from msgspec import Struct
 from msgspec.json import Encoder
@@ -14,7 +14,6 @@ from proxy.dialects.parts import Part, fingerprint, markers_in, plain_part, unma
 from proxy.history import canonical, client_text, frozen_text
 from proxy.history.clocks import Reading, readings_in, without_clocks
 from proxy.history.history import History
-from proxy.history.line_hashes import hash_lines
 from proxy.lru import Lru
 from proxy.wire.slices import as_object, as_objects, as_string, check_count, decode, write
 
@@ -25,6 +24,13 @@ _SEARCHED_CHARS = 500_000
 _BILLING = "x-anthropic-billing-header:"
 _BILLING_OF_ONE_REQUEST = re.compile(r" (?!cc_(?:version|entrypoint|is_subagent|workload)=)\w+=[^;\s]*;")
 _with_sorted_keys = Encoder(order="deterministic").encode
+_LINE_CHARS = 1000
+_HASH_CHARS = 6
+_CULPRITS = {
+    "t": re.compile(r"\d:\d\d|\d{4}-\d\d-\d\d|\b1\d{9}(?:\d{3})?\b"),
+    "i": re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}|\b[0-9a-f]{16}", re.I),
+}
+_NAME = re.compile(r"[ \t*-]{0,8}[^\W\d](?:[^\W\d]|[ *-]){0,40}[:=\uff1a]")
 
 
 class NamedTool(Struct, frozen=True):
@@ -39,7 +45,7 @@ class System(Struct, frozen=True):
     """Empty where there is no system prompt."""
     lines: str
     names: dict[str, str]
-    """Both from `hash_lines`."""
+    """Both from `_hash_lines`."""
     environment: dict[str, str]
     persistent_shell: str
     markers: tuple[bytes, ...]
@@ -139,7 +145,7 @@ def _system(fields: Fields, history: History, now: float) -> System:
     parts = _parts(blocks := _blocks(fields, history), history)
     text = _joined([part.text for part in parts if part.kind == "text"])
     searched, lines = text[:_SEARCHED_CHARS], text.split("\n")
-    hashes, names = hash_lines(text.split("\n", _MAX_LINES))
+    hashes, names = _hash_lines(text.split("\n", _MAX_LINES))
     clocks = _clocks_among(readings := readings_in(lines), now)
     return System(
         digest=(digest := digest_of(text)),
@@ -179,3 +185,34 @@ def _named(listed: Any) -> list[NamedTool]:
         hashes = xxh32_hexdigest(write(tool)), xxh32_hexdigest(_with_sorted_keys(tool))
         named += _named(tool.get("tools")) or [NamedTool(name, *hashes)]
     return named
+
+
+class LineHash(NamedTuple):
+    """What is stored of each line of a system prompt, so that a later miss can be traced to it. It holds no text."""
+
+    text: str = ""
+    holds: str = ""
+    """`t` for a time, or `i` for an id."""
+    name: str = ""
+    """The hash of `Name:`, where the line begins so."""
+
+    @classmethod
+    def parse(cls, stored: str) -> Self:
+        first, _, name = stored.partition(":")
+        return cls(first[:_HASH_CHARS], first[_HASH_CHARS:], name)
+
+
+def _hash_lines(lines: list[str]) -> tuple[str, dict[str, str]]:
+    """The lines as they are stored, separated by spaces; and by its hash, each name that begins one."""
+    stored, names = [], {}
+    for line in lines:
+        holds = next((letter for letter, pattern in _CULPRITS.items() if pattern.search(line, 0, _LINE_CHARS)), "")
+        stored.append(_hash(line) + holds)
+        if name := _NAME.match(line):
+            names[_hash(name[0])] = name[0]
+            stored[-1] += ":" + _hash(name[0])
+    return " ".join(stored), names
+
+
+def _hash(text: str) -> str:
+    return xxh32_hexdigest(text.encode())[:_HASH_CHARS]

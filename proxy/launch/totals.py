@@ -9,7 +9,7 @@ import orjson
 from proxy.accounting.counts import cache_figures, dollars, figures, outcome_counts, total
 from proxy.admin.queries import OutcomeStats, ledger_for, outcomes
 from proxy.config.settings import DEFAULT_TENANT
-from proxy.conversations.reports import ThreadState, thread_state
+from proxy.conversations.stored_state import ThreadState, thread_state
 from proxy.runtime import Runtime
 
 _OURS = "agentbar: "

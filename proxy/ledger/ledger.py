@@ -1,24 +1,76 @@
-"""One request's access to the stored conversations, under a deadline."""
+"""Access to the stored conversations, under a deadline."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple, TypeVar, cast
+from itertools import islice
+from typing import Any, NamedTuple, TypeVar, cast
 
 from injectors.facts import Facts
 from proxy.ledger import tags
-from proxy.ledger.cache import LedgerCache
-from proxy.ledger.changes import Change, edited, joined
+from proxy.ledger.deadlines import Deadlines
+from proxy.ledger.group_commit import Groups, PendingEdit, edited, joined
 from proxy.ledger.kept import Kept
 from proxy.ledger.records import Attempt, Cell, Head, Outcome, pack, unpack
-from state_store import Batch, Scope, StoreError, Swap, Target
+from proxy.lru import Lru
+from state_store import Batch, Scope, Store, StoreError, Swap, Target, sqlite
+from state_store.memory import MemoryStore
+from state_store.protocol import Retention
 
+_MIRROR_BYTES = 12 << 20
+_KEPT_BYTES = 12 << 20
+_MAX_UNWRITTEN = 10_000
+_WRITES_AT_ONCE = 32
+_Write = Callable[[float], Awaitable[object]]  # Given the deadline.
 T = TypeVar("T")
 
 _ENTRY_BYTES = 450  # What Python spends on one entry of the table of kept lists, apart from its additions.
 _MAX_SWAPS = 50
 _CELLS_READ_SINGLY = 3  # A process that lacks more has not followed the thread, and needs them all.
 _SHARED_RECORDS = ("head", "facts", "task")
+
+
+class LedgerCache:
+    """What a process holds beside the store, and shares among its requests."""
+
+    def __init__(self, store: Store, retention: float, clock: Callable[[], float]) -> None:
+        self.store = store
+        self.mirror = MemoryStore(Retention(retention), clock, _MIRROR_BYTES)
+        """A copy of recent attempts that keep something, to put it back while the store is down."""
+        self.kept: Lru[tuple[str, str], Kept] = Lru(_KEPT_BYTES)
+        self.within = sqlite.within if isinstance(store, sqlite.SqliteStore) else Deadlines().run
+        """Awaits an operation on the store, which has so many seconds for it. Raises StoreError."""
+        self.changes: Groups[PendingEdit[Any]] = Groups()
+        self.unwritten: dict[object, tuple[Scope, _Write]] = {}
+        """The writes that the store did not take, oldest first."""
+        self._catching_up: Groups[float] = Groups()
+
+    def do_later(self, scope: Scope, write: _Write) -> None:
+        self.unwritten[object()] = scope, write
+        if len(self.unwritten) > _MAX_UNWRITTEN:
+            del self.unwritten[next(iter(self.unwritten))]
+
+    async def erase(self, scope: Scope) -> None:
+        self.unwritten = {ticket: each for ticket, each in self.unwritten.items() if each[0] != scope}
+        await self.mirror.erase(scope)
+        await self.store.erase(scope)
+
+    async def catch_up(self, seconds: float = 5) -> None:
+        """Writes what the store has missed, giving it `seconds` for each write. Raises StoreError."""
+        if self.unwritten:
+            await self._catching_up.join(None, seconds, self._write_unwritten)
+
+    async def _write_unwritten(self, deadlines: list[float]) -> None:
+        while tickets := list(islice(self.unwritten, _WRITES_AT_ONCE)):
+            writes = (self._write(ticket, min(deadlines)) for ticket in tickets)
+            if failure := next(filter(None, await asyncio.gather(*writes, return_exceptions=True)), None):
+                raise failure
+
+    async def _write(self, ticket: object, seconds: float) -> None:
+        if waiting := self.unwritten.get(ticket):
+            await waiting[1](seconds)
+            self.unwritten.pop(ticket, None)
 
 
 class Entry(NamedTuple):
@@ -30,7 +82,7 @@ class Entry(NamedTuple):
 
 
 class Ledger:
-    """One tenant's records, read once each."""
+    """One request's view of a tenant's records, each read once."""
 
     def __init__(
         self, cache: LedgerCache, tenant: str, seconds: float, on_degrade: Callable[[StoreError], None] | None = None
@@ -133,7 +185,7 @@ class Ledger:
 
     async def change(self, kind: type[T], conversation: str, key: str, edit: Callable[[T], T], batch: Batch) -> T:
         """Compare and set a record, with `batch`. `edit` runs again whenever another process came first."""
-        change = Change(edit, batch)
+        change = PendingEdit(edit, batch)
         # A later group may outlast this request, which may fall back on the mirror meanwhile.
         writer = Ledger(self.cache, self.tenant, self._seconds)
         if (conversation, key) in self._read:
@@ -159,7 +211,7 @@ class Ledger:
         cache, tenant = self.cache, self.tenant
         cache.do_later(Scope(tenant, conversation), lambda seconds: write(Ledger(cache, tenant, seconds)))
 
-    async def _swap(self, kind: type[T], conversation: str, key: str, changes: list[Change[T]]) -> None:
+    async def _swap(self, kind: type[T], conversation: str, key: str, changes: list[PendingEdit[T]]) -> None:
         for tries in range(_MAX_SWAPS):
             before = await self.stored(conversation, key)
             del self._read[conversation, key]

@@ -9,8 +9,7 @@ import asyncio
 from collections import defaultdict
 
 from proxy.ledger import tags
-from proxy.ledger.cache import LedgerCache
-from proxy.ledger.ledger import Ledger
+from proxy.ledger.ledger import Ledger, LedgerCache
 from proxy.ledger.records import Outcome, unpack
 from state_store import Batch, Filter, Scope, StoreError, matching
 

@@ -45,7 +45,7 @@ async def write_outcome(ledger: Ledger, conversation: str, attempt: Attempt, out
 
 
 def moved(head: Head, thread: Thread, *, named: bool) -> Head:
-    """The head once `thread` has taken a step. A summariser only leaves word that it ran."""
+    """The head once `thread` has taken a step. A summariser does not move it, and is only noted."""
     thread = replace(thread, turn=max((each.turn for each in head.threads), default=0) + 1)
     if old := head.thread(thread.id):
         new = replace(old, summariser=thread.summariser) if thread.summariser else _following(old, thread)

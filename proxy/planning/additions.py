@@ -1,31 +1,39 @@
-"""What goes into a request besides its fresh block.
+"""What goes into a request: what earlier ones were given, stamps, stubs, and the fresh block.
 
 Invariant: the next request gets back exactly what went with the reply that the client kept.
 """
 
 from collections.abc import Iterator
 from datetime import datetime
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from msgspec import Struct
 
+from injectors.block import Block
 from injectors.text import safe_name
 from proxy.config.tenant import TenantSettings
+from proxy.conversations.candidates import RETRY_SECONDS
 from proxy.conversations.parents import Parent
+from proxy.conversations.request import ModelRequest
 from proxy.conversations.tracking import Tracked
 from proxy.history.history import History, PartIndex
+from proxy.history.outline import Flag
 from proxy.ledger.kept import Kept, extended
-from proxy.ledger.records import BLOCK_KINDS, Addition, Carrying, Shape
-from proxy.planning.inputs import Inputs
-from proxy.planning.policy import Policy
-from proxy.planning.pruning.break_even import Pruned, carried_so_far, prune_at_break_even
+from proxy.ledger.records import BLOCK_KINDS, Addition, Attempt, Carrying, Shape, Shown
+from proxy.planning.policy import Inputs, Policy
+from proxy.planning.pruning.auto import Pruned, carried_so_far, prune_at_break_even
 from proxy.planning.pruning.fixed_size import stubs
 from proxy.planning.pruning.recall import StubTally, recalled_in
 from proxy.planning.rewrite import Located, locate
 from proxy.planning.rewrite_cache import Rewritten
 
+_REFRESH_STEPS = 5
+
 
 class Additions(Struct, frozen=True, kw_only=True):
+    """All but the fresh block."""
+
     located: list[Located]
     """Each with its place in this history."""
     tally: StubTally
@@ -40,18 +48,12 @@ class Additions(Struct, frozen=True, kw_only=True):
 
 
 def additions_for(inputs: Inputs, policy: Policy, shape: Shape, *, offers_recall: bool) -> Additions:
-    request, parent, kept = inputs.request, inputs.lineage.parent, inputs.kept
-    history = request.history
+    request, lineage, kept = inputs.request, inputs.lineage, inputs.kept
+    history, parent = request.history, lineage.parent
     new = list(_left_by(parent, policy, history)) if parent and not request.server_history else []
     if policy.edits and not inputs.degraded:
         new += _stamps(inputs.tracked, history, inputs.settings)
-    thread = (
-        inputs.tenant,
-        inputs.lineage.conversation,
-        inputs.lineage.thread,
-        request.dialect.name,
-        history.phrases.name,
-    )
+    thread = inputs.tenant, lineage.conversation, lineage.thread, request.dialect.name, history.phrases.name
     located, rewritten = inputs.rewrite_cache.locate(thread, history, [*kept.additions, *new])
     tally = rewritten.tally.then(located[len(rewritten.located) :], history)
     pruned = _pruned(inputs, policy, shape, located, tally, offers_recall)
@@ -62,7 +64,7 @@ def additions_for(inputs: Inputs, policy: Policy, shape: Shape, *, offers_recall
         located = [each for each in located if each[1].kind not in BLOCK_KINDS]
     if lost := len(located) < len(kept.additions) + len(new):
         kept, new = Kept(), [addition for _, addition in located]
-    kept, cells = extended(kept, new, inputs.lineage.conversation)
+    kept, cells = extended(kept, new, lineage.conversation)
     return Additions(
         located=located,
         tally=tally.then(new_stubs, history),
@@ -126,3 +128,59 @@ def _stamps(tracked: Tracked, history: History, settings: TenantSettings) -> Ite
 
 def _joined(first: str, second: str) -> str:
     return "[" + ",".join(filter(None, [first[1:-1], second[1:-1]])) + "]"
+
+
+class Fresh(NamedTuple):
+    block: Addition | None
+    shown: Shown | None
+    """The newest block that the model will have seen."""
+    withheld_because: str = ""
+
+
+def fresh_block(inputs: Inputs, policy: Policy, rendered: Block, additions: Additions) -> Fresh:
+    """Whether a request gets a fresh block, and with which text."""
+    request, parent = inputs.request, inputs.lineage.parent
+    last = parent.entry.attempt.shown if parent and not additions.some_are_lost else None
+    if policy.no_block or not policy.block_after or (inputs.degraded and policy.mode == "append"):
+        return Fresh(None, last, policy.no_block)
+    text, shown = rendered.text, Shown(rendered.gist, inputs.tracked.state.view.step, inputs.now)
+    must_match = bool(request.resume_token)
+    earlier = _earlier_with_block(inputs)
+    if earlier and earlier.block and earlier.shown and (must_match or _still_holds(earlier, shown, policy)):
+        text, shown = earlier.block.text, earlier.shown
+    elif must_match:
+        return Fresh(None, last, "must_match")
+    if must_match or _is_due(inputs, policy, additions, last, shown):
+        anchor, keeps_json = request.history.anchor(policy.block_after), _keeps_json(request, policy)
+        return Fresh(Addition(policy.placement, anchor, text, keeps_json), shown)
+    return Fresh(None, last)
+
+
+def _keeps_json(request: ModelRequest, policy: Policy) -> bool:
+    if policy.placement != "inline" or request.dialect.name not in policy.profile.keeps_json_in:
+        return False
+    return policy.block_after is not None and request.history.part(policy.block_after).kind == "result"
+
+
+def _earlier_with_block(inputs: Inputs) -> Attempt | None:
+    """An attempt at the same history, whose bytes this one repeats if it can."""
+    entry = inputs.lineage.retry_of or inputs.lineage.same_history
+    return entry.attempt if entry and entry.attempt.block else None
+
+
+def _still_holds(earlier: Attempt, fresh: Shown, policy: Policy) -> bool:
+    if not earlier.block or not earlier.shown or fresh.at - earlier.shown.at >= RETRY_SECONDS:
+        return False
+    return earlier.shown.gist == fresh.gist and earlier.block.kind == policy.placement
+
+
+def _is_due(inputs: Inputs, policy: Policy, additions: Additions, last: Shown | None, fresh: Shown) -> bool:
+    if inputs.tracked.state.view.moved_lines or inputs.request.history.flags & Flag.STALE:
+        return True
+    refresh, appends = inputs.settings.refresh, policy.mode == "append"
+    if refresh == "always" or (refresh == "auto" and not appends) or not last or inputs.tracked.user_spoke:
+        return True
+    if fresh.gist != last.gist or fresh.step - last.step >= _REFRESH_STEPS:
+        return True
+    blocks = (addition for _, addition in reversed(additions.located) if addition.kind in BLOCK_KINDS)
+    return appends and not inputs.request.server_history and next(blocks, None) is None

@@ -10,8 +10,7 @@ from proxy.config.tenant import TenantSettings
 from proxy.conversations.lineage import Lineage
 from proxy.conversations.request import ModelRequest
 from proxy.dialects.base import THREAD_NOT_FOUND
-from proxy.planning.inputs import Inputs
-from proxy.planning.policy import Policy
+from proxy.planning.policy import Inputs, Policy
 from proxy.transport.client import RefusalError
 
 

@@ -12,12 +12,11 @@ from proxy.history import canonical
 from proxy.history.outline import Flag
 from proxy.ledger.records import Attempt
 from proxy.planning.additions import Additions
-from proxy.planning.inputs import Inputs
 from proxy.planning.markers import arrange_markers
 from proxy.planning.message_threads import declined_fields
-from proxy.planning.policy import Policy
+from proxy.planning.policy import Inputs, Policy
 from proxy.planning.pruning.recall import as_sent, filled
-from proxy.planning.repair.repairs import Repair, is_bound
+from proxy.planning.repair import Repair
 from proxy.planning.rewrite import locate, without_stale_blocks
 from proxy.planning.rewrite_cache import resumed
 from proxy.transport.client import Headers
@@ -87,7 +86,8 @@ def outgoing_for(
         removed += arrange_markers(draft, request, policy, attempt)
         added_fields += ["cache_control"] if policy.adds_marker else []
     repair.edit_leading_items(draft)
-    thinking, headers = _dropping_thinking(inputs, attempt)
+    dropping = dialect.dropping_unbound_thinking(request.fields) if attempt.drops_thinking else None
+    thinking, headers = dropping or ({}, {})
     changes |= optional | thinking
     fields = {name: value for name, value in request.fields.items() if name not in removed}
     hidden = inputs.resumed_rounds
@@ -110,16 +110,16 @@ def _draft(
 ) -> tuple[Draft, bool]:
     """Also gives whether a stale block of the client's was removed."""
     history = inputs.request.history
-    located = as_sent(additions.located, history, has_stubs=sends_stubs(inputs, policy, attempt))
+    located = as_sent(additions.located, history, has_stubs=sends_stubs(policy, attempt))
     located += locate(history, [attempt.block]) if attempt.block and with_block else []
     if attempt.strips and history.flags & Flag.STALE:
         return without_stale_blocks(history, located)
     return resumed(history, additions.rewritten, located), False
 
 
-def sends_stubs(inputs: Inputs, policy: Policy, attempt: Attempt) -> bool:
+def sends_stubs(policy: Policy, attempt: Attempt) -> bool:
     """Without `recall_result`, pruned results go whole again, unless that would void signed thinking."""
-    return RECALL_GROUP in attempt.served or is_bound(inputs, policy)
+    return RECALL_GROUP in attempt.served or policy.is_bound
 
 
 def _after_hidden_rounds(inputs: Inputs, draft: Draft) -> Fields:
@@ -140,11 +140,6 @@ def _with_served_tools(inputs: Inputs, attempt: Attempt) -> Fields:
     request, specs = inputs.request, specs_for(attempt.served, inputs.settings) if attempt.served else []
     takes_tools = request.purpose != "count" or request.has_tools or request.dialect.counts_tools
     return request.dialect.with_tools(request.fields, specs) if specs and takes_tools else {}
-
-
-def _dropping_thinking(inputs: Inputs, attempt: Attempt) -> tuple[Fields, dict[str, str]]:
-    request = inputs.request
-    return (attempt.drops_thinking and request.dialect.dropping_unbound_thinking(request.fields)) or ({}, {})
 
 
 def _optional_fields(inputs: Inputs, policy: Policy) -> Fields:

@@ -8,14 +8,12 @@ from injectors.block import quoted
 from injectors.served import RECALL_GROUP
 from proxy.accounting.shapes import shape_of_request
 from proxy.ledger.kept import Kept
-from proxy.ledger.records import BLOCK_KINDS, Attempt, Shape
-from proxy.planning.additions import Additions, additions_for
-from proxy.planning.fresh_block import fresh_block
-from proxy.planning.inputs import Inputs
+from proxy.ledger.records import BLOCK_KINDS, Attempt, Shape, new_id
+from proxy.planning.additions import Additions, additions_for, fresh_block
 from proxy.planning.outgoing import Outgoing, outgoing_for
-from proxy.planning.policy import Policy, decide
+from proxy.planning.policy import Inputs, Policy, decide
 from proxy.planning.pruning.recall import NO_STUBS
-from proxy.planning.repair.repairs import Repair, is_bound, repair_for
+from proxy.planning.repair import Repair, repair_for
 from proxy.planning.served_tools import served_groups
 
 
@@ -32,33 +30,31 @@ class Plan(Struct, frozen=True, kw_only=True):
     follows_refusal: bool = False
     """It is a request's second attempt, and its last."""
 
-    def as_the_client_wrote_it(self, attempt_id: str) -> "Plan":
+    def as_the_client_wrote_it(self) -> "Plan":
         """A second attempt, with only what bound thinking cannot do without."""
-        attempt = replace(self.attempt, id=attempt_id, block=None, keeps_block=False, shown=None)
+        attempt = replace(self.attempt, block=None, keeps_block=False, shown=None)
         additions, repair = self.additions, self.repair
-        if not is_bound(self.inputs, self.policy):
+        if not self.policy.is_bound:
             repair = repair.undone()
             shape = _shape(self.policy, repair)
             attempt = replace(attempt, kept="", strips=False, served=[], shape=shape, prunes=False, carrying=None)
             additions = replace(additions, located=[], tally=NO_STUBS, kept=Kept(), new_cells={})
-        outgoing = outgoing_for(self.inputs, self.policy, attempt, additions, repair, plain=True)
-        return replace(
-            self, attempt=attempt, additions=additions, repair=repair, outgoing=outgoing, follows_refusal=True
-        )
+        return replace(self, additions=additions, repair=repair)._second(attempt, plain=True)
 
-    def dropping_thinking(self, attempt_id: str) -> "Plan":
+    def dropping_thinking(self) -> "Plan":
         """A second attempt, which asks for the thinking that no longer fits to be dropped."""
-        attempt = replace(self.attempt, id=attempt_id, drops_thinking=True)
-        outgoing = outgoing_for(self.inputs, self.policy, attempt, self.additions, self.repair)
-        return replace(self, attempt=attempt, outgoing=outgoing, follows_refusal=True)
+        return self._second(replace(self.attempt, drops_thinking=True))
 
-    def withholding_block(self, attempt_id: str) -> "Plan":
+    def withholding_block(self) -> "Plan":
         """A second attempt, with all that was kept and no fresh block."""
-        repair = _without_fresh_block(self.repair, self.inputs, self.policy, self.additions)
+        repair = _without_fresh_block(self.repair, self.policy, self.additions)
         shape = _shape(self.policy, repair)
-        attempt = replace(self.attempt, id=attempt_id, block=None, keeps_block=False, shown=None, shape=shape)
-        outgoing = outgoing_for(self.inputs, self.policy, attempt, self.additions, repair)
-        return replace(self, attempt=attempt, repair=repair, outgoing=outgoing, follows_refusal=True)
+        attempt = replace(self.attempt, block=None, keeps_block=False, shown=None, shape=shape)
+        return replace(self, repair=repair)._second(attempt)
+
+    def _second(self, attempt: Attempt, *, plain: bool = False) -> "Plan":
+        outgoing = outgoing_for(self.inputs, self.policy, attempt, self.additions, self.repair, plain=plain)
+        return replace(self, attempt=replace(attempt, id=new_id()), outgoing=outgoing, follows_refusal=True)
 
     def differs_from(self, other: "Plan") -> bool:
         return (self.outgoing.fields, self.outgoing.items) != (other.outgoing.fields, other.outgoing.items)
@@ -70,19 +66,19 @@ class Plan(Struct, frozen=True, kw_only=True):
 
 def make_plan(inputs: Inputs) -> Plan:
     request, lineage, tracked = inputs.request, inputs.lineage, inputs.tracked
-    policy = decide(request, lineage, inputs.settings, inputs.lessons, inputs.host)
+    policy = decide(inputs)
     repair = repair_for(inputs, policy)
     # On the view, so that the blocks of later rounds quote them too.
     tracked.state.view.moved_lines = repair.moved.quotes if repair.moved else ()
     if repair.moved and not policy.is_agent:
-        policy = decide(request, lineage, inputs.settings, inputs.lessons, inputs.host, needs_block=True)
+        policy = decide(inputs, needs_block=True)
     before = lineage.predecessor.attempt if lineage.predecessor else None
     served, shape = served_groups(inputs, policy, before), _shape(policy, repair)
     additions = additions_for(inputs, policy, shape, offers_recall=RECALL_GROUP in served)
     rendered = tracked.state.block(quoting=policy.placement != "system")
     fresh = fresh_block(inputs, policy, rendered, additions)
     if not fresh.block and repair.moved:
-        repair = _without_fresh_block(repair, inputs, policy, additions)
+        repair = _without_fresh_block(repair, policy, additions)
         shape = _shape(policy, repair)
     follows_compaction = bool(lineage.compacted or (lineage.retry_of and lineage.retry_of.attempt.follows_compaction))
     attempt = Attempt(
@@ -101,7 +97,7 @@ def make_plan(inputs: Inputs) -> Plan:
         trail=tracked.trail,
         asked=tracked.asked,
         evidence=policy.evidence,
-        strips=_strips(inputs, policy, before),
+        strips=_strips(policy, before),
         drops_thinking=bool(before and before.drops_thinking),
         served=served,
         held_out=policy.held_out,
@@ -131,9 +127,9 @@ def _shape(policy: Policy, repair: Repair) -> Shape:
     return shape_of_request(repair.request, policy.adds_marker, repair.system, repair.tools)
 
 
-def _without_fresh_block(repair: Repair, inputs: Inputs, policy: Policy, additions: Additions) -> Repair:
+def _without_fresh_block(repair: Repair, policy: Policy, additions: Additions) -> Repair:
     """With no fresh block, moved lines go back into the system prompt, unless the last block still has them."""
-    if not repair.moved or policy.no_block == "prewarm" or is_bound(inputs, policy):
+    if not repair.moved or policy.no_block == "prewarm" or policy.is_bound:
         return repair  # A prewarm gets no reply, and signed thinking needs the system prompt as it was.
     newest = next((each.text for _, each in reversed(additions.located) if each.kind in BLOCK_KINDS), "")
     return repair if all(f"\n{line}\n" in newest for line in quoted(repair.moved.quotes)) else repair.leaving_lines()
@@ -152,8 +148,8 @@ def _reasons(inputs: Inputs, policy: Policy, no_block: str, outgoing: Outgoing) 
     return [reason for reason in reasons if reason]
 
 
-def _strips(inputs: Inputs, policy: Policy, before: Attempt | None) -> bool:
+def _strips(policy: Policy, before: Attempt | None) -> bool:
     """Whether the client's stale blocks go. Signed thinking needs them treated as they were when it was written."""
-    if is_bound(inputs, policy):
+    if policy.is_bound:
         return bool(before and before.strips)
     return policy.edits

@@ -8,14 +8,49 @@ from xxhash import xxh32_intdigest
 from proxy.config.tenant import TenantSettings
 from proxy.conversations.lineage import Lineage
 from proxy.conversations.request import ModelRequest
+from proxy.conversations.tracking import Tracked
 from proxy.dialects.metadata import keeps_one_turns_reasoning, only_warms_cache
 from proxy.history.history import History, PartIndex
 from proxy.history.outline import Flag
-from proxy.ledger.records import Evidence, Placement
+from proxy.ledger.kept import Kept
+from proxy.ledger.ledger import Entry
+from proxy.ledger.records import Evidence, Hidden, Placement
+from proxy.planning.rewrite_cache import RewriteCache
 from proxy.providers.lessons import INLINE
 from proxy.providers.profiles import UNKNOWN, Profile, bills_user_turns
 
 Mode = Literal["replace", "append", "observe"]
+
+
+class Inputs(Struct, frozen=True, kw_only=True):
+    """All that a plan is made from."""
+
+    request: ModelRequest
+    lineage: Lineage
+    tracked: Tracked
+    kept: Kept
+    """What the attempt that the request comes from has kept."""
+    rewrite_cache: RewriteCache
+    tenant: str
+    settings: TenantSettings
+    upstream: str
+    """Its base URL."""
+    host: str
+    lessons: frozenset[str]
+    attempt_id: str
+    now: float
+    degraded: bool
+    """The store has failed, so nothing may be added that a later request would have to get back."""
+
+    @property
+    def resumed(self) -> Entry | None:
+        """The attempt whose reply this request goes on with, by a token."""
+        return self.lineage.retry_of if self.request.resume_token else None
+
+    @property
+    def resumed_rounds(self) -> Hidden | None:
+        """The hidden rounds that were in that attempt's prompt."""
+        return self.resumed.outcome.hidden if self.resumed and self.resumed.outcome else None
 
 
 class Policy(Struct, frozen=True, kw_only=True):
@@ -25,6 +60,8 @@ class Policy(Struct, frozen=True, kw_only=True):
     placement: Placement
     binds: bool
     """Signed reasoning in this thread may be bound to the history before it."""
+    is_bound: bool
+    """The history holds such reasoning, which any change before it would void."""
     is_agent: bool
     held_out: bool
     block_after: PartIndex | None
@@ -56,23 +93,16 @@ class _Site(NamedTuple):
     last: PartIndex | None = None
 
 
-def decide(
-    request: ModelRequest,
-    lineage: Lineage,
-    settings: TenantSettings,
-    lessons: frozenset[str],
-    host: str = "",
-    *,
-    needs_block: bool = False,
-) -> Policy:
+def decide(inputs: Inputs, *, needs_block: bool = False) -> Policy:
     """`needs_block` gives one also to a request that is not an agent's."""
+    request, lineage, settings = inputs.request, inputs.lineage, inputs.settings
     evidence = _evidence(request, lineage)
     named = _named_profiles(request, evidence, settings)
     known = named[0] if named else None
     profile, binds = known or UNKNOWN, any(each.binds_thinking for each in named) if named else evidence.signed
     usual_mode, placement = _by_profile(known, evidence, request) if known else _by_evidence(evidence, request)
-    bills_turns = settings.placement == "auto" and bills_user_turns(request.model, host)
-    site = _site_for(request, _placement(request, placement, settings, lessons, bills_turns))
+    bills_turns = settings.placement == "auto" and bills_user_turns(request.model, inputs.host)
+    site = _site_for(request, _placement(request, placement, settings, inputs.lessons, bills_turns))
     held_out = _is_held_out(request, lineage, settings)
     asked = "observe" if held_out else request.identity.mode or settings.mode
     mode, overruled = _mode(asked, usual_mode, binds, request)
@@ -80,20 +110,20 @@ def decide(
     if mode == "replace" and (_cache_write_covers_block(request, site, adds_marker) or _resumes_reply(request, site)):
         mode = "append"
     is_agent = _is_agent(request, lineage, settings)
+    no_block = _no_block(request, mode, is_agent or needs_block) or _no_place(request, site, bills_turns)
     return Policy(
         profile=profile,
         evidence=evidence,
         mode=mode,
         placement=site.placement,
         binds=binds,
+        is_bound=binds and bool(request.history.flags & Flag.SIGNED),
         is_agent=is_agent,
         held_out=held_out,
         block_after=site.block_after,
         last=site.last,
         adds_marker=adds_marker,
-        no_block="holdout"
-        if held_out
-        else _no_block(request, mode, is_agent or needs_block) or _no_place(request, site, bills_turns),
+        no_block="holdout" if held_out else no_block,
         overruled=overruled,
     )
 

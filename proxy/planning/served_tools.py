@@ -4,9 +4,7 @@ from injectors.sections import shape_of
 from injectors.served import RECALL_GROUP, specs_for
 from proxy.history.preamble import Tools
 from proxy.ledger.records import Attempt, Shape
-from proxy.planning.inputs import Inputs
-from proxy.planning.policy import Policy
-from proxy.planning.repair.repairs import is_bound
+from proxy.planning.policy import Inputs, Policy
 
 
 def served_groups(inputs: Inputs, policy: Policy, before: Attempt | None) -> list[str]:
@@ -37,7 +35,7 @@ def _served_from_now_on(inputs: Inputs, policy: Policy) -> list[str]:
     request, settings = inputs.request, inputs.settings
     if not settings.serve_tools or not policy.edits or inputs.degraded:
         return []
-    if request.summarises or is_bound(inputs, policy):
+    if request.summarises or policy.is_bound:
         return []
     has_own_plan = any(shape_of(name, settings) for name, _ in request.tools.named)
     return [group for group in settings.serve_tools if not (group == "todos" and has_own_plan)]

@@ -13,7 +13,7 @@ from proxy.admin.queries import ledger_for
 from proxy.app import App
 from proxy.config.settings import DEFAULT_TENANT, Settings
 from proxy.config.tenant import TenantSettings
-from proxy.conversations.reports import thread_state
+from proxy.conversations.stored_state import thread_state
 from proxy.replay.steps import Step
 from proxy.replay.terms import CacheTerms
 from proxy.runtime import Runtime

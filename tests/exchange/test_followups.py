@@ -19,7 +19,7 @@ def fail(*_):
 @streamed_and_not
 async def test_the_manuals_follow_up_makes_one_reply_of_two_rounds(world, monkeypatch, dialect, stream):
     exec(EXAMPLE, names := {})
-    monkeypatch.setattr("proxy.exchange.asking.FOLLOW_UPS", (*FOLLOW_UPS, names["AskAgain"]))
+    monkeypatch.setattr("proxy.exchange.send_loop.FOLLOW_UPS", (*FOLLOW_UPS, names["AskAgain"]))
     agent = world().agent(dialect, stream=stream).user("Go")
     await agent.send(Say(""), "Here it is.")
     assert len(agent.world.seen) == 2 and "Here it is." in str(agent.history[-1])
@@ -61,7 +61,7 @@ async def test_a_fault_in_reading_a_reply_never_costs_the_client_that_reply(worl
 
 async def test_a_follow_up_can_send_again_a_request_that_we_had_not_changed(world, monkeypatch):
     exec(EXAMPLE, names := {})
-    monkeypatch.setattr("proxy.exchange.asking.FOLLOW_UPS", (names["AskAgain"],))
+    monkeypatch.setattr("proxy.exchange.send_loop.FOLLOW_UPS", (names["AskAgain"],))
     agent = world(mode="observe").agent().user("Go")
     await agent.send(Say(""), "Here it is.", keep=False)
     assert [seen.body for seen in agent.world.seen] == [agent.body()] * 2

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from proxy.planning.repair.moved_lines import POINTER
+from proxy.planning.repair import POINTER
 from proxy.simulator.caches import MarkerCache
 from proxy.simulator.replies import Call, Say
 from tests.support.agent import everywhere

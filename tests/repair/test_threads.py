@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from proxy.history.preamble import Preambles
-from proxy.planning.repair.moved_lines import POINTER
+from proxy.planning.repair import POINTER
 from proxy.simulator.replies import Say
 from tests.repair.test_moved_lines import RULES, clock_line, system_of, tick
 from tests.support.agent import everywhere

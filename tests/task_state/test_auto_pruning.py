@@ -3,7 +3,7 @@ from itertools import pairwise
 
 import pytest
 
-from proxy.planning.pruning import prunable
+from proxy.planning.pruning import auto
 from proxy.simulator.replies import Call, Say
 from tests.support.agent import everywhere
 from tests.support.pruning import COLD, ids_in, output, results, stubs, tool_names, worked
@@ -193,8 +193,8 @@ async def test_a_thread_under_way_keeps_its_tools_when_the_setting_changes(world
 
 
 async def test_a_request_weighs_only_what_has_just_grown_old(world, monkeypatch):
-    judged, read = [], prunable.Result
-    monkeypatch.setattr(prunable, "Result", lambda call, text, *rest: judged.append(text) or read(call, text, *rest))
+    judged, read = [], auto.Result
+    monkeypatch.setattr(auto, "Result", lambda call, text, *rest: judged.append(text) or read(call, text, *rest))
     agent = world(prune="auto").agent().user("Go")
     for number in range(40):
         await agent.step(result=("Error: " if number % 2 else "") + output(number))

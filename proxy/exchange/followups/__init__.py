@@ -1,10 +1,9 @@
 """Whatever looks at a reply and may ask again. To add one, write it in a file here and list it in `FOLLOW_UPS`."""
 
+from proxy.exchange.followups.after_refusal import DropThinking, ResendPlain
 from proxy.exchange.followups.base import FollowUp
-from proxy.exchange.followups.drop_thinking import DropThinking
 from proxy.exchange.followups.empty_turn import EmptyTurn
 from proxy.exchange.followups.hidden_rounds import HiddenRounds
-from proxy.exchange.followups.resend_plain import ResendPlain
 
 # After each round they are asked in this order, and the first that wants to ask again does.
 FOLLOW_UPS: tuple[type[FollowUp], ...] = (DropThinking, ResendPlain, EmptyTurn, HiddenRounds)

@@ -5,8 +5,7 @@ from typing import Self
 
 from proxy.dialects.metadata import ended_by_choice
 from proxy.exchange.followups.base import Circumstances, FollowUp, Resend
-from proxy.exchange.reply import is_empty
-from proxy.ledger.records import new_id
+from proxy.exchange.rounds import is_empty
 from proxy.planning.plan import Plan
 from proxy.wire.slices import Json
 
@@ -29,7 +28,7 @@ class EmptyTurn(FollowUp):
         is_first, self.is_first_round = self.is_first_round, False
         dialect = self.plan.inputs.request.dialect
         if is_first and is_whole and ended_by_choice(body, dialect.name) and is_empty(body, dialect):
-            return Resend(request=self.plan.withholding_block(new_id()), reason="empty_turn")
+            return Resend(request=self.plan.withholding_block(), reason="empty_turn")
         return None
 
 

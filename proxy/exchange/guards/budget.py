@@ -1,8 +1,7 @@
 """Holds a conversation to its budget: one last request to sum up, and then no more."""
 
-import logging
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -12,14 +11,13 @@ from injectors.options import Budget
 from proxy.config.tenant import TenantSettings
 from proxy.conversations.lineage import Lineage
 from proxy.conversations.request import ModelRequest
-from proxy.conversations.spending import SPENT, Spent, spent_so_far
-from proxy.exchange.sent import Sent
+from proxy.conversations.stored_state import SPENT, Spent, spent_so_far
+from proxy.exchange.settlement import SentAttempt
 from proxy.ledger.ledger import Ledger
 from proxy.ledger.records import RequestStats
+from proxy.logs import warn_once
 from proxy.transport.client import RefusalError
 from state_store import Batch, StoreError
-
-_log = logging.getLogger("agentbar")
 
 
 class _Step(Struct, frozen=True, kw_only=True):
@@ -30,7 +28,7 @@ class _Step(Struct, frozen=True, kw_only=True):
     is_free: bool
     """It retries a request that failed, or resumes its reply. That step has been counted."""
     can_sum_up: bool
-    """A request to compact the history cannot, so the last word is left to the one after it."""
+    """A request to compact the history cannot sum up the work, so the request after it is told to."""
     recounted: Spent
 
     def taken_from(self, spent: Spent) -> Spent:
@@ -75,11 +73,12 @@ async def take_step(
     return spending
 
 
-async def add_cost(ledger: Ledger, sent: Sent, stats: RequestStats) -> None:
+async def add_cost(ledger: Ledger, sent: SentAttempt, stats: RequestStats) -> None:
     if not (spending := sent.spending):
         return
     if stats.cost is None and stats.usage and spending.budget.usd:
-        _warn_of_no_price(ledger.tenant, stats.model)
+        advice = "a request has no known cost, so it does not count toward budget.usd; give its model under `prices`"
+        warn_once(advice, tenant=ledger.tenant, model=stats.model)
     if stats.cost and not ledger.degraded:
         with suppress(StoreError):
             edit = partial(_with_cost, cost=stats.cost)
@@ -88,12 +87,6 @@ async def add_cost(ledger: Ledger, sent: Sent, stats: RequestStats) -> None:
 
 def _with_cost(spent: Spent, cost: float) -> Spent:
     return replace(spent, usd=spent.usd + cost)
-
-
-@lru_cache(maxsize=256)
-def _warn_of_no_price(tenant: str, model: str) -> None:
-    advice = "a request has no known cost, so it does not count toward budget.usd; give its model under `prices`"
-    _log.warning(advice, extra={"fields": {"tenant": tenant, "model": model}})
 
 
 def _exceeded(spending: Spending) -> RefusalError:

@@ -14,6 +14,7 @@ from proxy.conversations.tasks import take_place
 from proxy.dialects.parts import Part
 from proxy.ledger.ledger import Ledger
 from proxy.ledger.records import new_id
+from proxy.logs import warn_once
 from proxy.planning.plan import Plan
 from proxy.transport.client import RefusalError
 from proxy.wire.slices import Json
@@ -151,3 +152,12 @@ class Guard:
             self._doubtful_holds.add(hold.id)
             return cannot_tell("limits")
         return None
+
+
+def log_unmatched_paths(tenant: str, view: View) -> None:
+    """Tells the operator of a `per` or `same` that finds no argument, which is most often a misspelling."""
+    guarded = Guards.slice_in(view)
+    for path, has_matched in guarded.has_matched.items() if guarded else ():
+        if not has_matched:
+            advice = f"a `per` or `same` path has matched no argument in a thread's calls; check its spelling ({path})"
+            warn_once(advice, tenant=tenant)

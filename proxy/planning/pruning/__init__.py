@@ -1,1 +1,1 @@
-"""Replaces old tool results with stubs: `break_even` for `prune = "auto"`, and `fixed_size` for `prune` as a table."""
+"""Replaces old tool results with stubs: `auto` for `prune = "auto"`, and `fixed_size` for `prune` as a table."""

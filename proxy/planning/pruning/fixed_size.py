@@ -5,16 +5,16 @@ from itertools import islice
 from injectors.calls import Call
 from injectors.results import Result
 from injectors.text import excerpt
+from proxy.accounting.counts import CHARS_PER_TOKEN
 from proxy.config.tenant import Pruning, TenantSettings
 from proxy.conversations.parents import Parent
 from proxy.dialects.parts import Part
 from proxy.history.history import History, PartIndex, Turn
 from proxy.ledger.kept import Kept
 from proxy.ledger.records import Addition
-from proxy.planning.pruning.prunable import WORTH_PRUNING_CHARS
+from proxy.planning.pruning.auto import WORTH_PRUNING_CHARS
 from proxy.planning.pruning.recall import result_at
 
-_CHARS_PER_TOKEN = 4
 _FAILURE_OPEN_STEPS = 9  # A failure stays for as long as the `errors` section can show it.
 
 
@@ -42,7 +42,7 @@ def stubs(history: History, kept: Kept, parent: Parent | None, settings: TenantS
 
 def _input_tokens(history: History, parent: Parent | None) -> int:
     usage = parent.entry.outcome.stats.usage if parent and parent.entry.outcome else []
-    return (usage[-1].input if usage else None) or sum(map(len, history.items.spliced())) // _CHARS_PER_TOKEN
+    return (usage[-1].input if usage else None) or sum(map(len, history.items.spliced())) // CHARS_PER_TOKEN
 
 
 def _long_results_before(turn: Turn, history: History, kept: Kept) -> list[PartIndex]:
@@ -64,7 +64,7 @@ def _has_failed(result: Part, settings: TenantSettings) -> bool:
 
 def _is_a_batch(results: list[PartIndex], history: History, pruning: Pruning) -> bool:
     characters = sum(history.part(each).size for each in results)
-    return characters // _CHARS_PER_TOKEN >= (pruning.batch_tokens or pruning.after_tokens // 2)
+    return characters // CHARS_PER_TOKEN >= (pruning.batch_tokens or pruning.after_tokens // 2)
 
 
 def _stub(history: History, part_index: PartIndex, result: Part) -> Addition:

@@ -1,27 +1,47 @@
-"""When `prune = "auto"` prunes: once carrying old results has cost what writing the cache again would.
+"""`prune = "auto"`: stubs go in once carrying old results has cost what writing the cache again would.
 
 Nobody knows how long a conversation will go on. Waiting so long bounds the loss if it ends right after a batch. Each
 attempt records where the sum stands, so a request weighs only the results that have just grown old.
 """
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from proxy.accounting.misses import CHARS_PER_TOKEN, last_answered
+from injectors.base import View
+from injectors.calls import Call
+from injectors.results import UNKNOWN_CALL, Result
+from injectors.sections import Checks
+from injectors.served import RECALL
+from injectors.text import safe_name
+from proxy.accounting.counts import CHARS_PER_TOKEN
+from proxy.accounting.misses import last_answered
+from proxy.conversations.events import call_event
+from proxy.dialects.parts import Part
 from proxy.dialects.usage import Usage
-from proxy.history.history import History
+from proxy.history.history import History, PartIndex
 from proxy.ledger.records import Addition, Attempt, Carrying, RequestStats, Shape, TokenPrices
-from proxy.planning.inputs import Inputs
-from proxy.planning.policy import Policy
-from proxy.planning.pruning.prunable import RECENT_STEPS, Prunable, prunable_results, stub_for
-from proxy.planning.pruning.recall import NO_STUBS, StubTally, characters_spared, live_recalls
+from proxy.planning.policy import Inputs, Policy
+from proxy.planning.pruning.recall import NO_STUBS, StubTally, characters_spared, live_recalls, result_id
 from proxy.planning.rewrite import Located
 
 _STUB_CHARS = 140
 _USUAL_PRICES = TokenPrices(cached=0.1, uncached=1.25)
+_RECENT_STEPS = 8
+"""The results of this many of the last steps are never pruned."""
+WORTH_PRUNING_CHARS = 400
+_ARGUMENT_CHARS = 80
+_UNREADABLE = "\ufffd"  # What a lone surrogate decodes to.
+_ASKS_A_PERSON = re.compile(r"(?<![a-z])ask(?![a-z])|question|human|clarif|(?<!t)ask_?user|user_?input", re.I)
+
+
+class Prunable(NamedTuple):
+    part_index: PartIndex
+    call: Call | None
+    size: int
 
 
 class Pruned(NamedTuple):
@@ -48,13 +68,13 @@ def prune_at_break_even(
 ) -> Pruned:
     """The stubs to add: none, or one for every old result."""
     history, none_waiting = inputs.request.history, Carrying(system_changed=_has_system_changed(inputs, shape))
-    last_recent = next(islice(history.turn_items_backwards(), RECENT_STEPS - 1, None), None)
+    last_recent = next(islice(history.turn_items_backwards(), _RECENT_STEPS - 1, None), None)
     if not last_recent or not (last_old := history.end_of(last_recent.start - 1)):
         return Pruned([], none_waiting)
     none_waiting = replace(none_waiting, weighed=history.anchor(last_old))
     earlier, next_item = _resumed(carried_so_far(inputs), history)
     stubbed = tally.by_result
-    grown_old = prunable_results(inputs, next_item, stubbed)
+    grown_old = _prunable_results(inputs, next_item, stubbed)
     recalls = _old_recalls(located, stubbed, last_recent.start)
     carrying = _one_request_later(earlier, none_waiting, grown_old, recalls.size, history)
     first = carrying.first and history.find(carrying.first)
@@ -65,8 +85,8 @@ def prune_at_break_even(
         voided = _voided_characters(inputs, policy, shape, located, tally, first_item)
         if not _has_paid_for(carrying, voided - carrying.waiting - recalls.size, _token_prices(inputs)):
             return Pruned([], carrying)
-    old = prunable_results(inputs, first.item, stubbed) if first and first.item < next_item else grown_old
-    return Pruned([*(stub_for(each, inputs) for each in old), *recalls.stubs], none_waiting)
+    old = _prunable_results(inputs, first.item, stubbed) if first and first.item < next_item else grown_old
+    return Pruned([*(_stub_for(each, inputs) for each in old), *recalls.stubs], none_waiting)
 
 
 def _has_system_changed(inputs: Inputs, shape: Shape) -> bool:
@@ -81,14 +101,14 @@ def _has_paid_for(carrying: Carrying, rewritten: int, prices: TokenPrices) -> bo
 def _one_request_later(
     earlier: Carrying | None, none_waiting: Carrying, grown_old: list[Prunable], recalled: int, history: History
 ) -> Carrying:
-    """The sums after this request. A result that has just grown old has been paid for `RECENT_STEPS` times."""
+    """The sums after this request. A result that has just grown old has been paid for `_RECENT_STEPS` times."""
     before = earlier or none_waiting
     added = sum(each.size - _STUB_CHARS for each in grown_old)
     return replace(
         none_waiting,
         first=before.first or next((history.anchor(each.part_index) for each in grown_old), None),
         waiting=before.waiting + added,
-        paid=before.paid + before.waiting + added * RECENT_STEPS + recalled,
+        paid=before.paid + before.waiting + added * _RECENT_STEPS + recalled,
     )
 
 
@@ -160,3 +180,75 @@ def _token_prices(inputs: Inputs) -> TokenPrices:
 def _last_stats(inputs: Inputs) -> RequestStats:
     before = last_answered(inputs.lineage)
     return before.outcome.stats if before and before.outcome else RequestStats()
+
+
+def _prunable_results(inputs: Inputs, first_item: int, stubbed: Collection[bytes | None]) -> list[Prunable]:
+    """The results from `first_item` on that have no stub, oldest first. Nothing earlier is looked at."""
+    history = inputs.request.history
+    found: list[Prunable] = []
+    red_ages, following = _ages_of_red_checks(inputs.tracked.state.view), len(history.outlines)
+    for age, turn in enumerate(history.turn_items_backwards()):
+        if following <= first_item:
+            break
+        if age >= _RECENT_STEPS and age not in red_ages:
+            items = range(max(turn.stop, first_item), following)
+            found += _prunable_answers(inputs, turn, items, stubbed)
+        following = turn.start
+    return sorted(found, key=lambda each: each.part_index)
+
+
+def _stub_for(result: Prunable, inputs: Inputs) -> Addition:
+    """The stub names the call and quotes nothing of the result, since stubs are stored."""
+    history, call = inputs.request.history, result.call
+    anchor, source = history.anchor(result.part_index), ""
+    if call:
+        arguments = inputs.tracked.state.view.excerpt(call.brief(2 * _ARGUMENT_CHARS), _ARGUMENT_CHARS)
+        source = f" from {safe_name(call.name)} {arguments}"
+    text = f'[pruned: {result.size} characters{source}; {RECALL} {{"id":"{result_id(anchor.chain)}"}} returns them]'
+    return Addition("stub", anchor, text, recallable=True)
+
+
+def _ages_of_red_checks(view: View) -> set[int]:
+    """How many turns ago each check ran that is still red. A pipe can hide that from the result's own verdict."""
+    checks = Checks.slice_in(view)
+    runs = checks.runs if checks else []
+    return {view.step - 1 - run.step for run in runs if run.outcome == "failed"}
+
+
+def _prunable_answers(
+    inputs: Inputs, turn: range, items: range, stubbed: Collection[bytes | None]
+) -> Iterator[Prunable]:
+    history = inputs.request.history
+    long = {
+        (item, part.content_index): PartIndex(item, number)
+        for item in items
+        for number, part in enumerate(history.outlines[item].parts)
+        if part.kind == "result" and part.size > WORTH_PRUNING_CHARS and part.chain not in stubbed
+        if part.takes_text and not part.has_user_words
+    }
+    for item, result, call in _with_their_calls(history, turn, items) if long else ():
+        if (part_index := long.get((item, result.content_index))) and not _must_stay(result, call, inputs):
+            yield Prunable(part_index, call, len(result.text))
+
+
+def _with_their_calls(history: History, turn: range, items: range) -> Iterator[tuple[int, Part, Call | None]]:
+    """The results as the client sent them. Calls that share an id are answered in their order."""
+    calls: dict[str, list[Part]] = {}
+    for item in turn:
+        for part in history.unrefined(item).parts:
+            if part.kind == "call":
+                calls.setdefault(part.pairing_id, []).append(part)
+    for item in items:
+        for part in history.unrefined(item).parts:
+            if part.kind == "result":
+                waiting = calls.get(part.pairing_id)
+                yield item, part, call_event(waiting.pop(0)) if waiting else None
+
+
+def _must_stay(result: Part, call: Call | None, inputs: Inputs) -> bool:
+    """A result stays if a recall would alter it, if a person wrote it, or if it reports a failure or a refusal."""
+    name = call.name if call else ""
+    if result.value or _UNREADABLE in result.text or _ASKS_A_PERSON.search(name[:128]):
+        return True
+    read = Result(call or UNKNOWN_CALL, result.text, result.error_flag, inputs.settings, inputs.request.history.phrases)
+    return read.outcome in ("failed", "declined", "unknown") or read.is_red

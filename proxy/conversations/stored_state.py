@@ -1,20 +1,47 @@
-"""A conversation's state, as the admin API gives it."""
+"""A conversation's state between requests, as the admin API, a budget and a hand-off read it."""
 
 from typing import Any, NamedTuple
 
-from msgspec import to_builtins
+from msgspec import Struct, to_builtins
 
 from injectors.base import budget_of
 from injectors.calls import Call
 from injectors.events import RequestEnded
-from injectors.sections import Goal, Slots
+from injectors.facts import Facts
+from injectors.sections import MAX_ANCESTORS, Ancestor, Goal, Handoff, Slots
 from injectors.shared_task import Task, adopt, elsewhere
-from injectors.text import pick
+from injectors.text import kept_answer, pick
 from injectors.tracker import State, Tracker
 from proxy.conversations.events import state_after
-from proxy.conversations.spending import Spent, spent_so_far
 from proxy.ledger.ledger import Entry, Ledger
-from proxy.ledger.records import Head, Thread
+from proxy.ledger.records import Head, Outcome, Thread, unpack
+
+SPENT = "spent"
+
+
+class Spent(Struct, omit_defaults=True, frozen=True, kw_only=True):
+    """What a conversation with a budget has spent, over all its threads."""
+
+    steps: int = 0
+    usd: float = 0
+    last_request: bytes = b""
+    """The position of the request that was told to sum up."""
+    counted_for: float | None = None
+    """When the app wrote the budget that this has been kept for; 0 for the tenant's own."""
+
+
+async def spent_so_far(ledger: Ledger, conversation: str, facts: Facts) -> Spent:
+    """Nothing is kept while there is no budget, so for a new one the outcomes are added up. Raises StoreError."""
+    written_at, kept = facts.written_at.get("budget", 0), await ledger.record(Spent, conversation, SPENT)
+    if kept and kept.counted_for == written_at:
+        return kept
+    outcomes = [unpack(Outcome, key, stored) for key, stored in (await ledger.scan(conversation, "outcome/")).items()]
+    return Spent(
+        steps=sum(outcome.answered and outcome.complete for outcome in outcomes),
+        usd=sum(outcome.stats.cost or 0 for outcome in outcomes),
+        last_request=kept.last_request if kept else b"",
+        counted_for=written_at,
+    )
 
 
 class ThreadState(NamedTuple):
@@ -72,3 +99,26 @@ def _guard_pending(state: State, calls: list[Call]) -> None:
         for call in calls:
             if slot.from_arguments and slot.from_arguments.tool == call.name:
                 Slots(options).guard(name, pick(slot.from_arguments.path, call.arguments), state.view)
+
+
+class Inheritance(NamedTuple):
+    chain: list[Ancestor]
+    secrets: list[str]
+    """The values of secret slots, which the heir's blocks must not show either."""
+
+
+async def chain_through(ledger: Ledger, tracker: Tracker, conversation: str, now: float) -> Inheritance:
+    """The conversation's own ancestors, and then itself. Empty if it is unknown."""
+    head = await ledger.head(conversation)
+    # Steps without tools may share one id, each as a thread; the latest then holds all the others.
+    steps = [] if any(thread.uses_tools for thread in head.threads) else head.threads
+    latest = max(steps, key=lambda thread: thread.at).id if steps else ""
+    if not (found := await thread_state(ledger, tracker, conversation, latest, now)):
+        return Inheritance([], [])
+    report, ancestors = found.state.report(), Handoff.slice_in(found.state.view)
+    answer = found.entry.outcome.answer if found.entry and found.entry.outcome else None
+    secrets = found.state.view.secrets
+    answer = answer and kept_answer(answer, tracker.options.max_handoff_chars, secrets)
+    fields = {name: report[name] for name in ("goal", "slots", "todos", "errors") if name in report}
+    chain = [*(ancestors.chain if ancestors else ()), Ancestor(conversation, answer=answer, **fields)]
+    return Inheritance(chain[:1] + chain[1:][1 - MAX_ANCESTORS :], secrets)  # The first holds the original input.

@@ -1,4 +1,4 @@
-"""What the rules of lineage go by: the earlier attempts that a request may have to do with, less those in doubt."""
+"""The earlier attempts that a request may come from, less those in doubt. The rules of lineage choose among them."""
 
 from typing import NamedTuple
 
@@ -35,7 +35,7 @@ class Known(Struct, frozen=True, kw_only=True):
     """The store failed, and this is what the process has of it, without any head."""
 
 
-class Clues(Struct, frozen=True, kw_only=True):
+class Candidates(Struct, frozen=True, kw_only=True):
     request: ModelRequest
     known: Known
     parent: Parent | None
@@ -77,12 +77,12 @@ def candidate_threads(
     return [*filter(None, named), *quotable, *(each for each in alike if _may_be_rejoined(request, each))]
 
 
-def weigh(request: ModelRequest, known: Known, now: float) -> Clues:
+def weigh(request: ModelRequest, known: Known, now: float) -> Candidates:
     links = _links(request, known)
     if not request.identity.id:
         links = _without_strangers(request, links, now)
     parent = links.parent
-    return Clues(
+    return Candidates(
         request=request,
         known=known,
         parent=parent,

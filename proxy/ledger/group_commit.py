@@ -2,7 +2,10 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable
+from dataclasses import dataclass
 from typing import Generic, TypeVar
+
+from state_store import Batch
 
 T = TypeVar("T")
 _Waiting = list[tuple[T, "asyncio.Future[None]"]]
@@ -46,3 +49,35 @@ class Groups(Generic[T]):
                         done.set_result(None)
         finally:
             del self._waiting[key]
+
+
+@dataclass(slots=True)
+class PendingEdit(Generic[T]):
+    """A change to a record that several writers share. A group of them becomes one write."""
+
+    edit: Callable[[T], T]
+    batch: Batch
+    """What is written along with it."""
+    result: T | Exception | None = None
+    """The record as `edit` left it, or what that raised."""
+
+
+def edited(record: T, changes: list[PendingEdit[T]]) -> T:
+    """The record after each change in turn. One that raises is left out, and holds up no other."""
+    for change in changes:
+        try:
+            change.result = record = change.edit(record)
+        except Exception as error:
+            change.result = error
+    return record
+
+
+def joined(changes: list[PendingEdit[T]]) -> Batch:
+    batch = Batch()
+    for change in changes:
+        if not isinstance(change.result, Exception):
+            batch.add |= change.batch.add
+            batch.put |= change.batch.put
+            batch.pointers |= change.batch.pointers
+            batch.tags |= change.batch.tags
+    return batch

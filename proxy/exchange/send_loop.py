@@ -1,7 +1,5 @@
 """The one loop that sends a request, and sends again for as long as a follow-up wants it."""
 
-from typing import Self
-
 from msgspec.structs import replace
 
 from proxy.admission.gateway import Admitted
@@ -10,11 +8,18 @@ from proxy.exchange.followups import FOLLOW_UPS
 from proxy.exchange.followups.base import Circumstances, FollowUp, Resend
 from proxy.exchange.guards.guard import Guard, cannot_guard
 from proxy.exchange.recording import record
-from proxy.exchange.reply import Reply, ReplyBuilder, is_empty
 from proxy.exchange.report import Report
-from proxy.exchange.rounds import BufferedRound, RelayedRound, Round, StreamedRound, is_readable_stream
-from proxy.exchange.sent import Sent
-from proxy.exchange.settlement import settle
+from proxy.exchange.rounds import (
+    BufferedRound,
+    RelayedRound,
+    Reply,
+    ReplyBuilder,
+    Round,
+    StreamedRound,
+    is_empty,
+    is_readable_stream,
+)
+from proxy.exchange.settlement import SentAttempt, settle
 from proxy.ledger.ledger import Ledger
 from proxy.planning.outgoing import Outgoing
 from proxy.planning.plan import Plan
@@ -29,14 +34,13 @@ from proxy.wire.slices import Json, write
 _COMPLAINT_BYTES = 20_000
 
 
-class Asking:
-    """One request's dealings with its upstream. Leaving it as a context closes the last response."""
+class SendLoop:
+    """One request's rounds with its upstream. It must be closed, which closes the last response."""
 
     def __init__(
         self,
         admitted: Admitted,
         target: Destination,
-        *,
         body: bytes,
         plan: Plan | None,
         guard: Guard | None,
@@ -45,7 +49,7 @@ class Asking:
         report: Report,
     ) -> None:
         """Without a plan, `body` goes as it came, and nothing follows it up."""
-        self.sent: Sent | None = None
+        self.sent: SentAttempt | None = None
         """The attempt under way, if it has an outcome to settle."""
         self._client, self._dialect = admitted.client, admitted.route.dialect
         self._target, self._ledger, self._runtime, self._report = target, ledger, runtime, report
@@ -58,14 +62,11 @@ class Asking:
         if plan:
             self._begin(plan)
 
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *error: object) -> None:
+    def close(self) -> None:
         if self._round:
             self._round.response.close()
 
-    async def ask(self) -> None:
+    async def run(self) -> None:
         """Relays the reply, all but its end."""
         resend: Resend | None = None
         while True:
@@ -104,7 +105,7 @@ class Asking:
         runtime, degraded, guard = self._runtime, self._ledger.degraded, self._guard
         circumstances = Circumstances(degraded=degraded, clock=runtime.clock, lessons=runtime.lessons, guard=guard)
         try:
-            sent = Sent.of(plan)
+            sent = SentAttempt.of(plan)
             followups = [followup for kind in FOLLOW_UPS if (followup := kind.of(plan, circumstances))]
             withheld = Withheld(frozenset().union(*(followup.withheld_tools() for followup in followups)))
         except Exception as error:
@@ -156,15 +157,14 @@ class Asking:
             self._outgoing = resend.request
             return
         reply, given_up, self.sent = self.reply(), self.sent, None
-        await settle(
-            given_up, reply.handed_on() if reply.rounds else reply, self._ledger, self._runtime.clock(), self._report
-        )
+        if reply.rounds:  # The next attempt takes them over, and none may be counted twice.
+            reply = Reply(status=0, rounds=[], merged={}, complete=False, hidden=None, broke_off=False)
+        await settle(given_up, reply, self._ledger, self._runtime.clock(), self._report)
         self._ledger.start_over()
         self._begin(await record(resend.request, self._ledger))
 
     async def _send(self) -> Round:
-        if self._round:
-            self._round.response.close()
+        self.close()
         target, outgoing, self._reply.status = self._target, self._outgoing, 0
         headers = outgoing.headers(target.headers, self._client.headers) if outgoing else target.headers
         seconds = self._runtime.settings.idle_timeout

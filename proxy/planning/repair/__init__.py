@@ -1,1 +1,0 @@
-"""The `repair` and `volatile_lines` settings. `repairs` chooses and applies them."""
