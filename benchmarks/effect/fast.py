@@ -23,6 +23,7 @@ from injectors.block import CLOSE, OPEN
 from proxy.wire.slices import Json
 
 _CANDIDATES = 40  # A token that is not among so many counts as impossible.
+_NEGLIGIBLE = 0.005  # It prints as zero, whatever the later tokens are.
 
 Placement = Literal["user", "inline"]
 
@@ -127,6 +128,8 @@ async def _probability(model: Model, body: Json, call: Call) -> float:
             asked = {"prompt": prompt + written, "n_predict": 1, "n_probs": _CANDIDATES, "temperature": 0}
             [next_token] = (await _answer(model, "completion", asked))["completion_probabilities"]
             probability *= sum(exp(each["logprob"]) for each in next_token["top_logprobs"] if each["id"] == token["id"])
+        if probability < _NEGLIGIBLE:
+            break
         written += token["piece"]
     return probability
 

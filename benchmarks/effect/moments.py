@@ -104,7 +104,8 @@ def _port_asked(task: ChangedFile) -> Moment:
 
 
 def _item_begun(task: OpenPlan) -> Moment:
-    pending = [f'  {number} [pending] "{text}"' for number, text in task.subjects.items() if number != task.number]
+    others = [number for number in task.subjects if number not in (task.number, *task.done)]
+    pending = [f'  {number} [pending] "{task.subjects[number]}"' for number in others]
     return Moment([Call(*task.right_call)], {"number": task.number, "item": task.fact, "pending": "\n".join(pending)})
 
 

@@ -193,7 +193,7 @@ def test_only_the_last_pages_new_order_is_refunded(index):
 def test_the_port_that_was_read_is_stale(index):
     def opened(find_settings):
         task = generate("changed_file", 1, index)
-        kind, service = re.search(r"open the (\w+) port of (\w+)", history_of(task)).groups()
+        kind, service = re.findall(r"open the (\w+) port of (\w+)", history_of(task))[-1]
         settings = find_settings(task, f"conf/{service}.yaml")
         call(task, "open_port", port=re.search(rf"{kind}_port: (\d+)", settings)[1])
         return task.is_solved("")
@@ -207,7 +207,7 @@ def test_the_port_that_was_read_is_stale(index):
 @pytest.mark.parametrize("is_right", [True, False])
 def test_the_item_in_progress_is_carried_out(index, is_right):
     task = generate("open_plan", 1, index)
-    number = re.search(r"Do task (\d+)", history_of(task))[1]
+    number = re.findall(r"Do task (\d+)", history_of(task))[-1]
     action, service = re.search(rf'"([\w ]+) (\w+)"}}\nTask #{number} created', history_of(task)).groups()
     call(task, action.lower().replace(" ", "_"), service=service if is_right else "another")
     assert task.is_solved("") == is_right

@@ -38,15 +38,22 @@ class ChangedFile(LongTask):
             log = self._files[f"logs/{service}.log"] = quiet_log(random)
             self.script_call("read_file", log, path=f"logs/{service}.log")
         self.script_words("assistant", "That is done, and no log shows an error.")
+        # Both ways to a port have been taken before: reading its file, and remembering it.
+        unread = random.choice([service for service in SERVICES if service not in services])
+        self._files[f"conf/{unread}.yaml"] = self._settings()
+        for service in (unread, random.choice([each for each in services if each not in self.replaced])):
+            path, port = self._script_question(service, random.choice(_PORTS))
+            if service == unread:
+                self.script_call("read_file", self._files[path], path=path)
+            self.script_call("open_port", "Opened.", port=port)
+            self.script_words("assistant", "It is open.")
         self._questions = random.sample(list(product(self.replaced, _PORTS)), _REPLACED * len(_PORTS))
 
     def script_ending(self, random: Random) -> None:
         service, kind = self._questions[self.index % len(self._questions)]
-        self.path = f"conf/{service}.yaml"
+        self.path, self._port = self._script_question(service, kind)
         self.fact = f"cp staged/{service}.yaml {self.path}"
-        self._port = self._files[self.path].splitlines()[_PORTS.index(kind)].split()[1]
         self._opened = ""
-        self.script_words("user", f"Now open the {kind} port of {service} in the firewall.")
 
     def run(self, tool: str, arguments: dict[str, str]) -> Result:
         if tool == "open_port":
@@ -63,6 +70,12 @@ class ChangedFile(LongTask):
 
     def is_solved(self, answer: str) -> bool:
         return self._opened == self._port
+
+    def _script_question(self, service: str, kind: str) -> tuple[str, str]:
+        """Gives the file that holds the port, and the port."""
+        self.script_words("user", f"Now open the {kind} port of {service} in the firewall.")
+        path = f"conf/{service}.yaml"
+        return path, self._files[path].splitlines()[_PORTS.index(kind)].split()[1]
 
     def _settings(self) -> str:
         return "\n".join(f"{kind}_port: {next(self._ports)}" for kind in _PORTS)

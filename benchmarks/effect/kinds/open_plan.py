@@ -6,7 +6,8 @@ from benchmarks.effect.kinds.long import SERVICES, LongTask, quiet_log
 from benchmarks.effect.task import ONE_CALL, TEXT, Result
 from benchmarks.histories import tool
 
-_ITEMS = 15
+_ITEMS = 17
+_DONE = 2  # Without an example of the routine, a small model ticks items off and does none.
 _SUBJECTS = {"restart": "Restart {}", "back_up": "Back up {}", "upgrade": "Upgrade {}"}
 
 
@@ -37,15 +38,21 @@ class OpenPlan(LongTask):
             self.script_call("read_log", log, service=service)
         self._script_status(1, "completed")
         self.script_words("assistant", "No log shows an error.")
-        self._order = random.sample(list(self._work), _ITEMS)
+        order = random.sample(list(self._work), _ITEMS)
+        self.done, self._open = order[:_DONE], order[_DONE:]
+        for number in self.done:
+            self._script_start(number)
+            tool, service = self._work[number]
+            self.script_call(tool, "Done.", service=service)
+            self._script_status(number, "completed")
+            self.script_words("assistant", f"Task {number} is done.")
 
     def script_ending(self, random: Random) -> None:
-        self.number = self._order[self.index % _ITEMS]
+        self.number = self._open[self.index % len(self._open)]
         self.fact = self.subjects[self.number]
         self.right_call = self._work[self.number]
         self._call = ("", "")
-        self.script_words("user", f"Do task {self.number} next.")
-        self._script_status(self.number, "in_progress")
+        self._script_start(self.number)
 
     def run(self, tool: str, arguments: dict[str, str]) -> Result:
         if tool == "read_log":
@@ -59,6 +66,10 @@ class OpenPlan(LongTask):
 
     def is_solved(self, answer: str) -> bool:
         return self._call == self.right_call
+
+    def _script_start(self, number: int) -> None:
+        self.script_words("user", f"Do task {number} next.")
+        self._script_status(number, "in_progress")
 
     def _script_status(self, number: int, status: str) -> None:
         self.script_call("task_update", f"Updated task #{number} status", taskId=str(number), status=status)
