@@ -16,8 +16,9 @@ from injectors.results import judge
 from proxy.config.tenant import TenantSettings
 from proxy.dialects import CHAT
 from proxy.dialects.parts import fingerprint
-from proxy.replay.recordings import Recording, RecordingError, read_recordings
-from proxy.replay.running import Rig
+from proxy.replay.recordings import read_recordings
+from proxy.replay.rig import Rig
+from proxy.replay.steps import Recording, RecordingError
 from proxy.wire.slices import Json, as_object
 
 # The runs that the recordings' own notes single out: the alert that each deserves, and the calls in one lap.
@@ -70,8 +71,8 @@ async def _replay(recording: Recording, figures: Figures) -> None:
             calls.append(f"user {len(calls)}")
         response = await rig.send(step)
         if response.headers["x-agentbar-result"].startswith("injected"):
-            state = await rig.state(response)
-            figures.block_sizes.append(len(state["block"]))
+            state = await rig.report(response)
+            figures.block_sizes.append(len(rig.block()))
             for alert in state["alerts"]:
                 flagged.setdefault(alert["kind"], []).append(len(calls))
         calls += (fingerprint([call.name, call.arguments]) for call in step.say.calls)

@@ -14,8 +14,8 @@ from benchmarks.replay import as_claude_log, as_codex_log
 from injectors.served import RECALL
 from proxy.config.tenant import TenantSettings
 from proxy.replay import claude_code, codex
+from proxy.replay.comparison import Tally, charge
 from proxy.replay.rig import Rig
-from proxy.replay.running import Tally, charge
 from proxy.replay.steps import Step, Steps
 from proxy.replay.terms import Terms
 from proxy.simulator.prompt import preamble_blocks

@@ -9,11 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from proxy.config.tenant import TenantSettings
-from proxy.replay.recordings import Recording, read_recordings
-from proxy.replay.running import Rig, Tally
+from proxy.dialects.usage import Usage
+from proxy.replay.comparison import Tally
+from proxy.replay.recordings import read_recordings
+from proxy.replay.rig import Rig
+from proxy.replay.steps import Recording
+from proxy.replay.terms import Prices
 from proxy.wire.slices import Json
 
-PRICES = (0.1, 1.25)
+PRICES = Prices(read=0.1, write=1.25, write_long=1.25, usd=None)
 WELL_MADE, CARELESS, REPAIRED = "Well made, direct", "Careless, direct", "Careless, repaired"
 ALL = "All, summed"
 _SETTINGS = TenantSettings(repair=("clock", "tool_order"))
@@ -49,7 +53,7 @@ async def measure(folder: Path, mode: str = "auto") -> dict[str, dict[str, Tally
 
 def relative_bills(tallies: dict[str, dict[str, Tally]], way: str) -> dict[str, float]:
     """Against the well-made app, for each file and for all."""
-    bills = {name: (ways[way].bill(*PRICES), ways[WELL_MADE].bill(*PRICES)) for name, ways in tallies.items()}
+    bills = {name: (ways[way].charged, ways[WELL_MADE].charged) for name, ways in tallies.items()}
     bills[ALL] = sum(bill for bill, _ in bills.values()), sum(base for _, base in bills.values())
     return {name: bill / base for name, (bill, base) in bills.items()}
 
@@ -59,12 +63,13 @@ async def _replay(run: Recording, mode: str, into: dict[str, Tally]) -> None:
     chance = random.Random(run.name)
     for step in run.steps:
         body = careless(step.body, rigs[REPAIRED].now, chance)
-        into[WELL_MADE].add(rigs[WELL_MADE].send_directly(step, step.body))
-        into[CARELESS].add(rigs[CARELESS].send_directly(step, body))
+        rigs[WELL_MADE].send_directly(step, step.body)
+        rigs[CARELESS].send_directly(step, body)
         response = await rigs[REPAIRED].send(step._replace(body=body, headers={}))
         into[REPAIRED].blocks += response.headers["x-agentbar-result"].startswith("injected")
-        for seen in rigs[REPAIRED].provider.seen:
-            into[REPAIRED].add(seen.tokens)
+        for way, rig in rigs.items():
+            for tokens in filter(None, (seen.tokens for seen in rig.provider.seen)):
+                into[way].charge(Usage(*tokens), PRICES)
     for rig in rigs.values():
         await rig.close()
 

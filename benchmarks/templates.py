@@ -15,8 +15,8 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from benchmarks.histories import history, tool
 from injectors.block import CLOSE, OPEN
 from proxy.config.tenant import TenantSettings
-from proxy.replay.recordings import Step
-from proxy.replay.running import Rig
+from proxy.replay.rig import Rig
+from proxy.replay.steps import Step
 from proxy.simulator.replies import Call, Say
 from proxy.wire.slices import Json
 

@@ -16,7 +16,7 @@ from typing import Any
 
 from proxy.config.tenant import TenantSettings
 from proxy.replay.recordings import read_recordings
-from proxy.replay.running import Rig
+from proxy.replay.rig import Rig
 
 REPOSITORY = Path(__file__).parent.parent
 CAPTURES = "captures*/*.jsonl.gz"

@@ -1,5 +1,6 @@
 """The `agentbar` command. Each command imports what it needs as it runs, so that all of them start quickly."""
 
+import io
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -108,10 +109,10 @@ def stats(
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, for a spreadsheet.")] = False,
 ) -> None:
     """Print cost, cache hit rates, and what each cause of misses lost."""
-    from proxy.cli import asking, reporting
+    from proxy.cli import admin_client, reporting
 
     query = {"since": since, "until": until, "by": by, "tenant": tenant}
-    reporting.stats(asking.Source(config, store, url), query, month, as_json=as_json, as_csv=as_csv)
+    reporting.stats(admin_client.Source(config, store, url), query, month, as_json=as_json, as_csv=as_csv)
 
 
 @app.command(name="list")
@@ -130,12 +131,12 @@ def list_conversations(
     as_json: AsJson = False,
 ) -> None:
     """Print the newest conversations, or those that meet some filters."""
-    from proxy.cli import asking, reporting
+    from proxy.cli import admin_client, reporting
 
     filters = {"label": label, "alert": "open" if alerts else None, "cause": cause, "q": search}
     filters |= {"since": since, "until": until}
     query = {"limit": limit, "tenant": tenant}
-    reporting.conversations(asking.Source(config, store, url), query, filters, as_json=as_json)
+    reporting.conversations(admin_client.Source(config, store, url), query, filters, as_json=as_json)
 
 
 @app.command()
@@ -149,9 +150,9 @@ def erase(
     url: ProxyUrl = None,
 ) -> None:
     """Erase a conversation, or all that have a label, with the copies that hand-offs made."""
-    from proxy.cli import asking, reporting
+    from proxy.cli import admin_client, reporting
 
-    reporting.erase(asking.Source(config, store, url), conversation, label or [], tenant, is_sure=yes)
+    reporting.erase(admin_client.Source(config, store, url), conversation, label or [], tenant, is_sure=yes)
 
 
 @app.command()
@@ -177,10 +178,10 @@ def show(
     if is_plain_line and (state := terminal.state_of_this_run()) is not None:
         print(terminal.status_line(state))
         return
-    from proxy.cli import asking, showing
+    from proxy.cli import admin_client, showing
 
     wanted = showing.Wanted(conversation, thread, tenant, "line" if line else "json" if as_json else "tables")
-    showing.show(asking.Source(config, store, url), wanted, follow)
+    showing.show(admin_client.Source(config, store, url), wanted, follow)
 
 
 @app.command()
@@ -209,6 +210,8 @@ def replay(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows has a code page with few characters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="agentbar")
     except CommandError as error:

@@ -1,19 +1,21 @@
 """`agentbar check`."""
 
-import io
 import json
+import os
 import re
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from injectors.guards import RULES
 from injectors.sections import undeclared_names
-from proxy.cli.idle_rules import idle_rules
-from proxy.cli.running import check_variables
+from injectors.served import specs_for
 from proxy.cli.tables import print_json
 from proxy.config.loading import ConfigError, load_servable, variables_read
 from proxy.config.settings import Settings
-from proxy.failure import explained
+from proxy.config.tenant import TenantSettings
+from proxy.failure import CommandError, explained
 from proxy.monitoring.tracing import TracingError, tracer_if_wanted
 from proxy.server.expiry import erasure_warning
 
@@ -26,7 +28,7 @@ def check(config: Path | None, flags: dict[str, Any], as_json: bool, pid: int | 
         settings = load_servable(config, **flags)
         _warn_of_rules(settings)
         if pid:
-            check_variables(pid, variables_read(config))
+            _check_variables(pid, variables_read(config))
     if warning := erasure_warning(settings):
         print(f"agentbar: {warning}", file=sys.stderr)
     try:
@@ -36,8 +38,6 @@ def check(config: Path | None, flags: dict[str, Any], as_json: bool, pid: int | 
     shown = settings.model_dump(mode="json", exclude={"defaults", "tenants"})
     tenants = {name: tenant.model_dump(mode="json") for name, tenant in settings.effective_tenants.items()}
     shown, tenants = _masked(shown), _masked(tenants)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # A pipe on Windows has a code page with few characters.
     if as_json:
         print_json(shown | {"tenants": tenants})
         return
@@ -50,7 +50,7 @@ def _warn_of_rules(settings: Settings) -> None:
     for name, tenant in settings.effective_tenants.items():
         place = f"tenants.{name}" if settings.tenants else "defaults"
         undeclared = undeclared_names(tenant, serves_slots="slots" in tenant.serve_tools)
-        for warning in (*idle_rules(tenant), *(each.text for each in undeclared)):
+        for warning in (*_idle_rules(tenant), *(each.text for each in undeclared)):
             print(f"agentbar: {place}.{warning}", file=sys.stderr)
 
 
@@ -71,3 +71,44 @@ def _lines(table: dict[str, Any], prefix: str = "") -> list[str]:
         elif value is not None:
             lines.append(f"{prefix}{key} = {json.dumps(value, ensure_ascii=False)}")
     return lines
+
+
+def _idle_rules(tenant: TenantSettings) -> Iterator[str]:
+    """The rules that load, and cannot do what they seem to say. Each warning starts with its key in the config."""
+    if tenant.mode == "observe" and (tenant.enforce or tenant.budget.steps or tenant.budget.usd):
+        yield 'mode: with "observe", neither `enforce` nor `budget` refuses anything'
+    for rule in RULES:
+        if rule.kind in tenant.enforce and rule(tenant).is_idle:
+            yield f"enforce: {rule.kind!r} is listed, and there is no such rule to enforce"
+    served = {spec.name for spec in specs_for(tenant.serve_tools, tenant)}
+    for name, tool in tenant.tools.items():
+        if name in served and (tool.limit or tool.requires):
+            yield f"tools.{name}: agentbar serves this tool itself, and no rule applies to it"
+        for required in served.intersection(each.tool for each in tool.requires):
+            yield f"tools.{name}.requires: no call of the served tool {required} counts; use a flow's `needs`"
+
+
+def _check_variables(pid: int, names: set[str]) -> None:
+    """A process keeps the variables of its start. Raises CommandError, which names those that differ from ours."""
+    theirs = _variables_of(pid)
+    stale = [name for name in sorted(names) if theirs.get(name, "").strip() != os.environ.get(name, "").strip()]
+    if stale:
+        raise CommandError("\n".join(_complaint(name, name in theirs) for name in stale))
+
+
+def _complaint(name: str, was_set: bool) -> str:
+    cause = "has changed since" if was_set else "was not set when"
+    return (
+        f"the environment variable {name} {cause} the proxy started, and a reload reads no variables; "
+        'restart it, or keep the key in a file and write "file:PATH"'
+    )
+
+
+def _variables_of(pid: int) -> dict[str, str]:
+    try:
+        entries = os.fsdecode(Path(f"/proc/{pid}/environ").read_bytes()).split("\0")
+    except OSError as error:
+        raise CommandError(
+            f"cannot read the variables of process {pid}: {error.strerror}; this needs Linux, and the proxy's user"
+        ) from error
+    return {name: value for name, _, value in (entry.partition("=") for entry in entries)}

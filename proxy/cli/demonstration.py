@@ -13,13 +13,11 @@ from proxy.accounting.totals import HOUR
 from proxy.app import App
 from proxy.cli.tables import print_table
 from proxy.config.settings import Settings
-from proxy.replay.running import Tally
 from proxy.runtime import Runtime
 from proxy.server.loopback import on_loopback
 from proxy.simulator.provider import SimulatedProvider
 from proxy.simulator.replies import Say
-from proxy.simulator.scenes import OPTIONS, SCENES, Scene, labels_of
-from proxy.simulator.stories import CODING, Story, earlier_stories
+from proxy.simulator.stories import CODING, OPTIONS, RECENT, Story, earlier_stories, labels_of
 from proxy.terminal import count, percent
 from proxy.wire.slices import Json, write
 
@@ -51,19 +49,22 @@ async def _demonstrate(port: int) -> None:
         print("A scripted agent, the real proxy and a SIMULATED provider. No model is called.")
         for hours, story in earlier_stories():
             clock.behind = hours * HOUR
-            await _play(Scene(story), client, provider, clock)
+            await _play(story, client, provider, clock)
         clock.behind = HOUR // 2
-        for scene in SCENES:
-            if scene.facts:
-                path, headers = f"/admin/conversations/{scene.story.id}", {"Authorization": f"Bearer {token}"}
-                (await client.patch(path, json=scene.facts, headers=headers)).raise_for_status()
-            await _play(scene, client, provider, clock)
+        for story in RECENT:
+            if story.facts:
+                path, headers = f"/admin/conversations/{story.id}", {"Authorization": f"Bearer {token}"}
+                (await client.patch(path, json=story.facts, headers=headers)).raise_for_status()
+            await _play(story, client, provider, clock)
         print(f'The user asks: "{CODING.request}". Each block is shown as the model received it.')
         clock.behind = 0
-        proxied = await _play(Scene(CODING), client, provider, clock, aloud=True)
-        rows = [("direct", _directly(CODING)), ("through agentbar", proxied)]
-        figures = ((name, count(each.input), count(each.read), percent(each.read / each.input)) for name, each in rows)
-        print_table(("simulated cache", "input tokens", "cached", "hit rate"), figures)
+        provider.seen.clear()
+        await _play(CODING, client, provider, clock, aloud=True)
+        direct = SimulatedProvider()
+        for body, _ in CODING.steps():
+            direct.answer(_PATH, {}, write(body))
+        rows = _row("direct", direct), _row("through agentbar", provider)
+        print_table(("simulated cache", "input tokens", "cached", "hit rate"), rows)
         print(f"Dashboard: {address}/admin/#token={token}")
         if sys.stdout.isatty() and sys.stdin.isatty():
             print("It shows a day of simulated traffic too, and stays up until you press Ctrl-C.", flush=True)
@@ -78,27 +79,22 @@ def _settings(upstream: str) -> Settings:
 
 
 async def _play(
-    scene: Scene, client: httpx.AsyncClient, provider: SimulatedProvider, clock: _Clock, aloud: bool = False
-) -> Tally:
-    story, tally = scene.story, Tally()
+    story: Story, client: httpx.AsyncClient, provider: SimulatedProvider, clock: _Clock, aloud: bool = False
+) -> None:
     headers = {"X-Conversation-Id": story.id, "X-Agentbar-Labels": labels_of(story)}
     for step, (body, say) in enumerate(story.steps(), 1):
-        tries = [Say(calls=[scene.first_tries[step]])] if step in scene.first_tries else []
+        tries = [Say(calls=[story.first_tries[step]])] if step in story.first_tries else []
         provider.script = lambda seen, tries=tries, say=say: tries.pop() if tries else say  # type: ignore[misc]
         response = await client.post(f"/t/{story.tenant}{_PATH}", json=body, headers=headers)
         response.raise_for_status()
-        tally.add(provider.seen[-1].tokens)
         clock.behind -= story.pause
         if aloud:
             received = provider.seen[-1].blocks[-1].text
             reply = say.text or f"{say.calls[0].name} {say.calls[0].text}"
             print(f"\n{received[received.index(OPEN) :]}\nmodel: {reply if len(reply) < 110 else reply[:107] + '...'}")
-    return tally
 
 
-def _directly(story: Story) -> Tally:
-    provider, tally = SimulatedProvider(), Tally()
-    for body, _ in story.steps():
-        provider.answer(_PATH, {}, write(body))
-        tally.add(provider.seen[-1].tokens)
-    return tally
+def _row(name: str, provider: SimulatedProvider) -> tuple[str, ...]:
+    used = [seen.tokens for seen in provider.seen if seen.tokens]
+    sent, read = sum(each.input for each in used), sum(each.read for each in used)
+    return name, count(sent), count(read), percent(read / sent)

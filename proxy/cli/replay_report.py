@@ -1,10 +1,7 @@
 """The figures of `agentbar replay`, for people."""
 
-import io
 import json
-import sys
 from pathlib import Path
-from typing import Any
 
 from proxy.cli.tables import print_table
 from proxy.terminal import count, counted, percent, printable, shortened
@@ -15,8 +12,6 @@ _MOST_ROWS = 8
 
 
 def print_report(figures: Json, has_config: bool, by_file: bool) -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # A log's words may not fit the encoding of a pipe on Windows.
-        sys.stdout.reconfigure(errors="backslashreplace")
     _print_findings(figures)
     if figures["violations"] or has_config:
         _print_violations(figures)
@@ -81,7 +76,7 @@ def _print_verdict(figures: Json) -> None:
     if recorded and recorded["cost_usd"] is not None:
         tokens = f"{count(recorded['input_tokens'])} input tokens in {counted(recorded['requests'], 'request')}"
         print(f"The logs' own usage comes to {_dollars(recorded['cost_usd'])} at these prices, for {tokens}.")
-    settings = " and ".join(f"`{name} = {_toml(value)}`" for name, value in figures["saving_settings"].items())
+    settings = " and ".join(f"`{name} = {json.dumps(value)}`" for name, value in figures["saving_settings"].items())
     print(f"Simulated: by default agentbar would have {_change(ways['default'])}.")
     print(f"With {settings} (saving), it would have {_change(ways['saving'])}.")
     if unpriced := ways["direct"]["requests_without_price"]:
@@ -111,11 +106,3 @@ def _dollars(amount: float | None) -> str:
 def _place(finding: Json) -> str:
     name, conversation = Path(finding["file"]).name, finding["conversation"]
     return str(conversation if conversation.startswith(name) else f"{name}, {conversation}")
-
-
-def _toml(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{ " + ", ".join(f"{name} = {_toml(each)}" for name, each in value.items()) + " }"
-    if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(_toml, value)) + "]"
-    return json.dumps(value)

@@ -1,26 +1,79 @@
-"""`agentbar replay`."""
+"""`agentbar replay`, with its progress and its early end."""
 
 import asyncio
+import signal
 import sys
 import threading
-from contextlib import aclosing
+import time
+from collections.abc import Iterator
+from contextlib import aclosing, contextmanager
 from pathlib import Path
 
-from proxy.cli.progress import Meter, ctrl_c
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
 from proxy.cli.replay_report import print_report
 from proxy.cli.tables import print_json
 from proxy.config.loading import ConfigError, load_settings
 from proxy.failure import CommandError, explained
-from proxy.replay.figures import figures_of
-from proxy.replay.running import MAIN_WAYS, WAYS, Comparison
+from proxy.replay.comparison import MAIN_WAYS, WAYS, Comparison, figures_of
 from proxy.replay.sources import Sources, size_of
 from proxy.replay.steps import RecordingError
 from proxy.replay.terms import Terms
 from proxy.simulator.caches import KINDS
-from proxy.terminal import printable
+from proxy.terminal import counted, printable
 
+_QUIET_SECONDS = 10  # Between two lines of progress, where there is no terminal to draw a bar on.
 _MOST_TABLES = 10
 _INTERRUPTED = 130
+
+
+@contextmanager
+def _ctrl_c() -> Iterator[threading.Event]:
+    """The first lets the request under way finish, so that the work so far can be shown. A second ends the command."""
+
+    def ask_to_stop(*_: object) -> None:
+        stop.set()
+        signal.signal(signal.SIGINT, usual)
+
+    stop = threading.Event()
+    if threading.current_thread() is not threading.main_thread():
+        yield stop
+        return
+    usual = signal.signal(signal.SIGINT, ask_to_stop)
+    try:
+        yield stop
+    finally:
+        signal.signal(signal.SIGINT, usual)
+
+
+class Meter:
+    """Progress by the files' bytes, since their requests are not known until each is read."""
+
+    def __init__(self) -> None:
+        self.total = 1
+        self._done, self._requests, self._said_at = 0.0, 0, time.monotonic()
+        console = Console(stderr=True)
+        columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
+        self._bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+        self._task = self._bar.add_task("Reading", total=None)
+
+    def __enter__(self) -> "Meter":
+        if not self._bar.disable:
+            self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not self._bar.disable:
+            self._bar.stop()
+
+    def advance(self, size: float) -> None:
+        self._done, self._requests = self._done + size, self._requests + 1
+        share, words = min(0.99, self._done / self.total), f"Replayed {counted(self._requests, 'request')}"
+        self._bar.update(self._task, description=words, completed=share, total=1)
+        if self._bar.disable and time.monotonic() - self._said_at >= _QUIET_SECONDS:
+            self._said_at = time.monotonic()
+            print(f"{words}, about {share:.0%}", file=sys.stderr, flush=True)
 
 
 def replay(
@@ -45,7 +98,7 @@ def replay(
         all_ways = True
     with explained(RecordingError), Meter() as meter:
         sources = Sources(files, newest)
-        with ctrl_c() as stop:
+        with _ctrl_c() as stop:
             comparison = asyncio.run(_compare(sources, terms, all_ways, meter, stop))
     for note in sources.notes:
         print(f"agentbar: {printable(note)}", file=sys.stderr)

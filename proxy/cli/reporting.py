@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import typer
 
-from proxy.cli import asking, tables
+from proxy.cli import admin_client, tables
 from proxy.failure import CommandError
 from proxy.terminal import counted, printable
 from proxy.wire.slices import Json
@@ -25,7 +25,7 @@ def month_bounds(month: str, today: date) -> Json:
     return {"since": first.isoformat(), "until": (first + timedelta(days=31)).replace(day=1).isoformat()}
 
 
-def stats(source: asking.Source, query: Json, month: str | None, *, as_json: bool, as_csv: bool) -> None:
+def stats(source: admin_client.Source, query: Json, month: str | None, *, as_json: bool, as_csv: bool) -> None:
     if as_json and as_csv:
         raise CommandError("--csv and --json are two forms; choose one")
     if month is not None:
@@ -33,19 +33,19 @@ def stats(source: asking.Source, query: Json, month: str | None, *, as_json: boo
             raise CommandError("--month is a period by itself; leave out --since and --until")
         query = query | month_bounds(month, datetime.now(UTC).date())
     if as_csv:
-        sys.stdout.buffer.write(asking.send(source, "stats", query | {"format": "csv"}).content)
+        sys.stdout.buffer.write(admin_client.send(source, "stats", query | {"format": "csv"}).content)
         return
-    answer = asking.ask(source, "stats", query)
+    answer = admin_client.ask(source, "stats", query)
     tables.print_json(answer) if as_json else tables.print_stats(answer)
 
 
-def conversations(source: asking.Source, query: Json, filters: Json, *, as_json: bool) -> None:
-    page, is_filtered = asking.ask(source, "conversations", query | filters), any(filters.values())
+def conversations(source: admin_client.Source, query: Json, filters: Json, *, as_json: bool) -> None:
+    page, is_filtered = admin_client.ask(source, "conversations", query | filters), any(filters.values())
     tables.print_json(page) if as_json else tables.print_conversations(page, is_filtered=is_filtered)
 
 
 def erase(
-    source: asking.Source, conversation: str | None, labels: list[str], tenant: str | None, *, is_sure: bool
+    source: admin_client.Source, conversation: str | None, labels: list[str], tenant: str | None, *, is_sure: bool
 ) -> None:
     if len(chosen := [each for each in (conversation, *labels) if each is not None]) != 1 or not chosen[0]:
         raise CommandError("name one conversation's id, or one --label NAME:VALUE")
@@ -53,13 +53,13 @@ def erase(
         _confirm(f"Erase {printable(conversation)}", is_sure)
         # An id of dots would otherwise be taken for a step up the path.
         name = quote(conversation, safe="").replace(".", "%2E")
-        asking.send(source, f"conversations/{name}", {"tenant": tenant}, "DELETE")
+        admin_client.send(source, f"conversations/{name}", {"tenant": tenant}, "DELETE")
         print("Erased 1 conversation.")
         return
     query = {"label": labels[0], "tenant": tenant}
-    page = asking.ask(source, "conversations", query | {"limit": 1})
+    page = admin_client.ask(source, "conversations", query | {"limit": 1})
     _confirm(f"Erase {counted(page['total'], 'conversation')} of {printable(labels[0])}, and its own totals", is_sure)
-    done = asking.ask(source, "conversations", query, "DELETE")
+    done = admin_client.ask(source, "conversations", query, "DELETE")
     print(f"Erased {counted(done['erased'], 'conversation')} in tenant {done['tenant']}, and the label's own totals.")
 
 

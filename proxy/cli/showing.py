@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from urllib.parse import quote
 
 from proxy.cli import tables
-from proxy.cli.asking import Admin, NotThereError, Source, admin_at
+from proxy.cli.admin_client import Admin, NotThereError, Source, admin_at
 from proxy.failure import CommandError
 from proxy.terminal import printable, status_line, title
 from proxy.wire.slices import Json

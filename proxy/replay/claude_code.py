@@ -11,8 +11,18 @@ from typing import Any, NamedTuple
 from proxy.dialects import MESSAGES
 from proxy.dialects.parts import fingerprint
 from proxy.dialects.usage import Usage, usage_of
-from proxy.replay.sizes import MARKER, add_preamble, with_small_images
-from proxy.replay.steps import PATHS, UNNAMED_MODEL, Link, Step, Steps, Turn, moment_of, say_of
+from proxy.replay.steps import (
+    PATHS,
+    UNNAMED_MODEL,
+    LazyStep,
+    Node,
+    Step,
+    Steps,
+    add_preamble,
+    moment_of,
+    say_of,
+    with_small_images,
+)
 from proxy.wire.slices import Json, as_object, as_objects, as_string
 
 NAME = "Claude Code"
@@ -33,7 +43,7 @@ class _Reply:
 class _Place(NamedTuple):
     """Where a conversation stands after a line."""
 
-    history: Link | None = None
+    history: Node | None = None
     reply: _Reply | None = None
     """The newest in `history`."""
     agent: str = ""
@@ -55,7 +65,7 @@ def steps_of(lines: Iterable[Json]) -> Steps:
     threads: dict[str, list[_Reply]] = {}
     for reply in asked:
         threads.setdefault(reply.asked_after.agent, []).append(reply)
-    turns: dict[_Reply, Turn] = {}
+    turns: dict[_Reply, LazyStep] = {}
     for replies in threads.values():
         turns |= zip(replies, _thread(replies, session.id or "session").turns, strict=True)
     return Steps(MESSAGES, [turns[reply] for reply in asked])
@@ -140,12 +150,12 @@ class _Session:
 
 def _after(place: _Place, said: _Reply | list[Json]) -> _Place:
     if isinstance(said, list):
-        return place._replace(history=Link(place.history, {"role": "user", "content": said})) if said else place
+        return place._replace(history=Node(place.history, {"role": "user", "content": said})) if said else place
     if said is place.reply:
         return place
     # Both lists go on filling as later lines are read.
-    answer = Link(place.history, {"role": "assistant", "content": said.blocks})
-    return place._replace(history=Link(answer, {"role": "user", "content": said.results}), reply=said)
+    answer = Node(place.history, {"role": "assistant", "content": said.blocks})
+    return place._replace(history=Node(answer, {"role": "user", "content": said.results}), reply=said)
 
 
 def _users_blocks(line: Json) -> list[Json]:
@@ -171,25 +181,25 @@ def _thread(replies: list[_Reply], session: str) -> Steps:
     headers = {"user-agent": "claude-cli/2", "x-claude-code-session-id": session}
     headers |= {"x-claude-code-agent-id": agent} if agent else {}
     is_long = any(reply.usage and reply.usage.written_long for reply in replies)
-    marker = MARKER | {"ttl": "1h"} if is_long else MARKER
+    marker = {"type": "ephemeral"} | ({"ttl": "1h"} if is_long else {})
     system = f"You are Claude Code.\n# Environment\n - Primary working directory: {directory}\n"
     fields: Json = {"system": [{"type": "text", "text": system, "cache_control": marker}]}
     if any(block.get("type") == "thinking" for reply in replies for block in reply.blocks):
         fields["thinking"] = {"type": "adaptive"}
-    turns: list[Turn] = []
-    joined: dict[Link, Link | None] = {}
+    turns: list[LazyStep] = []
+    joined: dict[Node, Node | None] = {}
     for reply in replies:
         message, at = as_object(reply.line.get("message")), reply.asked_after.at
         say = say_of(MESSAGES, [{"role": "assistant", "content": reply.blocks}])
         body = fields | {"model": as_string(message.get("model")) or UNNAMED_MODEL}
         step = Step(PATHS[MESSAGES], headers, body, say, at, reply.ended_at, reply.usage)
         mark = fingerprint([reply.line.get("uuid"), message.get("id"), reply.ended_at, reply.blocks])
-        turns.append(Turn(step, _marked(_joined(reply.asked_after.history, joined), marker), mark))
+        turns.append(LazyStep(step, _marked(_joined(reply.asked_after.history, joined), marker), mark))
     add_preamble(steps := Steps(MESSAGES, turns), marker)
     return steps
 
 
-def _joined(end: Link | None, known: dict[Link, Link | None]) -> Link | None:
+def _joined(end: Node | None, known: dict[Node, Node | None]) -> Node | None:
     """The history as it was sent: neighbours of one role are one message, and no message is empty."""
     pending = []
     while end and end not in known:
@@ -199,16 +209,16 @@ def _joined(end: Link | None, known: dict[Link, Link | None]) -> Link | None:
     for link in reversed(pending):
         role, content = link.item["role"], link.item["content"]
         if content and history and history.item["role"] == role:
-            history = Link(history.before, {"role": role, "content": history.item["content"] + content})
+            history = Node(history.before, {"role": role, "content": history.item["content"] + content})
         elif content:
-            history = Link(history, link.item)
+            history = Node(history, link.item)
         known[link] = history
     return history
 
 
-def _marked(end: Link | None, marker: Json) -> Link | None:
+def _marked(end: Node | None, marker: Json) -> Node | None:
     """Claude Code has the cache written at the end of each request."""
     if not end:
         return None
     *blocks, last = end.item["content"]
-    return Link(end.before, end.item | {"content": [*blocks, last | {"cache_control": marker}]})
+    return Node(end.before, end.item | {"content": [*blocks, last | {"cache_control": marker}]})

@@ -7,8 +7,20 @@ from itertools import zip_longest
 from proxy.dialects import RESPONSES
 from proxy.dialects.parts import fingerprint
 from proxy.dialects.usage import Usage, usage_of
-from proxy.replay.sizes import add_preamble, with_small_images
-from proxy.replay.steps import PATHS, UNNAMED_MODEL, Link, Step, Steps, Turn, items_of, linked, moment_of, say_of
+from proxy.replay.steps import (
+    PATHS,
+    UNNAMED_MODEL,
+    LazyStep,
+    Node,
+    Step,
+    Steps,
+    add_preamble,
+    items_of,
+    linked,
+    moment_of,
+    say_of,
+    with_small_images,
+)
 from proxy.replay.trajectories import is_message
 from proxy.wire.slices import Json, as_object, as_objects, as_string
 
@@ -20,7 +32,7 @@ _SUMMARY_OPENING = "Another language model started"
 
 @dataclass(slots=True)
 class _Reply:
-    history: Link | None
+    history: Node | None
     model: str
     window: int
     at: float | None
@@ -50,7 +62,7 @@ def steps_of(lines: Iterable[Json]) -> Steps:
         say = say_of(RESPONSES, reply.items)
         step = Step(PATHS[RESPONSES], headers, body, say, reply.at, reply.ended_at, reply.usage)
         mark = fingerprint([rollout.origin, reply.items, reply.usage and reply.usage.input]) if rollout.origin else ""
-        turns.append(Turn(step, reply.history, mark))
+        turns.append(LazyStep(step, reply.history, mark))
     add_preamble(steps := Steps(RESPONSES, turns))
     return steps
 
@@ -72,7 +84,7 @@ class _Rollout:
         self.origin = ""
         """The session that this one was forked from, or else its own id."""
         self.replies: list[_Reply] = []
-        self._history: Link | None = None
+        self._history: Node | None = None
         self._open: _Reply | None = None
         self._window = 0
         self._at: float | None = None
@@ -113,7 +125,7 @@ class _Rollout:
                 self._early_usage = None
             self._open.items.append(item)
             self._open.ended_at = at
-        self._history, self._at = Link(self._history, item), at
+        self._history, self._at = Node(self._history, item), at
 
     def _count(self, info: Json) -> None:
         """A count is repeated until the next request. Some versions write it before the reply, and some after."""

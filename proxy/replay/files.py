@@ -1,11 +1,9 @@
-"""Finds logs, and reads the JSON values in one without holding its whole text."""
+"""Reads the JSON values in a log without holding its whole text."""
 
 import gzip
 import io
 import json
-import os
 import re
-import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -15,14 +13,9 @@ from typing import Any, NamedTuple
 
 from proxy.config.values import encoding_of
 from proxy.replay.steps import RecordingError
+from proxy.wire.compression import zstd
 from proxy.wire.slices import UnreadableError, decode, decode_object
 
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
-
-_LOG_NAME = re.compile(r"\.(?:jsonl?|ndjson|har)(?:\.gz|\.zst)?$", re.I)
 _HALF_TOKEN = re.compile(r"[\w\\.+-]{0,6}")  # An error in half a word or an escape is placed at its start.
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
@@ -32,17 +25,6 @@ class Value(NamedTuple):
     value: Any
     fault: str = ""
     """Why the line could not be read."""
-
-
-def usual_folders() -> list[Path]:
-    """Where Claude Code and Codex keep their logs."""
-    claude = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
-    codex = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
-    return [claude / "projects", codex / "sessions"]
-
-
-def logs_in(folder: Path) -> list[Path]:
-    return [file for file in sorted(folder.rglob("*")) if _LOG_NAME.search(file.name) and file.is_file()]
 
 
 def values_in(file: Path, notes: list[str]) -> Iterator[Value]:

@@ -6,13 +6,10 @@ from pathlib import Path
 
 from proxy.replay import claude_code, codex, trajectories
 from proxy.replay.files import Value, values_in
-from proxy.replay.requests import RequestLog
-from proxy.replay.steps import NoRequestError, Recording, RecordingError, Step, Steps
+from proxy.replay.request_logs import RequestLog, entries_in, exchange_in, is_other_traffic
+from proxy.replay.steps import NoRequestError, Recording, RecordingError, Steps
 from proxy.replay.trajectories import check_role, is_message, messages_in
-from proxy.replay.wrappers import entries_in, exchange_in, is_other_traffic
 from proxy.wire.slices import Json, as_object
-
-__all__ = ["Recording", "RecordingError", "Step", "read_recordings", "without_copies"]
 
 _OPENING_LINES = 20
 _EXPECTED = (

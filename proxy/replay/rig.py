@@ -17,7 +17,7 @@ from proxy.conversations.stored_state import thread_state
 from proxy.replay.steps import Step
 from proxy.replay.terms import CacheTerms
 from proxy.runtime import Runtime
-from proxy.simulator.caches import Cache, Tokens
+from proxy.simulator.caches import Cache
 from proxy.simulator.provider import Seen, SimulatedProvider
 from proxy.simulator.replies import Say
 from proxy.wire.slices import Json, write
@@ -53,20 +53,16 @@ class Rig:
         self._caches: dict[CacheTerms, Cache] = {}
         settings = Settings(store="memory://", defaults=tenant.model_copy(update=_NEUTRAL | {"mode": mode}))
         self._runtime = Runtime(settings, lambda: self.now, self.provider, keeps_up=False)
-        token = secrets.token_hex()
-        self._admin = {"authorization": f"Bearer {token}"}
-        self._client = httpx.AsyncClient(
-            transport=httpx.ASGITransport(App(self._runtime, token)), base_url="http://rig"
-        )
+        app = App(self._runtime, admin_token=secrets.token_hex())  # Without one, it would write a token file.
+        self._client = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://rig")
 
     def use_cache(self, terms: CacheTerms) -> None:
         """For the next requests. A log may hold those of several providers."""
         self.provider.cache = self._caches.setdefault(terms, terms.cold())
 
-    def send_directly(self, step: Step, body: Json) -> Tokens | None:
+    def send_directly(self, step: Step, body: Json) -> None:
         self._expect(step)
         self.provider.answer(step.path, step.headers, write(body))
-        return self.provider.seen[-1].tokens
 
     async def send(self, step: Step) -> httpx.Response:
         self._expect(step)
@@ -82,25 +78,13 @@ class Rig:
         text = next((block.text for block in reversed(blocks) if block.text.endswith(CLOSE)), "")
         return text[text.rfind(OPEN) :]
 
-    async def state(self, response: httpx.Response) -> Json:
-        """Of the thread that `response` belongs to."""
-        conversation, thread = thread_of(response)
-        if not conversation:
-            return {}
-        url = httpx.URL(path=f"/admin/conversations/{conversation}", params={"thread": thread})
-        state: Json = (await self._client.get(url, headers=self._admin)).json()
-        return state
-
     async def report(self, response: httpx.Response) -> Json:
-        """What the sections add to `state`. It sums no earlier requests, and so is quick at any step."""
+        """The sections' state in the thread that `response` belongs to."""
         conversation, thread = thread_of(response)
         tracker = self._runtime.tenants.by_name[DEFAULT_TENANT].tracker
         ledger = ledger_for(self._runtime, DEFAULT_TENANT)
         found = await thread_state(ledger, tracker, conversation, thread, self._asked_at) if conversation else None
         return found.report() if found else {}
-
-    async def alerts(self) -> list[str]:
-        return list((await self._client.get("/admin/stats", headers=self._admin)).json()["alerts"])
 
     async def close(self) -> None:
         await self._runtime.close()

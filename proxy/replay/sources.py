@@ -1,13 +1,15 @@
 """The files that one `replay` reads."""
 
+import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from proxy.replay.files import logs_in, usual_folders
 from proxy.replay.recordings import read_recordings, without_copies
 from proxy.replay.steps import NoRequestError, Recording, RecordingError
 
 _NEWEST_BY_DEFAULT = 20
+_LOG_NAME = re.compile(r"\.(?:jsonl?|ndjson|har)(?:\.gz|\.zst)?$", re.I)
 
 
 class Sources:
@@ -15,11 +17,11 @@ class Sources:
 
     def __init__(self, paths: list[Path], newest: int | None) -> None:
         self.notes: list[str] = []
-        self._places = [path.expanduser() for path in paths] or usual_folders()
+        self._places = [path.expanduser() for path in paths] or _usual_folders()
         named = [path for path in self._places if not path.is_dir()] if paths else []
         # Read at once, so that a mistake is told before the long work and not after it.
         self._read = {file: self._recordings_in(file, is_named=True, is_alone=len(paths) == 1) for file in named}
-        found = [file for path in self._places if path.is_dir() for file in logs_in(path)]
+        found = [file for path in self._places if path.is_dir() for file in _logs_in(path)]
         self.files = list(dict.fromkeys([*named, *_newest_first(found)]))
         self._most = newest or (None if paths else _NEWEST_BY_DEFAULT)
         self.files = _newest_first(self.files) if self._most else self.files
@@ -65,3 +67,14 @@ def size_of(file: Path) -> int:
 
 def _newest_first(files: list[Path]) -> list[Path]:
     return sorted(files, key=lambda file: -file.stat().st_mtime)
+
+
+def _usual_folders() -> list[Path]:
+    """Where Claude Code and Codex keep their logs."""
+    claude = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+    codex = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
+    return [claude / "projects", codex / "sessions"]
+
+
+def _logs_in(folder: Path) -> list[Path]:
+    return [file for file in sorted(folder.rglob("*")) if _LOG_NAME.search(file.name) and file.is_file()]

@@ -3,11 +3,14 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, NamedTuple, overload
+from typing import Any, NamedTuple
+
+from xxhash import xxh3_64_hexdigest
 
 from proxy.dialects import CHAT, GEMINI, MESSAGES, RESPONSES
 from proxy.dialects.base import Dialect
 from proxy.dialects.usage import Usage
+from proxy.simulator.prompt import history_blocks, history_of, preamble_blocks
 from proxy.simulator.replies import Call, Say
 from proxy.wire.slices import Json
 
@@ -15,6 +18,9 @@ PATHS = {CHAT: "/v1/chat/completions", MESSAGES: "/v1/messages", RESPONSES: "/v1
 UNNAMED_MODEL = "simulated"
 SCORE_KEYS = ("reward", "resolved", "solved", "success")
 _EARLIEST, _LATEST = 1e9, 1e10  # Seconds. Mocks write 0 or 1, and other logs count in smaller units.
+_IMAGE_CHARS = 6000  # About the 1,500 tokens of a screenshot.
+_ONE_TOKEN = "pad "
+_MOST_TOKENS = 1_000_000  # A count beyond any context is a mistake in the log, and must not fill the memory.
 
 
 class RecordingError(ValueError):
@@ -37,20 +43,20 @@ class Step(NamedTuple):
 
 
 @dataclass(slots=True, eq=False, repr=False)
-class Link:
+class Node:
     """The end of a history. Requests share what comes before it, so memory follows the length of the log."""
 
-    before: "Link | None"
+    before: "Node | None"
     item: Json
 
 
-def linked(items: Iterable[Json], end: Link | None = None) -> Link | None:
+def linked(items: Iterable[Json], end: Node | None = None) -> Node | None:
     for item in items:
-        end = Link(end, item)
+        end = Node(end, item)
     return end
 
 
-def items_of(end: Link | None) -> list[Json]:
+def items_of(end: Node | None) -> list[Json]:
     items = []
     while end:
         items.append(end.item)
@@ -58,11 +64,11 @@ def items_of(end: Link | None) -> list[Json]:
     return items[::-1]
 
 
-class Turn(NamedTuple):
+class LazyStep(NamedTuple):
     """A step whose body lacks its history, and that history."""
 
     step: Step
-    history: Link | None
+    history: Node | None
     mark: str = ""
     """The same in every file that the client has copied this request to."""
 
@@ -72,18 +78,12 @@ class Steps(Sequence[Step]):
     """Writes each request out only when it is asked for."""
 
     dialect: Dialect
-    turns: list[Turn]
+    turns: list[LazyStep]
 
     def __len__(self) -> int:
         return len(self.turns)
 
-    @overload
-    def __getitem__(self, index: int) -> Step: ...
-    @overload
-    def __getitem__(self, index: slice) -> "Steps": ...
-    def __getitem__(self, index: int | slice) -> "Step | Steps":
-        if isinstance(index, slice):
-            return Steps(self.dialect, self.turns[index])
+    def __getitem__(self, index: int) -> Step:  # type: ignore[override]  # Nothing slices it.
         step, history, _ = self.turns[index]
         return step._replace(body=step.body | {self.dialect.history_field: items_of(history)})
 
@@ -130,3 +130,34 @@ def moment_of(value: Any) -> float | None:
     if not isinstance(value, int | float):
         return None
     return next((value / unit for unit in (1, 1e3, 1e6, 1e9) if _EARLIEST * unit <= value < _LATEST * unit), None)
+
+
+def with_small_images(value: Any, key: str = "") -> Any:
+    """Counted as text, one screenshot in base64 would outweigh a whole conversation."""
+    if isinstance(value, dict):
+        is_payload = not value.keys().isdisjoint(("media_type", "mime_type", "mimeType"))
+        return {name: with_small_images(each, name if is_payload else "") for name, each in value.items()}
+    if isinstance(value, list):
+        return [with_small_images(each) for each in value]
+    if not isinstance(value, str) or len(value) <= _IMAGE_CHARS:
+        return value
+    is_base64 = key == "data" or (value.startswith("data:") and ";base64," in value[:100])
+    return value[:_IMAGE_CHARS] + xxh3_64_hexdigest(value.encode()) if is_base64 else value
+
+
+def add_preamble(steps: Steps, marker: Json | None = None) -> None:
+    """Stands in for the tools that a log lacks, at the size that the provider first counted beyond the log's text."""
+    names = sorted({call.name for turn in steps.turns for call in turn.step.say.calls})
+    padding: Json = {"name": "unrecorded", "description": ""} | ({"cache_control": marker} if marker else {})
+    tools = [*({"name": name} for name in names), padding]
+    for tool in tools:
+        tool |= {"input_schema": {"type": "object"}} if steps.dialect is MESSAGES else {"type": "function"}
+    for turn in steps.turns:
+        turn.step.body["tools"] = tools
+    for index, turn in enumerate(steps.turns):
+        if turn.step.usage and (counted := turn.step.usage.input):
+            body = steps[index].body
+            blocks = preamble_blocks(body) + history_blocks(history_of(steps.dialect.name, body))
+            missing = counted - sum(block.tokens for block in blocks)
+            padding["description"] = _ONE_TOKEN * min(missing, _MOST_TOKENS)
+            return

@@ -6,8 +6,17 @@ from urllib.parse import quote
 
 from proxy.dialects import CHAT, GEMINI, MESSAGES, RESPONSES
 from proxy.dialects.base import Dialect
-from proxy.replay.sizes import with_small_images
-from proxy.replay.steps import PATHS, UNNAMED_MODEL, RecordingError, Step, Steps, Turn, linked, say_of
+from proxy.replay.steps import (
+    PATHS,
+    UNNAMED_MODEL,
+    LazyStep,
+    RecordingError,
+    Step,
+    Steps,
+    linked,
+    say_of,
+    with_small_images,
+)
 from proxy.simulator.replies import Say
 from proxy.wire.slices import Json, as_objects, as_string
 
@@ -77,8 +86,8 @@ def steps_of(trajectory: Json) -> Steps:
     for by_model, run in groupby(messages, lambda message: dialect.parse_item(message).role == "model"):
         items = list(run)
         if by_model and history:
-            turns.append(Turn(Step(path, {}, fields, say_of(dialect, items)), history))
+            turns.append(LazyStep(Step(path, {}, fields, say_of(dialect, items)), history))
         history = linked(items, history)
     if not by_model:
-        turns.append(Turn(Step(path, {}, fields, Say()), history))
+        turns.append(LazyStep(Step(path, {}, fields, Say()), history))
     return Steps(dialect, turns)

@@ -1,8 +1,9 @@
 """The scripted agents of the demo: what each is asked, what its simulated model does, and what its tools answer."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from random import Random
 from typing import NamedTuple
+from zlib import crc32
 
 from proxy.simulator.replies import Call, Say
 from proxy.wire.slices import Json
@@ -12,6 +13,25 @@ _SOURCE = (
     "def parse_date(text):\n    day, month, year = text.split('-')\n    return date(int(year), int(month), int(day))\n"
 )
 _MISSING = "FileNotFoundError: [Errno 2] No such file or directory: 'src/dates.py'"
+OPTIONS: Json = {
+    "labels": ["user", "app"],
+    # The clock is left unrepaired, so that there is a loss with a cure beside a saving.
+    "repair": ["tool_order"],
+    "enforce": ["flows"],
+    "tools": {"send_email": {"limit": 1}},
+    "slots": {"booking": {"from_arguments": {"tool": "get_booking", "path": "booking"}}},
+    "flows": {
+        "cancellation": {
+            "starts_on": ["get_booking"],
+            "key": "booking",
+            "steps": [
+                {"name": "look up", "tool": "get_booking"},
+                {"name": "check cover", "tool": "get_cover"},
+                {"name": "cancel", "tool": "cancel_booking"},
+            ],
+        }
+    },
+}
 
 
 class Story(NamedTuple):
@@ -25,6 +45,9 @@ class Story(NamedTuple):
     """Seconds between two steps."""
     clock_in_prompt: bool = False
     reorders_tools: bool = False
+    first_tries: Mapping[int, Call] = {}
+    """By step, a call that the model makes first, and a guard refuses."""
+    facts: Json | None = None
 
     def steps(self) -> Iterator[tuple[Json, Say]]:
         """Each request of the agent, and the reply that the script gives to it."""
@@ -80,10 +103,16 @@ def _reading(count: int) -> list[tuple[Call, str]]:
     return [(Call("read_file", {"path": f"app/module_{number}.py"}), _SOURCE * 12) for number in range(count)]
 
 
-_TESTING = (Call("bash", {"command": "pytest -q"}), "8 passed")
+_TESTS = Call("bash", {"command": "pytest -q"})
 # By how many hours ago each began.
 _TROUBLED = {
-    15: Story("reordered-tools", "Review the app", [*_reading(3), _TESTING], "It looks right.", reorders_tools=True),
+    15: Story(
+        "reordered-tools",
+        "Review the app",
+        [*_reading(3), (_TESTS, "8 passed")],
+        "It looks right.",
+        reorders_tools=True,
+    ),
     9: Story("idle-between-steps", "Review the app", _reading(2), "It looks right.", pause=420),
     4: Story("clock-in-system-prompt", "Where are my orders?", _orders(5), "All have shipped.", clock_in_prompt=True),
     2: Story(
@@ -104,3 +133,45 @@ def earlier_stories() -> Iterator[tuple[int, Story]]:
             yield hours, Story(f"order-{number}", "Where are my orders?", _orders(3), "All have shipped.", "support")
         routine = Story(f"review-{number}", "Review the app", _reading(lengths.randint(2, 8)), "It looks right.")
         yield hours, _TROUBLED.get(hours, routine)
+
+
+def labels_of(story: Story) -> str:
+    app = "support" if any(word in story.request for word in ("order", "refund", "booking")) else "coding"
+    return f"user=u{101 + crc32(story.id.encode()) % 5},app={app}"
+
+
+_CANCEL = Call("cancel_booking", {"booking": "B7"})
+_BOOKING = Story(
+    "cancel-a-booking",
+    "Cancel booking B7, and tell me about booking B9",
+    [
+        (Call("get_booking", {"booking": "B7"}), '{"status": "confirmed"}'),
+        (Call("get_cover", {"booking": "B7"}), '{"insured": true}'),
+        (_CANCEL, '{"cancelled": true}'),
+        (Call("send_email", {"subject": "B7 is cancelled"}), "Sent."),
+        (Call("get_booking", {"booking": "B9"}), '{"status": "confirmed"}'),
+        (Call("send_email", {"subject": "B9 is confirmed"}), "Sent."),
+    ],
+    "B7 is cancelled, and B9 is confirmed.",
+    first_tries={2: _CANCEL},
+    facts={"budget": {"steps": 20, "usd": 0.05}},
+)
+_RED = "FAILED tests/test_export.py::test_header - AssertionError\n1 failed, 11 passed in 0.41s"
+_EXPORT = Story(
+    "add-csv-export",
+    "Add a CSV export to the reports page",
+    [
+        (Call("write_file", {"path": "app/export.py", "content": "import csv\n"}), "Written."),
+        (Call("write_file", {"path": "tests/test_export.py", "content": "import app.export\n"}), "Written."),
+        *[(_TESTS, _RED)] * 3,
+        (Call("edit_file", {"path": "app/export.py", "old": "import csv", "new": "import csv, io"}), "Edited."),
+        (_TESTS, "12 passed in 0.43s"),
+    ],
+    "The export is in, and the suite passes.",
+)
+_SEARCH = Story(
+    _EXPORT.id, "Find the report's columns", [(Call("grep", {"pattern": "COLUMNS"}), "")] * 4, "None found."
+)
+
+RECENT = (_EXPORT, _SEARCH, _BOOKING)
+"""For the dashboard: a red check, a sub-agent, and rules that refuse with a flow and a budget."""

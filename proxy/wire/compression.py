@@ -12,9 +12,9 @@ import brotli
 from proxy.wire.slices import UnreadableError
 
 if sys.version_info >= (3, 14):
-    from compression import zstd
+    from compression import zstd as zstd
 else:
-    from backports import zstd
+    from backports import zstd as zstd
 
 _STEP_BYTES = 4 << 10  # Each gzip member costs a copy of the input that follows it, so input goes in short steps.
 _MAX_MEMBERS = 1000  # In a body that is decoded all at once. Each takes time, even an empty one.

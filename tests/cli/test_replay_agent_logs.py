@@ -6,10 +6,10 @@ import tracemalloc
 import pytest
 
 from benchmarks.agent_logs import START, ClaudeLog, CodexLog, call, result, text
-from proxy.cli import progress, replaying
+from proxy.cli import replaying
 from proxy.failure import CommandError
-from proxy.replay.files import zstd
 from proxy.replay.recordings import read_recordings
+from proxy.wire.compression import zstd
 from tests.support.servers import run_command
 
 RED = "Exit code 1\nFAILED tests/test_cart.py::test_total - assert 1 == 2\n1 failed in 0.1s"
@@ -260,14 +260,14 @@ def test_memory_follows_the_length_of_the_log(tmp_path):
 
 
 def test_progress_is_told_without_a_terminal_and_ctrl_c_shows_the_work_so_far(tmp_path, capsys, monkeypatch):
-    advance = progress.Meter.advance
+    advance = replaying.Meter.advance
 
     def interrupted(meter, size):
         advance(meter, size)
-        progress.signal.raise_signal(progress.signal.SIGINT)
+        replaying.signal.raise_signal(replaying.signal.SIGINT)
 
-    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
-    monkeypatch.setattr(progress.Meter, "advance", interrupted)
+    monkeypatch.setattr(replaying, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(replaying.Meter, "advance", interrupted)
     with pytest.raises(CommandError, match="interrupted"):
         replaying.replay([failing_session().save(tmp_path / "log.jsonl")], None, (None, None), None, None, as_json=True)
     out, err = capsys.readouterr()

@@ -7,7 +7,7 @@ import pytest
 import injectors.tracker
 from proxy.config.tenant import TenantSettings
 from proxy.replay.recordings import read_recordings
-from proxy.replay.running import Rig
+from proxy.replay.rig import Rig, thread_of
 
 PROJECT = "/home/user/project"
 FINISHED = [("Read files", "completed"), ("Check missing file", "completed")]
@@ -52,12 +52,13 @@ async def replay(folder, name):
     rig, main = Rig(TenantSettings(), "prefix"), None
     has_tools = any(step.body.get("tools") for step in recording.steps[:2])
     for step in recording.steps:
-        state = await rig.state(await rig.send(step))
-        is_main = (state["id"], state["thread"]) == (main["id"], main["thread"]) if main else False
-        if is_main or (not main and (step.body.get("tools") or not has_tools)):
-            main = state
+        response = await rig.send(step)
+        if not main and (step.body.get("tools") or not has_tools):
+            main = thread_of(response)
+        if thread_of(response) == main:
+            state = await rig.report(response)
     await rig.close()
-    return main
+    return state
 
 
 def test_every_capture_is_listed(folder):

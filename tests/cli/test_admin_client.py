@@ -6,17 +6,17 @@ import json
 import httpx
 import pytest
 
-from proxy.cli import asking
+from proxy.cli import admin_client
 from proxy.cli.tables import print_json
 from proxy.failure import CommandError
 
-PROXY = asking.Source(None, None, "http://proxy.test/v1/")
+PROXY = admin_client.Source(None, None, "http://proxy.test/v1/")
 
 
 def test_the_token_and_the_query_are_sent(respx_mock, monkeypatch):
     monkeypatch.setenv("AGENTBAR_ADMIN_TOKEN", "a-token")
     route = respx_mock.get("http://proxy.test/admin/stats").respond(json={"requests": 1})
-    assert asking.ask(PROXY, "stats", {"by": "label:user", "since": None}) == {"requests": 1}
+    assert admin_client.ask(PROXY, "stats", {"by": "label:user", "since": None}) == {"requests": 1}
     sent = route.calls.last.request
     assert (dict(sent.url.params), sent.headers["authorization"]) == ({"by": "label:user"}, "Bearer a-token")
 
@@ -35,7 +35,7 @@ def test_the_token_and_the_query_are_sent(respx_mock, monkeypatch):
 def test_a_failure_names_its_cause(respx_mock, answer, message):
     respx_mock.get(host="proxy.test").side_effect = [answer]
     with pytest.raises(CommandError, match=message):
-        asking.ask(PROXY, "stats", {})
+        admin_client.ask(PROXY, "stats", {})
 
 
 def test_a_slow_report_is_waited_for_with_a_word(respx_mock, monkeypatch, capsys):
@@ -43,9 +43,9 @@ def test_a_slow_report_is_waited_for_with_a_word(respx_mock, monkeypatch, capsys
         await asyncio.sleep(0.01)
         return httpx.Response(200, json={"limit": request.extensions["timeout"]["read"]})
 
-    monkeypatch.setattr(asking, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(admin_client, "_QUIET_SECONDS", 0)
     respx_mock.get(host="proxy.test").side_effect = slowly
-    assert asking.ask(PROXY, "conversations", {"alert": "open"}) == {"limit": None}
+    assert admin_client.ask(PROXY, "conversations", {"alert": "open"}) == {"limit": None}
     printed = capsys.readouterr()
     assert "still waiting" in printed.err and not printed.out
 
@@ -53,7 +53,7 @@ def test_a_slow_report_is_waited_for_with_a_word(respx_mock, monkeypatch, capsys
 async def test_one_conversation_is_not_waited_for_without_end(respx_mock):
     respx_mock.get(host="proxy.test").side_effect = httpx.ReadTimeout("slow")
     with pytest.raises(CommandError, match="took over 60 seconds"):
-        async with asking.admin_at(PROXY) as admin:
+        async with admin_client.admin_at(PROXY) as admin:
             await admin.get("conversations/c1", {})
 
 

@@ -1,4 +1,4 @@
-"""Runs one recording in each of the ways that `replay` compares."""
+"""Runs recordings in each of the ways that `replay` compares, and sums up their figures."""
 
 from collections import Counter
 from collections.abc import AsyncGenerator, Sequence
@@ -8,19 +8,15 @@ from typing import Any
 
 from proxy.config.tenant import TenantSettings
 from proxy.dialects.usage import Usage
-from proxy.replay.findings import Findings
+from proxy.replay.findings import OUTCOMES, Findings, refusals
 from proxy.replay.rig import Rig
 from proxy.replay.steps import Recording, Step
-from proxy.replay.system_prompt import in_system_prompt
 from proxy.replay.terms import Prices, Terms, model_of
-from proxy.simulator.caches import Tokens
-from proxy.wire.slices import Json
-
-__all__ = ["MAIN_WAYS", "SAVING", "WAYS", "Comparison", "Rig", "Tally", "in_system_prompt"]
+from proxy.wire.slices import Json, as_object, as_objects
 
 WAYS = ("direct", "system_prompt", "replace", "append", "default", "saving")
 MAIN_WAYS = ("direct", "default", "saving")
-SAVING: dict[str, Any] = {"repair": ["clock", "tool_order"], "prune": "auto"}
+_SAVING: dict[str, Any] = {"repair": ["clock", "tool_order"], "prune": "auto"}
 """What the `saving` way adds to the config."""
 
 
@@ -29,7 +25,6 @@ class Tally:
     requests: int = 0
     input: int = 0
     read: int = 0
-    written: int = 0
     blocks: int = 0
     alerts: Counter[str] = field(default_factory=Counter)
     """Conversations in which each kind was raised."""
@@ -38,21 +33,13 @@ class Tally:
     usd: float = 0
     unpriced: int = 0
 
-    def add(self, tokens: Tokens | None) -> None:
-        if tokens:
-            self.requests += 1
-            self.input += tokens.input
-            self.read += tokens.read
-            self.written += tokens.input - tokens.read if tokens.written is None else tokens.written
-
     def charge(self, usage: Usage, prices: Prices) -> None:
-        self.add(Tokens(usage.input or 0, usage.read or 0, usage.written))
+        self.requests += 1
+        self.input += usage.input or 0
+        self.read += usage.read or 0
         self.charged += prices.bill(usage)
         self.usd += prices.bill(usage) * (prices.usd or 0)
         self.unpriced += prices.usd is None
-
-    def bill(self, read_price: float, write_price: float) -> float:
-        return self.read * read_price + self.written * write_price + self.input - self.read - self.written
 
 
 class Comparison:
@@ -95,8 +82,8 @@ class Comparison:
     def _rig(self, way: str) -> Rig:
         tenant = self._terms.tenant
         if way == "saving":
-            saving = TenantSettings.model_validate(SAVING)
-            tenant = tenant.model_copy(update={name: getattr(saving, name) for name in SAVING})
+            saving = TenantSettings.model_validate(_SAVING)
+            tenant = tenant.model_copy(update={name: getattr(saving, name) for name in _SAVING})
         return Rig(tenant, "prefix", way if way in ("replace", "append") else "auto")
 
     def _note(self, step: Step, cache: str, now: float) -> None:
@@ -122,7 +109,7 @@ async def _send(step: Step, way: str, rig: Rig, status: str, findings: Findings)
     """The block that this way gave the request, if it gave a fresh one."""
     if way in ("direct", "system_prompt"):
         block = status if way == "system_prompt" else ""
-        rig.send_directly(step, in_system_prompt(step, block))
+        rig.send_directly(step, _in_system_prompt(step, block))
         return block
     response = await rig.send(step)
     block = rig.block() if response.headers.get("x-agentbar-result", "").startswith("injected") else ""
@@ -132,3 +119,77 @@ async def _send(step: Step, way: str, rig: Rig, status: str, findings: Findings)
 
 def _count_alerts(findings: Findings, tally: Tally) -> None:
     tally.alerts.update(kind for _, kind in {key[:2] for key in findings.alerts})
+
+
+def _in_system_prompt(step: Step, block: str) -> Json:
+    """The request of an app without the proxy, which ends its system prompt with the status."""
+    body, key = step.body, "instructions" if step.path.endswith("/responses") else "system"
+    if not block:
+        return body
+    if "contents" in body:
+        parts = as_objects(as_object(body.get("systemInstruction")).get("parts"))
+        return body | {"systemInstruction": {"parts": [*parts, {"text": block}]}}
+    if not step.path.endswith("/completions"):
+        return body | {key: _extended(body.get(key), block)}
+    messages = as_objects(body.get("messages"))
+    if messages and messages[0].get("role") in ("system", "developer"):
+        return body | {
+            "messages": [messages[0] | {"content": _extended(messages[0].get("content"), block)}, *messages[1:]]
+        }
+    return body | {"messages": [{"role": "system", "content": block}, *messages]}
+
+
+def _extended(content: Any, block: str) -> Any:
+    return [*content, {"type": "text", "text": block}] if isinstance(content, list) else f"{content or ''}\n\n{block}"
+
+
+def figures_of(comparison: Comparison) -> Json:
+    """As `replay --json` prints them."""
+    files, found = comparison.tallies, comparison.findings
+    commonest = max(comparison.models.values(), key=lambda model: model["requests"])
+    example = max((each.example for each in found if each.example), key=lambda each: each.weight, default=None)
+    outcomes: Counter[str] = Counter()
+    for each in found:
+        outcomes[each.outcome] += each.count
+    return {
+        "simulated": True,
+        **{key: commonest[key] for key in ("cache", "read_price", "write_price")},
+        "conversations": outcomes.total(),
+        "ways": _ways(list(files.values())),
+        "files": {name: _ways([ways]) for name, ways in files.items()},
+        "models": comparison.models,
+        "recorded": _totals([comparison.recorded]) if comparison.recorded.requests else None,
+        "saving_settings": _SAVING,
+        "alerts": [alert for each in found for alert in each.alerts.values()],
+        "red_checks": [check for each in found for check in each.red_checks.values()],
+        "block": example and example.block,
+        "outcomes": {name: outcomes[name] for name in OUTCOMES},
+        "violations": refusals(found),
+    }
+
+
+def _ways(files: list[dict[str, Tally]]) -> dict[str, Json]:
+    totals = {way: _totals([ways[way] for ways in files]) for way in files[0]}
+    direct = totals["direct"]
+    # Dollars weigh a dear model against a cheap one, as tokens cannot.
+    measure = "cost_usd" if direct["cost_usd"] and not direct["requests_without_price"] else "bill"
+    for way, figures in totals.items():
+        alerts = sum((ways[way].alerts for ways in files), Counter[str]())
+        figures["blocks"] = sum(ways[way].blocks for ways in files)
+        figures["relative_bill"] = (figures[measure] or 0) / direct[measure] if direct[measure] else None
+        figures["saved_usd"] = None if direct["cost_usd"] is None else direct["cost_usd"] - (figures["cost_usd"] or 0)
+        figures["alerts"] = dict(sorted(alerts.items()))
+    return totals
+
+
+def _totals(tallies: list[Tally]) -> Json:
+    requests, sent = sum(each.requests for each in tallies), sum(each.input for each in tallies)
+    unpriced = sum(each.unpriced for each in tallies)
+    return {
+        "requests": requests,
+        "input_tokens": sent,
+        "hit_rate": sum(each.read for each in tallies) / sent if sent else None,
+        "bill": sum(each.charged for each in tallies),
+        "cost_usd": sum(each.usd for each in tallies) if unpriced < requests else None,
+        "requests_without_price": unpriced,
+    }
