@@ -12,8 +12,8 @@ import httpx
 from proxy.accounting.metrics import Metrics
 from proxy.accounting.stats import Stats
 from proxy.accounting.totals import retentions
-from proxy.admission.finding import FindingUpstreams
 from proxy.admission.limits import Limiter
+from proxy.admission.paths import ProbingUpstreams
 from proxy.admission.tenants import Tenants
 from proxy.config.settings import Settings
 from proxy.conversations.request import Reader
@@ -63,7 +63,7 @@ class Runtime:
         self.reader = Reader(clock)
         self.rewrite_cache = RewriteCache()
         self.lessons = Lessons()
-        self.upstreams: Upstreams = FindingUpstreams(settings.ca_file, transport)
+        self.upstreams: Upstreams = ProbingUpstreams(settings.ca_file, transport)
         self.metrics = Metrics()
         for outcome in ("applied", "refused"):
             self.metrics.reloads.labels(outcome)  # From zero, or an alert on its increase would miss the first.

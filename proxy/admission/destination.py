@@ -8,11 +8,10 @@ from typing import NamedTuple
 import httpx
 from pydantic import SecretStr
 
-from proxy.admission.choosing import choose
-from proxy.admission.finding import DoubtfulDestination
 from proxy.admission.keys import is_signed, keys_in_query, without_key
-from proxy.admission.paths import upstream_query, upstream_urls
+from proxy.admission.paths import TwoPathDestination, upstream_query, upstream_urls
 from proxy.admission.routes import ApiRoute
+from proxy.admission.vendors import choose
 from proxy.config.credentials import credentials_in_query, is_credential, origin
 from proxy.config.tenant import KEY_HEADERS, KeyHeader, Route, TenantSettings
 from proxy.conversations.request import MAX_MODEL_CHARS
@@ -46,7 +45,7 @@ def destination(client: Client, route: ApiRoute, tenant: TenantSettings, model: 
     headers = _upstream_headers(client, tenant, _added_headers(credentials, route, url))
     secrets = [key.encode() for key in lent if len(key) >= _SHORTEST_SECRET]
     if others and not is_signed(client.headers, client.query):
-        return DoubtfulDestination(chosen.upstream, url, headers, secrets, others[0])
+        return TwoPathDestination(chosen.upstream, url, headers, secrets, others[0])
     return Destination(chosen.upstream, url, headers, secrets)
 
 

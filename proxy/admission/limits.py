@@ -2,7 +2,8 @@
 
 import asyncio
 import math
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 
@@ -16,7 +17,7 @@ from proxy.transport.client import RefusalError
 from state_store import Batch, StoreError
 
 _SILENT_SECONDS = 10  # After this, a process is taken to have died with its requests.
-_HANDOVER_SECONDS = 0.1  # A client has its whole reply, and may send again, a moment before its place is given up.
+_HANDOVER_SECONDS = 0.1  # A client has its whole reply, and may send again, a moment before it stops counting.
 
 
 class _CrowdedError(RefusalError):
@@ -33,11 +34,11 @@ class Load(Struct, omit_defaults=True):
 
 @dataclass(slots=True)
 class _Ticket:
-    """One request's wish for a place."""
+    """One request that asks to be let in."""
 
     settings: TenantSettings
     refusal: RefusalError | None = None
-    has_place: bool = False
+    is_counted: bool = False
     has_left: bool = False
 
 
@@ -52,6 +53,20 @@ class Limiter:
         self._process = new_id()
         self._last = Load()
         self._groups: Groups[_Ticket | None] = Groups()
+
+    @asynccontextmanager
+    async def counting(self, settings: TenantSettings, seconds: float) -> AsyncIterator[None]:
+        """Counts a request against the limits while it runs. Raises RefusalError past one."""
+        if not (settings.max_concurrent or settings.requests_per_minute):
+            yield
+            return
+        await self.enter(settings, seconds)
+        try:
+            yield
+        finally:
+            self.running -= 1
+            if settings.max_concurrent:
+                await self.announce(seconds)
 
     async def enter(self, settings: TenantSettings, seconds: float) -> None:
         """Counts one more request as `running`. Raises RefusalError past a limit."""
@@ -70,7 +85,7 @@ class Limiter:
             await self._groups.join(None, ticket, partial(self._decide, seconds))
         except asyncio.CancelledError:  # The client has hung up.
             ticket.has_left = True
-            if ticket.has_place:
+            if ticket.is_counted:
                 self.running -= 1
             raise
         if ticket.refusal:
@@ -85,7 +100,7 @@ class Limiter:
             self._last = edit(self._last)
         for ticket in tickets:
             if not ticket.refusal and not ticket.has_left:
-                ticket.has_place = True
+                ticket.is_counted = True
                 self.running += 1
 
     def _admit_all(self, tickets: list[_Ticket], load: Load) -> Load:

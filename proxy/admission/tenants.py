@@ -1,16 +1,19 @@
-"""Who a request is from."""
+"""Finds whose request it is."""
 
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from injectors.tracker import Tracker
+from proxy.admission.keys import is_signed, keys_in
 from proxy.admission.limits import Limiter
+from proxy.admission.routes import ApiRoute
 from proxy.config.settings import Settings
 from proxy.config.tenant import TenantSettings
 from proxy.config.values import configured_digest, key_digest
 from proxy.logs import log_fault
-from proxy.transport.client import RefusalError
+from proxy.transport.client import Client, RefusalError
 
 _log = logging.getLogger("agentbar")
 
@@ -55,3 +58,24 @@ class Tenants:
 
 def _on_fault(section: str, error: Exception) -> None:
     log_fault(_log, f"the section {section} raised, and is left out", error)
+
+
+class Admitted(NamedTuple):
+    client: Client
+    route: ApiRoute
+    tenant: Tenant
+
+    @property
+    def is_signed(self) -> bool:
+        """It has a signature that goes upstream, and that any change of ours would break."""
+        return is_signed(self.client.headers, self.client.query) and not self.tenant.settings.lends_keys
+
+
+def admit(client: Client, route: ApiRoute, tenants: Tenants) -> Admitted:
+    """Raises RefusalError."""
+    if "websocket" in client.headers.get("upgrade", "").lower():
+        raise RefusalError(426, "websocket_not_supported", "WebSocket is not relayed; use HTTP")
+    tenant = tenants.admit(route.tenant, keys_in(client.headers, client.query))
+    if route.climbs:
+        raise RefusalError(400, "bad_path", "a path cannot hold . or .. segments")
+    return Admitted(client, route, tenant)

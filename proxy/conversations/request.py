@@ -81,11 +81,9 @@ class Reader:
         self._preambles = Preambles()
         self._prefixes = Prefixes()
 
-    def read(
-        self, body: bytes, dialect: Dialect, identity: Identity, tenant: str, purpose: Purpose = "generate"
-    ) -> ModelRequest:
+    def read(self, body: bytes, dialect: Dialect, identity: Identity, tenant: str) -> ModelRequest:
         """The request in a body. Raises UnreadableError."""
-        return self.read_recognised(self.recognise(body, dialect, tenant), identity, purpose, InPath())
+        return self.read_recognised(self.recognise(body, dialect, tenant), identity, "generate", InPath())
 
     def recognise(self, body: bytes, dialect: Dialect, tenant: str) -> Recognised:
         """The quick first step of `read`, which tells how much is left for the second."""

@@ -5,9 +5,9 @@ from contextlib import closing
 from starlette.types import Receive, Scope, Send
 
 from proxy.admission.destination import destination, model_of
-from proxy.admission.gateway import Admitted, admit, within_limits
 from proxy.admission.keys import keys_in_query
 from proxy.admission.routes import ApiRoute, route_of
+from proxy.admission.tenants import Admitted, admit
 from proxy.config.tenant import GOOGLE_KEY_HEADER
 from proxy.dialects.base import THREAD_NOT_FOUND
 from proxy.exchange.exchange import handle
@@ -53,7 +53,7 @@ async def _hand_on(admitted: Admitted, runtime: Runtime, report: Report) -> None
     report.tenant = admitted.tenant.name
     report.note_labels(admitted.tenant.settings.labels)
     await admitted.client.make_room(_first_weight(admitted, runtime.settings.max_body))
-    async with within_limits(admitted.tenant, runtime.settings.store_timeout):
+    async with admitted.tenant.limiter.counting(admitted.tenant.settings, runtime.settings.store_timeout):
         is_relayed = admitted.route.purpose == "relay" or admitted.is_signed
         await (_pass_through if is_relayed else handle)(admitted, runtime, report)
 

@@ -6,9 +6,8 @@ from contextlib import closing, contextmanager, suppress
 from functools import partial
 
 from proxy.admission.destination import destination, model_of
-from proxy.admission.gateway import Admitted
 from proxy.admission.keys import keys_in_query
-from proxy.admission.tenants import Tenant
+from proxy.admission.tenants import Admitted, Tenant
 from proxy.conversations.facts import BadFactError
 from proxy.conversations.identity import Identity, bad_header, identify
 from proxy.conversations.lineage import NewIds, trace

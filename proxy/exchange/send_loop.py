@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from proxy.admission.gateway import Admitted
+from proxy.admission.tenants import Admitted
 from proxy.dialects.base import Withheld
 from proxy.exchange.followups import FOLLOW_UPS
 from proxy.exchange.followups.base import Circumstances, FollowUp, Resend

@@ -7,16 +7,7 @@ from typing import Any, NamedTuple
 
 from proxy.launch.clients import LAUNCHES, claude_code
 from proxy.launch.config_files import read
-from proxy.launch.machine import Machine
-from proxy.launch.start import (
-    ANTHROPIC,
-    GOOGLE,
-    OPENAI,
-    PROXY_VARIABLES,
-    Launch,
-    Start,
-    first_of,
-)
+from proxy.launch.start import ANTHROPIC, GOOGLE, OPENAI, PROXY_VARIABLES, Launch, Machine, Start, first_of
 
 _VENDORS = {"OPENAI_BASE_URL": OPENAI, "ANTHROPIC_BASE_URL": ANTHROPIC, "GOOGLE_GEMINI_BASE_URL": GOOGLE}
 _ONLY_IF_SET = (

@@ -14,8 +14,7 @@ from typing import Any, NoReturn
 from proxy.failure import CommandError
 from proxy.launch.base_urls import Pointed, point
 from proxy.launch.command import end_likewise, find, run_to_its_end
-from proxy.launch.machine import Machine
-from proxy.launch.start import OPENAI
+from proxy.launch.start import OPENAI, Machine
 from proxy.launch.summary import log_lines, summary_lines
 from proxy.terminal import RUN_VARIABLE, printable
 

@@ -16,10 +16,8 @@ from proxy.admin.access import generated_token
 from proxy.config.loading import ConfigError, load_settings
 from proxy.config.settings import DEFAULT_TENANT, Settings
 from proxy.config.tenant import TenantSettings
-from proxy.launch.machine import Port
-from proxy.launch.ports import Ports
-from proxy.launch.start import CERTIFICATE_VARIABLES
-from proxy.launch.totals import Totals
+from proxy.launch.ports import Ports, Totals
+from proxy.launch.start import CERTIFICATE_VARIABLES, Port
 from proxy.runtime import Runtime
 from proxy.server import tuning
 from proxy.server.addresses import address_of

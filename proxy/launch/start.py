@@ -1,13 +1,14 @@
 """How `agentbar run` points a client at the proxy. A file in `clients` decides for each."""
 
 import re
+import socket
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
-from proxy.launch.machine import LOOPBACK, Machine
-
+_LOOPBACK = "127.0.0.1"
 OPENAI = "https://api.openai.com/v1"
 ANTHROPIC = "https://api.anthropic.com"
 GOOGLE = "https://generativelanguage.googleapis.com"
@@ -15,6 +16,57 @@ PROXY_VARIABLES = ("https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY", "al
 NO_PROXY_VARIABLES = ("no_proxy", "NO_PROXY")
 CERTIFICATE_VARIABLES = ("NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE", "REQUESTS_CA_BUNDLE")
 _NETWORK_VARIABLES = (*PROXY_VARIABLES, *NO_PROXY_VARIABLES, *CERTIFICATE_VARIABLES, "SSL_CERT_FILE")
+
+
+class Port(NamedTuple):
+    """A loopback port that leads to one upstream, so that no key is ever sent to another on a guess."""
+
+    descriptor: int
+    upstream: str
+    with_header: dict[str, str]
+    """By header, the upstream for requests that have it."""
+    path: str
+    """The path of the client's base URL, where that is not the upstream's."""
+
+
+class Machine:
+    """The loopback ports and scratch files that pointing a client at the proxy takes."""
+
+    def __init__(self, folder: Path) -> None:
+        self.ports: list[Port] = []
+        self.unusable: list[str] = []
+        """The hosts of the base URLs that we cannot stand in for. The client keeps those."""
+        self._folder = folder
+        self._listeners: dict[str, socket.socket] = {}
+
+    def through(self, url: str, with_header: Mapping[str, str] | None = None, path: str = "") -> str:
+        """The base URL to use in place of `url`."""
+        if not _is_usable(upstream := url.strip()):
+            self.unusable.append(upstream.rpartition("@")[2].rpartition("//")[2].partition("/")[0].partition("?")[0])
+            return url
+        if (key := repr((upstream, with_header, path))) not in self._listeners:
+            self._listeners[key] = socket.create_server((_LOOPBACK, 0), backlog=socket.SOMAXCONN)
+            self.ports.append(Port(self._listeners[key].fileno(), upstream, dict(with_header or {}), path))
+        # With the same path, since clients decide by its ending what to add.
+        return f"http://{_LOOPBACK}:{self._listeners[key].getsockname()[1]}{path or urlsplit(upstream).path}"
+
+    def scratch(self, name: str, text: str) -> str:
+        """The path of a new private file, which lasts as long as the run."""
+        (file := self._folder / name).write_text(text, encoding="utf-8")
+        return str(file)
+
+    def close(self) -> None:
+        for listener in self._listeners.values():
+            listener.close()
+
+
+def _is_usable(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        is_plain = not (parts.username or parts.password or re.search(r"[\s{}]", url))
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0 and is_plain
+    except ValueError:
+        return False
 
 
 @dataclass(kw_only=True)
@@ -103,11 +155,11 @@ def first_of(variables: Mapping[str, Any], names: Iterable[str]) -> str:
 
 
 def spares_loopback(no_proxy: str) -> bool:
-    return no_proxy == "*" or LOOPBACK in no_proxy.replace(",", " ").split()
+    return no_proxy == "*" or _LOOPBACK in no_proxy.replace(",", " ").split()
 
 
 def _with_loopback(no_proxy: str) -> str:
-    return no_proxy if spares_loopback(no_proxy) else f"{no_proxy},{LOOPBACK}".lstrip(",")
+    return no_proxy if spares_loopback(no_proxy) else f"{no_proxy},{_LOOPBACK}".lstrip(",")
 
 
 def is_on(url: str, *domains: str) -> bool:

@@ -11,7 +11,7 @@ import pytest
 from proxy.failure import CommandError
 from proxy.launch.base_urls import point
 from proxy.launch.clients import claude_code
-from proxy.launch.machine import Machine
+from proxy.launch.start import Machine
 
 FIRST_PARTY = "_CLAUDE_CODE_ASSUME_FIRST_PARTY_BASE_URL"
 STREAMING = "CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING"
