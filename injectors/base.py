@@ -106,6 +106,9 @@ class Surroundings(Struct, omit_defaults=True):
     """From the directory last stated to where `cd` has led since; empty where we lost track."""
 
 
+_NO_SURROUNDINGS = Surroundings()
+
+
 @dataclass(slots=True)
 class View:
     """What an injector may read beside its own slice."""
@@ -136,7 +139,7 @@ class View:
     @property
     def environment(self) -> dict[str, str]:
         """Where the agent runs, by the config, then the prompt, then the app, and after any `cd`."""
-        surroundings: Surroundings = self.slices.get("environment") or Surroundings()
+        surroundings: Surroundings = self.slices.get("environment") or _NO_SURROUNDINGS
         facts = self.configured_environment | surroundings.stated | self.facts.environment
         if surroundings.moved and surroundings.moved[0] == facts.get("cwd", ""):
             facts["cwd"] = surroundings.moved[1]

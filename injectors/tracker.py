@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from injectors.base import Alert, Injector, Line, View
+from injectors.base import Alert, Line, View
 from injectors.block import Block, lay_out
 from injectors.calls import Call
 from injectors.clients import script_tool_of
@@ -21,6 +21,7 @@ from injectors.events import (
     InnerEvent,
     Interjected,
     ModelReplied,
+    ReturnedInPieces,
     ToolReturned,
     UserSaid,
 )
@@ -29,7 +30,6 @@ from injectors.guards import GUARDS
 from injectors.options import StatusOptions
 from injectors.registry import build_injectors
 from injectors.results import Result
-from injectors.scripts import calls_inside
 from injectors.sections import Todos, Tools
 from injectors.text import clip, decode_deferred, encode_deferred, short_digest
 
@@ -90,8 +90,8 @@ class Tracker:
         self.stored_keys = {each.name: each.stored_as or each.name for each in self.injectors.values()}
         self.observers = cache(self._observers)
 
-    def _observers(self, kind: type) -> list[Injector[Any]]:
-        return [injector for injector in self.injectors.values() if issubclass(kind, injector.observed_events)]
+    def _observers(self, kind: type) -> list[tuple[str, Callable[[Any, Event, View], Any]]]:
+        return [(each.name, each.observe) for each in self.injectors.values() if issubclass(kind, each.observed_events)]
 
     def start(self, facts: Facts, now: float) -> "State":
         slices = {injector.name: injector.slice_type() for injector in self.injectors.values()}
@@ -163,12 +163,14 @@ class State:
                 self._tell(event)
 
     def recover(self, abandoned: "State") -> None:
-        theirs = abandoned.view.slices
+        slices, theirs = self.view.slices, abandoned.view.slices
         for injector in self.tracker.injectors.values():
-            if injector.name in theirs:
-                changed = self._ask(injector, _recovered, theirs[injector.name])
-                if changed is not None:
-                    self.view.slices[injector.name] = changed
+            try:
+                if (name := injector.name) in slices and name in theirs:
+                    recovered = injector.recover(slices[name], theirs[name], self.view)
+                    slices[name] = slices[name] if recovered is None else recovered
+            except Exception as error:
+                self._lose(name, error)
 
     def block(self, *, quoting: bool = True) -> Block:
         lines: list[Line] = []
@@ -181,13 +183,17 @@ class State:
                     section = handoff if name == "handoff" else lines
                     section += rendered if quoting else [line for line in rendered if not line.quotes]
             except Exception as error:
-                self._lose(injector, error)
+                self._lose(name, error)
         return lay_out(lines, handoff, self.view, self.tracker.options.max_block_chars)
 
     def report(self) -> dict[str, Any]:
         report: dict[str, Any] = {"step": self.view.step}
         for injector in self.tracker.injectors.values():
-            report |= self._ask(injector, _reported) or {}
+            try:
+                if (name := injector.name) in self.view.slices:
+                    report |= injector.report(self.view.slices[name], self.view) or {}
+            except Exception as error:
+                self._lose(name, error)
         return report | {"alerts": msgspec.to_builtins(self.block().alerts)}
 
     def checkpoint(self) -> Raw:
@@ -197,7 +203,7 @@ class State:
                 if (name := injector.name) in view.slices:
                     slices[self.tracker.stored_keys[name]] = Raw(_encode(view.slices[name]))
             except Exception as error:
-                self._lose(injector, error)
+                self._lose(name, error)
         waiting = [Waiting(w.step, storable(w.call), w.number, w.is_untold) for w in self._waiting]
         saved = _Checkpoint(
             step=view.step,
@@ -215,12 +221,12 @@ class State:
     def _tell(self, event: Event) -> None:
         view, slices = self.view, self.view.slices
         kind: type = event.__class__
-        for injector in self.tracker.observers(kind):
-            if (name := injector.name) in slices:
+        for name, observe in self.tracker.observers(kind):
+            if name in slices:
                 try:
-                    slices[name] = injector.observe(slices[name], event, view)
+                    slices[name] = observe(slices[name], event, view)
                 except Exception as error:
-                    self._lose(injector, error)
+                    self._lose(name, error)
 
     def _begin_turn(self, event: ModelReplied) -> None:
         for each in self._waiting:
@@ -228,7 +234,8 @@ class State:
                 each.is_untold = False
                 self._tell(each.call)
         self.view.step += 1
-        self._waiting = [each for each in self._waiting if each.step >= self.view.step - _WAITING_STEPS]
+        if self._waiting:
+            self._waiting = [each for each in self._waiting if each.step >= self.view.step - _WAITING_STEPS]
         self.heard = []
         self._tell(event)
 
@@ -267,17 +274,20 @@ class State:
         if not (waiting := self._pair(result)):
             self.last_answered = None
             return
-        inner = calls_inside(waiting.call, result) if waiting.is_untold else None
-        pairs, self.last_answered = inner or [(waiting.call, result)], waiting
-        for call, _ in pairs if waiting.is_untold else ():
+        self.last_answered = waiting
+        if not waiting.is_untold:
+            self._tell_result(waiting.call, result, seconds)
+            return
+        pairs = _calls_inside(waiting.call, result) or [(waiting.call, result)]
+        for call, _ in pairs:
             self.last_answered = self._numbered(call) if len(pairs) == 1 else None
             self._tell(call)
         for call, returned in pairs:
-            took = seconds if len(pairs) == 1 else None
-            options, view = self.tracker.options, self.view
-            self._tell(
-                Result(call, returned.text, returned.is_error, options, view.phrases, cwd=view.cwd, seconds=took)
-            )
+            self._tell_result(call, returned, seconds if len(pairs) == 1 else None)
+
+    def _tell_result(self, call: Call, returned: ToolReturned, seconds: float | None) -> None:
+        options, view = self.tracker.options, self.view
+        self._tell(Result(call, returned.text, returned.is_error, options, view.phrases, cwd=view.cwd, seconds=seconds))
 
     def _pair(self, result: ToolReturned) -> Waiting | None:
         """Ids repeat and can be empty: take the nearest turn's first open call of that id, else go by position."""
@@ -288,27 +298,22 @@ class State:
         candidates = same_id or [(-each.step, index) for index, each in waiting if each.step == self.view.step]
         return self._waiting.pop(min(candidates)[1]) if candidates else None
 
-    def _ask(self, injector: Injector[Any], method: Callable[..., Any], *arguments: Any) -> Any:
-        if injector.name not in self.view.slices:
-            return None
-        try:
-            return method(injector, self.view.slices[injector.name], *arguments, self.view)
-        except Exception as error:
-            self._lose(injector, error)
-            return None
-
-    def _lose(self, injector: Injector[Any], error: Exception) -> None:
-        del self.view.slices[injector.name]
-        self.faults.append(injector.name)
-        self.tracker.on_fault(injector.name, error)
+    def _lose(self, name: str, error: Exception) -> None:
+        del self.view.slices[name]
+        self.faults.append(name)
+        self.tracker.on_fault(name, error)
 
 
-def _recovered(injector: Injector[Any], mine: Any, abandoned: Any, view: View) -> Any:
-    return injector.recover(mine, abandoned, view)
-
-
-def _reported(injector: Injector[Any], mine: Any, view: View) -> dict[str, Any]:
-    return injector.report(mine, view)
+def _calls_inside(script: Call, result: ToolReturned) -> list[tuple[Call, ToolReturned]]:
+    """The calls that a script made, each with its own result. Empty where they cannot be told."""
+    pieces = result.pieces if isinstance(result, ReturnedInPieces) else (result.text,)
+    pairs, tool = [], script_tool_of(script)
+    for number, inner in enumerate((tool and tool.calls(script.arguments, pieces)) or (), 1):
+        call_id = f"{script.id}.{number}"
+        digest = short_digest(msgspec.json.encode([inner.name, inner.arguments], order="sorted").decode())
+        call = Call(call_id, inner.name, inner.arguments, digest)
+        pairs.append((call, ToolReturned(call_id, inner.result, inner.is_error)))
+    return pairs
 
 
 def _check_lines(lines: object) -> None:

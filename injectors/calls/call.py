@@ -4,14 +4,25 @@ import json
 import re
 import shlex
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any, NamedTuple, TypeGuard
 
 from msgspec import Struct
 
-from injectors.calls.edits import only_views, path_in
+from injectors.calls.edits import only_views, path_in, text_under
 from injectors.calls.tool_names import ToolName, read_name
 from injectors.checks import only_checks
-from injectors.shell import PRINTERS, Commands, Effect, commands_in, effect_of, is_literal, is_read_only, swaps_the_tree
+from injectors.shell import (
+    PRINTERS,
+    Commands,
+    Effect,
+    commands_in,
+    effect_of,
+    is_edit,
+    is_literal,
+    is_read_only,
+    swaps_the_tree,
+)
 from injectors.text import as_text, clip, excerpt, lazy, short_digest
 
 _TIME_LIMIT = re.compile(r"(?:\w+_)?time_?out(?:_?\w{1,8})?|yield_time_ms|max_output_tokens|initial_wait", re.I)
@@ -30,7 +41,8 @@ _LOG = re.compile(r"[._](?:log|err|out)(?:\.\d+)?$|(?:^|/)logs?/")
 _SERVES = re.compile(r"\b(?:dev|serve|server|runserver|start|watch|up|preview|dashboard|uvicorn|gunicorn|vite|flask)\b")
 _SETS_UP = frozenset(("cd", "export", "set", "source", "."))
 _SHORTEST_VALUE_CHARS = 60
-_sorted_json = json.JSONEncoder(sort_keys=True).encode
+_program = attrgetter("program")
+_sorted_json = json.JSONEncoder(sort_keys=True, check_circular=False).encode
 
 
 class DirectoryChange(NamedTuple):
@@ -89,13 +101,15 @@ class Call(Struct, frozen=True, omit_defaults=True, dict=True):
     @property
     def directory(self) -> str:
         """The one that it asks to run in, or nothing."""
-        return next((value for key in _DIRECTORY_KEYS if isinstance(value := self.named_arguments.get(key), str)), "")
+        return text_under(_DIRECTORY_KEYS, self.named_arguments)
 
     @lazy
     def script(self) -> str:
         """A shell tool's whole command, or nothing."""
         named = self.named_arguments
         script = named.get("command") or named.get("cmd")
+        if isinstance(script, str) and script:
+            return script
         if not script and self.tool.is_shell:
             if isinstance(self.arguments, str):
                 return "" if self.arguments.lstrip().startswith("{") else self.arguments
@@ -113,23 +127,17 @@ class Call(Struct, frozen=True, omit_defaults=True, dict=True):
         return commands_in(self.script)
 
     @lazy
-    def effects(self) -> frozenset[Effect]:
-        """One for a tool, and those of its commands for a shell."""
-        if self.tool.edits:
-            return frozenset(["looks" if only_views(self.named_arguments) else "edits"])
-        if self.commands:
-            return frozenset(map(effect_of, self.commands))
-        return frozenset(["looks" if self.tool.is_lookup else "acts"])
-
-    @property
     def effect(self) -> Effect:
         """The furthest that it goes: `sed -i … && pytest` acts."""
-        return "acts" if "acts" in self.effects else "edits" if self.edits else "looks"
+        if self.commands and not self.tool.edits:
+            effects = {effect_of(each) for each in self.commands}
+            return "acts" if "acts" in effects else "edits" if "edits" in effects else "looks"
+        return "edits" if self.edits else "looks" if self.tool.edits or self.tool.is_lookup else "acts"
 
-    @property
+    @lazy
     def edits(self) -> bool:
         """It edits, whatever else it does."""
-        return "edits" in self.effects
+        return not only_views(self.named_arguments) if self.tool.edits else any(map(is_edit, self.commands))
 
     @property
     def is_safe_to_repeat(self) -> bool:
@@ -173,7 +181,7 @@ class Call(Struct, frozen=True, omit_defaults=True, dict=True):
 
     @property
     def waits(self) -> bool:
-        return self.tool.waits or any(each.program == "sleep" for each in self.commands)
+        return self.tool.waits or "sleep" in map(_program, self.commands)
 
     @property
     def interrupts(self) -> bool:
@@ -183,8 +191,9 @@ class Call(Struct, frozen=True, omit_defaults=True, dict=True):
     @property
     def killed_process(self) -> str:
         """The id in a script that is one `kill` and no more."""
-        words = self.commands[0].words if len(self.commands) == 1 else ()
-        match [word for word in words if word not in _ENDING_SIGNALS]:
+        if len(self.commands) != 1 or self.commands[0].program != "kill":
+            return ""
+        match [word for word in self.commands[0].words if word not in _ENDING_SIGNALS]:
             case ["kill", process] if process.isdecimal():
                 return process[:10]
         return ""
@@ -196,7 +205,7 @@ class Call(Struct, frozen=True, omit_defaults=True, dict=True):
         if named.get("command") or named.get("cmd") or self.killed_process:
             return self.killed_process
         keys = (*_JOB_KEYS, "id") if "id" in named and _JOB_TOOL.search(self.name) else _JOB_KEYS
-        return next((str(named[key])[:64] for key in keys if isinstance(named.get(key), str | int)), "")
+        return next((str(named[key])[:64] for key in keys if isinstance(named.get(key), (str, int))), "")
 
     @property
     def stops_a_job(self) -> bool:

@@ -25,8 +25,14 @@ class Change(NamedTuple):
 
 
 def path_in(holder: Any) -> str:
-    keys = _PATH_KEYS if isinstance(holder, dict) else ()
-    return next((value for key in keys if isinstance(value := holder.get(key), str)), "")
+    return text_under(_PATH_KEYS, holder) if isinstance(holder, dict) else ""
+
+
+def text_under(keys: tuple[str, ...], holder: dict[str, Any]) -> str:
+    for key in keys:
+        if isinstance(value := holder.get(key), str):
+            return value
+    return ""
 
 
 def only_views(arguments: dict[str, Any]) -> bool:

@@ -20,6 +20,9 @@ _NO_FILES = frozenset("http api request query vault secret memory".split())
 _CHECKING = re.compile(r"tests?|build|compile|lint|check|typecheck")
 _SHELL = re.compile(r"bash|shell|terminal|command", re.I)
 _WAITING = re.compile(r"(?:^|[_.-])(?:wait|sleep)|Wait|Sleep")
+_POLLING = re.compile(r"stdin|output|wait|poll", re.I)
+_AGENT = re.compile(r"task|(?:spawn_|run_?|sub)?agent", re.I)
+_ASKING = re.compile(r"(?<![a-z])ask(?![a-z])|question|human|clarif|(?<!t)ask_?user|user_?input", re.I)
 
 
 class ToolName:
@@ -36,6 +39,9 @@ class ToolName:
         self.checks = not words & _ACTING and any(map(_CHECKING.fullmatch, self.words[-1:]))
         self.is_shell = bool(_SHELL.search(name))
         self.waits = bool(_WAITING.search(name))
+        self.polls = bool(_POLLING.search(name))
+        self.starts_an_agent = bool(_AGENT.fullmatch(name))
+        self.asks_a_person = bool(_ASKING.search(name))
 
 
 def read_name(tool: str) -> ToolName:

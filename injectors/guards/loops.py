@@ -18,6 +18,7 @@ _HOW_IT_LOOPS = {
 
 class LoopRule(Rule):
     kind = "loops"
+    observed_events = (ModelReplied, Call, RequestEnded)
 
     def __init__(self, options: StatusOptions) -> None:
         super().__init__(options)
@@ -32,11 +33,11 @@ class LoopRule(Rule):
         return [tool for loop in state.laps for tool in loop.tools]
 
     def observe(self, state: Guarded, event: Event, view: View) -> None:
-        if isinstance(event, ModelReplied | RequestEnded):
+        if not isinstance(event, Call):
             turns = Loops.slice_in(view) if self._is_wanted else None
             step = view.step - 1 if isinstance(event, ModelReplied) else view.step
-            state.laps = self._section.standing(turns, step) if turns else []
-        elif state.laps and isinstance(event, Call) and _is_a_new_edit(event, state.laps):
+            state.laps = self._section.under_way(turns, step) if turns else []
+        elif state.laps and _is_a_new_edit(event, state.laps):
             state.laps = []
 
     def objection(self, call: Call, state: Guarded, view: View, earlier: Sequence[Call] = ()) -> str | None:

@@ -16,6 +16,7 @@ _MAX_FINDINGS = 500  # Past this the oldest is forgotten, and the model is told 
 class RequiresRule(Rule):
     kind = "requires"
     needs_slices = frozenset([GUARDS])
+    observed_events = (Result,)
 
     def __init__(self, options: StatusOptions) -> None:
         super().__init__(options)

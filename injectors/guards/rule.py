@@ -68,6 +68,8 @@ class Rule:
     """The same while the store is down, where other threads or the app have a say."""
     needs_whole_history: ClassVar[bool] = False
     """The same where earlier turns are hidden."""
+    observed_events: ClassVar[tuple[type, ...]] = ()
+    """The kinds of event that `observe` is called for."""
 
     def __init__(self, options: StatusOptions) -> None:
         self.options = options

@@ -10,14 +10,13 @@ import msgspec
 
 from injectors.base import Alert, Injector, Line, Spending, Urgency, View, alert_line, budget_of
 from injectors.calls import Call, rule_value
-from injectors.events import Event, ModelReplied, RequestEnded
+from injectors.events import Event
 from injectors.guards.flows import FlowRule
 from injectors.guards.limits import LimitRule
 from injectors.guards.loops import LoopRule
 from injectors.guards.requires import RequiresRule
 from injectors.guards.rule import GUARDS, Guarded, Rule
 from injectors.options import StatusOptions
-from injectors.results import Result
 from injectors.text import short_digest
 
 RULES: tuple[type[Rule], ...] = (
@@ -32,7 +31,6 @@ RULES: tuple[type[Rule], ...] = (
 class Guards(Injector[Guarded]):
     name = GUARDS
     slice_type = Guarded
-    observed_events = (ModelReplied, Call, Result, RequestEnded)
 
     def __init__(self, options: StatusOptions) -> None:
         super().__init__(options)
@@ -42,7 +40,8 @@ class Guards(Injector[Guarded]):
         self.rules = [rule for rule in rules.values() if not rule.is_idle]
         self.enforced = [rule for rule in self.rules if rule.kind in options.enforced]
         self._unenforced = [rule for rule in self.rules if rule not in self.enforced]
-        # Other requirements need other findings, which are then read from the history.
+        self.observed_events = (Call, *(kind for rule in self.rules for kind in rule.observed_events))
+        # When the requirements change, so does the key, and the findings are rebuilt from the history.
         asked = [(each.tool, each.same, each.result) for each in options.requirements]
         self.stored_as = f"{GUARDS} {short_digest(repr(asked))}" if asked else ""
 
@@ -50,7 +49,8 @@ class Guards(Injector[Guarded]):
         if isinstance(event, Call):
             self._note_call(mine, event, view)
         for rule in self.rules:
-            rule.observe(mine, event, view)
+            if isinstance(event, rule.observed_events):
+                rule.observe(mine, event, view)
         return mine
 
     def render(self, mine: Guarded, view: View) -> list[Line]:

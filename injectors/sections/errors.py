@@ -1,6 +1,5 @@
 """`errors`: failures not yet overcome, calls that were refused, and results that imitate our block."""
 
-import re
 from typing import Any
 
 from msgspec import Struct
@@ -20,8 +19,6 @@ _ACTION_STEPS = 8
 _PROGRAM_STEPS = 3
 _LOOK_STEPS = 1
 _REFUSAL_STEPS = 2
-_STARTS_AN_AGENT = re.compile(r"task|(?:spawn_|run_?|sub)?agent", re.I)
-_POLLS = re.compile(r"stdin|output|wait|poll", re.I)
 
 
 class OpenFailure(Struct, omit_defaults=True, kw_only=True):
@@ -47,7 +44,7 @@ class OpenFailure(Struct, omit_defaults=True, kw_only=True):
 
 class Declined(Struct, array_like=True):
     tool: str
-    arguments: str
+    arguments: Deferred[str]
     step: int
     was_cancelled: bool
 
@@ -121,11 +118,14 @@ class Errors(Injector[Failures]):
         return hint_for(entry.tool, entry.failure.value, entry.count if is_fresh_retry else 1, self.options.hints)
 
     def _note(self, mine: Failures, result: Result, view: View) -> None:
-        tool, call = safe_name(result.call.name), result.call.identity
-        mine.refusals = [each for each in mine.refusals if each.tool != tool or each.step == view.step]
-        overtaken = [entry for entry in mine.open if _is_overtaken(entry, result, call, view.step)]
-        mine.open = [entry for entry in mine.open if all(entry is not each for each in overtaken)]
-        mine.replaced += (entry for entry in overtaken if entry.step < view.step)
+        call = result.call.identity
+        if mine.refusals:
+            tool = safe_name(result.call.name)
+            mine.refusals = [each for each in mine.refusals if each.tool != tool or each.step == view.step]
+        overtaken = [entry for entry in mine.open if _is_overtaken(entry, result, view.step)]
+        if overtaken:
+            mine.open = [entry for entry in mine.open if all(entry is not each for each in overtaken)]
+            mine.replaced += (entry for entry in overtaken if entry.step < view.step)
         if result.failed:
             is_sibling = any(entry.call == call and entry.step == view.step for entry in overtaken)
             mine.open = [*mine.open[1 - _MAX_OPEN :], self._opened(mine, result, view, is_sibling)]
@@ -160,6 +160,8 @@ class Errors(Injector[Failures]):
 
 def _age(mine: Failures, view: View) -> None:
     mine.forged_by = ""
+    if not (mine.open or mine.replaced or mine.refusals):
+        return
     mine.replaced = [entry for entry in mine.open if view.step - entry.step == entry.lasts == _LOOK_STEPS]
     mine.open = [entry for entry in mine.open if view.step - entry.step < entry.lasts]
     refused = (each for each in mine.refusals if not each.was_cancelled)
@@ -194,15 +196,10 @@ def _count_of_its_like(mine: Failures, tool: str, failure: Deferred[Failure]) ->
 
 
 def _steps_shown(call: Call) -> int:
-    if call.effect == "looks" or _asks_a_helper(call):
+    """After a failed look, sub-agent or poll, the model goes another way at once."""
+    if call.effect == "looks" or call.tool.starts_an_agent or (call.tool.polls and call.job):
         return _LOOK_STEPS
     return _PROGRAM_STEPS if call.script or call.edits else _ACTION_STEPS
-
-
-def _asks_a_helper(call: Call) -> bool:
-    """The call asks after a job, or starts a sub-agent. If that fails, the model does the work another way at once."""
-    name = call.name[:128]
-    return bool(_STARTS_AN_AGENT.fullmatch(name) or (_POLLS.search(name) and call.job))
 
 
 def _outlasts_a_request(entry: OpenFailure) -> bool:
@@ -210,9 +207,9 @@ def _outlasts_a_request(entry: OpenFailure) -> bool:
     return entry.lasts == _ACTION_STEPS
 
 
-def _is_overtaken(entry: OpenFailure, result: Result, call: str, step: int) -> bool:
+def _is_overtaken(entry: OpenFailure, result: Result, step: int) -> bool:
     """A later turn's use of a tool replaces its failure. A sibling in the same turn says nothing about it."""
-    if entry.call == call:
+    if entry.call == result.call.identity:
         return True
     if entry.step == step:
         return False
@@ -238,15 +235,14 @@ def _described(entry: OpenFailure, view: View, argument_chars: int) -> str:
 
 
 def _refusal(result: Result, view: View) -> Declined:
-    return Declined(
-        safe_name(result.call.name), result.call.brief(_ARGUMENT_CHARS // 2), view.step, result.was_cancelled
-    )
+    arguments = Deferred(lambda: result.call.brief(_ARGUMENT_CHARS // 2))
+    return Declined(safe_name(result.call.name), arguments, view.step, result.was_cancelled)
 
 
 def _refusal_lines(refusals: list[Declined], view: View) -> list[Line]:
     lines = []
     for each in (each for each in refusals if not each.was_cancelled):
-        text = f"declined: {each.tool} {view.excerpt(each.arguments, _ARGUMENT_CHARS)} was not allowed"
+        text = f"declined: {each.tool} {view.excerpt(each.arguments.value, _ARGUMENT_CHARS)} was not allowed"
         lines.append(Line(text, Urgency.IMPORTANT, quotes=True))
     if cancelled := dict.fromkeys(each.tool for each in refusals if each.was_cancelled):
         lines.append(Line(f"cancelled: calls to {', '.join(cancelled)} in the last turn", gist=""))

@@ -7,8 +7,7 @@ from msgspec import Struct, field
 
 from injectors.base import Injector, Line, Urgency, View
 from injectors.calls import Call
-from injectors.events import Event, HistoryCompacted, ModelReplied, UserSaid
-from injectors.results import Result
+from injectors.events import Event, HistoryCompacted, ModelReplied, RequestEnded, UserSaid
 from injectors.sections.todos.plan import Plan
 from injectors.sections.todos.section import Todos
 from injectors.text import Deferred, conceal, excerpt, says_something, short_digest
@@ -54,6 +53,7 @@ class UserRequests(Struct, omit_defaults=True):
 class Goal(Injector[UserRequests]):
     name = "goal"
     slice_type = UserRequests
+    observed_events = (UserSaid, ModelReplied, Call, HistoryCompacted, RequestEnded)
 
     def observe(self, mine: UserRequests, event: Event, view: View) -> UserRequests:
         if (plan := Todos.slice_in(view)) and plan.items:
@@ -61,7 +61,7 @@ class Goal(Injector[UserRequests]):
         if isinstance(event, UserSaid):
             _hear(mine, event.text, view)
             mine.is_answered = mine.answered_before_compaction = False
-        elif isinstance(event, ModelReplied | Call | Result):
+        elif isinstance(event, (ModelReplied, Call)):
             mine.is_answered = isinstance(event, ModelReplied)
         elif isinstance(event, HistoryCompacted) and mine.is_answered:
             mine.answered_before_compaction = True

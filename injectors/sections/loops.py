@@ -6,7 +6,6 @@ after an edit, pass unremarked. Waiting is no loop, and nor is asking again afte
 """
 
 from operator import attrgetter
-from typing import NamedTuple
 
 from msgspec import Struct, field
 
@@ -21,6 +20,7 @@ _MAX_ERRORS = 4  # Of one call.
 _MAX_MOVES = 64  # Of one turn.
 _MORE_WHERE_IDS_DIFFER = 2  # A new id can be the very thing that was asked for, so that takes longer to be sure of.
 _tool_and_call = attrgetter("tool", "call")
+_calls = attrgetter("calls")
 
 
 class Move(Struct, array_like=True, frozen=True):
@@ -76,6 +76,7 @@ class Turns(Struct, omit_defaults=True):
     waited: bool = False
     """The turn under way has waited for something, or was refused."""
     failing: dict[str, Failing] = {}
+    """By a call's identity. The latest failure is last."""
     last_edit: str = ""
 
 
@@ -88,7 +89,7 @@ class Loop(Struct, array_like=True):
     """Their identities."""
 
 
-class _Streaks(NamedTuple):
+class _Streaks(Struct):
     """`Turns`, once the turn under way is counted."""
 
     turns: list[TurnDigest]
@@ -106,7 +107,8 @@ class Loops(Injector[Turns]):
         if isinstance(event, UserSaid):
             return Turns()
         if isinstance(event, ModelReplied):
-            mine.earlier, mine.streaks, mine.streak_without_ids = _streaks(mine)
+            streaks = _streaks(mine)
+            mine.earlier, mine.streaks, mine.streak_without_ids = streaks.turns, streaks.by_gap, streaks.without_ids
             mine.moves, mine.waited = [], False
         elif isinstance(event, Result):
             if event.outcome in ("running", "declined") or (event.call.waits and not event.failed):
@@ -133,13 +135,12 @@ class Loops(Injector[Turns]):
         own, general = self.options.tool(tool), self.options.stop_after
         return own.stop_after or (general and max(general, own.repeat_after or 0))
 
-    def standing(self, mine: Turns, step: int) -> list[Loop]:
+    def under_way(self, mine: Turns, step: int) -> list[Loop]:
         """The loops that have an alert at a step."""
-        loops = [
-            Loop(alert, [alert.tool or ""], [call])
-            for call, alert in self._failing(mine, step).items()
-            if not mine.failing[call].is_transient.value
-        ]
+        loops = []
+        for call, alert in self._failing(mine, step).items():
+            if not mine.failing[call].is_transient.value:
+                loops.append(Loop(alert, [alert.tool or ""], [call]))
         if alert := self._going_round(mine):
             streaks = _streaks(mine)
             turns = streaks.turns[-(self._cycle_length(streaks) if alert.kind == "cycle" else 1) :]
@@ -153,15 +154,17 @@ class Loops(Injector[Turns]):
         return list(dict.fromkeys(filter(None, [*self._failing(mine, step).values(), self._going_round(mine)])))
 
     def _failing(self, mine: Turns, step: int) -> dict[str, Alert]:
-        alerts = {}
-        for call, entry in [each for each in mine.failing.items() if each[1].step == step]:
+        alerts: dict[str, Alert] = {}
+        for call, entry in reversed(mine.failing.items()):
+            if entry.step != step:
+                break
             threshold = self.options.tool(entry.tool).failing_after or self.options.failing_after
             if entry.running >= threshold or entry.latest[1] > threshold:
-                alerts[call] = Alert("failing", entry.tool, max(entry.running, entry.latest[1]))
+                alerts = {call: Alert("failing", entry.tool, max(entry.running, entry.latest[1]))} | alerts
         return alerts
 
     def _going_round(self, mine: Turns) -> Alert | None:
-        if not mine.moves or mine.waited or not _has_been_made_before(mine):
+        if not mine.moves or mine.waited or not _was_made_before(_calls_of(mine.moves), mine):
             return None
         streaks = _streaks(mine)
         return self._repeat(streaks) or self._cycle(streaks)
@@ -216,9 +219,9 @@ def _advice(latest: list[Failing]) -> str:
     return "; do not repeat it unchanged"
 
 
-def _has_been_made_before(mine: Turns) -> bool:
-    """One of the last few turns had the calls of the turn under way. Most have not, and need no closer look."""
-    return _calls_of(mine.moves) in [turn.calls for turn in mine.earlier]
+def _was_made_before(calls: str, mine: Turns) -> bool:
+    """One of the last few turns had these calls. Most have not, and their results need no digest."""
+    return calls in map(_calls, mine.earlier)
 
 
 def _streaks(mine: Turns) -> _Streaks:
@@ -227,15 +230,17 @@ def _streaks(mine: Turns) -> _Streaks:
     if not mine.moves:
         return _Streaks(mine.earlier, mine.streaks, mine.streak_without_ids)
     turn, before = _turn_of(mine.moves), mine.earlier[::-1]
+    turns = [*mine.earlier[1 - _LONGEST_CYCLE :], turn]
+    if not _was_made_before(turn.calls, mine):
+        return _Streaks(turns, [0] * _LONGEST_CYCLE, 0)
     by_gap = [run + 1 if gap < len(before) and turn.repeats(before[gap]) else 0 for gap, run in enumerate(mine.streaks)]
-    is_alike = bool(before) and (turn.calls, turn.results_without_ids) == (
-        before[0].calls,
-        before[0].results_without_ids,
-    )
-    return _Streaks([*mine.earlier[1 - _LONGEST_CYCLE :], turn], by_gap, mine.streak_without_ids + 1 if is_alike else 0)
+    is_alike = turn.calls == before[0].calls and turn.results_without_ids == before[0].results_without_ids
+    return _Streaks(turns, by_gap, mine.streak_without_ids + 1 if is_alike else 0)
 
 
 def _turn_of(moves: list[Move]) -> TurnDigest:
+    if len(moves) == 1:
+        return TurnDigest([moves[0].tool], moves[0].call, moves[0].result, moves[0].result_without_ids)
     by_call = sorted(moves, key=_tool_and_call)
 
     def in_order() -> list[Move]:
@@ -247,19 +252,19 @@ def _turn_of(moves: list[Move]) -> TurnDigest:
 
     return TurnDigest(
         tools=list(dict.fromkeys(move.tool for move in by_call)),
-        calls=_joined([move.call for move in by_call]),
+        calls=_calls_of(moves),
         results=Deferred(results),
         results_without_ids=Deferred(lambda: _joined([move.result_without_ids.value for move in in_order()])),
-        each_call=[move.call for move in by_call] if len(moves) > 1 else [],
+        each_call=[move.call for move in by_call],
     )
 
 
 def _calls_of(moves: list[Move]) -> str:
-    return _joined([move.call for move in sorted(moves, key=_tool_and_call)])
+    return moves[0].call if len(moves) == 1 else _joined([move.call for move in sorted(moves, key=_tool_and_call)])
 
 
 def _joined(digests: list[str]) -> str:
-    return digests[0] if len(digests) == 1 else short_digest(" ".join(digests))
+    return short_digest(" ".join(digests))
 
 
 def _note(mine: Turns, result: Result, step: int) -> None:

@@ -17,6 +17,7 @@ _READERS = PRINTERS | frozenset(
     "set export date ping curl".split()
 )
 _READING_GIT = frozenset("status diff log show grep blame ls-files rev-parse".split())
+_CHANGING = frozenset("tee mv rm unlink trash git sed gsed perl patch apply_patch applypatch".split())
 _IN_PLACE = re.compile(r"-[nErspuzlw0]*i|--in-place")
 # With one of these options, a program that reads does more than that.
 _WRITING_OPTION = {
@@ -30,12 +31,20 @@ _SWAPPING_GIT = frozenset(("pull", "merge", "rebase", "cherry-pick", "revert"))
 
 
 def effect_of(command: Command) -> Effect:
-    """An edit changes files in a way that the command spells out. Writing a log is none."""
-    if is_read_only(command):
-        return "looks"
+    return "looks" if is_read_only(command) else "edits" if is_edit(command) else "acts"
+
+
+def is_edit(command: Command) -> bool:
+    """It changes files in a way that the command spells out. Writing a log is no edit."""
+    if not may_change_files(command):
+        return False
     paths = [*written_by(command), *removed_by(command)]
-    is_edit = applies_a_patch(command) or _edits_in_place(command) or not all(map(is_by_product, paths))
-    return "edits" if is_edit else "acts"
+    return applies_a_patch(command) or _edits_in_place(command) or not all(map(is_by_product, paths))
+
+
+def may_change_files(command: Command) -> bool:
+    """False where no function below would find a path or a patch in it."""
+    return bool(command.writes_to) or (command.program in _CHANGING and not is_read_only(command))
 
 
 def is_read_only(command: Command) -> bool:
@@ -111,7 +120,7 @@ def _operands_removed(command: Command) -> list[str]:
 
 
 def swaps_the_tree(command: Command) -> bool:
-    """Whether git puts other code in the place of what is there."""
+    """Whether git replaces the working tree's code, as a checkout or a pull does."""
     match command.arguments if command.program == "git" else ():
         case ("restore", "--staged", *_) | ("stash", "list" | "show", *_):
             return False

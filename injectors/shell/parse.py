@@ -10,7 +10,12 @@ from tree_sitter import Language, Node, Parser
 
 from injectors.shell.wrappers import Words, program_of, unwrapped
 
+# The rest of a script past any of these limits stands as one unknown command.
 _MAX_CHARS = 100_000
+_MAX_PARTS = 1000  # Commands and redirections.
+_MAX_PIPES = 1000  # A pipeline with a syntax error costs tree-sitter the square of its length, in time and in memory.
+_BYTES_PER_READ = 256
+_MAX_PASSES = 32  # Over the text. At each token of `a=(a=(a=(`, the grammar's scanner reads on to the end.
 _MAX_INNER_SHELLS = 3
 _BASH = Language(tree_sitter_bash.language())
 
@@ -65,17 +70,18 @@ Commands = tuple[Command, ...]
 
 def commands_in(script: str) -> Commands:
     """In order, with those inside `bash -c`. Text in a string or a here-document is no command."""
-    return _parse(script[:_MAX_CHARS], 0) if script else ()
+    return _parse(script[: _MAX_CHARS + 1], 0) if script else ()
 
 
 @lru_cache(maxsize=64)
 def _parse(script: str, depth: int) -> Commands:
     commands: list[Command] = []
-    for command in _Walk(script.encode() + b"\n").commands():
+    for command in _Walk(script).commands():
         command.bare = unwrapped(command.words)
         command.program = program_of(command.bare)
-        command.elsewhere = command.program not in _CONTAINERS and program_of(command.words) in _CONTAINERS
-        inner_script = _inner_script(command) if depth < _MAX_INNER_SHELLS else ""
+        if command.bare is not command.words and command.program not in _CONTAINERS:
+            command.elsewhere = program_of(command.words) in _CONTAINERS
+        inner_script = _inner_script(command.bare) if command.program in _SHELLS and depth < _MAX_INNER_SHELLS else ""
         inner = _parse(inner_script, depth + 1) if inner_script else ()
         commands += _inside(command, inner) if inner else [command]
     if commands and commands[-1].then == ";":
@@ -90,25 +96,31 @@ class _Walk:
     redirections are not read from the tree's shape: each applies to the command or the group that has just ended.
     """
 
-    def __init__(self, source: bytes) -> None:
-        self._source = source
+    def __init__(self, script: str) -> None:
+        start = "|".join(script[:_MAX_CHARS].split("|", _MAX_PIPES)[:_MAX_PIPES])
+        self._is_cut = len(start) < len(script)
+        self._source = start.encode() + b"\n"
+        self._reads_left = _MAX_PASSES * (len(self._source) // _BYTES_PER_READ + 8)
         self._commands: list[Command] = []
         self._group_start: int | None = None
         """Where the group began that has just ended. None after a simple command."""
 
     def commands(self) -> list[Command]:
-        root = Parser(_BASH).parse(self._source).root_node
+        root = Parser(_BASH).parse(self._read).root_node
         # A stack, since a chain of `&&` is as deep as it is long. A number on it is the start of a group that ends.
         stack: list[tuple[Node | int, bool, int]] = [(root, False, 0)]
-        while stack:
+        parts = 0
+        while stack and parts < _MAX_PARTS:
             node, masked, subshells = stack.pop()
             if isinstance(node, int):
                 self._group_start = node
             elif (kind := node.type) in _SIMPLE_COMMANDS:
+                parts += 1
                 self._add(node, masked, subshells)
             elif kind in _JOINTS:
                 self._join(_JOINTS[kind])
             elif kind == "file_redirect":
+                parts += 1
                 self._redirect(node)
             elif kind not in _HOLDS_NO_COMMAND:
                 if kind in _GROUPS or (kind in _MASKING and kind != "negated_command"):
@@ -119,14 +131,21 @@ class _Walk:
                     self._add(None, masked, subshells)
                 masked, subshells = masked or kind in _MASKING, subshells + (kind == "subshell")
                 stack += [(child, masked, subshells) for child in reversed(node.children)]
+        if stack or self._is_cut or self._reads_left < 0:
+            self._commands.append(Command(("…",)))
         return self._commands
+
+    def _read(self, offset: int, _: object) -> bytes:
+        """tree-sitter's source of text. Reads are counted, and not timed, so that a script always parses alike."""
+        self._reads_left -= 1
+        return self._source[offset : offset + _BYTES_PER_READ] if self._reads_left >= 0 else b""
 
     def _add(self, node: Node | None, masked: bool, subshells: int) -> None:
         command = Command((), masked=masked, subshells=subshells)
         self._commands.append(command)
         self._group_start = None
         if node and node.type == "test_command":
-            command.words = tuple(_text(node).split())
+            command.words = tuple(self._text(node).split())
         elif node:
             words: list[str] = []
             end = 0
@@ -136,7 +155,7 @@ class _Walk:
                 elif kind not in ("herestring_redirect", "comment") and (words or kind != "variable_assignment"):
                     # The grammar cuts some words in two, as `"a"\b` and one that goes on in the next line.
                     goes_on = words and self._source[end : child.start_byte] in (b"", b"\\\n")
-                    words.append((words.pop() if goes_on else "") + _unquoted(child))
+                    words.append((words.pop() if goes_on else "") + self._unquoted(child))
                     end = child.end_byte
             command.words = tuple(words)
 
@@ -152,7 +171,7 @@ class _Walk:
         destinations = node.children_by_field_name("destination")
         if not (self._commands and destinations):
             return
-        target = _unquoted(destinations[0])
+        target = self._unquoted(destinations[0])
         is_output = any(child.type in (">", ">>", "&>", "&>>", ">|") for child in node.children)
         if is_output and not target.startswith(("/dev/", ">(")):
             self._commands[-1].writes_to += (target,)
@@ -161,32 +180,28 @@ class _Walk:
     def _extend(self, arguments: list[Node]) -> None:
         """Arguments can follow a redirection, as in `echo > file hello`."""
         if arguments and self._commands:
-            self._commands[-1].words += tuple(map(_unquoted, arguments))
+            self._commands[-1].words += tuple(map(self._unquoted, arguments))
 
+    def _text(self, node: Node) -> str:
+        return self._source[node.start_byte : node.end_byte].decode(errors="replace")
 
-def _text(node: Node) -> str:
-    return (node.text or b"").decode(errors="replace")
-
-
-def _unquoted(node: Node) -> str:
-    kind = node.type
-    if kind in ("command_name", "concatenation"):
-        return "".join(map(_unquoted, node.children))
-    text = _text(node)
-    if kind == "word":
-        if "\\" not in text:
+    def _unquoted(self, node: Node) -> str:
+        kind, text = node.type, self._text(node)
+        if "\\" not in text and "'" not in text and '"' not in text:
             return text
-        return text.replace("\\", "/") if _WINDOWS_PATH.fullmatch(text) else _ESCAPED.sub(r"\1", text)
-    if kind == "string":
-        return _ESCAPED_IN_QUOTES.sub(r"\1", text[1:-1])
-    if kind == "raw_string":
-        return text[1:-1]
-    return text[2:-1] if kind == "ansi_c_string" else text
+        if kind in ("command_name", "concatenation"):
+            return "".join(map(self._unquoted, node.children))
+        if kind == "word":
+            return text.replace("\\", "/") if _WINDOWS_PATH.fullmatch(text) else _ESCAPED.sub(r"\1", text)
+        if kind == "string":
+            return _ESCAPED_IN_QUOTES.sub(r"\1", text[1:-1]) if "\\" in text else text[1:-1]
+        if kind == "raw_string":
+            return text[1:-1]
+        return text[2:-1] if kind == "ansi_c_string" else text
 
 
-def _inner_script(command: Command) -> str:
+def _inner_script(words: Words) -> str:
     """What `bash -c` is given."""
-    words = command.bare if command.program in _SHELLS else ()
     for at, word in enumerate(words[1:-1], 1):
         if _RUNS_A_SCRIPT.fullmatch(word):
             return f"set -o pipefail; {words[at + 1]}" if "pipefail" in words[:at] else words[at + 1]
@@ -196,7 +211,7 @@ def _inner_script(command: Command) -> str:
 
 
 def _inside(shell: Command, inner: Commands) -> list[Command]:
-    """The commands of an inner shell, in the place of the one that started it."""
+    """The commands of an inner shell, which replace the one that started it."""
     nested = [
         replace(
             each,

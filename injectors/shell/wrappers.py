@@ -67,7 +67,7 @@ def unwrapped(words: Words) -> Words:
             if "-m" not in words[1 : -len(rest)] and program_of(rest) not in ("manage.py", "runtests.py"):
                 return ("python", *rest)
             words = rest
-        elif name := next((name for name in (" ".join((program, *words[1:2])), program) if name in _WRAPPERS), ""):
+        elif (name := " ".join((program, *words[1:2]))) in _WRAPPERS or (name := program) in _WRAPPERS:
             valued, own = _WRAPPERS[name]
             rest = words[len(name.split()) :]
             is_marked = program in ("mise", "kubectl") and "--" in rest

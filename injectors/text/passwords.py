@@ -87,8 +87,8 @@ def without_passwords(text: str, mask: str) -> str:
     def blank(found: re.Match[str]) -> str:
         return found[0] if _NO_PASSWORD.fullmatch(found["value"]) else found["option"] + mask
 
-    if _ANY_PROGRAM.search(text):
-        for program in _PROGRAMS:
+    if starts := [found.start() for found in _ANY_PROGRAM.finditer(text)]:
+        for program in [each for each in _PROGRAMS if any(each.command.match(text, start) for start in starts)]:
             text = program.command.sub(_within(program.option, blank), text)
     if _MAY_BE_ANYWHERE.search(text.lower()):
         text = _ANYWHERE.sub(blank, text)

@@ -6,8 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from injectors.text.passwords import without_passwords, words_without_passwords
-from injectors.text.secrets import REDACTED as REDACTED
-from injectors.text.secrets import is_secret_name, redact, redact_words
+from injectors.text.secrets import REDACTED, is_secret_name, redact, redact_words
 
 _LOOKAHEAD = 400  # Scrubbed past the cap, so that a secret which straddles it is still recognised.
 _SHORTEST_STUMP = 3

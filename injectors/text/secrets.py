@@ -52,7 +52,10 @@ _LABELLED_IN_PROSE = re.compile(
     rf"""|(?P<bare>[^\s"',;&（）！？：{_WIDE_STOPS}{_UNSPACED}]{{1,200}}))""",
     re.I,
 )
-_MAY_BE_PROSE = re.compile(r"[^\x00-\x7f]|senha|contrase|clave|chave|passe|wort|woord|sandi|sifre|parola", re.I)
+# The patterns above are slow, so each is tried only where one of these finds a part of its label in the folded text.
+_MAY_BE_LABELLED = re.compile(r"pass|secret|key|token|author|credent|cook|cv[vc]|bearer")
+_MAY_BE_FOREIGN = re.compile(r"senha|contrase|clave|chave|passe|wort|woord|sandi|sifre|parola")
+_FOREIGN_LETTER = re.compile(r"[^\x00-\x7f\W]")
 _EXPRESSION = re.compile(r"[A-Za-z_][\w.]*[(\[]|(?:None|null|str|string)\b")
 _NO_VALUE = re.compile(
     r"[$<{%*(\[]\D*$|\W+$|\d{1,3}(?:[-~]\d\d)?\W*$|(?:true|false|undefined|required|inv[aá]lid|incorre|obligat|obrigat"
@@ -80,8 +83,14 @@ def redact_words(text: str, *, keeps_code: bool = False) -> str:
         return found[0] if is_code else (found[1] or found[3]) + REDACTED
 
     text = _BY_FORM.sub(REDACTED, text)
-    text = _LABELLED.sub(blank, _IN_A_QUERY.sub(rf"\1{REDACTED}", text) if "?" in text else text)
-    return without_cards(_redact_prose(text) if _MAY_BE_PROSE.search(text) else text, REDACTED)
+    if "?" in text:
+        text = _IN_A_QUERY.sub(rf"\1{REDACTED}", text)
+    folded = text.casefold()
+    if has_a_label := bool(_MAY_BE_LABELLED.search(folded)):
+        text = _LABELLED.sub(blank, text)
+    has_a_label = has_a_label or "pin" in folded or "pwd" in folded
+    is_foreign = not text.isascii() and (has_a_label or _FOREIGN_LETTER.search(text))
+    return without_cards(_redact_prose(text) if is_foreign or _MAY_BE_FOREIGN.search(folded) else text, REDACTED)
 
 
 def _redact_prose(text: str) -> str:

@@ -41,7 +41,7 @@ def test_a_redirection_and_a_pipe_apply_to_what_has_just_ended():
 
 
 def test_a_long_chain_is_read_whole():
-    assert len(commands_in(" && ".join(["a > f"] * 5000))) == 5000
+    assert len(commands_in(" && ".join(["a"] * 999))) == 999
 
 
 @settings(max_examples=300, derandomize=True)
@@ -76,3 +76,14 @@ def test_every_section_sees_the_same_edit(edit):
     [check] = work["checks"]
     assert (work["files"], check["edits_since"], check["step"]) == (["/app/x.py"], 1, 1)
     assert "rerun" not in work.line("checks")
+
+
+@pytest.mark.parametrize("rest", ["ls | " * 2000, "ls; " * 6000, "a=(" * 3000, "echo " + "x" * 100_000], ids=len)
+def test_what_lies_past_the_parsers_limits_is_one_unknown_command(rest):
+    call = shell(f"ls\n{rest}")
+    assert (call.commands[-1].words, call.effect) == (("…",), "acts")
+
+
+def test_a_long_here_document_is_read_to_its_end():
+    call = shell("cat > a.md <<END\n" + "| $a | <b> é |\n" * 300 + "text\n" * 15_000 + "END\npytest")
+    assert [each.program for each in call.commands] == ["cat", "pytest"]
