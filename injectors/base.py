@@ -83,11 +83,11 @@ class Line(NamedTuple):
 
 
 def alert_line(alert: Alert, text: str) -> Line:
-    """Its count is a plain count: going up is no reason for a fresh block."""
+    """The gist leaves out digits, so that a rising count earns no fresh block."""
     return Line(f"alert: {text}", Urgency.ALERT, text.translate(_NO_DIGITS), alert=alert)
 
 
-class Elsewhere(NamedTuple):
+class OtherThreads(NamedTuple):
     """What the other threads of a conversation have done."""
 
     limited: dict[str, list[str]] = {}
@@ -96,7 +96,7 @@ class Elsewhere(NamedTuple):
     """The tool and the arguments of each call whose result has not come."""
 
 
-class Surroundings(Struct, omit_defaults=True):
+class EnvironmentState(Struct, omit_defaults=True):
     """The slice of `environment`, which is here since every section asks where the agent is."""
 
     stated: dict[str, str] = {}
@@ -106,7 +106,7 @@ class Surroundings(Struct, omit_defaults=True):
     """From the directory last stated to where `cd` has led since; empty where we lost track."""
 
 
-_NO_SURROUNDINGS = Surroundings()
+_NO_SURROUNDINGS = EnvironmentState()
 
 
 @dataclass(slots=True)
@@ -129,7 +129,7 @@ class View:
     secrets: list[str] = field(default_factory=list)
     phrases: Phrases = ANY_CLIENT
     """Those of the client that the request is from."""
-    elsewhere: Elsewhere = field(default_factory=Elsewhere)
+    elsewhere: OtherThreads = field(default_factory=OtherThreads)
     configured_environment: dict[str, str] = field(default_factory=dict)
     moved_lines: tuple[str, ...] = ()
     """Taken out of this request's system prompt, for the block to quote."""
@@ -139,7 +139,7 @@ class View:
     @property
     def environment(self) -> dict[str, str]:
         """Where the agent runs, by the config, then the prompt, then the app, and after any `cd`."""
-        surroundings: Surroundings = self.slices.get("environment") or _NO_SURROUNDINGS
+        surroundings: EnvironmentState = self.slices.get("environment") or _NO_SURROUNDINGS
         facts = self.configured_environment | surroundings.stated | self.facts.environment
         if surroundings.moved and surroundings.moved[0] == facts.get("cwd", ""):
             facts["cwd"] = surroundings.moved[1]

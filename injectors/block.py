@@ -19,7 +19,7 @@ class Block(NamedTuple):
 
 def lay_out(lines: Sequence[Line], handoff: Sequence[Line], view: View, limit: int) -> Block:
     """`handoff` and the view's moved lines have budgets of their own, and do not count against `limit`."""
-    # Counted from where we came in, a step's number would be false.
+    # Where earlier turns are hidden, the step's number is not known.
     origin = f"runtime: {'this step' if view.partial else f'step {view.step}'}; later messages supersede"
     room = limit - len(OPEN) - len(CLOSE) - len(origin) - 2
     texts = [*fit([line for line in lines if line.text], room), *(defuse(line.text) for line in handoff)]

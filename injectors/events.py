@@ -37,7 +37,7 @@ class HistoryHidden(Struct, frozen=True):
 
 
 class HistoryCompacted(Struct, frozen=True):
-    """A summary takes the place of the turns so far. What the user said just before it may never have reached us."""
+    """A summary replaces the turns so far. What the user said just before it may never have reached us."""
 
 
 class RequestEnded(Struct, frozen=True):

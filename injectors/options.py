@@ -226,16 +226,16 @@ class StatusOptions(Options):
             names = [name for flow in flows for step in flow.steps for name in (flow.key, *step.needs) if name]
             return values | {"slots": dict.fromkeys(names, ImpliedSlot()) | values.get("slots", {})}
         except (AttributeError, TypeError, ValueError):
-            return values  # The fields' own validation names the mistake and its place.
+            return values  # The fields' own validation names the mistake and its key.
 
     @model_validator(mode="after")
     def _conditions_read_slots(self) -> Self:
         for name, flow in self.flows.items():
             conditions = {f"steps[{number}].when": step.when for number, step in enumerate(flow.steps)}
-            for place, condition in (conditions | {"cancel_when": flow.cancel_when}).items():
+            for path, condition in (conditions | {"cancel_when": flow.cancel_when}).items():
                 if unknown := [read for read in names_in(condition) if read not in self.slots]:
                     advice = _instead_of(unknown[0], list(self.slots))
-                    raise ValueError(f"flows.{name}.{place}: there is no slot {unknown[0]!r}; {advice}")
+                    raise ValueError(f"flows.{name}.{path}: there is no slot {unknown[0]!r}; {advice}")
         return self
 
     @model_validator(mode="after")

@@ -11,26 +11,26 @@ from typing import TypeVar
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from injectors.base import Elsewhere, View
+from injectors.base import OtherThreads, View
 from injectors.calls import Call, read_name
-from injectors.guards import Hold, disowned, with_hold, without_answered
+from injectors.guards import Reservation, disowned, with_reservation, without_answered
 from injectors.options import StatusOptions
 from injectors.sections import (
     MAX_INSTANCES,
     MAX_RUNS,
     Flow,
+    FlowRun,
+    FlowRuns,
     Plan,
-    Run,
-    Runs,
     Slots,
+    SlotValues,
     Todos,
     Tools,
-    Values,
     digest_in,
     is_unique,
     limited_value,
 )
-from injectors.text import as_text, clip, excerpt, joined_secrets
+from injectors.text import joined_secrets
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -41,13 +41,13 @@ _ARGUMENT_CHARS = 120
 
 
 class Progress(Struct, omit_defaults=True):
-    slots: Values = field(default_factory=Values)
-    flow: Runs = field(default_factory=Runs)
+    slots: SlotValues = field(default_factory=SlotValues)
+    flow: FlowRuns = field(default_factory=FlowRuns)
     plan: Plan | None = None
     """None while there is none, or the client's own tool keeps it."""
 
 
-class Counted(Struct, array_like=True):
+class LimitedCall(Struct, array_like=True):
     """A call that counts toward a limit."""
 
     thread: str
@@ -68,28 +68,28 @@ class Unanswered(Struct, omit_defaults=True, kw_only=True):
     is_worth_saying: bool = True
 
 
-class Task(Struct, omit_defaults=True):
+class SharedTask(Struct, omit_defaults=True):
     progress: Progress = field(default_factory=Progress)
     writer: str = ""
-    """The thread whose own copy is this very progress."""
+    """The thread that wrote this progress, if its own copy still equals it."""
     writer_since: int = 0
     """The step at which that thread took over. Its earlier copies lack what others have done."""
-    limited: dict[str, dict[str, Counted]] = {}
+    limited: dict[str, dict[str, LimitedCall]] = {}
     """By tool, and then by the call's identity."""
     unanswered: list[Unanswered] = []
     secrets: list[str] = []
-    holds: list[Hold] = []
+    reservations: list[Reservation] = field(default_factory=list, name="holds")
 
 
 def progress_in(view: View) -> Progress:
     """A copy of what a thread's state holds of the task."""
     plan = Todos.slice_in(view)
     shared_plan = replace(plan, updated_step=0) if plan and plan.items and not plan.kept_by_client else None
-    return deepcopy(Progress(Slots.slice_in(view) or Values(), Flow.slice_in(view) or Runs(), shared_plan))
+    return deepcopy(Progress(Slots.slice_in(view) or SlotValues(), Flow.slice_in(view) or FlowRuns(), shared_plan))
 
 
-def adopt(view: View, task: Task) -> None:
-    """Puts the shared progress in the place of the thread's own."""
+def adopt(view: View, task: SharedTask) -> None:
+    """Replaces the thread's own progress with the shared one."""
     progress, own_plan = deepcopy(task.progress), Todos.slice_in(view) or Plan()
     view.slices |= {"slots": progress.slots, "flow": progress.flow}
     if progress.plan and not own_plan.kept_by_client:
@@ -98,7 +98,7 @@ def adopt(view: View, task: Task) -> None:
     view.secrets = joined_secrets(task.secrets, view.secrets)
 
 
-def elsewhere(view: View, task: Task, thread: str) -> Elsewhere:
+def elsewhere(view: View, task: SharedTask, thread: str) -> OtherThreads:
     """What the conversation's other threads have done."""
     own, limited = _limited_calls(view, thread), {}
     for tool, calls in task.limited.items():
@@ -107,20 +107,20 @@ def elsewhere(view: View, task: Task, thread: str) -> Elsewhere:
     unanswered = [call for call in task.unanswered if call.thread != thread]
     for call in unanswered:
         limited.setdefault(call.tool, []).append(call.value)
-    return Elsewhere(limited, [(call.tool, call.arguments) for call in unanswered if call.is_worth_saying])
+    return OtherThreads(limited, [(call.tool, call.arguments) for call in unanswered if call.is_worth_saying])
 
 
-def going_on_from(task: Task, attempt: str, *, thread_gone_back: str) -> Task:
+def continuing_from(task: SharedTask, attempt: str, *, thread_gone_back: str) -> SharedTask:
     """The task for a request that answers the calls of `attempt`.
 
     A thread may also have gone back past its last reply, whose calls may have run all the same.
     """
     calls = (call for call in task.unanswered if call.attempt != attempt)
     unanswered = [replace(call, thread="") if call.thread == thread_gone_back else call for call in calls]
-    return replace(task, unanswered=unanswered, holds=disowned(task.holds, thread_gone_back))
+    return replace(task, unanswered=unanswered, reservations=disowned(task.reservations, thread_gone_back))
 
 
-def after_request(task: Task, before: Progress, view: View, thread: str, answered: str = "") -> Task:
+def after_request(task: SharedTask, before: Progress, view: View, thread: str, answered: str = "") -> SharedTask:
     """The task with what a request has changed since `before`. The thread's calls are no longer unanswered.
 
     `answered` is the attempt whose reply the request goes on from.
@@ -131,17 +131,19 @@ def after_request(task: Task, before: Progress, view: View, thread: str, answere
         limited[tool] = dict(list((known | calls | known).items())[-_MAX_LIMITED_CALLS:])
         newly_counted += [digest_in(identity) for identity in calls if identity not in known]
     unanswered = [call for call in task.unanswered if call.thread != thread]
-    holds = without_answered(task.holds, answered, newly_counted)
-    return _with_progress(replace(task, limited=limited, unanswered=unanswered, holds=holds), before, view, thread)
+    reservations = without_answered(task.reservations, answered, newly_counted)
+    return _with_progress(
+        replace(task, limited=limited, unanswered=unanswered, reservations=reservations), before, view, thread
+    )
 
 
-def holding(task: Task, hold: Hold, limit: int, retried: Collection[str]) -> Task:
-    """The task with a place under a limit taken. Raises NoPlaceError."""
-    counted = sum(call.value == hold.value for call in task.limited.get(hold.tool, {}).values())
-    return replace(task, holds=with_hold(task.holds, hold, limit - counted, retried))
+def with_call_reserved(task: SharedTask, reservation: Reservation, limit: int, retried: Collection[str]) -> SharedTask:
+    """The task with one call of a limited tool reserved. Raises LimitReachedError."""
+    counted = sum(call.value == reservation.value for call in task.limited.get(reservation.tool, {}).values())
+    return replace(task, reservations=with_reservation(task.reservations, reservation, limit - counted, retried))
 
 
-def after_reply(task: Task, before: Progress, view: View, thread: str, made: list[Unanswered]) -> Task:
+def after_reply(task: SharedTask, before: Progress, view: View, thread: str, made: list[Unanswered]) -> SharedTask:
     """The task with what the hidden rounds have changed since `before`, and with the reply's calls."""
     again = {call.digest for call in made}
     earlier = [replace(call, is_worth_saying=False) if call.digest in again else call for call in task.unanswered]
@@ -158,7 +160,7 @@ def unanswered_among(calls: Iterable[Call], attempt: str, thread: str, options: 
             thread=thread,
             tool=call.name,
             digest=call.digest,
-            arguments=excerpt(as_text(clip(call.arguments, _ARGUMENT_CHARS)), _ARGUMENT_CHARS),
+            arguments=call.brief(_ARGUMENT_CHARS),
             value=limited_value(call, options),
             is_worth_saying=not call.tool.is_lookup,
         )
@@ -167,7 +169,7 @@ def unanswered_among(calls: Iterable[Call], attempt: str, thread: str, options: 
     ]
 
 
-def _with_progress(task: Task, before: Progress, view: View, thread: str) -> Task:
+def _with_progress(task: SharedTask, before: Progress, view: View, thread: str) -> SharedTask:
     after, shared = progress_in(view), task.progress
     task = replace(task, secrets=joined_secrets(task.secrets, view.secrets))
     if after == before:
@@ -183,23 +185,23 @@ def _with_progress(task: Task, before: Progress, view: View, thread: str) -> Tas
     return replace(task, progress=merged, writer="")
 
 
-def _merged_slots(shared: Values, before: Values, after: Values) -> Values:
+def _merged_slots(shared: SlotValues, before: SlotValues, after: SlotValues) -> SlotValues:
     instances = _merged(shared.instances, before.instances, after.instances)
     for name in instances.keys() & shared.instances.keys() & after.instances.keys():
         instances[name] = _merged(shared.instances[name], before.instances.get(name, {}), after.instances[name])
-    return Values(
+    return SlotValues(
         _merged(shared.slots, before.slots, after.slots),
         shared.written_by_app_at | after.written_by_app_at,
         dict(list(instances.items())[-MAX_INSTANCES:]),
     )
 
 
-def _merged_runs(shared: Runs, before: Runs, after: Runs) -> Runs:
+def _merged_runs(shared: FlowRuns, before: FlowRuns, after: FlowRuns) -> FlowRuns:
     """Each flow is left with one current run: the last."""
     by_key = ({(run.flow, run.key): run for run in each.runs} for each in (shared, before, after))
-    runs: list[Run] = list(_merged(*by_key).values())[-MAX_RUNS:]
+    runs: list[FlowRun] = list(_merged(*by_key).values())[-MAX_RUNS:]
     current = {run.flow: run for run in runs if not run.set_aside}
-    return Runs([replace(run, set_aside=run is not current.get(run.flow)) for run in runs], after.written_by_app_at)
+    return FlowRuns([replace(run, set_aside=run is not current.get(run.flow)) for run in runs], after.written_by_app_at)
 
 
 def _merged(shared: dict[K, V], before: dict[K, V], after: dict[K, V]) -> dict[K, V]:
@@ -209,15 +211,15 @@ def _merged(shared: dict[K, V], before: dict[K, V], after: dict[K, V]) -> dict[K
     return {key: value for key, value in shared.items() if key not in changed and key not in gone} | changed
 
 
-def _limited_calls(view: View, thread: str) -> dict[str, dict[str, Counted]]:
-    """A thread's own. A fork has the calls of its past too, and their ids say so, unless every run has the same."""
+def _limited_calls(view: View, thread: str) -> dict[str, dict[str, LimitedCall]]:
+    """A thread's own. A fork shares its past's calls, which count once unless their ids are mere counters."""
     watched = tallies.watched if (tallies := Tools.slice_in(view)) else {}
     return {
         tool: {
-            identity if is_unique(identity) else f"{thread}:{identity}": Counted(thread, value)
-            for identity, value in (usage.discarded | usage.calls).items()
+            identity if is_unique(identity) else f"{thread}:{identity}": LimitedCall(thread, value)
+            for identity, value in (watched_tool.discarded | watched_tool.calls).items()
         }
-        for tool, usage in watched.items()
+        for tool, watched_tool in watched.items()
     }
 
 

@@ -37,20 +37,20 @@ _MAX_WAITING = 256
 _WAITING_STEPS = 3  # A call that later turns have passed over is rarely answered, and would be stored with every step.
 _STORED_ARGUMENT_CHARS = 1000
 _MAX_HEARD = 16
-_INHERITED = ("environment", "handoff", "slots", "flow")  # What holds for a sub-agent as it does for its parent.
+_INHERITED = ("environment", "handoff", "slots", "flow")  # The slices that a sub-agent keeps from its parent.
 
 FaultHandler = Callable[[str, Exception], None]
 
 
-class Waiting(Struct, array_like=True):
+class OpenCall(Struct, array_like=True):
     """A call that has no result yet."""
 
     step: int
     call: Call
     number: int
     """Which call of its tool this is."""
-    is_untold: bool = False
-    """It is a script. Injectors hear of it with its result, which shows what it called."""
+    is_deferred: bool = False
+    """It is a script, which injectors observe only once its result shows what it called."""
 
 
 class _Checkpoint(Struct, omit_defaults=True):
@@ -58,7 +58,7 @@ class _Checkpoint(Struct, omit_defaults=True):
     started_at: float | None = None
     replied_at: float | None = None
     partial: bool = False
-    waiting: list[Waiting] = []
+    waiting: list[OpenCall] = []
     secrets: list[str] = []
     slices: dict[str, Raw] = {}
     heard: list[str] = []
@@ -123,12 +123,12 @@ class Tracker:
 class State:
     """One request's own copy of a thread's state."""
 
-    def __init__(self, tracker: Tracker, view: View, waiting: list[Waiting]) -> None:
+    def __init__(self, tracker: Tracker, view: View, waiting: list[OpenCall]) -> None:
         self.tracker = tracker
         self.view = view
         self.faults: list[str] = []
         """The injectors that raised during this request."""
-        self.last_answered: Waiting | None = None
+        self.last_answered: OpenCall | None = None
         """The call that the latest result was paired with."""
         self.user_spoke = False
         """The user's words, or a new task, came during this request."""
@@ -149,18 +149,18 @@ class State:
         self.view.seen_at = seen_at
         for event in events:
             if isinstance(event, Call):
-                self._await(event)
+                self._open_call(event)
             elif isinstance(event, ToolReturned):
                 self._take_result(event, seconds)
             elif isinstance(event, ModelReplied):
                 self._begin_turn(event)
             elif isinstance(event, UserSaid | Interjected):
-                self._hear(event)
+                self._note_user_message(event)
             elif isinstance(event, Assigned):
-                self._begin_as(short_digest(event.agent))
+                self._switch_agent(short_digest(event.agent))
             else:
                 self.view.partial = self.view.partial or isinstance(event, HistoryHidden)
-                self._tell(event)
+                self._notify(event)
 
     def recover(self, abandoned: "State") -> None:
         slices, theirs = self.view.slices, abandoned.view.slices
@@ -170,7 +170,7 @@ class State:
                     recovered = injector.recover(slices[name], theirs[name], self.view)
                     slices[name] = slices[name] if recovered is None else recovered
             except Exception as error:
-                self._lose(name, error)
+                self._drop_section(name, error)
 
     def block(self, *, quoting: bool = True) -> Block:
         lines: list[Line] = []
@@ -183,7 +183,7 @@ class State:
                     section = handoff if name == "handoff" else lines
                     section += rendered if quoting else [line for line in rendered if not line.quotes]
             except Exception as error:
-                self._lose(name, error)
+                self._drop_section(name, error)
         return lay_out(lines, handoff, self.view, self.tracker.options.max_block_chars)
 
     def report(self) -> dict[str, Any]:
@@ -193,7 +193,7 @@ class State:
                 if (name := injector.name) in self.view.slices:
                     report |= injector.report(self.view.slices[name], self.view) or {}
             except Exception as error:
-                self._lose(name, error)
+                self._drop_section(name, error)
         return report | {"alerts": msgspec.to_builtins(self.block().alerts)}
 
     def checkpoint(self) -> Raw:
@@ -203,8 +203,8 @@ class State:
                 if (name := injector.name) in view.slices:
                     slices[self.tracker.stored_keys[name]] = Raw(_encode(view.slices[name]))
             except Exception as error:
-                self._lose(name, error)
-        waiting = [Waiting(w.step, storable(w.call), w.number, w.is_untold) for w in self._waiting]
+                self._drop_section(name, error)
+        waiting = [OpenCall(w.step, storable(w.call), w.number, w.is_deferred) for w in self._waiting]
         saved = _Checkpoint(
             step=view.step,
             started_at=view.started_at,
@@ -218,7 +218,7 @@ class State:
         )
         return Raw(_encode(saved))
 
-    def _tell(self, event: Event) -> None:
+    def _notify(self, event: Event) -> None:
         view, slices = self.view, self.view.slices
         kind: type = event.__class__
         for name, observe in self.tracker.observers(kind):
@@ -226,26 +226,26 @@ class State:
                 try:
                     slices[name] = observe(slices[name], event, view)
                 except Exception as error:
-                    self._lose(name, error)
+                    self._drop_section(name, error)
 
     def _begin_turn(self, event: ModelReplied) -> None:
         for each in self._waiting:
-            if each.is_untold:
-                each.is_untold = False
-                self._tell(each.call)
+            if each.is_deferred:
+                each.is_deferred = False
+                self._notify(each.call)
         self.view.step += 1
         if self._waiting:
             self._waiting = [each for each in self._waiting if each.step >= self.view.step - _WAITING_STEPS]
         self.heard = []
-        self._tell(event)
+        self._notify(event)
 
-    def _hear(self, event: UserSaid | Interjected) -> None:
+    def _note_user_message(self, event: UserSaid | Interjected) -> None:
         digest = short_digest(event.text)
         if isinstance(event, UserSaid) or digest not in self.heard:
             self.heard, self.user_spoke = [*self.heard[1 - _MAX_HEARD :], digest], True
-            self._tell(UserSaid(event.text))
+            self._notify(UserSaid(event.text))
 
-    def _begin_as(self, agent: str) -> None:
+    def _switch_agent(self, agent: str) -> None:
         """Forgets the work of the agent whose history this one has inherited."""
         if agent == self.agent:
             return
@@ -259,37 +259,39 @@ class State:
         view.step, view.started_at, view.replied_at, view.partial = 1, view.seen_at, None, False
         self.agent, self._waiting, self.user_spoke = agent, [], True
 
-    def _numbered(self, call: Call) -> Waiting:
+    def _numbered(self, call: Call) -> OpenCall:
         tally = tallies.tools.get(call.name) if (tallies := Tools.slice_in(self.view)) else None
-        return Waiting(self.view.step, call, tally.calls + 1 if tally else 1)
+        return OpenCall(self.view.step, call, tally.calls + 1 if tally else 1)
 
-    def _await(self, call: Call) -> None:
+    def _open_call(self, call: Call) -> None:
         waiting = self._numbered(call)
-        waiting.is_untold = script_tool_of(call) is not None
+        waiting.is_deferred = script_tool_of(call) is not None
         self._waiting = [*self._waiting[-_MAX_WAITING:], waiting]
-        if not waiting.is_untold:
-            self._tell(call)
+        if not waiting.is_deferred:
+            self._notify(call)
 
     def _take_result(self, result: ToolReturned, seconds: float | None) -> None:
         if not (waiting := self._pair(result)):
             self.last_answered = None
             return
         self.last_answered = waiting
-        if not waiting.is_untold:
-            self._tell_result(waiting.call, result, seconds)
+        if not waiting.is_deferred:
+            self._notify_result(waiting.call, result, seconds)
             return
         pairs = _calls_inside(waiting.call, result) or [(waiting.call, result)]
         for call, _ in pairs:
             self.last_answered = self._numbered(call) if len(pairs) == 1 else None
-            self._tell(call)
+            self._notify(call)
         for call, returned in pairs:
-            self._tell_result(call, returned, seconds if len(pairs) == 1 else None)
+            self._notify_result(call, returned, seconds if len(pairs) == 1 else None)
 
-    def _tell_result(self, call: Call, returned: ToolReturned, seconds: float | None) -> None:
+    def _notify_result(self, call: Call, returned: ToolReturned, seconds: float | None) -> None:
         options, view = self.tracker.options, self.view
-        self._tell(Result(call, returned.text, returned.is_error, options, view.phrases, cwd=view.cwd, seconds=seconds))
+        self._notify(
+            Result(call, returned.text, returned.is_error, options, view.phrases, cwd=view.cwd, seconds=seconds)
+        )
 
-    def _pair(self, result: ToolReturned) -> Waiting | None:
+    def _pair(self, result: ToolReturned) -> OpenCall | None:
         """Ids repeat and can be empty: take the nearest turn's first open call of that id, else go by position."""
         if len(self._waiting) == 1 and self._waiting[0].call.id == result.call_id:
             return self._waiting.pop()
@@ -298,7 +300,7 @@ class State:
         candidates = same_id or [(-each.step, index) for index, each in waiting if each.step == self.view.step]
         return self._waiting.pop(min(candidates)[1]) if candidates else None
 
-    def _lose(self, name: str, error: Exception) -> None:
+    def _drop_section(self, name: str, error: Exception) -> None:
         del self.view.slices[name]
         self.faults.append(name)
         self.tracker.on_fault(name, error)

@@ -27,7 +27,7 @@ from injectors.text import as_text, clip, excerpt, lazy, short_digest
 
 _TIME_LIMIT = re.compile(r"(?:\w+_)?time_?out(?:_?\w{1,8})?|yield_time_ms|max_output_tokens|initial_wait", re.I)
 _CAPTIONS = frozenset(("explanation", "justification", "intent", "thought", "purpose", "caption", "reasoning"))
-# Beside anything but a command, these can be the very thing that the call writes.
+# These are captions only beside a command. For another tool, a `title` may be what the call writes.
 _CAPTIONS_OF_COMMANDS = _CAPTIONS | {"description", "summary", "reason", "title", "label", "comment", "security_risk"}
 _DIRECTORY_KEYS = ("workdir", "cwd", "working_dir", "working_directory", "dir_path", "directory")
 _JOB_KEYS = (
@@ -100,7 +100,7 @@ class Call(Struct, frozen=True, omit_defaults=True, dict=True):
 
     @property
     def directory(self) -> str:
-        """The one that it asks to run in, or nothing."""
+        """The directory that it asks to run in, or nothing."""
         return text_under(_DIRECTORY_KEYS, self.named_arguments)
 
     @lazy
@@ -148,7 +148,7 @@ class Call(Struct, frozen=True, omit_defaults=True, dict=True):
 
     @lazy
     def only_prints(self) -> bool:
-        """Its script merely shows files or history, so what it prints is not about its own fate."""
+        """Its script merely shows files or history, so an error in its output is not its own."""
         return bool(self.commands) and all(
             (is_read_only(each) and each.program != "curl")
             or not {"logs", "--log", "--log-failed"}.isdisjoint(each.bare)
@@ -200,7 +200,7 @@ class Call(Struct, frozen=True, omit_defaults=True, dict=True):
 
     @lazy
     def job(self) -> str:
-        """The id of the background job that it asks after or stops. A call that runs its own command names none."""
+        """The id of the background job that it polls or stops. A call that runs its own command names none."""
         named = self.named_arguments
         if named.get("command") or named.get("cmd") or self.killed_process:
             return self.killed_process

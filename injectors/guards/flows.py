@@ -4,9 +4,9 @@ from collections.abc import Collection, Sequence
 
 from injectors.base import View
 from injectors.calls import Call, read_name
-from injectors.guards.rule import UNREADABLE, Guarded, Rule
+from injectors.guards.rule import UNREADABLE, GuardState, Rule
 from injectors.options import FlowStep, StatusOptions
-from injectors.sections import Flow, Run, Runs, Slot, Slots, Standing, conforming, in_arguments, keys_named_by
+from injectors.sections import Flow, FlowRun, FlowRuns, FlowStatus, Slot, Slots, conforming, in_arguments, keys_named_by
 
 
 class FlowRule(Rule):
@@ -18,14 +18,14 @@ class FlowRule(Rule):
         super().__init__(options)
         self._section = Flow(options)
 
-    def tools(self, state: Guarded) -> Collection[str]:
+    def tools(self, state: GuardState) -> Collection[str]:
         return self.options.flow_tools
 
     def judges_the_past(self, view: View) -> bool:
         """A call from before we came in may have had the app's approval, and a hidden turn may hold a step."""
         return view.seen_at is not None and not view.partial
 
-    def objection(self, call: Call, state: Guarded, view: View, earlier: Sequence[Call] = ()) -> str | None:
+    def objection(self, call: Call, state: GuardState, view: View, earlier: Sequence[Call] = ()) -> str | None:
         """The instance is the one that the call's arguments name, else the current one.
 
         The call waits while its flow has not begun, an earlier step is open, its own step is skipped or is the last and
@@ -35,80 +35,80 @@ class FlowRule(Rule):
         flows = [name for name, flow in self.options.flows.items() if call.name in flow.tools]
         if not isinstance(call.arguments, dict) and any(self.options.flows[name].key for name in flows):
             return UNREADABLE
-        mine: Runs = view.slices[Flow.name]
+        mine: FlowRuns = view.slices[Flow.name]
         runs = {name: self._section.run_of(mine, name, call, view) for name in flows}
         flows = [name for name in flows if runs[name] or call.name in self.options.flows[name].starts_on] or flows
         flows.sort(key=lambda name: mine.current(name) is None)
         reasons = []
         for name in flows:
-            standing = self._supposing(call, runs[name] or Run(name, self._section.key_for(name, call, view)), view)
-            reasons.append(_objection(standing, call.name, runs[name] is not None, view))
+            status = self._supposing(call, runs[name] or FlowRun(name, self._section.key_for(name, call, view)), view)
+            reasons.append(_objection(status, call.name, runs[name] is not None, view))
         return reasons[0] if reasons and all(reasons) else None
 
-    def _supposing(self, call: Call, run: Run, view: View) -> Standing:
+    def _supposing(self, call: Call, run: FlowRun, view: View) -> FlowStatus:
         """Where a run would stand with the values in a call's arguments."""
-        standing = Standing(run, self.options, view)
+        status = FlowStatus(run, self.options, view)
         stated = keys_named_by(call, self.options) | conforming(self.options, in_arguments(self.options, call))
         for name, value in stated.items():
-            if name in standing.slots and standing.slots[name].source != "user":
+            if name in status.slots and status.slots[name].source != "user":
                 continue
             if value is not None:
-                standing.slots[name] = Slot(value, "user")
-            elif name != standing.flow.key:
-                standing.slots.pop(name, None)
-        return standing
+                status.slots[name] = Slot(value, "user")
+            elif name != status.flow.key:
+                status.slots.pop(name, None)
+        return status
 
 
-def _objection(standing: Standing, tool: str, has_begun: bool, view: View) -> str | None:
+def _objection(status: FlowStatus, tool: str, has_begun: bool, view: View) -> str | None:
     """None if the flow lets the tool be called now. Where several steps have the tool, one is enough."""
-    flow = standing.flow
+    flow = status.flow
     steps = [step for step in flow.steps if step.tool == tool]
     only_looks_again = tool in flow.starts_on and (read_name(tool).is_lookup or not flow.key or not steps)
-    if has_begun and standing.is_cancelled and not only_looks_again:
-        return _cancellation(standing, tool, view)
-    steps.sort(key=lambda step: step.name in standing.run.succeeded or standing.skips(step))
-    reasons = [_against(standing, step, has_begun, view) for step in steps]
+    if has_begun and status.is_cancelled and not only_looks_again:
+        return _cancellation(status, tool, view)
+    steps.sort(key=lambda step: step.name in status.run.succeeded or status.skips(step))
+    reasons = [_against(status, step, has_begun, view) for step in steps]
     return reasons[0] if reasons and all(reasons) else None
 
 
-def _cancellation(standing: Standing, tool: str, view: View) -> str:
-    flow = standing.flow
-    reason = f"{tool} is not to be called: the flow {standing.title(view)} is cancelled."
-    if flow.starts_on and flow.cancel_when and not standing.holds(flow.cancel_when):
+def _cancellation(status: FlowStatus, tool: str, view: View) -> str:
+    flow = status.flow
+    reason = f"{tool} is not to be called: the flow {status.title(view)} is cancelled."
+    if flow.starts_on and flow.cancel_when and not status.holds(flow.cancel_when):
         return f"{reason} If the user wants it after all, call {flow.starts_on[0]} to start it again."
     return f"{reason} Tell the user."
 
 
-def _against(standing: Standing, step: FlowStep, has_begun: bool, view: View) -> str | None:
-    flow, title, tool = standing.flow, standing.title(view), step.tool or ""
+def _against(status: FlowStatus, step: FlowStep, has_begun: bool, view: View) -> str | None:
+    flow, title, tool = status.flow, status.title(view), step.tool or ""
     index = flow.steps.index(step)
-    if not has_begun and tool not in flow.starts_on and not all(map(standing.skips, flow.steps[:index])):
+    if not has_begun and tool not in flow.starts_on and not all(map(status.skips, flow.steps[:index])):
         start = f"Call {' or '.join(flow.starts_on)} first" if flow.starts_on else "Only the app can start it"
         return f"{tool} must wait: the flow {title} has not begun. {start}."
-    if earlier := standing.open_among(index):
-        remedy = _remedy(standing, earlier[0].tool, earlier[0].name, standing.missing(earlier[0]))
+    if earlier := status.open_among(index):
+        remedy = _remedy(status, earlier[0].tool, earlier[0].name, status.missing(earlier[0]))
         return f"{tool} must wait: the step {earlier[0].name} of the flow {title} is open. To close it, {remedy}."
-    if standing.skips(step):
+    if status.skips(step):
         reason = f"{tool} is not to be called: the flow {title} has the step {step.name} only when {step.when}."
         return None if read_name(tool).is_lookup else reason
     # Any other step's needs may follow its call, as a code follows its sending, and still hold up what comes next.
-    needs = standing.missing(step) if step is flow.steps[-1] and step.name not in standing.run.succeeded else []
-    if needs := [name for name in needs if tool not in standing.options.slot(name).filled_by]:
-        remedy = _remedy(standing, None, step.name, needs)
+    needs = status.missing(step) if step is flow.steps[-1] and step.name not in status.run.succeeded else []
+    if needs := [name for name in needs if tool not in status.options.slot(name).filled_by]:
+        remedy = _remedy(status, None, step.name, needs)
         return f"{tool} must wait: the step {step.name} of the flow {title} is not ready. First {remedy}."
     return None
 
 
-def _remedy(standing: Standing, tool: str | None, step: str, needs: list[str]) -> str:
-    to_call = tool if step not in standing.run.succeeded else None
+def _remedy(status: FlowStatus, tool: str | None, step: str, needs: list[str]) -> str:
+    to_call = tool if step not in status.run.succeeded else None
     ways = [f"call {to_call} successfully"] if to_call else []
-    ways += [_way_to_fill(name, standing) for name in needs if to_call not in standing.options.slot(name).filled_by]
+    ways += [_way_to_fill(name, status) for name in needs if to_call not in status.options.slot(name).filled_by]
     return " and ".join(ways)
 
 
-def _way_to_fill(name: str, standing: Standing) -> str:
-    slot, is_refused = standing.options.slot(name), standing.says_no(name)
-    if slot.set_by or (name in standing.slots and standing.slots[name].source == "app"):
+def _way_to_fill(name: str, status: FlowStatus) -> str:
+    slot, is_refused = status.options.slot(name), status.says_no(name)
+    if slot.set_by or (name in status.slots and status.slots[name].source == "app"):
         so_far = "its answer was no" if is_refused else "you cannot"
         return f"wait for the app to set {name} ({so_far}; tell the user)"
     if slot.from_result:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from injectors.base import View
 from injectors.calls import Call
-from injectors.guards.rule import UNREADABLE, Guarded, Rule
+from injectors.guards.rule import UNREADABLE, GuardState, Rule
 from injectors.options import StatusOptions
 from injectors.sections import Tools, limited_value
 
@@ -19,10 +19,10 @@ class LimitRule(Rule):
         self._section = Tools(options)
         self._tools = frozenset(name for name, tool in options.tools.items() if tool.limit)
 
-    def tools(self, state: Guarded) -> Collection[str]:
+    def tools(self, state: GuardState) -> Collection[str]:
         return self._tools
 
-    def objection(self, call: Call, state: Guarded, view: View, earlier: Sequence[Call] = ()) -> str | None:
+    def objection(self, call: Call, state: GuardState, view: View, earlier: Sequence[Call] = ()) -> str | None:
         options, tool = self.options, self.options.tool(call.name)
         is_broken = isinstance(call.arguments, str) and call.arguments.lstrip().startswith("{")
         if is_broken or (tool.per and not isinstance(call.arguments, dict)):

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from injectors.base import View
 from injectors.calls import Call
 from injectors.events import Event, ModelReplied, RequestEnded
-from injectors.guards.rule import Guarded, Rule
+from injectors.guards.rule import GuardState, Rule
 from injectors.options import StatusOptions
 from injectors.sections import Loop, Loops
 
@@ -29,19 +29,19 @@ class LoopRule(Rule):
     def is_idle(self) -> bool:
         return False
 
-    def tools(self, state: Guarded) -> Collection[str]:
-        return [tool for loop in state.laps for tool in loop.tools]
+    def tools(self, state: GuardState) -> Collection[str]:
+        return [tool for loop in state.loops for tool in loop.tools]
 
-    def observe(self, state: Guarded, event: Event, view: View) -> None:
+    def observe(self, state: GuardState, event: Event, view: View) -> None:
         if not isinstance(event, Call):
             turns = Loops.slice_in(view) if self._is_wanted else None
             step = view.step - 1 if isinstance(event, ModelReplied) else view.step
-            state.laps = self._section.under_way(turns, step) if turns else []
-        elif state.laps and _is_a_new_edit(event, state.laps):
-            state.laps = []
+            state.loops = self._section.under_way(turns, step) if turns else []
+        elif state.loops and _is_a_new_edit(event, state.loops):
+            state.loops = []
 
-    def objection(self, call: Call, state: Guarded, view: View, earlier: Sequence[Call] = ()) -> str | None:
-        if not (loop := _loop_of(call, state.laps)) or any(_is_a_new_edit(each, state.laps) for each in earlier):
+    def objection(self, call: Call, state: GuardState, view: View, earlier: Sequence[Call] = ()) -> str | None:
+        if not (loop := _loop_of(call, state.loops)) or any(_is_a_new_edit(each, state.loops) for each in earlier):
             return None
         how = _HOW_IT_LOOPS[loop.alert.kind].format(loop.alert.count)
         return f"{how} Do something different, or tell the user what stops you."

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from injectors.base import View
 from injectors.calls import Call, rule_value
 from injectors.events import Event
-from injectors.guards.rule import GUARDS, Guarded, Rule
+from injectors.guards.rule import GUARDS, GuardState, Rule
 from injectors.options import Requirement, StatusOptions
 from injectors.results import Result
 from injectors.text import as_text, excerpt, holds, names_in, pick, remember, short_digest
@@ -22,16 +22,16 @@ class RequiresRule(Rule):
         super().__init__(options)
         self._tools = frozenset(name for name, tool in options.tools.items() if tool.requires)
 
-    def tools(self, state: Guarded) -> Collection[str]:
+    def tools(self, state: GuardState) -> Collection[str]:
         return self._tools
 
-    def observe(self, state: Guarded, event: Event, view: View) -> None:
+    def observe(self, state: GuardState, event: Event, view: View) -> None:
         if isinstance(event, Result):
             for requirement in self.options.requirements:
                 if requirement.tool == event.call.name:
                     _note_result(state.findings, requirement, event)
 
-    def objection(self, call: Call, state: Guarded, view: View, earlier: Sequence[Call] = ()) -> str | None:
+    def objection(self, call: Call, state: GuardState, view: View, earlier: Sequence[Call] = ()) -> str | None:
         reasons = (_unmet(state.findings, each, call) for each in self.options.tool(call.name).requires)
         return next(filter(None, reasons), None)
 
@@ -40,7 +40,7 @@ class RequiresRule(Rule):
 
 
 def _note_result(findings: dict[str, bool], requirement: Requirement, result: Result) -> None:
-    if result.outcome in ("declined", "running") or (key := _key(requirement, result.call)) is None:
+    if result.is_declined or result.is_running or (key := _key(requirement, result.call)) is None:
         return
     if result.took_effect:
         remember(findings, key, not requirement.result or _satisfies(requirement.result, result), _MAX_FINDINGS)

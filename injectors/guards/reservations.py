@@ -1,6 +1,6 @@
-"""Places under a limit that are taken by calls which a guard has released, and which no history holds yet.
+"""Reservations: calls of a limited tool that a guard has let through, and that are in no history yet.
 
-Invariant: a released call is either held or counted, never both and never neither.
+Invariant: such a call is either reserved or counted, never both and never neither.
 """
 
 from collections import Counter
@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 
-class Hold(Struct, frozen=True, kw_only=True):
+class Reservation(Struct, frozen=True, kw_only=True):
     id: str
     attempt: str
     thread: str
@@ -22,30 +22,38 @@ class Hold(Struct, frozen=True, kw_only=True):
     digest: str
 
 
-class NoPlaceError(Exception):
+class LimitReachedError(Exception):
     pass
 
 
-def with_hold(holds: list[Hold], new: Hold, free: int, retried: Collection[str]) -> list[Hold]:
-    """Takes one of `free` places, or that of a call in a reply which is being retried. Raises NoPlaceError."""
-    rivals = [hold for hold in holds if (hold.tool, hold.value) == (new.tool, new.value)]
-    replaced = next((hold for hold in rivals if hold.id in retried), None)
+def with_reservation(
+    reservations: list[Reservation], new: Reservation, free: int, retried: Collection[str]
+) -> list[Reservation]:
+    """Takes one of the `free` calls, or replaces one of a reply that is being retried. Raises LimitReachedError."""
+    rivals = [
+        reservation for reservation in reservations if (reservation.tool, reservation.value) == (new.tool, new.value)
+    ]
+    replaced = next((reservation for reservation in rivals if reservation.id in retried), None)
     if len(rivals) - bool(replaced) >= free:
-        raise NoPlaceError
-    return [*(hold for hold in holds if hold is not replaced), new]
+        raise LimitReachedError
+    return [*(reservation for reservation in reservations if reservation is not replaced), new]
 
 
-def without_answered(holds: list[Hold], attempt: str, newly_counted: Iterable[str]) -> list[Hold]:
-    """Lets go of the calls of the attempt that a request answers, and of any other that its history has brought."""
-    brought = Counter(newly_counted) - Counter(hold.digest for hold in holds if hold.attempt == attempt)
+def without_answered(reservations: list[Reservation], attempt: str, newly_counted: Iterable[str]) -> list[Reservation]:
+    """Drops those of the attempt that a request answers, and those whose calls its history now counts."""
+    brought = Counter(newly_counted) - Counter(
+        reservation.digest for reservation in reservations if reservation.attempt == attempt
+    )
     left = []
-    for hold in (hold for hold in holds if hold.attempt != attempt):
-        if brought[hold.digest] > 0:
-            brought[hold.digest] -= 1
+    for reservation in (reservation for reservation in reservations if reservation.attempt != attempt):
+        if brought[reservation.digest] > 0:
+            brought[reservation.digest] -= 1
         else:
-            left.append(hold)
+            left.append(reservation)
     return left
 
 
-def disowned(holds: list[Hold], thread: str) -> list[Hold]:
-    return [replace(hold, thread="") if hold.thread == thread else hold for hold in holds]
+def disowned(reservations: list[Reservation], thread: str) -> list[Reservation]:
+    return [
+        replace(reservation, thread="") if reservation.thread == thread else reservation for reservation in reservations
+    ]

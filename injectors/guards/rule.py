@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import ClassVar, NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from injectors.base import View
 from injectors.calls import Call
@@ -12,7 +12,7 @@ from injectors.options import StatusOptions
 from injectors.sections import Loop
 
 GUARDS = "guarded calls"
-"""The name of the section that keeps `Guarded`."""
+"""The name of the section that keeps `GuardState`."""
 
 UNREADABLE = "Its arguments are not a JSON object, so they cannot be checked. Write them again."
 _MAX_BREACHES = 50
@@ -35,13 +35,13 @@ class Breach(Struct, frozen=True):
     """The step whose reply made the call."""
 
 
-class Guarded(Struct, omit_defaults=True):
+class GuardState(Struct, omit_defaults=True):
     """What the rules keep of a thread."""
 
     findings: dict[str, bool] = {}
     """For `requires`, by a digest of a requirement and its `same` value: whether the latest result met it."""
-    laps: list[Loop] = []
-    """For `loops`: those that stand before the call that is judged next."""
+    loops: list[Loop] = field(default_factory=list, name="laps")
+    """For `loops`: those under way before the call that is judged next."""
     refused: list[Breach] = []
     violations: list[Breach] = []
     has_matched: dict[str, bool] = {}
@@ -65,9 +65,9 @@ class Rule:
     needs_slices: ClassVar[frozenset[str]] = frozenset()
     """The sections that it reads. While one of them has failed, the calls under this rule are refused."""
     needs_store: ClassVar[bool] = False
-    """The same while the store is down, where other threads or the app have a say."""
+    """It depends on other threads or the app, so its calls are refused while the store is down."""
     needs_whole_history: ClassVar[bool] = False
-    """The same where earlier turns are hidden."""
+    """Its calls are refused where earlier turns are hidden."""
     observed_events: ClassVar[tuple[type, ...]] = ()
     """The kinds of event that `observe` is called for."""
 
@@ -77,20 +77,20 @@ class Rule:
     @property
     def is_idle(self) -> bool:
         """The settings give it nothing to judge, ever."""
-        return not self.tools(Guarded())
+        return not self.tools(GuardState())
 
-    def tools(self, state: Guarded) -> Collection[str]:
+    def tools(self, state: GuardState) -> Collection[str]:
         """The tools of which it could object to a call just now. Only their calls are held back and judged."""
         raise NotImplementedError
 
-    def objection(self, call: Call, state: Guarded, view: View, earlier: Sequence[Call] = ()) -> str | None:
+    def objection(self, call: Call, state: GuardState, view: View, earlier: Sequence[Call] = ()) -> str | None:
         """Why the call may not go, and what the model can do; None if it may.
 
         `earlier` are the calls before it in its reply, which the state does not hold yet.
         """
         raise NotImplementedError
 
-    def observe(self, state: Guarded, event: Event, view: View) -> None:
+    def observe(self, state: GuardState, event: Event, view: View) -> None:
         """Keeps in `state` whatever it needs that no section has."""
 
     def judges_the_past(self, view: View) -> bool:

@@ -15,7 +15,7 @@ from injectors.guards.flows import FlowRule
 from injectors.guards.limits import LimitRule
 from injectors.guards.loops import LoopRule
 from injectors.guards.requires import RequiresRule
-from injectors.guards.rule import GUARDS, Guarded, Rule
+from injectors.guards.rule import GUARDS, GuardState, Rule
 from injectors.options import StatusOptions
 from injectors.text import short_digest
 
@@ -28,9 +28,9 @@ RULES: tuple[type[Rule], ...] = (
 """Every kind of guard, in the order in which they judge a call."""
 
 
-class Guards(Injector[Guarded]):
+class Guards(Injector[GuardState]):
     name = GUARDS
-    slice_type = Guarded
+    slice_type = GuardState
 
     def __init__(self, options: StatusOptions) -> None:
         super().__init__(options)
@@ -45,7 +45,7 @@ class Guards(Injector[Guarded]):
         asked = [(each.tool, each.same, each.result) for each in options.requirements]
         self.stored_as = f"{GUARDS} {short_digest(repr(asked))}" if asked else ""
 
-    def observe(self, mine: Guarded, event: Event, view: View) -> Guarded:
+    def observe(self, mine: GuardState, event: Event, view: View) -> GuardState:
         if isinstance(event, Call):
             self._note_call(mine, event, view)
         for rule in self.rules:
@@ -53,21 +53,21 @@ class Guards(Injector[Guarded]):
                 rule.observe(mine, event, view)
         return mine
 
-    def render(self, mine: Guarded, view: View) -> list[Line]:
+    def render(self, mine: GuardState, view: View) -> list[Line]:
         if not (mine.violations or view.spending):
             return []
         # A loop is over once the model leaves it. A broken rule of the app's stays broken.
-        standing = (each for each in mine.violations if each.rule != "loops" or each.step == view.step - 1)
-        counts = Counter((each.tool, each.rule) for each in standing)
+        current = (each for each in mine.violations if each.rule != "loops" or each.step == view.step - 1)
+        counts = Counter((each.tool, each.rule) for each in current)
         lines = [Line("", alert=Alert("violation", tool, count, rule)) for (tool, rule), count in counts.items()]
         return lines + (_budget_lines(view.spending) if view.spending else [])
 
-    def report(self, mine: Guarded, view: View) -> dict[str, Any]:
+    def report(self, mine: GuardState, view: View) -> dict[str, Any]:
         budget = budget_of(view.facts, self.options)
         breaches: dict[str, Any] = msgspec.to_builtins({"refused": mine.refused, "violations": mine.violations})
         return breaches | {"budget": budget and budget.model_dump()}
 
-    def _note_call(self, mine: Guarded, call: Call, view: View) -> None:
+    def _note_call(self, mine: GuardState, call: Call, view: View) -> None:
         for rule in self._unenforced:
             applies = call.name in rule.tools(mine) and view.slices.keys() >= rule.needs_slices
             if applies and rule.judges_the_past(view) and rule.objection(call, mine, view):

@@ -1,4 +1,4 @@
-"""What the answer to a call that asks after a background job, or stops one, says of that job."""
+"""What the answer to a call that polls a background job, or stops one, says of that job."""
 
 import re
 from typing import Literal

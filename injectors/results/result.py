@@ -1,4 +1,4 @@
-"""`Result`: the one reader of a tool's result. Each field is worked out when it is first used, and then kept."""
+"""`Result`: the one reader of a tool's result. Beyond how it ended, a field is worked out when it is first used."""
 
 import re
 from collections.abc import Iterable
@@ -15,20 +15,21 @@ from injectors.checks import (
     ends_red,
     read_output,
 )
-from injectors.clients import ANY_CLIENT, CLIENTS, Phrases, any_of
+from injectors.clients import ANY_CLIENT, CLIENTS, CreatesItem, ListsItems, Phrases, any_of, script_tool_of
 from injectors.options import StatusOptions
 from injectors.results.digest import digest_without_ids, is_stub, result_digest
 from injectors.results.doubt import doubt, refuses_plan
 from injectors.results.failure import Failure, describe
 from injectors.results.jobs import JobStatus, job_status
 from injectors.results.json_value import layers_of_result
-from injectors.results.signs import Outcome, Verdict
-from injectors.results.verdict import judge
-from injectors.shell import resolved
+from injectors.results.signs import Outcome
+from injectors.results.verdict import is_confirmed, judge
+from injectors.shell import may_change_files, resolved
 from injectors.text import lazy
 
 _MAX_PATH_CHARS = 300
 _EDGE_CHARS = 2000
+_LISTING_CHARS = 200_000
 _OUR_TAG = re.compile(r"<\s{0,3}/?\s{0,3}agent_status", re.I)
 _DID_NOT_WRITE = re.compile(
     r"^(?:g?sed|tee|mkdir|rm|mv):|^(?:cat|cd|\(eval\)|(?:/\w+)*/?(?:ba|z|da)?sh):.{0,300}"
@@ -61,19 +62,25 @@ class Result:
         self.seconds = seconds
         """From the end of the reply to the next request, where that timed this call alone."""
         self._options, self._phrases = options, phrases
-
-    @lazy
-    def _verdict(self) -> Verdict:
-        return judge(self.text, self.is_error, self._options.tool(self.call.name), self.call, self._phrases)
+        self.tool_options = options.tool(call.name)
+        self._verdict = verdict = judge(text, is_error, self.tool_options, call, phrases)
+        self.failed = verdict.failed
+        """The outcome is `failed`, or `unknown` after an error."""
+        self.is_declined, self.is_running = verdict.outcome == "declined", verdict.outcome == "running"
+        self.output = verdict.output
+        """The text without the client's frame and wrappings: what the command printed, or the tool gave."""
+        self.exit_code = verdict.exit_code
+        self.job = verdict.job
+        """The id of the process or job that is `running`, where the result gives one."""
 
     @lazy
     def outcome(self) -> Outcome:
-        return self._verdict.outcome
-
-    @lazy
-    def failed(self) -> bool:
-        """The outcome is `failed`, or `unknown` after an error."""
-        return self._verdict.failed
+        """To tell `ok` from `returned` takes a second reading, which `failed` and the like do without."""
+        if self._verdict.outcome != "ok":
+            return self._verdict.outcome
+        return (
+            "ok" if is_confirmed(self._verdict, self.text, self.tool_options, self.call, self._phrases) else "returned"
+        )
 
     @lazy
     def failure(self) -> Failure | None:
@@ -81,27 +88,13 @@ class Result:
         return describe(self._verdict, self._phrases) if self.failed else None
 
     @property
-    def output(self) -> str:
-        """The text without the client's frame and wrappings: what the command printed, or the tool gave."""
-        return self._verdict.output
-
-    @property
-    def exit_code(self) -> int | None:
-        return self._verdict.exit_code
-
-    @property
-    def job(self) -> str:
-        """The id of the process or job that is `running`, where the result gives one."""
-        return self._verdict.job
-
-    @property
     def has_ended(self) -> bool:
-        return self.outcome not in ("unknown", "running")
+        return self._verdict.outcome not in ("unknown", "running")
 
     @property
     def was_cancelled(self) -> bool:
         """It was `declined` because a sibling failed, and not because someone said no."""
-        return self.outcome == "declined" and self._verdict.label == "cancelled"
+        return self.is_declined and self._verdict.label == "cancelled"
 
     @property
     def is_red(self) -> bool:
@@ -127,11 +120,26 @@ class Result:
         """A flow's step, a slot or a requirement may build on it."""
         if self.outcome != "returned":
             return self.outcome == "ok"
-        return not self._options.tool(self.call.name).success_when and not self.doubt
+        return not self.tool_options.success_when and not self.doubt
 
     def refuses_plan(self, contents: Iterable[str]) -> bool:
         """Whether a plan tool has turned the update down. `contents` are the items' words, which it may echo."""
         return refuses_plan(self.call, self.text, contents)
+
+    def created_item(self, tool: CreatesItem) -> str:
+        """The id that a plan tool has given a new item, or nothing."""
+        return created[1] if (created := re.match(tool.id_in_result, self.text)) else ""
+
+    def listed_items(self, tool: ListsItems) -> list[dict[str, str]] | None:
+        """The `id`, `status` and `content` of each item that a plan tool lists. None if it is no listing."""
+        listed = [found.groupdict() for found in re.finditer(tool.item, self.text[:_LISTING_CHARS], re.M)]
+        return listed if listed or (tool.none_left and re.fullmatch(tool.none_left, self.text.strip())) else None
+
+    @property
+    def plan_of_script(self) -> Any:
+        """For a script whose calls could not be told apart, the arguments of its last plan call, or None."""
+        tool = script_tool_of(self.call)
+        return tool and tool.plan(self.call.arguments, self.text)
 
     @lazy
     def digest(self) -> str:
@@ -145,21 +153,21 @@ class Result:
 
     @property
     def is_stub(self) -> bool:
-        """The client has put it in the place of a result that equals an earlier one."""
+        """The client sent it instead of a result that equals an earlier one."""
         return is_stub(self.output)
 
     @lazy
     def changes(self) -> list[Change]:
         """The files that the call surely changed, by their whole paths where the directory is known."""
         call = self.call
-        if not (call.edits or call.script) or self.outcome == "declined":
+        if self.is_declined or not (call.edits if call.tool.edits else any(map(may_change_files, call.commands))):
             return []
         directory, found = resolved(call.directory, self.cwd), []
         if call.tool.edits:
-            if call.edits and call.tool.has_file_paths and self.has_ended and not self.failed:
+            if call.tool.has_file_paths and self.has_ended and not self.failed:
                 named = changes_by_tool(call.name, call.arguments)
                 found = [Change(resolved(each.path, directory), each.deleted) for each in named]
-        elif call.effect != "looks" and (not self.failed or (self.exit_code or 0) > 0):
+        elif not self.failed or (self.exit_code or 0) > 0:
             found = list(
                 changes_by_shell(call.script, call.commands, directory, ended=self.has_ended, failed=self.failed)
             )
@@ -170,14 +178,16 @@ class Result:
     @property
     def moved_to(self) -> str | None:
         """Where a lasting shell is now, from where it was. None if it has stayed, and empty if we lost track."""
-        if not (change := self.call.directory_change) or self.outcome == "declined":
+        if not (change := self.call.directory_change) or self.is_declined:
             return None
         # Claude Code, whose shell needs no setting, keeps a directory only after exit 0.
-        if self.exit_code and self._options.tool(self.call.name).shell_persists is None:
+        if self.exit_code and self.tool_options.shell_persists is None:
             return None
         if change.target and self.failed and (change.is_alone or self._cd_failed(change.target)):
             return None
-        is_in_doubt = (self.failed or self.outcome in ("running", "unknown", "empty")) and self.exit_code is None
+        is_in_doubt = (
+            self.failed or self._verdict.outcome in ("running", "unknown", "empty")
+        ) and self.exit_code is None
         return "" if is_in_doubt or _DID_NOT_STAY.search(self.text) else change.target
 
     def _cd_failed(self, target: str) -> bool:
@@ -186,7 +196,7 @@ class Result:
     @property
     def job_started(self) -> str:
         """The id of the job that the call's own command became."""
-        return self.job[:64] if self.outcome == "running" and self.call.script else ""
+        return self.job[:64] if self.is_running and self.call.script else ""
 
     @property
     def job_status(self) -> JobStatus | None:
@@ -197,7 +207,7 @@ class Result:
     def checks(self) -> list[ScriptCheck]:
         """The tests, lints and builds in the call's script."""
         call = self.call
-        if not call.script or self.outcome == "declined":
+        if not call.script or self.is_declined:
             return []
         return checks_in(call.script, call.commands, resolved(call.directory, self.cwd), self._options.check_commands)
 

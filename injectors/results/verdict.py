@@ -6,7 +6,10 @@ a result has only `returned`.
 """
 
 import re
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from injectors.calls import Call
 from injectors.checks import ends_red
@@ -29,7 +32,7 @@ UNKNOWN_CALL = Call("", "", {}, "")
 _RUNNERS_CODE = re.compile(r"error:? (?:script|command) |exit status \d", re.I)
 
 
-class _Context(NamedTuple):
+class _Context(Struct):
     """What is known of a result besides its text."""
 
     phrases: Phrases
@@ -38,7 +41,7 @@ class _Context(NamedTuple):
     depth: int = 0
 
     def deeper(self) -> "_Context":
-        return self._replace(depth=self.depth + 1)
+        return replace(self, depth=self.depth + 1)
 
 
 def judge(
@@ -48,7 +51,10 @@ def judge(
     call: Call = UNKNOWN_CALL,
     phrases: Phrases = ANY_CLIENT,
 ) -> Verdict:
-    """The verdict on a result, given its call where that is known, and the phrases of the client that sent it."""
+    """The verdict on a result, given its call where that is known, and the phrases of the client that sent it.
+
+    An `ok` is only what the result claims. Few readers need more, and `is_confirmed` tells them.
+    """
     bare = _unframed(text, phrases)
     # With `is_error: false` the client vouches for it, so what reads like an error is the tool's output. But many
     # clients only mean that nothing was raised, so an exit code or an error object still counts.
@@ -56,24 +62,40 @@ def judge(
     context = _Context(phrases, call, trusts_forms)
     verdict = _by_text(bare, context)
     if _is_vouched_for(text, verdict, is_error, options):
-        return verdict._replace(outcome="ok", label="", detail="")
+        return replace(verdict, outcome="ok", label="", detail="", is_vouched_for=True)
     is_flagged = is_error and verdict.outcome in ("ok", "returned")
-    if is_flagged or (not verdict.failed and any(pattern.search(text) for pattern in options.failure_patterns)):
-        verdict = verdict._replace(outcome="failed", label="", detail=verdict.output, job="")
+    if is_flagged or (_matches(options.failure_patterns, text) and not verdict.failed):
+        verdict = replace(verdict, outcome="failed", label="", detail=verdict.output, job="")
     if verdict.outcome == "ok" and script_tool_of(call):  # That a script ran to its end says nothing of its calls.
-        return verdict._replace(outcome="returned", exit_code=None)
-    if verdict.outcome == "ok" and (options.success_when or _is_in_doubt(text, verdict, call)):
-        return verdict._replace(outcome="returned")
+        return replace(verdict, outcome="returned", exit_code=None)
     return if_cut_short(verdict, call) if verdict.failed and call.name else verdict
 
 
+def is_confirmed(ok: Verdict, text: str, options: ToolOptions, call: Call, phrases: Phrases) -> bool:
+    """`{"success": true, "status": "pending_approval"}` says only that the request was taken."""
+    if ok.is_vouched_for:
+        return True
+    if options.success_when or _hides_a_failure(ok, call, phrases):
+        return False
+    return not (call.name and ok.exit_code is None and not call.script and doubt(call, text, ok.output))
+
+
+def _hides_a_failure(ok: Verdict, call: Call, phrases: Phrases) -> bool:
+    """`pytest | tail` exits 0, whatever the tests did."""
+    if not call.script and ok.exit_code != 0:
+        return False
+    if not call.only_prints and ends_red(ok.output):
+        return True
+    return ("|" in call.script or ";" in call.script) and bool(by_form(ok.output, phrases, prints=call.only_prints))
+
+
 def _by_text(text: str, context: _Context) -> Verdict:
-    """The verdict before the client's flag and the tool's options are heard."""
-    verdict = _with_its_command(_read(text, context), context)
+    """The verdict before the client's flag and the tool's options apply."""
+    verdict = _unless_an_answer(_read(text, context), context.call)
     if verdict.failed and _is_a_logs_text(text, verdict, context):
         verdict = Verdict("returned", output=text)
     if verdict.outcome in ("ok", "returned") and _has_no_hits(verdict, context):
-        return verdict._replace(outcome="empty")
+        return replace(verdict, outcome="empty")
     return verdict
 
 
@@ -114,7 +136,7 @@ def _read(text: str, context: _Context) -> Verdict:
 def _by_wording(text: str, context: _Context) -> Verdict | None:
     prints = context.call.only_prints
     if found := by_form(text, context.phrases, context.call.tool.is_lookup, prints):
-        return found._replace(output=text)
+        return replace(found, output=text)
     if not prints and _runs_commands(context) and ends_red(text):
         return Verdict("failed", "", text, text)
     return None
@@ -147,12 +169,12 @@ def _read_value(value: Any, text: str, context: _Context) -> Verdict:
         return _read_each(commands, context.deeper())
     verdict = by_shape(value, text, context.call.tool)
     if verdict.outcome == "returned" and isinstance(value, dict) and (part := wrapped_text(value.get("content"))):
-        return _read(part.strip(), context.deeper()._replace(trusts_forms=False)) if "isError" in value else verdict
+        return _read(part.strip(), replace(context.deeper(), trusts_forms=False)) if "isError" in value else verdict
     if verdict.failed and (verdict.exit_code is None or verdict.exit_code < 0):
         return _without_a_code(verdict, text, context)
     if verdict.outcome == "ok" and (live := by_running(verdict.output, context.phrases)):
-        return live._replace(job=live.job or verdict.job)
-    return verdict if verdict.outcome == "running" else verdict._replace(job="")
+        return replace(live, job=live.job or verdict.job)
+    return verdict if verdict.outcome == "running" else replace(verdict, job="")
 
 
 def _without_a_code(failed: Verdict, text: str, context: _Context) -> Verdict:
@@ -163,7 +185,7 @@ def _without_a_code(failed: Verdict, text: str, context: _Context) -> Verdict:
         return stated
     if failed.output == text and not context.trusts_forms and context.call.only_prints:
         return Verdict("returned", output=text)
-    return failed._replace(job="")
+    return replace(failed, job="")
 
 
 def _read_each(commands: list[tuple[str, dict[str, Any]]], context: _Context) -> Verdict:
@@ -171,27 +193,22 @@ def _read_each(commands: list[tuple[str, dict[str, Any]]], context: _Context) ->
     verdicts = []
     for command, member in commands:
         own = (
-            context._replace(call=Call("", context.call.name, {"command": command}, ""))
+            replace(context, call=Call("", context.call.name, {"command": command}, ""))
             if context.call.script and command
             else context
         )
-        verdicts.append(_with_its_command(_read_value(member, as_text(member), own), own))
+        verdict = _unless_an_answer(_read_value(member, as_text(member), own), own.call)
+        is_in_doubt = verdict.outcome == "ok" and _hides_a_failure(verdict, own.call, own.phrases)
+        verdicts.append(replace(verdict, outcome="returned") if is_in_doubt else verdict)
     order = ("failed", "declined", "running", "returned", "ok", "empty")
     gravest = min(verdicts, key=lambda verdict: order.index(verdict.outcome))
-    return gravest._replace(output="\n".join(verdict.output for verdict in verdicts))
+    return replace(gravest, output="\n".join(verdict.output for verdict in verdicts))
 
 
-def _with_its_command(verdict: Verdict, context: _Context) -> Verdict:
-    """Corrects an exit code by what is known of the command: grep's 1 is an answer, and a pipe hides a failure."""
-    script, output = context.call.script, verdict.output
-    if verdict.failed and verdict.exit_code == 1 and exit_1_is_an_answer(context.call, verdict.detail):
-        return Verdict("empty", output=output, exit_code=1)
-    if verdict.outcome == "ok" and (script or verdict.exit_code == 0):
-        hides_a_code = "|" in script or ";" in script
-        if (ends_red(output) and not context.call.only_prints) or (
-            hides_a_code and by_form(output, context.phrases, prints=context.call.only_prints)
-        ):
-            return verdict._replace(outcome="returned")
+def _unless_an_answer(verdict: Verdict, call: Call) -> Verdict:
+    """Exit 1 from grep or diff is no failure."""
+    if verdict.exit_code == 1 and verdict.failed and exit_1_is_an_answer(call, verdict.detail):
+        return Verdict("empty", output=verdict.output, exit_code=1)
     return verdict
 
 
@@ -222,7 +239,7 @@ def _has_no_hits(verdict: Verdict, context: _Context) -> bool:
 def _is_vouched_for(text: str, verdict: Verdict, is_error: bool | None, options: ToolOptions) -> bool:
     """Whether the tool's own options call the result a success."""
     if not (path := options.success_when):
-        return any(pattern.search(text) for pattern in options.success_patterns)
+        return _matches(options.success_patterns, text)
     if is_error or verdict.outcome == "declined":
         return False
     values = list(layers_of_result(text, verdict.output))
@@ -233,6 +250,5 @@ def _is_vouched_for(text: str, verdict: Verdict, is_error: bool | None, options:
     return bool(objects) and not verdict.failed and all(pick(path, value) for value in objects)
 
 
-def _is_in_doubt(text: str, verdict: Verdict, call: Call) -> bool:
-    """`{"success": true, "status": "pending_approval"}` says only that the request was taken."""
-    return bool(call.name and verdict.exit_code is None and not call.script and doubt(call, text, verdict.output))
+def _matches(patterns: tuple[re.Pattern[str], ...], text: str) -> bool:
+    return bool(patterns) and any(pattern.search(text) for pattern in patterns)

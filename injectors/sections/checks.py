@@ -99,7 +99,7 @@ def _take_result(mine: CheckRuns, result: Result, view: View) -> None:
         paths = [change.path for change in result.changes if not change.clears or _is_a_file(change.path)]
         for run in mine.runs:
             run.edits += any(not is_scratch(path, result.cwd, run.check.directory) for path in paths)
-    if mine.runs and result.outcome != "declined" and result.call.swaps_the_tree:
+    if mine.runs and not result.is_declined and result.call.swaps_the_tree:
         mine.swapped_at = view.step
     if mine.awaited and result.call.job in mine.awaited:
         _follow(mine, result.call.job, result, view)

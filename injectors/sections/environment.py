@@ -3,7 +3,7 @@
 import posixpath
 from typing import Any
 
-from injectors.base import Injector, Line, Surroundings, View
+from injectors.base import EnvironmentState, Injector, Line, View
 from injectors.events import EnvironmentStated, Event
 from injectors.results import Result
 from injectors.text import excerpt, safe_name
@@ -11,12 +11,12 @@ from injectors.text import excerpt, safe_name
 _VALUE_CHARS = 200
 
 
-class Environment(Injector[Surroundings]):
+class Environment(Injector[EnvironmentState]):
     name = "environment"
-    slice_type = Surroundings
+    slice_type = EnvironmentState
     observed_events = (EnvironmentStated, Result)
 
-    def observe(self, mine: Surroundings, event: Event, view: View) -> Surroundings:
+    def observe(self, mine: EnvironmentState, event: Event, view: View) -> EnvironmentState:
         if isinstance(event, EnvironmentStated):
             facts = {key: excerpt(value, _VALUE_CHARS) for key, value in event.facts.items()}
             if event.in_system_prompt:
@@ -29,12 +29,12 @@ class Environment(Injector[Surroundings]):
             if event.persistent_shell and not view.subagent:  # A sub-agent's shell starts afresh on every call.
                 mine.persistent_shell = event.persistent_shell
         elif isinstance(event, Result):
-            persists = self.options.tool(event.call.name).shell_persists
+            persists = event.tool_options.shell_persists
             if persists or (persists is None and event.call.name == mine.persistent_shell):
                 self._follow(mine, event, view)
         return mine
 
-    def render(self, mine: Surroundings, view: View) -> list[Line]:
+    def render(self, mine: EnvironmentState, view: View) -> list[Line]:
         facts = _known(view)
         if not facts:
             return []
@@ -45,10 +45,10 @@ class Environment(Injector[Surroundings]):
         text = f"environment: {rest}" if not cwd else f"cwd: {cwd} ({rest})" if rest else f"cwd: {cwd}"
         return [Line(text, quotes=quotes)]
 
-    def report(self, mine: Surroundings, view: View) -> dict[str, Any]:
+    def report(self, mine: EnvironmentState, view: View) -> dict[str, Any]:
         return {"environment": _known(view)}
 
-    def _follow(self, mine: Surroundings, result: Result, view: View) -> None:
+    def _follow(self, mine: EnvironmentState, result: Result, view: View) -> None:
         if (target := result.moved_to) is None:
             return
         here = posixpath.normpath(posixpath.join(view.environment.get("cwd", ""), target)) if target else ""

@@ -52,13 +52,13 @@ class Declined(Struct, array_like=True):
 class Failures(Struct, omit_defaults=True):
     open: list[OpenFailure] = []
     by_call: dict[str, tuple[str, int]] = {}
-    """Each call's last error and its count. Outlasts a look around, so that the hint climbs when both come back."""
+    """Each call's last error and its count. Outlasts other calls, so that a hint can escalate."""
     forged_by: str = ""
     edited_since: list[str] = []
     """The calls of `by_call` that an edit has followed."""
     last_edit: str = ""
     replaced: list[OpenFailure] = []
-    """Those of the turn before that this turn has taken the place of, and that each of its calls counts on from."""
+    """Earlier failures that this turn has replaced. A new one with the same trouble continues their count."""
     refusals: list[Declined] = []
 
 
@@ -71,11 +71,11 @@ class Errors(Injector[Failures]):
         if isinstance(event, ModelReplied):
             _age(mine, view)
         elif isinstance(event, UserSaid):
-            _hear_the_user(mine, view)
+            _note_user_message(mine, view)
         elif isinstance(event, Result):
             if event.imitates_the_block:
                 mine.forged_by = safe_name(event.call.name)
-            if event.outcome == "declined":
+            if event.is_declined:
                 _note_refusal(mine, _refusal(event, view))
             elif event.failed or mine.open or mine.by_call or mine.refusals:
                 self._note(mine, event, view)
@@ -122,12 +122,12 @@ class Errors(Injector[Failures]):
         if mine.refusals:
             tool = safe_name(result.call.name)
             mine.refusals = [each for each in mine.refusals if each.tool != tool or each.step == view.step]
-        overtaken = [entry for entry in mine.open if _is_overtaken(entry, result, view.step)]
-        if overtaken:
-            mine.open = [entry for entry in mine.open if all(entry is not each for each in overtaken)]
-            mine.replaced += (entry for entry in overtaken if entry.step < view.step)
+        replaced = [entry for entry in mine.open if _is_replaced(entry, result, view.step)]
+        if replaced:
+            mine.open = [entry for entry in mine.open if all(entry is not each for each in replaced)]
+            mine.replaced += (entry for entry in replaced if entry.step < view.step)
         if result.failed:
-            is_sibling = any(entry.call == call and entry.step == view.step for entry in overtaken)
+            is_sibling = any(entry.call == call and entry.step == view.step for entry in replaced)
             mine.open = [*mine.open[1 - _MAX_OPEN :], self._opened(mine, result, view, is_sibling)]
             return
         mine.by_call.pop(call, None)
@@ -141,7 +141,7 @@ class Errors(Injector[Failures]):
         mine.edited_since = [other for other in mine.edited_since if other != call.identity]
         failure = Deferred(lambda: result.failure or Failure("", ""))
         repeats = _count(mine, result, call.identity, is_sibling)
-        alike = 0 if edited else _count_of_its_like(mine, tool, failure)
+        alike = 0 if edited else _count_of_same_trouble(mine, tool, failure)
         return OpenFailure(
             tool=tool,
             call=call.identity,
@@ -168,7 +168,7 @@ def _age(mine: Failures, view: View) -> None:
     mine.refusals = [each for each in refused if view.step - each.step < _REFUSAL_STEPS]
 
 
-def _hear_the_user(mine: Failures, view: View) -> None:
+def _note_user_message(mine: Failures, view: View) -> None:
     mine.by_call, mine.edited_since = {}, []
     mine.refusals = [each for each in mine.refusals if each.step == view.step]
     mine.open = [each for each in mine.open if each.step == view.step or _outlasts_a_request(each)]
@@ -190,7 +190,7 @@ def _count(mine: Failures, result: Result, call: str, is_sibling: bool) -> int:
     return repeats
 
 
-def _count_of_its_like(mine: Failures, tool: str, failure: Deferred[Failure]) -> int:
+def _count_of_same_trouble(mine: Failures, tool: str, failure: Deferred[Failure]) -> int:
     earlier = (each for each in mine.replaced if each.tool == tool and not each.user_spoke)
     return max((each.count for each in earlier if same_trouble(each.failure.value, failure.value)), default=0)
 
@@ -203,11 +203,11 @@ def _steps_shown(call: Call) -> int:
 
 
 def _outlasts_a_request(entry: OpenFailure) -> bool:
-    """It is an action's, such as a booking, that the model and the user may be talking about."""
+    """A failed action, such as a booking, stays shown: the user's next message may be about it."""
     return entry.lasts == _ACTION_STEPS
 
 
-def _is_overtaken(entry: OpenFailure, result: Result, step: int) -> bool:
+def _is_replaced(entry: OpenFailure, result: Result, step: int) -> bool:
     """A later turn's use of a tool replaces its failure. A sibling in the same turn says nothing about it."""
     if entry.call == result.call.identity:
         return True
@@ -221,7 +221,7 @@ def _is_overtaken(entry: OpenFailure, result: Result, step: int) -> bool:
             and result.call.edits
         )
     if entry.may_have_acted:
-        return bool(result.call.script)  # A shell is how such a command is checked on; another refund is not.
+        return bool(result.call.script)  # A later command may have checked on it. A second refund checks nothing.
     return not (entry.ran_a_program and not result.failed and result.call.effect == "looks")
 
 

@@ -17,7 +17,7 @@ _NAMES_CHARS = 56
 _WHOLE_NAME_CHARS = 24
 
 
-class Changed(Struct, omit_defaults=True):
+class ChangedFiles(Struct, omit_defaults=True):
     paths: dict[str, bool] = {}
     """Oldest first, each with whether it was deleted."""
     older: list[str] = []
@@ -29,13 +29,13 @@ class Changed(Struct, omit_defaults=True):
         return len(self.paths) + len(self.older)
 
 
-class Files(Injector[Changed]):
+class Files(Injector[ChangedFiles]):
     name = "files"
     stored_as = "built-in files"
-    slice_type = Changed
+    slice_type = ChangedFiles
     observed_events = (Result,)
 
-    def observe(self, mine: Changed, event: Event, view: View) -> Changed:
+    def observe(self, mine: ChangedFiles, event: Event, view: View) -> ChangedFiles:
         if isinstance(event, Result):
             for change in event.changes:
                 path = excerpt(change.path, _PATH_CHARS)
@@ -46,8 +46,8 @@ class Files(Injector[Changed]):
                     mine.first_step = mine.first_step or view.step
         return mine
 
-    def render(self, mine: Changed, view: View) -> list[Line]:
-        if not mine.paths or mine.first_step == view.step:  # The last results say it all.
+    def render(self, mine: ChangedFiles, view: View) -> list[Line]:
+        if not mine.paths or mine.first_step == view.step:  # The model has just seen these edits' results.
             return []
         cwd = view.cwd
         names: list[str] = []
@@ -64,18 +64,18 @@ class Files(Injector[Changed]):
         more = f" and {'at least ' * is_floor}{rest} more" if rest else ""
         return [Line(f"files: changed {', '.join(names)}{more}", Urgency.DETAIL, gist="", quotes=True)]
 
-    def report(self, mine: Changed, view: View) -> dict[str, Any]:
+    def report(self, mine: ChangedFiles, view: View) -> dict[str, Any]:
         return {"files": [view.excerpt(path, _PATH_CHARS) for path in reversed(mine.paths)], "files_total": mine.total}
 
 
-def _forget(mine: Changed, removed: str) -> None:
+def _forget(mine: ChangedFiles, removed: str) -> None:
     for path in [path for path in mine.paths if lies_under(path, removed) or _is_short_for(removed, path)]:
         del mine.paths[path]
     if _digest(removed) in mine.older:
         mine.older.remove(_digest(removed))
 
 
-def _note(mine: Changed, path: str, deleted: bool, cwd: str) -> None:
+def _note(mine: ChangedFiles, path: str, deleted: bool, cwd: str) -> None:
     # While the directory is unknown, one file can come by a relative path and by an absolute one.
     if namesake := next(
         (other for other in mine.paths if _is_short_for(path, other) or _is_short_for(other, path)), ""
@@ -99,7 +99,7 @@ def _digest(path: str) -> str:
     return short_digest(path)[:8]
 
 
-def _short_name(path: str, mine: Changed, cwd: str) -> str:
+def _short_name(path: str, mine: ChangedFiles, cwd: str) -> str:
     """The path from the working directory. A long one keeps only enough of its end to differ from the others."""
     name = relative(path, cwd)
     parts = name.split("/")

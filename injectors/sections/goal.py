@@ -17,7 +17,7 @@ _STORED_CHARS = 600
 _APP_GOAL_CHARS = 600
 _OPENING_CHARS = 90
 _ENDING_CHARS = 70
-_SCRUBBED_CHARS = 2000  # Before the ending too, so that a secret which reaches into it is still recognised.
+_SCRUBBED_CHARS = 2000  # More than the ending, so that a secret which begins before it is still recognised.
 _SENTENCE_START = re.compile(r"(?<=[.!?] )|(?<=[\u3002\uff01\uff1f])")
 _THANKS = re.compile(r"thank|谢谢", re.I)
 _GOES_ON = re.compile(r"continu|proceed|resume|next|go\b|carry|keep|do |yes|please|继续", re.I)
@@ -39,7 +39,7 @@ class UserRequests(Struct, omit_defaults=True):
     latest: UserRequest | None = None
     first_is_done: bool = False
     newest_is_spent: bool = False
-    """It said nothing, the user has given thanks for it, or it was a question that the user has replied past."""
+    """The newest request is not worth quoting: a mere "yes", one already thanked for, or an answered question."""
     began_plan: UserRequest | None = None
     """The request that was the newest when the open plan was written."""
     plan: str = ""
@@ -57,9 +57,9 @@ class Goal(Injector[UserRequests]):
 
     def observe(self, mine: UserRequests, event: Event, view: View) -> UserRequests:
         if (plan := Todos.slice_in(view)) and plan.items:
-            _follow(mine, plan)
+            _follow_plan(mine, plan)
         if isinstance(event, UserSaid):
-            _hear(mine, event.text, view)
+            _note_request(mine, event.text, view)
             mine.is_answered = mine.answered_before_compaction = False
         elif isinstance(event, (ModelReplied, Call)):
             mine.is_answered = isinstance(event, ModelReplied)
@@ -93,7 +93,7 @@ class Goal(Injector[UserRequests]):
         return {"goal": stated or (mine.first and view.excerpt(mine.first.text.value, _STORED_CHARS))}
 
 
-def _hear(mine: UserRequests, text: str, view: View) -> None:
+def _note_request(mine: UserRequests, text: str, view: View) -> None:
     newest, is_a_request = mine.latest or mine.first, says_something(text)
     if not newest and not view.partial:
         mine.first, mine.newest_is_spent = _request(text, view.step), not is_a_request
@@ -110,7 +110,7 @@ def _is_a_question(request: UserRequest) -> bool:
     return asks and not _SEVERAL_SENTENCES.search(text) and not _ASKS_FOR_WORK.search(text)
 
 
-def _follow(mine: UserRequests, plan: Plan) -> None:
+def _follow_plan(mine: UserRequests, plan: Plan) -> None:
     if plan.finished:
         mine.first_is_done, mine.began_plan, mine.plan = mine.first_is_done or mine.latest is None, None, ""
     elif (opening := short_digest(plan.items[0].content)) != mine.plan:

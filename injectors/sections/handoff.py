@@ -41,7 +41,7 @@ class Handoff(Injector[Ancestors]):
         return [Line(text, quotes=True) for text in texts]
 
 
-def result_of(step: Ancestor, form: HandoffForm, limit: int) -> str | None:
+def handoff_result(step: Ancestor, form: HandoffForm, limit: int) -> str | None:
     return step.answer and _abridged(step.answer, form, limit).text
 
 

@@ -16,7 +16,7 @@ FORGOTTEN_AFTER = 20
 _MAX_JOBS = 8
 _JOBS_SHOWN = 2
 _ENDED_SHOWN_FOR = 3  # Steps.
-_LEFT_SHOWN_FOR = 5  # A command that merely outlasted its call, and is not asked after, is no longer needed.
+_LEFT_SHOWN_FOR = 5  # Steps, for a command that only outlasted its call and that the model does not poll.
 _COMMAND_CHARS = 40
 _FOLDERS = re.compile(r"(?<!\S)/?(?:[\w.@-]+/){3,}")
 
@@ -36,33 +36,33 @@ class Job(Struct, omit_defaults=True):
     """It was sent to the background on purpose, or is a server."""
 
 
-class Background(Struct, omit_defaults=True):
+class JobList(Struct, omit_defaults=True):
     jobs: list[Job] = []
     """Oldest first."""
 
 
-class Jobs(Injector[Background]):
+class Jobs(Injector[JobList]):
     name = "jobs"
     stored_as = "built-in jobs"
-    slice_type = Background
+    slice_type = JobList
     observed_events = (ModelReplied, Result)
 
-    def observe(self, mine: Background, event: Event, view: View) -> Background:
+    def observe(self, mine: JobList, event: Event, view: View) -> JobList:
         if isinstance(event, ModelReplied):
             for job in mine.jobs:
                 if job.status == "running" and view.step - job.heard_at > FORGOTTEN_AFTER:
                     job.status = "unknown"
-        elif isinstance(event, Result) and (mine.jobs or event.outcome == "running"):
+        elif isinstance(event, Result) and (mine.jobs or event.is_running):
             if started := event.job_started:
                 job = Job(started, event.call.main_command, view.step - 1, view.step, view.seen_at)
                 job.is_check = bool(event.checks)
                 job.is_meant_to_last = event.call.is_meant_to_last
                 _add(mine, job)
             elif asked := event.call.job:
-                _hear(mine, asked, event, view)
+                _note_poll(mine, asked, event, view)
         return mine
 
-    def render(self, mine: Background, view: View) -> list[Line]:
+    def render(self, mine: JobList, view: View) -> list[Line]:
         jobs = [job for job in reversed(mine.jobs) if _matters_still(job, view) or _ended_badly_just_now(job, view)]
         if not jobs:
             return []
@@ -72,7 +72,7 @@ class Jobs(Injector[Background]):
         gist = " ".join(job.id for job in jobs if job.status == "running")
         return [Line("jobs: " + "; ".join(parts), gist=gist, quotes=True)]
 
-    def report(self, mine: Background, view: View) -> dict[str, Any]:
+    def report(self, mine: JobList, view: View) -> dict[str, Any]:
         return {
             "jobs": [
                 {
@@ -88,16 +88,16 @@ class Jobs(Injector[Background]):
         }
 
 
-def _add(mine: Background, job: Job) -> None:
+def _add(mine: JobList, job: Job) -> None:
     mine.jobs = [*(other for other in mine.jobs if other.id != job.id), job]
     if len(mine.jobs) > _MAX_JOBS:
         mine.jobs.remove(next((other for other in mine.jobs if other.status != "running"), mine.jobs[0]))
 
 
-def _hear(mine: Background, asked: str, result: Result, view: View) -> None:
+def _note_poll(mine: JobList, asked: str, result: Result, view: View) -> None:
     job = next((job for job in mine.jobs if job.id == asked), None)
     if not job:
-        if result.outcome == "running" and result.job == asked:
+        if result.is_running and result.job == asked:
             _add(mine, Job(asked, "", view.step - 1, view.step))
     elif job.status in ("running", "unknown") and (status := result.job_status):
         job.status, job.heard_at = status, view.step

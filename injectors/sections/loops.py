@@ -23,7 +23,7 @@ _tool_and_call = attrgetter("tool", "call")
 _calls = attrgetter("calls")
 
 
-class Move(Struct, array_like=True, frozen=True):
+class CallDigest(Struct, array_like=True, frozen=True):
     """One call and its result, as digests. Those of a stub, which stands for an equal result, are empty."""
 
     tool: str
@@ -48,7 +48,7 @@ class TurnDigest(Struct, array_like=True):
         return self.results == other.results or not (self.results.value and other.results.value)
 
 
-class Failing(Struct, array_like=True):
+class FailingCall(Struct, array_like=True):
     tool: str
     running: int
     """Turns in a row in which this call has failed, with nothing new done meanwhile."""
@@ -71,11 +71,11 @@ class Turns(Struct, omit_defaults=True):
     streaks: list[int] = field(default_factory=lambda: [0] * _LONGEST_CYCLE)
     """At index n: how many turns in a row have equalled the one n + 1 before."""
     streak_without_ids: int = 0
-    moves: list[Move] = []
+    moves: list[CallDigest] = []
     """Those of the turn under way."""
     waited: bool = False
     """The turn under way has waited for something, or was refused."""
-    failing: dict[str, Failing] = {}
+    failing: dict[str, FailingCall] = {}
     """By a call's identity. The latest failure is last."""
     last_edit: str = ""
 
@@ -111,7 +111,7 @@ class Loops(Injector[Turns]):
             mine.earlier, mine.streaks, mine.streak_without_ids = streaks.turns, streaks.by_gap, streaks.without_ids
             mine.moves, mine.waited = [], False
         elif isinstance(event, Result):
-            if event.outcome in ("running", "declined") or (event.call.waits and not event.failed):
+            if event.is_running or event.is_declined or (event.call.waits and not event.failed):
                 mine.waited = True
             else:
                 _note(mine, event, view.step)
@@ -138,10 +138,10 @@ class Loops(Injector[Turns]):
     def under_way(self, mine: Turns, step: int) -> list[Loop]:
         """The loops that have an alert at a step."""
         loops = []
-        for call, alert in self._failing(mine, step).items():
+        for call, failing in self._failing(mine, step).items():
             if not mine.failing[call].is_transient.value:
-                loops.append(Loop(alert, [alert.tool or ""], [call]))
-        if alert := self._going_round(mine):
+                loops.append(Loop(failing, [failing.tool or ""], [call]))
+        if alert := self._repeat_or_cycle(mine):
             streaks = _streaks(mine)
             turns = streaks.turns[-(self._cycle_length(streaks) if alert.kind == "cycle" else 1) :]
             calls = [call for turn in turns for call in turn.each_call or [turn.calls]]
@@ -151,7 +151,7 @@ class Loops(Injector[Turns]):
         return loops
 
     def _alerts(self, mine: Turns, step: int) -> list[Alert]:
-        return list(dict.fromkeys(filter(None, [*self._failing(mine, step).values(), self._going_round(mine)])))
+        return list(dict.fromkeys(filter(None, [*self._failing(mine, step).values(), self._repeat_or_cycle(mine)])))
 
     def _failing(self, mine: Turns, step: int) -> dict[str, Alert]:
         alerts: dict[str, Alert] = {}
@@ -163,7 +163,7 @@ class Loops(Injector[Turns]):
                 alerts = {call: Alert("failing", entry.tool, max(entry.running, entry.latest[1]))} | alerts
         return alerts
 
-    def _going_round(self, mine: Turns) -> Alert | None:
+    def _repeat_or_cycle(self, mine: Turns) -> Alert | None:
         if not mine.moves or mine.waited or not _was_made_before(_calls_of(mine.moves), mine):
             return None
         streaks = _streaks(mine)
@@ -211,7 +211,7 @@ class Loops(Injector[Turns]):
         )
 
 
-def _advice(latest: list[Failing]) -> str:
+def _advice(latest: list[FailingCall]) -> str:
     if any(each.is_transient.value for each in latest):
         return ""  # Its hint says what to do, which may be to wait and repeat it.
     if all(each.edited_before for each in latest):
@@ -238,12 +238,12 @@ def _streaks(mine: Turns) -> _Streaks:
     return _Streaks(turns, by_gap, mine.streak_without_ids + 1 if is_alike else 0)
 
 
-def _turn_of(moves: list[Move]) -> TurnDigest:
+def _turn_of(moves: list[CallDigest]) -> TurnDigest:
     if len(moves) == 1:
         return TurnDigest([moves[0].tool], moves[0].call, moves[0].result, moves[0].result_without_ids)
     by_call = sorted(moves, key=_tool_and_call)
 
-    def in_order() -> list[Move]:
+    def in_order() -> list[CallDigest]:
         return sorted(moves, key=lambda move: (move.tool, move.call, move.result.value))
 
     def results() -> str:
@@ -259,7 +259,7 @@ def _turn_of(moves: list[Move]) -> TurnDigest:
     )
 
 
-def _calls_of(moves: list[Move]) -> str:
+def _calls_of(moves: list[CallDigest]) -> str:
     return moves[0].call if len(moves) == 1 else _joined([move.call for move in sorted(moves, key=_tool_and_call)])
 
 
@@ -269,7 +269,7 @@ def _joined(digests: list[str]) -> str:
 
 def _note(mine: Turns, result: Result, step: int) -> None:
     call, digest = result.call.identity, Deferred(lambda: "" if result.is_stub else result.digest)
-    move = Move(result.call.name[:128], call, digest, Deferred(lambda: result.digest_without_ids or digest.value))
+    move = CallDigest(result.call.name[:128], call, digest, Deferred(lambda: result.digest_without_ids or digest.value))
     if move not in mine.moves:
         mine.moves = [*mine.moves[1 - _MAX_MOVES :], move]
     if result.failed:
@@ -282,7 +282,7 @@ def _note(mine: Turns, result: Result, step: int) -> None:
             entry.edited_since = True
 
 
-def _note_failure(mine: Turns, move: Move, step: int, transient: Deferred[bool]) -> None:
+def _note_failure(mine: Turns, move: CallDigest, step: int, transient: Deferred[bool]) -> None:
     running, by_result, edited = 1, {}, False
     if before := mine.failing.get(move.call):
         if before.step == step:
@@ -295,5 +295,5 @@ def _note_failure(mine: Turns, move: Move, step: int, transient: Deferred[bool])
             running += before.running
         by_result, edited = before.by_result, before.edited_since and before.latest[0] == move.result.value
     remember(by_result, move.result.value, by_result.get(move.result.value, 0) + 1, _MAX_ERRORS)
-    failing = Failing(move.tool, running, by_result, step, edited_before=edited, is_transient=transient)
+    failing = FailingCall(move.tool, running, by_result, step, edited_before=edited, is_transient=transient)
     remember(mine.failing, move.call, failing, _MAX_FAILING)

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from injectors.base import Alert, Injector, Line, Nothing, Urgency, View, alert_line
 from injectors.text import duration, iso_time
 
-_WORTH_SAYING_SECONDS = 60  # Every character is paid for, and no decision turns on a run being 20s old.
+_WORTH_SAYING_SECONDS = 60  # A shorter time costs tokens and changes no decision.
 _LAST_STRETCH = 0.2  # Of the time that there was when the deadline was set.
 _LAST_SECONDS = 120
 

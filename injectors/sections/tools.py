@@ -68,20 +68,20 @@ class Tools(Injector[Tallies]):
 
     def recover(self, mine: Tallies, abandoned: Tallies, view: View) -> Tallies:
         for name, theirs in abandoned.watched.items():
-            usage = mine.watched.setdefault(name, WatchedTool())
+            watched = mine.watched.setdefault(name, WatchedTool())
             for identity, value in (theirs.discarded | theirs.calls).items():
-                if identity not in usage.calls:
-                    remember(usage.discarded, identity, value, _MAX_LIMITED_CALLS)
+                if identity not in watched.calls:
+                    remember(watched.discarded, identity, value, _MAX_LIMITED_CALLS)
         return mine
 
     def render(self, mine: Tallies, view: View) -> list[Line]:
         lines = [Line(self._counts(mine, view), gist="")] if mine.tools else []
         for name, options in self.options.tools.items():
-            usage = mine.watched.get(name, WatchedTool())
+            watched = mine.watched.get(name, WatchedTool())
             if options.limit:
-                lines += self._limits(name, options.limit, self.used(name, mine, view), usage, view)
-            if options.recency and usage.last_step:
-                lines.append(Line(f"last_call: {name} {_recency(usage, view)}", Urgency.DETAIL, gist=""))
+                lines += self._limits(name, options.limit, self.used(name, mine, view), watched, view)
+            if options.recency and watched.last_step:
+                lines.append(Line(f"last_call: {name} {_recency(watched, view)}", Urgency.DETAIL, gist=""))
         for tool, arguments in view.elsewhere.unanswered[-_MAX_UNANSWERED:]:
             call = f"{safe_name(tool)} {view.excerpt(arguments, 120)}"
             text = f"unknown: {call} was called in another run and no result came; check before you repeat it"
@@ -98,32 +98,32 @@ class Tools(Injector[Tallies]):
         tools = {name: {"calls": tally.calls, "failures": tally.failures} for name, tally in mine.tools.items()}
         return {"tools": tools, "limits": limits}
 
-    def _watch(self, usage: WatchedTool, call: Call, view: View) -> None:
+    def _watch(self, watched: WatchedTool, call: Call, view: View) -> None:
         value = limited_value(call, self.options)
-        used = usage.by_value.get(value, 0) + 1
-        remember(usage.by_value, value, used, _MAX_VALUES)
+        used = watched.by_value.get(value, 0) + 1
+        remember(watched.by_value, value, used, _MAX_VALUES)
         identity = f"{call.id[-_ID_CHARS:]}:{call.digest[:DIGEST_CHARS]}:{used}"
-        remember(usage.calls, identity, value, _MAX_LIMITED_CALLS)
-        usage.discarded.pop(identity, None)
-        usage.last_step = view.step - 1
-        usage.times = [] if view.seen_at is None else [*usage.times[1 - _MAX_RECENT :], round(view.seen_at, 1)]
+        remember(watched.calls, identity, value, _MAX_LIMITED_CALLS)
+        watched.discarded.pop(identity, None)
+        watched.last_step = view.step - 1
+        watched.times = [] if view.seen_at is None else [*watched.times[1 - _MAX_RECENT :], round(view.seen_at, 1)]
 
     def used(self, name: str, mine: Tallies, view: View) -> Counter[str]:
         """By the value that they count against, the calls that count toward a tool's limit."""
-        usage, elsewhere = mine.watched.get(name, WatchedTool()), view.elsewhere.limited.get(name, [])
+        watched, elsewhere = mine.watched.get(name, WatchedTool()), view.elsewhere.limited.get(name, [])
         if self.options.tool(name).per:
             used = Counter(elsewhere)
-            used.update(usage.by_value)
-            used.update(usage.discarded.values())
+            used.update(watched.by_value)
+            used.update(watched.discarded.values())
             return used
-        own = mine.tools.get(name, Tally()).calls + len(usage.discarded)
+        own = mine.tools.get(name, Tally()).calls + len(watched.discarded)
         return +Counter({"": own + len(elsewhere)})
 
-    def _limits(self, name: str, limit: int, used: Counter[str], usage: WatchedTool, view: View) -> list[Line]:
+    def _limits(self, name: str, limit: int, used: Counter[str], watched: WatchedTool, view: View) -> list[Line]:
         lines, spent = [], []
         for value, number in list(used.items())[-_MAX_SHOWN_VALUES:]:
             subject = f"{name} for {view.quote(value, 80)}" if value else name
-            discarded = list(usage.discarded.values()).count(value)
+            discarded = list(watched.discarded.values()).count(value)
             note = f" ({discarded} in a discarded branch)" if discarded else ""
             text = f"limit: {subject} {'at least ' if view.partial else ''}{number} of {limit} used{note}"
             lines.append(Line(text, Urgency.IMPORTANT, quotes=bool(value)))
@@ -165,10 +165,10 @@ def is_unique(identity: str) -> bool:
     return identity.find(":") == _ID_CHARS
 
 
-def _recency(usage: WatchedTool, view: View) -> str:
-    text = f"{counted(view.step - usage.last_step, 'step')} ago"
-    if usage.times:
-        lately = sum(moment > view.now - _RATE_WINDOW for moment in usage.times)
+def _recency(watched: WatchedTool, view: View) -> str:
+    text = f"{counted(view.step - watched.last_step, 'step')} ago"
+    if watched.times:
+        lately = sum(moment > view.now - _RATE_WINDOW for moment in watched.times)
         rate = f"{lately}{'+' if lately == _MAX_RECENT else ''} seen in the last {duration(_RATE_WINDOW)}"
-        text += f" ({duration(max(0, view.now - usage.times[-1]))}), {rate}"
+        text += f" ({duration(max(0, view.now - watched.times[-1]))}), {rate}"
     return text

@@ -2,4 +2,4 @@
 
 from injectors.served.recall import RECALL, RECALL_GROUP, wanted_part
 from injectors.served.serving import SET_SLOTS, serve, specs_for
-from injectors.served.specs import Answer, RefusalError, ToolSpec
+from injectors.served.specs import BadCallError, ServedResult, ToolSpec

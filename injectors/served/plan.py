@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 from injectors.facts import PlanEntry, Status
 from injectors.sections import CLOSED, CONTENT_CHARS, MAX_ITEMS, Item, Plan
-from injectors.served.specs import RefusalError, ToolSpec, check_fields, object_schema
+from injectors.served.specs import BadCallError, ToolSpec, check_fields, object_schema
 from injectors.text import as_text, excerpt
 
 REWRITE, UPDATE = "rewrite_todo_list", "update_todo_status"
@@ -49,26 +49,26 @@ PLAN_TOOLS = (
 )
 
 
-def _check_item(value: Any, schema: dict[str, Any], place: str) -> None:
-    check_fields(value, schema, place)
+def _check_item(value: Any, schema: dict[str, Any], subject: str) -> None:
+    check_fields(value, schema, subject)
     if value["status"] not in _STATUSES:
         given = excerpt(as_text(value["status"]), 40)
-        raise RefusalError(f"{place} has the status {given!r}; use one of {', '.join(_STATUSES)}")
+        raise BadCallError(f"{subject} has the status {given!r}; use one of {', '.join(_STATUSES)}")
 
 
 def _words(value: Any, complaint: str) -> str:
     if not isinstance(value, str) or not value.strip():
-        raise RefusalError(complaint)
+        raise BadCallError(complaint)
     return value
 
 
 def rewrite_plan(plan: Plan, arguments: dict[str, Any], at: float) -> str:
     check_fields(arguments, PLAN_TOOLS[0].parameters, "the call")
     if not isinstance(arguments["todos"], list):
-        raise RefusalError("todos must be a list")
+        raise BadCallError("todos must be a list")
     changes = _read_changes(plan, arguments["todos"])
     if len(plan.items) + sum(item is None for item, _ in changes) > MAX_ITEMS:
-        raise RefusalError(f"a plan holds at most {MAX_ITEMS} items")
+        raise BadCallError(f"a plan holds at most {MAX_ITEMS} items")
     listed = _applied(plan, changes, at)
     listed_ids = {item.id for item in listed}
     omitted = [item for item in plan.items if item.id not in listed_ids]
@@ -104,17 +104,17 @@ def _what_was_saved(plan: Plan, changes: list[_Change], still_open: list[Item]) 
 def _read_changes(plan: Plan, todos: list[Any]) -> list[_Change]:
     entries: list[PlanEntry] = []
     for index, value in enumerate(todos[: MAX_ITEMS + 1]):
-        place = f"todos[{index}]"
-        _check_item(value, _ITEM, place)
-        content = excerpt(_words(value["content"], f"{place} needs content in words"), CONTENT_CHARS)
+        subject = f"todos[{index}]"
+        _check_item(value, _ITEM, subject)
+        content = excerpt(_words(value["content"], f"{subject} needs content in words"), CONTENT_CHARS)
         item_id = "" if value.get("id") is None else excerpt(as_text(value["id"]), 40)
         if item_id and any(item_id == entry.id for entry in entries):
-            raise RefusalError(f"{place} repeats item {item_id}")
+            raise BadCallError(f"{subject} repeats item {item_id}")
         entries.append(PlanEntry(item_id, content, value["status"]))
     changes: list[_Change] = []
     for index, (item, entry) in enumerate(zip(_items_meant(plan, entries), entries, strict=True)):
         if entry.status in CLOSED and not (item and item.status in CLOSED):
-            raise RefusalError(
+            raise BadCallError(
                 f"todos[{index}] cannot be {entry.status} here; list it as open, "
                 f"then call {UPDATE} with a {_NOTE_FIELD[entry.status]}"
             )
@@ -145,7 +145,7 @@ def update_item(plan: Plan, arguments: dict[str, Any], at: float) -> str:
     item_id, status, note = as_text(arguments["id"]), arguments["status"], ""
     if not (item := plan.find(item_id)):
         known = f"the ids are {', '.join(item.id for item in plan.items)}" if plan.items else f"call {REWRITE} first"
-        raise RefusalError(f"there is no item {excerpt(item_id, 40)!r}; {known}")
+        raise BadCallError(f"there is no item {excerpt(item_id, 40)!r}; {known}")
     if field := _NOTE_FIELD.get(status):
         note = _words(arguments.get(field), f"the status {status} needs a {field}")
     plan.move(item, status, at)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from injectors.served.specs import RefusalError, ToolSpec, check_fields, object_schema
+from injectors.served.specs import BadCallError, ToolSpec, check_fields, object_schema
 from injectors.text import as_text
 
 RECALL = "recall_result"
@@ -25,7 +25,7 @@ RECALL_TOOL = ToolSpec(
 
 
 def wanted_part(arguments: Any) -> tuple[str, int, int | None]:
-    """The id, offset and length in a call of `recall_result`. Raises RefusalError."""
+    """The id, offset and length in a call of `recall_result`. Raises BadCallError."""
     check_fields(arguments, RECALL_TOOL.parameters, "the call")
     # Some models fill every field, with null or 0 for what they do not mean to give.
     offset, length = (_count(arguments.get(name) or 0, name) for name in ("offset", "length"))
@@ -35,5 +35,5 @@ def wanted_part(arguments: Any) -> tuple[str, int, int | None]:
 def _count(value: Any, name: str) -> int:
     digits = as_text(value).removesuffix(".0")
     if not (digits.isdecimal() and len(digits) < _MAX_DIGITS):
-        raise RefusalError(f"{name} must be a whole number of characters, 0 or more")
+        raise BadCallError(f"{name} must be a whole number of characters, 0 or more")
     return int(digits)

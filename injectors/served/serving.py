@@ -9,7 +9,7 @@ from injectors.sections import Plan, Slots
 from injectors.served.plan import PLAN_TOOLS, REWRITE, rewrite_plan, update_item
 from injectors.served.recall import RECALL_GROUP, RECALL_TOOL
 from injectors.served.slots import schema_of, set_slots, settable
-from injectors.served.specs import Answer, RefusalError, ToolSpec, object_schema
+from injectors.served.specs import BadCallError, ServedResult, ToolSpec, object_schema
 from injectors.tracker import State
 
 SET_SLOTS = "set_slots"
@@ -25,20 +25,20 @@ def specs_for(groups: Collection[str], options: StatusOptions) -> list[ToolSpec]
     return [*specs, RECALL_TOOL] if RECALL_GROUP in groups else specs
 
 
-def serve(state: State, call: Call, at: float) -> Answer:
+def serve(state: State, call: Call, at: float) -> ServedResult:
     view = state.view
     try:
         if not isinstance(call.arguments, dict):
-            raise RefusalError("the arguments must be a JSON object")
+            raise BadCallError("the arguments must be a JSON object")
         if ("slots" if call.name == SET_SLOTS else "todos") not in view.slices:
-            raise RefusalError("this tool is not available now; carry on without it")
+            raise BadCallError("this tool is not available now; carry on without it")
         if call.name == SET_SLOTS:
             text = set_slots(Slots(state.tracker.options), view.slices["slots"], call.arguments, view)
         else:
             plan: Plan = view.slices["todos"]
             text = (rewrite_plan if call.name == REWRITE else update_item)(plan, call.arguments, at)
             plan.updated_step = view.step
-    except RefusalError as refusal:
-        return Answer(f"Error: {refusal}. Nothing was changed.", True)
+    except BadCallError as refusal:
+        return ServedResult(f"Error: {refusal}. Nothing was changed.", True)
     state.fold([RequestEnded()], at)
-    return Answer(text, False)
+    return ServedResult(text, False)

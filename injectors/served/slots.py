@@ -4,8 +4,8 @@ from typing import Any
 
 from injectors.base import View
 from injectors.options import SlotOptions, StatusOptions
-from injectors.sections import Keys, Slot, Slots, Values, conform, instance_id
-from injectors.served.specs import RefusalError
+from injectors.sections import Keys, Slot, Slots, SlotValues, conform, instance_id
+from injectors.served.specs import BadCallError
 from injectors.text import as_text, excerpt
 
 
@@ -20,31 +20,31 @@ def schema_of(slot: SlotOptions) -> dict[str, Any]:
     return {"type": slot.type or "string"} | {name: value for name, value in details.items() if value}
 
 
-def set_slots(slots: Slots, mine: Values, arguments: dict[str, Any], view: View) -> str:
+def set_slots(slots: Slots, mine: SlotValues, arguments: dict[str, Any], view: View) -> str:
     options = slots.options
     values = {name: _slot_value(name, value, options) for name, value in arguments.items()}
     about = {key: values[key] for key in options.flow_keys if values.get(key) is not None}
-    held = slots.held(mine, about)
-    values = _meant(values, about, held, mine, options)
+    existing = slots.visible(mine, about)
+    values = _meant(values, about, existing, mine, options)
     for name in values:
-        _check_settable(name, (mine.slots if name in options.flow_keys else held).get(name), options)
+        _check_settable(name, (mine.slots if name in options.flow_keys else existing).get(name), options)
     if not values:
-        raise RefusalError("give at least one slot a value, or null to withdraw one that you set")
+        raise BadCallError("give at least one slot a value, or null to withdraw one that you set")
     slots.assign(mine, values, "user", view, about)
-    return _receipt(values, slots.held(mine, about), mine, options, view)
+    return _receipt(values, slots.visible(mine, about), mine, options, view)
 
 
 def _meant(
-    values: dict[str, Any], about: Keys, held: dict[str, Slot], mine: Values, options: StatusOptions
+    values: dict[str, Any], about: Keys, existing: dict[str, Slot], mine: SlotValues, options: StatusOptions
 ) -> dict[str, Any]:
     """The values that are meant as changes."""
     if len(values) == 1:
-        return {} if None in values.values() and held.keys().isdisjoint(values) else values
+        return {} if None in values.values() and existing.keys().isdisjoint(values) else values
     # A key that is not the model's to choose still says which instance the other slots are for.
     fixed = (key for key in about if key in mine.slots and mine.slots[key].source != "user")
     addresses = {key for key in fixed if instance_id(key, about[key]) in mine.instances}
     # Some models send null for every slot that they leave alone.
-    its_own = {name for name, slot in held.items() if slot.source == "user"}.difference(options.flow_keys)
+    its_own = {name for name, slot in existing.items() if slot.source == "user"}.difference(options.flow_keys)
     return {
         name: value
         for name, value in values.items()
@@ -54,30 +54,32 @@ def _meant(
 
 def _slot_value(name: str, value: Any, options: StatusOptions) -> Any:
     if name not in options.slots:
-        raise RefusalError(f"there is no slot {excerpt(name, 40)!r}; you can set {', '.join(settable(options))}")
+        raise BadCallError(f"there is no slot {excerpt(name, 40)!r}; you can set {', '.join(settable(options))}")
     try:
         return None if value is None else conform(value, options.slot(name))
     except ValueError as error:
-        raise RefusalError(f"{name} {error}") from error
+        raise BadCallError(f"{name} {error}") from error
 
 
-def _check_settable(name: str, held: Slot | None, options: StatusOptions) -> None:
+def _check_settable(name: str, existing: Slot | None, options: StatusOptions) -> None:
     if source := options.slot(name).from_result:
-        raise RefusalError(f"{name} is not yours to set; it comes from the result of {source.tool}")
+        raise BadCallError(f"{name} is not yours to set; it comes from the result of {source.tool}")
     if options.slot(name).set_by:
-        raise RefusalError(f"{name} is not yours to set; only the app sets it")
-    if held and held.source != "user":
-        raise RefusalError(f"{name} was set by the {held.source}, and is not yours to change")
+        raise BadCallError(f"{name} is not yours to set; only the app sets it")
+    if existing and existing.source != "user":
+        raise BadCallError(f"{name} was set by the {existing.source}, and is not yours to change")
 
 
-def _receipt(values: dict[str, Any], held: dict[str, Slot], mine: Values, options: StatusOptions, view: View) -> str:
+def _receipt(
+    values: dict[str, Any], existing: dict[str, Slot], mine: SlotValues, options: StatusOptions, view: View
+) -> str:
     recorded = [name for name, value in values.items() if value is not None]
     withdrawn = [name for name in values if name not in recorded]
     sentences = [f"Recorded: {', '.join(recorded)}."] if recorded else []
     sentences += [f"Withdrawn: {', '.join(withdrawn)}."] if withdrawn else []
-    keys = [key for name in values for key in options.keys_of_slot.get(name, ()) if key in held]
+    keys = [key for name in values for key in options.keys_of_slot.get(name, ()) if key in existing]
     if keys and len(mine.instances) > 1:
-        value = view.quote(as_text(held[keys[0]].value), 60)
+        value = view.quote(as_text(existing[keys[0]].value), 60)
         sentences.append(f"That is for {keys[0]} {value} alone; for another, give its {keys[0]} in the same call.")
     if any(name in flow.slots for name in recorded for flow in options.flows.values()):
         sentences.append("Null withdraws a value.")

@@ -11,12 +11,12 @@ class ToolSpec(NamedTuple):
     parameters: dict[str, Any]
 
 
-class Answer(NamedTuple):
+class ServedResult(NamedTuple):
     text: str
     refused: bool
 
 
-class RefusalError(Exception):
+class BadCallError(Exception):
     """A call is not carried out. The message tells the model why."""
 
 
@@ -24,12 +24,12 @@ def object_schema(properties: dict[str, Any], *required: str) -> dict[str, Any]:
     return {"type": "object", "properties": properties, "required": list(required), "additionalProperties": False}
 
 
-def check_fields(value: Any, schema: dict[str, Any], place: str) -> None:
+def check_fields(value: Any, schema: dict[str, Any], subject: str) -> None:
     if not isinstance(value, dict):
-        raise RefusalError(f"{place} must be an object")
+        raise BadCallError(f"{subject} must be an object")
     if unknown := [key for key in value if key not in schema["properties"]]:
         fields = ", ".join(schema["properties"])
-        raise RefusalError(f"{place} has the unknown field {excerpt(unknown[0], 40)!r}; the fields are {fields}")
+        raise BadCallError(f"{subject} has the unknown field {excerpt(unknown[0], 40)!r}; the fields are {fields}")
     for key in schema["required"]:
         if value.get(key) is None:
-            raise RefusalError(f"{place} lacks {key}")
+            raise BadCallError(f"{subject} lacks {key}")

@@ -11,7 +11,7 @@ from xxhash import xxh3_64_hexdigest
 
 from injectors.facts import Facts
 from injectors.options import HandoffForm
-from injectors.sections import handoff_lines, result_of
+from injectors.sections import handoff_lines, handoff_result
 from injectors.text import iso_time
 from proxy.accounting.counts import request_counts, spending, total
 from proxy.admin.access import Access, AdminError
@@ -142,7 +142,7 @@ class Conversations:
             raise _unknown()
         handoff = Handoff(id=name, form=form, text="\n".join(handoff_lines(chain, form, budget)))
         if form != "summary":
-            steps = [cast(Ancestor, asdict(step) | {"answer": result_of(step, form, budget)}) for step in chain]
+            steps = [cast(Ancestor, asdict(step) | {"answer": handoff_result(step, form, budget)}) for step in chain]
             handoff |= {
                 "goal": chain[0].goal,
                 "slots": {slot: value for step in steps for slot, value in step["slots"].items()},

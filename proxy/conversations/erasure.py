@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from injectors.block import CLOSE
 from injectors.facts import Facts
-from injectors.sections import Ancestor, Handoff, Slots, Values
-from injectors.shared_task import Task
+from injectors.sections import Ancestor, Handoff, Slots, SlotValues
+from injectors.shared_task import SharedTask
 from injectors.text import as_text
 from injectors.tracker import Tracker
 from proxy.conversations.stored_state import thread_state
@@ -64,7 +64,7 @@ class _Scrubber:
             if key.startswith("attempt/"):
                 scrubbed[key] = pack(self._attempt(unpack(Attempt, key, stored)))
             elif key == "task":
-                task = unpack(Task, key, stored)
+                task = unpack(SharedTask, key, stored)
                 scrubbed[key] = pack(replace(task, secrets=self._own_secrets(task.secrets, task.progress.slots)))
             elif key.startswith("outcome/"):
                 if (outcome := unpack(Outcome, key, stored)).hidden:
@@ -85,7 +85,7 @@ class _Scrubber:
         view = state.view
         if ancestors := Handoff.slice_in(view):
             ancestors.chain = [each for each in ancestors.chain if each.id != self._ancestor]
-        view.secrets = self._own_secrets(view.secrets, (Slots.slice_in(view) or Values()))
+        view.secrets = self._own_secrets(view.secrets, (Slots.slice_in(view) or SlotValues()))
         return self._with_foreign_slices(state.checkpoint(), checkpoint)
 
     def _with_foreign_slices(self, new: Raw, old: Raw) -> Raw:
@@ -96,7 +96,7 @@ class _Scrubber:
             return new
         return Raw(json.encode({**fields, "slices": foreign | _fields(fields.get("slices", b"{}"))}))
 
-    def _own_secrets(self, secrets: list[str], slots: Values) -> list[str]:
+    def _own_secrets(self, secrets: list[str], slots: SlotValues) -> list[str]:
         """Without those that only the ancestor had."""
         own = as_text([slot.value for table in (slots.slots, *slots.instances.values()) for slot in table.values()])
         return [secret for secret in secrets if secret not in self._secrets or secret in own]

@@ -11,10 +11,10 @@ from injectors.options import Budget, StatusOptions
 from injectors.sections import (
     MAX_ITEMS,
     Flow,
-    Runs,
+    FlowRuns,
+    FlowStatus,
     Slots,
-    Standing,
-    Values,
+    SlotValues,
     conform,
     instance_id,
     key_digest,
@@ -193,7 +193,7 @@ def _addressed(
     A `set_by = "app"` slot is tied to its instance now: by the next request, the model may be at another order.
     """
     approvals = [name for name in slots if options.slot(name).set_by and name in options.keys_of_slot]
-    held: Values = (Slots.slice_in(view) or Values()) if view else Values()
+    held: SlotValues = (Slots.slice_in(view) or SlotValues()) if view else SlotValues()
     general, instances = dict(slots), Instances()
     for name in approvals:
         keys = options.keys_of_slot[name]
@@ -210,7 +210,7 @@ def _addressed(
     return general, instances
 
 
-def _only_candidate(name: str, keys: list[str], held: Values, options: StatusOptions, view: View) -> str | None:
+def _only_candidate(name: str, keys: list[str], held: SlotValues, options: StatusOptions, view: View) -> str | None:
     """The key whose current instance a slot is for, or None while there is no instance at all."""
     current = [each for each in keys if each in held.slots]
     if not current and set(keys).isdisjoint(map(key_of, held.instances)):
@@ -220,9 +220,9 @@ def _only_candidate(name: str, keys: list[str], held: Values, options: StatusOpt
     if len(current) != 1:
         raise unclear
     digest = key_digest(held.slots[current[0]].value)
-    for run in (Flow.slice_in(view) or Runs()).runs:
+    for run in (Flow.slice_in(view) or FlowRuns()).runs:
         if run.flow in options.flows and run.key != digest and not run.dropped:
-            standing = Standing(run, options, view)
+            standing = FlowStatus(run, options, view)
             if standing.flow.key in keys and standing.step and name in standing.missing(standing.step):
                 raise unclear
     return current[0]

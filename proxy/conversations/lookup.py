@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from injectors.facts import Facts
 from injectors.sections import Ancestor, Handoff
-from injectors.shared_task import Task
+from injectors.shared_task import SharedTask
 from injectors.tracker import Tracker
 from proxy.config.tenant import TenantSettings
 from proxy.conversations.candidates import Known, candidate_threads, open_threads
@@ -29,7 +29,7 @@ class Carried(Struct, frozen=True, kw_only=True):
     kept: Kept
     inheritance: Inheritance | None
     """From the conversation that `X-Agentbar-Parent` names."""
-    task: Task | None
+    task: SharedTask | None
     """What the conversation's threads share, where they share anything."""
 
 

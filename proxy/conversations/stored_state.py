@@ -9,7 +9,7 @@ from injectors.calls import Call
 from injectors.events import RequestEnded
 from injectors.facts import Facts
 from injectors.sections import MAX_ANCESTORS, Ancestor, Goal, Handoff, Slots
-from injectors.shared_task import Task, adopt, elsewhere
+from injectors.shared_task import SharedTask, adopt, elsewhere
 from injectors.text import kept_answer, pick
 from injectors.tracker import State, Tracker
 from proxy.conversations.events import state_after
@@ -82,7 +82,7 @@ async def thread_state(
         return None
     entry = await ledger.entry(conversation, thread.attempt) if thread else None
     state = state_after(entry, tracker, facts, now) if entry else tracker.start(facts, now)
-    if thread and (task := await ledger.record(Task, conversation, "task")):
+    if thread and (task := await ledger.record(SharedTask, conversation, "task")):
         if task.writer != thread.id:
             adopt(state.view, task)
         state.view.elsewhere = elsewhere(state.view, task, thread.id)

@@ -1,6 +1,6 @@
 """Which of our own tools a request is offered. They are chosen once for a thread: a change of tools voids the cache."""
 
-from injectors.sections import shape_of
+from injectors.sections import plan_tool_of
 from injectors.served import RECALL_GROUP, specs_for
 from proxy.history.preamble import Tools
 from proxy.ledger.records import Attempt, Shape
@@ -37,7 +37,7 @@ def _served_from_now_on(inputs: Inputs, policy: Policy) -> list[str]:
         return []
     if request.summarises or policy.is_bound:
         return []
-    has_own_plan = any(shape_of(name, settings) for name, _ in request.tools.named)
+    has_own_plan = any(plan_tool_of(name, settings) for name, _ in request.tools.named)
     return [group for group in settings.serve_tools if not (group == "todos" and has_own_plan)]
 
 

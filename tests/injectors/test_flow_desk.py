@@ -10,7 +10,7 @@ from injectors.calls.call import Call
 from injectors.events import ModelReplied, RequestEnded, ToolReturned
 from injectors.facts import Facts
 from injectors.guards.flows import FlowRule
-from injectors.guards.rule import Guarded
+from injectors.guards.rule import GuardState
 from injectors.options import StatusOptions
 from injectors.sections.slots.undeclared import undeclared_names
 from injectors.served import serve, specs_for
@@ -77,7 +77,7 @@ class Desk:
     def wait(self, order="1", tool="issue_refund", **more):
         view, before = self.state.view, bytes(self.state.checkpoint())
         call = Call("c", tool, ({"order_id": order} if order else {}) | more, "")
-        reason = FlowRule(self.tracker.options).objection(call, Guarded(), view)
+        reason = FlowRule(self.tracker.options).objection(call, GuardState(), view)
         assert bytes(self.state.checkpoint()) == before
         return reason
 

@@ -5,8 +5,9 @@ import pytest
 from injectors.calls.call import Call
 from injectors.clients import Phrases
 from injectors.clients.profile import Client
-from injectors.options import ToolOptions
-from injectors.results.failure import Failure, describe
+from injectors.options import StatusOptions, ToolOptions
+from injectors.results import Result
+from injectors.results.failure import Failure
 from injectors.results.hints import hint_for
 from injectors.results.verdict import judge
 from tests.injectors.result_forms import TRACEBACK
@@ -16,11 +17,11 @@ RED = "F.\nFAILED t.py::test_a - assert 1 == 2\n1 failed, 1 passed in 0.02s"
 
 
 def shell(command, text, flag=None):
-    return judge(text, flag, PLAIN, Call("1", "bash", {"command": command}, ""))
+    return Result(Call("1", "bash", {"command": command}, ""), text, flag, StatusOptions())
 
 
 def tool(name, text, flag=None, options=PLAIN):
-    return judge(text, flag, options, Call("1", name, {}, ""))
+    return Result(Call("1", name, {}, ""), text, flag, StatusOptions(tools={name: options}))
 
 
 def framed(state, output=""):
@@ -144,14 +145,14 @@ def test_a_command_that_timed_out_is_unknown_if_it_may_have_changed_something(co
     assert (verdict.outcome, verdict.failed) == (outcome, True)
 
 
-def test_a_refusal_keeps_the_users_words_and_a_cancelled_call_is_marked():
-    assert tool("edit", "The user rejected this edit. The user said:\nnot yet", True)[:3] == ("declined", "", "not yet")
-    assert tool("edit", "<error>Skipped because an earlier call failed</error>", True)[:2] == ("declined", "cancelled")
+def test_a_refusal_is_told_from_a_cancelled_call():
+    assert tool("edit", "The user rejected this edit. The user said:\nnot yet", True).was_cancelled is False
+    assert tool("edit", "<error>Skipped because an earlier call failed</error>", True).was_cancelled
 
 
 def test_a_code_stated_at_both_ends_is_no_part_of_the_output():
     verdict = shell("./run", "exit status 3\nExit code 3")
-    assert (verdict.output, describe(verdict).message) == ("", "")
+    assert (verdict.output, verdict.failure.message) == ("", "")
 
 
 def test_only_the_given_clients_phrases_count():
@@ -201,7 +202,7 @@ def test_success_when_alone_makes_a_success(path, text, outcome):
     ],
 )
 def test_the_cause_is_quoted_and_not_a_banner(output, cause):
-    assert describe(shell("./run", framed("exited with code 1", output))).message == cause
+    assert shell("./run", framed("exited with code 1", output)).failure.message == cause
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,8 @@ def test_a_success_is_not_taken_for_a_failure(text):
 
 @pytest.mark.parametrize("form", EXIT_CODES.values(), ids=EXIT_CODES)
 def test_an_exit_code_decides(form):
-    assert judge(form.replace("{}", "2"), None, PLAIN)[:2] == ("failed", "exit 2")
+    verdict = judge(form.replace("{}", "2"), None, PLAIN)
+    assert (verdict.outcome, verdict.label) == ("failed", "exit 2")
     assert not judge(form.replace("{}", "0"), None, PLAIN).failed
 
 

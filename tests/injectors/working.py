@@ -1,5 +1,7 @@
 """Folds shell commands and edits into a state, with each outcome given rather than read from a client's frame."""
 
+from unittest.mock import patch
+
 from injectors.calls.call import Call
 from injectors.events import EnvironmentStated, ModelReplied
 from injectors.facts import Facts
@@ -35,10 +37,9 @@ class Work:
         """Each call takes ten seconds, and passes through a checkpoint."""
         outcome = outcome or ("running" if job else "returned" if code is None else "failed" if code else "ok")
         call = Call("c", tool, arguments, repr(arguments))
-        self.last = Result(call, output, None, self.tracker.options, cwd=self.state.view.cwd)
-        self.last._verdict = Verdict(
-            outcome, f"exit {code}" if code else "", output * (outcome == "failed"), output, code, job
-        )
+        verdict = Verdict(outcome, f"exit {code}" if code else "", output * (outcome == "failed"), output, code, job)
+        with patch("injectors.results.result.judge", return_value=verdict):
+            self.last = Result(call, output, None, self.tracker.options, cwd=self.state.view.cwd)
         self.state = self.tracker.resume(self.state.checkpoint(), Facts(), self.state.view.now + 10)
         self.state.fold([ModelReplied(), call, self.last], self.state.view.now)
         return self

@@ -1,6 +1,8 @@
 """The signs of how a call ended, one module for each kind. Most give a `Verdict`, or None where they cannot tell."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
 
 Outcome = Literal[
     "ok",  # There is positive evidence of success.
@@ -16,14 +18,16 @@ EDGE = 600
 """Characters read at each end of a result. It also bounds what any pattern can cost."""
 
 
-class Verdict(NamedTuple):
+class Verdict(Struct, frozen=True):
     outcome: Outcome
     label: str = ""
     detail: str = ""
-    """The part of the result that explains a failure, or the user's own words after a rejection."""
+    """The part of the result that explains a failure."""
     output: str = ""
     exit_code: int | None = None
     job: str = ""
+    is_vouched_for: bool = False
+    """The tool's own options call it a success."""
 
     @property
     def failed(self) -> bool:

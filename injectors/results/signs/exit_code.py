@@ -1,7 +1,8 @@
 """An exit code at the start or the end of a result: on a line of its own, or in the header that Codex writes."""
 
 import re
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from injectors.clients import Phrases
 from injectors.results.json_value import number
@@ -133,7 +134,7 @@ def _stated(lines: list[str], framing: re.Pattern[str]) -> re.Match[str] | None:
     return None
 
 
-class Frame(NamedTuple):
+class Frame(Struct):
     output: str
     exit_code: int | None
     job: str

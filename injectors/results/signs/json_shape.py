@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+from msgspec.structs import replace
+
 from injectors.calls import ToolName
 from injectors.results.json_value import EXIT_KEYS, MAX_KEYS, Fields, first_text, inner_object, normalised, number
 from injectors.results.signs import Verdict, exited
@@ -41,7 +43,7 @@ def by_shape(value: Any, text: str, tool: ToolName) -> Verdict:
         return Verdict("failed", label, detail_of(value), text)
     vouched = any(fields.get(key) is True for key in ("success", "successful", "ok"))
     if not vouched and (coded := by_api_code(fields)):
-        return coded._replace(output=text)
+        return replace(coded, output=text)
     return _by_what_was_done(fields, text, tool, vouched)
 
 
@@ -93,11 +95,11 @@ def _by_process(fields: Fields, text: str) -> Verdict | None:
         is_live = job and "output" in fields and fields.keys() & {"chunkid", "walltimeseconds"}
         return Verdict("running", output=output, job=job) if is_live else None
     if code == 0:
-        return exited(0, output)._replace(job=job)
+        return replace(exited(0, output), job=job)
     if _BENIGN.search(first_text(fields, _MEANING_KEYS)[:_MEANING_CHARS]):
         return Verdict("empty", output=output, exit_code=code)
     detail = (output if printed else "") or detail_of(fields)
-    return exited(code, output)._replace(detail="timed out" if fields.get("timedout") is True else detail)
+    return replace(exited(code, output), detail="timed out" if fields.get("timedout") is True else detail)
 
 
 def _by_live_job(fields: Fields, status: str, text: str) -> Verdict | None:

@@ -2,12 +2,13 @@
 
 import re
 
+from msgspec.structs import replace
+
 from injectors.calls import Call
 from injectors.clients import Phrases
 from injectors.results.signs import EDGE, Verdict
 from injectors.text import languages
 
-_MAX_WORDS = 2000
 _LEAD = re.compile(r"(?:\s|<(?:tool_use_error|error|system)>|error:|\[){0,6}", re.I)
 _CALL = r"(?:the |this |your )?(?:(?:tool|function|command|call|use|execution|action|operation|edit) ){1,3}"
 _WHO = r"(?:the |an? |your )?(?:\w+ )?(?:user|operator|human|policy|hook|guardrail)\b"
@@ -28,11 +29,6 @@ _CANCELLED = re.compile(
     r":? (?:because|due to|after) (?:an? |the )?(?:previous|earlier|sibling|another) (?:tool|call)",
     re.I,
 )
-_USERS_WORDS = re.compile(
-    r"(?:user said|user.s reason|(?:following|user|with) feedback|user's feedback):\s*(?:<feedback>)?(.*?)"
-    r"(?:</\w+>|<system|\Z)",
-    re.I | re.S,
-)
 _STARTED = re.compile(
     r"(?:(?:the )?(?:command|process|job|task) (?:is )?(?:now |still )?(?:running|started) in (?:the )?background"
     r"|background (?:process|job|task|shell|command) started|(?:the )?(?:command|process|job) is still running)"
@@ -48,19 +44,16 @@ _TIMEOUT_LABELS = ("exit 124", "HTTP 504")
 
 
 def by_refusal(text: str, phrases: Phrases, trusts_forms: bool) -> Verdict | None:
-    head = text[:EDGE]
-    start = lead.end() if (lead := _LEAD.match(head)) else 0
-
-    def opens_with(clients_form: re.Pattern[str], usual_form: re.Pattern[str]) -> object:
-        by_client = clients_form.match(text) or (start and clients_form.match(text, start))
-        return by_client or (trusts_forms and usual_form.match(head[start:]))
-
-    if opens_with(phrases.cancelled_openings, _CANCELLED):
+    start = lead.end() if (lead := _LEAD.match(text, 0, EDGE)) else 0
+    if _opens_with(text, start, phrases.cancelled_openings) or (trusts_forms and _CANCELLED.match(text, start, EDGE)):
         return Verdict("declined", "cancelled", output=text)
-    if opens_with(phrases.declined_openings, _DECLINED):
-        words = _USERS_WORDS.search(text[:_MAX_WORDS])
-        return Verdict("declined", "", words[1].strip() if words else "", text)
+    if _opens_with(text, start, phrases.declined_openings) or (trusts_forms and _DECLINED.match(text, start, EDGE)):
+        return Verdict("declined", output=text)
     return None
+
+
+def _opens_with(text: str, start: int, form: re.Pattern[str]) -> bool:
+    return bool(form.match(text) or (start and form.match(text, start)))
 
 
 def by_running(text: str, phrases: Phrases) -> Verdict | None:
@@ -72,9 +65,9 @@ def by_running(text: str, phrases: Phrases) -> Verdict | None:
 def if_cut_short(failed: Verdict, call: Call) -> Verdict:
     """The verdict as it is, unless the call was not left to finish."""
     if _was_interrupted(failed, call):
-        return failed._replace(outcome="returned", label="", detail="")
+        return replace(failed, outcome="returned", label="", detail="")
     if _timed_out(failed, call.script) and not call.is_safe_to_repeat:
-        return failed._replace(outcome="unknown")
+        return replace(failed, outcome="unknown")
     return failed
 
 

@@ -4,14 +4,14 @@ from typing import Any
 
 from injectors.base import Line, Urgency, View
 from injectors.options import FlowStep
-from injectors.sections.flow.progress import Standing
+from injectors.sections.flow.progress import FlowStatus
 from injectors.sections.slots.section import described_slots
 from injectors.text import counted
 
 _MAX_OTHERS = 4
 
 
-def flow_lines(current: list[Standing], others: list[Standing], view: View) -> list[Line]:
+def flow_lines(current: list[FlowStatus], others: list[FlowStatus], view: View) -> list[Line]:
     """`current` has each flow's current run, and `others` the other open instances, the most recent last."""
     shown = current[-1:] + [each for each in current[:-1] if each.step][::-1]
     resumed = next((each for each in shown if each.step), None)
@@ -26,62 +26,60 @@ def flow_lines(current: list[Standing], others: list[Standing], view: View) -> l
     return lines
 
 
-def summary(standing: Standing) -> dict[str, Any]:
-    step = standing.step
-    said = {"name": standing.run.flow, "step": step and step.name, "missing": standing.missing(step) if step else []}
-    return said | ({"cancelled": True} if standing.is_cancelled else {})
+def summary(status: FlowStatus) -> dict[str, Any]:
+    step = status.step
+    said = {"name": status.run.flow, "step": step and step.name, "missing": status.missing(step) if step else []}
+    return said | ({"cancelled": True} if status.is_cancelled else {})
 
 
-def instance_report(standing: Standing, view: View) -> dict[str, Any]:
-    key = standing.flow.key or ""
-    own = {key, *standing.flow.slots, *standing.options.derived_slots.get(key, ())}
-    slots = described_slots(
-        {name: slot for name, slot in standing.slots.items() if name in own}, standing.options, view
-    )
-    return summary(standing) | {"key": slots[key]["value"] if key in slots else None, "slots": slots}
+def instance_report(status: FlowStatus, view: View) -> dict[str, Any]:
+    key = status.flow.key or ""
+    own = {key, *status.flow.slots, *status.options.derived_slots.get(key, ())}
+    slots = described_slots({name: slot for name, slot in status.slots.items() if name in own}, status.options, view)
+    return summary(status) | {"key": slots[key]["value"] if key in slots else None, "slots": slots}
 
 
-def _describe(standing: Standing, is_active: bool, is_one_of_several: bool) -> str:
-    run, steps, step = standing.run, standing.flow.steps, standing.step
-    subject = f"flow: {run.flow}" + (f" for the current {standing.flow.key}" if is_one_of_several else "")
+def _describe(status: FlowStatus, is_active: bool, is_one_of_several: bool) -> str:
+    run, steps, step = status.run, status.flow.steps, status.step
+    subject = f"flow: {run.flow}" + (f" for the current {status.flow.key}" if is_one_of_several else "")
     if step is None:
-        parts = [f"{subject} {_ending(standing)}", *_details(standing, None)]
+        parts = [f"{subject} {_ending(status)}", *_details(status, None)]
     elif is_active:
-        parts = [f"{subject}, step {steps.index(step) + 1} of {len(steps)}: {_named(step, standing)}"]
-        parts += _details(standing, step)
-        parts += [f"next: {_named(each, standing)}" for each in standing.open_steps()[1:2]]
+        parts = [f"{subject}, step {steps.index(step) + 1} of {len(steps)}: {_named(step, status)}"]
+        parts += _details(status, step)
+        parts += [f"next: {_named(each, status)}" for each in status.open_steps()[1:2]]
     else:
         parts = [f"{subject} is paused at {step.name}"]
     return "; ".join(parts)
 
 
-def _ending(standing: Standing) -> str:
-    if standing.is_cancelled:
+def _ending(status: FlowStatus) -> str:
+    if status.is_cancelled:
         return "is cancelled"
-    if not standing.run.finished and (skipped := [step.name for step in standing.flow.steps if standing.skips(step)]):
+    if not status.run.finished and (skipped := [step.name for step in status.flow.steps if status.skips(step)]):
         return f"has no step left; skipped: {', '.join(skipped)}"
     return "is complete"
 
 
-def _details(standing: Standing, step: FlowStep | None) -> list[str]:
-    run, parts = standing.run, []
-    if step and (missing := standing.missing(step)):
-        parts.append(f"missing: {', '.join(_need(name, standing) for name in missing)}")
-    if step and step.when and standing.holds(step.when) is None:
+def _details(status: FlowStatus, step: FlowStep | None) -> list[str]:
+    run, parts = status.run, []
+    if step and (missing := status.missing(step)):
+        parts.append(f"missing: {', '.join(_need(name, status) for name in missing)}")
+    if step and step.when and status.holds(step.when) is None:
         parts.append(f"only if {step.when}")
     if run.last_action:
         parts.append(f"last action: {run.last_action}")
-    if undone := [each.tool for each in standing.flow.steps if each.tool and each.name in run.discarded]:
+    if undone := [each.tool for each in status.flow.steps if each.tool and each.name in run.discarded]:
         ending = "succeeded" if set(run.discarded).isdisjoint(run.unconfirmed) else "ran"
         parts.append(f"{', '.join(undone)} already {ending} in a discarded branch")
     return parts
 
 
-def _need(name: str, standing: Standing) -> str:
-    if standing.says_no(name):
+def _need(name: str, status: FlowStatus) -> str:
+    if status.says_no(name):
         return f"{name} (the answer was no)"
-    return f"{name} (only the app sets it)" if standing.options.slot(name).set_by else name
+    return f"{name} (only the app sets it)" if status.options.slot(name).set_by else name
 
 
-def _named(step: FlowStep, standing: Standing) -> str:
-    return f"{step.name} ({step.tool})" if step.tool and step.name not in standing.run.succeeded else step.name
+def _named(step: FlowStep, status: FlowStatus) -> str:
+    return f"{step.name} ({step.tool})" if step.tool and step.name not in status.run.succeeded else step.name

@@ -4,14 +4,14 @@ from msgspec import Struct
 
 from injectors.base import View
 from injectors.options import FlowStep, StatusOptions
-from injectors.sections.slots.instances import seen
+from injectors.sections.slots.instances import visible_slots
 from injectors.sections.slots.values import Slot, is_no
 from injectors.text import REDACTED, as_text, holds, safe_name
 
 MAX_RUNS = 64
 
 
-class Run(Struct, omit_defaults=True):
+class FlowRun(Struct, omit_defaults=True):
     """One pass through a flow."""
 
     flow: str
@@ -33,32 +33,32 @@ class Run(Struct, omit_defaults=True):
     """The app has ended it."""
 
 
-class Runs(Struct, omit_defaults=True):
-    runs: list[Run] = []
+class FlowRuns(Struct, omit_defaults=True):
+    runs: list[FlowRun] = []
     """The most recently active last."""
     written_by_app_at: float | None = None
 
-    def find(self, flow: str, key: str) -> Run | None:
+    def find(self, flow: str, key: str) -> FlowRun | None:
         return next((run for run in self.runs if (run.flow, run.key) == (flow, key)), None)
 
-    def current(self, flow: str) -> Run | None:
+    def current(self, flow: str) -> FlowRun | None:
         return next((run for run in self.runs if run.flow == flow and not run.set_aside), None)
 
-    def add_aside(self, flow: str, key: str) -> Run:
+    def add_aside(self, flow: str, key: str) -> FlowRun:
         """The run of that key, which is made if there is none."""
         if (run := self.find(flow, key)) is None:
-            run = Run(flow, key, set_aside=True)
+            run = FlowRun(flow, key, set_aside=True)
             self.runs = [run, *self.runs[1 - MAX_RUNS :]]
         return run
 
 
-class Standing:
+class FlowStatus:
     """A run, read with the slots of its own instance. It changes nothing."""
 
-    def __init__(self, run: Run, options: StatusOptions, view: View) -> None:
+    def __init__(self, run: FlowRun, options: StatusOptions, view: View) -> None:
         self.run, self.options, self.flow = run, options, options.flows[run.flow]
         instance = f"{self.flow.key}:{run.key}" if self.flow.key and run.key else ""
-        self.slots: dict[str, Slot] = seen(view.slices["slots"], options, instance)
+        self.slots: dict[str, Slot] = visible_slots(view.slices["slots"], options, instance)
 
     def holds(self, condition: str) -> bool | None:
         return holds(condition, {name: slot.value for name, slot in self.slots.items()})
@@ -89,7 +89,7 @@ class Standing:
         found = []
         for index, step in enumerate(steps[:count]):
             is_behind = index < reached
-            # A discarded branch takes its slots along, but what it did stays done.
+            # A step done in a discarded branch stays done, although that branch's slots are gone.
             if step.name in self.run.discarded or (is_behind and not to_come) or self.skips(step):
                 continue
             if self.missing(step) or (self._lacks_call(step) and (step.when or not is_behind)):
@@ -114,7 +114,7 @@ class Standing:
         return bool(step.tool) and step.name not in self.run.succeeded
 
     def _is_met(self, name: str) -> bool:
-        """A value that a lookup rejected is as good as none. One that went with a declined payment is still there."""
+        """A value counts as missing if a lookup failed with it, but not if an action, such as a payment, did."""
         slot = self.slots.get(name)
         if slot is None or self.says_no(name) or not as_text(slot.value).strip():
             return False

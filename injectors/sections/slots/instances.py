@@ -6,7 +6,7 @@ from typing import Any
 
 from injectors.calls import Call
 from injectors.options import StatusOptions
-from injectors.sections.slots.values import MAX_VALUE_CHARS, Slot, Source, Values, conform
+from injectors.sections.slots.values import MAX_VALUE_CHARS, Slot, SlotValues, Source, conform
 from injectors.text import answer_in, as_text, pick, remember, short_digest
 
 MAX_INSTANCES = 64
@@ -45,21 +45,21 @@ def keys_named_by(call: Call, options: StatusOptions) -> Keys:
     return named
 
 
-def seen(mine: Values, options: StatusOptions, instance: str = "") -> dict[str, Slot]:
-    """The slots that hold for one instance, or for the current ones."""
+def visible_slots(mine: SlotValues, options: StatusOptions, instance: str = "") -> dict[str, Slot]:
+    """The slots that apply to one instance, or for the current ones."""
     slots, key = dict(mine.slots), key_of(instance)
     if instance and _is_not_current(mine, instance):
         for name in (key, *_waiting_for(key, mine, options)):
             slots.pop(name, None)
     for other in _current(mine):
-        if key_of(other) != key:  # It has no say in a slot that this key's instances each have for themselves.
+        if key_of(other) != key:  # Another key's instance never fills a slot that is kept for each of these.
             theirs = mine.instances[other].items()
             slots |= {name: slot for name, slot in theirs if key not in options.keys_of_slot.get(name, ())}
     keys = {name: mine.slots[name] for name in options.flow_keys if name in mine.slots and name in slots}
     return slots | mine.instances.get(instance, {}) | keys
 
 
-def _is_not_current(mine: Values, instance: str) -> bool:
+def _is_not_current(mine: SlotValues, instance: str) -> bool:
     """While no key is known and no instance is open, any instance could be the one that is meant."""
     key = key_of(instance)
     if key in mine.slots:
@@ -67,29 +67,29 @@ def _is_not_current(mine: Values, instance: str) -> bool:
     return key in map(key_of, mine.instances)
 
 
-def make_current(mine: Values, options: StatusOptions, key: str, slot: Slot | None) -> None:
+def make_current(mine: SlotValues, options: StatusOptions, key: str, slot: Slot | None) -> None:
     """The instance that was current keeps its slots. None leaves no instance current."""
-    held = mine.slots.get(key)
-    if held:
-        _claim(mine, options, key, held)
+    existing = mine.slots.get(key)
+    if existing:
+        _move_into_instance(mine, options, key, existing)
     if slot is None:
         mine.slots.pop(key, None)
         return
     is_new = instance_id(key, slot.value) not in mine.instances
     mine.slots[key] = slot
-    claimed = _claim(mine, options, key, slot)
-    if not held:  # A yes is never spread over several instances.
+    moved = _move_into_instance(mine, options, key, slot)
+    if not existing:  # Values stated before any key go to each instance of this turn, except a yes or a no.
         mine.stated_early = {
             name: each
-            for name, each in claimed.items()
+            for name, each in moved.items()
             if each.source == "user" and answer_in(each.value) is None and not options.slot(name).from_arguments
         }
     elif is_new:
         early = {name: copy(each) for name, each in mine.stated_early.items() if key in options.keys_of_slot[name]}
-        opened(mine, key, slot.value).update(early)
+        instance_slots(mine, key, slot.value).update(early)
 
 
-def opened(mine: Values, key: str, value: Any) -> dict[str, Slot]:
+def instance_slots(mine: SlotValues, key: str, value: Any) -> dict[str, Slot]:
     instance = instance_id(key, value)
     if instance not in mine.instances:
         kept = value if len(as_text(value)) <= MAX_VALUE_CHARS else as_text(value)[:MAX_VALUE_CHARS]
@@ -97,41 +97,41 @@ def opened(mine: Values, key: str, value: Any) -> dict[str, Slot]:
     return mine.instances[instance]
 
 
-def home_of(mine: Values, options: StatusOptions, name: str, source: Source, about: Keys) -> dict[str, Slot]:
+def slots_to_write(mine: SlotValues, options: StatusOptions, name: str, source: Source, about: Keys) -> dict[str, Slot]:
     """Where a value goes: to the instance that came with it, else to the current one, else to the conversation."""
     keys = options.keys_of_slot.get(name, ())
     for key in keys:
         if key in about:
-            return opened(mine, key, about[key])
+            return instance_slots(mine, key, about[key])
     if source == "app" and not options.slot(name).set_by:
         return mine.slots
     current = [key_of(each) for each in _current(mine) if key_of(each) in keys]
-    return opened(mine, current[-1], mine.slots[current[-1]].value) if current else mine.slots
+    return instance_slots(mine, current[-1], mine.slots[current[-1]].value) if current else mine.slots
 
 
-def settle(mine: Values, options: StatusOptions) -> None:
+def open_current_instances(mine: SlotValues, options: StatusOptions) -> None:
     """Gives each current key its instance. A slot has none if it was filled before the config made it a flow's key."""
     for key in options.flow_keys:
         if key in mine.slots and instance_id(key, mine.slots[key].value) not in mine.instances:
-            _claim(mine, options, key, mine.slots[key])
+            _move_into_instance(mine, options, key, mine.slots[key])
 
 
-def _current(mine: Values) -> list[str]:
+def _current(mine: SlotValues) -> list[str]:
     """The most recently chosen last."""
     keys = {key_of(each) for each in mine.instances} & mine.slots.keys()
     ids = {instance_id(key, mine.slots[key].value) for key in keys}
     return [each for each in mine.instances if each in ids]
 
 
-def _claim(mine: Values, options: StatusOptions, key: str, slot: Slot) -> dict[str, Slot]:
-    """Moves into an instance the values that were given while it had no place for them."""
-    claimed = {name: mine.slots.pop(name) for name in _waiting_for(key, mine, options)}
-    own = opened(mine, key, slot.value) | claimed | {key: copy(slot)}
+def _move_into_instance(mine: SlotValues, options: StatusOptions, key: str, slot: Slot) -> dict[str, Slot]:
+    """Moves into an instance the values that were given before its key was known."""
+    moved = {name: mine.slots.pop(name) for name in _waiting_for(key, mine, options)}
+    own = instance_slots(mine, key, slot.value) | moved | {key: copy(slot)}
     remember(mine.instances, instance_id(key, slot.value), own, MAX_INSTANCES)
-    return claimed
+    return moved
 
 
-def _waiting_for(key: str, mine: Values, options: StatusOptions) -> list[str]:
+def _waiting_for(key: str, mine: SlotValues, options: StatusOptions) -> list[str]:
     return [
         name
         for name, slot in mine.slots.items()

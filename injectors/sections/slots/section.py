@@ -8,20 +8,20 @@ from injectors.options import StatusOptions
 from injectors.results import Result
 from injectors.sections.slots.instances import (
     Keys,
-    home_of,
     instance_id,
+    instance_slots,
     key_of,
     keys_named_by,
     make_current,
-    opened,
-    seen,
-    settle,
+    open_current_instances,
+    slots_to_write,
+    visible_slots,
 )
 from injectors.sections.slots.values import (
     MAX_VALUE_CHARS,
     Slot,
+    SlotValues,
     Source,
-    Values,
     conforming,
     in_arguments,
     in_result,
@@ -33,15 +33,15 @@ _SHOWN_CHARS = 120
 _SHORTEST_SECRET = 3  # Blanking a shorter one would garble every line, and give it away by doing so.
 
 
-class Slots(Injector[Values]):
+class Slots(Injector[SlotValues]):
     name = "slots"
-    slice_type = Values
+    slice_type = SlotValues
 
     def __init__(self, options: StatusOptions) -> None:
         super().__init__(options)
         self.observed_events = (object,) if options.slots else (RequestEnded,)
 
-    def observe(self, mine: Values, event: Event, view: View) -> Values:
+    def observe(self, mine: SlotValues, event: Event, view: View) -> SlotValues:
         if isinstance(event, Result):
             self._read_call(mine, event, view)
         elif mine.stated_early:
@@ -50,26 +50,26 @@ class Slots(Injector[Values]):
             self._read_facts(mine, view)
         return mine
 
-    def assign(self, mine: Values, values: dict[str, Any], source: Source, view: View, about: Keys) -> None:
-        """None clears a slot. A changed value takes along whatever was derived from the old one."""
-        settle(mine, self.options)
+    def assign(self, mine: SlotValues, values: dict[str, Any], source: Source, view: View, about: Keys) -> None:
+        """None clears a slot. A changed value clears whatever was derived from the old one."""
+        open_current_instances(mine, self.options)
         for name in sorted(values, key=lambda name: name not in self.options.flow_keys):
             self.guard(name, values[name], view)
-            home = home_of(mine, self.options, name, source, about)
-            held, slot = home.get(name), None if values[name] is None else Slot(values[name], source)
-            is_same = held and slot and as_text(held.value) == as_text(slot.value)
+            target = slots_to_write(mine, self.options, name, source, about)
+            existing, slot = target.get(name), None if values[name] is None else Slot(values[name], source)
+            is_same = existing and slot and as_text(existing.value) == as_text(slot.value)
             if is_same and source == "user":
-                slot = held
+                slot = existing
             if name in self.options.flow_keys:
                 make_current(mine, self.options, name, slot)
             else:
-                self._put(mine, home, name, slot)
-            if held and not is_same:
-                self._clear_derived(home, name, values)
+                self._put(mine, target, name, slot)
+            if existing and not is_same:
+                self._clear_derived(target, name, values)
 
-    def held(self, mine: Values, about: Keys) -> dict[str, Slot]:
-        """The slots as something that is about those instances sees them."""
-        return seen(mine, self.options, next((instance_id(*each) for each in about.items()), ""))
+    def visible(self, mine: SlotValues, about: Keys) -> dict[str, Slot]:
+        """The slots that apply to the instances in `about`."""
+        return visible_slots(mine, self.options, next((instance_id(*each) for each in about.items()), ""))
 
     def guard(self, name: str, value: Any, view: View) -> None:
         """Keep a secret slot's value out of every other line too, such as a failed call's arguments."""
@@ -81,9 +81,9 @@ class Slots(Injector[Values]):
             spellings = [each for each in spellings if len(each) >= _SHORTEST_SECRET]
             view.secrets = joined_secrets(view.secrets, spellings)
 
-    def render(self, mine: Values, view: View) -> list[Line]:
+    def render(self, mine: SlotValues, view: View) -> list[Line]:
         lines = []
-        for name, slot in seen(mine, self.options).items():
+        for name, slot in visible_slots(mine, self.options).items():
             secret = self.options.slot(name).secret
             value = "is set" if secret else f"= {view.quote(as_text(slot.value), _SHOWN_CHARS)}"
             failed = f"; {slot.lookup_failed} failed with it" if slot.lookup_failed else ""
@@ -91,42 +91,42 @@ class Slots(Injector[Values]):
             lines.append(Line(text, Urgency.IMPORTANT, quotes=not secret and slot.source != "app"))
         return lines
 
-    def report(self, mine: Values, view: View) -> dict[str, Any]:
-        return {"slots": described_slots(seen(mine, self.options), self.options, view)}
+    def report(self, mine: SlotValues, view: View) -> dict[str, Any]:
+        return {"slots": described_slots(visible_slots(mine, self.options), self.options, view)}
 
-    def _put(self, mine: Values, home: dict[str, Slot], name: str, slot: Slot | None) -> None:
-        if home is mine.slots and (slot is None or slot.source == "app") and not self.options.slot(name).set_by:
+    def _put(self, mine: SlotValues, target: dict[str, Slot], name: str, slot: Slot | None) -> None:
+        if target is mine.slots and (slot is None or slot.source == "app") and not self.options.slot(name).set_by:
             for own in mine.instances.values():  # It is meant for them all.
                 own.pop(name, None)
         if slot:
-            home[name] = slot
-        elif not home.pop(name, None) and name in mine.slots and mine.slots[name].source != "app":
+            target[name] = slot
+        elif not target.pop(name, None) and name in mine.slots and mine.slots[name].source != "app":
             del mine.slots[name]
 
-    def _clear_derived(self, home: dict[str, Slot], name: str, kept: dict[str, Any]) -> None:
+    def _clear_derived(self, target: dict[str, Slot], name: str, kept: dict[str, Any]) -> None:
         for derived in self.options.derived_slots.get(name, set()) - kept.keys():
-            if derived in home and home[derived].source != "app":
-                del home[derived]
+            if derived in target and target[derived].source != "app":
+                del target[derived]
 
-    def _read_facts(self, mine: Values, view: View) -> None:
+    def _read_facts(self, mine: SlotValues, view: View) -> None:
         facts = view.facts
         writes: list[tuple[str, str, Any, Keys]] = [(name, name, value, {}) for name, value in facts.slots.items()]
         for instance, values in facts.instances.items():
             about = {key_of(instance): values[key_of(instance)]}
             writes += [(f"{name}@{instance}", name, values[name], about) for name in values if name not in about]
-        times = {place: facts.written_at.get(f"slots.{place}", 0.0) for place, *_ in writes}
-        for place, name, value, about in sorted(writes, key=lambda write: times[write[0]]):
-            if times[place] != mine.written_by_app_at.get(place) and not self._is_ambiguous(mine, name, value, about):
+        times = {path: facts.written_at.get(f"slots.{path}", 0.0) for path, *_ in writes}
+        for path, name, value, about in sorted(writes, key=lambda write: times[write[0]]):
+            if times[path] != mine.written_by_app_at.get(path) and not self._is_ambiguous(mine, name, value, about):
                 self.assign(mine, {name: value}, "app", view, about)
         mine.written_by_app_at = times
 
-    def _is_ambiguous(self, mine: Values, name: str, value: Any, about: Keys) -> bool:
+    def _is_ambiguous(self, mine: SlotValues, name: str, value: Any, about: Keys) -> bool:
         """An approval that names no instance, where there are several, is for none of them."""
         if about or not value or not self.options.slot(name).set_by:
             return False
         return sum(key_of(each) in self.options.keys_of_slot.get(name, ()) for each in mine.instances) > 1
 
-    def _read_call(self, mine: Values, result: Result, view: View) -> None:
+    def _read_call(self, mine: SlotValues, result: Result, view: View) -> None:
         given, results = in_arguments(self.options, result.call), in_result(self.options, result)
         about = keys_named_by(result.call, self.options)
         for name, value in (*about.items(), *given.items(), *results.items()):
@@ -136,32 +136,32 @@ class Slots(Injector[Values]):
         self._take_keys(mine, said, about, result.call.name, view)
         self.assign(mine, made, "tool", view, about)
         about |= made
-        held = self.held(mine, about)
-        open_to_user = said.keys() - {name for name, slot in held.items() if slot.source != "user"}
+        existing = self.visible(mine, about)
+        open_to_user = said.keys() - {name for name, slot in existing.items() if slot.source != "user"}
         news = {name: said[name] for name in said if name in open_to_user and name not in self.options.flow_keys}
         self.assign(mine, without_refused(self.options, news), "user", view, about)
-        held = self.held(mine, about)
-        if all(name in held and as_text(held[name].value) == as_text(value) for name, value in said.items()):
+        existing = self.visible(mine, about)
+        if all(name in existing and as_text(existing[name].value) == as_text(value) for name, value in said.items()):
             # Otherwise the result describes something other than what the slots hold.
             self.assign(mine, without_refused(self.options, found), "tool", view, about)
-            for name in said if result.outcome != "declined" else ():
-                held[name].lookup_failed = safe_name(result.call.name) if result.failed else ""
+            for name in () if result.is_declined else said:
+                existing[name].lookup_failed = safe_name(result.call.name) if result.failed else ""
 
-    def _take_keys(self, mine: Values, said: dict[str, Any], about: Keys, tool: str, view: View) -> None:
+    def _take_keys(self, mine: SlotValues, said: dict[str, Any], about: Keys, tool: str, view: View) -> None:
         """Makes current the instance that a call looks up, unless the app or a tool has chosen one."""
         for key in self.options.flow_keys:
             flows = [flow for flow in self.options.flows.values() if flow.key == key and tool in flow.tools]
-            value, held = said.get(key), mine.slots.get(key)
+            value, existing = said.get(key), mine.slots.get(key)
             if (
                 key in about
                 and self._is_filled_by_its_flows(key)
-                and any(not held or tool in f.starts_on for f in flows)
+                and any(not existing or tool in f.starts_on for f in flows)
             ):
                 value = conforming(self.options, {key: about[key]})[key]
-            if value is not None and (not held or held.source == "user"):
+            if value is not None and (not existing or existing.source == "user"):
                 self.assign(mine, {key: value}, "user", view, about)
             if flows and key in about:
-                opened(mine, key, about[key])
+                instance_slots(mine, key, about[key])
 
     def _is_filled_by_its_flows(self, key: str) -> bool:
         """A key with no source of its own is taken from an argument of its name."""

@@ -20,7 +20,7 @@ def undeclared_names(options: StatusOptions, *, serves_slots: bool) -> Iterator[
     declared = [name for name, slot in options.slots.items() if not isinstance(slot, ImpliedSlot)]
     used = {name for flow in options.flows.values() for name in (flow.key, *flow.slots)}
     idle = [name for name in declared if name not in used and not options.slot(name).filled_by]
-    for place, name in _uses(options):
+    for path, name in _uses(options):
         if name in declared:
             continue
         is_mistake = True
@@ -33,7 +33,7 @@ def undeclared_names(options: StatusOptions, *, serves_slots: bool) -> Iterator[
         else:
             cause, is_mistake = f"only {'the model or ' if serves_slots else ''}the app can fill it.", False
         advice = f'If it is right, declare it under `slots`: "{name}" = {{}}'
-        yield Undeclared(f"{place}: there is no slot {name!r}; {cause} {advice}", is_mistake)
+        yield Undeclared(f"{path}: there is no slot {name!r}; {cause} {advice}", is_mistake)
 
 
 def _uses(options: StatusOptions) -> Iterator[tuple[str, str]]:

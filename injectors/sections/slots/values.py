@@ -24,7 +24,7 @@ class Slot(Struct, omit_defaults=True):
     """The tool that failed when given this value."""
 
 
-class Values(Struct, omit_defaults=True):
+class SlotValues(Struct, omit_defaults=True):
     slots: dict[str, Slot] = {}
     """The conversation's own. A key slot here says which instance is the current one."""
     written_by_app_at: dict[str, float] = {}

@@ -10,7 +10,7 @@ from injectors.text import excerpt
 MAX_ITEMS = 500
 CONTENT_CHARS = 200
 _NOTE_CHARS = 500
-# After a new request, an open plan that is not touched for this long is not what the model is on.
+# After a new request, a plan that is not updated for this many steps counts as abandoned.
 _STEPS_TO_TAKE_UP = 5
 _IDLE_CALLS = 20  # A model that calls in parallel gets far past its plan in a few steps.
 CLOSED: tuple[Status, ...] = ("completed", "cancelled")
@@ -96,7 +96,7 @@ class Plan(Struct, omit_defaults=True):
         return bool(self.items) and not self.finished and not is_left_behind
 
     def may_lag(self, step: int, stale_after: int) -> bool:
-        """A client's open plan that the work has probably overtaken. Any other is the model's only record of it."""
+        """A client's open plan is probably out of date. A plan that we keep is always shown: it is the only copy."""
         is_idle = step - self.updated_step >= stale_after or self.calls_since_update >= max(_IDLE_CALLS, stale_after)
         return self.kept_by_client and not self.finished and (is_idle or bool(self.passed_over_at))
 
@@ -114,7 +114,7 @@ class Plan(Struct, omit_defaults=True):
 
     def move(self, item: Item, status: Status, at: float | None) -> None:
         if status != item.status:
-            # An item that never ran has no record of its own; one that is closed beside it does not share the blame.
+            # The last failure counts against an item that was never in progress only if no other item can own it.
             unattributed = not any(other.status == "in_progress" or other.closed_after_failure for other in self.items)
             failed = self.last_call_failed and (item.last_failed or unattributed)
             item.closed_after_failure = status == "completed" and failed

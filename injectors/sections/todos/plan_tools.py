@@ -1,10 +1,10 @@
-"""Reads the calls of apps' own plan tools."""
+"""Applies the calls of apps' own plan tools to the plan."""
 
 import re
 from functools import lru_cache
 from typing import Any
 
-from injectors.clients import CLIENTS, WHOLE_LIST, CreatesItem, ListsItems, PlanTool, script_tool_of
+from injectors.clients import CLIENTS, WHOLE_LIST, CreatesItem, ListsItems, PlanTool
 from injectors.facts import PlanEntry, Status
 from injectors.options import PlanShape, StatusOptions
 from injectors.results import Result
@@ -14,7 +14,6 @@ from injectors.text import as_text, excerpt, parsed, pick
 _CHECKBOX = re.compile(r"(?:^|\s)(?:[-*] |\d{1,3}\. )?\[([ xX~-])\] ")
 _TICKS = {" ": "pending", "x": "completed", "X": "completed", "-": "in_progress", "~": "in_progress"}
 _SETBACK = re.compile("fail|error|reopen|redo|retry|incomplete|undone|^not|失败|失敗|未", re.I)
-_LISTING_CHARS = 200_000
 
 
 @lru_cache(maxsize=256)
@@ -25,23 +24,23 @@ def _plain_name(tool: str) -> str:
 _PLAN_TOOLS = {_plain_name(name): tool for client in CLIENTS for name, tool in client.plan_tools.items()}
 
 
-def shape_of(tool: str, options: StatusOptions) -> PlanTool | None:
+def plan_tool_of(tool: str, options: StatusOptions) -> PlanTool | None:
     return options.tool(tool).plan or _PLAN_TOOLS.get(_plain_name(tool[:128]))
 
 
 def is_plan_call(result: Result, options: StatusOptions) -> bool:
-    return shape_of(result.call.name, options) is not None or _plan_of_script(result) is not None
+    return plan_tool_of(result.call.name, options) is not None or result.plan_of_script is not None
 
 
 def apply_call(plan: Plan, result: Result, options: StatusOptions, at: float | None) -> bool:
     """Apply a plan call unless it was refused. True if the plan is now up to date."""
     name, arguments = result.call.name, result.call.arguments
-    if not (shape := shape_of(name, options)):
-        return _rewrite(plan, WHOLE_LIST, _plan_of_script(result), at) or _rewrite(plan, WHOLE_LIST, {"plan": []}, at)
-    if result.failed or result.outcome == "declined" or not isinstance(arguments, dict):
+    if not (shape := plan_tool_of(name, options)):
+        return _rewrite(plan, WHOLE_LIST, result.plan_of_script, at) or _rewrite(plan, WHOLE_LIST, {"plan": []}, at)
+    if result.failed or result.is_declined or not isinstance(arguments, dict):
         return False
     if isinstance(shape, ListsItems):
-        return _read_listing(plan, shape, result.text, at)
+        return _apply_listing(plan, shape, result, at)
     if result.refuses_plan(item.content for item in plan.items):
         return False
     if isinstance(shape, CreatesItem):
@@ -50,18 +49,17 @@ def apply_call(plan: Plan, result: Result, options: StatusOptions, at: float | N
 
 
 def _create(plan: Plan, tool: CreatesItem, result: Result, at: float | None) -> bool:
-    created, content = re.match(tool.id_in_result, result.text), pick(tool.shape.content, result.call.arguments)
+    created, content = result.created_item(tool), pick(tool.shape.content, result.call.arguments)
     if created and isinstance(content, str):
-        plan.items = [item for item in plan.items if item.id != created[1]]
-        plan.add(PlanEntry(created[1], content, "pending"), at)
+        plan.items = [item for item in plan.items if item.id != created]
+        plan.add(PlanEntry(created, content, "pending"), at)
     return bool(created)
 
 
-def _read_listing(plan: Plan, tool: ListsItems, text: str, at: float | None) -> bool:
-    listed = list(re.finditer(tool.item, text[:_LISTING_CHARS], re.M))[:MAX_ITEMS]
-    if not listed and not (tool.none_left and re.fullmatch(tool.none_left, text.strip())):
+def _apply_listing(plan: Plan, tool: ListsItems, result: Result, at: float | None) -> bool:
+    if (listed := result.listed_items(tool)) is None:
         return False
-    for found in listed:
+    for found in listed[:MAX_ITEMS]:
         item, status = plan.find(found["id"]), status_of(found["status"])
         if not item:
             plan.add(PlanEntry(found["id"], found["content"], status or "pending"), at)
@@ -132,8 +130,3 @@ def _update(plan: Plan, shape: PlanShape, arguments: Any, at: float | None) -> b
     elif status := status_of(word):
         plan.move(item, status, at)
     return True
-
-
-def _plan_of_script(result: Result) -> Any:
-    tool = script_tool_of(result.call)
-    return tool and tool.plan(result.call.arguments, result.text)

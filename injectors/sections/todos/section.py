@@ -82,7 +82,7 @@ class Todos(Injector[Plan]):
 
 def _count(plan: Plan, result: Result) -> None:
     """Notes a call on the items in progress."""
-    if result.outcome in ("declined", "running"):
+    if result.is_declined or result.is_running:
         return
     plan.last_call_failed = result.failed
     if not plan.items:

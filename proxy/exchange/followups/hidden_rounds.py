@@ -7,7 +7,7 @@ from typing import Self
 from msgspec import Raw
 
 from injectors.guards import Guards, Objection
-from injectors.served import RECALL, Answer, serve, specs_for
+from injectors.served import RECALL, ServedResult, serve, specs_for
 from proxy.conversations.events import call_event
 from proxy.dialects.base import CallAnswer, ContentIndex, Fields, Withheld
 from proxy.dialects.parts import Part
@@ -22,8 +22,8 @@ from proxy.wire.slices import Json, raw, slice_array, write
 
 MAX_HIDDEN_ROUNDS = 4
 _REFUSALS_BEFORE_TAKING_AWAY = 2
-_UNAVAILABLE = Answer("Error: this tool is not available now; carry on without it. Nothing was changed.", True)
-_HELD = Answer("Error: no result can be recalled in this conversation; make the original call again.", True)
+_UNAVAILABLE = ServedResult("Error: this tool is not available now; carry on without it. Nothing was changed.", True)
+_HELD = ServedResult("Error: no result can be recalled in this conversation; make the original call again.", True)
 
 
 class HiddenRounds(FollowUp):
@@ -150,11 +150,11 @@ class HiddenRounds(FollowUp):
         self._was_called = self._was_called or bool(answers)
         return 0 < len(answers) == len(calls) and not any(part.awaits_client for part in parts)
 
-    def _refuse(self, call: Part, objection: Objection) -> Answer:
+    def _refuse(self, call: Part, objection: Objection) -> ServedResult:
         view = self._state.view
         if guarded := Guards.slice_in(view):
             guarded.refuse(call.name, objection.rule, view.step)
-        return Answer(f"Refused: this call of {call.name} was not run. {objection.reason}", True)
+        return ServedResult(f"Refused: this call of {call.name} was not run. {objection.reason}", True)
 
     def _end_in_words(self) -> None:
         tools = " or ".join(sorted(self._refusing_rounds))
@@ -165,7 +165,7 @@ class HiddenRounds(FollowUp):
             self._rounds = [*self._rounds, *(raw(item) for item in (*self._last, *self._results))]
             self._last, self._results = [self._dialect.model_item(self._last_words)], []
 
-    def _serve(self, call: Part) -> Answer:
+    def _serve(self, call: Part) -> ServedResult:
         if call.name == RECALL:
             return _HELD if self._request.server_history else self._recaller.answer(call.value)
         if self._circumstances.degraded:

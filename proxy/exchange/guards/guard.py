@@ -5,12 +5,21 @@ from typing import Self, cast
 
 from injectors.base import View
 from injectors.calls import Call
-from injectors.guards import GUARDS, Guarded, Guards, Hold, NoPlaceError, Objection, cannot_tell, limit_reached
+from injectors.guards import (
+    GUARDS,
+    Guards,
+    GuardState,
+    LimitReachedError,
+    Objection,
+    Reservation,
+    cannot_tell,
+    limit_reached,
+)
 from injectors.sections import DIGEST_CHARS, limited_value
 from injectors.served import SET_SLOTS, serve, specs_for
 from proxy.config.tenant import TenantSettings
 from proxy.conversations.events import call_event
-from proxy.conversations.tasks import take_place
+from proxy.conversations.tasks import reserve_call
 from proxy.dialects.parts import Part
 from proxy.ledger.ledger import Ledger
 from proxy.ledger.records import new_id
@@ -40,7 +49,7 @@ class Guard:
         """The attempt under way."""
         self._ledger, self._settings, self._state = ledger, inputs.settings, inputs.tracked.state
         view, section = self._state.view, cast(Guards, self._state.tracker.injectors[GUARDS])
-        self._guarded = Guards.slice_in(view) or Guarded()
+        self._guarded = Guards.slice_in(view) or GuardState()
         self._rules = [(rule, rule.tools(self._guarded)) for rule in section.enforced]
         self.is_out_of_budget = bool(view.spending and view.spending.is_used_up)
         served = {spec.name for spec in specs_for(plan.attempt.served, self._settings)}
@@ -55,7 +64,7 @@ class Guard:
         self.refused: list[str] = []
         """The rule behind each refusal, in every round."""
         self._released: dict[int, Call] = {}
-        self._doubtful_holds: set[str] = set()
+        self._doubtful_reservations: set[str] = set()
         """Their calls were refused because the store failed, which may have taken the write all the same."""
 
     @classmethod
@@ -79,7 +88,7 @@ class Guard:
     async def judge(self, call: Part, number: int, earlier: Sequence[Part]) -> None:
         """Releases or refuses a call, given those before it in its round that were not refused."""
         event = call_event(call)
-        objection = self._objection(event, list(map(call_event, earlier))) or await self._take_place(event)
+        objection = self._objection(event, list(map(call_event, earlier))) or await self._reserve(event)
         self.is_released[number] = objection is None
         if objection:
             self.objections[number] = objection
@@ -130,11 +139,11 @@ class Guard:
             serve(copy, call, view.now)
         return copy.view
 
-    async def _take_place(self, call: Call) -> Objection | None:
+    async def _reserve(self, call: Call) -> Objection | None:
         attempt, inputs, limit = self.plan.attempt, self.plan.inputs, self._settings.tool(call.name).limit
         if not (limit and "limits" in self._settings.enforced and inputs.tracked.sharing):
             return None
-        hold = Hold(
+        reservation = Reservation(
             id=new_id(),
             attempt=attempt.id,
             thread=attempt.thread,
@@ -143,13 +152,13 @@ class Guard:
             value=limited_value(call, self._settings),
             digest=call.digest[:DIGEST_CHARS],
         )
-        replaceable = inputs.tracked.sharing.retried | self._doubtful_holds
+        replaceable = inputs.tracked.sharing.retried | self._doubtful_reservations
         try:
-            await take_place(self._ledger, inputs.lineage.conversation, hold, limit, replaceable)
-        except NoPlaceError:
+            await reserve_call(self._ledger, inputs.lineage.conversation, reservation, limit, replaceable)
+        except LimitReachedError:
             return Objection("limits", limit_reached(call, self._settings))
         except StoreError:
-            self._doubtful_holds.add(hold.id)
+            self._doubtful_reservations.add(reservation.id)
             return cannot_tell("limits")
         return None
 

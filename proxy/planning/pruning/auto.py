@@ -4,7 +4,6 @@ Nobody knows how long a conversation will go on. Waiting so long bounds the loss
 attempt records where the sum stands, so a request weighs only the results that have just grown old.
 """
 
-import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
@@ -35,7 +34,6 @@ _RECENT_STEPS = 8
 WORTH_PRUNING_CHARS = 400
 _ARGUMENT_CHARS = 80
 _UNREADABLE = "\ufffd"  # What a lone surrogate decodes to.
-_ASKS_A_PERSON = re.compile(r"(?<![a-z])ask(?![a-z])|question|human|clarif|(?<!t)ask_?user|user_?input", re.I)
 
 
 class Prunable(NamedTuple):
@@ -247,8 +245,7 @@ def _with_their_calls(history: History, turn: range, items: range) -> Iterator[t
 
 def _must_stay(result: Part, call: Call | None, inputs: Inputs) -> bool:
     """A result stays if a recall would alter it, if a person wrote it, or if it reports a failure or a refusal."""
-    name = call.name if call else ""
-    if result.value or _UNREADABLE in result.text or _ASKS_A_PERSON.search(name[:128]):
+    if result.value or _UNREADABLE in result.text or (call and call.tool.asks_a_person):
         return True
     read = Result(call or UNKNOWN_CALL, result.text, result.error_flag, inputs.settings, inputs.request.history.phrases)
-    return read.outcome in ("failed", "declined", "unknown") or read.is_red
+    return read.failed or read.is_declined or read.is_red

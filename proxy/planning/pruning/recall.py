@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from msgspec import Raw
 from msgspec.structs import replace
 
-from injectors.served import RECALL, Answer, RefusalError, wanted_part
+from injectors.served import RECALL, BadCallError, ServedResult, wanted_part
 from injectors.text import excerpt
 from proxy.dialects.parts import Part
 from proxy.history.history import History, PartIndex
@@ -131,14 +131,14 @@ class Recaller:
         self._history = history
         self._characters = 0
 
-    def answer(self, arguments: Any) -> Answer:
+    def answer(self, arguments: Any) -> ServedResult:
         try:
             recalled = self._find(*wanted_part(arguments))
-        except RefusalError as refusal:
-            return Answer(f"Error: {refusal}.", True)
+        except BadCallError as refusal:
+            return ServedResult(f"Error: {refusal}.", True)
         if recalled not in self.recalled:
             self.recalled.append(recalled)
-        return Answer(placeholder(recalled), False)
+        return ServedResult(placeholder(recalled), False)
 
     def fill(self, items: list[Raw]) -> list[Raw]:
         if not self.recalled:
@@ -148,16 +148,16 @@ class Recaller:
     def _find(self, wanted: str, offset: int, length: int | None) -> Recalled:
         history = self._history
         if not (part_index := find_result(history, wanted)) or not (result := result_at(history, part_index)):
-            raise RefusalError(
+            raise BadCallError(
                 f"no result in this conversation has the id {excerpt(wanted, 40)!r}; "
                 "copy the id from a [pruned: …] note, or make the original call again"
             )
         size = len(result.text)
         if offset >= size:
-            raise RefusalError(f"the offset is past the end; the result has {size} characters")
+            raise BadCallError(f"the offset is past the end; the result has {size} characters")
         end = min(size, offset + length) if length else size
         # A model that repeats its call must not make us build a request many times as large as the client's.
         if self._characters + end - offset > 2 * sum(map(len, history.items.spliced())):
-            raise RefusalError("you have just recalled more than the whole conversation holds; use what is above")
+            raise BadCallError("you have just recalled more than the whole conversation holds; use what is above")
         self._characters += end - offset
         return Recalled(history.anchor(part_index), offset, end)
