@@ -3,34 +3,21 @@
 The words that the source uses:
 
 dialect       An API's wire format: Chat Completions, Responses, Messages or Gemini.
-profile       What a family of models needs of us. In `injectors.clients`, what we know of a client.
-conversation  All that shares one id, or one history where there is no id.
 thread        One agent's run of steps within a conversation. Sub-agents and title requests have their own.
 item, part    A history is a list of items, such as messages. An item has parts: a text, a call, a result.
-chain         A hash over a history's parts, one link for each, without what clients reshape.
-position      The chain at the end of a request's history.
-outline       What is remembered of an item so that it is decoded once: its parts' kinds and links, and no text.
-preamble      The system prompt and the tools.
-fingerprint   What a reply is recognised by when the client sends it back.
+chain         A hash over a history's parts, without what clients reshape. Its value at the end is the *position*.
 attempt       One try at a request. It is recorded before it is sent; its *outcome* is recorded when it is *settled*.
 round         One request and reply within an attempt. It is *hidden* where we answer or refuse its calls ourselves.
 served tool   One that we offer and answer: for plans, slots, or the recall of a pruned result.
-guard         Judges a reply's calls. Each is *released* to the client or refused.
-hold          A released call's place under a limit, until a history has that call.
-follow-up     Something that looks at a round, and may ask again.
-ledger        The stored attempts and outcomes. A *pointer* leads to an attempt from a position or a fingerprint.
-partition     The requests among which a pointer is looked up, so that strangers never meet.
-lineage       The conversation, thread and earlier attempts that a request comes from, and the rule that says so.
+ledger        The stored attempts and outcomes. A *pointer* leads to an attempt from a position or a reply's hash.
+lineage       The conversation, thread and earlier attempts that a request comes from.
 addition      Anything that we put into a history, such as a block. It is *kept* if later requests get it back.
-anchor        The place of an addition, named by the chain so that a later request can find it.
 marker        A `cache_control` field.
 bound         Of thinking: signed over the history before it, so that no addition there may change.
-held          Of a history: stored by the provider, and named by the request instead of sent.
 lend          To send a tenant's `upstream_key` in place of the client's key.
-repair        Moving what changes out of a system prompt and into the block, or ordering the tools.
-stub          The line that pruning sends in place of an old result.
 heir          A conversation that has had a hand-off from this one.
-door          A loopback port of `agentbar run`, which leads to one upstream.
+
+Any other word is explained by the class or the module that has its name.
 """
 
 from importlib import import_module

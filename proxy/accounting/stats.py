@@ -33,7 +33,7 @@ class _Buffer:
         while len(self._unwritten) > _MAX_UNWRITTEN:
             del self._unwritten[next(iter(self._unwritten))]
 
-    def let_go_before(self, minute: int) -> None:
+    def drop_before(self, minute: int) -> None:
         for bucket in [each for each in self._tables if each.start + each.length <= minute]:
             if bucket not in self._unwritten:
                 del self._tables[bucket]
@@ -121,7 +121,7 @@ class Stats:
             self._todays_values = {}
         self._latest = minute
         for buffer in (self._totals, self._by_label):
-            buffer.let_go_before(minute)
+            buffer.drop_before(minute)
 
     def _within_cap(self, series: Series, value: str) -> str:
         values = self._todays_values.setdefault(series, set())

@@ -12,8 +12,8 @@ from proxy.ledger.ledger import Entry
 from proxy.ledger.records import Head, Shape, Thread
 
 RETRY_SECONDS = 600
-# Strangers who open with the same words may get the same reply, and then cannot be told apart. Giving them the
-# same block lets either go on from the other's attempt; this is as stale as its clock may be.
+# Two users without an id who send the same opening may get the same reply, and then cannot be told apart. For this long
+# they get the same block, so that either can go on from the other's attempt. Any longer, and its time would be stale.
 _SAME_OPENING_SECONDS = 60
 _CHANGED_REPLY_SECONDS = 3600
 _QUOTABLE_THREADS = 3
@@ -125,7 +125,7 @@ def _links(request: ModelRequest, known: Known) -> _Links:
     if not _is_open(request, known, earlier):
         return _Links(parent)
     if earlier.attempt.follows_compaction and earlier.attempt.window == request.identity.window:
-        parent = None  # The turns that survived would make a retry of it look like a rewind.
+        parent = None  # The turns that outlived the compaction would make this retry look like a rewind.
     if earlier.attempt.parent == (parent.entry.attempt.id if parent else ""):
         return _Links(parent, retry_of=earlier)
     return _Links(parent, same_history=earlier if request.identity.id else None)
@@ -154,7 +154,7 @@ def _without_strangers(request: ModelRequest, links: _Links, now: float) -> _Lin
 
 
 def _may_be_a_stranger(parent: Parent, now: float) -> bool:
-    """Only old opening words link the request to this parent, which got another reply than the request holds."""
+    """The parent is an old first request with the same opening, and got another reply than this request holds."""
     _, attempt, outcome = parent.entry
     same_reply = parent.turn is None or (outcome is not None and outcome.reply_digest == parent.turn.fingerprint.digest)
     return not same_reply and not attempt.parent and now - attempt.at > _CHANGED_REPLY_SECONDS

@@ -118,12 +118,12 @@ def named_thread(found: Candidates) -> Choice | None:
 
 
 def fork(found: Candidates) -> Choice | None:
-    """It continues a history that is not its own to move on, and starts a thread from the state there."""
+    """It continues another thread's history, and starts a thread of its own from the state there."""
     return Choice() if found.parent else None
 
 
 def new_thread(found: Candidates) -> Choice | None:
-    """It has to do with nothing that we know."""
+    """It matches no earlier attempt."""
     return Choice()
 
 

@@ -12,12 +12,12 @@ _SEARCHED_TURNS = 200
 
 
 def leads_to_record(system: System, before: Attempt | None, now: float) -> list[int]:
-    """A reading that the app has not renewed falls behind, and says nothing new of the zone."""
+    """How far each clock is ahead of UTC. In an unchanged prompt the clock is stale, so the earlier figures stay."""
     return before.repairs.leads if before and _is_unchanged(system, before) else _leads(system, now)
 
 
 def is_in_another_zone(request: ModelRequest, earlier: Attempt, now: float) -> bool:
-    """The attempt's block quotes a clock that is not this request's, and nothing else proves the two to be one's."""
+    """The attempt's clock was in another zone than this request's, and no unique reply proves it the same user."""
     if request.server_history or _is_unchanged(request.system, earlier):
         return False
     pairs = zip(earlier.repairs.leads, _leads(request.system, now), strict=False)

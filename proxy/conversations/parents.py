@@ -1,4 +1,4 @@
-"""Finds the attempt that a request continues, by the surest sign first."""
+"""Finds the attempt that a request continues, trying the most certain kind of match first."""
 
 import asyncio
 from collections.abc import Iterable, Iterator, Mapping
@@ -32,7 +32,7 @@ class Parent(NamedTuple):
 
     @property
     def lost_its_tail(self) -> bool:
-        """The client has taken away the message with which it ended that request."""
+        """The client has dropped the message with which it ended that request."""
         return self.turn is not None and self.turn.position == self.entry.attempt.before_tail
 
 
@@ -110,7 +110,7 @@ class ParentSearch:
         entry = await self._first(exact)
         if not entry and (parent := await self._by_split_reply(turn)):
             return parent
-        entry = entry or await self._by_likeness(turn)
+        entry = entry or await self._by_changed_reply(turn)
         return entry and Parent(entry, self._history.end_of(turn.start - 1), turn)
 
     async def _by_split_reply(self, turn: Turn) -> Parent | None:
@@ -130,7 +130,7 @@ class ParentSearch:
                 return Parent(entry, part_index, None)
         return None
 
-    async def _by_likeness(self, turn: Turn) -> Entry | None:
+    async def _by_changed_reply(self, turn: Turn) -> Entry | None:
         """The attempt for a reply that the client has changed, put behind another history, or got under another id."""
         own_id, has_tools = self._request.identity.id, self._request.has_tools
         answered = self._answered(self.partition, turn.position)
@@ -150,7 +150,7 @@ class ParentSearch:
 
     async def _proven(self, keys: list[str], turn: Turn) -> Entry | None:
         entry = await self._first(keys)
-        return entry if entry and await self._is_same_line(entry, turn) else None
+        return entry if entry and await self._has_same_past(entry, turn) else None
 
     async def _still_under_way(self, key: str) -> Entry | None:
         """The attempt that has no outcome, as when the client has gone on from a stream that it left unfinished.
@@ -165,7 +165,7 @@ class ParentSearch:
                 return entry._replace(outcome=outcome) if outcome.answered else None
         return entry
 
-    async def _is_same_line(self, entry: Entry, turn: Turn) -> bool:
+    async def _has_same_past(self, entry: Entry, turn: Turn) -> bool:
         """What came before the reply agrees with the attempt too. Recorded ids get reused, and short replies recur."""
         earlier = [each.fingerprint.digest for each in islice(self._history.turns_backwards(), 1, TRAIL_LENGTH + 1)]
         if entry.attempt.position == turn.position:

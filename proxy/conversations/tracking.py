@@ -105,8 +105,8 @@ def is_long_fold(history: History, lineage: Lineage) -> bool:
     return False
 
 
-def _opened_with_a_passing_message(lineage: Lineage) -> bool:
-    """The parent was a thread's first request, and we took its last words for the user's. They have gone since."""
+def _opened_with_a_temporary_message(lineage: Lineage) -> bool:
+    """The thread's first request ended in a message that we took for the user's, and the client has dropped it."""
     parent = lineage.parent
     return bool(
         parent
@@ -117,7 +117,7 @@ def _opened_with_a_passing_message(lineage: Lineage) -> bool:
 
 
 def _starting_state(lineage: Lineage, tracker: Tracker, facts: Facts, now: float) -> State:
-    if lineage.parent and _opened_with_a_passing_message(lineage):
+    if lineage.parent and _opened_with_a_temporary_message(lineage):
         state = tracker.start(facts, now)
         state.view.started_at = state_after(lineage.parent.entry, tracker, facts, now).view.started_at
         return state
@@ -157,7 +157,7 @@ def _restore_slices(state: State, history: History, lineage: Lineage) -> None:
 
 def _events_at(history: History, item: int, part: Part) -> Iterator[Event | InnerEvent]:
     if part.kind == "call" and history.outlines[item].role != "model":
-        yield ModelReplied()  # The client left that turn out, and only its error tells of it.
+        yield ModelReplied()  # smolagents leaves out a turn whose call failed, and sends only the error.
     yield from events_of(part, history.phrases)
 
 
@@ -174,14 +174,14 @@ class _Fold:
         self._history = request.history
         self._lineage = lineage
         self._state = state
-        # A client that ended its last request with a passing message has done so again.
-        self._passing = request.history.tail if lineage.parent and lineage.parent.lost_its_tail else None
+        # A client that ended its last request with a temporary message has done so again.
+        self._temporary = request.history.tail if lineage.parent and lineage.parent.lost_its_tail else None
 
     def what_is_new(self) -> None:
         lineage = self._lineage
         if lineage.compacted:
             self._after_compaction(lineage.compacted)
-        elif _opened_with_a_passing_message(lineage):
+        elif _opened_with_a_temporary_message(lineage):
             self.asked, self.trail = [], []
             self._from_the_start()
         elif lineage.parent:
@@ -266,7 +266,7 @@ class _Fold:
         index, turn_end, parts = -1, -1, []
         for part_index in history.indexes_after(after):
             outline = history.part(part_index)
-            if not (outline.chain or outline.has_user_words) or part_index == self._passing:
+            if not (outline.chain or outline.has_user_words) or part_index == self._temporary:
                 continue
             if part_index.item != index:
                 index, parts = part_index.item, history.message(part_index.item).parts

@@ -66,7 +66,7 @@ async def _plan(request: ModelRequest, tenant: Tenant, target: Destination, ledg
     # Pruning a long history that is new to us reads every old result in it.
     is_long = tenant.settings.prune == "auto" and is_long_fold(request.history, inputs.lineage)
     plan = await runtime.long_work.run(partial(make_plan, inputs), is_long=is_long)
-    request.history.let_go_of_messages()
+    request.history.free_messages()
     return plan
 
 

@@ -179,14 +179,14 @@ class SendLoop:
         return self._round
 
     def _keep_only(self, followups: list[FollowUp]) -> None:
-        """Lets go of the request, unless one of these may ask again."""
+        """Keeps these follow-ups. With none, nothing will send again, so the request's body is freed."""
         self._outgoing, self._followups = None, followups
         if not followups:
             self._body = b""
             self._client.share.give_back()
 
-    def _lets_go_at_content(self, body: Json) -> bool:
-        """Given a stream's reply so far, ends the follow-ups that wait for an empty one. True once it has."""
+    def _drop_followups_at_content(self, body: Json) -> bool:
+        """Drops the follow-ups that only want an empty reply, and gives True, once the stream has any content."""
         if is_empty(body, self._dialect):
             return False
         self._keep_only([])
@@ -208,7 +208,7 @@ class SendLoop:
         merger = self._reply.merger if self._followups or is_later else None
         relay = StreamRelay(self._dialect, self._hides_usage, merger, self._fail)
         if merger and not is_later and all(followup.only_if_empty for followup in self._followups):
-            relay.merge_until(self._lets_go_at_content)
+            relay.merge_until(self._drop_followups_at_content)
         return relay
 
     def _take(self, this: Round) -> None:

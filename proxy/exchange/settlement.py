@@ -104,7 +104,7 @@ class SentAttempt(Struct, frozen=True, kw_only=True):
 
 def _stats_before_reply(plan: Plan) -> RequestStats:
     inputs, policy, view = plan.inputs, plan.policy, plan.inputs.tracked.state.view
-    is_drawn = inputs.settings.holdout and inputs.settings.mode != "observe"  # Otherwise neither group gets a block.
+    is_drawn = inputs.settings.holdout and inputs.settings.mode != "observe"  # Under `observe` no group has blocks.
     is_compared = is_drawn and not inputs.request.identity.mode and policy.is_agent
     tools, guarded = Tools.slice_in(view), None if inputs.lineage.retry_of else Guards.slice_in(view)
     return RequestStats(
@@ -149,7 +149,7 @@ async def settle(sent: SentAttempt | None, reply: Reply, ledger: Ledger, now: fl
 
 async def _settle(sent: SentAttempt, reply: Reply, ledger: Ledger, now: float, report: Report) -> None:
     report.stats = _priced(_with_usage(sent.stats, reply, report), sent, reply, now)
-    usage = report.stats.usage  # All that comes before any wait, in which the client may hang up.
+    usage = report.stats.usage  # The stats are set before the first await, in which the client may hang up.
     miss = await explain_miss(ledger, sent.lineage, sent.cache_view, usage) if reply.answered else None
     saved = report.stats.saved | saved_by_repair(sent.lineage, sent.cache_view, usage)
     report.stats = stats = replace(report.stats, saved=saved, miss=miss)
@@ -161,7 +161,7 @@ async def _settle(sent: SentAttempt, reply: Reply, ledger: Ledger, now: float, r
         outcome = _answered(outcome, sent, reply, messages, fingerprint)
         report.reply_names = ReplyNames(outcome.reply_id, _model_of(sent, reply))
         batch.pointers = dict.fromkeys(_pointers(sent, fingerprint, reply.rounds), sent.attempt.id)
-    elif messages:  # Only a request that holds these very words goes on from here.
+    elif messages:  # The reply broke off. Only a request that holds exactly what came continues it.
         outcome = replace(outcome, reply_digest=fingerprint.digest, hidden=reply.hidden)
         keys = pointers.replied(sent.lineage.partition, sent.attempt.position, fingerprint)
         batch.pointers = dict.fromkeys(keys, sent.attempt.id)

@@ -89,7 +89,7 @@ class History:
             return self._decoded[index]
         return canonical.refine(self.unrefined(index), self.chain_before(index) == self.root, self.phrases)
 
-    def let_go_of_messages(self) -> None:
+    def free_messages(self) -> None:
         """Frees the decoded items. A request can wait long for its reply, and needs none of them meanwhile."""
         self._decoded = {}
 
@@ -154,7 +154,7 @@ class History:
 
     @cached_property
     def tail(self) -> PartIndex | None:
-        """The last words, where they follow others in the user's turn, as a client's passing message does."""
+        """The last text, where it follows other content in the user's turn. A client may drop it next time."""
         links = (each for each in islice(self.indexes_backwards(), _TAIL_PARTS) if self.part(each).chain)
         last, before = next(links, None), next(links, None)
         if not last or not before or self.part(last).kind not in ("said", "note"):

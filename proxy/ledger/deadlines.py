@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 _MAX_AT_ONCE = 64  # As many as the Redis store has connections.
 _TICK_SECONDS = 0.02
-_LEAST_SHARE = 0.05  # Of a tick, however busy we were, so that a dead store is given up on in the end.
+_LEAST_SHARE = 0.05  # Of a tick counts even when we were busy, so that a dead store does time out.
 _TOO_SLOW = "the store did not answer within the deadline"
 
 
@@ -34,7 +34,7 @@ class Deadlines:
         answers, timeouts = self._answers, self._timeouts
         async with self._turns:
             if self._timeouts > timeouts and self._answers == answers:
-                raise StoreError(_TOO_SLOW)  # It has let down all who were ahead, and a queue would wait in turns.
+                raise StoreError(_TOO_SLOW)  # Every operation ahead timed out, so this one does not wait too.
             try:
                 async with asyncio.timeout(None) as timeout:
                     self._watch(timeout, seconds)

@@ -113,9 +113,9 @@ class Carrying(Struct, array_like=True, omit_defaults=True, frozen=True):
     waiting: int = 0
     """How many characters their stubs would spare."""
     paid: int = 0
-    """How many characters of theirs have been sent, over all requests."""
+    """How many characters of those results have been sent, over all requests."""
     system_changed: bool = False
-    """Since the request before."""
+    """The system prompt differs from that of the request before."""
 
 
 class Repairs(Struct, frozen=True, kw_only=True):
@@ -177,9 +177,9 @@ class Attempt(Struct, omit_defaults=True, frozen=True, kw_only=True):
     follows_compaction: bool = False
     window: str = ""
     prunes: bool = False
-    """It is the first to carry a batch of stubs."""
+    """This attempt adds a new batch of stubs."""
     before_tail: bytes = b""
-    """The chain before its last words, where those may be a client's passing message."""
+    """The chain before the last message, where a client may add that message to one request and drop it again."""
     stored_repairs: list[str] = field(default=[], name="repairs")
     carrying: Carrying | None = None
     """Only under `prune = "auto"`."""
@@ -217,7 +217,7 @@ class Miss(Struct, omit_defaults=True, frozen=True):
     place: str = ""
     hint: str = ""
     tokens: int = 0
-    """How many the cache would have served otherwise."""
+    """How many tokens the cache would have served without this miss."""
     cure: str = ""
     """The line of config that would have avoided it."""
 
@@ -275,7 +275,7 @@ class Outcome(Struct, omit_defaults=True, frozen=True, kw_only=True):
     answer: str | None = None
     hidden: Hidden | None = None
     passages: list[Passage] = []
-    """What a later history that quotes the reply is known by."""
+    """Hashes of parts of the reply, to recognise a later history that quotes it."""
 
     @property
     def answered(self) -> bool:

@@ -1,4 +1,4 @@
-"""Keeps cache writes off a block that will go, and on one that will stay."""
+"""Places `cache_control` so that the provider caches a block that is appended, and not one that is replaced."""
 
 from msgspec import Raw
 

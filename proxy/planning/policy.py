@@ -263,7 +263,7 @@ def _last_of_users_turn(history: History) -> PartIndex | None:
 
 def _site_after_model(request: ModelRequest, end: PartIndex, placement: Placement) -> _Site:
     role = request.history.outlines[end.item].role
-    # The client's own stale block may be all that stands in the user's place. Then ours takes that place.
+    # The user's turn may hold nothing but the client's own stale block, which ours then replaces.
     if role == "user" and request.history.part(end).kind == "stale":
         return _Site("user", end)
     if role == "system" and not request.dialect.joins_user_turns:
