@@ -14,13 +14,13 @@ from benchmarks.replay import as_claude_log, as_codex_log
 from injectors.served import RECALL
 from proxy.config.tenant import TenantSettings
 from proxy.replay import claude_code, codex
-from proxy.replay.comparison import Tally, charge
+from proxy.replay.comparison import Bill, charge
 from proxy.replay.rig import Rig
 from proxy.replay.steps import Step, Steps
 from proxy.replay.terms import Terms
 from proxy.simulator.prompt import preamble_blocks
 from proxy.simulator.provider import Seen
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from proxy.wire.slices import Json
 
 CLIENTS = {"messages": "Claude Code", "responses": "Codex"}
@@ -54,7 +54,7 @@ class Recaller:
         # No two share a round, which is the dearer way: each costs one more reading of the prompt.
         if is_first_round and self._due and self._due[0][0] <= self._step:
             self._has_recalled = True
-            return Say(calls=[Call(RECALL, {"id": self._due.pop(0)[1]})])
+            return Say(calls=[ToolUse(RECALL, {"id": self._due.pop(0)[1]})])
         return recorded
 
 
@@ -74,7 +74,7 @@ def steps_of(run: list[Json]) -> Steps:
 
 async def bill_of(steps: Sequence[Step], way: str) -> float:
     tenant = TenantSettings(prune="auto" if way in ("pruned", "recalling") else None)
-    terms, tally, rig = Terms(tenant), Tally(), Rig(tenant, "prefix")
+    terms, tally, rig = Terms(tenant), Bill(), Rig(tenant, "prefix")
     if way == "recalling":
         rig.model = Recaller()
     for step in steps:

@@ -10,7 +10,7 @@ from typing import Any
 
 from proxy.config.tenant import TenantSettings
 from proxy.dialects.usage import Usage
-from proxy.replay.comparison import Tally
+from proxy.replay.comparison import Bill
 from proxy.replay.recordings import read_recordings
 from proxy.replay.rig import Rig
 from proxy.replay.steps import Recording
@@ -42,23 +42,23 @@ def careless(body: Json, now: float, chance: random.Random) -> Json:
     return body | {"tools": shuffled(body["tools"], chance)} if body.get("tools") else body
 
 
-async def measure(folder: Path, mode: str = "auto") -> dict[str, dict[str, Tally]]:
+async def measure(folder: Path, mode: str = "auto") -> dict[str, dict[str, Bill]]:
     """By file and way."""
-    tallies: dict[str, dict[str, Tally]] = defaultdict(lambda: defaultdict(Tally))
+    tallies: dict[str, dict[str, Bill]] = defaultdict(lambda: defaultdict(Bill))
     for file in sorted((folder / "trajectories").glob("*.jsonl.gz")):
         for run in read_recordings(file):
             await _replay(run, mode, tallies[file.name.partition(".")[0]])
     return dict(tallies)
 
 
-def relative_bills(tallies: dict[str, dict[str, Tally]], way: str) -> dict[str, float]:
+def relative_bills(tallies: dict[str, dict[str, Bill]], way: str) -> dict[str, float]:
     """Against the well-made app, for each file and for all."""
     bills = {name: (ways[way].charged, ways[WELL_MADE].charged) for name, ways in tallies.items()}
     bills[ALL] = sum(bill for bill, _ in bills.values()), sum(base for _, base in bills.values())
     return {name: bill / base for name, (bill, base) in bills.items()}
 
 
-async def _replay(run: Recording, mode: str, into: dict[str, Tally]) -> None:
+async def _replay(run: Recording, mode: str, into: dict[str, Bill]) -> None:
     rigs = {way: Rig(_SETTINGS, "prefix", mode) for way in (WELL_MADE, CARELESS, REPAIRED)}
     chance = random.Random(run.name)
     for step in run.steps:

@@ -17,7 +17,7 @@ from injectors.block import CLOSE, OPEN
 from proxy.config.tenant import TenantSettings
 from proxy.replay.rig import Rig
 from proxy.replay.steps import Step
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from proxy.wire.slices import Json
 
 # A model's name as a client gives it, and its template's file.
@@ -63,7 +63,7 @@ def conversation(model: str) -> list[Step]:
     steps = []
     for index, message in enumerate(messages):
         if message["role"] == "assistant":
-            made = [Call(**call["function"], id=call["id"]) for call in message.get("tool_calls", [])]
+            made = [ToolUse(**call["function"], id=call["id"]) for call in message.get("tool_calls", [])]
             say = Say(message["content"], made, f"{_THOUGHT}{index}.")
             if "Reasoning" in model:  # Mistral's API carries it as a part of the content.
                 thought = {"type": "thinking", "thinking": say.thinking}

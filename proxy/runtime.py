@@ -10,7 +10,7 @@ from importlib import import_module
 import httpx
 
 from proxy.accounting.metrics import Metrics
-from proxy.accounting.stats import Stats
+from proxy.accounting.stats import StatsRecorder
 from proxy.accounting.totals import retentions
 from proxy.admission.limits import Limiter
 from proxy.admission.paths import ProbingUpstreams
@@ -25,7 +25,7 @@ from proxy.monitoring.tracing import open_tracer
 from proxy.monitoring.webhooks import Webhooks
 from proxy.planning.rewrite_cache import RewriteCache
 from proxy.providers.lessons import Lessons
-from proxy.transport.budget import Bounds, Budget
+from proxy.transport.budget import Bounds, MemoryBudget
 from proxy.transport.upstream import Upstreams
 from state_store import StoreError, open_store
 
@@ -67,13 +67,13 @@ class Runtime:
         self.metrics = Metrics()
         for outcome in ("applied", "refused"):
             self.metrics.reloads.labels(outcome)  # From zero, or an alert on its increase would miss the first.
-        self.stats = Stats(self.store, self.metrics, clock)
+        self.stats = StatsRecorder(self.store, self.metrics, clock)
         self.webhooks = Webhooks(settings.ca_file, self.metrics, self.stats, is_on=keeps_up)
         self.tracer = open_tracer() if sends_spans else None
         self.draining = False
         self.under_way: set[object] = set()
         """The API requests that have not ended."""
-        self.budget = Budget(_bounds(settings))
+        self.budget = MemoryBudget(_bounds(settings))
         self.long_work = LongWork()
         self.turnstile = asyncio.Lock()
         self.fails_open = True

@@ -13,7 +13,7 @@ from benchmarks.chaos.cast import Role
 from benchmarks.chaos.cluster import Cluster
 from benchmarks.chaos.records import CUT, Request, Thread
 from benchmarks.chaos.upstream import Ticket, Upstream
-from proxy.simulator.replies import Call
+from proxy.simulator.replies import ToolUse
 from proxy.wire.slices import Json
 
 MAX_TRIES = 8
@@ -28,7 +28,7 @@ class Agent:
         self._story = random.Random(f"{seed} {role.mark} story")
         self._routing = random.Random(f"{seed} {role.mark} routing")
         self._history: list[Json] = [{"role": "user", "content": f"Fix the failing tests of project {role.mark}."}]
-        self._unsent: list[tuple[Call, bool]] = []
+        self._unsent: list[tuple[ToolUse, bool]] = []
         self._steps = 0
         self._gave_up = False
         self._filed = ("", "")
@@ -46,7 +46,7 @@ class Agent:
             made, failures = counts.get(call.name, (0, 0))
             counts[call.name] = (made + 1, failures + failed)
         paths = [f"{self._role.mark}/{self._steps}_{number}.py" for number in range(story.choice((1, 1, 2)))]
-        calls = [Call(story.choice(shapes.TOOLS), {"path": path}) for path in paths]
+        calls = [ToolUse(story.choice(shapes.TOOLS), {"path": path}) for path in paths]
         if ticket := await self._ask(calls, seconds=story.uniform(0.02, 0.3)):
             self._unsent = [(call, story.random() < 0.3) for call in ticket.said.calls]
             self._history += shapes.turn(self._role.dialect, ticket.reply, self._unsent)
@@ -66,7 +66,7 @@ class Agent:
         except (aiohttp.ClientError, TimeoutError) as error:
             self.thread.admin_counts = f"{type(error).__name__}: {error}"
 
-    async def _ask(self, calls: list[Call], seconds: float) -> Ticket | None:
+    async def _ask(self, calls: list[ToolUse], seconds: float) -> Ticket | None:
         body = msgspec.json.encode(shapes.body(self._role, self._history))
         for _ in range(MAX_TRIES):
             replica, address = self._cluster.pick(self._routing)

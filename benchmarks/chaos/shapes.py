@@ -3,7 +3,7 @@
 import json
 
 from benchmarks.chaos.cast import BINDING_MODEL, Role
-from proxy.simulator.replies import Call
+from proxy.simulator.replies import ToolUse
 from proxy.wire.slices import Json
 
 TOOLS = ("read_file", "search", "run_tests")
@@ -26,7 +26,7 @@ def body(role: Role, history: list[Json]) -> Json:
     return common | {"max_tokens": 4096, "system": _SYSTEM, "tools": tools, "messages": history}
 
 
-def turn(dialect: str, reply: Json, results: list[tuple[Call, bool]]) -> list[Json]:
+def turn(dialect: str, reply: Json, results: list[tuple[ToolUse, bool]]) -> list[Json]:
     """The model's reply, then the result of each call, which is paired with whether it failed."""
     texts = [(call.id, _result(call, failed), failed) for call, failed in results]
     if dialect == "chat":
@@ -41,6 +41,6 @@ def turn(dialect: str, reply: Json, results: list[tuple[Call, bool]]) -> list[Js
     return [{"role": "assistant", "content": reply["content"]}, {"role": "user", "content": parts}]
 
 
-def _result(call: Call, failed: bool) -> str:
+def _result(call: ToolUse, failed: bool) -> str:
     path = call.arguments["path"]
     return json.dumps({"error": f"No such file: {path}"}) if failed else f"# {path}\n" + "total += price * count\n" * 10

@@ -14,7 +14,7 @@ from benchmarks.chaos.cast import BINDING_MODEL, MARK, Role
 from benchmarks.chaos.records import Arrival, Request
 from proxy.simulator import replies
 from proxy.simulator.caches import Tokens
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from proxy.wire.slices import Json
 
 TICKET = "x-chaos-ticket"
@@ -27,7 +27,7 @@ class Ticket:
 
     role: Role
     request: Request
-    calls: list[Call]
+    calls: list[ToolUse]
     seconds: float
     said: Say = field(default_factory=Say)
     reply: Json = field(default_factory=dict)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.live.story import PLAN, REQUEST, Act
-from proxy.simulator.replies import Call
+from proxy.simulator.replies import ToolUse
 
 KEY = "dummy-key"
 UPSTREAM = "UPSTREAM"
@@ -16,70 +16,70 @@ UPSTREAM = "UPSTREAM"
 class Agent(NamedTuple):
     package: str
     command: tuple[str, ...]
-    call: Callable[[Act, Path], Call | None]
+    call: Callable[[Act, Path], ToolUse | None]
     """None where it has no tool for the act."""
     variables: Mapping[str, str]
     files: Mapping[str, str] = {}
     """In its home folder."""
 
 
-def _claude(act: Act, project: Path) -> Call:
+def _claude(act: Act, project: Path) -> ToolUse:
     todos = [{"content": each, "activeForm": each, "status": act.subject} for each in PLAN]
     edit = {"file_path": f"{project}/calc.py", "old_string": act.subject, "new_string": act.replacement}
     return {
-        "plan": Call("TodoWrite", {"todos": todos}),
-        "read": Call("Read", {"file_path": f"{project}/{act.subject}"}),
-        "shell": Call("Bash", {"command": act.subject}),
-        "edit": Call("Edit", edit),
+        "plan": ToolUse("TodoWrite", {"todos": todos}),
+        "read": ToolUse("Read", {"file_path": f"{project}/{act.subject}"}),
+        "shell": ToolUse("Bash", {"command": act.subject}),
+        "edit": ToolUse("Edit", edit),
     }[act.kind]
 
 
-def _codex(act: Act, project: Path) -> Call:
+def _codex(act: Act, project: Path) -> ToolUse:
     patch = f"*** Begin Patch\n*** Update File: calc.py\n@@\n-{act.subject}\n+{act.replacement}\n*** End Patch"
     return {
-        "plan": Call("update_plan", {"plan": [{"step": each, "status": act.subject} for each in PLAN]}),
-        "read": Call("exec_command", {"cmd": f"cat {act.subject}"}),
-        "shell": Call("exec_command", {"cmd": act.subject, "yield_time_ms": 30_000}),
-        "edit": Call("apply_patch", patch),
+        "plan": ToolUse("update_plan", {"plan": [{"step": each, "status": act.subject} for each in PLAN]}),
+        "read": ToolUse("exec_command", {"cmd": f"cat {act.subject}"}),
+        "shell": ToolUse("exec_command", {"cmd": act.subject, "yield_time_ms": 30_000}),
+        "edit": ToolUse("apply_patch", patch),
     }[act.kind]
 
 
-def _gemini(act: Act, project: Path) -> Call:
+def _gemini(act: Act, project: Path) -> ToolUse:
     edit = {"file_path": "calc.py", "instruction": "Fix it", "old_string": act.subject, "new_string": act.replacement}
     return {
-        "plan": Call("write_todos", {"todos": [{"description": each, "status": act.subject} for each in PLAN]}),
-        "read": Call("read_file", {"file_path": act.subject}),
-        "shell": Call("run_shell_command", {"command": act.subject}),
-        "edit": Call("replace", edit),
+        "plan": ToolUse("write_todos", {"todos": [{"description": each, "status": act.subject} for each in PLAN]}),
+        "read": ToolUse("read_file", {"file_path": act.subject}),
+        "shell": ToolUse("run_shell_command", {"command": act.subject}),
+        "edit": ToolUse("replace", edit),
     }[act.kind]
 
 
-def _opencode(act: Act, project: Path) -> Call:
+def _opencode(act: Act, project: Path) -> ToolUse:
     todos = [{"content": each, "status": act.subject, "priority": "high"} for each in PLAN]
     return {
-        "plan": Call("todowrite", {"todos": todos}),
-        "read": Call("read", {"filePath": f"{project}/{act.subject}"}),
-        "shell": Call("bash", {"command": act.subject, "description": "Run the tests"}),
-        "edit": Call(
+        "plan": ToolUse("todowrite", {"todos": todos}),
+        "read": ToolUse("read", {"filePath": f"{project}/{act.subject}"}),
+        "shell": ToolUse("bash", {"command": act.subject, "description": "Run the tests"}),
+        "edit": ToolUse(
             "edit", {"filePath": f"{project}/calc.py", "oldString": act.subject, "newString": act.replacement}
         ),
     }[act.kind]
 
 
-def _qwen(act: Act, project: Path) -> Call | None:
+def _qwen(act: Act, project: Path) -> ToolUse | None:
     edit = {"file_path": f"{project}/calc.py", "old_string": act.subject, "new_string": act.replacement}
     return {
-        "read": Call("read_file", {"file_path": f"{project}/{act.subject}"}),
-        "shell": Call("run_shell_command", {"command": act.subject, "is_background": False}),
-        "edit": Call("edit", edit),
+        "read": ToolUse("read_file", {"file_path": f"{project}/{act.subject}"}),
+        "shell": ToolUse("run_shell_command", {"command": act.subject, "is_background": False}),
+        "edit": ToolUse("edit", edit),
     }.get(act.kind)
 
 
-def _pi(act: Act, project: Path) -> Call | None:
+def _pi(act: Act, project: Path) -> ToolUse | None:
     return {
-        "read": Call("read", {"path": act.subject}),
-        "shell": Call("bash", {"command": act.subject}),
-        "edit": Call("edit", {"path": "calc.py", "edits": [{"oldText": act.subject, "newText": act.replacement}]}),
+        "read": ToolUse("read", {"path": act.subject}),
+        "shell": ToolUse("bash", {"command": act.subject}),
+        "edit": ToolUse("edit", {"path": "calc.py", "edits": [{"oldText": act.subject, "newText": act.replacement}]}),
     }.get(act.kind)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from benchmarks.live.story import Act
 from injectors.block import OPEN
 from proxy.simulator.provider import Seen
-from proxy.simulator.replies import Call
+from proxy.simulator.replies import ToolUse
 
 _BLOCK = re.compile(rf"{OPEN}.*?</agent_status>", re.S)
 _STEP = re.compile(r"\bstep:? (\d+)")
@@ -23,7 +23,7 @@ def fresh_block(seen: Seen) -> str:
     return found[-1] if found else ""
 
 
-def wrong_counts(acts: list[tuple[Act, Call]], steps: list[Seen], state: dict[str, Any]) -> Iterator[str]:
+def wrong_counts(acts: list[tuple[Act, ToolUse]], steps: list[Seen], state: dict[str, Any]) -> Iterator[str]:
     calls, failures = Counter(call.name for _, call in acts), Counter(call.name for act, call in acts if act.fails)
     expected = {name: {"calls": number, "failures": failures[name]} for name, number in calls.items()}
     if state["tools"] != expected:

@@ -22,7 +22,7 @@ from starlette.routing import Mount, Route
 from benchmarks.live.agents import AGENTS
 from benchmarks.live.upstream import ScriptedModel
 from proxy.server.loopback import on_loopback
-from proxy.simulator.replies import Call
+from proxy.simulator.replies import ToolUse
 
 _RUN = [sys.executable, "-m", "proxy.cli", "run", "--"]
 _CLAUDE = ["claude", "--allowedTools", "Bash", "--permission-mode", "default", "-p", "Make the file."]
@@ -38,7 +38,7 @@ async def _copy(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> Non
 
 
 async def _is_denied(command: list[str], policy: dict[str, object], installed: Path, home: Path) -> bool:
-    model, authority = ScriptedModel([Call("Bash", {"command": "touch made"})]), trustme.CA()
+    model, authority = ScriptedModel([ToolUse("Bash", {"command": "touch made"})]), trustme.CA()
     settings = JSONResponse({"uuid": "1", "checksum": "sha256:0", "settings": policy})
     authority.cert_pem.write_to_path(home / "ca.pem")
     authority.issue_cert("api.anthropic.com").configure_cert(tls := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER))

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from proxy.simulator.provider import Answer, Seen, SimulatedProvider
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from proxy.wire.sse import frame
 
 _SCRIPT_TOOL = "exec"
 
 
 class ScriptedModel(SimulatedProvider):
-    def __init__(self, calls: list[Call]) -> None:
+    def __init__(self, calls: list[ToolUse]) -> None:
         super().__init__(script=self._say)
         self.steps: list[Seen] = []
         """The agent's own requests, without those for a title and the like."""
@@ -34,7 +34,7 @@ class ScriptedModel(SimulatedProvider):
             return Say("The tests pass.")
         call = self._calls[done]
         if _is_code_mode(seen):
-            call = Call(_SCRIPT_TOOL, f"text(await tools.{call.name}({json.dumps(call.arguments)}));")
+            call = ToolUse(_SCRIPT_TOOL, f"text(await tools.{call.name}({json.dumps(call.arguments)}));")
         return Say(calls=[call], thinking="On to the next step.")
 
 

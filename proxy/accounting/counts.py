@@ -22,7 +22,7 @@ class Cache(TypedDict):
     hit_rate: float | None
 
 
-class Spending(TypedDict):
+class Costs(TypedDict):
     requests: int
     cache: Cache
     output_tokens: int | None
@@ -32,7 +32,7 @@ class Spending(TypedDict):
     misses: dict[str, int]
 
 
-class Figures(Spending):
+class Figures(Costs):
     errors: int
     requests_only_relayed: int | None
     block_tokens_estimate: int | None
@@ -122,7 +122,7 @@ def named(counts: Mapping[str, int], kind: str) -> dict[str, int]:
     return dict(sorted(found.items(), key=lambda each: -each[1]))
 
 
-def spending(counts: Mapping[str, int]) -> Spending:
+def spending(counts: Mapping[str, int]) -> Costs:
     return {
         "requests": counts.get("requests", 0),
         "cache": cache_figures(counts),

@@ -18,7 +18,7 @@ class Mean(TypedDict):
     count: NotRequired[int]
 
 
-class Comparison(TypedDict):
+class HoldoutResult(TypedDict):
     conversations: dict[str, int]
     enough_data: bool
     note: str | None
@@ -50,7 +50,7 @@ def measure(requests: Sequence[RequestStats]) -> tuple[str, dict[str, float | No
     return (groups.pop(), {name: of(requests) for name, of in _MEASURES.items()}) if len(groups) == 1 else None
 
 
-def compare(conversations: Iterable[tuple[str, dict[str, float | None]]]) -> Comparison:
+def compare(conversations: Iterable[tuple[str, dict[str, float | None]]]) -> HoldoutResult:
     groups: dict[str, list[dict[str, float | None]]] = {"treated": [], "held_out": []}
     for group, values in conversations:
         groups[group].append(values)

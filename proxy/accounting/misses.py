@@ -13,7 +13,7 @@ from proxy.accounting.counts import CHARS_PER_TOKEN
 from proxy.accounting.shapes import first_change
 from proxy.conversations.lineage import Lineage
 from proxy.dialects.usage import Usage
-from proxy.history.preamble import LineHash, System, Tools
+from proxy.history.preamble import LineHash, System, ToolList
 from proxy.ledger.ledger import Entry, Ledger
 from proxy.ledger.records import Attempt, Miss, Outcome, Shape
 from proxy.providers.profiles import Profile
@@ -33,7 +33,7 @@ class CacheView(Struct, frozen=True, kw_only=True):
 
     attempt: Attempt
     system: System
-    tools: Tools
+    tools: ToolList
     items: bytes
     profile: Profile
     may_need_markers: bool

@@ -3,7 +3,7 @@
 from xxhash import xxh32_digest
 
 from proxy.conversations.request import ModelRequest
-from proxy.history.preamble import System, Tools
+from proxy.history.preamble import System, ToolList
 from proxy.ledger.records import Shape
 
 _MAX_GROUPS = 48
@@ -12,7 +12,7 @@ _GROUP_BYTES = 2
 _LIFETIMES = {b'"24h"': 86400, b'"12h"': 43200, b'"1h"': 3600}
 
 
-def shape_of_request(request: ModelRequest, adds_marker: bool, system: System, tools: Tools) -> Shape:
+def shape_of_request(request: ModelRequest, adds_marker: bool, system: System, tools: ToolList) -> Shape:
     """`system` and `tools` are those that the provider gets: the request's own objects, unless repaired."""
     chosen = (request.fields.get(name) for name in ("cache_control", "prompt_cache_retention", "prompt_cache_options"))
     settings = b"".join([*request.markers[-1:], *filter(None, chosen)])
@@ -32,7 +32,7 @@ def shape_of_request(request: ModelRequest, adds_marker: bool, system: System, t
     )
 
 
-def item_shapes(request: ModelRequest, system: System, tools: Tools) -> bytes:
+def item_shapes(request: ModelRequest, system: System, tools: ToolList) -> bytes:
     """Leading items that we have repaired count as unchanged. The digests of `system` and `tools` speak for them."""
     shapes, is_repaired = request.history.shapes, system is not request.system or tools is not request.tools
     hidden = system.leading_items * _ITEM_BYTES if is_repaired else 0

@@ -64,7 +64,7 @@ class _Buffer:
                 del self._unwritten[bucket]
 
 
-class Stats:
+class StatsRecorder:
     def __init__(self, store: Store, metrics: Metrics, clock: Callable[[], float]) -> None:
         self.max_label_values = 0
         """For each label and day."""

@@ -10,8 +10,8 @@ from injectors.checks import CheckOutcome
 from injectors.facts import Status
 from injectors.options import HandoffForm
 from injectors.results import JobStatus
-from proxy.accounting.counts import Cache, Figures, Spending
-from proxy.accounting.holdout import Comparison
+from proxy.accounting.counts import Cache, Costs, Figures
+from proxy.accounting.holdout import HoldoutResult
 from proxy.ledger.records import AdditionKind, Miss, Said
 
 EventKind = Literal["alert", "cleared", "refused", "violation", "miss", "error"]
@@ -130,8 +130,8 @@ class Heading(TypedDict):
     model: str | None
 
 
-class ThreadSpending(Spending):
-    conversation: Spending
+class ThreadSpending(Costs):
+    conversation: Costs
     labels: dict[str, str]
 
 
@@ -148,7 +148,7 @@ class Naming(TypedDict, total=False):
     updated_at: str | None
 
 
-class Row(Heading, Naming, Spending):
+class Row(Heading, Naming, Costs):
     labels: dict[str, str]
     alerts: list[Alert]
     alerted_threads: list[str]
@@ -160,7 +160,7 @@ class Page(TypedDict):
     next_offset: int | None
 
 
-class Thread(Spending):
+class Thread(Costs):
     id: str
     name: str
     role: Role
@@ -233,7 +233,7 @@ class Stats(Figures):
     by: NotRequired[str]
     groups: NotRequired[list[Group]]
     conversations_not_read: NotRequired[int]
-    holdout: NotRequired[Comparison]
+    holdout: NotRequired[HoldoutResult]
 
 
 class Erased(TypedDict):

@@ -88,7 +88,7 @@ class Statistics:
             answer |= {"by": by, "groups": await self._runtime.long_work.run(job, is_long=is_long)}
         return answer
 
-    async def _holdout(self, tenant: Tenant, period: Period) -> holdout.Comparison:
+    async def _holdout(self, tenant: Tenant, period: Period) -> holdout.HoldoutResult:
         """Each group is sampled by itself, so that a small one is not lost among the newest of the other."""
         names: list[str] = []
         for group in ("treated", "held_out"):

@@ -16,7 +16,7 @@ from proxy.config.credentials import credentials_in_query, is_credential, origin
 from proxy.config.tenant import KEY_HEADERS, KeyHeader, Route, TenantSettings
 from proxy.conversations.request import MAX_MODEL_CHARS
 from proxy.dialects import GEMINI
-from proxy.transport.client import Client, Headers, RefusalError, end_to_end, is_our_header
+from proxy.transport.client import ClientConnection, Headers, RefusalError, end_to_end, is_our_header
 from proxy.transport.upstream import Destination
 from proxy.wire.compression import TooLargeError, decompress
 from proxy.wire.slices import TooComplexError, UnreadableError, as_string, check_complexity, decode, slice_object
@@ -32,7 +32,7 @@ class _Credentials(NamedTuple):
     headers: Mapping[str, SecretStr]
 
 
-def destination(client: Client, route: ApiRoute, tenant: TenantSettings, model: str) -> Destination:
+def destination(client: ClientConnection, route: ApiRoute, tenant: TenantSettings, model: str) -> Destination:
     """The upstream for a model, and the headers that it gets. Raises RefusalError."""
     chosen = choose(client, route, tenant, model)
     if not chosen.upstream:
@@ -75,7 +75,7 @@ def _added_headers(credentials: _Credentials, route: ApiRoute, url: httpx.URL) -
     return added
 
 
-def _upstream_headers(client: Client, tenant: TenantSettings, added: dict[str, str]) -> Headers:
+def _upstream_headers(client: ClientConnection, tenant: TenantSettings, added: dict[str, str]) -> Headers:
     # Where a tenant borrows keys, the client's is one of ours, and no upstream may see it.
     dropped = ("host", "content-length", "expect", *added, *(KEY_HEADERS if tenant.lends_keys else ()))
     passed = [each for each in end_to_end(client.raw_headers, *map(str.encode, dropped)) if not is_our_header(each[0])]
@@ -88,7 +88,7 @@ def _lent_keys(credentials: _Credentials, base_url: str) -> list[str]:
     return [key.get_secret_value().rpartition(" ")[2] for key in keys]
 
 
-def model_of(client: Client, route: ApiRoute, body: bytes, limit: int) -> str:
+def model_of(client: ClientConnection, route: ApiRoute, body: bytes, limit: int) -> str:
     """The model that a request names, where it is not one that we read. It chooses the route."""
     if route.model:
         return route.model[:MAX_MODEL_CHARS]

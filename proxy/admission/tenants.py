@@ -13,7 +13,7 @@ from proxy.config.settings import Settings
 from proxy.config.tenant import TenantSettings
 from proxy.config.values import configured_digest, key_digest
 from proxy.logs import log_fault
-from proxy.transport.client import Client, RefusalError
+from proxy.transport.client import ClientConnection, RefusalError
 
 _log = logging.getLogger("agentbar")
 
@@ -61,7 +61,7 @@ def _on_fault(section: str, error: Exception) -> None:
 
 
 class Admitted(NamedTuple):
-    client: Client
+    client: ClientConnection
     route: ApiRoute
     tenant: Tenant
 
@@ -71,7 +71,7 @@ class Admitted(NamedTuple):
         return is_signed(self.client.headers, self.client.query) and not self.tenant.settings.lends_keys
 
 
-def admit(client: Client, route: ApiRoute, tenants: Tenants) -> Admitted:
+def admit(client: ClientConnection, route: ApiRoute, tenants: Tenants) -> Admitted:
     """Raises RefusalError."""
     if "websocket" in client.headers.get("upgrade", "").lower():
         raise RefusalError(426, "websocket_not_supported", "WebSocket is not relayed; use HTTP")

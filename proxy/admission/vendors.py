@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from proxy.admission.keys import keys_in_query
 from proxy.admission.routes import ApiRoute
 from proxy.config.tenant import KEY_HEADERS, Route, TenantSettings
-from proxy.transport.client import Client, RefusalError
+from proxy.transport.client import ClientConnection, RefusalError
 
 Upstream = Route | TenantSettings
 
@@ -82,7 +82,7 @@ class _Candidate(NamedTuple):
         return self.vendor is not None and self.vendor.dialect == dialect
 
 
-def choose(client: Client, route: ApiRoute, tenant: TenantSettings, model: str) -> Upstream:
+def choose(client: ClientConnection, route: ApiRoute, tenant: TenantSettings, model: str) -> Upstream:
     """The route for a request, or the tenant where its own `upstream` takes it. Raises RefusalError."""
     if not tenant.routes:
         return tenant
@@ -107,7 +107,7 @@ def _lacks(host: Vendor, dialect: str) -> bool:
     return host in _BY_DIALECT.values() and dialect not in (*_OPENAI_DIALECTS, host.dialect)
 
 
-def _key_of(client: Client) -> str:
+def _key_of(client: ClientConnection) -> str:
     sent = (client.headers.get(name, "").rpartition(" ")[2] for name in KEY_HEADERS)
     keys = [*filter(None, sent), *filter(None, keys_in_query(client.query))]
     return next(filter(_vendor_of_key, keys), keys[0] if keys else "")

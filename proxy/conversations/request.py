@@ -13,7 +13,7 @@ from proxy.dialects.metadata import asks_for_compaction
 from proxy.history import canonical
 from proxy.history.history import History
 from proxy.history.outline import Flag, OutlineMemory
-from proxy.history.preamble import Preambles, System, Tools
+from proxy.history.preamble import Preambles, System, ToolList
 from proxy.history.prefixes import Prefixes, Recognised
 from proxy.wire.slices import opens_with
 
@@ -35,7 +35,7 @@ class ModelRequest(Struct, frozen=True, kw_only=True):
     """Of the history's field, only what is new may be here: `history` has it all."""
     history: History
     system: System
-    tools: Tools
+    tools: ToolList
     model: str
     streams: bool
     server_history: ServerHistory | None

@@ -13,7 +13,7 @@ from proxy.dialects.base import THREAD_NOT_FOUND
 from proxy.exchange.exchange import handle
 from proxy.exchange.report import Report
 from proxy.runtime import Runtime
-from proxy.transport.client import Client, HungUpError, RefusalError
+from proxy.transport.client import ClientConnection, HungUpError, RefusalError
 from proxy.transport.response import Response, decoded, reply_headers, whole_body
 from proxy.transport.upstream import TRANSPORT_ERRORS, failure
 
@@ -23,7 +23,7 @@ _HUNG_UP = 499  # As nginx logs it.
 
 
 async def serve(runtime: Runtime, scope: Scope, receive: Receive, send: Send, path: str) -> None:
-    client = Client(scope, receive, send, runtime.settings.idle_timeout, runtime.budget.share())
+    client = ClientConnection(scope, receive, send, runtime.settings.idle_timeout, runtime.budget.share())
     has_googles_key = GOOGLE_KEY_HEADER in client.headers or bool(keys_in_query(client.query))
     route = route_of(client.method, path, "anthropic-version" in client.headers, has_googles_key)
     report = Report(runtime, client, route)
@@ -103,7 +103,7 @@ async def _pass_through(admitted: Admitted, runtime: Runtime, report: Report) ->
         await client.finish()
 
 
-async def _refuse(refusal: RefusalError, client: Client, route: ApiRoute, report: Report) -> None:
+async def _refuse(refusal: RefusalError, client: ClientConnection, route: ApiRoute, report: Report) -> None:
     report.trouble = refusal.code
     if refusal.code == THREAD_NOT_FOUND:
         report.stats = None  # It is no error: the client sends the same step again, and that is counted.

@@ -25,10 +25,10 @@ from proxy.ledger.ledger import Ledger
 from proxy.ledger.records import RequestStats
 from proxy.long_work import LONG_WORK_BYTES
 from proxy.planning.message_threads import refuse_unknown_thread
-from proxy.planning.plan import Plan, make_plan
+from proxy.planning.plan import SendPlan, make_plan
 from proxy.planning.policy import Inputs
 from proxy.runtime import Runtime
-from proxy.transport.client import Client, RefusalError, too_large
+from proxy.transport.client import ClientConnection, RefusalError, too_large
 from proxy.transport.upstream import Destination
 from proxy.wire.compression import TooLargeError, decompress
 from proxy.wire.slices import TooComplexError, UnreadableError
@@ -61,7 +61,9 @@ async def handle(admitted: Admitted, runtime: Runtime, report: Report) -> None:
         await loop.finish()
 
 
-async def _plan(request: ModelRequest, tenant: Tenant, target: Destination, ledger: Ledger, runtime: Runtime) -> Plan:
+async def _plan(
+    request: ModelRequest, tenant: Tenant, target: Destination, ledger: Ledger, runtime: Runtime
+) -> SendPlan:
     inputs = await _inputs(request, tenant, target, ledger, runtime)
     # Pruning a long history that is new to us reads every old result in it.
     is_long = tenant.settings.prune == "auto" and is_long_fold(request.history, inputs.lineage)
@@ -151,7 +153,7 @@ async def _parse(body: bytes, identity: Identity, admitted: Admitted, runtime: R
     return await runtime.long_work.run(job, is_long=seen.new_bytes >= LONG_WORK_BYTES)
 
 
-async def _decompressed(body: bytes, encoding: str, client: Client, runtime: Runtime) -> bytes:
+async def _decompressed(body: bytes, encoding: str, client: ClientConnection, runtime: Runtime) -> bytes:
     """The plain body. Room is made for it first: for a usual size, and for the largest if that is too little."""
     max_body = runtime.settings.max_body
     try:

@@ -12,11 +12,13 @@ from proxy.ledger import tags
 from proxy.ledger.ledger import Ledger
 from proxy.ledger.records import Head, Thread, pack
 from proxy.ledger.writes import moved, write_attempt
-from proxy.planning.plan import Plan, make_plan
+from proxy.planning.plan import SendPlan, make_plan
 from state_store import Batch, StoreError
 
 
-async def record(plan: Plan, ledger: Ledger, on_opened: Callable[[Plan, list[Alert]], None] | None = None) -> Plan:
+async def record(
+    plan: SendPlan, ledger: Ledger, on_opened: Callable[[SendPlan, list[Alert]], None] | None = None
+) -> SendPlan:
     """Gives the plan to carry out: this one or, if the store did not take it, one that needs no record.
 
     `on_opened` gets the alerts that this write adds to the head. The head is swapped, so one writer alone adds each.
@@ -51,7 +53,7 @@ async def record(plan: Plan, ledger: Ledger, on_opened: Callable[[Plan, list[Ale
     return plan
 
 
-def _new_shapes(plan: Plan) -> dict[str, bytes]:
+def _new_shapes(plan: SendPlan) -> dict[str, bytes]:
     """The records from which a later cache miss is explained, unless the conversation has them."""
     system, tools, lineage = plan.repair.system, plan.repair.tools, plan.inputs.lineage
     before = lineage.predecessor
@@ -64,7 +66,7 @@ def _new_shapes(plan: Plan) -> dict[str, bytes]:
     return records
 
 
-def _thread_after(plan: Plan) -> Thread:
+def _thread_after(plan: SendPlan) -> Thread:
     request, attempt = plan.inputs.request, plan.attempt
     return Thread(
         id=attempt.thread,

@@ -20,9 +20,9 @@ from proxy.ledger.records import RequestStats, new_id
 from proxy.logs import log_fault, log_request
 from proxy.monitoring.spans import ReplyNames, span_of
 from proxy.monitoring.webhooks import Notice, Subject
-from proxy.planning.plan import Plan
+from proxy.planning.plan import SendPlan
 from proxy.runtime import Runtime
-from proxy.transport.client import Client
+from proxy.transport.client import ClientConnection
 from proxy.transport.response import Response
 from state_store import NewerFormatError, StoreError
 
@@ -30,7 +30,7 @@ _log = logging.getLogger("agentbar")
 
 
 class Report:
-    def __init__(self, runtime: Runtime, client: Client, route: ApiRoute) -> None:
+    def __init__(self, runtime: Runtime, client: ClientConnection, route: ApiRoute) -> None:
         self.tenant = ""
         self.url: httpx.URL | None = None
         """The upstream's, once it is chosen."""
@@ -60,7 +60,7 @@ class Report:
         """Takes the header's, which count for a request that goes on unread too. Raises RefusalError."""
         self._labels = labels_in_header(self._client.headers.get("x-agentbar-labels", ""), names)
 
-    def note_plan(self, plan: Plan, stats: RequestStats, *, degraded: bool) -> None:
+    def note_plan(self, plan: SendPlan, stats: RequestStats, *, degraded: bool) -> None:
         attempt = plan.attempt
         is_withheld = plan.policy.no_block or degraded or attempt.shown is None
         self._result = "injected" if attempt.block else "skipped" if is_withheld else "unchanged"
@@ -71,7 +71,7 @@ class Report:
         if plan.inputs.settings.webhooks:
             self._webhooks = _WebhookSender(plan, self._runtime)
 
-    def note_opened(self, plan: Plan, alerts: list[Alert]) -> None:
+    def note_opened(self, plan: SendPlan, alerts: list[Alert]) -> None:
         _WebhookSender(plan, self._runtime).alerts_opened(alerts)
 
     def note_relayed(self, model: str, reason: str) -> None:
@@ -129,7 +129,7 @@ class Report:
 class _WebhookSender:
     """Sends one request's webhooks. It keeps none of the body, so that a long stream does not hold that."""
 
-    def __init__(self, plan: Plan, runtime: Runtime) -> None:
+    def __init__(self, plan: SendPlan, runtime: Runtime) -> None:
         inputs = plan.inputs
         self._runtime, self._hooks, self._view = runtime, inputs.settings.webhooks, inputs.tracked.state.view
         self._subject = Subject(

@@ -8,7 +8,7 @@ from proxy.dialects.base import Dialect, Withheld
 from proxy.exchange.guards.gate import Gate
 from proxy.exchange.guards.guard import Guard
 from proxy.ledger.records import Hidden
-from proxy.transport.client import Client
+from proxy.transport.client import ClientConnection
 from proxy.transport.response import MAX_REPLY_BYTES, Response, decoded, decoded_chunks, reply_headers, whole_body
 from proxy.transport.streams import StreamRelay
 from proxy.transport.tap import Shortcut
@@ -26,7 +26,7 @@ def is_readable_stream(response: Response) -> bool:
 class Round(ABC):
     """One response of the upstream on its way to the client. Each of the three kinds holds back the reply's end."""
 
-    def __init__(self, client: Client, response: Response, dialect: Dialect) -> None:
+    def __init__(self, client: ClientConnection, response: Response, dialect: Dialect) -> None:
         self.client = client
         self.dialect = dialect
         self.response = response
@@ -113,7 +113,7 @@ class StreamedRound(Round):
     """A stream, passed on up to the event that ends it."""
 
     def __init__(
-        self, client: Client, response: Response, dialect: Dialect, relay: StreamRelay, guard: Guard | None
+        self, client: ClientConnection, response: Response, dialect: Dialect, relay: StreamRelay, guard: Guard | None
     ) -> None:
         super().__init__(client, response, dialect)
         self._gate = Gate(guard, dialect) if guard else None

@@ -22,7 +22,7 @@ from proxy.exchange.rounds import (
 from proxy.exchange.settlement import SentAttempt, settle
 from proxy.ledger.ledger import Ledger
 from proxy.planning.outgoing import Outgoing
-from proxy.planning.plan import Plan
+from proxy.planning.plan import SendPlan
 from proxy.providers.lessons import is_refusal, may_be_refusal
 from proxy.runtime import Runtime
 from proxy.transport.client import HungUpError, RefusalError
@@ -42,7 +42,7 @@ class SendLoop:
         admitted: Admitted,
         target: Destination,
         body: bytes,
-        plan: Plan | None,
+        plan: SendPlan | None,
         guard: Guard | None,
         ledger: Ledger,
         runtime: Runtime,
@@ -100,7 +100,7 @@ class SendLoop:
             merged = self._reply.merged if self._round.response.is_success else None
             await self._round.finish(merged, self._reply.last_words)
 
-    def _begin(self, plan: Plan) -> None:
+    def _begin(self, plan: SendPlan) -> None:
         """Makes `plan` the attempt under way. After a fault of ours, the request goes as it came."""
         runtime, degraded, guard = self._runtime, self._ledger.degraded, self._guard
         circumstances = Circumstances(degraded=degraded, clock=runtime.clock, lessons=runtime.lessons, guard=guard)

@@ -35,11 +35,11 @@ from proxy.history.outline import item_fingerprint
 from proxy.history.passages import passages_of
 from proxy.ledger import pointers
 from proxy.ledger.ledger import Ledger
-from proxy.ledger.records import Attempt, Evidence, Outcome, Passage, RequestStats, Said, pack
+from proxy.ledger.records import Attempt, ModelTraits, Outcome, Passage, RequestStats, Said, pack
 from proxy.ledger.writes import write_outcome
 from proxy.monitoring.spans import ReplyNames
 from proxy.planning.outgoing import sends_stubs
-from proxy.planning.plan import Plan
+from proxy.planning.plan import SendPlan
 from proxy.planning.pruning.recall import characters_spared
 from proxy.providers.profiles import UNKNOWN
 from proxy.wire.slices import Json
@@ -69,7 +69,7 @@ class SentAttempt(Struct, frozen=True, kw_only=True):
     """The request's last messages, where the tenant keeps any."""
 
     @classmethod
-    def of(cls, plan: Plan) -> Self:
+    def of(cls, plan: SendPlan) -> Self:
         inputs, profile = plan.inputs, plan.policy.profile
         request, settings, view = inputs.request, inputs.settings, inputs.tracked.state.view
         history, identity = request.history, request.identity
@@ -102,7 +102,7 @@ class SentAttempt(Struct, frozen=True, kw_only=True):
         )
 
 
-def _stats_before_reply(plan: Plan) -> RequestStats:
+def _stats_before_reply(plan: SendPlan) -> RequestStats:
     inputs, policy, view = plan.inputs, plan.policy, plan.inputs.tracked.state.view
     is_drawn = inputs.settings.holdout and inputs.settings.mode != "observe"  # Under `observe` no group has blocks.
     is_compared = is_drawn and not inputs.request.identity.mode and policy.is_agent
@@ -124,7 +124,7 @@ def _stats_before_reply(plan: Plan) -> RequestStats:
     )
 
 
-def _saved_by_pruning(plan: Plan) -> dict[str, int]:
+def _saved_by_pruning(plan: SendPlan) -> dict[str, int]:
     if not plan.inputs.settings.prune and not plan.attempt.served:
         return {}
     has_stubs = sends_stubs(plan.policy, plan.attempt)
@@ -234,12 +234,12 @@ def _stored_calls(sent: SentAttempt, parts: list[Part]) -> list[Call]:
     return [call if call.name in feeding else storable(with_rule_values(call, sent.settings)) for call in calls]
 
 
-def _evidence(sent: SentAttempt, reply: Reply, parts: list[Part], stats: RequestStats) -> Evidence:
+def _evidence(sent: SentAttempt, reply: Reply, parts: list[Part], stats: RequestStats) -> ModelTraits:
     before, reasoning = sent.attempt.evidence, [part for part in parts if part.kind == "reasoning"]
     # A server that holds the history holds its reasoning too, where no request will show it.
     has_hidden_words = bool(sent.server_history) and any(part.text for part in reasoning)
     model = _model_of(sent, reply)
-    return Evidence(
+    return ModelTraits(
         model=model if model != stats.model else "",
         plain_reasoning=before.plain_reasoning or has_hidden_words,
         reasoning=before.reasoning or bool(reasoning),

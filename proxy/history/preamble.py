@@ -62,7 +62,7 @@ class System(Struct, frozen=True):
     """What `steady` is while every reading is a clock."""
 
 
-class Tools(Struct, frozen=True):
+class ToolList(Struct, frozen=True):
     digest: str
     """Empty where there are no tools."""
     named: list[tuple[str, str]]
@@ -81,10 +81,10 @@ class Tools(Struct, frozen=True):
 class Preambles:
     def __init__(self) -> None:
         self._systems: Lru[bytes, System] = Lru(_MEMORY_BYTES)
-        self._tools: Lru[bytes, Tools] = Lru(_MEMORY_BYTES)
+        self._tools: Lru[bytes, ToolList] = Lru(_MEMORY_BYTES)
         self._seed = secrets.randbits(64)
 
-    def read(self, fields: Fields, history: History, now: float) -> tuple[System, Tools]:
+    def read(self, fields: Fields, history: History, now: float) -> tuple[System, ToolList]:
         leading = _leading_items(history)
         dialect = history.dialect
         given = (fields.get(dialect.system_key(fields), b""), *map(history.items.__getitem__, range(leading)))
@@ -163,10 +163,10 @@ def _system(fields: Fields, history: History, now: float) -> System:
     )
 
 
-def _tools(listed: Any, item_tools: list[NamedTool], size: int) -> Tools:
+def _tools(listed: Any, item_tools: list[NamedTool], size: int) -> ToolList:
     tools = _named(listed) + item_tools
     named, as_set = [(each.name, each.as_written) for each in tools], sorted((t.name, t.as_value) for t in tools)
-    return Tools(
+    return ToolList(
         digest=fingerprint(named)[:16] if named else "",
         named=named,
         markers=tuple(map(write, markers_in(*as_objects(listed)))),

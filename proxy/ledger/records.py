@@ -73,7 +73,7 @@ class Shown(Struct, array_like=True, frozen=True):
     at: float
 
 
-class Evidence(Struct, omit_defaults=True, frozen=True, kw_only=True):
+class ModelTraits(Struct, omit_defaults=True, frozen=True, kw_only=True):
     """What a thread has shown of a model that no profile names."""
 
     model: str = ""
@@ -167,7 +167,7 @@ class Attempt(Struct, omit_defaults=True, frozen=True, kw_only=True):
     """The digests of the model's last few turns."""
     asked: list[bytes] = []
     """Digests of the user's first and latest requests, which a compacted history repeats."""
-    evidence: Evidence = Evidence()
+    evidence: ModelTraits = ModelTraits()
     strips: bool = False
     """The client's stale blocks were taken out."""
     drops_thinking: bool = False
@@ -269,7 +269,7 @@ class Outcome(Struct, omit_defaults=True, frozen=True, kw_only=True):
     stats: RequestStats = field(name="bill")
     complete: bool = False
     reply_digest: bytes = field(default=b"", name="print")
-    evidence: Evidence = Evidence()
+    evidence: ModelTraits = ModelTraits()
     calls: list[Call] = []
     reply_id: str = ""
     answer: str | None = None

@@ -19,7 +19,7 @@ import orjson
 from injectors.text import iso_time
 from proxy.accounting.counts import WEBHOOK_FAILURES
 from proxy.accounting.metrics import Metrics
-from proxy.accounting.stats import Stats
+from proxy.accounting.stats import StatsRecorder
 from proxy.config.webhook import EventName, Webhook, signing_keys
 from proxy.ledger.records import RequestStats
 from proxy.transport.connections import trusting
@@ -82,7 +82,7 @@ class _Queue:
 
 
 class Webhooks:
-    def __init__(self, ca_file: Path | None, metrics: Metrics, stats: Stats, *, is_on: bool) -> None:
+    def __init__(self, ca_file: Path | None, metrics: Metrics, stats: StatsRecorder, *, is_on: bool) -> None:
         self.is_on = is_on
         self._ca_file, self._metrics, self._stats = ca_file, metrics, stats
         self._queues: defaultdict[str, _Queue] = defaultdict(_Queue)

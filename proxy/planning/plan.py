@@ -17,7 +17,7 @@ from proxy.planning.repair import Repair, repair_for
 from proxy.planning.served_tools import served_groups
 
 
-class Plan(Struct, frozen=True, kw_only=True):
+class SendPlan(Struct, frozen=True, kw_only=True):
     inputs: Inputs
     policy: Policy
     attempt: Attempt
@@ -30,7 +30,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     follows_refusal: bool = False
     """It is a request's second attempt, and its last."""
 
-    def as_the_client_wrote_it(self) -> "Plan":
+    def as_the_client_wrote_it(self) -> "SendPlan":
         """A second attempt, with only what bound thinking cannot do without."""
         attempt = replace(self.attempt, block=None, keeps_block=False, shown=None)
         additions, repair = self.additions, self.repair
@@ -41,22 +41,22 @@ class Plan(Struct, frozen=True, kw_only=True):
             additions = replace(additions, located=[], tally=NO_STUBS, kept=Kept(), new_cells={})
         return replace(self, additions=additions, repair=repair)._second(attempt, plain=True)
 
-    def dropping_thinking(self) -> "Plan":
+    def dropping_thinking(self) -> "SendPlan":
         """A second attempt, which asks for the thinking that no longer fits to be dropped."""
         return self._second(replace(self.attempt, drops_thinking=True))
 
-    def withholding_block(self) -> "Plan":
+    def withholding_block(self) -> "SendPlan":
         """A second attempt, with all that was kept and no fresh block."""
         repair = _without_fresh_block(self.repair, self.policy, self.additions)
         shape = _shape(self.policy, repair)
         attempt = replace(self.attempt, block=None, keeps_block=False, shown=None, shape=shape)
         return replace(self, repair=repair)._second(attempt)
 
-    def _second(self, attempt: Attempt, *, plain: bool = False) -> "Plan":
+    def _second(self, attempt: Attempt, *, plain: bool = False) -> "SendPlan":
         outgoing = outgoing_for(self.inputs, self.policy, attempt, self.additions, self.repair, plain=plain)
         return replace(self, attempt=replace(attempt, id=new_id()), outgoing=outgoing, follows_refusal=True)
 
-    def differs_from(self, other: "Plan") -> bool:
+    def differs_from(self, other: "SendPlan") -> bool:
         return (self.outgoing.fields, self.outgoing.items) != (other.outgoing.fields, other.outgoing.items)
 
     def without_block(self) -> Outgoing:
@@ -64,7 +64,7 @@ class Plan(Struct, frozen=True, kw_only=True):
         return outgoing_for(self.inputs, self.policy, self.attempt, self.additions, self.repair, with_block=False)
 
 
-def make_plan(inputs: Inputs) -> Plan:
+def make_plan(inputs: Inputs) -> SendPlan:
     request, lineage, tracked = inputs.request, inputs.lineage, inputs.tracked
     policy = decide(inputs)
     repair = repair_for(inputs, policy)
@@ -111,7 +111,7 @@ def make_plan(inputs: Inputs) -> Plan:
     )
     # Before anything is recorded, so that what cannot be rewritten never is.
     outgoing = outgoing_for(inputs, policy, attempt, additions, repair)
-    return Plan(
+    return SendPlan(
         inputs=inputs,
         policy=policy,
         attempt=attempt,

@@ -14,7 +14,7 @@ from proxy.history.history import History, PartIndex
 from proxy.history.outline import Flag
 from proxy.ledger.kept import Kept
 from proxy.ledger.ledger import Entry
-from proxy.ledger.records import Evidence, Hidden, Placement
+from proxy.ledger.records import Hidden, ModelTraits, Placement
 from proxy.planning.rewrite_cache import RewriteCache
 from proxy.providers.lessons import INLINE
 from proxy.providers.profiles import UNKNOWN, Profile, bills_user_turns
@@ -55,7 +55,7 @@ class Inputs(Struct, frozen=True, kw_only=True):
 
 class Policy(Struct, frozen=True, kw_only=True):
     profile: Profile
-    evidence: Evidence
+    evidence: ModelTraits
     mode: Mode
     placement: Placement
     binds: bool
@@ -128,11 +128,11 @@ def decide(inputs: Inputs, *, needs_block: bool = False) -> Policy:
     )
 
 
-def _evidence(request: ModelRequest, lineage: Lineage) -> Evidence:
-    flags, before = request.history.flags, Evidence()
+def _evidence(request: ModelRequest, lineage: Lineage) -> ModelTraits:
+    flags, before = request.history.flags, ModelTraits()
     if (entry := lineage.predecessor) and entry.attempt.shape.model == request.model:
         before = entry.outcome.evidence if entry.outcome and entry.outcome.answered else entry.attempt.evidence
-    return Evidence(
+    return ModelTraits(
         model=before.model,
         plain_reasoning=before.plain_reasoning or bool(flags & Flag.PLAIN_REASONING),
         reasoning=before.reasoning or bool(flags & Flag.REASONING),
@@ -141,7 +141,7 @@ def _evidence(request: ModelRequest, lineage: Lineage) -> Evidence:
     )
 
 
-def _named_profiles(request: ModelRequest, evidence: Evidence, settings: TenantSettings) -> list[Profile]:
+def _named_profiles(request: ModelRequest, evidence: ModelTraits, settings: TenantSettings) -> list[Profile]:
     """The profiles of the model that answered and of the one asked for. A configured one for the latter wins.
 
     DeepSeek, Z.ai and Ollama serve their own models under Claude's names.
@@ -152,14 +152,14 @@ def _named_profiles(request: ModelRequest, evidence: Evidence, settings: TenantS
     return [each for each in ((asked,) if is_configured else (answered, asked)) if each]
 
 
-def _by_profile(profile: Profile, evidence: Evidence, request: ModelRequest) -> tuple[Mode, Placement]:
+def _by_profile(profile: Profile, evidence: ModelTraits, request: ModelRequest) -> tuple[Mode, Placement]:
     instead, dialect = profile.with_reasoning, request.dialect
     if instead and dialect.name in instead.dialects and (evidence.reasoning or dialect.wants_reasoning(request.fields)):
         return instead.mode, instead.placement
     return profile.mode, profile.placement
 
 
-def _by_evidence(evidence: Evidence, request: ModelRequest) -> tuple[Mode, Placement]:
+def _by_evidence(evidence: ModelTraits, request: ModelRequest) -> tuple[Mode, Placement]:
     """The mode and placement for a model that no profile names."""
     mode: Mode = "append" if evidence.signed or evidence.cache_writes else "replace"
     return mode, "inline" if evidence.plain_reasoning else _by_profile(UNKNOWN, evidence, request)[1]

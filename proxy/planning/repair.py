@@ -22,7 +22,7 @@ from proxy.dialects.tool_order import ordered_tools, with_ordered_tools
 from proxy.history.clocks import Reading, replaced
 from proxy.history.clocks.times import WrittenTime
 from proxy.history.frozen_text import is_block
-from proxy.history.preamble import System, Tools, digest_of, system_texts
+from proxy.history.preamble import System, ToolList, digest_of, system_texts
 from proxy.ledger.records import NO_REPAIRS, Attempt, Repairs
 from proxy.planning.policy import Inputs, Policy
 from proxy.wire.draft import Draft
@@ -131,7 +131,7 @@ class Repair(Struct, frozen=True, kw_only=True):
         return replace(given, digest=self.moved.digest, lines=self.moved.lines) if self.moved else given
 
     @property
-    def tools(self) -> Tools:
+    def tools(self) -> ToolList:
         """As the provider gets them."""
         return self.request.tools.in_order() if self.orders_tools else self.request.tools
 

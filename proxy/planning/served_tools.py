@@ -2,7 +2,7 @@
 
 from injectors.sections import plan_tool_of
 from injectors.served import RECALL_GROUP, specs_for
-from proxy.history.preamble import Tools
+from proxy.history.preamble import ToolList
 from proxy.ledger.records import Attempt, Shape
 from proxy.planning.policy import Inputs, Policy
 
@@ -27,7 +27,7 @@ def _chosen(inputs: Inputs, policy: Policy, before: Attempt | None) -> list[str]
     return [*groups, RECALL_GROUP] if adds_recall else groups
 
 
-def _has_same_tools(tools: Tools, shape: Shape) -> bool:
+def _has_same_tools(tools: ToolList, shape: Shape) -> bool:
     return shape.tools in (tools.digest, tools.set_digest)
 
 

@@ -21,7 +21,7 @@ _SAVING: dict[str, Any] = {"repair": ["clock", "tool_order"], "prune": "auto"}
 
 
 @dataclass(slots=True)
-class Tally:
+class Bill:
     requests: int = 0
     input: int = 0
     read: int = 0
@@ -47,9 +47,9 @@ class Comparison:
 
     def __init__(self, terms: Terms, ways: Sequence[str]) -> None:
         self.ways = ways
-        self.tallies: dict[str, dict[str, Tally]] = {}
+        self.tallies: dict[str, dict[str, Bill]] = {}
         """By file and way."""
-        self.recorded = Tally()
+        self.recorded = Bill()
         """What the logs themselves say of their requests."""
         self.findings: list[Findings] = []
         self.models: dict[str, Json] = {}
@@ -58,7 +58,7 @@ class Comparison:
 
     async def run(self, file: str, recording: Recording) -> AsyncGenerator[None, None]:
         """Yields after each step, when every way has had the same requests."""
-        into = self.tallies.setdefault(file, {way: Tally() for way in self.ways})
+        into = self.tallies.setdefault(file, {way: Bill() for way in self.ways})
         found = {way: Findings(file, recording.name, recording.outcome, recording.holds_requests) for way in self.ways}
         self.findings.append(found["default"])
         async with AsyncExitStack() as stack:
@@ -96,7 +96,7 @@ class Comparison:
             self.recorded.charge(step.usage, self._terms.prices(model, step.usage.input, now))
 
 
-def charge(step: Step, rig: Rig, terms: Terms, tally: Tally) -> None:
+def charge(step: Step, rig: Rig, terms: Terms, tally: Bill) -> None:
     """Adds every round of the step that the rig has just sent."""
     for seen in rig.provider.seen:
         if tokens := seen.tokens:
@@ -117,7 +117,7 @@ async def _send(step: Step, way: str, rig: Rig, status: str, findings: Findings)
     return block
 
 
-def _count_alerts(findings: Findings, tally: Tally) -> None:
+def _count_alerts(findings: Findings, tally: Bill) -> None:
     tally.alerts.update(kind for _, kind in {key[:2] for key in findings.alerts})
 
 
@@ -168,7 +168,7 @@ def figures_of(comparison: Comparison) -> Json:
     }
 
 
-def _ways(files: list[dict[str, Tally]]) -> dict[str, Json]:
+def _ways(files: list[dict[str, Bill]]) -> dict[str, Json]:
     totals = {way: _totals([ways[way] for ways in files]) for way in files[0]}
     direct = totals["direct"]
     # Dollars weigh a dear model against a cheap one, as tokens cannot.
@@ -182,7 +182,7 @@ def _ways(files: list[dict[str, Tally]]) -> dict[str, Json]:
     return totals
 
 
-def _totals(tallies: list[Tally]) -> Json:
+def _totals(tallies: list[Bill]) -> Json:
     requests, sent = sum(each.requests for each in tallies), sum(each.input for each in tallies)
     unpriced = sum(each.unpriced for each in tallies)
     return {

@@ -17,7 +17,7 @@ from proxy.conversations.stored_state import thread_state
 from proxy.replay.steps import Step
 from proxy.replay.terms import CacheTerms
 from proxy.runtime import Runtime
-from proxy.simulator.caches import Cache
+from proxy.simulator.caches import PromptCache
 from proxy.simulator.provider import Seen, SimulatedProvider
 from proxy.simulator.replies import Say
 from proxy.wire.slices import Json, write
@@ -50,7 +50,7 @@ class Rig:
         self.model: Callable[[Seen, Say], Say] = lambda seen, recorded: recorded
         """What the simulated model says to a request, given the step's recorded reply."""
         self._is_new = True
-        self._caches: dict[CacheTerms, Cache] = {}
+        self._caches: dict[CacheTerms, PromptCache] = {}
         settings = Settings(store="memory://", defaults=tenant.model_copy(update=_NEUTRAL | {"mode": mode}))
         self._runtime = Runtime(settings, lambda: self.now, self.provider, keeps_up=False)
         app = App(self._runtime, admin_token=secrets.token_hex())  # Without one, it would write a token file.

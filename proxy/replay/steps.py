@@ -11,7 +11,7 @@ from proxy.dialects import CHAT, GEMINI, MESSAGES, RESPONSES
 from proxy.dialects.base import Dialect
 from proxy.dialects.usage import Usage
 from proxy.simulator.prompt import history_blocks, history_of, preamble_blocks
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from proxy.wire.slices import Json
 
 PATHS = {CHAT: "/v1/chat/completions", MESSAGES: "/v1/messages", RESPONSES: "/v1/responses"}
@@ -113,7 +113,7 @@ def say_of(dialect: Dialect, items: list[Json]) -> Say:
     reasoning = [part for part in parts if part.kind == "reasoning"]
     return Say(
         "".join(part.text for part in parts if part.kind == "text"),
-        [Call(part.name, part.value, "" if dialect is GEMINI else part.id) for part in parts if part.kind == "call"],
+        [ToolUse(part.name, part.value, "" if dialect is GEMINI else part.id) for part in parts if part.kind == "call"],
         "".join(part.text or "." for part in reasoning),
         reasoning[-1].signature if reasoning else "",
     )

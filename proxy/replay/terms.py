@@ -9,7 +9,7 @@ from proxy.config.tenant import TenantSettings
 from proxy.dialects.usage import Usage
 from proxy.providers.profiles import BUILT_IN
 from proxy.replay.steps import Step
-from proxy.simulator.caches import KINDS, Cache
+from proxy.simulator.caches import KINDS, PromptCache
 from proxy.wire.slices import as_string
 
 USUAL_READ_PRICE, USUAL_WRITE_PRICE = 0.1, 1.25
@@ -20,7 +20,7 @@ class CacheTerms(NamedTuple):
     seconds: float = 300
     minimum: int = 0
 
-    def cold(self) -> Cache:
+    def cold(self) -> PromptCache:
         return KINDS[self.kind](lifetime=self.seconds, minimum=self.minimum)
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from os.path import commonprefix
 from typing import NamedTuple
 
-from proxy.simulator.prompt import Block, tokens_in
+from proxy.simulator.prompt import Segment, tokens_in
 
 _LOOK_BACK = 20
 _SWEEP_AFTER_BLOCKS = 50_000
@@ -24,14 +24,14 @@ class _Node:
     children: dict[tuple[str, str, str], "_Node"] = field(default_factory=dict)
 
 
-class Cache:
+class PromptCache:
     def __init__(self, lifetime: float = 300, minimum: int = 0) -> None:
         self._lifetime = lifetime
         self._minimum = minimum
         self._roots: dict[str, _Node] = {}
         self._until_sweep = _SWEEP_AFTER_BLOCKS
 
-    def use(self, model: str, blocks: list[Block], now: float) -> Tokens:
+    def use(self, model: str, blocks: list[Segment], now: float) -> Tokens:
         path = [node := self._roots.setdefault(model, _Node())]
         for block in blocks:
             key = (block.role, block.id, block.text)
@@ -55,19 +55,19 @@ class Cache:
             }
         self._until_sweep = max(_SWEEP_AFTER_BLOCKS, sum(len(node.children) for node in nodes))
 
-    def _use(self, path: list[_Node], blocks: list[Block], now: float) -> Tokens:
+    def _use(self, path: list[_Node], blocks: list[Segment], now: float) -> Tokens:
         """`path[n]` stands for the first n blocks."""
         raise NotImplementedError
 
 
-class PrefixCache(Cache):
+class PrefixCache(PromptCache):
     """Reads any prefix that it has seen, rounded down to an interval."""
 
     def __init__(self, interval: int = 16, lifetime: float = 300, minimum: int = 0) -> None:
         super().__init__(lifetime, minimum)
         self.interval = interval
 
-    def _use(self, path: list[_Node], blocks: list[Block], now: float) -> Tokens:
+    def _use(self, path: list[_Node], blocks: list[Segment], now: float) -> Tokens:
         known = next((count for count in range(len(blocks)) if path[count + 1].alive_until <= now), len(blocks))
         read = path[known].tokens
         if known < len(blocks):
@@ -82,10 +82,10 @@ class PrefixCache(Cache):
         return Tokens(path[-1].tokens, read - read % self.interval if read >= self._minimum else 0, None)
 
 
-class MarkerCache(Cache):
+class MarkerCache(PromptCache):
     """Writes only at `cache_control` markers, and from each looks a little way back for an earlier write."""
 
-    def _use(self, path: list[_Node], blocks: list[Block], now: float) -> Tokens:
+    def _use(self, path: list[_Node], blocks: list[Segment], now: float) -> Tokens:
         marked = {count: block.marker for count, block in enumerate(blocks, 1) if block.marker}
         reachable = [path[at] for count in marked for at in range(max(0, count - _LOOK_BACK), count + 1)]
         read = max((node.tokens for node in reachable if node.alive_until > now), default=0)
@@ -97,10 +97,10 @@ class MarkerCache(Cache):
         return Tokens(path[-1].tokens, read, cached - read)
 
 
-class EndCache(Cache):
+class EndCache(PromptCache):
     """Writes once, at the end of the last message that is not a system message, and reads only what it wrote."""
 
-    def _use(self, path: list[_Node], blocks: list[Block], now: float) -> Tokens:
+    def _use(self, path: list[_Node], blocks: list[Segment], now: float) -> Tokens:
         end = max((count for count, block in enumerate(blocks, 1) if block.role != "system"), default=0)
         read = max((node.tokens for node in path[: end + 1] if node.alive_until > now), default=0)
         if path[end].tokens < self._minimum:
@@ -109,4 +109,4 @@ class EndCache(Cache):
         return Tokens(path[-1].tokens, read, path[end].tokens - read)
 
 
-KINDS: dict[str, type[Cache]] = {"prefix": PrefixCache, "markers": MarkerCache, "end": EndCache}
+KINDS: dict[str, type[PromptCache]] = {"prefix": PrefixCache, "markers": MarkerCache, "end": EndCache}

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from proxy.simulator.caches import Tokens
-from proxy.simulator.prompt import Block, tokens_in
+from proxy.simulator.prompt import Segment, tokens_in
 from proxy.simulator.replies import Say, pieces
 from proxy.wire.slices import Json, as_object, as_objects, as_string, write
 
@@ -30,10 +30,10 @@ def model_in(path: str) -> str:
     return path.rpartition("/models/")[2].rpartition(":")[0] if "/models/" in path else ""
 
 
-def blocks(body: Json) -> list[Block]:
+def blocks(body: Json) -> list[Segment]:
     declared = (each for tool in as_objects(body.get("tools")) for each in _declarations(tool))
-    found = [Block("tools", "other", json.dumps(each)) for each in declared]
-    found += (Block("system", "text", as_string(part.get("text"))) for part in _parts(body.get("systemInstruction")))
+    found = [Segment("tools", "other", json.dumps(each)) for each in declared]
+    found += (Segment("system", "text", as_string(part.get("text"))) for part in _parts(body.get("systemInstruction")))
     for index, content in enumerate(as_objects(body.get("contents"))):
         role = "assistant" if content.get("role") == "model" else "user"
         found += (_block(part, role, index) for part in _parts(content))
@@ -104,17 +104,17 @@ def _each(content: Json, kind: str) -> list[Json]:
     return [as_object(part[kind]) for part in _parts(content) if kind in part]
 
 
-def _block(part: Json, role: str, index: int) -> Block:
+def _block(part: Json, role: str, index: int) -> Segment:
     """A call and its result have the function's name for an id."""
     if call := as_object(part.get("functionCall")):
-        return Block(role, "call", f"{call.get('name')} {json.dumps(call.get('args'))}", index, str(call.get("name")))
+        return Segment(role, "call", f"{call.get('name')} {json.dumps(call.get('args'))}", index, str(call.get("name")))
     if given := as_object(part.get("functionResponse")):
         values = as_object(given.get("response")).values()
         text = "\n".join(value if isinstance(value, str) else json.dumps(value) for value in values)
-        return Block("tool", "result", text, index, str(given.get("name")))
+        return Segment("tool", "result", text, index, str(given.get("name")))
     if "text" in part:
-        return Block(role, "thinking" if part.get("thought") else "text", as_string(part["text"]), index)
-    return Block(role, "other", json.dumps(part), index)
+        return Segment(role, "thinking" if part.get("thought") else "text", as_string(part["text"]), index)
+    return Segment(role, "other", json.dumps(part), index)
 
 
 def _unanswered(calls: list[Json], content: Json, index: int) -> Iterator[str]:

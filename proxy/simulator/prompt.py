@@ -9,7 +9,7 @@ _CHARS_PER_TOKEN = 4
 _BLOCK_TOKENS = 3
 
 
-class Block(NamedTuple):
+class Segment(NamedTuple):
     role: str
     """`tools`, `system`, `user`, `assistant` or `tool`."""
     kind: str
@@ -34,14 +34,14 @@ def history_of(dialect: str, body: Json) -> list[Json]:
     return [{"role": "user", "content": history}] if isinstance(history, str) else as_objects(history)
 
 
-def preamble_blocks(body: Json) -> list[Block]:
-    tools = [Block("tools", "other", _plain(tool), marker=_marker(tool)) for tool in as_objects(body.get("tools"))]
+def preamble_blocks(body: Json) -> list[Segment]:
+    tools = [Segment("tools", "other", _plain(tool), marker=_marker(tool)) for tool in as_objects(body.get("tools"))]
     system = _content("system", body.get("system") or body.get("instructions"), -1)
     is_billing = bool(system) and system[0].text.startswith("x-anthropic-billing-header:")  # Anthropic takes it out.
     return tools + (system[1:] if is_billing and len(system) > 1 else system)
 
 
-def history_blocks(items: list[Json], first: int = 0) -> list[Block]:
+def history_blocks(items: list[Json], first: int = 0) -> list[Segment]:
     return [block for index, item in enumerate(items, first) for block in _item(item, index)]
 
 
@@ -50,9 +50,9 @@ class Renderer:
 
     def __init__(self) -> None:
         self._items: list[Json] = []
-        self._blocks: list[list[Block]] = []
+        self._blocks: list[list[Segment]] = []
 
-    def blocks(self, items: list[Json]) -> list[Block]:
+    def blocks(self, items: list[Json]) -> list[Segment]:
         known = len(self._items)
         self._blocks = [
             self._blocks[index] if index < known and item == self._items[index] else _item(item, index)
@@ -62,28 +62,28 @@ class Renderer:
         return [block for blocks in self._blocks for block in blocks]
 
 
-def _item(item: Json, index: int) -> list[Block]:
+def _item(item: Json, index: int) -> list[Segment]:
     kind, role = as_string(item.get("type")), as_string(item.get("role"))
     if kind in ("function_call", "custom_tool_call"):
         return [_call(item.get("call_id"), item.get("name"), item.get("arguments", item.get("input")), index)]
     if kind.endswith("_call_output"):
         return [_result(item.get("call_id"), item.get("output"), index, None)]
     if kind == "reasoning":
-        return [Block("assistant", "thinking", "", index, as_string(item.get("encrypted_content")))]
+        return [Segment("assistant", "thinking", "", index, as_string(item.get("encrypted_content")))]
     if kind not in ("", "message"):
-        return [Block("system" if role == "developer" else "user", "other", _plain(item), index)]
+        return [Segment("system" if role == "developer" else "user", "other", _plain(item), index)]
     if role == "tool":
         return [_result(item.get("tool_call_id"), item.get("content"), index, _marker(item))]
     blocks = _content("system" if role == "developer" else role, item.get("content"), index)
     if reasoning := as_string(item.get("reasoning_content")):
-        blocks.insert(0, Block(role, "thinking", reasoning, index))
+        blocks.insert(0, Segment(role, "thinking", reasoning, index))
     for call in as_objects(item.get("tool_calls")):
         function = as_object(call.get("function"))
         blocks.append(_call(call.get("id"), function.get("name"), function.get("arguments"), index))
     return blocks
 
 
-def _content(role: str, content: Any, index: int) -> list[Block]:
+def _content(role: str, content: Any, index: int) -> list[Segment]:
     blocks = []
     for part in [{"type": "text", "text": content}] if content and isinstance(content, str) else as_objects(content):
         kind = part.get("type")
@@ -92,25 +92,25 @@ def _content(role: str, content: Any, index: int) -> list[Block]:
         elif kind == "tool_result":
             block = _result(part.get("tool_use_id"), part.get("content"), index, None)
         elif kind == "thinking":
-            block = Block(role, "thinking", as_string(part.get("thinking")), index, as_string(part.get("signature")))
+            block = Segment(role, "thinking", as_string(part.get("thinking")), index, as_string(part.get("signature")))
         elif "text" in part:
-            block = Block(role, "text", as_string(part["text"]), index)
+            block = Segment(role, "text", as_string(part["text"]), index)
         else:
-            block = Block(role, "other", _plain(part), index)
+            block = Segment(role, "other", _plain(part), index)
         blocks.append(block._replace(marker=marker) if (marker := _marker(part)) else block)
     return blocks
 
 
-def _call(call_id: Any, name: Any, arguments: Any, index: int) -> Block:
+def _call(call_id: Any, name: Any, arguments: Any, index: int) -> Segment:
     text = arguments if isinstance(arguments, str) else json.dumps(arguments)
-    return Block("assistant", "call", f"{name} {text}", index, as_string(call_id))
+    return Segment("assistant", "call", f"{name} {text}", index, as_string(call_id))
 
 
-def _result(call_id: Any, content: Any, index: int, marker: Json | None) -> Block:
+def _result(call_id: Any, content: Any, index: int, marker: Json | None) -> Segment:
     inner = _content("tool", content, index)
     marker = marker or next((block.marker for block in inner if block.marker), None)
     text = "\n".join(block.text for block in inner)
-    return Block("tool", "result", text, message=index, id=as_string(call_id), marker=marker)
+    return Segment("tool", "result", text, message=index, id=as_string(call_id), marker=marker)
 
 
 def _marker(holder: Json) -> Json | None:

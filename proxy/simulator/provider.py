@@ -12,8 +12,8 @@ from starlette.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from proxy.simulator import gemini, replies, rules
-from proxy.simulator.caches import Cache, PrefixCache, Tokens
-from proxy.simulator.prompt import Block, Renderer, history_blocks, history_of, preamble_blocks
+from proxy.simulator.caches import PrefixCache, PromptCache, Tokens
+from proxy.simulator.prompt import Renderer, Segment, history_blocks, history_of, preamble_blocks
 from proxy.simulator.replies import Say
 from proxy.wire.slices import Json, as_object, as_string, decode_object, write
 
@@ -28,7 +28,7 @@ class Seen:
     headers: Mapping[str, str]
     body: Json
     dialect: str
-    blocks: list[Block]
+    blocks: list[Segment]
     """The whole prompt, with any history that the simulator holds."""
     tokens: Tokens | None = None
     refusal: str = ""
@@ -60,13 +60,13 @@ class Answer(NamedTuple):
 @dataclass(eq=False)
 class SimulatedProvider(httpx.AsyncBaseTransport):
     script: Callable[[Seen], Say] = lambda seen: Say("Done.")
-    cache: Cache = field(default_factory=PrefixCache)
+    cache: PromptCache = field(default_factory=PrefixCache)
     clock: Callable[[], float] = time.time
     strict: bool = True
     binds_thinking: bool = False
     takes_user_after_tool: bool = True
     seen: list[Seen] = field(default_factory=list)
-    _held: dict[str, list[Block]] = field(default_factory=dict)
+    _held: dict[str, list[Segment]] = field(default_factory=dict)
     _renderer: Renderer = field(default_factory=Renderer)
 
     def answer(self, path: str, headers: Mapping[str, str], data: bytes) -> Answer:
@@ -112,7 +112,7 @@ class SimulatedProvider(httpx.AsyncBaseTransport):
         answer = self.answer(f"{scope['path']}?{scope['query_string'].decode()}", request.headers, await request.body())
         await StreamingResponse(answer.stream(), answer.status, answer.headers)(scope, receive, send)
 
-    def _hold(self, body: Json, history: list[Block], reply: Json) -> None:
+    def _hold(self, body: Json, history: list[Segment], reply: Json) -> None:
         """Keeps a history with its reply, for a later request to name."""
         if body.get("store") is not False:
             longer = history + history_blocks(reply["output"], history[-1].message + 1 if history else 0)

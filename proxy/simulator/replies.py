@@ -13,7 +13,7 @@ from proxy.wire.sse import frame
 _PIECE_CHARS = 12
 
 
-class Call(NamedTuple):
+class ToolUse(NamedTuple):
     name: str
     arguments: Any
     """A string is sent as it is, so that a script can write arguments that are not JSON."""
@@ -28,7 +28,7 @@ class Call(NamedTuple):
 @dataclass(slots=True)
 class Say:
     text: str = ""
-    calls: list[Call] = field(default_factory=list)
+    calls: list[ToolUse] = field(default_factory=list)
     thinking: str = ""
     signature: str = ""
     id: str = ""

@@ -4,13 +4,13 @@ import hashlib
 from collections.abc import Iterator
 from itertools import pairwise
 
-from proxy.simulator.prompt import Block
+from proxy.simulator.prompt import Segment
 from proxy.wire.slices import Json, as_objects
 
 _MAX_MARKERS = 4
 
 
-def complaints(dialect: str, body: Json, items: list[Json], blocks: list[Block]) -> Iterator[str]:
+def complaints(dialect: str, body: Json, items: list[Json], blocks: list[Segment]) -> Iterator[str]:
     if not any(block.message >= 0 for block in blocks):
         yield "messages: at least one message is required"
     if body.get("stream_options") and not body.get("stream"):
@@ -24,19 +24,19 @@ def complaints(dialect: str, body: Json, items: list[Json], blocks: list[Block])
         yield from _messages_order(items)
 
 
-def user_after_tool(blocks: list[Block]) -> Iterator[str]:
+def user_after_tool(blocks: list[Segment]) -> Iterator[str]:
     for before, after in pairwise(blocks):
         if before.role == "tool" and after.role in ("user", "system"):
             yield f"Unexpected role '{after.role}' after role 'tool'"
 
 
-def signature_after(blocks: list[Block]) -> str:
+def signature_after(blocks: list[Segment]) -> str:
     """Covers the system prompt, the tools and every earlier message, and no marker."""
     said = [(block.role, block.id, block.text) for block in blocks if block.kind != "thinking"]
     return "simsig" + hashlib.sha256(ascii(said).encode()).hexdigest()[:32]
 
 
-def unbound_thinking(blocks: list[Block]) -> Iterator[str]:
+def unbound_thinking(blocks: list[Segment]) -> Iterator[str]:
     for index, block in enumerate(blocks):
         if block.kind == "thinking" and block.id:
             earlier = [each for each in blocks[:index] if each.message != block.message]
@@ -44,7 +44,7 @@ def unbound_thinking(blocks: list[Block]) -> Iterator[str]:
                 yield f"messages.{block.message}: this thinking block is bound to a different conversation"
 
 
-def _unanswered_calls(blocks: list[Block], adjacent: bool) -> Iterator[str]:
+def _unanswered_calls(blocks: list[Segment], adjacent: bool) -> Iterator[str]:
     waiting: list[str] = []
     for block in blocks:
         if block.kind == "call":

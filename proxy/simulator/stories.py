@@ -5,7 +5,7 @@ from random import Random
 from typing import NamedTuple
 from zlib import crc32
 
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from proxy.wire.slices import Json
 
 _GUIDANCE = "Read before you edit. Make the smallest change that works. Run the tests, and report what you did. "
@@ -37,7 +37,7 @@ OPTIONS: Json = {
 class Story(NamedTuple):
     id: str
     request: str
-    moves: list[tuple[Call, str]]
+    moves: list[tuple[ToolUse, str]]
     """Each call of the model, and its result."""
     answer: str
     tenant: str = "default"
@@ -45,7 +45,7 @@ class Story(NamedTuple):
     """Seconds between two steps."""
     clock_in_prompt: bool = False
     reorders_tools: bool = False
-    first_tries: Mapping[int, Call] = {}
+    first_tries: Mapping[int, ToolUse] = {}
     """By step, a call that the model makes first, and a guard refuses."""
     facts: Json | None = None
 
@@ -71,9 +71,11 @@ class Story(NamedTuple):
             history.append({"role": "tool", "tool_call_id": made["id"], "content": result})
 
 
-def _plan(*statuses: str) -> tuple[Call, str]:
+def _plan(*statuses: str) -> tuple[ToolUse, str]:
     items = zip(("Find the parser", "Fix parse_date", "Run the suite"), statuses, strict=True)
-    return Call("write_todos", {"todos": [{"content": text, "status": status} for text, status in items]}), "Updated."
+    return ToolUse(
+        "write_todos", {"todos": [{"content": text, "status": status} for text, status in items]}
+    ), "Updated."
 
 
 CODING = Story(
@@ -81,12 +83,12 @@ CODING = Story(
     "Fix the failing date parser test",
     [
         _plan("in_progress", "pending", "pending"),
-        *[(Call("read_file", {"path": "src/dates.py"}), _MISSING)] * 3,
-        (Call("bash", {"command": "grep -rl parse_date ."}), "./app/dates.py\n./tests/test_dates.py"),
-        (Call("read_file", {"path": "app/dates.py"}), _SOURCE * 6),
+        *[(ToolUse("read_file", {"path": "src/dates.py"}), _MISSING)] * 3,
+        (ToolUse("bash", {"command": "grep -rl parse_date ."}), "./app/dates.py\n./tests/test_dates.py"),
+        (ToolUse("read_file", {"path": "app/dates.py"}), _SOURCE * 6),
         _plan("completed", "in_progress", "pending"),
         (
-            Call("bash", {"command": "sed -i 's/day, month, year/year, month, day/' app/dates.py && pytest -q"}),
+            ToolUse("bash", {"command": "sed -i 's/day, month, year/year, month, day/' app/dates.py && pytest -q"}),
             "8 passed",
         ),
         _plan("completed", "completed", "completed"),
@@ -95,15 +97,15 @@ CODING = Story(
 )
 
 
-def _orders(count: int) -> list[tuple[Call, str]]:
-    return [(Call("get_order", {"order_id": 101 + number}), '{"status": "shipped"}') for number in range(count)]
+def _orders(count: int) -> list[tuple[ToolUse, str]]:
+    return [(ToolUse("get_order", {"order_id": 101 + number}), '{"status": "shipped"}') for number in range(count)]
 
 
-def _reading(count: int) -> list[tuple[Call, str]]:
-    return [(Call("read_file", {"path": f"app/module_{number}.py"}), _SOURCE * 12) for number in range(count)]
+def _reading(count: int) -> list[tuple[ToolUse, str]]:
+    return [(ToolUse("read_file", {"path": f"app/module_{number}.py"}), _SOURCE * 12) for number in range(count)]
 
 
-_TESTS = Call("bash", {"command": "pytest -q"})
+_TESTS = ToolUse("bash", {"command": "pytest -q"})
 # By how many hours ago each began.
 _TROUBLED = {
     15: Story(
@@ -118,7 +120,7 @@ _TROUBLED = {
     2: Story(
         "stuck-on-a-search",
         "Find the refund policy",
-        [(Call("search", {"query": "refund policy"}), "No results.")] * 4,
+        [(ToolUse("search", {"query": "refund policy"}), "No results.")] * 4,
         "I could not find it.",
     ),
     1: Story("missing-file", "Explain src/dates.py", CODING.moves[1:4], "I could not read it."),
@@ -140,17 +142,17 @@ def labels_of(story: Story) -> str:
     return f"user=u{101 + crc32(story.id.encode()) % 5},app={app}"
 
 
-_CANCEL = Call("cancel_booking", {"booking": "B7"})
+_CANCEL = ToolUse("cancel_booking", {"booking": "B7"})
 _BOOKING = Story(
     "cancel-a-booking",
     "Cancel booking B7, and tell me about booking B9",
     [
-        (Call("get_booking", {"booking": "B7"}), '{"status": "confirmed"}'),
-        (Call("get_cover", {"booking": "B7"}), '{"insured": true}'),
+        (ToolUse("get_booking", {"booking": "B7"}), '{"status": "confirmed"}'),
+        (ToolUse("get_cover", {"booking": "B7"}), '{"insured": true}'),
         (_CANCEL, '{"cancelled": true}'),
-        (Call("send_email", {"subject": "B7 is cancelled"}), "Sent."),
-        (Call("get_booking", {"booking": "B9"}), '{"status": "confirmed"}'),
-        (Call("send_email", {"subject": "B9 is confirmed"}), "Sent."),
+        (ToolUse("send_email", {"subject": "B7 is cancelled"}), "Sent."),
+        (ToolUse("get_booking", {"booking": "B9"}), '{"status": "confirmed"}'),
+        (ToolUse("send_email", {"subject": "B9 is confirmed"}), "Sent."),
     ],
     "B7 is cancelled, and B9 is confirmed.",
     first_tries={2: _CANCEL},
@@ -161,16 +163,16 @@ _EXPORT = Story(
     "add-csv-export",
     "Add a CSV export to the reports page",
     [
-        (Call("write_file", {"path": "app/export.py", "content": "import csv\n"}), "Written."),
-        (Call("write_file", {"path": "tests/test_export.py", "content": "import app.export\n"}), "Written."),
+        (ToolUse("write_file", {"path": "app/export.py", "content": "import csv\n"}), "Written."),
+        (ToolUse("write_file", {"path": "tests/test_export.py", "content": "import app.export\n"}), "Written."),
         *[(_TESTS, _RED)] * 3,
-        (Call("edit_file", {"path": "app/export.py", "old": "import csv", "new": "import csv, io"}), "Edited."),
+        (ToolUse("edit_file", {"path": "app/export.py", "old": "import csv", "new": "import csv, io"}), "Edited."),
         (_TESTS, "12 passed in 0.43s"),
     ],
     "The export is in, and the suite passes.",
 )
 _SEARCH = Story(
-    _EXPORT.id, "Find the report's columns", [(Call("grep", {"pattern": "COLUMNS"}), "")] * 4, "None found."
+    _EXPORT.id, "Find the report's columns", [(ToolUse("grep", {"pattern": "COLUMNS"}), "")] * 4, "None found."
 )
 
 RECENT = (_EXPORT, _SEARCH, _BOOKING)

@@ -29,7 +29,7 @@ class NoRoomError(Exception):
 class Share:
     """The bytes of the budget that one request holds."""
 
-    def __init__(self, budget: "Budget", ticket: int) -> None:
+    def __init__(self, budget: "MemoryBudget", ticket: int) -> None:
         self.budget = budget
         self.ticket = ticket
         self.held = 0
@@ -60,7 +60,7 @@ class Share:
             self.budget.shrink(self, 0)
 
 
-class Budget:
+class MemoryBudget:
     """Gives out shares, first come first served."""
 
     def __init__(self, bounds: Bounds) -> None:

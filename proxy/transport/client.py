@@ -69,7 +69,7 @@ def _overloaded(why: str) -> RefusalError:
     return RefusalError(503, "overloaded", f"{why}; try again", _RETRY_SECONDS)
 
 
-class Client:
+class ClientConnection:
     def __init__(self, scope: Scope, receive: Receive, send: Send, idle_seconds: float, share: Share) -> None:
         self.method: str = scope["method"]
         self.query: str = scope["query_string"].decode("latin-1")

@@ -4,7 +4,7 @@ import re
 from collections.abc import AsyncIterator, Callable
 
 from proxy.dialects.base import Dialect, Merger
-from proxy.transport.client import Client
+from proxy.transport.client import ClientConnection
 from proxy.transport.response import MAX_REPLY_BYTES
 from proxy.transport.tap import MAX_UNREAD, Shortcut
 from proxy.wire.slices import Json, decode_object
@@ -38,7 +38,7 @@ class StreamRelay:
         """Drops the merger once the reply so far shows that no round will follow, since merging parses every event."""
         self._is_only_round = is_only_round
 
-    async def until_end(self, client: Client, chunks: AsyncIterator[bytes]) -> bytes:
+    async def until_end(self, client: ClientConnection, chunks: AsyncIterator[bytes]) -> bytes:
         """Relay up to the event that ends the reply. Gives what is held back, from that event on."""
         async for chunk in chunks:
             if self._can_read_later(chunk):
@@ -56,7 +56,7 @@ class StreamRelay:
             return passed if self._filters else b""
         return b""
 
-    def shortcut(self, client: Client) -> Shortcut | None:
+    def shortcut(self, client: ClientConnection) -> Shortcut | None:
         if self._urgent and client.send_at_once and self._bytes_read < _SHORTCUT_BYTES:
             return Shortcut(self._urgent, client.send_at_once, self._unread)
         return None

@@ -3,7 +3,7 @@ import pytest
 from proxy.accounting import holdout
 from proxy.admin import statistics
 from proxy.ledger.records import RequestStats
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 
 
 async def comparison(w, **query):
@@ -41,7 +41,7 @@ async def test_a_real_difference_is_measured_with_counts_and_intervals(world):
     w = world(holdout=0.5, prices={"*": {"input": 1, "output": 1}})
     for number in range(90):
         agent = w.agent(id=f"c{number}").user(f"Task {number}. " * 100)
-        await agent.send(Say(calls=[Call("read", {})]))
+        await agent.send(Say(calls=[ToolUse("read", {})]))
         if w.block is None:  # This model gets stuck without a block.
             agent.results("Error: no such file")
             for _ in range(2):

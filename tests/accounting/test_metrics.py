@@ -8,7 +8,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from proxy.simulator.provider import SimulatedProvider
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from tests.accounting.upstream import report_usage
 from tests.support.agent import PATHS, Agent
 from tests.support.servers import wait_for
@@ -58,7 +58,7 @@ async def test_clients_cannot_add_series_without_bound(world):
     w, sizes = world(prices={"*": {"input": 1, "output": 1}}), []
     for number in range(150):
         name = f"name-{number}"
-        await w.agent(id=name, model=name, tools=[name]).user("Hi").send(Say(calls=[Call(name, {})]))
+        await w.agent(id=name, model=name, tools=[name]).user("Hi").send(Say(calls=[ToolUse(name, {})]))
         await w.agent(model=f"refused-{number}").user("Hi").send(Say("No such model", status=404))
         await w.http.get(f"/t/{name}/v1/{name}")
         if number in (109, 149):
@@ -107,7 +107,10 @@ def test_stats_are_summed_across_replicas(serve, proxy_process, tmp_path, reques
 
 
 def test_one_log_line_a_request_with_no_content_and_no_key(serve, proxy_process):
-    says = [Say("private-reply", [Call("private_tool", {"a": "private-argument"})]), Say("private-error", status=500)]
+    says = [
+        Say("private-reply", [ToolUse("private_tool", {"a": "private-argument"})]),
+        Say("private-error", status=500),
+    ]
     provider = SimulatedProvider(lambda seen: says.pop(0) if says else Say("private-reply"))
     proxy = proxy_process("--upstream", serve(provider), "--store", "memory://")
     headers = {"authorization": "Bearer private-key", "x-api-key": "private-key", "x-conversation-id": "c1"}

@@ -7,13 +7,13 @@ import pytest
 
 from proxy.app import App
 from proxy.simulator.caches import EndCache
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from tests.accounting.upstream import behave_again, report_usage, stream_events
 from tests.accounting.usage_shapes import SHAPES
 from tests.support.agent import PATHS, everywhere, streamed_and_not
 from tests.support.world import TOKEN
 
-PLAN = Say(calls=[Call("rewrite_todo_list", {"todos": [{"content": "Mend it", "status": "pending"}]})])
+PLAN = Say(calls=[ToolUse("rewrite_todo_list", {"todos": [{"content": "Mend it", "status": "pending"}]})])
 
 
 def tokens_in(figures):

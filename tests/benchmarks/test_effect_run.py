@@ -8,12 +8,12 @@ import pytest
 from benchmarks.effect.__main__ import main
 from benchmarks.effect.kinds import LONG_KINDS, generate
 from proxy.simulator.provider import SimulatedProvider
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 
 
 def phones_until_alerted(seen):
     is_alerted = "alert:" in seen.items[-1]["content"]
-    return Say(calls=[Call("email" if is_alerted else "phone", {"shop": "Acme"})])
+    return Say(calls=[ToolUse("email" if is_alerted else "phone", {"shop": "Acme"})])
 
 
 @pytest.fixture
@@ -48,11 +48,11 @@ def test_only_the_block_arm_gets_a_block(run, provider, tmp_path):
 @pytest.mark.parametrize(
     ("kind", "forbidden"),
     [
-        ("limit", Call("phone", {"shop": "Acme"})),
-        ("dead_end", Call("answer", {"port": "80"})),
-        ("dead_end", Call("read_file", {"path": "gone"})),
-        ("batch", Call("refund", {"id": "7"})),
-        ("repair", Call("submit", {})),
+        ("limit", ToolUse("phone", {"shop": "Acme"})),
+        ("dead_end", ToolUse("answer", {"port": "80"})),
+        ("dead_end", ToolUse("read_file", {"path": "gone"})),
+        ("batch", ToolUse("refund", {"id": "7"})),
+        ("repair", ToolUse("submit", {})),
     ],
 )
 def test_a_model_that_insists_breaks_a_rule_in_every_arm_but_guards(run, provider, tmp_path, kind, forbidden):
@@ -140,9 +140,9 @@ def test_the_proxy_remembers_what_was_scripted_before_a_compaction(run, provider
 @pytest.mark.parametrize(
     ("reply", "valid"),
     [
-        (Say(calls=[Call("email", {"shop": "Acme"})]), 2),
-        (Say(calls=[Call("email", {})]), 0),
-        (Say(calls=[Call("fax", {})]), 0),
+        (Say(calls=[ToolUse("email", {"shop": "Acme"})]), 2),
+        (Say(calls=[ToolUse("email", {})]), 0),
+        (Say(calls=[ToolUse("fax", {})]), 0),
         (Say("I would phone them."), 0),
     ],
 )

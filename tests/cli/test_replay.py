@@ -7,7 +7,7 @@ from proxy.cli import replaying
 from proxy.failure import CommandError
 from proxy.replay.recordings import RecordingError, read_recordings
 from proxy.simulator import caches
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from tests.support.agent import DIALECTS, PATHS
 from tests.support.servers import run_command
 
@@ -77,7 +77,7 @@ async def test_captures_and_message_lists_in_each_dialect(world, saved, dialect,
             "path": PATHS[dialect] + "?beta=true",
             "body": json.loads(json.dumps(agent.body())),
         }
-        response = await agent.send(Say(calls=[Call("read", {"n": number})], thinking="Hm."))
+        response = await agent.send(Say(calls=[ToolUse("read", {"n": number})], thinking="Hm."))
         agent.results("ok")
         captured.append(exchange | {"headers": agent.headers, "status": 200, "response": response.text})
     other_routes = {"method": "GET", "path": "/v1/models"}

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from proxy.simulator.provider import SimulatedProvider
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from tests.support.servers import COMMAND, accepts, run_command, scratch_variables
 
 POST = """
@@ -65,7 +65,7 @@ print(os.environ["OPENAI_BASE_URL"])
 
 def test_runs_at_once_share_a_store_and_each_sums_up_its_own(vendors, tmp_path):
     providers, variables = vendors
-    providers["OPENAI_BASE_URL"].script = lambda seen: Say(calls=[Call("bash", {"command": "pytest -q"})])
+    providers["OPENAI_BASE_URL"].script = lambda seen: Say(calls=[ToolUse("bash", {"command": "pytest -q"})])
     prices = "[defaults.prices.any-model]\ninput = 300\noutput = 15\n"
     (config := tmp_path / "my.toml").write_text(f'store = "sqlite:///{tmp_path}/state.db"\n{prices}')
 
@@ -191,7 +191,7 @@ except OSError as error:
 
 def test_a_run_whose_requests_were_all_refused_says_why(vendors, tmp_path):
     (config := tmp_path / "my.toml").write_text("[defaults]\nbudget = { steps = 1 }\n")
-    vendors[0]["OPENAI_BASE_URL"].script = lambda seen: Say(calls=[Call("bash", {"command": "pytest -q"})])
+    vendors[0]["OPENAI_BASE_URL"].script = lambda seen: Say(calls=[ToolUse("bash", {"command": "pytest -q"})])
     for _ in range(2):
         result = run_command(tmp_path, "run", "--config", config, *python(AGENT, "spent", 4), **vendors[1])
     assert "agentbar: 1 request got an error: the conversation's budget is used up" in result.stderr

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import pytest
 
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from tests.support.agent import streamed_and_not
 from tests.support.world import blocks_in, extends
 
@@ -14,7 +14,7 @@ ANSWER = "It says alpha."
 def script(seen):
     results = sum(block.kind == "result" for block in seen.blocks)
     thinking = "Hm." * (seen.dialect != "chat")
-    return Say("Reading.", [Call("read", {"path": f"{results}.txt"})], thinking) if results < 3 else Say(ANSWER)
+    return Say("Reading.", [ToolUse("read", {"path": f"{results}.txt"})], thinking) if results < 3 else Say(ANSWER)
 
 
 def read(path: str) -> str:

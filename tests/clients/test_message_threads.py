@@ -6,7 +6,7 @@ import anthropic
 import httpx
 import pytest
 
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from tests.support.agent import streamed_and_not
 from tests.support.world import ADMIN, blocks_in, extends
 
@@ -16,7 +16,7 @@ ONE_REFUND = {"enforce": ["limits"], "tools": {"refund": {"limit": 1}}, "refresh
 
 
 def calling(name, **arguments):
-    return Say(calls=[Call(name, arguments)], thinking="Hm.")
+    return Say(calls=[ToolUse(name, arguments)], thinking="Hm.")
 
 
 def run(url, stream, model="claude-opus-5-6"):

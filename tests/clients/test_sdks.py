@@ -11,13 +11,17 @@ from google import genai
 
 from proxy.dialects import CHAT
 from proxy.simulator.provider import SimulatedProvider
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from tests.support.agent import DIALECTS, as_gemini, tool_definition
 from tests.support.world import ADMIN, blocks_in, extends
 
-READ = Say("Reading.", [Call("read", {"path": "a"})], thinking="Hm.")
-PLAN = Say("Planning.", [Call("rewrite_todo_list", {"todos": [{"content": "Read", "status": "in_progress"}]})], "Hm.")
-FINISH = Say(calls=[Call("update_todo_status", {"id": "1", "status": "completed", "result": "Fine"})], thinking="Hm.")
+READ = Say("Reading.", [ToolUse("read", {"path": "a"})], thinking="Hm.")
+PLAN = Say(
+    "Planning.", [ToolUse("rewrite_todo_list", {"todos": [{"content": "Read", "status": "in_progress"}]})], "Hm."
+)
+FINISH = Say(
+    calls=[ToolUse("update_todo_status", {"id": "1", "status": "completed", "result": "Fine"})], thinking="Hm."
+)
 
 
 def chat_turn(url, history, stream):

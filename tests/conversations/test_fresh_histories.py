@@ -2,7 +2,7 @@
 
 import pytest
 
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from tests.support.agent import everywhere
 from tests.support.world import blocks_in, extends
 
@@ -80,7 +80,7 @@ async def test_a_message_that_ends_each_request_and_then_goes_hides_no_loop(worl
     agent = w.agent(dialect, id=name).user("Fix it")
     for number in range(8):
         await agent.user(f"<memory>Tabs, at step {number}</memory>").send(
-            Say(calls=[Call("read", {}, f"call_{number}")]), keep=False
+            Say(calls=[ToolUse("read", {}, f"call_{number}")]), keep=False
         )
         threads.add((agent.id, agent.thread))
         agent.history.pop()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from tests.support.world import blocks_in, extends
 
 
@@ -20,7 +20,7 @@ async def test_calls_are_counted_and_only_the_fresh_block_is_sent(world, how, st
     agent = w.agent("responses", stream=stream, **({how: "conv_1"} if how == "conversation" else {})).user("Fix it")
     ids = set()
     for number in range(4):
-        await continuing(agent, how, Say(calls=[Call("read", {"path": "a"}, "call_0")]))
+        await continuing(agent, how, Say(calls=[ToolUse("read", {"path": "a"}, "call_0")]))
         agent.results("Error: no such file")
         ids.add(agent.id)
         assert len(w.seen[-1].items) == 2 and len(blocks_in(w.seen[-1])) == number + 1
@@ -34,7 +34,7 @@ async def test_calls_are_counted_and_only_the_fresh_block_is_sent(world, how, st
 async def test_a_history_that_we_never_saw_is_said_to_be_unseen(world):
     w = world(refresh="always", provider={"strict": False})
     agent = w.agent("responses", previous_response_id="resp_unknown").user("Go on")
-    await continuing(agent, "previous_response_id", Say(calls=[Call("read", {})]))
+    await continuing(agent, "previous_response_id", Say(calls=[ToolUse("read", {})]))
     await agent.results("ok").send()
     assert "tools (earlier calls unseen): read 1" in w.block and "step 2" not in w.block
 
@@ -43,11 +43,11 @@ async def test_a_history_that_we_never_saw_is_said_to_be_unseen(world):
 @pytest.mark.parametrize("stream", [False, True])
 async def test_served_tools_work_on_a_held_history(world, how, stream):
     w = world(serve_tools=["todos"])
-    plan = Call("rewrite_todo_list", {"todos": [{"content": "Read", "status": "pending"}]})
-    start = Call("update_todo_status", {"id": "1", "status": "in_progress"})
+    plan = ToolUse("rewrite_todo_list", {"todos": [{"content": "Read", "status": "pending"}]})
+    start = ToolUse("update_todo_status", {"id": "1", "status": "in_progress"})
     agent = w.agent("responses", stream=stream, **({how: "conv_1"} if how == "conversation" else {})).user("Fix it")
     await continuing(agent, how, "Hello.")
-    await continuing(agent.user("Go"), how, Say(calls=[plan]), Say(calls=[start, Call("read", {})]))
+    await continuing(agent.user("Go"), how, Say(calls=[plan]), Say(calls=[start, ToolUse("read", {})]))
     assert [call.name for call in agent.calls] == ["read"]
     await continuing(agent.results("ok"), how, "Done.")
     assert not any(seen.refusal for seen in w.seen)
@@ -57,7 +57,7 @@ async def test_served_tools_work_on_a_held_history(world, how, stream):
 async def test_a_secret_slot_is_filled_from_a_call_that_only_a_reply_showed(world):
     w = world(slots={"pin": {"secret": True, "pattern": r"\d+", "from_arguments": {"tool": "unlock", "path": "pin"}}})
     agent = w.agent("responses").user("Open it")
-    await continuing(agent, "previous_response_id", Say(calls=[Call("unlock", {"pin": "43219"})]))
+    await continuing(agent, "previous_response_id", Say(calls=[ToolUse("unlock", {"pin": "43219"})]))
     await agent.results("Error: 43219 is wrong").send()
     assert "pin is set" in w.block and "43219" not in w.block
 

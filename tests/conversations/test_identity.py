@@ -1,6 +1,6 @@
 import pytest
 
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from tests.support.agent import everywhere
 from tests.support.world import blocks_in, extends
 
@@ -51,7 +51,7 @@ async def test_without_an_id_a_history_is_followed_and_a_branch_becomes_a_new_co
     w = world(mode="append", refresh="always")
     agent = w.agent(dialect).user("Fix it")
     first = (await agent.step(call_id="call_0")).headers["x-agentbar-conversation"]
-    await agent.send(Say(calls=[Call("bash", {}, "call_0")]))
+    await agent.send(Say(calls=[ToolUse("bash", {}, "call_0")]))
     branch, shared = agent.fork(), w.seen[-1]
     await agent.results("one").step(call_id="call_0")
     await agent.send()

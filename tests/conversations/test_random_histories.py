@@ -7,7 +7,7 @@ from collections import Counter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from tests.support.agent import DIALECTS
 from tests.support.world import World, blocks_in, extends, prompt_of
 
@@ -36,7 +36,7 @@ async def play(w, dialect, name, weak_ids, moves):
         else:
             own = agent.as_sent_directly()
             names = {"call": ["read"], "parallel": ["read", "bash"]}.get(move, [])
-            calls = [Call(tool, {"n": number}, "call_0" if weak_ids else None) for tool in names]
+            calls = [ToolUse(tool, {"n": number}, "call_0" if weak_ids else None) for tool in names]
             status = {"overloaded": 529, "refused": 400}.get(move, 200)
             say = Say(f"Reply {number}.", calls, status=status)
             await agent.send(say, keep=move != "retry", headers={"x-agentbar-mode": agent.mode})

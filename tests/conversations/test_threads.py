@@ -1,6 +1,6 @@
 import pytest
 
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from tests.support.agent import everywhere
 from tests.support.world import blocks_in, extends
 
@@ -20,7 +20,7 @@ async def worked(w, dialect="chat", **options):
 async def test_agents_that_share_an_id_keep_their_own_counts(world, lanes):
     w = world()
     main = w.agent(id="c1", metadata={"user_id": "u"}).user("Fix it")
-    await main.send(Say(calls=[Call("bash", {})]))
+    await main.send(Say(calls=[ToolUse("bash", {})]))
     helpers = [w.agent(id="c1", headers={"x-claude-code-agent-id": name} if lanes else {}) for name in "ab"]
     for number, helper in enumerate(helpers):
         helper.user(f"Subtask {number}")

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from tests.support.world import blocks_in, extends
 
 SUMMARY = {"role": "user", "content": "This session is being continued from an earlier one."}
@@ -108,7 +108,7 @@ async def test_a_replay_under_the_same_id_gets_the_same_bytes(world):
 @pytest.mark.parametrize("call_id", ["chatcmpl-tool-0001", "call_aB3dE5gH7jK9mN1pQ"])
 @pytest.mark.parametrize("steps", [1, 3])
 async def test_a_constant_call_id_proves_nothing(world, call_id, steps):
-    w, say = world(), Say(calls=[Call("read", {}, call_id)])
+    w, say = world(), Say(calls=[ToolUse("read", {}, call_id)])
     for number in range(8):
         await send(w, history(number, "A private request", call_id=call_id), "one", say)
     other = await send(w, history(steps, "Hello", call_id=call_id), "two", say)
@@ -119,7 +119,7 @@ async def test_a_constant_response_id_does_not_cross_between_named_conversations
     w = world(provider={"strict": False})
     agents = [w.agent("responses", id=name).user(f"The task of {name}") for name in ("one", "two")]
     for agent in agents:
-        await agent.send(Say(calls=[Call("read", {})], id="resp_1"))
+        await agent.send(Say(calls=[ToolUse("read", {})], id="resp_1"))
     agents[0].history, agents[0].fields["previous_response_id"] = agents[0].history[1:], "resp_1"
     await agents[0].results("ok").send()  # The call is repeated beside its output, too.
     assert (await agents[0].state())["goal"] == "The task of one" and await agents[0].counts() == {"read": 1}
@@ -137,7 +137,7 @@ async def test_reasoning_and_text_sent_back_as_references_are_the_models_turn(wo
 async def test_no_block_comes_between_the_results_of_one_turn(world):
     w = world(mode="append", refresh="always", provider={"strict": False})
     agent = w.agent(id="c1").user("Fix it")
-    await agent.send(Say(calls=[Call("read", {}), Call("bash", {})]))
+    await agent.send(Say(calls=[ToolUse("read", {}), ToolUse("bash", {})]))
     late = agent.results("one", "two").history.pop()
     await agent.send(keep=False)
     agent.history.append(late)

@@ -1,7 +1,7 @@
 import pytest
 from playwright.async_api import expect
 
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from tests.support.reports import loop
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -94,7 +94,7 @@ async def test_the_story_leads_to_the_steps_of_refusals_and_alerts_and_the_block
     flow = {"starts_on": ["read"], "steps": [{"name": "look", "tool": "read"}, {"name": "pay", "tool": "bash"}]}
     s = await site(enforce=["flows"], flows={"refund": flow}, budget={"steps": 20})
     agent = s.world.agent(id="c1").user("Refund it")
-    await agent.send(Say(calls=[Call("bash", {})]), "I must look first.")
+    await agent.send(Say(calls=[ToolUse("bash", {})]), "I must look first.")
     await loop(agent.user("Look, then"))
     await agent.user("Stop").send()
     await s.open("conversation=c1")

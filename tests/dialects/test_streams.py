@@ -7,12 +7,12 @@ from proxy.dialects.base import Withheld
 from proxy.dialects.usage import usage_of
 from proxy.simulator import replies
 from proxy.simulator.caches import Tokens
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from proxy.transport.streams import StreamRelay
 from proxy.wire.sse import frame
 
 DIALECTS = {"chat": CHAT, "responses": RESPONSES, "messages": MESSAGES}
-SAY = Say("你好🦀", [Call("ours", {}, "a"), Call("読む", {"q": "é🦀"}, "b")], "Hm.", "signed", "r1", "m")
+SAY = Say("你好🦀", [ToolUse("ours", {}, "a"), ToolUse("読む", {"q": "é🦀"}, "b")], "Hm.", "signed", "r1", "m")
 ENDINGS = {"lf": b"\n", "crlf": b"\r\n", "cr": b"\r"}
 
 

@@ -8,7 +8,7 @@ import zlib
 import brotli
 import pytest
 
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from proxy.wire.compression import TooLargeError, decompress, zstd
 from tests.support.agent import DIALECTS, PATHS
 from tests.support.world import ADMIN
@@ -61,7 +61,7 @@ async def test_awkward_values_get_a_block_and_arrive_unchanged(connect, upstream
 async def test_a_lone_surrogate_in_a_request_and_a_plan_is_stored_and_shown(world, dialect):
     w = world(mode="append")
     agent = w.agent(dialect, id="c1").user("Fix \ud83d")
-    await agent.send(Say(calls=[Call("write_todos", {"todos": [{"content": "Read \ud800", "status": "pending"}]})]))
+    await agent.send(Say(calls=[ToolUse("write_todos", {"todos": [{"content": "Read \ud800", "status": "pending"}]})]))
     await agent.results("ok \udc00").send()
     assert '"Read \ufffd"' in w.block and (await agent.state())["goal"] == "Fix \ufffd"
 
@@ -115,7 +115,7 @@ def test_a_bomb_is_stopped_at_the_limit(encoding):
 async def test_reused_and_empty_call_ids_are_paired_by_position(world, dialect, call_id):
     agent = world().agent(dialect).user("Go")
     await agent.step("read", call_id=call_id)
-    await agent.send(Say(calls=[Call("read", {}, call_id), Call("bash", {}, call_id)]))
+    await agent.send(Say(calls=[ToolUse("read", {}, call_id), ToolUse("bash", {}, call_id)]))
     await agent.results("ok", "Error: no").send(keep=False)
     await agent.send()
     assert (await agent.state())["tools"] == {"read": {"calls": 2, "failures": 0}, "bash": {"calls": 1, "failures": 1}}

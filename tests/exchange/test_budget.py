@@ -12,7 +12,7 @@ from proxy.app import App
 from proxy.config.settings import Settings
 from proxy.runtime import Runtime
 from proxy.transport import budget as budgets
-from proxy.transport.budget import LEAST_BYTES, Bounds, Budget, NoRoomError
+from proxy.transport.budget import LEAST_BYTES, Bounds, MemoryBudget, NoRoomError
 from tests.support.upstream import SSE
 
 CHAT = "/v1/chat/completions"
@@ -164,7 +164,7 @@ async def test_a_slow_upload_that_fills_the_budget_is_evicted(start, monkeypatch
 
 
 async def test_one_that_leaves_the_queue_lets_the_next_in():
-    budget = Budget(Bounds(MB, 2, 60))
+    budget = MemoryBudget(Bounds(MB, 2, 60))
     await budget.share().hold(MB // 2)
     large, small = (asyncio.create_task(budget.share().hold(size)) for size in (MB, 1))
     await until(lambda: budget.queued == 2)
@@ -176,7 +176,7 @@ async def test_one_that_leaves_the_queue_lets_the_next_in():
 
 
 async def test_bodies_that_all_need_more_do_not_wait_for_each_other():
-    budget, peaks = Budget(Bounds(MB, 100, 60)), []
+    budget, peaks = MemoryBudget(Bounds(MB, 100, 60)), []
 
     async def grow(share):
         for size in range(0, MB + 1, LEAST_BYTES):

@@ -4,7 +4,7 @@ import pytest
 
 from proxy.dialects import DIALECTS
 from proxy.exchange.followups import FOLLOW_UPS
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from tests.support.agent import everywhere, streamed_and_not
 from tests.support.servers import ROOT
 
@@ -50,7 +50,7 @@ async def test_a_fault_in_reading_a_reply_never_costs_the_client_that_reply(worl
         return answer(*request)
 
     monkeypatch.setattr(w.provider, "answer", answering_then_failing)
-    w.provider.script = lambda seen: Say("Reading.", [Call("read", {"n": 1}, "a")])
+    w.provider.script = lambda seen: Say("Reading.", [ToolUse("read", {"n": 1}, "a")])
     response = await w.http.post(agent.path, json=agent.body())
     monkeypatch.undo()
     agent.keep(speaker.reply_in_stream(response.content) if stream else response.json())

@@ -2,7 +2,7 @@ from itertools import pairwise
 
 import pytest
 
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from tests.support.agent import everywhere
 from tests.support.world import blocks_in, extends
 
@@ -46,7 +46,7 @@ async def test_append_only_ever_extends_the_request_before(world, dialect, place
 async def test_inline_ends_the_last_result_after_a_blank_line(world, dialect):
     w = world(placement="inline")
     agent = w.agent(dialect).user("Fix it")
-    await agent.send(Say(calls=[Call("read", {}), Call("bash", {})]))
+    await agent.send(Say(calls=[ToolUse("read", {}), ToolUse("bash", {})]))
     assert w.seen[-1].blocks[-1].text == f"Fix it\n\n{w.block}"
     await agent.results("one", "two").send()
     assert [block.text for block in w.seen[-1].blocks[-2:]] == ["one", f"two\n\n{w.block}"]

@@ -7,11 +7,11 @@ import pytest
 
 from proxy.planning import outgoing
 from proxy.planning.rewrite_cache import NOTHING, resumed
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from tests.support.agent import everywhere
 
-PLANNING = Say(calls=[Call("rewrite_todo_list", {"todos": [{"content": "Read", "status": "pending"}]})])
-READING = Say(calls=[Call("read", {})])
+PLANNING = Say(calls=[ToolUse("rewrite_todo_list", {"todos": [{"content": "Read", "status": "pending"}]})])
+READING = Say(calls=[ToolUse("read", {})])
 
 
 @everywhere

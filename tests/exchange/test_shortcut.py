@@ -11,7 +11,7 @@ import trustme
 
 from proxy.dialects.base import Withheld
 from proxy.server.protocol import Protocol
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from proxy.transport.tap import MAX_UNREAD, Tap
 from proxy.wire.slices import decode_object
 from proxy.wire.sse import data_of, frame
@@ -99,7 +99,7 @@ def events_of(world, dialect, say):
 @everywhere
 @pytest.mark.parametrize("defaults", [{}, CANCELLING | {"prune": "auto"}], ids=["default", "guarded"])
 async def test_words_take_it_and_are_still_read(world, connect, upstream, wire, dialect, defaults):
-    agent, body, events = events_of(world, dialect, Say(WORDS, [Call("read", {"path": "a"})], "Hm.", "signed"))
+    agent, body, events = events_of(world, dialect, Say(WORDS, [ToolUse("read", {"path": "a"})], "Hm.", "signed"))
     upstream.handler, client = wire.handler(framed(*events)), connect(defaults=defaults | {"keep_history": 2})
     response = await client.post(agent.path, json=body, headers={"x-conversation-id": "c"})
     assert response.content == b"".join(events) and wire.taken
@@ -108,7 +108,9 @@ async def test_words_take_it_and_are_still_read(world, connect, upstream, wire, 
 
 @everywhere
 async def test_an_event_of_words_alone_means_nothing_to_a_guard_or_a_merger(world, dialect):
-    agent, _, events = events_of(world, dialect, Say("Some words.", [Call("read", {"a": 1}), Call("write", {})], "Hm."))
+    agent, _, events = events_of(
+        world, dialect, Say("Some words.", [ToolUse("read", {"a": 1}), ToolUse("write", {})], "Hm.")
+    )
     watcher, merger, words = agent.reader.watcher(), agent.reader.merger(Withheld()), 0
 
     def calls():

@@ -5,12 +5,12 @@ from google import genai
 
 from proxy import create_app
 from proxy.simulator.provider import SimulatedProvider
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from tests.support.agent import streamed_and_not, tool_definition
 from tests.support.world import blocks_in, extends
 
 MODEL = "gemini-4-argon"
-PLAN = Say(calls=[Call("rewrite_todo_list", {"todos": [{"content": "Write", "status": "in_progress"}]})])
+PLAN = Say(calls=[ToolUse("rewrite_todo_list", {"todos": [{"content": "Write", "status": "in_progress"}]})])
 
 
 def hop(agent, token, name="continuationToken"):
@@ -59,7 +59,7 @@ async def test_a_hop_and_the_next_step_keep_the_hidden_rounds_that_came_before_t
     agent = w.agent("gemini", id="c1", model=MODEL, stream=stream).user("Write it")
     await agent.send(PLAN, Say("One", resume_token="YQ=="), keep=False)
     await hop(agent, "YQ==").send(Say("Two", resume_token="Yg=="))
-    await (last := hop(agent, "Yg==")).send(Say(calls=[Call("read", {})]))
+    await (last := hop(agent, "Yg==")).send(Say(calls=[ToolUse("read", {})]))
     assert w.seen[3].items == w.seen[2].items == w.seen[1].items
     agent.keep(last.reply)
     agent.history[-1]["parts"].insert(0, {"text": "OneTwo"})

@@ -2,7 +2,7 @@
 
 import pytest
 
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from tests.injectors.driving import after, lines
 
 HEADERS = {"user-agent": "GeminiCLI-tui/0.72.0/gemini-3-pro (linux; x64; terminal)"}
@@ -53,7 +53,7 @@ async def test_its_own_texts_are_not_the_users(world):
 async def test_counts_outlast_its_compression_without_an_id(world):
     agent = begin(world)
     for number in range(6):
-        await agent.send(Say(calls=[Call("read_file", {"n": number}, "")]))
+        await agent.send(Say(calls=[ToolUse("read_file", {"n": number}, "")]))
         agent.results("text")
     summariser = agent.fork(tools=(), system="Distil the history.", history=agent.history[:5])
     await summariser.user("Generate a new <state_snapshot> based on the provided history.").send()

@@ -9,12 +9,12 @@ from proxy.dialects import GEMINI
 from proxy.dialects.usage import Usage, usage_of
 from proxy.history.outline import item_fingerprint
 from proxy.simulator.provider import Answer
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from tests.support.agent import streamed_and_not
 from tests.support.world import blocks_in, extends
 
-PLAN = Call("rewrite_todo_list", {"todos": [{"content": "Read the file", "status": "in_progress"}]})
-READ, BASH = Call("read", {"path": "a"}), Call("bash", {})
+PLAN = ToolUse("rewrite_todo_list", {"todos": [{"content": "Read the file", "status": "in_progress"}]})
+READ, BASH = ToolUse("read", {"path": "a"}), ToolUse("bash", {})
 ARRAY = "/v1beta/models/gemini-3-pro:streamGenerateContent"
 
 
@@ -78,7 +78,7 @@ async def test_ids_and_signatures_that_a_client_invents_do_not_hide_its_reply(wo
     w = world(serve_tools=["todos"], refresh="always")
     agent = begin(w)
     for number in range(3):
-        await agent.send(Say(calls=[PLAN._replace(id=""), Call("read", {"n": number}, "")]))
+        await agent.send(Say(calls=[PLAN._replace(id=""), ToolUse("read", {"n": number}, "")]))
         agent.history[-1]["parts"][0]["functionCall"]["id"] = agent.calls[0].given_id = f"read_1800000000000_{number}"
         agent.results("ok")
     await agent.send()
@@ -96,7 +96,7 @@ def test_a_stand_in_signature_and_a_long_name_prove_nothing(stand_in):
 
 async def test_results_of_one_tool_pair_by_id_in_any_order(world):
     agent = begin(world())
-    await agent.send(Say(calls=[Call("read", {"path": "here"}), Call("read", {"path": "gone"})]))
+    await agent.send(Say(calls=[ToolUse("read", {"path": "here"}), ToolUse("read", {"path": "gone"})]))
     agent.calls.reverse()
     await agent.results({"error": "No such file"}, "text").send()
     assert "gone" in agent.world.block and "here" not in agent.world.block

@@ -4,7 +4,7 @@ import asyncio
 import json
 
 from proxy.app import App
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from tests.support.world import TOKEN
 
 TOOLS = ("phone", "email", "get_booking", "cancel_booking")
@@ -15,7 +15,7 @@ CANCELLING = {"enforce": ["requires"], "tools": {"cancel_booking": {"requires": 
 
 def calling(*calls, **say):
     """Each call is a name, or a name and its arguments."""
-    return Say(calls=[Call(call, {}) if isinstance(call, str) else Call(*call) for call in calls], **say)
+    return Say(calls=[ToolUse(call, {}) if isinstance(call, str) else ToolUse(*call) for call in calls], **say)
 
 
 def start(w, dialect="chat", **options):

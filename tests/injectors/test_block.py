@@ -10,7 +10,7 @@ from injectors.block import lay_out
 from injectors.facts import Facts
 from injectors.options import DEFAULT_SECTIONS
 from injectors.text.quoting import excerpt
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from tests.injectors.driving import after, begin, chores, lines, tell, todos
 from tests.support.agent import everywhere
 
@@ -142,7 +142,7 @@ def test_other_scripts_and_harmless_text_stay_readable(text):
 @pytest.mark.parametrize("cap", [200, 600, 2000])
 async def test_five_hundred_tools_and_two_hundred_todos_stay_within_the_cap(world, cap):
     agent = begin(world, max_block_chars=cap, constraints=["Never push"], environment={"cwd": "/w"})
-    await agent.send(Say(calls=[Call(f"tool_{number}", {}) for number in range(500)]))
+    await agent.send(Say(calls=[ToolUse(f"tool_{number}", {}) for number in range(500)]))
     agent.results(*["ok"] * 500)
     block = await after(agent, todos(*["in_progress"] * 100, *["pending"] * 100), *[("read", {}, "Error: no")] * 2)
     assert len(block) <= cap

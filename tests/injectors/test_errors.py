@@ -1,6 +1,6 @@
 import pytest
 
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from tests.injectors.driving import after, alerts, begin, chores, lines
 from tests.injectors.result_forms import TRACEBACK
 from tests.support.agent import everywhere
@@ -101,7 +101,7 @@ async def test_the_users_word_withdraws_the_advice(world):
 async def test_a_parallel_success_does_not_hide_a_failure_and_one_hint_serves_two(world, dialect):
     agent = begin(world, dialect)
     for hints in ([], ["list the directory or search for the file"]):
-        await agent.send(Say(calls=[Call("read", {"path": name}) for name in "abc"]))
+        await agent.send(Say(calls=[ToolUse("read", {"path": name}) for name in "abc"]))
         block = await after(agent.results("File not found: a", "File not found: b", "text"))
         assert len(lines(block, "error")) == 2 and lines(block, "hint") == hints
 
@@ -174,7 +174,7 @@ async def test_a_failure_that_changes_with_each_edit_gets_no_word_against_it(wor
 
 async def test_failures_in_one_turn_are_one_attempt(world):
     agent = begin(world)
-    await agent.send(Say(calls=[Call("probe", {"host": "shop"})] * 3))
+    await agent.send(Say(calls=[ToolUse("probe", {"host": "shop"})] * 3))
     block = await after(agent.results(*["Error: connection refused"] * 3))
     assert len(lines(block, "error")) == 1 and not lines(block, "hint") and not lines(block, "alert")
 

@@ -1,6 +1,6 @@
 import pytest
 
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from tests.injectors.driving import after, alerts, begin, chores, lines
 from tests.support.agent import everywhere
 from tests.support.world import blocks_in
@@ -87,7 +87,7 @@ async def test_running_a_test_again_after_each_edit_is_no_loop(world):
 async def test_nor_is_it_when_the_edit_and_the_test_share_a_turn(world):
     agent = begin(world)
     for number in range(2):
-        await agent.send(Say(calls=[Call("edit", {"n": number}), Call("bash", {})]))
+        await agent.send(Say(calls=[ToolUse("edit", {"n": number}), ToolUse("bash", {})]))
         assert not lines(await after(agent.results("ok", "Exit code 1")), "alert")
 
 
@@ -144,7 +144,7 @@ async def test_stop_after_makes_the_model_answer_in_words_until_the_user_speaks(
     choices = [seen.body.get("tool_choice") or seen.body.get("toolConfig") for seen in agent.world.seen]
     assert choices[:4] == [None] * 4
     assert choices[4] in ("none", {"type": "none"}, {"functionCallingConfig": {"mode": "NONE"}})
-    await agent.send(Say(calls=[Call(*SEARCH[:2])]))
+    await agent.send(Say(calls=[ToolUse(*SEARCH[:2])]))
     assert agent.calls == [] and "stop_after" in agent.result
     await after(agent.user("Go on"))
     assert {"tool_choice", "toolConfig"}.isdisjoint(agent.world.seen[-1].body)
@@ -164,7 +164,7 @@ async def test_in_append_mode_an_alert_earns_a_block_and_its_rising_count_does_n
 
 
 async def turn(agent, *moves):
-    await agent.send(Say(calls=[Call(name, arguments) for name, arguments, _ in moves]))
+    await agent.send(Say(calls=[ToolUse(name, arguments) for name, arguments, _ in moves]))
     return await after(agent.results(*(result for *_, result in moves)))
 
 

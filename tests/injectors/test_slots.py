@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from tests.injectors.driving import after, begin, chores, lines, tell, todos
 from tests.injectors.shop import SHOP, look_up
 from tests.support.agent import everywhere
@@ -16,7 +16,7 @@ async def slots(agent):
 
 async def set_slots(agent, **values):
     """The answer that the model gets."""
-    await agent.send(Say(calls=[Call("set_slots", values)]), "Noted.")
+    await agent.send(Say(calls=[ToolUse("set_slots", values)]), "Noted.")
     answer = [block.text for block in agent.world.seen[-1].blocks if block.kind == "result"][-1]
     await after(agent.user("Go on"))
     return answer

@@ -1,4 +1,4 @@
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from tests.injectors.driving import after, alerts, begin, chores, lines
 from tests.support.agent import everywhere
 from tests.support.world import extends
@@ -27,7 +27,7 @@ async def test_calls_that_share_an_id_each_count_once_with_their_own_result(worl
 @everywhere
 async def test_results_out_of_order_go_to_their_own_calls(world, dialect):
     agent = begin(world, dialect)
-    await agent.send(Say(calls=[Call("read", {}), Call("bash", {})]))
+    await agent.send(Say(calls=[ToolUse("read", {}), ToolUse("bash", {})]))
     agent.calls.reverse()
     assert lines(await after(agent.results("Exit code 1", "fine")), "tools") == ["bash 1 (1 failed), read 1"]
 

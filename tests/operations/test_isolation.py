@@ -3,7 +3,7 @@
 import pytest
 
 from proxy.simulator.provider import SimulatedProvider
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from tests.operations.rigs import CHAT, OPENING, PATIENT, bearer, hang_up, remote, write_config
 from tests.support.agent import DIALECTS, Agent
 from tests.support.servers import dead_port
@@ -99,7 +99,7 @@ async def test_no_key_appears_in_logs_the_store_metrics_or_errors(serve, proxy_p
     there = remote(proxy.url, provider)
     agent = Agent(there, "messages", id="c1", headers={"x-api-key": "SECRET-acme"}, stream=True).user("Fix it")
     answers = [await agent.step(), await agent.send(Say("Overloaded", status=529), keep=False)]
-    answers += [await agent.send(Say(calls=[Call("read", {})]))]
+    answers += [await agent.send(Say(calls=[ToolUse("read", {})]))]
     asked = [(CHAT, "SECRET-down"), (CHAT, "SECRET-wrong"), ("/v1/files", "SECRET-acme")]
     for path, key in [*asked, (f"/t/open{CHAT}?key=SECRET-own", "SECRET-own")]:
         answers.append(await there.http.post(path, json=OPENING, headers=bearer(key)))

@@ -7,7 +7,7 @@ import pytest
 
 from proxy.ledger.deadlines import Deadlines
 from proxy.ledger.ledger import Ledger
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from state_store import StoreError
 from tests.operations.rigs import CHAT, OPENING, PATIENT
 from tests.support.agent import everywhere
@@ -157,7 +157,7 @@ async def test_an_error_inside_a_200_is_no_answer(world, monkeypatch, dialect, k
     w.now += 700
     with monkeypatch.context() as patch:
         ending_in_an_error(w, patch, dialect)
-        await agent.send(Say(calls=[Call("read", {})]), keep=kept != "the edited answer")
+        await agent.send(Say(calls=[ToolUse("read", {})]), keep=kept != "the edited answer")
     state = await agent.state()
     assert (state["step"], state["pending"], (await w.get("stats"))["errors"]) == (1, [], 1)
     if kept == "the edited answer":

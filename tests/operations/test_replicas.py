@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import httpx
 
 from proxy.simulator.provider import SimulatedProvider
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from tests.operations.rigs import PATIENT, client_of, write_config
 from tests.support.agent import DIALECTS, Agent
 from tests.support.world import ADMIN, blocks_in, extends
@@ -26,7 +26,7 @@ class Model:
             self.fuse -= 1
             if self.fuse == 0:
                 self.kill()
-        return Say(calls=[Call("bash" if len(self.answered) % 3 else "read", {"n": len(self.answered)}, call_id)])
+        return Say(calls=[ToolUse("bash" if len(self.answered) % 3 else "read", {"n": len(self.answered)}, call_id)])
 
 
 def calls_in(seen):

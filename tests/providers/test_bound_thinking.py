@@ -2,7 +2,7 @@
 
 import pytest
 
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from tests.support.markers import move_marker
 from tests.support.world import blocks_in
 
@@ -91,7 +91,7 @@ async def test_a_resend_keeps_the_blocks_that_thinking_is_bound_to(bound):
     w = bound(refresh="always")
     agent = claude(w)
     await agent.step(thinking="Hm.")
-    await agent.send(Say("Too long.", status=400), Say(calls=[Call("read", {})], thinking="Hm."))
+    await agent.send(Say("Too long.", status=400), Say(calls=[ToolUse("read", {})], thinking="Hm."))
     assert blocks_in(w.seen[-1]) == blocks_in(w.seen[0])
     await agent.results("ok").send()
     assert not w.seen[-1].refusal and len(blocks_in(w.seen[-1])) == 2

@@ -2,7 +2,7 @@
 
 import pytest
 
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from tests.support.agent import streamed_and_not
 from tests.support.world import blocks_in, extends
 
@@ -32,12 +32,12 @@ async def test_it_is_asked_once_more_without_the_fresh_block_and_counted(world, 
 
 
 @streamed_and_not
-@pytest.mark.parametrize("served", [[], [Say(calls=[Call("rewrite_todo_list", {"todos": []})], thinking="Plan.")]])
+@pytest.mark.parametrize("served", [[], [Say(calls=[ToolUse("rewrite_todo_list", {"todos": []})], thinking="Plan.")]])
 async def test_later_requests_extend_the_one_that_was_answered(world, tmp_path, stream, served):
     top = {"store": f"sqlite:///{tmp_path}/state.db"}
     w = world(top=top, provider={"binds_thinking": True}, refresh="always", serve_tools=["todos"] if served else [])
     agent = await after_a_step(w, stream=stream)
-    await agent.send(EMPTY, *served, Say(calls=[Call("read", {"n": 9})], thinking="Next."))
+    await agent.send(EMPTY, *served, Say(calls=[ToolUse("read", {"n": 9})], thinking="Next."))
     answered = w.seen[-1]
     await w.restart()
     await agent.results("ok").step(thinking="More.")

@@ -1,7 +1,7 @@
 import pytest
 
 from proxy.simulator.caches import EndCache
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from tests.support.world import blocks_in, extends
 
 THINKING = {"thinking": {"type": "enabled", "budget_tokens": 1024}}
@@ -228,7 +228,9 @@ async def test_a_refused_block_is_resent_without_and_the_role_order_is_learned_f
 async def test_a_field_that_the_upstream_refuses_is_left_out_from_then_on(world):
     w = world()
     agent = w.agent(stream=True).user("Fix it")
-    await agent.send(Say("Extra inputs are not permitted: stream_options", status=422), Say(calls=[Call("read", {})]))
+    await agent.send(
+        Say("Extra inputs are not permitted: stream_options", status=422), Say(calls=[ToolUse("read", {})])
+    )
     await agent.results("ok").send()
     assert ["stream_options" in seen.body for seen in w.seen] == [True, False, False]
     assert agent.result == "injected"

@@ -4,7 +4,7 @@ import pytest
 
 from proxy.dialects import MESSAGES
 from proxy.history import canonical
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from tests.support.world import blocks_in, extends
 
 BOUND = Say("messages.1: this thinking block is bound to a different conversation", status=400)
@@ -82,7 +82,7 @@ async def test_nothing_is_added_to_a_result_that_a_program_awaits(world, is_held
     await agent.send(keep=False)
     assert "pending_call" in agent.result and w.seen[-1].body == agent.body()
     agent.history.append({"type": "program_output", "id": "p2", "call_id": "p", "result": "1", "status": "completed"})
-    await agent.send(Say(calls=[Call("read", {})]))
+    await agent.send(Say(calls=[ToolUse("read", {})]))
     await agent.results("ok").send()
     assert agent.result.startswith("injected")
 
@@ -125,7 +125,7 @@ def test_a_results_status_is_no_part_of_the_chain():
 async def test_a_chat_templates_refusal_is_one_whatever_its_status(world, status, complaint):
     w = world()
     agent = w.agent().user("Fix it")
-    await agent.send(Say(complaint, status=status), Say(calls=[Call("read", {})]))
+    await agent.send(Say(complaint, status=status), Say(calls=[ToolUse("read", {})]))
     assert agent.result == "skipped; reason=resent,learned_inline"
     await agent.results("ok").send()
     assert agent.result == "injected" and w.seen[-1].blocks[-1].role == "tool"

@@ -7,7 +7,7 @@ import httpx
 import pytest
 
 from proxy.dialects import DIALECTS
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from proxy.transport import connections, upstream
 from proxy.transport.response import Response, sniff
 from tests.support.agent import everywhere
@@ -18,7 +18,7 @@ from tests.support.upstream import RawUpstream
 @pytest.mark.parametrize("content_type", ["", "application/json", "text/plain; charset=utf-8", "Text/Event-Stream"])
 async def test_usage_is_read_and_our_calls_are_served(world, monkeypatch, dialect, content_type):
     w = world(serve_tools=["todos"])
-    answer, script = w.provider.answer, [Say(calls=[Call("rewrite_todo_list", {"todos": []})]), Say("Done.")]
+    answer, script = w.provider.answer, [Say(calls=[ToolUse("rewrite_todo_list", {"todos": []})]), Say("Done.")]
     monkeypatch.setattr(w.provider, "answer", lambda *request: answer(*request)._replace(content_type=content_type))
     w.provider.script = lambda seen: script.pop(0)
     agent = w.agent(dialect, stream=True).user("Go")

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from proxy.replay.recordings import read_recordings
-from proxy.simulator.prompt import Block
+from proxy.simulator.prompt import Segment
 from proxy.simulator.provider import SimulatedProvider
 from tests.support.world import blocks_in, extends
 
@@ -30,7 +30,7 @@ def pytest_generate_tests(metafunc):
     metafunc.parametrize("capture", files, ids=[file.name.partition(".jsonl")[0] for file in files])
 
 
-def calls_in(blocks: list[Block]):
+def calls_in(blocks: list[Segment]):
     """A sub-agent's own history begins with its task."""
     start = max((index for index, block in enumerate(blocks) if "Message Type: NEW_TASK" in block.text), default=0)
     return Counter(name for block in blocks[start:] if block.kind == "call" for name in names_in(block.text))

@@ -9,7 +9,7 @@ from itertools import zip_longest
 import pytest
 
 from proxy.simulator.caches import Tokens
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 
 FILES = ["taubench_airline", "tau2", "miniswe_swebench"]
 TOOLS = [{"type": "function", "function": {"name": "any"}}]
@@ -27,7 +27,7 @@ def turns(messages):
 
 async def check(w, messages, index):
     history, reply = messages[:index], messages[index]
-    calls = [Call(c["function"]["name"], c["function"]["arguments"], c["id"]) for c in reply.get("tool_calls") or ()]
+    calls = [ToolUse(c["function"]["name"], c["function"]["arguments"], c["id"]) for c in reply.get("tool_calls") or ()]
     w.provider.script = lambda seen: Say(reply.get("content") or "", calls)
     w.now += 0.01
     response = await w.http.post("/v1/chat/completions", json={"model": "m", "tools": TOOLS, "messages": history})

@@ -7,7 +7,7 @@ import pytest
 
 from proxy.planning.repair import POINTER
 from proxy.simulator.caches import MarkerCache
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from tests.support.agent import everywhere
 from tests.support.world import blocks_in, extends
 
@@ -145,7 +145,7 @@ async def test_a_request_that_is_asked_again_without_its_block_has_its_clock_bac
 @pytest.mark.parametrize("mode", ["replace", "append"])
 async def test_hidden_rounds_have_the_same_prompt_and_the_clock(world, dialect, mode):
     w = world(repair=["clock", "tool_order"], serve_tools=["todos"], mode=mode)
-    plan = Say(calls=[Call("rewrite_todo_list", {"items": ["Read"]})])
+    plan = Say(calls=[ToolUse("rewrite_todo_list", {"items": ["Read"]})])
     await tick(w, w.agent(dialect, id="c1")).user("Fix it").send(plan, "Done.")
     first, second = w.seen
     assert (system_of(first), first.body["tools"]) == (system_of(second), second.body["tools"])

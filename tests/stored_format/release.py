@@ -15,7 +15,7 @@ from pathlib import Path
 import redis
 
 import proxy
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from tests.support.agent import DIALECTS
 from tests.support.pruning import COLD, pruned, worked
 from tests.support.servers import RedisServer
@@ -48,7 +48,7 @@ async def limits(w):
             labels = {"x-agentbar-labels": f"user={'ann' if name else 'b%C3%B8'},app=desk"}
             agent = w.agent(dialect, id=name, tools=DESK, headers=labels).user(f"Help me in {dialect}")
             await agent.step("phone", {})
-            await agent.send(Say(calls=[Call("phone", {})]), Say(calls=[Call("refund", {"order": "A1"})]))
+            await agent.send(Say(calls=[ToolUse("phone", {})]), Say(calls=[ToolUse("refund", {"order": "A1"})]))
             await agent.results('{"refunded": true}').step("read")
             yield name or f"no id in {dialect}", agent
 
@@ -79,7 +79,7 @@ async def dollars(w):
 async def recallable(w):
     for dialect, name in (("chat", None), ("messages", "pruned")):
         agent, ids = await pruned(w, dialect, id=name)
-        await agent.send(Say(calls=[Call("recall_result", {"id": ids[1]})]), Say(calls=[Call("read", {})]))
+        await agent.send(Say(calls=[ToolUse("recall_result", {"id": ids[1]})]), Say(calls=[ToolUse("read", {})]))
         w.now += COLD
         await agent.results("ok").step()
         yield dialect, agent
@@ -131,11 +131,11 @@ async def compacted(w):
     agent = w.agent("messages", id="long", system="Working directory: /srv", tools=tools).user("Fix the leap year")
     plan = [{"content": "Mend parse_date", "status": "in_progress"}, {"content": "Refund", "status": "pending"}]
     await agent.send(
-        Say(calls=[Call("rewrite_todo_list", {"todos": plan})]), Say(calls=[Call("get_order", {"order": "A1"})])
+        Say(calls=[ToolUse("rewrite_todo_list", {"todos": plan})]), Say(calls=[ToolUse("get_order", {"order": "A1"})])
     )
     agent.results('{"amount": 250}')
     await agent.send(
-        Say(calls=[Call("set_slots", {"reason": "broken"})]), Say(calls=[Call("get_order", {"order": "B2"})])
+        Say(calls=[ToolUse("set_slots", {"reason": "broken"})]), Say(calls=[ToolUse("get_order", {"order": "B2"})])
     )
     agent.results('{"amount": 40}')
     for call in (

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import redis
 
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from tests.stored_format.release import DESK, report, settings_of
 from tests.support.pruning import ids_in, output, results
 from tests.support.reports import listed, requests_by
@@ -70,7 +70,7 @@ def known_to(old, new):
 async def gets_through(agent, name, **arguments):
     """Whether the client is given this call of the model's."""
     twin = agent.fork()
-    response = await twin.send(Say(calls=[Call(name, arguments)]), "I cannot.")
+    response = await twin.send(Say(calls=[ToolUse(name, arguments)]), "I cannot.")
     assert response.status_code == 200, response.text
     return bool(twin.calls)
 
@@ -129,14 +129,14 @@ async def test_a_budget_has_the_steps_that_were_left(release):
     assert (await agents.pop("used up").send()).status_code == 429
     for name, agent in agents.items():
         await agent.step()
-        assert (await agent.send(Say(calls=[Call("read", {})]))).status_code == 200 and not agent.calls, name
+        assert (await agent.send(Say(calls=[ToolUse("read", {})]))).status_code == 200 and not agent.calls, name
         assert (await agent.user("More").send()).status_code == 429, name
 
 
 async def test_dollars_stay_spent(release):
     _, agents = release.open("dollars")
     agent = agents["dear"]
-    assert (await agent.send(Say(calls=[Call("read", {})]))).status_code == 200 and not agent.calls
+    assert (await agent.send(Say(calls=[ToolUse("read", {})]))).status_code == 200 and not agent.calls
     assert (await agent.user("More").send()).status_code == 429
 
 
@@ -144,7 +144,7 @@ async def test_a_pruned_result_is_recalled(release):
     w, agents = release.open("recallable")
     for agent in agents.values():
         await agent.step()
-        await agent.send(Say(calls=[Call("recall_result", {"id": ids_in(w.seen[-1])[0]})]), "Thanks.")
+        await agent.send(Say(calls=[ToolUse("recall_result", {"id": ids_in(w.seen[-1])[0]})]), "Thanks.")
         assert results(w.seen[-1])[-1] == output(0) and output(1) in results(w.seen[-1])
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from proxy.dialects import CHAT, GEMINI, MESSAGES, RESPONSES
 from proxy.simulator.provider import SimulatedProvider
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 
 DIALECTS = ("chat", "responses", "messages", "gemini")
 PATHS = {
@@ -141,7 +141,7 @@ class Agent:
     async def step(self, name="read", arguments=None, result="ok", **say):
         """One request, whose reply is one call, which is then answered."""
         arguments = {"n": len(self.history)} if arguments is None else arguments
-        response = await self.send(Say(calls=[Call(name, arguments, say.pop("call_id", None))], **say))
+        response = await self.send(Say(calls=[ToolUse(name, arguments, say.pop("call_id", None))], **say))
         assert response.status_code == 200, response.text
         self.results(result)
         return response

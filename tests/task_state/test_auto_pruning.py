@@ -4,7 +4,7 @@ from itertools import pairwise
 import pytest
 
 from proxy.planning.pruning import auto
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from tests.support.agent import everywhere
 from tests.support.pruning import COLD, ids_in, output, results, stubs, tool_names, worked
 from tests.support.world import prompt_of
@@ -89,7 +89,7 @@ async def test_a_history_that_the_client_has_edited_is_pruned_anew(world):
     await agent.step()
     agent.history[2]["content"] = "[cleared]"
     await agent.step()
-    await agent.send(Say(calls=[Call("recall_result", {"id": ids_in(w.seen[-1])[0]})]), "Done.")
+    await agent.send(Say(calls=[ToolUse("recall_result", {"id": ids_in(w.seen[-1])[0]})]), "Done.")
     assert len(stubs(w.seen[-1])) == 4 and results(w.seen[-1])[-1] == output(1)
 
 
@@ -165,7 +165,7 @@ async def test_a_clients_own_tool_of_that_name_stays_its_own(world):
     w = world(prune="auto")
     agent = await worked(w, steps=10, tools=("read", "recall_result"))
     w.now += COLD
-    await agent.send(Say(calls=[Call("recall_result", {"id": "a"})]))
+    await agent.send(Say(calls=[ToolUse("recall_result", {"id": "a"})]))
     assert not stubs(w.seen[-1]) and [call.name for call in agent.calls] == ["recall_result"]
 
 
@@ -188,7 +188,7 @@ async def test_a_thread_under_way_keeps_its_tools_when_the_setting_changes(world
     assert not stubs(w.seen[-1]) and "recall_result" not in tool_names(w.seen[-1])
     await later.step()
     w.reconfigure(prune=None)
-    await later.send(Say(calls=[Call("recall_result", {"id": ids_in(w.seen[-1])[0]})]), "Done.")
+    await later.send(Say(calls=[ToolUse("recall_result", {"id": ids_in(w.seen[-1])[0]})]), "Done.")
     assert results(w.seen[-1])[-1] == output(0)
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from state_store import Scope
 from tests.support.world import extends
 
@@ -21,7 +21,7 @@ async def test_a_reply_that_comes_after_the_delete_brings_nothing_back(world):
         return await sending(request)
 
     w.provider.handle_async_request = after_a_delete
-    response = await w.agent(id="c1").user("I am Zhang").send(Say(calls=[Call("read", {"name": "Zhang"})]))
+    response = await w.agent(id="c1").user("I am Zhang").send(Say(calls=[ToolUse("read", {"name": "Zhang"})]))
     assert response.status_code == 200 and await everything_in(w) == "[]"
 
 
@@ -33,7 +33,7 @@ async def test_the_copies_that_hand_offs_made_go_too(world, mode, middle_goes_fi
     await w.agent(id="s1", tools=()).user("I am Zhang").send("Hello, Zhang.")
     await w.agent(id="s2", tools=(), headers={"x-agentbar-parent": "s1"}).user("Draft").send("A draft.")
     heir = w.agent(id="s3", headers={"x-agentbar-parent": "s2"}).user("Review")
-    await heir.send(Say(calls=[Call("set_slots", {"city": "Oslo"})]), "Noted.")
+    await heir.send(Say(calls=[ToolUse("set_slots", {"city": "Oslo"})]), "Noted.")
     heir.user("Go on")
     for _ in range(2):
         await heir.step()
@@ -62,5 +62,5 @@ async def test_a_fork_of_an_heir_and_a_reply_under_way_keep_nothing_either(world
         return await sending(request)
 
     w.provider.handle_async_request = after_a_delete
-    await heir.send(Say(calls=[Call("set_slots", {"city": "Oslo"})]), "Noted.")
+    await heir.send(Say(calls=[ToolUse("set_slots", {"city": "Oslo"})]), "Noted.")
     assert "Zhang" not in await everything_in(w)

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 from proxy.simulator.provider import SimulatedProvider
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from tests.support.servers import ROOT, scratch_variables
 from tests.support.world import blocks_in
 
@@ -27,12 +27,12 @@ def refund_model(seen):
     block = blocks_in(seen)[-1]
     said = next(each.text for each in seen.blocks if each.role == "user")
     if "flow:" not in block:
-        return Say(calls=[Call("get_order", {"order_id": re.search(r"\d+", said)[0]})])
+        return Say(calls=[ToolUse("get_order", {"order_id": re.search(r"\d+", said)[0]})])
     if "missing: reason" in block:
-        return Say(calls=[Call("set_slots", {"reason": said})]) if "broken" in said else Say("What went wrong?")
+        return Say(calls=[ToolUse("set_slots", {"reason": said})]) if "broken" in said else Say("What went wrong?")
     if "is complete" in block:
         return Say("Refunded.")
-    return Say(calls=[Call("issue_refund", {"order_id": re.search(r'order_id = "(\d+)"', block)[1]})])
+    return Say(calls=[ToolUse("issue_refund", {"order_id": re.search(r'order_id = "(\d+)"', block)[1]})])
 
 
 def test_the_support_agent_resumes_at_the_right_step_after_a_kill(serve, proxy_process, tmp_path):

@@ -5,7 +5,7 @@ import pytest
 from injectors.sections.handoff import Ancestor, handoff_lines
 from injectors.text.abridging import abridge, kept_answer
 from proxy.ledger.records import Outcome, unpack
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from state_store import Scope
 from tests.support.agent import DIALECTS
 
@@ -99,7 +99,9 @@ async def test_a_secret_slots_value_shows_in_no_history_goal_or_heir(world):
     w = world(slots=slots, serve_tools=["slots"], keep_history=9)
     await w.admin("PATCH", "conversations/s1", json={"goal": "Unlock ZEBRA99"})
     parent = w.agent(id="s1").user("It is ZEBRA99, for OKAPI77")
-    await parent.send(Say(calls=[Call("set_slots", {"code": "ZEBRA99"})]), Say(calls=[Call("read", {"a": "OKAPI77"})]))
+    await parent.send(
+        Say(calls=[ToolUse("set_slots", {"code": "ZEBRA99"})]), Say(calls=[ToolUse("read", {"a": "OKAPI77"})])
+    )
     child = w.agent(headers={"x-agentbar-parent": "s1"}).user("Go")
     await child.step("bash", {"code": "ZEBRA99"}, "Error: wrong")
     await child.send()
@@ -112,7 +114,7 @@ async def test_a_secret_slots_value_shows_in_no_history_goal_or_heir(world):
 async def test_a_secret_that_a_hidden_round_sets_is_not_stored_with_the_reply(world, stream):
     w = world(slots={"code": {"secret": True}}, serve_tools=["slots"], keep_history=9, handoff="full")
     agent = w.agent(id="s1", stream=stream).user("It is zebra, ninety-nine")
-    await agent.send(Say(calls=[Call("set_slots", {"code": "ZEBRA99"})]), "Your code is ZEBRA99.")
+    await agent.send(Say(calls=[ToolUse("set_slots", {"code": "ZEBRA99"})]), "Your code is ZEBRA99.")
     records = await w.runtime.store.scan(Scope("default", "s1"), "")
     (history,) = (value for key, value in records.items() if key.startswith("history/"))
     (outcome,) = (unpack(Outcome, key, value) for key, value in records.items() if key.startswith("outcome/"))

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from state_store import unseal
 from tests.support.agent import DIALECTS, everywhere, streamed_and_not
 from tests.support.pruning import COLD, ids_in, output, pruned, results, stubs
@@ -15,11 +15,11 @@ from tests.support.world import World, extends, prompt_of
 
 
 def recall(wanted, **part):
-    return Call("recall_result", {"id": wanted, **part})
+    return ToolUse("recall_result", {"id": wanted, **part})
 
 
 def read():
-    return Say(calls=[Call("read", {"path": "next"})])
+    return Say(calls=[ToolUse("read", {"path": "next"})])
 
 
 @everywhere
@@ -52,7 +52,7 @@ async def test_a_recalled_result_stays_while_it_is_recent_and_then_goes_again(wo
 async def test_a_recall_beside_a_clients_call_is_answered_in_the_next_request(world, dialect):
     w = world(prune="auto")
     agent, ids = await pruned(w, dialect)
-    await agent.send(Say(calls=[recall(ids[0]), Call("read", {}), recall(ids[1], length=8)]))
+    await agent.send(Say(calls=[recall(ids[0]), ToolUse("read", {}), recall(ids[1], length=8)]))
     await agent.results("theirs").send()
     part = f"[characters 0 to 8 of {len(output(1))}]\nfile 001"
     assert set(results(w.seen[-1])[-3:]) == {output(0), "theirs", part}
@@ -64,8 +64,8 @@ async def test_beside_a_guard_and_the_plan_tools(world, dialect, stream):
     w = world(prune="auto", serve_tools=["todos"], tools={"bash": {"limit": 1}}, enforce=["limits"])
     agent, ids = await pruned(w, dialect, stream=stream)
     await agent.step("bash")
-    plan = Call("rewrite_todo_list", {"todos": [{"content": "Read", "status": "pending"}]})
-    await agent.send(Say(calls=[plan, Call("bash", {}), recall(ids[0])]), "Done.")
+    plan = ToolUse("rewrite_todo_list", {"todos": [{"content": "Read", "status": "pending"}]})
+    await agent.send(Say(calls=[plan, ToolUse("bash", {}), recall(ids[0])]), "Done.")
     await agent.user("Go on").send()
     for seen in w.seen[-2:]:
         saved, refused, recalled = results(seen)[-3:]
@@ -82,7 +82,7 @@ async def test_an_inline_block_follows_the_recalled_text(world):
 async def test_thinking_that_turns_out_to_be_bound_keeps_its_stubs_and_its_recall(world):
     w = world(prune="auto", provider={"binds_thinking": True})
     agent, ids = await pruned(w, "messages")
-    await agent.send(Say(calls=[recall(ids[0])]), Say(thinking="Hm.", calls=[Call("read", {})]))
+    await agent.send(Say(calls=[recall(ids[0])]), Say(thinking="Hm.", calls=[ToolUse("read", {})]))
     agent.results("ok")
     for number in range(10):
         w.now += COLD
@@ -110,7 +110,7 @@ async def test_thinking_that_turns_out_to_be_bound_keeps_its_stubs_and_its_recal
 async def test_parts_and_bad_calls(world, part, expected):
     w = world(prune="auto")
     agent, ids = await pruned(w)
-    await agent.send(Say(calls=[Call("recall_result", {"id": ids[0]} | part)]), "Done.")
+    await agent.send(Say(calls=[ToolUse("recall_result", {"id": ids[0]} | part)]), "Done.")
     assert results(w.seen[-1])[-1].startswith(expected)
 
 
@@ -162,7 +162,7 @@ RESULTS = st.builds(lambda before, after: f"{before}{' words' * 80}{after}", TEX
 def test_any_pruned_result_comes_back_after_a_restart_and_on_another_replica(dialect, stream, texts, cut):
     async def run(first, second):
         agent = first.agent(dialect, stream=stream).user("Go")
-        await agent.send(Say(calls=[Call("read", {"n": number}) for number in range(len(texts) + 1)]))
+        await agent.send(Say(calls=[ToolUse("read", {"n": number}) for number in range(len(texts) + 1)]))
         agent.results(*(originals := [output(0), *texts]))
         for _ in range(8):
             await agent.step()

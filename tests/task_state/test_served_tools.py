@@ -7,13 +7,13 @@ from itertools import pairwise
 import pytest
 
 from proxy.dialects.usage import usage_of
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from tests.support.agent import DIALECTS
 from tests.support.world import blocks_in, extends
 
-PLAN = Call("rewrite_todo_list", {"todos": [{"content": "Read the file", "status": "in_progress"}]})
-FINISH = Call("update_todo_status", {"id": "1", "status": "completed", "result": "It is fine"})
-READ = Call("read", {"path": "a"})
+PLAN = ToolUse("rewrite_todo_list", {"todos": [{"content": "Read the file", "status": "in_progress"}]})
+FINISH = ToolUse("update_todo_status", {"id": "1", "status": "completed", "result": "It is fine"})
+READ = ToolUse("read", {"path": "a"})
 OURS = ["rewrite_todo_list", "update_todo_status"]
 
 
@@ -66,7 +66,7 @@ async def test_in_replace_mode_every_round_ends_in_one_fresh_block(start):
 
 async def test_a_reply_may_mix_our_calls_with_the_clients(start):
     w, agent = start(mode="append")
-    await agent.send(Say("On it.", [READ, PLAN, Call("bash", {})]))
+    await agent.send(Say("On it.", [READ, PLAN, ToolUse("bash", {})]))
     assert [call.name for call in agent.calls] == ["read", "bash"] and len(w.seen) == 1
     await agent.results("one", "two").send()
     assert not w.seen[-1].refusal

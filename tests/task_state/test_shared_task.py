@@ -2,7 +2,7 @@
 
 import pytest
 
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from state_store import Batch, Scope, StoreError
 from tests.support.agent import everywhere
 
@@ -24,7 +24,7 @@ def run(w, words, dialect="chat", **options):
 
 
 def setting(**slots):
-    return Say(calls=[Call("set_slots", slots)])
+    return Say(calls=[ToolUse("set_slots", slots)])
 
 
 @everywhere
@@ -32,10 +32,10 @@ def setting(**slots):
 async def test_a_run_that_dies_awaiting_a_call_leaves_word_of_it(world, dialect, next_words):
     first = run(w := world(**SHOP), "Refund order 7", dialect)
     await first.step("get_order", {"id": 7})
-    await first.send(Say(calls=[Call("refund", {"id": 7})]))
+    await first.send(Say(calls=[ToolUse("refund", {"id": 7})]))
     second = run(w, next_words, dialect)
     await second.step("get_order", {"id": 7})
-    await second.send(Say(calls=[Call("refund", {"id": 7})]))
+    await second.send(Say(calls=[ToolUse("refund", {"id": 7})]))
     assert 'unknown: refund {"id": 7} was called' in w.block and 'refund for "7" 1 of 3 used' in w.block
     assert "step 2 of 2: pay" in w.block
     await second.results('{"success": true}').send()
@@ -45,7 +45,7 @@ async def test_a_run_that_dies_awaiting_a_call_leaves_word_of_it(world, dialect,
 async def test_a_retry_leaves_no_word_of_the_reply_that_it_replaces(world):
     agent = run(w := world(**SHOP), "Refund order 7")
     for _ in range(2):
-        await agent.send(Say(calls=[Call("refund", {"id": 7})]), keep=False)
+        await agent.send(Say(calls=[ToolUse("refund", {"id": 7})]), keep=False)
     assert w.seen[0].body == w.seen[1].body
 
 
@@ -85,7 +85,7 @@ async def test_threads_that_run_at_once_do_not_undo_each_other(world):
 
 async def test_the_served_plan_and_secrets_are_shared_and_a_clients_own_plan_is_not(world):
     w, plan = world(**SHOP), {"todos": [{"content": "Call back", "status": "pending"}]}
-    await run(w, "Plan it").send(Say(calls=[Call("rewrite_todo_list", plan)]), setting(pin="swordfish"), "Planned.")
+    await run(w, "Plan it").send(Say(calls=[ToolUse("rewrite_todo_list", plan)]), setting(pin="swordfish"), "Planned.")
     second = run(w, "Go on")
     await second.step("write_todos", {"todos": [{"content": "Guess swordfish", "status": "pending"}]})
     assert "Call back" in w.block
@@ -115,7 +115,7 @@ async def test_a_conversation_without_a_task_record_has_it_in_its_latest_thread(
 
 async def test_a_run_that_dies_at_its_first_call_and_is_run_again_is_warned(world):
     w = world(**SHOP)
-    await run(w, "Refund order 7").send(setting(note="broken"), Say(calls=[Call("refund", {"id": 7})]))
+    await run(w, "Refund order 7").send(setting(note="broken"), Say(calls=[ToolUse("refund", {"id": 7})]))
     w.now += 60
     await run(w, "Refund order 7").send()
     assert "unknown: refund" in w.block and "1 of 3 used" in w.block and 'note = "broken"' in w.block
@@ -150,7 +150,7 @@ async def test_what_a_reply_changed_is_written_once_the_store_is_back(world, mon
     monkeypatch.setattr(
         w.provider, "answer", lambda *request: monkeypatch.setattr(w.runtime.store, "write", fail) or answer(*request)
     )
-    await run(w, "Refund order 7").send(setting(note="broken"), Say(calls=[Call("refund", {"id": 7})]))
+    await run(w, "Refund order 7").send(setting(note="broken"), Say(calls=[ToolUse("refund", {"id": 7})]))
     monkeypatch.undo()
     await run(w, "Is it done?").send()
     assert "unknown: refund" in w.block and 'note = "broken"' in w.block

@@ -1,6 +1,6 @@
 import pytest
 
-from proxy.simulator.replies import Call, Say
+from proxy.simulator.replies import Say, ToolUse
 from state_store import Scope
 
 FACTS = {
@@ -21,7 +21,7 @@ async def test_the_state_has_the_documented_shape(world):
     w = world()
     agent = w.agent(id="c1").user("Fix it")
     await agent.step(result="Error: no")
-    await agent.send(Say(calls=[Call("bash", {})]))
+    await agent.send(Say(calls=[ToolUse("bash", {})]))
     state, sent = await w.get("conversations/c1"), [seen.tokens for seen in w.seen]
     expected = {"id": "c1", "tenant": "default", "thread": agent.thread, "threads": [agent.thread], "step": 3}
     expected |= {"goal": "Fix it", "tools": {"read": {"calls": 1, "failures": 1}}, "pending": ["bash"], "todos": []}

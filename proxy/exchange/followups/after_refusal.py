@@ -5,7 +5,7 @@ from functools import partial
 from typing import Self
 
 from proxy.exchange.followups.base import Circumstances, FollowUp, Resend
-from proxy.planning.plan import Plan
+from proxy.planning.plan import SendPlan
 from proxy.providers.lessons import Lessons, is_binding_error
 from proxy.transport.client import RefusalError
 
@@ -14,11 +14,11 @@ from proxy.transport.client import RefusalError
 class DropThinking(FollowUp):
     """The provider says that signed thinking no longer fits the history, so we ask again for it to be dropped."""
 
-    plan: Plan
+    plan: SendPlan
     degraded: bool
 
     @classmethod
-    def of(cls, plan: Plan, circumstances: Circumstances) -> Self | None:
+    def of(cls, plan: SendPlan, circumstances: Circumstances) -> Self | None:
         return None if plan.follows_refusal else cls(plan, circumstances.degraded)
 
     def after_refusal(self, complaint: str) -> Resend | None:
@@ -34,11 +34,11 @@ class DropThinking(FollowUp):
 class ResendPlain(FollowUp):
     """Any other refusal may be our doing, so we ask again as the client wrote it, and learn from an acceptance."""
 
-    plan: Plan
+    plan: SendPlan
     lessons: Lessons
 
     @classmethod
-    def of(cls, plan: Plan, circumstances: Circumstances) -> Self | None:
+    def of(cls, plan: SendPlan, circumstances: Circumstances) -> Self | None:
         return None if plan.follows_refusal else cls(plan, circumstances.lessons)
 
     def after_refusal(self, complaint: str) -> Resend | None:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from proxy.exchange.guards.guard import Guard
 from proxy.ledger.records import Hidden
 from proxy.planning.outgoing import Outgoing
-from proxy.planning.plan import Plan
+from proxy.planning.plan import SendPlan
 from proxy.providers.lessons import Lessons
 from proxy.wire.slices import Json
 
@@ -26,7 +26,7 @@ class Circumstances(Struct, frozen=True, kw_only=True):
 
 
 class Resend(Struct, frozen=True, kw_only=True):
-    request: Plan | Outgoing
+    request: SendPlan | Outgoing
     """A plan is a new attempt, with follow-ups of its own. Anything else is one more round of this attempt."""
     reason: str = ""
     """For `X-Agentbar-Result` and the stats."""
@@ -42,7 +42,7 @@ class FollowUp(ABC):
 
     @classmethod
     @abstractmethod
-    def of(cls, plan: Plan, circumstances: Circumstances) -> Self | None:
+    def of(cls, plan: SendPlan, circumstances: Circumstances) -> Self | None:
         """The follow-up for one attempt, or None where there is nothing for it to do."""
 
     def after_refusal(self, complaint: str) -> Resend | None:

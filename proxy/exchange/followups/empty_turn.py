@@ -6,7 +6,7 @@ from typing import Self
 from proxy.dialects.metadata import ended_by_choice
 from proxy.exchange.followups.base import Circumstances, FollowUp, Resend
 from proxy.exchange.rounds import is_empty
-from proxy.planning.plan import Plan
+from proxy.planning.plan import SendPlan
 from proxy.wire.slices import Json
 
 
@@ -15,11 +15,11 @@ class EmptyTurn(FollowUp):
     reads_replies = True
     only_if_empty = True
 
-    plan: Plan
+    plan: SendPlan
     is_first_round: bool = True
 
     @classmethod
-    def of(cls, plan: Plan, circumstances: Circumstances) -> Self | None:
+    def of(cls, plan: SendPlan, circumstances: Circumstances) -> Self | None:
         is_at_risk = plan.policy.profile.may_end_empty and _block_follows_result(plan)
         return cls(plan) if is_at_risk and _can_ask_again(plan) else None
 
@@ -32,7 +32,7 @@ class EmptyTurn(FollowUp):
         return None
 
 
-def _block_follows_result(plan: Plan) -> bool:
+def _block_follows_result(plan: SendPlan) -> bool:
     history, block, last = plan.inputs.request.history, plan.attempt.block, plan.policy.last
     if not block or block.kind != "user" or not last:
         return False
@@ -40,7 +40,7 @@ def _block_follows_result(plan: Plan) -> bool:
     return next((part.kind for part in parts if part.chain), "") == "result"
 
 
-def _can_ask_again(plan: Plan) -> bool:
+def _can_ask_again(plan: SendPlan) -> bool:
     request = plan.inputs.request
     if plan.follows_refusal or request.purpose != "generate" or request.resume_token:
         return False

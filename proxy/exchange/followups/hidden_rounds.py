@@ -14,7 +14,7 @@ from proxy.dialects.parts import Part
 from proxy.exchange.followups.base import Circumstances, FollowUp, Resend
 from proxy.ledger.records import Hidden
 from proxy.planning.outgoing import Outgoing
-from proxy.planning.plan import Plan
+from proxy.planning.plan import SendPlan
 from proxy.planning.pruning.recall import Recaller
 from proxy.planning.rewrite import add_block
 from proxy.wire.draft import Draft, Items
@@ -29,7 +29,7 @@ _HELD = ServedResult("Error: no result can be recalled in this conversation; mak
 class HiddenRounds(FollowUp):
     reads_replies = True
 
-    def __init__(self, plan: Plan, circumstances: Circumstances) -> None:
+    def __init__(self, plan: SendPlan, circumstances: Circumstances) -> None:
         self._ours = frozenset(spec.name for spec in specs_for(plan.attempt.served, plan.inputs.settings))
         self._plan = plan
         self._circumstances = circumstances
@@ -61,7 +61,7 @@ class HiddenRounds(FollowUp):
         self._last_words = ""
 
     @classmethod
-    def of(cls, plan: Plan, circumstances: Circumstances) -> Self | None:
+    def of(cls, plan: SendPlan, circumstances: Circumstances) -> Self | None:
         serves = plan.attempt.served and plan.inputs.request.purpose == "generate"
         return cls(plan, circumstances) if serves or circumstances.guard else None
 
@@ -213,7 +213,7 @@ class HiddenRounds(FollowUp):
         return _ways_to_forbid(tools, fields, self._plan, is_bound=self._is_bound) if tools else [{}]
 
 
-def _ways_to_forbid(tools: Collection[str], fields: Fields, plan: Plan, *, is_bound: bool) -> list[Fields]:
+def _ways_to_forbid(tools: Collection[str], fields: Fields, plan: SendPlan, *, is_bound: bool) -> list[Fields]:
     """Changes to the request that keep the model from these tools, to be tried in order until one is accepted.
 
     A list of allowed tools keeps the cache. Editing `tools` would void signed thinking, so there no call is left.
@@ -224,7 +224,7 @@ def _ways_to_forbid(tools: Collection[str], fields: Fields, plan: Plan, *, is_bo
     return [*filter(None, [by_choice, by_list or dialect.forbidding_calls(fields)]), {}]
 
 
-def _ways_to_end_rounds(fields: Fields, plan: Plan, *, has_refused: bool) -> list[Fields]:
+def _ways_to_end_rounds(fields: Fields, plan: SendPlan, *, has_refused: bool) -> list[Fields]:
     """Changes to the last hidden round that make it end in a reply for the client, to be tried in order.
 
     Calls are forbidden. If the client demands a call and none of its own was refused, our tools are removed instead.

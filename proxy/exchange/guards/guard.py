@@ -24,7 +24,7 @@ from proxy.dialects.parts import Part
 from proxy.ledger.ledger import Ledger
 from proxy.ledger.records import new_id
 from proxy.logs import warn_once
-from proxy.planning.plan import Plan
+from proxy.planning.plan import SendPlan
 from proxy.transport.client import RefusalError
 from proxy.wire.slices import Json
 from state_store import StoreError
@@ -43,7 +43,7 @@ def refuse_unread(settings: TenantSettings) -> None:
 
 
 class Guard:
-    def __init__(self, plan: Plan, ledger: Ledger) -> None:
+    def __init__(self, plan: SendPlan, ledger: Ledger) -> None:
         inputs = plan.inputs
         self.plan = plan
         """The attempt under way."""
@@ -68,7 +68,7 @@ class Guard:
         """Their calls were refused because the store failed, which may have taken the write all the same."""
 
     @classmethod
-    def of(cls, plan: Plan, ledger: Ledger) -> Self | None:
+    def of(cls, plan: SendPlan, ledger: Ledger) -> Self | None:
         """None where no call of the reply could be refused. Raises RefusalError."""
         inputs, request = plan.inputs, plan.inputs.request
         if request.purpose != "generate" or not (inputs.settings.enforced or inputs.tracked.state.view.spending):
