@@ -106,7 +106,7 @@ class EnvironmentState(Struct, omit_defaults=True):
     """From the directory last stated to where `cd` has led since; empty where we lost track."""
 
 
-_NO_SURROUNDINGS = EnvironmentState()
+_NO_ENVIRONMENT = EnvironmentState()
 
 
 @dataclass(slots=True)
@@ -139,10 +139,10 @@ class View:
     @property
     def environment(self) -> dict[str, str]:
         """Where the agent runs, by the config, then the prompt, then the app, and after any `cd`."""
-        surroundings: EnvironmentState = self.slices.get("environment") or _NO_SURROUNDINGS
-        facts = self.configured_environment | surroundings.stated | self.facts.environment
-        if surroundings.moved and surroundings.moved[0] == facts.get("cwd", ""):
-            facts["cwd"] = surroundings.moved[1]
+        state: EnvironmentState = self.slices.get("environment") or _NO_ENVIRONMENT
+        facts = self.configured_environment | state.stated | self.facts.environment
+        if state.moved and state.moved[0] == facts.get("cwd", ""):
+            facts["cwd"] = state.moved[1]
         return facts
 
     @property

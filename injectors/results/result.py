@@ -103,7 +103,7 @@ class Result:
 
     @property
     def imitates_the_block(self) -> bool:
-        return bool(_OUR_TAG.search(self.text))
+        return "<" in self.text and bool(_OUR_TAG.search(self.text))
 
     @lazy
     def values(self) -> list[Any]:
@@ -160,7 +160,8 @@ class Result:
     def changes(self) -> list[Change]:
         """The files that the call surely changed, by their whole paths where the directory is known."""
         call = self.call
-        if self.is_declined or not (call.edits if call.tool.edits else any(map(may_change_files, call.commands))):
+        may_change = call.edits if call.tool.edits else call.script and any(map(may_change_files, call.commands))
+        if self.is_declined or not may_change:
             return []
         directory, found = resolved(call.directory, self.cwd), []
         if call.tool.edits:

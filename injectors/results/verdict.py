@@ -22,7 +22,7 @@ from injectors.results.signs.exit_code import by_exit_code, frame_of
 from injectors.results.signs.json_shape import by_shape, per_command
 from injectors.results.signs.no_hits import exit_1_is_an_answer, found_nothing, grep_printed_nothing
 from injectors.results.signs.text_form import by_form
-from injectors.results.signs.unfinished import COMMAND_TIMED_OUT, by_refusal, by_running, if_cut_short
+from injectors.results.signs.unfinished import by_refusal, by_running, if_cut_short, says_command_timed_out
 from injectors.text import as_text, pick
 
 _MAX_WRAPPINGS = 3
@@ -218,7 +218,7 @@ def _is_a_logs_text(text: str, verdict: Verdict, context: _Context) -> bool:
         return False
     if verdict.exit_code is not None:
         return not context.trusts_forms and context.call.name in context.phrases.flagging_shells
-    is_its_own = any(name in text[:EDGE] or name in text[-EDGE:] for name in logs) or COMMAND_TIMED_OUT.search(text)
+    is_its_own = any(name in text[:EDGE] or name in text[-EDGE:] for name in logs) or says_command_timed_out(text)
     by_client = context.phrases.failure_openings.match(text) or context.phrases.failure_endings.match(
         text, text.rfind("\n") + 1
     )

@@ -32,6 +32,7 @@ _WORDS = frozenset((
 ))  # fmt: skip
 _HOLDS_NO_COMMAND = _WORDS | {"variable_assignment", "comment", "heredoc_body", "herestring_redirect"}
 
+_PLAIN_WORDS = re.compile(r"[\w./-]++(?: [\w./:,=@%+ -]*+)?")
 _ESCAPED = re.compile(r"\\(?:\n|(.))")
 _ESCAPED_IN_QUOTES = re.compile(r'\\(?:\n|([$`"\\]))')
 _WINDOWS_PATH = re.compile(r"(?=.*[.:])[\w.:-]++(?:\\\.?\w[\w.-]++)++")
@@ -106,7 +107,8 @@ class _Walk:
         """Where the group began that has just ended. None after a simple command."""
 
     def commands(self) -> list[Command]:
-        root = Parser(_BASH).parse(self._read).root_node
+        is_short = len(self._source) <= _BYTES_PER_READ
+        root = (Parser(_BASH).parse(self._source) if is_short else Parser(_BASH).parse(self._read)).root_node
         # A stack, since a chain of `&&` is as deep as it is long. A number on it is the start of a group that ends.
         stack: list[tuple[Node | int, bool, int]] = [(root, False, 0)]
         parts = 0
@@ -144,8 +146,8 @@ class _Walk:
         command = Command((), masked=masked, subshells=subshells)
         self._commands.append(command)
         self._group_start = None
-        if node and node.type == "test_command":
-            command.words = tuple(self._text(node).split())
+        if node and (_PLAIN_WORDS.fullmatch(text := self._text(node)) or node.type == "test_command"):
+            command.words = tuple(text.split())
         elif node:
             words: list[str] = []
             end = 0

@@ -35,9 +35,9 @@ _STARTED = re.compile(
     r"(?:[^\n]{0,30}?\b(?:p?id)\b[:=]? ?([\w-]{1,60}))?",
     re.I,
 )
-_TIMED_OUT = re.compile(languages.TIMED_OUT, re.I)
+_TIMED_OUT = re.compile(languages.TIMED_OUT)
 _NEVER_SENT = re.compile(r"connect ?timeout|while connecting|failed to connect", re.I)
-COMMAND_TIMED_OUT = re.compile(r"command timed out|^timed out$|exceeding timeout|^curl: \(28\)", re.I | re.M)
+_COMMAND_TIMED_OUT = re.compile(r"command timed out|^timed out$|exceeding timeout|^curl: \(28\)", re.M)
 _INTERRUPTED = re.compile(r"\^C|KeyboardInterrupt|SIGINT|signal: interrupt")
 _SIGINT_CODES = (130, -2)
 _TIMEOUT_LABELS = ("exit 124", "HTTP 504")
@@ -79,12 +79,19 @@ def _was_interrupted(verdict: Verdict, call: Call) -> bool:
     return verdict.exit_code in _SIGINT_CODES and says_so
 
 
+def says_command_timed_out(text: str) -> bool:
+    text = text.lower()
+    return ("time" in text or "curl" in text) and bool(_COMMAND_TIMED_OUT.search(text))
+
+
 def _timed_out(verdict: Verdict, script: str) -> bool:
     """Whether the call itself did. A command that ended by itself may print the word for any reason."""
     if verdict.label in _TIMEOUT_LABELS:
         return True
     detail = verdict.detail
     if (verdict.exit_code or 0) > 0 or (script and len(detail) > EDGE):
-        return bool(COMMAND_TIMED_OUT.search(f"{detail[:EDGE]}\n{detail[-EDGE:]}"))
+        return says_command_timed_out(f"{detail[:EDGE]}\n{detail[-EDGE:]}")
     said = detail[:EDGE].partition("\n")[0] + "\n" + detail[-EDGE:].rpartition("\n")[2]
-    return bool(COMMAND_TIMED_OUT.search(detail[-EDGE:]) or _TIMED_OUT.search(said)) and not _NEVER_SENT.search(said)
+    return bool(says_command_timed_out(detail[-EDGE:]) or _TIMED_OUT.search(said.lower())) and not _NEVER_SENT.search(
+        said
+    )
