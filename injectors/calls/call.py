@@ -67,12 +67,11 @@ class Call(Struct, frozen=True, omit_defaults=True, dict=True):
     def tool(self) -> ToolName:
         return read_name(self.name)
 
-    @lazy
+    @property
     def named_arguments(self) -> dict[str, Any]:
         return self.arguments if isinstance(self.arguments, dict) else {}
 
-    @lazy
-    def essential_arguments(self) -> Any:
+    def _essential_arguments(self) -> Any:
         """The arguments without captions for the user and time limits, unless it has no others."""
         named = self.named_arguments
         captions = _CAPTIONS_OF_COMMANDS if "command" in named or "cmd" in named else _CAPTIONS
@@ -83,13 +82,13 @@ class Call(Struct, frozen=True, omit_defaults=True, dict=True):
     def identity(self) -> str:
         """Equal for calls that ask for the same thing."""
         try:
-            return short_digest(_sorted_json([self.name, self.essential_arguments]))
+            return short_digest(_sorted_json([self.name, self._essential_arguments()]))
         except (RecursionError, ValueError):
             return self.digest[:12]
 
     def brief(self, limit: int) -> str:
         """The essential arguments on one line, without secrets. No one value crowds out the others."""
-        arguments = self.essential_arguments
+        arguments = self._essential_arguments()
         share = limit // len(arguments) if isinstance(arguments, dict) and arguments else limit
         return excerpt(as_text(clip(arguments, max(share, _SHORTEST_VALUE_CHARS))), limit)
 

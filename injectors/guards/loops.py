@@ -30,7 +30,7 @@ class LoopRule(Rule):
         return False
 
     def tools(self, state: GuardState) -> Collection[str]:
-        return [tool for loop in state.loops for tool in loop.tools]
+        return [tool for loop in state.loops for tool in loop.tools] if state.loops else ()
 
     def observe(self, state: GuardState, event: Event, view: View) -> None:
         if not isinstance(event, Call):

@@ -22,7 +22,6 @@ Fields = dict[str, Any]
 MAX_KEYS = 40
 EXIT_KEYS = ("exitcode", "returncode", "exitstatus")
 
-_SEPARATORS = str.maketrans("", "", "_- ")
 _NUMBER = re.compile(r"-?[0-9]{1,10}")
 
 
@@ -106,7 +105,7 @@ def inner_object(value: Any) -> dict[str, Any] | None:
 
 
 def normalised(value: dict[str, Any]) -> Fields:
-    return {key.lower().translate(_SEPARATORS): member for key, member in value.items()}
+    return {key.lower().replace("_", "").replace("-", "").replace(" ", ""): member for key, member in value.items()}
 
 
 def number(value: Any) -> int | None:

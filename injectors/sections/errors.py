@@ -160,12 +160,12 @@ class Errors(Injector[Failures]):
 
 def _age(mine: Failures, view: View) -> None:
     mine.forged_by = ""
-    if not (mine.open or mine.replaced or mine.refusals):
-        return
-    mine.replaced = [entry for entry in mine.open if view.step - entry.step == entry.lasts == _LOOK_STEPS]
-    mine.open = [entry for entry in mine.open if view.step - entry.step < entry.lasts]
-    refused = (each for each in mine.refusals if not each.was_cancelled)
-    mine.refusals = [each for each in refused if view.step - each.step < _REFUSAL_STEPS]
+    if mine.open or mine.replaced:
+        mine.replaced = [entry for entry in mine.open if view.step - entry.step == entry.lasts == _LOOK_STEPS]
+        mine.open = [entry for entry in mine.open if view.step - entry.step < entry.lasts]
+    if mine.refusals:
+        refused = (each for each in mine.refusals if not each.was_cancelled)
+        mine.refusals = [each for each in refused if view.step - each.step < _REFUSAL_STEPS]
 
 
 def _note_user_message(mine: Failures, view: View) -> None:

@@ -56,13 +56,16 @@ class Goal(Injector[UserRequests]):
     observed_events = (UserSaid, ModelReplied, Call, HistoryCompacted, RequestEnded)
 
     def observe(self, mine: UserRequests, event: Event, view: View) -> UserRequests:
+        if isinstance(event, Call):
+            mine.is_answered = False
+            return mine
         if (plan := Todos.slice_in(view)) and plan.items:
             _follow_plan(mine, plan)
         if isinstance(event, UserSaid):
             _note_request(mine, event.text, view)
             mine.is_answered = mine.answered_before_compaction = False
-        elif isinstance(event, (ModelReplied, Call)):
-            mine.is_answered = isinstance(event, ModelReplied)
+        elif isinstance(event, ModelReplied):
+            mine.is_answered = True
         elif isinstance(event, HistoryCompacted) and mine.is_answered:
             mine.answered_before_compaction = True
         return mine

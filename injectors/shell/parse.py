@@ -41,7 +41,7 @@ _RUNS_A_SCRIPT = re.compile(r"-[a-z]*c|-Command")
 _CONTAINERS = frozenset(("docker", "docker-compose", "podman", "kubectl"))
 
 
-class Command(Struct):
+class Command(Struct, gc=False):
     """One simple command."""
 
     words: Words

@@ -27,9 +27,12 @@ _SECRET_KEY = re.compile(rf"(?:{_NAME}|{_FOREIGN_NAME}|(?<![a-z])(?:pin|pwd|ssn)
 _BY_FORM = re.compile(
     rf"(?<![{LATIN_WORD}])(?:(?:sk|pk|rk)[-_][\w-]{{16,}}|(?:gh[pousr]|github_pat|hf|npm|gsk)_\w{{16,}}"
     r"|(?:glpat|xox[a-z]|xai)-[\w-]{10,}|A[KS]IA[0-9A-Z]{16}|AIza[\w-]{30,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"
-    r"|-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*-----|$)"
+    r"|-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*-----|$)",
+    re.S | re.A,
+)
+_BEFORE_A_HOST = re.compile(
     # A password in a URL is often not escaped, so it can hold `@` or `/`. Digits before a slash are a port.
-    r"|(?<=://)(?:[^\s/:\"']{0,100}:(?:[^\s/\"']{1,200}|(?![\d${]|/)[^\s@\"']{1,100})|[\w-]{20,200})(?=@)"
+    r"(?<=://)(?:[^\s/:\"']{0,100}:(?:[^\s/\"']{1,200}|(?![\d${]|/)[^\s@\"']{1,100})|[\w-]{20,200})(?=@)"
     r"|(?<![\w-])[\w-]{1,64}:[^\s\"']{1,200}(?=@(?:tcp|unix)\()|(?<=:thin:)\w{1,64}/[^\s@]{1,200}(?=@)",
     re.S | re.A,
 )
@@ -82,7 +85,7 @@ def redact_words(text: str, *, keeps_code: bool = False) -> str:
         is_code = keeps_code and found[2] and _EXPRESSION.match(found[2])
         return found[0] if is_code else (found[1] or found[3]) + REDACTED
 
-    text = _BY_FORM.sub(REDACTED, text)
+    text = _BY_FORM.sub(REDACTED, _BEFORE_A_HOST.sub(REDACTED, text) if "@" in text else text)
     if "?" in text:
         text = _IN_A_QUERY.sub(rf"\1{REDACTED}", text)
     folded = text.casefold()

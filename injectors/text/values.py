@@ -31,6 +31,9 @@ def as_text(value: Any) -> str:
 
 
 def pick(path: str, value: Any) -> Any:
+    """What a JMESPath expression finds. Most are one name, which needs no interpreter."""
+    if path.isidentifier():
+        return value.get(path) if isinstance(value, dict) else None
     try:
         return jmespath.search(path, value)
     except ValueError:  # A function in the path met a value of the wrong type.

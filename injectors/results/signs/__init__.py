@@ -18,7 +18,7 @@ EDGE = 600
 """Characters read at each end of a result. It also bounds what any pattern can cost."""
 
 
-class Verdict(Struct, frozen=True):
+class Verdict(Struct, frozen=True, gc=False):
     outcome: Outcome
     label: str = ""
     detail: str = ""

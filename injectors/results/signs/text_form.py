@@ -27,7 +27,7 @@ _HTTP_STATUS = re.compile(
 )
 _LISTS_A_STATUS = re.compile(rf"\W{{0,4}}(?:HTTP\S{{0,4}} |status:? |{_REQUEST} \D{{0,20}})?[1-5]\d\d\b(?!\.\d)", re.I)
 _MAKES_A_REQUEST = re.compile(rf"{_REQUEST}|https?://|^(?:fetch|request|call|connect|download|send)ing\b", re.I)
-_EXCEPTION = r"(?:[\w$]+\.)*[A-Z]\w*(?:Error|Exception|Expired|Interrupt|(?<=[a-z])Timeout(?!: [\d.]+\w{0,2}$))"
+_EXCEPTION = r"(?:[\w$]++\.)*[A-Z]\w*(?:Error|Exception|Expired|Interrupt|(?<=[a-z])Timeout(?!: [\d.]+\w{0,2}$))"
 _NOTHING_WRONG = r"(?!\s*\(?(?:none|null|nil|false|no errors?|n/a|[\d.e-]+%?)\)?\.?\s*$)"
 _ERRNO = (
     r"E(?:NOENT|ACCES|PERM|EXIST|ISDIR|NOTDIR|NOTEMPTY|NOSPC|INVAL|BUSY|MFILE|ROFS|PIPE|TIMEDOUT|NOTFOUND|CONN[A-Z]+)"

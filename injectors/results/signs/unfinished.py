@@ -20,14 +20,12 @@ _DECLINED = re.compile(
     rf"(?:denied|rejected|declined|blocked|cancell?ed|aborted|not approved) by {_WHO}(?! (?:on|at) \w* ?\d| team\b)"
     r"|(?:the )?tool (?:call|execution|use) was (?:denied|rejected|not approved)"
     r"|用户(?:已)?(?:拒绝|取消)了?(?:[。\uff1a:]|\Z|此|该|本次|执行|操作|工具|授权)|ユーザー(?:が|により"
-    r"|によって).{0,20}拒否",
-    re.I,
+    r"|によって).{0,20}拒否"
 )
 _CANCELLED = re.compile(
     r"sibling tool call errored|cancell?ed: parallel tool call"
     rf"|(?:{_CALL})?(?:was )?(?:skipped|cancell?ed|not executed)"
-    r":? (?:because|due to|after) (?:an? |the )?(?:previous|earlier|sibling|another) (?:tool|call)",
-    re.I,
+    r":? (?:because|due to|after) (?:an? |the )?(?:previous|earlier|sibling|another) (?:tool|call)"
 )
 _STARTED = re.compile(
     r"(?:(?:the )?(?:command|process|job|task) (?:is )?(?:now |still )?(?:running|started) in (?:the )?background"
@@ -45,9 +43,10 @@ _TIMEOUT_LABELS = ("exit 124", "HTTP 504")
 
 def by_refusal(text: str, phrases: Phrases, trusts_forms: bool) -> Verdict | None:
     start = lead.end() if (lead := _LEAD.match(text, 0, EDGE)) else 0
-    if _opens_with(text, start, phrases.cancelled_openings) or (trusts_forms and _CANCELLED.match(text, start, EDGE)):
+    head = text[start:EDGE].lower() if trusts_forms else ""
+    if _opens_with(text, start, phrases.cancelled_openings) or _CANCELLED.match(head):
         return Verdict("declined", "cancelled", output=text)
-    if _opens_with(text, start, phrases.declined_openings) or (trusts_forms and _DECLINED.match(text, start, EDGE)):
+    if _opens_with(text, start, phrases.declined_openings) or _DECLINED.match(head):
         return Verdict("declined", output=text)
     return None
 
