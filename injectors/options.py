@@ -250,6 +250,11 @@ class StatusOptions(Options):
         return self
 
     @property
+    def whole_bar(self) -> bool:
+        """Each section says all that it knows, and not only what bears on the next decision."""
+        return False
+
+    @property
     def enforced(self) -> tuple[str, ...]:
         return self.enforce
 

@@ -109,6 +109,10 @@ class TenantSettings(StatusOptions):
         return patterns
 
     @property
+    def whole_bar(self) -> bool:
+        return self.refresh == "always" or self.inject == "all"
+
+    @property
     def enforced(self) -> tuple[str, ...]:
         """A tenant that only observes changes no reply."""
         return () if self.mode == "observe" else self.enforce
