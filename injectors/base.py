@@ -80,6 +80,15 @@ class Line(NamedTuple):
     quotes: bool = False
     """It holds words of a tool, the model or an end user, so it never goes into a system message."""
     alert: Alert | None = None
+    plain: str | None = None
+    """For a line that holds a tool's words: the same without them, or empty to leave it out.
+
+    It is shown in Claude's user turn, where a tool's words would pass for the user's.
+    """
+    pointed: bool = False
+    """It bears on the very next call. Routine lines then give way: beside them a small model overlooks it."""
+    routine: bool = False
+    """It is a plain reading, such as the counts. Where blocks are kept, it seldom earns one."""
 
 
 def alert_line(alert: Alert, text: str) -> Line:
