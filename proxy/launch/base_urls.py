@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Mapping
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from proxy.failure import CommandError
 from proxy.launch.clients import LAUNCHES, claude_code
 from proxy.launch.config_files import read
-from proxy.launch.start import ANTHROPIC, GOOGLE, OPENAI, PROXY_VARIABLES, Launch, Machine, Start, first_of
+from proxy.launch.start import ANTHROPIC, GOOGLE, OPENAI, PROXY_VARIABLES, Launch, Machine, Start, first_of, network_in
 
 _VENDORS = {"OPENAI_BASE_URL": OPENAI, "ANTHROPIC_BASE_URL": ANTHROPIC, "GOOGLE_GEMINI_BASE_URL": GOOGLE}
 _ONLY_IF_SET = (
@@ -23,6 +25,7 @@ _ONLY_IF_SET = (
 )
 _OLDER_NAMES = {"OPENAI_BASE_URL": "OPENAI_API_BASE", "ANTHROPIC_BASE_URL": "ANTHROPIC_API_BASE"}
 _PACKAGE_RUNNERS = ("npx", "bunx", "pnpx")
+_ASSIGNMENT = re.compile(r"\w+=")
 _VERSION = re.compile(r"(?<=.)@.*")
 
 
@@ -37,6 +40,12 @@ class Pointed(NamedTuple):
 
 
 def point(command: list[str], variables: Mapping[str, str], directory: Path, home: Path, machine: Machine) -> Pointed:
+    assigned = list(takewhile(_ASSIGNMENT.match, command[1:]))
+    rest = command[1 + len(assigned) :]
+    if Path(command[0]).name == "env" and rest and not rest[0].startswith("-"):
+        given = dict(word.split("=", 1) for word in assigned)
+        inner = point(rest, {**variables, **given}, directory, Path(given.get("HOME", home)), machine)
+        return inner._replace(command=[command[0], *inner.command], network=network_in(given) | inner.network)
     launch, length = _client_of(command)
     upstreams, withheld = _upstreams(variables, directory)
     start = Start(
@@ -63,10 +72,10 @@ def point(command: list[str], variables: Mapping[str, str], directory: Path, hom
 
 def _client_of(command: list[str]) -> tuple[Launch | None, int]:
     """The client that a command starts, and how many of its words name it."""
-    program = Path(command[0]).name
-    if program not in _PACKAGE_RUNNERS:
+    program, is_dlx = Path(command[0]).name, command[1:2] == ["dlx"]
+    if program not in _PACKAGE_RUNNERS and not is_dlx:
         return next((each for each in LAUNCHES if each.command == program), None), 1
-    for at, word in enumerate(command[1:], 1):
+    for at, word in enumerate(command[1 + is_dlx :], 1 + is_dlx):
         if not word.startswith("-") and command[at - 1] not in ("-p", "--package"):
             name = _VERSION.sub("", word)
             return next((each for each in LAUNCHES if name in (each.command, *each.packages)), None), at + 1
@@ -77,7 +86,10 @@ def _upstreams(variables: Mapping[str, str], directory: Path) -> tuple[dict[str,
     """By variable, where its traffic would go; and for each that cannot be set safely, the reason."""
     upstreams = {name: variables[name] for name in (*_VENDORS, *_ONLY_IF_SET) if variables.get(name)}
     withheld = {}
-    dotenv, in_dotenv = _nearest_dotenv(directory)
+    try:
+        dotenv, in_dotenv = _nearest_dotenv(directory)
+    except CommandError as error:  # It may set any of them. Only a command that may read it itself is stopped, later.
+        return upstreams, dict.fromkeys(_VENDORS, f"we {error}")
     for name in (each for each in _VENDORS if each not in upstreams):
         older = _OLDER_NAMES.get(name, name)
         if older in upstreams:

@@ -64,7 +64,7 @@ def test_a_variable_leads_where_it_led_else_to_the_vendor(pointed):
         "OPENAI_API_BASE": "via(https://a.test/v1)",
         "ANTHROPIC_BASE_URL": "via(https://api.anthropic.com)",
         "GOOGLE_GEMINI_BASE_URL": "via(https://generativelanguage.googleapis.com)",
-        **dict.fromkeys((FIRST_PARTY, STREAMING, NO_BACKGROUND), "1"),
+        **dict.fromkeys((STREAMING, NO_BACKGROUND), "1"),
         "HTTPS_PROXY": "corp:1",
         "NO_PROXY": "x,127.0.0.1",
         "no_proxy": "x,127.0.0.1",
@@ -169,7 +169,7 @@ def test_gemini_cli_keeps_its_way_of_logging_in(pointed):
     assert "GEMINI_CLI_AUTH_OVERRIDE" not in outcome.variables and "no blocks" in outcome.notes
 
 
-@pytest.mark.parametrize("command", ["claude", "bash", "python agent.py", "codex"])
+@pytest.mark.parametrize("command", ["claude", "env A=1 claude", "pnpm dlx @anthropic-ai/claude-code"])
 def test_claude_code_is_told_that_we_lead_to_anthropic_only_where_we_do(pointed, command):
     for variables in ({}, {"ANTHROPIC_BASE_URL": "https://api.anthropic.com/"}):
         assert pointed(command, **variables).variables.keys() >= {FIRST_PARTY, STREAMING, NO_BACKGROUND}
@@ -178,8 +178,38 @@ def test_claude_code_is_told_that_we_lead_to_anthropic_only_where_we_do(pointed,
     assert FIRST_PARTY not in pointed(command, {SETTINGS: {"env": {"ANTHROPIC_BASE_URL": "http://own"}}}).variables
 
 
+@pytest.mark.parametrize("command", ["bash", "python agent.py", "codex", "env -i claude"])
+def test_no_other_command_is_told_so_and_what_that_costs_is_said(pointed, command):
+    outcome = pointed(command)
+    assert FIRST_PARTY not in outcome.variables and "fetches no organisation's settings" in outcome.notes
+    assert "ANTHROPIC_BASE_URL" not in pointed(command, {POLICY: DENY}).variables
+    assert pointed(command, **{FIRST_PARTY: "1"}).variables.keys() >= {"ANTHROPIC_BASE_URL", FIRST_PARTY}
+
+
+@pytest.mark.parametrize("command", ["claude", "bash"])
+def test_an_inherited_first_party_does_not_reach_a_gateway(pointed, command):
+    outcome = pointed(f"env ANTHROPIC_BASE_URL=https://own.test {command}", **{FIRST_PARTY: "1"})
+    assert outcome.command == ["env", command] and outcome.variables["ANTHROPIC_BASE_URL"] == "via(https://own.test)"
+    assert FIRST_PARTY not in outcome.variables and FIRST_PARTY in outcome.notes
+
+
+def test_a_wrapper_with_a_placeholder_key_goes_direct_where_claude_code_is_installed(pointed, tmp_path):
+    variables = {"PATH": str(tmp_path), "ANTHROPIC_API_KEY": "placeholder"}
+    assert "ANTHROPIC_BASE_URL" in pointed("bash", **variables).variables
+    (tmp_path / "claude").touch(0o755)
+    assert "ANTHROPIC_BASE_URL" not in pointed("bash", **variables).variables
+
+
+def test_a_broken_dotenv_does_not_stop_a_client_that_does_not_read_it(pointed, tmp_path):
+    (tmp_path / ".env").write_text("OPENAI_BASE_URL=https://own.test", "utf-16")
+    variables = pointed("claude").variables
+    assert "ANTHROPIC_BASE_URL" in variables and "OPENAI_BASE_URL" not in variables
+
+
 DOCTOR = """
 import json, os, sys
+if sys.argv[1] == "--version":
+    sys.exit(print(os.environ.get("VERSION")))
 said = os.environ["WITH_US" if "ANTHROPIC_BASE_URL" in os.environ else "WITHOUT_US"]
 print(said and f"Managed settings (remote): {said}")
 if said == "loaded":
@@ -194,6 +224,7 @@ if said == "loaded":
         (DENY, "sk-ant-1", "loaded", "not fetched", False),
         (DENY, "sk-ant-1", "", "", False),  # A version that does not say.
         (DENY, "", "not fetched", "not fetched", True),  # The file is from an earlier account.
+        ({}, "sk-ant-1", "loaded", "not fetched", False),
         ({}, "placeholder", "loaded", "not fetched", False),
         ({}, "placeholder", "none configured", "not fetched", True),
     ],
@@ -210,6 +241,16 @@ def test_a_claude_code_that_would_drop_its_policy_is_not_started(
             str(claude), ANTHROPIC_API_KEY=key, WITH_US=with_us, WITHOUT_US=without_us, STORED=str(policy)
         )
         assert FIRST_PARTY in outcome.variables
+
+
+def test_each_version_is_asked_for_a_policy_once(pointed, tmp_path):
+    (claude := tmp_path / "claude").write_text(f"#!{sys.executable}{DOCTOR}")
+    claude.chmod(0o755)
+    (tmp_path / "home").mkdir()
+    for version, is_asked in ("1", True), ("1", False), ("2", True):
+        (stored := tmp_path / "stored").unlink(missing_ok=True)
+        pointed(str(claude), VERSION=version, WITHOUT_US="loaded", STORED=str(stored))
+        assert stored.exists() == is_asked
 
 
 @pytest.mark.parametrize("command", ["claude", "bash"])

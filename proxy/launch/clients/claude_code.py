@@ -1,9 +1,12 @@
 """Points Claude Code at the proxy. What it does behind a base URL was seen with version 2.1.358."""
 
+import hashlib
 import json
+import shutil
 import subprocess
 import sys
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +36,7 @@ _MANAGED = Path("/Library/Application Support/ClaudeCode" if sys.platform == "da
 _DOCTOR_SECONDS = 60
 
 # Without this it takes our port for a gateway, and drops its organisation's managed settings, deny rules and all.
+# With it, any base URL is taken for Anthropic's, and a gateway's key would be sent there too.
 _FIRST_PARTY = "_CLAUDE_CODE_ASSUME_FIRST_PARTY_BASE_URL"
 _STREAMS_TOOL_INPUT = "CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING"
 # Background sessions live in a daemon, which would keep our port after it has closed.
@@ -58,8 +62,11 @@ def _prepare(start: Start) -> None:
     ours = {name: start.machine.through(url), **start.no_proxy()}
     if name == _BASE_URL and is_on(url, _HOST):
         without_us = dict(start.variables)
-        _keep_first_party(start)
-        _check_policy(start, text_at(variables, "ANTHROPIC_API_KEY"), without_us, start.variables | ours)
+        start.variables[_FIRST_PARTY] = "1"
+        start.variables.setdefault(_STREAMS_TOOL_INPUT, "1")
+        _check_policy(start, _has_foreign_key(variables), without_us, start.variables | ours)
+    else:
+        _drop_first_party(start)
     if not ours.keys().isdisjoint(stated):
         settings = json.dumps(merged(flagged, {"env": ours}))
         start.set_option("--settings", start.machine.scratch("claude-settings.json", settings))
@@ -74,13 +81,17 @@ def prepare_for_a_parent(start: Start) -> None:
         stated, has_policy = _stated_variables(start, _SOURCES) | _managed_variables(start), _has_policy(start)
     except CommandError:  # Claude Code passes over a broken file, and this command may have nothing to do with it.
         stated, has_policy = {}, False
-    is_direct, loss = is_on(start.upstreams[_BASE_URL], _HOST), ""
+    variables, loss = start.variables | stated, ""
     if first_of(stated, _PROXIES) and not first_of(start.variables, _PROXIES):
         loss = "the company proxy in its settings; export that"
-    elif is_direct and is_on(text_at(stated, _BASE_URL) or ANTHROPIC, _HOST):
-        _keep_first_party(start)
-    elif is_direct and has_policy:
-        loss = "your organisation's settings"
+    elif not is_on(start.upstreams[_BASE_URL], _HOST):
+        _drop_first_party(start)
+    elif _FIRST_PARTY not in start.variables:  # Only the user can know that no descendant names another base URL.
+        start.variables.setdefault(_STREAMS_TOOL_INPUT, "1")
+        if has_policy or (_has_foreign_key(variables) and shutil.which("claude", path=variables.get("PATH", ""))):
+            loss = f"any settings of your organisation's; if it names no other base URL, give it {_FIRST_PARTY}=1"
+        else:
+            start.notes.append("if this command starts Claude Code, that fetches no organisation's settings")
     if loss:
         del start.upstreams[_BASE_URL]
         start.notes.append(f"{_BASE_URL} is left alone, since a Claude Code that this starts would lose {loss}")
@@ -90,7 +101,8 @@ def _refuse_background(start: Start) -> None:
     if start.has("--bg", "--background", "--tmux") or start.arguments[:1] in (["agents"], ["attach"], ["respawn"]):
         raise CommandError(
             "a background or tmux session of Claude Code outlives the command, and so the proxy of `agentbar run`; "
-            f"start `agentbar serve --upstream {ANTHROPIC}`, and set {_BASE_URL} and {_FIRST_PARTY}=1"
+            f"start `agentbar serve --upstream {ANTHROPIC}`, and set {_BASE_URL} and {_FIRST_PARTY}=1 "
+            "on that command only, never in a shell's profile"
         )
 
 
@@ -114,15 +126,25 @@ def _obstacle(start: Start, name: str, url: str, variables: dict[str, Any], sour
     return ""
 
 
-def _keep_first_party(start: Start) -> None:
-    start.variables[_FIRST_PARTY] = "1"
-    start.variables.setdefault(_STREAMS_TOOL_INPUT, "1")
+def _drop_first_party(start: Start) -> None:
+    if start.variables.pop(_FIRST_PARTY, None):
+        start.notes.append(f"{_FIRST_PARTY} is not passed on, since the base URL is not Anthropic's")
 
 
-def _check_policy(start: Start, key: str, without_us: dict[str, str], with_us: dict[str, str]) -> None:
-    """`_FIRST_PARTY` is not documented. So where there is a policy to lose, this version is asked if it keeps it."""
-    if key and not key.startswith("sk-ant-"):  # With such a key it goes by its stored policy behind us, so renew that.
+def _has_foreign_key(variables: dict[str, Any]) -> bool:
+    """With such a key, Claude Code behind us fetches no policy, and goes by the one that it has stored."""
+    key = text_at(variables, "ANTHROPIC_API_KEY")
+    return bool(key) and not key.startswith("sk-ant-")
+
+
+def _check_policy(start: Start, has_foreign_key: bool, without_us: dict[str, str], with_us: dict[str, str]) -> None:
+    """`_FIRST_PARTY` is not documented. So each version fetches any policy without us, and is asked if it keeps it."""
+    version = hashlib.sha256(_output(start, "--version", without_us)).hexdigest()[:12]
+    asked = start.folder("XDG_CACHE_HOME", ".cache") / "agentbar" / f"claude-{version}"
+    if has_foreign_key or not asked.exists():
         _fetches_policy(start, without_us)
+        with suppress(OSError):
+            asked.mkdir(parents=True)
     if _has_policy(start) and not _fetches_policy(start, with_us) and _fetches_policy(start, without_us) is not False:
         raise CommandError(
             "your organisation manages Claude Code's settings, and `claude doctor` does not confirm that they stay in "
@@ -132,18 +154,21 @@ def _check_policy(start: Start, key: str, without_us: dict[str, str], with_us: d
 
 def _fetches_policy(start: Start, variables: dict[str, str]) -> bool | None:
     """None where `claude doctor` does not say. It stores what it fetches."""
+    _, heading, rest = _output(start, "doctor", variables).partition(b"Managed settings (remote):")
+    return b"not fetched" not in rest.partition(b"\n")[0] if heading else None
+
+
+def _output(start: Start, argument: str, variables: dict[str, str]) -> bytes:
     program, *package = start.program
-    command = [start.directory / program if "/" in program else program, *package, "doctor"]
-    # Older versions start a project's MCP servers for it, trusted or not. But `npx` may find its package there.
+    command = [start.directory / program if "/" in program else program, *package, argument]
+    # Older versions start a project's MCP servers for `doctor`, trusted or not. But `npx` may find its package there.
     folder = start.directory if package else start.home
     try:
-        said = subprocess.run(
+        return subprocess.run(
             command, env=start.network | variables, cwd=folder, input=b"", capture_output=True, timeout=_DOCTOR_SECONDS
         ).stdout
     except (OSError, subprocess.TimeoutExpired):
-        return None
-    _, heading, rest = said.partition(b"Managed settings (remote):")
-    return b"not fetched" not in rest.partition(b"\n")[0] if heading else None
+        return b""
 
 
 def _has_policy(start: Start) -> bool:
