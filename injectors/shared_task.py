@@ -12,7 +12,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from injectors.base import OtherThreads, View
-from injectors.calls import Call, read_name
+from injectors.calls import Call, read_name, rule_key
 from injectors.guards import Reservation, disowned, with_reservation, without_answered
 from injectors.options import StatusOptions
 from injectors.sections import (
@@ -139,7 +139,8 @@ def after_request(task: SharedTask, before: Progress, view: View, thread: str, a
 
 def with_call_reserved(task: SharedTask, reservation: Reservation, limit: int, retried: Collection[str]) -> SharedTask:
     """The task with one call of a limited tool reserved. Raises LimitReachedError."""
-    counted = sum(call.value == reservation.value for call in task.limited.get(reservation.tool, {}).values())
+    key = rule_key(reservation.value)
+    counted = sum(rule_key(call.value) == key for call in task.limited.get(reservation.tool, {}).values())
     return replace(task, reservations=with_reservation(task.reservations, reservation, limit - counted, retried))
 
 

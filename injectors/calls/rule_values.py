@@ -1,15 +1,18 @@
 """The form in which rules compare and store an argument's value."""
 
+import re
+from functools import lru_cache
 from typing import Any
 
 from msgspec.structs import replace
 
 from injectors.calls.call import Call
 from injectors.options import StatusOptions
-from injectors.text import REDACTED, as_text, excerpt, pick, short_digest
+from injectors.text import REDACTED, as_text, defuse, excerpt, pick, short_digest
 
 _MAX_CHARS = 80
 _BEFORE_DIGEST_CHARS = 66
+_DIGEST = re.compile(rf"(?:…|{re.escape(REDACTED)}.*) #([0-9a-f]{{12}})$")
 
 
 def rule_value(path: str, call: Call) -> str | None:
@@ -18,6 +21,18 @@ def rule_value(path: str, call: Call) -> str | None:
         return call.rule_values[path]
     value = pick(path, call.arguments)
     return None if value is None else _comparable(value)
+
+
+@lru_cache(maxsize=4096)
+def rule_key(value: str) -> str:
+    """What rule values are compared by: a digest of the argument, and so the same whatever is redacted of it."""
+    return found[1] if (found := _DIGEST.search(value)) else short_digest(value)
+
+
+def released_values(path: str, call: Call) -> tuple[str, str]:
+    """What 0.1.0 stored for the argument: the first where it saw no secret in a short one, and else the second."""
+    text = as_text(pick(path, call.arguments))
+    return _on_one_line(text), _with_digest(text, text)
 
 
 def with_rule_values(call: Call, options: StatusOptions) -> Call:
@@ -29,7 +44,15 @@ def with_rule_values(call: Call, options: StatusOptions) -> Call:
 def _comparable(value: Any) -> str:
     """Short and without secrets. Where that loses something, a digest keeps two values apart."""
     text = as_text(value)
-    shown = excerpt(text, _MAX_CHARS)
+    shown, line = excerpt(text, _MAX_CHARS), _on_one_line(text)
     if shown.endswith("…") or REDACTED in shown:
-        return f"{excerpt(text, _BEFORE_DIGEST_CHARS)} #{short_digest(text)}"
+        return _with_digest(text, line if len(line) <= _MAX_CHARS else text)
     return shown
+
+
+def _with_digest(text: str, digested: str) -> str:
+    return f"{excerpt(text, _BEFORE_DIGEST_CHARS)} #{short_digest(digested)}"
+
+
+def _on_one_line(text: str) -> str:
+    return defuse(" ".join(text.split()))

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from injectors.base import View
-from injectors.calls import Call
+from injectors.calls import Call, released_values, rule_key
 from injectors.guards.rule import UNREADABLE, GuardState, Rule
 from injectors.options import StatusOptions
 from injectors.sections import Tools, limited_value
@@ -27,9 +27,12 @@ class LimitRule(Rule):
         is_broken = isinstance(call.arguments, str) and call.arguments.lstrip().startswith("{")
         if is_broken or (tool.per and not isinstance(call.arguments, dict)):
             return UNREADABLE
-        value = limited_value(call, options)
-        used = self._section.used(call.name, view.slices[Tools.name], view)[value]
-        used += sum(each.name == call.name and limited_value(each, options) == value for each in earlier)
+        keys = set(
+            map(rule_key, [limited_value(call, options), *(released_values(tool.per, call) if tool.per else ())])
+        )
+        counts = self._section.used(call.name, view.slices[Tools.name], view)
+        counts.update(limited_value(each, options) for each in earlier if each.name == call.name)
+        used = sum(number for value, number in counts.items() if rule_key(value) in keys)
         return limit_reached(call, options) if tool.limit and used >= tool.limit else None
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from injectors.base import View
-from injectors.calls import Call, rule_value
+from injectors.calls import Call, released_values, rule_key, rule_value
 from injectors.events import Event
 from injectors.guards.rule import GUARDS, GuardState, Rule
 from injectors.options import Requirement, StatusOptions
@@ -40,35 +40,39 @@ class RequiresRule(Rule):
 
 
 def _note_result(findings: dict[str, bool], requirement: Requirement, result: Result) -> None:
-    if result.is_declined or result.is_running or (key := _key(requirement, result.call)) is None:
+    if result.is_declined or result.is_running or not (keys := _keys(requirement, result.call)):
         return
     if result.took_effect:
-        remember(findings, key, not requirement.result or _satisfies(requirement.result, result), _MAX_FINDINGS)
+        remember(findings, keys[0], not requirement.result or _satisfies(requirement.result, result), _MAX_FINDINGS)
     elif requirement.result:  # What an older result said may no longer hold.
-        findings.pop(key, None)
+        for key in keys:
+            findings.pop(key, None)
 
 
 def _unmet(findings: dict[str, bool], requirement: Requirement, call: Call) -> str | None:
     """Why the call may not go, and what the model can do about it; None if it may."""
     rule = f"The rule: {requirement.otherwise.rstrip('.')}. " if requirement.otherwise else ""
-    if (key := _key(requirement, call)) is None:
+    if not (keys := _keys(requirement, call)):
         return f"{rule}Its arguments must give {requirement.same}. Call it again with that."
-    if findings.get(key):
+    if found := next((findings[key] for key in keys if key in findings), None):
         return None
     earlier = requirement.tool
     if requirement.same:
         earlier += f" for {requirement.same} {excerpt(as_text(pick(requirement.same, call.arguments)), 80)}"
-    if key in findings:
+    if found is False:
         finding = f"The latest result of {earlier} does not satisfy `{requirement.result}`."
         return f"{rule}{finding} Do not try it again; go on without it, and tell the user why."
     return f"{rule}It needs a successful call of {earlier} first. Make that call, and wait for its result."
 
 
-def _key(requirement: Requirement, call: Call) -> str | None:
-    value = rule_value(requirement.same, call) if requirement.same else ""
-    if value is None:
-        return None
-    return short_digest(as_text([requirement.tool, requirement.same, requirement.result, value]))
+def _keys(requirement: Requirement, call: Call) -> list[str]:
+    """The key of its finding, and then those that 0.1.0 may have used. None if the call lacks the argument."""
+    values = [""]
+    if requirement.same:
+        if (value := rule_value(requirement.same, call)) is None:
+            return []
+        values = [f"\n{rule_key(value)}", *released_values(requirement.same, call)]  # No value has a line break.
+    return [short_digest(as_text([requirement.tool, requirement.same, requirement.result, each])) for each in values]
 
 
 def _satisfies(condition: str, result: Result) -> bool:

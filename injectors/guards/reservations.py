@@ -9,6 +9,8 @@ from collections.abc import Collection, Iterable
 from msgspec import Struct
 from msgspec.structs import replace
 
+from injectors.calls import rule_key
+
 
 class Reservation(Struct, frozen=True, kw_only=True):
     id: str
@@ -30,9 +32,7 @@ def with_reservation(
     reservations: list[Reservation], new: Reservation, free: int, retried: Collection[str]
 ) -> list[Reservation]:
     """Takes one of the `free` calls, or replaces one of a reply that is being retried. Raises LimitReachedError."""
-    rivals = [
-        reservation for reservation in reservations if (reservation.tool, reservation.value) == (new.tool, new.value)
-    ]
+    rivals = [each for each in reservations if each.tool == new.tool and rule_key(each.value) == rule_key(new.value)]
     replaced = next((reservation for reservation in rivals if reservation.id in retried), None)
     if len(rivals) - bool(replaced) >= free:
         raise LimitReachedError

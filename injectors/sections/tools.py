@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from injectors.base import Alert, Injector, Line, Urgency, View, alert_line
-from injectors.calls import Call, rule_value
+from injectors.calls import Call, rule_key, rule_value
 from injectors.events import Event
 from injectors.options import StatusOptions
 from injectors.results import Result
@@ -100,7 +100,8 @@ class Tools(Injector[Tallies]):
 
     def _watch(self, watched: WatchedTool, call: Call, view: View) -> None:
         value = limited_value(call, self.options)
-        used = watched.by_value.get(value, 0) + 1
+        alike = [each for each in watched.by_value if rule_key(each) == rule_key(value)]
+        used = sum(map(watched.by_value.pop, alike)) + 1
         remember(watched.by_value, value, used, _MAX_VALUES)
         identity = f"{call.id[-_ID_CHARS:]}:{call.digest[:DIGEST_CHARS]}:{used}"
         remember(watched.calls, identity, value, _MAX_LIMITED_CALLS)
@@ -112,10 +113,9 @@ class Tools(Injector[Tallies]):
         """By the value that they count against, the calls that count toward a tool's limit."""
         watched, elsewhere = mine.watched.get(name, WatchedTool()), view.elsewhere.limited.get(name, [])
         if self.options.tool(name).per:
-            used = Counter(elsewhere)
-            used.update(watched.by_value)
-            used.update(watched.discarded.values())
-            return used
+            values = [*elsewhere, *Counter(watched.by_value).elements(), *watched.discarded.values()]
+            shown = {rule_key(value): value for value in values}
+            return Counter(shown[rule_key(value)] for value in values)
         own = mine.tools.get(name, Tally()).calls + len(watched.discarded)
         return +Counter({"": own + len(elsewhere)})
 
@@ -123,7 +123,7 @@ class Tools(Injector[Tallies]):
         lines, spent = [], []
         for value, number in list(used.items())[-_MAX_SHOWN_VALUES:]:
             subject = f"{name} for {view.quote(value, 80)}" if value else name
-            discarded = list(watched.discarded.values()).count(value)
+            discarded = list(map(rule_key, watched.discarded.values())).count(rule_key(value))
             note = f" ({discarded} in a discarded branch)" if discarded else ""
             text = f"limit: {subject} {'at least ' if view.partial else ''}{number} of {limit} used{note}"
             lines.append(Line(text, Urgency.IMPORTANT, quotes=bool(value)))

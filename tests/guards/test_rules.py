@@ -5,6 +5,9 @@ import logging
 
 import pytest
 
+from injectors.calls import rule_values
+from injectors.guards import requires
+from injectors.text import short_digest
 from tests.guards.desk import CANCELLING, INSURED, ONE_CALL, calling, got, refusals, start
 from tests.injectors.working import EDITS
 from tests.support.agent import everywhere
@@ -180,3 +183,40 @@ async def test_a_path_that_matches_nothing_is_logged_once(world, caplog):
         for name in ("phone", "email", "phone", "email"):
             await agent.step(name, {"shop": "A", "to": "B"})
     assert ["(phone: shopp)" in record.getMessage() for record in caplog.records] == [True]
+
+
+AS_RELEASED = [
+    ("mysql -pInv3nt -e pay", "mysql -pInv3nt -e pay"),
+    ("mysql  -pInv3nt\n", "mysql -pInv3nt"),
+    ("TOKEN=abc ./pay\n", "TOKEN=[redacted] ./pay #" + short_digest("TOKEN=abc ./pay\n")),
+    ("Order #123456789012", "Order #123456789012"),
+]
+LONG = "mysql -pInv3nt " + "a" * 80
+
+
+@pytest.mark.parametrize(("value", "stored"), [*AS_RELEASED, (LONG, f"{LONG[:65]}… #{short_digest(LONG)}")])
+@pytest.mark.parametrize("is_new_run", [False, True])
+async def test_a_limit_stays_spent_when_more_is_redacted(world, monkeypatch, value, stored, is_new_run):
+    agent = start(w := world(enforce=["limits"], tools={"phone": {"limit": 1, "per": "shop"}}))
+    with monkeypatch.context() as released:
+        released.setattr(rule_values, "_comparable", lambda _: stored)
+        await agent.step("phone", {"shop": value})
+        await agent.send()
+    agent = start(w, system="You escalate.") if is_new_run else agent.user("Again")
+    await agent.send(calling(("phone", {"shop": value}), ("phone", other := {"shop": f"{value}x"})))
+    assert [call.value for call in agent.calls] == [other]
+
+
+@pytest.mark.parametrize(("value", "stored"), AS_RELEASED)
+async def test_a_requirement_stays_met_when_more_is_redacted(world, monkeypatch, value, stored):
+    agent, booking = start(world(**CANCELLING)), {"booking": value}
+    with monkeypatch.context() as released:
+        key = short_digest(json.dumps(["get_booking", "booking", "insured", stored]))
+        released.setattr(requires, "_keys", lambda *_: [key])
+        await agent.step("get_booking", booking, '{"insured": true}')
+        await agent.send()
+    await agent.user("Cancel it").send(calling(("cancel_booking", booking)))
+    assert got(agent) == ["cancel_booking"]
+    await agent.results("ok").step("get_booking", booking, '{"error": "the booking is locked"}')
+    await agent.send(calling(("cancel_booking", booking)), "I cannot.")
+    assert got(agent) == []
