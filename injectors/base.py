@@ -1,5 +1,6 @@
 """The extension point. Built-in sections go through it too."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import lru_cache
@@ -144,6 +145,9 @@ class View:
     """Taken out of this request's system prompt, for the block to quote."""
     spending: Spending | None = None
     """None unless the conversation is held to a budget."""
+    tool_schemas: Callable[[], dict[str, Any]] = dict
+    recent_events: Callable[[], Iterable[object]] = tuple
+    """Both read the request under way, afresh at each call, so they are for rare use. Empty outside a request."""
 
     @property
     def environment(self) -> dict[str, str]:

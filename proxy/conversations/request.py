@@ -1,23 +1,26 @@
 """A request to a model, read once: its fields, history, system prompt and tools."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
 from msgspec import Struct
 
+from proxy.conversations.events import events_of
 from proxy.conversations.identity import Identity
-from proxy.dialects.base import Dialect, Fields, Purpose, ServerHistory
+from proxy.dialects.base import Dialect, Fields, Purpose, ServerHistory, tool_name
 from proxy.dialects.metadata import asks_for_compaction
 from proxy.history import canonical
 from proxy.history.history import History
 from proxy.history.outline import Flag, OutlineMemory
 from proxy.history.preamble import Preambles, System, ToolList
 from proxy.history.prefixes import Prefixes, Recognised
-from proxy.wire.slices import opens_with
+from proxy.wire.slices import Json, as_object, as_objects, decode, opens_with
 
 MAX_MODEL_CHARS = 200
+_RECENT_ITEMS = 200
+_SCHEMA_KEYS = ("parameters", "input_schema", "parametersJsonSchema", "parameters_json_schema")
 
 
 class InPath(NamedTuple):
@@ -67,6 +70,19 @@ class ModelRequest(Struct, frozen=True, kw_only=True):
         return bool(self.history.flags & Flag.MARKED or self.tools.markers or self.system.markers) or (
             self.marks_automatically
         )
+
+    def tool_schemas(self) -> dict[str, Json]:
+        """By each offered tool's name, the schema of its arguments. That is empty where we see none."""
+        schemas: dict[str, Json] = {name: {} for name, _ in self.tools.named}
+        for tool in as_objects(self.dialect.each_tool(decode(self.dialect.listed_tools(self.fields) or b"null"))):
+            definition = as_object(tool.get("function")) or tool
+            schemas[tool_name(tool)] = as_object(next(filter(None, map(definition.get, _SCHEMA_KEYS)), None))
+        return schemas
+
+    def recent_events(self) -> Iterator[object]:
+        for index in range(len(self.history.items))[-_RECENT_ITEMS:]:
+            for part in self.history.message(index).parts:
+                yield from events_of(part, self.history.phrases)
 
 
 class Reader:

@@ -66,6 +66,7 @@ def track(request: ModelRequest, lineage: Lineage, carried: Carried, tracker: Tr
     state, task = _starting_state(lineage, tracker, carried.facts, now), carried.task
     state.view.subagent = bool(request.identity.subagent)
     state.view.phrases = request.identity.phrases
+    state.view.tool_schemas, state.view.recent_events = request.tool_schemas, request.recent_events
     if state.lacks_slices:
         _restore_slices(state, request.history, lineage)
     if task:
