@@ -6,7 +6,6 @@ database is polled with `asyncio.sleep`, and checkpoints, which sync the disk, r
 """
 
 import asyncio
-import math
 import sqlite3
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextvars import ContextVar
@@ -44,7 +43,7 @@ _TENANTS = """WITH RECURSIVE tenants (name) AS (
         UNION ALL SELECT (SELECT min(tenant) FROM scopes WHERE tenant > tenants.name) FROM tenants WHERE name NOT NULL)
     SELECT name FROM tenants WHERE name NOT NULL"""
 _OLDEST = f"SELECT each.name, (SELECT min(written_at) FROM scopes WHERE tenant = each.name) FROM ({_TENANTS}) AS each"
-_EXPIRED = f"tenant IN ({_TENANTS} AND kind_of(name) = ?) AND written_at > ? AND written_at <= ? LIMIT {_SWEEP_SCOPES}"
+_EXPIRED = f"tenant IN ({_TENANTS} AND kind_of(name) = ?) AND written_at <= ? LIMIT {_SWEEP_SCOPES}"
 _SCOPE = (
     "SELECT id, written_at, EXISTS (SELECT 1 FROM records WHERE scope = scopes.id AND key = ?) "
     "FROM scopes WHERE tenant = ? AND name = ?"
@@ -153,11 +152,10 @@ class SqliteStore:
         now, by_kind = self._clock(), self._retention.seconds_by_kind
         self._longer = longer(await self._run(self._kept), self._retention, now)
         for kind, seconds in by_kind.items():
-            kept = self._longer.get(kind, NotedRetention(kind, seconds, math.inf))
-            for span in (-math.inf, now - kept.seconds), (kept.until, now - seconds):
-                while await self._rows(f"SELECT 1 FROM scopes WHERE {_EXPIRED}", kind, *span):
-                    await self._delete(_EXPIRED, kind, *span)
-                    await asyncio.sleep(0.001)
+            cutoff = now - self._longer.get(kind, seconds)
+            while await self._rows(f"SELECT 1 FROM scopes WHERE {_EXPIRED}", kind, cutoff):
+                await self._delete(_EXPIRED, kind, cutoff)
+                await asyncio.sleep(0.001)
         ends = [self._clock() + written_at - self._cutoff(tenant) for tenant, written_at in await self._rows(_OLDEST)]
         self._sweep_at = min([*ends, self._clock() + min(_SWEEP_SECONDS, *by_kind.values())])
 
@@ -172,7 +170,7 @@ class SqliteStore:
 
     def _cutoff(self, tenant: str) -> float:
         kept = self._longer.get(self._retention.kind(tenant)) if self._longer else None
-        return self._clock() - (kept.seconds if kept else self._retention.of(tenant))
+        return self._clock() - (kept or self._retention.of(tenant))
 
     def _kept(self) -> list[NotedRetention]:
         kept = noted(self._db)

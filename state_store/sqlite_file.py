@@ -135,7 +135,7 @@ def _run_with_retries(db: sqlite3.Connection, script: str) -> None:
 
 
 class NotedRetention(NamedTuple):
-    """Scopes of a kind that were last written by `until` are kept for `seconds`.
+    """Scopes of a kind are kept for `seconds`, until one that was written at `until` has expired.
 
     Each process notes its own in the file, so that another's default retention erases none of what it wrote.
     """
@@ -164,11 +164,10 @@ def note(db: sqlite3.Connection, kept: Iterable[NotedRetention]) -> None:
     db.executemany(_NOTE, kept)
 
 
-def longer(kept: Iterable[NotedRetention], retention: Retention, now: float) -> dict[str, NotedRetention]:
-    """By kind, what others keep for longer than a default of ours would."""
-    found: dict[str, NotedRetention] = {}
+def longer(kept: Iterable[NotedRetention], retention: Retention, now: float) -> dict[str, float]:
+    """By kind, the seconds for which others keep it, where that is longer than a default of ours."""
+    found: dict[str, float] = {}
     for kind, seconds, until in kept:
         if kind in retention.defaults and seconds > retention.seconds_by_kind[kind] and until + seconds > now:
-            other = found.get(kind, NotedRetention(kind, seconds, until))
-            found[kind] = NotedRetention(kind, max(seconds, other.seconds), max(until, other.until))
+            found[kind] = max(seconds, found.get(kind, 0))
     return found

@@ -56,13 +56,14 @@ async def left_after_sweeping(url, days_on=0, tenant="default", **settings):
     return sorted(names)
 
 
-async def test_the_default_erases_only_what_was_not_stored_for_longer(tmp_path):
+async def test_the_default_erases_nothing_that_was_stored_for_longer(tmp_path):
     url = f"sqlite:///{tmp_path}/state.db"
     await store_days_ago(url, 370, "past a year", retention="365d")
     await store_days_ago(url, 45, "for a year", retention="365d")
-    await store_days_ago(url, 40, "past the default")
+    await store_days_ago(url, 44, "resumed", retention="365d")
+    await store_days_ago(url, 40, "resumed")
     await store_days_ago(url, 5, "recent")
-    assert await left_after_sweeping(url) == ["for a year", "recent"]
+    assert await left_after_sweeping(url) == ["for a year", "recent", "resumed"]
     assert await left_after_sweeping(url, retention="30d") == ["recent"]
 
 
