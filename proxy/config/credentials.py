@@ -1,6 +1,7 @@
 """Tells which of the values that a config sends upstream are credentials, and which host they were written for."""
 
 import re
+from functools import lru_cache
 from typing import Annotated, Any
 from urllib.parse import parse_qsl, urlsplit
 
@@ -10,25 +11,32 @@ from injectors.text import redact
 from proxy.config.values import SentSecret
 
 FOR_ONE_HOST = ("upstream_key", "upstream_key_header", "headers")
+PUBLIC_HEADER = '{ value = "...", public = true }'
 
+_WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
 _CREDENTIALS_NAME = re.compile(
-    r"(?<!cache.)(?<!idempotency.)key|token(?!s)|secret|auth(?!or\b)|passw|credential|cookie|jwt|bearer|assertion"
-    r"|signature|\b(?:pass|pwd|sig|code)$"
+    r"\b(?:x?(?:api|app|access|auth|client|secret|subscription)?(?<!cache )(?<!idempotency )(?:key|token|secret)"
+    r"|o?auth(?:ori[sz]ation|entication)?|pass(?:word|wd|phrase)?|pwd|pat|credentials?|cookie|jwt|bearer|assertion"
+    r"|sig(?:nature)?)\b(?!.*\btype$)|^code$"
 )
-_IDENTIFIERS_NAME = re.compile(
-    r"(?:\b|_)(?:id|org|organi[sz]ation|project|team|tenant|workspace|user|name|title|region|env|environment|version"
-    r"|beta|agent|referer|origin|host|url|provider|model|tags?|metadata|property\b.*|(?:cache|idempotency).key)$"
-)
+_ACCOUNTS_NAME = re.compile(r"\b(?:org|organi[sz]ation|project|team|tenant|workspace|account|referer)(?: id)?$")
 _SCHEME = re.compile(r"(?:bearer|basic|token|apikey) \S+", re.I)
-_RANDOM = re.compile(r"(?=\S*\d)(?=\S*[A-Za-z])[^\s,]{12,}|[A-Za-z]{20,}")
-_SHORTEST_SECRET = 8
+_RANDOM = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{20}")
 
 
 class _KeptOutOfTheFile(SecretStr):
     """A value that was written as `env:` or `file:`."""
 
 
+class _Public(SecretStr):
+    """A value that the user has marked as no credential."""
+
+
 def _noting_source(written: Any, resolve: ValidatorFunctionWrapHandler) -> SecretStr:
+    if isinstance(written, dict):
+        if written.keys() != {"value", "public"} or written["public"] is not True:
+            raise ValueError(f"expected text in quotes, or {PUBLIC_HEADER}")
+        return _Public(resolve(written["value"]).get_secret_value())
     value: SecretStr = resolve(written)
     text = value.get_secret_value()
     return _KeptOutOfTheFile(text) if isinstance(written, str) and written.strip() != text else value
@@ -39,16 +47,20 @@ HeaderValue = Annotated[SentSecret, WrapValidator(_noting_source)]
 
 def is_credential(name: str, value: SecretStr) -> bool:
     """Gateways choose their own names, so a value that is treated or shaped like a key counts under any other too."""
-    name, text = name.lower(), value.get_secret_value()
-    if _CREDENTIALS_NAME.search(name) or _SCHEME.fullmatch(text) or redact(text) != text:
-        return True
-    is_hidden = isinstance(value, _KeptOutOfTheFile) and len(text) >= _SHORTEST_SECRET
-    return not _IDENTIFIERS_NAME.search(name) and (is_hidden or bool(_RANDOM.fullmatch(text)))
+    if isinstance(value, _Public | _KeptOutOfTheFile):
+        return isinstance(value, _KeptOutOfTheFile)
+    words, text = _WORD_BREAK.sub(" ", name).lower(), value.get_secret_value()
+    is_random = _RANDOM.search(text) and not _ACCOUNTS_NAME.search(words)
+    return bool(_CREDENTIALS_NAME.search(words) or _SCHEME.fullmatch(text) or is_random or redact(text) != text)
 
 
-def credentials_in_query(url: str) -> list[SecretStr]:
-    pairs = ((name, SecretStr(value)) for name, value in parse_qsl(urlsplit(url).query))
-    return [value for name, value in pairs if is_credential(name, value)]
+@lru_cache(maxsize=256)
+def credentials_in_url(url: str) -> list[SecretStr]:
+    """In the path only known forms of key count, since gateways put random ids there."""
+    parts = urlsplit(url)
+    pairs = ((name, SecretStr(value)) for name, value in parse_qsl(parts.query))
+    in_path = [SecretStr(segment) for segment in parts.path.split("/") if redact(segment) != segment]
+    return in_path + [value for name, value in pairs if is_credential(name, value)]
 
 
 def origin(url: str) -> tuple[str, str | None, int]:

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, FilePath, field_val
 
 from injectors.options import Options
 from injectors.sections import undeclared_names
-from proxy.config.credentials import FOR_ONE_HOST, changes_host, origin
+from proxy.config.credentials import FOR_ONE_HOST, PUBLIC_HEADER, changes_host, origin
 from proxy.config.tenant import Positive, TenantSettings
 from proxy.config.values import Duration, Key, Size, Whole, configured_digest, seconds
 from state_store import check_url, sqlite_path
@@ -89,8 +89,6 @@ class Settings(Options):
         owners = {configured_digest(self.admin_token): "admin_token"} if self.admin_token else {}
         for name, tenant in self.effective_tenants.items():
             place = f"tenants.{name}" if self.tenants else "defaults"
-            if not tenant.keys and (lent := next(iter(tenant.credentials), None)):
-                raise ValueError(f"{place}.{lent}: without `keys`, anyone could spend the key in it; add `keys`")
             for field in ("keys", "admin_keys"):
                 for key in getattr(tenant, field):
                     if (owner := owners.setdefault(configured_digest(key), f"{place}.{field}")) != f"{place}.{field}":
@@ -126,6 +124,9 @@ class Settings(Options):
     def check_servable(self) -> None:
         for name, tenant in self.effective_tenants.items():
             place = f"tenants.{name}" if self.tenants else "defaults"
+            if not tenant.keys and (lent := next(iter(tenant.credentials), None)):
+                other = f", or if it holds none, write it as {PUBLIC_HEADER}" if "headers." in lent else ""
+                raise ValueError(f"{place}.{lent}: without `keys`, anyone could spend the key in it; add `keys`{other}")
             undeclared = undeclared_names(tenant, serves_slots="slots" in tenant.serve_tools)
             if mistakes := [f"{place}.{each.text}" for each in undeclared if each.is_mistake]:
                 raise ValueError("\n".join(mistakes))

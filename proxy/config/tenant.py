@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_v
 
 from injectors.options import Options, StatusOptions
 from injectors.registry import build_injectors
-from proxy.config.credentials import HeaderValue, credentials_in_query, is_credential
+from proxy.config.credentials import HeaderValue, credentials_in_url, is_credential
 from proxy.config.values import HeaderName, Key, Number, SentSecret, Url, Whole
 from proxy.config.webhook import Webhook
 from proxy.providers import profiles
@@ -134,7 +134,7 @@ class TenantSettings(StatusOptions):
         for place, each in (holders | {f"routes[{n}].": route for n, route in enumerate(self.routes)}).items():
             found |= {f"{place}upstream_key": each.upstream_key} if each.upstream_key else {}
             found |= {f"{place}headers.{n}": value for n, value in each.headers.items() if is_credential(n, value)}
-            found |= {f"{place}upstream": value for value in credentials_in_query(each.upstream or "")}
+            found |= {f"{place}upstream": value for value in credentials_in_url(each.upstream or "")}
         return found
 
     @cached_property

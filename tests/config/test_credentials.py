@@ -2,7 +2,7 @@
 
 import pytest
 
-from proxy.config.loading import ConfigError
+from proxy.config.loading import ConfigError, load_settings
 from tests.operations.rigs import CHAT, OPENING, bearer
 
 HOME = '[defaults]\nupstream = "https://home.test/v1"\n'
@@ -22,21 +22,31 @@ COMPANY = {"upstream_key": "company-key", "headers": {"x-team": "company"}}
         ("x-gate", "Bearer k"),
         ("x-gate", "9f8e7d6c5b4a39281706"),
         ("x-gate", "env:GATE"),
+        ("X-Api-Id", "env:GATE"),
+        ("X-Api-Id", "9f8e7d6c5b4a39281706f5e4d3c2b1a0"),
+        ("X-PAT", "k"),
+        ("x-portkey-api-key", "k"),
+        ("X-AccessToken", "k"),
         ("x-user", "sk-proj-" + "a1" * 12),
     ],
 )
 def test_a_credential_under_any_name_needs_keys(load, monkeypatch, table, name, value):
     monkeypatch.setenv("GATE", "open sesame")
     headers = f'{table}headers = {{ {name} = "{value}" }}'
-    with pytest.raises(ConfigError, match=rf"headers\.{name}: without `keys`"):
+    with pytest.raises(ConfigError, match=rf"headers\.{name}: without `keys`.*public = true"):
         load(HOME + headers)
+    assert load_settings("agentbar.toml")  # For commands that do not serve it, such as `run`.
     assert load(f'{HOME}keys = ["ours"]\n{headers}').defaults.credentials
 
 
 @pytest.mark.parametrize(
     "header",
     [
-        'OpenAI-Project = "env:PROJECT"',
+        'OpenAI-Project = { value = "env:PROJECT", public = true }',
+        'OpenAI-Project = "proj_9f8e7d6c5b4a39281706"',
+        'X-Portkey-Provider = "openai", X-Portkey-Trace-Id = "abc", X-Country-Code = "DE"',
+        'X-App = "support-bot-v2", X-Cost-Center = "CC-2024-00417", azureml-model-deployment = "llama-3-70b-1"',
+        'Accept = "application/vnd.api.v2+json", X-Snowflake-Authorization-Token-Type = "KEYPAIR_JWT"',
         'anthropic-beta = "context-1m-2025-08-07"',
         'HTTP-Referer = "https://shop.test/app2"',
         'x-cost-centre = "search"',
@@ -48,10 +58,16 @@ def test_other_headers_need_none(load, monkeypatch, header):
     assert not load(f"{HOME}headers = {{ {header} }}").defaults.credentials
 
 
-def test_a_key_in_the_upstreams_query_needs_keys(load):
-    assert load("", upstream="https://home.test/v1?api-version=2025-04-01-preview")
+@pytest.mark.parametrize("rest", ["v1?key=k", "v1?code=k", f"sk-proj-{'a1' * 12}/v1"])
+def test_a_key_in_the_upstreams_url_needs_keys(load, rest):
+    assert load("", upstream=f"https://home.test/{'a1' * 16}?api-version=2025-04-01-preview&deployment=gpt-4o-mini-eu2")
     with pytest.raises(ConfigError, match=r"defaults\.upstream: without `keys`"):
-        load("", upstream="https://home.test/v1?key=k")
+        load("", upstream=f"https://home.test/{rest}")
+
+
+def test_only_true_makes_a_header_public(load):
+    with pytest.raises(ConfigError, match="expected text in quotes, or"):
+        load(HOME + 'headers = { x-key = { value = "k", public = false } }')
 
 
 async def test_a_gateways_key_goes_beside_the_clients_and_only_on_shareable_paths(world):
