@@ -19,6 +19,7 @@ _NO_PASSWORD = re.compile(
     r"|[\d.:]+:\d+"  # A container's ports.
 )
 _HAS_USER = r"(?=[^\s:%]{0,100}[:%])"
+_NO_FLAG_OR_PATH = r"""(?!(?:(?i:true|false)|\d{1,3}|[~.]{0,2}/[a-z0-9_./-]{0,200})(?![^\s"',;&]))"""
 
 _OPTIONS = {
     # These names are folders too, so `find`'s own options are left out.
@@ -26,8 +27,9 @@ _OPTIONS = {
     r"sshpass": rf"(?<=sshpass.)-p{_GLUED_OR_NOT}|(?<=sshpass.{{4}})-p{_GAP}|(?<=-v )-p{_GLUED_OR_NOT}",
     r"curl": rf"(?:-[A-Za-z]{{0,6}}?[uU]{_GLUED_OR_NOT}|--(?:proxy-)?user{_APART}){_HAS_USER}|--oauth2-bearer{_GAP}",
     r"https?|xh": rf"(?:-a|--auth){_APART}",
-    r"(?:redis|valkey|keydb)-(?:cli|benchmark)": rf"-a{_GAP}",
-    r"(?:docker|podman|buildah|nerdctl|skopeo|oras|crane|registry|az|oc|cf|argocd)(?=\W{1,4}(?:\w+\W{1,4})?login\b)"
+    r"(?:redis|valkey|keydb)-(?:cli|benchmark)": rf"-a{_GAP}|(?i:auth){_GAP}(?:\w+ (?=\w))?",
+    r"(?:docker|podman|buildah|nerdctl|skopeo|oras|crane|registry|az|oc|cf|argocd)"
+    r"""(?=[^|;&\n]{0,200}?[\s"']login(?![\w./:-]))|az(?=\W{1,4}(?:sql|postgres)\b)"""
     r"|mongo(?:sh|dump|restore|export|import|stat|top|files)?|cqlsh|cypher-shell|twine"
     r"|useradd|usermod|ncftp\w*|rdesktop": f"-p{_GLUED_OR_NOT}",
     r"sqlcmd|bcp|isql|osql|tsql|mosquitto_\w+|ipmitool|zip|unzip": f"-P{_GLUED_OR_NOT}",
@@ -39,6 +41,7 @@ _OPTIONS = {
     r"openssl": rf"-[kK]{_GAP}|pass:",
     r"keytool|jarsigner": rf"-(?:src|dest)?(?:store|key)pass{_GAP}",
     r"security(?= [a-z-]+-(?:password|keychain))": f"-[wp]{_GAP}",
+    r"ConvertTo-SecureString": rf"(?:(?<=SecureString\s)|(?<=SecureString., .))(?!-)|-String{_GAP}",
     r"xfreerdp\d?": "/p:",
     r"plink|pscp|psftp": f"-pw{_GAP}",
     r"sqlplus|sqlldr|expdp|impdp|rman": r"""(?:userid=)?\w{1,40}/(?=[^\s/]{1,100}(?:@|["']?(?:\s|$)))""",
@@ -52,16 +55,18 @@ _OPTIONS = {
 _ANYWHERE = re.compile(
     rf"(?P<option>(?<![\w-])(?:--(?:[a-z]+-){{0,3}}(?<!no-)(?<!ask-)(?:password|passwd|passphrase){_APART}"
     rf"|--(?:pass|pwd|requirepass|masterauth|creds|(?:src|dest)-creds){_APART}|-[Pp]assword{_GAP}(?=\S*[\d\"'])"
-    r"|(?:SSHPASS|REDISCLI_AUTH|[A-Z_]{1,40}_(?:PASS|PWD|PW))="
+    rf"|--(?:[a-z]+-){{1,3}}(?<!no-)(?<!with-)(?<!page-)(?<!next-)token{_GAP}|(?:SSHPASS|REDISCLI_AUTH)="
     r"|(?i:identified (?:with \w+ )?by|(?:with|encrypted|login) password|(?:user|role) \S{1,64} password) (?=\\?['\"]))"
-    rf"|(?<=;)(?i:pwd)=(?!/)){_VALUE}"
+    rf"""|(?<![^_,&?=\s"'])(?i:pass|pw)={_NO_FLAG_OR_PATH}|(?<=[;_])(?i:pwd)=(?!/){_NO_FLAG_OR_PATH}){_VALUE}"""
 )
+_READS_A_PASSWORD = r"(?:sudo (?:-\w+ )?-\w?S|(?:sudo )?(?:chpasswd|passwd|kinit)\b)"
+_FROM_INPUT = r"--(?:password-stdin|with-token)"
+_HERE_STRING = re.compile(rf"(?P<option>(?:{_READS_A_PASSWORD}|{_FROM_INPUT})[^|;&\n<]{{0,200}}<<< ?){_VALUE}")
 _PIPED = re.compile(
     rf"(?P<option>\b(?:echo(?: -[ne])?|printf(?: \S*%s\S*)?) ){_VALUE}"
-    r"(?= ?\| ?(?:sudo (?:-\w+ )?-\w?S|(?:sudo )?(?:chpasswd|passwd|kinit)\b"
-    r"|[^|;&\n]{1,200}--(?:password-stdin|with-token)))"
+    rf"(?= ?\| ?(?:{_READS_A_PASSWORD}|[^|;&\n]{{1,200}}{_FROM_INPUT}))"
 )
-_MAY_BE_ANYWHERE = re.compile(r"pass|pw|auth|creds|identified")
+_MAY_BE_ANYWHERE = re.compile(r"pass|pw|auth|creds|identified|-token")
 
 
 class _Program(NamedTuple):
@@ -70,7 +75,7 @@ class _Program(NamedTuple):
 
 
 def _named(names: str) -> str:
-    return rf"(?<![\w.-])(?<!--name.)(?<!mkdir.)(?:{names})(?:\.exe)?(?=[\s\"'])"
+    return rf"(?<![\w.-])(?<!--name.)(?<!mkdir.)(?<!-pl.)(?:{names})(?:\.exe)?(?=[\s\"'])"
 
 
 _ANY_PROGRAM = re.compile(_named("|".join(_OPTIONS)))
@@ -92,6 +97,8 @@ def without_passwords(text: str, mask: str) -> str:
             text = program.command.sub(_within(program.option, blank), text)
     if _MAY_BE_ANYWHERE.search(text.lower()):
         text = _ANYWHERE.sub(blank, text)
+    if "<<<" in text:
+        text = _HERE_STRING.sub(blank, text)
     return _PIPED.sub(blank, text) if "|" in text else text
 
 

@@ -54,8 +54,19 @@ COMMANDS = [
     "git clone https://{}0123456789abcdef@git.test/a.git",
     "app 'me:{}@tcp(db:3306)/shop'",
     "curl 'https://db/?user=me&pwd={}'",
+    "docker --config x login -p {}",
+    "redis-cli AUTH {}",
+    "curl -d 'user=a&pass={}' http://db",
+    "mount -o user=a,pass={} //box /mnt",
+    "ansible-playbook -e ansible_become_pass={}",
+    "kubectl create secret generic a --from-literal=pw={}",
+    "jf rt ping --access-token {}",
+    "az sql server create -u me -p {}",
+    'ConvertTo-SecureString "{}" -AsPlainText',
 ]
 SHELL_ONLY = [
+    'docker login --password-stdin <<< "{}"',
+    "sudo -S ls <<< {}",
     "echo {} | sudo -S ls",
     "echo 'me:{}' | chpasswd",
     "echo {} | docker login -u me --password-stdin",
@@ -112,6 +123,9 @@ def test_the_rest_of_the_command_stays():
         "openssl rsa -pubout -in a.pem",
         "cd $OLDPWD; PWD=/srv make",
         "echo done | sudo tee log",
+        "SHOULD_PASS=true FIRST_PASS=1 OLD_PWD=/srv/app make bypass=all",
+        "mvn -pl mysql -pl core",
+        "docker run -p 8080 login-service",
     ],
 )
 def test_a_look_alike_stays(command):
