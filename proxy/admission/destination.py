@@ -12,7 +12,7 @@ from proxy.admission.keys import is_signed, keys_in_query, without_key
 from proxy.admission.paths import TwoPathDestination, upstream_query, upstream_urls
 from proxy.admission.routes import ApiRoute
 from proxy.admission.vendors import choose
-from proxy.config.credentials import credentials_in_query, is_credential, origin
+from proxy.config.credentials import credentials_in_url, is_credential, origin
 from proxy.config.tenant import KEY_HEADERS, KeyHeader, Route, TenantSettings
 from proxy.conversations.request import MAX_MODEL_CHARS
 from proxy.dialects import GEMINI
@@ -44,9 +44,11 @@ def destination(client: ClientConnection, route: ApiRoute, tenant: TenantSetting
         raise RefusalError(403, "route_not_allowed", "the upstream key is not lent to this route; see `allow_routes`")
     headers = _upstream_headers(client, tenant, _added_headers(credentials, route, url))
     secrets = [key.encode() for key in lent if len(key) >= _SHORTEST_SECRET]
+    asks_a_model = route.may_borrow_key("POST", ()) or (route.generates and not route.endpoint.startswith("/threads"))
+    is_repeatable = asks_a_model or client.method not in ("POST", "PATCH")
     if others and not is_signed(client.headers, client.query):
-        return TwoPathDestination(chosen.upstream, url, headers, secrets, others[0])
-    return Destination(chosen.upstream, url, headers, secrets)
+        return TwoPathDestination(chosen.upstream, url, headers, secrets, others[0], is_repeatable=is_repeatable)
+    return Destination(chosen.upstream, url, headers, secrets, is_repeatable=is_repeatable)
 
 
 def _urls(base: str, route: ApiRoute, query: str) -> list[httpx.URL]:
@@ -84,7 +86,7 @@ def _upstream_headers(client: ClientConnection, tenant: TenantSettings, added: d
 
 def _lent_keys(credentials: _Credentials, base_url: str) -> list[str]:
     in_headers = (value for name, value in credentials.headers.items() if is_credential(name, value))
-    keys = filter(None, (credentials.key, *in_headers, *credentials_in_query(base_url)))
+    keys = filter(None, (credentials.key, *in_headers, *credentials_in_url(base_url)))
     return [key.get_secret_value().rpartition(" ")[2] for key in keys]
 
 

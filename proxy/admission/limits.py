@@ -3,13 +3,15 @@
 import asyncio
 import math
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from proxy.config.tenant import TenantSettings
+from proxy.dialects.base import THREAD_NOT_FOUND
 from proxy.ledger.group_commit import Groups
 from proxy.ledger.ledger import Ledger, LedgerCache
 from proxy.ledger.records import new_id
@@ -63,6 +65,11 @@ class Limiter:
         await self.enter(settings, seconds)
         try:
             yield
+        except RefusalError as refusal:
+            if refusal.code == THREAD_NOT_FOUND:  # We have asked for the same step again, and that one counts.
+                with suppress(StoreError):
+                    await self._change(seconds, lambda load: replace(load, spent=load.spent - 1))
+            raise
         finally:
             self.running -= 1
             if settings.max_concurrent:
@@ -95,13 +102,16 @@ class Limiter:
         tickets = list(filter(None, group))
         edit = partial(self._admit_all, tickets)
         try:
-            self._last = await Ledger(self._cache, self._tenant, seconds).change(Load, "load", "load", edit, Batch())
+            await self._change(seconds, edit)
         except StoreError:
             self._last = edit(self._last)
         for ticket in tickets:
             if not ticket.refusal and not ticket.has_left:
                 ticket.is_counted = True
                 self.running += 1
+
+    async def _change(self, seconds: float, edit: Callable[[Load], Load]) -> None:
+        self._last = await Ledger(self._cache, self._tenant, seconds).change(Load, "load", "load", edit, Batch())
 
     def _admit_all(self, tickets: list[_Ticket], load: Load) -> Load:
         running = self.running

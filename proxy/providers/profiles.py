@@ -95,7 +95,7 @@ BUILT_IN: dict[str, Profile] = {
     "claude-5.5": _claude(
         rf"{_NAME}(?:5[-.](?:[5-9]|1\d)|[6-9]|[1-9]\d|latest){_END}"
         r"|(?<![a-z])(?:fable|mythos)(?:-\d|-preview|-latest|$)"
-        r"|claude-(?!opus|sonnet|haiku|instant)[a-z]+-(?:\d|preview|latest)",  # A family that is newer than this list.
+        r"|claude-(?!opus|sonnet|haiku|instant)[a-z]+(?:-\d|-preview|-latest|(?![\w-]))",  # A newer family.
         mode="append",
         binds_thinking=True,
         min_cached_tokens=512,

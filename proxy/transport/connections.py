@@ -12,6 +12,7 @@ from collections.abc import AsyncIterable
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import lru_cache, partial
+from ipaddress import ip_address, ip_network
 from pathlib import Path
 from typing import Any
 from urllib.request import getproxies, proxy_bypass
@@ -34,7 +35,7 @@ _POOLED_SECONDS = 30
 _MAX_HEADER_BYTES = 1 << 16
 _SOCKS_PORT = 1080
 # A connection that was already closed fails within a round trip. After this long, the upstream may have begun work.
-_RESEND_SECONDS = 2
+_RESEND_SECONDS = 0.5
 # Seconds of silence before the first probe (macOS has its own name for it), seconds between probes, and probes lost
 # before the connection counts as dead. Cloud NATs forget a silent connection after about four minutes.
 _KEEPALIVE = {"TCP_KEEPIDLE": 60, "TCP_KEEPALIVE": 60, "TCP_KEEPINTVL": 30, "TCP_KEEPCNT": 5}
@@ -87,10 +88,12 @@ class _Connector(aiohttp.TCPConnector):
 
     async def _get(self, *arguments: Any) -> Connection | None:
         """A connection from the pool, for a request that can be sent again."""
-        retryable = _retryable.get()
-        if retryable.body is not None and (pooled := await super()._get(*arguments)):
+        retryable, pooled = _retryable.get(), await super()._get(*arguments)
+        if pooled and retryable.body is not None:
             retryable.start_timer()
             return pooled
+        if pooled:
+            pooled.close()  # The new one will take its place, or such requests would fill the pool.
         retryable.take()
         return None
 
@@ -198,12 +201,23 @@ def _proxy_for(url: httpx.URL) -> httpx.Proxy | None:
     proxies = getproxies()
     name = url.scheme if url.scheme in proxies else "all"
     is_local = url.host in ("localhost", "::1") or url.host.startswith("127.")
-    if not (through := proxies.get(name)) or (is_local and url.scheme == "http") or proxy_bypass(url.netloc.decode()):
+    if not (through := proxies.get(name)) or (is_local and url.scheme == "http") or _is_exempt(url, proxies):
         return None
     try:
         return httpx.Proxy(through if "://" in through else f"http://{through}")
     except (ValueError, httpx.InvalidURL):  # Their messages quote the URL, which can hold a password.
         raise _unusable_proxy(f"{name.upper()}_PROXY must be an http://, https:// or socks5:// URL") from None
+
+
+def _is_exempt(url: httpx.URL, proxies: dict[str, str]) -> bool:
+    """urllib knows neither ranges nor `*.domain` in NO_PROXY."""
+    entries = proxies.get("no", "").lower().replace(",", " ").split()
+    for entry in entries:
+        with suppress(ValueError):
+            if ip_address(url.host) in ip_network(entry, strict=False):
+                return True
+    domains = tuple(entry[1:] for entry in entries if entry.startswith("*."))
+    return url.host.endswith(domains) or bool(proxy_bypass(url.netloc.decode()))
 
 
 def _unusable_proxy(why: str) -> RefusalError:

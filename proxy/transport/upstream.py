@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import cast
 
@@ -29,6 +29,8 @@ class Destination:
     headers: Headers
     secrets: list[bytes]
     """What we have added that the client must not learn, should an error quote it."""
+    is_repeatable: bool = field(default=True, kw_only=True)
+    """False where sending it twice could start two jobs."""
 
 
 def _timed_out(url: httpx.URL, how: str) -> RefusalError:
@@ -124,7 +126,7 @@ class Upstreams:
     ) -> Response:
         """The response, once its head has come. Raises RefusalError."""
         try:
-            with RetryableBody(body if isinstance(body, bytes) else None) as kept:
+            with RetryableBody(body if isinstance(body, bytes) and target.is_repeatable else None) as kept:
                 answer = self._send_once(method, target.url, headers, body, idle_seconds)
                 del body  # Or it would stay in memory until the answer.
                 try:

@@ -63,6 +63,8 @@ class Decompressor:
                 rest = data[start : start + _STEP_BYTES]
                 while rest:
                     if self._member.eof:
+                        if not (rest := rest.lstrip(b"\0")):  # Padding, which gzip allows.
+                            break
                         self._next_member()
                     pieces.append(self._member.decompress(rest, limit + 1))
                     limit -= len(pieces[-1])

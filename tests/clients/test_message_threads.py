@@ -102,3 +102,9 @@ async def test_a_chat_that_we_add_nothing_to_keeps_its_thread(world):
     await agent.send()
     await go_on(agent.user("Again")).send(keep=False)
     assert "thread" in w.seen[0].body and w.seen[1].body == agent.body()
+
+
+async def test_our_own_404_uses_up_no_rate_limit(world):
+    agent = world(requests_per_minute=2).agent("messages", thread={"type": "create"}).user("Fix it")
+    await agent.step()
+    assert [(await go_on(agent).send(keep=False)).status_code for _ in range(3)] == [404] * 3

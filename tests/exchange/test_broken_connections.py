@@ -69,7 +69,7 @@ async def test_a_reply_that_breaks_off_is_cut_at_once(connect, upstream, path, k
 @pytest.mark.parametrize(
     ("encoding", "data"),
     [
-        ("gzip", b"".join(gzip.compress(event, mtime=0) for event in EVENTS)),
+        ("gzip", b"".join(gzip.compress(event, mtime=0) + b"\0\0" for event in EVENTS)),
         ("zstd", b"".join(map(zstd.compress, EVENTS))),
         ("br", brotli.compress(b"".join(EVENTS))),
     ],
@@ -162,3 +162,13 @@ async def test_a_request_that_the_upstream_may_have_worked_on_is_not_sent_again(
 async def test_a_request_that_fails_on_a_new_connection_is_not_sent_again(connect, upstream):
     upstream.handler = lambda connection: asyncio.sleep(0)
     assert (await connect().post(CHAT, json=ASK)).status_code == 502 and len(upstream.received) == 1
+
+
+@pytest.mark.parametrize(("path", "is_pooled"), [("/v1/batches", False), ("/v1/threads/runs", False), (CHAT, True)])
+async def test_a_post_that_starts_a_job_risks_no_pooled_connection(connect, path, is_pooled):
+    async def end(writer):
+        reused.append(writer)
+
+    reused = []
+    await statuses(connect, OneAnswerEach(end), path, json.dumps(ASK))
+    assert bool(reused) == is_pooled

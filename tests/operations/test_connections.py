@@ -160,9 +160,10 @@ async def test_a_way_out_that_cannot_be_taken_is_named_and_not_gone_round(secure
     assert not secure.provider.seen
 
 
-async def test_no_proxy_is_honoured(secure, tunnel, monkeypatch):
+@pytest.mark.parametrize("entry", ["127.0.0.1", "127.0.0.0/8", "*.0.0.1"])
+async def test_no_proxy_is_honoured(secure, tunnel, monkeypatch, entry):
     monkeypatch.setenv("HTTPS_PROXY", f"http://user:right@{tunnel.address}")
-    monkeypatch.setenv("NO_PROXY", "another.test,127.0.0.1")
+    monkeypatch.setenv("NO_PROXY", f"another.test,{entry}")
     assert (await secure.ask(ca_file=secure.ca_file)).status_code == 200
     assert not tunnel.heads
 

@@ -11,7 +11,7 @@ from proxy.providers.profiles import BUILT_IN, match
         ("gpt-5.5", "gpt-5.5 gpt-5.5-pro-2026-04-23 databricks-gpt-5-5"),
         ("gpt", "gpt-5-2025-08-07 databricks-gpt-5-4-mini gpt-35-turbo ft:o4-mini:acme openai-o3 o1"),
         ("claude-5.5", "claude-opus-latest claude-fable-latest databricks-claude-sonnet-5-5"),
-        ("claude-5.5", "claude-saga-1 us.anthropic.claude-saga-1-2-v1:0 claude-epic-preview"),
+        ("claude-5.5", "claude-saga claude-saga-1 us.anthropic.claude-saga-1-2-v1:0 claude-epic-preview"),
         ("claude", "claude-instant-1.2 claude-2.1 claude-sonnet-4-5"),
         ("claude-opus-4.5", "claude-4.5-opus claude-opus-4-6@20260205"),
         ("claude-4.6", "claude-4.6-sonnet claude-sonnet-5"),
