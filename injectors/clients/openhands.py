@@ -5,7 +5,7 @@ from injectors.clients.profile import WHOLE_LIST, Client
 CLIENT = Client(
     name="OpenHands",
     recognised_by={"x-title": "openhands$", "user-agent": "openhands"},
-    notes=(r"EXECUTION RESULT of \[", "Please continue working on the task on whatever approach"),
+    notes=(r"EXECUTION RESULT of \[", "Please continue (?:working on the task )?on whatever approach"),
     user_wrappers=(r"(.*?)<EXTRA_INFO>\nThe following information has been included",),
     result_headings=(r"EXECUTION RESULT of \[\w+\]:",),
     result_trailers=(r"\[(?:Jupyter )?(?:[Cc]urrent (?:working )?directory|Python interpreter): ",),

@@ -3,101 +3,73 @@
 import pytest
 
 from injectors.events import HistoryCompacted, ModelReplied, UserSaid
+from injectors.options import StatusOptions
 from tests.injectors.driving import after, begin, chores, lines, todos
 from tests.injectors.working import Work
 
-LONG = "Mend the date parser so that it reads every form. " + "Keep the change small and tidy. " * 30
+SUMMARY = "This session is being continued from a previous conversation. Summary: we were on the parser."
 
 
-async def then(agent, words, steps=6):
-    await agent.send("Done so far.")
-    return await after(agent.user(words), *chores(steps))
-
-
-@pytest.mark.parametrize(
-    ("request_", "ending"), [(LONG, "Never push to main."), ("请修复解析器。" * 60, "不要改动测试。")]
-)
-async def test_a_long_request_keeps_its_ending(world, request_, ending):
-    [quoted] = lines(await after(begin(world, request=request_ + ending), *chores(6)), "first_request")
-    assert quoted.startswith('"' + request_[:20]) and quoted.endswith(ending + '"') and len(quoted) < 170
-
-
-async def test_a_secret_that_reaches_into_the_ending_stays_hidden(world):
-    block = await after(begin(world, request=LONG + "Use sk-" + "a1" * 60), *chores(6))
-    assert "a1a1" not in block and block.count("[redacted]") == 1
-
-
-@pytest.mark.parametrize(
-    "words", ["continue", "Yes, please!", "ok go ahead", "B.", "继续", "продолжай", "yep, looks good"]
-)
-async def test_mere_assent_is_no_request(world, words):
-    block = await then(begin(world), words)
-    assert lines(block, "first_request") == ['"Fix it"'] and not lines(block, "latest_request")
-
-
-@pytest.mark.parametrize("words", ["no", "stop", "commit", "go to bed", "yes, but not the tests", "好的，先提交"])  # noqa: RUF001
-async def test_a_short_request_is_one_all_the_same(world, words):
-    block = await then(begin(world), words)
-    assert lines(block, "latest_request") == [f'"{words}"'] and "Fix it" not in block
-
-
-async def test_an_older_request_stands_beside_the_newest_while_its_plan_is_open(world):
-    agent = begin(world)
-    await after(agent, todos("in_progress", "pending"), *chores(6))
-    assert "Fix it" not in await then(agent, "Use tabs", 1)
-    block = await after(agent, todos("completed", "in_progress"), *chores(5))
-    assert (lines(block, "plan_began_with"), lines(block, "latest_request")) == (['"Fix it"'], ['"Use tabs"'])
-    assert "Fix it" not in await after(agent, todos("completed", "completed"), *chores(1))
-
-
-async def test_a_plan_that_a_newer_request_has_left_behind_goes_until_it_is_taken_up(world):
-    agent = begin(world)
-    await after(agent, todos("in_progress", "pending"))
-    block = await then(agent, "Forget that, write the changelog")
-    assert "Task 1" not in block and "Fix it" not in block
-    assert "Task 2" in await after(agent, todos("completed", "in_progress"))
-
-
-@pytest.mark.parametrize(("request_text", "is_quoted"), [("Which commit broke it?", False), ("Can you fix it?", True)])
-async def test_a_question_is_over_once_the_user_agrees_to_what_followed(world, request_text, is_quoted):
-    agent = begin(world, request=request_text)
-    await agent.send()
-    block = await after(agent.user("yes"), *chores(7))
-    assert bool(lines(block, "first_request")) == is_quoted
-
-
-@pytest.mark.parametrize(
-    ("request_text", "reply", "is_quoted"),
-    [
-        ("hmm, we swapped the library, could this be related?", "yes", False),
-        ("Fix it", "Great, thanks!", False),
-        ("Fix it", "thanks, go on", True),
-        ("Fix the parser. Is that clear?", "yes", True),
-    ],
-)
-async def test_a_request_that_the_user_has_replied_past_is_not_quoted(world, request_text, reply, is_quoted):
-    assert bool(lines(await then(begin(world, request=request_text), reply), "first_request")) == is_quoted
-
-
-def test_an_answered_request_goes_with_a_compaction_until_the_user_takes_it_up():
+def working_on(*events):
     work = Work()
-    work.state.fold([UserSaid("Fix it")])
-    work.idle(7).state.fold([HistoryCompacted()])
-    assert work.line("first_request")
-    work.state.fold([ModelReplied(), HistoryCompacted()])
-    assert not work.idle().line("first_request")
-    work.state.fold([UserSaid("continue")])
-    assert work.line("first_request")
+    for event in events:
+        work.state.fold([UserSaid(event) if isinstance(event, str) else event])
+        if isinstance(event, str):
+            work.idle(2)
+    return work
 
 
-@pytest.mark.parametrize("is_answered", [True, False])
-async def test_a_request_outlasts_a_compaction_only_if_it_was_still_being_worked_on(world, is_answered):
+def quoted(work):
+    return "".join(line for line in work.state.block().text.splitlines() if "_request: " in line)
+
+
+def test_an_open_request_is_quoted_only_just_after_a_compaction():
+    work = working_on("Fix it")
+    assert not any(quoted(work.idle()) for _ in range(12))
+    work.state.fold([HistoryCompacted()])
+    assert quoted(work) == quoted(work.idle(2)) == 'first_request: "Fix it"'
+    assert not quoted(work.idle())
+
+
+def test_the_whole_bar_quotes_it_once_it_lies_back(monkeypatch):
+    monkeypatch.setattr(StatusOptions, "whole_bar", True)
+    work = working_on("Fix it")
+    assert not quoted(work)
+    assert quoted(work.idle(4)) == 'first_request: "Fix it"'
+
+
+@pytest.mark.parametrize(
+    "words",
+    ["1+2", "B.", "both", "the second one", "yes, let's go with A", "Great, thanks!", "继续", "Keep going until done."],
+)
+def test_a_choice_or_a_nudge_is_no_request_and_revives_no_answered_one(words):
+    assert not quoted(working_on("Fix it", ModelReplied(), words, HistoryCompacted()))
+    assert quoted(working_on("Fix it", words, HistoryCompacted())) == 'first_request: "Fix it"'
+
+
+def test_an_answered_request_stays_finished_when_the_client_sets_the_model_going():
+    work = working_on("Fix it", ModelReplied()).idle(2)
+    work.state.fold([HistoryCompacted()])
+    assert not quoted(work)
+
+
+@pytest.mark.parametrize("words", ["stop", "commit", "go to bed", "yes, but not the tests", "好的，先提交"])  # noqa: RUF001
+def test_a_short_request_is_one_all_the_same(words):
+    assert quoted(working_on("Fix it", ModelReplied(), words, HistoryCompacted())) == f'latest_request: "{words}"'
+
+
+def test_an_aside_is_never_quoted_without_its_task():
+    work = working_on("Fix it", "the logo is ugly", HistoryCompacted())
+    assert quoted(work) == 'first_request: "Fix it"; latest_request: "the logo is ugly"'
+    assert not quoted(working_on("Fix it", *(f"remark {each}" for each in "wxyz"), HistoryCompacted()))
+
+
+@pytest.mark.parametrize("ending", ["none", "answer", "plan"])
+async def test_a_request_outlasts_a_compaction_only_if_it_was_still_being_worked_on(world, ending):
     agent = begin(world, "messages")
-    for move in chores(7):
+    for move in [*chores(7), todos("completed" if ending == "plan" else "pending")]:
         await agent.step(*move)
-    if is_answered:
-        await agent.send("Done.")
+    await agent.send("Done.") if ending == "answer" else await agent.step("read", {"path": "last"})
     agent.history.clear()
-    agent.user("This session is being continued from a previous conversation. Summary: we were on the parser.")
-    block = await after(agent, ("bash", {"command": "ls"}, "a.py"))
-    assert "read 7" in block and bool(lines(block, "first_request")) != is_answered
+    block = await after(agent.user(SUMMARY), ("bash", {"command": "ls"}, "a.py"))
+    assert bool(lines(block, "first_request")) == (ending == "none")

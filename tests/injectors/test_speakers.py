@@ -44,6 +44,7 @@ async def heard(agent):
     [
         "Attached image(s) from tool result:",
         "[SYSTEM] The run is not over.",
+        "Please continue on whatever approach you think is suitable.",
         "<system_notification>\nShell 2 has exited.\n</system_notification>",
         "<current_datetime>noon</current_datetime>\n\n<system_notification>Done</system_notification>",
         '<notification id="1">\nThe task ended.\n</notification>',
