@@ -25,7 +25,7 @@ _PASTED = re.compile(
 _WRAPPED = re.compile(r"(?<=[^\n]{59}[\w,])\n *(?=[a-z])")
 _SENTENCE_END = re.compile(r"\n|(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.) |(?<=[。！？])")
 _ASKS = r"(?:please|(?:can|could|would) you|let['’]?s)\b"
-_ORDER = rf"(?:{_ASKS}|(?:fix|add|make|refactor|implement|write|update|port|move|rename|remove|commit|run|use|keep|respect) )"
+_ORDERS = "fix|add|make|refactor|implement|write|update|port|move|migrate|rename|remove|commit|run|use|keep|respect"
 _FORBIDS = re.compile(
     r"(?:^|[,;—] ?| - |^(?:important|note|rules?|remember): )(?:(?:and|but|also|just|so|please|por favor|bitte),? )*"
     r"(?:(?:do not|don['’]?t|never|avoid|you (?:must|should|may) ?(?:not|never|n['’]t)|you(?: are|['’]re) not allowed"
@@ -33,14 +33,14 @@ _FORBIDS = re.compile(
     r"|^no(?= new | changes to )|nunca|no(?= (?:toques|modifiques|cambies|hagas|uses|borres|edites|subas))|niemals"
     r"|não(?= (?:altere|mexa|modifique|faça|use|apague|edite))|ne(?= \w+(?<!ai)(?:e|ez|ais) (?:pas|jamais))"
     r"|(?:никогда )?не(?= \w+(?:й|йте|ите|ши|ди)\b))\b(?!-)|(?:ändere|lösche|benutze|pushe)(?= .*\b(?:nie|nicht|kein)))"
-    rf"|^{_ORDER}.*?\b(?:(?:and|but) (?:do not|don['’]?t|never)|without(?= \w+ing\b))\b"
+    rf"|^(?:{_ASKS}|(?:{_ORDERS}) ).*?\b(?:(?:and|but) (?:do not|don['’]?t|never)|without(?= \w+ing\b))\b"
     r"|(?:^|[，；,]|请|千万|绝对|永远|但是?)(?:不要|不准|不许|禁止|切勿|请勿|别(?![的人名处]))(?!担心|忘|客气|紧)"
     r"|ないで(?:ください|ね|[。！]|$)|지 ?마(?:세요|라|십시오|\b)|\bमत\b",
     re.I,
 )
 _REMARK = re.compile(
-    r" (?:really |even |quite )?(?:know|think|mind|worry|care|forget|hesitate|bother|understand|see|remember|recall"
-    r"|get|have|need|like|want|seem|work|been|had|heard|saw|seen|\w+[^e]ed|\w+[^su]s)\b",
+    r"(?<=[tr]) (?:really |even )?(?:know|think|mind|worry|care|forget|hesitate|bother|understand|see|remember"
+    r"|recall|get|have|need|like|want|seem|work|been|had|heard|saw|seen|\w+[^e]ed|\w+[^su]s)\b",
     re.I,
 )
 _FOR_NOW = re.compile(r"\b(?:yet|now|until|today|this (?:time|task|change|pr))\b|先|暂时|まだ|пока", re.I)
@@ -52,7 +52,7 @@ _ENDING = re.compile(r"(?<=...)(?:(?<=(.))\1?(?:ing|ed)|es|e|s)$")
 _NAME = re.compile(r"(?<= )[A-Z][a-z]\w+")
 _FILLER = frozenset(
     "the an any all this that these those it its them they there to of in on at by for from with into and or but if is "
-    "are be as so do don not never ever no you your we our my me can could may please let now yet too also just ok "
+    "are be as so do don not never ever no you your user we our my me can could may please let now yet too also just ok "
     "okay yes go ahead fine feel free use make try unless until anything again actually without redacted".split()
 )
 
@@ -80,11 +80,11 @@ class Prohibition(Struct, omit_defaults=True):
     def stands_after(self, result: Result, step: int) -> bool:
         """Notes whether its subject has come up. It falls if the model has done the thing on the user's yes."""
         call = result.call
-        if not (call.path or call.script):
+        if not (call.path or call.script or call.job):
             self._note_data(result, step)
             return True
-        command = "" if call.path or call.is_safe_to_repeat else call.script[:RULE_CHARS].partition("\n")[0]
-        work = " ".join(call.path.split("/")[-3:]) + command
+        words = () if call.is_safe_to_repeat else (word for each in call.commands for word in each.words[:4])
+        work = " ".join([*call.path.split("/")[-3:], *(word for word in words if " " not in word)])[:_RESULT_CHARS]
         if self.yes_at and step - self.yes_at <= 2 and call.effect != "looks" and self._is_about(work):
             return False
         is_due = step - self.touched_at > _QUIET_STEPS if self.touched_at else step - self.step > STEPS_BACK
