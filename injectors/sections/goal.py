@@ -13,7 +13,8 @@ from injectors.sections.prohibitions import RULE_CHARS, STEPS_BACK, Prohibition,
 from injectors.sections.todos.section import Todos
 from injectors.text import Deferred, conceal, excerpt, says_something
 
-_STEPS_AFTER_COMPACTION = 3
+_REQUEST_STEPS = 10  # After a compaction, a request is quoted for this long.
+_NAMED_RULE_STEPS = 3
 _STORED_CHARS = 600
 _QUOTED_CHARS = 240
 _MAX_OPEN = 3
@@ -60,7 +61,7 @@ class Goal(Injector[UserRequests]):
         return mine
 
     def render(self, mine: UserRequests, view: View) -> list[Line]:
-        rules = [Line(f"user_rule: {view.quote(rule, RULE_CHARS)}", quotes=True) for rule in self._rules(mine, view)]
+        rules = self._rules(mine, view)
         if view.facts.goal:
             return [Line(f"goal: {view.excerpt(view.facts.goal, _STORED_CHARS)}", Urgency.IMPORTANT), *rules]
         if not self._request_is_due(mine, view):
@@ -81,21 +82,18 @@ class Goal(Injector[UserRequests]):
             return False
         if self.options.whole_bar:
             return said_at < mine.compacted_at or view.step - said_at > STEPS_BACK
-        return said_at < mine.compacted_at and view.step - mine.compacted_at < _STEPS_AFTER_COMPACTION
+        return said_at < mine.compacted_at and view.step - mine.compacted_at < _REQUEST_STEPS
 
-    def _rules(self, mine: UserRequests, view: View) -> list[str]:
-        if self.options.whole_bar:
-            return [rule.text for rule in mine.prohibitions]
-        touched, pinned = [], []
+    def _rules(self, mine: UserRequests, view: View) -> list[Line]:
+        lines = []
         for rule in mine.prohibitions:
             is_hidden = rule.step < mine.compacted_at
+            is_touched = rule.touched_at == view.step and (is_hidden or view.step - rule.step > STEPS_BACK)
             # A name tells when its rule applies. Nothing foretells a push, so once hidden such a rule stays in view.
-            is_pinned = is_hidden and (not rule.names or view.step - mine.compacted_at < _STEPS_AFTER_COMPACTION)
-            if rule.touched_at == view.step and (is_hidden or view.step - rule.step > STEPS_BACK):
-                touched.append(rule.text)
-            elif is_pinned:
-                pinned.append(rule.text)
-        return (pinned + touched)[-_MAX_SHOWN_RULES:]
+            is_pinned = is_hidden and (not rule.names or view.step - mine.compacted_at < _NAMED_RULE_STEPS)
+            if is_touched or is_pinned or self.options.whole_bar:
+                lines.append(Line(f"user_rule: {view.quote(rule.text, RULE_CHARS)}", quotes=True, pointed=is_touched))
+        return lines if self.options.whole_bar else sorted(lines, key=lambda line: line.pointed)[-_MAX_SHOWN_RULES:]
 
     def report(self, mine: UserRequests, view: View) -> dict[str, Any]:
         stated = view.facts.goal and conceal(view.facts.goal, view.secrets)

@@ -52,8 +52,8 @@ _ENDING = re.compile(r"(?<=...)(?:(?<=(.))\1?(?:ing|ed)|es|e|s)$")
 _NAME = re.compile(r"(?<= )[A-Z][a-z]\w+")
 _FILLER = frozenset(
     "the an any all this that these those it its them they there to of in on at by for from with into and or but if is "
-    "are be as so do don not never ever no you your user we our my me can could may please let now yet too also just ok "
-    "okay yes go ahead fine feel free use make try unless until anything again actually without redacted".split()
+    "are be as so do don not never ever no you your user we our my me can could may please let now yet too also just "
+    "ok okay yes go ahead fine feel free use make try unless until anything again actually without redacted".split()
 )
 
 

@@ -24,7 +24,7 @@ _SPACING = re.compile(r"[\s_'\"’-]+")
 _ASSENT = re.compile(
     r"(?:\W*+(?:(?:y|yes|yep|yeah|yup|ok|okay|k|sure|please|pls|plz|thanks|thank you|continue|proceed|resume|next"
     r"|go (?:on|ahead|for it)|go|carry on|keep going|do (?:it|that|so)|(?:looks|sounds) good|lgtm|good|great|fine"
-    r"|let['’]?s|with|option|number|both|all|of them|the|first|second|third|last|one|do"
+    r"|let['’]?s|with|option|number|both|all|of them|the|first|second|third|last|one"
     r"|right|correct|agreed|approved|confirm(?:ed)?|and|then|now|s[i\u00ed]|oui|ja|sim|weiter|contin[u\u00fa][ae]r?z?"
     r"|да|продолжай(?:те)?|хорошо|네|계속(?:해\w{0,3})?|[a-d]|\d)\b"
     r"|请?继续吧?|好的?|是的?|可以|行|对|嗯|确认|谢谢|はい|続けて(?:ください)?|お願いします))++\W*",

@@ -66,7 +66,7 @@ async def test_each_section_can_be_switched_off_alone(world, off):
 
 
 async def test_requests_are_quoted_once_they_lie_far_back_and_the_apps_goal_replaces_them(world):
-    agent = begin(world)
+    agent = begin(world, refresh="always")
     assert not lines(await after(agent, *chores(5)), "first_request")
     await agent.send("Which file?")
     block = await after(agent.user("The parser"))
@@ -88,7 +88,7 @@ async def test_constraints_of_the_config_and_the_app_are_in_every_block(world, d
 @everywhere
 async def test_outside_text_cannot_break_a_line_or_close_the_tag(world, dialect):
     slots = {"a": {"from_arguments": {"tool": "read", "path": "a"}}}
-    agent = begin(world, dialect, HOSTILE, slots=slots, tools={"read": {"limit": 99, "per": "a"}})
+    agent = begin(world, dialect, HOSTILE, refresh="always", slots=slots, tools={"read": {"limit": 99, "per": "a"}})
     agent.world.provider.strict = False
     await tell(agent, environment={HOSTILE: HOSTILE}, constraints=[HOSTILE])
     plan = ("write_todos", {"todos": [{"id": HOSTILE, "content": HOSTILE}]})
@@ -124,7 +124,7 @@ async def test_outside_text_cannot_break_a_line_or_close_the_tag(world, dialect)
 )
 async def test_secrets_reach_neither_the_block_nor_the_state(world, form, secret):
     text = form.format(secret)
-    agent = begin(world, request=text)
+    agent = begin(world, request=text, refresh="always")
     block = await after(agent, *chores(5), ("bash", {"api_key": secret, "command": text}, f"Error: {text}"))
     assert all("[redacted]" in line for line in [*lines(block, "error"), *lines(block, "first_request")])
     assert {"error", "first_request"} <= labels(block)

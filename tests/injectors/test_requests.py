@@ -27,7 +27,7 @@ def test_an_open_request_is_quoted_only_just_after_a_compaction():
     work = working_on("Fix it")
     assert not any(quoted(work.idle()) for _ in range(12))
     work.state.fold([HistoryCompacted()])
-    assert quoted(work) == quoted(work.idle(2)) == 'first_request: "Fix it"'
+    assert quoted(work) == quoted(work.idle(9)) == 'first_request: "Fix it"'
     assert not quoted(work.idle())
 
 

@@ -92,7 +92,16 @@ async def test_a_secret_slot_is_shown_as_set_and_its_value_nowhere(world, dialec
         "echo": {"from_result": {"tool": "repeat", "path": "@"}},
     }
     limits = {"enter": {"limit": 9, "per": "with"}}
-    agent = begin(world, dialect, f"It is {SECRET}", slots=config, serve_tools=["slots"], tools=limits, keep_history=20)
+    agent = begin(
+        world,
+        dialect,
+        f"It is {SECRET}",
+        slots=config,
+        serve_tools=["slots"],
+        tools=limits,
+        keep_history=20,
+        refresh="always",
+    )
     if source == "app":
         await tell(agent, slots={"phrase": SECRET}, constraints=[f"Never say {SECRET}"])
     elif source == "arguments":
