@@ -112,7 +112,8 @@ async def test_a_secret_slot_is_shown_as_set_and_its_value_nowhere(world, dialec
     cut_by_the_cap = f"Error: {'x' * 146} {SECRET}"
     moves = [plan, ("repeat", {}, f"You said {SECRET}"), ("enter", {"with": SECRET}, cut_by_the_cap)]
     block = await after(agent, *chores(4), *moves)
-    assert "slot: phrase is set" in block and lines(block, "error") and lines(block, "first_request")
+    assert "slot: phrase is set" in block and lines(block, "error")
+    assert lines(block, "first_request") or source == "set_slots"  # There the model has answered it.
     shown = [await agent.state(), await agent.world.get("conversations")]
     shown += [await agent.world.get("conversations/c1/handoff", form=form) for form in ("structured", "full")]
     assert "sesam" not in block + json.dumps(shown)
