@@ -13,7 +13,7 @@ from injectors.text import says_something
 from proxy.wire.slices import Json
 
 _LOOP_ALERTS = {"repeat", "cycle"}
-_QUOTED_REQUEST = re.compile(r'^(first_request|latest_request): "(.*)"$', re.M)
+_QUOTED_REQUEST = re.compile(r'(?:^|; )(first|earlier|latest)_request: "([^"]*)"', re.M)
 _COMPARED_LETTERS = 20
 
 

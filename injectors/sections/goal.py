@@ -19,7 +19,11 @@ _STORED_CHARS = 600
 _QUOTED_CHARS = 240
 _MAX_OPEN = 3
 _MAX_SHOWN_RULES = 5
-_GOES_ON = re.compile(r"\W*(?:please,? )?(?:continue|keep (?:going|working)|carry on|go on|proceed|resume)\b", re.I)
+_GOES_ON = re.compile(
+    r"(?:please,? )?(?:continue|keep (?:going|working)|carry on|go on|proceed|resume)"
+    r"(?: (?:working|on|with|the|your|task|work))*(?:[.!\n]|$| (?:until|(?:from )?where|whatever|if)\b)",
+    re.I,
+)
 
 
 class UserRequest(Struct, array_like=True):

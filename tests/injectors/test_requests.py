@@ -53,7 +53,10 @@ def test_an_answered_request_stays_finished_when_the_client_sets_the_model_going
     assert not quoted(work)
 
 
-@pytest.mark.parametrize("words", ["stop", "commit", "go to bed", "yes, but not the tests", "好的，先提交"])  # noqa: RUF001
+@pytest.mark.parametrize(
+    "words",
+    ["stop", "commit", "continue with the docs", "yes, but not the tests", "好的，先提交"],  # noqa: RUF001
+)
 def test_a_short_request_is_one_all_the_same(words):
     assert quoted(working_on("Fix it", ModelReplied(), words, HistoryCompacted())) == f'latest_request: "{words}"'
 
