@@ -3,25 +3,37 @@
 import json
 import re
 import shlex
+from collections.abc import Callable
 from functools import lru_cache
+from itertools import takewhile
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeGuard
 
 from msgspec import Struct
 
-from injectors.calls.edits import only_views, path_in, text_under
+from injectors.calls.edits import files_of_inline_program, only_views, path_in, text_under
 from injectors.calls.tool_names import ToolName, read_name
-from injectors.checks import only_checks
+from injectors.checks import checks_of, only_checks
 from injectors.shell import (
     PRINTERS,
+    Command,
     Commands,
     Effect,
     commands_in,
     effect_of,
+    formats,
+    is_code,
     is_edit,
     is_literal,
     is_read_only,
+    located,
+    read_by,
+    removed_by,
+    resolved,
+    rewritten_by,
+    stashes,
     swaps_the_tree,
+    written_by,
 )
 from injectors.text import as_text, clip, excerpt, lazy, short_digest
 
@@ -39,6 +51,8 @@ _ENDING_SIGNALS = ("-9", "-15", "-2", "-KILL", "-TERM", "-INT")
 _CTRL_C = re.compile(r"(?:\x03|\^C|C-c|\\u0003|\\x03)+\s*")
 _LOG = re.compile(r"[._](?:log|err|out)(?:\.\d+)?$|(?:^|/)logs?/")
 _SERVES = re.compile(r"\b(?:dev|serve|server|runserver|start|watch|up|preview|dashboard|uvicorn|gunicorn|vite|flask)\b")
+_AGENT_KEYS = ("subagent_type", "agent_type", "agent_name")
+_ONLY_READING_AGENT = re.compile(r"explor|^plan$|review|search|guide|investigat", re.I)
 _SETS_UP = frozenset(("cd", "export", "set", "source", "."))
 _SHORTEST_VALUE_CHARS = 60
 _program = attrgetter("program")
@@ -128,15 +142,78 @@ class Call(Struct, frozen=True, omit_defaults=True, dict=True):
     @lazy
     def effect(self) -> Effect:
         """The furthest that it goes: `sed -i … && pytest` acts."""
-        if self.commands and not self.tool.edits:
+        if self.commands and not self.is_to_an_editor:
             effects = {effect_of(each) for each in self.commands}
             return "acts" if "acts" in effects else "edits" if "edits" in effects else "looks"
         return "edits" if self.edits else "looks" if self.tool.edits or self.tool.is_lookup else "acts"
 
+    @property
+    def is_to_an_editor(self) -> bool:
+        """Copilot's `create` is one, which only its path tells from a tool that creates anything else."""
+        return self.tool.edits or (self.tool.words == ("create",) and bool(self.path))
+
     @lazy
     def edits(self) -> bool:
         """It edits, whatever else it does."""
-        return not only_views(self.named_arguments) if self.tool.edits else any(map(is_edit, self.commands))
+        return not only_views(self.named_arguments) if self.is_to_an_editor else any(map(is_edit, self.commands))
+
+    @lazy
+    def reads(self) -> list[str]:
+        """The files that it surely asks to see, whole or in part, from the agent's directory."""
+        if self.tool.reads_files or (self.tool.edits and self.tool.has_file_paths and not self.edits):
+            paths = self.named_arguments.get("paths")
+            return [resolved(path, self.directory) for path in (paths if _are_strings(paths) else [self.path]) if path]
+        return list(filter(is_literal, self._paths(read_by)))
+
+    @lazy
+    def rewrites(self) -> list[str]:
+        """The files, folders and patterns that it may change, beside those that it surely does."""
+        if (
+            self.is_to_an_editor
+            or self.effect == "looks"
+            or ("stash" in self.script and not self.swaps_the_tree and self.runs_git("stash"))
+        ):
+            return []
+        is_inline = any(
+            each.bare in (("python",), ("node",)) or each.bare[:2] == ("node", "-e") for each in self.commands
+        )
+        inline = files_of_inline_program(self.script) if is_inline else []
+        return self._paths(lambda each: inline if inline and each.program in ("python", "node") else rewritten_by(each))
+
+    def _paths(self, paths_of: Callable[[Command], list[str]]) -> list[str]:
+        if not any(map(paths_of, self.commands)):  # Most scripts are spared the cost of following directories.
+            return []
+        commands = (each for each in located(self.commands, self.directory) if not each[0].elsewhere)
+        return [resolved(path, directory) for command, directory in commands for path in paths_of(command)]
+
+    @property
+    def changes_code_after_its_checks(self) -> bool:
+        """As `pytest && sed -i …` does. Output that is piped into a file is no code."""
+        after = takewhile(lambda each: not checks_of(each, ""), reversed(self.commands))
+        return any(
+            (swaps_the_tree(each) and self.swaps_the_tree)
+            or (is_edit(each) and each.program != "tee" and any(map(is_code, written_by(each) + removed_by(each))))
+            for each in after
+        )
+
+    @property
+    def only_formats(self) -> bool:
+        """Whatever it `rewrites`, the code does what it did."""
+        return any(map(formats, self.commands)) and all(
+            formats(each) or not rewritten_by(each) for each in self.commands
+        )
+
+    @property
+    def delegates_work(self) -> bool:
+        """It starts or awaits a sub-agent, and not one of a kind that only reads."""
+        return self.tool.hears_from_an_agent and not _ONLY_READING_AGENT.search(
+            text_under(_AGENT_KEYS, self.named_arguments)
+        )
+
+    def runs_git(self, *subcommands: str) -> bool:
+        return "git" in self.script and any(
+            each.program == "git" and "".join(each.arguments[:1]) in subcommands for each in self.commands
+        )
 
     @property
     def is_safe_to_repeat(self) -> bool:
@@ -162,7 +239,13 @@ class Call(Struct, frozen=True, omit_defaults=True, dict=True):
 
     @property
     def swaps_the_tree(self) -> bool:
-        return any(map(swaps_the_tree, self.commands))
+        """A stash that the script pops again leaves the tree as it was."""
+        return any(swaps_the_tree(each) and (self.stashes or not stashes(each)) for each in self.commands)
+
+    @lazy
+    def stashes(self) -> int:
+        """Above 0 where git puts all changes aside, and below where it brings them back."""
+        return sum(map(stashes, self.commands)) if "stash" in self.script else 0
 
     @property
     def directory_change(self) -> DirectoryChange | None:

@@ -5,7 +5,16 @@ from collections.abc import Iterator
 from itertools import takewhile
 from typing import Any, NamedTuple
 
-from injectors.shell import Commands, applies_a_patch, is_literal, located, removed_by, resolved, written_by
+from injectors.shell import (
+    Commands,
+    applies_a_patch,
+    is_literal,
+    located,
+    removed_by,
+    resolved,
+    spells_out_its_text,
+    written_by,
+)
 
 MAX_CHANGES = 500
 _PATH_KEYS = (
@@ -14,6 +23,12 @@ _PATH_KEYS = (
 )  # fmt: skip
 _PATCH_HEADER = re.compile(r"^\*\*\* (Add File|Update File|Delete File|Move to): ([^\n]+)", re.M)
 _DIFF_HEADER = re.compile(r"^--- (?:a/)?([^\t\n]++).*\n\+\+\+ (?:b/)?([^\t\n]+)", re.M)
+_WRITES_A_FILE = re.compile(r"write_text\(|writeFileSync\(|open\([^()\n]{1,200}, ?['\"][wa]['\"]")
+_QUOTED_FILE = re.compile(r"""['"]([\w./-]{1,200}\.[a-z]{1,5})['"]""")
+_FILE_NAME = re.compile(r"(?<![\w./-])[\w./-]{1,200}\.[a-z]{1,5}(?![\w(])")
+_SAYS_CHANGED = re.compile(r"\b(?:changed|edited|updated|modified|fixed|rewrote|refactored|added|created)\b", re.I)
+_NEGATES = re.compile(r"\b(?:no|not|never|nothing|should|be)\b|n't", re.I)
+_REPORT_CHARS = 20_000
 _RARELY_FAILS = frozenset(("cd", "mkdir", "cat", "echo", "printf", "tee", "sed", "gsed"))
 
 
@@ -22,6 +37,8 @@ class Change(NamedTuple):
     deleted: bool = False
     clears: bool = False
     """No change by itself: whatever was written at or under the path, which may be a pattern, is gone."""
+    is_unseen: bool = False
+    """The call does not spell the new text out, as `cp` and `sed -i` do not."""
 
 
 def path_in(holder: Any) -> str:
@@ -59,19 +76,39 @@ def changes_by_shell(script: str, commands: Commands, start: str, *, ended: bool
     surely_ran = len(commands) if ended else 0
     if failed:  # Only the plain writes with which it opens, as in `sed -i … && pytest`.
         surely_ran = len(list(takewhile(lambda command: command.program in _RARELY_FAILS, commands[:-1])))
-    joint_before = ""
+    joint_before, is_spelled_out = "", False
     for at, (command, directory) in enumerate(located(commands, start)):
         is_certain = at < surely_ran and not command.masked and joint_before != "||"
+        if command.program != "tee" or joint_before != "|":
+            is_spelled_out = command.program == "tee" or spells_out_its_text(command)
         joint_before = command.then
         if command.elsewhere:
             continue
         if is_certain:
             patched = _by_patch(script.replace("*** Begin Patch", "\n")) if applies_a_patch(command) else []
-            for change in (*patched, *map(Change, written_by(command))):
+            for change in (*patched, *(Change(path, is_unseen=not is_spelled_out) for path in written_by(command))):
                 if is_literal(whole := resolved(change.path, directory)):
-                    yield Change(whole, change.deleted)
+                    yield change._replace(path=whole)
         if not failed or at <= surely_ran:
             yield from (Change(resolved(path, directory), clears=True) for path in removed_by(command))
+
+
+def files_of_inline_program(script: str) -> list[str]:
+    """The file that a program such as `python -c` writes, where it names only one."""
+    named = set(_QUOTED_FILE.findall(script)) if _WRITES_A_FILE.search(script) else set()
+    return list(named) if len(named) == 1 else []
+
+
+def files_reported_changed(report: str) -> list[str]:
+    """Those that a sub-agent names beside a word such as "changed", or in a list under one."""
+    found, is_change = [], False
+    for line in filter(None, map(str.strip, report[:_REPORT_CHARS].splitlines())):
+        is_change = bool(_SAYS_CHANGED.search(line) and not _NEGATES.search(line)) or (
+            is_change and line[0] in "-*123456789"
+        )
+        if is_change:
+            found += _FILE_NAME.findall(line)
+    return found
 
 
 def _by_patch(patch: str) -> list[Change]:

@@ -17,11 +17,15 @@ _ACTING = _EDITING | frozenset(
 _EDITING_A_FILE = frozenset("create save append update modify overwrite delete remove move".split())
 _NO_EDIT = frozenset("read get view list show preview stdin todo todos".split())
 _NO_FILES = frozenset("http api request query vault secret memory".split())
+_READING_FILES = re.compile(
+    r"read|view|cat|(?:\w+ )?(?:read|view|open) (?:text |many |multiple )?files?|(?:file|fs) read"
+)
 _CHECKING = re.compile(r"tests?|build|compile|lint|check|typecheck")
 _SHELL = re.compile(r"bash|shell|terminal|command", re.I)
 _WAITING = re.compile(r"(?:^|[_.-])(?:wait|sleep)|Wait|Sleep")
 _POLLING = re.compile(r"stdin|output|wait|poll", re.I)
 _AGENT = re.compile(r"task|(?:spawn_|run_?|sub)?agent", re.I)
+_AGENT_REPORTS = (("wait", "agent"), ("read", "agent"))
 _ASKING = re.compile(r"(?<![a-z])ask(?![a-z])|question|human|clarif|(?<!t)ask_?user|user_?input", re.I)
 
 
@@ -36,11 +40,13 @@ class ToolName:
         self.edits = bool(edits) and not words & _NO_EDIT
         self.has_file_paths = "file" in words or not words & _NO_FILES
         """The `path` of `http_patch` or `vault_write` is of another kind."""
+        self.reads_files = bool(_READING_FILES.fullmatch(" ".join(self.words)))
         self.checks = not words & _ACTING and any(map(_CHECKING.fullmatch, self.words[-1:]))
         self.is_shell = bool(_SHELL.search(name))
         self.waits = bool(_WAITING.search(name))
         self.polls = bool(_POLLING.search(name))
         self.starts_an_agent = bool(_AGENT.fullmatch(name))
+        self.hears_from_an_agent = self.starts_an_agent or self.words in _AGENT_REPORTS
         self.asks_a_person = bool(_ASKING.search(name))
 
 

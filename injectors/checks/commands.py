@@ -153,6 +153,8 @@ def _normalised(program: str, arguments: Words, directory: str) -> tuple[Words, 
     """The command under its usual name with the subcommand next, and the directory in which it runs."""
     if program == "go" and arguments[:1] == ("-C",):
         arguments, directory = arguments[2:], resolved("".join(arguments[1:2]), directory)
+    elif program == "go":  # With `-c` it compiles the tests, and runs none.
+        arguments = tuple("-run=^$" if word == "-c" else word for word in arguments)
     elif program == "cargo":
         arguments = tuple(dropwhile(lambda word: word.startswith(("+", "-")), arguments))
     elif program == "pnpm":  # Its `-r` takes no value.

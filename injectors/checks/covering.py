@@ -1,17 +1,20 @@
 """Tells whether a later run checked all that an earlier one did."""
 
 import re
+from posixpath import basename
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from injectors.checks.commands import Check
 from injectors.checks.outcomes import CheckOutcome
+from injectors.checks.output import MAX_NAMES
 from injectors.checks.runners import PROGRAMS, RUNNERS
 from injectors.shell import is_absolute, is_within, resolved
 
 _BY_NAME = frozenset(("-k", "-run", "-t", "--testNamePattern", "--test-name-pattern", "-g", "--grep", "-Dtest"))
 _WHOLE_TASK = re.compile(r"(?:tests?|lint|type-?check|check|verify|ci)(?:[:_-](?:all|ci))?")
+_FINDS_ITS_PROJECT = ("mise ", "just ", "task ", "rake ")  # From any folder of it.
 _FIX_SUFFIX = re.compile(r"[:_-]fix$")
 _WHOLE_SUFFIX = re.compile(r"[:_-](?:all|ci|cov|coverage|run)$")
 
@@ -28,7 +31,8 @@ class CheckRun(Struct, omit_defaults=True):
     """The commands that a task echoed as it ran them."""
     job: str = ""
     rerun_at: int = 0
-    """The step of a later run whose outcome was not seen."""
+    """The step of a later run whose outcome was not seen, or that may have checked something else."""
+    red_files: list[str] = []
 
 
 def covers(new: CheckRun, old: CheckRun) -> bool:
@@ -39,6 +43,61 @@ def covers(new: CheckRun, old: CheckRun) -> bool:
     if culprits and all(any(_includes(check, inner) for check in ran) for inner in culprits):
         return True
     return _shows_the_same_runner(new, old)
+
+
+def settles(passed: CheckRun, red: CheckRun) -> bool:
+    """Whether a pass shows that what was red is mended, although it may have checked less."""
+    for check in (passed.check, *passed.inner):
+        ours, theirs = _aligned(check, red.check)
+        if check in passed.inner and theirs.directory and is_within(theirs.directory, ours.directory):
+            ours = replace(ours, directory=theirs.directory)  # A task echoes its workspaces' commands as its own.
+        if _includes(ours, theirs) or _has_compiled(ours, theirs, red):
+            return True
+        is_same_runner = not {ours.family, *passed.families}.isdisjoint(red.families)
+        if is_same_runner and _are_nested(ours, theirs) and _reran_the_failures(ours, red):
+            return True
+    return False
+
+
+def may_cover(passed: CheckRun, red: CheckRun) -> bool:
+    """As a whole task that does not show what it ran, or the same command in a subfolder, which may be a project."""
+    ours, theirs = _aligned(passed.check, red.check)
+    if ours.text == theirs.text and ours.runner == theirs.runner:
+        return _are_nested(ours, theirs)
+    is_wider = ours.kind in ("any", theirs.kind) or (ours.kind, theirs.kind) == ("build", "types")
+    is_opaque = ours.task and not (ours.filters or passed.inner or (passed.families and ours.kind != "build"))
+    return bool(is_wider and is_opaque and theirs.family) and is_within(theirs.directory, ours.directory)
+
+
+def _has_compiled(ours: Check, theirs: Check, red: CheckRun) -> bool:
+    """Tests that have passed have compiled, whichever of them were picked."""
+    compiler = RUNNERS[ours.family].compiler if ours.family and ours.kind == "test" else ""
+    did_not_compile = compiler in red.families and not red.failing and theirs.kind in ("test", "build")
+    return did_not_compile and _reaches(ours, theirs)
+
+
+def _reran_the_failures(ours: Check, red: CheckRun) -> bool:
+    """It picks each failed test by its name, or else each file in which one failed."""
+    if not red.failing or not set(red.check.extras) <= set(ours.extras):
+        return False
+    options = [each.partition("=")[::2] for each in ours.filters]
+    paths = [*ours.targets, *(value for key, value in options if not key)]
+    if picks := [(key, value) for key, value in options if key]:
+        alone = [(f"{key}={value}", f"{key}={test}") for key, value in picks for test in red.failing]
+        return len(red.failing) <= MAX_NAMES and all(_admits(a, replace(ours, filters=(b,))) for a, b in alone)
+    if len(red.failing) <= MAX_NAMES and {basename(path) for path in paths}.issuperset(red.failing):
+        return True
+    paths = [path.removesuffix("/*").removeprefix("./") for path in paths]
+    is_listed = 0 < len(red.red_files) <= MAX_NAMES
+    return is_listed and all(any(_is_same_path(path, file) for path in paths) for file in red.red_files)
+
+
+def _is_same_path(one: str, other: str) -> bool:
+    return f"/{one}".endswith(f"/{other}") or other.endswith(f"/{one}")
+
+
+def _are_nested(one: Check, other: Check) -> bool:
+    return is_within(one.directory, other.directory) or is_within(other.directory, one.directory)
 
 
 def _shows_the_same_runner(new: CheckRun, old: CheckRun) -> bool:
@@ -95,7 +154,8 @@ def _without_projects(new: str, old: str) -> tuple[str, str]:
 
 def _aligned(new: Check, old: Check) -> tuple[Check, Check]:
     """A shell whose directory is not known is taken to be where the other run was."""
-    if not new.directory and is_absolute(old.directory):
+    finds_its_project = new.runner.startswith(_FINDS_ITS_PROJECT) and new.runner == old.runner and _are_nested(new, old)
+    if finds_its_project or (not new.directory and is_absolute(old.directory)):
         return replace(new, directory=old.directory), old
     if not old.directory and is_absolute(new.directory):
         return new, replace(old, directory=new.directory)
@@ -106,7 +166,16 @@ def _reaches(new: Check, old: Check) -> bool:
     if new.directory != old.directory and not (new.targets or old.program.recursive):
         return False
     ours, theirs = ([resolved(each, check.directory) for each in check.targets or (".",)] for check in (new, old))
-    return all(any(is_within(target, wider) or target.startswith(wider + "[") for wider in ours) for target in theirs)
+    return all(any(_holds(wider, target) for wider in ours) for target in theirs)
+
+
+def _holds(wider: str, target: str) -> bool:
+    """Where the directory is not known, a relative path is taken for the end of an absolute one."""
+    if is_absolute(wider) and not is_absolute(target):
+        return any(wider.endswith(f"/{target[: end.start()]}") for end in re.finditer("/|$", target))
+    if is_absolute(target) and not is_absolute(wider):
+        return not wider or f"/{wider}/" in f"{target}/"
+    return is_within(target, wider) or target.startswith(wider + "[")
 
 
 def _admits(narrowing: str, old: Check) -> bool:

@@ -48,7 +48,7 @@ def _conclusion(
     signs = _signs_of(placed, checks, evidence)
     red, green = _red_and_green(placed, signs, evidence)
     own = 0 if _passed_in_silence(placed, evidence, code) else _own_code(placed, code, output)
-    if not signs and _never_started(own, evidence):
+    if (not signs and _never_started(own, evidence)) or (evidence.wrong_path and own != 0 and not green):
         return None
     if check.kind == "test" and evidence.nothing_tested and not signs:
         return Conclusion("unknown")

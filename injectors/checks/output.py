@@ -54,6 +54,15 @@ _NEVER_STARTED = [
         "could not determine executable", r"service \S+ is not running", "Cannot connect to the Docker",
     )
 ]  # fmt: skip
+# A checker that is given a wrong path reports it as it would a fault in the code.
+_WRONG_PATH = re.compile(
+    r"E902 (?:No such file|FileNotFound)|mypy: (?:can't|error: cannot) read file|F0001: No module"
+    r"|No files matching the pattern"
+    r"|error TS(?:505[78]|6053):|: directory not found|no Go files in |(?:cannot find|does not contain) main module"
+    r"|go\.mod file not found|could not find `Cargo\.toml`|no test target named|did not match any packages"
+    r"|no POM in this directory|error MSB100[39]|No files were processed|File or directory \S+ does not exist"
+)
+_RED_FILE = _line_pattern(r"(?:FAIL(?:ED)?|ERROR)[ \t]+([\w@.-]*[./][\w@./-]+)")
 _SUMMARY = _line_pattern("|".join(each.summary[0] for each in RUNNERS.values() if each.summary != NEVER))
 _NOTHING_TESTED = _line_pattern("|".join(each.empty[0] for each in RUNNERS.values() if each.empty != NEVER))
 _LINES_OF = {
@@ -82,6 +91,9 @@ class Evidence(Struct, omit_defaults=True):
     nothing_tested: bool = False
     lines: int = 0
     printed: bool = False
+    wrong_path: bool = False
+    red_files: list[str] = []
+    """The first files or packages in which tests failed, and one more if there are more."""
 
     def followed_by(self, later: "Evidence") -> "Evidence":
         signs = {key: self.signs.get(key, "") + later.signs.get(key, "") for key in self.signs | later.signs}
@@ -94,6 +106,8 @@ class Evidence(Struct, omit_defaults=True):
             self.nothing_tested or later.nothing_tested,
             self.lines + later.lines,
             self.printed or later.printed,
+            self.wrong_path or later.wrong_path,
+            list(dict.fromkeys(self.red_files + later.red_files))[: MAX_NAMES + 1],
         )
 
 
@@ -117,6 +131,10 @@ def read_output(output: str, checks: list[Check]) -> Evidence:
         if "r" in signs:
             names = dict.fromkeys(map(_captured, _line_pattern(RUNNERS[family].failing[0]).finditer(text)))
             evidence.failing[family] = list(names)[: MAX_NAMES + 1]
+    if any(evidence.failing.values()):
+        evidence.red_files = list(dict.fromkeys(_RED_FILE.findall(text)))[: MAX_NAMES + 1]
+    else:
+        evidence.wrong_path = bool(_WRONG_PATH.search(text, 0, 600))
     return evidence
 
 

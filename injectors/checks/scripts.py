@@ -50,7 +50,7 @@ def checks_in(script: str, commands: Commands, start: str, patterns: tuple[re.Pa
     found: list[tuple[int, Check]] = []
     stashed = False
     for at, (command, directory) in enumerate(located(commands[:_MAX_COMMANDS], start)):
-        if command.words[:2] == ("git", "stash"):  # What runs meanwhile checks other code than the agent's.
+        if command.bare[:2] == ("git", "stash"):  # What runs meanwhile checks other code than the agent's.
             stashed = not {"pop", "apply", "list", "show", "drop"}.intersection(command.words)
         elif not stashed:
             found += [(at, check) for check in checks_of(command, excerpt(directory, 200), patterns)]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from injectors.calls import MAX_CHANGES, Call, Change, changes_by_shell, changes_by_tool
+from injectors.calls import MAX_CHANGES, Call, Change, changes_by_shell, changes_by_tool, files_reported_changed
 from injectors.checks import (
     Conclusion,
     Evidence,
@@ -32,10 +32,12 @@ _EDGE_CHARS = 2000
 _LISTING_CHARS = 200_000
 _OUR_TAG = re.compile(r"<\s{0,3}/?\s{0,3}agent_status", re.I)
 _DID_NOT_WRITE = re.compile(
-    r"^(?:g?sed|tee|mkdir|rm|mv):|^(?:cat|cd|\(eval\)|(?:/\w+)*/?(?:ba|z|da)?sh):.{0,300}"
+    r"^(?:g?sed|tee|mkdir|rm|mv|cp):|^(?:cat|cd|\(eval\)|(?:/\w+)*/?(?:ba|z|da)?sh):.{0,300}"
     r"(?:o such file|denied|not permitted|Read-only|can't cd|cannot create|syntax error|parse error|unexpected EOF)",
     re.M,
 )
+_DID_NOT_FINISH = re.compile(r"<tool_use_error>|timed out|interrupted|aborted|hook error|blocked by", re.I)
+_CHANGED_NOTHING = re.compile(r"^(?:\d+ files? left unchanged|Already (?:up.to.date|on ')|No local changes)", re.M)
 # `cd nowhere && make; echo done` ends well although it never moved.
 _DID_NOT_STAY = any_of([[r"\bcd:"], *(client.directory_resets for client in CLIENTS)])
 
@@ -160,11 +162,11 @@ class Result:
     def changes(self) -> list[Change]:
         """The files that the call surely changed, by their whole paths where the directory is known."""
         call = self.call
-        may_change = call.edits if call.tool.edits else call.script and any(map(may_change_files, call.commands))
+        may_change = call.edits if call.is_to_an_editor else call.script and any(map(may_change_files, call.commands))
         if self.is_declined or not may_change:
             return []
         directory, found = resolved(call.directory, self.cwd), []
-        if call.tool.edits:
+        if call.is_to_an_editor:
             if call.tool.has_file_paths and self.has_ended and not self.failed:
                 named = changes_by_tool(call.name, call.arguments)
                 found = [Change(resolved(each.path, directory), each.deleted) for each in named]
@@ -175,6 +177,17 @@ class Result:
             if found and _DID_NOT_WRITE.search(self.output[:_EDGE_CHARS]):
                 return []
         return [change for change in found[:MAX_CHANGES] if 0 < len(change.path) <= _MAX_PATH_CHARS]
+
+    @lazy
+    def possible_changes(self) -> list[str]:
+        """The files, folders and patterns that git, a formatter, a program or a sub-agent may have changed."""
+        if self.is_declined:
+            return []
+        if self.call.delegates_work:
+            return [resolved(path, self.cwd) for path in files_reported_changed(self.output)]
+        if not (self.call.script and self.call.rewrites) or _CHANGED_NOTHING.search(self.output[:_EDGE_CHARS]):
+            return []
+        return [resolved(path, self.cwd) for path in self.call.rewrites[:MAX_CHANGES]]
 
     @property
     def moved_to(self) -> str | None:
@@ -221,6 +234,8 @@ class Result:
         code = self.exit_code
         if code is None and not self.failed and self.is_error is False:
             code = 0 if self.call.name in self._phrases.flagging_shells else None  # It would have flagged any other.
+        elif code is None and self.failed and self.is_error and not _DID_NOT_FINISH.search(self.text[:_EDGE_CHARS]):
+            code = 1
         ends = f"{self.output[-_EDGE_CHARS:]}\n{self.text[-_EDGE_CHARS:]}"
         return conclusions_of(checks, evidence, code if self.has_ended else None, ends)
 

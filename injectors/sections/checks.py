@@ -6,11 +6,11 @@ from typing import Any
 from msgspec import Struct
 
 from injectors.base import Injector, Line, Urgency, View
-from injectors.checks import MAX_NAMES, Check, CheckRun, Evidence, ScriptCheck, covers
+from injectors.checks import MAX_NAMES, Check, CheckRun, Evidence, ScriptCheck, covers, may_cover, settles
 from injectors.events import Event, ModelReplied, UserSaid
 from injectors.results import Result
 from injectors.sections.jobs import FORGOTTEN_AFTER
-from injectors.shell import is_literal, is_scratch, relative
+from injectors.shell import is_code, is_literal, is_scratch, relative
 from injectors.text import counted
 
 _MAX_RUNS = 12
@@ -19,6 +19,8 @@ _REDS_SHOWN = 2
 _NAMES_SHOWN = 3
 _GREEN_SHOWN_FOR = 30  # Steps.
 _COMMAND_CHARS = 60
+_IN_SIGHT_FOR = 2  # Steps, for which the model can see a run for itself.
+_FRESH_FOR = 12  # Steps. After these, the work has usually turned to something else.
 
 
 class Awaited(Struct, omit_defaults=True):
@@ -39,7 +41,23 @@ class CheckRuns(Struct, omit_defaults=True):
     asked_at: int = 0
     """The step at which the user last spoke after a check."""
     swapped_at: int = 0
-    """The step at which git last replaced the working tree, as `git pull` does."""
+    """The step at which git, a program or a sub-agent may last have changed the code."""
+    edited_at: int = 0
+    """The step of the last edit of code after a check."""
+    wrapping_up_at: int = 0
+    """The step at which the model last ran a check, or looked over its changes, as it does before it hands them in."""
+
+    @property
+    def is_green(self) -> bool:
+        """A check has passed since the last edit of code, and none is red."""
+        has_passed = any(
+            run.outcome == "passed" and not (run.edits or run.rerun_at) and self.is_on_this_tree(run)
+            for run in self.runs
+        )
+        return has_passed and all(run.outcome != "failed" for run in self.runs)
+
+    def is_on_this_tree(self, run: CheckRun) -> bool:
+        return run.step + 1 >= self.swapped_at
 
 
 def names_its_failures(result: Result, view: View) -> bool:
@@ -66,7 +84,11 @@ class Checks(Injector[CheckRuns]):
 
     def render(self, mine: CheckRuns, view: View) -> list[Line]:
         reds = [run for run in reversed(mine.runs) if run.outcome == "failed"]
-        shown = [*reds[:_REDS_SHOWN], *_green_worth_showing(mine, view)]
+        greens = _green_worth_showing(mine, view)
+        if not self.options.whole_bar:
+            greens = [] if reds else [run for run in greens if _is_due_again(run, mine, view)]
+            reds = [run for run in reds if _is_still_open(run, mine, view)]
+        shown = [*reds[:_REDS_SHOWN], *greens]
         if not shown:
             return []
         cwd = view.cwd
@@ -95,16 +117,40 @@ class Checks(Injector[CheckRuns]):
 
 def _take_result(mine: CheckRuns, result: Result, view: View) -> None:
     mine.red_call = ""
-    if mine.runs and result.changes:
-        paths = [change.path for change in result.changes if not change.clears or _is_a_file(change.path)]
-        for run in mine.runs:
-            run.edits += any(not is_scratch(path, result.cwd, run.check.directory) for path in paths)
-    if mine.runs and not result.is_declined and result.call.swaps_the_tree:
-        mine.swapped_at = view.step
+    changes_last = bool(result.checks) and result.call.changes_code_after_its_checks
+    if mine.runs and not changes_last:
+        _take_changes(mine, result, view)
     if mine.awaited and result.call.job in mine.awaited:
         _follow(mine, result.call.job, result, view)
     elif result.checks:
         _begin(mine, result.checks, result, view)
+    if changes_last:
+        _take_changes(mine, result, view)
+
+
+def _take_changes(mine: CheckRuns, result: Result, view: View) -> None:
+    call = result.call
+    if result.is_declined:
+        return
+    paths = [change.path for change in result.changes if not change.clears or _is_a_file(change.path)]
+    if call.delegates_work:
+        paths += result.possible_changes
+    for run in mine.runs if paths or result.possible_changes else ():
+        projects = (result.cwd, run.check.directory)
+        if any(is_code(path, *projects) for path in paths):
+            run.edits, mine.edited_at = run.edits + 1, view.step
+        elif run.outcome == "failed":  # Even a formatter or an edit of docs may mend it.
+            run.edits += any(not is_scratch(path, *projects) for path in paths + result.possible_changes)
+    is_delegated = call.delegates_work and not result.failed
+    if is_delegated and not result.is_red:  # The sub-agent may have mended them, and its runs are not in this history.
+        for run in mine.runs:
+            run.outcome = "unknown" if run.outcome == "failed" else run.outcome
+    is_rewritten = not (paths or call.only_formats) and any(map(is_code, result.possible_changes))
+    if is_delegated or is_rewritten or (call.swaps_the_tree and result.possible_changes):
+        follows_a_run_of_this_step = any(run.step + 1 == view.step for run in mine.runs)
+        mine.swapped_at = view.step + follows_a_run_of_this_step
+    if result.checks or (call.runs_git("status", "diff", "add") and not call.runs_git("commit")):
+        mine.wrapping_up_at = view.step
 
 
 def _is_a_file(path: str) -> bool:
@@ -155,12 +201,15 @@ def _conclude(
     red_families = [name for each in conclusions if each and each.outcome == "failed" for name in each.families]
     for placed, conclusion in zip(checks, conclusions, strict=True):
         if not conclusion:
+            for old in mine.runs:  # It may have run all the same.
+                old.rerun_at = step if old.outcome == "passed" and old.check == placed.check else old.rerun_at
             continue
         outcome = "unknown" if not result.has_ended and conclusion.outcome == "passed" else conclusion.outcome
         run = CheckRun(placed.check, outcome, step, edits, families=conclusion.families)
         run.inner = _echoed_by(placed, evidence)
         if outcome == "failed":
             run.failing = _failing(conclusion.families, red_families, evidence)
+            run.red_files = evidence.red_files if run.failing else []
             mine.red_call = result.call.digest if run.failing else mine.red_call
         elif outcome == "unknown":
             _drop_reds_seen_to_pass(mine, run, result)
@@ -188,7 +237,11 @@ def _drop_reds_seen_to_pass(mine: CheckRuns, rerun: CheckRun, result: Result) ->
 def _record(mine: CheckRuns, new: CheckRun) -> None:
     kept = []
     for old in mine.runs:
-        if (old.job and old.job == new.job) or not covers(new, old) or _may_have_stopped_before(new, old):
+        if old.outcome == "failed" and new.outcome in ("passed", "unknown") and not covers(new, old):
+            if not (is_settled := settles(new, old)) or new.outcome == "unknown":
+                old.rerun_at = new.step if is_settled or may_cover(new, old) else old.rerun_at
+                kept.append(old)
+        elif (old.job and old.job == new.job) or not covers(new, old) or _may_have_stopped_before(new, old):
             kept.append(old)
         elif old.outcome == "failed" and new.outcome in ("unknown", "running"):
             old.rerun_at = new.step
@@ -209,9 +262,27 @@ def _green_worth_showing(mine: CheckRuns, view: View) -> list[CheckRun]:
     tests = [run for run in mine.runs if run.check.kind in ("test", "any")]
     for run in tests[-1:] or [run for run in mine.runs[-1:] if run.edits]:
         is_current = run.edits or (run.step >= mine.asked_at and view.step - run.step <= _GREEN_SHOWN_FOR)
-        if run.outcome == "passed" and is_current and run.step + 1 >= mine.swapped_at:
+        if run.outcome == "passed" and is_current and mine.is_on_this_tree(run):
             return [run]
     return []
+
+
+def _is_still_open(red: CheckRun, mine: CheckRuns, view: View) -> bool:
+    """It is out of sight, nothing may have settled it, and the work has not turned away from it."""
+    age = view.step - red.step
+    if age <= _IN_SIGHT_FOR or red.rerun_at or not mine.is_on_this_tree(red):
+        return False
+    return age <= (_FRESH_FOR if red.step < mine.asked_at else _GREEN_SHOWN_FOR) or mine.wrapping_up_at == view.step
+
+
+def _is_due_again(green: CheckRun, mine: CheckRuns, view: View) -> bool:
+    """Code has changed since, and the model may be about to take the work for done."""
+    if not green.edits or green.rerun_at or view.step - green.step <= _IN_SIGHT_FOR:
+        return False
+    idle = view.step - mine.edited_at
+    is_between_edits = 0 < idle <= _IN_SIGHT_FOR
+    is_at_work = mine.edited_at > mine.asked_at and idle <= _FRESH_FOR
+    return (is_at_work and not is_between_edits) or mine.wrapping_up_at == view.step
 
 
 def _described(run: CheckRun, cwd: str, view: View) -> str:

@@ -1,13 +1,16 @@
-"""`files`: what successful edit, write and patch calls changed."""
+"""`files`: those that have changed since the model read them, one that it reads again unchanged, and all changed."""
 
+import re
+from posixpath import basename, splitext
 from typing import Any
+from zlib import crc32
 
 from msgspec import Struct
 
 from injectors.base import Injector, Line, Urgency, View
-from injectors.events import Event
+from injectors.events import Event, HistoryCompacted, UserSaid
 from injectors.results import Result
-from injectors.shell import is_scratch, is_within, lies_under, relative
+from injectors.shell import is_scratch, is_within, lies_under, relative, resolved
 from injectors.text import excerpt, short_digest
 
 _MAX_PATHS = 64
@@ -15,6 +18,21 @@ _MAX_OLDER = 1000
 _PATH_CHARS = 300
 _NAMES_CHARS = 56
 _WHOLE_NAME_CHARS = 24
+_MAX_READINGS = 32
+_OUTDATED_SHOWN = 3
+_LISTED_AT_AGES = range(2, 8)  # In steps: once the change has left the last few messages, and not for long.
+_SEARCHED_CHARS = 20_000
+_SHORT_RESULT_CHARS = 300
+
+
+class Reading(Struct, array_like=True):
+    step: int
+    digest: str
+    """Of what the model saw. Empty once the file has been edited."""
+    changed_at: int = 0
+    is_sure: bool = False
+    named_at: int = 0
+    """The step at which a message last named the file, once it had changed."""
 
 
 class ChangedFiles(Struct, omit_defaults=True):
@@ -23,6 +41,18 @@ class ChangedFiles(Struct, omit_defaults=True):
     older: list[str] = []
     """Digests of the paths that no longer fit, so that each is counted once."""
     first_step: int = 0
+    stashed: dict[str, bool] = {}
+    """The `paths` that `git stash` has put aside."""
+    readings: dict[str, Reading] = {}
+    """Oldest first, by the path from `root`."""
+    root: str = ""
+    """The directory at the first reading. It keeps the stored paths short."""
+    reread: tuple[str, int] | None = None
+    """The file that the last result showed again unchanged, and the step of that result."""
+
+    @property
+    def outdated(self) -> dict[str, Reading]:
+        return {key: reading for key, reading in self.readings.items() if reading.changed_at}
 
     @property
     def total(self) -> int:
@@ -33,20 +63,44 @@ class Files(Injector[ChangedFiles]):
     name = "files"
     stored_as = "built-in files"
     slice_type = ChangedFiles
-    observed_events = (Result,)
+    observed_events = (Result, UserSaid, HistoryCompacted)
 
     def observe(self, mine: ChangedFiles, event: Event, view: View) -> ChangedFiles:
-        if isinstance(event, Result):
-            for change in event.changes:
-                path = excerpt(change.path, _PATH_CHARS)
-                if change.clears:
-                    _forget(mine, path)
-                else:
-                    _note(mine, path, change.deleted, event.cwd)
-                    mine.first_step = mine.first_step or view.step
+        if isinstance(event, Result) and not event.is_declined:
+            if mine.readings:
+                _outdate_readings(mine, event, view.step)
+                _note_mentions(mine, event, view.step)
+            _note_readings(mine, event, view.step)
+            _note_changes(mine, event, view.step)
+        elif isinstance(event, UserSaid):
+            for key, reading in mine.outdated.items():
+                if _names(event.text, key, by_stem=True):
+                    reading.named_at = view.step
+        elif isinstance(event, HistoryCompacted):  # What the model had read is gone, so it does well to read again.
+            mine.readings = mine.outdated
         return mine
 
     def render(self, mine: ChangedFiles, view: View) -> list[Line]:
+        lines = self._outdated_line(mine, view)
+        if mine.reread and mine.reread[1] == view.step and (reading := mine.readings.get(mine.reread[0])):
+            when = "before" if view.partial else f"at step {reading.step}"
+            text = f"files: you read this text of {_shown(mine.reread[0], mine, view)} {when}, and it is unchanged"
+            lines.append(Line(text, gist="", quotes=True))
+        return lines + self._changed_line(mine, view) if self.options.whole_bar else lines
+
+    def _outdated_line(self, mine: ChangedFiles, view: View) -> list[Line]:
+        """A small model acts on a file that is named when it matters. A list of all at that moment misleads it."""
+        outdated = mine.outdated
+        named = [key for key, each in outdated.items() if each.named_at == view.step]
+        listed = [key for key, each in outdated.items() if view.step - each.changed_at in _LISTED_AT_AGES]
+        if not (keys := (named or (list(outdated) if self.options.whole_bar else listed))[-_OUTDATED_SHOWN:]):
+            return []
+        has, it = ("have", "them") if keys[1:] else ("has", "it")
+        has = has if all(outdated[key].is_sure for key in keys) else "may have"
+        text = f"files: {', '.join(_shown(key, mine, view) for key in keys)} {has} changed since you read {it}"
+        return [Line(f"{text}. Read {it} again first." if named else text, quotes=True, pointed=bool(named))]
+
+    def _changed_line(self, mine: ChangedFiles, view: View) -> list[Line]:
         if not mine.paths or mine.first_step == view.step:  # The model has just seen these edits' results.
             return []
         cwd = view.cwd
@@ -68,10 +122,106 @@ class Files(Injector[ChangedFiles]):
         return {"files": [view.excerpt(path, _PATH_CHARS) for path in reversed(mine.paths)], "files_total": mine.total}
 
 
+def _note_readings(mine: ChangedFiles, result: Result, step: int) -> None:
+    call = result.call
+    for path in call.reads[:_MAX_READINGS]:
+        mine.root = mine.root if mine.readings else result.cwd
+        path = resolved(path, result.cwd)
+        earlier = mine.readings.pop(key := _key(excerpt(path, _PATH_CHARS), mine), None)
+        if result.failed or not result.output or is_scratch(path, result.cwd):
+            continue
+        digest = (
+            f"{crc32(result.output.encode(errors='replace')):x}"
+            if len(call.reads) == 1 and call.effect == "looks"
+            else ""
+        )
+        if earlier and earlier.digest and (earlier.digest == digest or result.is_stub):
+            mine.readings[key], mine.reread = earlier, (key, step)
+        else:
+            mine.readings[key] = Reading(step - 1, digest)
+        if len(mine.readings) > _MAX_READINGS:  # The oldest that has not changed goes first.
+            del mine.readings[min(list(mine.readings)[:-1], key=lambda key: mine.readings[key].changed_at)]
+
+
+def _outdate_readings(mine: ChangedFiles, result: Result, step: int) -> None:
+    for key, reading in mine.readings.items() if result.possible_changes else ():
+        path = resolved(key, mine.root)
+        if result.call.stashes < 0 and path in mine.stashed:  # It is back as the model left it.
+            reading.changed_at = reading.changed_at if reading.is_sure else 0
+        elif _has_probably_changed(path, mine, result):
+            reading.digest, reading.changed_at = "", step
+    for change in result.changes:
+        key = _key(change.path, mine)
+        if change.deleted or (change.clears and not result.call.swaps_the_tree):
+            mine.readings = {other: each for other, each in mine.readings.items() if not lies_under(other, key)}
+        elif not change.clears and (known := mine.readings.get(key)):
+            # An exact edit that succeeds shows that the model knows the text.
+            known.digest, known.changed_at, known.is_sure = "", step if change.is_unseen else 0, change.is_unseen
+
+
+def _has_probably_changed(path: str, mine: ChangedFiles, result: Result) -> bool:
+    """Of a whole folder, only the files that the output names, and those whose edits git takes back."""
+    if any(each == path or _is_short_for(each, path) for each in result.possible_changes):
+        return True
+    if not any(lies_under(path, each) for each in result.possible_changes):
+        return False
+    if any(change.clears and lies_under(path, change.path) for change in result.changes) or result.call.stashes > 0:
+        return path in mine.paths
+    is_named = _names(result.output, _key(path, mine)) and not (result.failed or result.checks)
+    return (is_named and "(unchanged)" not in result.output) or (result.call.edits and not result.changes)
+
+
+def _note_mentions(mine: ChangedFiles, result: Result, step: int) -> None:
+    """A result that names a changed file may lead the model to it. A diff or a search of it shows how it is now."""
+    call = result.call
+    for key, reading in mine.outdated.items():
+        shown = f"{call.script}\n{result.output}" if call.runs_git("diff") else call.script if call.only_prints else ""
+        is_short = len(result.output) <= _SHORT_RESULT_CHARS and not (call.script or call.path)
+        if _names(shown, basename(key)):
+            del mine.readings[key]
+        elif result.failed or call.tool.searches or is_short:
+            is_named = _names(f"{call.path}\n{result.output}", basename(key), by_stem=is_short)
+            reading.named_at = step if is_named and step > reading.changed_at else reading.named_at
+
+
+def _names(text: str, path: str, *, by_stem: bool = False) -> bool:
+    """By its stem, "the port of Billing" names `conf/billing.yaml`."""
+    name = splitext(basename(path))[0].lower() if by_stem else path
+    text = text[:_SEARCHED_CHARS].lower() if by_stem else text[:_SEARCHED_CHARS]
+    return name in text and bool(re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", text))
+
+
+def _key(path: str, mine: ChangedFiles) -> str:
+    key = relative(path, mine.root)
+    if mine.root or key in mine.readings:
+        return key
+    return next((other for other in mine.readings if _is_short_for(key, other) or _is_short_for(other, key)), key)
+
+
+def _shown(key: str, mine: ChangedFiles, view: View) -> str:
+    return view.excerpt(relative(resolved(key, mine.root), view.cwd), 120)
+
+
+def _note_changes(mine: ChangedFiles, result: Result, step: int) -> None:
+    if result.call.stashes > 0 and not result.failed:
+        mine.paths, mine.stashed = {}, mine.paths or mine.stashed
+    elif result.call.stashes < 0:
+        mine.paths, mine.stashed = dict(list((mine.stashed | mine.paths).items())[-_MAX_PATHS:]), {}
+    for change in result.changes:
+        path = excerpt(change.path, _PATH_CHARS)
+        if change.clears:
+            _forget(mine, path)
+        else:
+            _note(mine, path, change.deleted, result.cwd)
+            mine.first_step = mine.first_step or step
+
+
 def _forget(mine: ChangedFiles, removed: str) -> None:
     for path in [path for path in mine.paths if lies_under(path, removed) or _is_short_for(removed, path)]:
         del mine.paths[path]
-    if _digest(removed) in mine.older:
+    if removed.endswith("*") and not mine.paths:
+        mine.older = []
+    elif _digest(removed) in mine.older:
         mine.older.remove(_digest(removed))
 
 

@@ -5,16 +5,22 @@ from injectors.shell.effects import (
     Effect,
     applies_a_patch,
     effect_of,
+    formats,
     is_edit,
     is_read_only,
     may_change_files,
+    read_by,
     removed_by,
+    rewritten_by,
+    spells_out_its_text,
+    stashes,
     swaps_the_tree,
     written_by,
 )
 from injectors.shell.parse import Command, Commands, commands_in
 from injectors.shell.paths import (
     is_absolute,
+    is_code,
     is_literal,
     is_scratch,
     is_within,

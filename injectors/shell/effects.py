@@ -1,7 +1,7 @@
-"""What one shell command does: whether it only looks, and which files it writes or removes."""
+"""What one shell command does: whether it only looks, and which files it reads, writes or removes."""
 
 import re
-from posixpath import splitext
+from posixpath import basename, join, splitext
 from typing import Literal
 
 from injectors.shell.parse import Command
@@ -17,7 +17,8 @@ _READERS = PRINTERS | frozenset(
     "set export date ping curl".split()
 )
 _READING_GIT = frozenset("status diff log show grep blame ls-files rev-parse".split())
-_CHANGING = frozenset("tee mv rm unlink trash git sed gsed perl patch apply_patch applypatch".split())
+_CHANGING = frozenset("tee cp mv rm unlink trash git sed gsed perl patch apply_patch applypatch".split())
+_COPY_TEXT = ("cat", "echo", "printf")
 _IN_PLACE = re.compile(r"-[nErspuzlw0]*i|--in-place")
 # With one of these options, a program that reads does more than that.
 _WRITING_OPTION = {
@@ -26,8 +27,15 @@ _WRITING_OPTION = {
     "curl": re.compile(r"-[a-zA-Z]*[XdFToO]|--(?:request|data|json|form|upload|output)"),
 }
 _TAKES_A_SCRIPT = re.compile(r"-[a-zE0]*[ef]|--expression|--file")
-_ONLY_TRIES = frozenset(("--check", "--dry-run", "--stat", "--cached"))
+_ONLY_TRIES = frozenset(("--check", "--dry-run", "--stat", "--cached", "--diff"))
 _SWAPPING_GIT = frozenset(("pull", "merge", "rebase", "cherry-pick", "revert"))
+_COUNT_OR_RANGE = re.compile(r"[+\d][\d,;$pq ]*")
+_FORMATS = re.compile(
+    r"(?:black|isort|rustfmt|ruff format|(?:cargo|go|deno|terraform|dotnet|mix|dart) (?:fmt|format))(?!\S)"
+    r"|(?:make|just|task|mise|npm|pnpm|yarn|bun) (?:run )?(?:fmt|format|lint:fix)(?!\S)"
+    r"|(?:gofmt|gofumpt|goimports|prettier|clang-format|autopep8|yapf|shfmt) (?:.* )?-[wi](?!\S)"
+    r"|.* --(?:fix|write)(?!\S)"
+)
 
 
 def effect_of(command: Command) -> Effect:
@@ -35,8 +43,8 @@ def effect_of(command: Command) -> Effect:
 
 
 def is_edit(command: Command) -> bool:
-    """It changes files in a way that the command spells out. Writing a log is no edit."""
-    if not may_change_files(command):
+    """It changes files in a way that the command spells out. To write a log or a program's output is no edit."""
+    if not may_change_files(command) or not (command.program in _CHANGING or command.program in _COPY_TEXT):
         return False
     paths = [*written_by(command), *removed_by(command)]
     return applies_a_patch(command) or _edits_in_place(command) or not all(map(is_by_product, paths))
@@ -63,24 +71,67 @@ def applies_a_patch(command: Command) -> bool:
     return is_patch and _ONLY_TRIES.isdisjoint(command.arguments)
 
 
+def spells_out_its_text(command: Command) -> bool:
+    """What it writes stands in the script, as with `cat > a.py <<END`."""
+    return command.program in ("echo", "printf") or (command.program == "cat" and not _operands(command))
+
+
+def read_by(command: Command) -> list[str]:
+    """The files whose text it prints, whole or in part."""
+    if command.program == "sed":
+        return [] if _edits_in_place(command) else _files_after_script(command.arguments)
+    if command.program in ("cat", "head", "tail", "nl", "less", "more", "bat") or command.words[:2] == ("rtk", "read"):
+        return [word for word in _operands(command) if not _COUNT_OR_RANGE.fullmatch(word)]
+    return []
+
+
 def written_by(command: Command) -> list[str]:
-    """The files that get content from the command's own words, from the directory in which it runs."""
-    program, arguments = command.program, command.arguments
-    if program in ("cat", "echo", "printf"):
-        return list(command.writes_to)
-    if program == "tee":
-        return [word for word in arguments if not word.startswith(("-", "/dev/"))]
-    if program == "mv" or command.bare[:2] == ("git", "mv"):  # A last word without a suffix may be a folder.
-        is_renamed = len(removed_by(command)) == 1 and splitext(arguments[-1])[1]
-        return [arguments[-1]] if is_renamed else []
-    return _edited_in_place(arguments) if _edits_in_place(command) else []
+    """The files that it writes, from the directory in which it runs."""
+    if command.program == "tee":
+        return _operands(command)
+    if command.program in ("cp", "mv") or command.bare[:2] == ("git", "mv"):
+        return _destinations(command)
+    return _files_after_script(command.arguments) if _edits_in_place(command) else list(command.writes_to)
+
+
+def _destinations(command: Command) -> list[str]:
+    """A last word without a suffix may be a file or a folder, so it is left out unless the command shows which."""
+    *sources, last = _operands(command) or [""]
+    if not sources or not {"-t", "-n", "--no-clobber"}.isdisjoint(command.arguments):
+        return []
+    if sources[1:] or last.endswith(("/", ".")):
+        return [join(last, basename(source)) for source in sources if splitext(source)[1]]
+    return [last] if splitext(last)[1] or basename(last).startswith(".") else []
+
+
+def rewritten_by(command: Command) -> list[str]:
+    """The files, folders and patterns that git, a formatter or a copy may rewrite. `*` is all of the directory."""
+    if swaps_the_tree(command):
+        return _restored(command) or ["*"]
+    if command.program in ("cp", "mv", "rsync") and (operands := _operands(command)):
+        return [] if _destinations(command) else [join(operands[-1], basename(operands[0])), operands[-1]]
+    if formats(command):
+        return [word.removesuffix("...") for word in _operands(command) if "/" in word or splitext(word)[1]] or ["*"]
+    return written_by(command) if _edits_in_place(command) else []
+
+
+def formats(command: Command) -> bool:
+    """It is a formatter, or a linter that mends what it finds."""
+    if is_read_only(command) or not _ONLY_TRIES.isdisjoint(command.arguments):
+        return False
+    return bool(_FORMATS.match(" ".join((command.program, *command.arguments[:20]))))
+
+
+def _operands(command: Command) -> list[str]:
+    words = command.arguments[1:] if command.program == "git" else command.arguments
+    return [word for word in words if not word.startswith(("-", "/dev/", "<("))]
 
 
 def _edits_in_place(command: Command) -> bool:
     return command.program in ("sed", "gsed", "perl") and any(map(_IN_PLACE.match, command.arguments))
 
 
-def _edited_in_place(arguments: tuple[str, ...]) -> list[str]:
+def _files_after_script(arguments: tuple[str, ...]) -> list[str]:
     """The operands of sed or perl, without the script and the suffix for a backup."""
     operands, has_script = [], False
     words = iter(arguments)
@@ -107,10 +158,9 @@ def _operands_removed(command: Command) -> list[str]:
     operands = [word for word in words if not word.startswith("-")]
     if "-n" in words or not _ONLY_TRIES.isdisjoint(words):
         return []
-    if command.program == "git" and (words[:2] == ("checkout", "--") or words[:1] == ("restore",)):
-        # Only files, and from no other commit: a folder may also hold new ones, which stay.
-        has_options = any(word.startswith("-") and word != "--" for word in words)
-        return [] if has_options else [path for path in operands[1:] if splitext(path)[1]]
+    if swaps_the_tree(command):
+        is_from_another_commit = "--source" in "".join(words) or ("--" in words[2:] and words[1] != "HEAD")
+        return ["*"] if "--hard" in words else [] if is_from_another_commit else _restored(command)
     match operands:
         case ["rm" | "unlink" | "trash", *paths] | ["worktree", "remove", *paths]:
             return paths
@@ -119,10 +169,29 @@ def _operands_removed(command: Command) -> list[str]:
     return []
 
 
+def _restored(command: Command) -> list[str]:
+    """The paths that git puts back. Without `--`, a word that has no suffix is taken for a branch."""
+    words = command.arguments
+    if "--" in words:
+        paths = list(words[words.index("--") + 1 :])
+    elif words[0] == "checkout":
+        paths = [word for word in _operands(command) if word == "." or splitext(word)[1][1:].isalpha()]
+    else:
+        paths = _operands(command) if words[0] == "restore" else []
+    return ["*" if path == "." else path for path in paths]
+
+
+def stashes(command: Command) -> int:
+    """1 where git puts all changes aside, and -1 where it brings them back."""
+    if command.bare[:2] != ("git", "stash") or "--" in command.words or not swaps_the_tree(command):
+        return 0
+    return 1 if {"pop", "apply"}.isdisjoint(command.words) else -1
+
+
 def swaps_the_tree(command: Command) -> bool:
     """Whether git replaces the working tree's code, as a checkout or a pull does."""
     match command.arguments if command.program == "git" else ():
-        case ("restore", "--staged", *_) | ("stash", "list" | "show", *_):
+        case ("restore", "--staged", *_) | ("stash", "list" | "show" | "drop" | "clear", *_):
             return False
         case ("checkout" | "switch", "-b" | "-B" | "-c" | "-C", *_):
             return False

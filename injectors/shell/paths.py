@@ -12,7 +12,13 @@ _EXPANDS = re.compile(r"[$`*?{]")
 _TEMPORARY = re.compile(r"(?:/private)?/(?:tmp|var/tmp|var/folders|dev/shm)/|.*/AppData/Local/Temp/")
 _MAX_WILDCARDS = 4
 _OWN_TEMPORARY = ("tmp/", ".tmp/", "temp/", ".temp/")
-_BY_PRODUCT = re.compile(r"\.(?:log|out|tmp|pid|bak)$|(?:^|/)(?:\.git|\.claude/(?:plans|projects))/")
+_BY_PRODUCT = re.compile(r"\.(?:log|out|tmp|pid|bak|backup|orig)$|(?:^|/)(?:\.git|\.claude/(?:plans|projects))/")
+_NO_CODE = re.compile(
+    r"\.(?:md|rst|adoc|txt|png|jpe?g|gif|pdf|diff|patch)$"
+    r"|(?:^|/)(?:README|LICENSE|CHANGELOG|NOTICE|\.gitignore|(?:repro(?:duce)?|scratch)(?:_\w+)?\.\w+)$"
+    r"|(?:^|/)\.?scratch/[^/]+$"
+)
+_CODE_AS_TEXT = re.compile(r"(?:requirements|constraints|CMakeLists)[^/]*\.txt$")
 
 
 def located(commands: Iterable[Command], start: str) -> Iterator[tuple[Command, str]]:
@@ -59,6 +65,11 @@ def is_scratch(path: str, *projects: str) -> bool:
     return bool(_TEMPORARY.match(path)) and not any(
         _TEMPORARY.match(project) and is_within(path, project) for project in projects
     )
+
+
+def is_code(path: str, *projects: str) -> bool:
+    """A change to it can alter how a check ends, as one to docs or to a scratch file does not."""
+    return (not _NO_CODE.search(path) or bool(_CODE_AS_TEXT.search(path))) and not is_scratch(path, *projects)
 
 
 def relative(path: str, cwd: str) -> str:

@@ -34,6 +34,7 @@ _WRAPPERS: dict[str, tuple[str, int]] = {
     **dict.fromkeys(("time", "nohup", "exec", "stdbuf", "xvfb-run", "cross-env", "bunx", "pnpx", "corepack"), ("", 0)),
     **dict.fromkeys(("poetry run", "pipenv run", "pipx run", "bundle exec", "mise exec", "mise x", "bun x"), ("", 0)),
     **dict.fromkeys(("npm exec", "pnpm exec", "pnpm dlx", "yarn exec", "yarn dlx"), ("", 0)),
+    **dict.fromkeys(("rtk", "rtk proxy", "rtk test", "rtk err", "rtk summary", "chronic", "unbuffer"), ("", 0)),
 }
 _OPTIONS_FIRST = {
     "git": "-C -c",

@@ -93,7 +93,7 @@ from tests.injectors import test_check_runners as these, working
 
 these.test_a_runner_is_read_from_its_examples("busted")
 busted = these.RUNNERS["busted"]
-work = working.Work().run("busted | tail", busted.failing[1] + "\\n" + busted.summary[1])
+work = working.WholeBarWork().run("busted | tail", busted.failing[1] + "\\n" + busted.summary[1])
 print(work.run("busted --filter x", busted.green[1]).line("checks"))
 """
     line = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env={"PYTHONPATH": str(ROOT)})

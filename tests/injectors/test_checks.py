@@ -5,7 +5,7 @@ from injectors.events import ModelReplied, ToolReturned
 from injectors.sections.checks import names_its_failures
 from tests.injectors.driving import after, begin, chores, lines
 from tests.injectors.runner_outputs import GO_GREEN, GO_RED, JEST_GREEN, JEST_RED, PYTEST_GREEN, PYTEST_RED
-from tests.injectors.working import Work
+from tests.injectors.working import WholeBarWork, Work
 from tests.support.agent import everywhere
 
 PASSED, FAILED, UNKNOWN = "passed", "failed", "unknown"
@@ -17,7 +17,7 @@ async def test_a_red_run_behind_a_pipe_stays_in_the_block_until_it_passes(world,
     test = ("bash", {"command": "pytest -q 2>&1 | tail"})
     block = await after(agent, (*test, PYTEST_RED), ("edit", {"path": "a.py"}, "Done"), *chores(9))
     assert lines(block, "checks") == ['"pytest -q" failed at step 1 (test_add), 1 edit since']
-    assert lines(await after(agent, (*test, PYTEST_GREEN)), "checks") == ['"pytest -q" passed at step 12']
+    assert not lines(await after(agent, (*test, PYTEST_GREEN)), "checks")
 
 
 @pytest.mark.parametrize(
@@ -91,6 +91,22 @@ def test_a_wrapped_runner_is_read_from_its_output_alone(command, red, failing, g
         ("pytest | tail", "ERROR app.py:12 a log line\n" + PYTEST_GREEN, 0, {"pytest": PASSED}),
         ("hush npm test | tail", "unknown subcommand", 0, {}),
         ("go test ./... | grep ok", GO_GREEN, 0, {"go test ./...": UNKNOWN}),
+        ("ruff check a.py", "a.py:1:1: E902 No such file or directory\nFound 1 error.", 1, {}),
+        ("tsc -p wbe", "error TS5058: The specified path does not exist: 'wbe'.", 1, {}),
+        ("rtk vitest run", "PASS (6) FAIL (0)", 1, {"vitest run": FAILED}),
+        ("rtk pytest | tail", "Pytest: 3 passed, 1 failed", 0, {"pytest": FAILED}),
+        (
+            "jest | tail",
+            'Jest: "global" coverage threshold for lines (9%) not met: 7%\n' + JEST_GREEN,
+            0,
+            {"jest": FAILED},
+        ),
+        (
+            "npm test | tail",
+            "Tests  3 passed (3)\nERROR: Coverage for lines (7%) does not meet",
+            0,
+            {"npm test": FAILED},
+        ),
         ("git stash && pytest; git stash pop", PYTEST_RED, 0, {}),
     ],
 )
@@ -138,6 +154,26 @@ def test_a_declined_run_is_left_out_and_a_timed_out_one_is_unknown():
         ("pytest tests/a.py::test_add", PYTEST_RED, "pytest -k add", "", True),
         ("cd lib && pytest a.py", PYTEST_RED, "pytest /app/lib", "", True),
         ("pytest", PYTEST_RED, "pytest a.py", "", False),
+        ("pytest", "FAILED t/a.py::test_add\n1 failed in 1s", "pytest t/a.py", PYTEST_GREEN, True),
+        (
+            "pytest",
+            "FAILED t/a.py::test_add\nFAILED b.py::test_b\n2 failed in 1s",
+            "pytest t/a.py",
+            PYTEST_GREEN,
+            False,
+        ),
+        ("pytest", "FAILED t/a.py::test_add\n1 failed in 1s", "pytest t/a.py::test_mul", PYTEST_GREEN, False),
+        ("pytest", PYTEST_RED, "pytest t/a.py::test_add", PYTEST_GREEN, True),
+        ("pytest", PYTEST_RED, "pytest -k add", PYTEST_GREEN, True),
+        ("pytest", PYTEST_RED, "pytest -k 'not add'", PYTEST_GREEN, False),
+        ("pytest", PYTEST_RED, "cd /other && pytest -k add", PYTEST_GREEN, False),
+        ("cd web && tsc", "a.ts(1,1): error TS2304: no", "npm run check", "> web@1 check\n> tsc", True),
+        ("cd /other && tsc", "a.ts(1,1): error TS2304: no", "npm run check", "> web@1 check\n> tsc", False),
+        ("just lint", "Oops", "cd lib && just lint", "", True),
+        ("npm test", JEST_RED, "cd web && npm test", JEST_GREEN, False),
+        ("go test -c ./calc", "a.go:1:1: bad", "go test -run TestMul ./calc", GO_GREEN, True),
+        ("go test ./calc", "a.go:1:1: bad", "go test -run TestMul ./other", GO_GREEN, False),
+        ("go test ./calc", GO_RED, "go test -c ./calc", "", False),
         ("pytest", PYTEST_RED, "pytest -k mul", "", False),
         ("pytest", PYTEST_RED, "cd /other && pytest", "", False),
         ("pytest", PYTEST_RED, "ruff check", "", False),
@@ -168,7 +204,7 @@ def test_a_red_check_goes_only_when_it_or_a_wider_one_passes(first, red, second,
 
 
 def test_a_check_in_the_background_is_finished_by_its_poll():
-    work = Work().start("pytest")
+    work = WholeBarWork().start("pytest")
     assert work.outcomes == {"pytest": "running"} and not work.line("checks")
     work.poll(PYTEST_RED).edit().poll(code=1)
     assert work.line("checks") == '"pytest" failed at step 1 (test_add), 1 edit since'
@@ -183,13 +219,13 @@ def test_scratch_files_logs_and_failed_edits_are_no_edits_since():
 
 
 def test_a_green_lint_is_shown_only_once_an_edit_follows():
-    work = Work().run("ruff check")
+    work = WholeBarWork().run("ruff check")
     assert not work.line("checks")
     assert work.edit().line("checks") == '"ruff check" passed at step 1, 1 edit since'
 
 
 def test_the_same_failure_again_earns_no_fresh_block():
-    work = Work(sections=("checks", "files")).run("pytest", PYTEST_RED, 1)
+    work = WholeBarWork(sections=("checks", "files")).run("pytest", PYTEST_RED, 1)
     gist = work.state.block().gist
     assert work.edit().run("pytest", PYTEST_RED, 1).state.block().gist == gist
     assert work.run("pytest").state.block().gist != gist
@@ -213,10 +249,92 @@ def test_the_state_is_bounded_keeps_red_runs_and_holds_no_secret():
     ("command", "stays"), [("git stash pop", False), ("git pull", False), ("git switch -c a", True)]
 )
 def test_a_pass_says_nothing_of_code_that_git_has_put_in_its_place(command, stays):
-    assert bool(Work().run("pytest", PYTEST_GREEN).run(command).line("checks")) == stays
+    assert bool(WholeBarWork().run("pytest", PYTEST_GREEN).run(command).line("checks")) == stays
 
 
 def test_the_first_edit_after_a_pass_earns_a_fresh_block_and_the_second_does_not():
-    work = Work(sections=("checks",)).run("pytest", PYTEST_GREEN)
+    work = WholeBarWork(sections=("checks",)).run("pytest", PYTEST_GREEN)
     gists = [work.state.block().gist, work.edit().state.block().gist, work.edit().state.block().gist]
     assert gists[0] != gists[1] == gists[2]
+
+
+@pytest.mark.parametrize(
+    ("text", "outcome"),
+    [
+        ("Oops", FAILED),
+        ("<tool_use_error>Bad input</tool_use_error>", UNKNOWN),
+        ("Command timed out after 2m", UNKNOWN),
+    ],
+)
+def test_a_check_that_the_client_flags_is_red_without_an_exit_code(text, outcome):
+    work = Work()
+    work.state.fold([ModelReplied(), Call("c", "Bash", {"command": "tsc"}, "d"), ToolReturned("c", text, True)])
+    assert work.outcomes == {"tsc": outcome}
+
+
+@pytest.mark.parametrize(("red", "green"), [("t/a.py", "/app/t/a.py"), ("/app/t/a.py", "t"), ("/app/t/a.py", "")])
+def test_a_path_has_two_spellings_where_the_directory_is_unknown(red, green):
+    work = Work(cwd="").run(f"pytest {red}", "Oops", 1)
+    assert FAILED in work.run("pytest /app/u/a.py").outcomes.values()
+    assert FAILED not in work.run(f"pytest {green}").outcomes.values()
+
+
+def test_a_red_check_is_named_once_out_of_sight_and_much_later_only_before_handing_in():
+    work = Work().run("pytest", PYTEST_RED, 1)
+    assert not work.line("checks") and not work.idle().line("checks")
+    assert work.idle().line("checks") == '"pytest" failed at step 1 (test_add)'
+    assert not work.idle(30).line("checks")
+    assert "failed" in work.run("git status").line("checks")
+
+
+@pytest.mark.parametrize("command", ["cd web && npm test", "npm test | grep x", "git pull"])
+def test_a_red_check_that_may_be_settled_is_not_named_and_is_not_green(command):
+    work = Work().run("npm test", JEST_RED, 1).run(command).idle(3)
+    assert not work.line("checks") and not is_green(work)
+
+
+def test_unchecked_code_is_named_after_an_edit_and_once_the_edits_pause():
+    work = Work().run("pytest").idle(3)
+    assert not work.line("checks") and not work.edit("README.md").line("checks")
+    assert work.edit().line("checks") == '"pytest" passed at step 1, 1 edit since'
+    assert not work.idle().line("checks")
+    assert work.idle(2).line("checks")
+    assert not work.run("pytest").idle(3).line("checks")
+    assert not Work().edit().idle(5).line("checks")
+
+
+def is_green(work):
+    return work.state.view.slices["checks"].is_green
+
+
+@pytest.mark.parametrize(
+    ("script", "green"),
+    [
+        *((f"echo a > {path}", True) for path in ("README.md", "docs/a.rst", "/tmp/a.py", "reproduce_issue.py")),
+        *((f"echo a > {path}", False) for path in ("a.py", "requirements.txt", "conf.yaml")),
+        *((script, True) for script in ("ruff format .", "git commit -am a", "git stash; ls; git stash pop")),
+        *((script, False) for script in ("cp b a.py", "gen > a.py", "git reset --hard", "sed -i s/a/b/ *.py")),
+        ("python -c \"open('a.py', 'w').write('')\"", False),
+        ("sed -i s/a/b/ a.py && pytest", True),
+        ("pytest && sed -i s/a/b/ a.py", False),
+        ("pytest && git checkout main", False),
+        ("pytest > report.json", True),
+    ],
+)
+def test_green_is_a_pass_since_the_last_edit_of_code(script, green):
+    assert is_green(Work().run("pytest").run(script)) == green
+
+
+def test_green_needs_a_pass_and_no_red():
+    assert not is_green(Work().idle())
+    assert not is_green(Work().run("ruff check", "Oops", 1).run("pytest"))
+    assert not is_green(Work().run("pytest").call("create", {"path": "a.py", "file_text": "a"}))
+
+
+@pytest.mark.parametrize(("kind", "outcome"), [("general-purpose", UNKNOWN), ("Explore", FAILED)])
+def test_a_sub_agent_that_can_edit_leaves_earlier_checks_in_doubt(kind, outcome):
+    task = ("Task", {"subagent_type": kind}, "I fixed src/a.py.")
+    assert Work().run("pytest", PYTEST_RED, 1).call(*task).outcomes == {"pytest": outcome}
+    work = Work().run("pytest").call(*task)
+    assert (is_green(work), work["checks"][0]["edits_since"]) == ((True, 0) if kind == "Explore" else (False, 1))
+    assert is_green(work.run("pytest"))

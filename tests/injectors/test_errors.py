@@ -217,7 +217,7 @@ async def test_an_action_that_timed_out_is_to_be_checked_and_a_lookup_is_not(wor
 @pytest.mark.parametrize(("sections", "errors"), [(["checks", "errors"], 0), (["errors"], 1)])
 async def test_failing_tests_are_told_once(world, sections, errors):
     red = "Exit code 1\nFAILED t.py::test_add - assert 1 == 2\n1 failed in 0.1s"
-    block = await after(begin(world, sections=sections), ("bash", {"command": "pytest"}, red))
+    block = await after(begin(world, sections=sections), ("bash", {"command": "pytest"}, red), *chores(2))
     assert (len(lines(block, "error")), len(lines(block, "checks"))) == (errors, 1 - errors)
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.injectors.working import Work
+from tests.injectors.working import WholeBarWork, Work
 
 GO_RED = "--- FAIL: TestAdd (0.00s)\n--- FAIL: TestMul (0.00s)\nFAIL\nFAIL\tcalc\t0.1s"
 
@@ -17,7 +17,7 @@ GO_RED = "--- FAIL: TestAdd (0.00s)\n--- FAIL: TestMul (0.00s)\nFAIL\nFAIL\tcalc
     ],
 )
 def test_a_red_check_goes_once_all_its_failures_are_seen_to_pass(output, stays):
-    work = Work().run("go test ./...", GO_RED, 1).run("go test -v ./... | grep PASS", output)
+    work = WholeBarWork().run("go test ./...", GO_RED, 1).run("go test -v ./... | grep PASS", output)
     assert bool(work.line("checks")) == stays
 
 
@@ -37,7 +37,7 @@ def test_a_filter_that_drops_only_noise_hides_nothing(dropped, outcome):
     ],
 )
 def test_a_rerun_that_is_cut_off_after_its_first_error_has_failed(command, opening):
-    work = Work().run(command, "", 1).run(f"{command} 2>&1 | head -4", opening)
+    work = WholeBarWork().run(command, "", 1).run(f"{command} 2>&1 | head -4", opening)
     assert work.line("checks") == f'"{command}" failed at step 2'
 
 
@@ -54,7 +54,11 @@ def test_a_rerun_that_is_cut_off_after_its_first_error_has_failed(command, openi
     ],
 )
 def test_a_gradle_task_without_a_project_runs_in_all_of_them(red, green, clears):
-    work = Work().run(f"./gradlew {red}", "BUILD FAILED in 2s", 1).run(f"./gradlew {green}", "BUILD SUCCESSFUL in 2s")
+    work = (
+        WholeBarWork()
+        .run(f"./gradlew {red}", "BUILD FAILED in 2s", 1)
+        .run(f"./gradlew {green}", "BUILD SUCCESSFUL in 2s")
+    )
     assert ("failed" not in work.line("checks")) == clears
 
 
@@ -66,6 +70,6 @@ def test_a_shell_in_a_container_runs_checks_too(command):
 
 
 def test_removing_a_source_file_outdates_a_check_and_removing_a_folder_of_output_does_not():
-    work = Work().run("pytest", "1 passed in 0.1s").run("rm -rf dist .cache")
+    work = WholeBarWork().run("pytest", "1 passed in 0.1s").run("rm -rf dist .cache")
     assert "edit" not in work.line("checks")
     assert "1 edit since" in work.run("rm a.py").line("checks")

@@ -27,9 +27,17 @@ def _raise(name, error):
     raise error
 
 
+class _WholeBar(StatusOptions):
+    @property
+    def whole_bar(self):
+        return True
+
+
 class Work:
+    options_type = StatusOptions
+
     def __init__(self, cwd="/app", **options):
-        self.tracker = Tracker(StatusOptions(**options), _raise)
+        self.tracker = Tracker(self.options_type(**options), _raise)
         self.state = self.tracker.start(Facts(), 1000)
         self.state.fold([EnvironmentStated({"cwd": cwd})])
 
@@ -70,3 +78,9 @@ class Work:
     @property
     def outcomes(self):
         return {check["command"]: check["outcome"] for check in self["checks"]}
+
+
+class WholeBarWork(Work):
+    """Each section says all that it knows."""
+
+    options_type = _WholeBar

@@ -7,13 +7,14 @@ NARROWING = (
     "--project --selectProjects --shard -g --grep --grep-invert --spec"
 )
 _MESSAGE = (r"((?:\w*Error|error): .+|expect\(.+)", "AssertionError: expected 1 to be 2")
+_UNCOVERED = "ERROR: Coverage for "
 _NO_TESTS = ("No tests? (?:files )?found", "No tests found, exiting with code 0")
 
 RUNNERS = {
     "jest": TestRunner(
         Program("jest", NARROWING),
         summary=(rf"(?:Tests|Test Suites(?!.*\nTests:.* failed)): +{SOME} failed", "Tests:       1 failed, 3 total"),
-        red=(r"FAIL \S+\.[cm]?[jt]sx?\b", "FAIL src/a.test.js"),
+        red=(r"FAIL \S+\.[cm]?[jt]sx?\b|Jest: .* threshold .* not met", "FAIL src/a.test.js"),
         green=(rf"Tests: +(?:\d+ (?:skipped|todo), )*{SOME} passed", "Tests:       3 passed, 3 total"),
         empty=_NO_TESTS,
         failing=(r"● (?!Console|Test suite failed|Validation|Deprecation)(.+)", "  ● calc \u203a adds"),
@@ -22,7 +23,10 @@ RUNNERS = {
     "vitest": TestRunner(
         Program("vitest", NARROWING),
         summary=(rf"(?:Tests|Test Files(?!.*\nTests .* failed)) +{SOME} failed", "  Tests  1 failed | 2 passed (3)"),
-        red=(rf"FAIL  +\S.*\.[cm]?[jt]sx?\b|Errors  {SOME} error", " FAIL  a.test.ts [ a.test.ts ]"),
+        red=(
+            rf"FAIL  +\S.*\.[cm]?[jt]sx?\b|Errors  {SOME} error|PASS \(\d+\) FAIL \({SOME}|{_UNCOVERED}",
+            " FAIL  a.test.ts [ a.test.ts ]",
+        ),
         green=(rf"Tests +{SOME} passed", "  Tests  3 passed (3)"),
         empty=_NO_TESTS,
         failing=(r"FAIL +(\S.* > .+)", " FAIL  a.test.ts > calc > adds"),
@@ -31,6 +35,7 @@ RUNNERS = {
     "mocha": TestRunner(
         Program("mocha, cypress run", NARROWING),
         summary=(rf"{SOME} failing$", "  1 failing"),
+        red=(_UNCOVERED, "ERROR: Coverage for lines (71%) does not meet global threshold (90%)"),
         green=(rf"{SOME} passing \(", "  3 passing (4ms)"),
         per_package=True,
     ),
@@ -58,7 +63,7 @@ RUNNERS = {
     "node": TestRunner(
         Program("node, tsx", NARROWING, needs="--test"),
         summary=(rf"[#\u2139] fail {SOME}", "# pass 2\n# fail 1"),
-        red=(r"not ok \d+ (?!.*# TODO)", "not ok 1 - adds"),
+        red=(r"not ok \d+ (?!.*# TODO)|[#\u2139] Error: .* coverage does not meet", "not ok 1 - adds"),
         green=(r"[#\u2139] fail 0", "# pass 3\n# fail 0"),
         failing=(r"not ok \d+ - (.+)|✖ (.+) \([\d.]+ms\)", "✖ adds (1.2ms)"),
     ),

@@ -12,7 +12,7 @@ RUNNERS = {
     "go": TestRunner(
         _go("go test", "-run -skip -bench", aliases="gotestsum"),
         summary=(r"--- FAIL: |FAIL$|FAIL\s+\S+\s+(?:[\d.]+s|\[\w+ failed\])", "FAIL\tex.org/calc\t0.01s"),
-        red=(r"DONE \d+ tests.* \d+ (?:failure|error)", "DONE 3 tests, 1 failure in 0.2s"),
+        red=(r"DONE \d+ tests.* \d+ (?:failure|error)|Go test: .*\b[1-9]\d* failed", "DONE 3 tests, 1 failure in 0.2s"),
         green=(
             rf"ok +\t?\S+\s+(?:[\d.]+s|\(cached\))(?!.*no tests to run)|DONE {SOME} tests(?:, \d+ skipped)? in",
             "ok  \tex.org/calc\t0.01s",

@@ -10,7 +10,8 @@ RUNNERS = {
         summary=(rf"(?:=+ )?(?:\d+ \w+, )*{SOME} (?:failed|errors?)(?:, \d+ [\w ]+)*{_SECONDS}", "1 failed in 0.02s"),
         red=(
             r"(?:FAILED|ERROR) \S+\.py(?:::|$| - )|=+ (?:FAILURES|ERRORS) =|\S+\.py::\S+ (?:FAILED|ERROR)\b"
-            r"|ImportError while loading conftest|FAIL Required test coverage"
+            r"|ImportError while loading conftest|FAIL Required test coverage|ERROR: Coverage failure"
+            rf"|Pytest: .*\b{SOME} failed"
             r"|(?:\S+\.py )?[.sxX]*+[FE][.sxXFE]*+ +\[ *\d+%\]",
             "tests/test_a.py ..F.   [ 44%]",
         ),
