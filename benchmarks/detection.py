@@ -113,7 +113,7 @@ def report(figures: Figures) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.detection", description=__doc__)
-    parser.add_argument("folder", type=Path, help="holds trajectories/ or runs/, each with *.jsonl.gz")
+    parser.add_argument("folder", type=Path, help="holds trajectories/ or runs/, or itself the runs' *.jsonl.gz")
     folder = parser.parse_args().folder
     try:
         figures = asyncio.run(measure(folder))
@@ -125,7 +125,7 @@ def main() -> None:
     if figures.block_sizes:
         print("trajectories/", *report(figures), sep="\n  ")
     if real.block_sizes:
-        print("runs/", *real.report(), sep="\n  ")
+        print("runs", *real.report(), sep="\n  ")
 
 
 if __name__ == "__main__":

@@ -69,9 +69,9 @@ class Witness(Injector[_Nothing]):
 
 
 def read_runs(folder: Path) -> list[list[Json]]:
-    """Each run's logs, in order."""
+    """Each run's logs, in order, from the folder's `runs` or else from the folder itself."""
     runs: dict[str, list[Json]] = {}
-    for file in sorted((folder / "runs").glob("*.jsonl.gz")):
+    for file in sorted((folder / "runs").glob("*.jsonl.gz")) or sorted(folder.glob("*.jsonl.gz")):
         with gzip.open(file) as lines:
             for log in map(decode_object, lines):
                 runs.setdefault(log["meta"]["session"], []).append(log)

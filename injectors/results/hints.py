@@ -4,13 +4,16 @@ A first failure gets advice only where its own message would not tell the model.
 the way out, and in a third the word to stop. No advice is to repeat a call, which may have taken effect.
 """
 
+import posixpath
 import re
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from injectors.calls import Call
 from injectors.options import HintOptions
 from injectors.results.failure import Failure
+from injectors.shell import located, resolved
 
 
 class _Kind(NamedTuple):
@@ -21,8 +24,23 @@ class _Kind(NamedTuple):
     """It may go away by itself."""
     about_the_call: bool = False
     """Then a stack trace rules it out: the call went through, and the program that it ran has the fault."""
+    after_a_look: str | None = None
+    """Where the advice is to look: what is left to say once the model has looked."""
+    summary: str = ""
+    """Stands in for a message that would only spell the call out again."""
 
 
+_MISSING = _Kind(
+    r"FileNotFound|\bENOENT|no such file|(?:file|directory|path) +(?:not found|does not exist)",
+    "list the directory or search for the file",
+    after_a_look="",
+)
+_NO_SUCH_TOOL = _Kind(
+    r"unknown (?:tool|function)|unsupported call|unavailable tool|no such tool|not a valid tool"
+    r"|\b(?:tool|function) +(?:\S+ )?(?:not found|does not exist|is not available)",
+    "use only the tools that are offered",
+    summary="named no offered tool",
+)
 _KINDS = (
     _Kind(
         r"rate.?limit|too many requests|HTTP 429|quota exceeded",
@@ -53,20 +71,25 @@ _KINDS = (
         "check the address and whether the service is up",
         transient=True,
     ),
-    _Kind(r"command not found|\bsh: \d+: \S+ not found|not recognized as an internal", "look up what is installed"),
-    _Kind(r"ModuleNotFound|no module named|cannot find (?:module|package)", "check what is installed, and where"),
     _Kind(
-        r"FileNotFound|\bENOENT|no such file|(?:file|directory|path) +(?:not found|does not exist)",
-        "list the directory or search for the file",
+        r"command ?not ?found|\bsh: \d+: \S+ not found|not recognized as (?:an internal|(?:a|the) name)"
+        r"|spawn.* ENOENT|ENOENT.*spawn",
+        "look up what is installed",
+        after_a_look="use a program that is installed",
     ),
     _Kind(
-        r"unknown tool|unsupported call|unavailable tool|no such tool|not a valid tool|\btool +not found",
-        "use only the tools that are offered",
+        r"ModuleNotFound|no module named|cannot find (?:module|package)",
+        "check what is installed, and where",
+        after_a_look="",
     ),
+    _NO_SUCH_TOOL,
+    _MISSING,
     _Kind(
         r"no replacement was performed|(?:string to replace|old.?str(?:ing)?) +(?:was )?not found|failed to match"
-        r"|find expected lines|could not find the string|string not found in file",
+        r"|find expected lines|could not find the string|string not found in file|could not find an exact match",
         "read the file again before you edit it",
+        after_a_look="match a shorter piece, with the file's own tabs and spaces",
+        summary="did not find the text to replace",
     ),
     _Kind(
         r"(?:invalid|missing|unexpected|bad)[\w ]{0,24} (?:argument|parameter|input|field)|validation ?error"
@@ -75,12 +98,17 @@ _KINDS = (
         "re-read the tool's description and change the arguments",
         about_the_call=True,
     ),
-    _Kind(r"HTTP 404", "list or search for what exists"),
+    _Kind(r"HTTP 404", "list or search for what exists", after_a_look=""),
 )
 # Patterns and text are put in lower case, since a search that ignores case takes several times as long.
 _SIGNS = [(re.compile(re.sub(r"(?<!\\)[A-Z]", lambda found: found[0].lower(), kind.signs)), kind) for kind in _KINDS]
 # A name in a message says nothing of the fault: `rate_limit.py` can be a missing file. Quoted JSON is no name.
 _NAME = re.compile(r"""(?<!\w)'[^'\s]*'|`[^`\s]*`|(?<!\S)[^\s/"]*/\S*|\b[\w-]+\.[a-z]{1,4}\b""")
+_PATH = re.compile(r"[\w./@+~-]+")
+_FILE = r"""['"`]?[\w./\\~-]*\w\.[a-z]\w{0,4}['"`]?"""
+_FILE_IS_MISSING = re.compile(
+    rf"(?:cannot|can't|could not|unable to) (?:open|find) {_FILE}\.?$|{_FILE} (?:does not exist|not found)", re.I
+)
 _UNKNOWN = _Kind("", "")
 
 
@@ -93,7 +121,7 @@ def _kind_of(failure: Failure) -> _Kind:
         for signs, kind in _SIGNS:
             if signs.search(text) and not (kind.about_the_call and failure.frame):
                 return kind
-    return _UNKNOWN
+    return _MISSING if _FILE_IS_MISSING.match(failure.message) else _UNKNOWN
 
 
 def same_trouble(one: Failure, other: Failure) -> bool:
@@ -106,7 +134,27 @@ def is_transient(failure: Failure) -> bool:
     return _kind_of(failure).transient
 
 
-def hint_for(tool: str, failure: Failure, count: int, configured: Sequence[HintOptions]) -> str:
+def is_unknown_tool(failure: Failure) -> bool:
+    return _kind_of(failure) is _NO_SUCH_TOOL
+
+
+def summary_of(failure: Failure) -> str:
+    return _kind_of(failure).summary
+
+
+def missing_path(call: Call, failure: Failure) -> str:
+    """The path in the call that the failure says is not there, or nothing."""
+    if _kind_of(failure) is not _MISSING or (call.script and failure.frame):
+        return ""
+    if not call.script:
+        names_another = _NAME.search(failure.message) and posixpath.basename(call.path) not in failure.message
+        return "" if names_another and not call.tool.is_lookup else resolved(call.path, call.directory)
+    named = set(filter(_NAME.fullmatch, _PATH.findall(failure.message)))
+    places = located(call.commands, call.directory)
+    return next((resolved(word, where) for each, where in places for word in each.bare[1:] if word in named), "")
+
+
+def hint_for(tool: str, failure: Failure, count: int, configured: Sequence[HintOptions], looked: bool = False) -> str:
     """The advice for a trouble that has been met in `count` turns, with nothing changed in between. Often none."""
     text = f"{failure.label} {failure.message}"
     own = (
@@ -115,8 +163,9 @@ def hint_for(tool: str, failure: Failure, count: int, configured: Sequence[HintO
         if hint.tool in (None, tool) and hint.match.search(text)
     )
     kind = next(own, None) or _kind_of(failure)
+    advice = kind.after_a_look if looked and kind.after_a_look is not None else kind.advice
     if count < 3:
-        return kind.advice if count == 2 or kind.at_once else ""
+        return advice if count == 2 or kind.at_once else ""
     if kind.transient:
         return "this is not passing; stop retrying for now, or tell the user"
-    return f"stop retrying; {kind.advice or 'look for the cause, or tell the user'}"
+    return f"stop retrying; {advice or 'look for the cause, or tell the user'}"

@@ -12,7 +12,8 @@ _STATUS = re.compile(r"(?:<status>|^status: ?|\"status\": ?\")(\w+)", re.I | re.
 _STATUSES: dict[str, JobStatus] = {
     "running": "running", "completed": "exited", "exited": "exited", "failed": "exited", "killed": "stopped",
     "stopped": "stopped", "cancelled": "stopped", "canceled": "stopped", "terminated": "stopped", "succeeded": "exited",
-    "done": "exited", "finished": "exited", "complete": "exited",
+    "done": "exited", "finished": "exited", "complete": "exited", "pending": "running", "queued": "running",
+    "in_progress": "running", "processing": "running",
 }  # fmt: skip
 _GONE = re.compile(r"not found|unknown (?:process|session)|no (?:such|task|shell)|not running", re.I)
 _FRAME_CHARS = 400

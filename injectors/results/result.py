@@ -36,7 +36,7 @@ _DID_NOT_WRITE = re.compile(
     r"(?:o such file|denied|not permitted|Read-only|can't cd|cannot create|syntax error|parse error|unexpected EOF)",
     re.M,
 )
-_DID_NOT_FINISH = re.compile(r"<tool_use_error>|timed out|interrupted|aborted|hook error|blocked by", re.I)
+_DID_NOT_FINISH = re.compile(r"<tool_use_error>|timed out|interrupted|aborted|hook error|blocked by|invalid argu", re.I)
 _CHANGED_NOTHING = re.compile(r"^(?:\d+ files? left unchanged|Already (?:up.to.date|on ')|No local changes)", re.M)
 # `cd nowhere && make; echo done` ends well although it never moved.
 _DID_NOT_STAY = any_of([[r"\bcd:"], *(client.directory_resets for client in CLIENTS)])

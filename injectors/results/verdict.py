@@ -21,7 +21,7 @@ from injectors.results.signs import EDGE, Verdict, exited
 from injectors.results.signs.exit_code import by_exit_code, frame_of
 from injectors.results.signs.json_shape import by_shape, per_command
 from injectors.results.signs.no_hits import exit_1_is_an_answer, found_nothing, grep_printed_nothing
-from injectors.results.signs.text_form import by_form
+from injectors.results.signs.text_form import by_form, ends_in_giving_up
 from injectors.results.signs.unfinished import by_refusal, by_running, if_cut_short, says_command_timed_out
 from injectors.text import as_text, pick
 
@@ -29,6 +29,7 @@ _MAX_WRAPPINGS = 3
 _MAX_TRAILING_LINES = 5
 _ATTACHMENT = re.compile(r"\[attachment \w+\]$")  # Our own stand-in for a picture.
 UNKNOWN_CALL = Call("", "", {}, "")
+_RUNNING = frozenset("run exec execute eval python code script shell bash sandbox interpreter terminal".split())
 _RUNNERS_CODE = re.compile(r"error:? (?:script|command) |exit status \d", re.I)
 
 
@@ -126,7 +127,7 @@ def _read(text: str, context: _Context) -> Verdict:
         return found
     if text.startswith(("{", "[", '"')) and (value := value_of(text)) is not None:
         return _read_value(value, text, context)
-    if found := by_exit_code(text, phrases):
+    if found := by_exit_code(text, phrases, context.trusts_forms and _runs_something(context.call)):
         return Verdict("returned", output=text) if _printed_its_own_code(text, context) else found
     if may_unwrap and (noted := before_a_note(text)):
         return _read(noted, context.deeper())
@@ -137,7 +138,8 @@ def _by_wording(text: str, context: _Context) -> Verdict | None:
     prints = context.call.only_prints
     if found := by_form(text, context.phrases, context.call.tool.is_lookup, prints):
         return replace(found, output=text)
-    if not prints and _runs_commands(context) and ends_red(text):
+    gave_up = context.call.script and ends_in_giving_up(text)
+    if not prints and (gave_up or (_runs_commands(context) and ends_red(text))):
         return Verdict("failed", "", text, text)
     return None
 
@@ -149,6 +151,10 @@ def _printed_its_own_code(text: str, context: _Context) -> bool:
     return "$?" in context.call.script or (
         "|" in context.call.script and bool(_RUNNERS_CODE.match(text, text.rfind("\n") + 1))
     )
+
+
+def _runs_something(call: Call) -> bool:
+    return not call.only_prints if call.script else not call.tool.is_lookup and not _RUNNING.isdisjoint(call.tool.words)
 
 
 def _runs_commands(context: _Context) -> bool:

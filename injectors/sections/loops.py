@@ -2,7 +2,7 @@
 
 A turn is judged as a whole, whatever the order of its calls: the model saw none of their results before it made them
 all. Results are compared as well as calls, which is what lets polling that makes progress, and a test that is run again
-after an edit, pass unremarked. Waiting is no loop, and nor is asking again after a refusal.
+after an edit, pass unremarked. Waiting and looking is no loop, and nor is asking again after a refusal.
 """
 
 from operator import attrgetter
@@ -12,6 +12,8 @@ from msgspec import Struct, field
 from injectors.base import Alert, Injector, Line, View, alert_line
 from injectors.events import Event, ModelReplied, UserSaid
 from injectors.results import Result, is_transient
+from injectors.sections.errors import Errors
+from injectors.sections.jobs import Jobs
 from injectors.text import Deferred, remember, safe_name, short_digest
 
 _LONGEST_CYCLE = 5
@@ -19,6 +21,9 @@ _MAX_FAILING = 32
 _MAX_ERRORS = 4  # Of one call.
 _MAX_MOVES = 64  # Of one turn.
 _MORE_WHERE_IDS_DIFFER = 2  # A new id can be the very thing that was asked for, so that takes longer to be sure of.
+_WAIT = "wait"  # Stands for the identity of every wait, so that a longer one is no new call.
+_DEEDS_OF_A_LOOP = 2
+_OTHERWISE = "try another tool or other arguments"
 _tool_and_call = attrgetter("tool", "call")
 _calls = attrgetter("calls")
 
@@ -30,6 +35,8 @@ class CallDigest(Struct, array_like=True, frozen=True):
     call: str
     result: Deferred[str]
     result_without_ids: Deferred[str]
+    deeds: int = 0
+    """How far it shows that the model does more than wait and look: see `_deeds`."""
 
 
 class TurnDigest(Struct, array_like=True):
@@ -41,6 +48,7 @@ class TurnDigest(Struct, array_like=True):
     results_without_ids: Deferred[str]
     each_call: list[str] = []
     """Where there are several."""
+    deeds: int = 0
 
     def repeats(self, other: "TurnDigest") -> bool:
         if self.calls != other.calls:
@@ -74,7 +82,7 @@ class Turns(Struct, omit_defaults=True):
     moves: list[CallDigest] = []
     """Those of the turn under way."""
     waited: bool = False
-    """The turn under way has waited for something, or was refused."""
+    """The turn under way has polled a live job, or was refused."""
     failing: dict[str, FailingCall] = {}
     """By a call's identity. The latest failure is last."""
     last_edit: str = ""
@@ -111,7 +119,7 @@ class Loops(Injector[Turns]):
             mine.earlier, mine.streaks, mine.streak_without_ids = streaks.turns, streaks.by_gap, streaks.without_ids
             mine.moves, mine.waited = [], False
         elif isinstance(event, Result):
-            if event.is_running or event.is_declined or (event.call.waits and not event.failed):
+            if event.is_running or event.is_declined or _polls_a_live_job(event, view):
                 mine.waited = True
             else:
                 _note(mine, event, view.step)
@@ -126,7 +134,7 @@ class Loops(Injector[Turns]):
         if not (self.options.stop_after or any(tool.stop_after for tool in self.options.tools.values())):
             return False
         counts = [(alert.tool or "", alert.count or 0) for alert in self._alerts(mine, view.step)]
-        if mine.moves and not mine.waited:
+        if mine.moves and not mine.waited and not _is_waiting([_turn_of(mine.moves)]):
             counts += [(move.tool, _streaks(mine).by_gap[0] + 1) for move in mine.moves]
         return any((limit := self._stop_after(tool)) and count >= limit for tool, count in counts)
 
@@ -170,6 +178,8 @@ class Loops(Injector[Turns]):
         return self._repeat(streaks) or self._cycle(streaks)
 
     def _repeat(self, streaks: _Streaks) -> Alert | None:
+        if _is_waiting(streaks.turns[-1:]):
+            return None
         tools = streaks.turns[-1].tools
         needed = max(self.options.tool(tool).repeat_after or self.options.repeat_after for tool in tools)
         if streaks.by_gap[0] + 1 >= needed:
@@ -189,26 +199,56 @@ class Loops(Injector[Turns]):
                 tools = (self.options.tool(tool) for turn in streaks.turns[-length:] for tool in turn.tools)
                 needed = max(filter(None, (tool.cycle_after for tool in tools)), default=self.options.cycle_after)
                 if run // length + 1 >= needed:
-                    return length
+                    return 0 if _is_waiting(streaks.turns[-length:]) else length
         return 0
 
     def _line(self, alert: Alert, alerts: list[Alert], mine: Turns, view: View) -> Line:
         tool = safe_name(alert.tool or "")
         if alert.kind == "failing":
             latest = [each for each in mine.failing.values() if (each.tool, each.step) == (alert.tool, view.step)]
-            return alert_line(alert, f"the same {tool} call failed {alert.count} times{_advice(latest)}")
+            if not self.options.whole_bar and Errors(self.options).advises_on(tool, view):
+                return Line("", alert=alert)
+            return _pointed(alert, f"the same {tool} call failed {alert.count} times{_advice(latest)}")
         if alert.kind == "repeat" and any(other.kind == "failing" for other in alerts):
             return Line("", alert=alert)
         streaks = _streaks(mine)
         if alert.kind == "cycle":
             turns = streaks.turns[-self._cycle_length(streaks) :]
             lap = " > ".join("+".join(map(safe_name, turn.tools)) for turn in turns)
-            return alert_line(alert, f"cycle {lap} ran {alert.count} times with the same results; change something")
+            return _pointed(alert, f"cycle {lap} ran {alert.count} times with the same results; {_OTHERWISE}")
         calls = f"{tool} call" if len(mine.moves) == 1 else f"{len(mine.moves)} calls"
         but = "" if streaks.by_gap[0] + 1 == alert.count else " but for ids"
-        return alert_line(
-            alert, f"the same {calls} gave the same result{but} {alert.count} times; use it, or do something else"
+        return _pointed(
+            alert, f"the same {calls} gave the same result{but} {alert.count} times; use it, or {_OTHERWISE}"
         )
+
+
+def _pointed(alert: Alert, text: str) -> Line:
+    return alert_line(alert, text)._replace(pointed=True)
+
+
+def _polls_a_live_job(result: Result, view: View) -> bool:
+    """By the poll's own word or, where it has none, by what was last heard of the job."""
+    call = result.call
+    if not (call.tool.polls or (call.tool.is_lookup and not call.path)) or not call.job or result.failed:
+        return False
+    if status := result.job_status:
+        return status == "running"
+    known = Jobs.slice_in(view)
+    return known is not None and any(job.id == call.job and job.status == "running" for job in known.jobs)
+
+
+def _is_waiting(turns: list[TurnDigest]) -> bool:
+    waits = any(_WAIT in (turn.calls, *turn.each_call) for turn in turns)
+    return waits and sum(turn.deeds for turn in turns) < _DEEDS_OF_A_LOOP
+
+
+def _deeds(result: Result) -> int:
+    """A failed act is enough. One that did not fail may be a look by another name, such as `screenshot`."""
+    call = result.call
+    if result.failed:
+        return 0 if call.effect == "looks" else _DEEDS_OF_A_LOOP
+    return 0 if call.script or call.tool.is_lookup else 1
 
 
 def _advice(latest: list[FailingCall]) -> str:
@@ -216,7 +256,7 @@ def _advice(latest: list[FailingCall]) -> str:
         return ""  # Its hint says what to do, which may be to wait and repeat it.
     if all(each.edited_before for each in latest):
         return "; the last edit did not alter the error"
-    return "; do not repeat it unchanged"
+    return f"; {_OTHERWISE}"
 
 
 def _was_made_before(calls: str, mine: Turns) -> bool:
@@ -240,7 +280,8 @@ def _streaks(mine: Turns) -> _Streaks:
 
 def _turn_of(moves: list[CallDigest]) -> TurnDigest:
     if len(moves) == 1:
-        return TurnDigest([moves[0].tool], moves[0].call, moves[0].result, moves[0].result_without_ids)
+        move = moves[0]
+        return TurnDigest([move.tool], move.call, move.result, move.result_without_ids, deeds=move.deeds)
     by_call = sorted(moves, key=_tool_and_call)
 
     def in_order() -> list[CallDigest]:
@@ -256,6 +297,7 @@ def _turn_of(moves: list[CallDigest]) -> TurnDigest:
         results=Deferred(results),
         results_without_ids=Deferred(lambda: _joined([move.result_without_ids.value for move in in_order()])),
         each_call=[move.call for move in by_call],
+        deeds=sum(move.deeds for move in moves),
     )
 
 
@@ -269,7 +311,10 @@ def _joined(digests: list[str]) -> str:
 
 def _note(mine: Turns, result: Result, step: int) -> None:
     call, digest = result.call.identity, Deferred(lambda: "" if result.is_stub else result.digest)
-    move = CallDigest(result.call.name[:128], call, digest, Deferred(lambda: result.digest_without_ids or digest.value))
+    without_ids = Deferred(lambda: result.digest_without_ids or digest.value)
+    waits = result.call.waits and not result.failed
+    name = result.call.name[:128]
+    move = CallDigest(name, _WAIT if waits else call, digest, without_ids, 0 if waits else _deeds(result))
     if move not in mine.moves:
         mine.moves = [*mine.moves[1 - _MAX_MOVES :], move]
     if result.failed:

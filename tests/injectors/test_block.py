@@ -59,7 +59,7 @@ async def test_a_hundred_healthy_calls_bring_no_warning_countdown_or_token_count
 @pytest.mark.parametrize("off", DEFAULT_SECTIONS[:-1])
 async def test_each_section_can_be_switched_off_alone(world, off):
     flows = {"job": {"steps": [{"name": "ask", "needs": ["reason"]}]}}
-    agent = begin(world, sections=[name for name in DEFAULT_SECTIONS if name != off], flows=flows)
+    agent = begin(world, sections=[name for name in DEFAULT_SECTIONS if name != off], flows=flows, refresh="always")
     await tell(agent, goal="Ship", slots={"a": 1}, flow="job", environment={"cwd": "/w"})
     block = await after(agent, todos("pending"), *[("read", {}, "File not found: a")] * 2)
     assert labels(block) == {"runtime"}.union(*SECTION_LABELS.values()) - SECTION_LABELS[off]

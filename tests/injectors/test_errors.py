@@ -5,19 +5,59 @@ from tests.injectors.driving import after, alerts, begin, chores, lines
 from tests.injectors.result_forms import TRACEBACK
 from tests.support.agent import everywhere
 
+WHOLE = {"refresh": "always"}
 MISSING = ("read", {"path": "a.py"}, "FileNotFoundError: a.py")
 PERMANENT, PASSING = "stop retrying; ", "this is not passing"
 
 
 @everywhere
-async def test_an_error_shows_its_arguments_class_message_and_frame_until_it_is_overcome(world, dialect):
-    agent = begin(world, dialect)
-    block = await after(agent, ("bash", {"command": "python main.py", "timeout": 5}, TRACEBACK), *chores(1))
+async def test_an_error_is_told_once_it_is_not_the_last_result_and_until_it_is_overcome(world, dialect):
+    agent = begin(world, dialect, placement="inline")
+    assert not lines(await after(agent, ("bash", {"command": "python main.py"}, TRACEBACK)), "error")
+    assert (await agent.state())["errors"][0]["arguments"] == '{"command": "python main.py"}'
+    [error] = lines(await after(agent, *chores(1)), "error")
+    assert error == 'an earlier bash (python) failed: ValueError "bad month" at app/dates.py:4 in parse'
+    assert not lines(await after(agent, ("bash", {"command": "python main.py"}, "fine")), "error")
+
+
+async def test_the_whole_bar_has_the_last_error_with_its_arguments(world):
+    block = await after(begin(world, **WHOLE), ("bash", {"command": "python main.py", "timeout": 5}, TRACEBACK))
     assert lines(block, "error") == [
         'bash {"command": "python main.py"} -> ValueError "bad month" at app/dates.py:4 in parse'
     ]
-    block = await after(agent, ("bash", {"command": "python main.py"}, "fine"))
-    assert not lines(block, "error") and "bash 2 (1 failed)" in block
+
+
+async def test_an_error_that_has_come_again_is_described_and_its_hint_stands_for_the_alert(world):
+    agent = begin(world)
+    block = await after(agent, MISSING, MISSING)
+    assert lines(block, "error") == ["read found no such path again"] and "a.py" not in block
+    assert lines(block, "hint") and not lines(block, "alert") and await alerts(agent) == {"failing": 2}
+
+
+EDIT_MISSED = ("edit", {"path": "src/a.py", "old": "x"}, "Error: String to replace not found in file.")
+READ_IT = ("read", {"path": "src/a.py"}, "text")
+
+
+@pytest.mark.parametrize(
+    "moves",
+    [
+        [("edit", {"path": "src/a.py"}, "Error: File has not been read yet."), READ_IT],
+        [EDIT_MISSED, ("bash", {"command": "sed -n 1,9p src/a.py"}, "text")],
+        [("apply_patch", {"input": "*** Update File: a.py"}, "Error: Failed to find expected lines"), READ_IT],
+        [("bash", {"command": "python a.py"}, TRACEBACK), ("edit", {"path": "a.py"}, "Edited.")],
+        [("bash", {"command": "ruff check"}, "Exit code 1\nFound 1 error."), READ_IT],
+        [("skill", {"name": "commit"}, "Error: no such skill"), ("bash", {"command": "git commit"}, "Done")],
+        [MISSING, ("grep", {"pattern": "a"}, "b.py")],
+    ],
+)
+async def test_an_error_that_was_remedied_or_overtaken_is_not_told(world, moves):
+    assert not lines(await after(begin(world), *moves), "error")
+
+
+async def test_no_hint_is_to_do_what_was_just_done(world):
+    [hint] = lines(await after(begin(world), EDIT_MISSED, READ_IT, EDIT_MISSED), "hint")
+    assert hint.startswith("match a shorter piece")
+    assert not lines(await after(begin(world), MISSING, ("list_files", {}, "other.md"), MISSING), "hint")
 
 
 @pytest.mark.parametrize(
@@ -50,7 +90,7 @@ async def test_a_rate_limit_is_to_be_waited_for_and_no_other_line_says_otherwise
     agent = begin(world)
     for _ in range(2):
         block = await after(agent, ("search", {}, "HTTP 429: slow down"))
-        assert "wait before" in block and "do not repeat" not in block
+        assert "wait before" in block and "try another" not in block
 
 
 @pytest.mark.parametrize(
@@ -62,7 +102,7 @@ async def test_a_rate_limit_is_to_be_waited_for_and_no_other_line_says_otherwise
     ],
 )
 async def test_no_hint_is_better_than_a_wrong_one(world, result):
-    block = await after(begin(world), ("bash", {}, result))
+    block = await after(begin(world, **WHOLE), ("bash", {}, result))
     assert lines(block, "error") and not lines(block, "hint")
 
 
@@ -83,7 +123,7 @@ async def test_the_hint_climbs_over_guesses_and_over_a_look_around(world):
 async def test_unrelated_failures_and_a_test_that_gets_further_do_not_climb(world):
     searches = [("bash", {"command": f"grep {word}"}, "Exit code 1") for word in "abc"]
     assert not lines(await after(begin(world), *searches), "hint")
-    agent = begin(world)
+    agent = begin(world, **WHOLE)
     for name in "abc":
         block = await after(agent, ("edit", {"fix": name}, "ok"), ("bash", {}, f"AssertionError: case {name}"))
         assert lines(block, "error") and not lines(block, "hint")
@@ -99,7 +139,7 @@ async def test_the_users_word_withdraws_the_advice(world):
 
 @everywhere
 async def test_a_parallel_success_does_not_hide_a_failure_and_one_hint_serves_two(world, dialect):
-    agent = begin(world, dialect)
+    agent = begin(world, dialect, placement="inline", **WHOLE)
     for hints in ([], ["list the directory or search for the file"]):
         await agent.send(Say(calls=[ToolUse("read", {"path": name}) for name in "abc"]))
         block = await after(agent.results("File not found: a", "File not found: b", "text"))
@@ -113,7 +153,7 @@ async def test_an_error_goes_once_the_model_has_moved_on(world):
 
 
 async def test_long_arguments_are_cut_to_leave_room_for_the_cause(world):
-    block = await after(begin(world), ("write", {"text": "word " * 5000}, "PermissionError: read-only"))
+    block = await after(begin(world, **WHOLE), ("write", {"text": "word " * 5000}, "PermissionError: read-only"))
     [error] = lines(block, "error")
     assert error.endswith('… -> PermissionError "read-only"') and len(error) < 750
 
@@ -151,8 +191,8 @@ async def test_the_same_failure_after_edits_is_not_called_a_retry(world, tool, c
         block = await after(agent, (tool, {"command": command.format(number)}, "ok"), TEST_RUN)
     assert (await alerts(agent))["failing"] == 3
     assert ("did not alter the error" in block) == is_an_edit
-    assert ("do not repeat it unchanged" in block, PERMANENT in block) == (not is_an_edit,) * 2
-    assert "do not repeat it unchanged" in await after(agent, TEST_RUN)
+    assert (PERMANENT in block) == (not is_an_edit)
+    assert PERMANENT in await after(agent, TEST_RUN)
 
 
 async def test_a_failed_command_outlasts_two_looks_but_not_another_program(world):
@@ -165,7 +205,7 @@ async def test_a_failed_command_outlasts_two_looks_but_not_another_program(world
 
 
 async def test_a_failure_that_changes_with_each_edit_gets_no_word_against_it(world):
-    agent = begin(world)
+    agent = begin(world, **WHOLE)
     for value in (1, 7, 8):
         output = f"Exit code 1\nexpected 6, got {value}\nAssertionError: wrong"
         block = await after(agent, ("edit", {"to": value}, "ok"), (*TEST_RUN[:2], output))
@@ -173,7 +213,7 @@ async def test_a_failure_that_changes_with_each_edit_gets_no_word_against_it(wor
 
 
 async def test_failures_in_one_turn_are_one_attempt(world):
-    agent = begin(world)
+    agent = begin(world, **WHOLE)
     await agent.send(Say(calls=[ToolUse("probe", {"host": "shop"})] * 3))
     block = await after(agent.results(*["Error: connection refused"] * 3))
     assert len(lines(block, "error")) == 1 and not lines(block, "hint") and not lines(block, "alert")
@@ -190,8 +230,8 @@ async def test_a_new_request_ends_a_commands_error_and_not_a_bookings(world):
     agent = begin(world)
     await after(agent, ("book", {}, "Error: the seat is taken"), TEST_RUN)
     await agent.send("That did not work.")
-    [error] = lines(await after(agent.user("Try the aisle then")), "error")
-    assert error.startswith("book")
+    assert not lines(await after(agent.user("Try the aisle then")), "error")
+    assert [error["tool"] for error in (await agent.state())["errors"]] == ["book"]
 
 
 REJECTED = "The user doesn't want to proceed with this tool use. The tool use was rejected."
@@ -200,18 +240,17 @@ REJECTED = "The user doesn't want to proceed with this tool use. The tool use wa
 async def test_a_refusal_is_stated_briefly_with_no_failure_and_no_way_round(world):
     agent = begin(world)
     block = await after(agent, *[("Bash", {"command": "rm -r data"}, REJECTED)] * 3)
-    assert lines(block, "declined") == ['Bash {"command": "rm -r data"} was not allowed']
-    assert "Bash 3\n" in block and not any(lines(block, label) for label in ("error", "hint", "alert"))
-    assert not lines(await after(agent, *chores(2)), "declined")
+    assert not any(lines(block, label) for label in ("declined", "error", "hint", "alert"))
+    assert lines(await after(agent, *chores(1)), "declined") == ["an earlier Bash (rm) was not allowed"]
+    assert not lines(await after(agent, *chores(1)), "declined")
 
 
 async def test_an_action_that_timed_out_is_to_be_checked_and_a_lookup_is_not(world):
     agent = begin(world)
     block = await after(agent, ("issue_refund", {"order": 7}, "Error: request timed out"))
-    assert lines(block, "error")[0].endswith("outcome unknown")
     assert lines(block, "hint") == ["it may have taken effect all the same; check before you repeat it"]
     block = await after(agent, ("get_order", {"order": 7}, "Error: request timed out"))
-    assert [line.endswith("outcome unknown") for line in lines(block, "error")] == [True, False]
+    assert [line.endswith("outcome unknown") for line in lines(block, "error")] == [True]
 
 
 @pytest.mark.parametrize(("sections", "errors"), [(["checks", "errors"], 0), (["errors"], 1)])
@@ -223,18 +262,18 @@ async def test_failing_tests_are_told_once(world, sections, errors):
 
 @pytest.mark.parametrize("call", [("Task", {"prompt": "Look"}), ("write_stdin", {"session_id": 7})])
 async def test_a_helper_that_failed_is_told_once(world, call):
-    agent = begin(world)
+    agent = begin(world, **WHOLE)
     assert lines(await after(agent, (*call, "Error: it is gone")), "error")
     assert not lines(await after(agent, *chores(1)), "error")
 
 
 async def test_a_script_that_is_rewritten_before_each_run_is_no_retry(world):
     runs = [{"command": f"cat > a.py <<E\nprint(d[{n}])\nE\npython a.py"} for n in range(3)]
-    block = await after(begin(world), *[("bash", run, "Exit code 1\nKeyError: 'a'") for run in runs])
+    block = await after(begin(world, **WHOLE), *[("bash", run, "Exit code 1\nKeyError: 'a'") for run in runs])
     assert lines(block, "error") and not lines(block, "hint")
 
 
 async def test_a_frame_that_was_only_logged_is_not_given_as_the_place(world):
     output = "Exit code 1\n    at run (src/a.test.ts:89:16)\n12 pass\nno changes added to commit"
-    [error] = lines(await after(begin(world), ("bash", {"command": "git commit"}, output)), "error")
+    [error] = lines(await after(begin(world, **WHOLE), ("bash", {"command": "git commit"}, output)), "error")
     assert error.endswith('"no changes added to commit"')

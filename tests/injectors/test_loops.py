@@ -97,8 +97,10 @@ async def test_failing_twice_running_and_one_line_for_failing_and_repeat(world, 
     await after(agent, BROKEN, (*BROKEN[:2], "Exit code 2\nanother cause"))
     assert await alerts(agent) == {"failing": 2}
     agent = begin(world, dialect)
-    [alert] = lines(await after(agent, BROKEN, BROKEN, BROKEN), "alert")
-    assert "failed 3 times" in alert
+    [alert] = lines(await after(agent, BROKEN, BROKEN), "alert")
+    assert alert.endswith("failed 2 times; try another tool or other arguments")
+    block = await after(agent, BROKEN)
+    assert lines(block, "hint") and not lines(block, "alert")
     assert await alerts(agent) == {"failing": 3, "repeat": 3, "violation": 1}
 
 
@@ -214,3 +216,32 @@ async def test_a_stub_for_an_equal_result_hides_no_loop(world):
 @pytest.mark.parametrize("call", [("bash", {"command": "sleep 30 && ./status"}), ("wait_agent", {})])
 async def test_a_deliberate_wait_is_no_loop(world, call):
     assert not lines(await after(begin(world), *[(*call, "not yet")] * 5), "alert")
+
+
+@pytest.mark.parametrize(
+    ("poll", "result", "loops"),
+    [
+        (("BashOutput", {"bash_id": "b1"}), "<status>running</status>\n<stdout>Fetching</stdout>", False),
+        (("BashOutput", {"bash_id": "b1"}), "Fetching", False),
+        (("get_export", {"job_id": 7}), '{"status": "queued"}', False),
+        (("BashOutput", {"bash_id": "b1"}), "<status>completed</status>", True),
+    ],
+)
+async def test_polling_a_job_is_no_loop_while_it_lives(world, poll, result, loops):
+    start = ("Bash", {"command": "./install"}, "Command running in background with ID: b1")
+    assert bool(lines(await after(begin(world), start, *[(*poll, result)] * 3), "alert")) == loops
+
+
+@pytest.mark.parametrize(
+    ("lap", "loops"),
+    [
+        ([("push", {}, "stuck"), ("pull", {}, "stuck")], True),
+        ([("deploy", {}, "Error: locked")], True),
+        ([("get_build", {}, "busy"), ("get_queue", {}, "2")], False),
+        ([("screenshot", {}, "a spinner")], False),
+    ],
+)
+async def test_a_wait_hides_no_cycle_of_acts_and_makes_none_of_looks(world, lap, loops):
+    agent = begin(world)
+    await after(agent, *(move for seconds in (1, 2, 4) for move in [*lap, ("wait", {"seconds": seconds}, "ok")]))
+    assert ("cycle" in await alerts(agent)) == loops

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from injectors.calls import Call
 from injectors.options import ToolOptions
 from injectors.results.failure import describe
 from injectors.results.verdict import judge
@@ -109,3 +110,27 @@ async def test_config_adds_patterns_for_one_tool(world):
     await after(agent, ("pay", {}, "DECLINED"), ("read", {}, "DECLINED"), ("logs", {}, "Error: an old entry"))
     failures = {name: tally["failures"] for name, tally in (await agent.state())["tools"].items()}
     assert failures == {"pay": 1, "read": 0, "logs": 0}
+
+
+RECORD = "x : Fehler\n+ x\n+ ~\n    + CategoryInfo : NotSpecified: (:) []\n    + FullyQualifiedErrorId : {}\n"
+
+
+@pytest.mark.parametrize(
+    ("tool", "command", "text", "failed"),
+    [
+        ("run_code", "", "hello\n== run ==\nExit code: 3\nPeak memory: 9 MB\nCPU: 0.1 s\n=====", True),
+        ("run_code", "", "Sandbox: s1\nExit code: 3\n" + "a line of output\n" * 20, True),
+        ("run_code", "", "hello\nExit code: 0\nPeak memory: 9 MB", False),
+        ("get_run", "", "Name: nightly\nExit code: 3\nOwner: ops", False),
+        ("bash", "cat run.yaml", "name: nightly\nexit_code: 3\nowner: ops", False),
+        ("bash", "x", RECORD.format("PathNotFound,Microsoft.PowerShell.Commands.GetItemCommand"), True),
+        ("bash", "git push", RECORD.format("NativeCommandError"), False),
+        ("bash", "x", "x: \nLine |\n   2 |  x\n     |  ~\n     | Der Pfad fehlt.", True),
+        ("bash", "Get-Item a", "Get-Item: Cannot find path 'a' because it does not exist.", True),
+        ("bash", "git push", "To origin\nerror: failed to push some refs", True),
+        ("bash", "./report", "Rows: 3\nError: none", False),
+        ("bash", "tail notes.txt", "We saw this:\nfatal: bad object", False),
+    ],
+)
+def test_what_ran_decides_which_endings_are_failures(tool, command, text, failed):
+    assert judge(text, None, PLAIN, Call("", tool, {"command": command}, "")).failed == failed

@@ -20,15 +20,15 @@ _READERS = {"chat": CHAT, "responses": RESPONSES, "messages": MESSAGES, "gemini"
 
 everywhere = pytest.mark.parametrize("dialect", DIALECTS)
 streamed_and_not = pytest.mark.parametrize("stream", [False, True])
+SCHEMA = {"type": "object", "properties": {}}
 
 
 def tool_definition(dialect, name):
-    schema = {"type": "object", "properties": {}}
     return {
-        "chat": {"type": "function", "function": {"name": name, "parameters": schema}},
-        "responses": {"type": "function", "name": name, "parameters": schema},
-        "messages": {"name": name, "input_schema": schema},
-        "gemini": {"functionDeclarations": [{"name": name, "parametersJsonSchema": schema}]},
+        "chat": {"type": "function", "function": {"name": name, "parameters": SCHEMA}},
+        "responses": {"type": "function", "name": name, "parameters": SCHEMA},
+        "messages": {"name": name, "input_schema": SCHEMA},
+        "gemini": {"functionDeclarations": [{"name": name, "parametersJsonSchema": SCHEMA}]},
     }[dialect]
 
 

@@ -103,7 +103,8 @@ async def test_a_secret_slots_value_shows_in_no_history_goal_or_heir(world):
         Say(calls=[ToolUse("set_slots", {"code": "ZEBRA99"})]), Say(calls=[ToolUse("read", {"a": "OKAPI77"})])
     )
     child = w.agent(headers={"x-agentbar-parent": "s1"}).user("Go")
-    await child.step("bash", {"code": "ZEBRA99"}, "Error: wrong")
+    for _ in range(2):
+        await child.step("bash", {"code": "ZEBRA99"}, "Error: ZEBRA99 is wrong")
     await child.send()
     state = await parent.state()
     shown = str([state["history"], state["goal"], w.block, await w.get("conversations/s1/handoff")])

@@ -8,7 +8,7 @@ from injectors.clients import Phrases
 from injectors.results.json_value import number
 from injectors.results.signs import EDGE, Verdict, exited
 
-_MAX_FRAMING_LINES = 6
+_MAX_FRAMING_LINES = 10
 _NEWLINE = re.compile("\n")
 _MAY_STATE_ONE = re.compile(r"exit|return|rc=|failed with")
 _EXIT_LINE = re.compile(
@@ -33,8 +33,12 @@ _PREAMBLE = re.compile(
     re.I,
 )
 _POSTAMBLE = re.compile(
-    r"(?:signal|background pids|process group pgid|wall time|duration|stderr|stdout)\b[^:]{0,12}:|</\w+>$|```$", re.I
+    r"(?:signal|background pids|process group pgid|wall time|duration|elapsed|execution time|stderr|stdout)"
+    r"\b[^:]{0,12}:|</\w+>$|```$",
+    re.I,
 )
+# Any field or rule, for a tool that runs something. In other results, such lines beside an exit code are a record.
+_FIELD = re.compile(r"[\[(]?\w[\w ()-]{0,30}[:=] ?\S.{0,80}$|<(\w+)>.{0,80}</\1>$|([-=])\2\2(?:.{0,40}\2)?$")
 _OUTPUT_OPENS = re.compile(r"(?:^|\n)(?:Output:|Code output:|<output>) ?")
 _OUTPUT_CLOSES = re.compile(r"</output>$|Error: \(none\)$")
 _FRAME = re.compile(
@@ -44,9 +48,11 @@ _FRAME = re.compile(
 )
 
 
-def by_exit_code(text: str, phrases: Phrases) -> Verdict | None:
-    first = _stated(text[:EDGE].splitlines()[:_MAX_FRAMING_LINES], _PREAMBLE)
-    last = _stated(text[-EDGE:].splitlines()[: -_MAX_FRAMING_LINES - 1 : -1], _POSTAMBLE)
+def by_exit_code(text: str, phrases: Phrases, amid_fields: bool = False) -> Verdict | None:
+    first = _stated(text[:EDGE].splitlines()[:_MAX_FRAMING_LINES], _PREAMBLE, amid_fields)
+    last = _stated(text[-EDGE:].splitlines()[: -_MAX_FRAMING_LINES - 1 : -1], _POSTAMBLE, amid_fields)
+    if first and last and first[0] == last[0] and not _stated(text[:EDGE].splitlines(), _PREAMBLE, False):
+        first = None  # Both ends have led to one line, and fields before it are the output.
     # Where both ends state one, a client wrote one and the command printed the other. Brackets are a client's.
     found = last if last and (not first or (last["bracket"] and not first["bracket"])) else first
     if not found:
@@ -120,7 +126,7 @@ def _by_completed_process(text: str) -> Verdict | None:
     return exited(int(found[1]), text, text[found.end() : -1].strip())
 
 
-def _stated(lines: list[str], framing: re.Pattern[str]) -> re.Match[str] | None:
+def _stated(lines: list[str], framing: re.Pattern[str], amid_fields: bool) -> re.Match[str] | None:
     """An indented line is source code or data, unless it is an element."""
     for line in lines:
         if not (bare := line.strip()):
@@ -129,7 +135,7 @@ def _stated(lines: list[str], framing: re.Pattern[str]) -> re.Match[str] | None:
         words = bare.strip("-= ") if ruled else bare if bare[0] == "<" else line.rstrip()
         if _MAY_STATE_ONE.search(bare.lower()) and (found := _EXIT_LINE.fullmatch(words)):
             return found
-        if not framing.match(bare):
+        if not (framing.match(bare) or (amid_fields and _FIELD.match(line))):
             break
     return None
 

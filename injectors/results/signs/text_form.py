@@ -92,12 +92,26 @@ _LAST_LINE = re.compile(
     r"MCP error -?\d+|\[?(?:The )?[Cc]ommand timed out after \d|Segmentation fault(?: \(|$)"
     r"|make(?:\[\d+\])?: \*\*\* "
 )
+_GAVE_UP = re.compile(
+    rf"(?:[\w.-]+: )?(?:fatal|[Ee]rror)(?::| \(at ){_NOTHING_WRONG}|curl: \(\d+\) |npm (?:error|ERR!) "
+    r"|\W*(?:ELIFECYCLE|Some errors were emitted|Failed with exit code [1-9])|Found [1-9]\d* errors?\.$"
+    r"|\S+ (?:ERROR task failed|\w+: Exited with code [1-9])"
+    r"|[\w.-]+: (?:unrecognized|illegal|invalid|unknown) (?:flag|option)|For more information, try '--help'"
+)
 _EXCEPTION_LINE = re.compile(rf"(?:Uncaught )?(?:{_EXCEPTION}|Exception|Error|(?:\w+\.)+[A-Z]\w+)(?: \[\w+\])?(?::.*)?")
 _RAISED_LAST = re.compile(r'  File ".*\n(?:  .*\n)*+(?:\w+\.)*+[A-Z]\w*+(?:(:.*)((?:\n.+){0,3}))?\Z')
 # What follows a traceback is either the rest of its message, or a program that logged it and went on.
 _WENT_ON = re.compile(
     r"^[\d\[]|\b(?:info|debug|warn|done|ok\b|pass|succe|recover|retry|continu|finish|complet|ignor|skip|fall|handled)",
     re.I | re.M,
+)
+# The end of PowerShell's error record, which is never translated, or its concise form. A native command's record
+# says only that it wrote to stderr.
+_POWERSHELL = re.compile(
+    r"\n(?: +\+ FullyQualifiedErrorId *: (?!NativeCommandError)\S.*(?:\n +\S+){0,2}\Z"
+    r"|Line \|\n +\d+ \|.*\n +\| +~+(?:\n +\| .*){1,6}\Z"
+    r"|\S+ ?: The term '.*' is not recognized as .*(?:\n.*)?\Z"
+    r"|[A-Z][a-z]+-[A-Z]\w+: (?:Cannot|Could not) .*\Z)"
 )
 _SCRIPT_FRAME = re.compile(r"\s+at .+:\d+\)?|Node\.js v[\d.]+|\s+\.\.\. \d+ more")
 
@@ -117,6 +131,11 @@ def by_form(text: str, phrases: Phrases, lookup: bool = False, prints: bool = Fa
     if says_so or (not prints and _ends_in_a_stack_trace(text, lines)):
         return Verdict("failed", "", text)
     return _by_last_line(text, lines)
+
+
+def ends_in_giving_up(output: str) -> bool:
+    """Whether a command's last line is one with which programs and task runners fail."""
+    return bool(_GAVE_UP.match(output[-EDGE:].rpartition("\n")[2]))
 
 
 def _opens_with_an_error(head: str, phrases: Phrases) -> bool:
@@ -167,6 +186,8 @@ def _ends_in_a_traceback(text: str) -> bool:
 
 
 def _ends_in_a_stack_trace(text: str, lines: list[str]) -> bool:
+    if _POWERSHELL.search("\n".join(["", *lines[-10:]])):
+        return True
     if len(lines) < 2:
         return False
     if _ends_in_a_traceback(text):
