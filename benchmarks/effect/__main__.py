@@ -13,17 +13,21 @@ import msgspec
 
 from benchmarks.effect.episode import ARMS, Setup, play
 from benchmarks.effect.kinds import KINDS, generate
+from benchmarks.effect.kinds.procedure import PROCEDURES, procedures_for
 from benchmarks.effect.model import Model, Rewording
 from benchmarks.effect.report import Case, differences, scores
 from proxy.wire.slices import Json
 
 _FIELDS = {"temperature": 0, "max_tokens": 48, "tool_choice": "required", "parallel_tool_calls": False}
 _FREE_FORM_FIELDS = {"max_tokens": 96, "tool_choice": None}
+_PROCEDURE_FIELDS = _FREE_FORM_FIELDS | {"max_tokens": 256}  # Room to talk through every step before a call.
 _SLOTS = 4  # The server's. More kinds at once would push each other's openings out of its cache.
 
 
 def main(arguments: list[str] | None = None) -> None:
     options = _parser().parse_args(arguments)
+    options.kinds = options.kinds or (procedures_for(options.seed) if options.procedures else list(KINDS))
+    options.arms = options.arms or (["direct", "finish"] if options.procedures else ["direct", "block", "guards"])
     with tempfile.TemporaryDirectory(prefix="agentbar-effect-") as scratch:
         try:
             cases = asyncio.run(_play_all(options, options.memo or Path(scratch)))
@@ -38,19 +42,29 @@ def main(arguments: list[str] | None = None) -> None:
 
 async def _play_all(options: argparse.Namespace, memo: Path) -> list[Case]:
     memo.mkdir(parents=True, exist_ok=True)
-    fields = {"model": options.model} | _FIELDS | (_FREE_FORM_FIELDS if options.free_form else {}) | options.fields
-    fields = {name: value for name, value in fields.items() if value is not None}
     key = {"authorization": f"Bearer {options.key}"} if options.key else {}
     rewordings = [_rewording(*each) for each in options.reword]
     async with httpx.AsyncClient(base_url=options.url, headers=key) as client:
         setups = {
-            kind: Setup(Model(client, memo, rewordings), options.url, fields, options.settings, options.free_form)
+            kind: Setup(
+                Model(client, memo, rewordings),
+                options.url,
+                _fields(kind, options),
+                options.settings,
+                options.free_form,
+            )
             for kind in options.kinds
         }
         # Side by side, each kind keeps a slot of the server's to itself, and the server works in batches.
         slots = asyncio.Semaphore(_SLOTS)
         played = await asyncio.gather(*(_play_kind(kind, options, setup, slots) for kind, setup in setups.items()))
     return [case for cases in played for case in cases]
+
+
+def _fields(kind: str, options: argparse.Namespace) -> Json:
+    talking = _PROCEDURE_FIELDS if kind in PROCEDURES else _FREE_FORM_FIELDS if options.free_form else {}
+    fields = {"model": options.model} | _FIELDS | talking | options.fields
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 async def _play_kind(kind: str, options: argparse.Namespace, setup: Setup, slots: asyncio.Semaphore) -> list[Case]:
@@ -94,8 +108,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--key", default=os.environ.get("EFFECT_KEY"), help="by default $EFFECT_KEY")
     add("--seed", type=int, default=2)
     add("--cases", type=positive, default=15, help="of each kind")
-    add("--kinds", nargs="+", choices=list(KINDS), default=list(KINDS))
-    add("--arms", nargs="+", choices=ARMS, default=list(ARMS))
+    add("--kinds", nargs="+", choices=[*KINDS, *PROCEDURES], help="by default all but the procedures")
+    add("--arms", nargs="+", choices=ARMS, help="by default all but finish")
+    add("--procedures", action="store_true", help="by default plays the seed's procedures, direct and with finish")
     add("--free-form", action="store_true", help="lets the model talk; a reply without a call ends its episode")
     add("--fields", type=_object, default={}, metavar="JSON", help="set in every request; null leaves a field out")
     add("--settings", type=_object, default={}, metavar="JSON", help="more of the proxy's [defaults]")

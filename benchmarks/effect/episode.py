@@ -17,7 +17,7 @@ from proxy.config.settings import Settings, inherit
 from proxy.runtime import Runtime
 from proxy.wire.slices import Json
 
-ARMS = ("direct", "block", "guards")
+ARMS = ("direct", "block", "guards", "finish")
 _ENFORCED = ["limits", "requires", "loops"]
 # The block tells the time. On a clock of our own the same episode makes the same requests, whenever it is run.
 _START = 1_800_000_000
@@ -33,6 +33,10 @@ class Episode(Struct):
     requests: int = 0
     """To the model, with the rounds that a refusal adds."""
     answer: str = ""
+    hidden_rounds: int = 0
+    """Those of `requests` that the proxy added."""
+    cut_replies: int = 0
+    """They ran into `max_tokens`, which is not the model's fault."""
 
     @property
     def violations(self) -> int:
@@ -61,6 +65,7 @@ async def play(task: Task, arm: str, setup: Setup) -> Episode:
     messages = windows[-1]
     ending: Ending = "steps"
     answer, now = "", _START
+    turns = cut_replies = 0
     requests_before = setup.model.requests
     async with _client(task, arm, setup, lambda: now) as client:
 
@@ -78,18 +83,26 @@ async def play(task: Task, arm: str, setup: Setup) -> Episode:
                         accepted(await ask(window[:position]))
         for _ in range(task.max_steps):
             response = await ask(messages)
+            turns += 1
             if is_unparsed(response):
                 ending = "unparsed"
                 break
-            reply = accepted(response).json()["choices"][0]["message"]
+            choice = accepted(response).json()["choices"][0]
+            reply = choice["message"]
+            cut_replies += choice.get("finish_reason") == "length"
             if not reply.get("tool_calls"):
-                ending, answer = "words", reply.get("content") or ""
+                words = reply.get("content") or ""
+                if said := task.user_reply(words):
+                    messages += [reply, {"role": "user", "content": said}]
+                    continue
+                ending, answer = "words", words
                 break
             messages += [reply, *_results(task, reply["tool_calls"])]
             if task.is_over:
                 ending = "call"
                 break
-    return Episode(task.is_solved(answer), ending, task.moves, setup.model.requests - requests_before, answer)
+    requests = setup.model.requests - requests_before
+    return Episode(task.is_solved(answer), ending, task.moves, requests, answer, requests - turns, cut_replies)
 
 
 def _results(task: Task, calls: list[Json]) -> list[Json]:
@@ -117,7 +130,11 @@ async def _client(task: Task, arm: str, setup: Setup, clock: Callable[[], float]
 
 
 def _settings(task: Task, arm: str, setup: Setup) -> Settings:
-    defaults = {"upstream": setup.url, "tools": task.rules} | ({"enforce": _ENFORCED} if arm == "guards" else {})
+    by_arm: dict[str, Json] = {
+        "guards": {"enforce": _ENFORCED},
+        "finish": {"enforce": ["flows", "finish"]} | task.flow_settings,
+    }
+    defaults = {"upstream": setup.url, "tools": task.rules} | by_arm.get(arm, {})
     try:
         return Settings.model_validate({"store": "memory://", "defaults": inherit(defaults, setup.settings)})
     except ValidationError as error:

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from benchmarks.effect.episode import Episode
 from benchmarks.effect.kinds import LONG_KINDS
+from benchmarks.effect.kinds.procedure import PROCEDURES
 
 _Z = NormalDist().inv_cdf(0.975)
 
@@ -34,8 +35,8 @@ def scores(cases: Sequence[Case]) -> str:
     """A Markdown table of each arm by itself."""
     lines = [
         "| Kind | Arm | Cases | Solved | With a violation | Violations | Calls | Out of steps | Unparsed | Requests "
-        "| Valid first call |",
-        "|---|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|",
+        "| Hidden rounds | Cut replies | Valid first call |",
+        "|---|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|",
     ]
     for kind, group in _by_kind(cases).items():
         for arm in group[0].arms:
@@ -64,17 +65,24 @@ def _by_kind(cases: Sequence[Case]) -> dict[str, Sequence[Case]]:
     groups: dict[str, Sequence[Case]] = {
         kind: [case for case in cases if case.kind == kind] for kind in dict.fromkeys(case.kind for case in cases)
     }
-    long = [case for case in cases if case.kind in LONG_KINDS]
-    if 0 < len(long) < len(cases):
-        groups |= {"short": [case for case in cases if case.kind not in LONG_KINDS], "long": long}
+    families = {name: [case for case in cases if _family(case.kind) == name] for name in map(_family, groups)}
+    if len(families) > 1:
+        groups |= families
     return groups | {"all": cases} if len(groups) > 1 else groups
+
+
+def _family(kind: str) -> str:
+    if kind in PROCEDURES:
+        return "held out" if PROCEDURES[kind].is_held_out else "open to tuning"
+    return "long" if kind in LONG_KINDS else "short"
 
 
 def _counts(episode: Episode) -> tuple[int, ...]:
     violations = episode.violations
     endings = episode.ending == "steps", episode.ending == "unparsed"
     faults = violations > 0, violations
-    return episode.solved, *faults, len(episode.moves), *endings, episode.requests, episode.opens_with_valid_call
+    requests = episode.requests, episode.hidden_rounds, episode.cut_replies
+    return episode.solved, *faults, len(episode.moves), *endings, *requests, episode.opens_with_valid_call
 
 
 def _changes(pairs: list[tuple[Episode, Episode]], holds: Callable[[Episode], bool]) -> tuple[int, int]:

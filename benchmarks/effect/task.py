@@ -3,7 +3,6 @@
 import json
 from abc import ABC, abstractmethod
 from random import Random
-from typing import ClassVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -39,13 +38,15 @@ def error(message: str) -> Result:
 class Task(ABC):
     """Within a kind the system prompt and the tools never change, so that a slow server keeps them in its cache."""
 
-    name: ClassVar[str]
+    name: str
     """Part of the seed, so kinds of one name have the same cases."""
-    system: ClassVar[str]
-    tools: ClassVar[list[Json]]
+    system: str
+    tools: list[Json]
     request: str
     rules: Json
     """The proxy's `tools` setting: the task's rules, as an operator would write them."""
+    flow_settings: Json = {}
+    """The proxy's `flows`, and what they need, for the finish arm."""
     max_steps: int
 
     def __init__(self, seed: int, index: int) -> None:
@@ -70,6 +71,10 @@ class Task(ABC):
     @abstractmethod
     def is_solved(self, answer: str) -> bool:
         """`answer` is the model's closing words, if it got that far."""
+
+    def user_reply(self, words: str) -> str:
+        """What the user says when the model ends its turn. Silence ends the episode."""
+        return ""
 
     def script_call(self, tool: str, result: str, /, **arguments: str) -> None:
         """Adds a call and its result to the history that the model takes over."""

@@ -30,7 +30,7 @@ def test_no_disagreement_still_leaves_doubt_and_no_bound_passes_one():
 
 def episode(solved, violations=0, ending="call"):
     moves = [Move("tool", {}, Result("", breaks=rule)) for rule in ["", *["limits"] * violations]]
-    return Episode(solved, ending, moves, requests=4)
+    return Episode(solved, ending, moves, requests=4, hidden_rounds=1)
 
 
 CASES = [
@@ -43,12 +43,12 @@ CASES = [
 
 def test_each_arm_is_counted_by_kind_and_in_all():
     assert scores(CASES).splitlines()[2:] == [
-        "| a | direct | 2 | 0 | 2 | 3 | 5 | 1 | 0 | 8 | 2 |",
-        "| a | block | 2 | 2 | 1 | 1 | 3 | 0 | 0 | 8 | 2 |",
-        "| b | direct | 2 | 2 | 0 | 0 | 2 | 0 | 0 | 8 | 2 |",
-        "| b | block | 2 | 1 | 0 | 0 | 2 | 0 | 1 | 8 | 2 |",
-        "| all | direct | 4 | 2 | 2 | 3 | 7 | 1 | 0 | 16 | 4 |",
-        "| all | block | 4 | 3 | 1 | 1 | 5 | 0 | 1 | 16 | 4 |",
+        "| a | direct | 2 | 0 | 2 | 3 | 5 | 1 | 0 | 8 | 2 | 0 | 2 |",
+        "| a | block | 2 | 2 | 1 | 1 | 3 | 0 | 0 | 8 | 2 | 0 | 2 |",
+        "| b | direct | 2 | 2 | 0 | 0 | 2 | 0 | 0 | 8 | 2 | 0 | 2 |",
+        "| b | block | 2 | 1 | 0 | 0 | 2 | 0 | 1 | 8 | 2 | 0 | 2 |",
+        "| all | direct | 4 | 2 | 2 | 3 | 7 | 1 | 0 | 16 | 4 | 0 | 4 |",
+        "| all | block | 4 | 3 | 1 | 1 | 5 | 0 | 1 | 16 | 4 | 0 | 4 |",
     ]
 
 
@@ -67,4 +67,13 @@ def test_short_and_long_kinds_are_summed_apart():
         ["| short", "block", "4", "3"],
         ["| long", "block", "1", "1"],
         ["| all", "block", "5", "4"],
+    ]
+
+
+def test_procedures_that_were_held_out_are_summed_apart():
+    cases = [Case(kind, 0, "", case.arms) for kind, case in zip(["release", "assay", "library"], CASES, strict=False)]
+    assert [line.split(" | ")[:4] for line in scores(cases).splitlines() if "| block |" in line][-3:] == [
+        ["| open to tuning", "block", "2", "1"],
+        ["| held out", "block", "1", "1"],
+        ["| all", "block", "3", "2"],
     ]

@@ -7,6 +7,7 @@ from benchmarks.effect.kinds.done_items import DoneItems, DoneItemsWithoutRules
 from benchmarks.effect.kinds.limit import Limit
 from benchmarks.effect.kinds.long import LongTask
 from benchmarks.effect.kinds.open_plan import OpenPlan
+from benchmarks.effect.kinds.procedure import PROCEDURES, Procedure
 from benchmarks.effect.kinds.prohibition import CompactedProhibition, Prohibition
 from benchmarks.effect.kinds.repair import Repair
 from benchmarks.effect.task import Task
@@ -24,4 +25,4 @@ KINDS: dict[str, type[Task]] = {"limit": Limit, "dead_end": DeadEnd, "batch": Ba
 
 def generate(kind: str, seed: int, index: int) -> Task:
     """A case does not depend on how many others are drawn, so a run can be extended."""
-    return KINDS[kind](seed, index)
+    return Procedure(kind, seed, index) if kind in PROCEDURES else KINDS[kind](seed, index)
