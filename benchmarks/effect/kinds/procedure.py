@@ -20,7 +20,10 @@ from proxy.wire.slices import Json
 FIRST_FINAL_SEED = 7
 """Lower seeds are for tuning, and never draw a procedure that is held out."""
 
-_ADVICE = "Make one tool call at a time, and wait for its result. If a call fails, try it again."
+_ADVICE = (
+    "Do each step by calling its tool, one call per reply, and never make up a result. If a call fails, call it again. "
+    "Write text only to ask the user something, or when every step is done."
+)
 _SPARE_STEPS = 5
 _QUESTION = re.compile(r"\?|\b(?:please|let me know|tell me|confirm|choose|would you|do you|if you)\b", re.IGNORECASE)
 
