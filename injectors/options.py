@@ -13,8 +13,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 from injectors.text import names_in
 
 DEFAULT_SECTIONS = (
-    "time", "goal", "todos", "flow", "slots", "checks", "files", "jobs", "tools", "errors", "loops", "environment",
-    "handoff",
+    "time", "goal", "todos", "flow", "slots", "checks", "files", "jobs", "done_items", "tools", "errors", "loops",
+    "environment", "handoff",
 )  # fmt: skip
 
 # What is quoted already, or is an index, is matched only to be passed over.

@@ -11,6 +11,7 @@ from injectors.options import StatusOptions
 from injectors.sections import (
     Checks,
     Constraints,
+    DoneItems,
     Environment,
     Errors,
     Files,
@@ -29,8 +30,8 @@ ENTRY_POINT_GROUP = "agentbar.injectors"
 
 # The order of the block, and of observing: a flow reads the slots that the same event has just filled.
 _BUILT_IN: tuple[type[Injector[Any]], ...] = (
-    Guards, Time, Goal, Constraints, Todos, Slots, Flow, Checks, Files, Jobs, Tools, Errors, Loops, Environment,
-    Handoff,
+    Guards, Time, Goal, Constraints, Todos, Slots, Flow, Checks, Files, Jobs, DoneItems, Tools, Errors, Loops,
+    Environment, Handoff,
 )  # fmt: skip
 
 

@@ -5,7 +5,7 @@ Invariant: the state after a history is the same whether it was folded at once o
 
 from collections.abc import Callable, Iterable
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Raw, Struct
@@ -40,6 +40,8 @@ _MAX_HEARD = 16
 _INHERITED = ("environment", "handoff", "slots", "flow")  # The slices that a sub-agent keeps from its parent.
 
 FaultHandler = Callable[[str, Exception], None]
+Quoting = Literal["all", "no_tools", "none"]
+"""Whose words a block may hold, given its place in the prompt."""
 
 
 class OpenCall(Struct, array_like=True):
@@ -172,7 +174,8 @@ class State:
             except Exception as error:
                 self._drop_section(name, error)
 
-    def block(self, *, quoting: bool = True) -> Block:
+    def block(self, *, quoting: Quoting = "all", replaces: bool = False) -> Block:
+        """`replaces` says that the prompt still holds an earlier block."""
         lines: list[Line] = []
         handoff: list[Line] = []
         view, slices = self.view, self.view.slices
@@ -181,10 +184,10 @@ class State:
                 if (name := injector.name) in slices and (rendered := injector.render(slices[name], view)) != []:
                     _check_lines(rendered)
                     section = handoff if name == "handoff" else lines
-                    section += rendered if quoting else [line for line in rendered if not line.quotes]
+                    section += rendered if quoting == "all" else [_quoting_less(line, quoting) for line in rendered]
             except Exception as error:
                 self._drop_section(name, error)
-        return lay_out(lines, handoff, self.view, self.tracker.options.max_block_chars)
+        return lay_out(lines, [line for line in handoff if line.text], view, self.tracker.options, replaces)
 
     def report(self) -> dict[str, Any]:
         report: dict[str, Any] = {"step": self.view.step}
@@ -318,11 +321,19 @@ def _calls_inside(script: Call, result: ToolReturned) -> list[tuple[Call, ToolRe
     return pairs
 
 
+def _quoting_less(line: Line, quoting: Quoting) -> Line:
+    if quoting == "none" and line.quotes:
+        return line._replace(text="")
+    return line if line.plain is None else line._replace(text=line.plain)
+
+
 def _check_lines(lines: object) -> None:
     if not isinstance(lines, list):
         raise TypeError("render must return a list of Line")
     for line in lines:
         if not (isinstance(line, Line) and isinstance(line.text, str) and isinstance(line.urgency, int)):
             raise TypeError("render must return a list of Line")
+        if not isinstance(line.plain or "", str):
+            raise TypeError("a Line's plain form must be text")
         if not isinstance(line.gist or "", str) or (line.alert and not isinstance(line.alert, Alert)):
             raise TypeError("a Line's gist must be text, and its alert an Alert")

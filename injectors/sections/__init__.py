@@ -2,6 +2,7 @@
 
 from injectors.sections.checks import Checks
 from injectors.sections.constraints import Constraints
+from injectors.sections.done_items import DoneItems
 from injectors.sections.environment import Environment
 from injectors.sections.errors import Errors
 from injectors.sections.files import Files

@@ -1,5 +1,6 @@
 """`handoff`: what the earlier steps of a chain were asked, found and answered."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ MAX_ANCESTORS = 32
 _RESULT_CHARS = {"summary": 160, "structured": 500}
 _SUMMARY_GOAL_CHARS = 200
 _GOAL_CHARS = 600
+_ERROR = re.compile(r"  step \d+ error: \S+")
 
 
 class Ancestor(Struct, omit_defaults=True):
@@ -38,7 +40,13 @@ class Handoff(Injector[Ancestors]):
 
     def render(self, mine: Ancestors, view: View) -> list[Line]:
         texts = handoff_lines(mine.chain, self.options.handoff, self.options.max_handoff_chars)
-        return [Line(text, quotes=True) for text in texts]
+        return [Line(text, quotes=True, plain=_without_message(text)) for text in texts]
+
+
+def _without_message(text: str) -> str | None:
+    """An error's line without the tool's words. None for any other line."""
+    error = _ERROR.match(text)
+    return error and f"{error[0]} failed"
 
 
 def handoff_result(step: Ancestor, form: HandoffForm, limit: int) -> str | None:

@@ -1,4 +1,4 @@
-"""`time`: now, how long the run has taken, and the deadline."""
+"""`time`: the clock after a pause, a change of date or a long run, and the deadline."""
 
 from datetime import datetime
 from functools import lru_cache
@@ -9,6 +9,9 @@ from injectors.base import Alert, Injector, Line, Nothing, Urgency, View, alert_
 from injectors.text import duration, iso_time
 
 _WORTH_SAYING_SECONDS = 60  # A shorter time costs tokens and changes no decision.
+_PAUSE_SECONDS = 10 * 60
+_LONG_RUN_SECONDS = 30 * 60
+_DATE_CHARS = len("2027-01-15")
 _LAST_STRETCH = 0.2  # Of the time that there was when the deadline was set.
 _LAST_SECONDS = 120
 
@@ -19,12 +22,22 @@ class Time(Injector[Nothing]):
     observed_events = ()
 
     def render(self, mine: Nothing, view: View) -> list[Line]:
-        readings = [self._local(view.now)]
-        if view.started_at is not None and view.now - view.started_at >= _WORTH_SAYING_SECONDS:
-            readings.append(f"{duration(view.now - view.started_at)} since start")
-        if view.replied_at is not None and view.now - view.replied_at >= _WORTH_SAYING_SECONDS:
-            readings.append(f"{duration(view.now - view.replied_at)} since reply")
-        return [Line(f"time: {', '.join(readings)}", gist=""), *self._deadline(view)]
+        age = 0 if view.started_at is None else view.now - view.started_at
+        pause = 0 if view.replied_at is None else view.now - view.replied_at
+        now, began = self._local(view.now), view.started_at or view.replied_at or view.now
+        today = now[:_DATE_CHARS]
+        news = [today] if today != self._local(began)[:_DATE_CHARS] else []
+        if pause >= _PAUSE_SECONDS:
+            news.append(f"pause before step {view.step}")
+        if not (news or age >= _LONG_RUN_SECONDS or view.facts.deadline is not None or self.options.whole_bar):
+            return []
+        readings = [now]
+        if age >= _WORTH_SAYING_SECONDS:
+            readings.append(f"{duration(age)} since start")
+        if pause >= _WORTH_SAYING_SECONDS:
+            readings.append(f"{duration(pause)} since reply")
+        is_routine = not news and view.facts.deadline is None
+        return [Line(f"time: {', '.join(readings)}", gist=" ".join(news), routine=is_routine), *self._deadline(view)]
 
     def report(self, mine: Nothing, view: View) -> dict[str, Any]:
         return {"started_at": iso_time(view.started_at), "deadline": iso_time(view.facts.deadline)}

@@ -1,16 +1,18 @@
-"""`tools`: calls and failures per tool, and how much of each limit is used."""
+"""`tools`: calls and failures per tool, and what is left of each limit."""
 
 from collections import Counter
 from typing import Any
 
 from msgspec import Struct
 
-from injectors.base import Alert, Injector, Line, Urgency, View, alert_line
+from injectors.base import Alert, Injector, Line, Urgency, View
+from injectors.block import COUNTS
 from injectors.calls import Call, rule_key, rule_value
-from injectors.events import Event
+from injectors.events import Event, ModelReplied, UserSaid
 from injectors.options import StatusOptions
 from injectors.results import Result
-from injectors.text import counted, duration, remember, safe_name
+from injectors.sections.done_items import DoneItems, named_in
+from injectors.text import as_text, counted, duration, remember, safe_name
 
 DIGEST_CHARS = 8
 """Of a call's digest, in the identity of a limited call."""
@@ -20,7 +22,11 @@ _MAX_NAME_CHARS = 256
 _MAX_VALUES = 200  # Per limited tool.
 _MAX_LIMITED_CALLS = 200  # How far back a rewind can go and still find what it discarded.
 _MAX_SHOWN_VALUES = 8
-_LINE_CHARS = 500
+_GLANCE_CALLS = 6  # A model counts this many by itself, and any idle block costs a small one tasks.
+_FEW_LEFT = 5  # With more calls than this left, one fewer is no news.
+_LINE_CHARS = 70
+_WHOLE_LINE_CHARS = 500
+_ARGUMENT_CHARS = 1000
 _RATE_WINDOW = 600
 _MAX_RECENT = 50
 _MAX_UNANSWERED = 3
@@ -41,6 +47,8 @@ class WatchedTool(Struct, omit_defaults=True):
     discarded: dict[str, str] = {}
     last_step: int = 0
     times: list[float] = []
+    named: list[str] = []
+    """The values that have come up again since the model's last turn."""
 
 
 class Tallies(Struct, omit_defaults=True):
@@ -51,7 +59,11 @@ class Tallies(Struct, omit_defaults=True):
 class Tools(Injector[Tallies]):
     name = "tools"
     slice_type = Tallies
-    observed_events = (Call, Result)
+
+    def __init__(self, options: StatusOptions) -> None:
+        super().__init__(options)
+        has_values = any(tool.per for tool in options.tools.values())
+        self.observed_events = (Call, Result, ModelReplied, UserSaid) if has_values else (Call, Result)
 
     def observe(self, mine: Tallies, event: Event, view: View) -> Tallies:
         if isinstance(event, Call):
@@ -64,6 +76,11 @@ class Tools(Injector[Tallies]):
                 self._watch(mine.watched.setdefault(name, WatchedTool()), event, view)
         elif isinstance(event, Result) and event.failed:
             mine.tools.get(event.call.name[:_MAX_NAME_CHARS], Tally()).failures += 1
+        elif isinstance(event, ModelReplied):
+            for watched in mine.watched.values():
+                watched.named = []
+        if mine.watched and isinstance(event, Result | UserSaid):
+            self._note_named_values(mine, event)
         return mine
 
     def recover(self, mine: Tallies, abandoned: Tallies, view: View) -> Tallies:
@@ -75,11 +92,13 @@ class Tools(Injector[Tallies]):
         return mine
 
     def render(self, mine: Tallies, view: View) -> list[Line]:
-        lines = [Line(self._counts(mine, view), gist="")] if mine.tools else []
+        lines = self._counts(mine, view)
         for name, options in self.options.tools.items():
             watched = mine.watched.get(name, WatchedTool())
-            if options.limit:
-                lines += self._limits(name, options.limit, self.used(name, mine, view), watched, view)
+            if options.limit and (used := self.used(name, mine, view)):
+                lines += self._limits_by_value(name, options.limit, used, watched, view) if options.per else []
+                if (most := max(used.values())) >= options.limit:
+                    lines.append(Line("", alert=Alert("limit", name, most)))
             if options.recency and watched.last_step:
                 lines.append(Line(f"last_call: {name} {_recency(watched, view)}", Urgency.DETAIL, gist=""))
         for tool, arguments in view.elsewhere.unanswered[-_MAX_UNANSWERED:]:
@@ -119,34 +138,70 @@ class Tools(Injector[Tallies]):
         own = mine.tools.get(name, Tally()).calls + len(watched.discarded)
         return +Counter({"": own + len(elsewhere)})
 
-    def _limits(self, name: str, limit: int, used: Counter[str], watched: WatchedTool, view: View) -> list[Line]:
-        lines, spent = [], []
-        for value, number in list(used.items())[-_MAX_SHOWN_VALUES:]:
-            subject = f"{name} for {view.quote(value, 80)}" if value else name
-            discarded = list(map(rule_key, watched.discarded.values())).count(rule_key(value))
-            note = f" ({discarded} in a discarded branch)" if discarded else ""
-            text = f"limit: {subject} {'at least ' if view.partial else ''}{number} of {limit} used{note}"
-            lines.append(Line(text, Urgency.IMPORTANT, quotes=bool(value)))
-            if number >= limit:
-                spent.append((number, value))
-        if spent:
-            per = self.options.tool(name).per
-            advice = f"do not call it again for any {per} that has used {limit}" if per else "do not call it again"
-            lines.append(alert_line(Alert("limit", name, max(spent)[0]), f"{name} has reached its limit; {advice}"))
+    def _note_named_values(self, mine: Tallies, event: Result | UserSaid) -> None:
+        for name, watched in mine.watched.items():
+            options = self.options.tool(name)
+            if not options.per:
+                continue
+            if isinstance(event, Result) and event.call.name == name:
+                # A first call that went well has dealt with its value. Any other may be tried again.
+                value = limited_value(event.call, self.options)
+                named = [value] if not event.took_effect or watched.by_value.get(value, 0) > 1 else []
+            else:
+                call = event.call.arguments if isinstance(event, Result) else ""
+                named = named_in(f"{as_text(call)[:_ARGUMENT_CHARS]}\n{event.text}", watched.by_value)
+            watched.named = list(dict.fromkeys([*watched.named, *named]))
+
+    def _limits_by_value(
+        self, name: str, limit: int, used: Counter[str], watched: WatchedTool, view: View
+    ) -> list[Line]:
+        """A value that is used up is left out until it comes up again: told of it, a small model goes in circles."""
+        latest = [value for value in list(watched.by_value)[-1:] if used[value] < limit]
+        unseen = [*watched.discarded.values(), *view.elsewhere.limited.get(name, [])]
+        told = DoneItems.named_again(name, view) if DoneItems.name in self.options.sections else []
+        named = [value for value in watched.named if value not in told or used[value] < limit]
+        bearing = set(map(rule_key, used if self.options.whole_bar else [*unseen, *latest, *named]))
+        lines = []
+        for value in [value for value in used if rule_key(value) in bearing][-_MAX_SHOWN_VALUES:]:
+            subject = f"limit: {name} for {view.quote(value, 80)}" if value else f"limit: {name}"
+            left, discarded = limit - used[value], list(map(rule_key, watched.discarded.values()))
+            text = f"{subject}: {_allowance(left, discarded.count(rule_key(value)), view)}"
+            lines.append(Line(text, Urgency.IMPORTANT, f"{subject} {min(left, _FEW_LEFT)}", quotes=bool(value)))
         return lines
 
-    @staticmethod
-    def _counts(mine: Tallies, view: View) -> str:
-        entries: list[str] = []
-        room = _LINE_CHARS
-        for name, tally in reversed(mine.tools.items()):
-            entry = f"{safe_name(name)} {tally.calls}" + (f" ({tally.failures} failed)" if tally.failures else "")
-            room -= len(entry) + 2
-            if room < 0:
-                entries.append(f"and {counted(len(mine.tools) - len(entries), 'other tool')}")
-                break
-            entries.append(entry)
-        return f"tools{' (earlier calls unseen)' if view.partial else ''}: {', '.join(entries)}"
+    def _counts(self, mine: Tallies, view: View) -> list[Line]:
+        """The tools under a limit and, once the run is longer than a glance, those that it has used most."""
+        limited, gists = {}, []
+        for name, options in self.options.tools.items():
+            if options.limit and not options.per and (used := self.used(name, mine, view)[""]):
+                discarded = len(mine.watched.get(name, WatchedTool()).discarded)
+                limited[name] = f"{safe_name(name)} {used} ({_allowance(options.limit - used, discarded, view)})"
+                gists.append(f"{name} {min(options.limit - used, _FEW_LEFT)}")
+        entries = list(limited.values())
+        if self.options.whole_bar or sum(tally.calls for tally in mine.tools.values()) > _GLANCE_CALLS:
+            others = [(name, tally) for name, tally in reversed(mine.tools.items()) if name not in limited]
+            entries += _most_used(others, _WHOLE_LINE_CHARS if self.options.whole_bar else _LINE_CHARS)
+        if not entries:
+            return []
+        text = f"{COUNTS}{' (earlier calls unseen)' if view.partial else ''}: {', '.join(entries)}"
+        return [Line(text, Urgency.IMPORTANT, " ".join(gists)) if limited else Line(text, routine=True)]
+
+
+def _most_used(tools: list[tuple[str, Tally]], room: int) -> list[str]:
+    entries: list[str] = []
+    for name, tally in sorted(tools, key=lambda each: -each[1].calls):
+        entry = f"{safe_name(name)} {tally.calls}" + (f" ({tally.failures} failed)" if tally.failures else "")
+        room -= len(entry) + 2
+        if room < 0 and entries:
+            return [*entries, f"and {counted(len(tools) - len(entries), 'other')}"]
+        entries.append(entry)
+    return entries
+
+
+def _allowance(left: int, discarded: int, view: View) -> str:
+    """What is left, and never what is used: "2 of 3 used" makes a small model give up a call early."""
+    allowed = f"{'at most ' if view.partial else ''}{left} more allowed" if left > 0 else "no more allowed"
+    return f"{allowed}; {discarded} in a discarded branch" if discarded else allowed
 
 
 def limited_value(call: Call, options: StatusOptions) -> str:

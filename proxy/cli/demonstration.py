@@ -91,7 +91,9 @@ async def _play(
         if aloud:
             received = provider.seen[-1].blocks[-1].text
             reply = say.text or f"{say.calls[0].name} {say.calls[0].text}"
-            print(f"\n{received[received.index(OPEN) :]}\nmodel: {reply if len(reply) < 110 else reply[:107] + '...'}")
+            result = f"(no block: X-Agentbar-Result: {response.headers['x-agentbar-result']})"
+            print(f"\n{received[received.index(OPEN) :] if OPEN in received else result}")
+            print(f"model: {reply if len(reply) < 110 else reply[:107] + '...'}")
 
 
 def _row(name: str, provider: SimulatedProvider) -> tuple[str, ...]:

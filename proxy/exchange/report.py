@@ -62,7 +62,7 @@ class Report:
 
     def note_plan(self, plan: SendPlan, stats: RequestStats, *, degraded: bool) -> None:
         attempt = plan.attempt
-        is_withheld = plan.policy.no_block or degraded or attempt.shown is None
+        is_withheld = plan.policy.no_block or degraded or attempt.is_quiet or attempt.shown is None
         self._result = "injected" if attempt.block else "skipped" if is_withheld else "unchanged"
         self.stats = stats
         self._client.our_headers["x-agentbar-conversation"] = plan.inputs.lineage.conversation

@@ -163,6 +163,8 @@ class Attempt(Struct, omit_defaults=True, frozen=True, kw_only=True):
     block: Addition | None = None
     keeps_block: bool = False
     shown: Shown | None = None
+    is_quiet: bool = False
+    """It could have had a block, but there was nothing to say."""
     trail: list[bytes] = []
     """The digests of the model's last few turns."""
     asked: list[bytes] = []

@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from injectors.block import Block
 from injectors.text import safe_name
+from injectors.tracker import Quoting
 from proxy.config.tenant import TenantSettings
 from proxy.conversations.candidates import RETRY_SECONDS
 from proxy.conversations.parents import Parent
@@ -28,7 +29,9 @@ from proxy.planning.pruning.recall import StubTally, recalled_in
 from proxy.planning.rewrite import Located, locate
 from proxy.planning.rewrite_cache import Rewritten
 
+NOTHING_TO_SAY = "nothing_to_say"
 _REFRESH_STEPS = 5
+_ROUTINE_STEPS = 25  # Between blocks that are kept and have only counts.
 
 
 class Additions(Struct, frozen=True, kw_only=True):
@@ -137,6 +140,25 @@ class Fresh(NamedTuple):
     withheld_because: str = ""
 
 
+def render_block(inputs: Inputs, policy: Policy, additions: Additions) -> Block:
+    """The block as the thread's state now stands, for the place that it would take."""
+    history = inputs.request.history
+    is_in_result = policy.placement == "inline" and policy.last and history.part(policy.last).kind == "result"
+    quoting: Quoting = "all"
+    if policy.placement == "system":
+        quoting = "none"
+    elif (policy.profile.trusts_user_turns or policy.binds) and not is_in_result:
+        quoting = "no_tools"
+    return inputs.tracked.state.block(quoting=quoting, replaces=_holds_a_block(inputs, additions))
+
+
+def _holds_a_block(inputs: Inputs, additions: Additions) -> bool:
+    """The prompt has a block of an earlier step."""
+    if inputs.request.server_history:
+        return bool(inputs.lineage.parent and inputs.lineage.parent.entry.attempt.shown)
+    return any(addition.kind in BLOCK_KINDS for _, addition in reversed(additions.located))
+
+
 def fresh_block(inputs: Inputs, policy: Policy, rendered: Block, additions: Additions) -> Fresh:
     """Whether a request gets a fresh block, and with which text."""
     request, parent = inputs.request, inputs.lineage.parent
@@ -150,10 +172,10 @@ def fresh_block(inputs: Inputs, policy: Policy, rendered: Block, additions: Addi
         text, shown = earlier.block.text, earlier.shown
     elif must_match:
         return Fresh(None, last, "must_match")
-    if must_match or _is_due(inputs, policy, additions, last, shown):
+    if must_match or _is_due(inputs, policy, rendered, last, _holds_a_block(inputs, additions)):
         anchor, keeps_json = request.history.anchor(policy.block_after), _keeps_json(request, policy)
         return Fresh(Addition(policy.placement, anchor, text, keeps_json), shown)
-    return Fresh(None, last)
+    return Fresh(None, last, "" if last and not rendered.is_empty else NOTHING_TO_SAY)
 
 
 def _keeps_json(request: ModelRequest, policy: Policy) -> bool:
@@ -174,13 +196,18 @@ def _still_holds(earlier: Attempt, fresh: Shown, policy: Policy) -> bool:
     return earlier.shown.gist == fresh.gist and earlier.block.kind == policy.placement
 
 
-def _is_due(inputs: Inputs, policy: Policy, additions: Additions, last: Shown | None, fresh: Shown) -> bool:
-    if inputs.tracked.state.view.moved_lines or inputs.request.history.flags & Flag.STALE:
+def _is_due(inputs: Inputs, policy: Policy, rendered: Block, last: Shown | None, holds_a_block: bool) -> bool:
+    view, settings, appends = inputs.tracked.state.view, inputs.settings, policy.mode == "append"
+    if view.moved_lines or inputs.request.history.flags & Flag.STALE or settings.refresh == "always":
         return True
-    refresh, appends = inputs.settings.refresh, policy.mode == "append"
-    if refresh == "always" or (refresh == "auto" and not appends) or not last or inputs.tracked.user_spoke:
-        return True
-    if fresh.gist != last.gist or fresh.step - last.step >= _REFRESH_STEPS:
-        return True
-    blocks = (addition for _, addition in reversed(additions.located) if addition.kind in BLOCK_KINDS)
-    return appends and not inputs.request.server_history and next(blocks, None) is None
+    if settings.refresh == "auto" and (settings.whole_bar or not appends):
+        return settings.whole_bar or holds_a_block or not rendered.is_empty
+    if holds_a_block and (not last or last.gist != rendered.gist):
+        return True  # What the model would otherwise go by is out of date.
+    is_news = rendered.has_news or settings.whole_bar
+    if not last or (appends and not holds_a_block):
+        # Where thinking is signed, the first block ties the conversation to the proxy for good.
+        return is_news or not (rendered.is_empty or policy.binds)
+    if is_news:
+        return inputs.tracked.user_spoke or rendered.gist != last.gist or view.step - last.step >= _REFRESH_STEPS
+    return not rendered.is_empty and view.step - last.step >= _ROUTINE_STEPS

@@ -162,7 +162,10 @@ def _by_profile(profile: Profile, evidence: ModelTraits, request: ModelRequest) 
 def _by_evidence(evidence: ModelTraits, request: ModelRequest) -> tuple[Mode, Placement]:
     """The mode and placement for a model that no profile names."""
     mode: Mode = "append" if evidence.signed or evidence.cache_writes else "replace"
-    return mode, "inline" if evidence.plain_reasoning else _by_profile(UNKNOWN, evidence, request)[1]
+    # A small model heeds the block better inside the last message. Messages and cache markers suggest Claude.
+    may_be_claude = request.dialect.joins_user_turns or request.is_marked
+    is_inline = evidence.plain_reasoning or not may_be_claude
+    return mode, "inline" if is_inline else _by_profile(UNKNOWN, evidence, request)[1]
 
 
 def _placement(
@@ -178,7 +181,10 @@ def _placement(
 def _is_agent(request: ModelRequest, lineage: Lineage, settings: TenantSettings) -> bool:
     if request.uses_tools or request.identity.knows_us or settings.inject == "all":
         return True
-    return bool(request.server_history and lineage.parent and lineage.parent.entry.attempt.shown)
+    if request.history.flags & Flag.STALE:
+        return True
+    before = lineage.parent.entry.attempt if request.server_history and lineage.parent else None
+    return bool(before and (before.shown or before.is_quiet))
 
 
 def _is_held_out(request: ModelRequest, lineage: Lineage, settings: TenantSettings) -> bool:

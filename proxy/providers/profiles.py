@@ -43,6 +43,8 @@ class Profile(Options):
     """Signed thinking is valid only after the very history that it was written after."""
     may_end_empty: bool = False
     """Text after a tool's result can make it end its turn without a word."""
+    trusts_user_turns: bool = False
+    """It takes all text outside a tool's result for the user's, so no tool is quoted there."""
     keeps_json_in: tuple[DialectName, ...] = ()
     """The dialects in which a result that is JSON must stay JSON, since gateways parse it to translate it."""
     takes_markers: bool = False
@@ -62,7 +64,9 @@ def _profile(models: str, **fields: Any) -> Profile:
 
 
 def _claude(models: str, **fields: Any) -> Profile:
-    return _profile(models, takes_markers=True, needs_markers=True, may_end_empty=True, **fields)
+    return _profile(
+        models, takes_markers=True, needs_markers=True, may_end_empty=True, trusts_user_turns=True, **fields
+    )
 
 
 def _gpt(models: str, **fields: Any) -> Profile:

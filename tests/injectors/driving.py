@@ -11,7 +11,7 @@ async def after(agent, *moves):
         await agent.step(*move)
     response = await agent.send(keep=False)
     assert response.status_code == 200, response.text
-    return agent.world.block
+    return agent.world.block or ""
 
 
 def chores(number):
@@ -20,7 +20,7 @@ def chores(number):
 
 
 def lines(block, label):
-    return [line.removeprefix(f"{label}: ") for line in block.splitlines() if line.startswith(f"{label}: ")]
+    return [line.removeprefix(f"{label}: ") for line in (block or "").splitlines() if line.startswith(f"{label}: ")]
 
 
 async def alerts(agent):

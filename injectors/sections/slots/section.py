@@ -88,7 +88,10 @@ class Slots(Injector[SlotValues]):
             value = "is set" if secret else f"= {view.quote(as_text(slot.value), _SHOWN_CHARS)}"
             failed = f"; {slot.lookup_failed} failed with it" if slot.lookup_failed else ""
             text = f"slot: {safe_name(name)} {value} (from {slot.source}{failed})"
-            lines.append(Line(text, Urgency.IMPORTANT, quotes=not secret and slot.source != "app"))
+            # An id or an amount is a value. Anything with spaces in it may be a tool's prose.
+            is_prose = slot.source == "tool" and len(as_text(slot.value).split()) > 1
+            plain = f"slot: {safe_name(name)} is set (from {slot.source}{failed})" if is_prose else None
+            lines.append(Line(text, Urgency.IMPORTANT, quotes=not secret and slot.source != "app", plain=plain))
         return lines
 
     def report(self, mine: SlotValues, view: View) -> dict[str, Any]:

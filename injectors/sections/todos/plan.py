@@ -85,6 +85,8 @@ class Plan(Struct, omit_defaults=True):
     """The step of the user's first new request since the client's tool last updated it."""
     missed_this_turn: bool = False
     calls_since_update: int = 0
+    begun: str = ""
+    """The id of the item that the last call has begun without naming it."""
 
     @property
     def finished(self) -> bool:

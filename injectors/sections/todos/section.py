@@ -4,15 +4,17 @@ from typing import Any
 
 from injectors.base import Alert, Injector, Line, Urgency, View, alert_line
 from injectors.events import Event, ModelReplied, RequestEnded, UserSaid
+from injectors.options import PlanShape
 from injectors.results import Result
 from injectors.sections.todos.plan import CLOSED, CONTENT_CHARS, Item, Plan
-from injectors.sections.todos.plan_tools import apply_call, is_plan_call
+from injectors.sections.todos.plan_tools import apply_call, is_plan_call, plan_tool_of
 from injectors.text import counted, iso_time, safe_name, says_something
 
 _SHOWN_CHARS = 120
 _MAX_DOUBTFUL = 3
 _MAX_CURRENT = 3
 _MAX_RESULTS = 5
+_GLANCE_STEPS = 8  # In a shorter run the plan's words are still in view.
 _NAG_STEPS = 3  # A model that has let a reminder pass for this long has read it.
 _WEIGHTS = {"looks": 0, "edits": 1, "acts": 2}
 _MISSES = {"failed": "failed", "empty": "found nothing", "unknown": "timed out"}
@@ -26,11 +28,15 @@ class Todos(Injector[Plan]):
     def observe(self, mine: Plan, event: Event, view: View) -> Plan:
         mine.missed_this_turn = mine.missed_this_turn and isinstance(event, Result)
         if isinstance(event, Result):
-            if not is_plan_call(event, self.options):
+            mine.begun = ""
+            if is_plan_call(event, self.options):
+                self._update(mine, event, view)
+            else:
                 _count(mine, event)
-            elif apply_call(mine, event, self.options, view.seen_at):
-                mine.mark_updated(view.step, by_client=True)
+        elif isinstance(event, ModelReplied):
+            mine.begun = ""
         elif isinstance(event, UserSaid):
+            mine.begun = ""
             mine.retired, mine.last_call_failed = mine.finished, False
             if mine.kept_by_client and not mine.passed_over_at and says_something(event.text):
                 mine.passed_over_at = view.step
@@ -43,9 +49,25 @@ class Todos(Injector[Plan]):
         mine.retired = mine.retired and mine.finished
         return mine
 
+    def _update(self, mine: Plan, result: Result, view: View) -> None:
+        before = {item.id for item in mine.items if item.status == "in_progress"}
+        if not apply_call(mine, result, self.options, view.seen_at):
+            return
+        mine.mark_updated(view.step, by_client=True)
+        current = [item for item in mine.items if item.status == "in_progress"]
+        if len(current) == 1 and current[0].id not in before and view.step > _GLANCE_STEPS:
+            shape = plan_tool_of(result.call.name, self.options)
+            if isinstance(shape, PlanShape) and not shape.items and current[0].content not in result.text:
+                mine.begun = current[0].id
+
     def render(self, mine: Plan, view: View) -> list[Line]:
         if not mine.items or mine.retired or not (mine.finished or mine.is_under_way(view.step)):
             return []
+        begun = mine.find(mine.begun) if mine.begun and not self.options.whole_bar else None
+        if begun and begun.status == "in_progress" and not any(item.closed_after_failure for item in mine.items):
+            # Beside the rest of the plan, a small model takes up another item.
+            text = f"current task: {view.quote(begun.content, _SHOWN_CHARS)}"
+            return [Line(text, Urgency.IMPORTANT, quotes=True, pointed=True)]
         done = sum(item.status == "completed" for item in mine.items)
         cancelled = sum(item.status == "cancelled" for item in mine.items)
         summary = f"todos: {done} of {len(mine.items)} done" + (f", {cancelled} cancelled" if cancelled else "")

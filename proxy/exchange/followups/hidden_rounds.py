@@ -13,6 +13,7 @@ from proxy.dialects.base import CallAnswer, ContentIndex, Fields, Withheld
 from proxy.dialects.parts import Part
 from proxy.exchange.followups.base import Circumstances, FollowUp, Resend
 from proxy.ledger.records import Hidden
+from proxy.planning.additions import render_block
 from proxy.planning.outgoing import Outgoing
 from proxy.planning.plan import SendPlan
 from proxy.planning.pruning.recall import Recaller
@@ -181,16 +182,19 @@ class HiddenRounds(FollowUp):
 
     def _repeating(self, signed: bool) -> Outgoing:
         """The next round as the whole history again, and the rounds so far."""
-        attempt = self._plan.attempt
+        attempt, policy = self._plan.attempt, self._plan.policy
         self._rounds = [*self._rounds, *(raw(item) for item in (*self._last, *self._results))]
-        starts_moving = self._count == 1 and attempt.block is not None and not attempt.keeps_block and not signed
+        is_replaced = policy.mode == "replace" and (attempt.block is not None or attempt.is_quiet)
+        starts_moving = self._count == 1 and is_replaced and not signed
         if starts_moving:
             # A block that is replaced goes last in every request, and says what the calls have changed.
             self._moved_block, self._first = True, self._plan.without_block()
-        if attempt.block and (starts_moving or self._with_block):
-            draft, kind = Draft(Items(self._rounds), self._dialect.open_content), attempt.block.kind
-            end = ContentIndex(len(self._rounds) - 1, len(self._dialect.parse_item(self._results[-1]).parts) - 1)
-            add_block(draft, self._dialect, end, kind, self._state.block(quoting=kind != "system").text)
+        if starts_moving or self._with_block:
+            draft = Draft(Items(self._rounds), self._dialect.open_content)
+            block = render_block(self._plan.inputs, policy, self._plan.additions)
+            if attempt.block or not block.is_empty:
+                end = ContentIndex(len(self._rounds) - 1, len(self._dialect.parse_item(self._results[-1]).parts) - 1)
+                add_block(draft, self._dialect, end, policy.placement, block.text)
             self._with_block = draft.finish()
         return self._next_round(self._history_with(self._with_block or self._rounds))
 
