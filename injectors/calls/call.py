@@ -19,6 +19,7 @@ from injectors.shell import (
     Command,
     Commands,
     Effect,
+    Reach,
     commands_in,
     effect_of,
     formats,
@@ -27,6 +28,7 @@ from injectors.shell import (
     is_literal,
     is_read_only,
     located,
+    reach_of,
     read_by,
     removed_by,
     resolved,
@@ -138,6 +140,11 @@ class Call(Struct, frozen=True, omit_defaults=True, dict=True):
     @lazy
     def commands(self) -> Commands:
         return commands_in(self.script)
+
+    @lazy
+    def reach(self) -> Reach:
+        """Every command that it may run. For guards, since it costs more than `commands`."""
+        return reach_of(self.script)
 
     @lazy
     def effect(self) -> Effect:
