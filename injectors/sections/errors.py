@@ -37,7 +37,7 @@ _ARGUMENT_CHARS = 180
 # For how many steps a failure is shown without another try. After that the model has taken another route.
 _ACTION_STEPS = 8
 _PROGRAM_STEPS = 3
-_LOOK_STEPS = 1
+_HELPER_STEPS = 1
 _REFUSAL_STEPS = 2
 _SUBCOMMAND = re.compile(r"(?:\S*/)?([\w.-]+(?: [a-z][a-z-]{0,20})?)(?!\S)")
 _STATUS_LABEL = re.compile(r"(?:exit|HTTP) -?\d+")
@@ -71,6 +71,7 @@ class OpenFailure(Struct, omit_defaults=True, kw_only=True):
     """The path that it did not find."""
     remedy: Deferred[str] = field(default_factory=_no_text)
     """What the request's tools say would work."""
+    is_an_edit: bool = False
     is_idle: bool = False
     """It is told only with a remedy: it is a look or a check, or an edit that the model has in hand."""
     is_overtaken: bool = False
@@ -158,7 +159,8 @@ class Errors(Injector[Failures]):
         is_whole, is_back = self.options.whole_bar, _is_back(entry, view)
         is_earlier = entry.step < view.step and (entry.may_have_acted or not (entry.user_spoke or entry.is_overtaken))
         remedy, plain_remedy = self._remedy(entry, view) if is_whole or is_back or is_earlier else ("", "")
-        is_told = is_whole or is_back or (is_earlier and bool(remedy or not entry.is_idle))
+        is_told = is_whole or is_back or bool(remedy)
+        is_told = is_told or (is_earlier and not entry.is_idle and not is_unknown_tool(entry.failure.value))
         if is_told:
             text = _described(entry, view, argument_chars, remedy, quoting=True)
             plain = _described(entry, view, argument_chars, plain_remedy, quoting=False)
@@ -223,9 +225,6 @@ class Errors(Injector[Failures]):
         failure = Deferred(lambda: result.failure or Failure("", ""))
         repeats = _count(mine, result, call.identity, is_sibling)
         alike = 0 if edited else _count_of_same_trouble(mine, tool, failure)
-        missing = Deferred(lambda: view.excerpt(missing_path(call, failure.value), 300))
-        remedy = Deferred(lambda: view.excerpt(_by_tools(call, failure.value, view), 240))
-        is_a_look = _steps_shown(call) == _LOOK_STEPS
         return OpenFailure(
             tool=tool,
             call=call.identity,
@@ -235,23 +234,24 @@ class Errors(Injector[Failures]):
             count=max(repeats, alike + 1),
             edited=edited,
             ran_a_program=bool(call.script) and call.effect == "acts" and not call.edits,
-            lasts=_PROGRAM_STEPS if is_a_look and (missing.value or remedy.value) else _steps_shown(call),
+            lasts=_steps_shown(call),
             file=short_digest(call.path) if call.edits and call.path else "",
             may_have_acted=result.outcome == "unknown",
             is_check=names_its_failures(result, view),
             subject=Deferred(lambda: _subject(call)),
-            missing=missing,
-            remedy=remedy,
-            is_idle=is_a_look or (bool(result.checks) and "checks" in self.options.sections),
+            missing=Deferred(lambda: view.excerpt(missing_path(call, failure.value), 300)),
+            remedy=Deferred(lambda: view.excerpt(_by_tools(call, failure, view), 240)),
+            is_an_edit=call.edits and call.tool.edits,
+            is_idle=call.effect == "looks" or (bool(result.checks) and "checks" in self.options.sections),
             looked=any(each.looked for each in mine.replaced if each.tool == tool),
         )
 
 
-def _by_tools(call: Call, failure: Failure, view: View) -> str:
+def _by_tools(call: Call, failure: Deferred[Failure], view: View) -> str:
     schemas = view.tool_schemas()
     if call.name in schemas:
         return by_schema(call.arguments, schemas[call.name]) if isinstance(call.arguments, dict) else ""
-    return offered_instead(call.name, schemas) if is_unknown_tool(failure) else ""
+    return offered_instead(call.name, schemas) if schemas and is_unknown_tool(failure.value) else ""
 
 
 def _subject(call: Call) -> str:
@@ -265,10 +265,9 @@ def _note_success(entry: OpenFailure, result: Result) -> None:
     call = result.call
     if entry.is_overtaken:
         return
-    if not entry.ran_a_program and is_unknown_tool(entry.failure.value):
-        entry.is_overtaken |= entry.remedy.value.endswith(f" {call.name}") or not entry.remedy.value
-    elif entry.file or (not entry.ran_a_program and summary_of(entry.failure.value)):
-        # An edit, which a look at its file puts in hand.
+    if entry.remedy.value.endswith(f" {call.name}"):  # It has called the offered tool that we named.
+        entry.is_overtaken = True
+    elif entry.is_an_edit:  # A look at its file puts it in hand.
         entry.looked |= entry.subject.value in (call.path or call.script)
         entry.looked |= lists_files(call) and bool(entry.missing.value)
         entry.is_idle |= entry.looked or call.tool.searches
@@ -287,7 +286,7 @@ def _is_back(entry: OpenFailure, view: View) -> bool:
 def _age(mine: Failures, view: View) -> None:
     mine.forged_by = ""
     if mine.open or mine.replaced:
-        mine.replaced = [entry for entry in mine.open if view.step - entry.step == entry.lasts == _LOOK_STEPS]
+        mine.replaced = [entry for entry in mine.open if view.step - entry.step == entry.lasts == _HELPER_STEPS]
         mine.open = [entry for entry in mine.open if view.step - entry.step < entry.lasts]
     if mine.refusals:
         refused = (each for each in mine.refusals if not each.was_cancelled)
@@ -324,10 +323,10 @@ def _count_of_same_trouble(mine: Failures, tool: str, failure: Deferred[Failure]
 
 
 def _steps_shown(call: Call) -> int:
-    """After a failed look, sub-agent or poll, the model goes another way at once."""
-    if call.effect == "looks" or call.tool.starts_an_agent or (call.tool.polls and call.job):
-        return _LOOK_STEPS
-    return _PROGRAM_STEPS if call.script or call.edits else _ACTION_STEPS
+    """After a failed sub-agent or poll, the model goes another way at once."""
+    if call.tool.starts_an_agent or (call.tool.polls and call.job):
+        return _HELPER_STEPS
+    return _PROGRAM_STEPS if call.script or call.effect != "acts" else _ACTION_STEPS
 
 
 def _outlasts_a_request(entry: OpenFailure) -> bool:
@@ -368,7 +367,7 @@ def _described(entry: OpenFailure, view: View, argument_chars: int, remedy: str,
         arguments = view.excerpt(entry.arguments.value, argument_chars)
         return f"error: {entry.tool} {arguments} -> {cause.strip() or summary or 'failed'}{ending}"
     what = f"{_named(entry.tool, '' if entry.missing.value else entry.subject.value, view)} {summary or 'failed'}"
-    what = f"an earlier {what}" if entry.step < view.step else f"{what} again"
+    what = f"an earlier {what}" if entry.step < view.step else f"{what}, {entry.count} times"
     return f"error: {what}{'' if summary or remedy or not cause else ': ' + cause.strip()}{ending}"
 
 
