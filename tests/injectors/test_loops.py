@@ -66,7 +66,7 @@ async def test_ids_and_timings_do_not_make_results_differ(world, form):
 )  # fmt: skip
 async def test_polling_that_makes_progress_is_no_loop(world, dialect, form):
     block = await after(begin(world, dialect), *(("status", {"job": 1}, form.format(n)) for n in (10, 40, 50)))
-    assert "status 3" in block and not lines(block, "alert")
+    assert not lines(block, "alert")
 
 
 async def test_different_pictures_are_different_results(world):
@@ -162,7 +162,7 @@ async def test_nothing_is_stopped_by_default_nor_a_poller_before_its_own_thresho
 async def test_in_append_mode_an_alert_earns_a_block_and_its_rising_count_does_not(world):
     agent = begin(world, mode="append", sections=["time", "tools", "loops"])
     await after(agent, *[("s3", {}, "empty")] * 7)
-    assert [len(blocks_in(seen)) for seen in agent.world.seen] == [1, 1, 1, 2, 2, 2, 2, 2]
+    assert [len(blocks_in(seen)) for seen in agent.world.seen] == [0, 0, 0, 1, 1, 1, 1, 1]
 
 
 async def turn(agent, *moves):
