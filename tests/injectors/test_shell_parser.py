@@ -32,7 +32,7 @@ COMPOUNDS = [
         "for i in a do; do @\ndone",
         "for v in c\ndo %; done",
     ),
-    *("for ((i=0; i<1; i++)) do %; done", "while %; do %; break; done", "case a in done) %;; (a|b) @\n;; esac"),
+    *("for ((i=0; i<1; i++)) do %; done", "while ((n++ < 1)) && %; do %; done", "case a in done) %;; (a|b) @\n;; esac"),
     *(
         "case a in\na) % ;&\n*) %\nesac",
         "{ fn#() { @\n}; fn#; }",
