@@ -1,6 +1,6 @@
 """How well failures and loops are found in recorded runs, and how long the blocks are.
 
-Every run goes through the whole proxy, in replace mode with the default settings, so every request gets a block.
+Every run goes through the whole proxy, in replace mode with the default settings.
 """
 
 import argparse

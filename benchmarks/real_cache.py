@@ -150,7 +150,8 @@ def with_repair(server: httpx.Client, proxy: httpx.Client) -> Iterator[str]:
 def _unnamed_turn(proxy: httpx.Client, body: Json) -> Turn:
     tokens = reported(response := proxy.post(_CHAT, json=body))
     conversation, thread = (response.headers[f"x-agentbar-{name}"] for name in ("conversation", "thread"))
-    return Turn(tokens, proxy.get(f"/admin/conversations/{conversation}", params={"thread": thread}).json()["block"])
+    state = proxy.get(f"/admin/conversations/{conversation}", params={"thread": thread}).json()
+    return Turn(tokens, state["block"] if response.headers["x-agentbar-result"].startswith("injected") else "")
 
 
 def in_each_dialect(proxy: httpx.Client, sent: list[Tokens]) -> Iterator[str]:
@@ -167,7 +168,7 @@ def in_each_dialect(proxy: httpx.Client, sent: list[Tokens]) -> Iterator[str]:
     print("\n| Route | Streamed | Proxy | Prompt tokens | Cached | Output |\n|---|---|---|--:|--:|--:|")
     for path, body in bodies.items():
         for stream in (False, True):
-            headers = {"x-conversation-id": f"dialect-{len(sent)}"}
+            headers = {"x-conversation-id": f"dialect-{len(sent)}", "x-agentbar-facts": '{"goal": "Greet"}'}
             response = proxy.post(path, json=body | {"model": "local", "stream": stream}, headers=headers)
             sent.append(tokens := reported(response))
             result = response.headers["x-agentbar-result"]

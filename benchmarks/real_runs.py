@@ -37,10 +37,11 @@ class Moment(NamedTuple):
     state: Json
     answers: list[ToolAnswered]
     """The results that were new in it."""
+    has_block: bool
 
     @property
     def block(self) -> str:
-        return self.state["block"] or ""
+        return self.state["block"] if self.has_block else ""
 
     @property
     def dialect(self) -> Dialect:
@@ -89,7 +90,7 @@ async def replay(run: list[Json]) -> AsyncIterator[Moment]:
         )
 
     sections = (*TenantSettings().sections, f"{__name__}:Witness")
-    defaults: Json = {"upstream": "http://recorded.invalid", "mode": "replace", "inject": "all", "sections": sections}
+    defaults: Json = {"upstream": "http://recorded.invalid", "mode": "replace", "sections": sections}
     defaults["profiles"] = {"recorded": {"models": "recorded"}}  # It binds no thinking, which would rule out replace.
     settings = Settings.model_validate({"store": "memory://", "defaults": defaults})
     runtime = Runtime(settings, lambda: world["now"], httpx.MockTransport(answer), keeps_up=False)
@@ -105,7 +106,8 @@ async def replay(run: list[Json]) -> AsyncIterator[Moment]:
                 answers, Witness.answers[:] = Witness.answers[:], []
                 thread, admin = response.headers["x-agentbar-thread"], {"authorization": f"Bearer {_TOKEN}"}
                 state = await http.get("/admin/conversations/run", params={"thread": thread}, headers=admin)
-                yield Moment(log, end, state.json(), answers)
+                has_block = response.headers["x-agentbar-result"].startswith("injected")
+                yield Moment(log, end, state.json(), answers, has_block)
     await runtime.close()
 
 

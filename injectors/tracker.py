@@ -40,7 +40,7 @@ _MAX_HEARD = 16
 _INHERITED = ("environment", "handoff", "slots", "flow")  # The slices that a sub-agent keeps from its parent.
 
 FaultHandler = Callable[[str, Exception], None]
-Quoting = Literal["all", "no_tools", "none"]
+Quoting = Literal["all", "no_results", "none"]
 """Whose words a block may hold, given its place in the prompt."""
 
 

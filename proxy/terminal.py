@@ -16,6 +16,7 @@ _REQUEST_CHARS = 60
 _CHECK_CHARS = 30
 _SECONDS = 5
 _LEAST_AT_FOUR_PLACES = 0.0001
+WHEN_BLOCKS_COME = "an agent gets one when there is news, such as a loop, and once it has made seven tool calls"
 
 
 def percent(rate: float | None) -> str:

@@ -75,7 +75,7 @@ class Cluster:
 
     def _write_config(self) -> None:
         """Each revision words the block differently, so one that was written anew would not match the one sent."""
-        lines = ["[defaults]", f'timezone = "{_ZONES[self._revision % len(_ZONES)]}"']
+        lines = ["[defaults]", 'refresh = "always"', f'timezone = "{_ZONES[self._revision % len(_ZONES)]}"']
         lines += [f'constraints = ["Follow revision {self._revision} of the style guide"]']
         lines += [f'[tenants.{name}]\nkeys = ["key-of-{name}"]' for name in TENANTS]
         (draft := self._config.with_suffix(".new")).write_text("\n".join(lines))

@@ -108,7 +108,8 @@ def agentbar(name: str, folder: Path, target: Gateway, *arguments: str, **variab
     port = free_port()
     (folder := folder / str(port)).mkdir()
     command = [sys.executable, "-m", "proxy.cli", "serve", "--upstream", target.url, "--port", str(port), *arguments]
-    return Gateway(name, port, command, folder, "/readyz", {"PYTHONPATH": str(_ROOT), **variables}, adds_block=True)
+    variables = {"PYTHONPATH": str(_ROOT), "AGENTBAR_REFRESH": "always", **variables}  # The most work for a request.
+    return Gateway(name, port, command, folder, "/readyz", variables, adds_block=True)
 
 
 def redis(folder: Path) -> Gateway:

@@ -164,10 +164,10 @@ class Errors(Injector[Failures]):
         if is_told:
             text = _described(entry, view, argument_chars, remedy, quoting=True)
             plain = _described(entry, view, argument_chars, plain_remedy, quoting=False)
-            yield Line(text, Urgency.IMPORTANT, quotes=True, plain=plain, pointed=bool(remedy) or is_back)
+            yield Line(text, Urgency.IMPORTANT, quotes=True, plain=plain)
         # The user's own hints, and those for a failure that hides its danger, do not wait.
         if (is_told or entry.step == view.step) and (hint := self._hint(entry, view, has_remedy=bool(remedy))):
-            yield Line(f"hint: {hint}", Urgency.IMPORTANT, pointed=entry.step == view.step)
+            yield Line(f"hint: {hint}", Urgency.IMPORTANT)
 
     def _remedy(self, entry: OpenFailure, view: View) -> tuple[str, str]:
         """What would work, and the same without a tool's words."""

@@ -208,23 +208,19 @@ class Loops(Injector[Turns]):
             latest = [each for each in mine.failing.values() if (each.tool, each.step) == (alert.tool, view.step)]
             if not self.options.whole_bar and Errors(self.options).advises_on(tool, view):
                 return Line("", alert=alert)
-            return _pointed(alert, f"the same {tool} call failed {alert.count} times{_advice(latest)}")
+            return alert_line(alert, f"the same {tool} call failed {alert.count} times{_advice(latest)}")
         if alert.kind == "repeat" and any(other.kind == "failing" for other in alerts):
             return Line("", alert=alert)
         streaks = _streaks(mine)
         if alert.kind == "cycle":
             turns = streaks.turns[-self._cycle_length(streaks) :]
             lap = " > ".join("+".join(map(safe_name, turn.tools)) for turn in turns)
-            return _pointed(alert, f"cycle {lap} ran {alert.count} times with the same results; {_OTHERWISE}")
+            return alert_line(alert, f"cycle {lap} ran {alert.count} times with the same results; {_OTHERWISE}")
         calls = f"{tool} call" if len(mine.moves) == 1 else f"{len(mine.moves)} calls"
         but = "" if streaks.by_gap[0] + 1 == alert.count else " but for ids"
-        return _pointed(
+        return alert_line(
             alert, f"the same {calls} gave the same result{but} {alert.count} times; use it, or {_OTHERWISE}"
         )
-
-
-def _pointed(alert: Alert, text: str) -> Line:
-    return alert_line(alert, text)._replace(pointed=True)
 
 
 def _polls_a_live_job(result: Result, view: View) -> bool:

@@ -179,6 +179,7 @@ class Step(TypedDict):
     mode: str
     placement: AdditionKind | None
     block: str | None
+    no_block: str | None
     cache: Cache
     output_tokens: int | None
     cost_usd: float | None

@@ -83,6 +83,7 @@ def _step(outcome: OutcomeStats, attempt: Attempt | None) -> answers.Step:
         "mode": stats.mode,
         "placement": block.kind if block else None,
         "block": block.text if block else None,
+        "no_block": (attempt and attempt.no_block) or None,
         "cache": cache_figures(counts),
         "output_tokens": counts.get("output"),
         "cost_usd": stats.cost,

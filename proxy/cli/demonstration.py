@@ -91,7 +91,7 @@ async def _play(
         if aloud:
             received = provider.seen[-1].blocks[-1].text
             reply = say.text or f"{say.calls[0].name} {say.calls[0].text}"
-            result = f"(no block: X-Agentbar-Result: {response.headers['x-agentbar-result']})"
+            result = f"(no block; X-Agentbar-Result: {response.headers['x-agentbar-result']})"
             print(f"\n{received[received.index(OPEN) :] if OPEN in received else result}")
             print(f"model: {reply if len(reply) < 110 else reply[:107] + '...'}")
 

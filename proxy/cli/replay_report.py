@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from proxy.cli.tables import print_table
-from proxy.terminal import count, counted, percent, printable, shortened
+from proxy.terminal import WHEN_BLOCKS_COME, count, counted, percent, printable, shortened
 from proxy.wire.slices import Json
 
 _LABELS = {"system_prompt": "status in the system prompt"}
@@ -44,7 +44,7 @@ def _print_findings(figures: Json) -> None:
         print(f"The model would have read this at step {block['step']} of {printable(_place(block))}:\n")
         print("\n".join(map(printable, block["text"].split("\n"))))
     else:
-        print('No request would have got a block: none uses tools. `inject = "all"` gives one to every request.')
+        print(f'No request would have got a block; {WHEN_BLOCKS_COME}. `inject = "all"` gives one to every request.')
     print()
 
 

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from proxy.terminal import count, money, only_relayed, percent, shortened
+from proxy.terminal import WHEN_BLOCKS_COME, count, money, only_relayed, percent, shortened
 from proxy.wire.slices import Json
 
 _PIPE_WIDTH = 160
@@ -145,6 +145,10 @@ def print_state(state: Json, steps: list[Json]) -> None:
     slots = ((name, slot["value"], slot["source"]) for name, slot in state.get("slots", {}).items())
     print_table(("slot", "value", "source"), slots, words=(0, 1, 2))
     print_table(("step", "status", "input", "read", "hit rate", "miss"), map(_step, steps), words=(5,))
+    if steps and (reason := steps[-1].get("no_block")):
+        why = f"; {WHEN_BLOCKS_COME}" if reason in ("nothing_to_say", "no_tools") else ""
+        earlier = " The last one sent was:" if state["block"] else ""
+        console().print(_plain(f"Step {steps[-1]['step']} got no block ({reason}){why}.{earlier}"), soft_wrap=True)
     if state["block"]:
         console().print(_plain(state["block"]), soft_wrap=True)
 

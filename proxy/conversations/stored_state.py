@@ -58,7 +58,8 @@ class ThreadState(NamedTuple):
         report = self.state.report()
         report["step"] += bool(outcome and outcome.answered)
         if self.thread and self.state.lacks_slices:  # Only the head knows what a section without state has raised.
-            report["alerts"] += [each for each in to_builtins(self.thread.alerts) if each not in report["alerts"]]
+            raised = to_builtins([alert for alert in self.thread.alerts if alert.kind != "budget"])
+            report["alerts"] += [each for each in raised if each not in report["alerts"]]
         report["spent"] = self.spent and {"steps": self.spent.steps, "usd": self.spent.usd}
         return report | {"pending": [call.name for call in outcome.calls] if outcome else []}
 

@@ -67,6 +67,7 @@ class Totals:
         return figures(counts) | {
             "steps": steps or counts["requests"] - counts["errors"],
             "conversations": [_described(name, found) for name, found in shown.items()],
+            "blocks": sum(bool(each.stats.block_tokens) for each in billed),
             "requests_only_relayed": self.only_relayed,
             "refusals": self.refusals,
             "is_stored": self._runtime.settings.store != "memory://",

@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from proxy.terminal import counted, only_relayed, red_checks, spending, title
+from proxy.terminal import WHEN_BLOCKS_COME, counted, only_relayed, red_checks, spending, title
 
 _MAX_WARNINGS = 5
 _MAX_CONVERSATIONS = 3
@@ -35,6 +35,8 @@ def summary_lines(totals: dict[str, Any] | None, resume: list[str]) -> list[str]
     if not conversations:
         return remarks or ["no model request was seen, so none got a block"]
     lines = [", ".join(_figures(totals)), *remarks]
+    if not totals["blocks"]:
+        lines.append(f"no block was added; {WHEN_BLOCKS_COME}")
     for each in conversations[:_MAX_CONVERSATIONS]:
         lines.append(f"{each['id']}: {title(each)}" if title(each) else each["id"])
         lines += (f"  red check: {check}" for check in red_checks(each))

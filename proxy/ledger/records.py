@@ -33,6 +33,7 @@ AdditionKind = Literal[
     "results",  # Our answers to a reply that also called the client's tools.
 ]
 BLOCK_KINDS = ("user", "inline", "system")
+NOTHING_TO_SAY = "nothing_to_say"
 
 
 class Recalled(Struct, array_like=True, frozen=True, gc=False):
@@ -163,8 +164,8 @@ class Attempt(Struct, omit_defaults=True, frozen=True, kw_only=True):
     block: Addition | None = None
     keeps_block: bool = False
     shown: Shown | None = None
-    is_quiet: bool = False
-    """It could have had a block, but there was nothing to say."""
+    no_block: str = ""
+    """Why it has no fresh block, as `X-Agentbar-Result` gives it."""
     trail: list[bytes] = []
     """The digests of the model's last few turns."""
     asked: list[bytes] = []
@@ -185,6 +186,11 @@ class Attempt(Struct, omit_defaults=True, frozen=True, kw_only=True):
     stored_repairs: list[str] = field(default=[], name="repairs")
     carrying: Carrying | None = None
     """Only under `prune = "auto"`."""
+
+    @property
+    def is_quiet(self) -> bool:
+        """It could have had a block, but there was nothing to say."""
+        return self.no_block == NOTHING_TO_SAY
 
     @property
     def repairs(self) -> Repairs:

@@ -21,7 +21,7 @@ from proxy.conversations.tracking import Tracked
 from proxy.history.history import History, PartIndex
 from proxy.history.outline import Flag
 from proxy.ledger.kept import Kept, extended
-from proxy.ledger.records import BLOCK_KINDS, Addition, Attempt, Carrying, Shape, Shown
+from proxy.ledger.records import BLOCK_KINDS, NOTHING_TO_SAY, Addition, Attempt, Carrying, Shape, Shown
 from proxy.planning.policy import Inputs, Policy
 from proxy.planning.pruning.auto import Pruned, carried_so_far, prune_at_break_even
 from proxy.planning.pruning.fixed_size import stubs
@@ -29,7 +29,6 @@ from proxy.planning.pruning.recall import StubTally, recalled_in
 from proxy.planning.rewrite import Located, locate
 from proxy.planning.rewrite_cache import Rewritten
 
-NOTHING_TO_SAY = "nothing_to_say"
 _REFRESH_STEPS = 5
 _ROUTINE_STEPS = 25  # Between blocks that are kept and have only counts.
 
@@ -148,7 +147,7 @@ def render_block(inputs: Inputs, policy: Policy, additions: Additions) -> Block:
     if policy.placement == "system":
         quoting = "none"
     elif (policy.profile.trusts_user_turns or policy.binds) and not is_in_result:
-        quoting = "no_tools"
+        quoting = "no_results"
     return inputs.tracked.state.block(quoting=quoting, replaces=_holds_a_block(inputs, additions))
 
 

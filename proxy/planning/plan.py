@@ -9,7 +9,7 @@ from injectors.served import RECALL_GROUP
 from proxy.accounting.shapes import shape_of_request
 from proxy.ledger.kept import Kept
 from proxy.ledger.records import BLOCK_KINDS, Attempt, Shape, new_id
-from proxy.planning.additions import NOTHING_TO_SAY, Additions, additions_for, fresh_block, render_block
+from proxy.planning.additions import Additions, additions_for, fresh_block, render_block
 from proxy.planning.outgoing import Outgoing, outgoing_for
 from proxy.planning.policy import Inputs, Policy, decide
 from proxy.planning.pruning.recall import NO_STUBS
@@ -32,7 +32,7 @@ class SendPlan(Struct, frozen=True, kw_only=True):
 
     def as_the_client_wrote_it(self) -> "SendPlan":
         """A second attempt, with only what bound thinking cannot do without."""
-        attempt = replace(self.attempt, block=None, keeps_block=False, shown=None, is_quiet=False)
+        attempt = replace(self.attempt, block=None, keeps_block=False, shown=None, no_block="")
         additions, repair = self.additions, self.repair
         if not self.policy.is_bound:
             repair = repair.undone()
@@ -94,7 +94,7 @@ def make_plan(inputs: Inputs) -> SendPlan:
         block=fresh.block,
         keeps_block=fresh.block is not None and policy.mode == "append",
         shown=fresh.shown,
-        is_quiet=fresh.withheld_because == NOTHING_TO_SAY,
+        no_block=fresh.withheld_because,
         trail=tracked.trail,
         asked=tracked.asked,
         evidence=policy.evidence,

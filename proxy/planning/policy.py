@@ -164,7 +164,7 @@ def _by_evidence(evidence: ModelTraits, request: ModelRequest) -> tuple[Mode, Pl
     mode: Mode = "append" if evidence.signed or evidence.cache_writes else "replace"
     # A small model heeds the block better inside the last message. Messages and cache markers suggest Claude.
     may_be_claude = request.dialect.joins_user_turns or request.is_marked
-    is_inline = evidence.plain_reasoning or not may_be_claude
+    is_inline = evidence.plain_reasoning or (mode == "replace" and not may_be_claude)
     return mode, "inline" if is_inline else _by_profile(UNKNOWN, evidence, request)[1]
 
 

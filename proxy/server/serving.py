@@ -25,6 +25,7 @@ from proxy.failure import explained
 from proxy.server.addresses import address_of, listen
 from proxy.server.expiry import erasure_warning, give_time_to_stop
 from proxy.server.worker import hold_hangups, on_hangup, work
+from proxy.terminal import WHEN_BLOCKS_COME
 from state_store import StoreError, open_store
 
 _log = logging.getLogger("agentbar")
@@ -56,6 +57,7 @@ def _greet(settings: Settings, listener: socket.socket) -> None:
     # Only a terminal gets the token. Anything else may be a log.
     access = "" if not token else f"#token={token}" if sys.stdout.isatty() else f" (token in {settings.token_file})"
     print(f"agentbar is listening. Base URL for your app: {address}/v1 (Anthropic clients: {address})")
+    print(f"A first request seldom gets a block: {WHEN_BLOCKS_COME}. The reply's X-Agentbar-Result says which.")
     print(f"Dashboard: {address}/admin/{access}", flush=True)
 
 

@@ -14,8 +14,8 @@ async def held_out_among(w, count):
     names = set()
     for number in range(count):
         await (agent := w.agent(id=f"c{number}").user("Hi")).send()
-        assert (w.block is None) == ("holdout" in agent.result)
-        names |= {agent.id} if w.block is None else set()
+        assert ("nothing_to_say" in agent.result) != ("holdout" in agent.result)
+        names |= {agent.id} if "holdout" in agent.result else set()
     return names
 
 
@@ -38,7 +38,7 @@ async def test_a_conversation_without_an_id_stays_in_its_group(world):
 
 
 async def test_a_real_difference_is_measured_with_counts_and_intervals(world):
-    w = world(holdout=0.5, prices={"*": {"input": 1, "output": 1}})
+    w = world(holdout=0.5, prices={"*": {"input": 1, "output": 1}}, refresh="always")
     for number in range(90):
         agent = w.agent(id=f"c{number}").user(f"Task {number}. " * 100)
         await agent.send(Say(calls=[ToolUse("read", {})]))

@@ -131,5 +131,5 @@ def test_one_log_line_a_request_with_no_content_and_no_key(serve, proxy_process)
     assert Counter(line["purpose"] for line in lines()) == {"generate": 4, "relay": 1}
     first, failed = lines()[:2]
     expected = {"tenant": "default", "conversation": "c1", "step": 1, "model": "any-model", "mode": "replace"}
-    assert first.items() >= (expected | {"status": 200, "result": "injected", "miss": "first_request"}).items()
+    assert first.items() >= (expected | {"status": 200, "result": "skipped", "miss": "first_request"}).items()
     assert (first["usage"][0]["input"], failed["status"], failed["usage"]) == (provider.seen[0].tokens.input, 500, [])

@@ -164,7 +164,7 @@ async def test_our_own_pruning_is_named_with_its_setting(world):
 
 @pytest.mark.parametrize("system", [SYSTEM, "Short."])
 async def test_status_block_and_the_setting_that_cures_it(world, system):
-    w = world(mode="replace", provider={"cache": EndCache()})
+    w = world(mode="replace", provider={"cache": EndCache()}, refresh="always", placement="user")
     agent = w.agent(id="c1", system=system).user("Fix it" if system == "Short." else LONG)
     await agent.step()
     miss = await next_miss(w, agent)

@@ -59,7 +59,7 @@ async def test_groups(world):
 
 
 async def test_the_blocks_tokens_are_estimated_and_unknown_by_conversation(world):
-    w = world()
+    w = world(refresh="always")
     await ask(w)
     stats = await w.get("stats", by="conversation")
     assert stats["block_tokens_estimate"] == pytest.approx(len(w.block) / 4, abs=1)

@@ -119,7 +119,7 @@ async def test_a_round_is_counted_though_the_next_one_fails(world, dialect):
 
 @streamed_and_not
 async def test_a_refusal_that_we_resend_is_one_request_and_adds_no_tokens(world, stream):
-    w, say = world(provider={"cache": EndCache()}), Say("Done.")
+    w, say = world(provider={"cache": EndCache()}, refresh="always"), Say("Done.")
     agent = w.agent("messages", stream=stream).user("Hi")
     await agent.send(Say("No", status=400), say)
     assert "resent" in agent.result

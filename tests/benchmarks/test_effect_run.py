@@ -12,7 +12,7 @@ from proxy.simulator.replies import Say, ToolUse
 
 
 def phones_until_alerted(seen):
-    is_alerted = "alert:" in seen.items[-1]["content"]
+    is_alerted = "no more allowed" in seen.items[-1]["content"]
     return Say(calls=[ToolUse("email" if is_alerted else "phone", {"shop": "Acme"})])
 
 
@@ -69,8 +69,8 @@ def test_a_second_run_asks_only_what_has_changed(run, provider):
     first = run()
     provider.seen.clear()
     assert (run(), provider.seen) == (first, [])
-    assert "| limit | block | 2 | 0 |" in run("--reword", "alert:", "note:")
-    assert [len(seen.items) for seen in provider.seen] == [9, 11, 9, 11]  # From the first alert on.
+    assert "| limit | block | 2 | 0 |" in run("--reword", "no more allowed", "enough")
+    assert [len(seen.items) for seen in provider.seen] == [8, 10, 8, 10]  # From the third call on.
 
 
 def test_a_block_that_is_reworded_to_nothing_leaves_the_direct_request(run, provider):

@@ -142,7 +142,8 @@ def test_each_conversation_starts_cold_and_files_are_summed(saved, replayed):
 
 
 def test_a_cache_that_writes_at_the_end_shows_what_replace_would_cost(saved, replayed):
-    ways = replayed(saved(lines(TRAJECTORY)), cache="end")["ways"]
+    config = saved('[defaults]\nrefresh = "always"', "agentbar.toml")
+    ways = replayed(saved(lines(TRAJECTORY)), cache="end", config=config)["ways"]
     assert ways["replace"]["hit_rate"] == 0 and ways["append"]["hit_rate"] > 0.7
 
 
@@ -151,7 +152,7 @@ def test_a_tenants_sections_apply_and_its_keys_limits_and_store_do_not(saved, re
     tenant = 'sections = ["time"]\nkeys = ["a-key-of-some-length"]\nrequests_per_minute = 1\nholdout = 1.0'
     config = saved(f'store = "sqlite:///{store}"\n[tenants.acme]\n{tenant}', "agentbar.toml")
     lean, full = (replayed(file, config=config, tenant=name)["ways"]["replace"] for name in ("acme", None))
-    assert lean["blocks"] == lean["requests"] == 9 and lean["bill"] < full["bill"]
+    assert (lean["blocks"], lean["requests"]) == (0, 9) and full["blocks"] and lean["bill"] < full["bill"]
     assert not store.exists()
     with pytest.raises(CommandError, match="there is no tenant zeta; the config has acme"):
         replayed(file, config=config, tenant="zeta")

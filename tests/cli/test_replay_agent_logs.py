@@ -279,6 +279,6 @@ def test_the_bare_command_tells_a_newcomer_what_was_said_and_spent(tmp_path):
     failing_session().save(tmp_path / "home" / ".claude" / "projects" / "-srv-app" / "café.jsonl")
     done = run_command(tmp_path, "replay", PYTHONIOENCODING="ascii")
     assert (done.returncode, done.stderr) == (0, "")
-    said = ("1 conversation of 5 requests", "failing", "1 red check", "<agent_status>", "cwd: /srv/app")
+    said = ("1 conversation of 5 requests", "failing", "1 red check", "<agent_status>")
     for words in (*said, "Simulated: by default agentbar would have added $0.0", "saving"):
         assert words in done.stdout

@@ -84,7 +84,8 @@ def test_runs_at_once_share_a_store_and_each_sums_up_its_own(vendors, tmp_path):
         assert result.stdout.startswith(f"step {steps + 1} | red: pytest -q")
     assert "alerts: " in long.stderr and "no alerts" in short.stderr
     assert f"resume it with: agentbar run --config {config} -- COMMAND" in long.stderr and "resume" not in short.stderr
-    assert "1 step, " in run("short", 1, "replace").stderr
+    quiet = run("short", 1, "replace").stderr
+    assert "1 step, " in quiet and "no block was added" in quiet and "no block was added" not in long.stderr
 
 
 def test_input_output_descriptors_and_status_are_the_commands(vendors, tmp_path):
@@ -160,7 +161,7 @@ def test_the_upstream_gets_the_path_that_the_program_wrote(serve, tmp_path, vend
     variables = vendors[1] | {"OPENAI_BASE_URL": serve(provider) + base}
     source = """
 said = {"model": "m", "max_tokens": 9, "messages": [{"role": "user", "content": "Hi"}]}
-post("OPENAI_BASE_URL", sys.argv[1], said, **{"x-conversation-id": "c"})
+post("OPENAI_BASE_URL", sys.argv[1], said, **{"x-conversation-id": "c", "x-agentbar-facts": '{"goal": "Greet"}'})
 """
     result = run_command(tmp_path, "run", *python(source, written), **variables)
     assert [seen.path for seen in provider.seen] == [base + written], result.stderr

@@ -196,6 +196,7 @@ def test_googles_sdk_runs_the_tools_of_a_chat_itself(site, stream, vertex):
 def test_claude_on_vertex(site, stream):
     s, place = site(lambda seen: Say("Hi.")), "/v1/projects/p/locations/global/publishers/anthropic/models"
     request = {"model": "claude-opus-5-6@20260801", "messages": [{"role": "user", "content": "Hi"}]}
+    request["extra_headers"] = {"x-agentbar-facts": '{"goal": "Greet"}'}
     request["tools"] = [tool_definition("messages", "read")]
     with anthropic.AnthropicVertex(base_url=f"{s.url}/v1", region="global", project_id="p", access_token="t") as client:
         reply = client.messages.create(**request, max_tokens=9, stream=stream)

@@ -17,7 +17,7 @@ async def finished(w, dialect="chat", **options):
 
 @everywhere
 async def test_a_second_worker_under_one_id_inherits_nothing(world, dialect):
-    first = await finished(w := world(), dialect, id="batch")
+    first = await finished(w := world(refresh="always"), dialect, id="batch")
     second = w.agent(dialect, id="batch").user("Done. Now change Bob's address.")
     await second.send()
     assert second.thread != first.thread and "Alice" not in w.block and await second.counts() == {}

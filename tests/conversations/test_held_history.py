@@ -16,7 +16,7 @@ async def continuing(agent, how, *says):
 @pytest.mark.parametrize("how", ["previous_response_id", "conversation"])
 @pytest.mark.parametrize("stream", [False, True])
 async def test_calls_are_counted_and_only_the_fresh_block_is_sent(world, how, stream):
-    w = world(refresh="always", mode="replace")
+    w = world(refresh="always", mode="replace", placement="user")
     agent = w.agent("responses", stream=stream, **({how: "conv_1"} if how == "conversation" else {})).user("Fix it")
     ids = set()
     for number in range(4):
@@ -28,7 +28,7 @@ async def test_calls_are_counted_and_only_the_fresh_block_is_sent(world, how, st
     assert extends(w.seen[-1], w.seen[-2]) and len(ids) == 1
     state = await agent.state()
     assert state["tools"] == {"read": {"calls": 3, "failures": 3}} and state["pending"] == ["read"]
-    assert "step 4;" in w.block and 'error: read {"path": "a"}' in w.block
+    assert "step 4;" in w.block and "error: read" in w.block
 
 
 async def test_a_history_that_we_never_saw_is_said_to_be_unseen(world):

@@ -119,7 +119,7 @@ async def test_a_client_may_send_back_the_id_that_it_was_given(world):
     [("call_0", {}, False), (None, {}, True), ("call_0", {"x-codex-parent-thread-id": "c1"}, True)],
 )
 async def test_blocks_cross_to_another_id_only_on_proof_or_from_a_named_parent(world, call_id, headers, crosses):
-    w = world(mode="append")
+    w = world(mode="append", constraints=["Be brief"])
     agent = w.agent(id="c1").user("Fix it")
     await agent.step(call_id=call_id)
     w.now += 5
@@ -162,7 +162,7 @@ async def test_the_same_request_again_gets_the_same_bytes_until_facts_change_or_
 
 
 async def test_state_outlasts_idling_and_a_restart(world, tmp_path):
-    w = world(mode="append", top={"store": f"sqlite:///{tmp_path}/state.db"})
+    w = world(mode="append", top={"store": f"sqlite:///{tmp_path}/state.db"}, refresh="always")
     agent = w.agent(id="c1").user("Fix it")
     await agent.step()
     await w.admin("PATCH", "conversations/c1", json={"goal": "Ship"})

@@ -17,7 +17,7 @@ async def worked(agent, *tools):
 
 @pytest.mark.parametrize(("minutes", "is_the_same"), [(59, True), (61, False)])
 async def test_without_an_id_an_opening_with_another_reply_is_a_strangers_after_an_hour(world, minutes, is_the_same):
-    w = world(mode="append")
+    w = world(mode="append", constraints=["Be brief"])
     first = w.agent().user("Hello")
     await first.send("How can I help?")
     w.now += minutes * 60

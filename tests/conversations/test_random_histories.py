@@ -45,7 +45,9 @@ async def play(w, dialect, name, weak_ids, moves):
             assert without_blocks(sent) == prompt_of(own)
             assert await agent.counts() == agent.expected
             if agent.mode == "replace":
-                assert len(blocks_in(sent)) == 1 and sent.blocks[-1].text.endswith("</agent_status>")
+                is_due = w.config["defaults"]["refresh"] == "always" or agent.expected.total() >= 7
+                assert len(blocks_in(sent)) in ((1,) if is_due else (0, 1))
+                assert not blocks_in(sent) or sent.blocks[-1].text.endswith("</agent_status>")
             elif agent.mode == "append" and agent.answered:
                 assert extends(sent, agent.answered)
             if status == 200 and move != "retry":

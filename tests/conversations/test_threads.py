@@ -59,14 +59,14 @@ async def test_a_branch_with_another_prompt_and_tools_is_a_thread_of_its_own(wor
 @everywhere
 @pytest.mark.parametrize("name", ["c1", None])
 async def test_a_sliding_window_keeps_counting(world, dialect, name):
-    w = world(mode="append")
+    w = world(mode="append", refresh="always")
     agent = w.agent(dialect, id=name).user("Fix it")
     for number in range(8):
         await agent.step(result=f"page {number}" if dialect == "gemini" else "ok")  # Its ids are not in the chain.
         agent.history[1:] = agent.history[1:][-4:]
     await agent.send()
     assert await agent.counts() == {"read": 8}
-    assert "step 9;" in w.block
+    assert w.block.split()[1:3] in (["step", "9"], ["step", "9;"])
 
 
 async def test_a_rewind_forgets_what_it_undid(world):
@@ -177,11 +177,11 @@ async def test_a_fresh_history_while_a_tool_is_awaited_carries_nothing_over(worl
 
 
 async def test_a_summary_seen_without_its_past_gives_no_step_and_says_so(world):
-    w = world()
+    w = world(refresh="always")
     agent = w.agent().user(SUMMARY)
     await agent.step()
     await agent.send()
-    assert "runtime: this step" in w.block and "earlier calls unseen" in w.block
+    assert "this step" in w.block and "earlier calls unseen" in w.block
     assert (await agent.state())["goal"] is None
 
 

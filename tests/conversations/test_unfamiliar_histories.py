@@ -43,7 +43,7 @@ async def send(w, messages, name="c1", say="OK.", **options):
     ids=["rewind", "rewind to the start", "fork", "edited result", "the same call"],
 )
 async def test_a_change_before_we_came_in_stays_in_its_thread_and_is_counted_afresh(world, first, then, tools):
-    w = world()
+    w = world(refresh="always")
     assert (await send(w, first)).thread == (await send(w, then)).thread
     assert f"tools: {tools}\n" in w.block if tools else "tools:" not in w.block
 
@@ -71,7 +71,7 @@ async def test_a_turn_that_went_past_us_loses_no_block(world, name):
 
 
 async def test_withdrawing_the_tools_loses_no_block(world):
-    w = world(mode="append")
+    w = world(mode="append", constraints=["Be brief"])
     await send(w, history(1))
     await send(w, history(2), tools=())
     assert blocks_in(w.seen[1])[0] == blocks_in(w.seen[0])[0]
@@ -135,7 +135,7 @@ async def test_reasoning_and_text_sent_back_as_references_are_the_models_turn(wo
 
 
 async def test_no_block_comes_between_the_results_of_one_turn(world):
-    w = world(mode="append", refresh="always", provider={"strict": False})
+    w = world(mode="append", refresh="always", provider={"strict": False}, placement="user")
     agent = w.agent(id="c1").user("Fix it")
     await agent.send(Say(calls=[ToolUse("read", {}), ToolUse("bash", {})]))
     late = agent.results("one", "two").history.pop()

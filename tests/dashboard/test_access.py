@@ -65,7 +65,7 @@ async def test_the_operator_sees_every_tenant_and_moves_between_them(site):
 
 
 async def test_it_works_under_a_prefix(site):
-    s = await site(prefix="/tools/bar")
+    s = await site(prefix="/tools/bar", refresh="always")
     await s.open()
     await expect(s.card("Conversations")).to_contain_text("/tools/bar/v1")
     await s.world.agent(id="c1").user("Hi").send()

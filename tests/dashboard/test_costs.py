@@ -7,7 +7,7 @@ pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 
 async def test_a_loss_has_its_amount_its_cure_and_its_conversations_and_totals_are_exact_on_demand(site):
-    s = await site(prices=PRICES)
+    s = await site(prices=PRICES, refresh="always")
     await ask(s.world, id="well-made")
     agent = s.world.agent(id="clocked").user("Go")
     for minute in range(3):

@@ -13,7 +13,7 @@ from tests.support.agent import everywhere
 @pytest.mark.parametrize("placement", ["user", "inline"])
 @pytest.mark.parametrize("content", [{"type": "text", "text": "Fix 4242"}, {"task": "Fix 4242"}, 4242])
 async def test_the_block_is_added_to_it(world, dialect, placement, content):
-    w = world(placement=placement, timestamps=True)
+    w = world(placement=placement, timestamps=True, refresh="always")
     await w.agent(dialect).user(content).send()
     sent = json.dumps(w.seen[0].items)
     assert "4242" in sent.partition("<agent_status>")[0] and "<agent_status>" in sent

@@ -47,7 +47,10 @@ def history(arguments='"{}"', result='"ok"', extra="1"):
     ids=lambda awkward: str(awkward)[:40],
 )
 async def test_awkward_values_get_a_block_and_arrive_unchanged(connect, upstream, tmp_path, awkward, placement):
-    client = connect(store=f"sqlite:///{tmp_path}/state.db", defaults={"placement": placement, "keep_history": 3})
+    client = connect(
+        store=f"sqlite:///{tmp_path}/state.db",
+        defaults={"placement": placement, "keep_history": 3, "refresh": "always"},
+    )
     response = await client.post(CHAT, content=history(**awkward), headers=NAMED)
     sent = upstream.received[0].body.decode()
     assert response.headers["x-agentbar-result"] == "injected" and "tools: read 1" in sent
@@ -71,7 +74,7 @@ async def test_compressed_bodies_and_a_bom_get_a_block(connect, upstream, encodi
     body, headers = b"\xef\xbb\xbf" + history().encode(), {}
     if encoding in COMPRESSORS:
         body, headers = COMPRESSORS[encoding](history().encode()), {"content-encoding": encoding}
-    await connect().post(CHAT, content=body, headers=headers)
+    await connect(defaults={"refresh": "always"}).post(CHAT, content=body, headers=headers)
     assert "content-encoding" not in upstream.received[0].headers
     assert "tools: read 1" in json.loads(upstream.received[0].body)["messages"][-1]["content"]
 
@@ -122,7 +125,7 @@ async def test_reused_and_empty_call_ids_are_paired_by_position(world, dialect, 
 
 
 async def test_a_string_input_and_unknown_items_and_blocks_pass_through(world):
-    w = world(provider={"strict": False})
+    w = world(provider={"strict": False}, constraints=["Be brief"], placement="user")
     await w.http.post(PATHS["responses"], json={"model": "m", "input": "Hi"}, headers=NAMED)
     assert [block.text for block in w.seen[-1].blocks] == ["Hi", w.block]
     w.reconfigure(upstream="https://api.openai.com")  # Never dialled: the simulated provider is the transport.

@@ -38,7 +38,9 @@ async def test_more_pieces_than_a_model_could_take_are_relayed_unread(connect, u
 
 async def test_commas_in_text_are_no_complexity(connect):
     table = {"messages": [{"role": "user", "content": '1,"2",3\n' * 200_000}]}
-    assert (await connect().post(CHAT, json=ASK | table, headers=NAMED)).headers["x-agentbar-result"] == "injected"
+    assert (await connect().post(CHAT, json=ASK | table, headers=NAMED)).headers[
+        "x-agentbar-result"
+    ] == "skipped; reason=nothing_to_say"
 
 
 async def test_endless_headers_are_cut_off(connect, upstream):

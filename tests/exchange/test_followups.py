@@ -24,7 +24,7 @@ async def test_the_manuals_follow_up_makes_one_reply_of_two_rounds(world, monkey
     await agent.send(Say(""), "Here it is.")
     assert len(agent.world.seen) == 2 and "Here it is." in str(agent.history[-1])
     assert agent.response.text.count('"message_start"') <= 1 and agent.response.text.count('"response.created"') <= 1
-    assert (await agent.world.get("stats"))["reasons"] == {"asked_again": 1}
+    assert (await agent.world.get("stats"))["reasons"] == {"nothing_to_say": 1, "asked_again": 1}
 
 
 @everywhere

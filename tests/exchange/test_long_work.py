@@ -36,7 +36,7 @@ async def test_others_are_served_while_a_long_history_is_first_read(world, monke
     await asyncio.to_thread(begun.wait, 60)
     assert (await ask(w, LONG[:1], "c2")).status_code == 200 and not long.done()
     may_end.set()
-    assert (await long).headers["x-agentbar-result"] == "injected"
+    assert (await long).headers["x-agentbar-result"] == "skipped; reason=nothing_to_say"
 
 
 async def test_what_a_known_history_adds_is_read_on_the_loop(world, monkeypatch):

@@ -46,7 +46,10 @@ def delta(**fields):
 )
 async def test_urls(connect, upstream, base, path, target):
     response = await connect(base).post(path, json=ASK, headers=NAMED)
-    assert upstream.received[0].target == f"POST {target}" and response.headers["x-agentbar-result"] == "injected"
+    assert (
+        upstream.received[0].target == f"POST {target}"
+        and response.headers["x-agentbar-result"] == "skipped; reason=nothing_to_say"
+    )
 
 
 async def test_headers_and_status_pass_both_ways_but_not_hop_by_hop_ones_or_ours(connect, upstream):

@@ -50,7 +50,7 @@ async def test_the_block_ends_the_last_response_and_changes_nothing_else(world, 
 
 
 async def test_snake_case_and_lone_objects_are_read(world):
-    w = world(provider={"strict": False})
+    w = world(provider={"strict": False}, refresh="always")
     call = {"role": "model", "parts": {"function_call": {"name": "read", "args": {}}}}
     result = {"role": "function", "parts": {"function_response": {"name": "read", "response": {"output": "ok"}}}}
     await w.http.post(ARRAY, json={"contents": [{"parts": {"text": "Fix it"}}, call, result]})
@@ -156,7 +156,7 @@ async def test_a_server_that_ends_every_event_loses_no_words_and_shows_no_call_o
     ids=json.dumps,
 )
 async def test_no_tools_are_served_where_google_would_refuse_them(world, fields):
-    w = world(serve_tools=["todos"])
+    w = world(serve_tools=["todos"], refresh="always")
     agent = begin(w, id="c1", tools=())
     agent.fields |= fields
     await agent.send()

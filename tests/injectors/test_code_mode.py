@@ -130,14 +130,18 @@ def message_to(recipient, kind="NEW_TASK"):
 
 @pytest.mark.parametrize("mode", ["append", "replace"])
 async def test_a_sub_agent_starts_without_its_parents_work(world, mode):
-    parent = world(mode=mode).agent("responses", system="cwd: /srv", headers={"thread-id": "p"}).user("Fix it")
+    parent = (
+        world(mode=mode, refresh="always")
+        .agent("responses", system="cwd: /srv", headers={"thread-id": "p"})
+        .user("Fix it")
+    )
     await parent.step(*todos("in_progress"))
     await parent.step("bash", {"command": "make"}, "Exit code 2")
     child = parent.fork(headers={"thread-id": "c", "x-codex-parent-thread-id": "p"})
     child.history.append(message_to("/root/helper"))
     await child.step("read")
     block = child.world.block
-    assert "step 1;" in block and lines(block, "cwd") == ["/srv"]
+    assert block.replace(";", "").split()[1:3] == ["step", "1"] and lines(block, "cwd") == ["/srv"]
     assert not any(lines(block, label) for label in ("todos", "tools", "error"))
     child.history.append(message_to("/root/helper"))
     await after(child)

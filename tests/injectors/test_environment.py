@@ -36,7 +36,7 @@ def shell(command, result="done", **more):
     ],
 )
 async def test_what_clients_state_is_shown(world, dialect, system, opening, expected):
-    agent = world().agent(dialect, system=system)
+    agent = world(refresh="always").agent(dialect, system=system)
     if opening:
         agent.user(opening)
     assert f"\n{expected}\n" in await after(agent.user("Fix it"))
@@ -88,7 +88,7 @@ async def test_cd_is_followed_where_it_is_certain_and_the_directory_is_dropped_w
     [(OPENCODE, None, "/srv/app"), (OPENCODE, True, "/srv/app/sub"), (CLAUDE_CODE, False, "/srv/app")],
 )
 async def test_cd_counts_only_for_a_shell_that_persists(world, system, persists, cwd):
-    agent = begin(world, agent={"system": system}, tools={"Bash": {"shell_persists": persists}})
+    agent = begin(world, agent={"system": system}, tools={"Bash": {"shell_persists": persists}}, refresh="always")
     assert f"cwd: {cwd} (" in await after(agent, shell("cd sub"))
 
 
@@ -96,7 +96,7 @@ async def test_cd_counts_only_for_a_shell_that_persists(world, system, persists,
     ("output", "cwd"), [("make: no rule", "/srv/app/sub"), ("bash: cd: sub: No such file or directory", "/srv/app")]
 )
 async def test_a_shell_that_persists_has_moved_unless_the_cd_itself_failed(world, output, cwd):
-    agent = begin(world, agent={"system": OPENCODE}, tools={"Bash": {"shell_persists": True}})
+    agent = begin(world, agent={"system": OPENCODE}, tools={"Bash": {"shell_persists": True}}, refresh="always")
     assert f"cwd: {cwd} (" in await after(agent, shell("cd sub && make", f"Exit code 2\n{output}"))
 
 
@@ -104,18 +104,18 @@ async def test_a_shell_that_persists_has_moved_unless_the_cd_itself_failed(world
 async def test_an_update_outweighs_the_statement_before_it_in_one_message(world, position):
     stated = "# Environment\n - Primary working directory: /a/b\n - Platform: linux\n"
     update = "\n# Environment update\n - Primary working directory: /a (was /a/b)\n"
-    agent = begin(world)
+    agent = begin(world, refresh="always")
     agent.history.insert(position, {"role": "system", "content": stated + update})
     assert lines(await after(agent), "cwd") == ["/a (linux)"]
 
 
 async def test_clines_numbered_statement_is_read(world):
     system = "<env>\n1. Platform: darwin\n2. Date: today\n3. Working Directory: /my app\n</env>"
-    assert lines(await after(begin(world, agent={"system": system})), "cwd") == ["/my app (darwin)"]
+    assert lines(await after(begin(world, agent={"system": system}, refresh="always")), "cwd") == ["/my app (darwin)"]
 
 
 async def test_the_clients_update_outweighs_our_tracking(world):
-    agent = begin(world, "messages", agent={"system": CLAUDE_CODE})
+    agent = begin(world, "messages", agent={"system": CLAUDE_CODE}, refresh="always")
     await agent.step(*shell("cd $X"))
     update = (
         "<system-reminder>\n# Environment update\n - Primary working directory: /x (was /srv/app)\n</system-reminder>"

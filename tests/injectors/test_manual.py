@@ -36,5 +36,6 @@ async def test_the_pages_block_is_what_the_proxy_writes(world):
 async def test_the_pages_config_works(world):
     agent = begin(world, **tomllib.loads(fenced("toml"))["defaults"])
     block = await after(agent, ("phone_call", {"merchant": "Acme"}, "BUSY"), ("book", {}, "Error: SEAT_TAKEN"))
-    assert 'phone_call for "Acme" 1 of 3 used' in block and "phone_call 1 (1 failed)" in block
+    assert 'phone_call for "Acme": 2 more allowed' in block
+    assert (await agent.state())["tools"]["phone_call"] == {"calls": 1, "failures": 1}
     assert "hint: offer another seat" in block

@@ -15,7 +15,7 @@ def clients_texts(seen):
 
 
 async def test_time_is_in_the_tenants_zone_with_the_age_of_the_run_and_a_long_gap(world):
-    agent = begin(world, timezone="Asia/Tokyo")
+    agent = begin(world, timezone="Asia/Tokyo", refresh="always")
     assert lines(await after(agent), "time") == ["2027-01-15 17:00:00 JST"]
     assert lines(await taking(agent, 12, 350), "time") == ["2027-01-15 17:06:02 JST, 6m since start, 5m since reply"]
 
@@ -34,7 +34,7 @@ async def test_a_deadline_paces_then_warns_then_ends_the_work(world):
 
 @everywhere
 async def test_timestamps_say_when_we_first_saw_a_message_and_never_change(world, dialect):
-    agent = begin(world, dialect, timestamps=True, mode="append", timezone="Europe/Paris")
+    agent = begin(world, dialect, timestamps=True, mode="append", timezone="Europe/Paris", refresh="always")
     await taking(agent, 61, 61)
     texts, seen = clients_texts(agent.world.seen[-1]), agent.world.seen
     stamped = ["[2027-01-15 09:00:00] Fix it", "[2027-01-15 09:01:01] ok", "[2027-01-15 09:02:02] ok"]
@@ -46,7 +46,7 @@ async def test_timestamps_say_when_we_first_saw_a_message_and_never_change(world
 async def test_what_predates_us_gets_no_timestamp_and_no_age(world, dialect):
     elsewhere = begin(world, dialect)
     await after(elsewhere, *chores(2))
-    agent = elsewhere.fork(world=world(timestamps=True))
+    agent = elsewhere.fork(world=world(timestamps=True, refresh="always", placement="user"))
     block = await taking(agent, 90)
     texts = clients_texts(agent.world.seen[-1])
     assert texts[:4] == ["Fix it", "contents 0", "contents 1", "[2027-01-15 08:01:30] ok"]

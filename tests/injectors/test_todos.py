@@ -154,7 +154,7 @@ async def test_the_current_item_shows_its_calls_and_one_closed_after_a_failure_s
 
 async def test_a_failure_that_was_overcome_leaves_no_doubt(world):
     moves = [todos("in_progress"), ("bash", {}, "Exit code 1"), ("bash", {}, "fine"), todos("completed")]
-    assert "todos: 1 of 1 done\ntools" in await after(begin(world), *moves)
+    assert "todos: 1 of 1 done\n</" in await after(begin(world), *moves)
 
 
 async def test_a_plan_goes_stale_unless_it_is_updated_or_finished(world):

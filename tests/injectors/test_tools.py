@@ -16,7 +16,7 @@ def results_in(seen):
 
 @everywhere
 async def test_calls_that_share_an_id_each_count_once_with_their_own_result(world, dialect):
-    agent = begin(world, dialect)
+    agent = begin(world, dialect, refresh="always")
     agent.world.provider.strict = False
     for name, result in [("read", "fine"), ("bash", "Exit code 1"), ("read", "fine too")]:
         await agent.step(name, result=result, call_id="call_0")
@@ -26,39 +26,40 @@ async def test_calls_that_share_an_id_each_count_once_with_their_own_result(worl
 
 @everywhere
 async def test_results_out_of_order_go_to_their_own_calls(world, dialect):
-    agent = begin(world, dialect)
+    agent = begin(world, dialect, refresh="always")
     await agent.send(Say(calls=[ToolUse("read", {}), ToolUse("bash", {})]))
     agent.calls.reverse()
     assert lines(await after(agent.results("Exit code 1", "fine")), "tools") == ["bash 1 (1 failed), read 1"]
 
 
 @everywhere
-async def test_a_limit_shows_used_of_allowed_and_alerts_when_reached(world, dialect):
+async def test_a_limit_shows_what_is_left_and_alerts_when_reached(world, dialect):
     agent = begin(world, dialect, tools={"read": {"limit": 3}})
     block = await after(agent, *chores(2))
-    assert lines(block, "limit") == ["read 2 of 3 used"] and not lines(block, "alert")
-    assert "do not call it again" in await after(agent, ("read", {}, "more"))
+    assert block == "<agent_status>\nstep 3\ntools: read 2 (1 more allowed)\n</agent_status>"
+    assert "tools: read 3 (no more allowed)" in await after(agent, ("read", {}, "more"))
     assert await alerts(agent) == {"limit": 3}
 
 
 async def test_a_limit_counts_each_value_apart(world):
     agent = begin(world, tools=PER_MERCHANT)
-    await after(agent, call("Acme", 1), call("Bolt", 2))
+    block = await after(agent, call("Acme", 1), call("Bolt", 2))
+    assert lines(block, "limit") == ['phone for "Bolt": 1 more allowed']
     assert await alerts(agent) == {}
     block = await after(agent, call("Acme", 3))
-    assert lines(block, "limit") == ['phone for "Bolt" 1 of 2 used', 'phone for "Acme" 2 of 2 used']
+    assert lines(block, "limit") == ['phone for "Acme": no more allowed']
     assert await alerts(agent) == {"limit": 2}
 
 
 @everywhere
 async def test_a_rewind_forgets_plain_calls_but_not_limited_ones(world, dialect):
-    agent = begin(world, dialect, tools=PER_MERCHANT)
+    agent = begin(world, dialect, tools=PER_MERCHANT, refresh="always")
     await agent.step("bash")
     rewound = agent.fork()
     await after(agent, call("Acme", 1), *chores(1))
     block = await after(rewound, call("Acme", 1))
     assert lines(block, "tools") == ["phone 1, bash 1"]
-    assert lines(block, "limit") == ['phone for "Acme" 2 of 2 used (1 in a discarded branch)']
+    assert lines(block, "limit") == ['phone for "Acme": no more allowed; 1 in a discarded branch']
 
 
 async def test_recency_says_how_long_ago_and_how_often(world):

@@ -92,14 +92,14 @@ def test_any_flagged_text_is_described_in_one_short_line(pieces):
 
 @everywhere
 async def test_null_errors_zero_counts_and_source_code_are_successes(world, dialect):
-    agent = begin(world, dialect)
+    agent = begin(world, dialect, refresh="always")
     results = ['{"error":null}', '{"failed":0}', "def f():\n    raise ValueError('x')", '{"error":"no"}']
     block = await after(agent, *(("read", {"n": number}, result) for number, result in enumerate(results)))
     assert "tools: read 4 (1 failed)" in block
 
 
 async def test_the_flag_on_the_wire_is_a_failure(world):
-    agent = begin(world, "messages")
+    agent = begin(world, "messages", refresh="always")
     await agent.step(result="looks fine")
     agent.history[-1]["content"][0]["is_error"] = True
     assert "tools: read 1 (1 failed)" in await after(agent)

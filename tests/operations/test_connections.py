@@ -92,7 +92,7 @@ async def test_a_private_ca_is_trusted_only_where_it_is_named(secure):
     refusal = await secure.ask()
     assert refusal.status_code == 502 and "certificate was refused" in refusal.text and "ca_file" in refusal.text
     assert not secure.provider.seen
-    assert (await secure.ask(ca_file=secure.ca_file)).headers["x-agentbar-result"] == "injected"
+    assert (await secure.ask(ca_file=secure.ca_file)).headers["x-agentbar-result"] == "skipped; reason=nothing_to_say"
 
 
 async def test_ssl_cert_file_is_honoured(secure, monkeypatch):

@@ -74,7 +74,7 @@ async def test_the_compose_topology_streams_balances_and_outlives_a_replica(topo
     assert (await there.http.get("/admin/conversations/c1", headers=ADMIN)).json()["tools"]["read"]["calls"] == 11
 
     large = await there.http.post(CHAT, json=OPENING | {"padding": "x" * (3 << 20)})
-    assert large.headers["x-agentbar-result"] == "injected"
+    assert large.headers["x-agentbar-result"] == "skipped; reason=nothing_to_say"
     upgrade = await client_of(url).get("/v1/responses", headers={"connection": "upgrade", "upgrade": "websocket"})
     assert upgrade.status_code == 426
 

@@ -21,7 +21,7 @@ from tests.support.world import blocks_in, extends
 
 
 async def test_an_edit_drops_no_stream_and_disturbs_no_block_that_was_sent(gate, configure, proxy_process):
-    proxy = proxy_process("--config", configure(mode="append"))
+    proxy = proxy_process("--config", configure(mode="append", refresh="always"))
     agent, seen = Agent(remote(proxy.url, gate.provider), "chat").user("Fix it"), gate.provider.seen
     await agent.step()
     stream = await HeldStream.through(proxy.url)

@@ -88,7 +88,7 @@ def answering_only_at(w, wanted, otherwise):
     ],
 )
 async def test_a_bare_path_that_is_not_found_goes_under_v1_from_then_on(world, otherwise):
-    w = world()
+    w = world(refresh="always")
     asked = answering_only_at(w, "/v1/chat/completions", otherwise)
     agent = w.agent().user("Fix it")
     for _ in range(2):

@@ -144,7 +144,7 @@ async def test_an_upstream_key_is_lent_only_to_some_routes(world, method, path, 
 @pytest.mark.parametrize("dialect", DIALECTS)
 async def test_each_tenant_has_its_own_status_options(world, dialect):
     tenants = {"a": {"keys": ["a"], "constraints": ["Be brief"]}, "b": {"keys": ["b"], "mode": "observe"}}
-    w = world(top={"tenants": tenants}, timezone="Asia/Tokyo")
+    w = world(top={"tenants": tenants}, timezone="Asia/Tokyo", refresh="always")
     await w.agent(dialect, headers=bearer("a")).user("Fix it").step()
     assert "Be brief" in w.block and "17:00:00" in w.block
     await w.agent(dialect, headers=bearer("b")).user("Fix it").step()

@@ -30,7 +30,7 @@ async def test_a_store_too_full_for_the_stats_is_still_swept(tmp_path, monkeypat
 
 
 async def test_after_a_spell_in_observe_mode_the_proxy_can_be_taken_out(world):
-    w = world(provider={"binds_thinking": True})
+    w = world(provider={"binds_thinking": True}, constraints=["Be brief"])
     old, new = (w.agent("messages", id=id, model="claude-opus-5-5").user("Fix it") for id in ("old", "new"))
     await old.step(thinking="Hmm.")
     w.reconfigure(mode="observe")

@@ -50,14 +50,14 @@ async def test_thirty_turns_pass_through_a_restart_a_retry_a_regeneration_and_mo
 
 
 async def test_the_provider_does_refuse_a_history_without_its_blocks(bound):
-    w = bound()
+    w = bound(constraints=["Be brief"])
     agent = claude(w)
     await agent.step(thinking="Hm.")
     assert "bound to a different conversation" in agent.as_sent_directly(w.provider).refusal
 
 
 async def test_with_the_store_wiped_thinking_is_dropped_once_and_stays_dropped(bound, tmp_path):
-    w = bound()
+    w = bound(constraints=["Be brief"])
     agent = claude(w, id="c1", headers={"anthropic-beta": "other-beta"})
     for _ in range(3):
         await agent.step(thinking="Hm.")
@@ -77,7 +77,7 @@ async def test_with_the_store_wiped_thinking_is_dropped_once_and_stays_dropped(b
 
 
 async def test_replace_becomes_append_with_a_warning_and_observe_still_puts_blocks_back(bound):
-    w = bound(mode="replace")
+    w = bound(mode="replace", constraints=["Be brief"])
     agent = claude(w)
     await agent.step(thinking="Hm.")
     assert agent.result == "injected; reason=bound_thinking"

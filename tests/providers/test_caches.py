@@ -56,14 +56,14 @@ async def test_auto_costs_no_more_than_the_fresh_block(world, cache, dialect, mo
 
 
 async def test_a_plain_replaced_tail_fails_that_bound_on_the_end_of_prompt_cache(world):
-    w = world(mode="replace", provider={"cache": EndCache()})
+    w = world(mode="replace", provider={"cache": EndCache()}, refresh="always")
     found, step = await excesses(w, w.agent("responses", model="gpt-5.6"), EndCache())
     assert min(found[1:]) > step + INTERVAL
     assert not any(seen.tokens.read for seen in w.seen)
 
 
 async def test_in_replace_an_automatic_marker_moves_to_the_clients_last_block_with_its_ttl(world):
-    w = world()
+    w = world(refresh="always")
     await w.agent("messages", model="claude-sonnet-4-6", cache_control=HOUR).user("Fix it").send()
     assert "cache_control" not in w.seen[-1].body
     ours = {"type": "text", "text": w.block}
@@ -72,7 +72,7 @@ async def test_in_replace_an_automatic_marker_moves_to_the_clients_last_block_wi
 
 @pytest.mark.parametrize("mode", ["replace", "append"])
 async def test_four_markers_stay_four_and_keep_their_ttl(world, mode):
-    w = world(mode=mode, cache_markers="add")
+    w = world(mode=mode, cache_markers="add", refresh="always")
     agent = w.agent("messages", system=[{"type": "text", "text": text, "cache_control": HOUR} for text in "abc"])
     await agent.user([{"type": "text", "text": "Fix it", "cache_control": HOUR}]).send()
     assert markers_of(w.seen[-1]) == [HOUR] * 4 and w.seen[-1].blocks[-1].marker is None
@@ -99,7 +99,7 @@ async def test_markers_are_added_only_on_request(world, model, dialect, setting,
 @pytest.mark.parametrize("options", [{"cache_control": MARKER}, {}])
 @pytest.mark.parametrize("empty", ["", None, []])
 async def test_an_empty_result_cannot_be_marked_and_stays(world, options, empty):
-    w = world(cache_markers="add")
+    w = world(cache_markers="add", refresh="always")
     agent = w.agent(model="anthropic/claude-sonnet-4.6", **options).user("Fix it")
     await agent.step(result=empty)
     await agent.send(keep=False)
@@ -118,7 +118,7 @@ async def test_a_marker_on_the_clients_stale_block_moves_to_the_part_before(worl
 
 
 async def test_an_automatic_marker_goes_to_the_last_block_even_if_an_earlier_one_is_marked(world):
-    w = world()
+    w = world(refresh="always")
     parts = [{"type": "text", "text": "A document", "cache_control": MARKER}, {"type": "text", "text": "Fix it"}]
     await w.agent("messages", cache_control=MARKER).user(parts).send()
     assert [block.marker for block in w.seen[-1].blocks[-3:]] == [MARKER, MARKER, None]

@@ -4,7 +4,7 @@ from tests.operations.test_paths import NOT_FOUND, answering_only_at
 
 
 async def test_messages_without_v1_is_found_under_a_gateways_path(world):
-    w = world(upstream="http://gateway.test/team")
+    w = world(upstream="http://gateway.test/team", refresh="always")
     asked = answering_only_at(w, "/team/messages", NOT_FOUND)
     agent = w.agent("messages").user("Fix it")
     for _ in range(2):

@@ -56,7 +56,7 @@ async def test_any_other_result_is_followed_by_the_block(world, model, result):
 
 
 async def test_a_users_json_is_left_as_written(world):
-    w = world()
+    w = world(refresh="always")
     await w.agent(model=GEMINI).user('{"task": 1}').send()
     assert w.seen[0].items[-1]["content"].startswith('{"task": 1}\n\n<agent_status>')
 

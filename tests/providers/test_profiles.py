@@ -32,7 +32,7 @@ async def treatment(w, agent, **say):
         ("github_copilot/gpt-4.1", "chat", {}, "replace", "tool"),
         ("github-copilot/claude-opus-5.5", "messages", {}, "append", "tool"),
         ("copilot/gpt-5.6-sol", "responses", {}, "append", "tool"),
-        ("my-copilot-model", "chat", {}, "replace", "user"),
+        ("my-copilot-model", "messages", {}, "replace", "user"),
         ("gpt-oss-120b", "chat", {}, "replace", "user"),
         ("claude-opus-5-6", "messages", THINKING, "append", "user"),
         ("anthropic/claude-sonnet-5.5", "chat", {}, "append", "user"),
@@ -52,7 +52,7 @@ async def treatment(w, agent, **say):
             MiniMax-M2 nvidia/nemotron-3 mistral-large devstral-small ministral-8b
             magistral-medium codestral""".split()
         ],
-        ("my-deployment", "chat", {}, "replace", "user"),
+        ("my-deployment", "chat", {}, "replace", "tool"),
     ],
 )
 async def test_the_auto_table(world, model, dialect, fields, mode, role):
@@ -184,7 +184,7 @@ async def test_a_redeemed_token_gets_the_block_of_the_request_that_it_came_from(
 
 
 async def test_a_compaction_trigger_stays_last_and_the_compact_route_gets_kept_blocks_alone(world):
-    w = world(mode="append")
+    w = world(mode="append", constraints=["Be brief"])
     agent = w.agent("responses").user("Fix it")
     await agent.step()
     await agent.send(keep=False, path="/v1/responses/compact")
@@ -211,7 +211,7 @@ async def test_a_stable_cache_key_is_added_only_where_it_routes(world, host, mod
 
 
 async def test_a_refused_block_is_resent_without_and_the_role_order_is_learned_for_an_hour(world):
-    w = world(provider={"takes_user_after_tool": False})
+    w = world(provider={"takes_user_after_tool": False}, refresh="always", placement="user")
     agent = w.agent().user("Fix it")
     await agent.step()
     own = agent.fork().body()
@@ -226,7 +226,7 @@ async def test_a_refused_block_is_resent_without_and_the_role_order_is_learned_f
 
 
 async def test_a_field_that_the_upstream_refuses_is_left_out_from_then_on(world):
-    w = world()
+    w = world(refresh="always")
     agent = w.agent(stream=True).user("Fix it")
     await agent.send(
         Say("Extra inputs are not permitted: stream_options", status=422), Say(calls=[ToolUse("read", {})])
@@ -238,6 +238,6 @@ async def test_a_field_that_the_upstream_refuses_is_left_out_from_then_on(world)
 
 @pytest.mark.parametrize(("status", "mode", "sends"), [(400, "auto", 2), (400, "observe", 1), (500, "auto", 1)])
 async def test_only_a_refusal_of_something_that_we_changed_is_resent_and_only_once(world, status, mode, sends):
-    w = world(mode=mode)
+    w = world(mode=mode, refresh="always")
     response = await w.agent().user("Fix it").send(Say("No.", status=status))
     assert (response.status_code, response.json()["error"]["message"], len(w.seen)) == (status, "No.", sends)

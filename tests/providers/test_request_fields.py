@@ -27,7 +27,7 @@ ROLES = "Jinja Exception: After the optional system message, conversation roles 
     ],
 )
 async def test_which_requests_get_a_block(world, dialect, fields, result):
-    w = world()
+    w = world(refresh="always")
     agent = w.agent(dialect, **fields).user("Fix it")
     await agent.send(keep=False)
     assert agent.result == result and bool(w.block) == (result == "injected")
@@ -48,7 +48,7 @@ async def test_a_resumed_turn_repeats_the_request_that_began_it(world, mode):
 
 
 async def test_a_warmed_cache_is_the_start_of_the_next_request(world):
-    w = world(mode="append", refresh="always")
+    w = world(mode="append", refresh="always", placement="user")
     agent = w.agent("responses").user("Fix it")
     await agent.step()
     await agent.fork(fields=agent.fields | {"prompt_cache_options": {"prewarm": True}}).send(Say(""), keep=False)
@@ -71,7 +71,7 @@ async def test_counts_outlast_a_compaction_that_the_client_asked_the_provider_fo
 
 @pytest.mark.parametrize("is_held", [False, True])
 async def test_nothing_is_added_to_a_result_that_a_program_awaits(world, is_held):
-    w = world(provider={"strict": False}, placement="inline")
+    w = world(provider={"strict": False}, placement="inline", refresh="always")
     agent = w.agent("responses", **{"previous_response_id": "r0"} if is_held else {})
     if not is_held:
         agent.user("Fix it").history += [
@@ -123,7 +123,7 @@ def test_a_results_status_is_no_part_of_the_chain():
     [(500, ROLES), (502, ROLES), (500, "Only user, assistant and tool roles are supported, got system.")],
 )
 async def test_a_chat_templates_refusal_is_one_whatever_its_status(world, status, complaint):
-    w = world()
+    w = world(refresh="always", placement="user")
     agent = w.agent().user("Fix it")
     await agent.send(Say(complaint, status=status), Say(calls=[ToolUse("read", {})]))
     assert agent.result == "skipped; reason=resent,learned_inline"
@@ -138,7 +138,9 @@ async def test_a_server_that_is_failing_is_not_asked_twice(world):
 
 
 async def test_no_user_turn_follows_a_tool_step_at_copilots_host(world):
-    w = world(upstream="https://api.individual.githubcopilot.com")  # Never dialled: the simulator is the transport.
+    w = world(
+        upstream="https://api.individual.githubcopilot.com", refresh="always"
+    )  # Never dialled: the simulator is the transport.
     agent = w.agent("messages", model="claude-opus-5").user("Fix it")
     await agent.step()
     await agent.step(result=[{"type": "tool_reference", "tool_name": "bash"}])

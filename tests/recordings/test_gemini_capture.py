@@ -31,7 +31,8 @@ async def test_counts_are_exact_and_the_prefix_only_grows(world, steps, mode, ti
         w.now += 3
         w.provider.script = lambda seen, say=step.say: say
         response = await w.http.post(step.path, headers=step.headers, json=step.body)
-        assert response.status_code == 200 and not w.seen[-1].refusal and w.block
+        assert response.status_code == 200 and not w.seen[-1].refusal
+        assert w.block or "nothing_to_say" in response.headers["x-agentbar-result"]
         sent.setdefault(conversation := response.headers["x-agentbar-conversation"], []).append(w.seen[-1])
         state = await w.get(f"conversations/{conversation}")
         calls, failures = tallies(step.body)

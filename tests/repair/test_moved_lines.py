@@ -81,7 +81,7 @@ async def test_leading_messages_are_repaired_and_later_ones_are_not(world, diale
 
 @everywhere
 async def test_volatile_lines_come_and_go_without_a_trace_in_the_system_prompt(world, dialect):
-    w = world(volatile_lines=[r"^Queue depth: \d+$", "^Alert:"])
+    w = world(volatile_lines=[r"^Queue depth: \d+$", "^Alert:"], refresh="always")
     agent = w.agent(dialect, id="c1").user("Fix it")
     for lines in (["Queue depth: 3"], ["Queue depth: 4", "Alert: disk"], []):
         agent.system = "\r\n".join(["Be brief.", *lines, RULES])

@@ -21,7 +21,10 @@ async def test_the_proxy_names_a_newer_record_answers_without_it_and_leaves_it(
     world, request, tmp_path, caplog, backend, spoiled
 ):
     urls = {"memory": "memory://", "sqlite": f"sqlite:///{tmp_path}/state.db"}
-    w = world(top={"store": urls.get(backend) or request.getfixturevalue("redis_server").url, "store_timeout": 60})
+    w = world(
+        top={"store": urls.get(backend) or request.getfixturevalue("redis_server").url, "store_timeout": 60},
+        refresh="always",
+    )
     agent, store = w.agent(id="c1").user("Fix it"), w.runtime.store
     await agent.step()
     await store.write(SCOPE, Batch(put=dict.fromkeys(await store.scan(SCOPE, spoiled) or [spoiled], NEWER)))

@@ -11,7 +11,7 @@ def output(number):
 
 
 def results(seen):
-    return [block.text for block in seen.blocks if block.kind == "result"]
+    return [block.text.partition("\n\n<agent_status>")[0] for block in seen.blocks if block.kind == "result"]
 
 
 def stubs(seen):

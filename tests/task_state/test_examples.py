@@ -24,8 +24,8 @@ def run(folder, proxy, name, *arguments):
 
 def refund_model(seen):
     """It knows nothing but the block and the last thing that the user said."""
-    block = blocks_in(seen)[-1]
-    said = next(each.text for each in seen.blocks if each.role == "user")
+    block = "".join(blocks_in(seen)[-1:])
+    said = next(each.text.partition("\n\n")[0] for each in seen.blocks if each.role == "user")
     if "flow:" not in block:
         return Say(calls=[ToolUse("get_order", {"order_id": re.search(r"\d+", said)[0]})])
     if "missing: reason" in block:

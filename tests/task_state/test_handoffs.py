@@ -66,7 +66,7 @@ async def test_steps_may_share_one_id(world):
 async def test_an_unknown_parent_is_named_and_stops_nothing(world):
     agent = world().agent(headers={"x-agentbar-parent": "nobody"}).user("Go")
     await agent.send()
-    assert agent.result == "injected; reason=parent_unknown"
+    assert agent.result == "skipped; reason=nothing_to_say,parent_unknown"
 
 
 async def test_no_answer_is_kept_of_a_request_that_is_no_step(world):

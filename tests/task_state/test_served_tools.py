@@ -56,11 +56,11 @@ async def test_the_client_sees_one_reply_and_the_upstream_its_real_turns(start):
 
 
 async def test_in_replace_mode_every_round_ends_in_one_fresh_block(start):
-    w, agent = start()
+    w, agent = start(placement="user")
     await agent.send(Say(calls=[PLAN]), Say(calls=[READ]))
     assert '1 [in_progress] "Read the file"' in w.block
     await agent.results("ok").send()
-    assert all(blocks_in(seen) == [seen.blocks[-1].text] for seen in w.seen)
+    assert not blocks_in(w.seen[0]) and all(blocks_in(seen) == [seen.blocks[-1].text] for seen in w.seen[1:])
     assert w.seen[2].blocks[: len(w.seen[1].blocks) - 1] == w.seen[1].blocks[:-1]
 
 

@@ -36,10 +36,10 @@ async def test_a_run_that_dies_awaiting_a_call_leaves_word_of_it(world, dialect,
     second = run(w, next_words, dialect)
     await second.step("get_order", {"id": 7})
     await second.send(Say(calls=[ToolUse("refund", {"id": 7})]))
-    assert 'unknown: refund {"id": 7} was called' in w.block and 'refund for "7" 1 of 3 used' in w.block
+    assert 'unknown: refund {"id": 7} was called' in w.block and 'refund for "7": 2 more allowed' in w.block
     assert "step 2 of 2: pay" in w.block
     await second.results('{"success": true}').send()
-    assert "unknown" not in w.block and 'refund for "7" 2 of 3 used' in w.block
+    assert "unknown" not in w.block and 'refund for "7": 1 more allowed' in w.block
 
 
 async def test_a_retry_leaves_no_word_of_the_reply_that_it_replaces(world):
@@ -96,7 +96,7 @@ async def test_the_served_plan_and_secrets_are_shared_and_a_clients_own_plan_is_
 
 
 async def test_a_clients_session_shares_no_task(world):
-    w, session = world(**SHOP), {"id": None, "headers": {"x-session-id": "s"}}
+    w, session = world(**SHOP, refresh="always"), {"id": None, "headers": {"x-session-id": "s"}}
     await run(w, "Take the note", **session).send(setting(note="urgent"), "Noted.")
     await run(w, "Hello", **session).send()
     assert "urgent" not in w.block
@@ -118,7 +118,7 @@ async def test_a_run_that_dies_at_its_first_call_and_is_run_again_is_warned(worl
     await run(w, "Refund order 7").send(setting(note="broken"), Say(calls=[ToolUse("refund", {"id": 7})]))
     w.now += 60
     await run(w, "Refund order 7").send()
-    assert "unknown: refund" in w.block and "1 of 3 used" in w.block and 'note = "broken"' in w.block
+    assert "unknown: refund" in w.block and "2 more allowed" in w.block and 'note = "broken"' in w.block
 
 
 async def test_a_rewind_undoes_nothing_that_another_thread_has_set(world):
@@ -137,7 +137,7 @@ async def test_a_call_that_another_agent_answers_is_counted_once(world):
     await agent.step("refund", {"id": 7})
     agent.system, agent.tools = "Say goodbye.", ("close",)
     await agent.send()
-    assert "unknown" not in w.block and "1 of 3 used" in w.block
+    assert "unknown" not in w.block and "2 more allowed" in w.block
 
 
 async def test_what_a_reply_changed_is_written_once_the_store_is_back(world, monkeypatch):

@@ -14,6 +14,11 @@ export const CAUSES = new Map([
   ["unknown", "Nothing visible changed; perhaps an eviction."],
 ]);
 
+export const NO_BLOCK = new Map([
+  ["nothing_to_say", "There was nothing to say. A block comes with news, such as a loop, and after seven tool calls."],
+  ["no_tools", "It has no tools and no conversation id, so it is taken for a plain chat."],
+]);
+
 export const ALERTS = new Map([
   ["repeat", "The same turn gave the same results several times running."],
   ["cycle", "A few turns went round with the same results."],

@@ -3,10 +3,11 @@
 import { badge, badges, el, empty, figure, muted, sized } from "./dom.js";
 import { UNKNOWN, count, exactMoney, moment, words } from "./format.js";
 import { missNotice } from "./losses.js";
+import { NO_BLOCK } from "./meanings.js";
 
 const PARTS = { read: "cached", written: "written", uncached: "uncached", unreported: "not reported" };
 // These lines differ in every block.
-const ROUTINE = /^(runtime|time):/;
+const ROUTINE = /^(step \d|this step|runtime:|time:)/;
 
 function split({ input_tokens: input, read_tokens: read, written_tokens: written }) {
   const rest = Math.max(0, input - read - written);
@@ -54,10 +55,12 @@ export function described(step, earlier) {
   ];
 }
 
+const why = ({ no_block: reason }) => (reason ? (NO_BLOCK.get(reason) ?? `The reason: ${words(reason)}.`) : "");
+
 function block(step, earlier) {
   const last = earlier.findLast((each) => each.block && !failed(each));
   if (step.block) return last ? compared(step.block, last) : [el("pre", {}, step.block)];
-  if (!last || step.mode !== "append") return [empty("No block was added to this request.")];
+  if (!last || step.mode !== "append") return [empty(`No block was added to this request. ${why(step)}`.trim())];
   return [
     el("p", {}, `No fresh block was added. The last one was sent at step ${last.step}:`),
     el("pre", {}, last.block),
