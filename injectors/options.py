@@ -2,7 +2,8 @@
 
 import re
 from difflib import get_close_matches
-from functools import cached_property
+from fnmatch import fnmatchcase
+from functools import cached_property, lru_cache
 from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
@@ -19,6 +20,16 @@ DEFAULT_SECTIONS = (
 
 # What is quoted already, or is an index, is matched only to be passed over.
 _BARE_WORD = re.compile(r""""[^"]*"|'[^']*'|`[^`]*`|\[[-\d:]*]|(?P<word>-?\d+\.\d+|[^\s.,:()\[\]{}<>=!&|*?@"'`]+)""")
+
+
+@lru_cache(maxsize=4096)
+def names_tool(written: str, tool: str) -> bool:
+    """Whether a name in the settings means this tool. `*` is a wildcard, and the tool may have a prefix."""
+    pattern = written.replace("[", "[[]").replace("?", "[?]")
+    prefixes = ["", "*__", "*[./:]", "mcp_[!_]*_"]
+    if "_" in written:  # Copilot writes `shop-get_order`, but the tool `get-order` is not `order`.
+        prefixes.append("*-")
+    return any(fnmatchcase(tool, prefix + pattern) for prefix in prefixes)
 
 
 def _check_path(path: str) -> str:
@@ -310,7 +321,18 @@ class StatusOptions(Options):
         return derived
 
     def tool(self, name: str) -> ToolOptions:
-        return self.tools.get(name, _PLAIN_TOOL)
+        """What all the keys that mean this tool say. The closest wins, except that requirements add up."""
+        keys = self.tool_keys(name) if self.tools else ()
+        if len(keys) < 2:
+            return self.tools[keys[0]] if keys else _PLAIN_TOOL
+        tools = [self.tools[key] for key in reversed(keys)]
+        stated = {field: getattr(tool, field) for tool in tools for field in tool.model_fields_set}
+        return _PLAIN_TOOL.model_copy(update=stated | {"requires": sum((tool.requires for tool in tools), ())})
+
+    def tool_keys(self, name: str) -> list[str]:
+        """The keys under `tools` that mean this tool, the closest first."""
+        keys = (key for key in self.tools if names_tool(key, name))
+        return sorted(keys, key=lambda key: ("*" in key, -len(key)))
 
     def slot(self, name: str) -> SlotOptions:
         return self.slots.get(name, _PLAIN_SLOT)

@@ -2,5 +2,5 @@
 
 from injectors.guards.limits import limit_reached
 from injectors.guards.reservations import LimitReachedError, Reservation, disowned, with_reservation, without_answered
-from injectors.guards.rule import GUARDS, GuardState, Objection, cannot_tell
+from injectors.guards.rule import GUARDS, GuardState, Objection, Rule, cannot_tell
 from injectors.guards.section import RULES, Guards

@@ -1,14 +1,14 @@
 """What every kind of guard has."""
 
-from collections.abc import Collection, Sequence
-from typing import ClassVar, NamedTuple
+from collections.abc import Collection, Iterable, Sequence
+from typing import ClassVar, NamedTuple, Self
 
 from msgspec import Struct, field
 
 from injectors.base import View
 from injectors.calls import Call
 from injectors.events import Event
-from injectors.options import StatusOptions
+from injectors.options import StatusOptions, names_tool
 from injectors.sections import Loop
 
 GUARDS = "guarded calls"
@@ -61,7 +61,9 @@ class Rule:
     """One kind of guard. It judges a call against a thread's state, before that call is folded into it."""
 
     kind: ClassVar[str]
-    """Its name in `enforce`, and in refusals, reports and metrics."""
+    """Its name in `enforce`."""
+    asks = False
+    """A person's approval of that very call lifts its objection."""
     needs_slices: ClassVar[frozenset[str]] = frozenset()
     """The sections that it reads. While one of them has failed, the calls under this rule are refused."""
     needs_store: ClassVar[bool] = False
@@ -73,6 +75,15 @@ class Rule:
 
     def __init__(self, options: StatusOptions) -> None:
         self.options = options
+        self.name = self.kind
+        """The `rule` of refusals, state, stats and webhooks."""
+        self.is_enforced = self.kind in options.enforced
+        """If not, a call that breaks it is only reported."""
+
+    @classmethod
+    def configured(cls, options: StatusOptions) -> Iterable[Self]:
+        """The rules of this kind."""
+        return [cls(options)]
 
     @property
     def is_idle(self) -> bool:
@@ -80,8 +91,12 @@ class Rule:
         return not self.tools(GuardState())
 
     def tools(self, state: GuardState) -> Collection[str]:
-        """The tools of which it could object to a call just now. Only their calls are held back and judged."""
-        raise NotImplementedError
+        """The names, as the settings write them, that `applies_to` matches. Empty while it can object to nothing."""
+        return ("*",)
+
+    def applies_to(self, tool: str, state: GuardState) -> bool:
+        """Whether it could object to a call of this tool just now. Only such calls are held back and judged."""
+        return any(names_tool(written, tool) for written in self.tools(state))
 
     def objection(self, call: Call, state: GuardState, view: View, earlier: Sequence[Call] = ()) -> str | None:
         """Why the call may not go, and what the model can do; None if it may.

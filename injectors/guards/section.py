@@ -16,7 +16,7 @@ from injectors.guards.limits import LimitRule
 from injectors.guards.loops import LoopRule
 from injectors.guards.requires import RequiresRule
 from injectors.guards.rule import GUARDS, GuardState, Rule
-from injectors.options import StatusOptions
+from injectors.options import StatusOptions, names_tool
 from injectors.text import short_digest
 
 RULES: tuple[type[Rule], ...] = (
@@ -34,12 +34,12 @@ class Guards(Injector[GuardState]):
 
     def __init__(self, options: StatusOptions) -> None:
         super().__init__(options)
-        rules = {kind.kind: kind(options) for kind in RULES}
-        if unknown := [kind for kind in options.enforce if kind not in rules]:
-            raise ValueError(f"`enforce` has {unknown[0]!r}, which is no kind of guard; there are {', '.join(rules)}")
-        self.rules = [rule for rule in rules.values() if not rule.is_idle]
-        self.enforced = [rule for rule in self.rules if rule.kind in options.enforced]
-        self._unenforced = [rule for rule in self.rules if rule not in self.enforced]
+        kinds = [kind.kind for kind in RULES]
+        if unknown := [kind for kind in options.enforce if kind not in kinds]:
+            raise ValueError(f"`enforce` has {unknown[0]!r}, which is no kind of guard; there are {', '.join(kinds)}")
+        self.rules = [rule for kind in RULES for rule in kind.configured(options) if not rule.is_idle]
+        self.enforced = [rule for rule in self.rules if rule.is_enforced]
+        self._unenforced = [rule for rule in self.rules if not rule.is_enforced]
         self.observed_events = (Call, *(kind for rule in self.rules for kind in rule.observed_events))
         # When the requirements change, so does the key, and the findings are rebuilt from the history.
         asked = [(each.tool, each.same, each.result) for each in options.requirements]
@@ -69,11 +69,11 @@ class Guards(Injector[GuardState]):
 
     def _note_call(self, mine: GuardState, call: Call, view: View) -> None:
         for rule in self._unenforced:
-            applies = call.name in rule.tools(mine) and view.slices.keys() >= rule.needs_slices
+            applies = rule.applies_to(call.name, mine) and view.slices.keys() >= rule.needs_slices
             if applies and rule.judges_the_past(view) and rule.objection(call, mine, view):
-                mine.violate(call.name, rule.kind, view.step - 1)
+                mine.violate(call.name, rule.name, view.step - 1)
         for tool, path in self.options.argument_paths:
-            if tool == call.name and not mine.has_matched.get(key := f"{tool}: {path}"):
+            if names_tool(tool, call.name) and not mine.has_matched.get(key := f"{tool}: {path}"):
                 mine.has_matched[key] = rule_value(path, call) is not None
 
 

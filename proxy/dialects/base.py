@@ -40,7 +40,7 @@ class Withheld:
     """The calls of a reply that the client must not see: served ones, and guarded ones that were not released."""
 
     served: Collection[str] = ()
-    guarded: Collection[str] = ()
+    guarded: Callable[[str], bool] | None = None
     is_released: dict[int, bool] = field(default_factory=dict)
     """By their index among the latest round's calls, for those that a guard has judged."""
 
@@ -48,7 +48,7 @@ class Withheld:
         return bool(self.served or self.guarded)
 
     def hides(self, name: str, number: int) -> bool:
-        return not self.is_released.get(number, name not in self.served and name not in self.guarded)
+        return not self.is_released.get(number, name not in self.served and not (self.guarded and self.guarded(name)))
 
     def shown(self, items: list[Json], name_of_call: Callable[[Json], str | None]) -> list[Json]:
         """One round's items without the hidden calls. An item that is no call has no name."""

@@ -113,7 +113,7 @@ class SendLoop:
             self._fail(error)
             return
         if guard:
-            guard.plan, withheld.guarded, withheld.is_released = plan, guard.tools, guard.is_released
+            guard.plan, withheld.guarded, withheld.is_released = plan, guard.covers, guard.is_released
         self._report.note_plan(plan, sent.stats, degraded=degraded)
         self.sent = None if plan.inputs.request.purpose == "count" else sent
         self._followups = followups

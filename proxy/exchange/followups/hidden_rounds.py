@@ -128,7 +128,7 @@ class HiddenRounds(FollowUp):
 
     def _as_the_client_has_it(self, body: Json) -> Json:
         guard = self._guard
-        withheld = Withheld(self._ours, guard.tools, guard.is_released) if guard else Withheld(self._ours)
+        withheld = Withheld(self._ours, guard.covers, guard.is_released) if guard else Withheld(self._ours)
         return self._dialect.merge([body], withheld)
 
     def _note_signatures(self, parts: list[Part]) -> bool:

@@ -76,8 +76,7 @@ class Gate:
         return True
 
     def _may_be_guarded(self, call: BegunCall) -> bool:
-        tools = self._guard.tools
-        return call.name in tools or (call.may_grow and any(tool.startswith(call.name) for tool in tools))
+        return call.may_grow or self._guard.covers(call.name)
 
     def _whole(self, number: int) -> Part | None:
         item = self._watcher.whole_call(number)

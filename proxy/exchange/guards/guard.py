@@ -12,6 +12,7 @@ from injectors.guards import (
     LimitReachedError,
     Objection,
     Reservation,
+    Rule,
     cannot_tell,
     limit_reached,
 )
@@ -38,7 +39,7 @@ def cannot_guard(status: int, cause: str) -> RefusalError:
 
 def refuse_unread(settings: TenantSettings) -> None:
     """For a request that would go on as it came. Raises RefusalError if its reply would have to be guarded."""
-    if settings.enforced:
+    if settings.enforced or Guards(settings).enforced:
         raise cannot_guard(400, "the request could not be read; see X-Agentbar-Result")
 
 
@@ -50,13 +51,10 @@ class Guard:
         self._ledger, self._settings, self._state = ledger, inputs.settings, inputs.tracked.state
         view, section = self._state.view, cast(Guards, self._state.tracker.injectors[GUARDS])
         self._guarded = Guards.slice_in(view) or GuardState()
-        self._rules = [(rule, rule.tools(self._guarded)) for rule in section.enforced]
+        self._rules = [rule for rule in section.enforced if rule.tools(self._guarded)]
+        self._rules_by_tool: dict[str, list[Rule]] = {}
         self.is_out_of_budget = bool(view.spending and view.spending.is_used_up)
-        served = {spec.name for spec in specs_for(plan.attempt.served, self._settings)}
-        self.tools = frozenset(tool for _, tools in self._rules for tool in tools) - served
-        """Those whose calls wait to be judged. A served tool's are never the client's, so none can be released."""
-        if self.is_out_of_budget:
-            self.tools |= {name for name, _ in inputs.request.tools.named}
+        self._served = {spec.name for spec in specs_for(plan.attempt.served, self._settings)}
         self.is_released: dict[int, bool] = {}
         """By number, for this round's calls."""
         self.objections: dict[int, Objection] = {}
@@ -71,15 +69,28 @@ class Guard:
     def of(cls, plan: SendPlan, ledger: Ledger) -> Self | None:
         """None where no call of the reply could be refused. Raises RefusalError."""
         inputs, request = plan.inputs, plan.inputs.request
-        if request.purpose != "generate" or not (inputs.settings.enforced or inputs.tracked.state.view.spending):
+        state = inputs.tracked.state
+        has_rules = cast(Guards, state.tracker.injectors[GUARDS]).enforced
+        if request.purpose != "generate" or not (has_rules or state.view.spending):
             return None
         guard = cls(plan, ledger)
-        if guard.tools and request.dialect.takes_guards(request.fields):
+        if not (guard._rules or (guard.is_out_of_budget and request.has_tools)):
+            return None
+        if request.dialect.takes_guards(request.fields):
             return guard
-        if guard.tools and request.uses_tools and not guard.is_out_of_budget:
+        if request.uses_tools and not guard.is_out_of_budget:
             ways = "several choices, a background reply, streamed arguments or the old `functions` field"
             raise cannot_guard(400, f"no call can be taken out of a reply to a request with {ways}")
         return None
+
+    def covers(self, tool: str) -> bool:
+        """Its calls wait to be judged. A served tool's are never the client's, so none can be released."""
+        return tool not in self._served and (self.is_out_of_budget or bool(self._rules_for(tool)))
+
+    def _rules_for(self, tool: str) -> list[Rule]:
+        if tool not in self._rules_by_tool:
+            self._rules_by_tool[tool] = [rule for rule in self._rules if rule.applies_to(tool, self._guarded)]
+        return self._rules_by_tool[tool]
 
     def begin_round(self) -> None:
         self.is_released.clear()  # In place, since the mergers read it.
@@ -104,7 +115,7 @@ class Guard:
         self.check_form(body)
         calls = dialect.calls_in(body)
         for number, call in enumerate(calls[:-1] if dialect.was_cut_short(body) else calls):
-            if call.name in self.tools and number not in self.is_released:
+            if self.covers(call.name) and number not in self.is_released:
                 earlier = [each for n, each in enumerate(calls[:number]) if n not in self.objections]
                 await self.judge(call, number, earlier)
         for number, call in enumerate(calls):
@@ -113,19 +124,18 @@ class Guard:
 
     def check_form(self, reply: Json) -> None:
         """Raises RefusalError if a reply, or an event of one, may hold a guarded call that could not be withheld."""
-        name = self.plan.inputs.request.dialect.unremovable_call(reply)
-        if name and any(tool.startswith(name) for tool in self.tools):
+        if self.plan.inputs.request.dialect.unremovable_call(reply):
             raise cannot_guard(502, "the upstream gave a call in the old `function_call` field")
 
     def _objection(self, call: Call, earlier: list[Call]) -> Objection | None:
         if self.is_out_of_budget:
             return _OUT_OF_BUDGET
-        view, rules = self._view_after(earlier), [rule for rule, tools in self._rules if call.name in tools]
+        view, rules = self._view_after(earlier), self._rules_for(call.name)
         if blind := [rule for rule in rules if not rule.can_tell(view, has_store=not self._ledger.degraded)]:
-            return cannot_tell(blind[0].kind)
+            return cannot_tell(blind[0].name)
         for rule in rules:
             if reason := rule.objection(call, self._guarded, view, earlier):
-                return Objection(rule.kind, reason)
+                return Objection(rule.name, reason)
         return None
 
     def _view_after(self, earlier: list[Call]) -> View:
