@@ -173,6 +173,8 @@ class Attempt(Struct, omit_defaults=True, frozen=True, kw_only=True):
     evidence: ModelTraits = ModelTraits()
     strips: bool = False
     """The client's stale blocks were taken out."""
+    keeps_system_status: bool = False
+    """False only in a thread that 0.1.0 began."""
     drops_thinking: bool = False
     served: list[str] = []
     held_out: bool = False

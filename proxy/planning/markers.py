@@ -6,6 +6,7 @@ from proxy.conversations.request import ModelRequest
 from proxy.history.history import History, PartIndex
 from proxy.ledger.records import Attempt
 from proxy.planning.policy import Policy
+from proxy.planning.system_status import statuses_to_strip
 from proxy.wire.draft import Draft
 from proxy.wire.slices import raw
 
@@ -42,7 +43,8 @@ def _marker_to_place(history: History, last: PartIndex, policy: Policy, attempt:
     """Our own, or the one that the client had put on a stale block that we take away."""
     if policy.adds_marker:
         return _DEFAULT_MARKER
-    stale = (each for each in history.indexes_after(last) if attempt.strips and history.part(each).kind == "stale")
+    later, statuses = history.indexes_after(last), statuses_to_strip(history, attempt)
+    stale = (each for each in later if each in statuses or (attempt.strips and history.part(each).kind == "stale"))
     return next(filter(None, (_marker_on(history, each) for each in stale)), None)
 
 

@@ -19,6 +19,7 @@ from proxy.planning.pruning.recall import as_sent, filled
 from proxy.planning.repair import Repair
 from proxy.planning.rewrite import locate, without_stale_blocks
 from proxy.planning.rewrite_cache import resumed
+from proxy.planning.system_status import statuses_to_strip, stripped_field
 from proxy.transport.client import Headers
 from proxy.wire.compression import can_decode
 from proxy.wire.draft import Draft
@@ -77,8 +78,11 @@ def outgoing_for(
         inputs = replace(inputs, request=replace(inputs.request, fields=inputs.request.fields | repaired))
     request, dialect = inputs.request, inputs.request.dialect
     draft, removes_stale = _draft(inputs, policy, attempt, additions, with_block=with_block)
-    removed = declined_fields(inputs, policy)
-    changes = _after_hidden_rounds(inputs, draft) | _with_served_tools(inputs, attempt)
+    for item, part in map(request.history.content_index, statuses_to_strip(request.history, attempt)):
+        draft.content(item).remove(part)
+    system, removed = stripped_field(request, attempt)
+    removed += declined_fields(inputs, policy)
+    changes = _after_hidden_rounds(inputs, draft) | _with_served_tools(inputs, attempt) | system
     stopping = {} if plain else _stopping_tools(inputs, policy)
     optional = {} if plain else _optional_fields(inputs, policy) | stopping
     added_fields = list(optional)

@@ -99,6 +99,7 @@ def make_plan(inputs: Inputs) -> SendPlan:
         asked=tracked.asked,
         evidence=policy.evidence,
         strips=_strips(policy, before),
+        keeps_system_status=not before or before.keeps_system_status,
         drops_thinking=bool(before and before.drops_thinking),
         served=served,
         held_out=policy.held_out,

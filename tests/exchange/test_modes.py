@@ -2,6 +2,8 @@ from itertools import pairwise
 
 import pytest
 
+from proxy.ledger.records import Attempt
+from proxy.planning import plan
 from proxy.simulator.replies import Say, ToolUse
 from tests.support.agent import everywhere
 from tests.support.world import blocks_in, extends
@@ -200,3 +202,20 @@ async def test_token_counting_sees_the_real_request_and_changes_nothing(world, d
     await agent.send()
     assert counts == [{"input_tokens": w.seen[-1].tokens.input}] * 3
     assert w.seen[-1].body == w.seen[-2].body
+
+
+@everywhere
+@pytest.mark.parametrize("is_released", [False, True])
+async def test_a_thread_with_a_system_status_keeps_its_prefix_whoever_began_it(
+    world, monkeypatch, dialect, is_released
+):
+    w = world(mode="append")
+    agent = w.agent(dialect, system=STALE).user("Fix it")
+    with monkeypatch.context() as released:
+        if is_released:
+            released.setattr(plan, "Attempt", lambda keeps_system_status, **fields: Attempt(**fields))
+        await agent.step()
+    for _ in range(2):
+        await agent.step()
+    assert [bool(stale_messages(seen)) for seen in w.seen] == [not is_released] * 3
+    assert extends(w.seen[2], w.seen[0])
