@@ -34,7 +34,7 @@ class Time(Injector[Nothing]):
         readings = [now]
         if age >= _WORTH_SAYING_SECONDS:
             readings.append(f"{duration(age)} since start")
-        if pause >= _WORTH_SAYING_SECONDS:
+        if pause >= (_WORTH_SAYING_SECONDS if self.options.whole_bar else _PAUSE_SECONDS):
             readings.append(f"{duration(pause)} since reply")
         is_routine = not news and view.facts.deadline is None
         return [Line(f"time: {', '.join(readings)}", gist=" ".join(news), routine=is_routine), *self._deadline(view)]

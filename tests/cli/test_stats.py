@@ -97,7 +97,7 @@ def test_a_running_proxy_is_asked_with_the_token_that_it_made(serve, proxy_proce
     body = Agent(None, "chat").user("Fix it").body()
     httpx.post(proxy.url + PATHS["chat"], json=body, headers={"x-conversation-id": "c1"}, timeout=60)
     assert row(run("stats").stdout, "default")[1] == "1"
-    assert "<agent_status>" in run("show", "c1").stdout
+    assert "Step 1 got no block (nothing_to_say)" in run("show", "c1").stdout
     assert "refused the admin token" in run("stats", token="a-token-that-is-not-the-right-one").stderr
 
 

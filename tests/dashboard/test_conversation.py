@@ -9,7 +9,7 @@ LONG_PROMPT = "Be useful. " * 500
 
 
 async def test_each_step_shows_its_tokens_its_miss_and_the_exact_block(site):
-    s = await site()
+    s = await site(refresh="always")
     agent, blocks = s.world.agent(id="c1", system=LONG_PROMPT).user("Fix it"), []
     todos = [{"content": "Find it", "status": "completed"}, {"content": "Mend it", "status": "in_progress"}]
     for number in range(3):
@@ -32,8 +32,16 @@ async def test_each_step_shows_its_tokens_its_miss_and_the_exact_block(site):
     await expect(s.tile("Requests")).to_have_text("3")
 
 
+async def test_a_first_request_says_why_it_has_no_block(site):
+    s = await site()
+    await s.world.agent(id="c1").user("Fix it").send()
+    await s.open()
+    await s.names().click()
+    await expect(s.card("Chosen step")).to_contain_text("No block was added to this request. There was nothing to say.")
+
+
 async def test_a_step_without_a_fresh_block_says_so_and_stays_chosen(site):
-    s = await site(mode="append")
+    s = await site(mode="append", constraints=["Be brief"])
     agent = s.world.agent(id="c1").user("Fix it")
     for _ in range(3):
         await agent.step()

@@ -23,7 +23,10 @@ async def test_a_timer_refreshes_all_but_the_holdout_and_keeps_the_focus(site):
 
 async def test_the_holdout_shows_counts_intervals_and_which_sign_is_good_on_a_phone(site):
     s = await site(
-        holdout=0.5, prices={"*": {"input": 2, "output": 10}}, window={"viewport": {"width": 320, "height": 640}}
+        holdout=0.5,
+        prices={"*": {"input": 2, "output": 10}},
+        window={"viewport": {"width": 320, "height": 640}},
+        refresh="always",
     )
     for number in range(90):
         await s.world.agent(id=f"c{number}").user("Hi").send()

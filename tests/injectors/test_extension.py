@@ -64,9 +64,9 @@ async def test_a_section_added_later_catches_up_from_the_history(world, install)
 )
 async def test_an_injector_that_raises_loses_its_section_and_nothing_else(world, install, method):
     install(f"{EXAMPLE}\n    {method}\n")
-    agent = begin(world, sections=["edited", "tools"])
+    agent = begin(world, sections=["edited", "tools"], refresh="always")
     block = await after(agent, *EDITS)
-    assert lines(block, "tools") == ["edit_file 1, write_file 2 (1 failed)"] and not lines(block, "edited")
+    assert lines(block, "tools") == ["write_file 2 (1 failed), edit_file 1"] and not lines(block, "edited")
     assert "injector_failed" in agent.result
 
 

@@ -85,7 +85,7 @@ async def test_thinking_that_was_signed_after_a_plain_resend_keeps_its_prompt(wo
     agent = tick(w, thinker(w, id="c1")).user("Hi")
     await agent.send(Say("Invalid request", status=400), Say("Hello.", thinking="Hm."))
     await agent.user("Go on").send()
-    assert extends(w.seen[-1], w.seen[-2]) and agent.result == "injected"
+    assert extends(w.seen[-1], w.seen[-2]) and agent.result == "skipped; reason=nothing_to_say"
 
 
 async def test_thinking_that_was_signed_with_repair_keeps_the_pointer_where_no_block_fits(world):
