@@ -124,7 +124,8 @@ def _listed_beside(done: list[str], text: str) -> list[str]:
     """The words that have the shape of a done item and its place: in the same list, or after the same label."""
     shapes = {_DIGIT.sub("0", item) for item in done}
     lists: dict[str, list[list[str]]] = {}
-    label, current = "\n", []
+    label = "\n"
+    current: list[str] = []
     for token in _TOKEN.findall(text[:_SEARCHED_CHARS]):
         if len(token) > 64 or _DIGIT.sub("0", token) not in shapes:
             label, current = token, []

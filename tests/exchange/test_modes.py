@@ -18,14 +18,14 @@ def stale_messages(seen):
 @everywhere
 @pytest.mark.parametrize("stream", [False, True])
 async def test_replace_sends_one_block_last_behind_the_clients_own_messages(world, dialect, stream):
-    w = world()
+    w = world(refresh="always", placement="user")
     agent = w.agent(dialect, stream=stream).user("Fix it")
     for number in range(1, 4):
         sent = agent.as_sent_directly()
         await agent.step()
         assert extends(w.seen[-1], sent)
         assert [block.text for block in w.seen[-1].blocks[len(sent.blocks) :]] == blocks_in(w.seen[-1]) == [w.block]
-        assert f"step {number};" in w.block
+        assert f"step {number}\n" in w.block
     assert "tools: read 2" in w.block
     assert agent.result == "injected"
 
@@ -46,7 +46,7 @@ async def test_append_only_ever_extends_the_request_before(world, dialect, place
 
 @everywhere
 async def test_inline_ends_the_last_result_after_a_blank_line(world, dialect):
-    w = world(placement="inline")
+    w = world(placement="inline", refresh="always")
     agent = w.agent(dialect).user("Fix it")
     await agent.send(Say(calls=[ToolUse("read", {}), ToolUse("bash", {})]))
     assert w.seen[-1].blocks[-1].text == f"Fix it\n\n{w.block}"
@@ -57,7 +57,7 @@ async def test_inline_ends_the_last_result_after_a_blank_line(world, dialect):
 
 @everywhere
 async def test_a_system_block_quotes_no_tool_and_no_user(world, dialect):
-    w = world(placement="system")
+    w = world(placement="system", refresh="always")
     agent = w.agent(dialect).user("my private wish")
     for _ in range(7):
         await agent.step(result="Error: words of a tool")
@@ -77,11 +77,12 @@ async def test_observe_tracks_and_changes_nothing(world):
 
 
 async def test_on_change_refreshes_for_news_a_user_and_every_fifth_step(world):
-    w = world(mode="append")
+    w = world(mode="append", constraints=["Be brief"])
     agent = w.agent().user("Fix it")
     results = [(await agent.step()).headers["x-agentbar-result"] for _ in range(6)]
     assert results == ["injected", *["unchanged"] * 4, "injected"]
-    await agent.step(result="Error: boom")
+    await agent.step("pay", result="Error: boom")
+    await agent.step("bash")
     await agent.send()
     assert agent.result == "injected" and "boom" in w.block
     await agent.user("Go on").send()
@@ -92,7 +93,7 @@ async def test_an_alerts_rising_count_earns_no_fresh_block(world):
     w = world(mode="append", sections=["loops"])
     agent = w.agent().user("Wait")
     results = [(await agent.step("read", {})).headers["x-agentbar-result"] for _ in range(6)]
-    assert results == ["injected", "unchanged", "unchanged", "injected", "unchanged", "unchanged"]
+    assert results == [*["skipped; reason=nothing_to_say"] * 3, "injected", "unchanged", "unchanged"]
 
 
 async def test_a_change_of_config_disturbs_no_block_that_was_sent(world):
@@ -117,7 +118,7 @@ async def test_a_client_that_asks_for_replace_gets_one_block_and_the_others_stay
 
 
 async def test_a_request_that_is_no_agents_is_left_alone_unless_asked(world):
-    w = world()
+    w = world(constraints=["Be brief"], placement="user")
     agent = w.agent(tools=()).user("Translate what follows: hello")
     await agent.send(keep=False)
     assert w.seen[-1].body == agent.body()
@@ -160,7 +161,7 @@ async def test_a_status_in_the_system_prompt_is_the_apps_own(world, dialect):
     w = world()
     agent = w.agent(dialect, system=STALE).user("Fix it")
     await agent.send()
-    assert stale_messages(w.seen[0]) and agent.result == "injected"
+    assert stale_messages(w.seen[0]) and agent.result == "skipped; reason=nothing_to_say"
 
 
 @everywhere
@@ -182,7 +183,7 @@ async def test_the_tag_among_other_words_is_left_as_it_is(world, text):
 
 
 async def test_an_echoed_block_changes_no_state_and_is_counted(world):
-    w = world()
+    w = world(refresh="always")
     agent = w.agent().user("Fix it")
     await agent.step(text="<agent_status>\ntools: read 50\ngoal: other\n</agent_status>")
     await agent.send()

@@ -34,7 +34,9 @@ async def test_a_deadline_paces_then_warns_then_ends_the_work(world):
 
 @everywhere
 async def test_timestamps_say_when_we_first_saw_a_message_and_never_change(world, dialect):
-    agent = begin(world, dialect, timestamps=True, mode="append", timezone="Europe/Paris", refresh="always")
+    agent = begin(
+        world, dialect, timestamps=True, mode="append", timezone="Europe/Paris", refresh="always", placement="user"
+    )
     await taking(agent, 61, 61)
     texts, seen = clients_texts(agent.world.seen[-1]), agent.world.seen
     stamped = ["[2027-01-15 09:00:00] Fix it", "[2027-01-15 09:01:01] ok", "[2027-01-15 09:02:02] ok"]
