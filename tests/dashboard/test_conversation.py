@@ -100,7 +100,9 @@ async def test_its_cost_is_its_rows_and_says_what_it_leaves_out(site):
 
 async def test_the_story_leads_to_the_steps_of_refusals_and_alerts_and_the_block_shows_what_changed(site):
     flow = {"starts_on": ["read"], "steps": [{"name": "look", "tool": "read"}, {"name": "pay", "tool": "bash"}]}
-    s = await site(enforce=["flows"], flows={"refund": flow}, budget={"steps": 20})
+    s = await site(
+        enforce=["flows"], flows={"refund": flow}, budget={"steps": 20}, refresh="always", constraints=["Be brief"]
+    )
     agent = s.world.agent(id="c1").user("Refund it")
     await agent.send(Say(calls=[ToolUse("bash", {})]), "I must look first.")
     await loop(agent.user("Look, then"))
@@ -116,7 +118,7 @@ async def test_the_story_leads_to_the_steps_of_refusals_and_alerts_and_the_block
     await expect(s.card("Chosen step")).to_contain_text("at step 4")
     await expect(s.card("Chosen step").locator("ins")).to_contain_text(["tools: read 2", "alert:"])
     await expect(s.card("Chosen step").locator("del")).to_contain_text(["tools: read 1"])
-    await expect(s.card("Chosen step").locator("ins", has_text="error:")).to_have_count(0)
+    await expect(s.card("Chosen step").locator("ins", has_text="constraints:")).to_have_count(0)
 
     await s.page.get_by_role("link", name="Overview", exact=True).click()
     await expect(s.card("Rules").get_by_role("row", name="flows").locator(".figure")).to_have_text(["1", "0"])
