@@ -12,12 +12,12 @@ from injectors.clients.profile import Client, ScriptTool
 
 _MODULES = [import_module(f"{__package__}.{module.name}") for module in iter_modules([str(Path(__file__).parent)])]
 CLIENTS: tuple[Client, ...] = tuple(module.CLIENT for module in _MODULES if "CLIENT" in vars(module))
-_SCRIPT_TOOLS = {client.script_tool.name: client.script_tool for client in CLIENTS if client.script_tool}
+SCRIPT_TOOLS = {client.script_tool.name: client.script_tool for client in CLIENTS if client.script_tool}
 
 
 def script_tool_of(call: Call) -> ScriptTool | None:
     """Set where the call is a script that calls the client's other tools, as Codex's `exec` is."""
-    return _SCRIPT_TOOLS.get(call.name) if isinstance(call.arguments, str) else None
+    return SCRIPT_TOOLS.get(call.name) if isinstance(call.arguments, str) else None
 
 
 def any_of(groups: Iterable[Iterable[str]], flags: int = 0) -> re.Pattern[str]:

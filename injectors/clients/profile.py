@@ -41,6 +41,19 @@ class InnerCall(NamedTuple):
     is_error: bool | None = None
 
 
+UNKNOWN: Any = object()
+"""Stands for a value that a script computes."""
+
+
+class PossibleCall(NamedTuple):
+    """A call that a script may make."""
+
+    name: str
+    """Empty where it may be any tool."""
+    arguments: Any
+    may_repeat: bool
+
+
 PlanTool = PlanShape | CreatesItem | ListsItems
 
 
@@ -52,6 +65,8 @@ class ScriptTool(NamedTuple):
     """From a script and its result's pieces to the calls that it made; None where any of that is in doubt."""
     plan: Callable[[str, str], Any]
     """For where that is in doubt: from a script and its result to the arguments of its last plan call, or None."""
+    possible_calls: Callable[[str], list[PossibleCall]]
+    """For guards, which judge a script before it runs."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from injectors.clients.codex.javascript.reach import possible_calls
 from injectors.clients.codex.scripts import calls_in, plan_in
 from injectors.clients.profile import WHOLE_LIST, Client, ScriptTool
 from injectors.text import parsed
@@ -45,5 +46,5 @@ CLIENT = Client(
     ),
     framing_lines=("Script (?:failed|error)", "Wall t", "Chunk ID: ", "Original token count: "),
     plan_tools={"update_plan": WHOLE_LIST},
-    script_tool=ScriptTool("exec", calls_in, plan_in),
+    script_tool=ScriptTool("exec", calls_in, plan_in, possible_calls),
 )

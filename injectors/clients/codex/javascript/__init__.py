@@ -1,5 +1,5 @@
-"""Reads plain JavaScript far enough to tell which tools it calls and what it prints. Nothing is run.
+"""Reads the JavaScript of Codex's scripts. Nothing is run.
 
-It knows constants, literals, `await tools.name(…)`, `Promise.all`, `text(…)` and loops over a known list. Whatever
-else could change which calls are made leaves the script unread.
+`reader` tells which calls a script surely made and what it printed, and gives up on any that is not plain.
+`reach` tells which calls it may make.
 """

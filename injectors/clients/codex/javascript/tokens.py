@@ -10,7 +10,7 @@ _TOKEN = re.compile(
     r"|\d+\.\d+|[\w$]+|=>|\.\.\.|\+\+|\?\?|\|\||\?\.|.)",
     re.S,
 )
-_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|(.))", re.S)
+_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4}|\{0*(?:10|[0-9a-fA-F])?[0-9a-fA-F]{1,4}})|x([0-9a-fA-F]{2})|(.))", re.S)
 _ESCAPED = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "f": "\f", "v": "\v", "0": "\0", "\n": ""}
 
 
@@ -20,7 +20,7 @@ class UnreadableError(Exception):
 
 def unescaped(text: str) -> str:
     def character(found: re.Match[str]) -> str:
-        return _ESCAPED.get(found[3], found[3]) if found[3] else chr(int(found[1] or found[2], 16))
+        return _ESCAPED.get(found[3], found[3]) if found[3] else chr(int((found[1] or found[2]).strip("{}"), 16))
 
     return _ESCAPE.sub(character, text).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
