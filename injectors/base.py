@@ -104,6 +104,8 @@ class OtherThreads(NamedTuple):
     """By tool, the value that each call counts against."""
     unanswered: list[tuple[str, str]] = []
     """The tool and the arguments of each call whose result has not come."""
+    has_every_call: bool = False
+    """The store counts this conversation's limited calls, those of the turns that are hidden from us too."""
 
 
 class EnvironmentState(Struct, omit_defaults=True):
@@ -142,6 +144,8 @@ class View:
     phrases: Phrases = ANY_CLIENT
     """Those of the client that the request is from."""
     elsewhere: OtherThreads = field(default_factory=OtherThreads)
+    limited_calls: dict[tuple[str, str], str] = field(default_factory=dict)
+    """By tool and identity, the value that each call folded during this request counts against."""
     configured_environment: dict[str, str] = field(default_factory=dict)
     moved_lines: tuple[str, ...] = ()
     """Taken out of this request's system prompt, for the block to quote."""

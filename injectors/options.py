@@ -110,6 +110,7 @@ class Budget(Options):
 class ToolOptions(Options):
     limit: Annotated[int, Field(ge=1)] | None = None
     per: JmesPath | None = None
+    scope: Literal["conversation", "tenant"] = "conversation"
     requires: tuple[Requirement, ...] = ()
     recency: bool = False
     failure_patterns: tuple[re.Pattern[str], ...] = ()
@@ -121,6 +122,12 @@ class ToolOptions(Options):
     stop_after: Threshold | None = None
     shell_persists: bool | None = None
     plan: PlanShape | None = None
+
+    @model_validator(mode="after")
+    def _scope_has_a_count(self) -> Self:
+        if self.scope == "tenant" and not (self.limit and self.per):
+            raise ValueError('scope = "tenant" needs `limit` and `per`, the argument that names what is limited')
+        return self
 
 
 class HintOptions(Options):
@@ -333,6 +340,10 @@ class StatusOptions(Options):
         """The keys under `tools` that mean this tool, the closest first."""
         keys = (key for key in self.tools if names_tool(key, name))
         return sorted(keys, key=lambda key: ("*" in key, -len(key)))
+
+    def limit_key(self, name: str) -> str:
+        """The key under `tools` whose limit this tool's calls count toward, or nothing."""
+        return next((key for key in self.tool_keys(name) if self.tools[key].limit), "")
 
     def slot(self, name: str) -> SlotOptions:
         return self.slots.get(name, _PLAIN_SLOT)

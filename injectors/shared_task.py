@@ -4,7 +4,7 @@ Each thread folds its own copy. It takes the shared one before a request, unless
 hands back only what it changed, so that threads which run at once do not undo each other.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from copy import deepcopy
 from typing import TypeVar
 
@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from injectors.base import OtherThreads, View
 from injectors.calls import Call, read_name, rule_key
-from injectors.guards import Reservation, disowned, with_reservation, without_answered
+from injectors.guards import Guards, Reservation, with_reservation, without_answered
 from injectors.options import StatusOptions
 from injectors.sections import (
     MAX_INSTANCES,
@@ -35,7 +35,8 @@ from injectors.text import joined_secrets
 K = TypeVar("K")
 V = TypeVar("V")
 
-_MAX_LIMITED_CALLS = 2000  # For each tool.
+_MAX_LIMITED_CALLS = 2000  # For each tool. The store has the counts of the rest.
+_MAX_FINDINGS = 500
 _MAX_UNANSWERED = 32
 _ARGUMENT_CHARS = 120
 
@@ -65,6 +66,7 @@ class Unanswered(Struct, omit_defaults=True, kw_only=True):
     arguments: str
     value: str
     """What it counts against, if its tool has a limit."""
+    limit_key: str = ""
     is_worth_saying: bool = True
 
 
@@ -79,6 +81,12 @@ class SharedTask(Struct, omit_defaults=True):
     unanswered: list[Unanswered] = []
     secrets: list[str] = []
     reservations: list[Reservation] = field(default_factory=list, name="holds")
+    given_back: str = ""
+    """As in `Count`."""
+    findings: dict[str, bool | None] = {}
+    """Those of `requires`, the latest last. None where a later result has put one in doubt."""
+    began_in_sight: bool = False
+    """One of its threads has had no hidden turn."""
 
 
 def progress_in(view: View) -> Progress:
@@ -98,6 +106,27 @@ def adopt(view: View, task: SharedTask) -> None:
     view.secrets = joined_secrets(task.secrets, view.secrets)
 
 
+def adopt_findings(view: View, task: SharedTask) -> None:
+    """What any thread has found out counts for `requires`, as an agent may lack the tool that an earlier one had."""
+    if task.findings and (guarded := Guards.slice_in(view)):
+        latest = _with_latest(guarded.findings, task.findings)
+        guarded.findings = {key: is_met for key, is_met in latest.items() if is_met is not None}
+
+
+def findings_in(view: View) -> dict[str, bool]:
+    return dict(guarded.findings) if (guarded := Guards.slice_in(view)) else {}
+
+
+def with_findings(task: SharedTask, before: dict[str, bool], after: dict[str, bool]) -> SharedTask:
+    changed = {key: after.get(key) for key in before | after if before.get(key) != after.get(key)}
+    return replace(task, findings=_with_latest(task.findings, changed))
+
+
+def _with_latest(earlier: Mapping[str, bool | None], latest: Mapping[str, bool | None]) -> dict[str, bool | None]:
+    kept = [(key, is_met) for key, is_met in earlier.items() if key not in latest]
+    return dict([*kept, *latest.items()][-_MAX_FINDINGS:])
+
+
 def elsewhere(view: View, task: SharedTask, thread: str) -> OtherThreads:
     """What the conversation's other threads have done."""
     own, limited = _limited_calls(view, thread), {}
@@ -106,7 +135,7 @@ def elsewhere(view: View, task: SharedTask, thread: str) -> OtherThreads:
         limited[tool] = [call.value for call in others]
     unanswered = [call for call in task.unanswered if call.thread != thread]
     for call in unanswered:
-        limited.setdefault(call.tool, []).append(call.value)
+        limited.setdefault(call.limit_key or call.tool, []).append(call.value)
     return OtherThreads(limited, [(call.tool, call.arguments) for call in unanswered if call.is_worth_saying])
 
 
@@ -117,7 +146,7 @@ def continuing_from(task: SharedTask, attempt: str, *, thread_gone_back: str) ->
     """
     calls = (call for call in task.unanswered if call.attempt != attempt)
     unanswered = [replace(call, thread="") if call.thread == thread_gone_back else call for call in calls]
-    return replace(task, unanswered=unanswered, reservations=disowned(task.reservations, thread_gone_back))
+    return replace(task, unanswered=unanswered)
 
 
 def after_request(task: SharedTask, before: Progress, view: View, thread: str, answered: str = "") -> SharedTask:
@@ -132,9 +161,8 @@ def after_request(task: SharedTask, before: Progress, view: View, thread: str, a
         newly_counted += [digest_in(identity) for identity in calls if identity not in known]
     unanswered = [call for call in task.unanswered if call.thread != thread]
     reservations = without_answered(task.reservations, answered, newly_counted)
-    return _with_progress(
-        replace(task, limited=limited, unanswered=unanswered, reservations=reservations), before, view, thread
-    )
+    task = replace(task, limited=limited, unanswered=unanswered, reservations=reservations)
+    return _with_progress(replace(task, began_in_sight=task.began_in_sight or not view.partial), before, view, thread)
 
 
 def with_call_reserved(task: SharedTask, reservation: Reservation, limit: int, retried: Collection[str]) -> SharedTask:
@@ -163,6 +191,7 @@ def unanswered_among(calls: Iterable[Call], attempt: str, thread: str, options: 
             digest=call.digest,
             arguments=call.brief(_ARGUMENT_CHARS),
             value=limited_value(call, options),
+            limit_key=options.limit_key(call.name),
             is_worth_saying=not call.tool.is_lookup,
         )
         for call in calls
@@ -212,12 +241,17 @@ def _merged(shared: dict[K, V], before: dict[K, V], after: dict[K, V]) -> dict[K
     return {key: value for key, value in shared.items() if key not in changed and key not in gone} | changed
 
 
+def shared_identity(identity: str, thread: str) -> str:
+    """A fork shares its past's calls, which count once unless their ids are mere counters."""
+    return identity if is_unique(identity) else f"{thread}:{identity}"
+
+
 def _limited_calls(view: View, thread: str) -> dict[str, dict[str, LimitedCall]]:
-    """A thread's own. A fork shares its past's calls, which count once unless their ids are mere counters."""
+    """A thread's own."""
     watched = tallies.watched if (tallies := Tools.slice_in(view)) else {}
     return {
         tool: {
-            identity if is_unique(identity) else f"{thread}:{identity}": LimitedCall(thread, value)
+            shared_identity(identity, thread): LimitedCall(thread, value)
             for identity, value in (watched_tool.discarded | watched_tool.calls).items()
         }
         for tool, watched_tool in watched.items()

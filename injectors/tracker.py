@@ -3,8 +3,10 @@
 Invariant: the state after a history is the same whether it was folded at once or a request at a time.
 """
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterable
 from functools import cache
+from operator import attrgetter
 from typing import Any, Literal
 
 import msgspec
@@ -33,7 +35,6 @@ from injectors.results import Result
 from injectors.sections import Todos, Tools
 from injectors.text import clip, decode_deferred, encode_deferred, short_digest
 
-_MAX_WAITING = 256
 _WAITING_STEPS = 3  # A call that later turns have passed over is rarely answered, and would be stored with every step.
 _STORED_ARGUMENT_CHARS = 1000
 _MAX_HEARD = 16
@@ -260,6 +261,7 @@ class State:
         if plan:
             plan.updated_step = 1
         view.step, view.started_at, view.replied_at, view.partial = 1, view.seen_at, None, False
+        view.limited_calls.clear()
         self.agent, self._waiting, self.user_spoke = agent, [], True
 
     def _numbered(self, call: Call) -> OpenCall:
@@ -269,7 +271,7 @@ class State:
     def _open_call(self, call: Call) -> None:
         waiting = self._numbered(call)
         waiting.is_deferred = script_tool_of(call) is not None
-        self._waiting = [*self._waiting[-_MAX_WAITING:], waiting]
+        self._waiting.append(waiting)
         if not waiting.is_deferred:
             self._notify(call)
 
@@ -296,12 +298,15 @@ class State:
 
     def _pair(self, result: ToolReturned) -> OpenCall | None:
         """Ids repeat and can be empty: take the nearest turn's first open call of that id, else go by position."""
-        if len(self._waiting) == 1 and self._waiting[0].call.id == result.call_id:
-            return self._waiting.pop()
-        waiting = list(enumerate(self._waiting))
-        same_id = [(-each.step, index) for index, each in waiting if each.call.id == result.call_id]
-        candidates = same_id or [(-each.step, index) for index, each in waiting if each.step == self.view.step]
-        return self._waiting.pop(min(candidates)[1]) if candidates else None
+        waiting, end, step = self._waiting, len(self._waiting), attrgetter("step")
+        while end:
+            start = bisect_left(waiting, waiting[end - 1].step, key=step)
+            for index in range(start, end):
+                if waiting[index].call.id == result.call_id:
+                    return waiting.pop(index)
+            end = start
+        first = bisect_left(waiting, self.view.step, key=step)
+        return waiting.pop(first) if first < len(waiting) else None
 
     def _drop_section(self, name: str, error: Exception) -> None:
         del self.view.slices[name]

@@ -16,6 +16,7 @@ from proxy.admission.limits import Limiter
 from proxy.admission.paths import ProbingUpstreams
 from proxy.admission.tenants import Tenants
 from proxy.config.settings import Settings
+from proxy.conversations.counts import TENANT_COUNTS
 from proxy.conversations.request import Reader
 from proxy.ledger.ledger import LedgerCache
 from proxy.ledger.migrations import Migrations
@@ -34,10 +35,12 @@ _UPKEEP_SECONDS = 0.5
 _QUIET_SECONDS = 10  # Between two lines about the same outage.
 _FINAL_FLUSH_SECONDS = 2
 
+_TENANT_COUNTS_RETENTION = 400 * 86400
+
 
 def _kept_by_default(settings: Settings) -> list[str]:
     """The store's kinds of scope whose retention is not written in these settings."""
-    written_as = {"": "retention", "stats": "retention", "totals": "stats_retention"}
+    written_as = {"": "retention", "stats": "retention", TENANT_COUNTS: "retention", "totals": "stats_retention"}
     return [kind for kind, key in written_as.items() if key not in settings.model_fields_set]
 
 
@@ -57,7 +60,8 @@ class Runtime:
         """Without `keeps_up` nothing runs in the background: no webhook is sent, and the store is not swept."""
         self.clock = clock
         of_totals = retentions(settings.retention, settings.effective_stats_retention)
-        self.store = open_store(settings.store, settings.retention, clock, of_totals, _kept_by_default(settings))
+        by_kind = of_totals | {TENANT_COUNTS: max(settings.retention, _TENANT_COUNTS_RETENTION)}
+        self.store = open_store(settings.store, settings.retention, clock, by_kind, _kept_by_default(settings))
         self.ledger_cache = LedgerCache(self.store, settings.retention, clock)
         self.migrations = Migrations(self.ledger_cache)
         self.reader = Reader(clock)

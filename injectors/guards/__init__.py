@@ -1,6 +1,13 @@
 """The rules that a call is judged by, one kind to a file."""
 
 from injectors.guards.limits import limit_reached
-from injectors.guards.reservations import LimitReachedError, Reservation, disowned, with_reservation, without_answered
+from injectors.guards.reservations import (
+    Count,
+    LimitReachedError,
+    Reservation,
+    disowned,
+    with_reservation,
+    without_answered,
+)
 from injectors.guards.rule import GUARDS, GuardState, Objection, Rule, cannot_tell
 from injectors.guards.section import RULES, Guards

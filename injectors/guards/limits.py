@@ -12,7 +12,7 @@ from injectors.sections import Tools, limited_value
 class LimitRule(Rule):
     kind = "limits"
     needs_slices = frozenset([Tools.name])
-    needs_store = needs_whole_history = True
+    needs_store = True
 
     def __init__(self, options: StatusOptions) -> None:
         super().__init__(options)
@@ -23,21 +23,25 @@ class LimitRule(Rule):
         return self._tools
 
     def objection(self, call: Call, state: GuardState, view: View, earlier: Sequence[Call] = ()) -> str | None:
-        options, tool = self.options, self.options.tool(call.name)
+        options, key = self.options, self.options.limit_key(call.name)
+        tool = options.tool(key)
         is_broken = isinstance(call.arguments, str) and call.arguments.lstrip().startswith("{")
         if is_broken or (tool.per and not isinstance(call.arguments, dict)):
             return UNREADABLE
         keys = set(
             map(rule_key, [limited_value(call, options), *(released_values(tool.per, call) if tool.per else ())])
         )
-        counts = self._section.used(call.name, view.slices[Tools.name], view)
-        counts.update(limited_value(each, options) for each in earlier if each.name == call.name)
+        counts = self._section.used(key, view.slices[Tools.name], view)
+        counts.update(limited_value(each, options) for each in earlier if options.limit_key(each.name) == key)
         used = sum(number for value, number in counts.items() if rule_key(value) in keys)
         return limit_reached(call, options) if tool.limit and used >= tool.limit else None
 
+    def can_tell(self, view: View, *, has_store: bool) -> bool:
+        return super().can_tell(view, has_store=has_store) and (not view.partial or view.elsewhere.has_every_call)
+
 
 def limit_reached(call: Call, options: StatusOptions) -> str:
-    tool = options.tool(call.name)
+    tool = options.tool(options.limit_key(call.name))
     subject = f" for this {tool.per}" if tool.per else ""
     advice = f"Do not call it again{subject}; go on another way, or tell the user."
     return f"Its limit of {tool.limit}{subject} is used up. {advice}"

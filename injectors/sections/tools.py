@@ -19,7 +19,7 @@ DIGEST_CHARS = 8
 
 _MAX_TOOLS = 2000
 _MAX_NAME_CHARS = 256
-_MAX_VALUES = 200  # Per limited tool.
+_MAX_VALUES = 200  # Per limited tool. The store has the counts of the rest.
 _MAX_LIMITED_CALLS = 200  # How far back a rewind can go and still find what it discarded.
 _MAX_SHOWN_VALUES = 8
 _GLANCE_CALLS = 6  # A model counts this many by itself, and any idle block costs a small one tasks.
@@ -49,11 +49,18 @@ class WatchedTool(Struct, omit_defaults=True):
     times: list[float] = []
     named: list[str] = []
     """The values that have come up again since the model's last turn."""
+    declined: int = 0
+    """The calls that never ran, and so do not count."""
 
 
 class Tallies(Struct, omit_defaults=True):
     tools: dict[str, Tally] = {}
     watched: dict[str, WatchedTool] = {}
+    """By the key under `tools`."""
+
+    @property
+    def may_have_forgotten(self) -> bool:
+        return any(len(each.by_value) >= _MAX_VALUES for each in self.watched.values())
 
 
 class Tools(Injector[Tallies]):
@@ -71,9 +78,14 @@ class Tools(Injector[Tallies]):
             tally = mine.tools.get(name) or Tally()
             tally.calls += 1
             remember(mine.tools, name, tally, _MAX_TOOLS)
-            options = self.options.tool(name)
-            if options.limit or options.recency:
-                self._watch(mine.watched.setdefault(name, WatchedTool()), event, view)
+            for key in self.options.tool_keys(name) if self.options.tools else ():
+                if self.options.tools[key].recency:
+                    _note_time(mine.watched.setdefault(key, WatchedTool()), view)
+            if self.options.tools and (key := self.options.limit_key(name)):
+                self._count(key, mine.watched.setdefault(key, WatchedTool()), event, view)
+        elif isinstance(event, Result) and event.is_declined:
+            if watched := mine.watched.get(key := self.options.limit_key(event.call.name)):
+                self._take_back(key, watched, event.call, view)
         elif isinstance(event, Result) and event.failed:
             mine.tools.get(event.call.name[:_MAX_NAME_CHARS], Tally()).failures += 1
         elif isinstance(event, ModelReplied):
@@ -117,16 +129,26 @@ class Tools(Injector[Tallies]):
         tools = {name: {"calls": tally.calls, "failures": tally.failures} for name, tally in mine.tools.items()}
         return {"tools": tools, "limits": limits}
 
-    def _watch(self, watched: WatchedTool, call: Call, view: View) -> None:
+    def _count(self, key: str, watched: WatchedTool, call: Call, view: View) -> None:
         value = limited_value(call, self.options)
         alike = [each for each in watched.by_value if rule_key(each) == rule_key(value)]
         used = sum(map(watched.by_value.pop, alike)) + 1
         remember(watched.by_value, value, used, _MAX_VALUES)
-        identity = f"{call.id[-_ID_CHARS:]}:{call.digest[:DIGEST_CHARS]}:{used}"
+        identity = f"{_identity_prefix(call)}{used}"
         remember(watched.calls, identity, value, _MAX_LIMITED_CALLS)
         watched.discarded.pop(identity, None)
-        watched.last_step = view.step - 1
-        watched.times = [] if view.seen_at is None else [*watched.times[1 - _MAX_RECENT :], round(view.seen_at, 1)]
+        view.limited_calls[key, identity] = value
+
+    def _take_back(self, key: str, watched: WatchedTool, call: Call, view: View) -> None:
+        """Only during the request that brought the call: after that, it is in the store's count."""
+        prefix = _identity_prefix(call)
+        latest = (each for tool, each in reversed(view.limited_calls) if tool == key and each.startswith(prefix))
+        if identity := next(latest, None):
+            value = view.limited_calls.pop((key, identity))
+            watched.calls.pop(identity, None)
+            watched.declined += 1
+            if (left := watched.by_value.pop(value, 0) - 1) > 0:
+                watched.by_value[value] = left
 
     def used(self, name: str, mine: Tallies, view: View) -> Counter[str]:
         """By the value that they count against, the calls that count toward a tool's limit."""
@@ -135,15 +157,15 @@ class Tools(Injector[Tallies]):
             values = [*elsewhere, *Counter(watched.by_value).elements(), *watched.discarded.values()]
             shown = {rule_key(value): value for value in values}
             return Counter(shown[rule_key(value)] for value in values)
-        own = mine.tools.get(name, Tally()).calls + len(watched.discarded)
-        return +Counter({"": own + len(elsewhere)})
+        own = sum(tally.calls for tool, tally in mine.tools.items() if self.options.limit_key(tool) == name)
+        return +Counter({"": own - watched.declined + len(watched.discarded) + len(elsewhere)})
 
     def _note_named_values(self, mine: Tallies, event: Result | UserSaid) -> None:
         for name, watched in mine.watched.items():
             options = self.options.tool(name)
             if not options.per:
                 continue
-            if isinstance(event, Result) and event.call.name == name:
+            if isinstance(event, Result) and self.options.limit_key(event.call.name) == name:
                 # A first call that went well has dealt with its value. Any other may be tried again.
                 value = limited_value(event.call, self.options)
                 named = [value] if not event.took_effect or watched.by_value.get(value, 0) > 1 else []
@@ -206,8 +228,12 @@ def _allowance(left: int, discarded: int, view: View) -> str:
 
 def limited_value(call: Call, options: StatusOptions) -> str:
     """What a call counts against: the value of its tool's `per`, or nothing."""
-    per = options.tool(call.name).per
+    per = options.tool(options.limit_key(call.name) or call.name).per
     return (rule_value(per, call) or "") if per else ""
+
+
+def _identity_prefix(call: Call) -> str:
+    return f"{call.id[-_ID_CHARS:]}:{call.digest[:DIGEST_CHARS]}:"
 
 
 def digest_in(identity: str) -> str:
@@ -218,6 +244,11 @@ def digest_in(identity: str) -> str:
 def is_unique(identity: str) -> bool:
     """The call's id is too long to be a counter, so no other run has a call of this identity."""
     return identity.find(":") == _ID_CHARS
+
+
+def _note_time(watched: WatchedTool, view: View) -> None:
+    watched.last_step = view.step - 1
+    watched.times = [] if view.seen_at is None else [*watched.times[1 - _MAX_RECENT :], round(view.seen_at, 1)]
 
 
 def _recency(watched: WatchedTool, view: View) -> str:

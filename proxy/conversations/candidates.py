@@ -100,12 +100,15 @@ def is_same_agent(request: ModelRequest, thread: Thread) -> bool:
 
 
 def is_another_agent(request: ModelRequest, shape: Shape) -> bool:
+    return not any(same_system_and_tools(request, shape))
+
+
+def same_system_and_tools(request: ModelRequest, shape: Shape) -> tuple[bool, bool]:
     system, tools = request.system, request.tools
     same_system = system.digest in (shape.system, shape.given_system) or system.steady == (
         shape.steady_system or shape.system
     )
-    same_tools = tools.digest == shape.tools or (request.has_tools and tools.set_digest == shape.tool_set)
-    return not same_system and not same_tools
+    return same_system, tools.digest == shape.tools or (request.has_tools and tools.set_digest == shape.tool_set)
 
 
 def _is_next_step(request: ModelRequest, parent: Parent, thread: Thread) -> bool:

@@ -15,7 +15,7 @@ from proxy.conversations.lineage import Lineage
 from proxy.conversations.parents import ParentSearch
 from proxy.conversations.request import ModelRequest
 from proxy.conversations.stored_state import Inheritance, chain_through
-from proxy.conversations.tasks import load_task, shares_task
+from proxy.conversations.tasks import has_task, load_task
 from proxy.ledger.kept import Kept
 from proxy.ledger.ledger import Entry, Ledger
 from proxy.ledger.records import Head, Thread
@@ -30,7 +30,7 @@ class Carried(Struct, frozen=True, kw_only=True):
     inheritance: Inheritance | None
     """From the conversation that `X-Agentbar-Parent` names."""
     task: SharedTask | None
-    """What the conversation's threads share, where they share anything."""
+    """What the conversation's threads share. None where there is nothing to share or to count."""
 
 
 async def look_up(request: ModelRequest, ledger: Ledger) -> Known:
@@ -52,8 +52,8 @@ async def load_carried(
     copied = _copied_ancestors(lineage, inheritance, tracker, now)
     if copied and request.purpose != "count":
         await ledger.falling_back(lambda: note_heir(ledger, copied, lineage.conversation))
-    if shares_task(request.identity, settings) and not ledger.degraded:
-        task = await ledger.falling_back(lambda: load_task(ledger, tracker, lineage, now))
+    if has_task(request.identity, settings) and not ledger.degraded:
+        task = await ledger.falling_back(lambda: load_task(ledger, tracker, request.identity, lineage, now))
     return Carried(facts=facts, kept=kept, inheritance=inheritance, task=None if ledger.degraded else task)
 
 

@@ -1,41 +1,59 @@
 """Reads and writes the task state that the threads of a conversation share."""
 
+import math
 from collections.abc import Callable, Collection
 from functools import partial
+from typing import NamedTuple, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from injectors.base import View
-from injectors.guards import Reservation
+from injectors.guards import Count, LimitReachedError, Reservation, disowned, without_answered
+from injectors.options import StatusOptions
+from injectors.sections import digest_in
 from injectors.shared_task import (
     Progress,
     SharedTask,
     adopt,
+    adopt_findings,
     after_reply,
     after_request,
     continuing_from,
     elsewhere,
+    findings_in,
     progress_in,
+    shared_identity,
     unanswered_among,
     with_call_reserved,
+    with_findings,
 )
+from injectors.text import short_digest
 from injectors.tracker import Tracker
 from proxy.config.tenant import TenantSettings
+from proxy.conversations.candidates import same_system_and_tools
+from proxy.conversations.counts import Counts
 from proxy.conversations.events import state_after
 from proxy.conversations.identity import Identity
 from proxy.conversations.lineage import Lineage
+from proxy.conversations.request import ModelRequest
 from proxy.ledger.ledger import Ledger
 from proxy.ledger.records import Outcome
 from state_store import Batch
 
+R = TypeVar("R", Count, SharedTask)
+
 _RETRY_SECONDS = 15  # Later than this, whoever sends a request again has had time to act on its whole reply.
+
+_RESERVED = "reserved"  # Stands in for `task` where threads share nothing. It holds the tenant-wide reservations.
 
 
 class Sharing(Struct, frozen=True, kw_only=True):
-    """One request's part in the shared task."""
+    """One request's part in the shared task, and in the counts of its limits."""
 
     thread: str
+    agent: str
+    counts: Counts
     read: SharedTask
     """As it was before the request."""
     continuing: Callable[[SharedTask], SharedTask]
@@ -43,20 +61,39 @@ class Sharing(Struct, frozen=True, kw_only=True):
     view: View
     progress: Progress
     """As the request's history left it."""
+    findings: dict[str, bool]
+    """As they were before the request's history."""
     answered: str
     """The attempt whose reply the request goes on from."""
-    retried: frozenset[str]
-    """The ids of the reservations that earlier replies to this very request have left."""
+    retried: dict[str, Reservation]
+    """By id, those that earlier replies to this very request have left."""
+
+    @property
+    def is_shared(self) -> bool:
+        return not self.counts.own_thread
+
+    @property
+    def key(self) -> str:
+        return "task" if self.is_shared else _RESERVED
 
 
-def shares_task(identity: Identity, settings: TenantSettings) -> bool:
-    """The app has named the conversation, and its tenant has anything that threads could share."""
-    has_limits = any(tool.limit for tool in settings.tools.values())
-    return identity.named_by_app and bool(settings.slots or settings.flows or settings.serve_tools or has_limits)
+class ReplyEdit(NamedTuple):
+    sharing: Sharing
+    edit: Callable[[SharedTask], SharedTask]
+    superseded: Collection[Reservation]
 
 
-async def load_task(ledger: Ledger, tracker: Tracker, lineage: Lineage, now: float) -> SharedTask:
+def has_task(identity: Identity, options: TenantSettings) -> bool:
+    """The tenant has limits, or the app has named the conversation and there is anything that threads could share."""
+    is_shareable = options.slots or options.flows or options.serve_tools or options.requirements
+    return any(tool.limit for tool in options.tools.values()) or (identity.named_by_app and bool(is_shareable))
+
+
+async def load_task(ledger: Ledger, tracker: Tracker, identity: Identity, lineage: Lineage, now: float) -> SharedTask:
     """The shared state. Without a record, the state of the request's own thread or of the latest stands in."""
+    if not identity.named_by_app:
+        reserves = any(tool.scope == "tenant" for tool in tracker.options.tools.values())
+        return (await ledger.record(SharedTask, lineage.conversation, _RESERVED) if reserves else None) or SharedTask()
     if task := await ledger.record(SharedTask, lineage.conversation, "task"):
         return task
     head = await ledger.head(lineage.conversation)
@@ -67,74 +104,135 @@ async def load_task(ledger: Ledger, tracker: Tracker, lineage: Lineage, now: flo
     return after_request(SharedTask(), Progress(), view, thread.id)
 
 
-def take_task(view: View, task: SharedTask, lineage: Lineage, position: bytes) -> None:
+def take_task(view: View, task: SharedTask, request: ModelRequest, lineage: Lineage) -> None:
     """Gives a thread the shared progress, unless its own copy is that, or lacks only what the thread itself undoes."""
-    is_a_new_run = not lineage.parent and not lineage.compacted and _goes_back(lineage, position, view.now)
+    is_a_new_run = (
+        not lineage.parent and not lineage.compacted and _goes_back(lineage, request.history.position, view.now)
+    )
     if task.writer != lineage.thread or view.step < task.writer_since or not lineage.predecessor or is_a_new_run:
         adopt(view, task)
+    if lineage.predecessor or not request.server_history:  # Otherwise a turn that we missed may have undone them.
+        adopt_findings(view, task)
     if lineage.parent and lineage.parent.is_latest:
         # For `violation`, only answered calls count. Otherwise each of two that race would be blamed for the other.
         view.elsewhere = elsewhere(view, replace(task, unanswered=[]), lineage.thread)
 
 
-def sharing_of(view: View, task: SharedTask, lineage: Lineage, position: bytes) -> Sharing:
+def sharing_of(
+    view: View,
+    task: SharedTask,
+    findings: dict[str, bool],
+    request: ModelRequest,
+    lineage: Lineage,
+    options: StatusOptions,
+) -> Sharing:
     """Shows a thread what the others have done, and gives what it has to hand back."""
-    parent, gone_back = lineage.parent, lineage.thread if _goes_back(lineage, position, view.now) else ""
-    answered = parent.entry.attempt.id if parent and parent.turn else ""
-    continuing = partial(continuing_from, attempt=answered, thread_gone_back=gone_back)
-    continued = continuing(task)
-    view.elsewhere = elsewhere(view, continued, lineage.thread)
+    thread, position, answered = lineage.thread, request.history.position, _answered_attempt(request, lineage)
+    goes_back, left = _goes_back(lineage, position, view.now), lineage.abandoned
+    follows_another_agent = left and not all(same_system_and_tools(request, left.attempt.shape))
+    too_old = math.inf if goes_back else view.now - _RETRY_SECONDS if follows_another_agent else 0
+
+    def continuing(task: SharedTask) -> SharedTask:
+        task = continuing_from(task, answered, thread_gone_back=thread if goes_back else "")
+        return replace(task, reservations=disowned(task.reservations, thread, too_old))
+
+    continued, agent = continuing(task), short_digest(request.system.steady + request.tools.set_digest)
+    has_every_call = task.began_in_sight and bool(request.server_history)
+    view.elsewhere = elsewhere(view, continued, thread)._replace(has_every_call=has_every_call)
+    here = (each for each in continued.reservations if (each.thread, each.position) == (thread, position))
     return Sharing(
-        thread=lineage.thread,
+        thread=thread,
+        agent=agent,
+        counts=Counts(options, lineage.conversation, "" if request.identity.named_by_app else thread),
         read=task,
         continuing=continuing,
         view=view,
-        progress=progress_in(view),
+        progress=progress_in(view) if request.identity.named_by_app else task.progress,
+        findings=findings,
         answered=answered,
-        retried=frozenset(h.id for h in continued.reservations if (h.thread, h.position) == (lineage.thread, position)),
+        retried={each.id: each for each in here if each.agent in ("", agent)},
     )
 
 
 async def share_request(ledger: Ledger, conversation: str, sharing: Sharing) -> None:
     """Hands back what a request's history has changed. Raises StoreError."""
+    view, reservations = sharing.view, sharing.read.reservations
+    calls: dict[tuple[str, str], list[str]]
+    calls = {(each.tool, each.value): [] for each in reservations if each.attempt == sharing.answered}
+    for (tool, identity), value in view.limited_calls.items():
+        calls.setdefault((tool, value), []).append(shared_identity(identity, f"{conversation}/{sharing.thread}"))
+    await sharing.counts.add(ledger, calls, sharing.answered)
 
     def edit(task: SharedTask) -> SharedTask:
         task = sharing.continuing(sharing.read if task == SharedTask() else task)
-        return after_request(task, sharing.read.progress, sharing.view, sharing.thread, sharing.answered)
+        if not sharing.is_shared:
+            brought = (digest_in(identity) for _, identity in view.limited_calls)
+            return replace(task, reservations=without_answered(task.reservations, sharing.answered, brought))
+        task = with_findings(task, sharing.findings, findings_in(view))
+        return after_request(task, sharing.read.progress, view, sharing.thread, sharing.answered)
 
-    await ledger.change(SharedTask, conversation, "task", edit, Batch())
+    if sharing.is_shared or reservations:
+        await ledger.change(SharedTask, conversation, sharing.key, edit, Batch())
 
 
 async def reserve_call(
-    ledger: Ledger, conversation: str, reservation: Reservation, limit: int, replaceable: Collection[str]
+    ledger: Ledger, sharing: Sharing, reservation: Reservation, limit: int, replaceable: Collection[str]
 ) -> None:
-    """Reserves a call under its limit, against every other thread and replica. Raises NoPlaceError and StoreError."""
-    ledger.start_over()
-    edit = partial(with_call_reserved, reservation=reservation, limit=limit, retried=replaceable)
-    await ledger.change(SharedTask, conversation, "task", edit, Batch(only_if="head"))
+    """Reserves a call against every other thread and replica. Raises LimitReachedError and StoreError.
+
+    The task comes first, since a later request learns from it which counts hold its reservations.
+    """
+    in_task = partial(with_call_reserved, reservation=reservation, limit=limit, retried=replaceable)
+    await _change_task(ledger, sharing, in_task)
+    in_count = partial(Count.with_reserved, reservation=reservation, limit=limit, retried=replaceable)
+    try:
+        await sharing.counts.change(ledger, reservation.tool, reservation.value, in_count)
+    except LimitReachedError:
+        await _change_task(ledger, sharing, partial(_given_back, reservation=reservation))
+        raise
 
 
-def reply_edit(
-    sharing: Sharing, attempt: str, outcome: Outcome, settings: TenantSettings
-) -> Callable[[SharedTask], SharedTask] | None:
+async def give_back(ledger: Ledger, sharing: Sharing, reservation: Reservation) -> None:
+    """Frees the place of a call that never reached the app. It is safe to repeat. Raises StoreError."""
+    edit = partial(_given_back, reservation=reservation)
+    await sharing.counts.change(ledger, reservation.tool, reservation.value, edit)
+    await _change_task(ledger, sharing, edit)
+
+
+def reply_edit(sharing: Sharing, attempt: str, outcome: Outcome, settings: TenantSettings) -> ReplyEdit | None:
     """What a reply changes, through its hidden rounds and the calls that await their results; None if nothing."""
     made = unanswered_among(outcome.calls, attempt, sharing.thread, settings)
-    superseded = sharing.retried if outcome.complete else frozenset()
-    if not outcome.answered or not (made or outcome.hidden or superseded):
+    superseded = sharing.retried if outcome.complete else {}
+    if not outcome.answered or not (superseded or (sharing.is_shared and (made or outcome.hidden))):
         return None
 
     def edit(task: SharedTask) -> SharedTask:
-        task = replace(
-            task, reservations=[reservation for reservation in task.reservations if reservation.id not in superseded]
-        )
-        return after_reply(task, sharing.progress, sharing.view, sharing.thread, made)
+        return after_reply(task, sharing.progress, sharing.view, sharing.thread, made) if sharing.is_shared else task
 
-    return edit
+    return ReplyEdit(sharing, edit, superseded.values())
 
 
-async def share_reply(ledger: Ledger, conversation: str, edit: Callable[[SharedTask], SharedTask]) -> None:
+async def share_reply(ledger: Ledger, conversation: str, edit: ReplyEdit) -> None:
     """Makes a `reply_edit`, unless the conversation is gone. Raises StoreError."""
-    await ledger.change(SharedTask, conversation, "task", edit, Batch(only_if="head"))
+    for reservation in edit.superseded:
+        await give_back(ledger, edit.sharing, reservation)
+    await ledger.change(SharedTask, conversation, edit.sharing.key, edit.edit, Batch(only_if="head"))
+
+
+async def _change_task(ledger: Ledger, sharing: Sharing, edit: Callable[[SharedTask], SharedTask]) -> None:
+    await ledger.change(SharedTask, sharing.counts.conversation, sharing.key, edit, Batch(only_if="head"))
+
+
+def _given_back(record: R, reservation: Reservation) -> R:
+    left = [each for each in record.reservations if each.id != reservation.id]
+    return replace(record, reservations=left, given_back=reservation.id)
+
+
+def _answered_attempt(request: ModelRequest, lineage: Lineage) -> str:
+    if not (parent := lineage.parent):
+        return ""
+    is_held = request.server_history and parent.entry.outcome and parent.entry.outcome.complete
+    return parent.entry.attempt.id if parent.turn or is_held else ""
 
 
 def _goes_back(lineage: Lineage, position: bytes, now: float) -> bool:

@@ -17,7 +17,8 @@ from injectors.events import (
     RequestEnded,
 )
 from injectors.facts import Facts
-from injectors.sections import Handoff
+from injectors.sections import Handoff, Tools
+from injectors.shared_task import findings_in
 from injectors.text import joined_secrets
 from injectors.tracker import State, Tracker
 from proxy.conversations.events import events_of, is_a_tools_answer, state_after
@@ -67,10 +68,11 @@ def track(request: ModelRequest, lineage: Lineage, carried: Carried, tracker: Tr
     state.view.subagent = bool(request.identity.subagent)
     state.view.phrases = request.identity.phrases
     state.view.tool_schemas, state.view.recent_events = request.tool_schemas, request.recent_events
-    if state.lacks_slices:
+    if state.lacks_slices or _lacks_counts(state, request, lineage):
         _restore_slices(state, request.history, lineage)
-    if task:
-        take_task(state.view, task, lineage, request.history.position)
+    if task and request.identity.named_by_app:
+        take_task(state.view, task, request, lineage)
+    findings = findings_in(state.view)
     if stated := request.system.environment:
         state.fold([EnvironmentStated(stated, True, request.system.persistent_shell)])
     fold = _Fold(request, lineage, state, lineage.retry_of.attempt.seen_at if lineage.retry_of else now)
@@ -89,7 +91,7 @@ def track(request: ModelRequest, lineage: Lineage, carried: Carried, tracker: Tr
         trail=fold.trail,
         asked=fold.asked,
         parent_is_unknown=carried.inheritance is not None and not _inherit(state, carried.inheritance, is_own_heir),
-        sharing=sharing_of(state.view, task, lineage, request.history.position) if task else None,
+        sharing=sharing_of(state.view, task, findings, request, lineage, tracker.options) if task else None,
     )
 
 
@@ -140,6 +142,15 @@ def _inherit(state: State, inheritance: Inheritance, is_own_heir: bool) -> bool:
     return bool(ancestors.chain)
 
 
+def _lacks_counts(state: State, request: ModelRequest, lineage: Lineage) -> bool:
+    """It branches from a thread whose counts are not its own, and whose state no longer has them all."""
+    parent, tallies = lineage.parent, Tools.slice_in(state.view)
+    if not (parent and tallies and tallies.may_have_forgotten):
+        return False
+    is_same_count = request.identity.named_by_app or parent.entry.attempt.thread == lineage.thread
+    return not is_same_count or parent.entry.conversation != lineage.conversation
+
+
 def _restore_slices(state: State, history: History, lineage: Lineage) -> None:
     """A section that is new, or that raised, gets its slice from the part of the history that was already seen."""
     scratch = state.tracker.start(state.view.facts, state.view.now)
@@ -153,6 +164,7 @@ def _restore_slices(state: State, history: History, lineage: Lineage) -> None:
             if end and PartIndex(index, number) <= end and not is_a_tools_answer(part, history, index):
                 scratch.fold(_events_at(history, index, part))
     state.view.slices = scratch.view.slices | state.view.slices
+    state.view.limited_calls = scratch.view.limited_calls
     state.faults += scratch.faults
 
 

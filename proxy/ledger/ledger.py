@@ -110,6 +110,10 @@ class Ledger:
             self.degrade(error)
             return await reading()
 
+    def beside(self, kind: str) -> "Ledger":
+        """For the tenant's scopes of another kind than conversations."""
+        return Ledger(self.cache, f"{self.tenant}/{kind}", self._seconds)
+
     def start_over(self) -> None:
         """Forgets what was read, since time has passed."""
         self._read = {}

@@ -9,26 +9,20 @@ from injectors.guards import (
     GUARDS,
     Guards,
     GuardState,
-    LimitReachedError,
     Objection,
-    Reservation,
     Rule,
     cannot_tell,
-    limit_reached,
 )
-from injectors.sections import DIGEST_CHARS, limited_value
 from injectors.served import SET_SLOTS, serve, specs_for
 from proxy.config.tenant import TenantSettings
 from proxy.conversations.events import call_event
-from proxy.conversations.tasks import reserve_call
 from proxy.dialects.parts import Part
+from proxy.exchange.guards.places import Places
 from proxy.ledger.ledger import Ledger
-from proxy.ledger.records import new_id
 from proxy.logs import warn_once
 from proxy.planning.plan import SendPlan
 from proxy.transport.client import RefusalError
 from proxy.wire.slices import Json
-from state_store import StoreError
 
 _OUT_OF_BUDGET = Objection("budget", "The conversation's budget is used up.")
 
@@ -62,8 +56,7 @@ class Guard:
         self.refused: list[str] = []
         """The rule behind each refusal, in every round."""
         self._released: dict[int, Call] = {}
-        self._doubtful_reservations: set[str] = set()
-        """Their calls were refused because the store failed, which may have taken the write all the same."""
+        self._places = Places(ledger)
 
     @classmethod
     def of(cls, plan: SendPlan, ledger: Ledger) -> Self | None:
@@ -99,7 +92,7 @@ class Guard:
     async def judge(self, call: Part, number: int, earlier: Sequence[Part]) -> None:
         """Releases or refuses a call, given those before it in its round that were not refused."""
         event = call_event(call)
-        objection = self._objection(event, list(map(call_event, earlier))) or await self._reserve(event)
+        objection = self._objection(event, list(map(call_event, earlier))) or await self._places.take(event, self.plan)
         self.is_released[number] = objection is None
         if objection:
             self.objections[number] = objection
@@ -148,29 +141,6 @@ class Guard:
         for call in writes:
             serve(copy, call, view.now)
         return copy.view
-
-    async def _reserve(self, call: Call) -> Objection | None:
-        attempt, inputs, limit = self.plan.attempt, self.plan.inputs, self._settings.tool(call.name).limit
-        if not (limit and "limits" in self._settings.enforced and inputs.tracked.sharing):
-            return None
-        reservation = Reservation(
-            id=new_id(),
-            attempt=attempt.id,
-            thread=attempt.thread,
-            position=attempt.position,
-            tool=call.name,
-            value=limited_value(call, self._settings),
-            digest=call.digest[:DIGEST_CHARS],
-        )
-        replaceable = inputs.tracked.sharing.retried | self._doubtful_reservations
-        try:
-            await reserve_call(self._ledger, inputs.lineage.conversation, reservation, limit, replaceable)
-        except LimitReachedError:
-            return Objection("limits", limit_reached(call, self._settings))
-        except StoreError:
-            self._doubtful_reservations.add(reservation.id)
-            return cannot_tell("limits")
-        return None
 
 
 def log_unmatched_paths(tenant: str, view: View) -> None:

@@ -1,0 +1,68 @@
+"""Takes a place under its tool's limit for each call that a guard is about to release."""
+
+from collections import Counter
+from functools import partial
+
+from injectors.calls import Call, rule_key
+from injectors.guards import LimitReachedError, Objection, Reservation, cannot_tell, limit_reached
+from injectors.sections import DIGEST_CHARS, limited_value
+from proxy.conversations.tasks import Sharing, give_back, reserve_call
+from proxy.ledger.ledger import Ledger
+from proxy.ledger.records import new_id
+from proxy.planning.plan import SendPlan
+from state_store import StoreError
+
+
+class Places:
+    """For one request."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._doubtful: set[str] = set()
+        """Reservations whose calls were refused, and which the store may have taken all the same."""
+        self._unreserved: Counter[tuple[str, str]] = Counter()
+        """By tool and value, the released calls that only their own thread counts."""
+
+    async def take(self, call: Call, plan: SendPlan) -> Objection | None:
+        settings, sharing, attempt = plan.inputs.settings, plan.inputs.tracked.sharing, plan.attempt
+        if not (sharing and "limits" in settings.enforced and (tool := settings.limit_key(call.name))):
+            return None
+        reservation = Reservation(
+            id=new_id(),
+            attempt=attempt.id,
+            thread=attempt.thread,
+            position=attempt.position,
+            agent=sharing.agent,
+            at=attempt.at,
+            tool=tool,
+            value=limited_value(call, settings),
+            digest=call.digest[:DIGEST_CHARS],
+        )
+        options = settings.tool(tool)
+        take = self._reserve if sharing.is_shared or options.scope == "tenant" else self._check
+        self._ledger.start_over()
+        try:
+            await take(sharing, reservation, options.limit or 0)
+        except LimitReachedError:
+            return Objection("limits", limit_reached(call, settings))
+        except StoreError:
+            return cannot_tell("limits")
+        return None
+
+    async def _reserve(self, sharing: Sharing, reservation: Reservation, limit: int) -> None:
+        try:
+            await reserve_call(self._ledger, sharing, reservation, limit, {*sharing.retried, *self._doubtful})
+        except LimitReachedError:
+            raise
+        except BaseException:  # The store failed or the client hung up. The write may land all the same.
+            self._doubtful.add(reservation.id)
+            giving_back = partial(give_back, sharing=sharing, reservation=reservation)
+            self._ledger.do_later(sharing.counts.conversation, giving_back)
+            raise
+
+    async def _check(self, sharing: Sharing, reservation: Reservation, limit: int) -> None:
+        count = await sharing.counts.read(self._ledger, reservation.tool, reservation.value)
+        subject = reservation.tool, rule_key(reservation.value)
+        if len(count.calls) + self._unreserved[subject] >= limit:
+            raise LimitReachedError
+        self._unreserved[subject] += 1
