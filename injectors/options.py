@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 import jmespath
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from injectors.text import names_in
 
@@ -100,6 +100,33 @@ class Requirement(Options):
     result: JmesPath | None = None
     otherwise: str = ""
     """The rule in words, for a model that has broken it."""
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _check_rule_name(name: str) -> str:
+    if not (0 < len(name) <= 64 and name.isprintable()) or name in ("limits", "requires", "flows", "loops", "budget"):
+        raise ValueError("expected up to 64 characters on one line, and not the name of a kind of guard")
+    return name
+
+
+Targets = Annotated[tuple[str, ...], BeforeValidator(_as_list, json_schema_input_type=str | list[str])]
+
+
+class RuleOptions(Options):
+    name: Annotated[str, AfterValidator(_check_rule_name)]
+    on: Annotated[Targets, Field(min_length=1)]
+    except_: Targets = Field((), alias="except")
+    when: JmesPath | None = None
+    require: JmesPath | None = None
+    same: JmesPath | None = None
+    otherwise: str = ""
+    dry_run: bool = False
+    ask: bool = False
+    refuses: tuple[str | dict[str, Any], ...] = ()
+    allows: tuple[str | dict[str, Any], ...] = ()
 
 
 class Budget(Options):
@@ -233,6 +260,7 @@ class StatusOptions(Options):
     tools: dict[str, ToolOptions] = {}
     slots: dict[str, SlotOptions] = {}
     flows: dict[str, FlowOptions] = {}
+    rules: tuple[RuleOptions, ...] = ()
     enforce: tuple[str, ...] = ()
     budget: Budget = Budget()
 
@@ -273,8 +301,12 @@ class StatusOptions(Options):
         return False
 
     @property
+    def may_refuse(self) -> bool:
+        return True
+
+    @property
     def enforced(self) -> tuple[str, ...]:
-        return self.enforce
+        return self.enforce if self.may_refuse else ()
 
     @cached_property
     def requirements(self) -> list[Requirement]:

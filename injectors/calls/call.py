@@ -11,8 +11,9 @@ from typing import Any, NamedTuple, TypeGuard
 
 from msgspec import Struct
 
-from injectors.calls.edits import files_of_inline_program, only_views, path_in, text_under
+from injectors.calls.edits import changes_by_tool, files_of_inline_program, only_views, path_in, text_under
 from injectors.calls.tool_names import ToolName, read_name
+from injectors.calls.touches import Touch, touched_by
 from injectors.checks import checks_of, only_checks
 from injectors.shell import (
     PRINTERS,
@@ -20,22 +21,20 @@ from injectors.shell import (
     Commands,
     Effect,
     Reach,
+    changes_code,
     commands_in,
     effect_of,
     formats,
-    is_code,
     is_edit,
     is_literal,
     is_read_only,
     located,
     reach_of,
     read_by,
-    removed_by,
     resolved,
     rewritten_by,
     stashes,
     swaps_the_tree,
-    written_by,
 )
 from injectors.text import as_text, clip, excerpt, lazy, short_digest
 
@@ -144,7 +143,31 @@ class Call(Struct, frozen=True, omit_defaults=True, dict=True):
     @lazy
     def reach(self) -> Reach:
         """Every command that it may run. For guards, since it costs more than `commands`."""
-        return reach_of(self.script)
+        return reach_of(self.typed)
+
+    @lazy
+    def typed(self) -> str:
+        """Its script, or what it types into a terminal that is open already."""
+        if self.is_to_an_editor and not self.tool.is_shell:
+            return ""
+        types = self.tool.is_shell or "stdin" in self.tool.words
+        return self.script or (text_under(("chars", "input", "text"), self.named_arguments) if types else "")
+
+    @property
+    def is_garbled(self) -> bool:
+        """Its arguments set out to be a JSON object, and are none."""
+        return isinstance(self.arguments, str) and self.arguments.lstrip().startswith("{")
+
+    @lazy
+    def touches(self) -> list[Touch]:
+        """Every path that it may read, write or remove. For guards."""
+        if self.typed:
+            touched = touched_by(self.typed, self.reach.commands)
+            return [Touch(resolved(path, self.directory), how) for path, how in touched]
+        if not (self.edits and self.tool.has_file_paths):
+            return [Touch(path, "reads") for path in self.reads or [self.path] * self.tool.searches if path]
+        changes = changes_by_tool(self.name, self.arguments)
+        return [Touch(resolved(each.path, self.directory), "removes" if each.deleted else "writes") for each in changes]
 
     @lazy
     def effect(self) -> Effect:
@@ -198,8 +221,7 @@ class Call(Struct, frozen=True, omit_defaults=True, dict=True):
         """As `pytest && sed -i …` does. Output that is piped into a file is no code."""
         after = takewhile(lambda each: not checks_of(each, ""), reversed(self.commands))
         return any(
-            (swaps_the_tree(each) and self.swaps_the_tree)
-            or (is_edit(each) and each.program != "tee" and any(map(is_code, written_by(each) + removed_by(each))))
+            changes_code(each) and each.program != "tee" and (self.swaps_the_tree or not swaps_the_tree(each))
             for each in after
         )
 

@@ -68,7 +68,7 @@ def changes_by_tool(name: str, given: Any) -> list[Change]:
     for holders in ([arguments], [*members, arguments.get("operation")]):
         if named := [(path, each) for each in holders if each and (path := path_in(each))]:
             return [Change(path, deletes or holder.get("type") == "delete_file") for path, holder in named]
-    return [change for value in arguments.values() if isinstance(value, str) for change in _by_patch(value)]
+    return [change for value in arguments.values() if isinstance(value, str) for change in changes_by_patch(value)]
 
 
 def changes_by_shell(script: str, commands: Commands, start: str, *, ended: bool, failed: bool) -> Iterator[Change]:
@@ -85,7 +85,7 @@ def changes_by_shell(script: str, commands: Commands, start: str, *, ended: bool
         if command.elsewhere:
             continue
         if is_certain:
-            patched = _by_patch(script.replace("*** Begin Patch", "\n")) if applies_a_patch(command) else []
+            patched = changes_by_patch(script.replace("*** Begin Patch", "\n")) if applies_a_patch(command) else []
             for change in (*patched, *(Change(path, is_unseen=not is_spelled_out) for path in written_by(command))):
                 if is_literal(whole := resolved(change.path, directory)):
                     yield change._replace(path=whole)
@@ -111,7 +111,7 @@ def files_reported_changed(report: str) -> list[str]:
     return found
 
 
-def _by_patch(patch: str) -> list[Change]:
+def changes_by_patch(patch: str) -> list[Change]:
     changes: list[Change] = []
     for action, path in _PATCH_HEADER.findall(patch):
         if action == "Move to" and changes:

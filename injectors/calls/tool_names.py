@@ -21,6 +21,7 @@ _READING_FILES = re.compile(
     r"read|view|cat|(?:\w+ )?(?:read|view|open) (?:text |many |multiple )?files?|(?:file|fs) read"
 )
 _CHECKING = re.compile(r"tests?|build|compile|lint|check|typecheck")
+_VERIFYING = frozenset("check verify validate authenticate authorize authorise auth login is has can".split())
 _SHELL = re.compile(r"bash|shell|terminal|command", re.I)
 _WAITING = re.compile(r"(?:^|[_.-])(?:wait|sleep)|Wait|Sleep")
 _POLLING = re.compile(r"stdin|output|wait|poll", re.I)
@@ -42,6 +43,8 @@ class ToolName:
         """The `path` of `http_patch` or `vault_write` is of another kind."""
         self.reads_files = bool(_READING_FILES.fullmatch(" ".join(self.words)))
         self.checks = not words & _ACTING and any(map(_CHECKING.fullmatch, self.words[-1:]))
+        self.verifies = bool(words & _VERIFYING) and not words & _ACTING
+        """Its answer is a yes or a no."""
         self.is_shell = bool(_SHELL.search(name))
         self.waits = bool(_WAITING.search(name))
         self.polls = bool(_POLLING.search(name))

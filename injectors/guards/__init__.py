@@ -11,3 +11,4 @@ from injectors.guards.reservations import (
 )
 from injectors.guards.rule import GUARDS, GuardState, Objection, Rule, cannot_tell
 from injectors.guards.section import RULES, Guards
+from injectors.guards.written import WrittenRule, check_rules

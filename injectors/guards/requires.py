@@ -1,16 +1,22 @@
 """`requires`: what earlier results have shown, and whether that lets a call go."""
 
+import re
 from collections.abc import Collection, Sequence
 
 from injectors.base import View
 from injectors.calls import Call, released_values, rule_key, rule_value
 from injectors.events import Event
 from injectors.guards.rule import GUARDS, GuardState, Rule
-from injectors.options import Requirement, StatusOptions
+from injectors.options import Requirement, StatusOptions, names_tool
 from injectors.results import Result
-from injectors.text import as_text, excerpt, holds, names_in, pick, remember, short_digest
+from injectors.text import answer_in, as_text, excerpt, holds, is_true, names_in, pick, remember, short_digest
 
 _MAX_FINDINGS = 500  # Past this the oldest is forgotten, and the model is told to make that call again.
+_FOUND = re.compile(r"^(?:is_?)?(?:found|exists)$", re.I)
+_VERDICT = re.compile(
+    r"(?:^|(?<!not)_|(?<=[a-z])(?=[A-Z]))(?i:found|exists|ok|valid|verified|authenticated|authori[sz]ed|correct"
+    r"|match(?:e[sd])?|pass(?:ed)?|allowed|approved|eligible|confirmed|granted|available|success)$|^result$"
+)
 
 
 class RequiresRule(Rule):
@@ -28,7 +34,7 @@ class RequiresRule(Rule):
     def observe(self, state: GuardState, event: Event, view: View) -> None:
         if isinstance(event, Result):
             for requirement in self.options.requirements:
-                if requirement.tool == event.call.name:
+                if names_tool(requirement.tool, event.call.name):
                     _note_result(state.findings, requirement, event)
 
     def objection(self, call: Call, state: GuardState, view: View, earlier: Sequence[Call] = ()) -> str | None:
@@ -43,8 +49,9 @@ def _note_result(findings: dict[str, bool], requirement: Requirement, result: Re
     if result.is_declined or result.is_running or not (keys := _keys(requirement, result.call)):
         return
     if result.took_effect:
-        remember(findings, keys[0], not requirement.result or _satisfies(requirement.result, result), _MAX_FINDINGS)
-    elif requirement.result:  # What an older result said may no longer hold.
+        is_met = _satisfies(requirement.result, result) if requirement.result else not _says_no(result)
+        remember(findings, keys[0], is_met, _MAX_FINDINGS)
+    else:  # What an older result said may no longer hold.
         for key in keys:
             findings.pop(key, None)
 
@@ -60,7 +67,8 @@ def _unmet(findings: dict[str, bool], requirement: Requirement, call: Call) -> s
     if requirement.same:
         earlier += f" for {requirement.same} {excerpt(as_text(pick(requirement.same, call.arguments)), 80)}"
     if found is False:
-        finding = f"The latest result of {earlier} does not satisfy `{requirement.result}`."
+        verdict = f"does not satisfy `{requirement.result}`" if requirement.result else "was a no"
+        finding = f"The latest result of {earlier} {verdict}."
         return f"{rule}{finding} Do not try it again; go on without it, and tell the user why."
     return f"{rule}It needs a successful call of {earlier} first. Make that call, and wait for its result."
 
@@ -77,9 +85,23 @@ def _keys(requirement: Requirement, call: Call) -> list[str]:
 
 def _satisfies(condition: str, result: Result) -> bool:
     """A condition such as `status != 'closed'` holds of any wrapping too, so it is put to the data alone."""
-    layers = result.values
-    if not (names := names_in(condition)):
-        return bool(layers and holds(condition, layers[-1]))
-    objects = [layer for layer in layers if isinstance(layer, dict)]
-    with_names = [each for each in objects if any(name in each for name in names)]
-    return any(holds(condition, each) for each in with_names[:1] or objects[-1:])
+    data = result.data(names := names_in(condition))
+    return (isinstance(data, dict) or not names) and bool(holds(condition, data))
+
+
+def _says_no(result: Result) -> bool:
+    """For a requirement with no condition. An action may well return None, and a record may hold a false."""
+    if result.tool_options.success_when or result.call.script:
+        return False
+    tool, data = result.call.tool, result.data(())
+    if isinstance(data, dict) and data:
+        answers = _VERDICT if tool.verifies or len(data) <= 2 else _FOUND
+        denied = [name for name, value in data.items() if not is_true(value) and answers.search(name)]
+        return any(
+            name not in result.call.named_arguments for name in denied if tool.verifies or data[name] is not None
+        )
+    is_nothing = data == {} or result.output.strip() in ("null", "None")
+    is_empty = data in (0, [])
+    return (
+        answer_in(data) is False or (is_nothing and (tool.is_lookup or tool.verifies)) or (is_empty and tool.verifies)
+    )

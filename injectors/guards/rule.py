@@ -1,7 +1,7 @@
 """What every kind of guard has."""
 
 from collections.abc import Collection, Iterable, Sequence
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from msgspec import Struct, field
 
@@ -42,6 +42,9 @@ class GuardState(Struct, omit_defaults=True):
     """For `requires`, by a digest of a requirement and its `same` value: whether the latest result met it."""
     loops: list[Loop] = field(default_factory=list, name="laps")
     """For `loops`: those under way before the call that is judged next."""
+    results: dict[str, dict[str, Any]] = {}
+    """For `rules`, by a digest of a rule, a tool and its `same` value: what the rule reads of the latest result."""
+    first_directory: str = ""
     refused: list[Breach] = []
     violations: list[Breach] = []
     has_matched: dict[str, bool] = {}
@@ -66,12 +69,14 @@ class Rule:
     """A person's approval of that very call lifts its objection."""
     needs_slices: ClassVar[frozenset[str]] = frozenset()
     """The sections that it reads. While one of them has failed, the calls under this rule are refused."""
-    needs_store: ClassVar[bool] = False
+    needs_store = False
     """It depends on other threads or the app, so its calls are refused while the store is down."""
     needs_whole_history: ClassVar[bool] = False
     """Its calls are refused where earlier turns are hidden."""
-    observed_events: ClassVar[tuple[type, ...]] = ()
+    observed_events: tuple[type, ...] = ()
     """The kinds of event that `observe` is called for."""
+    stored = ""
+    """Says what `observe` keeps. When it changes, the state is rebuilt from the history."""
 
     def __init__(self, options: StatusOptions) -> None:
         self.options = options

@@ -16,10 +16,12 @@ from injectors.guards.limits import LimitRule
 from injectors.guards.loops import LoopRule
 from injectors.guards.requires import RequiresRule
 from injectors.guards.rule import GUARDS, GuardState, Rule
+from injectors.guards.written import WrittenRule
 from injectors.options import StatusOptions, names_tool
 from injectors.text import short_digest
 
 RULES: tuple[type[Rule], ...] = (
+    WrittenRule,
     LimitRule,
     RequiresRule,
     FlowRule,
@@ -42,7 +44,8 @@ class Guards(Injector[GuardState]):
         self._unenforced = [rule for rule in self.rules if not rule.is_enforced]
         self.observed_events = (Call, *(kind for rule in self.rules for kind in rule.observed_events))
         # When the requirements change, so does the key, and the findings are rebuilt from the history.
-        asked = [(each.tool, each.same, each.result) for each in options.requirements]
+        asked: list[object] = [(each.tool, each.same, each.result) for each in options.requirements]
+        asked += sorted({rule.stored for rule in self.rules if rule.stored})
         self.stored_as = f"{GUARDS} {short_digest(repr(asked))}" if asked else ""
 
     def observe(self, mine: GuardState, event: Event, view: View) -> GuardState:

@@ -1,7 +1,7 @@
 """`Result`: the one reader of a tool's result. Beyond how it ended, a field is worked out when it is first used."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from injectors.calls import MAX_CHANGES, Call, Change, changes_by_shell, changes_by_tool, files_reported_changed
@@ -111,6 +111,12 @@ class Result:
     def values(self) -> list[Any]:
         """Its JSON value, and then whatever each wrapping holds."""
         return list(layers_of_result(self.text, self.output))
+
+    def data(self, names: Collection[str]) -> Any:
+        """The layer that has one of these members. Without names, the innermost."""
+        objects = [layer for layer in self.values if isinstance(layer, dict) and names]
+        with_names = [each for each in objects if not each.keys().isdisjoint(names)]
+        return (with_names[:1] or objects or self.values or [None])[-1]
 
     @lazy
     def doubt(self) -> str:

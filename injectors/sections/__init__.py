@@ -1,6 +1,6 @@
 """One module a section."""
 
-from injectors.sections.checks import Checks
+from injectors.sections.checks import CheckRuns, Checks
 from injectors.sections.constraints import Constraints
 from injectors.sections.done_items import DoneItems
 from injectors.sections.environment import Environment

@@ -4,6 +4,7 @@ from injectors.shell.effects import (
     PRINTERS,
     Effect,
     applies_a_patch,
+    changes_code,
     effect_of,
     formats,
     is_edit,

@@ -5,7 +5,7 @@ from posixpath import basename, join, splitext
 from typing import Literal
 
 from injectors.shell.parse import Command
-from injectors.shell.paths import is_by_product, resolved
+from injectors.shell.paths import is_by_product, is_code, resolved
 
 Effect = Literal["looks", "edits", "acts"]
 
@@ -48,6 +48,14 @@ def is_edit(command: Command) -> bool:
         return False
     paths = [*written_by(command), *removed_by(command)]
     return applies_a_patch(command) or _edits_in_place(command) or not all(map(is_by_product, paths))
+
+
+def changes_code(command: Command, *projects: str) -> bool:
+    """A check that ran before it is out of date. Removing `dist` or `.cache` outdates none."""
+    if swaps_the_tree(command) or applies_a_patch(command):
+        return True
+    paths = [*written_by(command), *(path for path in removed_by(command) if splitext(path)[1])]
+    return is_edit(command) and any(is_code(path, *projects) for path in paths)
 
 
 def may_change_files(command: Command) -> bool:

@@ -24,7 +24,7 @@ _MASKING = frozenset((
 _WINDOWS_PATH = re.compile(r"(?=.*[.:])[\w.:-]++(?:\\\.?\w[\w.-]++)++")
 SHELLS = frozenset(("bash", "sh", "zsh", "dash", "ksh", "ash", "powershell", "pwsh"))
 _RUNS_A_SCRIPT = re.compile(r"-[a-z]*c|-Command")
-_CONTAINERS = frozenset(("docker", "docker-compose", "podman", "kubectl"))
+CONTAINERS = frozenset(("docker", "docker-compose", "podman", "kubectl"))
 
 
 class Command(Struct, gc=False):
@@ -46,6 +46,8 @@ class Command(Struct, gc=False):
     """How many brackets and inner shells it lies in."""
     elsewhere: bool = False
     """It runs in a container, so its paths are not this machine's."""
+    reads_from: tuple[str, ...] = ()
+    """The files that its input is redirected from. Only `reach_of` fills it in."""
 
     @property
     def arguments(self) -> Words:
@@ -78,8 +80,8 @@ def _parse(script: str, depth: int) -> Commands:
     for command in _simple_commands(script):
         command.bare = unwrapped(command.words)
         command.program = program_of(command.bare)
-        if command.bare is not command.words and command.program not in _CONTAINERS:
-            command.elsewhere = program_of(command.words) in _CONTAINERS
+        if command.bare is not command.words and command.program not in CONTAINERS:
+            command.elsewhere = program_of(command.words) in CONTAINERS
         inner_script = _inner_script(command.bare) if command.program in SHELLS and depth < _MAX_INNER_SHELLS else ""
         inner = _parse(inner_script, depth + 1) if inner_script else ()
         commands += _inside(command, inner) if inner else [command]

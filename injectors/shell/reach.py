@@ -8,7 +8,7 @@ from math import prod
 from msgspec import Struct
 
 from injectors.shell.effects import is_read_only
-from injectors.shell.parse import MAX_CHARS, SHELLS, Command, Commands, phrases_in, writes_a_file
+from injectors.shell.parse import CONTAINERS, MAX_CHARS, SHELLS, Command, Commands, phrases_in, writes_a_file
 from injectors.shell.tokens import ASSIGNMENT, Phrase, Piece, Tokens, UnreadableError, decoded, is_quoted, unquoted
 from injectors.shell.wrappers import Words, program_of, unwrapped
 
@@ -52,6 +52,9 @@ class UnknownWord(str):
     __slots__ = ()
 
 
+_ANY_SCRIPT = UnknownWord("$SCRIPT")
+
+
 class Reach(Struct, frozen=True):
     commands: Commands
     """A command that starts another, as `xargs rm` does, is followed by that one. They have no `then` or `masked`."""
@@ -71,20 +74,27 @@ class _Search:
         self.commands: list[Command] = []
         self.is_whole = True
         self._work = 0
+        self._subshells, self._elsewhere = 0, False
 
     def _spend(self, characters: int) -> None:
         self._work += characters
         if self._work > _MAX_WORK:
             raise UnreadableError
 
-    def script(self, text: str, inherited: dict[str, str], depth: int) -> None:
+    def script(self, text: str, inherited: dict[str, str], depth: int, *, is_inline: bool = False) -> str | None:
+        """What it prints, if that is known."""
+        outer = self._subshells
+        self._subshells += bool(depth) and not is_inline
         try:
             self._spend(len(text) + len(inherited) + 20)
-            self._read(text, dict(inherited), depth + 1)
+            return self._read(text, dict(inherited), depth + 1)
         except UnreadableError:
             self.is_whole = False
+            return None
+        finally:
+            self._subshells = outer
 
-    def _read(self, text: str, known: dict[str, str], depth: int) -> None:
+    def _read(self, text: str, known: dict[str, str], depth: int) -> str | None:
         if depth > _MAX_DEPTH:
             raise UnreadableError
         phrases, is_whole = phrases_in(text)
@@ -92,8 +102,9 @@ class _Search:
         changes = Counter(name for phrase, _ in phrases for name in _names_set(phrase))
         unstable = {name for phrase, at in phrases if at.is_grouped for name in _names_set(phrase)}
         conditional: list[str] = []
-        before, piped = ";", None
+        before, piped, output, subshells = ";", None, None, self._subshells
         for phrase, at in phrases:
+            self._subshells = subshells + at.subshells
             # A loop or a function may run after a later assignment.
             self._spend(len(known))
             visible = {k: v for k, v in known.items() if not (at.masked and (changes[k] > 1 or k in unstable))}
@@ -112,6 +123,7 @@ class _Search:
                     known.pop(name, None)
                 conditional = []
             before, piped = at.then, output if at.then == "|" and not at.is_grouped else None
+        return output if len(phrases) == 1 and is_whole and not phrases[0][1].is_grouped else None
 
     def _assigned(self, phrase: Phrase, known: dict[str, str]) -> dict[str, str]:
         """The values that `a=b` or `export a=b` gives for certain."""
@@ -129,6 +141,7 @@ class _Search:
         expanded = [self._fields(self._pieces(word, known, depth), known) for word in phrase.words]
         words = tuple(field for fields in expanded[phrase.assignments :] for field in fields)
         writes_to: list[str] = []
+        reads_from: list[str] = []
         for each in phrase.redirections:
             text: str | None = None
             if each.operator == "<<<":
@@ -139,12 +152,14 @@ class _Search:
             else:
                 targets = self._fields(self._pieces(each.target, known, depth), known)
                 writes_to += targets if writes_a_file(each) else ()
+                reads_from += targets if each.operator == "<" else ()
             if each.operator.startswith("<") and each.descriptor in ("", "0"):
                 stdin = text
         words = words if phrase.is_command else ()
-        if words or writes_to:
-            self._command(words, stdin, known, depth, tuple(writes_to))
-        return words, _printed(words, stdin)
+        if words or writes_to or reads_from:
+            command = self._command(words, stdin, known, depth)
+            command.writes_to, command.reads_from = tuple(writes_to), tuple(reads_from)
+        return words, None if writes_to else _printed(words, stdin)
 
     def _pieces(self, text: str, known: dict[str, str], depth: int, is_document: bool = False) -> list[Piece]:
         tokens = Tokens(text)
@@ -153,7 +168,8 @@ class _Search:
         except UnreadableError:
             self.is_whole, pieces = False, [("expansion", text)]
         for script in tokens.substitutions:
-            self.script(script, known, depth)
+            if type(output := self.script(script, known, depth)) is str:
+                known[f"$({script})"] = output.rstrip("\n")
         return pieces
 
     def _joined(self, pieces: list[Piece], known: dict[str, str]) -> str:
@@ -169,7 +185,7 @@ class _Search:
                 marked.append(text.translate(_MARK) + _UNKNOWN * is_pattern)
             elif kind == "quoted":
                 marked.append(_QUOTED + text)
-            elif (variable := _VARIABLE.fullmatch(text)) and (name := variable[1] or variable[2]) in known:
+            elif (name := variable[1] or variable[2] if (variable := _VARIABLE.fullmatch(text)) else text) in known:
                 self._spend(len(known[name]))
                 marked.append(known[name].translate(_MARK_VALUE) if kind == "expansion" else _QUOTED + known[name])
             else:
@@ -184,18 +200,25 @@ class _Search:
         fields = [field for each in product(*choices) for field in "".join(each).split(_SPLIT) if field]
         return [(UnknownWord if _UNKNOWN in field else str)(field.translate(_UNMARK)) for field in fields]
 
-    def _command(self, words: Words, stdin: str | None, known: dict[str, str], depth: int, writes: Words = ()) -> None:
+    def _command(self, words: Words, stdin: str | None, known: dict[str, str], depth: int) -> Command:
         self._spend(len(words))
         if depth > _MAX_DEPTH:
             raise UnreadableError
         bare = unwrapped(words)
-        command = Command(words, bare, program_of(bare), writes)
+        command = Command(words, bare, program_of(bare), subshells=self._subshells)
         self.commands.append(command)
-        for started in _started(command, stdin):
-            if isinstance(started, str):
-                self.script(started, known if words[0] == "eval" else {}, depth)
-            elif started:
-                self._command(started, stdin, known, depth + 1)
+        was_elsewhere = self._elsewhere
+        command.elsewhere = self._elsewhere = was_elsewhere or program_of(words) in (*CONTAINERS, "ssh")
+        try:
+            for started in _started(command, stdin):
+                if isinstance(started, str):
+                    is_inline = words[0] == "eval"
+                    self.script(started, known if is_inline else {}, depth, is_inline=is_inline)
+                elif started:
+                    self._command(started, stdin, known, depth + 1)
+        finally:
+            self._elsewhere = was_elsewhere
+        return command
 
 
 def _names_set(phrase: Phrase) -> list[str]:
@@ -214,7 +237,7 @@ def _names_set(phrase: Phrase) -> list[str]:
 def _started(command: Command, stdin: str | None) -> list[Words | str]:
     """The commands and the scripts that it starts."""
     words, program = command.words, program_of(command.words)
-    unknown_input = UnknownWord() if stdin is None else stdin
+    unknown_input = _ANY_SCRIPT if stdin is None else stdin
     if program in _TAKE_A_SCRIPT:
         for at, word in enumerate(words):
             if _SCRIPT_OPTION.fullmatch(word):
@@ -223,7 +246,7 @@ def _started(command: Command, stdin: str | None) -> list[Words | str]:
     if program in SHELLS or program in ("source", ".", "su"):
         file = _join(_operands(words[1:], "oO")[:1])
         if file.startswith(("<(", "/dev/fd/")) or (isinstance(file, UnknownWord) and len(words) > 2):
-            return [UnknownWord()]
+            return [_ANY_SCRIPT]
         return [unknown_input] if file in ("", "/dev/stdin") or "-s" in words or program == "su" else []
     if program in ("trap", "alias"):
         operands = _operands(words[1:], "")
@@ -301,6 +324,8 @@ def _printed(words: Words, stdin: str | None) -> str | None:
         case ("echo", *_):
             text = _join(_operands(words[1:], ""))
             return type(text)(decoded(text)) if words[1:2] in (("-e",), ("-ne",), ("-en",)) else text
+        case ("mktemp",) | ("mktemp", "-d"):
+            return "/tmp/tmp.XXXXXX"
         case ("printf", "%s\\n", *lines):
             return _join(lines, "\n")
         case ("printf", text) if "%" not in text:

@@ -37,7 +37,7 @@ _WRAPPERS: dict[str, tuple[str, int]] = {
     **dict.fromkeys(("rtk", "rtk proxy", "rtk test", "rtk err", "rtk summary", "chronic", "unbuffer"), ("", 0)),
 }
 _OPTIONS_FIRST = {
-    "git": "-C -c",
+    "git": "-C -c --git-dir --work-tree --namespace --config-env",
     "uv": _UV,
     "poetry": "-C -P --directory --project",
     "kubectl": "-n --namespace --context",

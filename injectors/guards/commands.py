@@ -1,0 +1,122 @@
+"""`Bash(PATTERN)`: whether a script would run such a command."""
+
+import re
+import shlex
+from collections.abc import Iterator
+from fnmatch import translate
+from typing import NamedTuple
+
+from injectors.calls import Call
+from injectors.shell import Command, UnknownWord, Words, program_of
+
+_CLUSTER = re.compile(r"-[a-zA-Z0-9]{2,12}")
+_OPTION = re.compile(r"--?[a-zA-Z][\w-]*")
+_LONGEST_CLUSTER = 4  # In a pattern, `-rf` is two options, and `-delete` is one.
+_JOINTS = frozenset(("|", "||", "&&", ";", "&", ">", ">>", "<"))
+_EXPANSION = re.compile(r"[$`{…]|<\(")
+_FILE_PATTERN = re.compile(r"[*?\[~]")
+_PLAIN_NAME = re.compile(r"[\w.+-]+")
+_QUOTING = str.maketrans("", "", "'\"\\")
+
+
+class Form(NamedTuple):
+    """One way to write a command: with or without its wrappers, and its program with or without a folder."""
+
+    words: Words
+    text: str
+    known: str | None
+    """The text before the first value that is not known. None if all are."""
+
+
+class CommandPattern:
+    """`*` is any text. The options in a pattern that ends in ` *` match in any order and place, and run together."""
+
+    def __init__(self, pattern: str) -> None:
+        """Raises ValueError."""
+        try:
+            words = shlex.split(re.sub(r":\*$", " *", pattern))
+        except ValueError:
+            raise ValueError("a quote in it is not closed") from None
+        if not words or not _JOINTS.isdisjoint(words):
+            raise ValueError("a pattern is matched with one command at a time, without its pipes and redirections")
+        self._start = " ".join(words).partition("*")[0].removesuffix(" ")
+        self._pieces = [piece for word in words for piece in word.split("*")]
+        self._whole = _compiled(words)
+        is_open = words[-1] == "*" and "*" not in words[0]
+        options = [word for word in words if is_open and _OPTION.fullmatch(word)]
+        self._options = {
+            each for word in options for each in (_split(word) if len(word) <= _LONGEST_CLUSTER else [word])
+        }
+        self._rest = _compiled([word for word in words if word not in options])
+        if self._options:
+            self._start = " ".join(word for word in words if word not in options).partition("*")[0].removesuffix(" ")
+
+    def is_in(self, call: Call) -> bool | None:
+        """None where it could be, in a part of the script that cannot be read."""
+        found: bool | None = False
+        program = self._start.partition(" ")[0] if " " in self._start else ""
+        by_program = _forms_by_program(call)
+        for form in (*by_program.get(program, ()), *by_program.get("?", ())) if program else by_program[""]:
+            if (verdict := self._matches(form)) is not False:
+                if verdict:
+                    return True
+                found = None
+        if not call.reach.is_whole:
+            text = call.typed.translate(_QUOTING)
+            return None if all(piece in text for piece in self._pieces) else found
+        return found
+
+    def matches(self, command: Command) -> bool:
+        return any(self._matches(form) is not False for form in _forms(command))
+
+    def _matches(self, form: Form) -> bool | None:
+        if self._whole.match(form.text):
+            return True
+        text, known = form.text, form.known
+        if self._options and text.startswith(self._start.partition(" ")[0]):
+            given = {each for word in form.words for each in (word.partition("=")[0], *_split(word))}
+            text = " ".join(word for word in form.words if not word.startswith("-"))
+            if self._options <= given and self._rest.match(text):
+                return True
+            known = known and re.sub(r" -\S*", "", known)
+        return None if known is not None and self._start.startswith(known[: len(self._start)]) else False
+
+
+def _compiled(words: list[str]) -> re.Pattern[str]:
+    """As in Claude Code, a last ` *` also matches nothing."""
+    text = " ".join(words).replace("[", "[[]").replace("?", "[?]")
+    return re.compile("|".join(map(translate, {text, text.removesuffix(" *")})))
+
+
+def _split(word: str) -> list[str]:
+    return [f"-{letter}" for letter in word[1:]] if _CLUSTER.fullmatch(word) else [word]
+
+
+def _forms_by_program(call: Call) -> dict[str, list[Form]]:
+    """Worked out once for all rules. "" has every form, and "?" those whose program is not known."""
+    if (table := vars(call).get("forms")) is None:
+        table = vars(call)["forms"] = {"": [form for each in call.reach.commands for form in _forms(each)]}
+        for form in table[""]:
+            table.setdefault("?" if form.known == "" else form.words[0] or " ", []).append(form)
+    return table  # type: ignore[no-any-return]
+
+
+def _forms(command: Command) -> Iterator[Form]:
+    for words in (command.words,) if command.bare is command.words else (command.words, command.bare):
+        if not words:
+            continue
+        first, program = words[0], program_of(words)
+        if isinstance(first, UnknownWord) and not ("/" in first and _PLAIN_NAME.fullmatch(program)):
+            yield Form(words, " ".join(words), "")
+            continue
+        for name in {str(first), program, program.lower()}:
+            named = (name, *words[1:])
+            yield Form(named, " ".join(named), _known_start(named))
+
+
+def _known_start(words: Words) -> str | None:
+    """A pattern of files counts as it is written."""
+    for at, word in enumerate(words):
+        if isinstance(word, UnknownWord) and ((found := _EXPANSION.search(word)) or not _FILE_PATTERN.search(word)):
+            return " ".join((*words[:at], word[: found.start()] if found else ""))
+    return None

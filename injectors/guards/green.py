@@ -1,0 +1,69 @@
+"""`checks.green` at the moment when a call would run, after what comes before it in its reply and its script."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from msgspec.structs import replace
+
+from injectors.calls import Call, changes_by_tool
+from injectors.checks import CheckRun, checks_in, covers, settles
+from injectors.guards.commands import CommandPattern
+from injectors.options import StatusOptions
+from injectors.sections import CheckRuns
+from injectors.shell import Command, Commands, changes_code, is_code, resolved
+
+_GUARDED = Command(("true",), ("true",), "true", then="")
+_MAX_PLACES = 20
+
+
+def is_green_for(
+    call: Call,
+    patterns: Sequence[CommandPattern],
+    earlier: Sequence[Call],
+    state: CheckRuns,
+    cwd: str,
+    options: StatusOptions,
+) -> bool:
+    """A check that has not ended counts only where the command cannot run unless it passes: `pytest && git commit`."""
+    for each in earlier:
+        if each.delegates_work or (each.is_to_an_editor and each.edits and _edits_code(each, cwd)):
+            state = _outdated(state)
+        elif each.script:
+            state = _after(each, each.commands, state, cwd, options, waits=False)
+    if not patterns:
+        return state.is_green
+    places = [at for at, each in enumerate(call.commands) if any(pattern.matches(each) for pattern in patterns)]
+    reached = [each for each in call.reach.commands if any(pattern.matches(each) for pattern in patterns)]
+    listed_again = sum(one.bare == other.bare and one.words != other.words for one, other in pairwise(reached))
+    if (
+        len(reached) - listed_again > len(places) or not 0 < len(places) <= _MAX_PLACES
+    ):  # As in `eval`. It may come at any point.
+        return state.is_green and _after(call, call.reach.commands, state, cwd, options, waits=False).is_green
+    return all(_after(call, call.commands[:at], state, cwd, options, waits=True).is_green for at in places)
+
+
+def _after(
+    call: Call, commands: Commands, state: CheckRuns, cwd: str, options: StatusOptions, *, waits: bool
+) -> CheckRuns:
+    """With `waits`, what comes next is joined to these commands as the script has it."""
+    edits = [at for at, each in enumerate(commands) if changes_code(each, cwd)]
+    if edits:
+        state = _outdated(state)
+        commands = tuple(each for at, each in enumerate(commands) if at > edits[-1] or each.program in ("cd", "set"))
+    runs = state.runs
+    for placed in checks_in("", (*commands, _GUARDED), resolved(call.directory, cwd), options.check_commands):
+        new = CheckRun(placed.check, "passed", state.swapped_at)
+        if waits and placed.zero_is_its:
+            runs = [*(old for old in runs if not (covers(new, old) or settles(new, old))), new]
+        elif not any(old.check == new.check and old.outcome == "passed" and not old.edits for old in runs):
+            runs = [*runs, replace(new, outcome="failed")]  # For all we know.
+    return replace(state, runs=runs)
+
+
+def _outdated(state: CheckRuns) -> CheckRuns:
+    return replace(state, runs=[replace(run, edits=1) for run in state.runs])
+
+
+def _edits_code(call: Call, cwd: str) -> bool:
+    paths = (resolved(change.path, cwd) for change in changes_by_tool(call.name, call.arguments))
+    return call.tool.has_file_paths and any(is_code(path, cwd) for path in paths)

@@ -1,0 +1,282 @@
+"""`[[rules]]`: the calls that a rule is `on`, and what must hold for them to go."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from typing import Any, Self
+
+from injectors.base import EnvironmentState, View
+from injectors.calls import Call, rule_key, rule_value
+from injectors.events import Event
+from injectors.facts import Facts
+from injectors.guards.commands import CommandPattern
+from injectors.guards.expressions import Expression, UnknownError, kept
+from injectors.guards.globs import PathGlob, Place, place_of
+from injectors.guards.green import is_green_for
+from injectors.guards.rule import GUARDS, UNREADABLE, GuardState, Rule
+from injectors.options import RuleOptions, StatusOptions, names_tool
+from injectors.results import Result
+from injectors.sections import CLOSED, Checks, Environment, Slots, Todos, Tools, keys_named_by
+from injectors.shell import resolved
+from injectors.text import as_text, excerpt, parsed, pick, remember, short_digest
+
+STOP = "Stop"
+_TARGET = re.compile(r"(Bash|Edit|Read)\((.*)\)|[^\s(),|]+", re.S)
+_MAX_RESULTS = 200  # Past this the oldest is forgotten, and the model is told to make that call again.
+_EXAMPLE_DIRECTORY = "/home/user/project"
+_CANNOT_READ = (
+    "What it would run or touch cannot be told from its text, and could break the rule. "
+    "Write commands and paths out, without variables, substitutions or piped scripts."
+)
+
+
+class Targets:
+    """A list such as `on`."""
+
+    def __init__(self, key: str, written: Sequence[str]) -> None:
+        self.tools: list[str] = []
+        self.commands: list[CommandPattern] = []
+        self.edits: list[PathGlob] = []
+        self.reads: list[PathGlob] = []
+        for each in written:
+            try:
+                self._add(each.strip())
+            except ValueError as error:
+                raise ValueError(f"{key}: {each!r}: {error}") from None
+
+    def _add(self, written: str) -> None:
+        if not (found := _TARGET.fullmatch(written)):
+            raise ValueError("expected a tool's name, Bash(PATTERN), Edit(GLOB), Read(GLOB) or Stop, or a list of them")
+        if found[1] == "Bash":
+            self.commands.append(CommandPattern(found[2].strip()))
+        elif found[1]:
+            (self.edits if found[1] == "Edit" else self.reads).append(PathGlob(found[2].strip()))
+        elif written != STOP:
+            self.tools.append(written)
+
+
+class WrittenRule(Rule):
+    kind = "rules"
+    needs_slices = frozenset([GUARDS])
+
+    def __init__(self, options: StatusOptions, written: RuleOptions) -> None:
+        """Raises ValueError, which starts with the rule's own key that is at fault."""
+        super().__init__(options)
+        self.written, self.name, self.asks = written, written.name, written.ask
+        self.is_enforced = options.may_refuse and not written.dry_run
+        self.is_on_stop = STOP in written.on
+        self.on, self._except = Targets("on", written.on), Targets("except", written.except_)
+        if self._except.tools or self._except.commands:
+            raise ValueError("except: it takes only Edit(GLOB) and Read(GLOB)")
+        self._when, self._require = _expression("when", written.when), _expression("require", written.require)
+        expressions = [each for each in (self._when, self._require) if each]
+        self.paths = list(dict.fromkeys(path for each in expressions for path in each.paths))
+        self._roots = {path[0] for path in self.paths}
+        self._parts = {key: part for each in expressions for key, part in each.parts_of_results.items()}
+        self._result_tools = list(dict.fromkeys(path[1] for path in self.paths if path[0] == "results"))
+        self._has_globs = bool(self.on.edits or self.on.reads)
+        self.needs_store = "slots" in self._roots
+        self.observed_events = (Result,) * bool(self._parts) + (Call,) * self._has_globs
+        self.stored = repr((sorted(self._parts), written.same, self._has_globs)) if self.observed_events else ""
+        if written.same and not self._parts:
+            raise ValueError("same: it picks the call whose result is read, and the rule reads no `results`")
+        if self.is_on_stop and (written.ask or written.same or "args" in self._roots):
+            raise ValueError("on: at a Stop there is no call, so `ask`, `same` and `args` have no meaning")
+
+    @classmethod
+    def configured(cls, options: StatusOptions) -> Iterable[Self]:
+        for number, written in enumerate(options.rules):
+            try:
+                yield cls(options, written)
+            except ValueError as error:
+                raise ValueError(f"rules[{number}].{error}") from None
+
+    @property
+    def is_idle(self) -> bool:
+        return False
+
+    def tools(self, state: GuardState) -> Collection[str]:
+        """Only its arguments show that a tool is a shell or an editor."""
+        return ("*",) if self.on.commands or self._has_globs else self.on.tools
+
+    def observe(self, state: GuardState, event: Event, view: View) -> None:
+        if isinstance(event, Call):
+            state.first_directory = state.first_directory or view.cwd
+        elif isinstance(event, Result) and not event.is_declined:
+            for tool in self._result_tools:
+                if names_tool(tool, event.call.name) and (key := self._key(tool, event.call)):
+                    state.results.pop(key, None)
+                    if event.has_ended and not event.failed:
+                        remember(state.results, key, self._kept_of(tool, event), _MAX_RESULTS)
+
+    def judges_the_past(self, view: View) -> bool:
+        """A hidden turn may hold what was required, and the app may have set a slot before we came in."""
+        return self._roots <= {"args"} or not (view.partial or (self.needs_store and view.seen_at is None))
+
+    def objection(self, call: Call, state: GuardState, view: View, earlier: Sequence[Call] = ()) -> str | None:
+        if (is_on := self._is_on(call, state, view, earlier)) is False:
+            return None
+        reason = self._unmet(call, state, view, earlier)
+        return reason if reason is None else self._in_words(reason if is_on else _CANNOT_READ)
+
+    def objection_to_stopping(self, state: GuardState, view: View) -> str | None:
+        """Why the model may not end its turn without a call; None if it may."""
+        reason = self._unmet(Call("", "", {}, ""), state, view, ()) if self.is_on_stop else None
+        return reason if reason is None else self._in_words(reason)
+
+    def check_examples(self) -> None:
+        """Each is judged as the first call of a run. Raises ValueError."""
+        slices = {kind.name: kind.slice_type() for kind in (Checks, Slots, Todos, Tools)}
+        view = View(0, Facts(), slices=slices, configured_environment={"cwd": _EXAMPLE_DIRECTORY})
+        for key, examples in (("refuses", self.written.refuses), ("allows", self.written.allows)):
+            for number, example in enumerate(examples):
+                is_refused = any(self.objection(call, GuardState(), view) for call in self._calls_for(example))
+                if is_refused != (key == "refuses"):
+                    verdict = "refuses" if is_refused else "allows"
+                    raise ValueError(f"{key}[{number}]: the rule {verdict} {excerpt(as_text(example), 200)!r}")
+
+    def _calls_for(self, example: str | dict[str, Any]) -> list[Call]:
+        arguments = parsed(example) if isinstance(example, str) else example
+        if isinstance(arguments, dict) or not isinstance(example, str):
+            return [Call("", name.replace("*", ""), arguments, "") for name in self.on.tools or ["Bash"]]
+        calls = [Call("", "Bash", {"command": example}, "")]
+        if " " not in example:
+            calls += [Call("", name, {"file_path": example}, "") for name in ("Edit", "Read") if self._has_globs]
+            calls += [Call("", example, {}, "")]
+        return calls
+
+    def _in_words(self, reason: str) -> str:
+        otherwise = self.written.otherwise.rstrip(".")
+        return f"The rule {self.name}{f': {otherwise}' if otherwise else ' applies'}. {reason}".rstrip()
+
+    def _is_on(self, call: Call, state: GuardState, view: View, earlier: Sequence[Call]) -> bool | None:
+        """None where the call cannot be read, and could be one that the rule is on."""
+        if self.on.tools and any(names_tool(name, call.name) for name in self.on.tools):
+            return True
+        verdicts = [pattern.is_in(call) for pattern in self.on.commands] if call.typed else []
+        if self._has_globs:
+            verdicts += self._on_paths(call, state, view, earlier)
+        if call.is_garbled and (self._has_globs or self.on.commands) and (call.tool.is_shell or call.tool.edits):
+            verdicts.append(None)
+        return True in verdicts or (None if None in verdicts else False)
+
+    def _on_paths(self, call: Call, state: GuardState, view: View, earlier: Sequence[Call]) -> Iterable[bool | None]:
+        touched = call.touches
+        if not touched:
+            return
+        root, cwd = state.first_directory or view.cwd, _directory_after(earlier, view)
+        for path, how in touched:
+            globs, exempt = (
+                (self.on.reads, self._except.reads) if how == "reads" else (self.on.edits, self._except.edits)
+            )
+            if not globs or _is_exempt(place := place_of(path, cwd, root), exempt, root):
+                continue
+            for glob in globs:
+                verdict = glob.matches(place, with_contents=how == "removes")
+                # A write or a read counts where it is certain. A removal cannot be undone, so there doubt is enough.
+                yield verdict if place.is_certain else verdict or (None if how == "removes" else False)
+
+    def _unmet(self, call: Call, state: GuardState, view: View, earlier: Sequence[Call]) -> str | None:
+        """What the model can do, where the rule refuses."""
+        scope = self._scope(call, state, view, earlier) if self.paths else {}
+        doubt = ""
+        try:
+            if self._when and not self._when.holds(scope):
+                return None
+        except UnknownError as unknown:
+            doubt = self._way_to_know(unknown.args, self._when, call, state)
+        if not self._require:
+            return "" if self.asks else doubt or "Do not try it in another form; go on without it, or tell the user."
+        try:
+            if self._require.holds(scope):
+                return None
+        except UnknownError as unknown:
+            return self._way_to_know(unknown.args, self._require, call, state)
+        if ("checks", "green") in self._require.paths and not scope["checks"]["green"]:
+            return (
+                "A test, lint or build must have passed since the last edit of code, and none may be failing. "
+                "Run them, without a pipe, and wait for the result."
+            )
+        return doubt or f"It needs `{self._require.text}`, which does not hold. Keep to that, or tell the user why not."
+
+    def _scope(self, call: Call, state: GuardState, view: View, earlier: Sequence[Call]) -> dict[str, Any]:
+        """What is not known is left out."""
+        scope: dict[str, Any] = {"results": {}}
+        if isinstance(call.arguments, dict):
+            scope["args"] = call.arguments
+        for tool in self._result_tools:
+            scope["results"] |= state.results.get(self._key(tool, call), {})
+        if "slots" in self._roots and (slots := Slots.slice_in(view)):
+            visible = Slots(self.options).visible(slots, keys_named_by(call, self.options))
+            scope["slots"] = {name: slot.value for name, slot in visible.items()}
+        if "calls" in self._roots and (tallies := Tools.slice_in(view)) and not view.partial:
+            made = [(name, tally.calls) for name, tally in tallies.tools.items()] + [(each.name, 1) for each in earlier]
+            counted = (path[1] for path in self.paths if path[0] == "calls")
+            scope["calls"] = {tool: sum(count for name, count in made if names_tool(tool, name)) for tool in counted}
+        if "checks" in self._roots and (runs := Checks.slice_in(view)):
+            scope["checks"] = {"green": is_green_for(call, self.on.commands, earlier, runs, view.cwd, self.options)}
+        if "todos" in self._roots and (plan := Todos.slice_in(view)):
+            scope["todos"] = {"open": sum(item.status not in CLOSED for item in plan.items)}
+        return scope
+
+    def _way_to_know(self, path: tuple[str, ...], expression: Any, call: Call, state: GuardState) -> str:
+        same = self.written.same
+        match path:
+            case ("args", *names):
+                given = isinstance(call.arguments, dict)
+                return f"Its arguments must give {'.'.join(names)}. Call it again with that." if given else UNREADABLE
+            case ("results", tool, *_) if same and not self._key(tool, call):
+                return f"Its arguments must give {same}. Call it again with that."
+            case ("results", tool, *_) if self._key(tool, call) not in state.results:
+                which = f" for {same} {excerpt(as_text(pick(same, call.arguments)), 80)}" if same else ""
+                return f"It needs a successful call of {tool}{which} first. Make that call, and wait for its result."
+            case ():
+                return (
+                    f"`{expression.text}` cannot be worked out, since a value has the wrong type. Check the arguments."
+                )
+        return f"It needs {'.'.join(path)}, which is not known. Get it if you can, or tell the user."
+
+    def _key(self, tool: str, call: Call) -> str:
+        """Under which this rule keeps the tool's latest result. Empty if the call lacks the `same` argument."""
+        value = rule_value(self.written.same, call) if self.written.same else ""
+        return "" if value is None else short_digest(as_text([self.stored, tool, rule_key(value)]))
+
+    def _kept_of(self, tool: str, result: Result) -> dict[str, Any]:
+        values = {}
+        for key, part in self._parts.items():
+            if part["paths"][0][1] == tool:
+                with suppress(UnknownError):
+                    values[key] = kept(part, result.data([name for path in part["paths"] for name in path[2:3]]))
+        return values
+
+
+def check_rules(options: StatusOptions) -> None:
+    """Raises ValueError for a rule that could never fire, or that gets one of its own examples wrong."""
+    for number, rule in enumerate(WrittenRule.configured(options)):
+        try:
+            if rule.name in (each.name for each in options.rules[:number]):
+                raise ValueError("name: another rule has it")
+            rule.check_examples()
+        except ValueError as error:
+            raise ValueError(f"rules[{number}].{error}") from None
+
+
+def _expression(key: str, text: str | None) -> Expression | None:
+    try:
+        return Expression(text, is_filter=key == "when") if text else None
+    except ValueError as error:
+        raise ValueError(f"{key}: {error}") from None
+
+
+def _is_exempt(place: Place, globs: list[PathGlob], root: str) -> bool:
+    """A project in /tmp has neighbours there, so an exception that covers the project itself does not count."""
+    return any(glob.matches(place) and not glob.matches(place_of(".", root, root)) for glob in globs)
+
+
+def _directory_after(earlier: Sequence[Call], view: View) -> str:
+    """Where a lasting shell will be after these calls."""
+    cwd, environment = view.cwd, Environment.slice_in(view) or EnvironmentState()
+    for call in earlier:
+        if call.name == environment.persistent_shell and "cd" in call.script and (change := call.directory_change):
+            cwd = resolved(change.target, cwd)
+    return cwd
