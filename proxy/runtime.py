@@ -9,6 +9,7 @@ from importlib import import_module
 
 import httpx
 
+from proxy.accounting.budgets import BUDGETS, BUDGETS_RETENTION
 from proxy.accounting.metrics import Metrics
 from proxy.accounting.stats import StatsRecorder
 from proxy.accounting.totals import retentions
@@ -61,6 +62,7 @@ class Runtime:
         self.clock = clock
         of_totals = retentions(settings.retention, settings.effective_stats_retention)
         by_kind = of_totals | {TENANT_COUNTS: max(settings.retention, _TENANT_COUNTS_RETENTION)}
+        by_kind[BUDGETS] = BUDGETS_RETENTION
         self.store = open_store(settings.store, settings.retention, clock, by_kind, _kept_by_default(settings))
         self.ledger_cache = LedgerCache(self.store, settings.retention, clock)
         self.migrations = Migrations(self.ledger_cache)
@@ -146,7 +148,7 @@ class Runtime:
                 await asyncio.sleep(_QUIET_SECONDS)
 
     async def _write_what_waits(self) -> None:
-        await self.ledger_cache.catch_up()
+        await self.ledger_cache.catch_up(self.settings.store_timeout)  # A request may have to wait for it.
         await self.stats.flush()
 
     async def _announce_loads(self) -> None:

@@ -237,6 +237,47 @@ class Stats(Figures):
     holdout: NotRequired[HoldoutResult]
 
 
+class ValueUse(TypedDict):
+    value: str | None
+    spent_usd: float
+
+
+class BudgetUse(TypedDict):
+    usd: float
+    period: str
+    per: str | None
+    since: str
+    until: str
+    spent_usd: float
+    values: list[ValueUse]
+    values_total: int
+
+
+class Budgets(TypedDict):
+    tenant: str
+    budgets: list[BudgetUse]
+
+
+class WaitingCall(TypedDict):
+    id: str
+    conversation: str
+    rule: str
+    tool: str
+    arguments: Any
+    text: str
+    asked_at: str | None
+
+
+class Waiting(TypedDict):
+    tenant: str
+    approvals: list[WaitingCall]
+
+
+class Decided(TypedDict):
+    id: str
+    approved: bool
+
+
 class Erased(TypedDict):
     tenant: str
     erased: int

@@ -1,6 +1,5 @@
 """The state API."""
 
-import asyncio
 from functools import partial
 from typing import cast, get_args
 
@@ -16,7 +15,7 @@ from injectors.text import iso_time
 from proxy.accounting.counts import request_counts, spending, total
 from proxy.admin.access import Access, AdminError
 from proxy.admin.answers import Ancestor, Handoff, Sections, State, Steps, ThreadSpending
-from proxy.admin.parameters import choice
+from proxy.admin.parameters import capped_body, choice
 from proxy.admin.queries import MANY_RECORDS, json_response, ledger_for, outcomes
 from proxy.admin.steps import events_of, named_threads, steps_page
 from proxy.admission.tenants import Tenant
@@ -31,7 +30,6 @@ from proxy.ledger.records import Attempt, RequestStats, Said
 from proxy.runtime import Runtime
 from state_store import Batch
 
-_MAX_PATCH_BYTES = 1 << 20
 _MAX_EVENTS = 100
 _FORMS: tuple[HandoffForm, ...] = get_args(HandoffForm)
 
@@ -104,7 +102,7 @@ class Conversations:
         if not is_valid_id(name):
             raise AdminError(422, "invalid", f"an id is at most {MAX_ID_CHARS} printable characters", "id")
         body, head, now = (
-            await _capped_body(request, self._runtime.settings.idle_timeout),
+            await capped_body(request, self._runtime.settings.idle_timeout),
             await ledger.head(name),
             self._runtime.clock(),
         )
@@ -190,18 +188,6 @@ def _version(found: ThreadState) -> str:
         report["todos"] = [(item["id"], item["content"], item["status"]) for item in report["todos"]]
     writable = [report.get(field) for field in FactsPatch.model_fields]
     return fingerprint([writable, found.state.view.facts.written_at])
-
-
-async def _capped_body(request: Request, seconds: float) -> bytes:
-    body = b""
-    try:
-        async with asyncio.timeout(seconds):
-            async for chunk in request.stream():
-                if len(body := body + chunk) > _MAX_PATCH_BYTES:
-                    raise AdminError(413, "too_large", f"a PATCH is at most {_MAX_PATCH_BYTES} bytes")
-    except TimeoutError:
-        raise AdminError(408, "request_timeout", "the body took longer than idle_timeout") from None
-    return body
 
 
 def _unknown() -> AdminError:

@@ -5,6 +5,7 @@ import asyncio
 from starlette.requests import Request
 from starlette.responses import Response
 
+from proxy.accounting.budgets import BUDGETS, forget_value
 from proxy.accounting.counts import request_counts, spending, total
 from proxy.accounting.totals import Series
 from proxy.admin.access import Access
@@ -64,6 +65,7 @@ class Lists:
         for name in names:
             await erase(ledger_for(runtime, tenant.name), tenant.tracker, name, runtime.clock())
             await asyncio.sleep(0)
+        await forget_value(ledger_for(runtime, tenant.name).beside(BUDGETS), label, value)
         await runtime.stats.forget(Series(tenant.name, label), value)
         return json_response(Erased(tenant=tenant.name, erased=len(names)))
 

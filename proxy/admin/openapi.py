@@ -6,14 +6,28 @@ from typing import Any, get_args
 from msgspec.json import schema_components
 
 from injectors.options import HandoffForm
-from proxy.admin.answers import Erased, Error, Handoff, Labels, Page, State, Stats, Steps, Tenants
+from proxy.admin.answers import (
+    Budgets,
+    Decided,
+    Erased,
+    Error,
+    Handoff,
+    Labels,
+    Page,
+    State,
+    Stats,
+    Steps,
+    Tenants,
+    Waiting,
+)
+from proxy.admin.approvals import Decision
 from proxy.admin.lists import CAUSES
 from proxy.admin.statistics import GROUPINGS
 from proxy.conversations.facts import FactsPatch
 
 Schema = dict[str, Any]
 
-_ANSWERS = (State, Page, Steps, Handoff, Stats, Erased, Tenants, Labels, Error)
+_ANSWERS = (State, Page, Steps, Handoff, Stats, Budgets, Waiting, Decision, Decided, Erased, Tenants, Labels, Error)
 _COMPONENTS = "#/components/schemas/"
 _TEXT: Schema = {"type": "string"}
 _COUNT: Schema = {"type": "integer"}
@@ -85,11 +99,16 @@ def document() -> Schema:
         "A thread's requests, oldest first", Steps, thread=_TEXT, limit=_COUNT, offset=_COUNT, step=_COUNT
     )
     handoff = _operation("What the next step would be given", Handoff, form={"enum": list(get_args(HandoffForm))})
+    decide = _operation("Let that very call through once, or decline it; 409 once it is used or declined", Decided)
+    decide["requestBody"] = {"required": True, **_json("Decision")}
     return {
         "openapi": "3.1.0",
         "info": {"title": "agentbar admin API", "version": version("agentbar")},
         "security": [{"token": []}],
         "paths": {
+            "/admin/approvals": {"get": _operation("The calls that wait for a person, oldest first", Waiting)},
+            "/admin/approvals/{id}": one | {"post": decide},
+            "/admin/budgets": {"get": _operation("What is used of the tenant's budgets", Budgets, limit=_COUNT)},
             "/admin/conversations": {"get": _page(), "delete": erase},
             "/admin/conversations/{id}": one
             | {"get": _state(), "patch": patch, "delete": _operation("Erase it", None)},

@@ -1,5 +1,6 @@
-"""Query parameters. A bad one is a 422 that names it."""
+"""Query parameters and bodies. A bad parameter is a 422 that names it."""
 
+import asyncio
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -18,12 +19,25 @@ from state_store import Store
 T = TypeVar("T", bound=str)
 
 _EPOCH_SECONDS = 10**9  # A bare number from here on is a moment, not a length of time.
+_MAX_BODY_BYTES = 1 << 20
 _LAST_MOMENT = 2**35
 _DATE_IN_DIGITS = re.compile(r"20[2-9]\d(?:0[1-9]|1[0-2])?|(?:19|20)\d{6}")  # Nobody means these as seconds.
 
 
 def invalid(field: str, message: str) -> AdminError:
     return AdminError(422, "invalid", message, field)
+
+
+async def capped_body(request: Request, seconds: float) -> bytes:
+    body = b""
+    try:
+        async with asyncio.timeout(seconds):
+            async for chunk in request.stream():
+                if len(body := body + chunk) > _MAX_BODY_BYTES:
+                    raise AdminError(413, "too_large", f"a body is at most {_MAX_BODY_BYTES} bytes")
+    except TimeoutError:
+        raise AdminError(408, "request_timeout", "the body took longer than idle_timeout") from None
+    return body
 
 
 def choice(request: Request, name: str, allowed: Sequence[T]) -> T | None:

@@ -1,5 +1,6 @@
 """Every route that is ours and not an upstream's."""
 
+from functools import partial
 from pathlib import Path
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
@@ -10,9 +11,10 @@ from starlette.responses import FileResponse, RedirectResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from proxy.admin import openapi
+from proxy.admin import approvals, openapi
 from proxy.admin.access import Access, AdminError
 from proxy.admin.answers import Cause, Error, Labels, Tenants
+from proxy.admin.budgets import budgets
 from proxy.admin.conversations import Conversations
 from proxy.admin.lists import Lists
 from proxy.admin.queries import json_response
@@ -64,6 +66,9 @@ def admin_app(runtime: Runtime, token: str | None) -> Starlette:
         Route("/admin/openapi.json", lambda request: json_response(openapi.document())),
         Route("/admin/tenants", tenants),
         Route("/admin/labels", labels),
+        Route("/admin/approvals", partial(approvals.waiting, runtime, access)),
+        Route("/admin/approvals/{id}", partial(approvals.decide, runtime, access), methods=["POST"]),
+        Route("/admin/budgets", partial(budgets, runtime, access)),
         Route("/admin/stats", Statistics(runtime, access).stats),
         Route("/admin/conversations", lists.page),
         Route("/admin/conversations", lists.erase, methods=["DELETE"]),

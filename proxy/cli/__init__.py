@@ -156,6 +156,21 @@ def erase(
 
 
 @app.command()
+def approve(
+    id: Annotated[str | None, typer.Argument(metavar="[ID]", help="By default each is shown, and asked about.")] = None,
+    decline: Annotated[bool, typer.Option("--decline", help="Say no to that call.")] = False,
+    tenant: TenantName = None,
+    config: Config = None,
+    store: StoreUrl = None,
+    url: ProxyUrl = None,
+) -> None:
+    """Let a call that waits for a person through, once."""
+    from proxy.cli import admin_client, approving
+
+    approving.approve(admin_client.Source(config, store, url), id, tenant, declines=decline)
+
+
+@app.command()
 def show(
     conversation: Annotated[
         str | None, typer.Argument(metavar="[ID]", help="Or its first characters. By default the newest.")

@@ -46,7 +46,7 @@ class Admin:
     async def get(self, path: str, query: Json) -> Json:
         return _answer(await self.send("GET", path, query))
 
-    async def send(self, method: str, path: str, query: Json) -> httpx.Response:
+    async def send(self, method: str, path: str, query: Json, body: Json | None = None) -> httpx.Response:
         """Raises CommandError unless it succeeds."""
         given = {name: value for name, value in query.items() if value is not None}
         settings, file = self._settings, sqlite_path(self._settings.store)
@@ -54,16 +54,16 @@ class Admin:
         if not self._store and not (can_read and "store" in settings.model_fields_set):
             address = (self._url or url_of(settings.host, settings.port)).rstrip("/")
             try:
-                return _checked(await self._from_proxy(method, address, path, given))
+                return _checked(await self._from_proxy(method, address, path, given, body))
             except (httpx.TransportError, httpx.InvalidURL) as error:
                 if not can_read:
                     missing = f", and there is no store at {file}" if file and not self._url else ""
                     message = f"no proxy answers at {address}{missing}; pass --url, --store or --config"
                     raise NotThereError(message) from error
         self._store = self._store or await self._open_store(given.get("tenant"))
-        return _checked(await self._store.request(method, f"/admin/{path}", params=given))
+        return _checked(await self._store.request(method, f"/admin/{path}", params=given, json=body))
 
-    async def _from_proxy(self, method: str, address: str, path: str, query: Json) -> httpx.Response:
+    async def _from_proxy(self, method: str, address: str, path: str, query: Json, body: Json | None) -> httpx.Response:
         if not self._proxy:
             client = httpx.AsyncClient(
                 base_url=address.removesuffix("/v1"), timeout=self._timeout, trust_env=bool(self._url)
@@ -71,7 +71,7 @@ class Admin:
             self._proxy = await self._stack.enter_async_context(client)
         headers = _bearer(_token(self._settings))
         try:
-            return await self._proxy.request(method, f"/admin/{path}", params=query, headers=headers)
+            return await self._proxy.request(method, f"/admin/{path}", params=query, json=body, headers=headers)
         except httpx.ReadTimeout as error:  # It is at work, so this is no reason to turn to the store.
             raise CommandError(f"the proxy at {address} took over {_SECONDS} seconds; try again") from error
 
@@ -106,13 +106,13 @@ def ask(source: Source, path: str, query: Json, method: str = "GET") -> Json:
     return _answer(send(source, path, query, method))
 
 
-def send(source: Source, path: str, query: Json, method: str = "GET") -> httpx.Response:
+def send(source: Source, path: str, query: Json, method: str = "GET", body: Json | None = None) -> httpx.Response:
     """Waits for as long as it takes, since a report, a list or an erasure grows with the store."""
 
     async def once() -> httpx.Response:
         asyncio.get_running_loop().call_later(_QUIET_SECONDS, lambda: print(_STILL_WAITING, file=sys.stderr))
         async with admin_at(source, is_patient=True) as admin:
-            return await admin.send(method, path, query)
+            return await admin.send(method, path, query, body)
 
     return asyncio.run(once())
 

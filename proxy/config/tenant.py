@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import cached_property, lru_cache, partial
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
+from pydantic import BeforeValidator, Field, SecretStr, ValidationInfo, field_validator, model_validator
 
 from injectors.options import Options, StatusOptions
 from injectors.registry import build_injectors
@@ -48,6 +48,13 @@ class Price(Options):
     write: Rate | None = None
 
 
+class PeriodBudget(Options):
+    usd: Annotated[Number, Field(gt=0, allow_inf_nan=False)]
+    period: Literal["day", "week", "month"]
+    per: LabelName | None = None
+    """A label, each value of which has this budget."""
+
+
 class Pruning(Options):
     after_tokens: Positive
     batch_tokens: Positive | None = None
@@ -88,7 +95,8 @@ class TenantSettings(StatusOptions):
     holdout: Annotated[Number, Field(ge=0, le=1)] = 0.0
     repair: tuple[Literal["clock", "tool_order"], ...] = ()
     volatile_lines: tuple[re.Pattern[str], ...] = ()
-    labels: Annotated[tuple[LabelName, ...], Field(max_length=8)] = ()
+    budgets: tuple[PeriodBudget, ...] = ()
+    labels: Annotated[tuple[LabelName, ...], Field(max_length=8, validate_default=True)] = ()
     webhooks: tuple[Webhook, ...] = ()
     prune: Annotated[Literal["auto"] | Pruning | None, BeforeValidator(_pruning)] = None
     profiles: dict[str, Profile] = {}
@@ -100,6 +108,11 @@ class TenantSettings(StatusOptions):
     def _sections_exist(cls, sections: tuple[str, ...]) -> tuple[str, ...]:
         build_injectors(StatusOptions(sections=sections))
         return sections
+
+    @field_validator("labels")
+    @classmethod
+    def _with_those_of_budgets(cls, labels: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*labels, *(each.per for each in info.data.get("budgets", ()) if each.per)]))
 
     @field_validator("allow_routes")
     @classmethod

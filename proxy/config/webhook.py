@@ -3,7 +3,7 @@
 import base64
 import re
 from contextlib import suppress
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 import httpx
 from pydantic import Field, SecretStr, field_serializer, field_validator
@@ -11,7 +11,7 @@ from pydantic import Field, SecretStr, field_serializer, field_validator
 from injectors.options import Options
 from proxy.config.values import SentSecret
 
-EventName = Literal["alert", "refused", "budget"]
+EventName = Literal["alert", "refused", "budget", "approval"]
 _SECRET_PREFIX = "whsec_"
 _BASE64 = re.compile(r"[A-Za-z0-9+/]+={0,2}")
 
@@ -34,7 +34,7 @@ def signing_keys(secret: SecretStr) -> list[bytes]:
 class Webhook(Options):
     url: SentSecret
     """A secret as a whole, since receivers put their tokens in its path as well as its query."""
-    events: Annotated[tuple[EventName, ...], Field(min_length=1)] = ("alert", "refused", "budget")
+    events: Annotated[tuple[EventName, ...], Field(min_length=1)] = get_args(EventName)
     secret: SentSecret | None = None
 
     @field_validator("url")

@@ -13,6 +13,7 @@ from injectors.sections import Ancestor, Handoff, Slots, SlotValues
 from injectors.shared_task import SharedTask
 from injectors.text import as_text
 from injectors.tracker import Tracker
+from proxy.conversations.approvals import Approvals
 from proxy.conversations.stored_state import thread_state
 from proxy.history import canonical
 from proxy.ledger.ledger import Ledger
@@ -46,6 +47,7 @@ async def erase(ledger: Ledger, tracker: Tracker, conversation: str, now: float)
             scrubbed = await asyncio.to_thread(scrubber.without_ancestor, records)
             await ledger.write(heir, Batch(put=scrubbed, only_if="head", keeps_age=True))
             await ledger.cache.mirror.erase(Scope(ledger.tenant, heir))
+    await Approvals(ledger).erase(conversation)
     await ledger.cache.erase(Scope(ledger.tenant, conversation))
 
 

@@ -40,6 +40,8 @@ class Identity(Struct, frozen=True, kw_only=True):
     """The sub-agent, where several share the id."""
     parents: tuple[str, ...] = ()
     """Conversations whose history this one may have inherited."""
+    spawned_by: str = ""
+    """Where the client gives each sub-agent an id of its own, that of the agent which started this one."""
     handoff_from: str = ""
     mode: Mode | None = None
     facts: FactsPatch | None = None
@@ -73,6 +75,7 @@ def identify(headers: Mapping[str, str], other_keys: Sequence[str] = ()) -> Iden
         thread=_our_id(headers, "X-Agentbar-Thread") if apps_id or session else "",
         subagent=_clients_id(headers, _SUBAGENT_HEADERS),
         parents=tuple(dict.fromkeys(filter(None, [handoff_from, *(_clients_id(headers, [name]) for name in parents)]))),
+        spawned_by=_clients_id(headers, parents) if session and not apps_id else "",
         handoff_from=handoff_from,
         mode=_mode(headers.get("x-agentbar-mode", "").lower()),
         facts=_facts(facts_header),

@@ -2,46 +2,20 @@
 
 from typing import Any, NamedTuple
 
-from msgspec import Struct, to_builtins
+from msgspec import to_builtins
 
 from injectors.base import budget_of
 from injectors.calls import Call
 from injectors.events import RequestEnded
-from injectors.facts import Facts
+from injectors.options import Budget
 from injectors.sections import MAX_ANCESTORS, Ancestor, Goal, Handoff, Slots
 from injectors.shared_task import SharedTask, adopt, elsewhere
 from injectors.text import kept_answer, pick
 from injectors.tracker import State, Tracker
 from proxy.conversations.events import state_after
+from proxy.conversations.spent import Spent, payer_of, spent_so_far
 from proxy.ledger.ledger import Entry, Ledger
-from proxy.ledger.records import Head, Outcome, Thread, unpack
-
-SPENT = "spent"
-
-
-class Spent(Struct, omit_defaults=True, frozen=True, kw_only=True):
-    """What a conversation with a budget has spent, over all its threads."""
-
-    steps: int = 0
-    usd: float = 0
-    last_request: bytes = b""
-    """The position of the request that was told to sum up."""
-    counted_for: float | None = None
-    """When the app wrote the budget that this has been kept for; 0 for the tenant's own."""
-
-
-async def spent_so_far(ledger: Ledger, conversation: str, facts: Facts) -> Spent:
-    """Nothing is kept while there is no budget, so for a new one the outcomes are added up. Raises StoreError."""
-    written_at, kept = facts.written_at.get("budget", 0), await ledger.record(Spent, conversation, SPENT)
-    if kept and kept.counted_for == written_at:
-        return kept
-    outcomes = [unpack(Outcome, key, stored) for key, stored in (await ledger.scan(conversation, "outcome/")).items()]
-    return Spent(
-        steps=sum(outcome.answered and outcome.complete for outcome in outcomes),
-        usd=sum(outcome.stats.cost or 0 for outcome in outcomes),
-        last_request=kept.last_request if kept else b"",
-        counted_for=written_at,
-    )
+from proxy.ledger.records import Head, Thread
 
 
 class ThreadState(NamedTuple):
@@ -51,7 +25,9 @@ class ThreadState(NamedTuple):
     thread: Thread | None
     entry: Entry | None
     state: State
+    budget: Budget | None
     spent: Spent | None
+    """Both are its payer's."""
 
     def report(self) -> dict[str, Any]:
         outcome = self.entry.outcome if self.entry else None
@@ -60,6 +36,7 @@ class ThreadState(NamedTuple):
         if self.thread and self.state.lacks_slices:  # Only the head knows what a section without state has raised.
             raised = to_builtins([alert for alert in self.thread.alerts if alert.kind != "budget"])
             report["alerts"] += [each for each in raised if each not in report["alerts"]]
+        report["budget"] = self.budget and self.budget.model_dump()
         report["spent"] = self.spent and {"steps": self.spent.steps, "usd": self.spent.usd}
         return report | {"pending": [call.name for call in outcome.calls] if outcome else []}
 
@@ -89,8 +66,10 @@ async def thread_state(
         state.view.elsewhere = elsewhere(state.view, task, thread.id)
     state.fold([RequestEnded()], now)
     _guard_pending(state, entry.outcome.calls if entry and entry.outcome else [])
-    spent = await spent_so_far(ledger, conversation, facts) if budget_of(facts, tracker.options) else None
-    return ThreadState(head, thread, entry, state, spent)
+    payers_facts = await ledger.facts(payer := await payer_of(ledger, conversation))
+    budget = budget_of(payers_facts, tracker.options)
+    spent = await spent_so_far(ledger, payer, payers_facts) if budget else None
+    return ThreadState(head, thread, entry, state, budget, spent)
 
 
 def _guard_pending(state: State, calls: list[Call]) -> None:

@@ -14,7 +14,7 @@ from proxy.conversations.lineage import NewIds, trace
 from proxy.conversations.lookup import load_carried, look_up
 from proxy.conversations.request import InPath, ModelRequest
 from proxy.conversations.tracking import is_long_fold, track
-from proxy.exchange.guards.budget import add_cost, take_step
+from proxy.exchange.guards.budget import Meter, refuse_uncharged
 from proxy.exchange.guards.guard import Guard, log_unmatched_paths, refuse_unread
 from proxy.exchange.recording import record
 from proxy.exchange.report import Report
@@ -42,29 +42,34 @@ async def handle(admitted: Admitted, runtime: Runtime, report: Report) -> None:
     body, request = await _read(admitted, runtime, report)
     target = _route(admitted, body, request, runtime.settings.max_body, report)
     ledger = Ledger(runtime.ledger_cache, tenant.name, runtime.settings.store_timeout, report.note_store_error)
+    meter = Meter(tenant.settings, ledger, report, target.url.host, len(body))
     if request:
         with _or_as_it_came(report):
-            plan = await record(await _plan(request, tenant, target, ledger, runtime), ledger, report.note_opened)
+            plan = await record(
+                await _plan(request, tenant, target, ledger, meter, runtime), ledger, report.note_opened
+            )
     if plan:
-        guard = Guard.of(plan, ledger)
+        guard = Guard.of(plan, ledger, report.notify)
     elif admitted.route.purpose == "generate":
         refuse_unread(tenant.settings)
+        refuse_uncharged(tenant.settings)
     loop = SendLoop(admitted, target, body, plan, guard, ledger, runtime, report)
     body, request, plan = b"", None, None  # A stream can be long, and the loop lets go of them when it can.
     with closing(loop):
         try:
             await loop.run()
         finally:
-            await settle(loop.sent, loop.reply(), ledger, runtime.clock(), report)
-            if loop.sent and report.stats:
-                await add_cost(ledger, loop.sent, report.stats)
+            try:
+                await settle(loop.sent, loop.reply(), ledger, runtime.clock(), report)
+            finally:  # The client may hang up while the outcome is written.
+                await meter.charge()
         await loop.finish()
 
 
 async def _plan(
-    request: ModelRequest, tenant: Tenant, target: Destination, ledger: Ledger, runtime: Runtime
+    request: ModelRequest, tenant: Tenant, target: Destination, ledger: Ledger, meter: Meter, runtime: Runtime
 ) -> SendPlan:
-    inputs = await _inputs(request, tenant, target, ledger, runtime)
+    inputs = await _inputs(request, tenant, target, ledger, meter, runtime)
     # Pruning a long history that is new to us reads every old result in it.
     is_long = tenant.settings.prune == "auto" and is_long_fold(request.history, inputs.lineage)
     plan = await runtime.long_work.run(partial(make_plan, inputs), is_long=is_long)
@@ -73,7 +78,7 @@ async def _plan(
 
 
 async def _inputs(
-    request: ModelRequest, tenant: Tenant, target: Destination, ledger: Ledger, runtime: Runtime
+    request: ModelRequest, tenant: Tenant, target: Destination, ledger: Ledger, meter: Meter, runtime: Runtime
 ) -> Inputs:
     """The phases before a plan: look up, trace, load, track, and take a step of the budget."""
     ids, now = NewIds.draw(), runtime.clock()
@@ -85,7 +90,7 @@ async def _inputs(
     )
     view = tracked.state.view
     log_unmatched_paths(tenant.name, view)
-    view.spending = await take_step(request, lineage, view, tenant.settings, ledger)
+    view.spending = await meter.admit(request, lineage, view, now)
     return Inputs(
         request=request,
         lineage=lineage,

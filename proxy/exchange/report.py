@@ -74,6 +74,11 @@ class Report:
     def note_opened(self, plan: SendPlan, alerts: list[Alert]) -> None:
         _WebhookSender(plan, self._runtime).alerts_opened(alerts)
 
+    def notify(self, event: EventName, **details: object) -> None:
+        """Sends a webhook about this request, once it has a plan."""
+        if self._webhooks:
+            self._webhooks.send(event, **details)
+
     def note_relayed(self, model: str, reason: str) -> None:
         """Counts a request to a model that goes on unread, and so gets no block."""
         self.stats = RequestStats(model=model)
@@ -145,17 +150,17 @@ class _WebhookSender:
         for alert in alerts:
             if alert.kind == "budget" and (spending := self._view.spending):
                 spent = {"steps": spending.steps, "usd": spending.usd}
-                self._send("budget", budget=spending.budget.model_dump(), spent=spent)
+                self.send("budget", budget=spending.budget.model_dump(), spent=spent)
             else:
                 tool = alert.tool and safe_name(alert.tool)
-                self._send("alert", kind=alert.kind, tool=tool, count=alert.count, rule=alert.rule or None)
+                self.send("alert", kind=alert.kind, tool=tool, count=alert.count, rule=alert.rule or None)
 
     def calls_refused(self, rules: list[str]) -> None:
         """`rules` has one entry for each call that was refused."""
         guarded = Guards.slice_in(self._view)
         tools = [each.tool for each in guarded.refused if each.step == self._subject.step] if guarded else []
-        self._send("refused", count=len(rules), rules=sorted(set(rules)), tools=sorted(set(map(safe_name, tools))))
+        self.send("refused", count=len(rules), rules=sorted(set(rules)), tools=sorted(set(map(safe_name, tools))))
 
-    def _send(self, event: EventName, **details: object) -> None:
+    def send(self, event: EventName, **details: object) -> None:
         notice = Notice(f"msg_{new_id(12)}", event, self._runtime.clock(), self._subject, details)
         self._runtime.webhooks.send(self._hooks, notice)

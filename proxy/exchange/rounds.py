@@ -126,7 +126,11 @@ class StreamedRound(Round):
             await self.client.start(self.response.status, reply_headers(self.response, *_RESHAPED))
         if not self.response.header(b"content-encoding"):
             self.response.allow_shortcut(self._shortcut)
-        self._held = await self._relay.until_end(self.client, self._chunks)
+        self.client.has_whole_reply = self._relay.has_relayed_all
+        try:
+            self._held = await self._relay.until_end(self.client, self._chunks)
+        finally:
+            self.client.has_whole_reply = None
 
     def body(self) -> Json | None:
         return self._relay.body()

@@ -7,7 +7,6 @@ from typing import Self
 from msgspec import Struct
 from msgspec.structs import replace
 
-from injectors.base import Spending
 from injectors.block import OPEN
 from injectors.calls import Call, with_rule_values
 from injectors.guards import Guards
@@ -55,7 +54,6 @@ class SentAttempt(Struct, frozen=True, kw_only=True):
     lineage: Lineage
     attempt: Attempt
     secrets: list[str]
-    spending: Spending | None
     sharing: Sharing | None
     cache_view: CacheView
     stats: RequestStats
@@ -82,7 +80,6 @@ class SentAttempt(Struct, frozen=True, kw_only=True):
             lineage=inputs.lineage,
             attempt=plan.attempt,
             secrets=view.secrets,
-            spending=view.spending,
             sharing=inputs.tracked.sharing,
             cache_view=CacheView(
                 attempt=plan.attempt,

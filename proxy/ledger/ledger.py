@@ -111,8 +111,10 @@ class Ledger:
             return await reading()
 
     def beside(self, kind: str) -> "Ledger":
-        """For the tenant's scopes of another kind than conversations."""
-        return Ledger(self.cache, f"{self.tenant}/{kind}", self._seconds)
+        """For the tenant's scopes of another kind than conversations. It is degraded if this one is."""
+        other = Ledger(self.cache, f"{self.tenant}/{kind}", self._seconds)
+        other.degraded, other._store = self.degraded, self._store
+        return other
 
     def start_over(self) -> None:
         """Forgets what was read, since time has passed."""

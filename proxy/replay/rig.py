@@ -37,6 +37,7 @@ _NEUTRAL: dict[str, Any] = {
     "holdout": 0,
     "enforce": (),
     "budget": Budget(),
+    "budgets": (),
 }
 
 

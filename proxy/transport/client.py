@@ -20,6 +20,7 @@ SEND_AT_ONCE = "agentbar.send_at_once"
 # Many clients read no answer until they have sent everything, and would see a reset where we meant a 413.
 _DRAINED_BYTES = 64 << 20
 _RETRY_SECONDS = 2
+_USAGE_SECONDS = 2  # How long we wait for a reply's usage once its client has gone.
 _GROWTH_STEPS = 16  # A body of unknown length asks for a sixteenth of the budget at a time.
 _HOP_BY_HOP = frozenset(
     b"connection keep-alive proxy-authenticate proxy-authorization proxy-connection te trailer transfer-encoding "
@@ -82,6 +83,8 @@ class ClientConnection:
         """Raises TimeoutError in whatever runs inside it, once the client has gone or has stopped reading."""
         self.has_stalled = False
         """It has stopped reading the reply."""
+        self.has_whole_reply: Callable[[], bool] | None = None
+        """Set while a stream is relayed. A client may leave at `finish_reason`, before the usage has come."""
         self.share = share
         extension = (scope.get("extensions") or {}).get(SEND_AT_ONCE)
         self.send_at_once: Callable[[bytes], bool] | None = extension["send"] if extension else None
@@ -229,6 +232,8 @@ class ClientConnection:
     async def _watch(self) -> None:
         while (await self._receive())["type"] != "http.disconnect":
             pass
+        if self.has_whole_reply and self.has_whole_reply():
+            await asyncio.sleep(_USAGE_SECONDS)
         self._hang_up()
 
     def _hang_up(self) -> None:

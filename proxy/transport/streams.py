@@ -65,6 +65,11 @@ class StreamRelay:
     def is_whole(self) -> bool:
         return self._watcher.is_whole and not self._has_faulted
 
+    def has_relayed_all(self) -> bool:
+        """The client has the reply's last word. A merger would hold that back until the stream had ended."""
+        self._catch_up()
+        return self.is_whole and not self._merger
+
     def body(self) -> Json:
         """The reply so far, in the shape that it would have had unstreamed."""
         self._catch_up()

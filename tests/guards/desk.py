@@ -2,15 +2,21 @@
 
 import asyncio
 import json
+from contextlib import contextmanager
+from unittest.mock import AsyncMock, patch
 
 from proxy.app import App
 from proxy.simulator.replies import Say, ToolUse
+from state_store import StoreError
 from tests.support.world import TOKEN
 
 TOOLS = ("phone", "email", "get_booking", "cancel_booking")
+A_DOLLAR_A_TOKEN = {"any-model": {"input": 0, "output": 1_000_000}}  # The reply "Ok" is one token.
 ONE_CALL = {"enforce": ["limits"], "tools": {"phone": {"limit": 1}}}
 INSURED = {"tool": "get_booking", "same": "booking", "result": "insured", "otherwise": "only insured ones can go"}
 CANCELLING = {"enforce": ["requires"], "tools": {"cancel_booking": {"requires": [INSURED]}}}
+ASKING = {"rules": [{"name": "large", "on": "refund", "when": "args.amount > `100`", "ask": True}]}
+REFUND = {"order": "A1", "amount": 120}
 
 
 def calling(*calls, **say):
@@ -43,3 +49,17 @@ async def even_if_cut(w, agent):
 
     await App(w.runtime, TOKEN)(scope | {"query_string": query.encode()}, messages.get, send)
     return b"".join(received)
+
+
+@contextmanager
+def outage(w, failing=("write", "get", "find", "scan")):
+    with patch.multiple(w.runtime.store, **dict.fromkeys(failing, AsyncMock(side_effect=StoreError("down")))):
+        yield
+
+
+async def waiting(w):
+    return (await w.get("approvals"))["approvals"]
+
+
+async def decide(w, id, approved):
+    return await w.admin("POST", f"approvals/{id}", json={"approved": approved})

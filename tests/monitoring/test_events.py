@@ -7,7 +7,7 @@ import pytest
 from standardwebhooks import Webhook
 
 from proxy.cli import replaying
-from tests.guards.desk import ONE_CALL, calling, start
+from tests.guards.desk import A_DOLLAR_A_TOKEN, ONE_CALL, calling, start
 from tests.monitoring.receivers import SECRET, URL, delivered
 from tests.support.agent import everywhere, streamed_and_not
 
@@ -121,3 +121,15 @@ def test_a_replay_sends_none(oncall, tmp_path, capsys):
     (file := tmp_path / "run.json").write_text(json.dumps({"messages": messages}))
     replaying.replay([file], None, (None, None), config, None, True, all_ways=False)
     assert '"repeat"' in capsys.readouterr().out and not oncall.called
+
+
+async def test_a_periods_budget_is_announced_once_at_80_percent_and_once_at_100(hooked, oncall):
+    w = hooked(budgets=[{"usd": 5, "period": "day", "per": "user"}], prices=A_DOLLAR_A_TOKEN)
+    for _ in range(2):
+        await asyncio.gather(*(start(w, id=f"c{n}", user="ann").send("Ok") for n in range(8)))
+    notices = sorted((each["data"] for each in await heard(oncall, w)), key=lambda data: data["percent"])
+    assert [(each["percent"], each["spent"]["usd"], each["value"]) for each in notices] == [
+        (80, 4, "ann"),
+        (100, 5, "ann"),
+    ]
+    assert notices[0]["budget"] == {"usd": 5, "period": "day", "per": "user"}

@@ -46,9 +46,10 @@ export const queryOf = (fields) =>
   new URLSearchParams(Object.entries(fields).filter(([, value]) => value || value === 0));
 
 /** `path` is relative to the page, as the app can be mounted under a prefix. */
-async function send(method, path, query = {}) {
+async function send(method, path, query = {}, body = undefined) {
   if (!/^[ -~]+$/.test(token)) throw new ApiError(401, "A header cannot hold that token.");
-  const options = { method, headers: { authorization: `Bearer ${token}` }, signal: AbortSignal.timeout(TIMEOUT_MS) };
+  const headers = { authorization: `Bearer ${token}` };
+  const options = { method, headers, body: JSON.stringify(body), signal: AbortSignal.timeout(TIMEOUT_MS) };
   const response = await fetch(`${path}?${queryOf(query)}`, options).catch(() => {
     throw new ApiError(0, "The proxy does not answer.");
   });
@@ -60,6 +61,7 @@ async function send(method, path, query = {}) {
 const unreadable = () => Promise.reject(new ApiError(0, "The proxy's answer cannot be read."));
 
 export const get = async (path, query) => (await send("GET", path, query)).json().catch(unreadable);
+export const post = (path, query, body) => send("POST", path, query, body);
 export const remove = async (path, query) => (await send("DELETE", path, query)).json().catch(unreadable);
 
 /** A plain link could not carry the token. */

@@ -1,15 +1,20 @@
 // Signs in, shows the view that the address names, and keeps it fresh.
 
 import { get, hasToken, keepToken, takeTokenFromAddress } from "./api.js";
+import { Approvals } from "./approvals.js";
 import { Conversation } from "./conversation.js";
 import { el, empty, present } from "./dom.js";
 import { List } from "./list.js";
 import { Overview } from "./overview.js";
 import { PERIODS } from "./periods.js";
-import { currentPlace, go, linkTo, listOf, overviewOf } from "./place.js";
+import { approvalsOf, currentPlace, go, linkTo, listOf, overviewOf } from "./place.js";
 import { redraw } from "./redraw.js";
 
 const REFRESH_MS = 10_000;
+const PAGES = new Map([
+  ["list", List],
+  ["approvals", Approvals],
+]);
 const byId = (id) => document.getElementById(id);
 const main = document.querySelector("main");
 const signedInParts = ["pages", "controls", "actions"].map(byId);
@@ -57,17 +62,19 @@ function tick() {
 
 function enter(tenants) {
   const place = currentPlace(tenants);
-  const View = place.conversation ? Conversation : place.page === "list" ? List : Overview;
+  const View = place.conversation ? Conversation : (PAGES.get(place.page) ?? Overview);
   byId("sign-in").hidden = true;
   for (const part of signedInParts) part.hidden = false;
   byId("tenant").replaceChildren(...tenants.map((name) => new Option(`Tenant: ${name}`, name)));
   byId("tenant").value = place.tenant;
   byId("period").value = place.period;
-  byId("period").hidden = View === Conversation;
+  byId("period").hidden = View === Conversation || View === Approvals;
   byId("home").href = byId("overview").href = linkTo(overviewOf(place));
   byId("list").href = linkTo(listOf(place));
+  byId("approvals").href = linkTo(approvalsOf(place));
   byId("overview").setAttribute("aria-current", View === Overview);
-  byId("list").setAttribute("aria-current", View !== Overview);
+  byId("list").setAttribute("aria-current", View === List || View === Conversation);
+  byId("approvals").setAttribute("aria-current", View === Approvals);
   document.title = `${place.conversation || place.tenant} · agentbar`;
   return new View(place, refresh, tenants);
 }

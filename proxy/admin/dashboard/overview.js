@@ -8,9 +8,9 @@ import { count, counted } from "./format.js";
 import { holdoutCard } from "./holdout.js";
 import { estimatesCard, lossesCard } from "./losses.js";
 import { PERIODS, extent } from "./periods.js";
-import { amend, linkTo, listOf } from "./place.js";
+import { amend, approvalsOf, linkTo, listOf } from "./place.js";
 import { conversationTable } from "./rows.js";
-import { rulesCard } from "./rules.js";
+import { budgetsCard, rulesCard } from "./rules.js";
 import { exactFigures, totalTiles } from "./totals.js";
 
 const ROWS = 8;
@@ -32,21 +32,23 @@ export class Overview {
     const period = PERIODS.get(this.place.period);
     if (!periodic) this.#slow = null;
     const kept = this.#slow;
-    const [{ holdout = kept?.holdout, ...stats }, breakdown, alerted, newest] = await Promise.all([
+    const [{ holdout = kept?.holdout, ...stats }, breakdown, alerted, newest, { budgets }, waiting] = await Promise.all([
       get("stats", { tenant, ...period.range(), by: period.by, holdout: kept ? "off" : "on" }),
       this.#breakdown(period.range(), kept?.breakdown),
       get("conversations", { tenant, alert: "open", limit: ROWS / 2 }),
       get("conversations", { tenant, ...period.range(), limit: ROWS }),
+      get("budgets", { tenant, limit: ROWS }),
+      get("approvals", { tenant }).then(({ approvals }) => approvals.length),
     ]);
     this.#slow = { holdout, breakdown };
     const timeline = extent(period, stats);
     // These hold the period's start, which moves with every load and is no reason to draw again.
     delete stats.since;
     for (const loss of Object.values(stats.losses)) delete loss.conversations;
-    return { stats: { ...stats, ...timeline }, holdout, breakdown, alerted, newest };
+    return { stats: { ...stats, ...timeline }, holdout, breakdown, alerted, newest, budgets, waiting };
   }
 
-  draw({ stats, holdout, breakdown, alerted, newest }) {
+  draw({ stats, holdout, breakdown, alerted, newest, budgets, waiting }) {
     const series = { period: PERIODS.get(this.place.period), ...stats };
     const choose = (by) => {
       amend(this.place, { by });
@@ -56,8 +58,10 @@ export class Overview {
     return [
       el("h1", { class: "unseen" }, `Tenant ${this.place.tenant}`),
       alerted.total > 0 && this.#alertsNotice(alerted.total),
+      waiting > 0 && this.#approvalsNotice(waiting),
       totalTiles(stats),
       exactFigures(stats),
+      budgetsCard(budgets),
       pair(hitRateChart(series), costChart(series)),
       pair(
         stack(lossesCard(stats, this.place), estimatesCard(stats)),
@@ -82,6 +86,11 @@ export class Overview {
     const href = linkTo(listOf(this.place, { alert: "open", period: "all" }));
     const text = `${counted(total, "conversation")} with open alerts →`;
     return el("a", { class: "alerted", href, "data-key": "alerted" }, text);
+  }
+
+  #approvalsNotice(waiting) {
+    const text = `${counted(waiting, "call")} waiting for approval →`;
+    return el("a", { class: "alerted", href: linkTo(approvalsOf(this.place)), "data-key": "waiting" }, text);
   }
 
   #conversationsCard(alerted, newest) {

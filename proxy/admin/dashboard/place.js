@@ -15,6 +15,7 @@ export function currentPlace(tenants) {
 export const linkTo = (place) => `#${queryOf(place)}`;
 export const overviewOf = ({ tenant, period }) => ({ tenant, period });
 export const listOf = (place, filters) => ({ ...overviewOf(place), page: "list", ...filters });
+export const approvalsOf = (place) => ({ ...overviewOf(place), page: "approvals" });
 
 /** The page from which a conversation was opened, with its filters. */
 export const outside = ({ conversation, thread, step, request, ...rest }) => rest;

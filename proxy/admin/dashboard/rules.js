@@ -1,7 +1,7 @@
 // What guards refused, and how much of a budget is spent.
 
 import { badge, capped, card, code, el, muted, sized, table } from "./dom.js";
-import { count, money } from "./format.js";
+import { count, moment, money } from "./format.js";
 import { RULES } from "./meanings.js";
 
 /** A period's calls by rule. */
@@ -29,13 +29,30 @@ export function breachesCard({ refused = [], violations = [] }) {
   return rows.length > 0 && card("Rules", null, capped("breaches", table(columns, rows)));
 }
 
+const meter = (name, used, allowed, format = money) =>
+  allowed != null && [
+    el("div", { class: "heading" }, name, el("span", {}, `${format(used)} of ${format(allowed)}`)),
+    el("div", { class: "bar meter" }, sized(el("span", { class: "cost" }), "width", Math.min(1, used / allowed))),
+  ];
+
+/** A conversation's. */
 export function budgetCard({ budget, spent }) {
-  const meter = (name, used, allowed, format) =>
-    allowed != null && [
-      el("div", { class: "heading" }, name, el("span", {}, `${format(used)} of ${format(allowed)}`)),
-      el("div", { class: "bar meter" }, sized(el("span", { class: "cost" }), "width", Math.min(1, used / allowed))),
-    ];
   if (!budget || !spent) return null;
-  const meters = [meter("Steps", spent.steps, budget.steps, count), meter("Dollars", spent.usd, budget.usd, money)];
-  return card("Budget", null, ...meters);
+  return card("Budget", null, meter("Steps", spent.steps, budget.steps, count), meter("Dollars", spent.usd, budget.usd));
+}
+
+/** A tenant's, each in its own period and not the page's. */
+export function budgetsCard(budgets) {
+  const meters = ({ usd, period, per, until, spent_usd, values, values_total }) => {
+    const others = values_total - values.length;
+    const name = period === "day" ? "Today" : `This ${period}`;
+    return el(
+      "div",
+      { class: "stack" },
+      !values.length && meter(per ? `${name}, each ${per}` : name, spent_usd, usd),
+      ...values.map(({ value, spent_usd }) => meter(`${name}, ${per} ${value ?? "(erased)"}`, spent_usd, usd)),
+      el("small", {}, others > 0 && `And ${count(others)} more. `, `Starts again ${moment(until)}.`),
+    );
+  };
+  return budgets.length > 0 && card("Budgets", null, budgets.map(meters));
 }

@@ -1,6 +1,7 @@
 """One request's guard."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Self, cast
 
 from injectors.base import View
@@ -17,6 +18,7 @@ from injectors.served import SET_SLOTS, serve, specs_for
 from proxy.config.tenant import TenantSettings
 from proxy.conversations.events import call_event
 from proxy.dialects.parts import Part
+from proxy.exchange.guards.approval import Approver
 from proxy.exchange.guards.places import Places
 from proxy.ledger.ledger import Ledger
 from proxy.logs import warn_once
@@ -25,6 +27,10 @@ from proxy.transport.client import RefusalError
 from proxy.wire.slices import Json
 
 _OUT_OF_BUDGET = Objection("budget", "The conversation's budget is used up.")
+
+
+class _Question(Objection):
+    """One that a person's approval lifts."""
 
 
 def cannot_guard(status: int, cause: str) -> RefusalError:
@@ -38,7 +44,7 @@ def refuse_unread(settings: TenantSettings) -> None:
 
 
 class Guard:
-    def __init__(self, plan: SendPlan, ledger: Ledger) -> None:
+    def __init__(self, plan: SendPlan, ledger: Ledger, notify: Callable[..., None]) -> None:
         inputs = plan.inputs
         self.plan = plan
         """The attempt under way."""
@@ -57,16 +63,17 @@ class Guard:
         """The rule behind each refusal, in every round."""
         self._released: dict[int, Call] = {}
         self._places = Places(ledger)
+        self._approver = Approver(ledger, inputs.lineage.conversation, inputs.now, notify)
 
     @classmethod
-    def of(cls, plan: SendPlan, ledger: Ledger) -> Self | None:
+    def of(cls, plan: SendPlan, ledger: Ledger, notify: Callable[..., None]) -> Self | None:
         """None where no call of the reply could be refused. Raises RefusalError."""
         inputs, request = plan.inputs, plan.inputs.request
         state = inputs.tracked.state
         has_rules = cast(Guards, state.tracker.injectors[GUARDS]).enforced
         if request.purpose != "generate" or not (has_rules or state.view.spending):
             return None
-        guard = cls(plan, ledger)
+        guard = cls(plan, ledger, notify)
         if not (guard._rules or (guard.is_out_of_budget and request.has_tools)):
             return None
         if request.dialect.takes_guards(request.fields):
@@ -92,7 +99,12 @@ class Guard:
     async def judge(self, call: Part, number: int, earlier: Sequence[Part]) -> None:
         """Releases or refuses a call, given those before it in its round that were not refused."""
         event = call_event(call)
-        objection = self._objection(event, list(map(call_event, earlier))) or await self._places.take(event, self.plan)
+        objection = self._objection(event, list(map(call_event, earlier)))
+        take_place = partial(self._places.take, event, self.plan)
+        if not objection:
+            objection = await take_place()
+        elif isinstance(objection, _Question):
+            objection = await self._approver.judge(event, objection.rule, take_place)
         self.is_released[number] = objection is None
         if objection:
             self.objections[number] = objection
@@ -126,9 +138,9 @@ class Guard:
         view, rules = self._view_after(earlier), self._rules_for(call.name)
         if blind := [rule for rule in rules if not rule.can_tell(view, has_store=not self._ledger.degraded)]:
             return cannot_tell(blind[0].name)
-        for rule in rules:
+        for rule in sorted(rules, key=lambda rule: rule.asks):  # Nobody is asked about a call that is refused anyway.
             if reason := rule.objection(call, self._guarded, view, earlier):
-                return Objection(rule.name, reason)
+                return _Question(rule.name, reason) if rule.asks else Objection(rule.name, reason)
         return None
 
     def _view_after(self, earlier: list[Call]) -> View:
