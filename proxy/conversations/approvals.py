@@ -40,8 +40,14 @@ class Approval(Struct, frozen=True, kw_only=True):
 
 def shown(arguments: Any) -> str:
     """As JSON, with an escape for each character that would hide or reorder others on a screen."""
-    text = json.dumps(arguments, ensure_ascii=False, indent=2, sort_keys=True)
+    plain = json.loads(json.dumps(arguments), parse_float=_number)
+    text = json.dumps(plain, ensure_ascii=False, indent=2, sort_keys=True)
     return "".join(char if char.isprintable() or char == "\n" else json.dumps(char)[1:-1] for char in text)
+
+
+def _number(written: str) -> float:
+    """A model may write 120.0 where it wrote 120 before."""
+    return int(written[:-2]) if written.endswith(".0") else float(written)
 
 
 def name_of(conversation: str, tool: str, text: str) -> str:

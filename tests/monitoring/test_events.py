@@ -7,7 +7,7 @@ import pytest
 from standardwebhooks import Webhook
 
 from proxy.cli import replaying
-from tests.guards.desk import A_DOLLAR_A_TOKEN, ONE_CALL, calling, start
+from tests.guards.desk import A_DOLLAR_A_TOKEN, ASKING, ONE_CALL, REFUND, calling, start, waiting
 from tests.monitoring.receivers import SECRET, URL, delivered
 from tests.support.agent import everywhere, streamed_and_not
 
@@ -133,3 +133,12 @@ async def test_a_periods_budget_is_announced_once_at_80_percent_and_once_at_100(
         (100, 5, "ann"),
     ]
     assert notices[0]["budget"] == {"usd": 5, "period": "day", "per": "user"}
+
+
+async def test_a_call_that_waits_is_announced_once_and_without_its_arguments(hooked, oncall):
+    agent = start(w := hooked(webhooks=[{"url": URL, "secret": SECRET, "events": ["approval"]}], **ASKING))
+    for _ in range(2):
+        await agent.user("Well?").send(calling(("refund", REFUND | {"note": PRIVATE})), "I will wait.")
+    (notice,), (asked,) = await heard(oncall, w), await waiting(w)
+    expected = {"id": asked["id"], "conversation": "c1", "rule": "large", "tool": "refund"}
+    assert notice["type"] == "approval" and notice["data"] | expected == notice["data"] and PRIVATE not in str(notice)

@@ -47,7 +47,7 @@ export class Approvals {
       tool,
       muted(moment(asked_at)),
       muted("Rule ", code(rule), " in conversation ", source),
-      el("pre", { class: "arguments" }, text),
+      el("pre", {}, text),
       el("div", { class: "field answer" }, buttons, status),
     );
   }
