@@ -1,6 +1,7 @@
 """The settings that decide what a block says."""
 
 import re
+from collections.abc import Iterable
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
@@ -30,6 +31,10 @@ def names_tool(written: str, tool: str) -> bool:
     if "_" in written:  # Copilot writes `shop-get_order`, but the tool `get-order` is not `order`.
         prefixes.append("*-")
     return any(fnmatchcase(tool, prefix + pattern) for prefix in prefixes)
+
+
+def _closest_first(names: Iterable[str], tool: str) -> list[str]:
+    return sorted((name for name in names if names_tool(name, tool)), key=lambda name: ("*" in name, -len(name)))
 
 
 def _check_path(path: str) -> str:
@@ -370,8 +375,15 @@ class StatusOptions(Options):
 
     def tool_keys(self, name: str) -> list[str]:
         """The keys under `tools` that mean this tool, the closest first."""
-        keys = (key for key in self.tools if names_tool(key, name))
-        return sorted(keys, key=lambda key: ("*" in key, -len(key)))
+        return _closest_first(self.tools, name)
+
+    def as_written(self, tool: str) -> str:
+        """The name by which flows and slots know this tool."""
+        return next(iter(_closest_first(self._tools_of_tasks, tool)), tool)
+
+    @cached_property
+    def _tools_of_tasks(self) -> list[str]:
+        return sorted(self.flow_tools.union(*(slot.filled_by for slot in self.slots.values())))
 
     def limit_key(self, name: str) -> str:
         """The key under `tools` whose limit this tool's calls count toward, or nothing."""

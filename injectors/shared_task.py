@@ -195,7 +195,7 @@ def unanswered_among(calls: Iterable[Call], attempt: str, thread: str, options: 
             is_worth_saying=not call.tool.is_lookup,
         )
         for call in calls
-        if call.name in actions or options.tool(call.name).limit
+        if options.as_written(call.name) in actions or options.tool(call.name).limit
     ]
 
 

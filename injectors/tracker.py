@@ -14,7 +14,7 @@ from msgspec import Raw, Struct
 
 from injectors.base import Alert, Line, View
 from injectors.block import Block, lay_out
-from injectors.calls import Call
+from injectors.calls import MAX_CHANGES, Call
 from injectors.clients import script_tool_of
 from injectors.events import (
     Assigned,
@@ -28,11 +28,12 @@ from injectors.events import (
     UserSaid,
 )
 from injectors.facts import Facts
-from injectors.guards import GUARDS
+from injectors.guards import GUARDS, as_far_as_known, calls_within, inner_call, may_change
 from injectors.options import StatusOptions
 from injectors.registry import build_injectors
 from injectors.results import Result
 from injectors.sections import Todos, Tools
+from injectors.shell import resolved
 from injectors.text import clip, decode_deferred, encode_deferred, short_digest
 
 _WAITING_STEPS = 3  # A call that later turns have passed over is rarely answered, and would be stored with every step.
@@ -236,7 +237,7 @@ class State:
         for each in self._waiting:
             if each.is_deferred:
                 each.is_deferred = False
-                self._notify(each.call)
+                self._notify_script(each.call)
         self.view.step += 1
         if self._waiting:
             self._waiting = [each for each in self._waiting if each.step >= self.view.step - _WAITING_STEPS]
@@ -281,20 +282,36 @@ class State:
             return
         self.last_answered = waiting
         if not waiting.is_deferred:
-            self._notify_result(waiting.call, result, seconds)
+            self._notify(self._result(waiting.call, result, seconds))
             return
-        pairs = _calls_inside(waiting.call, result) or [(waiting.call, result)]
+        if not (pairs := _calls_inside(waiting.call, result)):
+            self._take_unread_script(waiting.call, result, seconds)
+            return
         for call, _ in pairs:
             self.last_answered = self._numbered(call) if len(pairs) == 1 else None
             self._notify(call)
         for call, returned in pairs:
-            self._notify_result(call, returned, seconds if len(pairs) == 1 else None)
+            self._notify(self._result(call, returned, seconds if len(pairs) == 1 else None))
 
-    def _notify_result(self, call: Call, returned: ToolReturned, seconds: float | None) -> None:
+    def _take_unread_script(self, script: Call, returned: ToolReturned, seconds: float | None) -> None:
+        self.last_answered, result = self._numbered(script), self._result(script, returned, seconds)
+        within = self._notify_script(script)
+        changes = {} if result.is_declined else dict.fromkeys(path for call in within for path in may_change(call))
+        result.possible_changes = [resolved(path, self.view.cwd) for path in list(changes)[:MAX_CHANGES]]
+        self._notify(result)
+
+    def _notify_script(self, script: Call) -> list[Call]:
+        """For one whose calls cannot be told. Gives those that it may have made, which count toward their limits."""
+        self._notify(script)
+        within = [call for call, _ in calls_within(script)]
+        for call in within:
+            if self.tracker.options.limit_key(call.name):
+                self._notify(as_far_as_known(call))
+        return within
+
+    def _result(self, call: Call, returned: ToolReturned, seconds: float | None) -> Result:
         options, view = self.tracker.options, self.view
-        self._notify(
-            Result(call, returned.text, returned.is_error, options, view.phrases, cwd=view.cwd, seconds=seconds)
-        )
+        return Result(call, returned.text, returned.is_error, options, view.phrases, cwd=view.cwd, seconds=seconds)
 
     def _pair(self, result: ToolReturned) -> OpenCall | None:
         """Ids repeat and can be empty: take the nearest turn's first open call of that id, else go by position."""
@@ -319,10 +336,8 @@ def _calls_inside(script: Call, result: ToolReturned) -> list[tuple[Call, ToolRe
     pieces = result.pieces if isinstance(result, ReturnedInPieces) else (result.text,)
     pairs, tool = [], script_tool_of(script)
     for number, inner in enumerate((tool and tool.calls(script.arguments, pieces)) or (), 1):
-        call_id = f"{script.id}.{number}"
-        digest = short_digest(msgspec.json.encode([inner.name, inner.arguments], order="sorted").decode())
-        call = Call(call_id, inner.name, inner.arguments, digest)
-        pairs.append((call, ToolReturned(call_id, inner.result, inner.is_error)))
+        call = inner_call(script, number, inner.name, inner.arguments)
+        pairs.append((call, ToolReturned(call.id, inner.result, inner.is_error)))
     return pairs
 
 

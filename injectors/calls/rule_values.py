@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from injectors.calls.call import Call
-from injectors.options import StatusOptions
+from injectors.options import StatusOptions, names_tool
 from injectors.text import REDACTED, as_text, defuse, excerpt, pick, short_digest
 
 _MAX_CHARS = 80
@@ -37,7 +37,7 @@ def released_values(path: str, call: Call) -> tuple[str, str]:
 
 def with_rule_values(call: Call, options: StatusOptions) -> Call:
     """The call, made to count the same once its arguments have been cut for the store."""
-    values = {path: rule_value(path, call) for tool, path in options.argument_paths if tool == call.name}
+    values = {path: rule_value(path, call) for tool, path in options.argument_paths if names_tool(tool, call.name)}
     return replace(call, rule_values={path: value for path, value in values.items() if value is not None})
 
 

@@ -48,7 +48,7 @@ class ToolName:
         self.is_shell = bool(_SHELL.search(name))
         self.waits = bool(_WAITING.search(name))
         self.polls = bool(_POLLING.search(name))
-        self.starts_an_agent = bool(_AGENT.fullmatch(name))
+        self.starts_an_agent = bool(_AGENT.fullmatch(name if name.startswith("mcp__") else name.rpartition("__")[2]))
         self.hears_from_an_agent = self.starts_an_agent or self.words in _AGENT_REPORTS
         self.asks_a_person = bool(_ASKING.search(name))
 

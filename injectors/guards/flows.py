@@ -32,17 +32,18 @@ class FlowRule(Rule):
         lacks a need, or the flow is cancelled. Slots that its own arguments fill count as filled. A tool that several
         flows have may go if one of those that have begun allows it.
         """
-        flows = [name for name, flow in self.options.flows.items() if call.name in flow.tools]
+        tool = self.options.as_written(call.name)
+        flows = [name for name, flow in self.options.flows.items() if tool in flow.tools]
         if not isinstance(call.arguments, dict) and any(self.options.flows[name].key for name in flows):
             return UNREADABLE
         mine: FlowRuns = view.slices[Flow.name]
         runs = {name: self._section.run_of(mine, name, call, view) for name in flows}
-        flows = [name for name in flows if runs[name] or call.name in self.options.flows[name].starts_on] or flows
+        flows = [name for name in flows if runs[name] or tool in self.options.flows[name].starts_on] or flows
         flows.sort(key=lambda name: mine.current(name) is None)
         reasons = []
         for name in flows:
             status = self._supposing(call, runs[name] or FlowRun(name, self._section.key_for(name, call, view)), view)
-            reasons.append(_objection(status, call.name, runs[name] is not None, view))
+            reasons.append(_objection(status, tool, runs[name] is not None, view))
         return reasons[0] if reasons and all(reasons) else None
 
     def _supposing(self, call: Call, run: FlowRun, view: View) -> FlowStatus:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from injectors.base import View
 from injectors.calls import Call, released_values, rule_key
-from injectors.guards.rule import UNREADABLE, GuardState, Rule
+from injectors.guards.rule import UNREADABLE, EarlierCalls, GuardState, Rule
 from injectors.options import StatusOptions
 from injectors.sections import Tools, limited_value
 
@@ -12,7 +12,7 @@ from injectors.sections import Tools, limited_value
 class LimitRule(Rule):
     kind = "limits"
     needs_slices = frozenset([Tools.name])
-    needs_store = True
+    needs_store = counts_calls = True
 
     def __init__(self, options: StatusOptions) -> None:
         super().__init__(options)
@@ -32,9 +32,13 @@ class LimitRule(Rule):
             map(rule_key, [limited_value(call, options), *(released_values(tool.per, call) if tool.per else ())])
         )
         counts = self._section.used(key, view.slices[Tools.name], view)
-        counts.update(limited_value(each, options) for each in earlier if options.limit_key(each.name) == key)
+        in_reply = (earlier if isinstance(earlier, EarlierCalls) else EarlierCalls(earlier)).counted_by(self._subject)
         used = sum(number for value, number in counts.items() if rule_key(value) in keys)
+        used += sum(in_reply[key, value] for value in keys)
         return limit_reached(call, options) if tool.limit and used >= tool.limit else None
+
+    def _subject(self, call: Call) -> tuple[str, str]:
+        return self.options.limit_key(call.name), rule_key(limited_value(call, self.options))
 
     def can_tell(self, view: View, *, has_store: bool) -> bool:
         return super().can_tell(view, has_store=has_store) and (not view.partial or view.elsewhere.has_every_call)

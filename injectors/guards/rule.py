@@ -1,6 +1,7 @@
 """What every kind of guard has."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 from msgspec import Struct, field
@@ -8,20 +9,27 @@ from msgspec import Struct, field
 from injectors.base import View
 from injectors.calls import Call
 from injectors.events import Event
+from injectors.guards.scripts import PartlyKnown, UnknownArgumentError
 from injectors.options import StatusOptions, names_tool
 from injectors.sections import Loop
+from injectors.text import conceal, excerpt
 
 GUARDS = "guarded calls"
 """The name of the section that keeps `GuardState`."""
 
 UNREADABLE = "Its arguments are not a JSON object, so they cannot be checked. Write them again."
+_COMPUTED = "The script computes {}, so it cannot be checked. Write each call out, with literal arguments."
 _MAX_BREACHES = 50
+_ARGUMENT_CHARS = 200
+_REASON_CHARS = 300
 
 
 class Objection(NamedTuple):
     rule: str
     reason: str
     """For the model: why, and what it can do."""
+    call: Call | None = None
+    """Where a script is refused, the call inside it that is the cause."""
 
 
 def cannot_tell(rule: str) -> Objection:
@@ -35,6 +43,30 @@ class Breach(Struct, frozen=True):
     """The step whose reply made the call."""
 
 
+class Refusal(Breach, frozen=True):
+    arguments: str = ""
+    reason: str = ""
+
+
+class EarlierCalls(list[Call]):
+    """Those before a call in its reply. It counts them as they come, since a reply can have hundreds."""
+
+    def __init__(self, calls: Iterable[Call] = ()) -> None:
+        super().__init__(calls)
+        self._counts: dict[Callable[[Call], Hashable], tuple[Counter[Hashable], int]] = {}
+
+    def counted_by(self, key: Callable[[Call], Hashable]) -> Counter[Hashable]:
+        counts, seen = self._counts.get(key) or (Counter(), 0)
+        counts.update(map(key, self[seen:]))
+        self._counts[key] = counts, len(self)
+        return counts
+
+    def keep_first(self, number: int) -> None:
+        if number < len(self):
+            del self[number:]
+            self._counts.clear()
+
+
 class GuardState(Struct, omit_defaults=True):
     """What the rules keep of a thread."""
 
@@ -45,13 +77,18 @@ class GuardState(Struct, omit_defaults=True):
     results: dict[str, dict[str, Any]] = {}
     """For `rules`, by a digest of a rule, a tool and its `same` value: what the rule reads of the latest result."""
     first_directory: str = ""
-    refused: list[Breach] = []
+    refused: list[Refusal] = []
     violations: list[Breach] = []
     has_matched: dict[str, bool] = {}
     """By `TOOL: PATH`, whether a `per` or `same` has ever found its argument."""
 
-    def refuse(self, tool: str, rule: str, step: int) -> None:
-        self.refused = [*self.refused[1 - _MAX_BREACHES :], Breach(tool, rule, step)]
+    def refuse(self, call: Call, objection: Objection, view: View) -> None:
+        arguments = conceal(call.brief(_ARGUMENT_CHARS), view.secrets)
+        reason = excerpt(objection.reason, _REASON_CHARS, view.secrets)
+        self.refused = [
+            *self.refused[1 - _MAX_BREACHES :],
+            Refusal(call.name, objection.rule, view.step, arguments, reason),
+        ]
 
     def violate(self, tool: str, rule: str, step: int) -> None:
         self.violations = [*self.violations[1 - _MAX_BREACHES :], Breach(tool, rule, step)]
@@ -67,6 +104,8 @@ class Rule:
     """Its name in `enforce`."""
     asks = False
     """A person's approval of that very call lifts its objection."""
+    counts_calls = False
+    """It cannot judge a call that a script may repeat."""
     needs_slices: ClassVar[frozenset[str]] = frozenset()
     """The sections that it reads. While one of them has failed, the calls under this rule are refused."""
     needs_store = False
@@ -101,7 +140,7 @@ class Rule:
 
     def applies_to(self, tool: str, state: GuardState) -> bool:
         """Whether it could object to a call of this tool just now. Only such calls are held back and judged."""
-        return any(names_tool(written, tool) for written in self.tools(state))
+        return any(not tool or names_tool(written, tool) for written in self.tools(state))
 
     def objection(self, call: Call, state: GuardState, view: View, earlier: Sequence[Call] = ()) -> str | None:
         """Why the call may not go, and what the model can do; None if it may.
@@ -109,6 +148,22 @@ class Rule:
         `earlier` are the calls before it in its reply, which the state does not hold yet.
         """
         raise NotImplementedError
+
+    def judge(
+        self, call: Call, state: GuardState, view: View, earlier: Sequence[Call] = (), *, may_repeat: bool = False
+    ) -> tuple[str | None, bool]:
+        """Its objection to a call that may be from a script, and whether a person's approval would lift that."""
+        if not call.name:
+            return _COMPUTED.format("which tool it calls"), False
+        try:
+            reason = self.objection(call, state, view, earlier)
+        except UnknownArgumentError:
+            return _COMPUTED.format("arguments that a rule reads"), False
+        if reason and self.asks and isinstance(call.arguments, PartlyKnown):
+            return _COMPUTED.format("arguments that a person must approve"), False
+        if may_repeat and (self.asks if reason else self.counts_calls):
+            return _COMPUTED.format("how often it makes this call"), False
+        return reason, self.asks
 
     def observe(self, state: GuardState, event: Event, view: View) -> None:
         """Keeps in `state` whatever it needs that no section has."""

@@ -7,6 +7,7 @@ from collections import Counter
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from injectors.base import Alert, Injector, Line, Spending, Urgency, View, alert_line, budget_of
 from injectors.calls import Call, rule_value
@@ -16,9 +17,10 @@ from injectors.guards.limits import LimitRule
 from injectors.guards.loops import LoopRule
 from injectors.guards.requires import RequiresRule
 from injectors.guards.rule import GUARDS, GuardState, Rule
+from injectors.guards.scripts import calls_within
 from injectors.guards.written import WrittenRule
 from injectors.options import StatusOptions, names_tool
-from injectors.text import short_digest
+from injectors.text import conceal, short_digest
 
 RULES: tuple[type[Rule], ...] = (
     WrittenRule,
@@ -47,6 +49,9 @@ class Guards(Injector[GuardState]):
         asked: list[object] = [(each.tool, each.same, each.result) for each in options.requirements]
         asked += sorted({rule.stored for rule in self.rules if rule.stored})
         self.stored_as = f"{GUARDS} {short_digest(repr(asked))}" if asked else ""
+        self.unseen_tools = {name for rule in self.rules for name in rule.tools(GuardState())}
+        """The names in rules that have matched no tool of any request so far."""
+        self.unseen_tools |= {each.tool for each in options.requirements}
 
     def observe(self, mine: GuardState, event: Event, view: View) -> GuardState:
         if isinstance(event, Call):
@@ -67,14 +72,20 @@ class Guards(Injector[GuardState]):
 
     def report(self, mine: GuardState, view: View) -> dict[str, Any]:
         budget = budget_of(view.facts, self.options)
-        breaches: dict[str, Any] = msgspec.to_builtins({"refused": mine.refused, "violations": mine.violations})
+        # A value may have become known for a secret since.
+        refused = [replace(each, arguments=conceal(each.arguments, view.secrets)) for each in mine.refused]
+        breaches: dict[str, Any] = msgspec.to_builtins({"refused": refused, "violations": mine.violations})
         return breaches | {"budget": budget and budget.model_dump()}
 
     def _note_call(self, mine: GuardState, call: Call, view: View) -> None:
-        for rule in self._unenforced:
-            applies = rule.applies_to(call.name, mine) and view.slices.keys() >= rule.needs_slices
-            if applies and rule.judges_the_past(view) and rule.objection(call, mine, view):
-                mine.violate(call.name, rule.name, view.step - 1)
+        rules = [rule for rule in self._unenforced if rule.tools(mine)]
+        # A script's limited calls come as events of their own.
+        within = (each for each in calls_within(call) if not self.options.limit_key(each[0].name)) if rules else ()
+        for each, may_repeat in ((call, False), *within):
+            for rule in rules:
+                applies = rule.applies_to(each.name, mine) and view.slices.keys() >= rule.needs_slices
+                if applies and rule.judges_the_past(view) and rule.judge(each, mine, view, may_repeat=may_repeat)[0]:
+                    mine.violate(each.name or call.name, rule.name, view.step - 1)
         for tool, path in self.options.argument_paths:
             if names_tool(tool, call.name) and not mine.has_matched.get(key := f"{tool}: {path}"):
                 mine.has_matched[key] = rule_value(path, call) is not None

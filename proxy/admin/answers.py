@@ -25,6 +25,11 @@ class Breach(TypedDict):
     step: int
 
 
+class Refusal(Breach):
+    arguments: str
+    reason: str
+
+
 class StepsAndDollars(TypedDict):
     steps: int | None
     usd: float | None
@@ -107,7 +112,7 @@ class Sections(TaskState, total=False):
     started_at: str | None
     deadline: str | None
     constraints: list[str]
-    refused: list[Breach]
+    refused: list[Refusal]
     violations: list[Breach]
     budget: StepsAndDollars | None
     spent: StepsAndDollars | None

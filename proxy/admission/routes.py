@@ -28,6 +28,10 @@ _GENERATES = re.compile(
     r"|/interactions|/threads(?:/[^/]+)?/runs(?:/[^/]+/submit_tool_outputs)?",
     re.I | re.S,
 )
+_GENERATES_LATER = re.compile(
+    r".*(?:/batches|:batchGenerateContent|/batchPredictionJobs|/model-invocation-job|/async-invoke)|/realtime(?:/.*)?",
+    re.S,
+)
 _SHAREABLE = (
     "POST /embeddings",
     "POST /completions",
@@ -68,11 +72,16 @@ class ApiRoute(NamedTuple):
         return not {".", ".."}.isdisjoint(re.split(r"[/\\;]", unquote(self.path)))
 
     def may_borrow_key(self, method: str, allowed: tuple[str, ...]) -> bool:
-        if self.purpose != "relay":
-            return True
+        return self.purpose != "relay" or self.is_among(method, (*_SHAREABLE, *allowed))
+
+    def reaches_a_model(self, method: str) -> bool:
+        """It makes a model write, now or later."""
+        return self.generates or (method == "POST" and bool(_GENERATES_LATER.fullmatch(self.endpoint.rstrip("/"))))
+
+    def is_among(self, method: str, patterns: tuple[str, ...]) -> bool:
         paths = (self.endpoint, f"/v1{self.endpoint}", self.path, self.written)
         names = (*paths, *(f"{method} {path}" for path in paths))
-        return any(fnmatchcase(name, pattern) for pattern in (*_SHAREABLE, *allowed) for name in names)
+        return any(fnmatchcase(name, pattern) for pattern in patterns for name in names)
 
 
 @lru_cache(maxsize=256)

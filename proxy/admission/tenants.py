@@ -3,8 +3,9 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
+from injectors.guards import GUARDS, Guards
 from injectors.tracker import Tracker
 from proxy.admission.keys import is_signed, keys_in
 from proxy.admission.limits import Limiter
@@ -24,6 +25,17 @@ class Tenant:
     settings: TenantSettings
     tracker: Tracker
     limiter: Limiter
+
+    @property
+    def guards(self) -> Guards:
+        return cast(Guards, self.tracker.injectors[GUARDS])
+
+    @property
+    def is_guarded(self) -> bool:
+        """A rule or a budget holds, so no request may reach a model unread."""
+        settings = self.settings
+        has_budget = settings.mode != "observe" and (settings.budget.steps or settings.budget.usd or settings.budgets)
+        return bool(has_budget or self.guards.enforced)
 
 
 class Tenants:

@@ -23,7 +23,7 @@ from proxy.ledger.ledger import Entry
 
 
 def call_event(part: Part) -> Call:
-    return Call(part.pairing_id, part.name, part.value, fingerprint([part.name, part.value]))
+    return Call(part.pairing_id, part.tool, part.value, fingerprint([part.name, part.value]))
 
 
 def events_of(part: Part, phrases: Phrases) -> Iterator[Event | InnerEvent]:

@@ -7,7 +7,7 @@ from msgspec import to_builtins
 from injectors.base import budget_of
 from injectors.calls import Call
 from injectors.events import RequestEnded
-from injectors.options import Budget
+from injectors.options import Budget, names_tool
 from injectors.sections import MAX_ANCESTORS, Ancestor, Goal, Handoff, Slots
 from injectors.shared_task import SharedTask, adopt, elsewhere
 from injectors.text import kept_answer, pick
@@ -77,7 +77,7 @@ def _guard_pending(state: State, calls: list[Call]) -> None:
     options = state.tracker.options
     for name, slot in options.slots.items():
         for call in calls:
-            if slot.from_arguments and slot.from_arguments.tool == call.name:
+            if slot.from_arguments and names_tool(slot.from_arguments.tool, call.name):
                 Slots(options).guard(name, pick(slot.from_arguments.path, call.arguments), state.view)
 
 

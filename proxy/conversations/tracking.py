@@ -63,8 +63,8 @@ class Tracked(Struct, frozen=True, kw_only=True):
     sharing: Sharing | None
 
 
-def track(request: ModelRequest, lineage: Lineage, carried: Carried, tracker: Tracker, now: float) -> Tracked:
-    state, task = _starting_state(lineage, tracker, carried.facts, now), carried.task
+def track(request: ModelRequest, lineage: Lineage, carried: Carried, state: State, now: float) -> Tracked:
+    tracker, task = state.tracker, carried.task
     state.view.subagent = bool(request.identity.subagent)
     state.view.phrases = request.identity.phrases
     state.view.tool_schemas, state.view.recent_events = request.tool_schemas, request.recent_events
@@ -95,11 +95,11 @@ def track(request: ModelRequest, lineage: Lineage, carried: Carried, tracker: Tr
     )
 
 
-def is_long_fold(history: History, lineage: Lineage) -> bool:
+def is_long_fold(history: History, lineage: Lineage, *, from_the_start: bool = False) -> bool:
     """Whether so much of the history is new to its thread that bringing the state up to date is long work."""
-    if lineage.retry_of and not lineage.parent:
+    if lineage.retry_of and not (lineage.parent or from_the_start):
         return False
-    after = lineage.parent.after if lineage.parent else None
+    after = lineage.parent.after if lineage.parent and not from_the_start else None
     weight = 0
     for index in range(after.item + 1 if after else 0, len(history.items)):
         weight += len(history.items[index]) + _PART_BYTES * len(history.outlines[index].parts)
@@ -119,7 +119,7 @@ def _opened_with_a_temporary_message(lineage: Lineage) -> bool:
     )
 
 
-def _starting_state(lineage: Lineage, tracker: Tracker, facts: Facts, now: float) -> State:
+def starting_state(lineage: Lineage, tracker: Tracker, facts: Facts, now: float) -> State:
     if lineage.parent and _opened_with_a_temporary_message(lineage):
         state = tracker.start(facts, now)
         state.view.started_at = state_after(lineage.parent.entry, tracker, facts, now).view.started_at

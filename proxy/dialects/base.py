@@ -88,6 +88,7 @@ class CallAnswer(NamedTuple):
 
 class BegunCall(NamedTuple):
     name: str
+    is_whole: bool
     may_grow: bool = False
     """More of the name may be on its way."""
 
@@ -97,6 +98,10 @@ class Watcher(ABC):
 
     ended = False
     """The event after which a client stops reading has been seen."""
+    call_count = 0
+    """Of those that have begun."""
+    has_revised = False
+    """A call has been renamed or withdrawn. The reader clears this."""
 
     @property
     def is_whole(self) -> bool:
@@ -109,12 +114,11 @@ class Watcher(ABC):
     def body(self) -> Json: ...
 
     @abstractmethod
-    def calls(self) -> list[BegunCall]:
-        """The calls that have begun, in their order."""
+    def call(self, number: int) -> BegunCall: ...
 
     @abstractmethod
-    def whole_call(self, number: int) -> Json | None:
-        """One of `calls` as an item of history, once its arguments are whole."""
+    def whole_call(self, number: int) -> Json:
+        """A call as an item of history."""
 
     def see_text(self, data: bytes) -> None:  # noqa: B027
         """An event's data that is not a JSON object."""
@@ -175,6 +179,8 @@ class Dialect(ABC):
     """Found in every event that ends a reply, or that `is_usage_only`. Other events need not be read at once."""
     beyond_words: ClassVar[re.Pattern[bytes]]
     """Found in those too, and in every event that a guard must see or that an intact merger may hold or change."""
+    keep_alive: ClassVar[bytes] = b""
+    """Tells a client that the stream is alive, and nothing else."""
     watcher: ClassVar[type[Watcher]]
     merger: ClassVar[type[Merger]]
 
@@ -295,7 +301,7 @@ class Dialect(ABC):
     def shows_any(self, body: Json, withheld: Withheld) -> bool:
         """The reply holds a call, or lists a tool, that the client must not see."""
         calls = enumerate(self.calls_in(body))
-        return self.shows_tools(body, withheld.served) or any(withheld.hides(call.name, n) for n, call in calls)
+        return self.shows_tools(body, withheld.served) or any(withheld.hides(call.tool, n) for n, call in calls)
 
     def shows_tools(self, body: Json, ours: Collection[str]) -> bool:
         """The reply repeats the request's tools, ours among them."""
@@ -348,9 +354,9 @@ class Dialect(ABC):
         """A call can be taken out of the reply, and answered in a round of our own."""
         return self.takes_served_tools(fields)
 
-    def unremovable_call(self, reply: Json) -> str:
-        """The name of a call, in a reply or one of its events, that stands where `merge` cannot take it out."""
-        return ""
+    def unremovable_calls(self, reply: Json) -> Sequence[str]:
+        """The names of the calls, in a reply or one of its events, that stand where `merge` cannot take them out."""
+        return ()
 
     def asking_usage(self, fields: Fields) -> Fields:
         """The changes without which the reply would report no usage."""

@@ -12,6 +12,7 @@ from proxy.dialects.usage import USAGE_FIELDS, with_summed_output
 from proxy.wire.slices import Json, as_object, as_objects, as_string, decode, opens_with, raw, slice_object, write
 from proxy.wire.sse import even_if_escaped, frame
 
+_ESCAPE = re.compile(r"\\.", re.S)
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
 _TEXT_FIELDS = ("content", "refusal", *_REASONING_FIELDS)
 _KEPT_FIELDS = frozenset(("id", "model", "error", *USAGE_FIELDS))
@@ -36,14 +37,16 @@ def _separator(before: str, after: str) -> str:
     return "\n\n" if before[-1:].strip() and after[:1].strip() else ""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Call:
-    index: object
     number: int
     id: str = ""
     name: str = ""
     arguments: list[str] = field(default_factory=list)
     rest: Json = field(default_factory=dict)
+    _scanned: int = 0
+    _depth: int = 0
+    _in_string: bool = False
 
     def is_followed_by(self, call_id: str, name: str, arguments: str) -> bool:
         """A delta with these begins another call. Providers leave out the index, always send 0, or repeat one id."""
@@ -56,14 +59,19 @@ class _Call:
         self.name += "" if name == self.name else name
         if arguments:
             self.arguments.append(arguments)
-        self.rest |= {key: value for key, value in rest.items() if value}
+        if rest:
+            self.rest |= {key: value for key, value in rest.items() if value}
 
-    @property
     def has_closed_its_arguments(self) -> bool:
         """Nothing in this format says that a call is over, but a JSON object is over at its last brace."""
         if self.rest.get("type") == "custom" or not "".join(self.arguments[-2:]).rstrip().endswith("}"):
             return False
-        return isinstance(parse_arguments("".join(self.arguments)), dict)
+        if self.arguments[-1].rstrip().endswith("}"):  # So no escape is cut in two.
+            pieces = _ESCAPE.sub("", "".join(self.arguments[self._scanned :])).split('"')
+            outside = "".join(pieces[self._in_string :: 2])
+            self._scanned, self._in_string = len(self.arguments), self._in_string == bool(len(pieces) % 2)
+            self._depth += outside.count("{") - outside.count("}")
+        return not self._depth and isinstance(parse_arguments("".join(self.arguments)), dict)
 
     def whole(self) -> Json:
         if self.rest.get("type") == "custom":
@@ -81,6 +89,8 @@ class ChatWatcher(Watcher):
         self._texts: dict[str, list[str]] = {}
         self._lists: dict[str, list[Any]] = {}
         self._calls: list[_Call] = []
+        self._latest: dict[str, _Call] = {}
+        """By index. A delta without one belongs to the last call."""
         self._finish_reason: object = None
         self._is_finishing = False
 
@@ -113,14 +123,12 @@ class ChatWatcher(Watcher):
             message["tool_calls"] = [call.whole() for call in self._calls]
         return self._body | {"choices": [{"index": 0, "message": message, "finish_reason": self._finish_reason}]}
 
-    def calls(self) -> list[BegunCall]:
-        is_over = self._is_finishing or self.ended
-        return [BegunCall(call.name, not (call.arguments or is_over)) for call in self._calls]
+    def call(self, number: int) -> BegunCall:
+        call, is_over = self._calls[number], self._is_finishing or self.ended
+        return BegunCall(call.name, is_over or call.has_closed_its_arguments(), not (call.arguments or is_over))
 
-    def whole_call(self, number: int) -> Json | None:
-        call = self._calls[number]
-        is_whole = self._is_finishing or self.ended or call.has_closed_its_arguments
-        return {"role": "assistant", "tool_calls": [call.whole()]} if is_whole else None
+    def whole_call(self, number: int) -> Json:
+        return {"role": "assistant", "tool_calls": [self._calls[number].whole()]}
 
     def _add_delta(self, delta: Json) -> None:
         for key, value in delta.items():
@@ -143,9 +151,13 @@ class ChatWatcher(Watcher):
         index, call_id, name = delta.get("index"), as_string(delta.get("id")), as_string(called.get("name"))
         arguments = called.get("arguments") or called.get("input") or ""
         text = arguments if isinstance(arguments, str) else write(arguments).decode()
-        call = next((call for call in reversed(self._calls) if index is None or call.index == index), None)
+        call = self._latest.get(str(index))
         if call is None or call.is_followed_by(call_id, name, text):
-            self._calls.append(call := _Call(index, len(self._calls)))
+            self._calls.append(call := _Call(self.call_count))
+            self._latest[str(index)] = self._latest[str(None)] = call
+            self.call_count += 1
+        elif name and name != call.name:
+            self.has_revised = True
         call.add(call_id, name, text, without(delta, "index", "id", "function", "custom"))
         return call
 
@@ -154,7 +166,7 @@ class ChatMerger(Merger):
     def __init__(self, withheld: Withheld) -> None:
         super().__init__(withheld)
         self._id: object = None
-        self._shown: list[_Call] = []
+        self._shown: dict[_Call, int] = {}
         self._waiting: list[_Call] = []
         """A call whose name may yet grow into one of ours, and those after it, so that their order holds."""
         self._envelope: Json = {}
@@ -227,14 +239,13 @@ class ChatMerger(Merger):
     def _visible_calls(self, touched: list[tuple[_Call, Json]], is_closing: bool) -> list[Json]:
         calls = []
         for call, piece in touched:
-            known = next((number for number, shown in enumerate(self._shown) if shown is call), None)
-            if known is not None:
-                calls.append(piece | {"index": known})
+            if call in self._shown:
+                calls.append(piece | {"index": self._shown[call]})
             elif self.intact and not self.withheld.hides(call.name, call.number) and not self._may_become_ours(call):
                 calls.append(self._show(call, piece))
             else:
                 self.intact = False
-                if not any(call is each for each in self._waiting):
+                if call not in self._waiting:
                     self._waiting.append(call)
         return calls + self._released(is_closing)
 
@@ -252,8 +263,7 @@ class ChatMerger(Merger):
         return is_open and any(name.startswith(call.name) for name in self.withheld.served)
 
     def _show(self, call: _Call, piece: Json) -> Json:
-        self._shown.append(call)
-        return piece | {"index": len(self._shown) - 1}
+        return piece | {"index": self._shown.setdefault(call, len(self._shown))}
 
 
 def _join_fragments(fragments: Iterable[Any]) -> list[Any]:
@@ -294,6 +304,7 @@ class Chat(Dialect):
     paths = {"/chat/completions": "generate"}
     notable = re.compile(rb'\[DONE]|"usage"\s*:\s*[^n\s]')
     beyond_words = even_if_escaped(rb'\[DONE]|(?:tool_calls|function_call|finish_reason|usage)(?!"\s*:\s*null)')
+    keep_alive = b": keep-alive\n\n"
     watcher = ChatWatcher
     merger = ChatMerger
 
@@ -370,10 +381,15 @@ class Chat(Dialect):
     def takes_served_tools(self, fields: Fields) -> bool:
         return "functions" not in fields and ("n" not in fields or decode(fields["n"]) in (None, 1))
 
-    def unremovable_call(self, reply: Json) -> str:
-        choice = first_choice(reply)
-        message = as_object(choice.get("delta") or choice.get("message"))
-        return as_string(as_object(message.get("function_call")).get("name"))
+    def unremovable_calls(self, reply: Json) -> Sequence[str]:
+        calls, first = [], first_choice(reply)
+        for choice in as_objects(reply.get("choices")):
+            message = as_object(choice.get("delta") or choice.get("message"))
+            if old := message.get("function_call"):
+                calls.append({"function": old})
+            if choice is not first:
+                calls += as_objects(message.get("tool_calls"))
+        return [name for call in calls if (name := _call(call).name)] if calls else ()
 
     def asking_usage(self, fields: Fields) -> Fields:
         if not self.streams(fields):

@@ -81,6 +81,7 @@ class GeminiWatcher(Watcher):
         self._candidate: Json = {}
         self._runs: list[list[Json]] = []
         """The parts. Pieces of one text share a run; a signed part is never joined to another."""
+        self._calls: list[Json] = []
 
     @property
     def is_whole(self) -> bool:
@@ -95,6 +96,8 @@ class GeminiWatcher(Watcher):
                 self._runs[-1].append(part)
             else:
                 self._runs.append([part])
+                self._calls += [part] if called(part) else []
+        self.call_count = len(self._calls)
 
     def body(self) -> Json:
         if not self._candidate:
@@ -102,14 +105,11 @@ class GeminiWatcher(Watcher):
         parts = [run[0] | {"text": "".join(p["text"] for p in run)} if run[1:] else run[0] for run in self._runs]
         return self._body | {"candidates": [self._candidate | {"content": {"role": "model", "parts": parts}}]}
 
-    def calls(self) -> list[BegunCall]:
-        return [BegunCall(called(part)) for part in self._call_parts()]
+    def call(self, number: int) -> BegunCall:
+        return BegunCall(called(self._calls[number]), is_whole=True)
 
-    def whole_call(self, number: int) -> Json | None:
-        return {"role": "model", "parts": [self._call_parts()[number]]}
-
-    def _call_parts(self) -> list[Json]:
-        return [run[0] for run in self._runs if called(run[0])]
+    def whole_call(self, number: int) -> Json:
+        return {"role": "model", "parts": [self._calls[number]]}
 
 
 class CallFilter:
@@ -266,6 +266,12 @@ class Gemini(Dialect):
     def takes_guards(self, fields: Fields) -> bool:
         has_one_candidate = member(_setting(fields, "generationConfig"), "candidateCount") in (None, 0, 1)
         return has_one_candidate and not member(_calling(fields), "streamFunctionCallArguments")
+
+    def unremovable_calls(self, reply: Json) -> Sequence[str]:
+        first = first_candidate(reply)
+        others = (each for each in as_objects(reply.get("candidates")) if each is not first)
+        parts = (part for each in others for part in as_objects(as_object(each.get("content")).get("parts")))
+        return [name for part in parts if (name := called(part))]
 
     def without_tools(self, fields: Fields, names: Collection[str]) -> Fields:
         tools, functions_left = [], 0

@@ -95,6 +95,7 @@ class MessagesWatcher(Watcher):
         self._body: Json = {}
         self._usage: Json = {}
         self._blocks: dict[int, _Block] = {}
+        self._calls: list[_Block] = []
 
     def see(self, event: Json) -> None:
         kind, delta = event.get("type"), as_object(event.get("delta"))
@@ -104,7 +105,7 @@ class MessagesWatcher(Watcher):
         elif kind == "content_block_start":
             self._start_block(_index(event), as_object(event.get("content_block")))
         elif _is_withdrawn(event):
-            self._blocks.pop(_index(event), None)
+            self._withdraw(_index(event))
         elif kind == "content_block_stop":
             self._blocks.get(_index(event), _Block({})).has_stopped = True
         elif kind == "message_start":
@@ -120,24 +121,30 @@ class MessagesWatcher(Watcher):
     def body(self) -> Json:
         return self._body | {"content": [block.whole() for block in self._blocks.values()], "usage": self._usage}
 
-    def calls(self) -> list[BegunCall]:
-        return [BegunCall(as_string(block.fields.get("name"))) for block in self._call_blocks()]
+    def call(self, number: int) -> BegunCall:
+        block = self._calls[number]
+        return BegunCall(as_string(block.fields.get("name")), block.has_stopped)
 
-    def whole_call(self, number: int) -> Json | None:
-        block = self._call_blocks()[number]
-        return {"role": "assistant", "content": [block.whole()]} if block.has_stopped else None
+    def whole_call(self, number: int) -> Json:
+        return {"role": "assistant", "content": [self._calls[number].whole()]}
 
-    def _call_blocks(self) -> list[_Block]:
-        return [block for block in self._blocks.values() if _name_of_call(block.fields) is not None]
+    def _withdraw(self, index: int) -> None:
+        withdrawn = self._blocks.pop(index, None)
+        self._calls = [block for block in self._calls if block is not withdrawn]
+        self.call_count, self.has_revised = len(self._calls), True
 
     def _start_message(self, message: Json) -> None:
         """A reply that goes on with a running program can have whole blocks here."""
         self._body, self._usage = dict(message), dict(as_object(message.get("usage")))
         for index, block in enumerate(as_objects(message.get("content"))):
-            self._blocks[index] = _Block(dict(block), has_stopped=True)
+            self._start_block(index, block)
+            self._blocks[index].has_stopped = True
 
     def _start_block(self, index: int, block: Json) -> None:
         self._blocks[index] = _Block(dict(block))
+        if _name_of_call(block) is not None:
+            self._calls.append(self._blocks[index])
+            self.call_count += 1
         if block.get("type") == "fallback" and (model := as_object(block.get("to")).get("model")):
             self._body["model"] = model
 
@@ -226,6 +233,7 @@ class Messages(Dialect):
     takes_cache_key = False
     notable = re.compile(rb'"message_stop"|"error"')
     beyond_words = even_if_escaped(rb'message_|content_block_st|partial_json|"error"')
+    keep_alive = frame({"type": "ping"}, "ping")
     watcher = MessagesWatcher
     merger = MessagesMerger
 

@@ -50,6 +50,8 @@ class Part(Struct, gc=False):
     # The rest never reach the chain hash.
     given_id: str = ""
     """Gemini's optional id. Clients invent and drop it, so there `id` holds the function's name instead."""
+    namespace: str = ""
+    """In Responses, the group that a called tool is in, such as its MCP server."""
     item_type: str = ""
     """The type of a call in Responses, which decides the type of its result."""
     says_failed: bool = False
@@ -70,6 +72,10 @@ class Part(Struct, gc=False):
     """What can be read of that message."""
 
     @property
+    def tool(self) -> str:
+        return with_namespace(self.name, self.namespace)
+
+    @property
     def pairing_id(self) -> str:
         """What pairs a result with its call."""
         return self.given_id or self.id
@@ -86,6 +92,11 @@ class Message(Struct, gc=False):
     markers: tuple[Json, ...] = ()
     """Its explicit cache markers."""
     marked_indexes: tuple[int, ...] = ()
+
+
+def with_namespace(name: str, namespace: str) -> str:
+    """A tool's name as rules and the block know it. `functions` is the namespace of tools that have none."""
+    return name if namespace in ("", "functions") else f"{namespace.rstrip('_')}__{name}"
 
 
 def fingerprint(value: Any) -> str:

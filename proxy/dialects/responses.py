@@ -26,6 +26,7 @@ from proxy.dialects.parts import (
     parse_arguments,
     plain_part,
     result_part,
+    with_namespace,
     without,
 )
 from proxy.dialects.usage import with_summed_output
@@ -71,6 +72,10 @@ def _name_of_call(item: Json) -> str | None:
     """None unless the item is a call for the client to make."""
     if (kind := as_string(item.get("type"))) not in _CALLS:
         return None
+    return with_namespace(_bare_name(item, kind), as_string(item.get("namespace")))
+
+
+def _bare_name(item: Json, kind: str) -> str:
     return as_string(item.get("name")) or kind.removesuffix("_call")
 
 
@@ -91,8 +96,7 @@ class ResponsesWatcher(Watcher):
     def __init__(self) -> None:
         self._body: Json = {}
         self._items: list[Json] = []
-        self._calls: list[tuple[Json, bool]] = []
-        """Each call's item, and whether that is done."""
+        self._calls: list[tuple[Json, BegunCall]] = []
         self._call_numbers: dict[str, int] = {}
 
     def see(self, event: Json) -> None:
@@ -112,24 +116,20 @@ class ResponsesWatcher(Watcher):
         # Some servers leave the items out of the last event.
         return self._body | {"output": as_objects(self._body.get("output")) or self._items}
 
-    def calls(self) -> list[BegunCall]:
-        return [
-            BegunCall("", True) if _awaits_name(item, is_done) else BegunCall(_name_of_call(item) or "")
-            for item, is_done in self._calls
-        ]
+    def call(self, number: int) -> BegunCall:
+        return self._calls[number][1]
 
-    def whole_call(self, number: int) -> Json | None:
-        item, is_done = self._calls[number]
-        return item if is_done else None
+    def whole_call(self, number: int) -> Json:
+        return self._calls[number][0]
 
     def _note_call(self, item: Json, keys: list[str], is_done: bool) -> None:
         number = next((self._call_numbers[key] for key in keys if key in self._call_numbers), len(self._calls))
         self._call_numbers |= dict.fromkeys(keys, number)
-        self._calls[number : number + 1] = [(item, is_done)]
-
-
-def _awaits_name(item: Json, is_done: bool) -> bool:
-    return item["type"] == "function_call" and not item.get("name") and not is_done
+        awaits_name = item["type"] == "function_call" and not item.get("name") and not is_done
+        call = BegunCall(_name_of_call(item) or "", is_done, awaits_name)
+        self.has_revised |= number < self.call_count and self.call(number).name != call.name
+        self._calls[number : number + 1] = [(item, call)]
+        self.call_count = len(self._calls)
 
 
 class ResponsesMerger(Merger):
@@ -210,6 +210,7 @@ class Responses(Dialect):
     takes_markers = False
     notable = re.compile(rb'"response\.(?:completed|incomplete|failed)"|"error"')
     beyond_words = even_if_escaped(rb'"item"|"response(?:"|\.completed|\.incomplete|\.failed)|"error"')
+    keep_alive = frame({"type": "keepalive"}, "keepalive")  # As OpenAI's own. Codex's idle timer ignores comments.
     watcher = ResponsesWatcher
     merger = ResponsesMerger
 
@@ -225,8 +226,8 @@ class Responses(Dialect):
                 plain_part(part, content_index) for content_index, part in enumerate(as_parts(item.get("content")))
             ]
             return Message("model" if role == "assistant" else "user" if role == "user" else "system", parts)
-        if (name := _name_of_call(item)) is not None:
-            return Message("model", [_call(item, kind, name)])
+        if kind in _CALLS:
+            return Message("model", [_call(item, kind)])
         if kind.endswith("_call_output"):
             return Message("user", [_result(item, kind)])
         if kind == "reasoning":
@@ -310,13 +311,14 @@ def _message(role: str, text: str) -> Raw:
     return raw({"type": "message", "role": role, "content": [{"type": "input_text", "text": text}]})
 
 
-def _call(item: Json, kind: str, name: str) -> Part:
+def _call(item: Json, kind: str) -> Part:
     if kind == "function_call":
         arguments = parse_arguments(item.get("arguments"))
     else:
         arguments = item.get("input") or item.get("action") or item.get("actions") or item.get("operation") or {}
-    call_id, holds_turn = as_string(item.get("call_id")), _is_programs(item)
-    return Part("call", id=call_id, name=name, value=arguments, holds_turn=holds_turn, item_type=kind)
+    call = Part("call", id=as_string(item.get("call_id")), name=_bare_name(item, kind), value=arguments, item_type=kind)
+    call.namespace, call.holds_turn = as_string(item.get("namespace")), _is_programs(item)
+    return call
 
 
 def _answer(answer: CallAnswer) -> Json:

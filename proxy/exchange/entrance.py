@@ -11,6 +11,7 @@ from proxy.admission.tenants import Admitted, admit
 from proxy.config.tenant import GOOGLE_KEY_HEADER
 from proxy.dialects.base import THREAD_NOT_FOUND
 from proxy.exchange.exchange import handle
+from proxy.exchange.guards.guard import cannot_guard
 from proxy.exchange.report import Report
 from proxy.runtime import Runtime
 from proxy.transport.client import ClientConnection, HungUpError, RefusalError
@@ -94,7 +95,12 @@ async def _send_on(admitted: Admitted, runtime: Runtime, report: Report) -> Resp
 
 async def _pass_through(admitted: Admitted, runtime: Runtime, report: Report) -> None:
     """Relays a request that we do not read: it is not one to a model, its format is none of ours, or it is signed."""
-    client, response = admitted.client, await _send_on(admitted, runtime, report)
+    client, route, tenant = admitted
+    is_open = route.is_among(client.method, tenant.settings.allow_routes)
+    if route.reaches_a_model(client.method) and tenant.is_guarded and not is_open:
+        cure = f'send it in an API that agentbar reads, or let it pass with allow_routes = ["POST {route.written}"]'
+        raise cannot_guard(400, f"this request could only be relayed; {cure}")
+    response = await _send_on(admitted, runtime, report)
     client.share.give_back()
     with closing(response):
         await client.start(response.status, reply_headers(response))

@@ -13,9 +13,10 @@ from proxy.conversations.identity import Identity, bad_header, identify
 from proxy.conversations.lineage import NewIds, trace
 from proxy.conversations.lookup import load_carried, look_up
 from proxy.conversations.request import InPath, ModelRequest
-from proxy.conversations.tracking import is_long_fold, track
-from proxy.exchange.guards.budget import Meter, refuse_uncharged
-from proxy.exchange.guards.guard import Guard, log_unmatched_paths, refuse_unread
+from proxy.conversations.tracking import is_long_fold, starting_state, track
+from proxy.exchange.guards.budget import Meter
+from proxy.exchange.guards.guard import Guard, cannot_guard
+from proxy.exchange.guards.idle_rules import log_idle_rules
 from proxy.exchange.recording import record
 from proxy.exchange.report import Report
 from proxy.exchange.send_loop import SendLoop
@@ -50,9 +51,8 @@ async def handle(admitted: Admitted, runtime: Runtime, report: Report) -> None:
             )
     if plan:
         guard = Guard.of(plan, ledger, report.notify)
-    elif admitted.route.purpose == "generate":
-        refuse_unread(tenant.settings)
-        refuse_uncharged(tenant.settings)
+    elif admitted.route.purpose == "generate" and tenant.is_guarded:
+        raise cannot_guard(400, "the request could not be read; see X-Agentbar-Result")
     loop = SendLoop(admitted, target, body, plan, guard, ledger, runtime, report)
     body, request, plan = b"", None, None  # A stream can be long, and the loop lets go of them when it can.
     with closing(loop):
@@ -85,11 +85,11 @@ async def _inputs(
     lineage = trace(request, await look_up(request, ledger), ids, now)
     refuse_unknown_thread(request, lineage, tenant.settings)
     carried = await load_carried(request, lineage, ledger, tenant.settings, tenant.tracker, now)
-    tracked = await runtime.long_work.run(
-        partial(track, request, lineage, carried, tenant.tracker, now), is_long=is_long_fold(request.history, lineage)
-    )
+    state = starting_state(lineage, tenant.tracker, carried.facts, now)
+    is_long = is_long_fold(request.history, lineage, from_the_start=state.lacks_slices)
+    tracked = await runtime.long_work.run(partial(track, request, lineage, carried, state, now), is_long=is_long)
     view = tracked.state.view
-    log_unmatched_paths(tenant.name, view)
+    log_idle_rules(tenant, request, view)
     view.spending = await meter.admit(request, lineage, view, now)
     return Inputs(
         request=request,

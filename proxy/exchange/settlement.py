@@ -228,7 +228,10 @@ def _stored_calls(sent: SentAttempt, parts: list[Part]) -> list[Call]:
     slots = sent.settings.slots.values() if sent.is_stored else ()
     feeding = {slot.from_arguments.tool for slot in slots if slot.from_arguments}
     calls = (call_event(part) for part in parts if part.kind == "call")
-    return [call if call.name in feeding else storable(with_rule_values(call, sent.settings)) for call in calls]
+    return [
+        call if sent.settings.as_written(call.name) in feeding else storable(with_rule_values(call, sent.settings))
+        for call in calls
+    ]
 
 
 def _evidence(sent: SentAttempt, reply: Reply, parts: list[Part], stats: RequestStats) -> ModelTraits:

@@ -114,7 +114,7 @@ async def test_an_event_of_words_alone_means_nothing_to_a_guard_or_a_merger(worl
     watcher, merger, words = agent.reader.watcher(), agent.reader.merger(Withheld()), 0
 
     def calls():
-        return [(call, watcher.whole_call(number)) for number, call in enumerate(watcher.calls())]
+        return [(watcher.call(number), watcher.whole_call(number)) for number in range(watcher.call_count)]
 
     for sent in events:
         before, event = calls(), decode_object(data_of(sent))

@@ -33,7 +33,11 @@ async def test_the_model_is_told_why_and_the_client_sees_only_what_follows(world
     await agent.send(calling(("phone", {"n": "SECOND"}), text="Once more."), calling("email", text="Then by mail."))
     assert got(agent) == ["email"] and "SECOND" not in agent.response.text and "Once more." in str(agent.history)
     assert "limit of 1 is used up" in refusals(asked_again := w.seen[-1])[0]
-    assert (await agent.state())["refused"] == [{"tool": "phone", "rule": "limits", "step": 2}]
+    [refusal] = (await agent.state())["refused"]
+    assert refusal.pop("reason").startswith("Its limit of 1") and json.loads(refusal.pop("arguments")) == {
+        "n": "SECOND"
+    }
+    assert refusal == {"tool": "phone", "rule": "limits", "step": 2}
     await agent.results("sent").send()
     assert extends(w.seen[-1], asked_again) and await agent.counts() == {"phone": 1, "email": 1}
 
@@ -142,3 +146,34 @@ async def test_stats_count_refusals_and_violations_by_rule(world):
     await agent.results("done").send()
     stats = await w.get("stats")
     assert (stats["refused"], stats["violations"]) == ({"limits": 1}, {"requires": 1})
+
+
+@streamed_and_not
+async def test_refusals_change_nothing_that_claudes_cache_depends_on(world, stream):
+    agent = await having_phoned(w := world(**ONE_CALL), "messages", model="claude-opus-5-5", stream=stream)
+    await agent.send(*[calling("phone")] * MAX_HIDDEN_ROUNDS, calling("email"))
+    assert got(agent) == ["email"] and all(map(extends, w.seen[1:], w.seen))
+    assert all(seen.body["tools"] == w.seen[0].body["tools"] and "tool_choice" not in seen.body for seen in w.seen)
+
+
+async def test_a_shell_is_never_taken_away(world):
+    agent = start(w := world(enforce=["limits"], tools={"sh": {"limit": 1, "per": "cmd"}}), tools=("sh", "email"))
+    await agent.step("sh", {"cmd": "make"})
+    await agent.send(*[calling(("sh", {"cmd": "make"}))] * 2, calling(("sh", {"cmd": "ls"})))
+    assert may_call(w.seen[-1], "sh") and got(agent) == ["sh"]
+
+
+RELAYED = ["/v1beta/interactions", "/v1/completions", "/v1/messages/batches", "/model/m/converse", "/api/chat"]
+
+
+@pytest.mark.parametrize("path", RELAYED)
+@pytest.mark.parametrize("settings", [ONE_CALL, {"budget": {"steps": 5}}], ids=["rule", "budget"])
+async def test_model_traffic_that_is_only_relayed_is_refused_unless_opened(world, path, settings):
+    closed = await world(**settings).http.post(path, json={"model": "m"})
+    assert closed.status_code == 400 and f'allow_routes = [\\"POST {path}\\"]' in closed.text
+    for lenient in ({"allow_routes": [f"POST {path}"]}, {"mode": "observe"}):
+        assert "allow_routes" not in (await world(**settings, **lenient).http.post(path, json={"model": "m"})).text
+
+
+async def test_traffic_that_makes_no_model_write_passes_a_guard(world):
+    assert "allow_routes" not in (await world(**ONE_CALL).http.post("/v1/embeddings", json={"model": "m"})).text

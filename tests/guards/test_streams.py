@@ -6,6 +6,7 @@ import json
 import httpx
 import pytest
 
+from proxy.dialects import CHAT
 from proxy.simulator.provider import Answer
 from proxy.wire.sse import frame
 from tests.guards.desk import CANCELLING, ONE_CALL, calling, even_if_cut, got, start
@@ -144,3 +145,42 @@ async def test_a_whole_reply_gets_no_call_through_in_the_old_field(world, monkey
     monkeypatch.setattr(w.provider, "answer", lambda *_: Answer(200, "application/json", [json.dumps(reply).encode()]))
     response = await agent.send()
     assert (response.status_code, response.json()["error"]["code"]) == (502, "cannot_guard")
+
+
+@pytest.mark.parametrize(("name", "passes"), [("cancel_booking", False), ("email", True)])
+@pytest.mark.parametrize("place", ["second choice", "second choice without an index", "stream", "candidate"])
+async def test_no_guarded_call_gets_through_outside_the_first_choice(world, monkeypatch, place, name, passes):
+    calls = {"tool_calls": [{"id": "c", "function": {"name": name, "arguments": '{"booking": "Z9"}'}}]}
+    parts = [{"functionCall": {"name": name, "args": {"booking": "Z9"}}}]
+    reply = {
+        "second choice": {"choices": [{"index": 0, "message": {}}, {"index": 1, "message": calls}]},
+        "second choice without an index": {"choices": [{"message": {}}, {"message": calls}]},
+        "stream": {"choices": [{"index": 1, "delta": calls}]},
+        "candidate": {"candidates": [{"content": {}}, {"index": 1, "content": {"parts": parts}}]},
+    }[place]
+    agent = start(w := world(**CANCELLING), "gemini" if place == "candidate" else "chat", stream=place == "stream")
+    whole = Answer(200, "application/json", [json.dumps(reply).encode()])
+    answer = Answer(200, "text/event-stream", [frame(reply), *FINISH]) if place == "stream" else whole
+    monkeypatch.setattr(w.provider, "answer", lambda *_: answer)
+    received = await even_if_cut(w, agent)
+    assert (b"Z9" in received, b"cannot_guard" in received or b"second choice" in received) == (passes, not passes)
+
+
+@pytest.mark.parametrize("dialect", ["chat", "messages", "responses"])
+async def test_a_stream_is_kept_alive_while_a_call_is_held(world, monkeypatch, dialect):
+    monkeypatch.setattr("proxy.exchange.guards.gate.KEEP_ALIVE_SECONDS", 0)
+    agent = start(world(**ONE_CALL), dialect, stream=True)
+    await agent.send(calling(("phone", {"words": "many " * 40})))
+    assert agent.response.content.partition(b"many")[0].count(agent.reader.keep_alive) > 10
+    assert [call.value for call in agent.calls] == [{"words": "many " * 40}]
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 7])
+def test_a_call_is_whole_only_at_its_last_brace(size):
+    arguments = {"a": 'x\\"} {', "b": [{"c": {}}, {"d": "}\\"}], "e": "}"}
+    text = json.dumps(arguments)
+    watcher, wholes = CHAT.watcher(), []
+    for at in range(0, len(text), size):
+        watcher.see(json.loads(piece(0, "" if at else "phone", text[at : at + size])[6:]))
+        wholes.append(watcher.call(0).is_whole)
+    assert wholes == [False] * (len(wholes) - 1) + [True]

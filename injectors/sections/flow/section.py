@@ -121,13 +121,14 @@ class Flow(Injector[FlowRuns]):
 
     def _read_call(self, mine: FlowRuns, result: Result, view: View) -> None:
         call, flows = result.call, self.options.flows
-        begun = {name: self.run_of(mine, name, call, view) for name in flows if call.name in flows[name].tools}
-        if not (owner := self._owner(mine, begun, call.name, view)):
+        tool = self.options.as_written(call.name)
+        begun = {name: self.run_of(mine, name, call, view) for name in flows if tool in flows[name].tools}
+        if not (owner := self._owner(mine, begun, tool, view)):
             return
         self._credit(self._run_to_credit(mine, owner, call, view), result, view)
         # The other flows with this tool are credited too, or they could never pass their step for it.
         for name, run in begun.items():
-            if name != owner and (run or call.name in flows[name].starts_on):
+            if name != owner and (run or tool in flows[name].starts_on):
                 other = run or mine.add_aside(name, self.key_for(name, call, view))
                 self._credit(other, result, view, only_its_next_step=True)
 
@@ -149,7 +150,7 @@ class Flow(Injector[FlowRuns]):
             if current and named not in ("", current):  # A refund of one order does not settle another.
                 return mine.add_aside(name, named)
             return self._activate(mine, name, view, named)
-        if call.name not in flow.starts_on or not self._is_over(active, view):
+        if self.options.as_written(call.name) not in flow.starts_on or not self._is_over(active, view):
             return self._activate(mine, name, view)
         if active and not mine.find(name, call.digest[:12]):
             self._forget_answers(name, call, view)
@@ -161,11 +162,11 @@ class Flow(Injector[FlowRuns]):
         for name in self.options.flows[flow].slots & slots.keys():
             options, slot = self.options.slot(name), slots[name]
             is_an_answer = options.set_by or (slot.source == "user" and answer_in(slot.value) is not None)
-            if is_an_answer and not options.shared and call.name not in options.filled_by:
+            if is_an_answer and not options.shared and self.options.as_written(call.name) not in options.filled_by:
                 del slots[name]
 
     def _credit(self, run: FlowRun, result: Result, view: View, *, only_its_next_step: bool = False) -> None:
-        tool, flow = result.call.name, self.options.flows[run.flow]
+        tool, flow = self.options.as_written(result.call.name), self.options.flows[run.flow]
         run.last_action = f"{tool} {self._ending(result)}"
         if tool in flow.starts_on:
             run.cancelled = run.dropped = False

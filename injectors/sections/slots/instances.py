@@ -33,9 +33,9 @@ def keys_named_by(call: Call, options: StatusOptions) -> Keys:
     for flow in options.flows.values():
         if not flow.key or not isinstance(call.arguments, dict):
             continue
-        slot = options.slot(flow.key)
-        paths = [step.key_path for step in flow.steps if step.tool == call.name and step.key_path]
-        if slot.from_arguments and call.name in (*flow.tools, slot.from_arguments.tool):
+        slot, tool = options.slot(flow.key), options.as_written(call.name)
+        paths = [step.key_path for step in flow.steps if step.tool == tool and step.key_path]
+        if slot.from_arguments and tool in (*flow.tools, slot.from_arguments.tool):
             paths.append(slot.from_arguments.path)
         candidates = [*(pick(path, call.arguments) for path in paths), call.arguments.get(flow.key)]
         if (value := next((each for each in candidates if each is not None), None)) is not None:

@@ -136,7 +136,7 @@ class Slots(Injector[SlotValues]):
             self.guard(name, value, view)
         said, found = conforming(self.options, given), conforming(self.options, results)
         made = {key: found[key] for key in self.options.flow_keys if found.get(key) is not None}
-        self._take_keys(mine, said, about, result.call.name, view)
+        self._take_keys(mine, said, about, self.options.as_written(result.call.name), view)
         self.assign(mine, made, "tool", view, about)
         about |= made
         existing = self.visible(mine, about)
@@ -148,7 +148,9 @@ class Slots(Injector[SlotValues]):
             # Otherwise the result describes something other than what the slots hold.
             self.assign(mine, without_refused(self.options, found), "tool", view, about)
             for name in () if result.is_declined else said:
-                existing[name].lookup_failed = safe_name(result.call.name) if result.failed else ""
+                existing[name].lookup_failed = (
+                    safe_name(self.options.as_written(result.call.name)) if result.failed else ""
+                )
 
     def _take_keys(self, mine: SlotValues, said: dict[str, Any], about: Keys, tool: str, view: View) -> None:
         """Makes current the instance that a call looks up, unless the app or a tool has chosen one."""

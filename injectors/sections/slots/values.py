@@ -74,13 +74,13 @@ def _member(value: Any, members: tuple[Any, ...]) -> Any:
 def in_arguments(options: StatusOptions, call: Call) -> dict[str, Any]:
     given = {}
     for name, slot in options.slots.items():
-        if slot.from_arguments and slot.from_arguments.tool == call.name:
+        if slot.from_arguments and slot.from_arguments.tool == options.as_written(call.name):
             given[name] = pick(slot.from_arguments.path, call.arguments)
     return {name: value for name, value in given.items() if value is not None}
 
 
 def in_result(options: StatusOptions, result: Result) -> dict[str, Any]:
-    tool, found = result.call.name, {}
+    tool, found = options.as_written(result.call.name), {}
     for name, slot in options.slots.items():
         if slot.from_result and slot.from_result.tool == tool:
             picked = (pick(slot.from_result.path, layer) for layer in result.values)

@@ -20,8 +20,8 @@ export function rulesCard({ refused, violations }) {
 export function breachesCard({ refused = [], violations = [] }) {
   const rows = [...refused.map((call) => ({ ...call, isRefused: true })), ...violations];
   const columns = [
-    ["Call", ({ tool }) => code(tool)],
-    ["Rule", ({ rule }) => rule],
+    ["Call", ({ tool, arguments: given }) => code(given ? `${tool} ${given}` : tool)],
+    ["Rule", ({ rule, reason }) => (reason ? [rule, muted(reason)] : rule)],
     ["Outcome", ({ isRefused }) => (isRefused ? badge("refused", "alarm") : badge("violation", "warning"))],
     ["Step", ({ step }) => count(step), "figure"],
   ];

@@ -6,8 +6,10 @@ from typing import Self
 
 from msgspec import Raw
 
+from injectors.clients import script_tool_of
 from injectors.guards import Guards, Objection
 from injectors.served import RECALL, ServedResult, serve, specs_for
+from injectors.text import conceal, safe_name
 from proxy.conversations.events import call_event
 from proxy.dialects.base import CallAnswer, ContentIndex, Fields, Withheld
 from proxy.dialects.parts import Part
@@ -23,6 +25,7 @@ from proxy.wire.slices import Json, raw, slice_array, write
 
 MAX_HIDDEN_ROUNDS = 4
 _REFUSALS_BEFORE_TAKING_AWAY = 2
+_QUOTED_CHARS = 160
 _UNAVAILABLE = ServedResult("Error: this tool is not available now; carry on without it. Nothing was changed.", True)
 _HELD = ServedResult("Error: no result can be recalled in this conversation; make the original call again.", True)
 
@@ -57,6 +60,8 @@ class HiddenRounds(FollowUp):
         self._is_bound = plan.policy.binds
         self._refusing_rounds: Counter[str] = Counter()
         """By tool, the rounds in which a call of it was refused."""
+        self._shells: set[str] = set()
+        """Those of them that run commands or scripts. One refused command says nothing of the next."""
         self._other_ways: list[Outgoing] = []
         """To ask for the round under way, should the upstream not take its restriction."""
         self._last_words = ""
@@ -81,7 +86,7 @@ class HiddenRounds(FollowUp):
         if not leaves_client_nothing or body.get("error"):
             return None
         if self._count == MAX_HIDDEN_ROUNDS or (self._guard and self._guard.is_out_of_budget):
-            if objections:
+            if self._refusing_rounds:
                 self._end_in_words()
             return None
         self._count += 1
@@ -143,7 +148,7 @@ class HiddenRounds(FollowUp):
         """Makes the results that are ours to give. True if there are some, and nothing for the client to answer."""
         calls, answers = [part for part in parts if part.kind == "call"], []
         for number, call in enumerate(calls):
-            if number in objections or call.name in self._ours:
+            if number in objections or call.tool in self._ours:
                 answer = self._refuse(call, objections[number]) if number in objections else self._serve(call)
                 answers.append(CallAnswer(call, number, *answer))
         self._refusing_rounds.update({call.name for number, call in enumerate(calls) if number in objections})
@@ -152,10 +157,16 @@ class HiddenRounds(FollowUp):
         return 0 < len(answers) == len(calls) and not any(part.awaits_client for part in parts)
 
     def _refuse(self, call: Part, objection: Objection) -> ServedResult:
-        view = self._state.view
+        view, event = self._state.view, call_event(call)
+        if event.script or script_tool_of(event):
+            self._shells.add(call.name)
         if guarded := Guards.slice_in(view):
-            guarded.refuse(call.name, objection.rule, view.step)
-        return ServedResult(f"Refused: this call of {call.name} was not run. {objection.reason}", True)
+            guarded.refuse(objection.call or event, objection, view)
+        reason = objection.reason
+        if inner := objection.call:
+            arguments = conceal(inner.brief(_QUOTED_CHARS), view.secrets)
+            reason = f"None of its calls was made, because of tools.{safe_name(inner.name)}({arguments}). {reason}"
+        return ServedResult(f"Refused: this call of {call.name} was not run. {reason}", True)
 
     def _end_in_words(self) -> None:
         tools = " or ".join(sorted(self._refusing_rounds))
@@ -211,21 +222,25 @@ class HiddenRounds(FollowUp):
         return first_way
 
     def _restrictions(self, fields: Fields) -> list[Fields]:
+        # A change to Claude's `tools` or `tool_choice` voids its cache. It reads a refusal, and we can end in words.
+        if self._refusing_rounds and self._plan.policy.profile.needs_markers:
+            return [{}]
         if self._count == MAX_HIDDEN_ROUNDS:
             return _ways_to_end_rounds(fields, self._plan, has_refused=bool(self._refusing_rounds))
-        tools = [tool for tool, rounds in self._refusing_rounds.items() if rounds >= _REFUSALS_BEFORE_TAKING_AWAY]
+        tools = {tool for tool, rounds in self._refusing_rounds.items() if rounds >= _REFUSALS_BEFORE_TAKING_AWAY}
+        tools -= self._shells
         return _ways_to_forbid(tools, fields, self._plan, is_bound=self._is_bound) if tools else [{}]
 
 
 def _ways_to_forbid(tools: Collection[str], fields: Fields, plan: SendPlan, *, is_bound: bool) -> list[Fields]:
     """Changes to the request that keep the model from these tools, to be tried in order until one is accepted.
 
-    A list of allowed tools keeps the cache. Editing `tools` would void signed thinking, so there no call is left.
+    A list of allowed tools keeps the cache. Editing `tools` would void signed thinking.
     """
     dialect = plan.inputs.request.dialect
     by_choice = dialect.forbidding_tools(fields, tools) if plan.policy.profile.takes_allowed_tools else {}
     by_list = {} if is_bound else dialect.without_tools(fields, tools)
-    return [*filter(None, [by_choice, by_list or dialect.forbidding_calls(fields)]), {}]
+    return [*filter(None, [by_choice, by_list]), {}]
 
 
 def _ways_to_end_rounds(fields: Fields, plan: SendPlan, *, has_refused: bool) -> list[Fields]:

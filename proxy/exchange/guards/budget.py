@@ -172,13 +172,6 @@ class Meter:
                 self._report.notify("budget", percent=percent, **details)
 
 
-def refuse_uncharged(settings: TenantSettings) -> None:
-    """For a request to a model that would go on unread. Raises RefusalError if it would get round `budgets`."""
-    if settings.budgets and settings.mode != "observe":
-        cause = "this tenant has `budgets`, and cannot charge a request that it does not read; see X-Agentbar-Result"
-        raise RefusalError(400, "cannot_guard", cause)
-
-
 async def _change(
     ledger: Ledger, kind: type[Account], scope: str, key: str, edit: Callable[[Account], Account], only_if: str = ""
 ) -> Account:

@@ -1,13 +1,16 @@
 """Holds a stream's events from the start of a guarded call until it is judged, so that the merger knows its fate."""
 
+import time
 from collections.abc import AsyncIterator
 
-from proxy.dialects.base import BegunCall, Dialect
+from proxy.dialects.base import Dialect
 from proxy.dialects.parts import Part
 from proxy.exchange.guards.guard import Guard, cannot_guard
 from proxy.transport.response import MAX_REPLY_BYTES
 from proxy.wire.slices import decode_object
 from proxy.wire.sse import MAX_EVENT_BYTES, EventSplitter, data_of
+
+KEEP_ALIVE_SECONDS = 5.0
 
 
 class Gate:
@@ -18,8 +21,11 @@ class Gate:
         self._watcher = dialect.watcher()
         self._splitter = EventSplitter()
         self._held: list[bytes] = []
-        self._unguarded: set[int] = set()
-        """The calls that have begun to pass without being judged."""
+        self._passed: list[bytes] = []
+        self._settled = 0
+        """How many calls have been judged, or have begun to pass without that."""
+        self._shown = 0
+        """How many the guard has been shown."""
 
     @property
     def is_empty(self) -> bool:
@@ -28,56 +34,84 @@ class Gate:
 
     async def passing(self, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
         """Whole events, up to the one that ends the reply. If the stream is cut, what was held is dropped."""
-        splitter, size = self._splitter, 0
+        splitter, size, heard_at = self._splitter, 0, time.monotonic()
         async for chunk in chunks:
+            was_holding = bool(self._held)
             for event in splitter.feed(chunk):
-                if passed := await self._see(event):
+                if self._see(event):
+                    await self._judge()
+                if self._watcher.has_revised:  # A withdrawn call's number goes to the next, so the merger sees it now.
+                    self._watcher.has_revised = False
+                    yield self._take()
+            if self._passed or not was_holding or time.monotonic() - heard_at >= KEEP_ALIVE_SECONDS:
+                heard_at = time.monotonic()
+                if passed := self._take() or (self._dialect.keep_alive if was_holding else b""):
                     yield passed
             if (size := size + len(chunk)) > MAX_REPLY_BYTES - MAX_EVENT_BYTES or len(splitter.rest) > MAX_EVENT_BYTES:
                 raise cannot_guard(502, "the upstream's reply is too large to read")
         last = data_of(rest := bytes(splitter.rest))  # It lacks its blank line, or is half an event.
-        if last and (last[:1] != b"{" or decode_object(last)) and (passed := await self._see(rest)):
-            yield passed
+        if last and (last[:1] != b"{" or decode_object(last)) and self._see(rest):
+            await self._judge()
+        if self._passed:
+            yield self._take()
 
-    async def _see(self, sent: bytes) -> bytes:
-        if self._watcher.ended:
-            return b""
+    def _take(self) -> bytes:
+        passed, self._passed = self._passed, []
+        return b"".join(passed)
+
+    def _see(self, sent: bytes) -> bool:
+        """Passes the event or holds it. True if a call can now be judged."""
+        watcher = self._watcher
+        if watcher.ended:
+            return False
         data = data_of(sent)
         event = decode_object(data) if data[:1] == b"{" else {}
-        if not data or event.get("type") == "ping":
-            return sent
+        if not data or event.get("type") in ("ping", "keepalive"):
+            self._passed.append(sent)
+            return False
         if event:
             self._guard.check_form(event)
-            self._watcher.see(event)
+            watcher.see(event)
         elif data[:1] == b"{" and data != b"{}":
             raise cannot_guard(502, "an event of the upstream's stream could not be read")
         else:
-            self._watcher.see_text(data)
+            watcher.see_text(data)
         self._held.append(sent)
-        if not await self._judge_whole_calls() and not self._watcher.ended:
-            return b""
-        held, self._held = self._held, []
-        return b"".join(held)
+        if watcher.has_revised:
+            self._check_passed_calls()
+        return self._advance()
 
-    async def _judge_whole_calls(self) -> bool:
-        """True once no call is left that has to be judged."""
-        calls = self._watcher.calls()
-        self._unguarded.intersection_update(range(len(calls)))  # A call that was withdrawn gives its number back.
-        for number, call in enumerate(calls):
-            if number in self._guard.is_released or not self._may_be_guarded(call):
-                continue
-            if number in self._unguarded:
-                raise cannot_guard(502, "the upstream renamed a call that had begun to pass")
-            if call.may_grow or not (whole := self._whole(number)):
-                return False
-            earlier = (self._whole(each) for each in range(number) if each not in self._guard.objections)
-            await self._guard.judge(whole, number, list(filter(None, earlier)))
-        self._unguarded.update(set(range(len(calls))) - self._guard.is_released.keys())
-        return True
+    def _check_passed_calls(self) -> None:
+        self._settled = min(self._settled, self._watcher.call_count)
+        unjudged = (number for number in range(self._settled) if number not in self._guard.is_released)
+        if any(self._guard.covers(self._watcher.call(number).name) for number in unjudged):
+            raise cannot_guard(502, "the upstream renamed a call that had begun to pass")
 
-    def _may_be_guarded(self, call: BegunCall) -> bool:
-        return call.may_grow or self._guard.covers(call.name)
+    def _advance(self) -> bool:
+        """Goes on to the next guarded call. True if that can be judged; if none is left, what was held passes."""
+        watcher = self._watcher
+        while self._settled < watcher.call_count:
+            call = watcher.call(self._settled)
+            if call.may_grow or self._guard.covers(call.name):
+                if call.is_whole:
+                    return True
+                if not watcher.ended:
+                    return False
+            self._settled += 1
+        self._passed += self._held
+        self._held = []
+        return False
 
-    def _whole(self, number: int) -> Part | None:
-        item = self._watcher.whole_call(number)
-        return next(part for part in self._dialect.parse_item(item).parts if part.kind == "call") if item else None
+    async def _judge(self) -> None:
+        while True:
+            self._settled += 1
+            for number in range(self._shown, self._settled):
+                if number == self._settled - 1 or self._watcher.call(number).is_whole:
+                    await self._guard.judge(number, self._whole(number))
+            self._shown = self._settled
+            if not self._advance():
+                return
+
+    def _whole(self, number: int) -> Part:
+        parts = self._dialect.parse_item(self._watcher.whole_call(number)).parts
+        return next(part for part in parts if part.kind == "call")

@@ -1,27 +1,29 @@
 """One request's guard."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Self, cast
 
 from injectors.base import View
 from injectors.calls import Call
+from injectors.clients import SCRIPT_TOOLS
 from injectors.guards import (
     GUARDS,
+    EarlierCalls,
     Guards,
     GuardState,
     Objection,
     Rule,
+    as_far_as_known,
+    calls_within,
     cannot_tell,
 )
 from injectors.served import SET_SLOTS, serve, specs_for
-from proxy.config.tenant import TenantSettings
 from proxy.conversations.events import call_event
 from proxy.dialects.parts import Part
 from proxy.exchange.guards.approval import Approver
 from proxy.exchange.guards.places import Places
 from proxy.ledger.ledger import Ledger
-from proxy.logs import warn_once
 from proxy.planning.plan import SendPlan
 from proxy.transport.client import RefusalError
 from proxy.wire.slices import Json
@@ -29,18 +31,8 @@ from proxy.wire.slices import Json
 _OUT_OF_BUDGET = Objection("budget", "The conversation's budget is used up.")
 
 
-class _Question(Objection):
-    """One that a person's approval lifts."""
-
-
 def cannot_guard(status: int, cause: str) -> RefusalError:
-    return RefusalError(status, "cannot_guard", f"this tenant enforces rules on tool calls, and {cause}")
-
-
-def refuse_unread(settings: TenantSettings) -> None:
-    """For a request that would go on as it came. Raises RefusalError if its reply would have to be guarded."""
-    if settings.enforced or Guards(settings).enforced:
-        raise cannot_guard(400, "the request could not be read; see X-Agentbar-Result")
+    return RefusalError(status, "cannot_guard", f"this tenant enforces rules or a budget, and {cause}")
 
 
 class Guard:
@@ -61,7 +53,9 @@ class Guard:
         """The same, for those that were refused."""
         self.refused: list[str] = []
         """The rule behind each refusal, in every round."""
-        self._released: dict[int, Call] = {}
+        self._seen: dict[int, Part] = {}
+        self._earlier, self._view = EarlierCalls(), view
+        self._misplaced = ""
         self._places = Places(ledger)
         self._approver = Approver(ledger, inputs.lineage.conversation, inputs.now, notify)
 
@@ -85,7 +79,8 @@ class Guard:
 
     def covers(self, tool: str) -> bool:
         """Its calls wait to be judged. A served tool's are never the client's, so none can be released."""
-        return tool not in self._served and (self.is_out_of_budget or bool(self._rules_for(tool)))
+        is_guarded = self.is_out_of_budget or tool in SCRIPT_TOOLS or bool(self._rules_for(tool))
+        return is_guarded and tool not in self._served
 
     def _rules_for(self, tool: str) -> list[Rule]:
         if tool not in self._rules_by_tool:
@@ -94,23 +89,23 @@ class Guard:
 
     def begin_round(self) -> None:
         self.is_released.clear()  # In place, since the mergers read it.
-        self.objections, self._released = {}, {}
+        self.objections, self._seen, self._earlier, self._view = {}, {}, EarlierCalls(), self._state.view
 
-    async def judge(self, call: Part, number: int, earlier: Sequence[Part]) -> None:
-        """Releases or refuses a call, given those before it in its round that were not refused."""
-        event = call_event(call)
-        objection = self._objection(event, list(map(call_event, earlier)))
-        take_place = partial(self._places.take, event, self.plan)
-        if not objection:
-            objection = await take_place()
-        elif isinstance(objection, _Question):
-            objection = await self._approver.judge(event, objection.rule, take_place)
+    async def judge(self, number: int, part: Part) -> None:
+        """Takes a round's next call, and releases or refuses it if it is guarded."""
+        self._seen[number], call = part, call_event(part)
+        if not self.covers(call.name):
+            self._earlier.append(call)
+            if call.name == SET_SLOTS and "slots" in self.plan.attempt.served:
+                self._view = self._view_with_earlier_slots()
+            return
+        before = len(self._earlier)
+        objection = _OUT_OF_BUDGET if self.is_out_of_budget else await self._objection(call)
         self.is_released[number] = objection is None
         if objection:
+            self._earlier.keep_first(before)
             self.objections[number] = objection
             self.refused.append(objection.rule)
-        else:
-            self._released[number] = event
 
     async def judge_whole(self, body: Json) -> None:
         """Judges what is left of a round that has ended. Raises RefusalError."""
@@ -119,46 +114,49 @@ class Guard:
             raise cannot_guard(502, "the upstream's reply could not be read")
         self.check_form(body)
         calls = dialect.calls_in(body)
-        for number, call in enumerate(calls[:-1] if dialect.was_cut_short(body) else calls):
-            if self.covers(call.name) and number not in self.is_released:
-                earlier = [each for n, each in enumerate(calls[:number]) if n not in self.objections]
-                await self.judge(call, number, earlier)
         for number, call in enumerate(calls):
-            if number in self._released and call_event(call).digest != self._released[number].digest:
-                raise cannot_guard(502, "the upstream changed a call after its arguments were whole")
+            if number in self.is_released:
+                seen = self._seen[number]
+                if self.is_released[number] and (seen.tool, seen.value) != (call.tool, call.value):
+                    raise cannot_guard(502, "the upstream changed a call after its arguments were whole")
+            elif number == len(calls) - 1 and dialect.was_cut_short(body):
+                break
+            elif number not in self._seen or self.covers(call.tool):
+                await self.judge(number, call)
 
     def check_form(self, reply: Json) -> None:
-        """Raises RefusalError if a reply, or an event of one, may hold a guarded call that could not be withheld."""
-        if self.plan.inputs.request.dialect.unremovable_call(reply):
-            raise cannot_guard(502, "the upstream gave a call in the old `function_call` field")
+        """Raises RefusalError if a reply, or an event of one, holds a guarded call that could not be withheld."""
+        for name in self.plan.inputs.request.dialect.unremovable_calls(reply):
+            self._misplaced += name  # A stream may give a name in pieces.
+            if self.covers(name) or self.covers(self._misplaced):
+                raise cannot_guard(502, "the upstream gave a call in a second choice or the old `function_call` field")
 
-    def _objection(self, call: Call, earlier: list[Call]) -> Objection | None:
-        if self.is_out_of_budget:
-            return _OUT_OF_BUDGET
-        view, rules = self._view_after(earlier), self._rules_for(call.name)
-        if blind := [rule for rule in rules if not rule.can_tell(view, has_store=not self._ledger.degraded)]:
-            return cannot_tell(blind[0].name)
-        for rule in sorted(rules, key=lambda rule: rule.asks):  # Nobody is asked about a call that is refused anyway.
-            if reason := rule.objection(call, self._guarded, view, earlier):
-                return _Question(rule.name, reason) if rule.asks else Objection(rule.name, reason)
-        return None
+    async def _objection(self, outer: Call) -> Objection | None:
+        """A script goes whole or not at all. Nothing is asked or reserved until no rule refuses any of its calls."""
+        calls = [(outer, False), *calls_within(outer)]
+        questions: dict[str, tuple[Call, str]] = {}
+        for call, may_repeat in calls:
+            inner = as_far_as_known(call) if call is not outer and call.name else None
+            for rule in self._rules_for(call.name):
+                if not rule.can_tell(self._view, has_store=not self._ledger.degraded):
+                    return cannot_tell(rule.name)
+                reason, asks = rule.judge(call, self._guarded, self._view, self._earlier, may_repeat=may_repeat)
+                if reason and not asks:
+                    return Objection(rule.name, reason, inner)
+                if reason:
+                    questions.setdefault(call.id, (call, rule.name))
+            self._earlier.append(call)
+        release = partial(self._places.take, [as_far_as_known(call) for call, _ in calls], self.plan)
+        for call, name in reversed(questions.values()):
+            release = partial(self._approver.judge, call, name, release)
+        return await release()
 
-    def _view_after(self, earlier: list[Call]) -> View:
+    def _view_with_earlier_slots(self) -> View:
         """With the slots that the model has set earlier in this reply, which are served only when it ends."""
-        view, writes = self._state.view, [call for call in earlier if call.name == SET_SLOTS]
-        if not writes or "slots" not in self.plan.attempt.served:
-            return view
+        view = self._state.view
         copy = self._state.tracker.resume(self._state.checkpoint(), view.facts, view.now)
         copy.view.elsewhere = view.elsewhere
-        for call in writes:
-            serve(copy, call, view.now)
+        for call in self._earlier:
+            if call.name == SET_SLOTS:
+                serve(copy, call, view.now)
         return copy.view
-
-
-def log_unmatched_paths(tenant: str, view: View) -> None:
-    """Tells the operator of a `per` or `same` that finds no argument, which is most often a misspelling."""
-    guarded = Guards.slice_in(view)
-    for path, has_matched in guarded.has_matched.items() if guarded else ():
-        if not has_matched:
-            advice = f"a `per` or `same` path has matched no argument in a thread's calls; check its spelling ({path})"
-            warn_once(advice, tenant=tenant)

@@ -1,6 +1,7 @@
 """Takes a place under its tool's limit for each call that a guard is about to release."""
 
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
 
 from injectors.calls import Call, rule_key
@@ -22,8 +23,20 @@ class Places:
         """Reservations whose calls were refused, and which the store may have taken all the same."""
         self._unreserved: Counter[tuple[str, str]] = Counter()
         """By tool and value, the released calls that only their own thread counts."""
+        self._taken: list[Callable[[], None]] = []
+        """What gives back each place of the script at hand."""
 
-    async def take(self, call: Call, plan: SendPlan) -> Objection | None:
+    async def take(self, calls: list[Call], plan: SendPlan) -> Objection | None:
+        """For all the calls of a script, or for none."""
+        self._taken = []
+        for call in calls:
+            if objection := await self._take(call, plan):
+                for undo in self._taken:
+                    undo()
+                return objection
+        return None
+
+    async def _take(self, call: Call, plan: SendPlan) -> Objection | None:
         settings, sharing, attempt = plan.inputs.settings, plan.inputs.tracked.sharing, plan.attempt
         if not (sharing and "limits" in settings.enforced and (tool := settings.limit_key(call.name))):
             return None
@@ -55,10 +68,13 @@ class Places:
         except LimitReachedError:
             raise
         except BaseException:  # The store failed or the client hung up. The write may land all the same.
-            self._doubtful.add(reservation.id)
-            giving_back = partial(give_back, sharing=sharing, reservation=reservation)
-            self._ledger.do_later(sharing.counts.conversation, giving_back)
+            self._give_back(sharing, reservation)
             raise
+        self._taken.append(partial(self._give_back, sharing, reservation))
+
+    def _give_back(self, sharing: Sharing, reservation: Reservation) -> None:
+        self._doubtful.add(reservation.id)
+        self._ledger.do_later(sharing.counts.conversation, partial(give_back, sharing=sharing, reservation=reservation))
 
     async def _check(self, sharing: Sharing, reservation: Reservation, limit: int) -> None:
         count = await sharing.counts.read(self._ledger, reservation.tool, reservation.value)
@@ -66,3 +82,4 @@ class Places:
         if len(count.calls) + self._unreserved[subject] >= limit:
             raise LimitReachedError
         self._unreserved[subject] += 1
+        self._taken.append(partial(self._unreserved.subtract, [subject]))
