@@ -8,6 +8,7 @@ after it, and the latest earlier calls that hold something the block names. A ga
 import argparse
 import asyncio
 import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from random import Random
@@ -53,13 +54,18 @@ async def pages(runs: list[list[Json]], seed: int, count: int) -> dict[str, str]
     for number, (index, at) in enumerate(sorted(Random(seed).sample(telling, min(count, len(telling)))), 1):
         by_run.setdefault(index, []).append(Drawn(number, at + 1, replayed[index][at].block))
     return {
-        f"{drawn[0].number:03}-{runs[index][0]['id']}.txt": "\n".join(_page(list(_entries(replayed[index])), drawn))
+        f"{drawn[0].number:03}-{runs[index][0]['id']}.txt": _text(replayed[index], drawn)
         for index, drawn in by_run.items()
     }
 
 
+def _text(moments: list[Moment], drawn: list[Drawn]) -> str:
+    steps = [0, *(moment.state["step"] - 1 for moment in moments)]  # The state is that after the reply.
+    return "".join(f"{line}\n" for line in _page(list(_entries(moments)), drawn, steps))
+
+
 def _entries(moments: list[Moment]) -> Iterator[Entry]:
-    """Each has the step of the last request before it."""
+    """Each has the number of the last request before it."""
     dialect = moments[0].dialect
     for log in {id(moment.log): moment.log for moment in moments}.values():
         steps = {moment.end: step for step, moment in enumerate(moments, 1) if moment.log is log}
@@ -77,26 +83,27 @@ def _entries(moments: list[Moment]) -> Iterator[Entry]:
                     yield Entry(step, message.role.upper(), part.text)
 
 
-def _page(entries: list[Entry], drawn: list[Drawn]) -> Iterator[str]:
+def _page(entries: list[Entry], drawn: list[Drawn], steps: list[int]) -> Iterator[str]:
+    """`steps` has the number that blocks give to each request. A retry repeats one."""
     room = [0] * len(entries)
     for each in drawn:
-        for index, chars in _needed(entries, each):
+        for index, chars in _needed(entries, each, steps):
             room[index] = max(room[index], chars)
-    waiting, left_out = list(drawn), 0
+    waiting, left_out = list(drawn), Counter[str]()
     for entry, chars in zip(entries, room, strict=True):
         while waiting and waiting[0].step <= entry.step:
             yield _shown(waiting.pop(0))
         if not chars:
-            left_out += not entry.speaker.isupper()
+            left_out[entry.speaker] += not entry.speaker.isupper()
             continue
-        if left_out:
-            yield f"[{left_out} calls]"
-        left_out, result = 0, entry.result and f" -> {_short(entry.result, chars)}"
-        yield f"{entry.step} {entry.speaker}: {_short(entry.text, chars)}{result}"
+        if +left_out:
+            yield f"[left out: {', '.join(f'{tool} {calls}' for tool, calls in (+left_out).items())}]"
+        left_out, result = Counter(), entry.result and f" -> {_short(entry.result, chars)}"
+        yield f"{steps[entry.step]} {entry.speaker}: {_short(entry.text, chars)}{result}"
     yield from map(_shown, waiting)
 
 
-def _needed(entries: list[Entry], drawn: Drawn) -> Iterator[tuple[int, int]]:
+def _needed(entries: list[Entry], drawn: Drawn, steps: list[int]) -> Iterator[tuple[int, int]]:
     """The entries that a reader needs for one block, each with its characters."""
     names = {"".join(groups) for groups in _NAMED.findall(drawn.block)}
     cited = set(map(int, _CITED_STEP.findall(drawn.block)))
@@ -105,9 +112,9 @@ def _needed(entries: list[Entry], drawn: Drawn) -> Iterator[tuple[int, int]]:
         age = drawn.step - entry.step
         if age < 0:
             break
-        if 0 < age <= _LAST_STEPS or entry.step in cited:
+        if 0 < age <= _LAST_STEPS or steps[entry.step] in cited:
             yield index, _LONG
-        elif entry.speaker in ("USER", "COMPACTED"):
+        elif entry.speaker in ("USER", "COMPACTED") and not entry.text.startswith("<"):
             yield index, _MEDIUM if age < 30 else _SHORT
         elif age == 0 or (age <= _NEAR_STEPS and entry.speaker != "MODEL"):
             yield index, _SHORT
@@ -118,7 +125,7 @@ def _needed(entries: list[Entry], drawn: Drawn) -> Iterator[tuple[int, int]]:
 
 def _shown(drawn: Drawn) -> str:
     lines = drawn.block.splitlines()[1:-1]
-    return "\n".join([f"##### BLOCK {drawn.number}, before step {drawn.step}", *lines, "#####"])
+    return "\n".join([f"##### BLOCK {drawn.number}", *lines, "#####"])
 
 
 def _arguments(call: Part) -> str:
@@ -134,7 +141,7 @@ def _outcome(result: Part | None) -> str:
 
 
 def _short(text: str, limit: int) -> str:
-    text = re.sub(r"(?<![\w.])/(?:[\w.@-]+/){3,}", "…/", " ".join(text.split()))
+    text = re.sub(r"(?<![\w.:/])/(?:[\w.@-]+/){3,}", "…/", " ".join(text.split()))
     return text if len(text) <= limit else f"{text[: limit // 2]} … {text[-limit // 2 :]}"
 
 

@@ -15,6 +15,11 @@ from injectors.options import Budget, StatusOptions
 from injectors.shell import resolved
 from injectors.text import excerpt
 
+GLANCE_STEPS = 8
+"""A run of up to this many steps is short."""
+IN_SIGHT_STEPS = 2
+"""For this long a model sees a result for itself."""
+
 _NEARLY = 0.8
 S = TypeVar("S")
 

@@ -12,7 +12,7 @@ from injectors.calls import Call, rule_value
 from injectors.events import Event, ModelReplied, UserSaid
 from injectors.results import Result
 from injectors.sections.todos.plan_tools import plan_tool_of
-from injectors.text import REDACTED, Deferred, remember, safe_name
+from injectors.text import REDACTED, Deferred, as_text, remember, safe_name
 
 _BATCH_ITEMS = 5
 _RECENT_STEPS = 4  # The model still sees what it did this lately.
@@ -23,7 +23,8 @@ _SEARCHED_CHARS = 20_000
 _ARGUMENT_CHARS = 400
 _ID_KEY = re.compile(r"(?:^|[_-])(?i:ids?|number|sku|email)$|[a-z](?:Id|ID|Number)$|^(?:to|recipient)$")
 _ITEM = re.compile(r"(?![a-zA-Z]+$)\S{3,64}")  # A plain word or a small number would come up by chance.
-_TOKEN = re.compile(r"\w+(?:[-.@/]\w+)*|\n")
+_TOKEN = re.compile(r"\w+(?:[-.@/]\w+)*")
+_RECORD_END = re.compile(r"[;{}\]]|\. |\n(?![ \t]+\"|[ \t]*\})")
 _DIGIT = re.compile(r"\d")
 
 
@@ -73,6 +74,8 @@ class DoneItems(Injector[Batches]):
             done = f"{safe_name(tool)}: already done for {_listed(self.named_again(tool, view), view)}"
             taken = {*mine.items, *view.elsewhere.limited.get(tool, ())}
             new = [item for each in mentions if each.tool == tool for item in each.not_yet if item not in taken]
+            spoken = _spoken_of(new, tool, view) if new else []
+            new = [item for item in new if item not in spoken]
             text = f"{done}; not yet for {_listed(new, view)}" if new and knows_all else done
             lines.append(Line(text, Urgency.IMPORTANT, quotes=True, plain=done, pointed=True))
         return lines
@@ -121,21 +124,37 @@ def _mentions(text: str, items: dict[str, Done], step: int) -> list[Mention]:
 
 
 def _listed_beside(done: list[str], text: str) -> list[str]:
-    """The words that have the shape of a done item and its place: in the same list, or after the same label."""
-    shapes = {_DIGIT.sub("0", item) for item in done}
-    lists: dict[str, list[list[str]]] = {}
-    label = "\n"
-    current: list[str] = []
-    for token in _TOKEN.findall(text[:_SEARCHED_CHARS]):
-        if len(token) > 64 or _DIGIT.sub("0", token) not in shapes:
-            label, current = token, []
-            continue
-        if not current:
-            lists.setdefault(label, []).append(current)
-        current.append(token)
-    # A label that comes again heads records, in which only the first such word is the item.
-    places = (each[0] if len(each) == 1 else [record[0] for record in each] for each in lists.values())
-    return [word for words in places if not set(words).isdisjoint(done) for word in words]
+    """The words that only their digits tell from a done item, in the same list or in a record with the same words.
+
+    An entry that says anything else, such as "on hold", may be one to leave alone.
+    """
+    shapes = {_shape(item) for item in done}
+    places: dict[str, tuple[int, str]] = {}
+    headings = 0
+    for record in _RECORD_END.split(text[:_SEARCHED_CHARS]):
+        tokens = _TOKEN.findall(record)
+        found = [index for index, token in enumerate(tokens) if _shape(token) in shapes]
+        is_a_list = len(found) > 1 and found == list(range(found[0], len(tokens)))
+        if is_a_list and not set(done).isdisjoint(tokens):
+            places |= dict.fromkeys(tokens[found[0] :], (headings, record))
+        elif found:  # Any later number in a record is an amount or the like.
+            places[tokens[found[0]]] = headings, re.sub(r"\d+", "0", " ".join(tokens))
+        elif tokens:
+            headings += 1
+    wanted = {places[item] for item in done if item in places}
+    return [word for word, place in places.items() if place in wanted]
+
+
+def _shape(word: str) -> str:
+    return _DIGIT.sub("0", word)
+
+
+def _spoken_of(items: list[str], tool: str, view: View) -> list[str]:
+    """Those that the user has named, perhaps to be skipped, or that a call of the tool had among several."""
+    said = [event.text for event in view.recent_events() if isinstance(event, UserSaid)]
+    calls = (event for event in view.recent_events() if isinstance(event, Call) and event.name == tool)
+    lists = (value for call in calls for value in call.named_arguments.values() if isinstance(value, list))
+    return [item for text in (*said, *map(as_text, lists)) for item in named_in(text, items)]
 
 
 def _listed(items: list[str], view: View) -> str:

@@ -86,7 +86,11 @@ class Goal(Injector[UserRequests]):
             return False
         if self.options.whole_bar:
             return said_at < mine.compacted_at or view.step - said_at > STEPS_BACK
-        return said_at < mine.compacted_at and view.step - mine.compacted_at < _REQUEST_STEPS
+        if said_at >= mine.compacted_at or view.step - mine.compacted_at >= _REQUEST_STEPS:
+            return False
+        # Some clients keep the user's messages through a compaction.
+        kept = {excerpt(event.text, _STORED_CHARS) for event in view.recent_events() if isinstance(event, UserSaid)}
+        return not kept.issuperset(request.text.value for request in mine.open)
 
     def _rules(self, mine: UserRequests, view: View) -> list[Line]:
         lines = []

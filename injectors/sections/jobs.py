@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from injectors.base import Injector, Line, View
+from injectors.base import GLANCE_STEPS, IN_SIGHT_STEPS, Injector, Line, View
 from injectors.events import Event, ModelReplied
 from injectors.results import JobStatus, Result
 from injectors.text import duration, iso_time, safe_name
@@ -64,6 +64,8 @@ class Jobs(Injector[JobList]):
 
     def render(self, mine: JobList, view: View) -> list[Line]:
         jobs = [job for job in reversed(mine.jobs) if _matters_still(job, view) or _ended_badly_just_now(job, view)]
+        if not self.options.whole_bar and view.step > GLANCE_STEPS:
+            jobs = [job for job in jobs if _has_left_sight(job, view)]
         if not jobs:
             return []
         parts = [_described(job, view) for job in jobs[:_JOBS_SHOWN]]
@@ -107,6 +109,13 @@ def _note_poll(mine: JobList, asked: str, result: Result, view: View) -> None:
 def _matters_still(job: Job, view: View) -> bool:
     is_awaited = job.is_meant_to_last or job.is_check or view.step - job.heard_at <= _LEFT_SHOWN_FOR
     return job.status == "running" and is_awaited
+
+
+def _has_left_sight(job: Job, view: View) -> bool:
+    """A command that only outlasted its call is recalled once: the model has usually found another way."""
+    unheard = view.step - job.heard_at
+    is_awaited = job.is_meant_to_last or job.is_check
+    return job.status == "running" and (unheard >= IN_SIGHT_STEPS if is_awaited else unheard == IN_SIGHT_STEPS)
 
 
 def _ended_badly_just_now(job: Job, view: View) -> bool:

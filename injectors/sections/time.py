@@ -1,11 +1,14 @@
-"""`time`: the clock after a pause, a change of date or a long run, and the deadline."""
+"""`time`: the clock just after a pause, a change of date or a long stretch, and the deadline."""
 
 from datetime import datetime
 from functools import lru_cache
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from injectors.base import Alert, Injector, Line, Nothing, Urgency, View, alert_line
+from msgspec import Struct
+
+from injectors.base import Alert, Injector, Line, Urgency, View, alert_line
+from injectors.events import Event, RequestEnded
 from injectors.text import duration, iso_time
 
 _WORTH_SAYING_SECONDS = 60  # A shorter time costs tokens and changes no decision.
@@ -16,22 +19,38 @@ _LAST_STRETCH = 0.2  # Of the time that there was when the deadline was set.
 _LAST_SECONDS = 120
 
 
-class Time(Injector[Nothing]):
-    name = "time"
-    slice_type = Nothing
-    observed_events = ()
+class Clock(Struct, omit_defaults=True):
+    stage: int = 0
+    """How long the run has been: 1 from `_LONG_RUN_SECONDS`, and one more each time that doubles."""
+    staged_at: int = 0
+    date: str = ""
+    """Empty on the day that the run began."""
+    dated_at: int = 0
 
-    def render(self, mine: Nothing, view: View) -> list[Line]:
+
+class Time(Injector[Clock]):
+    name = "time"
+    slice_type = Clock
+    observed_events = (RequestEnded,)
+
+    def observe(self, mine: Clock, event: Event, view: View) -> Clock:
+        stage = (int(max(0, view.now - (view.started_at or view.now))) // _LONG_RUN_SECONDS).bit_length()
+        if stage > mine.stage:
+            mine.stage, mine.staged_at = stage, view.step
+        today = self._local(view.now)[:_DATE_CHARS]
+        if today != (mine.date or self._local(view.started_at or view.replied_at or view.now)[:_DATE_CHARS]):
+            mine.date, mine.dated_at = today, view.step
+        return mine
+
+    def render(self, mine: Clock, view: View) -> list[Line]:
         age = 0 if view.started_at is None else view.now - view.started_at
         pause = 0 if view.replied_at is None else view.now - view.replied_at
-        now, began = self._local(view.now), view.started_at or view.replied_at or view.now
-        today = now[:_DATE_CHARS]
-        news = [today] if today != self._local(began)[:_DATE_CHARS] else []
+        news = [mine.date] if mine.dated_at == view.step else []
         if pause >= _PAUSE_SECONDS:
             news.append(f"pause before step {view.step}")
-        if not (news or age >= _LONG_RUN_SECONDS or view.facts.deadline is not None or self.options.whole_bar):
+        if not (news or mine.staged_at == view.step or view.facts.deadline is not None or self.options.whole_bar):
             return []
-        readings = [now]
+        readings = [self._local(view.now)]
         if age >= _WORTH_SAYING_SECONDS:
             readings.append(f"{duration(age)} since start")
         if pause >= (_WORTH_SAYING_SECONDS if self.options.whole_bar else _PAUSE_SECONDS):
@@ -39,7 +58,7 @@ class Time(Injector[Nothing]):
         is_routine = not news and view.facts.deadline is None
         return [Line(f"time: {', '.join(readings)}", gist=" ".join(news), routine=is_routine), *self._deadline(view)]
 
-    def report(self, mine: Nothing, view: View) -> dict[str, Any]:
+    def report(self, mine: Clock, view: View) -> dict[str, Any]:
         return {"started_at": iso_time(view.started_at), "deadline": iso_time(view.facts.deadline)}
 
     def _deadline(self, view: View) -> list[Line]:

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from proxy.simulator.replies import Say, ToolUse
-from tests.injectors.driving import after, begin, chores, lines, tell
+from tests.injectors.driving import after, begin, chores, lines, tell, todos
 from tests.support.agent import everywhere
 from tests.support.world import blocks_in, extends
 
@@ -109,7 +109,8 @@ async def test_a_quiet_agent_whose_history_the_server_holds_stays_an_agent(world
         ([60, 240], []),
         ([5, 900], ["2027-01-15 08:15:05 UTC, 15m since start, 15m since reply"]),
         ([900, 5], []),
-        ([500, 500, 500, 500, 5], ["2027-01-15 08:33:25 UTC, 33m since start"]),
+        ([500, 500, 500, 500], ["2027-01-15 08:33:20 UTC, 33m since start"]),
+        ([500, 500, 500, 500, 5], []),
     ],
 )
 async def test_the_time_comes_after_a_pause_or_a_long_run(world, pauses, time):
@@ -126,6 +127,7 @@ async def test_the_time_comes_with_a_new_date_and_with_a_deadline(world):
     await agent.step()
     agent.world.now += 20
     assert lines(await after(agent), "time") == ["2027-01-15 00:00:10 PST"]
+    assert not await after(agent, *chores(1))
     await tell(other := begin(world), deadline="2027-01-15T09:00:00Z")
     assert lines(await after(other), "time") == ["2027-01-15 08:00:00 UTC"]
 
@@ -164,4 +166,15 @@ async def test_an_item_that_is_begun_by_its_number_is_named_alone(world):
     created = [("TaskCreate", {"subject": f"Job {number}"}, f"Task #{number} created") for number in range(1, 10)]
     block = await after(agent, *created, ("TaskUpdate", {"taskId": "2", "status": "in_progress"}, "Updated"))
     assert block == '<agent_status>\ncurrent task: "Job 2"\n</agent_status>'
-    assert lines(await after(agent, *chores(1)), "todos") == ["0 of 9 done"]
+    assert not lines(await after(agent, *chores(1)), "todos")
+    assert lines(await after(agent, ("TaskUpdate", {"taskId": "2", "status": "completed"}, "Ok")), "todos") == [
+        "1 of 9 done"
+    ]
+
+
+async def test_in_a_long_run_the_plan_waits_for_trouble(world):
+    agent = begin(world)
+    assert not lines(await after(agent, *chores(8), todos("in_progress", "pending")), "todos")
+    assert not lines(await after(agent, *chores(3)), "todos")
+    assert lines(await after(agent, ("deploy", {}, "Error: no")), "todos") == ["0 of 2 done"]
+    assert not lines(await after(agent, ("deploy", {}, "Ok"), todos("completed", "completed"), *chores(3)), "todos")

@@ -68,3 +68,26 @@ async def test_it_is_quiet_for_a_few_items_recent_ones_lookups_and_edits(world, 
 async def test_claudes_user_turn_has_no_word_of_the_listing(world):
     block = await after(begin(world, agent={"model": "claude-sonnet-4-6"}), *SENT, listing("INV-101, INV-300"))
     assert lines(block, "remind") == ['already done for "INV-101"']
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        "INV-101 due\nINV-300 due\nINV-400 disputed",
+        "Due: INV-101, INV-300. On hold: INV-400",
+        "Due:\n- INV-101\n- INV-300\nOn hold:\n- INV-400",
+        json.dumps([{"id": f"INV-{n}", "paid": n == 400, "sum": n * 7} for n in (101, 300, 400)]),
+        json.dumps([{"id": f"INV-{n}", "paid": n == 400} for n in (101, 300, 400)], indent=2),
+        json.dumps({"due": ["INV-101", "INV-300"], "paid": ["INV-400"]}),
+    ],
+)
+async def test_an_entry_that_is_set_apart_is_not_put_forward(world, page):
+    block = await after(begin(world), *SENT, listing(page))
+    assert lines(block, "remind") == ['already done for "INV-101"; not yet for "INV-300"']
+
+
+async def test_an_item_that_the_user_named_or_a_bulk_call_had_is_not_put_forward(world):
+    agent = begin(world, request="Remind everyone, but skip INV-400.")
+    bulk = "remind", {"invoice_ids": ["INV-500", "INV-501"]}, "Sent."
+    block = await after(agent, *SENT, bulk, listing("INV-101, INV-300, INV-400, INV-500"))
+    assert lines(block, "remind") == ['already done for "INV-101"; not yet for "INV-300"']

@@ -10,6 +10,12 @@ def test_a_job_is_called_running_only_when_the_last_result_says_so():
     assert not work.idle(21).line("jobs") and work["jobs"][0]["status"] == "unknown"
 
 
+def test_in_a_long_run_a_job_waits_until_it_is_out_of_sight():
+    server, other = Work().idle(8).start("npm run dev"), Work().idle(8).start("git fetch")
+    assert [bool(server.idle().line("jobs")) for _ in range(4)] == [False, True, True, True]
+    assert [bool(other.idle().line("jobs")) for _ in range(4)] == [False, True, False, False]
+
+
 def test_only_a_bad_end_is_shown_and_only_briefly():
     assert not Work().start("make docs").poll(code=0).line("jobs")
     work = Work().start("make docs").poll(code=2)

@@ -2,6 +2,7 @@
 
 from injectors.calls.call import Call
 from injectors.events import ModelReplied, ToolReturned
+from injectors.options import StatusOptions
 from tests.injectors.driving import after, begin, chores, lines, tell, todos
 from tests.injectors.working import Work
 
@@ -14,10 +15,11 @@ async def test_an_idle_plan_shrinks_to_its_age_until_it_is_updated(world):
     assert "Task 2" in await after(agent, todos("completed", "in_progress"))
 
 
-def test_many_calls_in_few_steps_overtake_a_plan_too():
+def test_many_calls_in_few_steps_overtake_a_plan_too(monkeypatch):
     work = Work().call(*todos("in_progress"))
     calls = [Call(str(number), "read", {"path": number}, str(number)) for number in range(20)]
     work.state.fold([ModelReplied(), *calls, *(ToolReturned(call.id, "text") for call in calls)])
+    monkeypatch.setattr(StatusOptions, "whole_bar", True)
     assert work.line("todos") == "0 of 1 done when last updated, 1 step ago"
 
 

@@ -31,6 +31,13 @@ def test_an_open_request_is_quoted_only_just_after_a_compaction():
     assert not quoted(work.idle())
 
 
+def test_a_request_that_the_compaction_kept_is_not_quoted():
+    work = working_on("Fix it").idle(2)
+    work.state.fold([HistoryCompacted()])
+    work.state.view.recent_events = lambda: [UserSaid("Fix it")]
+    assert not quoted(work)
+
+
 def test_the_whole_bar_quotes_it_once_it_lies_back(monkeypatch):
     monkeypatch.setattr(StatusOptions, "whole_bar", True)
     work = working_on("Fix it")

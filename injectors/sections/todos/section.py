@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from injectors.base import Alert, Injector, Line, Urgency, View, alert_line
-from injectors.events import Event, ModelReplied, RequestEnded, UserSaid
+from injectors.base import GLANCE_STEPS, IN_SIGHT_STEPS, Alert, Injector, Line, Urgency, View, alert_line
+from injectors.events import Event, HistoryCompacted, ModelReplied, RequestEnded, UserSaid
 from injectors.options import PlanShape
 from injectors.results import Result
 from injectors.sections.todos.plan import CLOSED, CONTENT_CHARS, Item, Plan
@@ -14,7 +14,6 @@ _SHOWN_CHARS = 120
 _MAX_DOUBTFUL = 3
 _MAX_CURRENT = 3
 _MAX_RESULTS = 5
-_GLANCE_STEPS = 8  # In a shorter run the plan's words are still in view.
 _NAG_STEPS = 3  # A model that has let a reminder pass for this long has read it.
 _WEIGHTS = {"looks": 0, "edits": 1, "acts": 2}
 _MISSES = {"failed": "failed", "empty": "found nothing", "unknown": "timed out"}
@@ -23,7 +22,7 @@ _MISSES = {"failed": "failed", "empty": "found nothing", "unknown": "timed out"}
 class Todos(Injector[Plan]):
     name = "todos"
     slice_type = Plan
-    observed_events = (ModelReplied, Result, UserSaid, RequestEnded)
+    observed_events = (ModelReplied, Result, UserSaid, HistoryCompacted, RequestEnded)
 
     def observe(self, mine: Plan, event: Event, view: View) -> Plan:
         mine.missed_this_turn = mine.missed_this_turn and isinstance(event, Result)
@@ -40,6 +39,8 @@ class Todos(Injector[Plan]):
             mine.retired, mine.last_call_failed = mine.finished, False
             if mine.kept_by_client and not mine.passed_over_at and says_something(event.text):
                 mine.passed_over_at = view.step
+        elif isinstance(event, HistoryCompacted):
+            mine.was_compacted, mine.listed_at = True, 0
         elif isinstance(event, RequestEnded):
             written_at = view.facts.written_at.get("todos")
             if written_at not in (None, mine.written_by_app_at):
@@ -50,15 +51,16 @@ class Todos(Injector[Plan]):
         return mine
 
     def _update(self, mine: Plan, result: Result, view: View) -> None:
-        before = {item.id for item in mine.items if item.status == "in_progress"}
+        before, size = {item.id for item in mine.items if item.status == "in_progress"}, len(mine.items)
         if not apply_call(mine, result, self.options, view.seen_at):
             return
         mine.mark_updated(view.step, by_client=True)
+        shape = plan_tool_of(result.call.name, self.options)
         current = [item for item in mine.items if item.status == "in_progress"]
-        if len(current) == 1 and current[0].id not in before and view.step > _GLANCE_STEPS:
-            shape = plan_tool_of(result.call.name, self.options)
-            if isinstance(shape, PlanShape) and not shape.items and current[0].content not in result.text:
-                mine.begun = current[0].id
+        if len(mine.items) > size or (isinstance(shape, PlanShape) and shape.items):
+            mine.listed_at = view.step
+        elif isinstance(shape, PlanShape) and len(current) == 1 and view.step > GLANCE_STEPS:
+            mine.begun = "" if current[0].id in before or current[0].content in result.text else current[0].id
 
     def render(self, mine: Plan, view: View) -> list[Line]:
         if not mine.items or mine.retired or not (mine.finished or mine.is_under_way(view.step)):
@@ -72,12 +74,17 @@ class Todos(Injector[Plan]):
         cancelled = sum(item.status == "cancelled" for item in mine.items)
         summary = f"todos: {done} of {len(mine.items)} done" + (f", {cancelled} cancelled" if cancelled else "")
         current = [item for item in mine.items if item.status == "in_progress"][:_MAX_CURRENT]
-        if mine.may_lag(view.step, self.options.stale_plan_after):
+        alerts, lags = self._alerts(mine, current, view), mine.may_lag(view.step, self.options.stale_plan_after)
+        is_asked_for = self.options.whole_bar or any(alert.text for alert in alerts)
+        is_long = max(view.step, mine.calls_since_update) > GLANCE_STEPS
+        if is_long and not is_asked_for and (lags or _tells_nothing(mine, current, view)):
+            return alerts
+        if lags:
             age = counted(max(1, view.step - mine.updated_step), "step")
             lines = [Line(f"{summary} when last updated, {age} ago", gist=f"{summary} when last updated")]
         else:
             lines = [Line(summary, Urgency.IMPORTANT), *_item_lines(mine, current, view)]
-        return [*lines, *self._alerts(mine, current, view)]
+        return [*lines, *alerts]
 
     def _alerts(self, mine: Plan, current: list[Item], view: View) -> list[Line]:
         lines = []
@@ -95,11 +102,21 @@ class Todos(Injector[Plan]):
             and idle % self.options.stale_plan_after < _NAG_STEPS
         ):
             advice = f"the plan has not been updated for {idle} steps; update it if it no longer holds"
-            lines.append(alert_line(Alert("stale_plan", count=idle), advice))
+            line = alert_line(Alert("stale_plan", count=idle), advice)
+            is_said = idle % self.options.stale_plan_after and not self.options.whole_bar
+            lines.append(line._replace(text="") if is_said else line)
         return lines
 
     def report(self, mine: Plan, view: View) -> dict[str, Any]:
         return {"todos": [_described(item, view) for item in mine.items]}
+
+
+def _tells_nothing(plan: Plan, current: list[Item], view: View) -> bool:
+    """The model has finished its own plan, has just written it out, or is getting on with an item."""
+    if not plan.kept_by_client or any(item.closed_after_failure for item in plan.items):
+        return False
+    is_at_work = bool(current) and all(item.calls and item.attempts < 2 and not item.last_failed for item in current)
+    return plan.finished or view.step - plan.listed_at < IN_SIGHT_STEPS or (is_at_work and not plan.was_compacted)
 
 
 def _count(plan: Plan, result: Result) -> None:
