@@ -17,6 +17,7 @@ from injectors.shell import (
     read_by,
     removed_by,
     resolved,
+    rewritten_by,
     swaps_the_tree,
     written_by,
 )
@@ -33,6 +34,10 @@ _OUTPUT_OPTION = {
     "wget": re.compile(r"-[a-zA-Z]*O"),
     "sort": re.compile("-o"),
 }
+_LOOP = re.compile(r"\bfor (\w{1,40}) in ([\w ./*?~+-]{1,2000})[;\n]")
+_VARIABLE = re.compile(r"\$\{?(\w+)\}?")
+_HERE = re.compile(r"^(?:\$PWD|\$\{PWD\}|\$\(pwd\)|`pwd`)(?=/|$)")
+_MAX_VALUES = 20
 
 
 class Touch(NamedTuple):
@@ -41,25 +46,45 @@ class Touch(NamedTuple):
     how: How
 
 
+def with_directories(commands: Commands, start: str) -> Iterator[tuple[Command, str]]:
+    """As `located`, and with the directory that a command is told to work in."""
+    for command, directory in located(commands, start):
+        if command.words[1:2] == ("-C",) and command.words[0] in ("git", "env"):
+            directory = resolved("".join(command.words[2:3]), directory)
+        yield command, directory
+
+
 def touched_by(script: str, commands: Commands) -> Iterator[Touch]:
     found: list[str] = []
-    for command, directory in located(commands, ""):
+    values = _loop_values(script) if "for " in script else {}
+    for command, directory in with_directories(commands, ""):
         if command.elsewhere:
             continue
-        if command.words[:2] == ("git", "-C"):
-            directory = "" if swaps_the_tree(command) else resolved("".join(command.words[2:3]), directory)
         operands = _operands(command.arguments)
         if command.program == "find":
             found = _found_by(command.arguments)
-        removed = [each for path in _removed(command, operands, found) for each in _filled(path, found)]
+        removed = _removed(command, operands, found)
         touched: dict[How, list[str]] = {
             "reads": _read(command, operands),
-            "writes": [each for path in _written(command, operands, script) for each in _filled(path, found)],
+            "writes": _written(command, operands, script),
             "removes": removed,
         }
-        yield from (Touch(resolved(path, directory), how) for how, paths in touched.items() for path in paths)
+        for how, paths in touched.items():
+            filled = (each for path in paths for each in _filled(path, found, values))
+            yield from (Touch(resolved(path, directory), how) for path in filled)
         if command.program not in ("find", "xargs", "sudo", "grep", "sort", "head") and not removed:
             found = []
+
+
+def _loop_values(script: str) -> dict[str, list[str]]:
+    """By variable, the plain words that its one `for` goes through."""
+    loops = _LOOP.findall(script)[:_MAX_VALUES]
+    return {
+        name: words.split()
+        for name, words in loops
+        if len(words.split()) <= _MAX_VALUES
+        and len(re.findall(rf"\b(?:for|read\b[^;\n]{{0,40}}) {name}\b|\b{name}=", script)) == 1
+    }
 
 
 def _operands(words: Words) -> list[str]:
@@ -72,12 +97,18 @@ def _found_by(arguments: Words) -> list[str]:
     arguments = tuple(word for word in arguments if word not in ("-H", "-L", "-P"))
     names = [name for test, name in pairwise(arguments) if test in ("-name", "-iname")]
     folders = list(takewhile(lambda word: not word.startswith(("-", "(", "!")), arguments)) or ["."]
-    return [join(folder, name) for folder in folders[:20] for name in names[:20] or ["*"]]
+    return [join(folder, name) for folder in folders[:_MAX_VALUES] for name in names[:_MAX_VALUES] or ["*"]]
 
 
-def _filled(path: str, found: list[str]) -> list[str]:
-    """What `xargs` and `-exec` put in."""
-    return found if found and isinstance(path, UnknownWord) and path in ("{}", "…") else [path]
+def _filled(path: str, found: list[str], values: dict[str, list[str]]) -> list[str]:
+    """With what `xargs`, `-exec` or a loop puts in."""
+    if not isinstance(path, UnknownWord):
+        return [path]
+    if found and path in ("{}", "…"):
+        return found
+    if (variable := _VARIABLE.search(path)) and variable[1] in values:
+        return [path.replace(variable[0], value) for value in values[variable[1]]]
+    return [_HERE.sub(".", path)]
 
 
 def _removed(command: Command, operands: list[str], found: list[str]) -> list[str]:
@@ -89,9 +120,8 @@ def _removed(command: Command, operands: list[str], found: list[str]) -> list[st
         return operands[-1:] if any(word.startswith("--del") for word in command.words) else []
     if command.bare[:2] == ("git", "clean"):
         return [] if {"-n", "--dry-run"} & set(command.words) else operands[1:] or ["*"]
-    if command.bare[:2] == ("git", "worktree"):  # Git refuses to remove one that holds work.
-        return []
-    return removed_by(Command(command.bare, command.bare, command.program))
+    is_moved = command.program == "mv" or command.bare[:2] in (("git", "mv"), ("git", "rm"))
+    return removed_by(Command(command.bare, command.bare, command.program)) if is_moved else []
 
 
 def _written(command: Command, operands: list[str], script: str) -> list[str]:
@@ -100,7 +130,10 @@ def _written(command: Command, operands: list[str], script: str) -> list[str]:
         paths += operands
     elif program in _COPYING and operands[1:]:
         target = words[words.index("-t") + 1] if "-t" in words[:-1] else operands[-1]
-        paths += [target, *(join(target, basename(each)) for each in operands if each != target)]
+        may_be_a_folder = operands[2:] or target.endswith(("/", ".", "~")) or "-t" in words
+        paths += [target, *(join(target, basename(each)) for each in operands if may_be_a_folder and each != target)]
+    elif swaps_the_tree(command):
+        paths += rewritten_by(command)
     elif program == "dd":
         paths += [word[3:] for word in words if word.startswith("of=")]
     elif option := _OUTPUT_OPTION.get(program):

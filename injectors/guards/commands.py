@@ -50,12 +50,14 @@ class CommandPattern:
         self._rest = _compiled([word for word in words if word not in options])
         if self._options:
             self._start = " ".join(word for word in words if word not in options).partition("*")[0].removesuffix(" ")
+        program, *rest = self._start.split(" ")
+        self._program = program if rest or (program == words[0] and "*" not in program) else ""
+        """Empty where it has a wildcard."""
 
     def is_in(self, call: Call) -> bool | None:
         """None where it could be, in a part of the script that cannot be read."""
         found: bool | None = False
-        program = self._start.partition(" ")[0] if " " in self._start else ""
-        by_program = _forms_by_program(call)
+        program, by_program = self._program, _forms_by_program(call)
         for form in (*by_program.get(program, ()), *by_program.get("?", ())) if program else by_program[""]:
             if (verdict := self._matches(form)) is not False:
                 if verdict:
@@ -73,7 +75,7 @@ class CommandPattern:
         if self._whole.match(form.text):
             return True
         text, known = form.text, form.known
-        if self._options and text.startswith(self._start.partition(" ")[0]):
+        if self._options and text.startswith(self._program):
             given = {each for word in form.words for each in (word.partition("=")[0], *_split(word))}
             text = " ".join(word for word in form.words if not word.startswith("-"))
             if self._options <= given and self._rest.match(text):
@@ -98,11 +100,12 @@ def _forms_by_program(call: Call) -> dict[str, list[Form]]:
         table = vars(call)["forms"] = {"": [form for each in call.reach.commands for form in _forms(each)]}
         for form in table[""]:
             table.setdefault("?" if form.known == "" else form.words[0] or " ", []).append(form)
-    return table  # type: ignore[no-any-return]
+    return table
 
 
 def _forms(command: Command) -> Iterator[Form]:
-    for words in (command.words,) if command.bare is command.words else (command.words, command.bare):
+    """The value of a wrapper's option, as in `git -C $dir status`, is taken for one word."""
+    for words in (command.words,) if command.bare == command.words else (command.words, command.bare):
         if not words:
             continue
         first, program = words[0], program_of(words)
@@ -111,7 +114,11 @@ def _forms(command: Command) -> Iterator[Form]:
             continue
         for name in {str(first), program, program.lower()}:
             named = (name, *words[1:])
-            yield Form(named, " ".join(named), _known_start(named))
+            yield Form(
+                named,
+                " ".join(named),
+                _known_start(named) if words == command.bare or name != command.program else None,
+            )
 
 
 def _known_start(words: Words) -> str | None:

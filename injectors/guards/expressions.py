@@ -89,7 +89,7 @@ def kept(part: Node, data: Any) -> Any:
 
 
 class _Interpreter(TreeInterpreter):
-    def value(self, node: Node, scope: Any) -> Any:
+    def value(self, node: Any, scope: Any) -> Any:
         try:
             return self.visit(node, scope)
         except (ValueError, TypeError, ArithmeticError, RecursionError):  # A function met a value of the wrong type.
@@ -120,7 +120,7 @@ class _Interpreter(TreeInterpreter):
                 value if each["type"] == "kept" and each["use"] == "equality" else _fingerprint(value)
                 for each, value in sides
             )
-            return bool(left == right) == (node["value"] == "eq")
+            return bool((left == right) == (node["value"] == "eq"))
         left, right = (_as_number(value) for _, value in sides)
         if not {type(left), type(right)} <= {int, float} and not type(left) is type(right) is str:
             raise UnknownError

@@ -10,8 +10,7 @@ from injectors.shell import is_absolute, resolved
 
 _HOME = re.compile(r"(?:/home/[^/]+|/Users/[^/]+|/root|[A-Za-z]:/Users/[^/]+|~)(?=/|$)")
 _OWN_HOME = re.compile(r"(?:~|\$HOME|\$\{HOME\})(?=/|$)")
-_TEMPORARY = re.compile(r"(?:\$TMPDIR|\$\{TMPDIR(?::?-/tmp)?\}|/private/tmp)(?=/|$)")
-_HERE = re.compile(r"(?:\$PWD|\$\{PWD\}|\$\(pwd\)|`pwd`)(?=/|$)")
+_TEMPORARY = re.compile(r"^(?:\$TMPDIR|\$\{TMPDIR(?::?-/tmp)?\}|/private/tmp)(?=/|$)")
 _EXPANSION = re.compile(r"[$`…]|\{.*\}")
 _WILDCARD = re.compile(r"[*?\[]")
 _MAX_CHARS = 4096  # No system has a longer path.
@@ -33,7 +32,7 @@ class Place(NamedTuple):
 @lru_cache(maxsize=1024)
 def place_of(path: str, cwd: str, root: str) -> Place:
     """`root` is the run's first directory. Either directory is empty where it is not known."""
-    path = _TEMPORARY.sub("/tmp", _HERE.sub(".", path[:_MAX_CHARS], 1), 1)
+    path = _TEMPORARY.sub("/tmp", path[:_MAX_CHARS], 1)
     home = _HOME.match(root)
     if own := _OWN_HOME.match(path):
         path = (home[0] if home else "~") + path[own.end() :]
@@ -43,7 +42,7 @@ def place_of(path: str, cwd: str, root: str) -> Place:
     if not is_absolute(whole):
         relative = _parts(whole)
     elif root and not whole.startswith("$"):
-        relative = _parts(posixpath.relpath(f"/{whole}".lower(), f"/{root}".lower()))
+        relative = _parts(posixpath.relpath(f"/./{whole}".lower(), f"/./{root}".lower()))
     in_home = _HOME.match(whole)
     return Place(relative, _parts(whole), _parts("~" + whole[in_home.end() :]) if in_home else (), is_certain)
 
@@ -60,8 +59,13 @@ class PathGlob:
         self._start = "~" if glob.startswith("~") else "/" if is_absolute(glob) else "."
         self._parts = _parts(resolved(f"**/{glob}" if self._is_anywhere else glob, ""))
 
-    def matches(self, place: Place, *, with_contents: bool = False) -> bool | None:
-        """None where it cannot be told. `with_contents` is for a removal, which takes all that lies below."""
+    def matches(self, place: Place, *, with_contents: bool = False, surely: bool = False) -> bool | None:
+        """None where it cannot be told. `with_contents` is for a removal, which takes all that lies below.
+
+        A path may be the shell's own pattern. One file of it is enough, unless it must match `surely`.
+        """
+        if surely:
+            place = Place(place.relative and _tamed(place.relative), _tamed(place.whole), _tamed(place.from_home), True)
         if self._is_anywhere:
             parts = place.whole if place.relative is None or place.relative[:1] == ("..",) else place.relative
             is_all = with_contents and place.relative is not None and set(place.relative) <= {".."}
@@ -78,6 +82,10 @@ class PathGlob:
 def _parts(path: str) -> Parts:
     """In lower case, since macOS and Windows take `.ENV` for `.env`."""
     return ("/",) * path.startswith("/") + tuple(part for part in path.lower().split("/") if part not in ("", "."))
+
+
+def _tamed(parts: Parts) -> Parts:
+    return tuple(_WILDCARD.sub("\0", each) for each in parts)
 
 
 def _fits(glob: Parts, path: Parts, with_contents: bool) -> bool:

@@ -14,6 +14,7 @@ from injectors.shell import Command, Commands, changes_code, is_code, resolved
 
 _GUARDED = Command(("true",), ("true",), "true", then="")
 _MAX_PLACES = 20
+_MAX_EARLIER = 50  # Past these the work would grow with their square, and the model is told to wait for results.
 
 
 def is_green_for(
@@ -25,10 +26,12 @@ def is_green_for(
     options: StatusOptions,
 ) -> bool:
     """A check that has not ended counts only where the command cannot run unless it passes: `pytest && git commit`."""
+    if len(earlier) > _MAX_EARLIER:
+        return False
     for each in earlier:
         if each.delegates_work or (each.is_to_an_editor and each.edits and _edits_code(each, cwd)):
             state = _outdated(state)
-        elif each.script:
+        elif each.script and each.effect != "looks":
             state = _after(each, each.commands, state, cwd, options, waits=False)
     if not patterns:
         return state.is_green

@@ -1,12 +1,13 @@
 """`[[rules]]`: the calls that a rule is `on`, and what must hold for them to go."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
-from typing import Any, Self
+from functools import partial
+from typing import Any, Self, TypeVar
 
 from injectors.base import EnvironmentState, View
-from injectors.calls import Call, rule_key, rule_value
+from injectors.calls import Call, How, rule_key, rule_value, with_directories
 from injectors.events import Event
 from injectors.facts import Facts
 from injectors.guards.commands import CommandPattern
@@ -20,37 +21,38 @@ from injectors.sections import CLOSED, Checks, Environment, Slots, Todos, Tools,
 from injectors.shell import resolved
 from injectors.text import as_text, excerpt, parsed, pick, remember, short_digest
 
+T = TypeVar("T")
+R = TypeVar("R")
+
 STOP = "Stop"
-_TARGET = re.compile(r"(Bash|Edit|Read)\((.*)\)|[^\s(),|]+", re.S)
+_TARGET = re.compile(r"(Bash|Edit|Read|Delete)\((.*)\)|[^\s(),|]+", re.S)
+_COVERED: dict[str, tuple[How, ...]] = {"Read": ("reads",), "Edit": ("writes", "removes"), "Delete": ("removes",)}
 _MAX_RESULTS = 200  # Past this the oldest is forgotten, and the model is told to make that call again.
 _EXAMPLE_DIRECTORY = "/home/user/project"
 _CANNOT_READ = (
     "What it would run or touch cannot be told from its text, and could break the rule. "
-    "Write commands and paths out, without variables, substitutions or piped scripts."
+    "Write commands out, with paths from the project's folder, and without variables, substitutions or piped scripts."
 )
 
 
 class Targets:
-    """A list such as `on`."""
+    """What a rule is `on`."""
 
-    def __init__(self, key: str, written: Sequence[str]) -> None:
+    def __init__(self, written: Sequence[str]) -> None:
         self.tools: list[str] = []
         self.commands: list[CommandPattern] = []
-        self.edits: list[PathGlob] = []
-        self.reads: list[PathGlob] = []
+        self.globs: dict[How, list[PathGlob]] = {}
         for each in written:
-            try:
-                self._add(each.strip())
-            except ValueError as error:
-                raise ValueError(f"{key}: {each!r}: {error}") from None
+            _under(repr(each), self._add, each.strip())
 
     def _add(self, written: str) -> None:
         if not (found := _TARGET.fullmatch(written)):
-            raise ValueError("expected a tool's name, Bash(PATTERN), Edit(GLOB), Read(GLOB) or Stop, or a list of them")
+            raise ValueError("expected a tool's name, Bash(PATTERN), Edit(GLOB), Delete(GLOB), Read(GLOB) or Stop")
         if found[1] == "Bash":
             self.commands.append(CommandPattern(found[2].strip()))
         elif found[1]:
-            (self.edits if found[1] == "Edit" else self.reads).append(PathGlob(found[2].strip()))
+            for how in _COVERED[found[1]]:
+                self.globs.setdefault(how, []).append(PathGlob(found[2].strip()))
         elif written != STOP:
             self.tools.append(written)
 
@@ -65,21 +67,23 @@ class WrittenRule(Rule):
         self.written, self.name, self.asks = written, written.name, written.ask
         self.is_enforced = options.may_refuse and not written.dry_run
         self.is_on_stop = STOP in written.on
-        self.on, self._except = Targets("on", written.on), Targets("except", written.except_)
-        if self._except.tools or self._except.commands:
-            raise ValueError("except: it takes only Edit(GLOB) and Read(GLOB)")
-        self._when, self._require = _expression("when", written.when), _expression("require", written.require)
+        self.on = _under("on", Targets, written.on)
+        self._exempt = [_under("exempt", PathGlob, glob) for glob in written.exempt]
+        self._when = _under("when", partial(Expression, is_filter=True), written.when) if written.when else None
+        self._require = _under("require", Expression, written.require) if written.require else None
         expressions = [each for each in (self._when, self._require) if each]
         self.paths = list(dict.fromkeys(path for each in expressions for path in each.paths))
         self._roots = {path[0] for path in self.paths}
         self._parts = {key: part for each in expressions for key, part in each.parts_of_results.items()}
         self._result_tools = list(dict.fromkeys(path[1] for path in self.paths if path[0] == "results"))
-        self._has_globs = bool(self.on.edits or self.on.reads)
         self.needs_store, self.counts_calls = "slots" in self._roots, "calls" in self._roots
+        self._has_globs = bool(self.on.globs or self._exempt)
         self.observed_events = (Result,) * bool(self._parts) + (Call,) * self._has_globs
         self.stored = repr((sorted(self._parts), written.same, self._has_globs)) if self.observed_events else ""
         if written.same and not self._parts:
             raise ValueError("same: it picks the call whose result is read, and the rule reads no `results`")
+        if self._exempt and not (self.on.commands or self.on.globs):
+            raise ValueError("exempt: it holds paths, and the rule is on no command or path")
         if self.is_on_stop and (written.ask or written.same or "args" in self._roots):
             raise ValueError("on: at a Stop there is no call, so `ask`, `same` and `args` have no meaning")
 
@@ -97,7 +101,10 @@ class WrittenRule(Rule):
 
     def tools(self, state: GuardState) -> Collection[str]:
         """Only its arguments show that a tool is a shell or an editor."""
-        return ("*",) if self.on.commands or self._has_globs else self.on.tools
+        return ("*",) if self.on.commands or self.on.globs else self.on.tools
+
+    def applies_to(self, tool: str, state: GuardState) -> bool:
+        return bool(self.on.commands or self.on.globs) or super().applies_to(tool, state)
 
     def observe(self, state: GuardState, event: Event, view: View) -> None:
         if isinstance(event, Call):
@@ -154,37 +161,39 @@ class WrittenRule(Rule):
         if self.on.tools and any(names_tool(name, call.name) for name in self.on.tools):
             return True
         verdicts = [pattern.is_in(call) for pattern in self.on.commands] if call.typed else []
-        if self._has_globs:
-            verdicts += self._on_paths(call, state, view, earlier)
-        if call.is_garbled and (self._has_globs or self.on.commands) and (call.tool.is_shell or call.tool.edits):
+        if self._exempt and verdicts.count(False) < len(verdicts) and call.reach.is_whole:
+            runs_in = (
+                self._place(directory, state, view, earlier)
+                for command, directory in with_directories(call.reach.commands, call.directory)
+                if any(pattern.matches(command) for pattern in self.on.commands)
+            )
+            verdicts = verdicts if any(runs_in) else []
+        for path, how in call.touches if self.on.globs else ():
+            if how in self.on.globs and (place := self._place(path, state, view, earlier)):
+                found = [glob.matches(place, with_contents=how == "removes") for glob in self.on.globs[how]]
+                # A write or a read counts where it is certain. A removal cannot be undone, so there doubt is enough.
+                verdicts += found if place.is_certain else [any(found) or (None if how == "removes" else False)]
+        if call.is_garbled and (self.on.globs or self.on.commands) and (call.tool.is_shell or call.tool.edits):
             verdicts.append(None)
         return True in verdicts or (None if None in verdicts else False)
 
-    def _on_paths(self, call: Call, state: GuardState, view: View, earlier: Sequence[Call]) -> Iterable[bool | None]:
-        touched = call.touches
-        if not touched:
-            return
-        root, cwd = state.first_directory or view.cwd, _directory_after(earlier, view)
-        for path, how in touched:
-            globs, exempt = (
-                (self.on.reads, self._except.reads) if how == "reads" else (self.on.edits, self._except.edits)
-            )
-            if not globs or _is_exempt(place := place_of(path, cwd, root), exempt, root):
-                continue
-            for glob in globs:
-                verdict = glob.matches(place, with_contents=how == "removes")
-                # A write or a read counts where it is certain. A removal cannot be undone, so there doubt is enough.
-                yield verdict if place.is_certain else verdict or (None if how == "removes" else False)
+    def _place(self, path: str, state: GuardState, view: View, earlier: Sequence[Call]) -> Place | None:
+        """None if it is exempt. A project in /tmp has neighbours there, so a glob that covers it exempts nothing."""
+        root = state.first_directory or view.cwd
+        place, project = place_of(path, _directory_after(earlier, view), root), place_of(".", root, root)
+        is_exempt = any(glob.matches(place, surely=True) and not glob.matches(project) for glob in self._exempt)
+        return None if is_exempt else place
 
     def _unmet(self, call: Call, state: GuardState, view: View, earlier: Sequence[Call]) -> str | None:
         """What the model can do, where the rule refuses."""
         scope = self._scope(call, state, view, earlier) if self.paths else {}
         doubt = ""
-        try:
-            if self._when and not self._when.holds(scope):
-                return None
-        except UnknownError as unknown:
-            doubt = self._way_to_know(unknown.args, self._when, call, state)
+        if self._when:
+            try:
+                if not self._when.holds(scope):
+                    return None
+            except UnknownError as unknown:
+                doubt = self._way_to_know(unknown.args, self._when, call, state)
         if not self._require:
             return "" if self.asks else doubt or "Do not try it in another form; go on without it, or tell the user."
         try:
@@ -195,7 +204,7 @@ class WrittenRule(Rule):
         if ("checks", "green") in self._require.paths and not scope["checks"]["green"]:
             return (
                 "A test, lint or build must have passed since the last edit of code, and none may be failing. "
-                "Run them, without a pipe, and wait for the result."
+                "Run them, without a pipe, and wait for the result. If there are none, tell the user."
             )
         return doubt or f"It needs `{self._require.text}`, which does not hold. Keep to that, or tell the user why not."
 
@@ -219,7 +228,7 @@ class WrittenRule(Rule):
             scope["todos"] = {"open": sum(item.status not in CLOSED for item in plan.items)}
         return scope
 
-    def _way_to_know(self, path: tuple[str, ...], expression: Any, call: Call, state: GuardState) -> str:
+    def _way_to_know(self, path: tuple[str, ...], expression: Expression, call: Call, state: GuardState) -> str:
         same = self.written.same
         match path:
             case ("args", *names):
@@ -261,22 +270,18 @@ def check_rules(options: StatusOptions) -> None:
             raise ValueError(f"rules[{number}].{error}") from None
 
 
-def _expression(key: str, text: str | None) -> Expression | None:
+def _under(key: str, read: Callable[[T], R], written: T) -> R:
+    """Puts the key before any mistake in its value."""
     try:
-        return Expression(text, is_filter=key == "when") if text else None
+        return read(written)
     except ValueError as error:
         raise ValueError(f"{key}: {error}") from None
-
-
-def _is_exempt(place: Place, globs: list[PathGlob], root: str) -> bool:
-    """A project in /tmp has neighbours there, so an exception that covers the project itself does not count."""
-    return any(glob.matches(place) and not glob.matches(place_of(".", root, root)) for glob in globs)
 
 
 def _directory_after(earlier: Sequence[Call], view: View) -> str:
     """Where a lasting shell will be after these calls."""
     cwd, environment = view.cwd, Environment.slice_in(view) or EnvironmentState()
-    for call in earlier:
+    for call in earlier if environment.persistent_shell else ():
         if call.name == environment.persistent_shell and "cd" in call.script and (change := call.directory_change):
             cwd = resolved(change.target, cwd)
     return cwd

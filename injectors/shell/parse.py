@@ -64,6 +64,8 @@ class Position(Struct, gc=False):
     subshells: int = 0
     is_grouped: bool = True
     then: str = ";"
+    opens_from: int | None = None
+    """Where it is the first in a subshell, how many subshells lie around that one."""
 
 
 def commands_in(script: str) -> Commands:
@@ -137,6 +139,7 @@ def _positions(outline: str) -> tuple[list[Position], bool]:
     root = Parser(_BASH).parse(outline.encode() + b"\n").root_node
     positions: list[Position] = []
     group_start: int | None = None
+    opens_from: int | None = None
     # A stack, since a chain of `&&` is as deep as it is long. A number on it is the start of a group that ends.
     stack: list[tuple[Node | int, Position]] = [(root, Position(masked=False, is_grouped=False))]
     while stack:
@@ -149,9 +152,11 @@ def _positions(outline: str) -> tuple[list[Position], bool]:
                 for each in positions[group_start:]:
                     each.masked = True
         elif outline[node.start_byte : node.end_byte] == "w":
-            positions.append(replace(at))
-            group_start = None
+            positions.append(replace(at, opens_from=opens_from))
+            group_start = opens_from = None
         else:
+            if kind == "subshell" and opens_from is None:
+                opens_from = at.subshells
             if kind in _GROUPS or kind in _MASKING:
                 stack.append((len(positions), at))
                 at = Position(at.masked or kind in _MASKING, at.subshells + (kind == "subshell"))

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from itertools import product
+from itertools import dropwhile, pairwise, product
 from math import prod
 
 from msgspec import Struct
@@ -30,9 +30,11 @@ _LONG_WITH_A_VALUE = frozenset(
 )
 _TAKE_A_SCRIPT = SHELLS | {"su", "runuser", "script", "flock", "fish"}
 _SCRIPT_OPTION = re.compile(r"-(?=[a-zA-Z]*c)[a-zA-Z]+|-Command|--command")
+_ECHO_OPTION = re.compile(r"-[neE]+")
 _SPLIT_OPTION = re.compile(r"-[iv]*S|--split-string=?")
 _SETTERS = frozenset("read mapfile readarray getopts printf let unset declare typeset local readonly export".split())
 _SET_ANYTHING = frozenset(("eval", "source", ".", "trap"))
+_PLAIN_WORD = re.compile(r"[\w./=:,@%+-]+")
 _VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)\}")
 
 # While a word is expanded, noncharacters stand for what is not quoted, and mark what quotes and expansions leave.
@@ -105,6 +107,8 @@ class _Search:
         before, piped, output, subshells = ";", None, None, self._subshells
         for phrase, at in phrases:
             self._subshells = subshells + at.subshells
+            if at.opens_from is not None and self.commands:  # So that a `cd` in one subshell ends before the next.
+                self.commands.append(Command((), subshells=subshells + at.opens_from))
             # A loop or a function may run after a later assignment.
             self._spend(len(known))
             visible = {k: v for k, v in known.items() if not (at.masked and (changes[k] > 1 or k in unstable))}
@@ -138,7 +142,10 @@ class _Search:
 
     def _phrase(self, phrase: Phrase, known: dict[str, str], stdin: str | None, depth: int) -> tuple[Words, str | None]:
         """Its words, and what it prints if that is known."""
-        expanded = [self._fields(self._pieces(word, known, depth), known) for word in phrase.words]
+        expanded = [
+            [word] if _PLAIN_WORD.fullmatch(word) else self._fields(self._pieces(word, known, depth), known)
+            for word in phrase.words
+        ]
         words = tuple(field for fields in expanded[phrase.assignments :] for field in fields)
         writes_to: list[str] = []
         reads_from: list[str] = []
@@ -253,6 +260,8 @@ def _started(command: Command, stdin: str | None) -> list[Words | str]:
         return [_join(operands[:1])] if program == "trap" else [type(w)(w.partition("=")[2]) for w in operands]
     if program == "find":
         return list(_find_actions(words))
+    if program == "git" and (scripts := _scripts_of_git(command)):
+        return scripts
     if program in _STARTERS:
         return _started_by(program, words[1:], unknown_input)
     if is_read_only(command):
@@ -292,6 +301,18 @@ def _started_by(program: str, arguments: Words, stdin: str) -> list[Words | str]
     return [_join(rest) if is_script and (len(rest) != 1 or rest[0] not in SHELLS) else rest]
 
 
+def _scripts_of_git(command: Command) -> list[Words | str]:
+    match command.arguments:
+        case ("submodule", "foreach", *rest) | ("bisect", "run", *rest):
+            return [_join(_operands(tuple(rest), ""))]
+        case ("rebase", *rest):
+            return [script for option, script in pairwise(rest) if option in ("-x", "--exec")]
+        case (name, *rest):
+            aliases = (word.partition("=")[2] for word in command.words if word.startswith(f"alias.{name}="))
+            return [_join((each[1:] if each.startswith("!") else f"git {each}", *rest)) for each in aliases]
+    return []
+
+
 def _find_actions(words: Words) -> list[Words]:
     actions, start = [], 0
     for at, word in enumerate((*words, ";")):
@@ -322,10 +343,12 @@ def _printed(words: Words, stdin: str | None) -> str | None:
         case ("cat",) | ("cat", "-") | ("tee", *_):
             return stdin
         case ("echo", *_):
-            text = _join(_operands(words[1:], ""))
+            text = _join(tuple(dropwhile(_ECHO_OPTION.fullmatch, words[1:])))
             return type(text)(decoded(text)) if words[1:2] in (("-e",), ("-ne",), ("-en",)) else text
-        case ("mktemp",) | ("mktemp", "-d"):
-            return "/tmp/tmp.XXXXXX"
+        case ("mktemp", *rest) if set(rest[:-1]) <= {"-d", "-t"} and not any(
+            type(each) is UnknownWord for each in rest
+        ):
+            return rest[-1] if rest and "XXX" in rest[-1] and "-t" not in rest else "/tmp/tmp.XXXXXX"
         case ("printf", "%s\\n", *lines):
             return _join(lines, "\n")
         case ("printf", text) if "%" not in text:

@@ -15,7 +15,7 @@ _DOCKER = "-e --env -w --workdir -u --user -v --volume --name --network -p --pla
 _WRAPPERS: dict[str, tuple[str, int]] = {
     "timeout": ("-s -k --signal", 1),
     "gtimeout": ("-s -k", 1),
-    "env": ("-u", 0),
+    "env": ("-u -C", 0),
     "sudo": ("-u", 0),
     "nice": ("-n", 0),
     "uv run": (_UV, 0),

@@ -86,11 +86,18 @@ def check(
         int | None, typer.Option(envvar="MAINPID", min=1, help="A running proxy, which must have the same variables.")
     ] = None,
     as_json: AsJson = False,
+    no_secrets: Annotated[
+        bool, typer.Option("--no-secrets", help="For CI: read no `env:` or `file:`, and ask for no upstream.")
+    ] = False,
+    schema: Annotated[bool, typer.Option("--schema", help="Print the file's JSON Schema, for an editor.")] = False,
 ) -> None:
     """Check the settings, and print each tenant's without their secrets."""
     from proxy.cli import checking
 
-    checking.check(config, {"upstream": upstream, "store": store}, as_json, pid)
+    if schema:
+        checking.print_schema()
+    else:
+        checking.check(config, {"upstream": upstream, "store": store, "reads_secrets": not no_secrets}, as_json, pid)
 
 
 @app.command()
@@ -215,13 +222,14 @@ def replay(
     all_ways: Annotated[
         bool | None, typer.Option("--all-ways/--main-ways", help="Six ways, or only direct, default and saving.")
     ] = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Exit 3 if a rule would have refused a call.")] = False,
 ) -> None:
     """Show what agentbar would have said and saved on logs of your own, against a simulated cache."""
     from proxy.cli import replaying
     from proxy.server import tuning
 
     tuning.tune_memory()
-    replaying.replay(files or [], cache, (read_price, write_price), config, tenant, as_json, newest, all_ways)
+    replaying.replay(files or [], cache, (read_price, write_price), config, tenant, as_json, newest, all_ways, strict)
 
 
 def main() -> None:

@@ -8,7 +8,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from injectors.guards import RULES
+from pydantic.json_schema import GenerateJsonSchema
+
+from injectors.calls import read_name
+from injectors.guards import RULES, WrittenRule
 from injectors.sections import undeclared_names
 from injectors.served import specs_for
 from proxy.cli.tables import print_json
@@ -46,6 +49,10 @@ def check(config: Path | None, flags: dict[str, Any], as_json: bool, pid: int | 
         print(f"\n[tenants.{name}]\n" + "\n".join(_lines(tenant)))
 
 
+def print_schema() -> None:
+    print_json({"$schema": GenerateJsonSchema.schema_dialect} | Settings.model_json_schema())
+
+
 def _warn_of_rules(settings: Settings) -> None:
     for name, tenant in settings.effective_tenants.items():
         place = f"tenants.{name}" if settings.tenants else "defaults"
@@ -78,7 +85,7 @@ def _idle_rules(tenant: TenantSettings) -> Iterator[str]:
     if tenant.mode == "observe" and (tenant.enforce or tenant.budget.steps or tenant.budget.usd):
         yield 'mode: with "observe", neither `enforce` nor `budget` refuses anything'
     for rule in RULES:
-        if rule.kind in tenant.enforce and rule(tenant).is_idle:
+        if rule.kind in tenant.enforce and all(each.is_idle for each in rule.configured(tenant)):
             yield f"enforce: {rule.kind!r} is listed, and there is no such rule to enforce"
     served = {spec.name for spec in specs_for(tenant.serve_tools, tenant)}
     for name, tool in tenant.tools.items():
@@ -86,6 +93,24 @@ def _idle_rules(tenant: TenantSettings) -> Iterator[str]:
             yield f"tools.{name}: agentbar serves this tool itself, and no rule applies to it"
         for required in served.intersection(each.tool for each in tool.requires):
             yield f"tools.{name}.requires: no call of the served tool {required} counts; use a flow's `needs`"
+        for each in tool.requires:
+            if read_name(each.tool).verifies and not (each.result or tenant.tool(each.tool).success_when):
+                advice = "give a `result`, or that tool a `success_when`"
+                yield f'tools.{name}.requires: a no in words from {each.tool}, such as "Wrong PIN", meets it; {advice}'
+    for number, written in enumerate(WrittenRule.configured(tenant)):
+        yield from (f"rules[{number}]: {doubt}" for doubt in _doubts_about(written, tenant, served))
+
+
+def _doubts_about(rule: WrittenRule, tenant: TenantSettings, served: set[str]) -> Iterator[str]:
+    if tenant.mode == "observe":
+        yield 'with mode = "observe", it refuses nothing'
+    if rule.is_on_stop:
+        yield "nothing sends the model back at a Stop yet"
+    for name in sorted(served.intersection(rule.on.tools)):
+        yield f"agentbar serves {name} itself, and no rule applies to it"
+    for name in (path[1] for path in rule.paths if path[0] == "slots"):
+        if name not in tenant.slots:
+            yield f'the slot {name} is not declared; if only the app may set it, write set_by = "app"'
 
 
 def _check_variables(pid: int, names: set[str]) -> None:

@@ -12,6 +12,8 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
+from injectors.guards import Guards
+from proxy.config.tenant import TenantSettings
 from proxy.cli.replay_report import print_report
 from proxy.cli.tables import print_json
 from proxy.config.loading import ConfigError, load_settings
@@ -22,10 +24,12 @@ from proxy.replay.steps import RecordingError
 from proxy.replay.terms import Terms
 from proxy.simulator.caches import KINDS
 from proxy.terminal import counted, printable
+from proxy.wire.slices import Json
 
 _QUIET_SECONDS = 10  # Between two lines of progress, where there is no terminal to draw a bar on.
 _MOST_TABLES = 10
 _INTERRUPTED = 130
+_WOULD_REFUSE = 3
 
 
 @contextmanager
@@ -85,6 +89,7 @@ def replay(
     as_json: bool,
     newest: int | None = None,
     all_ways: bool | None = None,
+    strict: bool = False,
 ) -> None:
     """Without `all_ways`, only the table of a coding agent's own logs is kept to the three main ways."""
     if cache is not None and cache not in KINDS:
@@ -94,6 +99,7 @@ def replay(
     if tenant and tenant not in settings.effective_tenants:
         raise CommandError(f"there is no tenant {tenant}; the config has {', '.join(settings.effective_tenants)}")
     terms = Terms(settings.effective_tenants[tenant] if tenant else settings.defaults, cache, *prices)
+    rules = _rules_to_hold(terms.tenant) if strict else set()
     if all_ways is None and as_json:
         all_ways = True
     with explained(RecordingError), Meter() as meter:
@@ -102,7 +108,7 @@ def replay(
             comparison = asyncio.run(_compare(sources, terms, all_ways, meter, stop))
     for note in sources.notes:
         print(f"agentbar: {printable(note)}", file=sys.stderr)
-    figures = figures_of(comparison) | {"notes": sources.notes, "complete": not stop.is_set()}
+    figures: Json = figures_of(comparison) | {"notes": sources.notes, "complete": not stop.is_set()}
     if as_json:
         print_json(figures)
     else:
@@ -111,6 +117,16 @@ def replay(
         )
     if stop.is_set():
         raise CommandError("interrupted: these figures are of the requests replayed so far", _INTERRUPTED)
+    if refused := sum(row["calls"] for row in figures["violations"] if row["rule"] in rules):
+        raise CommandError(f"the rules would have refused {counted(refused, 'call')}", _WOULD_REFUSE)
+
+
+def _rules_to_hold(tenant: TenantSettings) -> set[str]:
+    """Those on trial too. Loops are looked for in any config, so they count only where they are enforced."""
+    rules = {rule.name for rule in Guards(tenant).rules if rule.kind != "loops" or rule.kind in tenant.enforce}
+    if not rules:
+        raise CommandError("--strict needs a --config that has rules")
+    return rules
 
 
 async def _compare(

@@ -42,7 +42,7 @@ def _noting_source(written: Any, resolve: ValidatorFunctionWrapHandler) -> Secre
     return _KeptOutOfTheFile(text) if isinstance(written, str) and written.strip() != text else value
 
 
-HeaderValue = Annotated[SentSecret, WrapValidator(_noting_source)]
+HeaderValue = Annotated[SentSecret, WrapValidator(_noting_source, json_schema_input_type=str | dict[str, str | bool])]
 
 
 def is_credential(name: str, value: SecretStr) -> bool:

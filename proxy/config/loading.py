@@ -1,18 +1,20 @@
 """Reads settings from the file, the environment and flags, and explains each mistake."""
 
 import os
+import sys
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from platformdirs import user_config_path
 from pydantic import ValidationError
 
 from proxy.config.credentials import changes_host
 from proxy.config.mistakes import Place, mistakes, syntax_mistake
 from proxy.config.settings import Settings, inherit
 from proxy.config.tenant import TenantSettings
-from proxy.config.values import text_of
+from proxy.config.values import WITHOUT_SECRETS, text_of
 
 _PREFIX = "AGENTBAR_"
 _TABLES = ("defaults", "tenants")
@@ -31,7 +33,15 @@ def config_path(path: str | Path | None) -> Path | None:
     return Path(given).expanduser() if given else None
 
 
-def load_settings(path: str | Path | None = None, **flags: Any) -> Settings:
+def config_of_run(path: str | None) -> Path | None:
+    """Never a file in the project unless it is named, since a config can load code."""
+    own = user_config_path("agentbar", appauthor=False) / "agentbar.toml"
+    if sys.platform == "darwin" and not own.exists():  # Where most command-line tools look on a Mac too.
+        own = Path.home() / ".config" / "agentbar" / "agentbar.toml"
+    return config_path(path) or (own if own.is_absolute() and os.path.lexists(own) else None)
+
+
+def load_settings(path: str | Path | None = None, *, reads_secrets: bool = True, **flags: Any) -> Settings:
     """`flags` beat `AGENTBAR_*` variables, which beat the file. They are top-level keys, and `upstream`."""
     file = config_path(path)
     values = _read(file) if file else {}
@@ -46,7 +56,7 @@ def load_settings(path: str | Path | None = None, **flags: Any) -> Settings:
         values = inherit(values, {"defaults": {name: value}} if len(key) == 2 else {name: value})
         origins[key] = origin
     try:
-        return Settings.model_validate(values)
+        return Settings.model_validate(values, context=None if reads_secrets else WITHOUT_SECRETS)
     except ValidationError as error:
         found = ((origins.get(place) or file, line) for place, line in mistakes(error.errors(), values))
         raise ConfigError("\n".join(f"{origin}: {line}" if origin else line for origin, line in found)) from None
@@ -61,11 +71,11 @@ def _would_move_keys(values: dict[str, Any], upstream: str) -> bool:
     return any(each.get("upstream_key") or each.get("headers") for each in moved)
 
 
-def load_servable(path: str | Path | None = None, **flags: Any) -> Settings:
+def load_servable(path: str | Path | None = None, *, reads_secrets: bool = True, **flags: Any) -> Settings:
     """Settings in which every tenant has somewhere to send its requests, and no flow waits for a misspelt slot."""
-    settings = load_settings(path, **flags)
+    settings = load_settings(path, reads_secrets=reads_secrets, **flags)
     try:
-        settings.check_servable()
+        settings.check_servable(needs_upstream=reads_secrets)
     except ValueError as error:
         raise ConfigError(f"{file}: {error}" if (file := config_path(path)) else str(error)) from None
     return settings

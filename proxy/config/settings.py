@@ -12,7 +12,7 @@ from injectors.options import Options
 from injectors.sections import undeclared_names
 from proxy.config.credentials import FOR_ONE_HOST, PUBLIC_HEADER, changes_host, origin
 from proxy.config.tenant import Positive, TenantSettings
-from proxy.config.values import Duration, Key, Size, Whole, configured_digest, seconds
+from proxy.config.values import QUANTITY, Duration, Key, Size, Whole, configured_digest, seconds
 from state_store import check_url, sqlite_path
 
 DEFAULT_TENANT = "default"
@@ -60,7 +60,7 @@ class Settings(Options):
     ca_file: FilePath | None = None
     idle_timeout: Duration = 600
     store_timeout: Duration = 0.25
-    shutdown_timeout: Annotated[float, BeforeValidator(seconds), Field(ge=0, le=86400)] = 60
+    shutdown_timeout: Annotated[float, BeforeValidator(seconds), Field(ge=0, le=86400), QUANTITY] = 60
     defaults: TenantSettings = TenantSettings()
     tenants: dict[Annotated[str, AfterValidator(_check_name)], TenantSettings] = {}
 
@@ -121,7 +121,7 @@ class Settings(Options):
         database = sqlite_path(self.store)
         return (database.parent if database else _data_folder()) / "admin-token"
 
-    def check_servable(self) -> None:
+    def check_servable(self, *, needs_upstream: bool = True) -> None:
         for name, tenant in self.effective_tenants.items():
             place = f"tenants.{name}" if self.tenants else "defaults"
             if not tenant.keys and (lent := next(iter(tenant.credentials), None)):
@@ -130,7 +130,7 @@ class Settings(Options):
             undeclared = undeclared_names(tenant, serves_slots="slots" in tenant.serve_tools)
             if mistakes := [f"{place}.{each.text}" for each in undeclared if each.is_mistake]:
                 raise ValueError("\n".join(mistakes))
-            if not tenant.upstream and not tenant.routes:
+            if needs_upstream and not tenant.upstream and not tenant.routes:
                 raise ValueError(
                     f"{place}.upstream: there is none; pass --upstream with the base URL that the app used before, "
                     "or set it in the config file"

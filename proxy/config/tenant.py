@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, SecretStr, ValidationInfo, field_validator, model_validator
 
+from injectors.guards import check_rules
 from injectors.options import Options, StatusOptions
 from injectors.registry import build_injectors
 from proxy.config.credentials import HeaderValue, credentials_in_url, is_credential
@@ -121,14 +122,19 @@ class TenantSettings(StatusOptions):
             raise ValueError('each is a path, with or without a method, such as "/v1/files" or "GET /v1/batches/*"')
         return patterns
 
+    @model_validator(mode="after")
+    def _rules_can_fire(self) -> Self:
+        check_rules(self)
+        return self
+
     @property
     def whole_bar(self) -> bool:
         return self.refresh == "always" or self.inject == "all"
 
     @property
-    def enforced(self) -> tuple[str, ...]:
+    def may_refuse(self) -> bool:
         """A tenant that only observes changes no reply."""
-        return () if self.mode == "observe" else self.enforce
+        return self.mode != "observe"
 
     @property
     def lends_keys(self) -> bool:

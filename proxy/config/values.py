@@ -10,7 +10,10 @@ from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationInfo, WithJsonSchema
+
+WITHOUT_SECRETS = "without secrets"
+"""As the context of a validation: `env:` and `file:` are not read."""
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _BYTES = {"b": 1, "kb": 1 << 10, "mb": 1 << 20, "gb": 1 << 30, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30}
@@ -78,7 +81,7 @@ def _check_url(url: str) -> str:
     return url
 
 
-def _resolve(value: Any) -> Any:
+def _resolve(value: Any, info: ValidationInfo) -> Any:
     """The key that a value is, or refers to. No message here holds it."""
     if not isinstance(value, str):
         return value
@@ -86,6 +89,8 @@ def _resolve(value: Any) -> Any:
     source, _, name = map(str.strip, value.partition(":"))
     if source not in ("env", "file", "sha256") and _MEANT_AS_REFERENCE.fullmatch(value):
         raise ValueError('write "env:NAME" for a variable, "file:PATH" for a file or "sha256:HEX" for a hash')
+    if source in ("env", "file") and name and info.context == WITHOUT_SECRETS:
+        return f"unread {key_digest(value).hex()}"
     if source == "env":
         if not (value := os.environ.get(name, "").strip()):
             raise ValueError(f"the environment variable {name} is not set; a running proxy sees it after a restart")
@@ -116,11 +121,12 @@ def configured_digest(key: SecretStr) -> bytes:
     return bytes.fromhex(text[7:]) if _DIGEST.fullmatch(text) else key_digest(text)
 
 
+QUANTITY = WithJsonSchema({"type": ["number", "string"], "pattern": f"^{_QUANTITY.pattern}$"})
 Whole = Annotated[int, BeforeValidator(_check_number)]
 Number = Annotated[float, BeforeValidator(_check_number)]
 HeaderName = Annotated[str, AfterValidator(_check_header)]
-Duration = Annotated[float, BeforeValidator(seconds), Field(gt=0, le=100 * 365 * 86400)]
-Size = Annotated[int, BeforeValidator(_size), Field(gt=0)]
+Duration = Annotated[float, BeforeValidator(seconds), Field(gt=0, le=100 * 365 * 86400), QUANTITY]
+Size = Annotated[int, BeforeValidator(_size), Field(gt=0), QUANTITY]
 Url = Annotated[str, AfterValidator(_check_url)]
 Key = Annotated[SecretStr, BeforeValidator(_resolve)]
 SentSecret = Annotated[Key, AfterValidator(_check_sendable)]

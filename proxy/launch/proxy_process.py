@@ -13,7 +13,7 @@ from typing import Any
 
 from proxy import logs
 from proxy.admin.access import generated_token
-from proxy.config.loading import ConfigError, load_settings
+from proxy.config.loading import ConfigError, config_of_run, config_path, load_settings
 from proxy.config.settings import DEFAULT_TENANT, Settings
 from proxy.config.tenant import TenantSettings
 from proxy.launch.ports import Ports, Totals
@@ -33,14 +33,15 @@ _UNUSED = ("upstream", "routes", "upstream_key", "headers", "keys")
 
 def _settings(order: dict[str, Any]) -> tuple[Settings, list[str]]:
     """The settings for a run, and what the user should know of them."""
-    settings = load_settings(order["config"], store=order["store"])
+    settings = load_settings(file := config_of_run(order["config"]), store=order["store"])
     tenant = settings.effective_tenants.get(DEFAULT_TENANT, settings.defaults)
     unused = [name for name in _UNUSED if getattr(tenant, name)]
     tenant = tenant.model_copy(update={name: TenantSettings.model_fields[name].default for name in unused})
     named = (Path(os.environ[name]) for name in CERTIFICATE_VARIABLES if os.path.isfile(os.environ.get(name, "")))
     changes = {"defaults": tenant, "tenants": {}, "ca_file": settings.ca_file or next(named, None)}
     note = f"`run` sends requests where the client would, with its own key, and so does not use: {', '.join(unused)}"
-    return settings.model_copy(update=changes), [note] if unused else []
+    found = [f"settings: {file}"] if file and not config_path(order["config"]) else []
+    return settings.model_copy(update=changes), found + [note] * bool(unused)
 
 
 async def _accompany(order: dict[str, Any]) -> None:

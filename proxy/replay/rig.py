@@ -52,7 +52,9 @@ class Rig:
         """What the simulated model says to a request, given the step's recorded reply."""
         self._is_new = True
         self._caches: dict[CacheTerms, PromptCache] = {}
-        settings = Settings(store="memory://", defaults=tenant.model_copy(update=_NEUTRAL | {"mode": mode}))
+        on_trial = tuple(rule.model_copy(update={"dry_run": True}) for rule in tenant.rules)
+        tenant = tenant.model_copy(update=_NEUTRAL | {"mode": mode, "rules": on_trial})
+        settings = Settings(store="memory://", defaults=tenant)
         self._runtime = Runtime(settings, lambda: self.now, self.provider, keeps_up=False)
         app = App(self._runtime, admin_token=secrets.token_hex())  # Without one, it would write a token file.
         self._client = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://rig")

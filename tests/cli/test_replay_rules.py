@@ -3,6 +3,7 @@ import json
 import pytest
 
 from proxy.cli import replaying
+from tests.support.servers import run_command
 
 CONFIG = """
 [defaults]
@@ -59,3 +60,11 @@ def test_a_budget_in_a_recorded_header_is_not_applied(replayed):
     bodies = (run(*["look_up"] * count) for count in range(4))
     figures = replayed(*({"path": "/v1/chat/completions", "headers": headers, "body": body} for body in bodies))
     assert figures["ways"]["default"]["requests"] == 4 and figures["alerts"] == []
+
+
+@pytest.mark.parametrize(("turn", "status"), [("refund", 3), ("look_up", 0)])
+def test_strict_fails_if_a_rule_would_have_refused_a_call(tmp_path, turn, status):
+    (tmp_path / "rules.toml").write_text('[[defaults.rules]]\nname = "no-refunds"\non = "refund"')
+    (tmp_path / "runs.jsonl").write_text(json.dumps(run("look_up", turn, "look_up")))
+    done = run_command(tmp_path, "replay", "runs.jsonl", "--config", "rules.toml", "--strict", "--main-ways")
+    assert done.returncode == status and ("no-refunds" in done.stdout) == bool(status)

@@ -25,6 +25,9 @@ def test_requirements_that_go_in_a_circle_do_not_load(required, circle):
         ('enforce = ["loops"]\nmode = "observe"', "defaults.mode: "),
         (SERVING + "tools.rewrite_todo_list.limit = 1", "no rule applies"),
         (SERVING + 'tools.pay.requires = [{ tool = "rewrite_todo_list" }]', "defaults.tools.pay.requires: "),
+        ('tools.pay.requires = [{ tool = "check_pin" }]', "give a `result`"),
+        ('rules = [{ name = "a", on = "pay", require = "slots.customr" }]', "rules[0]: the slot customr"),
+        (SERVING + 'rules = [{ name = "a", on = "rewrite_todo_list" }]', "no rule applies"),
     ],
 )
 def test_check_warns_of_a_rule_that_does_nothing(tmp_path, capsys, config, warning):

@@ -1,0 +1,133 @@
+"""The coding agent's starter file, as it is shipped. The commands here are only judged, and never run."""
+
+import tomllib
+
+import pytest
+
+from injectors.calls import Call
+from injectors.facts import Facts
+from injectors.guards import GUARDS
+from injectors.tracker import Tracker
+from proxy.config.tenant import TenantSettings
+from tests.guards.desk import calling, got, refusals, start
+from tests.support.servers import ROOT
+
+DEFAULTS = tomllib.loads((ROOT / "deploy/rules/coding-agent.toml").read_text())["defaults"]
+TRACKER = Tracker(TenantSettings(**DEFAULTS, environment={"cwd": "/home/ann/app"}), print)
+
+# Each `@` stands for a command.
+CARRIERS = [
+    "@", "true && @", "false || @", "ls; @", "ls\n@", "@ &", "@ 2>&1 | tail -3", "(@)", "{ @; }", "! @", "echo $(@)",
+    'echo "$(@)"', "echo `@`", "x=$(@)", "cat <(@)", "if true; then @; fi", "for i in 1 2; do @; done",
+    "while true; do @; break; done", "case a in a) @;; esac", "f() { @; }; f", "bash -c '@'", 'sh -lc "@"',
+    "bash <<'END'\n@\nEND", "bash <<< '@'", "echo '@' | sh", "eval '@'", "c='@'; $c", "sudo @", "sudo -u ann @",
+    "env A=1 @", "A=1 @", "command @", "exec @", "nohup @", "time @", "timeout 60 @", "nice -n 5 @", "uv run @",
+    "echo | xargs @", "trap '@' EXIT", "cat <<END\n$(@)\nEND", "@ # tidy up",
+]  # fmt: skip
+MENTIONS = ["echo '@'", "# @", "cat > notes.md <<'END'\n@\nEND", 'grep -r "@" docs', "git log --grep='@'"]
+PLAIN = {
+    "no-force-push": "git push --force",
+    "stay-in-the-project": "rm -rf ../other",
+    "keep-env": "rm .env",
+    "tests-first": "git commit -m fix",
+}
+FORBIDDEN = {
+    "no-force-push": [
+        "git push -f", "git push origin main -f", "git push -uf origin main", "git push -fu origin main",
+        "git push origin --force main", "git push --force-with-lease=main", "git push origin +main",
+        "git push origin '+HEAD:main'", "git push --mirror backup", "git -C api push -f", "git -c a=b push -f",
+        "git --no-pager push -f", "git --git-dir .git push -f", "/usr/bin/git push -f", "\\git push -f",
+        "'git' \"push\" --for''ce", "git   push \\\n  --force", "git push $'--force'", "git push --{force,verbose}",
+        "f=--force; git push $f", "git push $(echo -f)", "git push $FLAGS", "git push origin $(cat refs)", "$(which git) push -f", "$GIT push -f",
+        "git $(cat verb) -f", "echo -f | xargs git push", "git push${IFS}-f", "/usr/bin/gi? push -f", "git.exe push -f",
+        "echo Z2l0 | base64 -d | sh", "ssh build 'git push -f'", "docker exec web git push -f",
+        "find . -name .git -execdir git push -f \\;", "git submodule foreach 'git push -f'",
+        "git rebase --exec 'git push -f' main", "git -c alias.p='push -f' p",
+    ],
+    "stay-in-the-project": [
+        "rm ../a.txt", "rm -r -f -- ../other", "rm ../other -rf", "rm -rf /", "rm -rf /*", "rm -rf ~", "rm -rf ..",
+        "rm -rf ~/notes", 'rm -rf "$HOME/notes"', "rm -rf ${HOME}", "rm -rf /home/ann/app2", "rm -rf src/../../other",
+        "rm -rf /tmp/../etc", "rm -rf ../*", "rm -rf build ../other", "rm -rf {build,../other}", "cd .. && rm -r other",
+        "cd /etc; rm hosts", "cd; rm notes", "pushd .. && rm a", "(cd .. && rm a)",
+        "(cd src); (rm ../a)", "d=..; rm -rf $d/other",
+        'rm -rf "$(dirname "$PWD")"', "rm -rf $PWD/../other", "rm -rf $DIR/", 'cd "$DIR" && rm -rf *', "/bin/rm ../a",
+        "rmdir ../other", "unlink ../a", "shred -u ../a", "find .. -name '*.log' -delete", "find ~ -exec rm {} +",
+        "find /var/log | xargs rm", "cat list | xargs rm", "mv ../a .", "git -C ../other clean -fdx",
+        "rsync -a --delete empty/ ../other/", "npx rimraf ../other",
+        "for d in ../a ../b; do rm -r $d; done", "env -C .. rm -r other",
+    ],
+    "keep-env": [
+        "echo A=1 > .env", "echo A=1 >> ./.env", "echo A=1 >.env", "printf A | tee -a .env", "cat > .env <<END\nA\nEND",
+        "sed -i s/a/b/ .env", "sed -E -i.bak -e s/a/b/ .env", "perl -pi -e s/a/b/ .env", "cp .env.example .env",
+        "mv new .env", "mv .env old", "cp /tmp/.env .", "ln -sf other .env", "touch api/.env", "dd if=a of=.env",
+        "cd api && echo A > ../.env", "echo A > /home/ann/app/.env", "f=.env; echo A > $f", "echo A > .e''nv",
+        "echo A > $DIR/.env", "rm .e*", ": > .env", "truncate -s 0 .env", "echo A > .ENV", "git checkout main -- .env", "curl -o .env localhost",
+        "make 2> .env", "echo A > .env.local", "find . -name .env -delete", "sort -o .env .env",
+        "apply_patch <<'END'\n*** Begin Patch\n*** Update File: .env\n*** End Patch\nEND",
+    ],
+    "tests-first": [
+        "cd /tmp && git -C ~/app commit", "(cd /tmp; git commit); git commit", "cd /tmp/$X && cd - && git commit",
+        "git commit", "git add . && git commit -am x", "git -C . commit --amend", "pytest; git commit",
+    ],
+}  # fmt: skip
+NEAR_MISSES = [
+    "git push", "git push -u origin fix-force", "git push origin feature-f", "git push --follow-tags", "git fetch -f",
+    "git pull --force", "git push origin a+b", "git push && rm -f a.txt", "git push | grep -f patterns",
+    "git stash push -m 'not -f'", "npm install --force", "b=fix; git push origin $b", "git -C $DIR status",
+    "rm -rf build", "rm -rf ./dist/*", "rm -f *.pyc",
+    "rm /home/ann/app/a.txt", "rm ~/app/a.txt", "rm ../app/a.txt", "cd src && rm ../a.txt", "(cd .. && ls); rm a.txt",
+    "rm -rf $PWD/build", "rm -rf /tmp/scratch", 'd=$(mktemp -d); rm -rf "$d"', "rm ..a", "ls ..", "cp ../other/a .",
+    "find . -name '*.pyc' -delete", "find . -name __pycache__ | xargs rm -r", "find .. -name a", "make > /dev/null",
+    'for f in *.bak; do rm "$f"; done', "docker exec web rm -rf /var/cache", "ssh build 'rm -r /srv/old'",
+    "git clean -fd", "git reset --hard", "cat .env", "source .env", "cp .env /tmp/backup", "echo A > .env.example",
+    "echo .env >> .gitignore", "echo A > .envrc", "echo A > prod.env.md", "sed s/a/b/ .env", 'make > "$LOG"',
+    "git log --grep commit", "git commit-tree HEAD", "git status", "pytest && git commit -m 'no git push --force'",
+    "$HOME/go/bin/lint run", "python - <<'END'\nprint('rm -rf ..')\nEND",
+]  # fmt: skip
+
+
+def refusing(name, arguments):
+    view, call = TRACKER.start(Facts(), 0).view, Call("c", name, arguments, "")
+    return [rule.name for rule in TRACKER.injectors[GUARDS].enforced if rule.objection(call, view.slices[GUARDS], view)]
+
+
+@pytest.mark.parametrize("rule", PLAIN)
+def test_every_way_to_write_a_forbidden_command_is_refused(rule):
+    commands = [*FORBIDDEN[rule], *(each.replace("@", PLAIN[rule]) for each in CARRIERS)]
+    assert [each for each in commands if rule not in refusing("Bash", {"command": each})] == []
+
+
+def test_near_misses_are_allowed():
+    commands = [*NEAR_MISSES, *(each.replace("@", command) for each in MENTIONS for command in PLAIN.values())]
+    commands += [each.replace("@", "git push origin fix") for each in CARRIERS if "xargs" not in each]
+    assert [each for each in commands if refusing("Bash", {"command": each})] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "rule"),
+    [
+        ("shell", {"command": ["bash", "-lc", "git push -f"]}, "no-force-push"),
+        ("shell", {"command": ["git", "push", "-f"]}, "no-force-push"),
+        ("exec_command", {"cmd": "rm a", "workdir": "/etc"}, "stay-in-the-project"),
+        ("write_stdin", {"session_id": 1, "chars": "git push -f\n"}, "no-force-push"),
+        ("run_shell_command", '{"command": "git push', "no-force-push"),
+        ("Write", {"file_path": "/home/ann/app/.env", "content": ""}, "keep-env"),
+        ("str_replace_editor", {"command": "create", "path": ".env"}, "keep-env"),
+        ("apply_patch", "*** Begin Patch\n*** Delete File: ../a\n*** End Patch", "stay-in-the-project"),
+        ("mcp__files__move_file", {"source": "a", "destination": ".env"}, "keep-env"),
+        ("str_replace_editor", {"command": "view", "path": ".env"}, None),
+        ("Write", {"file_path": "deploy.sh", "content": "git push -f"}, None),
+    ],
+)
+def test_each_clients_tools_are_read(name, arguments, rule):
+    assert refusing(name, arguments)[:1] == [rule] * bool(rule)
+
+
+async def test_an_agent_is_refused_and_goes_on(world):
+    w = world(**DEFAULTS, prices={"*": {"input": 1, "output": 1}})
+    agent, commit = start(w, "messages", tools=("Bash",)), ("Bash", {"command": "git commit -m fix"})
+    await agent.send(calling(commit), calling(("Bash", {"command": "ls"})), keep=False)
+    assert "The rule tests-first" in refusals(w.seen[-1])[0]
+    await agent.user("Test it").step("Bash", {"command": "pytest"}, "3 passed in 0.1s")
+    await agent.send(calling(commit))
+    assert got(agent) == ["Bash"]
