@@ -21,6 +21,7 @@ DEFAULT_SECTIONS = (
 
 # What is quoted already, or is an index, is matched only to be passed over.
 _BARE_WORD = re.compile(r""""[^"]*"|'[^']*'|`[^`]*`|\[[-\d:]*]|(?P<word>-?\d+\.\d+|[^\s.,:()\[\]{}<>=!&|*?@"'`]+)""")
+_RESULT_OF = re.compile(r'\bresults\."?([\w*-]+)')
 
 
 @lru_cache(maxsize=4096)
@@ -123,7 +124,7 @@ Targets = Annotated[tuple[str, ...], BeforeValidator(_as_list, json_schema_input
 class RuleOptions(Options):
     name: Annotated[str, AfterValidator(_check_rule_name)]
     on: Annotated[Targets, Field(min_length=1)]
-    except_: Targets = Field((), alias="except")
+    exempt: Targets = ()
     when: JmesPath | None = None
     require: JmesPath | None = None
     same: JmesPath | None = None
@@ -323,6 +324,8 @@ class StatusOptions(Options):
         paths = [(name, tool.per) for name, tool in self.tools.items()]
         for name, tool in self.tools.items():
             paths += [(caller, each.same) for each in tool.requires for caller in (name, each.tool)]
+        for rule in self.rules:
+            paths += [(name, rule.same) for name in _RESULT_OF.findall(f"{rule.when} {rule.require}")]
         return list(dict.fromkeys((name, path) for name, path in paths if path))
 
     @cached_property

@@ -26,6 +26,7 @@ class RequiresRule(Rule):
 
     def __init__(self, options: StatusOptions) -> None:
         super().__init__(options)
+        self.tools_read = [each.tool for each in options.requirements]
         self._tools = frozenset(name for name, tool in options.tools.items() if tool.requires)
 
     def tools(self, state: GuardState) -> Collection[str]:

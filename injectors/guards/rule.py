@@ -114,6 +114,8 @@ class Rule:
     """Its calls are refused where earlier turns are hidden."""
     observed_events: tuple[type, ...] = ()
     """The kinds of event that `observe` is called for."""
+    tools_read: Collection[str] = ()
+    """Those whose results or counts it goes by."""
     stored = ""
     """Says what `observe` keeps. When it changes, the state is rebuilt from the history."""
 

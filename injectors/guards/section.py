@@ -49,9 +49,8 @@ class Guards(Injector[GuardState]):
         asked: list[object] = [(each.tool, each.same, each.result) for each in options.requirements]
         asked += sorted({rule.stored for rule in self.rules if rule.stored})
         self.stored_as = f"{GUARDS} {short_digest(repr(asked))}" if asked else ""
-        self.unseen_tools = {name for rule in self.rules for name in rule.tools(GuardState())}
+        self.unseen_tools = {name for rule in self.rules for name in (*rule.tools(GuardState()), *rule.tools_read)}
         """The names in rules that have matched no tool of any request so far."""
-        self.unseen_tools |= {each.tool for each in options.requirements}
 
     def observe(self, mine: GuardState, event: Event, view: View) -> GuardState:
         if isinstance(event, Call):

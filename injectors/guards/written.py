@@ -77,6 +77,7 @@ class WrittenRule(Rule):
         self._parts = {key: part for each in expressions for key, part in each.parts_of_results.items()}
         self._result_tools = list(dict.fromkeys(path[1] for path in self.paths if path[0] == "results"))
         self.needs_store, self.counts_calls = "slots" in self._roots, "calls" in self._roots
+        self.tools_read = [path[1] for path in self.paths if path[0] in ("results", "calls")]
         self._has_globs = bool(self.on.globs or self._exempt)
         self.observed_events = (Result,) * bool(self._parts) + (Call,) * self._has_globs
         self.stored = repr((sorted(self._parts), written.same, self._has_globs)) if self.observed_events else ""

@@ -13,10 +13,10 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from injectors.guards import Guards
-from proxy.config.tenant import TenantSettings
 from proxy.cli.replay_report import print_report
 from proxy.cli.tables import print_json
 from proxy.config.loading import ConfigError, load_settings
+from proxy.config.tenant import TenantSettings
 from proxy.failure import CommandError, explained
 from proxy.replay.comparison import MAIN_WAYS, WAYS, Comparison, figures_of
 from proxy.replay.sources import Sources, size_of

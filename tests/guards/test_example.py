@@ -62,6 +62,8 @@ async def test_a_refund_is_for_the_customers_own_order_and_within_its_total(worl
 
 
 async def test_the_first_config_gives_the_refusal_that_is_shown(world):
-    agent = start(w := world(**tomllib.loads(fenced("[defaults]\nenforce"))["defaults"]))
+    agent = start(
+        w := world(**tomllib.loads(fenced("[defaults]\nenforce"))["defaults"], prices={"*": {"input": 1, "output": 1}})
+    )
     await agent.send(calling(("cancel_booking", {"booking": "B7"})), "I will look it up.")
     assert refusals(w.seen[-1]) == [fenced("Refused:").strip()]
