@@ -51,7 +51,7 @@ class FlowRule(Rule):
         status = FlowStatus(run, self.options, view)
         stated = keys_named_by(call, self.options) | conforming(self.options, in_arguments(self.options, call))
         for name, value in stated.items():
-            if name in status.slots and status.slots[name].source != "user":
+            if name in status.slots and not status.slots[name].is_hearsay:
                 continue
             if value is not None:
                 status.slots[name] = Slot(value, "user")

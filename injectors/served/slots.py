@@ -30,7 +30,7 @@ def set_slots(slots: Slots, mine: SlotValues, arguments: dict[str, Any], view: V
         _check_settable(name, (mine.slots if name in options.flow_keys else existing).get(name), options)
     if not values:
         raise BadCallError("give at least one slot a value, or null to withdraw one that you set")
-    slots.assign(mine, values, "user", view, about)
+    slots.assign(mine, values, "model", view, about)
     return _receipt(values, slots.visible(mine, about), mine, options, view)
 
 
@@ -41,10 +41,10 @@ def _meant(
     if len(values) == 1:
         return {} if None in values.values() and existing.keys().isdisjoint(values) else values
     # A key that is not the model's to choose still says which instance the other slots are for.
-    fixed = (key for key in about if key in mine.slots and mine.slots[key].source != "user")
+    fixed = (key for key in about if key in mine.slots and not mine.slots[key].is_hearsay)
     addresses = {key for key in fixed if instance_id(key, about[key]) in mine.instances}
     # Some models send null for every slot that they leave alone.
-    its_own = {name for name, slot in existing.items() if slot.source == "user"}.difference(options.flow_keys)
+    its_own = {name for name, slot in existing.items() if slot.is_hearsay}.difference(options.flow_keys)
     return {
         name: value
         for name, value in values.items()
@@ -66,7 +66,7 @@ def _check_settable(name: str, existing: Slot | None, options: StatusOptions) ->
         raise BadCallError(f"{name} is not yours to set; it comes from the result of {source.tool}")
     if options.slot(name).set_by:
         raise BadCallError(f"{name} is not yours to set; only the app sets it")
-    if existing and existing.source != "user":
+    if existing and not existing.is_hearsay:
         raise BadCallError(f"{name} was set by the {existing.source}, and is not yours to change")
 
 

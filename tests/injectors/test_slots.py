@@ -30,7 +30,7 @@ async def test_each_slot_has_its_source(world, dialect):
     await set_slots(agent, reason="Broken")
     assert await slots(agent) == {
         "tier": ("gold", "app"), "order_id": ("1", "user"), "order_status": ("shipped", "tool"),
-        "reason": ("Broken", "user"),
+        "reason": ("Broken", "model"),
     }  # fmt: skip
     assert 'order_status = "shipped" (from tool)' in lines(agent.world.block, "slot")
 
@@ -64,7 +64,7 @@ async def test_the_model_can_neither_overwrite_nor_invent_a_fact(world, values, 
 async def test_a_value_takes_its_slots_type(world, kind, given, kept):
     agent = begin(world, slots={"a": {"type": kind}}, serve_tools=["slots"])
     await set_slots(agent, a=given)
-    assert await slots(agent) == {"a": (kept, "user")}
+    assert await slots(agent) == {"a": (kept, "model")}
 
 
 async def test_a_failed_lookup_is_said_and_leaves_no_old_fact(world):

@@ -47,7 +47,7 @@ def test_the_support_agent_resumes_at_the_right_step_after_a_kill(serve, proxy_p
     assert fenced("text", "slot:") in blocks_in(provider.seen[0])[0]
     state = proxy.get("/admin/conversations/ticket-7").json()
     assert state["flow"] == {"name": "refund", "step": None, "missing": []}
-    assert state["slots"]["reason"] == {"value": "It arrived broken", "source": "user"}
+    assert state["slots"]["reason"] == {"value": "It arrived broken", "source": "model"}
     assert {name: tally["calls"] for name, tally in state["tools"].items()} == {"issue_refund": 1}
 
 

@@ -161,7 +161,7 @@ class Flow(Injector[FlowRuns]):
         slots = view.slices["slots"].slots
         for name in self.options.flows[flow].slots & slots.keys():
             options, slot = self.options.slot(name), slots[name]
-            is_an_answer = options.set_by or (slot.source == "user" and answer_in(slot.value) is not None)
+            is_an_answer = options.set_by or (slot.is_hearsay and answer_in(slot.value) is not None)
             if is_an_answer and not options.shared and self.options.as_written(call.name) not in options.filled_by:
                 del slots[name]
 

@@ -82,7 +82,7 @@ def make_current(mine: SlotValues, options: StatusOptions, key: str, slot: Slot 
         mine.stated_early = {
             name: each
             for name, each in moved.items()
-            if each.source == "user" and answer_in(each.value) is None and not options.slot(name).from_arguments
+            if each.is_hearsay and answer_in(each.value) is None and not options.slot(name).from_arguments
         }
     elif is_new:
         early = {name: copy(each) for name, each in mine.stated_early.items() if key in options.keys_of_slot[name]}

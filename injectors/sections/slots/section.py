@@ -58,7 +58,7 @@ class Slots(Injector[SlotValues]):
             target = slots_to_write(mine, self.options, name, source, about)
             existing, slot = target.get(name), None if values[name] is None else Slot(values[name], source)
             is_same = existing and slot and as_text(existing.value) == as_text(slot.value)
-            if is_same and source == "user":
+            if is_same and slot and slot.is_hearsay:
                 slot = existing
             if name in self.options.flow_keys:
                 make_current(mine, self.options, name, slot)
@@ -140,7 +140,7 @@ class Slots(Injector[SlotValues]):
         self.assign(mine, made, "tool", view, about)
         about |= made
         existing = self.visible(mine, about)
-        open_to_user = said.keys() - {name for name, slot in existing.items() if slot.source != "user"}
+        open_to_user = said.keys() - {name for name, slot in existing.items() if not slot.is_hearsay}
         news = {name: said[name] for name in said if name in open_to_user and name not in self.options.flow_keys}
         self.assign(mine, without_refused(self.options, news), "user", view, about)
         existing = self.visible(mine, about)
@@ -163,7 +163,7 @@ class Slots(Injector[SlotValues]):
                 and any(not existing or tool in f.starts_on for f in flows)
             ):
                 value = conforming(self.options, {key: about[key]})[key]
-            if value is not None and (not existing or existing.source == "user"):
+            if value is not None and (not existing or existing.is_hearsay):
                 self.assign(mine, {key: value}, "user", view, about)
             if flows and key in about:
                 instance_slots(mine, key, about[key])

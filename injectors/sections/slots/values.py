@@ -11,7 +11,7 @@ from injectors.options import SlotOptions, StatusOptions
 from injectors.results import Result
 from injectors.text import answer_in, as_text, parsed, pick
 
-Source = Literal["user", "tool", "app"]
+Source = Literal["user", "model", "tool", "app"]
 
 MAX_VALUE_CHARS = 2000
 _TYPES: dict[str, tuple[type, ...]] = {"string": (str,), "integer": (int,), "number": (int, float), "boolean": (bool,)}
@@ -22,6 +22,11 @@ class Slot(Struct, omit_defaults=True):
     source: Source
     lookup_failed: str = ""
     """The tool that failed when given this value."""
+
+    @property
+    def is_hearsay(self) -> bool:
+        """It came through the model, in a call's arguments or by `set_slots`, so the model may change it."""
+        return self.source in ("user", "model")
 
 
 class SlotValues(Struct, omit_defaults=True):
