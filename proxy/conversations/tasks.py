@@ -111,11 +111,19 @@ def take_task(view: View, task: SharedTask, request: ModelRequest, lineage: Line
     )
     if task.writer != lineage.thread or view.step < task.writer_since or not lineage.predecessor or is_a_new_run:
         adopt(view, task)
-    if lineage.predecessor or not request.server_history:  # Otherwise a turn that we missed may have undone them.
-        adopt_findings(view, task)
     if lineage.parent and lineage.parent.is_latest:
         # For `violation`, only answered calls count. Otherwise each of two that race would be blamed for the other.
         view.elsewhere = elsewhere(view, replace(task, unanswered=[]), lineage.thread)
+
+
+def take_findings(view: View, task: SharedTask, request: ModelRequest, lineage: Lineage) -> dict[str, bool]:
+    """Gives a thread what the others have found out, and returns what its own findings will be compared with."""
+    held, parent = request.server_history, lineage.parent
+    if held and (parent.entry.attempt.in_outage if parent else not held.grows):
+        # A turn that the task never saw may have undone any of them, so the thread's own take their place.
+        return {key: is_met for key, is_met in task.findings.items() if is_met is not None}
+    adopt_findings(view, task)
+    return findings_in(view)
 
 
 def sharing_of(
@@ -229,10 +237,14 @@ def _given_back(record: R, reservation: Reservation) -> R:
 
 
 def _answered_attempt(request: ModelRequest, lineage: Lineage) -> str:
+    """The attempt whose calls the request settles. One that merely had the same history may be another agent's."""
     if not (parent := lineage.parent):
         return ""
-    is_held = request.server_history and parent.entry.outcome and parent.entry.outcome.complete
-    return parent.entry.attempt.id if parent.turn or is_held else ""
+    _, attempt, outcome = parent.entry
+    if request.server_history or not parent.turn:
+        return attempt.id if request.server_history and outcome and outcome.complete else ""
+    has_its_reply = outcome and outcome.reply_digest == parent.turn.fingerprint.digest
+    return attempt.id if has_its_reply or all(same_system_and_tools(request, attempt.shape)) else ""
 
 
 def _goes_back(lineage: Lineage, position: bytes, now: float) -> bool:

@@ -18,7 +18,6 @@ from injectors.events import (
 )
 from injectors.facts import Facts
 from injectors.sections import Handoff, Tools
-from injectors.shared_task import findings_in
 from injectors.text import joined_secrets
 from injectors.tracker import State, Tracker
 from proxy.conversations.events import events_of, is_a_tools_answer, state_after
@@ -27,7 +26,7 @@ from proxy.conversations.lookup import Carried
 from proxy.conversations.parents import TRAIL_LENGTH, Parent
 from proxy.conversations.request import ModelRequest
 from proxy.conversations.stored_state import Inheritance
-from proxy.conversations.tasks import Sharing, sharing_of, take_task
+from proxy.conversations.tasks import Sharing, sharing_of, take_findings, take_task
 from proxy.dialects.parts import Part
 from proxy.history import canonical
 from proxy.history.history import History, PartIndex
@@ -72,7 +71,7 @@ def track(request: ModelRequest, lineage: Lineage, carried: Carried, state: Stat
         _restore_slices(state, request.history, lineage)
     if task and request.identity.named_by_app:
         take_task(state.view, task, request, lineage)
-    findings = findings_in(state.view)
+    findings = take_findings(state.view, task, request, lineage) if task else {}
     if stated := request.system.environment:
         state.fold([EnvironmentStated(stated, True, request.system.persistent_shell)])
     fold = _Fold(request, lineage, state, lineage.retry_of.attempt.seen_at if lineage.retry_of else now)

@@ -188,6 +188,8 @@ class Attempt(Struct, omit_defaults=True, frozen=True, kw_only=True):
     stored_repairs: list[str] = field(default=[], name="repairs")
     carrying: Carrying | None = None
     """Only under `prune = "auto"`."""
+    in_outage: bool = False
+    """It was recorded afterwards, and the shared task lacks what it brought."""
 
     @property
     def is_quiet(self) -> bool:

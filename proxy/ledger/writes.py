@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from proxy.ledger import tags
 from proxy.ledger.ledger import Ledger
-from proxy.ledger.records import Attempt, Head, Outcome, RequestStats, Thread, pack
+from proxy.ledger.records import Attempt, Head, Outcome, RequestStats, Thread, new_id, pack
 from state_store import Batch, NewerFormatError, StoreError
 
 _MAX_THREADS = 64
@@ -42,6 +42,16 @@ async def write_outcome(ledger: Ledger, conversation: str, attempt: Attempt, out
     except BaseException:  # A client that hangs up now cancels us, and may still keep the reply.
         ledger.write_later(conversation, batch)
         raise
+
+
+async def keep_held(ledger: Ledger, conversation: str, attempt: Attempt, outcome: Outcome, keys: list[str]) -> None:
+    """Carries an attempt through an outage where the server holds the history, since no later request repeats that."""
+    if ledger.degraded:  # Its own id may have been noted as never sent.
+        attempt = replace(attempt, id=new_id(), in_outage=True)
+    records = {f"attempt/{attempt.id}": pack(attempt), f"outcome/{attempt.id}": pack(outcome)}
+    await ledger.mirror(conversation, batch := Batch(records, pointers=dict.fromkeys(keys, attempt.id)))
+    if ledger.degraded:
+        ledger.write_later(conversation, batch)
 
 
 def moved(head: Head, thread: Thread, *, named: bool) -> Head:

@@ -5,6 +5,8 @@ import json
 from contextlib import contextmanager
 from unittest.mock import AsyncMock, patch
 
+import pytest
+
 from proxy.app import App
 from proxy.simulator.replies import Say, ToolUse
 from state_store import StoreError
@@ -63,3 +65,25 @@ async def waiting(w):
 
 async def decide(w, id, approved):
     return await w.admin("POST", f"approvals/{id}", json={"approved": approved})
+
+
+@contextmanager
+def failing(replica, fault):
+    """The store is down for a whole request, or its writes time out once the model has been asked."""
+    store = replica.runtime.store
+    write = store.write
+
+    async def down(*_):
+        raise StoreError("down")
+
+    async def timing_out(*arguments):
+        if not replica.seen:
+            return await write(*arguments)
+        if fault == "late writes":
+            await write(*arguments)
+        raise StoreError("timed out")
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("get", "scan", "find", "write") if fault == "down" else ("write",) if fault else ():
+            patch.setattr(store, name, down if fault == "down" else timing_out)
+        yield

@@ -6,7 +6,7 @@ import pytest
 
 from proxy.simulator.replies import Say, ToolUse
 from state_store import Scope, StoreError
-from tests.guards.desk import CANCELLING, ONE_CALL, calling, got, start
+from tests.guards.desk import CANCELLING, ONE_CALL, calling, failing, got, start
 from tests.guards.test_places import ONCE_A_SHOP, TWO_CALLS, on_the_server
 from tests.support.agent import everywhere
 
@@ -187,3 +187,50 @@ async def test_what_one_agent_has_checked_holds_for_the_next_until_a_later_resul
         assert len(await released(clerk.user("Cancel B7"), ("cancel_booking", booking))) == count
         clerk.results(*["done"] * count) if count else None
         assert await released(start(w, dialect, id="c2"), ("cancel_booking", booking)) == []
+
+
+async def test_another_agents_reply_from_an_outage_frees_no_place(world):
+    await start(w := world(**ONE_CALL)).send(calling("phone"))
+    with failing(w, "down"):
+        await (other := start(w, system="You escalate.")).step("email")
+    assert await released(other, "phone") == []
+
+
+@named_and_not
+@pytest.mark.parametrize("outage", [[0], [2], [1, 2]])
+async def test_a_held_history_keeps_its_limits_through_an_outage(world, conversation, outage):
+    agent, phoned = start(w := world(**ONCE_A_SHOP), "responses", id=conversation), 0
+    for step in range(3):
+        with failing(w, step in outage and "down"):
+            phoned += len(await released(agent, SHOP_A, "email")) - 1
+        on_the_server(agent).results(*["ok"] * len(agent.calls))
+    assert phoned == 1 and await released(agent, SHOP_A, SHOP_B) == [SHOP_B]
+
+
+async def test_so_does_a_named_one_whose_turn_no_process_remembers(world, tmp_path):
+    rules = {"enforce": ["limits", "requires"], "tools": ONCE_A_SHOP["tools"] | CANCELLING["tools"]}
+    w, other = (world(top={"store": f"sqlite:///{tmp_path}/state.db"}, **rules) for _ in range(2))
+    agent, lookup = start(w, "responses"), ("get_booking", {"booking": "B7"})
+    await agent.send(calling(SHOP_A, lookup))
+    await on_the_server(agent).results("rang", '{"insured": true}').send(calling(lookup))
+    agent.world = other
+    with failing(other, "down"):
+        await on_the_server(agent).results('{"insured": false}').send()
+    agent.world = w
+    for calls in ([SHOP_B], []):
+        assert (
+            await released(
+                on_the_server(agent).results(*["rang"] * len(agent.calls)).user("Go on"),
+                SHOP_A,
+                SHOP_B,
+                ("cancel_booking", lookup[1]),
+            )
+            == calls
+        )
+
+
+async def test_hidden_turns_that_never_came_through_us_still_stop_limited_calls(world):
+    agent = start(world(**ONE_CALL), "responses", previous_response_id="resp_from_elsewhere")
+    for _ in range(2):
+        assert await released(agent, "phone") == []
+        on_the_server(agent).user("Go on")
