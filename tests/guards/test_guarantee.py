@@ -12,27 +12,36 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from proxy.simulator.provider import SimulatedProvider
-from tests.guards.desk import CANCELLING, ONE_CALL, calling, got, start
+from tests.guards.desk import CANCELLING, ONE_CALL, TOOLS, calling, failing, got, start
 from tests.support.agent import everywhere, streamed_and_not
 from tests.support.upstream import RawUpstream
 from tests.support.world import World, extends
 
 LIMIT = 2
-RULES = {
-    "mode": "append",
-    "enforce": ["limits", "requires"],
-    "tools": CANCELLING["tools"] | {"phone": {"limit": LIMIT, "per": "booking"}},
-}
+SCOPES = ["conversation", "tenant"]
+BOOKINGS = ["the first booking", "the second booking"]
+DECLINED = "Tool execution was not approved."
+AGENTS = [
+    {},
+    {"system": "You escalate."},
+    {"headers": {"x-claude-code-agent-id": "helper"}},
+    {"system": "You work for a partner.", "prefix": "mcp__desk__"},
+    {"system": "You answer another ticket.", "id": "c2"},
+]
 CALLS = st.tuples(
     st.sampled_from(["phone", "phone", "email", "get_booking", "cancel_booking"]),
-    st.fixed_dictionaries({"booking": st.sampled_from(["the first booking", "the second booking"])}),
+    st.fixed_dictionaries({"booking": st.sampled_from(BOOKINGS)}),
 )
 SENDS = st.fixed_dictionaries(
     {
+        "agent": st.sampled_from([0, *range(len(AGENTS))]),
         "calls": st.lists(CALLS, min_size=1, max_size=4),
+        "form": st.sampled_from(["plain", "plain", "plain", "script", "choices"]),
         "replica": st.integers(0, 1),
         "restarts": st.sampled_from([False] * 5 + [True]),
         "is_lost": st.sampled_from([False, False, True]),
+        "fault": st.sampled_from([None] * 4 + ["down", "lost writes", "late writes"]),
+        "is_declined": st.sampled_from([False] * 4 + [True]),
         "insured": st.booleans(),
         "stream": st.booleans(),
     }
@@ -42,23 +51,26 @@ SENDS = st.fixed_dictionaries(
 class App:
     """Keeps the rules by itself, from the calls that it has run."""
 
-    def __init__(self):
-        self.phoned, self.insured = Counter(), {}
+    def __init__(self, scope):
+        self.scope, self.phoned, self.insured = scope, Counter(), {}
 
-    def allowed(self, calls):
+    def allowed(self, ticket, calls):
         phoned, allowed = self.phoned.copy(), []
         for name, arguments in calls:
-            booking = arguments["booking"]
-            phoned[booking] += name == "phone"
-            if {"phone": phoned[booking] <= LIMIT, "cancel_booking": self.insured.get(booking)}.get(name, True):
+            subject, is_insured = self._subject(ticket, arguments), self.insured.get((ticket, arguments["booking"]))
+            phoned[subject] += name == "phone"
+            if {"phone": phoned[subject] <= LIMIT, "cancel_booking": is_insured}.get(name, True):
                 allowed.append((name, arguments))
         return allowed
 
-    def run(self, call, insured):
-        self.phoned[call.value["booking"]] += call.name == "phone"
-        if call.name == "get_booking":
-            self.insured[call.value["booking"]] = insured
+    def run(self, ticket, name, arguments, insured):
+        self.phoned[self._subject(ticket, arguments)] += name == "phone"
+        if name == "get_booking":
+            self.insured[ticket, arguments["booking"]] = insured
         return json.dumps({"insured": insured})
+
+    def _subject(self, ticket, arguments):
+        return ticket if self.scope == "conversation" else "", arguments["booking"]
 
 
 def cutting_anywhere(answer, random):
@@ -75,42 +87,109 @@ def history_in(seen):
     return [(block.role, block.id, block.text) for block in seen.blocks if block.message >= 0]
 
 
-async def play(sends, dialect, store, random):
-    replicas = [World(top={"store": store, "store_timeout": 20}, **RULES) for _ in range(2)]
+class Run:
+    """One agent, and what the model was sent for its last reply."""
+
+    def __init__(self, world, dialect, prefix="", **options):
+        tools = [*(prefix + name for name in TOOLS), "exec"]
+        self.agent, self.prefix, self.before = start(world, dialect, tools=tools, **options), prefix, []
+        self.ticket = self.agent.headers["x-conversation-id"]
+
+    async def ask(self, calls, form):
+        """The calls that reach the app when the model wants these."""
+        agent, named = self.agent, [(self.prefix + name, arguments) for name, arguments in calls]
+        script = "\n".join(f"await tools.{name}({json.dumps(arguments)});" for name, arguments in named)
+        response = await agent.send(calling(("exec", script)) if form == "script" else calling(*named), keep=False)
+        assert response.status_code == 200
+        received = [(call.name.removeprefix(self.prefix), call.value) for call in agent.reader.calls_in(agent.reply)]
+        return calls if received == [("exec", script)] else received
+
+    async def in_a_second_choice(self, calls):
+        """What the app gets when the upstream adds a choice that nobody asked for."""
+        agent, answer = self.agent.fork(), self.agent.world.provider.answer
+
+        def with_two_choices(*request):
+            whole = answer(*request)
+            reply = json.loads(b"".join(whole.chunks))
+            words = {"index": 0, "message": {"role": "assistant", "content": "Done."}, "finish_reason": "stop"}
+            reply["choices"] = [words, reply["choices"][0] | {"index": 1}]
+            return whole._replace(chunks=[json.dumps(reply).encode()])
+
+        agent.fields["stream"] = False
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(agent.world.provider, "answer", with_two_choices)
+            return (await agent.send(calling(*((self.prefix + name, given) for name, given in calls)))).text
+
+    def check_that_the_history_only_grows(self, rounds):
+        histories = list(map(history_in, [*self.before, *rounds]))
+        assert all(later[: len(earlier)] == earlier for earlier, later in itertools.pairwise(histories))
+        assert not self.before or extends(rounds[0], self.before[0])
+
+
+async def take_turn(run, app, send, replica):
+    agent, calls, fault, form = run.agent, send["calls"], send["fault"], send["form"]
+    is_script = form == "script" and agent.dialect == "responses" and "get_booking" not in dict(calls)
+    agent.world, agent.fields["stream"] = replica, send["stream"]
+    if form == "choices" and agent.dialect == "chat" and dict(calls).keys() & {"phone", "cancel_booking"}:
+        assert "booking" not in await run.in_a_second_choice(calls)
+    replica.seen.clear()
+    with failing(replica, fault):
+        received = await run.ask(calls, "script" if is_script else "plain")
+    await replica.runtime.ledger_cache.catch_up()
+    allowed = app.allowed(run.ticket, calls)
+    if fault:  # It may refuse more for now. Without the store, `requires` goes by this agent's own results.
+        assert [call for call in received if call[0] == "phone"] == []
+    else:
+        assert received == (allowed if allowed == calls or not is_script else [])
+        run.check_that_the_history_only_grows(list(replica.seen))
+    return received
+
+
+async def play(sends, dialect, scope, store, random):
+    tools = CANCELLING["tools"] | {"phone": {"limit": LIMIT, "per": "booking", "scope": scope}}
+    top, rules = {"store": store, "store_timeout": 20}, {"mode": "append", "enforce": ["limits", "requires"]}
+    replicas, app = [World(top=top, tools=tools, **rules) for _ in range(2)], App(scope)
     for replica in replicas:
         replica.provider.answer = cutting_anywhere(replica.provider.answer, random)
-    agent, app, before = start(replicas[0], dialect), App(), None
+    runs = [Run(replicas[0], dialect, **options) for options in AGENTS]
     try:
         for send in sends:
-            agent.world, agent.fields["stream"] = replicas[send["replica"]], send["stream"]
+            run, replica = runs[send["agent"]], replicas[send["replica"]]
             if send["restarts"]:
-                await agent.world.restart()
-            agent.world.seen.clear()
-            response = await agent.send(calling(*send["calls"]), keep=False)
-            assert response.status_code == 200
-            received = [(call.name, call.value) for call in agent.reader.calls_in(agent.reply)]
-            assert received == app.allowed(send["calls"])
-            rounds = list(agent.world.seen)
-            histories = list(map(history_in, [*(before or ()), *rounds]))
-            assert all(later[: len(earlier)] == earlier for earlier, later in itertools.pairwise(histories))
-            assert not before or extends(rounds[0], before[0])
-            if not send["is_lost"]:
-                agent.keep(agent.reply)
-                results = [app.run(call, send["insured"]) for call in agent.calls]
-                agent.results(*results) if results else agent.user("Go on")
-                before = rounds
+                await replica.restart()
+            if send["is_lost"]:
+                await take_turn(run, app, send | {"calls": send["calls"][::-1], "fault": None}, replicas[0])
+            received = await take_turn(run, app, send, replica)
+            run.before = [] if send["fault"] else list(replica.seen)
+            await answer(run, app, send, received)
+        for run, booking in itertools.product(runs[:: len(runs) - 1], BOOKINGS):  # Whatever is left can be had.
+            last = sends[0] | {"calls": [("phone", {"booking": booking})] * (LIMIT + 1), "fault": None, "form": "plain"}
+            await answer(run, app, last, await take_turn(run, app, last, replicas[1]))
     finally:
         for replica in replicas:
             await replica.close()
 
 
+async def answer(run, app, send, received):
+    """Runs or declines the calls. Where other agents depend on what came of the turn, the next request goes at once."""
+    agent = run.agent
+    agent.keep(agent.reply)
+    results = [DECLINED if send["is_declined"] else app.run(run.ticket, *call, send["insured"]) for call in received]
+    agent.results(*results[: len(agent.calls)]) if results else agent.user("Go on")
+    if send["fault"] or send["is_declined"] or "get_booking" in dict(received):
+        agent.world.seen.clear()
+        await agent.send("Noted.")
+        run.before = list(agent.world.seen)
+        agent.user("Go on")
+
+
 @everywhere
-@settings(max_examples=25)
-@given(sends=st.lists(SENDS, min_size=4, max_size=10), seed=st.integers())
+@settings(max_examples=20)
+@given(sends=st.lists(SENDS, min_size=4, max_size=10), scope=st.sampled_from(SCOPES), seed=st.integers())
 def test_no_forbidden_call_arrives_no_allowed_one_is_lost_and_the_history_only_grows(
-    insisting, tmp_path_factory, dialect, sends, seed
+    insisting, tmp_path_factory, dialect, sends, scope, seed
 ):
-    asyncio.run(play(sends, dialect, f"sqlite:///{tmp_path_factory.mktemp('store')}/state.db", Random(seed)))
+    asyncio.run(play(sends, dialect, scope, f"sqlite:///{tmp_path_factory.mktemp('store')}/state.db", Random(seed)))
 
 
 @streamed_and_not
