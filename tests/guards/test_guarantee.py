@@ -193,7 +193,7 @@ def test_no_forbidden_call_arrives_no_allowed_one_is_lost_and_the_history_only_g
 
 
 @streamed_and_not
-@pytest.mark.parametrize("racers", ["threads", "branches", "copies"])
+@pytest.mark.parametrize("racers", ["threads", "branches", "copies", "conversations"])
 async def test_fifty_racing_requests_on_two_replicas_release_one_call(
     world, proxy_process, redis_server, tmp_path, racers, stream
 ):
@@ -211,6 +211,7 @@ async def test_fifty_racing_requests_on_two_replicas_release_one_call(
 
     async def race(number):
         agent = start(world(), stream=stream, system=f"Agent {number}" if racers == "threads" else "Agent")
+        agent.headers["x-conversation-id"] = f"c{number}" if racers == "conversations" else "c1"
         agent.history += [{"role": "assistant", "content": "Ready."}]
         agent.user("Phone" if racers == "copies" else f"Phone, {number}")
         response = await http.post(replicas[number % 2].url + agent.path, json=agent.body(), headers=agent.headers)
@@ -220,7 +221,8 @@ async def test_fifty_racing_requests_on_two_replicas_release_one_call(
     config = (
         f'store = "{redis_server.url}"\nstore_timeout = 20\n[defaults]\nenforce = ["limits"]\ntools.phone.limit = 1'
     )
-    (tmp_path / "agentbar.toml").write_text(config)
+    scope = '\ntools.phone.per = "shop"\ntools.phone.scope = "tenant"' if racers == "conversations" else ""
+    (tmp_path / "agentbar.toml").write_text(config + scope)
     async with RawUpstream() as upstream, httpx.AsyncClient(timeout=60) as http:
         upstream.handler = answer
         replicas = [proxy_process("--config", "agentbar.toml", "--upstream", upstream.url) for _ in range(2)]
