@@ -295,15 +295,15 @@ class State:
 
     def _take_unread_script(self, script: Call, returned: ToolReturned, seconds: float | None) -> None:
         self.last_answered, result = self._numbered(script), self._result(script, returned, seconds)
-        within = self._notify_script(script)
-        changes = {} if result.is_declined else dict.fromkeys(path for call in within for path in may_change(call))
+        within = self._notify_script(script, has_run=not result.is_declined)
+        changes = dict.fromkeys(path for call in within for path in may_change(call))
         result.possible_changes = [resolved(path, self.view.cwd) for path in list(changes)[:MAX_CHANGES]]
         self._notify(result)
 
-    def _notify_script(self, script: Call) -> list[Call]:
+    def _notify_script(self, script: Call, *, has_run: bool = True) -> list[Call]:
         """For one whose calls cannot be told. Gives those that it may have made, which count toward their limits."""
         self._notify(script)
-        within = [call for call, _ in calls_within(script)]
+        within = [call for call, _ in calls_within(script)] if has_run else []
         for call in within:
             if self.tracker.options.limit_key(call.name):
                 self._notify(as_far_as_known(call))

@@ -80,7 +80,7 @@ class PlanItem(TypedDict):
 
 class Slot(TypedDict):
     value: Any
-    source: Literal["user", "tool", "app"]
+    source: Literal["user", "model", "tool", "app"]
     secret: NotRequired[bool]
     lookup_failed: NotRequired[bool]
 

@@ -35,7 +35,7 @@ from proxy.history.passages import passages_of
 from proxy.ledger import pointers
 from proxy.ledger.ledger import Ledger
 from proxy.ledger.records import Attempt, ModelTraits, Outcome, Passage, RequestStats, Said, pack
-from proxy.ledger.writes import write_outcome
+from proxy.ledger.writes import keep_held, write_outcome
 from proxy.monitoring.spans import ReplyNames
 from proxy.planning.outgoing import sends_stubs
 from proxy.planning.plan import SendPlan
@@ -164,6 +164,9 @@ async def _settle(sent: SentAttempt, reply: Reply, ledger: Ledger, now: float, r
         batch.pointers = dict.fromkeys(keys, sent.attempt.id)
     if OPEN in _text_of(messages):
         report.note("echoed")
+    if reply.answered and sent.is_stored and "limits" in sent.settings.enforced:
+        keys = _held_pointers(sent, reply.rounds)
+        await keep_held(ledger, sent.lineage.conversation, sent.attempt, outcome, keys)
     if not ledger.degraded:
         batch.put = await _kept_history(sent, messages, ledger)
         await _write(sent, outcome, batch, ledger)
@@ -250,7 +253,7 @@ def _evidence(sent: SentAttempt, reply: Reply, parts: list[Part], stats: Request
 
 def _pointers(sent: SentAttempt, fingerprint: ReplyFingerprint, rounds: list[Json]) -> list[str]:
     """The keys by which the next request finds this attempt."""
-    partition, attempt, on_server = sent.lineage.partition, sent.attempt, sent.server_history
+    partition, attempt = sent.lineage.partition, sent.attempt
     own = partition if sent.is_named else None
     # A reply that has come before cannot have random call ids, so it proves nothing.
     was_seen_before = sent.dialect.has_call_ids and fingerprint.is_unique and fingerprint.digest in attempt.trail
@@ -263,10 +266,14 @@ def _pointers(sent: SentAttempt, fingerprint: ReplyFingerprint, rounds: list[Jso
         keys.append(pointers.resumable(partition, attempt.position, token))
     if attempt.before_tail:
         keys += pointers.replied(partition, attempt.before_tail, fingerprint)
-    if sent.is_stored:
-        names = [*map(sent.dialect.reply_id, rounds), on_server.id if on_server and on_server.grows else None]
-        keys += (key for name in names if name for key in pointers.server_history(own, name))
-    return list(filter(None, keys))
+    return list(filter(None, keys)) + (_held_pointers(sent, rounds) if sent.is_stored else [])
+
+
+def _held_pointers(sent: SentAttempt, rounds: list[Json]) -> list[str]:
+    """Those for a request that names the reply, which the server holds."""
+    own, on_server = sent.lineage.partition if sent.is_named else None, sent.server_history
+    names = [*map(sent.dialect.reply_id, rounds), on_server.id if on_server and on_server.grows else None]
+    return [key for name in names if name for key in pointers.server_history(own, name)]
 
 
 async def _kept_history(sent: SentAttempt, reply: list[Message], ledger: Ledger) -> dict[str, bytes]:

@@ -234,3 +234,12 @@ async def test_hidden_turns_that_never_came_through_us_still_stop_limited_calls(
     for _ in range(2):
         assert await released(agent, "phone") == []
         on_the_server(agent).user("Go on")
+
+
+@named_and_not
+async def test_a_script_that_a_person_declined_does_not_count(world, conversation):
+    agent, counts = start(world(**ONCE_A_SHOP), "responses", id=conversation, tools=("exec",)), []
+    for result in (DECLINED, "Script completed", ""):
+        counts.append(len(await released(agent, ("exec", 'await tools.phone({shop: "A"})'))))
+        agent.results(*[result] * len(agent.calls))
+    assert counts == [1, 1, 0]
