@@ -67,7 +67,7 @@ class _Upstream(BaseHTTPRequestHandler):
 
 
 def _request(dialect: str) -> Json:
-    words, names = f"Do task {token_hex(8)}.", ("pay", "Bash")
+    words, names = f"Do task {token_hex(8)}.", ("pay", "Bash", *(f"pay{n}" for n in range(4, 50, 5)))
     if dialect == "gemini":
         tools = [{"functionDeclarations": [{"name": name} for name in names]}]
         return {"contents": [{"role": "user", "parts": [{"text": words}]}], "tools": tools}

@@ -1,7 +1,5 @@
 """Tells the operator of a rule that traffic shows to be idle, which is most often a misspelling."""
 
-from itertools import islice
-
 from injectors.base import View
 from injectors.clients import SCRIPT_TOOLS
 from injectors.guards import Guards
@@ -27,7 +25,8 @@ def log_idle_rules(tenant: Tenant, request: ModelRequest, view: View) -> None:
 def _log_unseen_tools(tenant: Tenant, request: ModelRequest) -> None:
     offered = [name for name, _ in request.tools.named]
     has_more = any(name in SCRIPT_TOOLS or name.lower().replace("_", "") == "toolsearch" for name in offered)
-    described = [request.fields.get("tools", b""), *islice(request.history.items, _OPENING_ITEMS)] if has_more else []
+    opening = (request.history.items[index] for index in range(len(request.history.items))[:_OPENING_ITEMS])
+    described = [request.fields.get("tools", b""), *opening] if has_more else []
     for written in sorted(tenant.guards.unseen_tools):
         # Responses lists a tool inside its namespace, by its bare name.
         bare = written.rpartition("__")[2] if request.dialect is RESPONSES else written
