@@ -1,7 +1,6 @@
 """The settings that decide what a block says."""
 
 import re
-from collections.abc import Iterable
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
@@ -34,8 +33,10 @@ def names_tool(written: str, tool: str) -> bool:
     return any(fnmatchcase(tool, prefix + pattern) for prefix in prefixes)
 
 
-def _closest_first(names: Iterable[str], tool: str) -> list[str]:
-    return sorted((name for name in names if names_tool(name, tool)), key=lambda name: ("*" in name, -len(name)))
+@lru_cache(maxsize=4096)
+def _closest_first(names: tuple[str, ...], tool: str) -> tuple[str, ...]:
+    matching = (name for name in names if names_tool(name, tool))
+    return tuple(sorted(matching, key=lambda name: ("*" in name, -len(name))))
 
 
 def _check_path(path: str) -> str:
@@ -376,17 +377,17 @@ class StatusOptions(Options):
         stated = {field: getattr(tool, field) for tool in tools for field in tool.model_fields_set}
         return _PLAIN_TOOL.model_copy(update=stated | {"requires": sum((tool.requires for tool in tools), ())})
 
-    def tool_keys(self, name: str) -> list[str]:
+    def tool_keys(self, name: str) -> tuple[str, ...]:
         """The keys under `tools` that mean this tool, the closest first."""
-        return _closest_first(self.tools, name)
+        return _closest_first(tuple(self.tools), name)
 
     def as_written(self, tool: str) -> str:
         """The name by which flows and slots know this tool."""
         return next(iter(_closest_first(self._tools_of_tasks, tool)), tool)
 
     @cached_property
-    def _tools_of_tasks(self) -> list[str]:
-        return sorted(self.flow_tools.union(*(slot.filled_by for slot in self.slots.values())))
+    def _tools_of_tasks(self) -> tuple[str, ...]:
+        return tuple(sorted(self.flow_tools.union(*(slot.filled_by for slot in self.slots.values()))))
 
     def limit_key(self, name: str) -> str:
         """The key under `tools` whose limit this tool's calls count toward, or nothing."""
