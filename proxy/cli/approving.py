@@ -9,6 +9,7 @@ import typer
 
 from proxy.cli import admin_client
 from proxy.cli.admin_client import Source
+from proxy.config.loading import config_of_run
 from proxy.failure import CommandError
 from proxy.terminal import RUN_VARIABLE, printable
 
@@ -18,6 +19,8 @@ _ANSWERS = {"y": True, "yes": True, "n": False, "no": False}
 def approve(source: Source, id: str | None, tenant: str | None, *, declines: bool) -> None:
     if RUN_VARIABLE in os.environ:
         raise CommandError("an agent may not approve its own calls; answer from another terminal, or the dashboard")
+    if not any(source):  # A run's own config may name the store.
+        source = source._replace(config=config_of_run(None))
     if id:
         _decide(source, id, tenant, is_approved=not declines)
         return

@@ -2,6 +2,7 @@
 
 import os
 import pty
+import shutil
 import subprocess
 
 import pytest
@@ -9,7 +10,7 @@ import pytest
 from tests.cli.test_run import python
 from tests.guards.desk import ASKING, REFUND, calling
 from tests.operations.rigs import PATIENT, write_config
-from tests.support.servers import COMMAND, dead_port, run_command, scratch_variables
+from tests.support.servers import COMMAND, run_command, scratch_variables
 
 AGENT = """
 tools = [{"type": "function", "function": {"name": "refund", "parameters": {}}}]
@@ -22,7 +23,7 @@ for line in sys.stdin:
 
 @pytest.fixture
 def config(tmp_path):
-    return write_config(tmp_path / "a.toml", PATIENT | {"port": dead_port(), "defaults": ASKING})
+    return write_config(tmp_path / "a.toml", PATIENT | {"store": f"sqlite:///{tmp_path}/own.db", "defaults": ASKING})
 
 
 @pytest.fixture
@@ -55,9 +56,11 @@ def test_a_call_is_listed_and_answered_by_its_id(agent, tmp_path, config):
 def test_on_a_terminal_it_asks(agent, tmp_path, config):
     assert agent("Refund it") == "refused"
     keyboard, terminal = pty.openpty()
+    (own := tmp_path / "home" / ".config" / "agentbar").mkdir(parents=True)
+    shutil.copy(config, own / "agentbar.toml")
     for keys, outcome in ((b"\n", "refused"), (b"y\n", "paid")):
         os.write(keyboard, keys)
-        command = [*COMMAND, "approve", "--config", config]
+        command = [*COMMAND, "approve"]
         subprocess.run(command, env=scratch_variables(tmp_path), stdin=terminal, check=True, timeout=300)
         assert agent(f"After {keys}") == outcome
     os.close(keyboard)

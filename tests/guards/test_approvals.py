@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from tests.guards.desk import ASKING, REFUND, calling, decide, got, outage, refusals, start, waiting
+from tests.guards.test_scripts import codex, passes
 from tests.support.agent import everywhere, streamed_and_not
 
 
@@ -30,6 +31,7 @@ async def test_a_call_waits_for_a_person_and_then_goes_through_once(world, diale
         await agent.user("Well?").send(call, "I will wait.")
         assert got(agent) == [] and "wait. Once it is approved, make the same call" in refusals(w.seen[-1])[-1]
     (asked,) = await waiting(w)
+    assert "The rule large" in refusals(w.seen[-1])[-1]
     assert asked | {"conversation": "c1", "rule": "large", "tool": "refund", "arguments": REFUND} == asked
     await decide(w, asked["id"], True)
     assert await waiting(w) == []
@@ -109,6 +111,18 @@ async def test_a_limit_that_another_conversation_has_used_leaves_the_approval(wo
     assert await refund(w, 50, id="c2") == [50] and await refund(w, 120) == []
     w.reconfigure(tools={"refund": once | {"limit": 2}})
     assert await refund(w, 120) == [120]
+
+
+async def test_a_script_goes_once_each_of_its_calls_is_approved_and_no_approval_serves_twice(world):
+    agent = codex(w := world(**ASKING))
+    first, second = (f"await tools.refund({{amount: {amount}}});" for amount in (120, 250))
+    for amount in (120, 250):
+        assert not await passes(agent, first + second)
+        (asked,) = await waiting(w)
+        assert (asked["tool"], asked["arguments"]) == ("refund", {"amount": amount})
+        await decide(w, asked["id"], True)
+    assert not await passes(agent, first + first) and "twice" in refusals(w.seen[-1])[-1]
+    assert [await passes(agent, first + second) for _ in range(2)] == [True, False]
 
 
 async def test_an_outage_refuses_the_call_and_leaves_the_approval(world):

@@ -113,7 +113,7 @@ async def test_a_tenant_that_only_observes_is_counted_and_not_refused(world):
     assert await statuses(w, 2) == [200, 200] and (await w.get("budgets"))["budgets"][0]["spent_usd"] == 2
 
 
-@pytest.mark.parametrize("path", ["/v1/chat/completions"])
+@pytest.mark.parametrize("path", ["/v1/chat/completions", "/v1/completions"])
 async def test_a_request_that_could_not_be_charged_is_refused(world, path):
     response = await (w := budgeted(world, {"usd": 1, "period": "day"})).http.post(path, content=b'{"model": "m", ')
     assert response.status_code == 400 and "cannot_guard" in response.text and not w.seen

@@ -21,6 +21,7 @@ _WAIT = (
     "and wait. Once it is approved, make the same call with exactly the same arguments."
 )
 _DECLINED = "A person has declined it. Do not repeat it or get round it: tell the user."
+_TWICE = "A person has approved it once, and the script makes it twice. Make it in a script of its own."
 _TOO_LONG = "It needs a person's approval, and is too long for them to read. Make it in smaller parts."
 _TOO_MANY = "It needs a person's approval, and too many calls wait for one. Tell the user, and make it again later."
 
@@ -31,35 +32,40 @@ class Approver:
     def __init__(self, ledger: Ledger, conversation: str, now: float, notify: Callable[..., None]) -> None:
         self._ledger, self._conversation, self._now, self._notify = ledger, conversation, now, notify
         self._asked = 0
+        self._being_released: set[str] = set()
+        """The approvals that the earlier calls of a script hold."""
 
     async def judge(
-        self, call: Call, rule: str, reserve: Callable[[], Awaitable[Objection | None]]
+        self, call: Call, objection: Objection, release: Callable[[], Awaitable[Objection | None]]
     ) -> Objection | None:
-        """Uses the call's approval, or asks for one. If `reserve` then refuses it, the approval is given back."""
+        """Uses the call's approval, or asks for one. If `release` then refuses it, the approval is given back."""
+        rule, conversation = objection.rule, self._conversation
         if self._ledger.degraded:
             return cannot_tell(rule)
         if len(text := shown(call.arguments)) > _MAX_CHARS:
-            return Objection(rule, _TOO_LONG)
-        name = name_of(self._conversation, call.name, text)
-        new = Approval(
-            id=name + new_id(4), conversation=self._conversation, rule=rule, tool=call.name, text=text, at=self._now
-        )
+            return _adding(objection, _TOO_LONG)
+        if (name := name_of(conversation, call.name, text)) in self._being_released:
+            return _adding(objection, _TWICE)
+        id = name + new_id(4)
+        new = Approval(id=id, conversation=conversation, rule=rule, tool=call.name, text=text, at=self._now)
         try:
             before = await Approvals(self._ledger).change(name, partial(self._used_or_asked, new))
         except StoreError:
             self._give_back_later(new)  # The write may have landed all the same.
             return cannot_tell(rule)
         if before and before.status == "approved":
-            if objection := await reserve():
+            self._being_released.add(name)
+            if other := await release():
                 await self._give_back_now(new)
-            return objection
+            self._being_released.remove(name)
+            return other
         if before and self._stands(before):
-            return Objection(rule, _DECLINED if before.status == "declined" else _WAIT)
+            return _adding(objection, _DECLINED if before.status == "declined" else _WAIT)
         if self._asked == _MAX_ASKED:
-            return Objection(rule, _TOO_MANY)
+            return _adding(objection, _TOO_MANY)
         self._asked += 1
-        self._notify("approval", id=new.id, rule=rule, tool=safe_name(call.name))
-        return Objection(rule, _WAIT)
+        self._notify("approval", id=id, rule=rule, tool=safe_name(call.name))
+        return _adding(objection, _WAIT)
 
     def _used_or_asked(self, new: Approval, old: Approval | None) -> Approval | None:
         if old and old.status == "approved":
@@ -77,6 +83,10 @@ class Approver:
 
     def _give_back_later(self, user: Approval) -> None:
         self._ledger.do_later(self._conversation, partial(_give_back, user.id))
+
+
+def _adding(objection: Objection, words: str) -> Objection:
+    return objection._replace(reason=f"{objection.reason} {words}")
 
 
 async def _give_back(used_by: str, ledger: Ledger) -> None:

@@ -134,7 +134,7 @@ class Guard:
     async def _objection(self, outer: Call) -> Objection | None:
         """A script goes whole or not at all. Nothing is asked or reserved until no rule refuses any of its calls."""
         calls = [(outer, False), *calls_within(outer)]
-        questions: dict[str, tuple[Call, str]] = {}
+        questions: dict[str, tuple[Call, Objection]] = {}
         for call, may_repeat in calls:
             inner = as_far_as_known(call) if call is not outer and call.name else None
             for rule in self._rules_for(call.name):
@@ -144,11 +144,11 @@ class Guard:
                 if reason and not asks:
                     return Objection(rule.name, reason, inner)
                 if reason:
-                    questions.setdefault(call.id, (call, rule.name))
+                    questions.setdefault(call.id, (call, Objection(rule.name, reason, inner)))
             self._earlier.append(call)
         release = partial(self._places.take, [as_far_as_known(call) for call, _ in calls], self.plan)
-        for call, name in reversed(questions.values()):
-            release = partial(self._approver.judge, call, name, release)
+        for call, objection in reversed(questions.values()):
+            release = partial(self._approver.judge, call, objection, release)
         return await release()
 
     def _view_with_earlier_slots(self) -> View:
