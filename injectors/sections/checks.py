@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from injectors.base import Injector, Line, Urgency, View
+from injectors.base import IN_SIGHT_STEPS, Injector, Line, Urgency, View
 from injectors.checks import MAX_NAMES, Check, CheckRun, Evidence, ScriptCheck, covers, may_cover, settles
 from injectors.events import Event, ModelReplied, UserSaid
 from injectors.results import Result
@@ -19,7 +19,6 @@ _REDS_SHOWN = 2
 _NAMES_SHOWN = 3
 _GREEN_SHOWN_FOR = 30  # Steps.
 _COMMAND_CHARS = 60
-_IN_SIGHT_FOR = 2  # Steps, for which the model can see a run for itself.
 _FRESH_FOR = 12  # Steps. After these, the work has usually turned to something else.
 
 
@@ -270,17 +269,17 @@ def _green_worth_showing(mine: CheckRuns, view: View) -> list[CheckRun]:
 def _is_still_open(red: CheckRun, mine: CheckRuns, view: View) -> bool:
     """It is out of sight, nothing may have settled it, and the work has not turned away from it."""
     age = view.step - red.step
-    if age <= _IN_SIGHT_FOR or red.rerun_at or not mine.is_on_this_tree(red):
+    if age <= IN_SIGHT_STEPS or red.rerun_at or not mine.is_on_this_tree(red):
         return False
     return age <= (_FRESH_FOR if red.step < mine.asked_at else _GREEN_SHOWN_FOR) or mine.wrapping_up_at == view.step
 
 
 def _is_due_again(green: CheckRun, mine: CheckRuns, view: View) -> bool:
     """Code has changed since, and the model may be about to take the work for done."""
-    if not green.edits or green.rerun_at or view.step - green.step <= _IN_SIGHT_FOR:
+    if not green.edits or green.rerun_at or view.step - green.step <= IN_SIGHT_STEPS:
         return False
     idle = view.step - mine.edited_at
-    is_between_edits = 0 < idle <= _IN_SIGHT_FOR
+    is_between_edits = 0 < idle <= IN_SIGHT_STEPS
     is_at_work = mine.edited_at > mine.asked_at and idle <= _FRESH_FOR
     return (is_at_work and not is_between_edits) or mine.wrapping_up_at == view.step
 

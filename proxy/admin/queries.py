@@ -22,12 +22,17 @@ MANY_RECORDS = 500
 _STORE_SECONDS = 5  # Nobody's model call waits on an admin request.
 
 
+class HiddenBlock(Struct):
+    block: str = ""
+
+
 class OutcomeStats(Struct):
     """An outcome, less what only the ledger needs."""
 
     at: float
     status: int
     stats: RequestStats = field(name="bill")
+    hidden: HiddenBlock | None = None
 
     @property
     def order(self) -> tuple[float, int, bool]:

@@ -73,6 +73,7 @@ def _role(thread: Thread, head: Head) -> answers.Role:
 
 def _step(outcome: OutcomeStats, attempt: Attempt | None) -> answers.Step:
     stats, block = outcome.stats, attempt.block if attempt else None
+    later = outcome.hidden.block if outcome.hidden else ""
     counts = outcome_counts(stats, outcome.status)
     return {
         "step": stats.step,
@@ -82,8 +83,8 @@ def _step(outcome: OutcomeStats, attempt: Attempt | None) -> answers.Step:
         "rule": stats.rule or None,
         "mode": stats.mode,
         "placement": block.kind if block else None,
-        "block": block.text if block else None,
-        "no_block": (attempt and attempt.no_block) or None,
+        "block": later or (block.text if block else None),
+        "no_block": attempt.no_block or None if attempt and not later else None,
         "cache": cache_figures(counts),
         "output_tokens": counts.get("output"),
         "cost_usd": stats.cost,

@@ -16,7 +16,7 @@ from proxy.admission.routes import ApiRoute
 from proxy.config.webhook import EventName
 from proxy.conversations.labels import labels_in_header
 from proxy.dialects.usage import cost_in_headers
-from proxy.ledger.records import RequestStats, new_id
+from proxy.ledger.records import NOTHING_TO_SAY, RequestStats, new_id
 from proxy.logs import log_fault, log_request
 from proxy.monitoring.spans import ReplyNames, span_of
 from proxy.monitoring.webhooks import Notice, Subject
@@ -55,6 +55,11 @@ class Report:
         self._reasons = list(dict.fromkeys([*self._reasons, *reasons]))
         reason = f"; reason={','.join(self._reasons)}" if self._reasons else ""
         self._client.our_headers["x-agentbar-result"] = self._result + reason
+
+    def note_block(self) -> None:
+        """A hidden round has a block."""
+        self._result, self._reasons = "injected", [each for each in self._reasons if each != NOTHING_TO_SAY]
+        self.note()
 
     def note_labels(self, names: Sequence[str]) -> None:
         """Takes the header's, which count for a request that goes on unread too. Raises RefusalError."""

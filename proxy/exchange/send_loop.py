@@ -151,6 +151,8 @@ class SendLoop:
             self._report.fail_open(error)
 
     async def _prepare(self, resend: Resend) -> None:
+        if resend.adds_block:
+            self._report.note_block()
         if resend.reason:
             self._report.note(resend.reason)
         if isinstance(resend.request, Outgoing):

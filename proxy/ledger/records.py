@@ -210,6 +210,8 @@ class Hidden(Struct, omit_defaults=True, frozen=True, kw_only=True):
     state: Raw
     moved_block: bool = False
     """The block went after the rounds, so the attempt's own was not in the request that was answered."""
+    block: str = ""
+    """The one that went after the rounds, for the admin API."""
     recalled: tuple[Recalled, ...] = ()
     """What the placeholders in `rounds` and `results` stand for."""
     is_resumed: bool = False

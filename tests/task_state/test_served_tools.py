@@ -59,6 +59,9 @@ async def test_in_replace_mode_every_round_ends_in_one_fresh_block(start):
     w, agent = start(placement="user")
     await agent.send(Say(calls=[PLAN]), Say(calls=[READ]))
     assert '1 [in_progress] "Read the file"' in w.block
+    [step] = (await w.get(f"conversations/{agent.id}/steps"))["steps"]
+    assert (step["block"], step["no_block"]) == (w.block, None)
+    assert agent.result == "injected" or agent.fields["stream"]  # A stream's headers have gone by then.
     await agent.results("ok").send()
     assert not blocks_in(w.seen[0]) and all(blocks_in(seen) == [seen.blocks[-1].text] for seen in w.seen[1:])
     assert w.seen[2].blocks[: len(w.seen[1].blocks) - 1] == w.seen[1].blocks[:-1]

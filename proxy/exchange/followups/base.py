@@ -30,6 +30,8 @@ class Resend(Struct, frozen=True, kw_only=True):
     """A plan is a new attempt, with follow-ups of its own. Anything else is one more round of this attempt."""
     reason: str = ""
     """For `X-Agentbar-Result` and the stats."""
+    adds_block: bool = False
+    """The round ends in a block, which the request before it may have lacked."""
     once_accepted: Callable[[], list[str]] | None = None
     """Called if the upstream takes the request. It gives more reasons."""
 

@@ -56,6 +56,8 @@ class HiddenRounds(FollowUp):
         self._with_block: list[Raw] | None = None
         """The rounds as they were last sent, while the block moves on to follow them."""
         self._moved_block = False
+        self._block = ""
+        """The text of the last block that followed the rounds."""
         self._was_called = False
         self._is_bound = plan.policy.binds
         self._refusing_rounds: Counter[str] = Counter()
@@ -92,7 +94,7 @@ class HiddenRounds(FollowUp):
         self._count += 1
         outgoing = self._continuing(body) if self._request.server_history else self._repeating(signed)
         self._last, self._results = [], []
-        return Resend(request=outgoing)
+        return Resend(request=outgoing, adds_block=bool(self._block))
 
     def after_refusal(self, complaint: str) -> Resend | None:
         """Asks for the same round another way: with another restriction, or the block back where it was accepted."""
@@ -127,6 +129,7 @@ class HiddenRounds(FollowUp):
             results=results,
             state=state,
             moved_block=self._moved_block,
+            block=self._block if self._moved_block else "",
             recalled=(*(self._earlier.recalled if self._earlier else ()), *self._recaller.recalled),
             is_resumed=self._plan.inputs.resumed is not None,
         )
@@ -206,6 +209,7 @@ class HiddenRounds(FollowUp):
             if attempt.block or not block.is_empty:
                 end = ContentIndex(len(self._rounds) - 1, len(self._dialect.parse_item(self._results[-1]).parts) - 1)
                 add_block(draft, self._dialect, end, policy.placement, block.text)
+                self._block = block.text
             self._with_block = draft.finish()
         return self._next_round(self._history_with(self._with_block or self._rounds))
 
