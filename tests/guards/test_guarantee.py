@@ -179,7 +179,7 @@ async def answer(run, app, send, received):
     if send["fault"] or send["is_declined"] or "get_booking" in dict(received):
         agent.world.seen.clear()
         await agent.send("Noted.")
-        run.before = list(agent.world.seen)
+        run.before = agent.world.seen[-1:]  # After an outage, the provider may have turned a first attempt down.
         agent.user("Go on")
 
 
