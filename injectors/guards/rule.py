@@ -110,8 +110,6 @@ class Rule:
     """The sections that it reads. While one of them has failed, the calls under this rule are refused."""
     needs_store = False
     """It depends on other threads or the app, so its calls are refused while the store is down."""
-    needs_whole_history: ClassVar[bool] = False
-    """Its calls are refused where earlier turns are hidden."""
     observed_events: tuple[type, ...] = ()
     """The kinds of event that `observe` is called for."""
     tools_read: Collection[str] = ()
@@ -175,5 +173,5 @@ class Rule:
         return True
 
     def can_tell(self, view: View, *, has_store: bool) -> bool:
-        is_blind = (self.needs_store and not has_store) or (self.needs_whole_history and view.partial)
+        is_blind = self.needs_store and not has_store
         return not is_blind and view.slices.keys() >= self.needs_slices
