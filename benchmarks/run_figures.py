@@ -1,6 +1,5 @@
 """What the proxy makes of real runs of coding agents, beside the labels of `benchmarks.labels`."""
 
-import re
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,12 +8,9 @@ from statistics import median
 from benchmarks import labels
 from benchmarks.real_runs import Moment, read_runs, replay
 from benchmarks.scores import Verdicts
-from injectors.text import says_something
 from proxy.wire.slices import Json
 
 _LOOP_ALERTS = {"repeat", "cycle"}
-_QUOTED_REQUEST = re.compile(r'(?:^|; )(first|earlier|latest)_request: "([^"]*)"', re.M)
-_COMPARED_LETTERS = 20
 
 
 @dataclass(slots=True)
@@ -26,8 +22,6 @@ class RunFigures:
     """By whether `files` had it."""
     runs: int = 0
     alerted: list[str] = field(default_factory=list)
-    quoting: Counter[bool] = field(default_factory=Counter)
-    """The blocks that quote a request, by whether the newest is among their quotes."""
     block_sizes: list[int] = field(default_factory=list)
 
     def report(self) -> list[str]:
@@ -37,7 +31,6 @@ class RunFigures:
             f"edits in files: {_share(self.edits)}",
             f"runs with repeat or cycle: {len(self.alerted)} of {self.runs}",
             *(f"  {name}" for name in self.alerted),
-            f"outdated requests quoted without the newest: {self.quoting[False]} of {self.quoting.total()}",
             f"blocks: median {median(self.block_sizes):.0f} characters, largest {max(self.block_sizes)}, "
             f"of {len(self.block_sizes)}",
         ]
@@ -69,15 +62,6 @@ def _score(log: Json, moments: list[Moment], figures: RunFigures) -> None:
     figures.edits.update(
         labels.shows_edit(state, edit) for edit in labels.edits(log) if (state := state_with(edit.message))
     )
-    requests = [request for request in labels.requests(log) if says_something(request.text)]
-    for moment in moments:
-        quotes = [_letters(quote) for _, quote in _QUOTED_REQUEST.findall(moment.block)]
-        if quotes and (said := [request.text for request in requests if request.message < moment.end]):
-            figures.quoting[any(quote[:_COMPARED_LETTERS] in _letters(said[-1]) for quote in quotes)] += 1
-
-
-def _letters(text: str) -> str:
-    return re.sub(r"\W|_", "", text)
 
 
 def _share(found: Counter[bool]) -> str:

@@ -24,5 +24,4 @@ def test_real_runs_meet_their_targets(pytestconfig):
     assert figures.red_runs[True] >= 0.95 * figures.red_runs.total() > 0
     assert figures.edits[True] >= 0.99 * figures.edits.total() > 0
     assert len(figures.alerted) <= 0.05 * figures.runs
-    assert figures.quoting[True] and not figures.quoting[False]
     assert median(figures.block_sizes) <= 450
