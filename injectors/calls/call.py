@@ -153,7 +153,7 @@ class Call(Struct, frozen=True, omit_defaults=True, dict=True):
         types = self.tool.is_shell or "stdin" in self.tool.words
         return self.script or (text_under(("chars", "input", "text"), self.named_arguments) if types else "")
 
-    @property
+    @lazy
     def is_garbled(self) -> bool:
         """Its arguments set out to be a JSON object, and are none."""
         return isinstance(self.arguments, str) and self.arguments.lstrip().startswith("{")

@@ -1,8 +1,9 @@
 """Every path that a script may read, write or remove. For guards, which need more of them than the block names."""
 
 import re
-from collections.abc import Iterator
-from itertools import pairwise, takewhile
+from collections.abc import Callable, Iterator
+from functools import cache
+from itertools import islice, pairwise, takewhile
 from posixpath import basename, join
 from typing import Literal, NamedTuple
 
@@ -38,6 +39,7 @@ _LOOP = re.compile(r"\bfor (\w{1,40}) in ([\w ./*?~+-]{1,2000})[;\n]")
 _VARIABLE = re.compile(r"\$\{?(\w+)\}?")
 _HERE = re.compile(r"^(?:\$PWD|\$\{PWD\}|\$\(pwd\)|`pwd`)(?=/|$)")
 _MAX_VALUES = 20
+_MAX_PATHS = 2000
 
 
 class Touch(NamedTuple):
@@ -54,8 +56,15 @@ def with_directories(commands: Commands, start: str) -> Iterator[tuple[Command, 
         yield command, directory
 
 
-def touched_by(script: str, commands: Commands) -> Iterator[Touch]:
+def touched_by(script: str, commands: Commands) -> list[Touch]:
+    """Past a limit, the rest stands as the removal of a path that is not known."""
+    touched = list(islice(_touched_by(script, commands), _MAX_PATHS + 1))
+    return touched if len(touched) <= _MAX_PATHS else [*touched, Touch("$MORE", "removes")]
+
+
+def _touched_by(script: str, commands: Commands) -> Iterator[Touch]:
     found: list[str] = []
+    patched = cache(lambda: [each.path for each in changes_by_patch(script.replace("*** Begin Patch", "\n"))])
     values = _loop_values(script) if "for " in script else {}
     for command, directory in with_directories(commands, ""):
         if command.elsewhere:
@@ -66,12 +75,12 @@ def touched_by(script: str, commands: Commands) -> Iterator[Touch]:
         removed = _removed(command, operands, found)
         touched: dict[How, list[str]] = {
             "reads": _read(command, operands),
-            "writes": _written(command, operands, script),
+            "writes": _written(command, operands, patched),
             "removes": removed,
         }
         for how, paths in touched.items():
-            filled = (each for path in paths for each in _filled(path, found, values))
-            yield from (Touch(resolved(path, directory), how) for path in filled)
+            for path in paths:
+                yield from (Touch(resolved(each, directory), how) for each in _filled(path, found, values))
         if command.program not in ("find", "xargs", "sudo", "grep", "sort", "head") and not removed:
             found = []
 
@@ -124,7 +133,7 @@ def _removed(command: Command, operands: list[str], found: list[str]) -> list[st
     return removed_by(Command(command.bare, command.bare, command.program)) if is_moved else []
 
 
-def _written(command: Command, operands: list[str], script: str) -> list[str]:
+def _written(command: Command, operands: list[str], patched: Callable[[], list[str]]) -> list[str]:
     paths, program, words = [*command.writes_to, *written_by(command)], command.program, command.arguments
     if program in _WRITING:
         paths += operands
@@ -139,7 +148,7 @@ def _written(command: Command, operands: list[str], script: str) -> list[str]:
     elif option := _OUTPUT_OPTION.get(program):
         paths += [path for word, path in pairwise(words) if option.fullmatch(word)]
     elif applies_a_patch(command):
-        paths += [change.path for change in changes_by_patch(script.replace("*** Begin Patch", "\n"))]
+        paths += patched()
     return [path for path in paths if not path.startswith("/dev/")]
 
 

@@ -27,6 +27,7 @@ R = TypeVar("R")
 STOP = "Stop"
 _TARGET = re.compile(r"(Bash|Edit|Read|Delete)\((.*)\)|[^\s(),|]+", re.S)
 _COVERED: dict[str, tuple[How, ...]] = {"Read": ("reads",), "Edit": ("writes", "removes"), "Delete": ("removes",)}
+_TYPESET = re.compile(r"[ (*][\u2013\u2014\u2018\u201c]|\xa0")
 _MAX_RESULTS = 200  # Past this the oldest is forgotten, and the model is told to make that call again.
 _EXAMPLE_DIRECTORY = "/home/user/project"
 _CANNOT_READ = (
@@ -46,6 +47,8 @@ class Targets:
             _under(repr(each), self._add, each.strip())
 
     def _add(self, written: str) -> None:
+        if _TYPESET.search(written):
+            raise ValueError("it has a word processor's dash, quote or space; type a plain one")
         if not (found := _TARGET.fullmatch(written)):
             raise ValueError("expected a tool's name, Bash(PATTERN), Edit(GLOB), Delete(GLOB), Read(GLOB) or Stop")
         if found[1] == "Bash":
@@ -161,6 +164,8 @@ class WrittenRule(Rule):
         """None where the call cannot be read, and could be one that the rule is on."""
         if self.on.tools and any(names_tool(name, call.name) for name in self.on.tools):
             return True
+        if not (call.is_garbled or (self.on.commands and call.typed) or (self.on.globs and call.touches)):
+            return False
         verdicts = [pattern.is_in(call) for pattern in self.on.commands] if call.typed else []
         if self._exempt and verdicts.count(False) < len(verdicts) and call.reach.is_whole:
             runs_in = (

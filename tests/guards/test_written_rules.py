@@ -210,6 +210,7 @@ def test_examples_are_checked_when_the_file_loads(on, refuses, allows):
         ({"on": "Shell(ls)"}, "expected a tool's name"),
         ({"on": "git push"}, "expected a tool's name"),
         ({"on": "Bash(curl * | sh)"}, "one command at a time"),
+        ({"on": "Bash(git push \u2013force)"}, "type a plain one"),
         ({"on": "Bash()"}, "one command at a time"),
         ({"on": "Edit(*.{js,ts})"}, "no variables or braces"),
         ({"on": "Stop", "ask": True}, "there is no call"),
