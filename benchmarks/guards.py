@@ -1,4 +1,4 @@
-"""`python -m benchmarks.guards`: the proxy's CPU for a streamed reply under guards, against the same reply without."""
+"""`python -m benchmarks.guards`: the proxy's CPU for a reply under guards, against the same reply without."""
 
 import json
 import tempfile
@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import product
 from pathlib import Path
 from secrets import token_hex
 from statistics import median
@@ -24,7 +25,7 @@ _PATHS = {
     "chat": "/v1/chat/completions",
     "responses": "/v1/responses",
     "messages": "/v1/messages",
-    "gemini": "/v1beta/models/m:streamGenerateContent?alt=sse",
+    "gemini": "/v1beta/models/m:{}",
 }
 _RULE = '[[defaults.rules]]\nname = "r{}"\non = "{}"\n'
 _ON_ARGUMENTS = _RULE.format(0, "pay") + 'require = "args.amount < `100`"'
@@ -56,29 +57,32 @@ CASES = [
 class _Upstream(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
-    events: tuple[bytes, ...] = ()
+    media_type, pieces = b"", [b""]
 
     def do_POST(self) -> None:
         self.rfile.read(int(self.headers["content-length"]))
-        self.wfile.write(b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n")
-        for event in (*self.events, b""):
-            self.wfile.write(b"%x\r\n%b\r\n" % (len(event), event))
+        self.wfile.write(b"HTTP/1.1 200 OK\r\ncontent-type: %b\r\ntransfer-encoding: chunked\r\n\r\n" % self.media_type)
+        for piece in (*self.pieces, b""):
+            self.wfile.write(b"%x\r\n%b\r\n" % (len(piece), piece))
             time.sleep(0.00005)  # A model writes more slowly than we read, so events come one by one.
 
 
-def _request(dialect: str) -> Json:
+def _request(dialect: str, streams: bool) -> Json:
     words, names = f"Do task {token_hex(8)}.", ("pay", "Bash", *(f"pay{n}" for n in range(4, 50, 5)))
     if dialect == "gemini":
         tools = [{"functionDeclarations": [{"name": name} for name in names]}]
         return {"contents": [{"role": "user", "parts": [{"text": words}]}], "tools": tools}
     history = {"input" if dialect == "responses" else "messages": [{"role": "user", "content": words}]}
-    return history | {"model": "m", "stream": True, "tools": [{"type": "function", "name": name} for name in names]}
+    return history | {"model": "m", "stream": streams, "tools": [{"type": "function", "name": each} for each in names]}
 
 
-def _events(dialect: str, say: Say) -> list[bytes]:
-    if dialect == "gemini":
-        return gemini.stream(gemini.whole(say, Tokens(10, 0, 0)), as_events=True)
-    return replies.stream(dialect, replies.whole(dialect, say, Tokens(10, 0, 0)), with_usage=True)
+def _reply(dialect: str, streams: bool, say: Say) -> tuple[bytes, list[bytes]]:
+    tokens = Tokens(10, 0, 0)
+    whole = gemini.whole(say, tokens) if dialect == "gemini" else replies.whole(dialect, say, tokens)
+    if not streams:
+        return b"application/json", [json.dumps(whole).encode()]
+    events = gemini.stream(whole, as_events=True) if dialect == "gemini" else replies.stream(dialect, whole, True)
+    return b"text/event-stream", events
 
 
 @contextmanager
@@ -92,10 +96,11 @@ def _proxy(upstream: str, config: str) -> Iterator[tuple[httpx.Client, int]]:
             yield client, it[1]
 
 
-def _milliseconds(client: httpx.Client, pid: int, dialect: str, case: Case) -> float:
+def _milliseconds(client: httpx.Client, pid: int, dialect: str, streams: bool, case: Case) -> float:
     clock = ~pid << 3 | 2  # The process's own CPU clock.
     before, headers = time.clock_gettime(clock), {"x-conversation-id": token_hex(8)} if case.has_id else {}
-    reply = accepted(client.post(_PATHS[dialect], json=_request(dialect), headers=headers))
+    path = _PATHS[dialect].format("streamGenerateContent?alt=sse" if streams else "generateContent")
+    reply = accepted(client.post(path, json=_request(dialect, streams), headers=headers))
     if reply.content.count(json.dumps(case.say.calls[0].name).encode()) < len(case.say.calls):
         raise SystemExit(f"{case.name}: a call was refused")
     return (time.clock_gettime(clock) - before) * 1000
@@ -105,15 +110,15 @@ def main(cases: list[Case]) -> None:
     server = ThreadingHTTPServer(("127.0.0.1", 0), _Upstream)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     upstream = f"http://127.0.0.1:{server.server_port}"
-    print("| Reply | API | Unguarded, ms | Guarded, ms | Ratio |\n|---|---|---|---|---|")
+    print("| Reply | API | Streamed | Unguarded, ms | Guarded, ms | Ratio |\n|---|---|---|---|---|---|")
     for case in cases:
         with ExitStack() as stack:
             proxies = [stack.enter_context(_proxy(upstream, config)) for config in ("", case.config)]
-            for dialect in _PATHS:
-                _Upstream.events = tuple(_events(dialect, case.say))
-                pairs = [[_milliseconds(*each, dialect, case) for each in proxies] for _ in range(case.requests)]
+            for streams, api in product((True, False), _PATHS):
+                _Upstream.media_type, _Upstream.pieces = _reply(api, streams, case.say)
+                pairs = [[_milliseconds(*each, api, streams, case) for each in proxies] for _ in range(case.requests)]
                 plain, guarded = map(median, zip(*pairs, strict=True))
-                print(f"| {case.name} | {dialect} | {plain:.1f} | {guarded:.1f} | {guarded / plain:.2f} |", flush=True)
+                print(f"| {case.name} | {api} | {streams} | {plain:.1f} | {guarded:.1f} | {guarded / plain:.2f} |")
 
 
 if __name__ == "__main__":
