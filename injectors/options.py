@@ -391,7 +391,11 @@ class StatusOptions(Options):
 
     def limit_key(self, name: str) -> str:
         """The key under `tools` whose limit this tool's calls count toward, or nothing."""
-        return next((key for key in self.tool_keys(name) if self.tools[key].limit), "")
+        return next(iter(_closest_first(self.limited_tools, name)), "")
+
+    @cached_property
+    def limited_tools(self) -> tuple[str, ...]:
+        return tuple(name for name, tool in self.tools.items() if tool.limit)
 
     def slot(self, name: str) -> SlotOptions:
         return self.slots.get(name, _PLAIN_SLOT)

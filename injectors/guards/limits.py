@@ -17,16 +17,14 @@ class LimitRule(Rule):
     def __init__(self, options: StatusOptions) -> None:
         super().__init__(options)
         self._section = Tools(options)
-        self._tools = frozenset(name for name, tool in options.tools.items() if tool.limit)
 
     def tools(self, state: GuardState) -> Collection[str]:
-        return self._tools
+        return self.options.limited_tools
 
     def objection(self, call: Call, state: GuardState, view: View, earlier: Sequence[Call] = ()) -> str | None:
         options, key = self.options, self.options.limit_key(call.name)
         tool = options.tool(key)
-        is_broken = isinstance(call.arguments, str) and call.arguments.lstrip().startswith("{")
-        if is_broken or (tool.per and not isinstance(call.arguments, dict)):
+        if not isinstance(call.arguments, dict) and (tool.per or call.is_garbled):
             return UNREADABLE
         keys = set(
             map(rule_key, [limited_value(call, options), *(released_values(tool.per, call) if tool.per else ())])

@@ -39,7 +39,8 @@ def with_reservation(
     reservations: list[Reservation], new: Reservation, free: int, retried: Collection[str]
 ) -> list[Reservation]:
     """Takes one of the `free` calls, or replaces one of a reply that is being retried. Raises LimitReachedError."""
-    rivals = [each for each in reservations if each.tool == new.tool and rule_key(each.value) == rule_key(new.value)]
+    key = rule_key(new.value)
+    rivals = [each for each in reservations if each.tool == new.tool and rule_key(each.value) == key]
     replaced = next((reservation for reservation in rivals if reservation.id in retried), None)
     if len(rivals) - bool(replaced) >= free:
         raise LimitReachedError

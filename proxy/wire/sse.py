@@ -7,7 +7,7 @@ from proxy.wire.slices import write
 
 MAX_EVENT_BYTES = 16 << 20  # A reply's last event can hold whole images. Past this we stop reading the stream.
 EVENT_ENDS = (b"\n\n", b"\r\n\r\n")
-_END = re.compile(rb"(?:\r\n|\n|\r(?!\n)){2}")
+_END = re.compile(rb"\n\n|\n\r\n?|\r\n\n|\r\n?\r\n?")  # Two line ends. `re` skips ahead only to plain first bytes.
 
 
 class EventSplitter:

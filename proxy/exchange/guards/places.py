@@ -37,25 +37,16 @@ class Places:
         return None
 
     async def _take(self, call: Call, plan: SendPlan) -> Objection | None:
-        settings, sharing, attempt = plan.inputs.settings, plan.inputs.tracked.sharing, plan.attempt
+        settings, sharing = plan.inputs.settings, plan.inputs.tracked.sharing
         if not (sharing and "limits" in settings.enforced and (tool := settings.limit_key(call.name))):
             return None
-        reservation = Reservation(
-            id=new_id(),
-            attempt=attempt.id,
-            thread=attempt.thread,
-            position=attempt.position,
-            agent=sharing.agent,
-            at=attempt.at,
-            tool=tool,
-            value=limited_value(call, settings),
-            digest=call.digest[:DIGEST_CHARS],
-        )
-        options = settings.tool(tool)
-        take = self._reserve if sharing.is_shared or options.scope == "tenant" else self._check
+        options, value = settings.tool(tool), limited_value(call, settings)
         self._ledger.start_over()
         try:
-            await take(sharing, reservation, options.limit or 0)
+            if sharing.is_shared or options.scope == "tenant":
+                await self._reserve(sharing, _reservation(call, tool, value, sharing, plan), options.limit or 0)
+            else:
+                await self._check(sharing, tool, value, options.limit or 0)
         except LimitReachedError:
             return Objection("limits", limit_reached(call, settings))
         except StoreError:
@@ -76,10 +67,23 @@ class Places:
         self._doubtful.add(reservation.id)
         self._ledger.do_later(sharing.counts.conversation, partial(give_back, sharing=sharing, reservation=reservation))
 
-    async def _check(self, sharing: Sharing, reservation: Reservation, limit: int) -> None:
-        count = await sharing.counts.read(self._ledger, reservation.tool, reservation.value)
-        subject = reservation.tool, rule_key(reservation.value)
+    async def _check(self, sharing: Sharing, tool: str, value: str, limit: int) -> None:
+        count, subject = await sharing.counts.read(self._ledger, tool, value), (tool, rule_key(value))
         if len(count.calls) + self._unreserved[subject] >= limit:
             raise LimitReachedError
         self._unreserved[subject] += 1
         self._taken.append(partial(self._unreserved.subtract, [subject]))
+
+
+def _reservation(call: Call, tool: str, value: str, sharing: Sharing, plan: SendPlan) -> Reservation:
+    return Reservation(
+        id=new_id(),
+        attempt=plan.attempt.id,
+        thread=plan.attempt.thread,
+        position=plan.attempt.position,
+        agent=sharing.agent,
+        at=plan.attempt.at,
+        tool=tool,
+        value=value,
+        digest=call.digest[:DIGEST_CHARS],
+    )
