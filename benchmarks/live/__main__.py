@@ -3,21 +3,16 @@
 import argparse
 import asyncio
 import json
-import os
-import socket
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.live.agents import AGENTS, UPSTREAM, Agent
+from benchmarks.live.agents import AGENTS, Agent
 from benchmarks.live.judging import broken_prefixes, fresh_block, wrong_counts
+from benchmarks.live.running import AGENTBAR, run_agent
 from benchmarks.live.story import STORY, TESTS, write_project
 from benchmarks.live.upstream import ScriptedModel
-from proxy.server.loopback import on_loopback
-
-_AGENTBAR = [sys.executable, "-m", "proxy.cli"]
-_SECONDS = 400
 
 
 def _install(folder: Path, agents: list[Agent]) -> None:
@@ -27,44 +22,15 @@ def _install(folder: Path, agents: list[Agent]) -> None:
         subprocess.run(["npm", "install", "--prefix", str(folder), "--no-audit", "--no-fund", *missing], check=True)
 
 
-def _variables(agent: Agent, home: Path, installed: Path, upstream: str, closed_port: int) -> dict[str, str]:
-    """None of the user's but PATH. Whatever is not for loopback goes to an HTTP proxy that refuses the connection."""
-    return {
-        "PATH": f"{installed / 'node_modules' / '.bin'}{os.pathsep}{os.environ['PATH']}",
-        "HOME": str(home),
-        "AGENTBAR_STORE": f"sqlite:///{home}/agentbar/state.db",
-        "PYTHONDONTWRITEBYTECODE": "1",
-        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
-        "npm_config_offline": "true",
-        **dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY"), f"http://127.0.0.1:{closed_port}"),
-        **{name: value.replace(UPSTREAM, upstream) for name, value in agent.variables.items()},
-    }
-
-
 async def _try(agent: Agent, installed: Path, folder: Path, shows_blocks: bool) -> list[str]:
     """One agent's run, and its faults."""
-    home, project = folder / "home", folder / "project"
-    project.mkdir()
-    write_project(project)
+    write_project(project := folder / "project")
     acts = [(act, call) for act in STORY if (call := agent.call(act, project))]
     model = ScriptedModel([call for _, call in acts])
-
-    def run(*command: str) -> subprocess.CompletedProcess[str]:
-        return subprocess.run(
-            command, env=variables, cwd=project, input="", capture_output=True, text=True, timeout=_SECONDS
-        )
-
-    with socket.socket() as unanswered:
-        unanswered.bind(("127.0.0.1", 0))
-        async with on_loopback(model) as upstream:
-            variables = _variables(agent, home, installed, upstream, unanswered.getsockname()[1])
-            for name, text in agent.files.items():
-                (home / name).parent.mkdir(parents=True, exist_ok=True)
-                (home / name).write_text(text.replace(UPSTREAM, upstream))
-            ran = await asyncio.to_thread(run, *_AGENTBAR, "run", "--", *agent.command)
+    ran, run = await run_agent(agent, model, installed, folder)
     print(*(filter(None, map(fresh_block, model.steps)) if shows_blocks else ()), sep="\n", end="\n" * shows_blocks)
     print(*(line for line in ran.stderr.splitlines() if line.startswith("agentbar: ")), sep="\n")
-    if ran.returncode or (shown := run(*_AGENTBAR, "show", "--json")).returncode:
+    if ran.returncode or (shown := run(*AGENTBAR, "show", "--json")).returncode:
         return [f"it ended with status {ran.returncode}:\n{ran.stdout[-1500:]}\n{ran.stderr[-1500:]}"]
     faults = [*wrong_counts(acts, model.steps, json.loads(shown.stdout)), *broken_prefixes(model.steps)]
     faults += (f"the upstream refused a request: {seen.refusal}" for seen in model.seen if seen.refusal)

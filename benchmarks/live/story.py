@@ -40,5 +40,6 @@ STORY = (
 
 
 def write_project(folder: Path) -> None:
+    folder.mkdir()
     for name, text in _FILES.items():
         (folder / name).write_text(text)

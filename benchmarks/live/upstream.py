@@ -20,22 +20,26 @@ class ScriptedModel(SimulatedProvider):
 
     def answer(self, path: str, headers: Mapping[str, str], data: bytes) -> Answer:
         answer = super().answer(path, headers, data)
-        if answer.content_type == "text/event-stream" and _is_code_mode(self.seen[-1]):
+        if answer.content_type == "text/event-stream" and self.seen[-1].dialect == "responses":
             events = (json.loads(chunk.partition(b"data:")[2]) for chunk in answer.chunks)
             kept = (event for event in events if "function_call_arguments" not in event["type"])
-            return answer._replace(chunks=[frame(_as_custom(event), event["type"]) for event in kept])
+            return answer._replace(chunks=[frame(_for_codex(event), event["type"]) for event in kept])
         return answer
 
     def _say(self, seen: Seen) -> Say:
         if not (seen.body.get("tools") or _is_code_mode(seen)):
             return Say("Repair calc.py")
         self.steps.append(seen)
-        if (done := sum(block.kind == "result" for block in seen.blocks)) >= len(self._calls):
+        if not (call := self.next_call(seen)):
             return Say("The tests pass.")
-        call = self._calls[done]
-        if _is_code_mode(seen):
+        if _is_code_mode(seen) and "." not in call.name:
             call = ToolUse(_SCRIPT_TOOL, f"text(await tools.{call.name}({json.dumps(call.arguments)}));")
         return Say(calls=[call], thinking="On to the next step.")
+
+    def next_call(self, seen: Seen) -> ToolUse | None:
+        """A name may be NAMESPACE.TOOL."""
+        done = sum(block.kind == "result" for block in seen.blocks)
+        return self._calls[done] if done < len(self._calls) else None
 
 
 def _is_code_mode(seen: Seen) -> bool:
@@ -43,13 +47,15 @@ def _is_code_mode(seen: Seen) -> bool:
     return any(item.get("type") == "additional_tools" for item in seen.items[:1])
 
 
-def _as_custom(value: Any) -> Any:
-    """With each function call as a call of a custom tool, which the simulator does not write."""
+def _for_codex(value: Any) -> Any:
+    """With the calls of custom tools and those in a namespace, which the simulator does not write."""
     if isinstance(value, list):
-        return [_as_custom(each) for each in value]
+        return [_for_codex(each) for each in value]
     if not isinstance(value, dict):
         return value
-    if value.get("type") == "function_call":
+    if value.get("type") == "function_call" and "." in value["name"]:
+        return value | dict(zip(("namespace", "name"), value["name"].split("."), strict=True))
+    if value.get("type") == "function_call" and value["name"] in (_SCRIPT_TOOL, "apply_patch"):
         kept = {key: value[key] for key in ("id", "call_id", "name", "status")}
         return kept | {"type": "custom_tool_call", "input": value["arguments"]}
-    return {key: _as_custom(each) for key, each in value.items()}
+    return {key: _for_codex(each) for key, each in value.items()}
