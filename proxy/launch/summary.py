@@ -43,7 +43,8 @@ def summary_lines(totals: dict[str, Any] | None, resume: list[str]) -> list[str]
     if (more := len(conversations) - _MAX_CONVERSATIONS) > 0:
         red = sum(bool(red_checks(each)) for each in conversations[_MAX_CONVERSATIONS:])
         lines.append(f"and {more} more, {red} with a red check; see `agentbar list`")
-    if keeping := next((each for each in conversations if each["keeps_blocks"]), None):
+    users_first = sorted(conversations, key=lambda each: not each.get("request"))  # Codex's sub-agents have none.
+    if keeping := next((each for each in users_first if each["keeps_blocks"]), None):
         lines.append(_how_to_resume(keeping["id"], resume, totals["is_stored"]))
     return lines
 

@@ -113,7 +113,7 @@ async def status_of(w, headers):
 async def test_sub_agents_with_ids_of_their_own_spend_the_first_agents_budget(world, client):
     w = world(budget={"usd": 3}, prices=A_DOLLAR_A_TOKEN)
     family = [("c1",), ("child", "c1"), ("grandchild", "child"), ("other", "c1"), ("last", "grandchild"), ("c1",)]
-    assert [await status_of(w, client(*ids)) for ids in family] == [200, 200, 200, 200, 429, 429]
+    assert [await status_of(w, client(*ids)) for ids in family] == [200, 200, 200, 429, 429, 200]
     assert await status_of(w, client("stranger")) == 200
     for name in ("c1", "grandchild"):
         assert (await w.get(f"conversations/{name}"))["spent"] == {"steps": 4, "usd": 4}
@@ -124,7 +124,16 @@ async def test_a_patch_covers_sub_agents_and_counts_what_they_spent_before(world
     for ids in (("c1",), ("child", "c1"), ("child", "c1")):
         await status_of(w, codex(*ids))
     assert (await patch(w, {"usd": 3})).json()["spent"] == {"steps": 3, "usd": 3}
-    assert [await status_of(w, codex("child", "c1")) for _ in range(2)] == [200, 429]
+    assert [await status_of(w, codex("child", "c1")) for _ in range(2)] == [429, 429]
+
+
+async def test_the_request_to_sum_up_is_kept_for_the_parent(world):
+    parent = start(w := world(budget={"steps": 2}))
+    await parent.step("email")
+    await (helper := start(w, system="You help.", headers={"x-claude-code-agent-id": "helper"})).step("phone")
+    assert (await helper.send()).status_code == 429
+    assert (await parent.send()).status_code == 200
+    assert "sum up" in w.block
 
 
 async def test_a_history_without_an_id_gets_no_new_budget_by_being_shortened(world):
@@ -154,7 +163,7 @@ async def test_steps_during_an_outage_count(world, name):
 async def test_dollars_hold_through_an_outage_and_are_written_afterwards(world):
     await status_of(w := world(budget={"usd": 2}, prices=A_DOLLAR_A_TOKEN), codex("c1"))
     with outage(w):
-        assert [await status_of(w, codex("child", "c1")) for _ in range(3)] == [200, 200, 429]
+        assert [await status_of(w, codex(*ids)) for ids in [("child", "c1")] * 2 + [("c1",)]] == [200, 429, 200]
     await w.runtime.ledger_cache.catch_up()
     assert (await w.get("conversations/c1"))["spent"] == {"steps": 3, "usd": 3}
 

@@ -44,6 +44,8 @@ class _Step(Struct, frozen=True, kw_only=True):
     """The thread's steps since the last that the ledger has, where nothing else will count them."""
     can_sum_up: bool
     """A request to compact the history cannot sum up the work, so the request after it is told to."""
+    is_subagents: bool
+    """The last request is kept for the agent that the user reads."""
     recounted: Spent
 
     def taken_from(self, spent: Spent) -> Spent:
@@ -52,7 +54,7 @@ class _Step(Struct, frozen=True, kw_only=True):
         spending = self.spending(after)
         if not spending.is_used_up:
             return replace(after, last_request=b"")
-        if spent.last_request and not (self.is_free and spent.last_request == self.position):
+        if self.is_subagents or (spent.last_request and not (self.is_free and spent.last_request == self.position)):
             raise _exceeded(spending)
         return replace(after, last_request=self.position) if self.can_sum_up else after
 
@@ -73,11 +75,11 @@ class Meter:
 
     async def admit(self, request: ModelRequest, lineage: Lineage, view: View, now: float) -> Spending | None:
         """What the conversation has spent before this request, if it has a budget. Raises RefusalError past any."""
-        settings, ledger = self._settings, self._ledger
+        settings, ledger, identity = self._settings, self._ledger, request.identity
         if request.purpose == "count":
             return None
         payer, facts = lineage.conversation, view.facts
-        if request.identity.spawned_by or (not request.identity.id and budget_of(facts, settings)):
+        if identity.spawned_by or (not identity.id and budget_of(facts, settings)):
             payer = await ledger.falling_back(lambda: find_payer(request, lineage, ledger))
         if payer != lineage.conversation:
             facts = await ledger.falling_back(lambda: ledger.facts(payer))
@@ -95,11 +97,12 @@ class Meter:
             budget=budget,
             position=request.history.position,
             is_free=has_failed or bool(earlier and request.resume_token),
-            unseen=0 if request.identity.id or ledger.degraded else _unseen_steps(lineage, view),
+            unseen=0 if identity.id or ledger.degraded else _unseen_steps(lineage, view),
             can_sum_up=request.purpose == "generate",
+            is_subagents=payer != lineage.conversation if identity.spawned_by else bool(identity.subagent),
             recounted=await ledger.falling_back(lambda: spent_so_far(ledger, payer, facts)),
         )
-        spending = await self._take(step, payer, view, is_named=bool(request.identity.id))
+        spending = await self._take(step, payer, view, is_named=bool(identity.id))
         self._payer = payer
         return spending
 
