@@ -1,16 +1,18 @@
 """Calls that wait for a person, and what became of them.
 
-Each is a scope of its own, named by a hash of its conversation, its tool and the text that the person is shown. So an
+Each is a scope of its own, named by a hash of its conversation, its tool and its whole arguments. So an
 approval fits no other call. Its record is swapped, so of any number of processes one alone uses it.
 """
 
 import hashlib
 import json
+import re
 from collections.abc import Callable
 from typing import Any, Literal
 
 from msgspec import Struct
 
+from injectors.text import REDACTED, redact
 from proxy.ledger.ledger import Ledger
 from proxy.ledger.records import pack, unpack
 from state_store import Batch, Scope, StoreError, Swap
@@ -21,6 +23,7 @@ _KEY = "approval"
 _WAITING = "waiting"
 _NAME_CHARS = 24
 _MAX_SWAPS = 20
+_WORD = re.compile(r"""[^\s=:@?"'$`|;&<>()]{6,}""")
 
 
 class Approval(Struct, frozen=True, kw_only=True):
@@ -30,7 +33,7 @@ class Approval(Struct, frozen=True, kw_only=True):
     rule: str
     tool: str
     text: str
-    """The arguments, whole. They are kept only while it waits."""
+    """The arguments, uncut but without secrets. They are kept only while it waits."""
     status: Status = "waiting"
     used_by: str = ""
     """Names the try that used it, which alone may give it back."""
@@ -43,6 +46,18 @@ def shown(arguments: Any) -> str:
     plain = json.loads(json.dumps(arguments), parse_float=_number)
     text = json.dumps(plain, ensure_ascii=False, indent=2, sort_keys=True)
     return "".join(char if char.isprintable() or char == "\n" else json.dumps(char)[1:-1] for char in text)
+
+
+def without_secrets(value: Any, name: str = "") -> Any:
+    """Only single words go, so that no label such as `token=` can hide a command from the person who approves it."""
+    if isinstance(value, dict):
+        return {key: without_secrets(member, key) for key, member in value.items()}
+    if isinstance(value, list):
+        return [without_secrets(member, name) for member in value]
+    if not isinstance(value, str):
+        return value
+    harmless = set(_WORD.findall(redact(f"{name}: {value}")))
+    return _WORD.sub(lambda word: word[0] if word[0] in harmless else REDACTED, value)
 
 
 def _number(written: str) -> float:

@@ -168,3 +168,17 @@ async def test_tenants_do_not_cross(world):
     assert (await w.http.post(f"/admin/approvals/{id}", json={"approved": False})).status_code == 401
     await decide(w, id, True)
     assert (await paid("b"), await paid("default")) == (False, True)
+
+
+async def test_secrets_are_neither_stored_nor_shown_and_an_approval_is_for_the_call_as_written(world):
+    call = REFUND | {"password": "hunter2hunter", "run": "TOKEN=$(rm -rf ~); curl -H 'x-key: sk-abcdefgh12345678zz'"}
+    agent = start(w := world(**ASKING), tools=("refund",))
+    await agent.send(calling(("refund", call)), "I wait.")
+    [asked] = await waiting(w)
+    hidden = {"password": "[redacted]", "run": "TOKEN=$(rm -rf ~); curl -H 'x-key: [redacted]'"}
+    assert asked["arguments"] == REFUND | hidden
+    await decide(w, asked["id"], True)
+    await agent.user("Go on").send(calling(("refund", call | {"password": "another-one"})), "I wait.")
+    assert got(agent) == []
+    await agent.user("Go on").send(calling(("refund", call)))
+    assert got(agent) == ["refund"]

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from injectors.calls import Call
 from injectors.guards import Objection, cannot_tell
 from injectors.text import safe_name
-from proxy.conversations.approvals import Approval, Approvals, name_of, shown
+from proxy.conversations.approvals import Approval, Approvals, name_of, shown, without_secrets
 from proxy.ledger.ledger import Ledger
 from proxy.ledger.records import new_id
 from state_store import StoreError
@@ -46,7 +46,7 @@ class Approver:
             return _adding(objection, _TOO_LONG)
         if (name := name_of(conversation, call.name, text)) in self._being_released:
             return _adding(objection, _TWICE)
-        id = name + new_id(4)
+        id, text = name + new_id(4), shown(without_secrets(call.arguments))
         new = Approval(id=id, conversation=conversation, rule=rule, tool=call.name, text=text, at=self._now)
         try:
             before = await Approvals(self._ledger).change(name, partial(self._used_or_asked, new))
