@@ -95,7 +95,7 @@ def test_a_stand_in_signature_and_a_long_name_prove_nothing(stand_in):
 
 
 async def test_results_of_one_tool_pair_by_id_in_any_order(world):
-    agent = begin(world())
+    agent = begin(world(refresh="always"))
     await agent.send(Say(calls=[ToolUse("read", {"path": "here"}), ToolUse("read", {"path": "gone"})]))
     agent.calls.reverse()
     await agent.results({"error": "No such file"}, "text").send()

@@ -73,10 +73,10 @@ async def test_beside_a_guard_and_the_plan_tools(world, dialect, stream):
 
 
 async def test_an_inline_block_follows_the_recalled_text(world):
-    w = world(prune="auto", mode="replace", placement="inline")
+    w = world(prune="auto", mode="replace", placement="inline", refresh="always")
     agent, ids = await pruned(w)
     await agent.send(Say(calls=[recall(ids[0])]), "Done.")
-    assert results(w.seen[-1])[-1].startswith(output(0) + "\n\n<agent_status>")
+    assert w.seen[-1].blocks[-1].text.startswith(output(0) + "\n\n<agent_status>")
 
 
 async def test_thinking_that_turns_out_to_be_bound_keeps_its_stubs_and_its_recall(world):

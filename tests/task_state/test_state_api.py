@@ -158,12 +158,14 @@ async def test_every_route_is_in_the_openapi_document_and_needs_the_token(world)
     w = world(labels=["user"])
     document = (await w.http.get("/admin/openapi.json")).json()
     operations = [(m, path) for path, item in document["paths"].items() for m in item if m != "parameters"]
-    assert len(operations) == 10
+    assert len(operations) == 13
     for method, path in sorted(operations, reverse=True):
         await patch(w, {"goal": "x"})
         url = path.replace("{id}", "c1") + "?label=user:42"
         assert (await w.http.request(method, url, json={}, headers={"authorization": "Bearer no"})).status_code == 401
-        assert (await w.admin(method, url.removeprefix("/admin/"), json={})).is_success
+        is_an_answer = path == "/admin/approvals/{id}"  # No call waits under that id.
+        response = await w.admin(method, url.removeprefix("/admin/"), json={"approved": True} if is_an_answer else {})
+        assert response.status_code == 404 if is_an_answer else response.is_success
     assert set(document["components"]["schemas"]["Facts"]["properties"]) == {*FACTS, "flow", "budget"}
 
 
