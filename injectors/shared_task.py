@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from injectors.base import OtherThreads, View
 from injectors.calls import Call, read_name, rule_key
-from injectors.guards import Guards, Reservation, with_reservation, without_answered
+from injectors.guards import MAX_FINDINGS, Finding, Guards, Reservation, with_reservation, without_answered
 from injectors.options import StatusOptions
 from injectors.sections import (
     MAX_INSTANCES,
@@ -36,7 +36,6 @@ K = TypeVar("K")
 V = TypeVar("V")
 
 _MAX_LIMITED_CALLS = 2000  # For each tool. The store has the counts of the rest.
-_MAX_FINDINGS = 500
 _MAX_UNANSWERED = 32
 _ARGUMENT_CHARS = 120
 
@@ -83,8 +82,8 @@ class SharedTask(Struct, omit_defaults=True):
     reservations: list[Reservation] = field(default_factory=list, name="holds")
     given_back: str = ""
     """As in `Count`."""
-    findings: dict[str, bool | None] = {}
-    """Those of `requires`, the latest last. None where a later result has put one in doubt."""
+    findings: dict[str, Finding | None] = {}
+    """Those of `requires` and `rules`, the latest last. None where a later result has put one in doubt."""
     began_in_sight: bool = False
     """One of its threads has had no hidden turn."""
 
@@ -107,24 +106,26 @@ def adopt(view: View, task: SharedTask) -> None:
 
 
 def adopt_findings(view: View, task: SharedTask) -> None:
-    """What any thread has found out counts for `requires`, as an agent may lack the tool that an earlier one had."""
+    """What any thread has found out counts for all, as an agent may lack the tool that an earlier one had."""
     if task.findings and (guarded := Guards.slice_in(view)):
         latest = _with_latest(guarded.findings, task.findings)
-        guarded.findings = {key: is_met for key, is_met in latest.items() if is_met is not None}
+        guarded.findings = {key: found for key, found in latest.items() if found is not None}
 
 
-def findings_in(view: View) -> dict[str, bool]:
+def findings_in(view: View) -> dict[str, Finding]:
     return dict(guarded.findings) if (guarded := Guards.slice_in(view)) else {}
 
 
-def with_findings(task: SharedTask, before: dict[str, bool], after: dict[str, bool]) -> SharedTask:
+def with_findings(task: SharedTask, before: dict[str, Finding], after: dict[str, Finding]) -> SharedTask:
     changed = {key: after.get(key) for key in before | after if before.get(key) != after.get(key)}
     return replace(task, findings=_with_latest(task.findings, changed))
 
 
-def _with_latest(earlier: Mapping[str, bool | None], latest: Mapping[str, bool | None]) -> dict[str, bool | None]:
-    kept = [(key, is_met) for key, is_met in earlier.items() if key not in latest]
-    return dict([*kept, *latest.items()][-_MAX_FINDINGS:])
+def _with_latest(
+    earlier: Mapping[str, Finding | None], latest: Mapping[str, Finding | None]
+) -> dict[str, Finding | None]:
+    kept = [(key, found) for key, found in earlier.items() if key not in latest]
+    return dict([*kept, *latest.items()][-MAX_FINDINGS:])
 
 
 def elsewhere(view: View, task: SharedTask, thread: str) -> OtherThreads:

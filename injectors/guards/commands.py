@@ -7,7 +7,7 @@ from fnmatch import translate
 from typing import NamedTuple
 
 from injectors.calls import Call
-from injectors.shell import Command, UnknownWord, Words, program_of
+from injectors.shell import CURRENT_BRANCH, Command, UnknownWord, Words, program_of
 
 _CLUSTER = re.compile(r"-[a-zA-Z0-9]{2,12}")
 _OPTION = re.compile(r"--?[a-zA-Z][\w-]*")
@@ -41,6 +41,8 @@ class CommandPattern:
             raise ValueError("a pattern is matched with one command at a time, without its pipes and redirections")
         self._start = " ".join(words).partition("*")[0].removesuffix(" ")
         self._pieces = [piece for word in words for piece in word.split("*")]
+        self._branches = [name for name in re.split(r"[\s*:]", pattern) if name[:1].isalnum()]
+        self._branches = [name for name in self._branches if CURRENT_BRANCH not in name]
         self._whole = _compiled(words)
         is_open = words[-1] == "*" and "*" not in words[0]
         options = [word for word in words if is_open and _OPTION.fullmatch(word)]
@@ -74,6 +76,8 @@ class CommandPattern:
     def _matches(self, form: Form) -> bool | None:
         if self._whole.match(form.text):
             return True
+        if CURRENT_BRANCH in form.text and any(self._matches(_on_branch(form, name)) for name in self._branches):
+            return None
         text, known = form.text, form.known
         if self._options and text.startswith(self._program):
             given = {each for word in form.words for each in (word.partition("=")[0], *_split(word))}
@@ -88,6 +92,11 @@ def _compiled(words: list[str]) -> re.Pattern[str]:
     """As in Claude Code, a last ` *` also matches nothing."""
     text = " ".join(words).replace("[", "[[]").replace("?", "[?]")
     return re.compile("|".join(map(translate, {text, text.removesuffix(" *")})))
+
+
+def _on_branch(form: Form, name: str) -> Form:
+    words = tuple(word.replace(CURRENT_BRANCH, name) for word in form.words)
+    return Form(words, " ".join(words), None)
 
 
 def _split(word: str) -> list[str]:

@@ -9,11 +9,20 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, Literal
 
-import jmespath
 from jmespath.functions import Functions
 from jmespath.visitor import TreeInterpreter
 
-from injectors.text import CHAINS, answer_in, as_text, is_true, parsed, reading_children, redact, short_digest
+from injectors.text import (
+    CHAINS,
+    answer_in,
+    as_text,
+    is_true,
+    parsed,
+    reading_children,
+    redact,
+    short_digest,
+    syntax_tree,
+)
 
 Node = dict[str, Any]
 Path = tuple[str, ...]
@@ -37,7 +46,7 @@ class Expression:
         self.parts_of_results: dict[str, Node] = {}
         """By a digest, each largest part that reads only one tool's result. Only their values are stored."""
         self._optional = ("truth", "presence", "equality") if is_filter else ("truth", "presence")
-        tree = _with_whole_negations(jmespath.compile(text).parsed)
+        tree = syntax_tree(text)
         self.paths = list(_paths(tree))
         _check(tree, self.paths)
         self._tree = self._rewritten(tree, "truth")
@@ -161,17 +170,6 @@ def _fingerprint(value: Any) -> str:
     value = answer_in(value) if value in ("true", "false", "True", "False") else _as_number(value)
     is_whole = isinstance(value, bool) or (isinstance(value, float) and value.is_integer())
     return short_digest(as_text([int(value) if is_whole else value]))
-
-
-def _with_whole_negations(node: Any) -> Any:
-    """The library reads `!a.b` as `(!a).b`, which is always null."""
-    if not isinstance(node, dict):
-        return node
-    children = [_with_whole_negations(each) for each in node["children"]]
-    if node["type"] in CHAINS and node["type"] != "pipe" and children[0]["type"] == "not_expression":
-        negated = node | {"children": children[0]["children"] + children[1:]}
-        return children[0] | {"children": [_with_whole_negations(negated)]}
-    return node | {"children": children}
 
 
 def _leading_names(node: Node) -> Path:

@@ -6,12 +6,11 @@ from collections.abc import Collection, Sequence
 from injectors.base import View
 from injectors.calls import Call, released_values, rule_key, rule_value
 from injectors.events import Event
-from injectors.guards.rule import GUARDS, GuardState, Rule
+from injectors.guards.rule import GUARDS, MAX_FINDINGS, Finding, GuardState, Rule
 from injectors.options import Requirement, StatusOptions, names_tool
 from injectors.results import Result
 from injectors.text import answer_in, as_text, excerpt, holds, is_true, names_in, pick, remember, short_digest
 
-_MAX_FINDINGS = 500  # Past this the oldest is forgotten, and the model is told to make that call again.
 _FOUND = re.compile(r"^(?:is_?)?(?:found|exists)$", re.I)
 _VERDICT = re.compile(
     r"(?:^|(?<!not)_|(?<=[a-z])(?=[A-Z]))(?i:found|exists|ok|valid|verified|authenticated|authori[sz]ed|correct"
@@ -46,18 +45,18 @@ class RequiresRule(Rule):
         return not view.partial  # A hidden turn may hold what was required.
 
 
-def _note_result(findings: dict[str, bool], requirement: Requirement, result: Result) -> None:
+def _note_result(findings: dict[str, Finding], requirement: Requirement, result: Result) -> None:
     if result.is_declined or result.is_running or not (keys := _keys(requirement, result.call)):
         return
     if result.took_effect:
         is_met = _satisfies(requirement.result, result) if requirement.result else not _says_no(result)
-        remember(findings, keys[0], is_met, _MAX_FINDINGS)
+        remember(findings, keys[0], is_met, MAX_FINDINGS)
     else:  # What an older result said may no longer hold.
         for key in keys:
             findings.pop(key, None)
 
 
-def _unmet(findings: dict[str, bool], requirement: Requirement, call: Call) -> str | None:
+def _unmet(findings: dict[str, Finding], requirement: Requirement, call: Call) -> str | None:
     """Why the call may not go, and what the model can do about it; None if it may."""
     rule = f"The rule: {requirement.otherwise.rstrip('.')}. " if requirement.otherwise else ""
     if not (keys := _keys(requirement, call)):

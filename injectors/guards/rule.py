@@ -19,9 +19,13 @@ GUARDS = "guarded calls"
 
 UNREADABLE = "Its arguments are not a JSON object, so they cannot be checked. Write them again."
 _COMPUTED = "The script computes {}, so it cannot be checked. Write each call out, with literal arguments."
+MAX_FINDINGS = 500  # Past this the oldest is forgotten, and the model is told to make that call again.
 _MAX_BREACHES = 50
 _ARGUMENT_CHARS = 200
 _REASON_CHARS = 300
+
+Finding = bool | dict[str, Any]
+"""Of a tool's latest result: whether it met a requirement, or the parts of it that a rule reads."""
 
 
 class Objection(NamedTuple):
@@ -70,12 +74,10 @@ class EarlierCalls(list[Call]):
 class GuardState(Struct, omit_defaults=True):
     """What the rules keep of a thread."""
 
-    findings: dict[str, bool] = {}
-    """For `requires`, by a digest of a requirement and its `same` value: whether the latest result met it."""
+    findings: dict[str, Finding] = {}
+    """By a digest of a requirement or a rule, and of its `same` value."""
     loops: list[Loop] = field(default_factory=list, name="laps")
     """For `loops`: those under way before the call that is judged next."""
-    results: dict[str, dict[str, Any]] = {}
-    """For `rules`, by a digest of a rule, a tool and its `same` value: what the rule reads of the latest result."""
     first_directory: str = ""
     refused: list[Refusal] = []
     violations: list[Breach] = []

@@ -14,7 +14,7 @@ from injectors.guards.commands import CommandPattern
 from injectors.guards.expressions import Expression, UnknownError, kept
 from injectors.guards.globs import PathGlob, Place, place_of
 from injectors.guards.green import is_green_for
-from injectors.guards.rule import GUARDS, UNREADABLE, GuardState, Rule
+from injectors.guards.rule import GUARDS, MAX_FINDINGS, UNREADABLE, GuardState, Rule
 from injectors.options import RuleOptions, StatusOptions, names_tool
 from injectors.results import Result
 from injectors.sections import CLOSED, Checks, Environment, Slots, Todos, Tools, keys_named_by
@@ -28,7 +28,6 @@ STOP = "Stop"
 _TARGET = re.compile(r"(Bash|Edit|Read|Delete)\((.*)\)|[^\s(),|]+", re.S)
 _COVERED: dict[str, tuple[How, ...]] = {"Read": ("reads",), "Edit": ("writes", "removes"), "Delete": ("removes",)}
 _TYPESET = re.compile(r"[ (*][\u2013\u2014\u2018\u201c]|\xa0")
-_MAX_RESULTS = 200  # Past this the oldest is forgotten, and the model is told to make that call again.
 _EXAMPLE_DIRECTORY = "/home/user/project"
 _CANNOT_READ = (
     "What it would run or touch cannot be told from its text, and could break the rule. "
@@ -116,9 +115,9 @@ class WrittenRule(Rule):
         elif isinstance(event, Result) and not event.is_declined:
             for tool in self._result_tools:
                 if names_tool(tool, event.call.name) and (key := self._key(tool, event.call)):
-                    state.results.pop(key, None)
+                    state.findings.pop(key, None)
                     if event.has_ended and not event.failed:
-                        remember(state.results, key, self._kept_of(tool, event), _MAX_RESULTS)
+                        remember(state.findings, key, self._kept_of(tool, event), MAX_FINDINGS)
 
     def judges_the_past(self, view: View) -> bool:
         """A hidden turn may hold what was required, and the app may have set a slot before we came in."""
@@ -210,7 +209,7 @@ class WrittenRule(Rule):
         if ("checks", "green") in self._require.paths and not scope["checks"]["green"]:
             return (
                 "A test, lint or build must have passed since the last edit of code, and none may be failing. "
-                "Run them, without a pipe, and wait for the result. If there are none, tell the user."
+                "Run them by themselves, without a pipe, and wait for the result. If there are none, tell the user."
             )
         return doubt or f"It needs `{self._require.text}`, which does not hold. Keep to that, or tell the user why not."
 
@@ -220,7 +219,8 @@ class WrittenRule(Rule):
         if isinstance(call.arguments, dict):
             scope["args"] = call.arguments
         for tool in self._result_tools:
-            scope["results"] |= state.results.get(self._key(tool, call), {})
+            if isinstance(parts := state.findings.get(self._key(tool, call)), dict):
+                scope["results"] |= parts
         if "slots" in self._roots and (slots := Slots.slice_in(view)):
             visible = Slots(self.options).visible(slots, keys_named_by(call, self.options))
             scope["slots"] = {name: slot.value for name, slot in visible.items()}
@@ -242,7 +242,7 @@ class WrittenRule(Rule):
                 return f"Its arguments must give {'.'.join(names)}. Call it again with that." if given else UNREADABLE
             case ("results", tool, *_) if same and not self._key(tool, call):
                 return f"Its arguments must give {same}. Call it again with that."
-            case ("results", tool, *_) if self._key(tool, call) not in state.results:
+            case ("results", tool, *_) if self._key(tool, call) not in state.findings:
                 which = f" for {same} {excerpt(as_text(pick(same, call.arguments)), 80)}" if same else ""
                 return f"It needs a successful call of {tool}{which} first. Make that call, and wait for its result."
             case ():

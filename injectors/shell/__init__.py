@@ -30,5 +30,5 @@ from injectors.shell.paths import (
     relative,
     resolved,
 )
-from injectors.shell.reach import Reach, UnknownWord, reach_of
+from injectors.shell.reach import CURRENT_BRANCH, Reach, UnknownWord, reach_of
 from injectors.shell.wrappers import Words, program_of, unwrapped

@@ -55,6 +55,9 @@ class UnknownWord(str):
 
 
 _ANY_SCRIPT = UnknownWord("$SCRIPT")
+CURRENT_BRANCH = "current-git-branch"
+"""Stands for the name that git prints, which is one word and no option."""
+_PRINT_THE_BRANCH = ("git branch --show-current", "git rev-parse --abbrev-ref HEAD", "git symbolic-ref --short HEAD")
 
 
 class Reach(Struct, frozen=True):
@@ -339,6 +342,8 @@ def _operands(words: Words, valued: str) -> Words:
 
 
 def _printed(words: Words, stdin: str | None) -> str | None:
+    if " ".join(words) in _PRINT_THE_BRANCH:
+        return CURRENT_BRANCH
     match words:
         case ("cat",) | ("cat", "-") | ("tee", *_):
             return stdin

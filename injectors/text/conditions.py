@@ -33,15 +33,32 @@ _INTERPRETER = _Interpreter()
 
 
 @lru_cache(maxsize=512)
+def syntax_tree(condition: str) -> Any:
+    """Raises ValueError."""
+    return _with_whole_negations(jmespath.compile(condition).parsed)
+
+
+def _with_whole_negations(node: Any) -> Any:
+    """The library reads `!a.b` as `(!a).b`, which is always null."""
+    if not isinstance(node, dict):
+        return node
+    children = [_with_whole_negations(each) for each in node["children"]]
+    if node["type"] in CHAINS and node["type"] != "pipe" and children[0]["type"] == "not_expression":
+        negated = node | {"children": children[0]["children"] + children[1:]}
+        return children[0] | {"children": [_with_whole_negations(negated)]}
+    return node | {"children": children}
+
+
+@lru_cache(maxsize=512)
 def names_in(condition: str | None) -> tuple[str, ...]:
     """The slots that a condition reads."""
-    return tuple(dict.fromkeys(_names(jmespath.compile(condition).parsed))) if condition else ()
+    return tuple(dict.fromkeys(_names(syntax_tree(condition)))) if condition else ()
 
 
 def holds(condition: str, values: Any) -> bool | None:
     """None where it cannot be told, as when an amount that it compares is not known, or is no number."""
     try:
-        result = _INTERPRETER.visit(jmespath.compile(condition).parsed, values)
+        result = _INTERPRETER.visit(syntax_tree(condition), values)
     except (ValueError, TypeError):
         return None
     compared = _compared(condition) if isinstance(values, dict) else ()
@@ -57,7 +74,7 @@ def is_true(value: Any) -> bool:
 
 @lru_cache(maxsize=512)
 def _compared(condition: str) -> tuple[str, ...]:
-    return tuple(name for node in _orderings(jmespath.compile(condition).parsed) for name in _names(node))
+    return tuple(name for node in _orderings(syntax_tree(condition)) for name in _names(node))
 
 
 def _orderings(node: Any) -> Iterator[Any]:

@@ -133,5 +133,5 @@ class Settings(Options):
             if needs_upstream and not tenant.upstream and not tenant.routes:
                 raise ValueError(
                     f"{place}.upstream: there is none; pass --upstream with the base URL that the app used before, "
-                    "or set it in the config file"
+                    "or set it in the config file. A file for `agentbar run` needs none: use `check --no-secrets`"
                 )

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from injectors.base import View
-from injectors.guards import Count, LimitReachedError, Reservation, disowned, without_answered
+from injectors.guards import Count, Finding, LimitReachedError, Reservation, disowned, without_answered
 from injectors.options import StatusOptions
 from injectors.sections import digest_in
 from injectors.shared_task import (
@@ -61,7 +61,7 @@ class Sharing(Struct, frozen=True, kw_only=True):
     view: View
     progress: Progress
     """As the request's history left it."""
-    findings: dict[str, bool]
+    findings: dict[str, Finding]
     """As they were before the request's history."""
     answered: str
     """The attempt whose reply the request goes on from."""
@@ -86,6 +86,7 @@ class ReplyEdit(NamedTuple):
 def has_task(identity: Identity, options: TenantSettings) -> bool:
     """The tenant has limits, or the app has named the conversation and there is anything that threads could share."""
     is_shareable = options.slots or options.flows or options.serve_tools or options.requirements
+    is_shareable = is_shareable or any("results" in f"{rule.when} {rule.require}" for rule in options.rules)
     return any(tool.limit for tool in options.tools.values()) or (identity.named_by_app and bool(is_shareable))
 
 
@@ -116,12 +117,12 @@ def take_task(view: View, task: SharedTask, request: ModelRequest, lineage: Line
         view.elsewhere = elsewhere(view, replace(task, unanswered=[]), lineage.thread)
 
 
-def take_findings(view: View, task: SharedTask, request: ModelRequest, lineage: Lineage) -> dict[str, bool]:
+def take_findings(view: View, task: SharedTask, request: ModelRequest, lineage: Lineage) -> dict[str, Finding]:
     """Gives a thread what the others have found out, and returns what its own findings will be compared with."""
     held, parent = request.server_history, lineage.parent
     if held and (parent.entry.attempt.in_outage if parent else not held.grows):
         # A turn that the task never saw may have undone any of them, so the thread's own take their place.
-        return {key: is_met for key, is_met in task.findings.items() if is_met is not None}
+        return {key: found for key, found in task.findings.items() if found is not None}
     adopt_findings(view, task)
     return findings_in(view)
 
@@ -129,7 +130,7 @@ def take_findings(view: View, task: SharedTask, request: ModelRequest, lineage: 
 def sharing_of(
     view: View,
     task: SharedTask,
-    findings: dict[str, bool],
+    findings: dict[str, Finding],
     request: ModelRequest,
     lineage: Lineage,
     options: StatusOptions,

@@ -138,7 +138,7 @@ def test_only_what_a_rule_reads_of_a_result_is_stored():
     state = Tracker(StatusOptions(rules=[on_refunds(require=require)]), print).start(Facts(), 0)
     order = {"pin": "seven-owls", "key": "sk-" + "a1B2" * 10, "notes": "x" * 50_000}
     state.fold([Call("1", "get_order", {}, "d"), ToolReturned("1", json.dumps(order), None)])
-    [stored] = map(json.dumps, state.view.slices[GUARDS].results.values())
+    [stored] = map(json.dumps, state.view.slices[GUARDS].findings.values())
     assert len(stored) < 60 and "owls" not in stored and "a1B2" not in stored
 
 
@@ -235,3 +235,38 @@ def test_a_stop_rule_objects_to_a_turn_without_a_call():
     view, [rule] = Tracker(options, print).start(Facts(), 0).view, Guards(options).enforced
     assert "run the tests" in rule.objection_to_stopping(view.slices[GUARDS], view)
     assert not rule.applies_to("Stop", view.slices[GUARDS])
+
+
+@pytest.mark.parametrize(
+    ("pattern", "command", "goes"),
+    [
+        ("git push *--force*", "git push origin $(git branch --show-current)", True),
+        ("git push -f *", 'b=$(git rev-parse --abbrev-ref HEAD); git push -u origin "$b"', True),
+        ("git push -f *", "git push origin `git branch --show-current` -f", False),
+        ("git push * main", "git push origin $(git branch --show-current)", False),
+        ("git push *:release/*", "git push origin HEAD:$(git symbolic-ref --short HEAD)", False),
+    ],
+)
+async def test_the_current_branch_may_have_any_name_and_is_no_option(world, pattern, command, goes):
+    agent = begin(world, {"name": "pushes", "on": f"Bash({pattern})"})
+    assert (not await refusal(agent, bash(command))) == goes
+
+
+async def test_results_hold_over_a_hand_off_until_a_later_lookup_fails(world):
+    first = begin(world, on_refunds(same="id", require="args.amount <= results.get_order.total"))
+    await first.step("get_order", {"id": 1}, '{"total": 50}')
+    await first.send("Over to billing.")
+    second = start(first.world, system="You refund.", tools=("issue_refund",))
+    assert await refusal(second, ("issue_refund", {"id": 1, "amount": 51}))
+    assert not await refusal(second.user("Less"), ("issue_refund", {"id": 1, "amount": 50}))
+    await first.user("Look again").step("get_order", {"id": 1}, "Error: no such order")
+    await first.send("It is gone.")
+    assert await refusal(second.results("done"), ("issue_refund", {"id": 1, "amount": 5}))
+
+
+@pytest.mark.parametrize("is_locked", [True, False])
+async def test_requires_negates_a_whole_path_as_rules_do(world, is_locked):
+    requires = [{"tool": "get_order", "result": "!order.locked"}]
+    agent = begin(world, enforce=["requires"], tools={"issue_refund": {"requires": requires}})
+    await agent.step("get_order", {}, json.dumps({"order": {"locked": is_locked}}))
+    assert bool(await refusal(agent, ("issue_refund", {}))) == is_locked
