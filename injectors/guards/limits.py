@@ -1,5 +1,6 @@
 """`limits`: a tool may be called only so often, in all or for each value of an argument."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 
 from injectors.base import View
@@ -26,17 +27,21 @@ class LimitRule(Rule):
         tool = options.tool(key)
         if not isinstance(call.arguments, dict) and (tool.per or call.is_garbled):
             return UNREADABLE
-        keys = set(
-            map(rule_key, [limited_value(call, options), *(released_values(tool.per, call) if tool.per else ())])
-        )
-        counts = self._section.used(key, view.slices[Tools.name], view)
-        in_reply = (earlier if isinstance(earlier, EarlierCalls) else EarlierCalls(earlier)).counted_by(self._subject)
-        used = sum(number for value, number in counts.items() if rule_key(value) in keys)
-        used += sum(in_reply[key, value] for value in keys)
+        values = limited_value(call, options), *(released_values(tool.per, call) if tool.per else ())
+        counts = self._counts(key, view, earlier if isinstance(earlier, EarlierCalls) else EarlierCalls(earlier))
+        used = sum(counts.get(value, 0) for value in set(map(rule_key, values)))
         return limit_reached(call, options) if tool.limit and used >= tool.limit else None
 
-    def _subject(self, call: Call) -> tuple[str, str]:
-        return self.options.limit_key(call.name), rule_key(limited_value(call, self.options))
+    def _counts(self, key: str, view: View, earlier: EarlierCalls) -> Counter[str]:
+        if key not in earlier.counts:
+            used = self._section.used(key, view.slices[Tools.name], view)
+            earlier.counts[key] = Counter({rule_key(value): number for value, number in used.items()}), 0
+        counts, seen = earlier.counts[key]
+        for call in earlier[seen:]:
+            if self.options.limit_key(call.name) == key:
+                counts[rule_key(limited_value(call, self.options))] += 1
+        earlier.counts[key] = counts, len(earlier)
+        return counts
 
     def can_tell(self, view: View, *, has_store: bool) -> bool:
         return super().can_tell(view, has_store=has_store) and (not view.partial or view.elsewhere.has_every_call)

@@ -1,7 +1,7 @@
 """What every kind of guard has."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 from msgspec import Struct, field
@@ -53,22 +53,17 @@ class Refusal(Breach, frozen=True):
 
 
 class EarlierCalls(list[Call]):
-    """Those before a call in its reply. It counts them as they come, since a reply can have hundreds."""
+    """Those before a call in its reply. They are counted as they come, since a reply can have hundreds."""
 
     def __init__(self, calls: Iterable[Call] = ()) -> None:
         super().__init__(calls)
-        self._counts: dict[Callable[[Call], Hashable], tuple[Counter[Hashable], int]] = {}
-
-    def counted_by(self, key: Callable[[Call], Hashable]) -> Counter[Hashable]:
-        counts, seen = self._counts.get(key) or (Counter(), 0)
-        counts.update(map(key, self[seen:]))
-        self._counts[key] = counts, len(self)
-        return counts
+        self.counts: dict[str, tuple[Counter[str], int]] = {}
+        """By limited tool: its calls for each value, the history's too, and how many of this list that covers."""
 
     def keep_first(self, number: int) -> None:
         if number < len(self):
             del self[number:]
-            self._counts.clear()
+            self.counts.clear()
 
 
 class GuardState(Struct, omit_defaults=True):

@@ -87,7 +87,7 @@ def has_task(identity: Identity, options: TenantSettings) -> bool:
     """The tenant has limits, or the app has named the conversation and there is anything that threads could share."""
     is_shareable = options.slots or options.flows or options.serve_tools or options.requirements
     is_shareable = is_shareable or any("results" in f"{rule.when} {rule.require}" for rule in options.rules)
-    return any(tool.limit for tool in options.tools.values()) or (identity.named_by_app and bool(is_shareable))
+    return bool(options.limited_tools or (identity.named_by_app and is_shareable))
 
 
 async def load_task(ledger: Ledger, tracker: Tracker, identity: Identity, lineage: Lineage, now: float) -> SharedTask:
@@ -210,7 +210,7 @@ async def give_back(ledger: Ledger, sharing: Sharing, reservation: Reservation) 
 
 def reply_edit(sharing: Sharing, attempt: str, outcome: Outcome, settings: TenantSettings) -> ReplyEdit | None:
     """What a reply changes, through its hidden rounds and the calls that await their results; None if nothing."""
-    made = unanswered_among(outcome.calls, attempt, sharing.thread, settings)
+    made = unanswered_among(outcome.calls, attempt, sharing.thread, settings) if sharing.is_shared else []
     superseded = sharing.retried if outcome.complete else {}
     if not outcome.answered or not (superseded or (sharing.is_shared and (made or outcome.hidden))):
         return None
