@@ -114,7 +114,8 @@ def _as_list(value: Any) -> Any:
 
 
 def _check_rule_name(name: str) -> str:
-    if not (0 < len(name) <= 64 and name.isprintable()) or name in ("limits", "requires", "flows", "loops", "budget"):
+    kinds = ("limits", "requires", "flows", "loops", "finish", "budget")
+    if not (0 < len(name) <= 64 and name.isprintable()) or name in kinds:
         raise ValueError("expected up to 64 characters on one line, and not the name of a kind of guard")
     return name
 
@@ -213,6 +214,8 @@ class FlowStep(Options):
     when: JmesPath | None = None
     key_path: JmesPath | None = None
     """Where the tool's arguments name the flow's key."""
+    force: bool | None = None
+    """In place of its flow's."""
 
     @model_validator(mode="after")
     def _can_be_done(self) -> Self:
@@ -226,6 +229,10 @@ class FlowOptions(Options):
     key: str | None = None
     steps: Annotated[tuple[FlowStep, ...], Field(min_length=1)]
     cancel_when: JmesPath | None = None
+    always: bool = False
+    """It begins with the conversation."""
+    force: bool = False
+    """Under `finish`, the call of an open step is forced, and not only asked for."""
 
     @model_validator(mode="after")
     def _steps_differ(self) -> Self:

@@ -9,7 +9,17 @@ from injectors.guards.reservations import (
     with_reservation,
     without_answered,
 )
-from injectors.guards.rule import GUARDS, MAX_FINDINGS, EarlierCalls, Finding, GuardState, Objection, Rule, cannot_tell
+from injectors.guards.rule import (
+    FINISH,
+    GUARDS,
+    MAX_FINDINGS,
+    EarlierCalls,
+    Finding,
+    GuardState,
+    Objection,
+    Rule,
+    cannot_tell,
+)
 from injectors.guards.scripts import as_far_as_known, calls_within, inner_call, may_change
 from injectors.guards.section import RULES, Guards
-from injectors.guards.written import WrittenRule, check_rules
+from injectors.guards.written import STOP, WrittenRule, check_rules

@@ -16,6 +16,8 @@ from injectors.text import conceal, excerpt
 
 GUARDS = "guarded calls"
 """The name of the section that keeps `GuardState`."""
+FINISH = "finish"
+"""In `enforce`, and the `rule` of a call that is refused for its form."""
 
 UNREADABLE = "Its arguments are not a JSON object, so they cannot be checked. Write them again."
 _COMPUTED = "The script computes {}, so it cannot be checked. Write each call out, with literal arguments."
@@ -78,6 +80,8 @@ class GuardState(Struct, omit_defaults=True):
     violations: list[Breach] = []
     has_matched: dict[str, bool] = {}
     """By `TOOL: PATH`, whether a `per` or `same` has ever found its argument."""
+    sent_back: dict[str, int] = {}
+    """By cause, how often the model was kept from stopping since the user last spoke."""
 
     def refuse(self, call: Call, objection: Objection, view: View) -> None:
         arguments = conceal(call.brief(_ARGUMENT_CHARS), view.secrets)

@@ -11,12 +11,12 @@ from msgspec.structs import replace
 
 from injectors.base import Alert, Injector, Line, Spending, Urgency, View, alert_line, budget_of
 from injectors.calls import Call, rule_value
-from injectors.events import Event
+from injectors.events import Event, UserSaid
 from injectors.guards.flows import FlowRule
 from injectors.guards.limits import LimitRule
 from injectors.guards.loops import LoopRule
 from injectors.guards.requires import RequiresRule
-from injectors.guards.rule import GUARDS, GuardState, Rule
+from injectors.guards.rule import FINISH, GUARDS, GuardState, Rule
 from injectors.guards.scripts import calls_within
 from injectors.guards.written import WrittenRule
 from injectors.options import StatusOptions, names_tool
@@ -38,13 +38,15 @@ class Guards(Injector[GuardState]):
 
     def __init__(self, options: StatusOptions) -> None:
         super().__init__(options)
-        kinds = [kind.kind for kind in RULES]
+        kinds = [*(kind.kind for kind in RULES), FINISH]
         if unknown := [kind for kind in options.enforce if kind not in kinds]:
             raise ValueError(f"`enforce` has {unknown[0]!r}, which is no kind of guard; there are {', '.join(kinds)}")
         self.rules = [rule for kind in RULES for rule in kind.configured(options) if not rule.is_idle]
         self.enforced = [rule for rule in self.rules if rule.is_enforced]
+        has_stop_rule = any(isinstance(rule, WrittenRule) and rule.is_on_stop for rule in self.rules)
+        self.watches_stops = FINISH in options.enforced or (has_stop_rule and options.may_refuse)
         self._unenforced = [rule for rule in self.rules if not rule.is_enforced]
-        self.observed_events = (Call, *(kind for rule in self.rules for kind in rule.observed_events))
+        self.observed_events = (Call, UserSaid, *(kind for rule in self.rules for kind in rule.observed_events))
         # When the requirements change, so does the key, and the findings are rebuilt from the history.
         asked: list[object] = [(each.tool, each.same, each.result) for each in options.requirements]
         asked += sorted({rule.stored for rule in self.rules if rule.stored})
@@ -55,6 +57,8 @@ class Guards(Injector[GuardState]):
     def observe(self, mine: GuardState, event: Event, view: View) -> GuardState:
         if isinstance(event, Call):
             self._note_call(mine, event, view)
+        elif isinstance(event, UserSaid):
+            mine.sent_back = {}
         for rule in self.rules:
             if isinstance(event, rule.observed_events):
                 rule.observe(mine, event, view)

@@ -146,8 +146,10 @@ class Merger(ABC):
     def say(self, words: str, merged: Json) -> bytes:
         """The events for words of ours, with which `Dialect.with_words` has ended `merged`."""
 
-    def next_round(self) -> None:
+    def next_round(self) -> bytes:
+        """Drops the held events. Gives the words that came with them."""
         self.closing, self.intact = [], False
+        return b""
 
     def give_up(self) -> bytes:
         """The held events as they came, for a stream that goes on without the merger."""
@@ -224,6 +226,25 @@ class Dialect(ABC):
     def forbidding_calls(self, fields: Fields) -> Fields:
         """The changes that make the model answer in words."""
         return {"tool_choice": self.no_tools}
+
+    def forbids_calls(self, fields: Fields) -> bool:
+        return "tool_choice" in fields and decode(fields["tool_choice"]) in ("none", {"type": "none"})
+
+    @abstractmethod
+    def forcing_call(self, fields: Fields, tool: str) -> Fields:
+        """The changes that make the model call this tool. Empty where the request allows none."""
+
+    def asking_arguments(self, tool: str, schema: Json) -> Fields:
+        """The changes that hold a reply's words to a tool's schema. Empty where there is no way."""
+        return {}
+
+    def with_call(self, body: Json, call: Part) -> Json:
+        """A reply to `asking_arguments`, with the call in place of its words."""
+        raise NotImplementedError
+
+    def as_stream(self, body: Json) -> bytes:
+        """The events of a later round that add up to what `with_call` gave."""
+        raise NotImplementedError
 
     def without_tools(self, fields: Fields, names: Collection[str]) -> Fields:
         """The changes that take these tools out of the request. Empty where it would then not be valid."""

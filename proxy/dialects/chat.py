@@ -15,7 +15,7 @@ from proxy.wire.sse import even_if_escaped, frame
 _ESCAPE = re.compile(r"\\.", re.S)
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
 _TEXT_FIELDS = ("content", "refusal", *_REASONING_FIELDS)
-_KEPT_FIELDS = frozenset(("id", "model", "error", *USAGE_FIELDS))
+_KEPT_FIELDS = frozenset(("id", "created", "model", "error", *USAGE_FIELDS))
 _GROWING_FIELD = {"text": "text", "thinking": "thinking", "reasoning.text": "text", "reasoning.summary": "summary"}
 """By the type of an entry. Entries of other types come whole."""
 _REASONING_LISTS = ("reasoning_details", "thinking_blocks", "reasoning_items")  # OpenRouter's, and LiteLLM's two.
@@ -172,6 +172,7 @@ class ChatMerger(Merger):
         self._envelope: Json = {}
         self._last_texts: dict[str, str] = {}
         self._starting: set[str] = set()
+        self._held_words = b""
 
     def pass_on(self, event: Json, sent: bytes, watcher: Watcher) -> bytes:
         assert isinstance(watcher, ChatWatcher)
@@ -183,14 +184,16 @@ class ChatMerger(Merger):
             self._envelope = without(event, "usage")
         if is_closing:
             self.closing.append((event, sent))
-            if self.intact:
-                return b""
             # What rides on the held event goes ahead of it, since another round may follow.
             event = without(event, "usage") if choice else self._envelope
             choice = without(choice or {"index": 0}, "usage") | {"finish_reason": None}
         elif self.intact or not choice:
             return sent
-        return frame(event | {"id": self._id, "choices": [choice | {"delta": delta}]}) if delta else b""
+        passed = frame(event | {"id": self._id, "choices": [choice | {"delta": delta}]}) if delta else b""
+        if self.intact:  # Unless another round follows, the held event goes as it came.
+            self._held_words += passed
+            return b""
+        return passed
 
     def close(self, merged: Json) -> bytes:
         frames = []
@@ -215,9 +218,10 @@ class ChatMerger(Merger):
             self._envelope | {"id": self._id, "choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
         )
 
-    def next_round(self) -> None:
-        super().next_round()
+    def next_round(self) -> bytes:
         self._starting = {"role", *self._last_texts}
+        words, self._held_words = self._held_words, b""
+        return super().next_round() + words
 
     def _closes(self, event: Json, choice: Json) -> bool:
         return bool(choice.get("finish_reason") or self.closing or (event.get("usage") and not choice))
@@ -333,7 +337,7 @@ class Chat(Dialect):
         if fields is not None:
             message = {key: message[key] for key in _SENT_BACK if message.get(key) not in (None, [])}
             if "tool_calls" in message:
-                message["tool_calls"] = [without(call, "index") for call in as_objects(message["tool_calls"])]
+                message["tool_calls"] = list(map(_sent_back, as_objects(message["tool_calls"])))
         return [{"role": "assistant", "content": None} | message | {"role": "assistant"}]
 
     def merge(self, bodies: list[Json], withheld: Withheld) -> Json:
@@ -358,6 +362,30 @@ class Chat(Dialect):
     def forbidding_tools(self, fields: Fields, names: Collection[str]) -> Fields:
         allowed = self._allowed_tools(fields, names)
         return {"tool_choice": raw({"type": "allowed_tools", "allowed_tools": allowed})} if allowed else {}
+
+    def forcing_call(self, fields: Fields, tool: str) -> Fields:
+        return {"tool_choice": raw({"type": "function", "function": {"name": tool}})}
+
+    def asking_arguments(self, tool: str, schema: Json) -> Fields:
+        form = {"name": tool, "schema": schema or {"type": "object"}}
+        return {"response_format": raw({"type": "json_schema", "json_schema": form})}
+
+    def with_call(self, body: Json, call: Part) -> Json:
+        choice, function = first_choice(body), {"name": call.name, "arguments": write(call.value).decode()}
+        made = {"content": None, "tool_calls": [{"id": call.id, "type": "function", "function": function}]}
+        message = as_object(choice.get("message")) | made
+        return body | {"choices": [choice | {"message": message, "finish_reason": "tool_calls"}]}
+
+    def as_stream(self, body: Json) -> bytes:
+        message = first_choice(body)["message"]
+        delta = message | {"tool_calls": [message["tool_calls"][0] | {"index": 0}]}
+        events: list[Json] = [
+            {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]},
+            {"choices": [{"index": 0, "delta": {}, "finish_reason": "tool_calls"}]},
+            *([{"choices": [], "usage": body["usage"]}] if "usage" in body else []),
+        ]
+        envelope = without(body, "usage") | {"object": "chat.completion.chunk"}
+        return b"".join(frame(envelope | event) for event in events) + b"data: [DONE]\n\n"
 
     def was_cut_short(self, body: Json) -> bool:
         return first_choice(body).get("finish_reason") in ("length", "content_filter", "error")
@@ -422,6 +450,13 @@ def _content_part(piece: Any, content_index: int) -> Part:
             "reasoning", content_index, "thinking", signature=as_string(piece.get("signature") or piece.get("data"))
         )
     return plain_part(piece, content_index)
+
+
+def _sent_back(call: Json) -> Json:
+    """Local servers refuse a history with arguments that they cannot parse."""
+    if (function := as_object(call.get("function"))) and not isinstance(_call(call).value, dict):
+        call = call | {"function": function | {"arguments": "{}"}}
+    return as_object(without(call, "index"))
 
 
 def _call(call: Json) -> Part:

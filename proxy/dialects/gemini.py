@@ -179,9 +179,10 @@ class GeminiMerger(Merger):
     def say(self, words: str, merged: Json) -> bytes:
         return frame({"candidates": [{"content": {"role": "model", "parts": parts_of(merged)[-1:]}}]})
 
-    def next_round(self) -> None:
-        super().next_round()
+    def next_round(self) -> bytes:
+        self.intact = False
         self._filter.next_round()
+        return self._release()
 
     def _release(self) -> bytes:
         """The held events, made to end nothing."""
@@ -284,9 +285,13 @@ class Gemini(Dialect):
         return {"tools": raw(list(filter(None, tools)))} if is_possible else {}
 
     def forbidding_calls(self, fields: Fields) -> Fields:
-        config = _setting(fields, "toolConfig")
-        config[spelled(config, "functionCallingConfig")] = {"mode": "NONE"}
-        return {spelled(fields, "toolConfig"): raw(config)}
+        return _with_calling(fields, {"mode": "NONE"})
+
+    def forbids_calls(self, fields: Fields) -> bool:
+        return as_string(_calling(fields).get("mode")).upper() == "NONE"
+
+    def forcing_call(self, fields: Fields, tool: str) -> Fields:
+        return _with_calling(fields, {"mode": "ANY", "allowedFunctionNames": [tool]})
 
     def demands_call(self, fields: Fields) -> bool:
         return as_string(_calling(fields).get("mode")).upper() == "ANY"
@@ -387,6 +392,12 @@ def _setting(fields: Fields, name: str) -> Json:
 
 def _calling(fields: Fields) -> Json:
     return as_object(member(_setting(fields, "toolConfig"), "functionCallingConfig"))
+
+
+def _with_calling(fields: Fields, calling: Json) -> Fields:
+    config = _setting(fields, "toolConfig")
+    config[spelled(config, "functionCallingConfig")] = calling
+    return {spelled(fields, "toolConfig"): raw(config)}
 
 
 def _may_add_functions(fields: Fields) -> bool:

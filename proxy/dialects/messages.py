@@ -183,9 +183,9 @@ class MessagesMerger(Merger):
             frames.append(sent)
         return b"".join(frames)
 
-    def next_round(self) -> None:
-        super().next_round()
+    def next_round(self) -> bytes:
         self._indexes, self._calls = {}, []
+        return super().next_round()
 
     def _start(self, event: Json, sent: bytes) -> bytes:
         """Blocks that come with the start go on by themselves, unless the client can have it as it is."""
@@ -266,6 +266,10 @@ class Messages(Dialect):
 
     def with_words(self, body: Json, words: str) -> Json:
         return body | {"content": [*as_objects(body.get("content")), {"type": "text", "text": words}]}
+
+    def forcing_call(self, fields: Fields, tool: str) -> Fields:
+        choice = decode_object(fields.get("tool_choice")) | {"type": "tool", "name": tool}
+        return {} if self.wants_reasoning(fields) else {"tool_choice": raw(choice)}
 
     def was_cut_short(self, body: Json) -> bool:
         return body.get("stop_reason") in _CUT_SHORT

@@ -2,6 +2,7 @@
 
 from proxy.dialects.base import Dialect, Fields
 from proxy.dialects.chat import first_choice
+from proxy.dialects.gemini_parts import first_candidate
 from proxy.wire.slices import Json, UnreadableError, as_object, decode, decode_object, opens_with
 
 _OPENAI_USER = (("user",), ("safety_identifier",))
@@ -34,7 +35,8 @@ def keeps_one_turns_reasoning(fields: Fields) -> bool:
 def ended_by_choice(body: Json, dialect: str) -> bool:
     """The model ended its turn, and no limit, stop sequence or error did."""
     endings = {"chat": first_choice(body).get("finish_reason"), "responses": body.get("status")}
-    return endings.get(dialect, body.get("stop_reason")) in ("end_turn", "stop", "completed") and not body.get("error")
+    ending = endings.get(dialect, body.get("stop_reason") or first_candidate(body).get("finishReason"))
+    return ending in ("end_turn", "stop", "completed", "STOP") and not body.get("error")
 
 
 def end_user(dialect: Dialect, fields: Fields) -> str:

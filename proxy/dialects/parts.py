@@ -94,6 +94,10 @@ class Message(Struct, gc=False):
     marked_indexes: tuple[int, ...] = ()
 
 
+def words_of(parts: list[Part]) -> str:
+    return "".join(part.text for part in parts if part.kind == "text")
+
+
 def with_namespace(name: str, namespace: str) -> str:
     """A tool's name as rules and the block know it. `functions` is the namespace of tools that have none."""
     return name if namespace in ("", "functions") else f"{namespace.rstrip('_')}__{name}"

@@ -178,9 +178,9 @@ class ResponsesMerger(Merger):
         numbered = ({"type": f"response.{kind}", "sequence_number": 0} | event for kind, event in events.items())
         return b"".join(map(self._numbered, numbered))
 
-    def next_round(self) -> None:
-        super().next_round()
+    def next_round(self) -> bytes:
         self._indexes, self._calls_this_round = {}, 0
+        return super().next_round()
 
     def _shown_index(self, event: Json, item: Json) -> object:
         """The index that the client knows the event's item by; None for one that it must not see."""
@@ -257,6 +257,9 @@ class Responses(Dialect):
     def forbidding_tools(self, fields: Fields, names: Collection[str]) -> Fields:
         allowed = self._allowed_tools(fields, names)
         return {"tool_choice": raw({"type": "allowed_tools", **allowed})} if allowed else {}
+
+    def forcing_call(self, fields: Fields, tool: str) -> Fields:
+        return {"tool_choice": raw({"type": "function", "name": tool})}
 
     def was_cut_short(self, body: Json) -> bool:
         return body.get("status") in ("incomplete", "failed", "cancelled")

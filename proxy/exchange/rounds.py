@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from msgspec import Struct
 
 from proxy.dialects.base import Dialect, Withheld
+from proxy.exchange.forced_call import ForcedCall
 from proxy.exchange.guards.gate import Gate
 from proxy.exchange.guards.guard import Guard
 from proxy.ledger.records import Hidden
@@ -26,7 +27,10 @@ def is_readable_stream(response: Response) -> bool:
 class Round(ABC):
     """One response of the upstream on its way to the client. Each of the three kinds holds back the reply's end."""
 
-    def __init__(self, client: ClientConnection, response: Response, dialect: Dialect) -> None:
+    def __init__(
+        self, client: ClientConnection, response: Response, dialect: Dialect, forced: ForcedCall | None = None
+    ) -> None:
+        self.forced = forced
         self.client = client
         self.dialect = dialect
         self.response = response
@@ -99,7 +103,10 @@ class BufferedRound(Round):
         return decoded(self.response, self._data or b"")
 
     def body(self) -> Json | None:
-        return None if self._data is None else self.dialect.read_reply(self.text())
+        if self._data is None:
+            return None
+        body = self.dialect.read_reply(self.text())
+        return (self.forced and self.forced.made_of(body)) or body
 
     async def finish(self, merged: Json | None, words: str) -> None:
         if merged is None:
@@ -113,11 +120,18 @@ class StreamedRound(Round):
     """A stream, passed on up to the event that ends it."""
 
     def __init__(
-        self, client: ClientConnection, response: Response, dialect: Dialect, relay: StreamRelay, guard: Guard | None
+        self,
+        client: ClientConnection,
+        response: Response,
+        dialect: Dialect,
+        relay: StreamRelay,
+        guard: Guard | None,
+        forced: ForcedCall | None,
     ) -> None:
         super().__init__(client, response, dialect)
         self._gate = Gate(guard, dialect) if guard else None
-        self._chunks = self._gate.passing(decoded_chunks(response)) if self._gate else decoded_chunks(response)
+        chunks = forced.in_stream(decoded_chunks(response)) if forced else decoded_chunks(response)
+        self._chunks = self._gate.passing(chunks) if self._gate else chunks
         self._relay = relay
         self._held = b""
 
@@ -140,8 +154,7 @@ class StreamedRound(Round):
         return self._relay.is_whole
 
     async def make_way(self) -> None:
-        await self.client.send(self._held)
-        self._relay.next_round()
+        await self.client.send(self._held + self._relay.next_round())
         await anext(self._chunks, None)  # Read to its end, so that the connection can be used again.
 
     async def finish(self, merged: Json | None, words: str) -> None:

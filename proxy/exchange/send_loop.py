@@ -6,6 +6,7 @@ from proxy.admission.tenants import Admitted
 from proxy.dialects.base import Withheld
 from proxy.exchange.followups import FOLLOW_UPS
 from proxy.exchange.followups.base import Circumstances, FollowUp, Resend
+from proxy.exchange.forced_call import ForcedCall
 from proxy.exchange.guards.guard import Guard, cannot_guard
 from proxy.exchange.recording import record
 from proxy.exchange.report import Report
@@ -57,6 +58,7 @@ class SendLoop:
         self._outgoing: Outgoing | None = None
         self._followups: list[FollowUp] = []
         self._hides_usage = False
+        self._forced: ForcedCall | None = None
         self._reply = ReplyBuilder(self._dialect, Withheld())
         self._round: Round | None = None
         if plan:
@@ -151,6 +153,7 @@ class SendLoop:
             self._report.fail_open(error)
 
     async def _prepare(self, resend: Resend) -> None:
+        self._forced = resend.forced
         if resend.adds_block:
             self._report.note_block()
         if resend.reason:
@@ -201,9 +204,11 @@ class SendLoop:
     def _round_for(self, response: Response) -> Round:
         is_later = bool(self._reply.rounds)
         if is_readable_stream(response) and (self._client.status or not is_later):
-            return StreamedRound(self._client, response, self._dialect, self._relay(is_later), self._guard)
+            return StreamedRound(
+                self._client, response, self._dialect, self._relay(is_later), self._guard, self._forced
+            )
         if is_later or may_be_refusal(response.status) or (self._followups and response.is_success):
-            return BufferedRound(self._client, response, self._dialect)
+            return BufferedRound(self._client, response, self._dialect, self._forced)
         return RelayedRound(self._client, response, self._dialect)
 
     def _relay(self, is_later: bool) -> StreamRelay:

@@ -53,6 +53,8 @@ class Profile(Options):
     """It caches nothing without a `cache_control` marker."""
     takes_allowed_tools: bool = False
     """Its `tool_choice` can list the tools that may be called."""
+    forcing: Literal["schema", "choice", "words"] = "schema"
+    """How a call is forced: by `tool_choice` and a reply held to the tool's schema, by the first alone, or not."""
     cache_key_hosts: tuple[str, ...] = ()
     """Hosts that route by `prompt_cache_key`, which SDKs stop sending once the base URL changes."""
     min_cached_tokens: Annotated[int, Field(ge=0)] = 1024
@@ -64,6 +66,7 @@ def _profile(models: str, **fields: Any) -> Profile:
 
 
 def _claude(models: str, **fields: Any) -> Profile:
+    fields |= {"forcing": "words"}  # A change of `tool_choice` voids its cache, and cannot go with thinking.
     return _profile(
         models, takes_markers=True, needs_markers=True, may_end_empty=True, trusts_user_turns=True, **fields
     )
@@ -72,6 +75,7 @@ def _claude(models: str, **fields: Any) -> Profile:
 def _gpt(models: str, **fields: Any) -> Profile:
     """Up to 5.5."""
     hosts = ["api.openai.com", "eu.api.openai.com", "us.api.openai.com"]
+    fields |= {"forcing": "choice"}  # A schema for the reply goes at the start of its prompt.
     return _profile(models, with_reasoning=_INLINE, cache_key_hosts=hosts, takes_allowed_tools=True, **fields)
 
 
@@ -80,6 +84,7 @@ def _gemini(models: str, **fields: Any) -> Profile:
 
     Its signatures need only come back as they were: they are not bound to the history before them.
     """
+    fields |= {"forcing": "choice"}
     return _profile(
         models, mode="append", placement="inline", keeps_json_in=["chat", "responses", "messages"], **fields
     )
@@ -119,6 +124,7 @@ BUILT_IN: dict[str, Profile] = {
         mode="append",
         cache_seconds=1800,
         takes_allowed_tools=True,
+        forcing="choice",
     ),
     "gpt-5.5": _gpt(rf"gpt-5[-.]5{_END}", cache_seconds=86400),
     "gpt": _gpt(r"gpt-(?:[345]|rosalind)|(?:^|[/:]|openai[-.])(?:o[134](?:[-:]|$)|codex-)"),

@@ -75,9 +75,9 @@ class StreamRelay:
         self._catch_up()
         return self._watcher.body()
 
-    def next_round(self) -> None:
-        if self._merger:
-            self._merger.next_round()
+    def next_round(self) -> bytes:
+        """Gives the words that the merger was holding with this round's end."""
+        return self._merger.next_round() if self._merger else b""
 
     def closing(self, merged: Json | None, words: str = "") -> bytes:
         """The last events, which the merger has held back: rewritten to match `merged` if given, else as they came.

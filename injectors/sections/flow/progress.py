@@ -31,6 +31,10 @@ class FlowRun(Struct, omit_defaults=True):
     """Its `cancel_when` has held since it was last started."""
     dropped: bool = False
     """The app has ended it."""
+    failures: dict[str, int] = {}
+    """By step, the calls that took no effect."""
+    is_waiting: bool = False
+    """Its last call was declined, or is still running."""
 
 
 class FlowRuns(Struct, omit_defaults=True):
@@ -76,6 +80,15 @@ class FlowStatus:
     def step(self) -> FlowStep | None:
         """The step to do now."""
         return None if self.is_cancelled else next(iter(self.open_steps()), None)
+
+    @property
+    def ready_step(self) -> FlowStep | None:
+        """The step to do now, if that is a call which waits for nothing."""
+        step = self.step
+        if not step or not self._lacks_call(step) or self.run.is_waiting or (step.when and not self.holds(step.when)):
+            return None
+        sources = (self.options.slot(name).from_result for name in self.missing(step))
+        return step if all(source and source.tool == step.tool for source in sources) else None
 
     def open_steps(self) -> list[FlowStep]:
         return [] if self.run.finished else self.open_among(len(self.flow.steps))

@@ -35,6 +35,9 @@ class Flow(Injector[FlowRuns]):
 
     def observe(self, mine: FlowRuns, event: Event, view: View) -> FlowRuns:
         mine.runs = [run for run in mine.runs if run.flow in self.options.flows]
+        for name, flow in self.options.flows.items():
+            if flow.always and not any(run.flow == name for run in mine.runs):
+                self._activate(mine, name, view)
         for run in list(mine.runs):
             if not run.set_aside and self._key(run.flow, view) not in ("", run.key):
                 self._activate(mine, run.flow, view)
@@ -170,14 +173,17 @@ class Flow(Injector[FlowRuns]):
         run.last_action = f"{tool} {self._ending(result)}"
         if tool in flow.starts_on:
             run.cancelled = run.dropped = False
-        if not result.took_effect:
-            return
+        run.is_waiting = result.outcome in ("declined", "running")
         steps = [*FlowStatus(run, self.options, view).open_steps()[:1], *(() if only_its_next_step else flow.steps)]
-        if step := next((each for each in steps if each.tool == tool), None):
-            if step.name not in run.succeeded:
-                run.succeeded.append(step.name)
-                run.unconfirmed += [step.name] if result.outcome != "ok" else []
-            run.discarded = [name for name in run.discarded if name != step.name]
+        if not (step := next((each for each in steps if each.tool == tool), None)):
+            return
+        if not result.took_effect:
+            run.failures[step.name] = run.failures.get(step.name, 0) + 1
+            return
+        if step.name not in run.succeeded:
+            run.succeeded.append(step.name)
+            run.unconfirmed += [step.name] if result.outcome != "ok" else []
+        run.discarded = [name for name in run.discarded if name != step.name]
 
     @staticmethod
     def _note_its_end(status: FlowStatus) -> None:

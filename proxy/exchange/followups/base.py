@@ -6,6 +6,7 @@ from typing import ClassVar, Self
 
 from msgspec import Struct
 
+from proxy.exchange.forced_call import ForcedCall
 from proxy.exchange.guards.guard import Guard
 from proxy.ledger.records import Hidden
 from proxy.planning.outgoing import Outgoing
@@ -32,6 +33,8 @@ class Resend(Struct, frozen=True, kw_only=True):
     """For `X-Agentbar-Result` and the stats."""
     adds_block: bool = False
     """The round ends in a block, which the request before it may have lacked."""
+    forced: ForcedCall | None = None
+    """The round's words may be this call's arguments."""
     once_accepted: Callable[[], list[str]] | None = None
     """Called if the upstream takes the request. It gives more reasons."""
 

@@ -1,4 +1,4 @@
-"""Hidden rounds: we answer the calls that we serve and those that a guard has refused, and ask the model again."""
+"""Hidden rounds: we answer a call that we serve or have refused, or a stop too early, and ask the model again."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -7,13 +7,16 @@ from typing import Self
 from msgspec import Raw
 
 from injectors.clients import script_tool_of
-from injectors.guards import Guards, Objection
+from injectors.guards import FINISH, Guards, Objection
 from injectors.served import RECALL, ServedResult, serve, specs_for
 from injectors.text import conceal, safe_name
 from proxy.conversations.events import call_event
 from proxy.dialects.base import CallAnswer, ContentIndex, Fields, Withheld
-from proxy.dialects.parts import Part
+from proxy.dialects.metadata import ended_by_choice
+from proxy.dialects.parts import Part, fingerprint, words_of
 from proxy.exchange.followups.base import Circumstances, FollowUp, Resend
+from proxy.exchange.followups.finishing import Finisher, SendBack
+from proxy.exchange.forced_call import ForcedCall
 from proxy.ledger.records import Hidden
 from proxy.planning.additions import render_block
 from proxy.planning.outgoing import Outgoing
@@ -21,7 +24,7 @@ from proxy.planning.plan import SendPlan
 from proxy.planning.pruning.recall import Recaller
 from proxy.planning.rewrite import add_block
 from proxy.wire.draft import Draft, Items
-from proxy.wire.slices import Json, raw, slice_array, write
+from proxy.wire.slices import Json, decode_object, raw, slice_array, write
 
 MAX_HIDDEN_ROUNDS = 4
 _REFUSALS_BEFORE_TAKING_AWAY = 2
@@ -67,6 +70,9 @@ class HiddenRounds(FollowUp):
         self._other_ways: list[Outgoing] = []
         """To ask for the round under way, should the upstream not take its restriction."""
         self._last_words = ""
+        self._finisher = Finisher.of(plan, self._guard)
+        self._forced_tool = ""
+        """That of the round under way."""
 
     @classmethod
     def of(cls, plan: SendPlan, circumstances: Circumstances) -> Self | None:
@@ -77,7 +83,7 @@ class HiddenRounds(FollowUp):
         return self._ours
 
     def after_reply(self, body: Json, is_whole: bool) -> Resend | None:
-        """Answers our calls and the refused ones, and asks again if the reply holds no others."""
+        """Answers our calls and the refused ones, and asks again if that leaves nothing, or the job is open."""
         objections = self._guard.objections if self._guard else {}
         if not is_whole or self._dialect.was_cut_short(body):
             body, objections = self._as_the_client_has_it(body), {}  # Half a call is no call, for us or in the history.
@@ -85,25 +91,27 @@ class HiddenRounds(FollowUp):
         parts = [part for item in self._last for part in self._dialect.parse_item(item).parts]
         leaves_client_nothing = self._answer(parts, objections)
         signed = self._note_signatures(parts)
-        if not leaves_client_nothing or body.get("error"):
+        sent_back = self._send_back(body, parts, objections, leaves_client_nothing) if is_whole else None
+        if not (leaves_client_nothing or sent_back) or body.get("error"):
             return None
         if self._count == MAX_HIDDEN_ROUNDS or (self._guard and self._guard.is_out_of_budget):
             if self._refusing_rounds:
                 self._end_in_words()
             return None
         self._count += 1
+        self._forced_tool = sent_back.forced if sent_back else ""
         outgoing = self._continuing(body) if self._request.server_history else self._repeating(signed)
         self._last, self._results = [], []
-        return Resend(request=outgoing, adds_block=bool(self._block))
+        return self._resend(outgoing, sent_back.reason if sent_back else "")
 
     def after_refusal(self, complaint: str) -> Resend | None:
         """Asks for the same round another way: with another restriction, or the block back where it was accepted."""
         if self._other_ways:
-            return Resend(request=self._other_ways.pop(0), reason="resent")
+            return self._resend(self._other_ways.pop(0), "resent")
         if self._with_block is None:
             return None
-        self._with_block, self._moved_block, self._first = None, False, self._plan.outgoing
-        return Resend(request=self._next_round(self._history_with(self._rounds)), reason="resent")
+        self._with_block, self._moved_block, self._first, self._block = None, False, self._plan.outgoing, ""
+        return self._resend(self._next_round(self._history_with(self._rounds)), "resent")
 
     def last_words(self) -> str:
         return self._last_words
@@ -112,7 +120,8 @@ class HiddenRounds(FollowUp):
         return self._state.view.secrets
 
     def hidden(self) -> Hidden | None:
-        if not (self._was_called or self._earlier):
+        has_reported = self._finisher and self._finisher.has_reported
+        if not (self._was_called or self._count or self._earlier or has_reported):
             return None
         all_rounds = [*slice_array(self._earlier.rounds.encode()), *self._rounds] if self._earlier else self._rounds
         rounds, last, results = (write(items).decode() for items in (all_rounds, self._last, self._results))
@@ -133,6 +142,32 @@ class HiddenRounds(FollowUp):
             recalled=(*(self._earlier.recalled if self._earlier else ()), *self._recaller.recalled),
             is_resumed=self._plan.inputs.resumed is not None,
         )
+
+    def _send_back(
+        self, body: Json, parts: list[Part], objections: dict[int, Objection], leaves_client_nothing: bool
+    ) -> SendBack | None:
+        """What finishing asks of the next round. After a reply without a call, its words stand in for results."""
+        if not self._finisher or self._count + 1 >= MAX_HIDDEN_ROUNDS:  # The last round may make no call.
+            return None
+        calls = [part for part in parts if part.kind == "call"]
+        if leaves_client_nothing:
+            return self._finisher.after_refusals([(calls[number].tool, each) for number, each in objections.items()])
+        if calls or any(part.awaits_client for part in parts) or not ended_by_choice(body, self._dialect.name):
+            return None
+        words = words_of(parts)
+        if sent_back := self._finisher.after_words(words):
+            self._results = [decode_object(self._dialect.user_item(sent_back.words))]
+            if not words.strip():  # No provider takes an empty turn back.
+                self._last = [self._dialect.model_item("(no reply)")]
+        return sent_back
+
+    def _resend(self, outgoing: Outgoing, reason: str) -> Resend:
+        forced = None
+        if self._finisher and self._finisher.asks_arguments(self._forced_tool, outgoing.fields):
+            place = [self._plan.inputs.lineage.conversation, repr(self._plan.attempt.position), self._count]
+            # The same history gets the same id. Mistral's templates take only one of nine letters and digits.
+            forced = ForcedCall(self._dialect, self._forced_tool, fingerprint(place)[:9])
+        return Resend(request=outgoing, reason=reason, adds_block=bool(self._block), forced=forced)
 
     def _as_the_client_has_it(self, body: Json) -> Json:
         guard = self._guard
@@ -226,6 +261,8 @@ class HiddenRounds(FollowUp):
         return first_way
 
     def _restrictions(self, fields: Fields) -> list[Fields]:
+        if self._finisher and self._forced_tool:
+            return self._finisher.ways_to_force(self._forced_tool, fields)
         # A change to Claude's `tools` or `tool_choice` voids its cache. It reads a refusal, and we can end in words.
         if self._refusing_rounds and self._plan.policy.profile.needs_markers:
             return [{}]
@@ -239,11 +276,12 @@ class HiddenRounds(FollowUp):
 def _ways_to_forbid(tools: Collection[str], fields: Fields, plan: SendPlan, *, is_bound: bool) -> list[Fields]:
     """Changes to the request that keep the model from these tools, to be tried in order until one is accepted.
 
-    A list of allowed tools keeps the cache. Editing `tools` would void signed thinking.
+    A list of allowed tools keeps the cache. Editing `tools` would void signed thinking, and under `finish` a
+    later round may need the tool.
     """
     dialect = plan.inputs.request.dialect
     by_choice = dialect.forbidding_tools(fields, tools) if plan.policy.profile.takes_allowed_tools else {}
-    by_list = {} if is_bound else dialect.without_tools(fields, tools)
+    by_list = {} if is_bound or FINISH in plan.inputs.settings.enforced else dialect.without_tools(fields, tools)
     return [*filter(None, [by_choice, by_list]), {}]
 
 

@@ -1,6 +1,7 @@
 """One request's guard."""
 
 from collections.abc import Callable
+from difflib import get_close_matches
 from functools import partial
 from typing import Self, cast
 
@@ -8,6 +9,7 @@ from injectors.base import View
 from injectors.calls import Call
 from injectors.clients import SCRIPT_TOOLS
 from injectors.guards import (
+    FINISH,
     GUARDS,
     EarlierCalls,
     Guards,
@@ -19,6 +21,7 @@ from injectors.guards import (
     cannot_tell,
 )
 from injectors.served import SET_SLOTS, serve, specs_for
+from injectors.text import excerpt, safe_name
 from proxy.conversations.events import call_event
 from proxy.dialects.parts import Part
 from proxy.exchange.guards.approval import Approver
@@ -26,8 +29,9 @@ from proxy.exchange.guards.places import Places
 from proxy.ledger.ledger import Ledger
 from proxy.planning.plan import SendPlan
 from proxy.transport.client import RefusalError
-from proxy.wire.slices import Json
+from proxy.wire.slices import Json, as_object
 
+_TOOLS_NAMED = 8
 _OUT_OF_BUDGET = Objection("budget", "The conversation's budget is used up.")
 
 
@@ -44,6 +48,13 @@ class Guard:
         view, section = self._state.view, cast(Guards, self._state.tracker.injectors[GUARDS])
         self._guarded = Guards.slice_in(view) or GuardState()
         self._rules = [rule for rule in section.enforced if rule.tools(self._guarded)]
+        self.section, request = section, inputs.request
+        self.watches_stops = (
+            section.watches_stops and request.has_tools and request.dialect.takes_guards(request.fields)
+        )
+        self._checks_form = self.watches_stops and FINISH in self._settings.enforced
+        self.may_mend = self._checks_form
+        """A call in the wrong form gets one round, and this request has not had it."""
         self._rules_by_tool: dict[str, list[Rule]] = {}
         self.is_out_of_budget = bool(view.spending and view.spending.is_used_up)
         self._served = {spec.name for spec in specs_for(plan.attempt.served, self._settings)}
@@ -64,11 +75,11 @@ class Guard:
         """None where no call of the reply could be refused. Raises RefusalError."""
         inputs, request = plan.inputs, plan.inputs.request
         state = inputs.tracked.state
-        has_rules = cast(Guards, state.tracker.injectors[GUARDS]).enforced
-        if request.purpose != "generate" or not (has_rules or state.view.spending):
+        section = cast(Guards, state.tracker.injectors[GUARDS])
+        if request.purpose != "generate" or not (section.enforced or section.watches_stops or state.view.spending):
             return None
         guard = cls(plan, ledger, notify)
-        if not (guard._rules or (guard.is_out_of_budget and request.has_tools)):
+        if not (guard._rules or guard.watches_stops or (guard.is_out_of_budget and request.has_tools)):
             return None
         if request.dialect.takes_guards(request.fields):
             return guard
@@ -79,7 +90,7 @@ class Guard:
 
     def covers(self, tool: str) -> bool:
         """Its calls wait to be judged. A served tool's are never the client's, so none can be released."""
-        is_guarded = self.is_out_of_budget or tool in SCRIPT_TOOLS or bool(self._rules_for(tool))
+        is_guarded = self.is_out_of_budget or self._checks_form or tool in SCRIPT_TOOLS or bool(self._rules_for(tool))
         return is_guarded and tool not in self._served
 
     def _rules_for(self, tool: str) -> list[Rule]:
@@ -88,6 +99,7 @@ class Guard:
         return self._rules_by_tool[tool]
 
     def begin_round(self) -> None:
+        self.may_mend = self.may_mend and FINISH not in self.refused
         self.is_released.clear()  # In place, since the mergers read it.
         self.objections, self._seen, self._earlier, self._view = {}, {}, EarlierCalls(), self._state.view
 
@@ -100,7 +112,7 @@ class Guard:
                 self._view = self._view_with_earlier_slots()
             return
         before = len(self._earlier)
-        objection = _OUT_OF_BUDGET if self.is_out_of_budget else await self._objection(call)
+        objection = _OUT_OF_BUDGET if self.is_out_of_budget else self._malformed(part) or await self._objection(call)
         self.is_released[number] = objection is None
         if objection:
             self._earlier.keep_first(before)
@@ -130,6 +142,20 @@ class Guard:
             self._misplaced += name  # A stream may give a name in pieces.
             if self.covers(name) or self.covers(self._misplaced):
                 raise cannot_guard(502, "the upstream gave a call in a second choice or the old `function_call` field")
+
+    def _malformed(self, call: Part) -> Objection | None:
+        """Under `finish`, the objection to a call that no client could run."""
+        if not self.may_mend or call.namespace or call.item_type not in ("", "function_call"):
+            return None
+        request = self.plan.inputs.request
+        offered = [name for name, _ in request.tools.named]
+        if call.name not in offered and "tool_search" not in offered:  # A search loads tools that are not listed.
+            nearest = get_close_matches(call.name[:128], offered, _TOOLS_NAMED, 0)
+            return Objection(FINISH, f"There is no such tool. Call one of: {', '.join(map(safe_name, nearest))}.")
+        if not isinstance(call.value, dict) and (schema := request.tool_schemas().get(call.name)):
+            names = excerpt(", ".join(as_object(schema.get("properties"))), 200) or "none"
+            return Objection(FINISH, f"Its arguments are not a JSON object. Call it again with one. Its keys: {names}.")
+        return None
 
     async def _objection(self, outer: Call) -> Objection | None:
         """A script goes whole or not at all. Nothing is asked or reserved until no rule refuses any of its calls."""

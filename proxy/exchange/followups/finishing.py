@@ -1,0 +1,142 @@
+"""Decides whether a model that has ended its turn, or called out of order, is sent back, and with which words."""
+
+import re
+from collections.abc import Collection
+from functools import cached_property
+from typing import NamedTuple
+
+from injectors.calls import Call
+from injectors.guards import FINISH, STOP, Guards, GuardState, Objection, WrittenRule
+from injectors.options import names_tool
+from injectors.sections import Flow, FlowStatus
+from injectors.served import specs_for
+from injectors.text import safe_name
+from proxy.dialects.base import Fields
+from proxy.exchange.guards.guard import Guard
+from proxy.planning.plan import SendPlan
+from proxy.wire.slices import Json
+
+_MAX_TIMES = 2
+_MAX_FAILURES = 3
+_CALL_IN_TEXT = re.compile(
+    r"""(?:"(?:name|tool|function)"\s*:\s*"|<function=|<invoke name="|<tool_call>\s*|\[TOOL_CALLS])([\w.-]+)"""
+    r"|^[ `\[]*([\w.-]+)\((?=.*\)[\s`\]]*\Z)",  # As in Python, but only as the reply's last line.
+    re.M,
+)
+
+
+class SendBack(NamedTuple):
+    words: str
+    reason: str
+    """For `X-Agentbar-Result` and the stats."""
+    forced: str = ""
+    """The tool that the round must call."""
+
+
+class Finisher:
+    """One attempt's. How often the model was sent back is in the thread's state, until the user next speaks."""
+
+    def __init__(self, plan: SendPlan, guard: Guard, guarded: GuardState) -> None:
+        self.has_reported = False
+        """A rule on trial has put a violation into the state."""
+        self._plan, self._guard, self._guarded = plan, guard, guarded
+        self._settings, self._view = plan.inputs.settings, plan.inputs.tracked.state.view
+        self._rules = [rule for rule in guard.section.rules if isinstance(rule, WrittenRule)]
+        self._finishes = FINISH in self._settings.enforced
+        self._barred: set[str] = set()
+        """The tools that were refused in this request, for more than their order or their form."""
+
+    @classmethod
+    def of(cls, plan: SendPlan, guard: Guard | None) -> "Finisher | None":
+        inputs, request = plan.inputs, plan.inputs.request
+        guarded = Guards.slice_in(inputs.tracked.state.view)
+        if not (guard and guard.watches_stops and guarded) or guard.is_out_of_budget:
+            return None
+        wants_words = plan.outgoing.stops_tools or request.dialect.forbids_calls(request.fields)
+        # Without the store, the next request would lose the rounds.
+        return None if wants_words or plan.policy.no_block or inputs.degraded else cls(plan, guard, guarded)
+
+    def after_words(self, words: str) -> SendBack | None:
+        """Answers a reply without a call."""
+        written = self._call_in(words) if self._finishes and self._guard.may_mend else ""
+        if written:
+            self._guard.may_mend = False
+        mending = f"You wrote a call of {safe_name(written)} as text, so it was not run. " if written else ""
+        if step := self._open_step(self._settings.flows):
+            return step._replace(words=mending + step.words)
+        if written:
+            return SendBack(f"{mending}If you meant to run it, make it a real tool call.", FINISH)
+        return self._by_stop_rule()
+
+    def after_refusals(self, refused: list[tuple[str, Objection]]) -> SendBack | None:
+        """Forces the step that a refused call has passed over. The refusal names it already."""
+        self._barred.update(tool for tool, objection in refused if objection.rule not in ("flows", FINISH))
+        early = {self._settings.as_written(tool) for tool, objection in refused if objection.rule == "flows"}
+        flows = [name for name, flow in self._settings.flows.items() if early & flow.tools]
+        return self._open_step(flows, only_forced=True)
+
+    def ways_to_force(self, tool: str, fields: Fields) -> list[Fields]:
+        """Changes to the request, to be tried in order until one is accepted."""
+        request, policy = self._plan.inputs.request, self._plan.policy
+        dialect, forcing = request.dialect, policy.profile.forcing
+        if forcing == "words" or policy.binds or request.is_marked:
+            return [{}]
+        by_choice = dialect.forcing_call(fields, tool)
+        by_schema = dialect.asking_arguments(tool, self._schemas[tool]) if forcing == "schema" else {}
+        # A server that ignores `tool_choice` says nothing, so both go at once. One that heeds it lets it win.
+        return [by_choice | by_schema, by_choice, by_schema, {}] if by_schema else [*filter(None, [by_choice]), {}]
+
+    def asks_arguments(self, tool: str, fields: Fields) -> bool:
+        """The request holds its reply to that tool's schema."""
+        asking = self._plan.inputs.request.dialect.asking_arguments(tool, self._schemas[tool]) if tool else {}
+        return bool(asking) and all(fields.get(name) == value for name, value in asking.items())
+
+    @cached_property
+    def _schemas(self) -> dict[str, Json]:
+        return self._plan.inputs.request.tool_schemas()
+
+    def _call_in(self, words: str) -> str:
+        named = [found[1] or found[2] for found in _CALL_IN_TEXT.finditer(words)]
+        served = [spec.name for spec in specs_for(self._plan.attempt.served, self._settings)]
+        return next((name for name in named if name in self._schemas or name in served), "")
+
+    def _open_step(self, flows: Collection[str], *, only_forced: bool = False) -> SendBack | None:
+        runs = Flow.slice_in(self._view)
+        if not (self._finishes and runs) or self._view.partial:  # A turn that is hidden from us may hold the step.
+            return None
+        for run in reversed([each for each in runs.runs if each.flow in flows and not each.set_aside]):
+            status = FlowStatus(run, self._settings, self._view)
+            if not (step := status.ready_step) or not (tool := self._free_tool(step.tool)):
+                continue
+            failures = min(run.failures.get(step.name, 0), _MAX_FAILURES)
+            is_forced = (status.flow.force if step.force is None else step.force) and failures < _MAX_FAILURES
+            if (is_forced or not only_forced) and self._take_turn(f"{run.flow} {run.key} {step.name} {failures}"):
+                words = f"The task is not finished. The next step is {safe_name(tool)}. Call it now."
+                return SendBack(words, FINISH, tool if is_forced else "")
+        return None
+
+    def _free_tool(self, written: str | None) -> str:
+        """The offered tool of that name, unless it has been refused or may need a person's approval."""
+        tool = next((name for name in self._schemas if self._settings.as_written(name) == written), "")
+        asking = (name for rule in self._rules if rule.asks and rule.is_enforced for name in rule.on.tools)
+        return "" if tool in self._barred or any(names_tool(name, tool) for name in asking) else tool
+
+    def _by_stop_rule(self) -> SendBack | None:
+        for rule in self._rules:
+            if not (reason := rule.objection_to_stopping(self._guarded, self._view)):
+                continue
+            if not rule.is_enforced:
+                self._guarded.violate(STOP, rule.name, self._view.step)
+                self.has_reported = True
+            elif self._take_turn(STOP):
+                self._guarded.refuse(Call("", STOP, {}, ""), Objection(rule.name, reason), self._view)
+                self._guard.refused.append(rule.name)
+                return SendBack(f"Do not stop yet. {reason}", "stop_rule")
+        return None
+
+    def _take_turn(self, cause: str) -> bool:
+        """Counts one more sending back for this cause, unless there have been enough."""
+        if (times := self._guarded.sent_back.get(cause, 0)) >= _MAX_TIMES:
+            return False
+        self._guarded.sent_back[cause] = times + 1
+        return True
