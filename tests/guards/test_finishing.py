@@ -208,7 +208,7 @@ WAITS = {
     "slot": finishing([FETCH, ANALYSE | {"needs": ["period"]}, SEND]),
     "step": finishing([FETCH, {"name": "ask", "needs": ["period"]}, ANALYSE, SEND]),
     "yes": finishing([FETCH, ANALYSE | {"needs": ["ok"]}, SEND], slots={"ok": {"type": "boolean", "set_by": "app"}}),
-    "condition": finishing([FETCH, ANALYSE | {"when": "period == 'May'"}, SEND], slots={"period": {}}),
+    "condition": finishing([FETCH, ANALYSE | {"when": "total > `9`"}, SEND], slots={"total": {}}),
     "approval": finishing(rules=[{"name": "ask", "on": "analyse", "ask": True}]),
 }
 SAYS = st.sampled_from([Say("Done."), Say(), Say("{}"), Say("send()"), *map(calling, (*TOOLS, "nothing"))])
