@@ -7,7 +7,17 @@ from typing import Any
 
 from injectors.served import ToolSpec
 from proxy.dialects.base import BegunCall, CallAnswer, Dialect, Fields, Merger, Watcher, Withheld
-from proxy.dialects.parts import Message, Part, as_parts, markers_in, parse_arguments, plain_part, result_part, without
+from proxy.dialects.parts import (
+    Message,
+    Part,
+    as_parts,
+    markers_in,
+    parse_arguments,
+    plain_part,
+    result_part,
+    with_readable_arguments,
+    without,
+)
 from proxy.dialects.usage import USAGE_FIELDS, with_summed_output
 from proxy.wire.slices import Json, as_object, as_objects, as_string, decode, opens_with, raw, slice_object, write
 from proxy.wire.sse import even_if_escaped, frame
@@ -367,8 +377,7 @@ class Chat(Dialect):
         return {"tool_choice": raw({"type": "function", "function": {"name": tool}})}
 
     def asking_arguments(self, tool: str, schema: Json) -> Fields:
-        form = {"name": tool, "schema": schema or {"type": "object"}}
-        return {"response_format": raw({"type": "json_schema", "json_schema": form})}
+        return {"response_format": raw({"type": "json_schema", "json_schema": {"name": tool, "schema": schema}})}
 
     def with_call(self, body: Json, call: Part) -> Json:
         choice, function = first_choice(body), {"name": call.name, "arguments": write(call.value).decode()}
@@ -453,9 +462,8 @@ def _content_part(piece: Any, content_index: int) -> Part:
 
 
 def _sent_back(call: Json) -> Json:
-    """Local servers refuse a history with arguments that they cannot parse."""
-    if (function := as_object(call.get("function"))) and not isinstance(_call(call).value, dict):
-        call = call | {"function": function | {"arguments": "{}"}}
+    if function := as_object(call.get("function")):
+        call = call | {"function": with_readable_arguments(function)}
     return as_object(without(call, "index"))
 
 

@@ -134,6 +134,12 @@ def parse_arguments(arguments: Any) -> Any:
         return arguments
 
 
+def with_readable_arguments(call: Json) -> Json:
+    """For a call that is sent back: local servers refuse a history with arguments that they cannot parse."""
+    is_garbled = call.get("type") != "mcp_call" and isinstance(parse_arguments(call.get("arguments")), str)
+    return call | {"arguments": "{}"} if is_garbled else call
+
+
 def without(item: Any, *keys: str) -> Any:
     return {key: value for key, value in item.items() if key not in keys} if isinstance(item, dict) else item
 

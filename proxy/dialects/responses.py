@@ -1,7 +1,7 @@
 """OpenAI Responses."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from msgspec import Raw
 
@@ -27,6 +27,7 @@ from proxy.dialects.parts import (
     plain_part,
     result_part,
     with_namespace,
+    with_readable_arguments,
     without,
 )
 from proxy.dialects.usage import with_summed_output
@@ -42,6 +43,7 @@ from proxy.wire.slices import (
     opens_with,
     raw,
     slice_object,
+    write,
 )
 from proxy.wire.sse import even_if_escaped, frame
 
@@ -83,6 +85,11 @@ def _keys(event: Json, item: Json) -> list[str]:
     """What an event knows its item by. Servers give its index, its id or both."""
     names = (event.get("output_index"), event.get("item_id"), item.get("id"), item.get("call_id"))
     return [str(name) for name in names if name is not None]
+
+
+def _typed(events: Iterable[tuple[str, Json]]) -> list[Json]:
+    """Events of our own, for the merger to number."""
+    return [{"type": f"response.{kind}", "sequence_number": 0} | event for kind, event in events]
 
 
 def _without_tools(response: Json, names: Collection[str]) -> Json:
@@ -175,8 +182,7 @@ class ResponsesMerger(Merger):
             "content_part.done": in_item | {"part": part},
             "output_item.done": place | {"item": item},
         }
-        numbered = ({"type": f"response.{kind}", "sequence_number": 0} | event for kind, event in events.items())
-        return b"".join(map(self._numbered, numbered))
+        return b"".join(map(self._numbered, _typed(events.items())))
 
     def next_round(self) -> bytes:
         self._indexes, self._calls_this_round = {}, 0
@@ -237,6 +243,7 @@ class Responses(Dialect):
 
     def reply_items(self, body: Json, fields: Fields | None = None) -> list[Json]:
         items = as_objects(body.get("output"))
+        items = items if fields is None else list(map(with_readable_arguments, items))
         if fields is None or not opens_with(fields.get("store"), b"f"):
             return items
         # The server kept nothing, so it would fail to look up an id, and reasoning that is only an id.
@@ -260,6 +267,26 @@ class Responses(Dialect):
 
     def forcing_call(self, fields: Fields, tool: str) -> Fields:
         return {"tool_choice": raw({"type": "function", "name": tool})}
+
+    def asking_arguments(self, tool: str, schema: Json) -> Fields:
+        return {"text": raw({"format": {"type": "json_schema", "name": tool, "schema": schema}})}
+
+    def with_call(self, body: Json, call: Part) -> Json:
+        item = {"type": "function_call", "id": f"fc_{call.id}", "call_id": call.id, "status": "completed"}
+        others = [each for each in as_objects(body.get("output")) if each.get("type") != "message"]
+        return body | {"output": [*others, item | {"name": call.name, "arguments": write(call.value).decode()}]}
+
+    def as_stream(self, body: Json) -> bytes:
+        events: list[tuple[str, Json]] = []
+        for index, item in enumerate(body["output"]):
+            place, text = {"output_index": index, "item_id": item.get("id")}, item.get("arguments")
+            events.append(("output_item.added", place | {"item": item | ({"arguments": ""} if text else {})}))
+            if text:
+                events.append(("function_call_arguments.delta", place | {"delta": text}))
+                events.append(("function_call_arguments.done", place | {"name": item["name"], "arguments": text}))
+            events.append(("output_item.done", place | {"item": item}))
+        events.append(("completed", {"response": body}))
+        return b"".join(frame(event, event["type"]) for event in _typed(events))
 
     def was_cut_short(self, body: Json) -> bool:
         return body.get("status") in ("incomplete", "failed", "cancelled")

@@ -13,13 +13,14 @@ from tests.support.agent import streamed_and_not
 from tests.support.servers import ROOT, scratch_variables
 
 STOP = Say("That will do.", thinking="Hm.")
+ARGUMENTS = Say('{"path": "a"}', thinking="Hm.")
 STEPS = [{"name": name, "tool": "read"} for name in ("first", "second")]
 FINISH = {"enforce": ["flows", "finish"], "flows": {"reading": {"always": True, "force": True, "steps": STEPS}}}
 
 
 @streamed_and_not
 @pytest.mark.parametrize(
-    ("dialect", "answer"), [*((dialect, READ) for dialect in TURNS), ("chat", Say('{"path": "a"}', thinking="Hm."))]
+    ("dialect", "answer"), [*((dialect, READ) for dialect in TURNS), ("chat", ARGUMENTS), ("responses", ARGUMENTS)]
 )
 def test_a_run_is_finished(site, dialect, answer, stream):
     script = iter([STOP, answer, STOP, answer, Say("It says alpha.")])

@@ -158,7 +158,7 @@ async def test_arguments_that_are_not_json_get_one_round(world, dialect, stream)
     agent = start(w := world(enforce=["finish"]), dialect, stream=stream, tools=TOOLS)
     await agent.send(calling(("fetch", "{id: A")), calling("fetch"))
     assert [call.value for call in agent.calls] == [{}] and "not a JSON object" in refusals(w.seen[1])[0]
-    assert dialect != "chat" or "{id: A" not in str(w.seen[1].body)
+    assert "{id: A" not in str(w.seen[1].body)
 
 
 @everywhere

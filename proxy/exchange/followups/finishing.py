@@ -78,18 +78,24 @@ class Finisher:
     def ways_to_force(self, tool: str, fields: Fields) -> list[Fields]:
         """Changes to the request, to be tried in order until one is accepted."""
         request, policy = self._plan.inputs.request, self._plan.policy
-        dialect, forcing = request.dialect, policy.profile.forcing
-        if forcing == "words" or policy.binds or request.is_marked:
+        if policy.profile.forcing == "words" or policy.binds or request.is_marked:
             return [{}]
-        by_choice = dialect.forcing_call(fields, tool)
-        by_schema = dialect.asking_arguments(tool, self._schemas[tool]) if forcing == "schema" else {}
+        by_choice = request.dialect.forcing_call(fields, tool)
+        by_schema = self._asking_arguments(tool)
         # A server that ignores `tool_choice` says nothing, so both go at once. One that heeds it lets it win.
         return [by_choice | by_schema, by_choice, by_schema, {}] if by_schema else [*filter(None, [by_choice]), {}]
 
     def asks_arguments(self, tool: str, fields: Fields) -> bool:
         """The request holds its reply to that tool's schema."""
-        asking = self._plan.inputs.request.dialect.asking_arguments(tool, self._schemas[tool]) if tool else {}
+        asking = self._asking_arguments(tool) if tool else {}
         return bool(asking) and all(fields.get(name) == value for name, value in asking.items())
+
+    def _asking_arguments(self, tool: str) -> Fields:
+        request = self._plan.inputs.request
+        # A history that the server holds would lack a call that we have made.
+        if self._plan.policy.profile.forcing != "schema" or request.server_history:
+            return {}
+        return request.dialect.asking_arguments(tool, self._schemas[tool] or {"type": "object"})
 
     @cached_property
     def _schemas(self) -> dict[str, Json]:
