@@ -24,7 +24,8 @@ FINISH = {"enforce": ["flows", "finish"], "flows": {"reading": {"always": True, 
 )
 def test_a_run_is_finished(site, dialect, answer, stream):
     script = iter([STOP, answer, STOP, answer, Say("It says alpha.")])
-    s = site(lambda seen: next(script), dialect == "messages", **FINISH)
+    profiles = {"local": {"models": "", "mode": "append"}} if answer is ARGUMENTS else {}
+    s = site(lambda seen: next(script), dialect == "messages", profiles=profiles, **FINISH)
     history = [{"role": "user", "content": "Read a twice"}]
     turns = [TURNS[dialect](s.url, history, stream) for _ in range(3)]
     assert [calls for _, calls in turns] == [["read"], ["read"], []]
