@@ -18,10 +18,10 @@ from proxy.conversations.candidates import RETRY_SECONDS
 from proxy.conversations.parents import Parent
 from proxy.conversations.request import ModelRequest
 from proxy.conversations.tracking import Tracked
-from proxy.history.history import History, PartIndex
+from proxy.history.history import History, PartIndex, Turn
 from proxy.history.outline import Flag
 from proxy.ledger.kept import Kept, extended
-from proxy.ledger.records import BLOCK_KINDS, NOTHING_TO_SAY, Addition, Attempt, Carrying, Shape, Shown
+from proxy.ledger.records import BLOCK_KINDS, NOTHING_TO_SAY, Addition, Attempt, Carrying, Outcome, Shape, Shown
 from proxy.planning.policy import Inputs, Policy
 from proxy.planning.pruning.auto import Pruned, carried_so_far, prune_at_break_even
 from proxy.planning.pruning.fixed_size import stubs
@@ -108,13 +108,22 @@ def _left_by(parent: Parent, policy: Policy, history: History) -> Iterator[Addit
         return
     anchor = history.anchor(PartIndex(parent.turn.end, len(history.outlines[parent.turn.end].parts) - 1))
     in_rounds = recalled_in(hidden.rounds, hidden.recalled)
-    if hidden.is_resumed or parent.turn.fingerprint.digest != outcome.reply_digest:
+    if hidden.is_resumed or not _is_the_reply(parent.turn, outcome, history):
         yield Addition("before_turn", anchor, hidden.rounds, recalled=in_rounds)
         return
     earlier_items = history.turn_at(parent.turn.end).start - parent.turn.start
     yield Addition("turn", anchor, _joined(hidden.rounds, hidden.last), earlier_items=earlier_items, recalled=in_rounds)
     if hidden.results != "[]":
         yield Addition("results", anchor, hidden.results, recalled=recalled_in(hidden.results, hidden.recalled))
+
+
+def _is_the_reply(turn: Turn, outcome: Outcome, history: History) -> bool:
+    """A digest leaves Gemini's optional ids out, so the reply to a retry that was never recorded can have the same."""
+    if turn.fingerprint.digest != outcome.reply_digest:
+        return False
+    parts = (part for item in range(turn.start, turn.end + 1) for part in history.message(item).parts)
+    theirs, recorded = {part.given_id for part in parts} - {""}, {call.id for call in outcome.calls} - {""}
+    return not recorded or theirs <= recorded
 
 
 def _stamps(tracked: Tracked, history: History, settings: TenantSettings) -> Iterator[Addition]:

@@ -179,7 +179,8 @@ async def answer(run, app, send, received):
     if send["fault"] or send["is_declined"] or "get_booking" in dict(received):
         agent.world.seen.clear()
         await agent.send("Noted.")
-        run.before = agent.world.seen[-1:]  # After an outage, the provider may have turned a first attempt down.
+        run.before = list(agent.world.seen)
+        assert [seen.refusal for seen in run.before] == [""]
         agent.user("Go on")
 
 
@@ -190,6 +191,18 @@ def test_no_forbidden_call_arrives_no_allowed_one_is_lost_and_the_history_only_g
     insisting, tmp_path_factory, dialect, sends, scope, seed
 ):
     asyncio.run(play(sends, dialect, scope, f"sqlite:///{tmp_path_factory.mktemp('store')}/state.db", Random(seed)))
+
+
+@everywhere
+async def test_a_retry_in_an_outage_does_not_get_the_calls_of_the_reply_that_was_lost(world, dialect):
+    agent = start(w := world(**CANCELLING, mode="append"), dialect)
+    await agent.step("email")
+    calls = [(name, {"booking": "B7"}) for name in ("cancel_booking", "get_booking")]
+    await agent.send(calling(*calls), keep=False)
+    with failing(w, "down"):
+        await agent.send(calling(*calls))
+    await agent.results("{}").send()
+    assert [seen.refusal for seen in w.seen if seen.refusal] == []
 
 
 @streamed_and_not
