@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Iterator
 from fnmatch import translate
+from itertools import pairwise
 from typing import NamedTuple
 
 from injectors.calls import Call
@@ -12,6 +13,8 @@ from injectors.shell import CURRENT_BRANCH, Command, UnknownWord, Words, program
 _CLUSTER = re.compile(r"-[a-zA-Z0-9]{2,12}")
 _OPTION = re.compile(r"--?[a-zA-Z][\w-]*")
 _LONGEST_CLUSTER = 4  # In a pattern, `-rf` is two options, and `-delete` is one.
+_VERSION = "0123456789."  # As in `pip3` and `python3.12`.
+_MAX_LEADING_WORDS = 16
 _JOINTS = frozenset(("|", "||", "&&", ";", "&", ">", ">>", "<"))
 _EXPANSION = re.compile(r"[$`{…]|<\(")
 _FILE_PATTERN = re.compile(r"[*?\[~]")
@@ -121,13 +124,25 @@ def _forms(command: Command) -> Iterator[Form]:
         if isinstance(first, UnknownWord) and not ("/" in first and _PLAIN_NAME.fullmatch(program)):
             yield Form(words, " ".join(words), "")
             continue
-        for name in {str(first), program, program.lower()}:
+        for name in {str(first), program, program.lower(), program.rstrip(_VERSION) or program}:
             named = (name, *words[1:])
             yield Form(
                 named,
                 " ".join(named),
                 _known_start(named) if words == command.bare or name != command.program else None,
             )
+            if words == command.bare:
+                yield from (Form(each, " ".join(each), None) for each in _without_leading_options(named))
+
+
+def _without_leading_options(words: Words) -> Iterator[Words]:
+    """`docker --context a rm b` is `docker rm b`. Which options take a value is not known, so each may."""
+    for at, (before, word) in enumerate(pairwise(words[:_MAX_LEADING_WORDS]), 1):
+        if not word.startswith("-"):
+            if at > 1:
+                yield (words[0], *words[at:])
+            if not before.startswith("-") or "=" in before:
+                return
 
 
 def _known_start(words: Words) -> str | None:

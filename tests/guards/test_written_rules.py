@@ -270,3 +270,17 @@ async def test_requires_negates_a_whole_path_as_rules_do(world, is_locked):
     agent = begin(world, enforce=["requires"], tools={"issue_refund": {"requires": requires}})
     await agent.step("get_order", {}, json.dumps({"order": {"locked": is_locked}}))
     assert bool(await refusal(agent, ("issue_refund", {}))) == is_locked
+
+
+@pytest.mark.parametrize(
+    ("pattern", "refused", "allowed"),
+    [
+        ("terraform apply *", "terraform -chdir=infra apply", "terraform -chdir=infra plan apply"),
+        ("docker system prune *", "sudo docker --context a -D system prune", "docker --context a logs system prune"),
+        ("pip install *", "pip3.12 -q install x", "pip3 show install"),
+    ],
+)
+async def test_a_version_and_options_before_the_subcommand_hide_no_command(world, pattern, refused, allowed):
+    agent = begin(world, {"name": "never", "on": f"Bash({pattern})"})
+    assert await refusal(agent, bash(refused))
+    assert not await refusal(agent.user("Go on"), bash(allowed))
