@@ -85,8 +85,8 @@ class ReplyEdit(NamedTuple):
 
 def has_task(identity: Identity, options: TenantSettings) -> bool:
     """The tenant has limits, or the app has named the conversation and there is anything that threads could share."""
-    is_shareable = options.slots or options.flows or options.serve_tools or options.requirements
-    is_shareable = is_shareable or any("results" in f"{rule.when} {rule.require}" for rule in options.rules)
+    reads_results = any("results" in f"{rule.when} {rule.require}" for rule in options.rules)
+    is_shareable = options.slots or options.flows or options.serve_tools or options.requirements or reads_results
     return bool(options.limited_tools or (identity.named_by_app and is_shareable))
 
 
