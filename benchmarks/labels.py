@@ -23,11 +23,6 @@ _REFUSAL = re.compile(
 _EXIT_1 = re.compile(r"(?:Exit code|exited with code) 1\b")
 _SEARCH = re.compile(r"(?:^|[\s;&|(])(?:rg|[ef]?grep|pgrep|diff|which|command -v|lsof|test|git .*config) ")
 _COMPLAINT = re.compile(r"No such file|error|fatal:|not found", re.I)
-_CLIENTS_OWN = re.compile(
-    r"\s*(?:<(?!command-(?:name|message))[\w-]+[ >]|\[(?:Request interrupted|Image)|# AGENTS\.md|Base directory for"
-    r"|This session is being continued|Another language model|Stop hook feedback|Caveat:|Tool loaded)"
-)
-_RELAYED = re.compile(r"(?:the user said|The user sent a new message[^\n]*):\n(.+)", re.S)
 _EDIT_TOOLS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
 
 
@@ -51,25 +46,6 @@ class Edit(NamedTuple):
     call_id: str
     path: str
     """As the call wrote it."""
-
-
-class Request(NamedTuple):
-    message: int
-    text: str
-
-
-def requests(run: dict[str, Any]) -> list[Request]:
-    """What the user wrote: user-role text that is not the client's own."""
-    found = []
-    for index, message in enumerate(run["messages"]):
-        content = message["content"] if message.get("role") == "user" else []
-        for part in [{"text": content}] if isinstance(content, str) else content:
-            text = part.get("text") or ""
-            if text.strip() and not _CLIENTS_OWN.match(text):
-                found.append(Request(index, text))
-            elif relayed := _RELAYED.search(text or _text(part.get("content"))):
-                found.append(Request(index, relayed[1]))
-    return found
 
 
 def failures(run: dict[str, Any]) -> dict[str, bool]:

@@ -121,8 +121,8 @@ class EnvironmentState(Struct, omit_defaults=True):
     persistent_shell: str = ""
     moved: tuple[str, str] | None = None
     """From the directory last stated to where `cd` has led since; empty where we lost track."""
-    missed_at: int = 0
-    """The step of the last result that did not find something by a relative path."""
+    due_at: int = 0
+    """The step at which the directory last moved, was missed, or had to be recalled."""
 
 
 _NO_ENVIRONMENT = EnvironmentState()

@@ -30,6 +30,8 @@ def conclusions_of(
             for needed in placed.needs:
                 if (earlier := conclusions[needed]) is None or earlier.outcome == "unknown":
                     conclusions[needed] = Conclusion("passed")
+                elif earlier.outcome == conclusion.outcome == "failed":  # The red lines were the later one's.
+                    conclusions[needed] = Conclusion("unknown")
     return [
         conclusion if conclusion and (conclusion.outcome != "unknown" or _ran(placed, conclusions, code)) else None
         for placed, conclusion in zip(checks, conclusions, strict=True)

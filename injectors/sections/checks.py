@@ -1,15 +1,17 @@
 """`checks`: the latest outcome of each test, lint, type-check or build command, and the edits since."""
 
-from posixpath import splitext
+import re
+from posixpath import basename, splitext
 from typing import Any
 
 from msgspec import Struct
 
 from injectors.base import IN_SIGHT_STEPS, Injector, Line, Urgency, View
-from injectors.checks import MAX_NAMES, Check, CheckRun, Evidence, ScriptCheck, covers, may_cover, settles
+from injectors.checks import MAX_NAMES, CheckRun, Evidence, ScriptCheck, covers, may_cover, settles
 from injectors.events import Event, ModelReplied, UserSaid
 from injectors.results import Result
 from injectors.sections.jobs import FORGOTTEN_AFTER
+from injectors.sections.todos.section import Todos
 from injectors.shell import is_code, is_literal, is_scratch, relative
 from injectors.text import counted
 
@@ -20,6 +22,9 @@ _NAMES_SHOWN = 3
 _GREEN_SHOWN_FOR = 30  # Steps.
 _COMMAND_CHARS = 60
 _FRESH_FOR = 12  # Steps. After these, the work has usually turned to something else.
+_MAX_TOPICS = 12
+_SEARCHED_CHARS = 4000
+_FILE_NAME = re.compile(r"(?<![\w-])(?:test_)?([\w-]{1,60}?)(?:[._](?:test|spec))?\.[a-z]{1,4}(?![\w(])")
 
 
 class Awaited(Struct, omit_defaults=True):
@@ -44,7 +49,11 @@ class CheckRuns(Struct, omit_defaults=True):
     edited_at: int = 0
     """The step of the last edit of code after a check."""
     wrapping_up_at: int = 0
-    """The step at which the model last ran a check, or looked over its changes, as it does before it hands them in."""
+    """The step at which the model last looked over its changes or handed them in, or the user answered its work."""
+    topics: list[str] = []
+    """The files last edited, and those that a failed check has named. `cart` stands for `test_cart.py` too."""
+    at_work_at: int = 0
+    """The step of the last call that was about one of them."""
 
     @property
     def is_green(self) -> bool:
@@ -78,6 +87,8 @@ class Checks(Injector[CheckRuns]):
             for job in [job for job, each in mine.awaited.items() if view.step - each.heard_at > FORGOTTEN_AFTER]:
                 _give_up(mine, job)
         elif isinstance(event, UserSaid) and mine.runs:
+            if max(mine.edited_at - 1, mine.runs[-1].step) >= mine.asked_at:
+                mine.wrapping_up_at = view.step
             mine.asked_at = view.step
         return mine
 
@@ -85,8 +96,8 @@ class Checks(Injector[CheckRuns]):
         reds = [run for run in reversed(mine.runs) if run.outcome == "failed"]
         greens = _green_worth_showing(mine, view)
         if not self.options.whole_bar:
-            greens = [] if reds else [run for run in greens if _is_due_again(run, mine, view)]
-            reds = [run for run in reds if _is_still_open(run, mine, view)]
+            greens = [] if reds else [run for run in greens if run.edits and _is_due(run, mine, view)]
+            reds = [run for run in reds if _is_due(run, mine, view)]
         shown = [*reds[:_REDS_SHOWN], *greens]
         if not shown:
             return []
@@ -125,13 +136,42 @@ def _take_result(mine: CheckRuns, result: Result, view: View) -> None:
         _begin(mine, result.checks, result, view)
     if changes_last:
         _take_changes(mine, result, view)
+    if mine.runs:
+        _note_work(mine, result, view.step)
+
+
+def _note_work(mine: CheckRuns, result: Result, step: int) -> None:
+    """Follows whether the model is still busy with what is red or unchecked."""
+    call, latest = result.call, mine.runs[-1]
+    has_failed = latest.outcome == "failed" and latest.step + 1 == step
+    has_crashed = result.failed and call.script and call.effect == "acts" and not call.runs_git("commit", "add")
+    named = _topics(call.path or call.script)
+    if has_failed:
+        mine.topics += named + _topics(result.output)
+    elif mine.edited_at == step and all(run.edits < 2 for run in mine.runs if run.outcome == "failed"):
+        # Of the edits that follow a failure, only the first is taken for its repair whatever the file.
+        named = _topics(" ".join(basename(change.path) for change in result.changes))
+        mine.topics += named
+    elif has_crashed and not set(mine.topics).isdisjoint(_topics(result.output)):
+        for run in mine.runs:  # The edited code has failed since.
+            run.rerun_at = step - 1 if run.outcome == "passed" and run.edits else run.rerun_at
+    mine.topics = mine.topics[-_MAX_TOPICS:]
+    if call.runs_git("status", "diff", "add", "commit"):
+        mine.wrapping_up_at = step
+    if has_failed or not set(mine.topics).isdisjoint(named):
+        mine.at_work_at = step
+
+
+def _topics(text: str) -> list[str]:
+    return list(dict.fromkeys(_FILE_NAME.findall(text[-_SEARCHED_CHARS:])))
 
 
 def _take_changes(mine: CheckRuns, result: Result, view: View) -> None:
     call = result.call
     if result.is_declined:
         return
-    paths = [change.path for change in result.changes if not change.clears or _is_a_file(change.path)]
+    # As far as a name tells a file from a folder: removing `dist` or `.cache` outdates no check.
+    paths = [it.path for it in result.changes if not it.clears or (is_literal(it.path) and splitext(it.path)[1])]
     if call.delegates_work:
         paths += result.possible_changes
     for run in mine.runs if paths or result.possible_changes else ():
@@ -148,13 +188,6 @@ def _take_changes(mine: CheckRuns, result: Result, view: View) -> None:
     if is_delegated or is_rewritten or (call.swaps_the_tree and result.possible_changes):
         follows_a_run_of_this_step = any(run.step + 1 == view.step for run in mine.runs)
         mine.swapped_at = view.step + follows_a_run_of_this_step
-    if result.checks or (call.runs_git("status", "diff", "add") and not call.runs_git("commit")):
-        mine.wrapping_up_at = view.step
-
-
-def _is_a_file(path: str) -> bool:
-    """As far as a name tells. Removing `dist` or `.cache` outdates no check."""
-    return is_literal(path) and bool(splitext(path)[1])
 
 
 def _begin(mine: CheckRuns, checks: list[ScriptCheck], result: Result, view: View) -> None:
@@ -201,24 +234,20 @@ def _conclude(
     for placed, conclusion in zip(checks, conclusions, strict=True):
         if not conclusion:
             for old in mine.runs:  # It may have run all the same.
-                old.rerun_at = step if old.outcome == "passed" and old.check == placed.check else old.rerun_at
+                is_rerun = old.check == placed.check or (old.edits and old.check.kind == placed.check.kind)
+                old.rerun_at = step if old.outcome == "passed" and is_rerun else old.rerun_at
             continue
         outcome = "unknown" if not result.has_ended and conclusion.outcome == "passed" else conclusion.outcome
         run = CheckRun(placed.check, outcome, step, edits, families=conclusion.families)
-        run.inner = _echoed_by(placed, evidence)
+        if placed.check.task:
+            run.inner = [check for check in evidence.echoed if placed.alone or check.kind == placed.check.kind]
         if outcome == "failed":
             run.failing = _failing(conclusion.families, red_families, evidence)
             run.red_files = evidence.red_files if run.failing else []
             mine.red_call = result.call.digest if run.failing else mine.red_call
-        elif outcome == "unknown":
-            _drop_reds_seen_to_pass(mine, run, result)
+        elif outcome == "unknown":  # A filter may hide the summary, and still show the tests that were red.
+            mine.runs = [old for old in mine.runs if not (result.shows_passing(old.failing) and covers(run, old))]
         _record(mine, run)
-
-
-def _echoed_by(placed: ScriptCheck, evidence: Evidence) -> list[Check]:
-    if not placed.check.task:
-        return []
-    return [check for check in evidence.echoed if placed.alone or check.kind == placed.check.kind]
 
 
 def _failing(families: tuple[str, ...], red_families: list[str], evidence: Evidence) -> list[str]:
@@ -226,11 +255,6 @@ def _failing(families: tuple[str, ...], red_families: list[str], evidence: Evide
     only_its = [family for family in families if red_families.count(family) == 1]
     names = (name for family in only_its for name in evidence.failing.get(family, ()))
     return list(dict.fromkeys(names))[: MAX_NAMES + 1]
-
-
-def _drop_reds_seen_to_pass(mine: CheckRuns, rerun: CheckRun, result: Result) -> None:
-    """A filter may hide the summary, and still show the tests that were red."""
-    mine.runs = [old for old in mine.runs if not (result.shows_passing(old.failing) and covers(rerun, old))]
 
 
 def _record(mine: CheckRuns, new: CheckRun) -> None:
@@ -266,22 +290,19 @@ def _green_worth_showing(mine: CheckRuns, view: View) -> list[CheckRun]:
     return []
 
 
-def _is_still_open(red: CheckRun, mine: CheckRuns, view: View) -> bool:
-    """It is out of sight, nothing may have settled it, and the work has not turned away from it."""
-    age = view.step - red.step
-    if age <= IN_SIGHT_STEPS or red.rerun_at or not mine.is_on_this_tree(red):
+def _is_due(run: CheckRun, mine: CheckRuns, view: View) -> bool:
+    """It is out of sight, nothing may have settled it, and the model has turned away from it or is wrapping up."""
+    age, idle, is_red = view.step - run.step, view.step - mine.at_work_at, run.outcome == "failed"
+    if age <= IN_SIGHT_STEPS or run.rerun_at or not mine.is_on_this_tree(run):
         return False
-    return age <= (_FRESH_FOR if red.step < mine.asked_at else _GREEN_SHOWN_FOR) or mine.wrapping_up_at == view.step
-
-
-def _is_due_again(green: CheckRun, mine: CheckRuns, view: View) -> bool:
-    """Code has changed since, and the model may be about to take the work for done."""
-    if not green.edits or green.rerun_at or view.step - green.step <= IN_SIGHT_STEPS:
-        return False
-    idle = view.step - mine.edited_at
-    is_between_edits = 0 < idle <= IN_SIGHT_STEPS
-    is_at_work = mine.edited_at > mine.asked_at and idle <= _FRESH_FOR
-    return (is_at_work and not is_between_edits) or mine.wrapping_up_at == view.step
+    latest, plan = mine.runs[-1], Todos.slice_in(view)
+    if view.step in (mine.wrapping_up_at, plan and plan.updated_step):
+        return True
+    follows_a_lone_edit = not is_red and run.edits == 1 and latest.step <= mine.edited_at
+    if latest.outcome == "passed" and latest.step + 1 == view.step and not follows_a_lone_edit:
+        return True  # Another check's pass may be taken for the end of the work.
+    red_lasts = _FRESH_FOR if run.step < mine.asked_at else _GREEN_SHOWN_FOR
+    return idle > IN_SIGHT_STEPS and (age <= red_lasts if is_red else idle <= _FRESH_FOR)
 
 
 def _described(run: CheckRun, cwd: str, view: View) -> str:

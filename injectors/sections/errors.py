@@ -116,7 +116,7 @@ class Errors(Injector[Failures]):
             if event.imitates_the_block:
                 mine.forged_by = safe_name(event.call.name)
             if event.is_declined:
-                _note_refusal(mine, _refusal(event, view))
+                _note_refusal(mine, event, view)
             elif event.failed or mine.open or mine.by_call or mine.refusals:
                 self._note(mine, event, view)
         return mine
@@ -224,7 +224,8 @@ class Errors(Injector[Failures]):
         mine.edited_since = [other for other in mine.edited_since if other != call.identity]
         failure = Deferred(lambda: result.failure or Failure("", ""))
         repeats = _count(mine, result, call.identity, is_sibling)
-        alike = 0 if edited else _count_of_same_trouble(mine, tool, failure)
+        earlier = (each for each in mine.replaced if each.tool == tool and not (edited or each.user_spoke))
+        alike = max((each.count for each in earlier if same_trouble(each.failure.value, failure.value)), default=0)
         return OpenFailure(
             tool=tool,
             call=call.identity,
@@ -255,9 +256,10 @@ def _by_tools(call: Call, failure: Deferred[Failure], view: View) -> str:
 
 
 def _subject(call: Call) -> str:
-    """Enough to tell which call is meant, and too little to copy it from: its program, or its file's name."""
+    """Enough to tell which call is meant, and too little to copy it from: its one program, or its file's name."""
     if call.script and not call.tool.edits:
-        return found[1] if (found := _SUBCOMMAND.match(call.main_command)) else ""
+        parts = [each for each in call.commands if each.then != "|" and each.program not in ("", "cd", "export")]
+        return found[1] if not parts[1:] and (found := _SUBCOMMAND.match(call.main_command)) else ""
     return excerpt(posixpath.basename(call.path), 60)
 
 
@@ -296,14 +298,18 @@ def _age(mine: Failures, view: View) -> None:
 def _note_user_message(mine: Failures, view: View) -> None:
     mine.by_call, mine.edited_since = {}, []
     mine.refusals = [each for each in mine.refusals if each.step == view.step]
-    mine.open = [each for each in mine.open if each.step == view.step or _outlasts_a_request(each)]
+    # A failed action, such as a booking, stays shown: the user's next message may be about it.
+    mine.open = [each for each in mine.open if each.step == view.step or each.lasts == _ACTION_STEPS]
     for entry in mine.open:
         entry.user_spoke = True
     for refusal in mine.refusals:
         refusal.user_spoke = True
 
 
-def _note_refusal(mine: Failures, refusal: Declined) -> None:
+def _note_refusal(mine: Failures, result: Result, view: View) -> None:
+    call = result.call
+    arguments = Deferred(lambda: call.brief(_ARGUMENT_CHARS // 2))
+    refusal = Declined(safe_name(call.name), arguments, view.step, result.was_cancelled, _subject(call))
     others = [each for each in mine.refusals if (each.tool, each.arguments) != (refusal.tool, refusal.arguments)]
     mine.refusals = [*others[1 - _MAX_OPEN :], refusal]
 
@@ -317,21 +323,11 @@ def _count(mine: Failures, result: Result, call: str, is_sibling: bool) -> int:
     return repeats
 
 
-def _count_of_same_trouble(mine: Failures, tool: str, failure: Deferred[Failure]) -> int:
-    earlier = (each for each in mine.replaced if each.tool == tool and not each.user_spoke)
-    return max((each.count for each in earlier if same_trouble(each.failure.value, failure.value)), default=0)
-
-
 def _steps_shown(call: Call) -> int:
     """After a failed sub-agent or poll, the model goes another way at once."""
     if call.tool.starts_an_agent or (call.tool.polls and call.job):
         return _HELPER_STEPS
     return _PROGRAM_STEPS if call.script or call.effect != "acts" else _ACTION_STEPS
-
-
-def _outlasts_a_request(entry: OpenFailure) -> bool:
-    """A failed action, such as a booking, stays shown: the user's next message may be about it."""
-    return entry.lasts == _ACTION_STEPS
 
 
 def _is_replaced(entry: OpenFailure, result: Result, step: int) -> bool:
@@ -373,12 +369,6 @@ def _described(entry: OpenFailure, view: View, argument_chars: int, remedy: str,
 
 def _named(tool: str, subject: str, view: View) -> str:
     return f"{tool} ({view.excerpt(subject, 80)})" if subject else tool
-
-
-def _refusal(result: Result, view: View) -> Declined:
-    call = result.call
-    arguments = Deferred(lambda: call.brief(_ARGUMENT_CHARS // 2))
-    return Declined(safe_name(call.name), arguments, view.step, result.was_cancelled, _subject(call))
 
 
 def _refusal_lines(refusals: list[Declined], view: View, is_whole: bool) -> list[Line]:

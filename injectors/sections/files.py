@@ -20,7 +20,8 @@ _NAMES_CHARS = 56
 _WHOLE_NAME_CHARS = 24
 _MAX_READINGS = 32
 _OUTDATED_SHOWN = 3
-_LISTED_AT_AGES = range(2, 8)  # In steps: once the change has left the last few messages, and not for long.
+# In steps, by whether the change is sure: once it has left the last few messages, and not for long.
+_LISTED_AT_AGES = {True: range(2, 8), False: range(2, 3)}
 _SEARCHED_CHARS = 20_000
 _SHORT_RESULT_CHARS = 300
 
@@ -53,10 +54,6 @@ class ChangedFiles(Struct, omit_defaults=True):
     @property
     def outdated(self) -> dict[str, Reading]:
         return {key: reading for key, reading in self.readings.items() if reading.changed_at}
-
-    @property
-    def total(self) -> int:
-        return len(self.paths) + len(self.older)
 
 
 class Files(Injector[ChangedFiles]):
@@ -92,7 +89,7 @@ class Files(Injector[ChangedFiles]):
         """A small model acts on a file that is named when it matters. A list of all at that moment misleads it."""
         outdated = mine.outdated
         named = [key for key, each in outdated.items() if each.named_at == view.step]
-        listed = [key for key, each in outdated.items() if view.step - each.changed_at in _LISTED_AT_AGES]
+        listed = [key for key, each in outdated.items() if view.step - each.changed_at in _LISTED_AT_AGES[each.is_sure]]
         if not (keys := (named or (list(outdated) if self.options.whole_bar else listed))[-_OUTDATED_SHOWN:]):
             return []
         has, it = ("have", "them") if keys[1:] else ("has", "it")
@@ -119,7 +116,8 @@ class Files(Injector[ChangedFiles]):
         return [Line(f"files: changed {', '.join(names)}{more}", Urgency.DETAIL, gist="", quotes=True)]
 
     def report(self, mine: ChangedFiles, view: View) -> dict[str, Any]:
-        return {"files": [view.excerpt(path, _PATH_CHARS) for path in reversed(mine.paths)], "files_total": mine.total}
+        paths = [view.excerpt(path, _PATH_CHARS) for path in reversed(mine.paths)]
+        return {"files": paths, "files_total": len(paths) + len(mine.older)}
 
 
 def _note_readings(mine: ChangedFiles, result: Result, step: int) -> None:
@@ -144,29 +142,24 @@ def _note_readings(mine: ChangedFiles, result: Result, step: int) -> None:
 
 
 def _outdate_readings(mine: ChangedFiles, result: Result, step: int) -> None:
-    for key, reading in mine.readings.items() if result.possible_changes else ():
-        path = resolved(key, mine.root)
-        if result.call.stashes < 0 and path in mine.stashed:  # It is back as the model left it.
-            reading.changed_at = reading.changed_at if reading.is_sure else 0
-        elif _has_probably_changed(path, mine, result):
+    for key, reading in mine.readings.items() if result.possible_changes and not result.call.stashes else ():
+        if _has_probably_changed(resolved(key, mine.root), mine, result):
             reading.digest, reading.changed_at = "", step
     for change in result.changes:
         key = _key(change.path, mine)
-        if change.deleted or (change.clears and not result.call.swaps_the_tree):
+        if change.deleted or change.clears:  # The model knows what it has removed or put back.
             mine.readings = {other: each for other, each in mine.readings.items() if not lies_under(other, key)}
-        elif not change.clears and (known := mine.readings.get(key)):
+        elif known := mine.readings.get(key):
             # An exact edit that succeeds shows that the model knows the text.
             known.digest, known.changed_at, known.is_sure = "", step if change.is_unseen else 0, change.is_unseen
 
 
 def _has_probably_changed(path: str, mine: ChangedFiles, result: Result) -> bool:
-    """Of a whole folder, only the files that the output names, and those whose edits git takes back."""
+    """Of a whole folder, only the files that the output names."""
     if any(each == path or _is_short_for(each, path) for each in result.possible_changes):
         return True
     if not any(lies_under(path, each) for each in result.possible_changes):
         return False
-    if any(change.clears and lies_under(path, change.path) for change in result.changes) or result.call.stashes > 0:
-        return path in mine.paths
     is_named = _names(result.output, _key(path, mine)) and not (result.failed or result.checks)
     return (is_named and "(unchanged)" not in result.output) or (result.call.edits and not result.changes)
 

@@ -19,6 +19,7 @@ _STORED_CHARS = 600
 _QUOTED_CHARS = 240
 _MAX_OPEN = 3
 _MAX_SHOWN_RULES = 5
+_SUBMITS_A_PLAN = re.compile(r"exit_?plan_?mode", re.I)
 _GOES_ON = re.compile(
     r"(?:please,? )?(?:continue|keep (?:going|working)|carry on|go on|proceed|resume)"
     r"(?: (?:working|on|with|the|your|task|work))*(?:[.!\n]|$| (?:until|(?:from )?where|whatever|if)\b)",
@@ -52,8 +53,9 @@ class Goal(Injector[UserRequests]):
         if isinstance(event, Call):
             mine.is_answered, mine.makes_calls = False, True
         elif isinstance(event, Result):
-            if mine.prohibitions:
-                mine.prohibitions = [rule for rule in mine.prohibitions if rule.stands_after(event, view.step)]
+            if _SUBMITS_A_PLAN.fullmatch(event.call.name) and not (event.failed or event.is_declined):
+                mine.open = []  # The approved plan is the task now.
+            mine.prohibitions = [rule for rule in mine.prohibitions if rule.stands_after(event, view.step)]
         else:
             if mine.is_answered and (mine.makes_calls or not isinstance(event, ModelReplied)):
                 mine.open, mine.prohibitions = [], [rule for rule in mine.prohibitions if rule.outlasts_request]

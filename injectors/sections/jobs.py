@@ -63,9 +63,8 @@ class Jobs(Injector[JobList]):
         return mine
 
     def render(self, mine: JobList, view: View) -> list[Line]:
-        jobs = [job for job in reversed(mine.jobs) if _matters_still(job, view) or _ended_badly_just_now(job, view)]
-        if not self.options.whole_bar and view.step > GLANCE_STEPS:
-            jobs = [job for job in jobs if _has_left_sight(job, view)]
+        is_whole = self.options.whole_bar or view.step <= GLANCE_STEPS
+        jobs = [job for job in reversed(mine.jobs) if _bears(job, view.step - job.heard_at, is_whole)]
         if not jobs:
             return []
         parts = [_described(job, view) for job in jobs[:_JOBS_SHOWN]]
@@ -106,21 +105,13 @@ def _note_poll(mine: JobList, asked: str, result: Result, view: View) -> None:
         job.exit_code = result.exit_code if status == "exited" else None
 
 
-def _matters_still(job: Job, view: View) -> bool:
-    is_awaited = job.is_meant_to_last or job.is_check or view.step - job.heard_at <= _LEFT_SHOWN_FOR
-    return job.status == "running" and is_awaited
-
-
-def _has_left_sight(job: Job, view: View) -> bool:
-    """A command that only outlasted its call is recalled once: the model has usually found another way."""
-    unheard = view.step - job.heard_at
-    is_awaited = job.is_meant_to_last or job.is_check
-    return job.status == "running" and (unheard >= IN_SIGHT_STEPS if is_awaited else unheard == IN_SIGHT_STEPS)
-
-
-def _ended_badly_just_now(job: Job, view: View) -> bool:
-    """How a check ended is for `checks` to say."""
-    return bool(job.exit_code) and not job.is_check and view.step - job.heard_at < _ENDED_SHOWN_FOR
+def _bears(job: Job, unheard: int, is_whole: bool) -> bool:
+    if job.status != "running":  # How a check ended is for `checks` to say.
+        return is_whole and bool(job.exit_code) and not job.is_check and unheard < _ENDED_SHOWN_FOR
+    if job.is_meant_to_last or job.is_check:
+        return is_whole or unheard >= IN_SIGHT_STEPS
+    # A command that only outlasted its call is recalled once: the model has usually found another way.
+    return unheard <= _LEFT_SHOWN_FOR if is_whole else unheard == IN_SIGHT_STEPS
 
 
 def _described(job: Job, view: View) -> str:

@@ -12,8 +12,8 @@ from injectors.events import Event, RequestEnded
 from injectors.text import duration, iso_time
 
 _WORTH_SAYING_SECONDS = 60  # A shorter time costs tokens and changes no decision.
-_PAUSE_SECONDS = 10 * 60
-_LONG_RUN_SECONDS = 30 * 60
+_PAUSE_SECONDS = 30 * 60
+_LONG_RUN_SECONDS = 60 * 60
 _DATE_CHARS = len("2027-01-15")
 _LAST_STRETCH = 0.2  # Of the time that there was when the deadline was set.
 _LAST_SECONDS = 120

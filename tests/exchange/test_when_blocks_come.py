@@ -106,11 +106,11 @@ async def test_a_quiet_agent_whose_history_the_server_holds_stays_an_agent(world
 @pytest.mark.parametrize(
     ("pauses", "time"),
     [
-        ([60, 240], []),
-        ([5, 900], ["2027-01-15 08:15:05 UTC, 15m since start, 15m since reply"]),
-        ([900, 5], []),
-        ([500, 500, 500, 500], ["2027-01-15 08:33:20 UTC, 33m since start"]),
-        ([500, 500, 500, 500, 5], []),
+        ([60, 900], []),
+        ([5, 1800], ["2027-01-15 08:30:05 UTC, 30m since start, 30m since reply"]),
+        ([1800, 5], []),
+        ([1000, 1000, 1000, 1000], ["2027-01-15 09:06:40 UTC, 1h 6m since start"]),
+        ([1000, 1000, 1000, 1000, 5], []),
     ],
 )
 async def test_the_time_comes_after_a_pause_or_a_long_run(world, pauses, time):
@@ -135,7 +135,8 @@ async def test_the_time_comes_with_a_new_date_and_with_a_deadline(world):
 @pytest.mark.parametrize(
     ("moves", "cwd"),
     [
-        ([("bash", {"command": "cd sub"}, ""), *chores(2)], ["/srv/sub"]),
+        ([("bash", {"command": "cd sub"}, "")], ["/srv/sub"]),
+        ([("bash", {"command": "cd sub"}, ""), *chores(1)], []),
         ([("bash", {"command": "cd sub"}, ""), ("bash", {"command": "cd .."}, "")], []),
         ([("read", {"path": "a.py"}, "Error: no such file")], ["/srv"]),
         ([("read", {"path": "a.py"}, "Error: no such file"), *chores(2)], []),
@@ -146,6 +147,13 @@ async def test_the_time_comes_with_a_new_date_and_with_a_deadline(world):
 async def test_the_directory_comes_when_it_has_moved_or_was_wanted(world, moves, cwd):
     agent = begin(world, agent={"system": "cwd: /srv"}, tools={"bash": {"shell_persists": True}})
     assert lines(await after(agent, *moves), "cwd") == cwd
+
+
+async def test_a_moved_directory_is_recalled_for_a_new_request(world):
+    agent = begin(world, agent={"system": "cwd: /srv"}, tools={"bash": {"shell_persists": True}})
+    await after(agent, ("bash", {"command": "cd sub"}, ""), *chores(2))
+    await agent.send("Done.")
+    assert lines(await after(agent.user("Now build it")), "cwd") == ["/srv/sub"]
 
 
 @everywhere

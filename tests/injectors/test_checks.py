@@ -1,7 +1,7 @@
 import pytest
 
 from injectors.calls.call import Call
-from injectors.events import ModelReplied, ToolReturned
+from injectors.events import ModelReplied, ToolReturned, UserSaid
 from injectors.sections.checks import names_its_failures
 from tests.injectors.driving import after, begin, chores, lines
 from tests.injectors.runner_outputs import GO_GREEN, GO_RED, JEST_GREEN, JEST_RED, PYTEST_GREEN, PYTEST_RED
@@ -281,7 +281,7 @@ def test_a_path_has_two_spellings_where_the_directory_is_unknown(red, green):
 
 def test_a_red_check_is_named_once_out_of_sight_and_much_later_only_before_handing_in():
     work = Work().run("pytest", PYTEST_RED, 1)
-    assert not work.line("checks") and not work.idle().line("checks")
+    assert not work.line("checks") and not work.idle(2).line("checks")
     assert work.idle().line("checks") == '"pytest" failed at step 1 (test_add)'
     assert not work.idle(30).line("checks")
     assert "failed" in work.run("git status").line("checks")
@@ -293,14 +293,55 @@ def test_a_red_check_that_may_be_settled_is_not_named_and_is_not_green(command):
     assert not work.line("checks") and not is_green(work)
 
 
-def test_unchecked_code_is_named_after_an_edit_and_once_the_edits_pause():
+def test_a_red_check_is_silent_while_the_model_works_on_it():
+    work = Work().run("pytest", "FAILED tests/test_cart.py::test_add - assert 1 == 2\n1 failed in 0.1s", 1)
+    for _ in range(3):
+        assert not work.run("cat lib/cart.py").line("checks") and not work.edit("/app/tax.py").line("checks")
+    for name in "xyz":
+        work.edit(f"/app/{name}.py")
+    assert "failed" in work.line("checks") and "failed" in work.idle().line("checks")
+    assert not work.edit("/app/lib/cart.py").line("checks")
+
+
+def test_unchecked_code_is_named_once_the_edits_have_ended():
     work = Work().run("pytest").idle(3)
-    assert not work.line("checks") and not work.edit("README.md").line("checks")
-    assert work.edit().line("checks") == '"pytest" passed at step 1, 1 edit since'
-    assert not work.idle().line("checks")
-    assert work.idle(2).line("checks")
+    assert not work.line("checks") and not work.edit("README.md").idle(3).line("checks")
+    assert not any(work.edit(f"/app/{name}.py").line("checks") for name in "abcd")
+    assert not work.idle(2).line("checks")
+    assert work.idle().line("checks") == '"pytest" passed at step 1, 4 edits since'
     assert not work.run("pytest").idle(3).line("checks")
     assert not Work().edit().idle(5).line("checks")
+
+
+@pytest.mark.parametrize("outcome", [(PYTEST_RED, 1), (PYTEST_GREEN, 0)])
+@pytest.mark.parametrize(
+    "wrap_up",
+    [
+        lambda work: work.run("git commit -am done"),
+        lambda work: work.run("ruff check"),
+        lambda work: work.call("write_todos", {"todos": [{"content": "Fix", "status": "completed"}]}),
+        lambda work: work.state.fold([ModelReplied(), UserSaid("Ship it")]),
+    ],
+)
+def test_what_is_red_or_unchecked_is_named_when_the_work_is_wrapped_up(outcome, wrap_up):
+    work = Work().run("pytest", *outcome).edit().edit().edit()
+    assert not work.line("checks")
+    wrap_up(work)
+    assert "3 edits since" in work.line("checks")
+
+
+@pytest.mark.parametrize(
+    "later", [("go run .", "./a.go:3:1: undefined: x", 1), ("go test ./pkg", "bash: go: command not found", 127)]
+)
+def test_an_old_pass_is_not_named_after_the_code_or_its_rerun_has_failed(later):
+    work = Work().run("go test ./...").edit("/app/a.go").idle(3)
+    assert work.line("checks") and not work.run(*later).idle(3).line("checks")
+
+
+def test_of_a_chain_only_the_last_check_that_ran_can_have_failed():
+    output = "[lint] $ golangci-lint run ./...\na/a.go:9:2: bad (errcheck)\n1 issues:\n[lint] ERROR task failed"
+    outcomes = Work().run("go build ./... && mise run lint", output, 1).outcomes
+    assert outcomes == {"mise run lint": FAILED}
 
 
 def is_green(work):

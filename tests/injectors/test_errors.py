@@ -256,8 +256,16 @@ async def test_an_action_that_timed_out_is_to_be_checked_and_a_lookup_is_not(wor
 @pytest.mark.parametrize(("sections", "errors"), [(["checks", "errors"], 0), (["errors"], 1)])
 async def test_failing_tests_are_told_once(world, sections, errors):
     red = "Exit code 1\nFAILED t.py::test_add - assert 1 == 2\n1 failed in 0.1s"
-    block = await after(begin(world, sections=sections), ("bash", {"command": "pytest"}, red), *chores(2))
+    block = await after(begin(world, sections=sections), ("bash", {"command": "pytest"}, red), *chores(3 - errors))
     assert (len(lines(block, "error")), len(lines(block, "checks"))) == (errors, 1 - errors)
+
+
+@pytest.mark.parametrize(
+    ("command", "named"), [("git add . && git push", "bash"), ("cd a && git push | tail", "bash (git push)")]
+)
+async def test_a_failed_script_is_named_by_its_command_only_if_it_has_just_one(world, command, named):
+    block = await after(begin(world), ("bash", {"command": command}, "Exit code 1\nfatal: no remote"), *chores(1))
+    assert lines(block, "error")[0].startswith(f"an earlier {named} failed")
 
 
 @pytest.mark.parametrize("call", [("Task", {"prompt": "Look"}), ("write_stdin", {"session_id": 7})])

@@ -130,7 +130,7 @@ def test_one_file_by_two_paths_counts_once_where_the_directory_is_unknown():
 
 def test_a_stash_takes_the_changes_away_until_it_is_popped():
     work = having_read().edit("lib/cart.py").run("git stash")
-    assert not work["files"] and "may have changed" in work.idle(2).line("files")
+    assert not work["files"] and not work.idle(2).line("files")
     assert work.run("git stash pop")["files"] == ["/app/lib/cart.py"] and not work.idle(2).line("files")
 
 
@@ -169,7 +169,7 @@ def having_read(work=None):
         ("sed -i s/1/2/ lib/*.py", "", "may have"),
         ("black .", "reformatted lib/cart.py", "may have"),
         ("git pull", " lib/cart.py | 2 +-", "may have"),
-        ("git restore lib/cart.py", "", "may have"),
+        ("git restore lib/cart.py", "", ""),
         ("black lib/cart.py", "1 file left unchanged.", ""),
         ("black --check lib/cart.py", "would reformat lib/cart.py", ""),
         ("git pull", " lib/tax.py | 2 +-", ""),
@@ -184,7 +184,8 @@ def test_a_file_that_changed_after_it_was_read_is_named_for_a_few_steps_once_out
     work = having_read().run(script, output)
     assert not work.line("files")
     assert work.idle(2).line("files") == (verb and f"lib/cart.py {verb} changed since you read it")
-    assert not work.idle(6).line("files")
+    assert bool(work.idle().line("files")) == (verb == "has")
+    assert not work.idle(5).line("files")
 
 
 @pytest.mark.parametrize(

@@ -31,6 +31,13 @@ def test_an_open_request_is_quoted_only_just_after_a_compaction():
     assert not quoted(work.idle())
 
 
+@pytest.mark.parametrize(("outcome", "is_quoted"), [("returned", False), ("declined", True)])
+def test_an_approved_plan_settles_the_request(outcome, is_quoted):
+    work = working_on("Plan a fix").call("ExitPlanMode", {"plan": "Rewrite it"}, outcome=outcome)
+    work.state.fold([HistoryCompacted()])
+    assert bool(quoted(work)) == is_quoted
+
+
 def test_a_request_that_the_compaction_kept_is_not_quoted():
     work = working_on("Fix it").idle(2)
     work.state.fold([HistoryCompacted()])
