@@ -44,10 +44,13 @@ _MEASURES: dict[str, Callable[[Sequence[RequestStats]], float | None]] = {
 
 
 def measure(requests: Sequence[RequestStats]) -> tuple[str, dict[str, float | None]] | None:
-    """A conversation's group and its measures, if it is in exactly one group."""
-    # A request that was only observed got no block, whatever group was drawn for it.
-    groups = {stats.group for stats in requests if stats.group and (stats.group, stats.mode) != ("treated", "observe")}
-    return (groups.pop(), {name: of(requests) for name, of in _MEASURES.items()}) if len(groups) == 1 else None
+    """A conversation's group and its measures, for as long as it was in the hold-out."""
+    # 0.1.0 also gave a group to requests that it only observed, and to conversations that were under way.
+    drawn = [stats for stats in requests if stats.group and (stats.group, stats.mode) != ("treated", "observe")]
+    groups = {stats.group for stats in drawn}
+    if len(groups) != 1 or min(stats.step for stats in drawn) > min(stats.step for stats in requests):
+        return None
+    return groups.pop(), {name: of(drawn) for name, of in _MEASURES.items()}
 
 
 def compare(conversations: Iterable[tuple[str, dict[str, float | None]]]) -> HoldoutResult:

@@ -56,8 +56,10 @@ class Statistics:
             is_long = len(answer.get("groups", ())) >= MANY_RECORDS
             text = await self._runtime.long_work.run(partial(as_csv, dict(answer)), is_long=is_long)
             return Response(text, headers=_CSV_HEADERS, media_type="text/csv")
-        if compares and len(tenants) == 1 and tenants[0].settings.holdout:
-            answer["holdout"] = await self._holdout(tenants[0], period)
+        if compares and len(tenants) == 1:
+            comparison = await self._holdout(tenants[0], period)
+            if tenants[0].settings.holdout or any(comparison["conversations"].values()):
+                answer["holdout"] = comparison
         return json_response(answer)
 
     def _period(self, request: Request) -> Period:

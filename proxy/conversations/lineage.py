@@ -10,7 +10,7 @@ from proxy.conversations.compaction import last_before_compaction
 from proxy.conversations.parents import Parent
 from proxy.conversations.request import ModelRequest
 from proxy.ledger.ledger import Entry
-from proxy.ledger.records import new_id
+from proxy.ledger.records import Thread, new_id
 
 
 class NewIds(NamedTuple):
@@ -42,6 +42,8 @@ class Lineage(Struct, frozen=True, kw_only=True):
     """The last attempt before the history was compacted."""
     abandoned: Entry | None
     """The thread's latest attempt, where this request leaves its branch."""
+    newest_thread: Thread | None
+    """The one of the conversation that has moved last."""
 
     @property
     def predecessor(self) -> Entry | None:
@@ -148,6 +150,7 @@ def trace(request: ModelRequest, known: Known, ids: NewIds, now: float) -> Linea
         same_history=found.same_history,
         compacted=choice.compacted,
         abandoned=_abandoned(found, choice),
+        newest_thread=max(known.head.threads, key=lambda each: each.turn, default=None) if conversation else None,
     )
 
 

@@ -87,6 +87,7 @@ def _thread_after(plan: SendPlan) -> Thread:
         opening=request.history.opening,
         first_turn=request.history.first_turn_chain,
         key=request.identity.key,
+        group=attempt.group,
     )
 
 

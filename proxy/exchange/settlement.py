@@ -101,8 +101,6 @@ class SentAttempt(Struct, frozen=True, kw_only=True):
 
 def _stats_before_reply(plan: SendPlan) -> RequestStats:
     inputs, policy, view = plan.inputs, plan.policy, plan.inputs.tracked.state.view
-    is_drawn = inputs.settings.holdout and inputs.settings.mode != "observe"  # Under `observe` no group has blocks.
-    is_compared = is_drawn and not inputs.request.identity.mode and policy.is_agent
     tools, guarded = Tools.slice_in(view), None if inputs.lineage.retry_of else Guards.slice_in(view)
     return RequestStats(
         thread=plan.attempt.thread,
@@ -112,7 +110,7 @@ def _stats_before_reply(plan: SendPlan) -> RequestStats:
         block_tokens=estimated_tokens(len(plan.attempt.block.text)) if plan.attempt.block else 0,
         kept_block_tokens=estimated_tokens(plan.additions.kept.block_chars),
         labels=labels_of(inputs.request, inputs.settings.labels),
-        group="" if not is_compared else "held_out" if policy.held_out else "treated",
+        group=plan.attempt.group if policy.is_agent else "",
         failures=sum(tally.failures for tally in tools.tools.values()) if tools else 0,
         alerts=[alert.kind for alert in plan.alerts],
         rule=inputs.lineage.rule,

@@ -33,6 +33,8 @@ AdditionKind = Literal[
     "results",  # Our answers to a reply that also called the client's tools.
 ]
 BLOCK_KINDS = ("user", "inline", "system")
+Group = Literal["", "treated", "held_out"]
+HELD_OUT = "holdout"
 NOTHING_TO_SAY = "nothing_to_say"
 
 
@@ -178,6 +180,8 @@ class Attempt(Struct, omit_defaults=True, frozen=True, kw_only=True):
     drops_thinking: bool = False
     served: list[str] = []
     held_out: bool = False
+    is_drawn: bool = False
+    """Its conversation has been in the hold-out's comparison from the start, on either side."""
     summarises: bool = False
     follows_compaction: bool = False
     window: str = ""
@@ -195,6 +199,10 @@ class Attempt(Struct, omit_defaults=True, frozen=True, kw_only=True):
     def is_quiet(self) -> bool:
         """It could have had a block, but there was nothing to say."""
         return self.no_block == NOTHING_TO_SAY
+
+    @property
+    def group(self) -> Group:
+        return "" if not self.is_drawn else "held_out" if self.held_out else "treated"
 
     @property
     def repairs(self) -> Repairs:
@@ -250,7 +258,7 @@ class RequestStats(Struct, omit_defaults=True, frozen=True, kw_only=True):
     step: int = 0
     model: str = ""
     mode: str = ""
-    group: Literal["", "treated", "held_out"] = ""
+    group: Group = ""
     usage: list[Usage] = []
     """One for each time that the model read the thread's prompt."""
     advice: list[Usage] = []
@@ -324,6 +332,7 @@ class Thread(Struct, omit_defaults=True, frozen=True, kw_only=True):
     """The hash of the API key that it runs under, where a client's session names the conversation."""
     turn: int = 0
     """Higher for the thread that has moved more recently."""
+    group: Group = ""
 
 
 class Head(Struct, omit_defaults=True):

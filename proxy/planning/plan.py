@@ -4,12 +4,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from injectors.base import Alert
-from injectors.block import quoted
+from injectors.block import Block, lay_out, quoted
 from injectors.served import RECALL_GROUP
 from proxy.accounting.shapes import shape_of_request
 from proxy.ledger.kept import Kept
-from proxy.ledger.records import BLOCK_KINDS, Attempt, Shape, new_id
-from proxy.planning.additions import Additions, additions_for, fresh_block, render_block
+from proxy.ledger.records import BLOCK_KINDS, HELD_OUT, Attempt, Shape, new_id
+from proxy.planning.additions import Additions, Fresh, additions_for, fresh_block, render_block
 from proxy.planning.outgoing import Outgoing, outgoing_for
 from proxy.planning.policy import Inputs, Policy, decide
 from proxy.planning.pruning.recall import NO_STUBS
@@ -75,8 +75,11 @@ def make_plan(inputs: Inputs) -> SendPlan:
     before = lineage.predecessor.attempt if lineage.predecessor else None
     served, shape = served_groups(inputs, policy, before), _shape(policy, repair)
     additions = additions_for(inputs, policy, shape, offers_recall=RECALL_GROUP in served)
-    rendered = render_block(inputs, policy, additions)
-    fresh = fresh_block(inputs, policy, rendered, additions)
+    rendered = block_for(inputs, policy, additions)
+    if policy.held_out and not repair.moved:
+        fresh = Fresh(None, None, policy.no_block or HELD_OUT)
+    else:
+        fresh = fresh_block(inputs, policy, rendered, additions)
     if not fresh.block and repair.moved:
         repair = _without_fresh_block(repair, policy, additions)
         shape = _shape(policy, repair)
@@ -103,6 +106,7 @@ def make_plan(inputs: Inputs) -> SendPlan:
         drops_thinking=bool(before and before.drops_thinking),
         served=served,
         held_out=policy.held_out,
+        is_drawn=policy.is_drawn,
         summarises=request.summarises,
         follows_compaction=follows_compaction,
         window=request.identity.window if follows_compaction else "",
@@ -123,6 +127,13 @@ def make_plan(inputs: Inputs) -> SendPlan:
         alerts=rendered.alerts,
         reasons=_reasons(inputs, policy, fresh.withheld_because, outgoing),
     )
+
+
+def block_for(inputs: Inputs, policy: Policy, additions: Additions) -> Block:
+    block, view = render_block(inputs, policy, additions), inputs.tracked.state.view
+    if not policy.held_out:
+        return block
+    return lay_out([], [], view, inputs.settings, replaces=False)._replace(alerts=block.alerts)
 
 
 def _shape(policy: Policy, repair: Repair) -> Shape:
@@ -154,4 +165,4 @@ def _strips(policy: Policy, before: Attempt | None) -> bool:
     """Whether the client's stale blocks go. Signed thinking needs them treated as they were when it was written."""
     if policy.is_bound:
         return bool(before and before.strips)
-    return policy.edits
+    return policy.edits and not policy.held_out

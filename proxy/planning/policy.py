@@ -14,7 +14,7 @@ from proxy.history.history import History, PartIndex
 from proxy.history.outline import Flag
 from proxy.ledger.kept import Kept
 from proxy.ledger.ledger import Entry
-from proxy.ledger.records import Hidden, ModelTraits, Placement
+from proxy.ledger.records import HELD_OUT, Hidden, ModelTraits, Placement
 from proxy.planning.rewrite_cache import RewriteCache
 from proxy.providers.lessons import INLINE
 from proxy.providers.profiles import UNKNOWN, Profile, bills_user_turns
@@ -64,6 +64,8 @@ class Policy(Struct, frozen=True, kw_only=True):
     """The history holds such reasoning, which any change before it would void."""
     is_agent: bool
     held_out: bool
+    """Its block has only what repair has moved there. All else is done as for any other request."""
+    is_drawn: bool
     block_after: PartIndex | None
     """The part that the block follows."""
     last: PartIndex | None
@@ -103,9 +105,8 @@ def decide(inputs: Inputs, *, needs_block: bool = False) -> Policy:
     usual_mode, placement = _by_profile(known, evidence, request) if known else _by_evidence(evidence, request)
     bills_turns = settings.placement == "auto" and bills_user_turns(request.model, inputs.host)
     site = _site_for(request, _placement(request, placement, settings, inputs.lessons, bills_turns))
-    held_out = _is_held_out(request, lineage, settings)
-    asked = "observe" if held_out else request.identity.mode or settings.mode
-    mode, overruled = _mode(asked, usual_mode, binds, request)
+    is_drawn, held_out = _draw(request, lineage, settings)
+    mode, overruled = _mode(request.identity.mode or settings.mode, usual_mode, binds, request)
     adds_marker = _adds_marker(request, profile, settings)
     if mode == "replace" and (_cache_write_covers_block(request, site, adds_marker) or _resumes_reply(request, site)):
         mode = "append"
@@ -120,10 +121,11 @@ def decide(inputs: Inputs, *, needs_block: bool = False) -> Policy:
         is_bound=binds and bool(request.history.flags & Flag.SIGNED),
         is_agent=is_agent,
         held_out=held_out,
+        is_drawn=is_drawn,
         block_after=site.block_after,
         last=site.last,
         adds_marker=adds_marker,
-        no_block="holdout" if held_out else no_block,
+        no_block=no_block,
         overruled=overruled,
     )
 
@@ -184,15 +186,18 @@ def _is_agent(request: ModelRequest, lineage: Lineage, settings: TenantSettings)
     if request.history.flags & Flag.STALE:
         return True
     before = lineage.parent.entry.attempt if request.server_history and lineage.parent else None
-    return bool(before and (before.shown or before.is_quiet))
+    return bool(before and (before.shown or before.is_quiet or before.no_block == HELD_OUT))
 
 
-def _is_held_out(request: ModelRequest, lineage: Lineage, settings: TenantSettings) -> bool:
-    if not settings.holdout or request.identity.mode:
-        return False
+def _draw(request: ModelRequest, lineage: Lineage, settings: TenantSettings) -> tuple[bool, bool]:
+    """Whether the conversation is in the hold-out's comparison, and whether it is held out. Only its start draws."""
+    if not settings.holdout or request.identity.mode or settings.mode == "observe":
+        return False, False
     if lineage.predecessor:  # A branch without an id gets a new one, and must stay in its group all the same.
-        return lineage.predecessor.attempt.held_out
-    return xxh32_intdigest(lineage.conversation.encode()) < settings.holdout * (1 << 32)
+        return lineage.predecessor.attempt.is_drawn, lineage.predecessor.attempt.held_out
+    if thread := lineage.newest_thread:
+        return bool(thread.group), thread.group == "held_out"
+    return True, xxh32_intdigest(lineage.conversation.encode()) < settings.holdout * (1 << 32)
 
 
 def _mode(asked: Mode | Literal["auto"], usual: Mode, binds: bool, request: ModelRequest) -> tuple[Mode, str]:

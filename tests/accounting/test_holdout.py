@@ -1,9 +1,15 @@
+import random
+import re
+
 import pytest
 
 from proxy.accounting import holdout
 from proxy.admin import statistics
 from proxy.ledger.records import RequestStats
 from proxy.simulator.replies import Say, ToolUse
+from tests.guards.desk import calling, got
+from tests.repair.test_moved_lines import system_of, tick
+from tests.support.pruning import output
 
 
 async def comparison(w, **query):
@@ -103,3 +109,90 @@ async def test_a_small_group_is_read_whole_however_large_the_other(world, monkey
     held_out = await held_out_among(w, 100)
     counts = (await comparison(w))["conversations"]
     assert counts["held_out"] == len(held_out) > 3 and 10 <= counts["treated"] <= 20
+
+
+BESIDE = {
+    "nothing": {},
+    "repair": {"repair": ["clock"]},
+    "pruning": {"prune": "auto"},
+    "guards": {"enforce": ["limits"], "tools": {"bash": {"limit": 1}}},
+    "finish": {
+        "enforce": ["flows", "finish"],
+        "flows": {"job": {"always": True, "steps": [{"name": "run", "tool": "bash"}]}},
+    },
+}
+
+
+async def work(w, agent, steps):
+    """The model reads no block. It stops early unless it is sent back, and calls `bash` once too often."""
+    for _ in range(steps):
+        tick(w, agent)
+        await agent.step(result=output(len(agent.history)))
+    for says in (["Done.", calling("bash")], *[[calling("bash"), "I cannot."]] * 2):
+        await agent.send(*says)
+        agent.results(*["ok"] * len(agent.calls)) if got(agent) else agent.user("Go on")
+
+
+@pytest.mark.parametrize("beside", BESIDE)
+async def test_the_two_sides_get_the_same_prompts_but_for_the_block(world, beside):
+    async def prompts(**settings):
+        w = world(timestamps=True, **settings)
+        await work(w, w.agent(id="c1").user("Go"), 12)
+        texts = (each.text for seen in w.seen for each in seen.blocks if "<agent_status>" not in each.text)
+        return [re.sub(r'"id":"\w+"', "", text) for text in texts]  # A stub's id follows from random call ids.
+
+    settings = BESIDE[beside] | {"placement": "user"}
+    held_out = await prompts(holdout=1, **settings)
+    assert held_out == await prompts(**settings)
+    assert (held_out == await prompts(holdout=1, placement="user")) == (beside == "nothing")
+
+
+async def test_a_held_out_conversation_keeps_its_clock_and_is_told_nothing_else(world):
+    w = world(holdout=1, repair=["clock"])
+    await work(w, agent := w.agent(id="c1").user("Go"), 9)
+    clock = agent.system.splitlines()[0]
+    assert w.block == f"<agent_status>\nprompt: {clock}\n</agent_status>" and clock not in system_of(w.seen[-1])
+
+
+@pytest.mark.parametrize(("beside", "under_way"), [("repair", 0), *((each, 20) for each in BESIDE)])
+async def test_a_block_that_does_nothing_makes_no_difference(world, beside, under_way):
+    w, chance = world(prices={"*": {"input": 1, "read": 0.1, "output": 1}}, **BESIDE[beside]), random.Random(1)
+    early = [w.agent(id=f"early{number}").user(f"Early {number}") for number in range(under_way)]
+    for agent in early:
+        for _ in range(4):
+            await agent.step()
+    w.reconfigure(holdout=0.5)
+    for agent in early:
+        await agent.step()
+        await w.agent(id=agent.id, system="Another agent.").user("Help").send()
+        assert "holdout" not in agent.result
+    for number in range(80):
+        await work(w, w.agent(id=f"c{number}").user(f"Task {number}"), chance.randint(0, 2))
+    found = await comparison(w)
+    assert sum(found["conversations"].values()) == 80
+    for name, measure in found["measures"].items():
+        low, high = measure["difference"]["interval"]
+        assert low <= 0 <= high, name
+
+
+async def test_a_new_thread_stays_on_its_conversations_side_when_the_share_changes(world):
+    w = world(holdout=0.001)
+    await w.agent(id="c1").user("Hi").step()
+    w.reconfigure(holdout=1)
+    await (helper := w.agent(id="c1", system="Another agent.").user("Help")).send()
+    assert "holdout" not in helper.result
+    assert (await comparison(w))["conversations"] == {"treated": 1, "held_out": 0}
+
+
+async def test_results_outlast_the_holdout_and_take_in_nothing_that_came_after_it(world):
+    w = world(holdout=0.5)
+    agents = [w.agent(id=f"c{number}").user("Hi") for number in range(10)]
+    for agent in agents:
+        await agent.step()
+    before = await comparison(w)
+    for share in (0, 0.5):
+        w.reconfigure(holdout=share)
+        for agent in agents:
+            await agent.step()
+            assert "holdout" not in agent.result
+        assert await comparison(w) == before

@@ -18,9 +18,8 @@ from proxy.exchange.followups.base import Circumstances, FollowUp, Resend
 from proxy.exchange.followups.finishing import Finisher, SendBack
 from proxy.exchange.forced_call import ForcedCall
 from proxy.ledger.records import Hidden
-from proxy.planning.additions import render_block
 from proxy.planning.outgoing import Outgoing
-from proxy.planning.plan import SendPlan
+from proxy.planning.plan import SendPlan, block_for
 from proxy.planning.pruning.recall import Recaller
 from proxy.planning.rewrite import add_block
 from proxy.wire.draft import Draft, Items
@@ -240,7 +239,7 @@ class HiddenRounds(FollowUp):
             self._moved_block, self._first = True, self._plan.without_block()
         if starts_moving or self._with_block:
             draft = Draft(Items(self._rounds), self._dialect.open_content)
-            block = render_block(self._plan.inputs, policy, self._plan.additions)
+            block = block_for(self._plan.inputs, policy, self._plan.additions)
             if attempt.block or not block.is_empty:
                 end = ContentIndex(len(self._rounds) - 1, len(self._dialect.parse_item(self._results[-1]).parts) - 1)
                 add_block(draft, self._dialect, end, policy.placement, block.text)
