@@ -220,7 +220,7 @@ def replay(
     as_json: AsJson = False,
     newest: Annotated[int | None, typer.Option(min=1, metavar="N", help="Read only the N newest logs.")] = None,
     all_ways: Annotated[
-        bool | None, typer.Option("--all-ways/--main-ways", help="Six ways, or only direct, default and saving.")
+        bool | None, typer.Option("--all-ways/--main-ways", help="Add a table of six ways, or of three.")
     ] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Exit 3 if a rule would have refused a call.")] = False,
 ) -> None:

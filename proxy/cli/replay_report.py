@@ -11,22 +11,29 @@ _LABELS = {"system_prompt": "status in the system prompt"}
 _MOST_ROWS = 8
 
 
-def print_report(figures: Json, has_config: bool, by_file: bool) -> None:
+def print_report(figures: Json, has_config: bool) -> None:
     _print_findings(figures)
     if figures["violations"] or has_config:
         _print_violations(figures)
+    _print_bill(figures)
+    _print_block(figures["block"])
+
+
+def print_ways(figures: Json, by_file: bool) -> None:
     _print_method(figures)
     files = figures["files"]
     tables = [(Path(name).name, ways) for name, ways in files.items() if by_file or len(files) == 1]
     for name, ways in [*tables, ("all files", figures["ways"])] if len(files) > 1 else tables:
         headings = (name, "requests", "input", "hit rate", "input cost", "relative bill", "conversations alerted")
         print_table(headings, (_row(way, each) for way, each in ways.items()), words=(0, 6))
-    _print_verdict(figures)
+    if (recorded := figures["recorded"]) and recorded["cost_usd"] is not None:
+        tokens = f"{count(recorded['input_tokens'])} input tokens in {counted(recorded['requests'], 'request')}"
+        print(f"The logs' own usage comes to {_dollars(recorded['cost_usd'])} at these prices, for {tokens}.")
 
 
 def _print_findings(figures: Json) -> None:
     requests = counted(figures["ways"]["direct"]["requests"], "request")
-    print(f"What agentbar would have said in {counted(figures['conversations'], 'conversation')} of {requests}:")
+    print(f"What went wrong in {counted(figures['conversations'], 'conversation')} of {requests}:")
     alerts, checks = figures["alerts"], sorted(figures["red_checks"], key=lambda check: check["passed_later"])
     print(
         f"{counted(len(alerts), 'alert')} and {counted(len(checks), 'red check')} (a test, build or lint that failed)."
@@ -40,12 +47,15 @@ def _print_findings(figures: Json) -> None:
     print_table(("red check", "step", "passed later", "in"), red, words=(0, 2, 3))
     if max(len(alerts), len(checks)) > _MOST_ROWS:
         print("--json lists them all.")
-    if block := figures["block"]:
+
+
+def _print_block(block: Json | None) -> None:
+    print()
+    if block:
         print(f"The model would have read this at step {block['step']} of {printable(_place(block))}:\n")
         print("\n".join(map(printable, block["text"].split("\n"))))
     else:
         print(f'No request would have got a block; {WHEN_BLOCKS_COME}. `inject = "all"` gives one to every request.')
-    print()
 
 
 def _print_violations(figures: Json) -> None:
@@ -63,7 +73,7 @@ def _print_violations(figures: Json) -> None:
 
 
 def _print_method(figures: Json) -> None:
-    print("Simulated: the recorded replies, a cache that starts cold, four characters a token, and input only.")
+    print("\nSimulated: the recorded replies, a cache that starts cold, four characters a token, and input only.")
     for name, model in list(figures["models"].items())[:_MOST_ROWS]:
         usd = model["usd_per_million"]
         price = "no known price" if usd is None else f"${usd:g} a million tokens"
@@ -71,14 +81,15 @@ def _print_method(figures: Json) -> None:
         print(f"Model {printable(name)}: {model['cache']} cache, {price}, {shares}.")
 
 
-def _print_verdict(figures: Json) -> None:
-    ways, recorded = figures["ways"], figures["recorded"]
-    if recorded and recorded["cost_usd"] is not None:
-        tokens = f"{count(recorded['input_tokens'])} input tokens in {counted(recorded['requests'], 'request')}"
-        print(f"The logs' own usage comes to {_dollars(recorded['cost_usd'])} at these prices, for {tokens}.")
+def _print_bill(figures: Json) -> None:
+    ways, models = figures["ways"], figures["models"]
+    commonest = printable(max(models, key=lambda name: models[name]["requests"]))
+    others = f" and {counted(len(models) - 1, 'other')}" if len(models) > 1 else ""
     settings = " and ".join(f"`{name} = {json.dumps(value)}`" for name, value in figures["saving_settings"].items())
-    print(f"Simulated: by default agentbar would have {_change(ways['default'])}.")
-    print(f"With {settings} (saving), it would have {_change(ways['saving'])}.")
+    print(
+        f"Simulated for model {commonest}{others}: agentbar would have {_change(ways['default'])}; "
+        f"with {settings}, it would have {_change(ways['saving'])}. --all-ways compares more."
+    )
     if unpriced := ways["direct"]["requests_without_price"]:
         print(f"Requests whose model has no price, and add no dollars: {unpriced:,}. Set `prices` in the config.")
 

@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from injectors.guards import Guards
-from proxy.cli.replay_report import print_report
+from proxy.cli.replay_report import print_report, print_ways
 from proxy.cli.tables import print_json
 from proxy.config.loading import ConfigError, load_settings
 from proxy.config.tenant import TenantSettings
@@ -91,7 +91,7 @@ def replay(
     all_ways: bool | None = None,
     strict: bool = False,
 ) -> None:
-    """Without `all_ways`, only the table of a coding agent's own logs is kept to the three main ways."""
+    """`all_ways` is None where the user has asked for no table of ways."""
     if cache is not None and cache not in KINDS:
         raise CommandError(f"--cache must be one of {', '.join(KINDS)}")
     with explained(ConfigError):
@@ -102,19 +102,20 @@ def replay(
     rules = _rules_to_hold(terms.tenant) if strict else set()
     if all_ways is None and as_json:
         all_ways = True
+    comparison = Comparison(terms, WAYS if all_ways else MAIN_WAYS)
     with explained(RecordingError), Meter() as meter:
         sources = Sources(files, newest)
         with _ctrl_c() as stop:
-            comparison = asyncio.run(_compare(sources, terms, all_ways, meter, stop))
+            asyncio.run(_compare(sources, comparison, meter, stop))
     for note in sources.notes:
         print(f"agentbar: {printable(note)}", file=sys.stderr)
     figures: Json = figures_of(comparison) | {"notes": sources.notes, "complete": not stop.is_set()}
     if as_json:
         print_json(figures)
     else:
-        print_report(
-            figures, has_config=config is not None, by_file=len(comparison.tallies) <= len(files) <= _MOST_TABLES
-        )
+        print_report(figures, has_config=config is not None)
+        if all_ways is not None:
+            print_ways(figures, by_file=len(comparison.tallies) <= len(files) <= _MOST_TABLES)
     if stop.is_set():
         raise CommandError("interrupted: these figures are of the requests replayed so far", _INTERRUPTED)
     if refused := sum(row["calls"] for row in figures["violations"] if row["rule"] in rules):
@@ -129,19 +130,13 @@ def _rules_to_hold(tenant: TenantSettings) -> set[str]:
     return rules
 
 
-async def _compare(
-    sources: Sources, terms: Terms, all_ways: bool | None, meter: Meter, stop: threading.Event
-) -> Comparison:
-    comparison = Comparison(terms, WAYS if all_ways else MAIN_WAYS)
+async def _compare(sources: Sources, comparison: Comparison, meter: Meter, stop: threading.Event) -> None:
     meter.total = sum(map(size_of, sources.expected))
     for file, recordings in sources:
-        if all_ways is None and not comparison.tallies and not recordings[0].client:
-            comparison.ways = WAYS
         share = size_of(file) / sum(len(recording.steps) for recording in recordings)
         for recording in recordings:
             async with aclosing(comparison.run(str(file), recording)) as steps:
                 async for _ in steps:
                     meter.advance(share)
                     if stop.is_set():
-                        return comparison
-    return comparison
+                        return

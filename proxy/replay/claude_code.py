@@ -4,8 +4,9 @@ Lines form a tree by `parentUuid`: a rewind starts a branch, and a compaction or
 a line for each block, and the results of parallel calls hang from their own calls, off the path that goes on.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, NamedTuple
 
 from proxy.dialects import MESSAGES
@@ -56,12 +57,13 @@ def is_line(entry: Json) -> bool:
 
 
 def steps_of(lines: Iterable[Json]) -> Steps:
-    session = _Session()
-    for line in lines:
+    opening, ids_differ = _up_to_a_second_id(rest := iter(lines))
+    session = _Session(ids_differ)
+    for line in chain(opening, rest):
         session.read(line)
     # A fork's copy of a message that outlived a compaction has its usage set to zero, and was no request there.
-    has_usage = any(reply.usage and reply.usage.input for reply in session.replies.values())
-    asked = [reply for reply in session.replies.values() if not (has_usage and reply.usage and reply.usage.input == 0)]
+    has_usage = any(reply.usage and reply.usage.input for reply in session.replies)
+    asked = [reply for reply in session.replies if not (has_usage and reply.usage and reply.usage.input == 0)]
     threads: dict[str, list[_Reply]] = {}
     for reply in asked:
         threads.setdefault(reply.asked_after.agent, []).append(reply)
@@ -71,10 +73,28 @@ def steps_of(lines: Iterable[Json]) -> Steps:
     return Steps(MESSAGES, [turns[reply] for reply in asked])
 
 
+def _up_to_a_second_id(lines: Iterator[Json]) -> tuple[list[Json], bool]:
+    """The lines read, and whether there is one. Some relays give every reply the same id."""
+    opening, ids = [], set()
+    for line in lines:
+        opening.append(line)
+        if line.get("type") == "assistant" and (message := as_object(line.get("message"))).get("model") != _NO_MODEL:
+            ids.add(_id_of(line, message))
+        if len(ids) > 1:
+            break
+    return opening, len(ids) > 1
+
+
+def _id_of(line: Json, message: Json) -> str:
+    return f"{message.get('id') or line.get('uuid')} {line.get('requestId')}"
+
+
 class _Session:
-    def __init__(self) -> None:
+    def __init__(self, ids_differ: bool) -> None:
+        self._ids_differ = ids_differ
         self.id = ""
-        self.replies: dict[str, _Reply] = {}
+        self.replies: list[_Reply] = []
+        self._by_id: dict[str, _Reply] = {}
         self._places: dict[str, _Place] = {}
         self._newest: dict[bool, _Place] = {}
         self._callers: dict[str, _Reply] = {}
@@ -115,15 +135,25 @@ class _Session:
         return _Place(agent=(as_string(line.get("agentId") or line.get("uuid")) or "agent") if is_aside else "")
 
     def _reply(self, line: Json, message: Json, place: _Place) -> _Reply:
-        name = f"{message.get('id') or line.get('uuid') or len(self.replies)} {line.get('requestId')}"
-        reply = self.replies.setdefault(name, _Reply(line, place))
-        blocks = _blocks(message.get("content"))
+        name = _id_of(line, message)
+        reply, usage, blocks = self._by_id.get(name), usage_of(message), _blocks(message.get("content"))
+        if not reply or not self._goes_on(reply, place, usage):
+            reply = self._by_id[name] = _Reply(line, place)
+            self.replies.append(reply)
         reply.blocks += [block for block in blocks if block not in reply.blocks]
         self._callers |= {as_string(block.get("id")): reply for block in blocks if block.get("type") == "tool_use"}
-        if (usage := usage_of(message)).input or (usage.input == 0 and not reply.usage):
+        if usage.input or (usage.input == 0 and not reply.usage):
             reply.usage = usage
         reply.ended_at = moment_of(line.get("timestamp"))
         return reply
+
+    def _goes_on(self, reply: _Reply, place: _Place, usage: Usage) -> bool:
+        """Whether a line with this reply's id is more of it."""
+        if place.history and place.history.item["content"] is reply.results and not reply.results:
+            return True
+        # Something came between, as a result does between parallel calls.
+        counts = {reply.usage and reply.usage.input, usage.input} - {None, 0}
+        return self._ids_differ and len(counts) < 2
 
     def _without_results(self, blocks: list[Json]) -> list[Json]:
         """A result is handed to the reply that called for it, whichever branch its line is on."""

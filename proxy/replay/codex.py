@@ -61,9 +61,9 @@ def steps_of(lines: Iterable[Json]) -> Steps:
         body = fields | {"model": reply.model or rollout.model or UNNAMED_MODEL}
         say = say_of(RESPONSES, reply.items)
         step = Step(PATHS[RESPONSES], headers, body, say, reply.at, reply.ended_at, reply.usage)
-        mark = fingerprint([rollout.origin, reply.items, reply.usage and reply.usage.input]) if rollout.origin else ""
+        mark = fingerprint([reply.items, reply.usage and reply.usage.input]) if rollout.id else ""
         turns.append(LazyStep(step, reply.history, mark))
-    add_preamble(steps := Steps(RESPONSES, turns))
+    add_preamble(steps := Steps(RESPONSES, turns, "" if rollout.is_fork else rollout.id))
     return steps
 
 
@@ -81,8 +81,7 @@ def _requested(replies: list[_Reply]) -> list[_Reply]:
 class _Rollout:
     def __init__(self) -> None:
         self.id = self.instructions = self.model = ""
-        self.origin = ""
-        """The session that this one was forked from, or else its own id."""
+        self.is_fork = False
         self.replies: list[_Reply] = []
         self._history: Node | None = None
         self._open: _Reply | None = None
@@ -109,7 +108,7 @@ class _Rollout:
 
     def _begin(self, meta: Json) -> None:
         self.id = self.id or as_string(meta.get("id"))
-        self.origin = as_string(meta.get("forked_from_id") or meta.get("id"))
+        self.is_fork |= bool(meta.get("forked_from_id")) or meta.get("id", self.id) != self.id
         self.instructions = self.instructions or as_string(as_object(meta.get("base_instructions")).get("text"))
         self.model = self.model or as_string(meta.get("model"))
 

@@ -29,12 +29,16 @@ def read_recordings(file: Path, notes: list[str] | None = None) -> list[Recordin
     return recordings
 
 
-def without_copies(recording: Recording, seen: set[str]) -> int:
-    """Drops and counts the requests that another file had: a fork begins with a copy of its parent's lines."""
+def without_copies(recording: Recording, seen: dict[str, str]) -> int:
+    """Drops and counts the requests that another file had: a fork begins with a copy of its parent's lines.
+
+    `seen` has the origin of each mark.
+    """
     if not isinstance(steps := recording.steps, Steps):
         return 0
-    own = [turn for turn in steps.turns if turn.mark not in seen]
-    seen.update(turn.mark for turn in own if turn.mark)
+    origin = steps.origin
+    own = [turn for turn in steps.turns if turn.mark not in seen or (origin and seen[turn.mark] not in ("", origin))]
+    seen |= {turn.mark: origin or seen.get(turn.mark, "") for turn in steps.turns if turn.mark}
     recording.steps = Steps(steps.dialect, own)
     return len(steps) - len(own)
 
@@ -61,6 +65,8 @@ def _sound_lines(values: Iterable[Value], file: Path, notes: list[str]) -> Itera
     for place, value, fault in values:
         if fault:
             notes.append(f"{file}: {place} was left out: {fault}")
+        elif "parts" in as_object(as_object(value).get("message")):
+            raise RecordingError(f"{file}: {place}: a message with `parts`, as in Qwen Code's logs; {_EXPECTED}")
         else:
             yield as_object(value)
 

@@ -32,7 +32,7 @@ class Sources:
         return self.files[: self._most]
 
     def __iter__(self) -> Iterator[tuple[Path, list[Recording]]]:
-        seen: set[str] = set()
+        seen: dict[str, str] = {}
         given = copies = 0
         for file in self.files:
             if given == self._most:

@@ -79,6 +79,8 @@ class Steps(Sequence[Step]):
 
     dialect: Dialect
     turns: list[LazyStep]
+    origin: str = ""
+    """The session, where it is known to have copied nothing. Two such have equal marks only by chance."""
 
     def __len__(self) -> int:
         return len(self.turns)

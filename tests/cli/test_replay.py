@@ -159,7 +159,7 @@ def test_a_tenants_sections_apply_and_its_keys_limits_and_store_do_not(saved, re
 
 
 def test_a_capture_with_odd_headers_and_errors_is_replayed(saved, replayed):
-    exchange = {"path": PATHS["chat"], "body": {"model": "m", "messages": MESSAGES[:4]}}
+    exchange = {"path": PATHS["chat"], "body": {"model": "m", "messages": MESSAGES[:-1]}}
     headers = {"Content-Length": 1, "x-title": "café", "X-Agentbar-Mode": "observe"}
     captured = [exchange | {"status": 400}, exchange | {"status": 429}, exchange | {"headers": headers}]
     ways = replayed(saved(lines(*captured)))["ways"]
@@ -168,7 +168,7 @@ def test_a_capture_with_odd_headers_and_errors_is_replayed(saved, replayed):
 
 
 def test_the_command_prints_a_table_and_says_that_it_is_simulated(saved, tmp_path):
-    result = run_command(tmp_path, "replay", saved(FORMS["gzipped"]))
+    result = run_command(tmp_path, "replay", "--all-ways", saved(FORMS["gzipped"]))
     assert (result.returncode, result.stderr) == (0, "")
     for text in ("Simulated", "direct", "status in the system prompt", "replace", "append", "1.000", "failing 1"):
         assert text in result.stdout

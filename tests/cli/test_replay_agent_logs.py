@@ -9,6 +9,7 @@ from benchmarks.agent_logs import START, ClaudeLog, CodexLog, call, result, text
 from proxy.cli import replaying
 from proxy.failure import CommandError
 from proxy.replay.recordings import read_recordings
+from proxy.replay.steps import RecordingError
 from proxy.wire.compression import zstd
 from tests.support.servers import run_command
 
@@ -280,5 +281,52 @@ def test_the_bare_command_tells_a_newcomer_what_was_said_and_spent(tmp_path):
     done = run_command(tmp_path, "replay", PYTHONIOENCODING="ascii")
     assert (done.returncode, done.stderr) == (0, "")
     said = ("1 conversation of 5 requests", "failing", "1 red check", "<agent_status>")
-    for words in (*said, "Simulated: by default agentbar would have added $0.0", "saving"):
+    for words in (*said, "agentbar would have added $0.0", "prune"):
         assert words in done.stdout
+
+
+def test_the_report_leads_with_the_trouble_and_has_one_line_on_the_bill(tmp_path, capsys):
+    file = failing_session().save(tmp_path / "log.jsonl")
+    replaying.replay([file], None, (None, None), None, None, as_json=False)
+    short = capsys.readouterr().out
+    (bill,) = [line for line in short.splitlines() if "bill" in line]
+    assert short.startswith("What went wrong") and "claude-sonnet-4-6" in bill and "hit rate" not in short
+    replaying.replay([file], None, (None, None), None, None, as_json=False, all_ways=True)
+    assert "status in the system prompt" in capsys.readouterr().out.removeprefix(short)
+
+
+@pytest.mark.parametrize("from_line", [0, 4])
+def test_replies_are_told_apart_behind_a_relay_that_repeats_one_id(steps, from_line):
+    log = ClaudeLog()
+    log.user("Go")
+    for number in range(4):
+        log.reply(text("Look"), call(f"c{number}", "ls"), tokens=9000 + number * from_line)
+        log.user([result(f"c{number}", "ok")])
+    for line in log.lines[from_line:]:
+        if line["type"] == "assistant":
+            line["message"]["id"] = "same"
+    log.lines[3]["message"]["id"] = log.lines[2]["message"]["id"]
+    found = steps(log)
+    assert len(found) == 4 and gist(found[2]) == ["Go", "Look c0", "c0", "Look c1", "c1"]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_forks_of_forks_count_once_and_sessions_that_are_only_alike_twice(replayed, order):
+    def rollout(name, parent, *answers):
+        log = CodexLog(name)
+        log.lines[0]["payload"]["forked_from_id"] = parent
+        for number, answer in enumerate(answers):
+            log.says("user", "Go on")
+            log.says("assistant", answer)
+            log.count(9000 + number)
+        return log
+
+    family = [rollout("root", None, *"ab"), rollout("child", "root", *"abc"), rollout("grandchild", "child", *"abcd")]
+    assert replayed(*family[::order], rollout("alike", None, "a"))["recorded"]["requests"] == 5
+
+
+def test_the_log_of_another_client_in_the_same_envelope_is_refused(steps):
+    log = ClaudeLog()
+    log.line("user", message={"role": "user", "parts": [{"text": "Go"}]})
+    with pytest.raises(RecordingError, match="line 2: a message with `parts`, as in Qwen Code's"):
+        steps(log)
