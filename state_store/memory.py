@@ -97,7 +97,7 @@ class MemoryStore:
             yield {
                 scope.name: contents.written_at
                 for scope, contents in scopes[start : start + _PAGE]
-                if scope.tenant == tenant and part in scope.name and (not tag or tag in contents.tags)
+                if scope.tenant == tenant and part.lower() in scope.name.lower() and (not tag or tag in contents.tags)
             }
 
     async def tenants(self) -> Sequence[str]:

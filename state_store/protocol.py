@@ -99,7 +99,7 @@ class Store(Protocol):
         """How many of the tenant's scopes were last written at that time or later."""
 
     def listing(self, tenant: str, tag: str = "", part: str = "") -> AsyncIterator[Mapping[str, float]]:
-        """When each scope with that tag, and that part in its name, was last written.
+        """When each scope with that tag, and that part in its name in either case, was last written.
 
         They come in pages that each take little time, in no order, and a name may come twice.
         """

@@ -131,13 +131,16 @@ class RedisStore:
 
     async def listing(self, tenant: str, tag: str = "", part: str = "") -> AsyncIterator[Mapping[str, float]]:
         keys = [_tagged(tenant, tag) if tag else _listing(tenant), _listing(tenant)]
-        arguments: list[str | int] = [f"*{_literal(part)}*", _PAGE_NAMES, _hash(Scope(tenant, "")), tag]
+        # The server's patterns match bytes, so it can fold the case of ASCII alone.
+        pattern = re.sub("[a-z]", lambda it: f"[{it[0]}{it[0].upper()}]", _literal(part := part.lower()))
+        pattern = f"*{pattern}*" if part.isascii() else "*"
+        arguments: list[str | int] = [pattern, _PAGE_NAMES, _hash(Scope(tenant, "")), tag]
         # A tagged scope is listed for as long as it exists, which after a change of retention can be longer.
         cursor, cutoff = None, -1 if tag else self._cutoff(tenant)
         while cursor != b"0":
             cursor, page = await _ask(self._list(keys, [cursor or 0, *arguments]))
             pairs = (line.split(" ", 1) for line in page.decode().split("\n") if line)
-            yield {name: float(at) for at, name in pairs if float(at) > cutoff}
+            yield {name: float(at) for at, name in pairs if float(at) > cutoff and part in name.lower()}
 
     async def tenants(self) -> Sequence[str]:
         found: set[str] = set()

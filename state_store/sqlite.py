@@ -126,7 +126,7 @@ class SqliteStore:
             pages = self._pages(sql, (tenant,), start := "")
         cutoff = self._cutoff(tenant)
         async for page in pages:
-            yield {name: at for key, at in page if at > cutoff and part in (name := key[len(start) :])}
+            yield {name: at for key, at in page if at > cutoff and part.lower() in (name := key[len(start) :]).lower()}
 
     async def tenants(self) -> Sequence[str]:
         return [name for (name,) in await self._rows(_TENANTS)]

@@ -30,6 +30,7 @@ _ARGUMENT_CHARS = 1000
 _RATE_WINDOW = 600
 _MAX_RECENT = 50
 _MAX_UNANSWERED = 3
+_MAX_DECLINED = 10
 _ID_CHARS = 12
 
 
@@ -57,6 +58,8 @@ class Tallies(Struct, omit_defaults=True):
     tools: dict[str, Tally] = {}
     watched: dict[str, WatchedTool] = {}
     """By the key under `tools`."""
+    declined: list[tuple[str, int]] = []
+    """The latest calls that the client did not run: each one's tool and step."""
 
     @property
     def may_have_forgotten(self) -> bool:
@@ -84,6 +87,7 @@ class Tools(Injector[Tallies]):
             if self.options.tools and (key := self.options.limit_key(name)):
                 self._count(key, mine.watched.setdefault(key, WatchedTool()), event, view)
         elif isinstance(event, Result) and event.is_declined:
+            mine.declined = [*mine.declined[1 - _MAX_DECLINED :], (event.call.name[:_MAX_NAME_CHARS], view.step - 1)]
             if watched := mine.watched.get(key := self.options.limit_key(event.call.name)):
                 self._take_back(key, watched, event.call, view)
         elif isinstance(event, Result) and event.failed:
@@ -127,7 +131,8 @@ class Tools(Injector[Tallies]):
             for value, used in self.used(name, mine, view).items()
         ]
         tools = {name: {"calls": tally.calls, "failures": tally.failures} for name, tally in mine.tools.items()}
-        return {"tools": tools, "limits": limits}
+        declined = [{"tool": name, "step": step} for name, step in mine.declined]
+        return {"tools": tools, "limits": limits, "declined": declined}
 
     def _count(self, key: str, watched: WatchedTool, call: Call, view: View) -> None:
         value = limited_value(call, self.options)

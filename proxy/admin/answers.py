@@ -14,9 +14,15 @@ from proxy.accounting.counts import Cache, Costs, Figures
 from proxy.accounting.holdout import HoldoutResult
 from proxy.ledger.records import AdditionKind, Miss, Said
 
-EventKind = Literal["alert", "cleared", "refused", "violation", "miss", "error"]
+EventKind = Literal["alert", "cleared", "refused", "violation", "miss", "error", "failed"]
+Ending = Literal["under_way", "failed", "cut_off", "called", "answered"]
 Role = Literal["main", "sub-agent", "earlier run", "side request"]
 Failure = TypedDict("Failure", {"tool": str, "arguments": str, "class": str | None, "message": str, "count": int})
+
+
+class Declined(TypedDict):
+    tool: str
+    step: int
 
 
 class Breach(TypedDict):
@@ -117,6 +123,7 @@ class Sections(TaskState, total=False):
     budget: StepsAndDollars | None
     spent: StepsAndDollars | None
     tools: dict[str, Tally]
+    declined: list[Declined]
     limits: list[Limit]
     pending: list[str]
     checks: list[Check]
@@ -135,14 +142,19 @@ class Heading(TypedDict):
     model: str | None
 
 
-class ThreadSpending(Costs):
-    conversation: Costs
+class Labelled(TypedDict):
     labels: dict[str, str]
+    label_values: dict[str, list[str]]
+
+
+class ThreadSpending(Costs, Labelled):
+    conversation: Costs
 
 
 class State(Heading, Sections, ThreadSpending):
     thread: str | None
     block: str | None
+    ending: Ending | None
     updated_at: str | None
     history: NotRequired[list[Said]]
 
@@ -153,8 +165,9 @@ class Naming(TypedDict, total=False):
     updated_at: str | None
 
 
-class Row(Heading, Naming, Costs):
-    labels: dict[str, str]
+class Row(Heading, Naming, Costs, Labelled):
+    refused: dict[str, int]
+    violations: dict[str, int]
     alerts: list[Alert]
     alerted_threads: list[str]
 
@@ -202,6 +215,7 @@ class Event(TypedDict):
     step: int
     offset: int
     requests: int
+    follows: int | None
 
 
 class Steps(TypedDict):

@@ -14,9 +14,9 @@ from injectors.sections import handoff_lines, handoff_result
 from injectors.text import iso_time
 from proxy.accounting.counts import request_counts, spending, total
 from proxy.admin.access import Access, AdminError
-from proxy.admin.answers import Ancestor, Handoff, Sections, State, Steps, ThreadSpending
+from proxy.admin.answers import Ancestor, Ending, Handoff, Sections, State, Steps, ThreadSpending
 from proxy.admin.parameters import capped_body, choice
-from proxy.admin.queries import MANY_RECORDS, json_response, ledger_for, outcomes
+from proxy.admin.queries import MANY_RECORDS, json_response, labelled, ledger_for, outcomes
 from proxy.admin.steps import events_of, named_threads, steps_page
 from proxy.admission.tenants import Tenant
 from proxy.conversations.erasure import erase
@@ -26,7 +26,7 @@ from proxy.conversations.stored_state import ThreadState, chain_through, thread_
 from proxy.conversations.transcript import concealed
 from proxy.dialects.parts import fingerprint
 from proxy.ledger.ledger import Ledger
-from proxy.ledger.records import Attempt, RequestStats, Said
+from proxy.ledger.records import Attempt, Outcome, RequestStats, Said
 from proxy.runtime import Runtime
 from state_store import Batch
 
@@ -67,6 +67,7 @@ class Conversations:
             "threads": [each.id for each in found.head.threads],
             **report,
             "block": newest.block.text if newest and newest.block else None,
+            "ending": _ending(found.entry.outcome) if found.entry else None,
             **figures,
             "model": thread.model if thread else None,
             "updated_at": iso_time(thread.at if thread else None),
@@ -84,7 +85,9 @@ class Conversations:
         billed = await outcomes(self._runtime, tenant.name, name)
         mine = {attempt: each for attempt, each in billed.items() if thread and each.stats.thread == thread.id}
         offset, steps = await steps_page(request, ledger, name, mine)
-        events = await self._runtime.long_work.run(partial(events_of, mine.values()), is_long=len(mine) >= MANY_RECORDS)
+        events = await self._runtime.long_work.run(
+            partial(events_of, [*mine.values()]), is_long=len(mine) >= MANY_RECORDS
+        )
         page = Steps(
             id=name,
             thread=thread.id if thread else None,
@@ -168,8 +171,13 @@ def _figures(billed: list[RequestStats], thread: str) -> ThreadSpending:
     """The thread's, and under `conversation` those of all threads, as its row in the list has them."""
     own = total(request_counts(stats) for stats in billed if stats.thread == thread)
     others = total(request_counts(stats) for stats in billed if stats.thread != thread)
-    labels = {label: value for stats in billed for label, value in stats.labels.items()}
-    return {**spending(own), "conversation": spending(total([own, others])), "labels": labels}
+    return {**spending(own), "conversation": spending(total([own, others])), **labelled(billed)}
+
+
+def _ending(outcome: Outcome | None) -> Ending:
+    if not outcome or not outcome.answered:
+        return "failed" if outcome else "under_way"
+    return "cut_off" if not outcome.complete else "called" if outcome.calls else "answered"
 
 
 def _tags_in(header: str) -> set[str]:

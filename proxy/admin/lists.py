@@ -1,6 +1,9 @@
-"""The routes that take many conversations at once: the list, and erasure by label."""
+"""The routes that take many conversations at once: the list, its labels, and erasure by label."""
 
 import asyncio
+import re
+from collections import Counter
+from collections.abc import Sequence
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -9,10 +12,11 @@ from proxy.accounting.budgets import BUDGETS, forget_value
 from proxy.accounting.counts import request_counts, spending, total
 from proxy.accounting.totals import Series
 from proxy.admin.access import Access
-from proxy.admin.answers import Erased, Page, Row
+from proxy.admin.answers import Erased, Labels, Page, Row
 from proxy.admin.parameters import bounds, choice, invalid, labels, number
-from proxy.admin.queries import json_response, ledger_for, naming, outcomes
+from proxy.admin.queries import json_response, labelled, ledger_for, naming, outcomes
 from proxy.admission.tenants import Tenant
+from proxy.config.settings import Settings
 from proxy.conversations.erasure import erase
 from proxy.conversations.identity import MAX_ID_CHARS
 from proxy.ledger import tags
@@ -39,6 +43,16 @@ class Lists:
     def __init__(self, runtime: Runtime, access: Access) -> None:
         self._runtime = runtime
         self._access = access
+        self._series: tuple[Settings | None, Sequence[str]] = None, ()
+
+    async def labels(self, request: Request) -> Response:
+        """Also those that are no longer kept, while they have totals. Only a new config drops one."""
+        tenant, runtime = self._access.tenant(request), self._runtime
+        if self._series[0] is not runtime.settings:
+            await runtime.stats.flush()
+            self._series = runtime.settings, await runtime.store.tenants()
+        earlier = (each.split("/")[2] for each in self._series[1] if each.startswith(f"{tenant.name}/label/"))
+        return json_response(Labels(tenant=tenant.name, labels=[*dict.fromkeys([*tenant.settings.labels, *earlier])]))
 
     async def page(self, request: Request) -> Response:
         tenant = self._access.tenant(request)
@@ -72,9 +86,13 @@ class Lists:
     async def _filter(self, request: Request, tenant: Tenant, since: float) -> Filter:
         wanted = [tags.label(*each) for each in await labels(request, self._runtime.store, tenant)]
         cause, alert = choice(request, "cause", CAUSES), choice(request, "alert", ("open",))
-        if cause or alert:
+        rule, month = (request.query_params.get(name, "") for name in ("rule", "month"))
+        if month and not re.fullmatch("[0-9]{4}-(0[1-9]|1[0-2])", month):
+            raise invalid("month", "month must be a year and a month, such as 2027-01")
+        if cause or alert or rule or month:
             await self._runtime.migrations.complete(tenant.name)
             wanted += filter(None, [cause and tags.cause(cause), alert and tags.OPEN_ALERT])
+            wanted += filter(None, [rule and tags.rule(rule), month and tags.month(month)])
         part, prefix = (request.query_params.get(name, "")[: MAX_ID_CHARS + 1] for name in ("q", "prefix"))
         return Filter(wanted, part, prefix, since)
 
@@ -89,7 +107,9 @@ class Lists:
             "tenant": tenant.name,
             **await naming(self._runtime, ledger, name),
             "model": main.model if main else None,
-            "labels": {label: value for stats in billed for label, value in stats.labels.items()},
+            **labelled(billed),
+            "refused": Counter(rule for stats in billed for rule in stats.refused),
+            "violations": Counter(rule for stats in billed for rule in stats.violations),
             "threads": [thread.id for thread in head.threads],
             "alerts": [alert for thread in head.threads for alert in thread.alerts],
             "alerted_threads": [thread.id for thread in head.threads if thread.alerts],

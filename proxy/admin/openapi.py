@@ -59,6 +59,8 @@ def _page() -> Schema:
         label={"type": "array", "items": _LABEL},
         alert={"enum": ["open"]},
         cause={"enum": list(CAUSES)},
+        rule=_TEXT,
+        month=_TEXT | {"description": "Such as 2027-01"},
         q=_TEXT | {"description": "Part of an id"},
         prefix=_TEXT,
         since=_MOMENT,
@@ -96,7 +98,13 @@ def document() -> Schema:
     one = {"parameters": [{"name": "id", "in": "path", "required": True, "schema": _TEXT}]}
     erase = _operation("Erase every conversation of one label, and its own totals", Erased, label=_LABEL)
     steps = _operation(
-        "A thread's requests, oldest first", Steps, thread=_TEXT, limit=_COUNT, offset=_COUNT, step=_COUNT
+        "A thread's requests, oldest first",
+        Steps,
+        thread=_TEXT,
+        limit=_COUNT,
+        offset=_COUNT,
+        step=_COUNT,
+        which={"enum": ["first", "last"]},
     )
     handoff = _operation("What the next step would be given", Handoff, form={"enum": list(get_args(HandoffForm))})
     decide = _operation("Let that very call through once, or decline it; 409 once it is used or declined", Decided)

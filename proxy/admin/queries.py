@@ -9,7 +9,7 @@ from msgspec import Struct, field
 from starlette.responses import Response
 
 from injectors.text import iso_time
-from proxy.admin.answers import Naming
+from proxy.admin.answers import Labelled, Naming
 from proxy.conversations.stored_state import thread_state
 from proxy.ledger.ledger import Ledger
 from proxy.ledger.records import RequestStats, unpack
@@ -58,6 +58,14 @@ async def naming(runtime: Runtime, ledger: Ledger, conversation: str) -> Naming:
     latest = max((thread.at for thread in found.head.threads), default=None) if found else None
     named = found.naming() if found else {}
     return Naming(directory=named.get("directory"), request=named.get("request"), updated_at=iso_time(latest))
+
+
+def labelled(billed: list[RequestStats]) -> Labelled:
+    """Each label's latest value, and all that it has had."""
+    values: dict[str, list[str]] = {}
+    for label, value in dict.fromkeys(each for stats in billed for each in stats.labels.items()):
+        values.setdefault(label, []).append(value)
+    return Labelled(labels=dict(each for stats in billed for each in stats.labels.items()), label_values=values)
 
 
 def _in_order(stored: Mapping[str, bytes]) -> dict[str, OutcomeStats]:

@@ -13,7 +13,7 @@ from starlette.staticfiles import StaticFiles
 
 from proxy.admin import approvals, openapi
 from proxy.admin.access import Access, AdminError
-from proxy.admin.answers import Cause, Error, Labels, Tenants
+from proxy.admin.answers import Cause, Error, Tenants
 from proxy.admin.budgets import budgets
 from proxy.admin.conversations import Conversations
 from proxy.admin.lists import Lists
@@ -51,10 +51,6 @@ def admin_app(runtime: Runtime, token: str | None) -> Starlette:
     async def tenants(request: Request) -> Response:
         return json_response(Tenants(tenants=list(access.tenants(request))))
 
-    async def labels(request: Request) -> Response:
-        tenant = access.tenant(request)
-        return json_response(Labels(tenant=tenant.name, labels=list(tenant.settings.labels)))
-
     routes = [
         Route("/healthz", healthy),
         Route("/readyz", ready),
@@ -65,7 +61,7 @@ def admin_app(runtime: Runtime, token: str | None) -> Starlette:
         Mount("/admin/static", StaticFiles(directory=_DASHBOARD)),
         Route("/admin/openapi.json", lambda request: json_response(openapi.document())),
         Route("/admin/tenants", tenants),
-        Route("/admin/labels", labels),
+        Route("/admin/labels", lists.labels),
         Route("/admin/approvals", partial(approvals.waiting, runtime, access)),
         Route("/admin/approvals/{id}", partial(approvals.decide, runtime, access), methods=["POST"]),
         Route("/admin/budgets", partial(budgets, runtime, access)),

@@ -1,23 +1,26 @@
 """A page of one thread's requests, its events, and what a person knows each of the conversation's threads by."""
 
 import asyncio
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterator
+from os.path import commonprefix
 
 from starlette.requests import Request
 
-from injectors.text import iso_time
+from injectors.text import excerpt, iso_time
 from injectors.tracker import Tracker
 from proxy.accounting.counts import cache_figures, outcome_counts, request_counts, spending, total
 from proxy.accounting.losses import losses
 from proxy.admin import answers
 from proxy.admin.answers import Event, EventKind
-from proxy.admin.parameters import invalid, number
+from proxy.admin.parameters import choice, invalid, number
 from proxy.admin.queries import OutcomeStats
 from proxy.conversations.stored_state import thread_state
 from proxy.ledger.ledger import Ledger
-from proxy.ledger.records import Attempt, Head, Thread
+from proxy.ledger.records import Attempt, Head, RequestStats, Thread
 
-_REQUEST_CHARS = 70
+_NAME_CHARS = 70
+_REQUEST_CHARS = 2000
 _MAX_NUMBER = 10**9
 
 
@@ -32,6 +35,8 @@ async def steps_page(
             raise invalid("step", "give step or offset, and not both")
         step = number(request, "step", 0, 0, _MAX_NUMBER)
         offset = next((at for at, each in enumerate(billed.values()) if each.stats.step >= step), len(billed))
+        if choice(request, "which", ("first", "last")) == "last":
+            offset = max((at for at, each in enumerate(billed.values()) if each.stats.step == step), default=offset)
     shown = list(billed)[offset : offset + limit]
     await ledger.fetch(conversation, *(f"attempt/{attempt}" for attempt in shown))
     rows = [_step(billed[each], await ledger.record(Attempt, conversation, f"attempt/{each}")) for each in shown]
@@ -45,12 +50,11 @@ async def named_threads(
     for thread in head.threads:
         found = await thread_state(ledger, tracker, conversation, thread.id, now)
         role, request = _role(thread, head), found.first_request(_REQUEST_CHARS) if found else None
-        name = f"{role}: {request}" if request and role != "main" else role
         counts = total(request_counts(each.stats) for each in billed.values() if each.stats.thread == thread.id)
         rows.append(
             answers.Thread(
                 id=thread.id,
-                name=name,
+                name=role,
                 role=role,
                 request=request,
                 model=thread.model,
@@ -60,7 +64,19 @@ async def named_threads(
             )
         )
         await asyncio.sleep(0)
+    _tell_apart([row for row in rows if row["role"] != "main"])
     return rows
+
+
+def _tell_apart(rows: list[answers.Thread]) -> None:
+    """Names each by its request. Those that open alike are named by where they differ, or else get a number."""
+    requests, seen = [row["request"] or "" for row in rows], Counter[str]()
+    for row, request in zip(rows, requests, strict=True):
+        alike = {other for other in requests if other[:_NAME_CHARS] == request[:_NAME_CHARS]}
+        shared = commonprefix([*alike]).rpartition(" ")[0] if len(alike) > 1 else ""
+        words = excerpt(f"…{request[len(shared) :]}" if shared else request, _NAME_CHARS)
+        seen[name := f"{row['role']}: {words}" if words else row["role"]] += 1
+        row["name"] = f"{name} ({seen[name]})" if seen[name] > 1 else name
 
 
 def _role(thread: Thread, head: Head) -> answers.Role:
@@ -97,25 +113,29 @@ def _step(outcome: OutcomeStats, attempt: Attempt | None) -> answers.Step:
     }
 
 
-def events_of(billed: Iterable[OutcomeStats]) -> list[Event]:
+def events_of(billed: list[OutcomeStats]) -> list[Event]:
     """The requests at which something happened. The same thing at several in a row is one event, at the first."""
     events: list[Event] = []
     running: dict[tuple[EventKind, str], Event] = {}
-    standing: list[str] = []
+    answered: dict[int, int] = {}
     for offset, outcome in enumerate(billed):
         before, running = running, {}
-        for kind, name in dict.fromkeys(_happenings(outcome, standing)):
+        step, follows = outcome.stats.step, answered.get(outcome.stats.step - 1)
+        for kind, name in dict.fromkeys(_happenings(outcome, billed[offset - 1].stats if offset else RequestStats())):
             if not (event := before.get((kind, name))):
-                event = Event(kind=kind, name=name, step=outcome.stats.step, offset=offset, requests=0)
+                event = Event(kind=kind, name=name, step=step, offset=offset, requests=0, follows=follows)
                 events.append(event)
             event["requests"] += 1
             running[kind, name] = event
-        standing = outcome.stats.alerts
+        if 200 <= outcome.status < 300:
+            answered[step] = offset
     return events
 
 
-def _happenings(outcome: OutcomeStats, standing: list[str]) -> Iterator[tuple[EventKind, str]]:
-    stats = outcome.stats
+def _happenings(outcome: OutcomeStats, previous: RequestStats) -> Iterator[tuple[EventKind, str]]:
+    stats, standing = outcome.stats, previous.alerts
+    if stats.failures > previous.failures:
+        yield "failed", "call"
     # A violation raises an alert too, which would tell it twice.
     yield from (("cleared", kind) for kind in standing if kind not in stats.alerts and kind != "violation")
     yield from (("alert", kind) for kind in stats.alerts if kind != "violation")

@@ -28,7 +28,7 @@ async def _keep_hourly_totals(ledger: Ledger) -> None:
 
 
 async def _index_conversations(ledger: Ledger) -> None:
-    """The first release gave conversations no tags, by which lists and the hold-out find them."""
+    """Earlier releases gave conversations fewer of the tags by which lists and the hold-out find them."""
     every = await matching(ledger.cache.store, ledger.tenant, Filter())
     indexed = await matching(ledger.cache.store, ledger.tenant, Filter([tags.COMPLETE]))
     for name in every.keys() - indexed.keys():
@@ -45,7 +45,7 @@ async def _index_conversations(ledger: Ledger) -> None:
 async def _index_of(ledger: Ledger, conversation: str) -> Batch:
     batch = Batch(keeps_age=True)
     for key, stored in (await ledger.scan(conversation, "outcome/")).items():
-        batch.tags |= tags.of_outcome(unpack(Outcome, key, stored).stats)
+        batch.tags |= tags.of_outcome(unpack(Outcome, key, stored))
     batch.tags |= tags.of_head(await ledger.head(conversation), is_new=True)
     return batch
 

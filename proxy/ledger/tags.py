@@ -1,12 +1,13 @@
 """The tags by which conversations are listed. They are stored, so their spelling is fixed."""
 
+import time
 from collections.abc import Mapping
 
-from proxy.ledger.records import Head, RequestStats
+from proxy.ledger.records import Head, Outcome
 
 OPEN_ALERT = "alert"
-COMPLETE = "tagged"
-"""The conversation has all the tags that it should. `migrations` gives them to one that does not."""
+COMPLETE = "tagged:2"
+"""The conversation has all the tags that it should, or `migrations` gives them. A new kind raises the number."""
 
 
 def label(name: str, value: str) -> str:
@@ -21,6 +22,14 @@ def group(name: str) -> str:
     return f"group:{name}"
 
 
+def rule(name: str) -> str:
+    return f"rule:{name}"
+
+
+def month(name: str) -> str:
+    return f"month:{name}"
+
+
 def of_labels(labels: Mapping[str, str]) -> dict[str, bool]:
     return {label(name, value): True for name, value in labels.items()}
 
@@ -30,6 +39,8 @@ def of_head(head: Head, *, is_new: bool) -> dict[str, bool]:
     return tags | {COMPLETE: True} if is_new else tags
 
 
-def of_outcome(stats: RequestStats) -> dict[str, bool]:
+def of_outcome(outcome: Outcome) -> dict[str, bool]:
+    stats = outcome.stats
     tags = [cause(stats.miss.cause) if stats.miss else "", group(stats.group) if stats.group else ""]
+    tags += [*map(rule, stats.refused + stats.violations), month(time.strftime("%Y-%m", time.gmtime(outcome.at)))]
     return dict.fromkeys(filter(None, tags), True)

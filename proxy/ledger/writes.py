@@ -33,7 +33,7 @@ async def write_attempt(
 async def write_outcome(ledger: Ledger, conversation: str, attempt: Attempt, outcome: Outcome, batch: Batch) -> None:
     """Adds the outcome to `batch` and writes that. Raises StoreError after it has left it to be written later."""
     batch.add[f"outcome/{attempt.id}"] = pack(outcome)
-    batch.tags |= tags.of_outcome(outcome.stats)
+    batch.tags |= tags.of_outcome(outcome)
     batch.only_if = f"attempt/{attempt.id}"  # The conversation may have been erased while the reply came.
     if _leaves_something(attempt):
         await ledger.mirror(conversation, batch)

@@ -41,7 +41,9 @@ async def test_filters_find_old_conversations_and_count_them_all(world, store):
     assert (await stuck.state())["alerts"] == [] and await listed(w, alert="open") == []
 
 
-@pytest.mark.parametrize("query", ["alert=yes", "label=user", "label=usr:42", "since=soon", "cause=expird"])
+@pytest.mark.parametrize(
+    "query", ["alert=yes", "label=user", "label=usr:42", "since=soon", "cause=expird", "month=2027-13"]
+)
 async def test_a_bad_filter_is_named(world, query):
     response = await world(labels=["user"]).admin("GET", f"conversations?{query}")
     assert (response.status_code, response.json()["error"]["field"]) == (422, query.partition("=")[0])
@@ -143,3 +145,16 @@ def test_the_filter_and_the_dashboard_know_every_documented_cause():
     section = (root / "docs/cache.md").read_text().partition("## Causes of misses")[2].partition("\n## ")[0]
     meanings = (root / "proxy/admin/dashboard/meanings.js").read_text().partition("]);")[0]
     assert set(CAUSES) == set(re.findall(r"^\| `(\w+)`", section, re.M)) == set(re.findall(r'\["(\w+)"', meanings))
+
+
+async def test_a_month_keeps_those_with_a_request_in_it_and_a_search_minds_no_case(world, store):
+    w = world(top=store | {"retention": "90d"})
+    for names in (["Över-1", "goes-on", "Skips"], ["goes-on"], ["Skips"]):
+        for name in names:
+            await ask(w, id=name) if name.isascii() else await w.admin("PATCH", f"conversations/{name}", json={})
+        w.now += 30 * 86400
+    w.now -= 30 * 86400
+    assert sorted(await listed(w, month="2027-01")) == ["Skips", "goes-on"]
+    assert await listed(w, month="2027-02") == await listed(w, q="GOES-") == ["goes-on"]
+    assert await listed(w, q="sKI") == ["Skips"] and await listed(w, prefix="sk") == []
+    assert await listed(w, q="öVER") == ["Över-1"]

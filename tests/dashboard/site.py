@@ -45,9 +45,15 @@ class Site:
         """Lets the page's timer fire. Its clock must have been installed."""
         await self.page.clock.fast_forward(10_000)
 
-    def names(self):
+    async def reopen(self):
+        """As someone would who was sent the address."""
+        address = self.page.url
+        await self.page.goto("about:blank")
+        await self.page.goto(address)
+
+    def names(self, card="Conversations"):
         """The links to the conversations that are listed."""
-        return self.card("Conversations").locator(".named a")
+        return self.card(card).locator(".named a")
 
     def card(self, title):
         return self.page.get_by_role("region", name=title, exact=True)

@@ -56,9 +56,14 @@ async def test_the_operator_sees_every_tenant_and_moves_between_them(site):
     s = await site(top=TENANTS)
     await s.world.agent(id="theirs").user("Hi").send(path="/t/zeta/v1/chat/completions")
     await s.open()
-    await expect(s.card("Cost by").get_by_role("link")).to_have_text(["acme", "zeta"])
     await expect(s.card("Conversations")).to_contain_text("/t/acme/v1")
-    await s.card("Cost by").get_by_role("link", name="zeta").click()
+    await expect(s.card("Cost by")).to_contain_text("No requests")
+    await s.page.get_by_role("link", name="All tenants").click()
+    await expect(s.card("Cost by tenant").get_by_role("row")).to_contain_text(
+        ["tenant", "acme0\N{EN DASH}$0.00", "zeta1"]
+    )
+    await expect(s.tile("Requests")).to_have_text("1")
+    await s.card("Cost by tenant").get_by_role("link", name="zeta").click()
     await expect(s.names()).to_have_text(["theirs"])
     await s.page.get_by_role("combobox", name="Tenant").select_option("acme")
     await expect(s.tile("Requests")).to_have_text("0")
@@ -110,3 +115,23 @@ async def test_after_signing_out_another_tenants_key_opens_its_own_overview(site
     await s.page.keyboard.press("Enter")
     await expect(s.names()).to_have_text(["of-zeta"])
     await expect(s.page.get_by_role("alert")).to_be_hidden()
+
+
+async def test_a_removed_tenant_and_a_withdrawn_key_leave_a_way_on(site):
+    s = await site(top={"tenants": {name: {"admin_keys": [f"{name}-admin"]} for name in ("acme", "beta", "zeta")}})
+    await s.world.agent(id="of-zeta").user("Hi").send(path="/t/zeta/v1/chat/completions")
+    await s.page.clock.install()
+    for tenant, token, complaint in [("acme", TOKEN, "no such tenant"), ("beta", "beta-admin", "withdrawn")]:
+        await s.page.goto("about:blank")
+        await s.open(f"tenant={tenant}", token)
+        del s.world.config["tenants"][tenant]
+        s.world.reconfigure()
+        await s.tick()
+        await expect(s.page.get_by_role("alert")).to_contain_text(complaint)
+        if token != TOKEN:
+            await s.page.get_by_label("Admin token").fill("zeta-admin")
+            await s.page.keyboard.press("Enter")
+        await s.page.get_by_role("link", name="Back to the overview").click()
+        await expect(s.tile("Requests")).to_be_visible()
+        await expect(s.page.get_by_role("alert")).to_be_hidden()
+    await expect(s.names()).to_have_text(["of-zeta"])

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from playwright.async_api import expect
 
@@ -109,8 +111,10 @@ async def test_the_story_leads_to_the_steps_of_refusals_and_alerts_and_the_block
     await agent.user("Stop").send()
     await s.open("conversation=c1")
     events = s.card("What happened").get_by_role("button")
-    await expect(events).to_contain_text(["Step 1refused: bash", "Step 4alert: failing", "Step 6cleared: failing"])
-    await expect(s.card("Rules").get_by_role("row").last).to_have_text("bashflowsrefused1")
+    await expect(events).to_contain_text(
+        ["Step 1refused: bash", "Step 2call failed", "Step 4alert: failing", "Step 6cleared: failing"]
+    )
+    await expect(s.card("Rules").get_by_role("row").last).to_have_text(re.compile("bash.*flows.*refused1"))
     await expect(s.card("Flows")).to_contain_text("at look")
     await expect(s.card("Budget")).to_contain_text("6 of 20")
 
@@ -131,3 +135,15 @@ async def test_a_conversation_that_has_only_facts(site):
     await s.page.get_by_role("link", name="early").click()
     await expect(s.card("Steps")).to_contain_text("No request")
     await expect(s.card("Slots").get_by_role("cell")).to_have_text(["order", "7", "app"])
+
+
+async def test_each_of_many_sub_agents_has_a_name_of_its_own(site):
+    s = await site()
+    await s.world.agent(id="c1").user("Review it all").step()
+    for number in range(63):
+        task = "You review one file of a large change. " * (3 if number < 60 else 30) + f"Yours is part{number}.py"
+        await s.world.agent(id="c1", system="Review.", tools=["read"]).user(task).step()
+    await s.open("conversation=c1")
+    names = await s.card("Threads").get_by_role("link").all_inner_texts()
+    assert len(set(names)) == 64
+    assert all(f"part{number}.py" in names[number + 1] for number in range(60))

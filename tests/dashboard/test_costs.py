@@ -41,6 +41,8 @@ async def test_last_months_cost_by_label_is_shown_saved_as_csv_and_leads_to_its_
     for name, user in [("january-1", "42"), ("january-2", "=A1")]:
         await ask(s.world, f"user={user}", id=name)
     s.world.now += 20 * 86400
+    await ask(s.world, "user=42", id="january-1")
+    s.world.now += 1
     await ask(s.world, "user=42", id="february")
     await s.page.clock.install(time=s.world.now)
     await s.open()
@@ -59,8 +61,26 @@ async def test_last_months_cost_by_label_is_shown_saved_as_csv_and_leads_to_its_
 
     await s.card("Cost by").get_by_role("link", name="42").click()
     await expect(s.names()).to_have_text(["january-1"])
-    for period, names in [("month", ["february"]), ("all", ["february", "january-1"])]:
+    for period, names in [("month", ["february", "january-1"]), ("all", ["february", "january-1"])]:
         await s.page.get_by_label("Period").select_option(period)
         await expect(s.names()).to_have_text(names)
     await s.page.get_by_role("link", name="Overview").click()
     await expect(s.card("Cost over time").locator(".column")).to_have_count(21)
+
+
+@pytest.mark.parametrize("by", ["model", "label:user"])
+async def test_the_tiles_and_the_table_agree_while_traffic_goes_on(site, by):
+    s = await site(prices=PRICES, labels=["user"])
+
+    async def after_more_traffic(route):
+        await ask(s.world, "user=42")
+        await route.continue_()
+
+    await s.page.route("**/stats?*", after_more_traffic)
+    await s.page.clock.install()
+    await s.open(f"by={by}")
+    requests = s.card("Cost by").get_by_role("cell").nth(1)
+    await expect(s.tile("Requests")).to_have_text(before := await requests.inner_text())
+    await s.tick()
+    await expect(s.tile("Requests")).not_to_have_text(before)
+    await expect(s.tile("Requests")).to_have_text(await requests.inner_text())

@@ -1,6 +1,7 @@
 import pytest
 from playwright.async_api import expect
 
+from proxy.simulator.replies import Say, ToolUse
 from tests.support.reports import ask, listed, loop
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -17,7 +18,9 @@ async def test_old_alerts_are_found_among_many_and_back_returns_to_the_list(site
         s.world.now += 1
     stuck = [f"stuck-{number}" for number in (3, 2, 1, 0)]
     await s.open()
-    await expect(s.names()).to_have_text([*stuck, "c495", "c494", "c493", "c492"])
+    await expect(s.names()).to_have_text([f"c{number}" for number in range(495, 487, -1)])
+    await expect(s.card("Conversations")).to_contain_text("496 in this period")
+    await expect(s.names("Open alerts")).to_have_text(stuck)
     await s.page.get_by_role("link", name="4 conversations with open alerts").click()
     await expect(s.names()).to_have_text(stuck)
     await expect(s.card("Conversations")).to_contain_text("failing: The same call kept failing.")
@@ -87,3 +90,47 @@ async def test_erasing_a_label_counts_past_the_other_filters_and_needs_it_typed(
     await dialog.get_by_role("button", name="Close").click()
     await expect(s.names()).to_have_count(0)
     assert await listed(s.world) == ["a2"]
+
+
+async def test_a_rules_count_leads_to_its_conversations_and_a_refusal_has_its_call_and_its_words(site):
+    rules = [
+        {"name": "no-push", "on": "Bash(git push *)", "otherwise": "open a pull request"},
+        {"name": "no-rm", "on": "Bash(rm *)", "dry_run": True},
+    ]
+    s = await site(rules=rules)
+    await ask(s.world, id="good")
+    push = Say(calls=[ToolUse("bash", {"command": "git push origin"})])
+    await s.world.agent(id="pusher").user("Go").send(push, "I may not.")
+    await (remover := s.world.agent(id="remover").user("Go")).step("bash", {"command": "rm a"})
+    await remover.send()
+    for rule, name, badge in [("no-rm", "remover", "violation: no-rm"), ("no-push", "pusher", "refused: no-push")]:
+        await s.open()
+        await s.card("Rules").get_by_role("link", name=rule).click()
+        await expect(s.page.get_by_label("Rule that was broken")).to_have_value(rule)
+        await expect(s.card("Conversations").locator(".named")).to_have_text([name + badge])
+    await s.names().click()
+    for title in ("What happened", "Rules"):
+        await expect(s.card(title)).to_contain_text("git push origin")
+        await expect(s.card(title)).to_contain_text("open a pull request")
+
+
+async def test_a_conversation_of_two_users_shows_both_even_once_the_label_is_dropped(site):
+    s = await site(labels=["user"])
+    agent = await ask(s.world, "user=ann", id="shared")
+    await agent.user("Me too").send(headers={"x-agentbar-labels": "user=bo"})
+    await s.open()
+    s.world.reconfigure(labels=[])
+    await s.page.reload()
+    await s.card("Cost by").get_by_role("button", name="user").click()
+    await s.card("Cost by").get_by_role("link", name="ann").click()
+    await expect(s.card("Conversations").locator("a.badge")).to_have_text(["user: ann", "user: bo"])
+    await s.names().click()
+    await expect(s.page.locator(".heading a.badge")).to_have_text(["user: ann", "user: bo"])
+
+
+async def test_an_id_in_capitals_is_found(site):
+    s = await site()
+    await ask(s.world, id="7f3a-bc")
+    await s.open("conversation=7F3A-BC")
+    await s.page.get_by_role("link", name="Search for this id").click()
+    await expect(s.names()).to_have_text(["7f3a-bc"])

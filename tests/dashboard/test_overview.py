@@ -11,11 +11,11 @@ def reading(cached):
     return {"usage": {"prompt_tokens": 1000, "prompt_tokens_details": {"cached_tokens": cached}}}
 
 
-async def test_when_empty_it_says_what_to_do_and_shows_no_false_zero(site):
+async def test_when_empty_it_says_what_to_do_and_that_nothing_was_spent(site):
     s = await site()
     await s.open()
-    for name in ("Hit rate", "Cost", "Input tokens"):
-        await expect(s.tile(name)).to_have_text("unknown")
+    await expect(s.page.locator(".tiles .value")).to_have_text(["\N{EN DASH}", "$0.00", "0", "0"])
+    assert "unknown" not in (await s.page.text_content("main")).lower()
     await expect(s.card("Hit rate over time")).to_contain_text("No requests")
     await expect(s.card("Conversations")).to_contain_text(s.url.replace("/admin/", "/v1"))
 

@@ -5,9 +5,10 @@ const TOKEN_KEY = `agentbar-token ${location.pathname}`;
 const TIMEOUT_MS = 60_000;
 
 export class ApiError extends Error {
-  constructor(status, message) {
+  constructor(status, message, code) {
     super(message);
     this.status = status;
+    this.code = code;
   }
 }
 
@@ -54,8 +55,8 @@ async function send(method, path, query = {}, body = undefined) {
     throw new ApiError(0, "The proxy does not answer.");
   });
   if (response.ok) return response;
-  const reason = (await response.json().catch(() => null))?.error?.message ?? "no reason given";
-  throw new ApiError(response.status, `The proxy answered ${response.status}: ${reason}.`);
+  const { message = "no reason given", code } = (await response.json().catch(() => null))?.error ?? {};
+  throw new ApiError(response.status, `The proxy answered ${response.status}: ${message}.`, code);
 }
 
 const unreadable = () => Promise.reject(new ApiError(0, "The proxy's answer cannot be read."));

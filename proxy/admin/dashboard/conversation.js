@@ -3,12 +3,12 @@
 import { alertBadge, alertKey } from "./alerts.js";
 import { get } from "./api.js";
 import { badges, capped, card, el, link, pair, table, tiles } from "./dom.js";
-import { compact, count, counted, leftOut, moment, money, percent } from "./format.js";
+import { compact, count, counted, hitRate, leftOut, moment, money, orZeros } from "./format.js";
 import { linkTo, outside } from "./place.js";
 import { FIGURES, labelLinks } from "./rows.js";
 import { breachesCard, budgetCard } from "./rules.js";
 import { Steps } from "./steps.js";
-import { storyCard } from "./story.js";
+import { historyCard, storyCard } from "./story.js";
 import { taskCards } from "./task.js";
 import { exactFigures } from "./totals.js";
 import { workCards } from "./work.js";
@@ -25,25 +25,26 @@ export class Conversation {
 
   async load() {
     const { tenant, thread } = this.place;
-    const [state, page] = await Promise.all([get(this.#path, { tenant, thread }), this.#steps.load()]);
-    return { state, page };
+    const state = await get(this.#path, { tenant, thread });
+    return { state, page: await this.#steps.load(state.thread) };
   }
 
   draw({ state, page }) {
     const back = link(linkTo(outside(this.place)), "back", this.place.page ? "← Conversations" : "← Overview");
-    const story = storyCard(page, state, (step, request) => this.#steps.goTo(step, request));
+    const story = storyCard(page, state, (step, request) => this.#steps.goTo(page.thread, step, request));
     return [
       el("p", {}, back),
-      el("div", { class: "heading" }, el("h1", {}, state.id), badges(labelLinks(state.labels, this.place))),
+      el("div", { class: "heading" }, el("h1", {}, state.id), badges(labelLinks(state, this.place))),
       state.goal && el("p", {}, el("span", { class: "muted" }, "Goal: "), state.goal),
       state.alerts.length > 0 && badges(state.alerts.map(alertBadge)),
       alertKey(state.alerts),
       totals(state),
-      exactFigures(state.conversation),
+      exactFigures(orZeros(state.conversation)),
       page.threads.length > 1 && this.#threadsCard(page),
       story,
       pair(this.#steps.cards(page)),
       pair(...workCards(state), breachesCard(state), budgetCard(state), ...taskCards(state)),
+      historyCard(state),
     ];
   }
 
@@ -63,13 +64,14 @@ export class Conversation {
 }
 
 /** Of all threads, as in the conversation's row. */
-function totals({ conversation: all, threads, model, updated_at: updated }) {
+function totals({ conversation, threads, model, updated_at: updated }) {
+  const all = orZeros(conversation);
   const misses = Object.values(all.misses).reduce((sum, number) => sum + number, 0);
   const missed = all.cache.hit_rate == null ? "no reads reported" : `${counted(misses, "request")} missed`;
   const covered = [threads.length > 1 ? `over ${threads.length} threads` : model, leftOut(all)];
   const last = updated && `${threads.length > 1 ? "this thread's last" : "last"}: ${moment(updated)}`;
   return tiles(
-    ["Hit rate", percent(all.cache.hit_rate), missed],
+    ["Hit rate", hitRate(all), all.requests > 0 && missed],
     ["Cost", money(all.cost_usd), covered.filter(Boolean).join("; ")],
     ["Input tokens", compact(all.cache.input_tokens), `output: ${compact(all.output_tokens)}`],
     ["Requests", count(all.requests), last],

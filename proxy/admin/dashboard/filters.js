@@ -5,6 +5,8 @@ import { words } from "./format.js";
 import { CAUSES } from "./meanings.js";
 import { go, linkTo, listOf } from "./place.js";
 
+export const FILTERS = ["q", "label", "rule", "cause", "alert"];
+
 export function filterForm(place, labels) {
   const [, labelName, labelValue] = place.label?.match(/^([^:]*):(.*)$/s) ?? [];
   const submit = () => form.requestSubmit();
@@ -22,12 +24,14 @@ export function filterForm(place, labels) {
   const value = text("Label's value", labelValue);
   const causes = options(CAUSES.keys(), place.cause, (each) => `Missed: ${words(each)}`);
   const cause = field("select", "Cause of a miss", { onchange: submit }, new Option("Any cause, or none", ""), causes);
+  const rule = text("Rule that was broken", place.rule);
   const alert = field("input", "Open alerts", { type: "checkbox", checked: place.alert && "", onchange: submit });
 
   function onsubmit(event) {
     event.preventDefault();
     const label = value.value.trim() && `${name.value}:${value.value.trim()}`;
-    go(listOf(place, { q: part.value.trim(), label, cause: cause.value, alert: alert.checked && "open" }));
+    const typed = { q: part.value.trim(), rule: rule.value.trim(), label };
+    go(listOf(place, { ...typed, cause: cause.value, alert: alert.checked && "open" }));
   }
 
   const form = el(
@@ -36,10 +40,11 @@ export function filterForm(place, labels) {
     el("h1", { class: "unseen" }, `Conversations of tenant ${place.tenant}`),
     part,
     name.length > 0 && el("div", { class: "field" }, name, value),
+    rule,
     cause,
     el("label", {}, alert, " Open alerts"),
     el("button", { class: "primary", "data-key": "search" }, "Search"),
-    (place.q || place.label || place.cause || place.alert) && link(linkTo(listOf(place)), "clear", "Clear"),
+    FILTERS.some((name) => place[name]) && link(linkTo(listOf(place)), "clear", "Clear"),
   );
   return form;
 }

@@ -26,6 +26,14 @@ export const day = time({ month: "short", day: "numeric", timeZone: "UTC" });
 export const counted = (amount, noun) => `${count(amount)} ${noun}${amount === 1 ? "" : "s"}`;
 export const words = (name) => name.replaceAll("_", " ");
 
+export const hitRate = ({ requests, cache }) => (requests ? percent(cache.hit_rate) : "–");
+
+/** Without requests nothing was spent, which is not the same as unknown. */
+export function orZeros(spending) {
+  const cache = { ...spending.cache, input_tokens: 0, read_tokens: 0, written_tokens: 0 };
+  return spending.requests ? spending : { ...spending, cache, output_tokens: 0, cost_usd: 0 };
+}
+
 /** What a cost leaves out, if anything. */
 export function leftOut({ requests_without_usage: unreported, requests_without_price: unpriced }) {
   const parts = [

@@ -3,9 +3,9 @@
 import { get } from "./api.js";
 import { button, card, el, empty, link, muted, readout } from "./dom.js";
 import { askToErase } from "./erasure.js";
-import { filterForm } from "./filters.js";
+import { FILTERS, filterForm } from "./filters.js";
 import { count, counted } from "./format.js";
-import { PERIODS } from "./periods.js";
+import { activeIn } from "./periods.js";
 import { linkTo } from "./place.js";
 import { conversationTable } from "./rows.js";
 
@@ -23,8 +23,8 @@ export class List {
   }
 
   async load() {
-    const { tenant, period, q, alert, label, cause } = this.place;
-    const filters = { q, alert, label, cause, ...PERIODS.get(period).range() };
+    const { tenant, period } = this.place;
+    const filters = { ...Object.fromEntries(FILTERS.map((name) => [name, this.place[name]])), ...activeIn(period) };
     const [page, { labels }] = await Promise.all([
       get("conversations", { tenant, ...filters, limit: PAGE_SIZE, offset: this.#offset }),
       get("labels", { tenant }),
@@ -35,7 +35,7 @@ export class List {
   draw({ conversations, total, labels }) {
     const { tenant, label, period } = this.place;
     const erase = label && button(`Erase ${label}…`, () => askToErase(tenant, label, this.#refresh));
-    const among = period === "all" ? "" : " whose last request lies in this period";
+    const among = period === "all" ? "" : " with a request in this period";
     const aside = el("div", { class: "heading" }, readout(counted(total, "conversation"), among), erase);
     const rows = conversations.length ? conversationTable(conversations, this.place) : [this.#none()];
     return [
@@ -47,7 +47,7 @@ export class List {
   #none() {
     const isNarrowed = this.place.period !== "all" || this.#offset > 0;
     const wider = link(linkTo({ ...this.place, period: "all", offset: null }), "wider", "Look in all time");
-    return empty("No conversation meets these filters. ", isNarrowed && wider);
+    return empty("No conversation meets these filters, or it has expired and left only its totals. ", isNarrowed && wider);
   }
 
   #pager(total) {

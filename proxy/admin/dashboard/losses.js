@@ -9,10 +9,8 @@ export function lossesCard({ losses, misses, requests, cache }, place) {
   // A miss of what could not have been cached loses nothing, and comes last.
   const causes = Object.keys({ ...losses, ...misses });
   const most = Math.max(...Object.values(losses).map(({ tokens }) => tokens));
-  // A conversation that lost last month and went on is not in last month's list.
-  const period = place.period === "last-month" ? "all" : place.period;
   const row = (cause) => {
-    const name = link(linkTo(listOf(place, { cause, period })), `cause ${cause}`, words(cause));
+    const name = link(linkTo(listOf(place, { cause })), `cause ${cause}`, words(cause));
     const loss = losses[cause];
     return [
       el("div", {}, name, " ", readout(counted(misses[cause], "request")), el("small", {}, CAUSES.get(cause))),

@@ -3,17 +3,19 @@
 import { get, hasToken, keepToken, takeTokenFromAddress } from "./api.js";
 import { Approvals } from "./approvals.js";
 import { Conversation } from "./conversation.js";
-import { el, empty, present } from "./dom.js";
+import { empty, link, present } from "./dom.js";
 import { List } from "./list.js";
 import { Overview } from "./overview.js";
 import { PERIODS } from "./periods.js";
-import { approvalsOf, currentPlace, go, linkTo, listOf, overviewOf } from "./place.js";
+import { currentPlace, go, linkTo, listOf, overviewOf } from "./place.js";
 import { redraw } from "./redraw.js";
+import { Tenants } from "./tenants.js";
 
 const REFRESH_MS = 10_000;
 const PAGES = new Map([
   ["list", List],
   ["approvals", Approvals],
+  ["tenants", Tenants],
 ]);
 const byId = (id) => document.getElementById(id);
 const main = document.querySelector("main");
@@ -35,6 +37,7 @@ async function refresh({ periodic = false } = {}) {
   const load = ++latest;
   clearTimeout(timer);
   main.setAttribute("aria-busy", !periodic);
+  const wasOpen = Boolean(view);
   try {
     if (!view) {
       const { tenants } = await get("tenants");
@@ -47,7 +50,9 @@ async function refresh({ periodic = false } = {}) {
     draw(data);
   } catch (error) {
     if (load !== latest) return;
-    if (error.status === 401) return askForToken("That token was refused.");
+    if (error.status === 401) return askForToken(drawn ? "That token has been withdrawn." : "That token was refused.");
+    // The tenant may have been removed, or the key given to another, and then every link on the page is dead.
+    if (wasOpen && [403, 404].includes(error.status)) return open();
     fail(error);
   }
   main.setAttribute("aria-busy", false);
@@ -66,15 +71,20 @@ function enter(tenants) {
   byId("sign-in").hidden = true;
   for (const part of signedInParts) part.hidden = false;
   byId("tenant").replaceChildren(...tenants.map((name) => new Option(`Tenant: ${name}`, name)));
+  const isKnown = tenants.includes(place.tenant);
+  if (!isKnown) byId("tenant").prepend(Object.assign(new Option("Choose a tenant", place.tenant), { disabled: true }));
   byId("tenant").value = place.tenant;
+  byId("tenant").hidden = View === Tenants;
   byId("period").value = place.period;
   byId("period").hidden = View === Conversation || View === Approvals;
-  byId("home").href = byId("overview").href = linkTo(overviewOf(place));
-  byId("list").href = linkTo(listOf(place));
-  byId("approvals").href = linkTo(approvalsOf(place));
+  const home = isKnown ? overviewOf(place) : { period: place.period };
+  byId("home").href = byId("overview").href = linkTo(home);
+  for (const [page, Page] of PAGES) {
+    byId(page).href = linkTo({ ...home, page });
+    byId(page).setAttribute("aria-current", Page === (View === Conversation ? List : View));
+  }
+  byId("tenants").hidden = tenants.length < 2;
   byId("overview").setAttribute("aria-current", View === Overview);
-  byId("list").setAttribute("aria-current", View === List || View === Conversation);
-  byId("approvals").setAttribute("aria-current", View === Approvals);
   document.title = `${place.conversation || place.tenant} · agentbar`;
   return new View(place, refresh, tenants);
 }
@@ -92,9 +102,10 @@ function fail(error) {
   if (drawn && error.status !== 404) return complain(`${error.message} What is shown may be out of date.`);
   drawn = null;
   complain(error.message);
-  const back = byId("tenant").value ? byId("home").href : "#";
-  const isLost = [403, 404, 422].includes(error.status);
-  main.replaceChildren(empty(isLost ? el("a", { href: back }, "Back to the overview") : "This page will try again."));
+  if (![403, 404, 422].includes(error.status)) return main.replaceChildren(empty("This page will try again."));
+  const q = error.code === "not_found" && view?.place.conversation;
+  const search = q && [link(linkTo(listOf(view.place, { q, period: "all" })), "search", "Search for this id"), " · "];
+  main.replaceChildren(empty(search, link(byId("home").href, "home", "Back to the overview")));
 }
 
 function complain(message) {
@@ -109,6 +120,7 @@ function askForToken(complaint = "") {
   keepToken(null);
   complain(complaint);
   main.replaceChildren();
+  document.querySelector("dialog")?.close();
   main.setAttribute("aria-busy", false);
   document.title = "agentbar";
   for (const part of signedInParts) part.hidden = true;
@@ -137,5 +149,8 @@ byId("sign-out").addEventListener("click", () => {
 // The browser would restore the place before the page that Back leads to has been drawn.
 history.scrollRestoration = "manual";
 main.addEventListener("click", ({ target }) => target.closest("a") && history.replaceState({ scrollY }, ""));
+document.addEventListener("selectionchange", () => {
+  byId("paused").hidden = !drawn || getSelection().isCollapsed;
+});
 addEventListener("hashchange", open);
 open();

@@ -13,6 +13,12 @@ function monthStart(back) {
 
 const lastMonth = () => ({ since: monthStart(1), until: monthStart(0) });
 
+/** The list's parameters for the conversations that had a request in a period, though they may have gone on since. */
+export function activeIn(period) {
+  const { since, until } = PERIODS.get(period).range();
+  return until ? { month: since.slice(0, 7) } : { since };
+}
+
 /** `range` gives the API's parameters. A column is `width` milliseconds wide, and `columns` follow the first. */
 export const PERIODS = new Map([
   ["1h", { name: "Last hour", range: () => ({ since: "1h" }), columns: 60, ...BY_MINUTE }],

@@ -4,8 +4,22 @@ export const isAtEnd = (box) => box.scrollHeight - box.scrollTop - box.clientHei
 
 const keyed = (root) => new Map([...root.querySelectorAll("[data-key]")].map((each) => [each.dataset.key, each]));
 
+/** Gives a function that scrolls the card that is being read back to where it is now, whatever has grown above it. */
+function holdStill(root) {
+  const top = (card) => card.getBoundingClientRect().top;
+  const cards = () => [...root.querySelectorAll("section[aria-label]")];
+  const inView = cards().filter((card) => card.getBoundingClientRect().bottom > 0 && top(card) < innerHeight);
+  const held = scrollY > 0 && (inView.find((card) => top(card) >= 0) ?? inView[0]);
+  const [scrolled, before] = [scrollY, held && top(held)];
+  return () => {
+    const same = held && (held.isConnected ? held : cards().find((card) => card.ariaLabel === held.ariaLabel));
+    scrollTo(scrollX, same ? scrollY + top(same) - before : scrolled);
+  };
+}
+
 /** A part that is given again is left alone, so a form keeps what is typed in it. */
 export function redraw(root, parts, { keepsPlace }) {
+  const scrollBack = holdStill(root);
   const focused = root.contains(document.activeElement) && document.activeElement;
   const before = [...keyed(root)].map(([key, each]) => [key, each.scrollTop, isAtEnd(each), each.open]);
   for (const old of [...root.children]) if (!parts.includes(old)) old.remove();
@@ -21,4 +35,5 @@ export function redraw(root, parts, { keepsPlace }) {
     const same = now.get(focused.closest("[data-key]")?.dataset.key);
     (same?.querySelector(":scope > summary") ?? same ?? root).focus({ preventScroll: true });
   }
+  if (keepsPlace) scrollBack();
 }

@@ -1,14 +1,16 @@
 // Conversations as the rows of a table.
 
 import { alertBadge, alertKey } from "./alerts.js";
-import { el, link, table } from "./dom.js";
-import { count, leftOut, moment, money, percent } from "./format.js";
+import { badge, el, link, table } from "./dom.js";
+import { count, hitRate, leftOut, moment, money, orZeros } from "./format.js";
 import { linkTo, listOf } from "./place.js";
+
+const MAX_VALUES = 5;
 
 export const FIGURES = [
   ["Requests", (row) => count(row.requests), "figure minor"],
-  ["Hit rate", (row) => percent(row.cache.hit_rate), "figure"],
-  ["Cost", cost, "figure"],
+  ["Hit rate", (row) => hitRate(row), "figure"],
+  ["Cost", (row) => cost(orZeros(row)), "figure"],
 ];
 
 function cost(row) {
@@ -16,18 +18,27 @@ function cost(row) {
   return isPartial ? [money(row.cost_usd), el("small", { title: leftOut(row) }, "or more")] : money(row.cost_usd);
 }
 
-export function labelLinks(labels, place) {
-  return Object.entries(labels).map(([name, value]) =>
-    el("a", { class: "badge", href: linkTo(listOf(place, { label: `${name}:${value}` })) }, `${name}: ${value}`),
-  );
+export function labelLinks({ label_values: labels }, place) {
+  const linked = (name) => (value) =>
+    el("a", { class: "badge", href: linkTo(listOf(place, { label: `${name}:${value}` })) }, `${name}: ${value}`);
+  return Object.entries(labels).flatMap(([name, values]) => [
+    ...values.slice(0, MAX_VALUES).map(linked(name)),
+    values.length > MAX_VALUES && badge(`and ${count(values.length - MAX_VALUES)} more`),
+  ]);
 }
 
+const ruleBadges = (calls, outcome, tone) =>
+  Object.entries(calls).map(([rule, number]) => badge(`${outcome}: ${rule}${number > 1 ? ` ×${number}` : ""}`, tone));
+
 export function conversationTable(rows, place) {
-  const named = ({ id, alerts, alerted_threads: [thread] }) => {
+  const named = ({ id, alerts, refused, violations, alerted_threads: [thread] }) => {
     const name = link(linkTo({ ...place, conversation: id, thread }), `open ${id}`, id);
-    return el("div", { class: "named" }, name, alerts.map(alertBadge));
+    const rules = [...ruleBadges(refused, "refused", "alarm"), ...ruleBadges(violations, "violation", "warning")];
+    // A violation's alert would tell it twice.
+    const others = alerts.filter(({ kind, rule }) => kind !== "violation" || !(rule in violations));
+    return el("div", { class: "named" }, name, others.map(alertBadge), rules);
   };
-  const labels = (row) => el("span", { class: "badges" }, labelLinks(row.labels, place));
+  const labels = (row) => el("span", { class: "badges" }, labelLinks(row, place));
   const columns = [
     ["Conversation", (row) => el("div", {}, named(row), about(row))],
     rows.some((row) => Object.keys(row.labels).length) && ["Labels", labels, "minor"],
@@ -35,7 +46,8 @@ export function conversationTable(rows, place) {
     ...FIGURES.map(([name, cell]) => [name, cell, name === "Cost" ? "figure" : "figure minor"]),
     ["Last request", (row) => (row.updated_at ? moment(row.updated_at) : "none yet"), "figure minor"],
   ];
-  return [table(columns.filter(Boolean), rows), alertKey(rows.flatMap((row) => row.alerts))];
+  const whole = el("small", {}, "Figures cover each conversation's whole life.");
+  return [table(columns.filter(Boolean), rows), alertKey(rows.flatMap((row) => row.alerts)), whole];
 }
 
 function about({ directory, request }) {

@@ -1,13 +1,15 @@
 // What guards refused, and how much of a budget is spent.
 
-import { badge, capped, card, code, el, muted, sized, table } from "./dom.js";
+import { badge, capped, card, code, el, link, muted, sized, table } from "./dom.js";
 import { count, moment, money } from "./format.js";
 import { RULES } from "./meanings.js";
+import { linkTo, listOf } from "./place.js";
 
 /** A period's calls by rule. */
-export function rulesCard({ refused, violations }) {
+export function rulesCard({ refused, violations }, place) {
+  const named = (rule) => link(linkTo(listOf(place, { rule })), `rule ${rule}`, code(rule));
   const columns = [
-    ["Rule", (rule) => el("div", {}, code(rule), el("small", {}, RULES.get(rule)))],
+    ["Rule", (rule) => el("div", {}, named(rule), el("small", {}, RULES.get(rule)))],
     ["Refused", (rule) => count(refused[rule] ?? 0), "figure"],
     ["Violations", (rule) => count(violations[rule] ?? 0), "figure"],
   ];

@@ -24,20 +24,22 @@ export class Steps {
     this.#refresh = refresh;
   }
 
-  async load() {
-    const { tenant, thread, step, request } = this.#place;
+  async load(thread) {
+    const { tenant, step, request } = this.#place;
+    // Without a thread in the address, the page goes over to a new run.
+    if (this.#shown?.thread !== thread) this.#shown = null;
     const ask = (query) => get(this.#path, { tenant, thread, limit: PAGE_SIZE, ...query });
     const moves = this.#moves;
     if (this.#shown) return { ...(await ask({ offset: this.#isFollowing() ? null : this.#shown.offset })), moves };
     if (!step && !request) return { ...(await ask({})), moves, chosen: null };
-    const found = await ask(request ? { offset: request - 1, limit: 1 } : { step, limit: 1 });
+    const found = await ask(request ? { offset: request - 1, limit: 1 } : { step, which: "last", limit: 1 });
     const chosen = Math.min(found.offset, found.total - 1);
     return { ...(await ask({ offset: Math.max(0, chosen - PAGE_SIZE / 2) })), moves, chosen };
   }
 
-  /** `request` counts from 1, and tells apart those that share a step, as retries do. With neither, to the newest. */
-  goTo(step, request) {
-    amend(this.#place, { step, request: request === step ? null : request });
+  /** `request` counts from 1, and tells apart those that share a step, as after a retry or a rewind. */
+  goTo(thread, step, request) {
+    amend(this.#place, { thread, step, request });
     this.#shown = null;
     this.#moves += 1;
     this.#refresh();
@@ -48,6 +50,8 @@ export class Steps {
     if (!steps.length) return [card("Steps", null, empty("No request has ended yet."))];
     this.#isSettled = Boolean(this.#shown);
     if (!this.#isSettled) this.#chosen = page.chosen;
+    const name = () => amend(this.#place, { thread, step: steps[this.#chosen - offset].step, request: this.#chosen + 1 });
+    if (!this.#isSettled && this.#chosen !== null) name();
     const longest = Math.max(1, ...steps.map((step) => step.cache.input_tokens ?? 0));
     const detail = el("section", { class: "card", "aria-label": "Chosen step" });
     const footer = el("div", { class: "heading" });
@@ -67,15 +71,15 @@ export class Steps {
     };
     const choose = (at) => {
       if (at === undefined) return;
-      const [{ step }, request] = [steps[at], offset + at + 1];
       this.#chosen = offset + at;
-      amend(this.#place, { thread, step, request: request === step ? null : request });
+      name();
       show();
       buttons[at].focus();
     };
     show();
     const box = list("steps", buttons, "ol");
-    Object.assign(box.dataset, { key: "steps", follows: "" });
+    box.dataset.key = "steps";
+    box.toggleAttribute("data-follows", this.#chosen === null);
     this.#shown = { ...page, box };
     return [card("Steps", legend(steps), box, footer), detail];
   }
@@ -86,7 +90,8 @@ export class Steps {
     const { box } = this.#shown;
     const chosen = box.querySelector('[aria-current="true"]');
     box.scrollTo(0, chosen.offsetTop - box.clientHeight / 2);
-    if (!this.#moves) return;
+    // Back has a place of its own to return to.
+    if (!this.#moves && (this.#chosen === null || history.state)) return;
     chosen.focus({ preventScroll: true });
     box.closest(".pair").scrollIntoView({ block: "nearest" });
   }
@@ -96,9 +101,9 @@ export class Steps {
     return this.#chosen === null && offset + steps.length === total && isAtEnd(box);
   }
 
-  #paging({ steps, offset, total }) {
+  #paging({ thread, steps, offset, total }) {
     const end = offset + steps.length;
-    const to = (text, request) => button(text, () => this.goTo(null, request));
+    const to = (text, request) => button(text, () => this.goTo(thread, null, request));
     const buttons = [
       offset > 0 && [to("First", 1), to("Earlier", offset)],
       end < total && to("Later", end + 1),

@@ -1,12 +1,12 @@
 // A period's totals: rounded in tiles, and exact on demand.
 
 import { el, figure, tiles } from "./dom.js";
-import { compact, count, exactMoney, leftOut, money, percent } from "./format.js";
+import { compact, count, exactMoney, hitRate, leftOut, money } from "./format.js";
 
 export function totalTiles(stats) {
-  const { hit_rate: hitRate, read_tokens: read, input_tokens: input } = stats.cache;
+  const { read_tokens: read, input_tokens: input } = stats.cache;
   return tiles(
-    ["Hit rate", percent(hitRate), read == null ? "no reads reported" : `${compact(read)} tokens read from cache`],
+    ["Hit rate", hitRate(stats), read == null ? "no reads reported" : `${compact(read)} tokens read from cache`],
     ["Cost", money(stats.cost_usd), leftOut(stats) || "input and output"],
     ["Input tokens", compact(input), `output: ${compact(stats.output_tokens)}`],
     ["Requests", count(stats.requests), `${count(stats.errors)} failed`],
