@@ -227,6 +227,7 @@ class Steps(TypedDict):
     steps: list[Step]
     events: list[Event]
     events_total: int
+    failed_calls: list[Event]
 
 
 class Ancestor(TaskState):

@@ -31,6 +31,7 @@ from proxy.runtime import Runtime
 from state_store import Batch
 
 _MAX_EVENTS = 100
+_MAX_FAILED = 20
 _FORMS: tuple[HandoffForm, ...] = get_args(HandoffForm)
 
 
@@ -86,8 +87,9 @@ class Conversations:
         mine = {attempt: each for attempt, each in billed.items() if thread and each.stats.thread == thread.id}
         offset, steps = await steps_page(request, ledger, name, mine)
         events = await self._runtime.long_work.run(
-            partial(events_of, [*mine.values()]), is_long=len(mine) >= MANY_RECORDS
+            partial(events_of, list(mine.values())), is_long=len(mine) >= MANY_RECORDS
         )
+        rarer = [each for each in events if each["kind"] != "failed"]  # Failed calls would crowd these out.
         page = Steps(
             id=name,
             thread=thread.id if thread else None,
@@ -95,8 +97,9 @@ class Conversations:
             total=len(mine),
             offset=offset,
             steps=steps,
-            events=events[-_MAX_EVENTS:],
-            events_total=len(events),
+            events=rarer[-_MAX_EVENTS:],
+            events_total=len(rarer),
+            failed_calls=[each for each in events if each["kind"] == "failed"][-_MAX_FAILED:],
         )
         return json_response(page)
 

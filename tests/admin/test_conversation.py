@@ -59,7 +59,6 @@ async def test_events_cover_the_whole_thread_whatever_the_page(world):
     await agent.user("Stop").send(Say("Overloaded", status=503))
     events = (await w.get("conversations/c1/steps", limit=1))["events"]
     assert [tuple(each.values()) for each in events if each["name"] != "repeat"] == [
-        ("failed", "call", 2, 1, 4, 0),
         ("alert", "failing", 3, 2, 2, 1),
         ("violation", "loops", 4, 3, 2, 2),
         ("cleared", "failing", 5, 4, 1, 3),

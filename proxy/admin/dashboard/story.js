@@ -36,7 +36,7 @@ function breach(outcome, tone, { name, step }, all) {
   return [`${outcome}: ${tools || name}`, tone, [given && code(given), ` Rule ${name}`, reason && `: ${reason}`]];
 }
 
-export function storyCard({ events, events_total: total, steps }, state, goTo) {
+export function storyCard({ events, events_total: total, failed_calls: failed, steps }, state, goTo) {
   if (!steps.length) return null;
   const { checks = [], jobs = [], declined = [], files_total: files } = state;
   const row = (event) => {
@@ -51,7 +51,8 @@ export function storyCard({ events, events_total: total, steps }, state, goTo) {
     );
   };
   // Steps begin again after a rewind, so it is the requests that give the order.
-  const all = events.map(atItsCall).sort((one, other) => one.offset - other.offset);
+  const all = [...events, ...failed].map((event) => atItsCall(event, state));
+  all.sort((one, other) => one.offset - other.offset);
   const insert = (kind) => (each) =>
     all.splice(all.findLastIndex(({ step }) => step <= each.step) + 1, 0, { ...each, kind });
   checks.forEach(insert("check"));
@@ -66,10 +67,11 @@ export function storyCard({ events, events_total: total, steps }, state, goTo) {
   );
 }
 
-/** These are found in the request after the one whose reply made the call. */
-function atItsCall(event) {
-  const isLate = ["violation", "failed"].includes(event.kind) && event.follows !== null;
-  return isLate ? { ...event, step: event.step - 1, offset: event.follows } : event;
+/** A failure is found in the request after the one whose reply made the call, and so may a violation be. */
+function atItsCall(event, { violations = [] }) {
+  const wasBefore = ({ rule, step }) => rule === event.name && step === event.step - 1;
+  const isLate = event.kind === "failed" || (event.kind === "violation" && violations.some(wasBefore));
+  return isLate ? { ...event, step: event.step - 1, offset: event.follows ?? event.offset } : event;
 }
 
 function ending(state, hasEvents) {
