@@ -58,7 +58,14 @@ def title(conversation: dict[str, Any]) -> str:
 
 
 def spending(figures: dict[str, Any]) -> list[str]:
-    return [f"cost {money(figures['cost_usd'])}", f"hit rate {percent(figures['cache']['hit_rate'])}"]
+    return [f"cost {money(figures['cost_usd'])}", f"hit rate {hit_rate(figures)}"]
+
+
+def hit_rate(figures: dict[str, Any]) -> str:
+    """With the share of the input that it is measured on, unless that is all of it."""
+    share = figures.get("hit_rate_coverage")
+    partly = f" (on {percent(share)} of input)" if share and round(share, 3) < 1 else ""
+    return percent(figures["cache"]["hit_rate"]) + partly
 
 
 def only_relayed(figures: dict[str, Any]) -> str:

@@ -29,11 +29,15 @@ class Costs(TypedDict):
     cost_usd: float | None
     requests_without_usage: int
     requests_without_price: int
+    hit_rate_coverage: float | None
+    """The share of the input whose provider reported reads."""
     misses: dict[str, int]
 
 
 class Figures(Costs):
     errors: int
+    rejected: dict[str, int] | None
+    """By code, the errors that are our own answers."""
     requests_only_relayed: int | None
     block_tokens_estimate: int | None
     losses: dict[str, Loss]
@@ -130,6 +134,7 @@ def spending(counts: Mapping[str, int]) -> Costs:
         "cost_usd": dollars(counts),
         "requests_without_usage": counts.get("without_usage", 0),
         "requests_without_price": counts.get("without_price", 0),
+        "hit_rate_coverage": counts.get("input_with_reads", 0) / counts["input"] if counts.get("input") else None,
         "misses": named(counts, "miss"),
     }
 
@@ -138,6 +143,7 @@ def figures(counts: Mapping[str, int]) -> Figures:
     return {
         **spending(counts),
         "errors": counts.get("errors", 0),
+        "rejected": named(counts, "rejected"),
         "requests_only_relayed": counts.get("reason:relay_only", 0) + counts.get("reason:signed", 0),
         "block_tokens_estimate": counts.get("block_tokens", 0),
         "losses": losses(counts),

@@ -1,6 +1,7 @@
 """Money, from the config, the upstream's own figure, or the table that genai-prices ships. Nothing is fetched."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -12,8 +13,10 @@ from proxy.ledger.records import TokenPrices
 
 _MILLION = 1e6
 _WRITE_FOR_12_HOURS = 2.5  # Times the price of input. The table has no such rate.
+_IN_US = 1.1  # Nor has it this one.
 _PRICE_PERIOD = 1800  # Some providers charge less at certain hours, on half-hour bounds.
-_FIELDS = ("input_mtok", "cache_read_mtok", "cache_write_mtok", "cache_write_1h_mtok", "output_mtok", "requests_kcount")
+# Names whose provider the library cannot tell, such as us.anthropic.claude-opus-4-6-v1.
+_PROVIDER_BY_NAME = re.compile(r"(?P<aws>(?:[a-z-]+\.)+[a-z])|(?P<openai>text-embedding-)")
 
 
 class Rates(NamedTuple):
@@ -27,6 +30,8 @@ class Rates(NamedTuple):
     output: float
     request: float = 0
     """Dollars for a thousand requests."""
+    surcharges: Mapping[str, float] = {}
+    """What a token of `Usage.media` costs more than one of text."""
 
 
 def cost_of(rounds: list[Usage], names: Sequence[str], host: str, tenant: TenantSettings, now: float) -> float | None:
@@ -55,7 +60,8 @@ def _cost(usage: Usage, names: Sequence[str], host: str, tenant: TenantSettings,
     if not rates:
         return None
     reading = (usage.read or 0) * rates.read + _uncached_cost(usage, rates)
-    return reading + (usage.output or 0) * rates.output + rates.request * 1000
+    media = sum(tokens * rates.surcharges.get(name, 0) for name, tokens in usage.media.items())
+    return reading + (usage.output or 0) * rates.output + media + rates.request * 1000
 
 
 def _uncached_cost(usage: Usage, rates: Rates) -> float:
@@ -68,12 +74,15 @@ def _rates(
     usage: Usage, names: Sequence[str], host: str, tenant: TenantSettings, now: float
 ) -> tuple[Rates | None, bool]:
     """A round's rates, and whether they are the config's."""
-    for model in filter(None, [usage.model] if usage.model else names):
+    models = [usage.model] if usage.model else list(filter(None, names))
+    for model in models:
         for pattern, price in tenant.prices.items():
             if fnmatchcase(model, pattern):
                 read, write = (price.input if rate is None else rate for rate in (price.read, price.write))
                 return Rates(-1, price.input, read=read, write=write, write_long=write, output=price.output), True
-        if by_length := _published(model, host, int(now // _PRICE_PERIOD), usage.tier):
+    # The model that answered is billed. Bedrock's answer leaves out the region, which has a price of its own.
+    for model in models if models and f".{models[-1]}" in models[0] else reversed(models):
+        if by_length := _published(model, host, int(now // _PRICE_PERIOD), usage.tier, usage.is_in_us):
             rates = next(each for each in reversed(by_length) if (usage.input or 0) > each.above)
             if usage.for_12_hours:
                 rates = rates._replace(write_long=rates.input * _WRITE_FOR_12_HOURS)
@@ -82,14 +91,16 @@ def _rates(
 
 
 @lru_cache(maxsize=512)
-def _published(model: str, host: str, period: int, service_tier: str = "") -> Sequence[Rates]:
+def _published(model: str, host: str, period: int, service_tier: str, is_in_us: bool) -> Sequence[Rates]:
     """The library's rates for a model. It takes a tenth of a request's time to price one, so we multiply them."""
     import genai_prices  # A fifth of a second, which start-up should not wait for.
 
     moment = datetime.fromtimestamp(period * _PRICE_PERIOD, UTC)
     by_host: dict[str, Any] = {"provider_api_url": f"https://{host}"}
     context = {"service_tier": service_tier, "speed": service_tier} if service_tier else None
-    for name, provider in ((model, by_host), (model, {}), (model.rpartition("/")[2], {})):
+    bare = model.rpartition("/")[2]
+    by_name = {"provider_id": known.lastgroup} if (known := _PROVIDER_BY_NAME.match(bare)) else {}
+    for name, provider in ((model, by_host), (model, {}), (bare, by_name)):
         try:
             usage = genai_prices.Usage(input_tokens=1)
             found = genai_prices.calc_price(
@@ -97,18 +108,29 @@ def _published(model: str, host: str, period: int, service_tier: str = "") -> Se
             ).model_price
         except (LookupError, ValueError):
             continue
-        prices = [vars(found).get(field) for field in _FIELDS]
-        starts = {-1, *(tier.start for price in prices for tier in getattr(price, "tiers", ()))}
-        return [_tier(prices, start) for start in sorted(starts)]
+        prices = vars(found)
+        starts = {-1, *(tier.start for price in prices.values() for tier in getattr(price, "tiers", ()))}
+        return [_tier(prices, start, _IN_US if is_in_us else 1) for start in sorted(starts)]
     return []
 
 
-def _tier(prices: list[Any], above: int) -> Rates:
-    def rate(price: Any, otherwise: float) -> float:
+def _tier(prices: Mapping[str, Any], above: int, factor: float) -> Rates:
+    def rate(name: str, otherwise: float = 0, unit: str = "mtok") -> float:
+        if (price := prices.get(f"{name}_{unit}")) is None:
+            return otherwise
         reached = [tier.price for tier in getattr(price, "tiers", ()) if tier.start <= above]
-        return otherwise if price is None else float(reached[-1] if reached else getattr(price, "base", price))
+        return float(reached[-1] if reached else getattr(price, "base", price)) * factor
 
-    plain, output, request = (rate(prices[at], 0) for at in (0, 4, 5))
-    write = rate(prices[2], plain)
-    read, long = rate(prices[1], plain), rate(prices[3], write)
-    return Rates(above=above, input=plain, read=read, write=write, write_long=long, output=output, request=request)
+    plain, output = rate("input"), rate("output")
+    read, write = rate("cache_read", plain), rate("cache_write", plain)
+    as_text = {"output_image": output, "output_audio": output, "input_audio": plain, "cache_audio_read": read}
+    return Rates(
+        above=above,
+        input=plain,
+        read=read,
+        write=write,
+        write_long=rate("cache_write_1h", write),
+        output=output,
+        request=rate("requests", unit="kcount"),
+        surcharges={name: rate(name, usual) - usual for name, usual in as_text.items()},
+    )

@@ -13,7 +13,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from injectors.text import iso_time
-from proxy.accounting.counts import Counts
+from proxy.accounting.counts import Counts, named
 from proxy.conversations.labels import NO_VALUE
 from proxy.ledger.records import unpack
 from state_store import Batch, Scope, Store
@@ -170,7 +170,7 @@ async def _rest(overall: Counts, parts: list[Counts]) -> Counts:
     # A zero that was reported is not the same as unknown.
     if rest["input_with_reads"]:
         rest.update(read=0)
-    if rest["requests"] > rest["without_usage"] + rest["without_price"]:
+    if rest["requests"] > rest["without_usage"] + rest["without_price"] + sum(named(rest, "rejected").values()):
         rest.update(nanodollars=0)
     return rest
 

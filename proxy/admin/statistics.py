@@ -129,6 +129,7 @@ class Statistics:
 def _figures_of(billed: list[OutcomeStats]) -> Figures:
     """With None for what only the totals know."""
     return figures(total(outcome_counts(each.stats, each.status) for each in billed)) | {
+        "rejected": None,
         "requests_only_relayed": None,
         "block_tokens_estimate": None,
         "results": None,

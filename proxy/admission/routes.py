@@ -32,6 +32,11 @@ _GENERATES_LATER = re.compile(
     r".*(?:/batches|:batchGenerateContent|/batchPredictionJobs|/model-invocation-job|/async-invoke)|/realtime(?:/.*)?",
     re.S,
 )
+_RUNS_A_MODEL = re.compile(
+    r".*(?:/embed(?:dings)?|/rerank|:embedContent|:batchEmbedContents|:predict)"
+    r"|/images/(?:generations|edits|variations)|/audio/(?:speech|transcriptions|translations)",
+    re.S,
+)
 _SHAREABLE = (
     "POST /embeddings",
     "POST /completions",
@@ -77,6 +82,9 @@ class ApiRoute(NamedTuple):
     def reaches_a_model(self, method: str) -> bool:
         """It makes a model write, now or later."""
         return self.generates or (method == "POST" and bool(_GENERATES_LATER.fullmatch(self.endpoint.rstrip("/"))))
+
+    def is_billed(self, method: str) -> bool:
+        return self.generates or (method == "POST" and bool(_RUNS_A_MODEL.fullmatch(self.endpoint.rstrip("/"))))
 
     def is_among(self, method: str, patterns: tuple[str, ...]) -> bool:
         paths = (self.endpoint, f"/v1{self.endpoint}", self.path, self.written)

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from proxy.terminal import WHEN_BLOCKS_COME, count, money, only_relayed, percent, shortened
+from proxy.terminal import WHEN_BLOCKS_COME, count, hit_rate, money, only_relayed, percent, shortened
 from proxy.wire.slices import Json
 
 _PIPE_WIDTH = 160
@@ -70,6 +70,8 @@ def print_stats(stats: Json) -> None:
     print(f"Fresh blocks added about {stats['block_tokens_estimate']:,} tokens (an estimate).")
     if stats["requests_only_relayed"]:
         print(only_relayed(stats))
+    for code, number in stats["rejected"].items():
+        print(f"Requests that agentbar itself answered with {code}: {number:,}.")
     if lacking := stats["requests_without_usage"]:
         print(f"Requests that reported no usage, and add no tokens and no cost: {lacking:,}.")
     if lacking := stats["requests_without_price"]:
@@ -133,7 +135,7 @@ def print_state(state: Json, steps: list[Json]) -> None:
         "flow": flow and f"{flow['name']}: {flow['step'] or ('cancelled' if flow.get('cancelled') else 'complete')}",
         "pending": ", ".join(state["pending"]),
         "alerts": ", ".join(" ".join(str(v) for v in alert.values() if v) for alert in state["alerts"]),
-        "hit rate": percent(state["cache"]["hit_rate"]),
+        "hit rate": hit_rate(state),
         "cost": money(state["cost_usd"]),
     }
     console().print(_plain("\n".join(f"{name + ':':14}{value}" for name, value in facts.items() if value)))
@@ -166,7 +168,7 @@ def _naming(conversation: Json) -> list[str]:
 def _figures(of: Json) -> list[str]:
     cache = of["cache"]
     tokens = map(count, (of["requests"], cache["input_tokens"], cache["read_tokens"], cache["written_tokens"]))
-    return [*tokens, percent(cache["hit_rate"]), count(of["output_tokens"]), money(of["cost_usd"])]
+    return [*tokens, hit_rate(of), count(of["output_tokens"]), money(of["cost_usd"])]
 
 
 def _step(step: Json) -> list[object]:

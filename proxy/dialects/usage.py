@@ -42,6 +42,10 @@ class Usage(Struct, frozen=True, omit_defaults=True):
     """A model that the request's model consulted, on a prompt of its own."""
     stated_cost: float | None = None
     """Dollars, where the upstream says what it charged."""
+    is_in_us: bool = False
+    """Anthropic has kept it in the US, at a higher price."""
+    media: dict[str, int] = {}
+    """The tokens among the others that may have a rate of their own, by the price table's names."""
 
 
 def usage_of(body: Json) -> Usage:
@@ -58,6 +62,10 @@ def passes_of(body: Json, cost: float | None = None) -> list[Usage]:
     passes = _anthropic_passes(usage) if is_anthropics else [_single_pass(body, usage)]
     if tier := _tier_of(body):
         passes = [each if each.is_advice else replace(each, tier=tier) for each in passes]
+    if usage.get("inference_geo") == "us":
+        passes = [replace(each, is_in_us=True) for each in passes]
+    if media := _media(body, usage):
+        passes[0] = replace(passes[0], media=media)
     if (cost := _stated_cost(usage) if cost is None else cost) is not None:
         passes = [replace(each, stated_cost=0.0 if number else cost) for number, each in enumerate(passes)]
     return passes
@@ -195,6 +203,20 @@ def _first(*values: Any) -> int | None:
 def _total(values: Iterable[Any]) -> int | None:
     counts = [int(value) for value in values if value is not None and _is_count(value)]
     return sum(counts) if counts else None
+
+
+def _media(body: Json, usage: Json) -> dict[str, int]:
+    def count(geminis: str, openais: str, modality: str) -> int:
+        listed = as_objects(as_object(body.get("usageMetadata")).get(f"{geminis}TokensDetails"))
+        native = _total(each.get("tokenCount") for each in listed if each.get("modality") == modality.upper())
+        return _first(native, as_object(usage.get(f"{openais}_tokens_details")).get(f"{modality}_tokens")) or 0
+
+    if "usageMetadata" not in body and "completion_tokens_details" not in usage:
+        return {}
+    cached = count("cache", "cache", "audio")
+    counts = {f"output_{each}": count("candidates", "completion", each) for each in ("image", "audio")}
+    counts |= {"input_audio": count("prompt", "prompt", "audio") - cached, "cache_audio_read": cached}
+    return {name: tokens for name, tokens in counts.items() if tokens > 0}
 
 
 def _tier_of(body: Json) -> str:

@@ -2,17 +2,22 @@
 
 from contextlib import closing
 
+from msgspec.structs import replace
 from starlette.types import Receive, Scope, Send
 
+from proxy.accounting.prices import cost_of
+from proxy.accounting.relayed import ReplyEnd
 from proxy.admission.destination import destination, model_of
 from proxy.admission.keys import keys_in_query
 from proxy.admission.routes import ApiRoute, route_of
 from proxy.admission.tenants import Admitted, admit
 from proxy.config.tenant import GOOGLE_KEY_HEADER
 from proxy.dialects.base import THREAD_NOT_FOUND
+from proxy.dialects.usage import cost_in_headers
 from proxy.exchange.exchange import handle
 from proxy.exchange.guards.guard import cannot_guard
 from proxy.exchange.report import Report
+from proxy.ledger.records import RequestStats
 from proxy.runtime import Runtime
 from proxy.transport.client import ClientConnection, HungUpError, RefusalError
 from proxy.transport.response import Response, decoded, reply_headers, whole_body
@@ -80,9 +85,11 @@ async def _send_on(admitted: Admitted, runtime: Runtime, report: Report) -> Resp
     client, route, tenant = admitted
     settings, is_upload = runtime.settings, _is_upload(admitted)
     body = b"" if is_upload else await client.body(settings.max_body)
-    model = model_of(client, route, body, settings.max_body) if tenant.settings.routes or route.generates else ""
+    is_billed = route.is_billed(client.method)
+    model = model_of(client, route, body, settings.max_body) if tenant.settings.routes or is_billed else ""
+    report.stats = RequestStats(model=model) if is_billed else None
     if route.generates:
-        report.note_relayed(model, "signed" if admitted.is_signed else "relay_only")
+        report.note("signed" if admitted.is_signed else "relay_only")
     target = destination(client, route, tenant.settings, model)
     report.url = target.url
     if is_upload:
@@ -102,10 +109,17 @@ async def _pass_through(admitted: Admitted, runtime: Runtime, report: Report) ->
         raise cannot_guard(400, f"this request could only be relayed; {cure}")
     response = await _send_on(admitted, runtime, report)
     client.share.give_back()
+    stats, end = report.stats, ReplyEnd(response.header(b"content-encoding"))
     with closing(response):
         await client.start(response.status, reply_headers(response))
         async for chunk in response.chunks:
             await client.send(chunk)
+            if stats:
+                end.feed(chunk)
+        if stats and report.url and response.is_success:
+            usage = end.usage(cost_in_headers(response.header))
+            cost = cost_of(usage, [stats.model], report.url.host, tenant.settings, runtime.clock())
+            report.stats = replace(stats, usage=usage, cost=cost)
         await client.finish()
 
 
@@ -113,6 +127,9 @@ async def _refuse(refusal: RefusalError, client: ClientConnection, route: ApiRou
     report.trouble = refusal.code
     if refusal.code == THREAD_NOT_FOUND:
         report.stats = None  # It is no error: the client sends the same step again, and that is counted.
+    elif report.tenant and route.is_billed(client.method):
+        report.stats = report.stats or RequestStats()
+        report.is_rejected = not (report.upstream_status or report.stats.usage or refusal.code.startswith("upstream_"))
     if client.status:  # A later round has failed, and the stream is under way.
         await client.send(route.dialect.error_event(refusal.status, refusal.code, str(refusal)))
     else:

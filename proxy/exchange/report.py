@@ -39,6 +39,8 @@ class Report:
         self.stats: RequestStats | None = None
         """None for a request that is not one to a model, or whose body never came."""
         self.upstream_status = 0
+        self.is_rejected = False
+        """We have answered it with an error, and no model has seen it."""
         self.reply_names = ReplyNames()
         self._webhooks: _WebhookSender | None = None
         self._runtime = runtime
@@ -84,11 +86,6 @@ class Report:
         if self._webhooks:
             self._webhooks.send(event, **details)
 
-    def note_relayed(self, model: str, reason: str) -> None:
-        """Counts a request to a model that goes on unread, and so gets no block."""
-        self.stats = RequestStats(model=model)
-        self.note(reason)
-
     def note_response(self, response: Response) -> None:
         if response.is_success:
             self._stated_costs.append(cost_in_headers(response.header))
@@ -125,6 +122,8 @@ class Report:
             line |= {name: found for name in ("advice", "refused", "violations") if (found := getattr(stats, name))}
         if stats and route.purpose != "count":
             counts = counts_of(stats, self.upstream_status, self._result, self._reasons)
+            if self.is_rejected:
+                counts[f"rejected:{self.trouble}"] = counts.pop("without_usage")
             if self._labels and not stats.labels:
                 stats = replace(stats, labels=self._labels)
             self._runtime.stats.add(self.tenant, stats, counts, 200 <= self.upstream_status < 300)

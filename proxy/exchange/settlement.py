@@ -1,15 +1,17 @@
 """Links a reply to its attempt, and accounts for it."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Self
+from typing import Self, cast
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from injectors.block import OPEN
 from injectors.calls import Call, with_rule_values
-from injectors.guards import Guards
+from injectors.events import ModelReplied
+from injectors.guards import GUARDS, Guards
 from injectors.sections import Tools
 from injectors.text import kept_answer
 from injectors.tracker import storable
@@ -17,7 +19,7 @@ from proxy.accounting.counts import estimated_tokens
 from proxy.accounting.misses import CacheView, explain_miss, saved_by_repair
 from proxy.accounting.prices import cost_of, token_prices
 from proxy.config.tenant import TenantSettings
-from proxy.conversations.events import call_event
+from proxy.conversations.events import call_event, events_of, state_after
 from proxy.conversations.labels import labels_of
 from proxy.conversations.lineage import Lineage
 from proxy.conversations.request import MAX_MODEL_CHARS
@@ -33,7 +35,7 @@ from proxy.history.history import ReplyFingerprint, reply_fingerprint
 from proxy.history.outline import item_fingerprint
 from proxy.history.passages import passages_of
 from proxy.ledger import pointers
-from proxy.ledger.ledger import Ledger
+from proxy.ledger.ledger import Entry, Ledger
 from proxy.ledger.records import Attempt, ModelTraits, Outcome, Passage, RequestStats, Said, pack
 from proxy.ledger.writes import keep_held, write_outcome
 from proxy.monitoring.spans import ReplyNames
@@ -65,6 +67,7 @@ class SentAttempt(Struct, frozen=True, kw_only=True):
     """A later step of a chain may ask for the reply's words."""
     said: list[Said]
     """The request's last messages, where the tenant keeps any."""
+    violations_in: Callable[[Entry, list[Message]], list[str]] | None
 
     @classmethod
     def of(cls, plan: SendPlan) -> Self:
@@ -96,12 +99,33 @@ class SentAttempt(Struct, frozen=True, kw_only=True):
             is_named=bool(identity.id),
             keeps_answer=bool(is_a_step or (identity.id and settings.handoff == "full")),
             said=transcript(map(history.message, recent), view.secrets),
+            violations_in=_violation_finder(plan),
         )
+
+
+def _violation_finder(plan: SendPlan) -> Callable[[Entry, list[Message]], list[str]] | None:
+    """Judges a reply by the rules that are not enforced, since no later request may come. None if it can break none."""
+    tracker, view = plan.inputs.tracked.state.tracker, plan.inputs.tracked.state.view
+    section, guarded = cast(Guards, tracker.injectors[GUARDS]), Guards.slice_in(view)
+    watched = (rule.tools(guarded) for rule in section.rules if guarded and not rule.is_enforced)
+    if not (section.watches_stops or any(watched)):
+        return None
+    facts, phrases, elsewhere = view.facts, view.phrases, view.elsewhere  # The view itself holds the request.
+
+    def violations_in(entry: Entry, reply: list[Message]) -> list[str]:
+        state = state_after(entry, tracker, facts, entry.attempt.at)
+        state.view.phrases, state.view.elsewhere = phrases, elsewhere
+        calls = (part for message in reply for part in message.parts if part.kind == "call")
+        state.fold([ModelReplied(), *(event for call in calls for event in events_of(call, phrases))])
+        after = Guards.slice_in(state.view)
+        return [each.rule for each in after.latest_violations(state.view)] if after else []
+
+    return violations_in
 
 
 def _stats_before_reply(plan: SendPlan) -> RequestStats:
     inputs, policy, view = plan.inputs, plan.policy, plan.inputs.tracked.state.view
-    tools, guarded = Tools.slice_in(view), None if inputs.lineage.retry_of else Guards.slice_in(view)
+    tools = Tools.slice_in(view)
     return RequestStats(
         thread=plan.attempt.thread,
         step=view.step,
@@ -114,7 +138,6 @@ def _stats_before_reply(plan: SendPlan) -> RequestStats:
         failures=sum(tally.failures for tally in tools.tools.values()) if tools else 0,
         alerts=[alert.kind for alert in plan.alerts],
         rule=inputs.lineage.rule,
-        violations=[each.rule for each in guarded.latest_violations(view)] if guarded else [],
         saved=_saved_by_pruning(plan),
     )
 
@@ -154,6 +177,10 @@ async def _settle(sent: SentAttempt, reply: Reply, ledger: Ledger, now: float, r
     fingerprint = reply_fingerprint([item_fingerprint(each) for each in messages if each.role == "model"])
     if reply.answered:
         outcome = _answered(outcome, sent, reply, messages, fingerprint)
+        if sent.violations_in:
+            broken = sent.violations_in(Entry(sent.lineage.conversation, sent.attempt, outcome), messages)
+            report.stats = replace(stats, violations=broken)
+            outcome = replace(outcome, stats=report.stats)
         report.reply_names = ReplyNames(outcome.reply_id, _model_of(sent, reply))
         batch.pointers = dict.fromkeys(_pointers(sent, fingerprint, reply.rounds), sent.attempt.id)
     elif messages:  # The reply broke off. Only a request that holds exactly what came continues it.

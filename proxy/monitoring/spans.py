@@ -26,7 +26,7 @@ _TOKENS = {
     "input": "gen_ai.usage.input_tokens",
     "output": "gen_ai.usage.output_tokens",
     "read": "gen_ai.usage.cache_read.input_tokens",
-    "written": "gen_ai.usage.cache_creation.input_tokens",
+    "written": "gen_ai.usage.cache_write.input_tokens",
 }
 _FROM_THE_LOG = ("tenant", "thread", "step", "mode", "result", "reasons", "miss", "cost_usd", "alerts", "refused")
 

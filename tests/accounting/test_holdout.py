@@ -157,6 +157,9 @@ async def test_a_held_out_conversation_keeps_its_clock_and_is_told_nothing_else(
 @pytest.mark.parametrize(("beside", "under_way"), [("repair", 0), *((each, 20) for each in BESIDE)])
 async def test_a_block_that_does_nothing_makes_no_difference(world, beside, under_way):
     w, chance = world(prices={"*": {"input": 1, "read": 0.1, "output": 1}}, **BESIDE[beside]), random.Random(1)
+    answer, block = w.provider.answer, re.compile(rb"(\\n)*<agent_status>.*?</agent_status>")
+    # A block that is billed does something, so this provider drops it unread.
+    w.provider.answer = lambda path, headers, body: answer(path, headers, block.sub(b"", body))
     early = [w.agent(id=f"early{number}").user(f"Early {number}") for number in range(under_way)]
     for agent in early:
         for _ in range(4):

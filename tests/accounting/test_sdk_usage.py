@@ -1,5 +1,7 @@
 """Usage and prices, from replies that the providers' own SDK types have validated."""
 
+import gzip
+import json
 from datetime import UTC, datetime
 
 import genai_prices
@@ -8,7 +10,7 @@ import pytest
 from anthropic.types.beta import BetaUsage
 from google.genai.types import GenerateContentResponseUsageMetadata
 from groq.types import CompletionUsage as GroqUsage
-from openai.types import CompletionUsage
+from openai.types import CompletionUsage, CreateEmbeddingResponse
 from openai.types.chat import ChatCompletionChunk
 from openai.types.responses import ResponseUsage
 
@@ -62,11 +64,13 @@ def ours(body, model, host="gateway.test", **settings):
     return cost_of(passes_of(body), [model], host, TenantSettings(**settings), START)
 
 
-def listed(model, context=None, **counts):
+def listed(model, context=None, provider=None, **counts):
     moment = datetime.fromtimestamp(START, UTC)
     usage = genai_prices.Usage(**{f"{name}_tokens": count for name, count in counts.items()})
     return float(
-        genai_prices.calc_price(usage, model, genai_request_timestamp=moment, price_context=context).total_price
+        genai_prices.calc_price(
+            usage, model, provider_id=provider, genai_request_timestamp=moment, price_context=context
+        ).total_price
     )
 
 
@@ -190,3 +194,83 @@ async def test_so_does_a_gateways_header(world, header, cost):
     w.provider.handle_async_request = with_header
     await w.agent(model="team-alias").user("Hi").send()
     assert (await w.get("stats"))["cost_usd"] == cost
+
+
+@pytest.mark.parametrize(
+    ("asked", "answered", "billed", "provider"),
+    [
+        (OPUS, "deepseek-v4-pro", "deepseek-v4-pro", None),
+        (OPUS, "a-name-without-a-price", OPUS, None),
+        *(
+            (name, answered, name, "aws")
+            for name in (f"{place}.anthropic.claude-sonnet-4-5-20250929-v1:0" for place in ("us", "global"))
+            for answered in (name, "claude-sonnet-4-5-20250929")
+        ),
+    ],
+)
+async def test_the_model_that_is_billed_sets_the_price(world, asked, answered, billed, provider):
+    report_usage(w := world(), claude(iteration("message", 1000, 0, 100)) | {"model": answered})
+    await w.agent("messages", model=asked).user("Hi").send()
+    assert (await w.get("stats"))["cost_usd"] == pytest.approx(listed(billed, None, provider, input=1000, output=100))
+
+
+@pytest.mark.parametrize(("place", "factor"), [("us", 1.1), ("global", 1)])
+def test_inference_that_is_kept_in_the_us_costs_a_tenth_more(place, factor):
+    body = claude(iteration("message", 1000, 5000, 100), inference_geo=place)
+    assert ours(body, OPUS) == pytest.approx(factor * listed(OPUS, input=6000, cache_read=5000, output=100))
+
+
+def modality(name, tokens):
+    return [{"modality": name, "token_count": tokens}]
+
+
+DRAWN = gemini(candidates_token_count=1200, candidates_tokens_details=modality("IMAGE", 1120))
+HEARD = gemini(
+    prompt_tokens_details=modality("AUDIO", 8000),
+    cached_content_token_count=4000,
+    cache_tokens_details=modality("AUDIO", 3000),
+)
+AUDIO = {f"{side}_tokens_details": {"audio_tokens": 400} for side in ("prompt", "completion")}
+SPOKEN = {"usage": wire(CompletionUsage, prompt_tokens=900, completion_tokens=500, total_tokens=1400, **AUDIO)}
+
+
+@pytest.mark.parametrize(
+    ("body", "model", "provider", "flavor"),
+    [
+        (DRAWN, "gemini-3-pro-image-preview", "google", "default"),
+        (HEARD, "gemini-2.5-flash", "google", "default"),
+        (SPOKEN, "gpt-audio", "openai", "chat"),
+    ],
+)
+def test_images_and_sound_cost_what_the_library_makes_of_the_same_reply(body, model, provider, flavor):
+    sent = {name: {key: value for key, value in usage.items() if value} for name, usage in body.items()}
+    read = genai_prices.extract_usage(
+        sent | {"model": model, "modelVersion": model}, provider_id=provider, api_flavor=flavor
+    )
+    price = read.calc_price(genai_request_timestamp=datetime.fromtimestamp(START, UTC))
+    assert ours(body, model) == pytest.approx(float(price.total_price))
+
+
+@pytest.mark.parametrize("encoding", ["identity", "gzip"])
+async def test_embeddings_are_counted_and_priced(world, encoding):
+    w, model = world(labels=["user"]), "text-embedding-3-large"
+    vectors = [{"object": "embedding", "index": 0, "embedding": [0.5] * 3072}]
+    usage = {"prompt_tokens": 10**6, "total_tokens": 10**6}
+    body = wire(CreateEmbeddingResponse, object="list", data=vectors, model=model, usage=usage)
+    data = json.dumps(body).encode()
+
+    async def answer(request):
+        async def chunks():
+            whole = gzip.compress(data) if encoding == "gzip" else data
+            yield whole[:-20]
+            yield whole[-20:]
+
+        return httpx.Response(200, headers={"content-encoding": encoding}, content=chunks())
+
+    w.provider.handle_async_request = answer
+    headers = {"x-agentbar-labels": "user=7"}
+    assert (await w.http.post("/v1/embeddings", json={"model": model, "input": "x"}, headers=headers)).json() == body
+    for by, key in (("model", model), ("label:user", "7")):
+        (group,) = (await w.get("stats", by=by))["groups"]
+        assert (group["key"], group["requests"]) == (key, 1)
+        assert group["cost_usd"] == pytest.approx(listed(model, provider="openai", input=10**6))

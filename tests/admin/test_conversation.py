@@ -60,7 +60,7 @@ async def test_events_cover_the_whole_thread_whatever_the_page(world):
     events = (await w.get("conversations/c1/steps", limit=1))["events"]
     assert [tuple(each.values()) for each in events if each["name"] != "repeat"] == [
         ("alert", "failing", 3, 2, 2, 1),
-        ("violation", "loops", 4, 3, 2, 2),
+        ("violation", "loops", 3, 2, 2, 1),
         ("cleared", "failing", 5, 4, 1, 3),
         ("error", "503", 5, 4, 1, 3),
     ]

@@ -77,7 +77,8 @@ async def test_the_names_are_those_of_the_conventions(traced, receiver):
     await (w := traced()).agent("messages").user("Hi").send()
     (span,) = await exported(w, receiver)
     names = {name for name in attributes(span) if name.startswith("gen_ai.")}
-    assert names <= CONVENTIONS and len(names) == 10
+    # The conventions' Python package lags behind this name, which Anthropic's SDK has too.
+    assert names <= CONVENTIONS | {"gen_ai.usage.cache_write.input_tokens"} and len(names) == 10
 
 
 async def test_failures_and_other_routes(traced, receiver):

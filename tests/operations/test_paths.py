@@ -129,7 +129,7 @@ async def test_model_traffic_that_is_only_relayed_is_counted_and_logged(world, c
     await w.http.post("/v1/embeddings", json=body)
     assert response.headers["x-agentbar-result"] == "skipped; reason=relay_only" and w.seen[0].body == body
     stats, line = await w.get("stats"), caplog.records[0].fields
-    assert (stats["requests"], stats["requests_only_relayed"], stats["errors"]) == (1, 1, 0)
+    assert (stats["requests"], stats["requests_only_relayed"], stats["errors"]) == (2, 1, 0)
     assert (line["result"], line["reasons"], line["model"]) == ("skipped", ["relay_only"], model)
 
 

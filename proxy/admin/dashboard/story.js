@@ -51,7 +51,7 @@ export function storyCard({ events, events_total: total, failed_calls: failed, s
     );
   };
   // Steps begin again after a rewind, so it is the requests that give the order.
-  const all = [...events, ...failed].map((event) => atItsCall(event, state));
+  const all = [...events, ...failed].map(atItsCall);
   all.sort((one, other) => one.offset - other.offset);
   const insert = (kind) => (each) =>
     all.splice(all.findLastIndex(({ step }) => step <= each.step) + 1, 0, { ...each, kind });
@@ -67,11 +67,9 @@ export function storyCard({ events, events_total: total, failed_calls: failed, s
   );
 }
 
-/** A failure is found in the request after the one whose reply made the call, and so may a violation be. */
-function atItsCall(event, { violations = [] }) {
-  const wasBefore = ({ rule, step }) => rule === event.name && step === event.step - 1;
-  const isLate = event.kind === "failed" || (event.kind === "violation" && violations.some(wasBefore));
-  return isLate ? { ...event, step: event.step - 1, offset: event.follows ?? event.offset } : event;
+/** A failure is found in the request after the one whose reply made the call. */
+function atItsCall(event) {
+  return event.kind === "failed" ? { ...event, step: event.step - 1, offset: event.follows ?? event.offset } : event;
 }
 
 function ending(state, hasEvents) {
