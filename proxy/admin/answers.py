@@ -165,9 +165,12 @@ class Naming(TypedDict, total=False):
     updated_at: str | None
 
 
-class Row(Heading, Naming, Costs, Labelled):
+class CallsByRule(TypedDict):
     refused: dict[str, int]
     violations: dict[str, int]
+
+
+class Row(Heading, Naming, Costs, Labelled, CallsByRule):
     alerts: list[Alert]
     alerted_threads: list[str]
 
@@ -178,7 +181,7 @@ class Page(TypedDict):
     next_offset: int | None
 
 
-class Thread(Costs):
+class Thread(Costs, CallsByRule):
     id: str
     name: str
     role: Role

@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-from collections import Counter
 from collections.abc import Sequence
 
 from starlette.requests import Request
@@ -14,7 +13,7 @@ from proxy.accounting.totals import Series
 from proxy.admin.access import Access
 from proxy.admin.answers import Erased, Labels, Page, Row
 from proxy.admin.parameters import bounds, choice, invalid, labels, number
-from proxy.admin.queries import json_response, labelled, ledger_for, naming, outcomes
+from proxy.admin.queries import calls_by_rule, json_response, labelled, ledger_for, naming, outcomes
 from proxy.admission.tenants import Tenant
 from proxy.config.settings import Settings
 from proxy.conversations.erasure import erase
@@ -108,8 +107,7 @@ class Lists:
             **await naming(self._runtime, ledger, name),
             "model": main.model if main else None,
             **labelled(billed),
-            "refused": Counter(rule for stats in billed for rule in stats.refused),
-            "violations": Counter(rule for stats in billed for rule in stats.violations),
+            **calls_by_rule(billed),
             "threads": [thread.id for thread in head.threads],
             "alerts": [alert for thread in head.threads for alert in thread.alerts],
             "alerted_threads": [thread.id for thread in head.threads if thread.alerts],

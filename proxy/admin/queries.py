@@ -1,6 +1,7 @@
 """Reads of the ledger that several admin routes share."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -9,7 +10,7 @@ from msgspec import Struct, field
 from starlette.responses import Response
 
 from injectors.text import iso_time
-from proxy.admin.answers import Labelled, Naming
+from proxy.admin.answers import CallsByRule, Labelled, Naming
 from proxy.conversations.stored_state import thread_state
 from proxy.ledger.ledger import Ledger
 from proxy.ledger.records import RequestStats, unpack
@@ -66,6 +67,13 @@ def labelled(billed: list[RequestStats]) -> Labelled:
     for label, value in dict.fromkeys(each for stats in billed for each in stats.labels.items()):
         values.setdefault(label, []).append(value)
     return Labelled(labels=dict(each for stats in billed for each in stats.labels.items()), label_values=values)
+
+
+def calls_by_rule(billed: list[RequestStats]) -> CallsByRule:
+    return CallsByRule(
+        refused=Counter(rule for stats in billed for rule in stats.refused),
+        violations=Counter(rule for stats in billed for rule in stats.violations),
+    )
 
 
 def _in_order(stored: Mapping[str, bytes]) -> dict[str, OutcomeStats]:

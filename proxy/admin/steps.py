@@ -14,7 +14,7 @@ from proxy.accounting.losses import losses
 from proxy.admin import answers
 from proxy.admin.answers import Event, EventKind
 from proxy.admin.parameters import choice, invalid, number
-from proxy.admin.queries import OutcomeStats
+from proxy.admin.queries import OutcomeStats, calls_by_rule
 from proxy.conversations.stored_state import thread_state
 from proxy.ledger.ledger import Ledger
 from proxy.ledger.records import Attempt, Head, RequestStats, Thread
@@ -50,7 +50,7 @@ async def named_threads(
     for thread in head.threads:
         found = await thread_state(ledger, tracker, conversation, thread.id, now)
         role, request = _role(thread, head), found.first_request(_REQUEST_CHARS) if found else None
-        counts = total(request_counts(each.stats) for each in billed.values() if each.stats.thread == thread.id)
+        own = [each.stats for each in billed.values() if each.stats.thread == thread.id]
         rows.append(
             answers.Thread(
                 id=thread.id,
@@ -60,7 +60,8 @@ async def named_threads(
                 model=thread.model,
                 alerts=thread.alerts,
                 updated_at=iso_time(thread.at),
-                **spending(counts),
+                **spending(total(map(request_counts, own))),
+                **calls_by_rule(own),
             )
         )
         await asyncio.sleep(0)

@@ -114,7 +114,7 @@ async def test_the_story_leads_to_the_steps_of_refusals_and_alerts_and_the_block
     await expect(events).to_contain_text(
         ["Step 1refused: bash", "Step 2call failed", "Step 4alert: failing", "Step 6cleared: failing"]
     )
-    await expect(s.card("Rules").get_by_role("row").last).to_have_text(re.compile("bash.*flows.*refused1"))
+    await expect(s.card("Rules").get_by_role("row").last).to_have_text(re.compile("^refusedflowsbash.*1$"))
     await expect(s.card("Flows")).to_contain_text("at look")
     await expect(s.card("Budget")).to_contain_text("6 of 20")
 

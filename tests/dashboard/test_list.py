@@ -20,7 +20,7 @@ async def test_old_alerts_are_found_among_many_and_back_returns_to_the_list(site
     await s.open()
     await expect(s.names()).to_have_text([f"c{number}" for number in range(495, 487, -1)])
     await expect(s.card("Conversations")).to_contain_text("496 in this period")
-    await expect(s.names("Open alerts")).to_have_text(stuck)
+    await expect(s.names("Others with open alerts")).to_have_text(stuck)
     await s.page.get_by_role("link", name="4 conversations with open alerts").click()
     await expect(s.names()).to_have_text(stuck)
     await expect(s.card("Conversations")).to_contain_text("failing: The same call kept failing.")
@@ -100,7 +100,8 @@ async def test_a_rules_count_leads_to_its_conversations_and_a_refusal_has_its_ca
     s = await site(rules=rules)
     await ask(s.world, id="good")
     push = Say(calls=[ToolUse("bash", {"command": "git push origin"})])
-    await s.world.agent(id="pusher").user("Go").send(push, "I may not.")
+    await s.world.agent(id="pusher").user("Have it pushed").step()
+    await s.world.agent(id="pusher", system="You are a sub-agent.").user("Go").send(push, "I may not.")
     await (remover := s.world.agent(id="remover").user("Go")).step("bash", {"command": "rm a"})
     await remover.send()
     for rule, name, badge in [("no-rm", "remover", "violation: no-rm"), ("no-push", "pusher", "refused: no-push")]:
@@ -109,6 +110,7 @@ async def test_a_rules_count_leads_to_its_conversations_and_a_refusal_has_its_ca
         await expect(s.page.get_by_label("Rule that was broken")).to_have_value(rule)
         await expect(s.card("Conversations").locator(".named")).to_have_text([name + badge])
     await s.names().click()
+    await expect(s.card("Threads")).to_contain_text("sub-agent: Gorefused: no-push")
     for title in ("What happened", "Rules"):
         await expect(s.card(title)).to_contain_text("git push origin")
         await expect(s.card(title)).to_contain_text("open a pull request")

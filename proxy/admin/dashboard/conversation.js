@@ -1,10 +1,10 @@
 // A conversation: its totals and threads, and one thread's story, steps and state.
 
-import { alertBadge, alertKey } from "./alerts.js";
+import { alertBadge, alertKey, troubleBadges } from "./alerts.js";
 import { get } from "./api.js";
 import { badges, capped, card, el, link, pair, table, tiles } from "./dom.js";
 import { compact, count, counted, hitRate, leftOut, moment, money, orZeros } from "./format.js";
-import { linkTo, outside } from "./place.js";
+import { amend, linkTo, outside } from "./place.js";
 import { FIGURES, labelLinks } from "./rows.js";
 import { breachesCard, budgetCard } from "./rules.js";
 import { Steps } from "./steps.js";
@@ -24,9 +24,14 @@ export class Conversation {
   }
 
   async load() {
-    const { tenant, thread } = this.place;
+    const { tenant, thread, rule } = this.place;
     const state = await get(this.#path, { tenant, thread });
-    return { state, page: await this.#steps.load(state.thread) };
+    const page = await this.#steps.load(state.thread);
+    // Whoever came by a rule is looking for the thread that broke it.
+    const breaker = rule && !thread && page.threads.find((each) => each.refused[rule] || each.violations[rule]);
+    if (!breaker) return { state, page };
+    amend(this.place, { thread: breaker.id });
+    return this.load();
   }
 
   draw({ state, page }) {
@@ -53,10 +58,10 @@ export class Conversation {
   }
 
   #threadsCard({ threads, thread }) {
-    const named = ({ id, name, alerts }) => {
+    const named = ({ id, name, ...row }) => {
       const href = linkTo({ ...this.place, thread: id, step: null, request: null });
       const chosen = el("a", { href, "aria-current": id === thread, "data-key": `thread ${id}` }, name);
-      return el("div", { class: "named" }, chosen, alerts.map(alertBadge));
+      return el("div", { class: "named" }, chosen, troubleBadges(row));
     };
     const columns = [["Thread", named], ["Model", (row) => row.model, "model minor"], ...FIGURES];
     return card("Threads", null, capped("threads", table(columns, threads)));

@@ -54,6 +54,7 @@ export class Overview {
       amend(this.place, { by });
       this.#refresh();
     };
+    const others = alerted.conversations.filter(({ id }) => !newest.conversations.some((row) => row.id === id));
     const stack = (...cards) => el("div", { class: "stack" }, ...cards);
     return [
       el("h1", { class: "unseen" }, `Tenant ${this.place.tenant}`),
@@ -68,8 +69,8 @@ export class Overview {
         stack(lossesCard(stats, this.place), estimatesCard(stats)),
         stack(breakdownCard(breakdown, this.place, choose), rulesCard(stats, this.place)),
       ),
-      alerted.total > 0 && card("Open alerts", muted("of any age"), ...conversationTable(alerted.conversations, this.place)),
       this.#conversationsCard(newest),
+      others.length > 0 && card("Others with open alerts", muted("of any age"), ...conversationTable(others, this.place)),
       holdout && holdoutCard(holdout),
     ];
   }

@@ -1,6 +1,6 @@
 // Conversations as the rows of a table.
 
-import { alertBadge, alertKey } from "./alerts.js";
+import { alertKey, troubleBadges } from "./alerts.js";
 import { badge, el, link, table } from "./dom.js";
 import { count, hitRate, leftOut, moment, money, orZeros } from "./format.js";
 import { linkTo, listOf } from "./place.js";
@@ -27,16 +27,10 @@ export function labelLinks({ label_values: labels }, place) {
   ]);
 }
 
-const ruleBadges = (calls, outcome, tone) =>
-  Object.entries(calls).map(([rule, number]) => badge(`${outcome}: ${rule}${number > 1 ? ` ×${number}` : ""}`, tone));
-
 export function conversationTable(rows, place) {
-  const named = ({ id, alerts, refused, violations, alerted_threads: [thread] }) => {
-    const name = link(linkTo({ ...place, conversation: id, thread }), `open ${id}`, id);
-    const rules = [...ruleBadges(refused, "refused", "alarm"), ...ruleBadges(violations, "violation", "warning")];
-    // A violation's alert would tell it twice.
-    const others = alerts.filter(({ kind, rule }) => kind !== "violation" || !(rule in violations));
-    return el("div", { class: "named" }, name, others.map(alertBadge), rules);
+  const named = (row) => {
+    const href = linkTo({ ...place, conversation: row.id, thread: !place.rule && row.alerted_threads[0] });
+    return el("div", { class: "named" }, link(href, `open ${row.id}`, row.id), troubleBadges(row));
   };
   const labels = (row) => el("span", { class: "badges" }, labelLinks(row, place));
   const columns = [

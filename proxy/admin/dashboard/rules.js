@@ -21,10 +21,13 @@ export function rulesCard({ refused, violations }, place) {
 /** A thread's calls, one by one. */
 export function breachesCard({ refused = [], violations = [] }) {
   const rows = [...refused.map((call) => ({ ...call, isRefused: true })), ...violations];
+  const call = ({ tool, arguments: given, rule, reason, isRefused }) => [
+    el("div", { class: "named" }, isRefused ? badge("refused", "alarm") : badge("violation", "warning"), rule),
+    code(given ? `${tool} ${given}` : tool),
+    reason && muted(reason),
+  ];
   const columns = [
-    ["Call", ({ tool, arguments: given }) => code(given ? `${tool} ${given}` : tool)],
-    ["Rule", ({ rule, reason }) => (reason ? [rule, muted(reason)] : rule)],
-    ["Outcome", ({ isRefused }) => (isRefused ? badge("refused", "alarm") : badge("violation", "warning"))],
+    ["Call", (row) => el("div", {}, call(row))],
     ["Step", ({ step }) => count(step), "figure"],
   ];
   rows.sort((one, other) => other.step - one.step);

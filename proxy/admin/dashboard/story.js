@@ -82,7 +82,7 @@ function ending(state, hasEvents) {
   ].map((text) => badge(text, "alarm"));
   const unfinished = [
     open > 0 && `${counted(open, "item")} of the plan open`,
-    ...flows.map(({ name, step, cancelled }) => step && !cancelled && `${name} stands at ${step}`),
+    ...flows.map(({ name, step, cancelled }) => step && !cancelled && `flow ${name}: open at ${step}`),
   ].flatMap((text) => (text ? [badge(text, "warning")] : []));
   const tone = ["failed", "cut_off"].includes(state.ending) ? "alarm" : "";
   const isCalm = !(hasEvents || tone || left.length || unfinished.length);
