@@ -4,6 +4,7 @@ Each thread folds its own copy. It takes the shared one before a request, unless
 hands back only what it changed, so that threads which run at once do not undo each other.
 """
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from copy import deepcopy
 from typing import TypeVar
@@ -13,7 +14,7 @@ from msgspec.structs import replace
 
 from injectors.base import OtherThreads, View
 from injectors.calls import Call, read_name, rule_key
-from injectors.guards import MAX_FINDINGS, Finding, Guards, Reservation, with_reservation, without_answered
+from injectors.guards import MAX_FINDINGS, Finding, Guards, Reservation, with_reservations, without_answered
 from injectors.options import StatusOptions
 from injectors.sections import (
     MAX_INSTANCES,
@@ -166,11 +167,13 @@ def after_request(task: SharedTask, before: Progress, view: View, thread: str, a
     return _with_progress(replace(task, began_in_sight=task.began_in_sight or not view.partial), before, view, thread)
 
 
-def with_call_reserved(task: SharedTask, reservation: Reservation, limit: int, retried: Collection[str]) -> SharedTask:
-    """The task with one call of a limited tool reserved. Raises LimitReachedError."""
-    key = rule_key(reservation.value)
-    counted = sum(rule_key(call.value) == key for call in task.limited.get(reservation.tool, {}).values())
-    return replace(task, reservations=with_reservation(task.reservations, reservation, limit - counted, retried))
+def with_calls_reserved(
+    task: SharedTask, new: list[Reservation], limits: dict[str, int], retried: Collection[str]
+) -> SharedTask:
+    """Raises LimitReachedError."""
+    counted = Counter((tool, rule_key(call.value)) for tool, calls in task.limited.items() for call in calls.values())
+    reservations = with_reservations(task.reservations, new, lambda it: limits[it[0]] - counted[it], retried)
+    return replace(task, reservations=reservations)
 
 
 def after_reply(task: SharedTask, before: Progress, view: View, thread: str, made: list[Unanswered]) -> SharedTask:

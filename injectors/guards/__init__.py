@@ -5,8 +5,9 @@ from injectors.guards.reservations import (
     Count,
     LimitReachedError,
     Reservation,
+    Subject,
     disowned,
-    with_reservation,
+    with_reservations,
     without_answered,
 )
 from injectors.guards.rule import (

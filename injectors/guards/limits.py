@@ -30,7 +30,7 @@ class LimitRule(Rule):
         values = limited_value(call, options), *(released_values(tool.per, call) if tool.per else ())
         counts = self._counts(key, view, earlier if isinstance(earlier, EarlierCalls) else EarlierCalls(earlier))
         used = sum(counts.get(value, 0) for value in set(map(rule_key, values)))
-        return limit_reached(call, options) if tool.limit and used >= tool.limit else None
+        return limit_reached(key, options) if tool.limit and used >= tool.limit else None
 
     def _counts(self, key: str, view: View, earlier: EarlierCalls) -> Counter[str]:
         if key not in earlier.counts:
@@ -47,8 +47,8 @@ class LimitRule(Rule):
         return super().can_tell(view, has_store=has_store) and (not view.partial or view.elsewhere.has_every_call)
 
 
-def limit_reached(call: Call, options: StatusOptions) -> str:
-    tool = options.tool(options.limit_key(call.name))
+def limit_reached(key: str, options: StatusOptions) -> str:
+    tool = options.tool(key)
     subject = f" for this {tool.per}" if tool.per else ""
     advice = f"Do not call it again{subject}; go on another way, or tell the user."
     return f"Its limit of {tool.limit}{subject} is used up. {advice}"

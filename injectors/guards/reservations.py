@@ -4,7 +4,7 @@ Invariant: such a call is either reserved or counted, never both and never neith
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -14,6 +14,9 @@ from injectors.sections import digest_in
 from injectors.text import short_digest
 
 _CALLS_PAST_A_LIMIT = 2000  # A limit that is only watched, or is raised later, can be passed.
+
+Subject = tuple[str, str]
+"""What has a count of its own: a limited tool, and the `rule_key` of a value."""
 
 
 class Reservation(Struct, frozen=True, kw_only=True):
@@ -30,21 +33,35 @@ class Reservation(Struct, frozen=True, kw_only=True):
     """A digest of that request's system prompt and tools. Empty in those of 0.1.0."""
     at: float = 0
 
+    @property
+    def subject(self) -> Subject:
+        return self.tool, rule_key(self.value)
+
 
 class LimitReachedError(Exception):
-    pass
+    """Its text is the tool."""
 
 
-def with_reservation(
-    reservations: list[Reservation], new: Reservation, free: int, retried: Collection[str]
+def with_reservations(
+    old: list[Reservation], new: Iterable[Reservation], free: Callable[[Subject], int], retried: Collection[str]
 ) -> list[Reservation]:
-    """Takes one of the `free` calls, or replaces one of a reply that is being retried. Raises LimitReachedError."""
-    key = rule_key(new.value)
-    rivals = [each for each in reservations if each.tool == new.tool and rule_key(each.value) == key]
-    replaced = next((reservation for reservation in rivals if reservation.id in retried), None)
-    if len(rivals) - bool(replaced) >= free:
-        raise LimitReachedError
-    return [*(reservation for reservation in reservations if reservation is not replaced), new]
+    """Each takes a `free` call, or replaces one of a reply that is being retried. Raises LimitReachedError."""
+    kept, taken = {each.id: each for each in old}, Counter(each.subject for each in old)
+    replaceable: dict[Subject, list[str]] = {}
+    for each in old:
+        if each.id in retried:
+            replaceable.setdefault(each.subject, []).append(each.id)
+    for each in new:
+        if each.id in kept:  # The write is being repeated.
+            continue
+        if ids := replaceable.get(subject := each.subject):
+            del kept[ids.pop(0)]
+        else:
+            taken[subject] += 1
+        if taken[subject] > free(subject):
+            raise LimitReachedError(each.tool)
+        kept[each.id] = each
+    return list(kept.values())
 
 
 def without_answered(reservations: list[Reservation], attempt: str, newly_counted: Iterable[str]) -> list[Reservation]:
@@ -74,10 +91,11 @@ class Count(Struct, omit_defaults=True, frozen=True):
     given_back: str = ""
     """The last reservation that was given back. Noting it changes the record, so that a late write of it loses."""
 
-    def with_reserved(self, reservation: Reservation, limit: int, retried: Collection[str]) -> "Count":
+    def with_reserved(self, new: list[Reservation], limit: int, retried: Collection[str]) -> "Count":
         """Raises LimitReachedError."""
-        bare = replace(reservation, thread="", position=b"", value="", agent="")
-        return replace(self, reservations=with_reservation(self.reservations, bare, limit - len(self.calls), retried))
+        bare = [replace(each, thread="", position=b"", value="", agent="") for each in new]
+        free = limit - len(self.calls)
+        return replace(self, reservations=with_reservations(self.reservations, bare, lambda _: free, retried))
 
     def with_calls(self, identities: Iterable[str], answered: str, limit: int) -> "Count":
         """With the calls that a request's history has brought. `answered` is the attempt that it goes on from."""

@@ -1,6 +1,7 @@
 """Reads and writes the task state that the threads of a conversation share."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Collection
 from functools import partial
 from typing import NamedTuple, TypeVar
@@ -9,7 +10,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from injectors.base import View
-from injectors.guards import Count, Finding, LimitReachedError, Reservation, disowned, without_answered
+from injectors.calls import rule_key
+from injectors.guards import Count, Finding, LimitReachedError, Reservation, Subject, disowned, without_answered
 from injectors.options import StatusOptions
 from injectors.sections import digest_in
 from injectors.shared_task import (
@@ -25,7 +27,7 @@ from injectors.shared_task import (
     progress_in,
     shared_identity,
     unanswered_among,
-    with_call_reserved,
+    with_calls_reserved,
     with_findings,
 )
 from injectors.text import short_digest
@@ -75,6 +77,10 @@ class Sharing(Struct, frozen=True, kw_only=True):
     @property
     def key(self) -> str:
         return "task" if self.is_shared else _RESERVED
+
+    @property
+    def limits(self) -> dict[str, int]:
+        return {tool: self.counts.options.tool(tool).limit or 0 for tool in self.counts.options.limited_tools}
 
 
 class ReplyEdit(NamedTuple):
@@ -166,11 +172,13 @@ def sharing_of(
 async def share_request(ledger: Ledger, conversation: str, sharing: Sharing) -> None:
     """Hands back what a request's history has changed. Raises StoreError."""
     view, reservations = sharing.view, sharing.read.reservations
-    calls: dict[tuple[str, str], list[str]]
-    calls = {(each.tool, each.value): [] for each in reservations if each.attempt == sharing.answered}
+    calls: dict[Subject, list[str]] = {each.subject: [] for each in reservations if each.attempt == sharing.answered}
     for (tool, identity), value in view.limited_calls.items():
-        calls.setdefault((tool, value), []).append(shared_identity(identity, f"{conversation}/{sharing.thread}"))
-    await sharing.counts.add(ledger, calls, sharing.answered)
+        shared = shared_identity(identity, f"{conversation}/{sharing.thread}")
+        calls.setdefault((tool, rule_key(value)), []).append(shared)
+    counting, limits = partial(Count.with_calls, answered=sharing.answered), sharing.limits
+    edits = {it: partial(counting, identities=each, limit=limits.get(it[0], 0)) for it, each in calls.items()}
+    await sharing.counts.change(ledger, edits, is_first_write=True)
 
     def edit(task: SharedTask) -> SharedTask:
         task = sharing.continuing(sharing.read if task == SharedTask() else task)
@@ -184,27 +192,30 @@ async def share_request(ledger: Ledger, conversation: str, sharing: Sharing) -> 
         await ledger.change(SharedTask, conversation, sharing.key, edit, Batch())
 
 
-async def reserve_call(
-    ledger: Ledger, sharing: Sharing, reservation: Reservation, limit: int, replaceable: Collection[str]
-) -> None:
-    """Reserves a call against every other thread and replica. Raises LimitReachedError and StoreError.
+async def reserve_calls(ledger: Ledger, sharing: Sharing, new: list[Reservation], retried: Collection[str]) -> None:
+    """Reserves all or none, against every other thread and replica. Raises LimitReachedError and StoreError.
 
     The task comes first, since a later request learns from it which counts hold its reservations.
     """
-    in_task = partial(with_call_reserved, reservation=reservation, limit=limit, retried=replaceable)
-    await _change_task(ledger, sharing, in_task)
-    in_count = partial(Count.with_reserved, reservation=reservation, limit=limit, retried=replaceable)
+    limits, by_subject = sharing.limits, defaultdict(list)
+    for each in new:
+        by_subject[each.subject].append(each)
+    reserving = partial(Count.with_reserved, retried=retried)
+    edits = {it: partial(reserving, new=each, limit=limits[it[0]]) for it, each in by_subject.items()}
+    for subject, count in (await sharing.counts.read(ledger, edits)).items():
+        edits[subject](count)  # A limit that is used up already is found before there is anything to give back.
+    await _change_task(ledger, sharing, partial(with_calls_reserved, new=new, limits=limits, retried=retried))
     try:
-        await sharing.counts.change(ledger, reservation.tool, reservation.value, in_count)
+        await sharing.counts.change(ledger, edits)
     except LimitReachedError:
-        await _change_task(ledger, sharing, partial(_given_back, reservation=reservation))
+        await give_back(ledger, sharing, new)
         raise
 
 
-async def give_back(ledger: Ledger, sharing: Sharing, reservation: Reservation) -> None:
-    """Frees the place of a call that never reached the app. It is safe to repeat. Raises StoreError."""
-    edit = partial(_given_back, reservation=reservation)
-    await sharing.counts.change(ledger, reservation.tool, reservation.value, edit)
+async def give_back(ledger: Ledger, sharing: Sharing, reservations: Collection[Reservation]) -> None:
+    """Frees the places of calls that never reached the app. It is safe to repeat. Raises StoreError."""
+    edit = partial(_given_back, ids={each.id for each in reservations})
+    await sharing.counts.change(ledger, {each.subject: edit for each in reservations})
     await _change_task(ledger, sharing, edit)
 
 
@@ -223,8 +234,8 @@ def reply_edit(sharing: Sharing, attempt: str, outcome: Outcome, settings: Tenan
 
 async def share_reply(ledger: Ledger, conversation: str, edit: ReplyEdit) -> None:
     """Makes a `reply_edit`, unless the conversation is gone. Raises StoreError."""
-    for reservation in edit.superseded:
-        await give_back(ledger, edit.sharing, reservation)
+    if edit.superseded:
+        await give_back(ledger, edit.sharing, edit.superseded)
     await ledger.change(SharedTask, conversation, edit.sharing.key, edit.edit, Batch(only_if="head"))
 
 
@@ -232,9 +243,9 @@ async def _change_task(ledger: Ledger, sharing: Sharing, edit: Callable[[SharedT
     await ledger.change(SharedTask, sharing.counts.conversation, sharing.key, edit, Batch(only_if="head"))
 
 
-def _given_back(record: R, reservation: Reservation) -> R:
-    left = [each for each in record.reservations if each.id != reservation.id]
-    return replace(record, reservations=left, given_back=reservation.id)
+def _given_back(record: R, ids: Collection[str]) -> R:
+    left = [each for each in record.reservations if each.id not in ids]
+    return replace(record, reservations=left, given_back=next(iter(ids)))
 
 
 def _answered_attempt(request: ModelRequest, lineage: Lineage) -> str:

@@ -4,8 +4,10 @@ import json
 
 import pytest
 
+from injectors.guards import Count
+from proxy.ledger.records import pack
 from proxy.simulator.replies import Say, ToolUse
-from state_store import Scope, StoreError
+from state_store import Batch, Scope, StoreError
 from tests.guards.desk import CANCELLING, ONE_CALL, calling, failing, got, start
 from tests.guards.test_places import ONCE_A_SHOP, TWO_CALLS, on_the_server
 from tests.support.agent import everywhere
@@ -104,6 +106,47 @@ async def test_a_limit_forgets_none_of_many_calls(world, conversation, has_seen_
     await agent.results(*["rang"] * 231).step("email")
     agent = agent.fork(system="You escalate.", tools=("phone",)) if moves else agent
     assert await released(agent, SHOP_A, SHOP_B) == [SHOP_B]
+
+
+@everywhere
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(("scope", "other"), [("conversation", "c1"), ("tenant", "c2")])
+async def test_of_many_calls_only_those_without_a_place_are_refused(world, dialect, stream, scope, other):
+    w, calls = world(**limited(scope)), [("phone", {"shop": n}) for n in range(70)]
+    first, second = start(w, dialect, stream=stream), start(w, dialect, stream=stream, id=other, system="You escalate.")
+    assert await released(first, *calls[3::11]) == calls[3::11]
+    assert await released(second, *calls, calls[40]) == [call for call in calls if call not in calls[3::11]]
+    assert await released(start(w, dialect, id=other, system="You check."), *calls) == []
+
+
+@pytest.mark.parametrize("stream", [False, True])
+async def test_many_calls_take_their_places_in_a_few_writes(world, monkeypatch, stream):
+    w, writes = world(**ONCE_A_SHOP), []
+    write = w.runtime.store.write
+    monkeypatch.setattr(w.runtime.store, "write", lambda *each: writes.append(each) or write(*each))
+    assert len(await released(start(w, stream=stream), *(("phone", {"shop": n}) for n in range(300)))) == 300
+    assert len(writes) < 100
+
+
+@pytest.mark.parametrize("fault", ["a rival comes first", "its answer is lost"])
+async def test_a_batch_that_is_written_in_vain_keeps_no_place(world, monkeypatch, fault):
+    w, batches, calls = world(**ONCE_A_SHOP), [], [("phone", {"shop": n}) for n in range(3)]
+    write = w.runtime.store.write
+
+    async def racing(where, batch):
+        if batches or not (counts := [key for key in batch.add if key.startswith("count/")]):
+            return await write(where, batch)
+        batches.append(batch)
+        if fault == "a rival comes first":
+            await write(where, Batch({counts[1]: pack(Count(calls=["theirs"]))}))
+            return await write(where, batch)
+        await write(where, batch)
+        raise StoreError("timed out")
+
+    monkeypatch.setattr(w.runtime.store, "write", racing)
+    assert await released(start(w), *calls) == (calls[::2] if fault == "a rival comes first" else calls)
+    await w.runtime.ledger_cache.catch_up()
+    assert batches and await released(start(w, system="You escalate."), *calls) == []
 
 
 async def test_what_a_request_stores_does_not_grow_with_the_calls_before_it(world):

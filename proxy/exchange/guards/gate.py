@@ -11,6 +11,8 @@ from proxy.wire.slices import decode_object
 from proxy.wire.sse import MAX_EVENT_BYTES, EventSplitter, data_of
 
 KEEP_ALIVE_SECONDS = 5.0
+_JUDGED_SINGLY = 16  # Then the calls go in batches that double, so that the store is written only a few times.
+_BATCH_SECONDS = 1.0
 
 
 class Gate:
@@ -23,9 +25,12 @@ class Gate:
         self._held: list[bytes] = []
         self._passed: list[bytes] = []
         self._settled = 0
-        """How many calls have been judged, or have begun to pass without that."""
+        """How many calls are whole, or have begun to pass without being judged."""
         self._shown = 0
-        """How many the guard has been shown."""
+        """How many the guard has been shown, or is about to be."""
+        self._batch: dict[int, Part] = {}
+        """Those that it is about to be shown, as they were when they became whole."""
+        self._due_at_call, self._due_at_time = 0, 0.0
 
     @property
     def is_empty(self) -> bool:
@@ -38,8 +43,8 @@ class Gate:
         async for chunk in chunks:
             was_holding = bool(self._held)
             for event in splitter.feed(chunk):
-                if self._see(event):
-                    await self._judge()
+                if self._see(event) and self._is_due():
+                    await self._pass()
                 if self._watcher.has_revised:  # A withdrawn call's number goes to the next, so the merger sees it now.
                     self._watcher.has_revised = False
                     yield self._take()
@@ -50,8 +55,10 @@ class Gate:
             if (size := size + len(chunk)) > MAX_REPLY_BYTES - MAX_EVENT_BYTES or len(splitter.rest) > MAX_EVENT_BYTES:
                 raise cannot_guard(502, "the upstream's reply is too large to read")
         last = data_of(rest := bytes(splitter.rest))  # It lacks its blank line, or is half an event.
-        if last and (last[:1] != b"{" or decode_object(last)) and self._see(rest):
-            await self._judge()
+        if last and (last[:1] != b"{" or decode_object(last)):
+            self._see(rest)
+        if self._advance():
+            await self._pass()
         if self._passed:
             yield self._take()
 
@@ -60,7 +67,7 @@ class Gate:
         return b"".join(passed)
 
     def _see(self, sent: bytes) -> bool:
-        """Passes the event or holds it. True if a call can now be judged."""
+        """Holds the event, unless it only keeps the stream alive. True if all that is held can now be judged."""
         watcher = self._watcher
         if watcher.ended:
             return False
@@ -83,34 +90,37 @@ class Gate:
 
     def _check_passed_calls(self) -> None:
         self._settled = min(self._settled, self._watcher.call_count)
-        unjudged = (number for number in range(self._settled) if number not in self._guard.is_released)
+        unjudged = set(range(self._settled)).difference(self._guard.is_released, self._batch)
         if any(self._guard.covers(self._watcher.call(number).name) for number in unjudged):
             raise cannot_guard(502, "the upstream renamed a call that had begun to pass")
 
     def _advance(self) -> bool:
-        """Goes on to the next guarded call. True if that can be judged; if none is left, what was held passes."""
+        """Adds the guarded calls that are whole to the batch. False while one is being written."""
         watcher = self._watcher
         while self._settled < watcher.call_count:
             call = watcher.call(self._settled)
             if call.may_grow or self._guard.covers(call.name):
                 if call.is_whole:
-                    return True
-                if not watcher.ended:
+                    for number in range(self._shown, self._settled + 1):
+                        if number == self._settled or watcher.call(number).is_whole:
+                            self._batch[number] = self._whole(number)
+                    self._shown = self._settled + 1
+                elif not watcher.ended:
                     return False
             self._settled += 1
+        return True
+
+    def _is_due(self) -> bool:
+        is_full = self._settled >= self._due_at_call or time.monotonic() >= self._due_at_time
+        return is_full or not self._batch or self._watcher.is_whole or self._watcher.has_revised
+
+    async def _pass(self) -> None:
+        if self._batch:
+            await self._guard.judge(self._batch)
+            self._batch, self._due_at_time = {}, time.monotonic() + _BATCH_SECONDS
+            self._due_at_call = 2 * self._settled if self._settled >= _JUDGED_SINGLY else 0
         self._passed += self._held
         self._held = []
-        return False
-
-    async def _judge(self) -> None:
-        while True:
-            self._settled += 1
-            for number in range(self._shown, self._settled):
-                if number == self._settled - 1 or self._watcher.call(number).is_whole:
-                    await self._guard.judge(number, self._whole(number))
-            self._shown = self._settled
-            if not self._advance():
-                return
 
     def _whole(self, number: int) -> Part:
         parts = self._dialect.parse_item(self._watcher.whole_call(number)).parts

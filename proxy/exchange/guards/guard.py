@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from difflib import get_close_matches
 from functools import partial
-from typing import Self, cast
+from typing import NamedTuple, Self, cast
 
 from injectors.base import View
 from injectors.calls import Call
@@ -32,11 +32,19 @@ from proxy.transport.client import RefusalError
 from proxy.wire.slices import Json, as_object
 
 _TOOLS_NAMED = 8
+_GROUPS = 8
 _OUT_OF_BUDGET = Objection("budget", "The conversation's budget is used up.")
 
 
 def cannot_guard(status: int, cause: str) -> RefusalError:
     return RefusalError(status, "cannot_guard", f"this tenant enforces rules or a budget, and {cause}")
+
+
+class _Wants(NamedTuple):
+    """What the calls that no rule refuses still need from the store."""
+
+    places: list[Call]
+    approvals: dict[str, tuple[Call, Objection]]
 
 
 class Guard:
@@ -103,21 +111,33 @@ class Guard:
         self.is_released.clear()  # In place, since the mergers read it.
         self.objections, self._seen, self._earlier, self._view = {}, {}, EarlierCalls(), self._state.view
 
-    async def judge(self, number: int, part: Part) -> None:
-        """Takes a round's next call, and releases or refuses it if it is guarded."""
-        self._seen[number], call = part, call_event(part)
-        if not self.covers(call.name):
-            self._earlier.append(call)
-            if call.name == SET_SLOTS and "slots" in self.plan.attempt.served:
-                self._view = self._view_with_earlier_slots()
-            return
-        before = len(self._earlier)
-        objection = _OUT_OF_BUDGET if self.is_out_of_budget else self._malformed(part) or await self._objection(call)
-        self.is_released[number] = objection is None
-        if objection:
+    async def judge(self, parts: dict[int, Part]) -> None:
+        """Takes a round's next calls, and releases or refuses those that are guarded.
+
+        Each is judged as if those before it get their places, which are then taken together. If one does not, or
+        needs a person's approval, they are judged again in smaller groups.
+        """
+        self._seen |= parts
+        before, view, wants = len(self._earlier), self._view, _Wants([], {})
+        objections = {number: self._objection(part, wants) for number, part in parts.items()}
+        release = partial(self._places.take, wants.places, self.plan)
+        for call, question in reversed(wants.approvals.values()):
+            release = partial(self._approver.judge, call, question, release)
+        late = None
+        if (wants.approvals and len(parts) > 1) or (wants.places and (late := await release())):
             self._earlier.keep_first(before)
-            self.objections[number] = objection
-            self.refused.append(objection.rule)
+            self._view = view
+            if len(parts) > 1:
+                numbered, size = list(parts.items()), 1 + len(parts) // _GROUPS
+                for start in range(0, len(parts), size):
+                    await self.judge(dict(numbered[start : start + size]))
+                return
+        for number, part in parts.items():
+            if objection := objections[number] or late:
+                self.objections[number] = objection
+                self.refused.append(objection.rule)
+            if self.covers(part.tool):
+                self.is_released[number] = objection is None
 
     async def judge_whole(self, body: Json) -> None:
         """Judges what is left of a round that has ended. Raises RefusalError."""
@@ -125,7 +145,7 @@ class Guard:
         if not body:
             raise cannot_guard(502, "the upstream's reply could not be read")
         self.check_form(body)
-        calls = dialect.calls_in(body)
+        calls, left = dialect.calls_in(body), {}
         for number, call in enumerate(calls):
             if number in self.is_released:
                 seen = self._seen[number]
@@ -134,7 +154,8 @@ class Guard:
             elif number == len(calls) - 1 and dialect.was_cut_short(body):
                 break
             elif number not in self._seen or self.covers(call.tool):
-                await self.judge(number, call)
+                left[number] = call
+        await self.judge(left)
 
     def check_form(self, reply: Json) -> None:
         """Raises RefusalError if a reply, or an event of one, holds a guarded call that could not be withheld."""
@@ -157,25 +178,34 @@ class Guard:
             return Objection(FINISH, f"Its arguments are not a JSON object. Call it again with one. Its keys: {names}.")
         return None
 
-    async def _objection(self, outer: Call) -> Objection | None:
-        """A script goes whole or not at all. Nothing is asked or reserved until no rule refuses any of its calls."""
-        calls = [(outer, False), *calls_within(outer)]
+    def _objection(self, part: Part, wants: _Wants) -> Objection | None:
+        """A script goes whole or not at all. It wants nothing until no rule refuses any of its calls."""
+        outer = call_event(part)
+        if not self.covers(outer.name):
+            self._earlier.append(outer)
+            if outer.name == SET_SLOTS and "slots" in self.plan.attempt.served:
+                self._view = self._view_with_earlier_slots()
+            return None
+        if objection := _OUT_OF_BUDGET if self.is_out_of_budget else self._malformed(part):
+            return objection
+        calls, before = [(outer, False), *calls_within(outer)], len(self._earlier)
         questions: dict[str, tuple[Call, Objection]] = {}
         for call, may_repeat in calls:
             inner = as_far_as_known(call) if call is not outer and call.name else None
             for rule in self._rules_for(call.name):
                 if not rule.can_tell(self._view, has_store=not self._ledger.degraded):
+                    self._earlier.keep_first(before)
                     return cannot_tell(rule.name)
                 reason, asks = rule.judge(call, self._guarded, self._view, self._earlier, may_repeat=may_repeat)
                 if reason and not asks:
+                    self._earlier.keep_first(before)
                     return Objection(rule.name, reason, inner)
                 if reason:
                     questions.setdefault(call.id, (call, Objection(rule.name, reason, inner)))
             self._earlier.append(call)
-        release = partial(self._places.take, [as_far_as_known(call) for call, _ in calls], self.plan)
-        for call, objection in reversed(questions.values()):
-            release = partial(self._approver.judge, call, objection, release)
-        return await release()
+        wants.places.extend(as_far_as_known(call) for call, _ in calls)
+        wants.approvals.update(questions)
+        return None
 
     def _view_with_earlier_slots(self) -> View:
         """With the slots that the model has set earlier in this reply, which are served only when it ends."""
