@@ -1,6 +1,7 @@
 """`python -m benchmarks.pruning RECORDINGS`: what `prune = "auto"` does to the simulated input bill of real runs.
 
-Each run goes through the real proxy as `agentbar replay` would send it, with its own times, model and kind of cache.
+Each run goes through the real proxy as `agentbar replay` would send it, with its own times, as if one model had
+answered it all.
 """
 
 import asyncio
@@ -23,7 +24,12 @@ from proxy.simulator.provider import Seen
 from proxy.simulator.replies import Say, ToolUse
 from proxy.wire.slices import Json
 
-CLIENTS = {"messages": "Claude Code", "responses": "Codex"}
+MODELS = {
+    "claude-opus-5-6": ("Claude Code", "runs-2", "messages"),
+    "claude-opus-4-8": ("Claude Code", "runs-2", "messages"),
+    "gpt-6.3-astra": ("Codex", "runs", "responses"),
+}
+"""Each client's default, and a Claude that does not sign its thinking, with the folder and dialect of their runs."""
 PREAMBLE_TOKENS = {"messages": 25_000, "responses": 12_000}
 WAYS = ("direct", "unpruned", "pruned", "recalling")
 RECALLS_ONE_IN = 10
@@ -58,13 +64,15 @@ class Recaller:
         return recorded
 
 
-def steps_of(run: list[Json]) -> Steps:
+def steps_of(run: list[Json], model: str) -> Steps:
     """The run's requests, with tools and a system prompt of a fixed size in all."""
     dialect = run[0]["dialect"]
     if dialect == "messages":
         steps = claude_code.steps_of(as_claude_log(run).lines)
     else:
         steps = codex.steps_of(as_codex_log(run).lines)
+    for turn in steps.turns:
+        turn.step.body["model"] = model
     body = steps[0].body
     padding = body["tools"][-1]  # All the requests share it.
     padding["description"] = ""
@@ -88,13 +96,10 @@ async def bill_of(steps: Sequence[Step], way: str) -> float:
     return tally.usd
 
 
-async def measure(folder: Path, ways: Sequence[str] = WAYS) -> dict[str, list[Bills]]:
-    """By client, the bills of each of its runs."""
-    bills: dict[str, list[Bills]] = {name: [] for name in CLIENTS.values()}
-    for run in read_runs(folder):
-        steps = steps_of(run)
-        bills[CLIENTS[run[0]["dialect"]]].append({way: await bill_of(steps, way) for way in ways})
-    return bills
+async def measure(folder: Path, model: str, ways: Sequence[str] = WAYS) -> list[Bills]:
+    _, place, dialect = MODELS[model]
+    runs = (steps_of(run, model) for run in read_runs(folder / place) if run[0]["dialect"] == dialect)
+    return [{way: await bill_of(steps, way) for way in ways} for steps in runs]
 
 
 def relative(runs: list[Bills], way: str) -> float:
@@ -106,11 +111,12 @@ def worst(runs: list[Bills], way: str, against: str = "unpruned") -> float:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2 or not Path(sys.argv[1], "runs").is_dir():
-        raise SystemExit("usage: python -m benchmarks.pruning RECORDINGS, where RECORDINGS has runs/")
+    if len(sys.argv) < 2 or not Path(sys.argv[1], "runs-2").is_dir() or set(sys.argv[2:]) - set(MODELS):
+        raise SystemExit("usage: python -m benchmarks.pruning RECORDINGS [MODEL...], with runs/ and runs-2/ there")
     print("| Runs | Direct | Unpruned | Pruned | One in ten recalled | Worst run | Worst run with recalls |")
     print("|---|--:|--:|--:|--:|--:|--:|")
-    for client, runs in asyncio.run(measure(Path(sys.argv[1]))).items():
+    for model in sys.argv[2:] or MODELS:
+        runs = asyncio.run(measure(Path(sys.argv[1]), model))
         ratios = [*(relative(runs, way) for way in WAYS[1:]), worst(runs, "pruned"), worst(runs, "recalling")]
         cells = " | ".join(f"{ratio:.3f}" for ratio in ratios)
-        print(f"| {client}, {len(runs)} | ${sum(run['direct'] for run in runs):.2f} | {cells} |")
+        print(f"| {MODELS[model][0]}, {len(runs)}, {model} | ${sum(run['direct'] for run in runs):.2f} | {cells} |")

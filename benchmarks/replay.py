@@ -65,13 +65,14 @@ def replayed(path: Path) -> Json:
 
 
 def compare(recordings: Path, scratch: Path) -> None:
-    for run in read_runs(recordings):
+    codex = [run for run in read_runs(recordings / "runs") if run[0]["dialect"] == "responses"]
+    for run in (*read_runs(recordings / "runs-2"), *codex):
         log = as_claude_log(run) if run[0]["dialect"] == "messages" else as_codex_log(run)
         log.save(scratch / run[0]["dialect"] / f"{log.name}.jsonl")
-    print("| Logs | Requests | Recorded | Simulated direct | Default | Saving |\n|---|--:|--:|--:|--:|--:|")
+    print("| Logs | Requests | Recorded | Simulated direct |\n|---|--:|--:|--:|")
     for name, dialect in (("Claude Code", "messages"), ("Codex", "responses")):
         figures = replayed(scratch / dialect)
-        bills = (figures["recorded"], *figures["ways"].values())
+        bills = (figures["recorded"], figures["ways"]["direct"])
         cells = " | ".join(f"${each['cost_usd']:.2f} ({each['hit_rate']:.1%})" for each in bills)
         print(f"| {name} | {figures['ways']['direct']['requests']:,} | {cells} |")
 

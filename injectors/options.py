@@ -148,6 +148,8 @@ class ToolOptions(Options):
     scope: Literal["conversation", "tenant"] = "conversation"
     requires: tuple[Requirement, ...] = ()
     recency: bool = False
+    keep: bool = False
+    """Its results are never pruned."""
     failure_patterns: tuple[re.Pattern[str], ...] = ()
     success_patterns: tuple[re.Pattern[str], ...] = ()
     success_when: JmesPath | None = None

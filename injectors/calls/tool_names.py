@@ -28,6 +28,7 @@ _POLLING = re.compile(r"stdin|output|wait|poll", re.I)
 _AGENT = re.compile(r"task|(?:spawn_|run_?|sub)?agent", re.I)
 _AGENT_REPORTS = (("wait", "agent"), ("read", "agent"))
 _ASKING = re.compile(r"(?<![a-z])ask(?![a-z])|question|human|clarif|(?<!t)ask_?user|user_?input", re.I)
+_INSTRUCTING = re.compile(r"\b(?:skills?|instructions|guidelines|plan mode|fetch rules)\b")
 
 
 class ToolName:
@@ -51,6 +52,7 @@ class ToolName:
         self.starts_an_agent = bool(_AGENT.fullmatch(name if name.startswith("mcp__") else name.rpartition("__")[2]))
         self.hears_from_an_agent = self.starts_an_agent or self.words in _AGENT_REPORTS
         self.asks_a_person = bool(_ASKING.search(name))
+        self.gives_instructions = bool(_INSTRUCTING.search(" ".join(self.words)))
 
 
 def read_name(tool: str) -> ToolName:

@@ -25,7 +25,7 @@ from injectors.results.json_value import layers_of_result
 from injectors.results.signs import Outcome
 from injectors.results.verdict import is_confirmed, judge
 from injectors.shell import may_change_files, resolved
-from injectors.text import lazy
+from injectors.text import as_text, lazy
 
 _MAX_PATH_CHARS = 300
 _EDGE_CHARS = 2000
@@ -38,6 +38,15 @@ _DID_NOT_WRITE = re.compile(
 )
 _DID_NOT_FINISH = re.compile(r"<tool_use_error>|timed out|interrupted|aborted|hook error|blocked by|invalid argu", re.I)
 _CHANGED_NOTHING = re.compile(r"^(?:\d+ files? left unchanged|Already (?:up.to.date|on ')|No local changes)", re.M)
+_FILE_OF_INSTRUCTIONS = re.compile(
+    r"(?:SKILL|AGENTS?|CLAUDE|GEMINI|QWEN)(?:\.local|\.override)?\.md|[-.]instructions\.md|\.(?:cursor|cline)rules"
+    r"|\.(?:claude|cursor)[/\\]+rules|\bskills[/\\][^\s\"']{1,200}\.md"
+)
+# A loaded skill, or a folder's instructions that the client has added to a file from there.
+_INSTRUCTIONS = re.compile(
+    r"<(?:activated_)?skill(?:[_-]content|[_-]context)?[\s>]|Base directory for this skill:"
+    r"|(?:Instructions from:|Contents of) [^\n]{1,300}\.md\b|Newly Discovered Project Context"
+)
 # `cd nowhere && make; echo done` ends well although it never moved.
 _DID_NOT_STAY = any_of([[r"\bcd:"], *(client.directory_resets for client in CLIENTS)])
 
@@ -102,6 +111,13 @@ class Result:
     def is_red(self) -> bool:
         """It ends in the summary of a failed test run, whatever its exit code."""
         return ends_red(self.output or self.text)
+
+    @property
+    def instructs(self) -> bool:
+        """It tells the model how to work from here on, as a skill or a project's AGENTS.md does."""
+        tool = self.call.tool
+        names_a_file = not tool.starts_an_agent and _FILE_OF_INSTRUCTIONS.search(as_text(self.call.arguments))
+        return bool(tool.gives_instructions or names_a_file or _INSTRUCTIONS.search(self.text))
 
     @property
     def imitates_the_block(self) -> bool:

@@ -7,7 +7,7 @@ from injectors.text import as_text
 
 RECALL = "recall_result"
 RECALL_GROUP = "recall"
-"""It comes with `prune = "auto"`, and is no value of `serve_tools`."""
+"""It comes with `prune`, and is no value of `serve_tools`."""
 _MAX_DIGITS = 20
 RECALL_TOOL = ToolSpec(
     RECALL,

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 from proxy.cli.tables import print_table
+from proxy.idle_settings import idle_settings
 from proxy.terminal import WHEN_BLOCKS_COME, count, counted, percent, printable, shortened
 from proxy.wire.slices import Json
 
@@ -90,6 +91,8 @@ def _print_bill(figures: Json) -> None:
         f"Simulated for model {commonest}{others}: agentbar would have {_change(ways['default'])}; "
         f"with {settings}, it would have {_change(ways['saving'])}. --all-ways compares more."
     )
+    for line in idle_settings(ways["saving"]["reasons"] | ways["default"]["reasons"]):
+        print(line)
     if unpriced := ways["direct"]["requests_without_price"]:
         print(f"Requests whose model has no price, and add no dollars: {unpriced:,}. Set `prices` in the config.")
 

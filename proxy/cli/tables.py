@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from proxy.idle_settings import idle_settings
 from proxy.terminal import WHEN_BLOCKS_COME, count, hit_rate, money, only_relayed, percent, shortened
 from proxy.wire.slices import Json
 
@@ -76,6 +77,8 @@ def print_stats(stats: Json) -> None:
         print(f"Requests that reported no usage, and add no tokens and no cost: {lacking:,}.")
     if lacking := stats["requests_without_price"]:
         print(f"Requests whose model has no price, and add no cost: {lacking:,}. Set `prices` in the config.")
+    for line in idle_settings(stats["reasons"]):
+        print(line)
     _print_losses(stats)
     if holdout := stats.get("holdout"):
         _print_holdout(holdout)

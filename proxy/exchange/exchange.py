@@ -71,7 +71,7 @@ async def _plan(
 ) -> SendPlan:
     inputs = await _inputs(request, tenant, target, ledger, meter, runtime)
     # Pruning a long history that is new to us reads every old result in it.
-    is_long = tenant.settings.prune == "auto" and is_long_fold(request.history, inputs.lineage)
+    is_long = bool(tenant.settings.prune) and is_long_fold(request.history, inputs.lineage)
     plan = await runtime.long_work.run(partial(make_plan, inputs), is_long=is_long)
     request.history.free_messages()
     return plan

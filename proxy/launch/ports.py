@@ -16,11 +16,11 @@ from proxy.admin.queries import OutcomeStats, json_response, ledger_for, outcome
 from proxy.app import App
 from proxy.config.settings import DEFAULT_TENANT
 from proxy.conversations.stored_state import ThreadState, thread_state
+from proxy.idle_settings import reasons_in
 from proxy.launch.start import Port
 from proxy.runtime import Runtime
 
 _OURS = "agentbar: "
-_ONLY_RELAYED = (b"=relay_only", b"=signed")
 _ENDPOINT = re.compile(r"(?:/chat/completions|/responses|/v1/messages)$")  # LiteLLM takes a base URL that has one.
 
 
@@ -28,8 +28,8 @@ class Totals:
     """What one run has done, apart from other runs on the store, and from earlier runs of the same conversation."""
 
     def __init__(self, runtime: Runtime) -> None:
-        self.only_relayed = 0
-        """Requests to a model that we did not read."""
+        self.reasons: Counter[str] = Counter()
+        """By reason in `X-Agentbar-Result`, the requests that gave it."""
         self.refusals: Counter[str] = Counter()
         """By message, the requests that we answered with an error of our own."""
         self._runtime = runtime
@@ -68,7 +68,8 @@ class Totals:
             "steps": steps or counts["requests"] - counts["errors"],
             "conversations": [_described(name, found) for name, found in shown.items()],
             "blocks": sum(bool(each.stats.block_tokens) for each in billed),
-            "requests_only_relayed": self.only_relayed,
+            "requests_only_relayed": self.reasons["relay_only"] + self.reasons["signed"],
+            "reasons": self.reasons,
             "refusals": self.refusals,
             "is_stored": self._runtime.settings.store != "memory://",
         }
@@ -116,8 +117,8 @@ class Ports:
             for name, value in message.get("headers", ()):
                 if name == b"x-agentbar-conversation":
                     self._totals.note(value.decode(errors="replace"))
-                elif name == b"x-agentbar-result" and value.endswith(_ONLY_RELAYED):
-                    self._totals.only_relayed += 1
+                elif name == b"x-agentbar-result":
+                    self._totals.reasons.update(reasons_in(value.decode()))
             await send(message)
 
         if secrets.compare_digest(scope["raw_path"], self.status_path.encode()):

@@ -7,6 +7,7 @@ from typing import Any
 
 import orjson
 
+from proxy.idle_settings import idle_settings
 from proxy.terminal import WHEN_BLOCKS_COME, counted, only_relayed, red_checks, spending, title
 
 _MAX_WARNINGS = 5
@@ -30,6 +31,7 @@ def summary_lines(totals: dict[str, Any] | None, resume: list[str]) -> list[str]
         return [f"there is no summary: {totals['error']}"]
     conversations = totals["conversations"]
     remarks = [only_relayed(totals)] if totals["requests_only_relayed"] else []
+    remarks += idle_settings(totals["reasons"])
     refusals = list(totals["refusals"].items())[:_MAX_WARNINGS]
     remarks += (f"{counted(number, 'request')} got an error: {message}" for message, number in refusals)
     if not conversations:

@@ -28,6 +28,7 @@ AdditionKind = Literal[
     "prefix",  # Text before a part's own.
     "suffix",
     "stub",  # Text in place of a result's.
+    "no_thinking",  # The model's thinking is left out, from the start up to and including this turn.
     "turn",  # The upstream's real items, in place of the client's merged copy of them.
     "before_turn",  # Hidden rounds alone, where the client has changed its copy.
     "results",  # Our answers to a reply that also called the client's tools.
@@ -191,7 +192,7 @@ class Attempt(Struct, omit_defaults=True, frozen=True, kw_only=True):
     """The chain before the last message, where a client may add that message to one request and drop it again."""
     stored_repairs: list[str] = field(default=[], name="repairs")
     carrying: Carrying | None = None
-    """Only under `prune = "auto"`."""
+    """Only under `prune`."""
     in_outage: bool = False
     """It was recorded afterwards, and the shared task lacks what it brought."""
 

@@ -23,8 +23,7 @@ from proxy.history.outline import Flag
 from proxy.ledger.kept import Kept, extended
 from proxy.ledger.records import BLOCK_KINDS, NOTHING_TO_SAY, Addition, Attempt, Carrying, Outcome, Shape, Shown
 from proxy.planning.policy import Inputs, Policy
-from proxy.planning.pruning.auto import Pruned, carried_so_far, prune_at_break_even
-from proxy.planning.pruning.fixed_size import stubs
+from proxy.planning.pruning.auto import prune
 from proxy.planning.pruning.recall import StubTally, recalled_in
 from proxy.planning.rewrite import Located, locate
 from proxy.planning.rewrite_cache import Rewritten
@@ -47,9 +46,10 @@ class Additions(Struct, frozen=True, kw_only=True):
     """Something that the model has seen is missing from them."""
     prunes: bool
     carrying: Carrying | None
+    prune_is_idle_because: str
 
 
-def additions_for(inputs: Inputs, policy: Policy, shape: Shape, *, offers_recall: bool) -> Additions:
+def additions_for(inputs: Inputs, policy: Policy, shape: Shape, *, can_recall: bool) -> Additions:
     request, lineage, kept = inputs.request, inputs.lineage, inputs.kept
     history, parent = request.history, lineage.parent
     new = list(_left_by(parent, policy, history)) if parent and not request.server_history else []
@@ -58,7 +58,7 @@ def additions_for(inputs: Inputs, policy: Policy, shape: Shape, *, offers_recall
     thread = inputs.tenant, lineage.conversation, lineage.thread, request.dialect.name, history.phrases.name
     located, rewritten = inputs.rewrite_cache.locate(thread, history, [*kept.additions, *new])
     tally = rewritten.tally.then(located[len(rewritten.located) :], history)
-    pruned = _pruned(inputs, policy, shape, located, tally, offers_recall)
+    pruned = prune(inputs, policy, shape, located, tally, can_recall=can_recall)
     new += pruned.stubs
     located += (new_stubs := locate(history, pruned.stubs))
     # A change of config disturbs nothing that was sent. A client that asks for `replace` gets just that.
@@ -76,25 +76,8 @@ def additions_for(inputs: Inputs, policy: Policy, shape: Shape, *, offers_recall
         some_are_lost=lost,
         prunes=bool(pruned.stubs),
         carrying=pruned.carrying,
+        prune_is_idle_because=pruned.idle_because,
     )
-
-
-def _pruned(
-    inputs: Inputs, policy: Policy, shape: Shape, located: list[Located], tally: StubTally, offers_recall: bool
-) -> Pruned:
-    request, settings = inputs.request, inputs.settings
-    if not settings.prune or not policy.edits or policy.binds or request.server_history:
-        return Pruned([])
-    if (resumed := inputs.resumed) and not resumed.attempt.prunes:
-        return Pruned([], resumed.attempt.carrying)
-    if settings.prune != "auto":
-        return Pruned([] if inputs.degraded else stubs(request.history, inputs.kept, inputs.lineage.parent, settings))
-    if not offers_recall:
-        return Pruned([])
-    # A summary could not recall what it leaves out.
-    if inputs.degraded or request.summarises:
-        return Pruned([], carried_so_far(inputs))
-    return prune_at_break_even(inputs, policy, shape, located, tally)
 
 
 def _left_by(parent: Parent, policy: Policy, history: History) -> Iterator[Addition]:

@@ -77,7 +77,7 @@ def outgoing_for(
     if repaired := repair.changed_fields():
         inputs = replace(inputs, request=replace(inputs.request, fields=inputs.request.fields | repaired))
     request, dialect = inputs.request, inputs.request.dialect
-    draft, removes_stale = _draft(inputs, policy, attempt, additions, with_block=with_block)
+    draft, removes_stale = _draft(inputs, policy, attempt, additions, plain=plain, with_block=with_block)
     for item, part in map(request.history.content_index, statuses_to_strip(request.history, attempt)):
         draft.content(item).remove(part)
     system, removed = stripped_field(request, attempt)
@@ -110,11 +110,11 @@ def outgoing_for(
 
 
 def _draft(
-    inputs: Inputs, policy: Policy, attempt: Attempt, additions: Additions, *, with_block: bool
+    inputs: Inputs, policy: Policy, attempt: Attempt, additions: Additions, *, plain: bool, with_block: bool
 ) -> tuple[Draft, bool]:
     """Also gives whether a stale block of the client's was removed."""
     history = inputs.request.history
-    located = as_sent(additions.located, history, has_stubs=sends_stubs(policy, attempt))
+    located = as_sent(additions.located, history, has_stubs=plain or sends_stubs(policy, attempt))
     located += locate(history, [attempt.block]) if attempt.block and with_block else []
     if attempt.strips and history.flags & Flag.STALE:
         return without_stale_blocks(history, located)
@@ -122,8 +122,11 @@ def _draft(
 
 
 def sends_stubs(policy: Policy, attempt: Attempt) -> bool:
-    """Without `recall_result`, pruned results go whole again, unless that would void signed thinking."""
-    return RECALL_GROUP in attempt.served or policy.is_bound
+    """Without `recall_result`, pruned results go whole again, unless that would void signed thinking.
+
+    A compaction keeps its stubs too: the client asks for it near the end of the window, as counted with them.
+    """
+    return RECALL_GROUP in attempt.served or policy.is_bound or attempt.summarises
 
 
 def _after_hidden_rounds(inputs: Inputs, draft: Draft) -> Fields:

@@ -10,11 +10,11 @@ from proxy.accounting.shapes import shape_of_request
 from proxy.ledger.kept import Kept
 from proxy.ledger.records import BLOCK_KINDS, HELD_OUT, Attempt, Shape, new_id
 from proxy.planning.additions import Additions, Fresh, additions_for, fresh_block, render_block
-from proxy.planning.outgoing import Outgoing, outgoing_for
+from proxy.planning.outgoing import Outgoing, outgoing_for, sends_stubs
 from proxy.planning.policy import Inputs, Policy, decide
 from proxy.planning.pruning.recall import NO_STUBS
 from proxy.planning.repair import Repair, repair_for
-from proxy.planning.served_tools import served_groups
+from proxy.planning.served_tools import recall_comes_with_stubs, served_groups
 
 
 class SendPlan(Struct, frozen=True, kw_only=True):
@@ -31,10 +31,11 @@ class SendPlan(Struct, frozen=True, kw_only=True):
     """It is a request's second attempt, and its last."""
 
     def as_the_client_wrote_it(self) -> "SendPlan":
-        """A second attempt, with only what bound thinking cannot do without."""
+        """A second attempt, with only what bound thinking cannot do without, or the stubs that the first lacked."""
         attempt = replace(self.attempt, block=None, keeps_block=False, shown=None, no_block="")
         additions, repair = self.additions, self.repair
-        if not self.policy.is_bound:
+        may_be_too_long = additions.tally.spared_recallably and not sends_stubs(self.policy, attempt)
+        if not self.policy.is_bound and not may_be_too_long:
             repair = repair.undone()
             shape = _shape(self.policy, repair)
             attempt = replace(attempt, kept="", strips=False, served=[], shape=shape, prunes=False, carrying=None)
@@ -74,7 +75,10 @@ def make_plan(inputs: Inputs) -> SendPlan:
         policy = decide(inputs, needs_block=True)
     before = lineage.predecessor.attempt if lineage.predecessor else None
     served, shape = served_groups(inputs, policy, before), _shape(policy, repair)
-    additions = additions_for(inputs, policy, shape, offers_recall=RECALL_GROUP in served)
+    can_recall = RECALL_GROUP in served or recall_comes_with_stubs(inputs, policy)
+    additions = additions_for(inputs, policy, shape, can_recall=can_recall)
+    if additions.prunes and RECALL_GROUP not in served:
+        served = [*served, RECALL_GROUP]
     rendered = block_for(inputs, policy, additions)
     if policy.held_out and not repair.moved:
         fresh = Fresh(None, None, policy.no_block or HELD_OUT)
@@ -125,7 +129,7 @@ def make_plan(inputs: Inputs) -> SendPlan:
         repair=repair,
         outgoing=outgoing,
         alerts=rendered.alerts,
-        reasons=_reasons(inputs, policy, fresh.withheld_because, outgoing),
+        reasons=_reasons(inputs, policy, fresh.withheld_because, outgoing, additions),
     )
 
 
@@ -148,17 +152,24 @@ def _without_fresh_block(repair: Repair, policy: Policy, additions: Additions) -
     return repair if all(f"\n{line}\n" in newest for line in quoted(repair.moved.quotes)) else repair.leaving_lines()
 
 
-def _reasons(inputs: Inputs, policy: Policy, no_block: str, outgoing: Outgoing) -> list[str]:
+def _reasons(inputs: Inputs, policy: Policy, no_block: str, outgoing: Outgoing, additions: Additions) -> list[str]:
     spending = inputs.tracked.state.view.spending
     reasons = [
         no_block,
         "parent_unknown" if inputs.tracked.parent_is_unknown else "",
         policy.overruled,
+        additions.prune_is_idle_because,
+        "markers_unread" if _markers_are_idle(inputs, policy) else "",
         "stale_removed" if outgoing.removes_stale else "",
         "injector_failed" if inputs.tracked.state.faults else "",
         "budget" if spending and spending.is_used_up else "stop_after" if outgoing.stops_tools else "",
     ]
     return [reason for reason in reasons if reason]
+
+
+def _markers_are_idle(inputs: Inputs, policy: Policy) -> bool:
+    is_marked = policy.adds_marker or inputs.request.is_marked
+    return inputs.settings.cache_markers == "add" and policy.edits and not is_marked
 
 
 def _strips(policy: Policy, before: Attempt | None) -> bool:

@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Sequence
 
 from proxy.dialects.base import ContentIndex, Dialect
+from proxy.dialects.parts import Part
 from proxy.history.history import History, PartIndex
-from proxy.history.outline import Flag, Outline
+from proxy.history.outline import Flag, Outline, PartOutline
 from proxy.ledger.records import Addition
-from proxy.wire.draft import Draft
-from proxy.wire.slices import slice_array
+from proxy.wire.draft import Draft, Items
+from proxy.wire.slices import as_object, decode, slice_array, write
 
 Located = tuple[PartIndex, Addition]
 
@@ -38,6 +39,21 @@ def add_block(draft: Draft, dialect: Dialect, place: ContentIndex, kind: str, te
         dialect.add_system_text(draft, place, text)
     else:
         dialect.add_user_text(draft, place, text)
+
+
+def without_thinking(items: str, dialect: Dialect) -> str:
+    """A JSON array of items that we have stored, less the model's thinking in them."""
+    sliced = slice_array(items.encode())
+    draft = Draft(Items(sliced), dialect.open_content)
+    for index, item in enumerate(sliced):
+        _remove_thinking(draft, index, dialect.parse_item(as_object(decode(item))).parts)
+    return write(draft.finish()).decode()
+
+
+def _remove_thinking(draft: Draft, item: int, parts: Iterable[Part | PartOutline]) -> None:
+    for part in parts:
+        if part.kind == "reasoning":
+            draft.content(item).remove(part.content_index)
 
 
 def _strip(draft: Draft, history: History, added_to: set[int]) -> None:
@@ -81,6 +97,11 @@ def _apply(draft: Draft, history: History, part_index: PartIndex, addition: Addi
         dialect.edit_text(draft, place, lambda content: content.append(text))
     elif kind == "stub":
         dialect.edit_text(draft, place, lambda content: content.replace(text))
+    elif kind == "no_thinking":
+        # The anchor of a turn that is all thinking is found just before that turn.
+        last = next((item for item in range(place.item, len(history.items)) if history.outlines[item].fingerprint), 0)
+        for item in range(last + 1):
+            _remove_thinking(draft, item, history.outlines[item].parts)
     elif kind in ("turn", "before_turn", "results"):
         _restore_turn(draft, history, part_index, addition)
     else:

@@ -8,7 +8,21 @@ from proxy.planning.policy import Inputs, Policy
 
 
 def served_groups(inputs: Inputs, policy: Policy, before: Attempt | None) -> list[str]:
-    request, groups = inputs.request, _chosen(inputs, policy, before)
+    return _accepted(inputs, _chosen(inputs, policy, before))
+
+
+def recall_comes_with_stubs(inputs: Inputs, policy: Policy) -> bool:
+    """A thread that lacks `recall_result` gets it with its next batch of stubs.
+
+    Signed thinking is bound to the tools, and only a batch drops it. A threshold must hold in a thread under way too.
+    """
+    setting = inputs.settings.prune
+    is_late = bool(setting) and (policy.binds or setting != "auto")
+    return is_late and inputs.request.has_tools and bool(_accepted(inputs, [RECALL_GROUP]))
+
+
+def _accepted(inputs: Inputs, groups: list[str]) -> list[str]:
+    request = inputs.request
     if not groups or request.purpose == "compact" or not request.dialect.takes_served_tools(request.fields):
         return []
     taken = {name for name, _ in request.tools.named}
@@ -43,7 +57,7 @@ def _served_from_now_on(inputs: Inputs, policy: Policy) -> list[str]:
 
 def _may_prune(inputs: Inputs, policy: Policy) -> bool:
     request = inputs.request
-    if inputs.settings.prune != "auto" or not policy.edits or not request.has_tools:
+    if not inputs.settings.prune or not policy.edits or not request.has_tools:
         return False
     # A recall needs no store. But without it, the next request could not learn what signed thinking was written after.
     return not (policy.binds or request.server_history or request.summarises or (inputs.degraded and policy.may_bind))

@@ -28,6 +28,7 @@ class Bill:
     blocks: int = 0
     alerts: Counter[str] = field(default_factory=Counter)
     """Conversations in which each kind was raised."""
+    reasons: Counter[str] = field(default_factory=Counter)
     charged: float = 0
     """The bill at each request's own prices, in tokens of plain input."""
     usd: float = 0
@@ -66,7 +67,7 @@ class Comparison:
             for way, rig in rigs.items():
                 stack.push_async_callback(rig.close)
                 raising = found["replace" if way == "system_prompt" else way]
-                stack.callback(_count_alerts, raising, into[way])
+                stack.callback(_count_findings, raising, into[way])
             status = ""
             for step in recording.steps:
                 cache = self._terms.cache_for(step, recording.holds_requests or bool(recording.client))
@@ -117,8 +118,9 @@ async def _send(step: Step, way: str, rig: Rig, status: str, findings: Findings)
     return block
 
 
-def _count_alerts(findings: Findings, tally: Bill) -> None:
+def _count_findings(findings: Findings, tally: Bill) -> None:
     tally.alerts.update(kind for _, kind in {key[:2] for key in findings.alerts})
+    tally.reasons += findings.reasons
 
 
 def _in_system_prompt(step: Step, block: str) -> Json:
@@ -179,6 +181,7 @@ def _ways(files: list[dict[str, Bill]]) -> dict[str, Json]:
         figures["relative_bill"] = (figures[measure] or 0) / direct[measure] if direct[measure] else None
         figures["saved_usd"] = None if direct["cost_usd"] is None else direct["cost_usd"] - (figures["cost_usd"] or 0)
         figures["alerts"] = dict(sorted(alerts.items()))
+        figures["reasons"] = dict(sum((ways[way].reasons for ways in files), Counter[str]()))
     return totals
 
 

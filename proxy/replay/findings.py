@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import httpx
 
+from proxy.idle_settings import reasons_in
 from proxy.replay.rig import thread_of
 from proxy.replay.steps import Step
 from proxy.wire.slices import Json, as_objects
@@ -36,6 +37,7 @@ class Findings:
     """The last failure of each command in each thread."""
     violations: Counter[tuple[str, str, int, str, str]] = field(default_factory=Counter)
     """By rule, tool, step, conversation and thread."""
+    reasons: Counter[str] = field(default_factory=Counter)
     example: Example | None = None
 
     @property
@@ -45,6 +47,7 @@ class Findings:
 
     def see(self, step: Step, response: httpx.Response, report: Json, block: str) -> None:
         """Takes in a thread's state after a request, and that request's block if it was a fresh one."""
+        self.reasons.update(reasons_in(response.headers.get("x-agentbar-result", "")))
         if not report:
             return
         known_as, thread = thread_of(response)

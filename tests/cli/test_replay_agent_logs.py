@@ -330,3 +330,10 @@ def test_the_log_of_another_client_in_the_same_envelope_is_refused(steps):
     log.line("user", message={"role": "user", "parts": [{"text": "Go"}]})
     with pytest.raises(RecordingError, match="line 2: a message with `parts`, as in Qwen Code's"):
         steps(log)
+
+
+@pytest.mark.parametrize(("model", "is_idle"), [("claude-opus-5-6", True), ("claude-opus-4-8", False)])
+def test_the_report_says_where_pruning_can_do_nothing(tmp_path, capsys, model, is_idle):
+    file = failing_session(model=model).save(tmp_path / "log.jsonl")
+    replaying.replay([file], None, (None, None), None, None, as_json=False)
+    assert ("`prune` did nothing for 5 requests" in capsys.readouterr().out) == is_idle

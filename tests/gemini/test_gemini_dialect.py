@@ -176,7 +176,7 @@ async def test_a_stub_stands_for_a_whole_object(world):
     for _ in range(4):
         await agent.step(result={"rows": ["a long row"] * 200})
     (response,) = responses_in(w.seen[-1].items[2])
-    assert list(response["response"]) == ["output"] and response["response"]["output"].startswith("[old result removed")
+    assert list(response["response"]) == ["output"] and response["response"]["output"].startswith("[pruned: ")
 
 
 def test_usage_counts_thinking_as_output_and_what_is_left_out_as_zero():

@@ -1,8 +1,11 @@
+import pytest
+
 from benchmarks.pruning import measure, relative, worst
 
 
-async def test_pruning_lowers_the_bill_of_real_runs(pytestconfig):
-    bills = await measure(pytestconfig.getoption("--recordings"), ("direct", "unpruned", "pruned"))
-    assert relative(bills["Claude Code"], "pruned") <= 0.90
-    assert relative(bills["Codex"], "pruned") <= 0.80
-    assert all(worst(runs, "pruned") <= 1.10 for runs in bills.values())
+@pytest.mark.parametrize(("model", "most"), [("claude-opus-5-6", 1), ("claude-opus-4-8", 0.9), ("gpt-6.3-astra", 0.8)])
+async def test_pruning_lowers_the_bill_of_real_runs(pytestconfig, model, most):
+    runs = await measure(pytestconfig.getoption("--recordings"), model, ("direct", "unpruned", "pruned"))
+    assert relative(runs, "pruned") <= most
+    assert 1 < relative(runs, "unpruned") <= 1.03
+    assert worst(runs, "pruned") <= 1.10

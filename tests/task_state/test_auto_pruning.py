@@ -3,6 +3,8 @@ from itertools import pairwise
 
 import pytest
 
+from proxy.dialects.usage import Usage
+from proxy.ledger.records import RequestStats
 from proxy.planning.pruning import auto
 from proxy.simulator.replies import Say, ToolUse
 from tests.support.agent import everywhere
@@ -74,7 +76,7 @@ async def test_pruning_goes_on_after_a_compaction_by_the_provider(world):
     w.now += COLD
     await agent.step()
     await agent.send(keep=False, path="/v1/responses/compact")
-    assert stubs(w.seen[-2]) and results(w.seen[-1])[0] == output(0)
+    assert stubs(w.seen[-2]) and stubs(w.seen[-1]) == stubs(w.seen[-2])
     agent.history = [agent.history[0], {"type": "compaction", "encrypted_content": "abc"}]
     for number in range(10):
         w.now += COLD
@@ -129,11 +131,22 @@ RED = "FAILED tests/test_a.py::test_b - assert 1 == 2\n=== 1 failed, 3 passed in
         ("ask_user", {}, output(0)),
         ("screenshot", {}, [{"type": "text", "text": output(0)}, IMAGE]),
         ("read", {}, "short"),
+        ("activate_skill", {"name": "style"}, output(0)),
+        ("load", {}, '<skill_content name="style">' + output(0)),
+        ("bash", {"command": "cat ~/.codex/skills/style/SKILL.md"}, output(0)),
+        ("read", {"path": "web/AGENTS.md"}, output(0)),
+        (
+            "read",
+            {},
+            output(0) + "<system-reminder>\nInstructions from: /app/web/AGENTS.md\nBe brief.</system-reminder>",
+        ),
+        ("mcp__shop__get_policy", {}, output(0)),
     ],
-    ids=["failure", "exit code", "red", "red and more", "a report of red", "refusal", "answer", "image", "short"],
+    ids=lambda value: str(value)[:20],
 )
-async def test_what_is_never_pruned(world, tool, arguments, result):
-    w = world(prune="auto")
+@pytest.mark.parametrize("prune", ["auto", {"after_tokens": 100}], ids=["auto", "table"])
+async def test_what_is_never_pruned(world, prune, tool, arguments, result):
+    w = world(prune=prune, tools={"get_policy": {"keep": True}})
     agent = w.agent("messages").user(request := "A long request. " * 100)
     await agent.step(tool, arguments, result)
     for number in range(14):
@@ -178,6 +191,35 @@ async def test_a_request_that_cannot_take_the_tool_gets_its_results_whole(world)
     assert stubs(w.seen[-2]) and results(w.seen[-1])[:10] == [output(number) for number in range(10)]
 
 
+@pytest.mark.parametrize("is_known", [True, False])
+async def test_a_compaction_fits_where_the_step_before_it_did(world, monkeypatch, is_known):
+    w = world(prune="auto")
+    agent = await worked(w, "responses", id="c", steps=20)
+    w.now += COLD
+    await agent.step()
+    window, answer = w.seen[-1].tokens.input + 1000, w.provider.answer
+
+    def within_window(path, headers, data):
+        w.provider.script = lambda seen: Say(status=400 if len(data) > 4.8 * window else 200)
+        return answer(path, headers, data)
+
+    monkeypatch.setattr(w.provider, "answer", within_window)
+    asking = agent.fork(tools=(), system="Write minutes.") if is_known else agent.fork(tools=()).user("In a word?")
+    response = await asking.send(keep=False, path="/v1/responses/compact" if is_known else None)
+    assert response.status_code == 200 and len(stubs(w.seen[-1])) == 12
+    assert ("resent" in asking.result) != is_known
+
+
+@pytest.mark.parametrize("prune", ["auto", {"after_tokens": 20000, "batch_tokens": 4000}])
+async def test_a_server_that_counts_only_what_it_computed_is_not_believed(world, monkeypatch, prune):
+    w = world(prune=prune, mode="append")
+    monkeypatch.setattr(auto, "_last_stats", lambda inputs: RequestStats(usage=[Usage(40)]))
+    agent = w.agent().user("Go")
+    for number in range(40):
+        await agent.step(result=output(number), text="A long thought. " * 100)
+    assert 1 <= len(breaks(w)) <= 6
+
+
 async def test_a_thread_under_way_keeps_its_tools_when_the_setting_changes(world):
     w = world()
     earlier = await worked(w, id="earlier", steps=10)
@@ -199,3 +241,14 @@ async def test_a_request_weighs_only_what_has_just_grown_old(world, monkeypatch)
     for number in range(40):
         await agent.step(result=("Error: " if number % 2 else "") + output(number))
     assert judged and max(map(judged.count, judged)) == 2  # As it grows old, and in its batch.
+
+
+async def test_tools_that_come_as_an_item_are_joined_by_ours(world):
+    w = world(prune="auto")
+    agent = w.agent("responses", model="gpt-6.3-astra", tools=())
+    agent.history = [{"type": "additional_tools", "role": "developer", "tools": [{"type": "function", "name": "read"}]}]
+    agent.user("Go")
+    for number in range(11):
+        w.now += COLD
+        await agent.step(result=output(number))
+    assert len(stubs(w.seen[-1])) == 2 and [tool["name"] for tool in w.seen[-1].body["tools"]] == ["recall_result"]

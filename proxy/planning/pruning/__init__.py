@@ -1,1 +1,1 @@
-"""Replaces old tool results with stubs: `auto` for `prune = "auto"`, and `fixed_size` for `prune` as a table."""
+"""Replaces old tool results with stubs: `auto` chooses when and which, and `recall` brings one back."""

@@ -1,7 +1,8 @@
-"""`prune = "auto"`: stubs go in once carrying old results has cost what writing the cache again would.
+"""When old results become stubs, and which.
 
-Nobody knows how long a conversation will go on. Waiting so long bounds the loss if it ends right after a batch. Each
-attempt records where the sum stands, so a request weighs only the results that have just grown old.
+Under `prune = "auto"` they go once carrying them has cost what writing the cache again would. Nobody knows how long a
+conversation will go on, and waiting so long bounds the loss if it ends right after a batch. A table gives thresholds
+instead. Each attempt records where the sum stands, so a request weighs only the results that have just grown old.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -18,7 +19,9 @@ from injectors.served import RECALL
 from injectors.text import safe_name
 from proxy.accounting.counts import CHARS_PER_TOKEN
 from proxy.accounting.misses import last_answered
+from proxy.config.tenant import Pruning
 from proxy.conversations.events import call_event
+from proxy.dialects import MESSAGES
 from proxy.dialects.parts import Part
 from proxy.dialects.usage import Usage
 from proxy.history.history import History, PartIndex
@@ -29,9 +32,9 @@ from proxy.planning.rewrite import Located
 
 _STUB_CHARS = 140
 _USUAL_PRICES = TokenPrices(cached=0.1, uncached=1.25)
-_RECENT_STEPS = 8
-"""The results of this many of the last steps are never pruned."""
-WORTH_PRUNING_CHARS = 400
+_AUTO = Pruning(after_tokens=1)
+"""Only its `keep_steps` applies."""
+_WORTH_PRUNING_CHARS = 400
 _ARGUMENT_CHARS = 80
 _UNREADABLE = "\ufffd"  # What a lone surrogate decodes to.
 
@@ -45,6 +48,8 @@ class Prunable(NamedTuple):
 class Pruned(NamedTuple):
     stubs: list[Addition]
     carrying: Carrying | None = None
+    idle_because: str = ""
+    """Why `prune` can do nothing for this request, as `X-Agentbar-Result` gives it."""
 
 
 class _OldRecalls(NamedTuple):
@@ -56,35 +61,84 @@ class _OldRecalls(NamedTuple):
     first_item: int
 
 
-def carried_so_far(inputs: Inputs) -> Carrying | None:
+def prune(
+    inputs: Inputs, policy: Policy, shape: Shape, located: Sequence[Located], tally: StubTally, *, can_recall: bool
+) -> Pruned:
+    """The stubs to add: none, or one for every old result."""
+    request = inputs.request
+    if not inputs.settings.prune or not policy.edits:
+        return Pruned([])
+    if (resumed := inputs.resumed) and not resumed.attempt.prunes:
+        return Pruned([], resumed.attempt.carrying)
+    # A summary could not recall what it leaves out.
+    if inputs.degraded or request.summarises:
+        return Pruned([], _carried_so_far(inputs))
+    if not can_recall or request.server_history:
+        return Pruned([], idle_because="prune_no_recall")
+    if not policy.binds:
+        return _batch(inputs, policy, shape, located, tally)
+    if request.dialect is not MESSAGES:  # A gateway may keep the thinking, and put it back.
+        return Pruned([], idle_because="prune_signed")
+    carrying = Carrying(system_changed=_has_system_changed(inputs, shape))
+    if _user_begins_a_turn(request.history) and _is_cold(inputs, policy, shape):
+        stubs = _batch(inputs, policy, shape, located, tally).stubs
+        if stubs and (turn := request.history.last_turn) and (end := request.history.end_of(turn.end)):
+            # Stubs void the thinking after them, and the provider lets thinking go only from the start on.
+            return Pruned([*stubs, Addition("no_thinking", request.history.anchor(end), "")], carrying)
+    return Pruned([], carrying, "" if tally.by_result else "prune_waits")
+
+
+def _carried_so_far(inputs: Inputs) -> Carrying | None:
     source = inputs.lineage.parent.entry if inputs.lineage.parent else inputs.lineage.retry_of
     return source.attempt.carrying if source else None
 
 
-def prune_at_break_even(
-    inputs: Inputs, policy: Policy, shape: Shape, located: Sequence[Located], tally: StubTally
-) -> Pruned:
-    """The stubs to add: none, or one for every old result."""
-    history, none_waiting = inputs.request.history, Carrying(system_changed=_has_system_changed(inputs, shape))
-    last_recent = next(islice(history.turn_items_backwards(), _RECENT_STEPS - 1, None), None)
+def _user_begins_a_turn(history: History) -> bool:
+    """Between a call and its result, the provider needs the thinking that led to the call."""
+    since = history.outlines[history.last_turn.end + 1 :] if history.last_turn else []
+    kinds = {part.kind for outline in since if outline.role == "user" for part in outline.parts}
+    return bool(kinds) and "result" not in kinds
+
+
+def _table(inputs: Inputs) -> Pruning:
+    return inputs.settings.prune if isinstance(inputs.settings.prune, Pruning) else _AUTO
+
+
+def _batch(inputs: Inputs, policy: Policy, shape: Shape, located: Sequence[Located], tally: StubTally) -> Pruned:
+    history, table = inputs.request.history, _table(inputs)
+    none_waiting = Carrying(system_changed=_has_system_changed(inputs, shape))
+    last_recent = next(islice(history.turn_items_backwards(), table.keep_steps - 1, None), None)
     if not last_recent or not (last_old := history.end_of(last_recent.start - 1)):
         return Pruned([], none_waiting)
     none_waiting = replace(none_waiting, weighed=history.anchor(last_old))
-    earlier, next_item = _resumed(carried_so_far(inputs), history)
+    earlier, next_item = _resumed(_carried_so_far(inputs), history)
     stubbed = tally.by_result
     grown_old = _prunable_results(inputs, next_item, stubbed)
     recalls = _old_recalls(located, stubbed, last_recent.start)
-    carrying = _one_request_later(earlier, none_waiting, grown_old, recalls.size, history)
+    carrying = _one_request_later(earlier, none_waiting, grown_old, recalls.size, inputs)
     first = carrying.first and history.find(carrying.first)
     if not first and not recalls.stubs:
         return Pruned([], none_waiting)
-    if earlier and not _is_cold(inputs, policy, shape):
+    if table is not _AUTO:
+        if not _is_past(table, carrying.waiting + recalls.size, inputs, located, tally):
+            return Pruned([], carrying)
+    elif earlier and not _is_cold(inputs, policy, shape):
         first_item = min(first.item, recalls.first_item) if first else recalls.first_item
         voided = _voided_characters(inputs, policy, shape, located, tally, first_item)
         if not _has_paid_for(carrying, voided - carrying.waiting - recalls.size, _token_prices(inputs)):
             return Pruned([], carrying)
     old = _prunable_results(inputs, first.item, stubbed) if first and first.item < next_item else grown_old
-    return Pruned([*(_stub_for(each, inputs) for each in old), *recalls.stubs], none_waiting)
+    stubs = [*(_stub_for(each, inputs) for each in old), *recalls.stubs]
+    # By the sum, stats tell a batch that has paid for itself from one that a threshold asked for.
+    return Pruned(stubs, none_waiting if table is _AUTO else None)
+
+
+def _is_past(table: Pruning, waiting: int, inputs: Inputs, located: Sequence[Located], tally: StubTally) -> bool:
+    if waiting // CHARS_PER_TOKEN < (table.batch_tokens or table.after_tokens // 2):
+        return False
+    usage = _last_usage(inputs)
+    size = sum(map(len, inputs.request.history.items.spliced())) - characters_spared(located, tally, has_stubs=True)
+    return max(usage.input or 0, 0 if _counts_whole_prompt(usage) else size // CHARS_PER_TOKEN) >= table.after_tokens
 
 
 def _has_system_changed(inputs: Inputs, shape: Shape) -> bool:
@@ -97,16 +151,17 @@ def _has_paid_for(carrying: Carrying, rewritten: int, prices: TokenPrices) -> bo
 
 
 def _one_request_later(
-    earlier: Carrying | None, none_waiting: Carrying, grown_old: list[Prunable], recalled: int, history: History
+    earlier: Carrying | None, none_waiting: Carrying, grown_old: list[Prunable], recalled: int, inputs: Inputs
 ) -> Carrying:
-    """The sums after this request. A result that has just grown old has been paid for `_RECENT_STEPS` times."""
-    before = earlier or none_waiting
-    added = sum(each.size - _STUB_CHARS for each in grown_old)
+    """The sums after this request. A result that has just grown old has been paid for `keep_steps` times."""
+    before, history, table = earlier or none_waiting, inputs.request.history, _table(inputs)
+    stub = _STUB_CHARS if table is _AUTO else 0  # `batch_tokens` is of the results, whatever takes their place.
+    added = sum(each.size - stub for each in grown_old)
     return replace(
         none_waiting,
         first=before.first or next((history.anchor(each.part_index) for each in grown_old), None),
         waiting=before.waiting + added,
-        paid=before.paid + before.waiting + added * _RECENT_STEPS + recalled,
+        paid=before.paid + before.waiting + added * table.keep_steps + recalled,
     )
 
 
@@ -166,8 +221,17 @@ def _voided_characters(
         tally = NO_STUBS.then(located, history)
     size = sum(map(len, history.items.spliced(start, end))) - characters_spared(located, tally, has_stubs=True)
     # Images and signatures take far more bytes than tokens.
-    rounds = _last_stats(inputs).usage
-    return min(size, rounds[-1].input * CHARS_PER_TOKEN) if rounds and rounds[-1].input else size
+    usage = _last_usage(inputs)
+    return min(size, (usage.input or 0) * CHARS_PER_TOKEN) if _counts_whole_prompt(usage) else size
+
+
+def _last_usage(inputs: Inputs) -> Usage:
+    return next(reversed(_last_stats(inputs).usage), Usage())
+
+
+def _counts_whole_prompt(usage: Usage) -> bool:
+    """Some servers report only the tokens that they computed. One that shows its cache's share has counted that too."""
+    return 0 < (usage.read or 0) <= (usage.input or 0)
 
 
 def _token_prices(inputs: Inputs) -> TokenPrices:
@@ -188,7 +252,7 @@ def _prunable_results(inputs: Inputs, first_item: int, stubbed: Collection[bytes
     for age, turn in enumerate(history.turn_items_backwards()):
         if following <= first_item:
             break
-        if age >= _RECENT_STEPS and age not in red_ages:
+        if age >= _table(inputs).keep_steps and age not in red_ages:
             items = range(max(turn.stop, first_item), following)
             found += _prunable_answers(inputs, turn, items, stubbed)
         following = turn.start
@@ -221,7 +285,7 @@ def _prunable_answers(
         (item, part.content_index): PartIndex(item, number)
         for item in items
         for number, part in enumerate(history.outlines[item].parts)
-        if part.kind == "result" and part.size > WORTH_PRUNING_CHARS and part.chain not in stubbed
+        if part.kind == "result" and part.size > _WORTH_PRUNING_CHARS and part.chain not in stubbed
         if part.takes_text and not part.has_user_words
     }
     for item, result, call in _with_their_calls(history, turn, items) if long else ():
@@ -244,8 +308,8 @@ def _with_their_calls(history: History, turn: range, items: range) -> Iterator[t
 
 
 def _must_stay(result: Part, call: Call | None, inputs: Inputs) -> bool:
-    """A result stays if a recall would alter it, if a person wrote it, or if it reports a failure or a refusal."""
+    """A result stays if a recall would alter it, or if it holds instructions, a failure or a person's words."""
     if result.value or _UNREADABLE in result.text or (call and call.tool.asks_a_person):
         return True
     read = Result(call or UNKNOWN_CALL, result.text, result.error_flag, inputs.settings, inputs.request.history.phrases)
-    return read.failed or read.is_declined or read.is_red
+    return read.tool_options.keep or read.instructs or read.failed or read.is_declined or read.is_red

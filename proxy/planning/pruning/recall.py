@@ -16,7 +16,7 @@ from injectors.text import excerpt
 from proxy.dialects.parts import Part
 from proxy.history.history import History, PartIndex
 from proxy.ledger.records import Addition, Recalled
-from proxy.planning.rewrite import Located
+from proxy.planning.rewrite import Located, without_thinking
 from proxy.wire.slices import slice_array, write
 
 _ID_BYTES = 5
@@ -108,6 +108,11 @@ def as_sent(located: Sequence[Located], history: History, *, has_stubs: bool) ->
     for index, recalls in live_recalls(located).items():
         part_index, addition = located[index]
         sent[index] = part_index, replace(addition, text=filled(addition.text, recalls, history))
+    last_drop = max((index for index, each in enumerate(sent) if each[1].kind == "no_thinking"), default=0)
+    for index in range(last_drop):
+        if sent[index][1].kind in ("turn", "before_turn"):
+            part_index, addition = sent[index]
+            sent[index] = part_index, replace(addition, text=without_thinking(addition.text, history.dialect))
     return sent if has_stubs else [each for each in sent if not each[1].recallable]
 
 
