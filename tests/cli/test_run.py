@@ -88,6 +88,13 @@ def test_runs_at_once_share_a_store_and_each_sums_up_its_own(vendors, tmp_path):
     assert "1 step, " in quiet and "no block was added" in quiet and "no block was added" not in long.stderr
 
 
+def test_the_summary_names_a_setting_that_could_do_nothing(vendors, tmp_path):
+    (config := tmp_path / "my.toml").write_text('store = "memory://"\n[defaults]\ncache_markers = "add"')
+    vendors[0]["OPENAI_BASE_URL"].script = lambda seen: Say(calls=[ToolUse("bash", {})])
+    said = run_command(tmp_path, "run", "--config", config, *python(AGENT, "idle", 2), **vendors[1]).stderr
+    assert '`cache_markers = "add"` did nothing for 2 requests' in said
+
+
 def test_input_output_descriptors_and_status_are_the_commands(vendors, tmp_path):
     (tmp_path / "proxy.py").write_text("raise SystemExit('a module of the project was run')")
     (script := tmp_path / "no-first-line").write_text('cat; echo "$@" >/dev/fd/$1; yes | head -1; exit 7')
