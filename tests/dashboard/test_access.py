@@ -58,7 +58,7 @@ async def test_the_operator_sees_every_tenant_and_moves_between_them(site):
     await s.open()
     await expect(s.card("Conversations")).to_contain_text("/t/acme/v1")
     await expect(s.card("Cost by")).to_contain_text("No requests")
-    await s.page.get_by_role("link", name="All tenants").click()
+    await s.page.get_by_role("link", name="Tenants").click()
     await expect(s.card("Cost by tenant").get_by_role("row")).to_contain_text(
         ["tenant", "acme0\N{EN DASH}$0.00", "zeta1"]
     )

@@ -79,8 +79,10 @@ async def test_the_tiles_and_the_table_agree_while_traffic_goes_on(site, by):
     await s.page.route("**/stats?*", after_more_traffic)
     await s.page.clock.install()
     await s.open(f"by={by}")
-    requests = s.card("Cost by").get_by_role("cell").nth(1)
-    await expect(s.tile("Requests")).to_have_text(before := await requests.inner_text())
+    both = s.tile("Requests").or_(s.card("Cost by").get_by_role("cell").nth(1))
+    tile, cell = await both.all_inner_texts()
+    assert tile == cell
     await s.tick()
-    await expect(s.tile("Requests")).not_to_have_text(before)
-    await expect(s.tile("Requests")).to_have_text(await requests.inner_text())
+    await expect(s.tile("Requests")).not_to_have_text(tile)
+    tile, cell = await both.all_inner_texts()
+    assert tile == cell

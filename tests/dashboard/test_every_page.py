@@ -57,6 +57,7 @@ async def test_it_is_legible_and_fits_a_narrow_window(site, scheme):
     pages = {
         "by=label:user": "Cost by",
         f"page=list&label=user:{'y' * 100}": "Conversations",
+        "page=tenants": "Cost by tenant",
         f"conversation={'x' * 100}": "Steps",
     }
     for place, title in pages.items():

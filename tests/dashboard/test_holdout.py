@@ -40,6 +40,10 @@ async def test_the_holdout_shows_counts_intervals_and_which_sign_is_good_on_a_ph
     await expect(s.card("Hold-out").get_by_role("row", name="cost")).to_contain_text("worse")
     assert await s.card("Hold-out").locator(".scrolls").evaluate("box => box.scrollWidth - box.clientWidth") == 0
 
+    s.world.reconfigure(holdout=0)
+    await s.page.reload()
+    await expect(s.card("Hold-out")).to_contain_text(f"Held out ({groups['held_out']})")
+
 
 async def test_the_holdout_comes_with_the_timer_if_the_first_load_failed(site):
     s = await site(holdout=0.5)

@@ -20,7 +20,7 @@ async def test_old_alerts_are_found_among_many_and_back_returns_to_the_list(site
     await s.open()
     await expect(s.names()).to_have_text([f"c{number}" for number in range(495, 487, -1)])
     await expect(s.card("Conversations")).to_contain_text("496 in this period")
-    await expect(s.names("Others with open alerts")).to_have_text(stuck)
+    await expect(s.names("Older, with open alerts")).to_have_text(stuck)
     await s.page.get_by_role("link", name="4 conversations with open alerts").click()
     await expect(s.names()).to_have_text(stuck)
     await expect(s.card("Conversations")).to_contain_text("failing: The same call kept failing.")

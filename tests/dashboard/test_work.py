@@ -40,7 +40,7 @@ async def test_a_run_that_went_badly_says_so_and_how_it_ended(site):
     await agent.send("All is <b>well</b>.")
     await s.page.reload()
     await expect(story).to_contain_text("The model ended its turn")
-    left = ["still red: pytest -q", "job failed: npm run dev"]
+    left = ["still red: pytest -q", "job failed: npm run dev", "declined: edit"]
     await expect(story.locator(".ending .alarm")).to_contain_text(left)
     await expect(story.get_by_role("button").last).to_contain_text("Step 4declined: edit")
     await expect(story.locator(".good")).to_have_count(0)

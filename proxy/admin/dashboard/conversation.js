@@ -35,7 +35,8 @@ export class Conversation {
   }
 
   draw({ state, page }) {
-    const back = link(linkTo(outside(this.place)), "back", this.place.page ? "← Conversations" : "← Overview");
+    const from = { list: "Conversations", approvals: "Approvals" }[this.place.page] ?? "Overview";
+    const back = link(linkTo(outside(this.place)), "back", `← ${from}`);
     const story = storyCard(page, state, (step, request) => this.#steps.goTo(page.thread, step, request));
     return [
       el("p", {}, back),

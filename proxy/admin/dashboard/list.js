@@ -47,7 +47,7 @@ export class List {
   #none() {
     const isNarrowed = this.place.period !== "all" || this.#offset > 0;
     const wider = link(linkTo({ ...this.place, period: "all", offset: null }), "wider", "Look in all time");
-    return empty("No conversation meets these filters, or it has expired and left only its totals. ", isNarrowed && wider);
+    return empty("No conversation meets these filters. Totals outlast conversations. ", isNarrowed && wider);
   }
 
   #pager(total) {

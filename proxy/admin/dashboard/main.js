@@ -47,7 +47,7 @@ async function refresh({ periodic = false } = {}) {
     const data = await view.load(periodic);
     if (load !== latest) return;
     complain("");
-    draw(data);
+    if (!periodic || !drawn || getSelection().isCollapsed) draw(data);
   } catch (error) {
     if (load !== latest) return;
     if (error.status === 401) return askForToken(drawn ? "That token has been withdrawn." : "That token was refused.");
@@ -101,7 +101,7 @@ function draw(data) {
 function fail(error) {
   if (drawn && error.status !== 404) return complain(`${error.message} What is shown may be out of date.`);
   drawn = null;
-  complain(error.message);
+  complain(error.code === "unknown_tenant" ? `There is no such tenant as ${view.place.tenant}.` : error.message);
   if (![403, 404, 422].includes(error.status)) return main.replaceChildren(empty("This page will try again."));
   const q = error.code === "not_found" && view?.place.conversation;
   const search = q && [link(linkTo(listOf(view.place, { q, period: "all" })), "search", "Search for this id"), " · "];

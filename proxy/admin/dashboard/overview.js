@@ -33,7 +33,7 @@ export class Overview {
     const period = PERIODS.get(this.place.period);
     if (!periodic) this.#slow = null;
     const kept = this.#slow;
-    const [{ holdout = kept?.holdout, ...series }, breakdown, alerted, newest, { budgets }, waiting] = await Promise.all([
+    const answers = await Promise.all([
       get("stats", { tenant, ...period.range(), by: period.by, holdout: kept ? "off" : "on" }),
       this.#breakdown(period.range(), kept?.breakdown),
       get("conversations", { tenant, alert: "open", limit: ROWS / 2 }),
@@ -41,6 +41,7 @@ export class Overview {
       get("budgets", { tenant, limit: ROWS }),
       get("approvals", { tenant }).then(({ approvals }) => approvals.length),
     ]);
+    const [{ holdout = kept?.holdout, ...series }, breakdown, alerted, newest, { budgets }, waiting] = answers;
     this.#slow = { holdout, breakdown };
     const timeline = { groups: series.groups, ...extent(period, series) };
     return { timeline, holdout, breakdown, alerted, newest, budgets, waiting };
@@ -70,7 +71,7 @@ export class Overview {
         stack(breakdownCard(breakdown, this.place, choose), rulesCard(stats, this.place)),
       ),
       this.#conversationsCard(newest),
-      others.length > 0 && card("Others with open alerts", muted("of any age"), ...conversationTable(others, this.place)),
+      others.length > 0 && card("Older, with open alerts", null, ...conversationTable(others, this.place)),
       holdout && holdoutCard(holdout),
     ];
   }

@@ -34,16 +34,20 @@ export function breachesCard({ refused = [], violations = [] }) {
   return rows.length > 0 && card("Rules", null, capped("breaches", table(columns, rows)));
 }
 
-const meter = (name, used, allowed, format = money) =>
-  allowed != null && [
+function meter(name, used, allowed, format = money) {
+  if (allowed == null) return null;
+  const filled = el("span", { class: used < allowed ? "cost" : "used-up" });
+  return [
     el("div", { class: "heading" }, name, el("span", {}, `${format(used)} of ${format(allowed)}`)),
-    el("div", { class: "bar meter" }, sized(el("span", { class: "cost" }), "width", Math.min(1, used / allowed))),
+    el("div", { class: "bar meter" }, sized(filled, "width", Math.min(1, used / allowed))),
   ];
+}
 
 /** A conversation's. */
 export function budgetCard({ budget, spent }) {
   if (!budget || !spent) return null;
-  return card("Budget", null, meter("Steps", spent.steps, budget.steps, count), meter("Dollars", spent.usd, budget.usd));
+  const steps = meter("Steps", spent.steps, budget.steps, count);
+  return card("Budget", null, steps, meter("Dollars", spent.usd, budget.usd));
 }
 
 /** A tenant's, each in its own period and not the page's. */

@@ -78,6 +78,6 @@ function compared(text, earlier) {
     el("pre", {}, marked),
     hasNews && muted(`Marked: new since step ${earlier.step}.`),
     gone.length > 0 && el("div", { class: "gone" }, muted(`Gone since step ${earlier.step}:`), gone),
-    !hasNews && !gone.length && muted(`Only the step and the time have changed since step ${earlier.step}.`),
+    !hasNews && !gone.length && muted(`Nothing is new since step ${earlier.step}.`),
   ];
 }

@@ -50,8 +50,8 @@ export class Steps {
     if (!steps.length) return [card("Steps", null, empty("No request has ended yet."))];
     this.#isSettled = Boolean(this.#shown);
     if (!this.#isSettled) this.#chosen = page.chosen;
-    const name = () => amend(this.#place, { thread, step: steps[this.#chosen - offset].step, request: this.#chosen + 1 });
-    if (!this.#isSettled && this.#chosen !== null) name();
+    const putInAddress = (at) => amend(this.#place, { thread, step: steps[at].step, request: offset + at + 1 });
+    if (!this.#isSettled && this.#chosen !== null) putInAddress(this.#chosen - offset);
     const longest = Math.max(1, ...steps.map((step) => step.cache.input_tokens ?? 0));
     const detail = el("section", { class: "card", "aria-label": "Chosen step" });
     const footer = el("div", { class: "heading" });
@@ -72,7 +72,7 @@ export class Steps {
     const choose = (at) => {
       if (at === undefined) return;
       this.#chosen = offset + at;
-      name();
+      putInAddress(at);
       show();
       buttons[at].focus();
     };

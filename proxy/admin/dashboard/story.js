@@ -16,7 +16,7 @@ const TELLINGS = {
   failed: () => ["call failed", "warning", "A tool's result was an error."],
   declined: ({ tool }) => [`declined: ${tool}`, "alarm", "The client or its user did not let the call run."],
   check: ({ outcome, command }) => [`check: ${outcome}`, { passed: "good", failed: "alarm" }[outcome], code(command)],
-  job: ({ id, command, exit_code: exit }) => ["job failed", "alarm", [code(command ?? id), ` exited ${exit}.`]],
+  job: ({ id, command, exit_code: exit }) => [`job: exited ${exit}`, "alarm", code(command ?? id)],
 };
 
 const ENDINGS = {
@@ -33,7 +33,7 @@ function breach(outcome, tone, { name, step }, all) {
   const calls = all.filter((call) => call.step === step && call.rule === name);
   const tools = [...new Set(calls.map(({ tool }) => tool))].join(", ");
   const [{ arguments: given, reason = RULES.get(name) } = {}] = calls;
-  return [`${outcome}: ${tools || name}`, tone, [given && code(given), ` Rule ${name}`, reason && `: ${reason}`]];
+  return [`${outcome}: ${tools || name}`, tone, [given && code(given), " ", reason, " ", readout(`rule ${name}`)]];
 }
 
 export function storyCard({ events, events_total: total, failed_calls: failed, steps }, state, goTo) {
@@ -73,23 +73,25 @@ function atItsCall(event) {
 }
 
 function ending(state, hasEvents) {
-  const { checks = [], jobs = [], todos = [], errors = [], flows = [] } = state;
+  const { checks = [], jobs = [], todos = [], errors = [], flows = [], declined = [] } = state;
   const open = todos.filter(({ status }) => ["pending", "in_progress"].includes(status)).length;
   const left = [
     ...checks.filter(({ outcome }) => outcome === "failed").map(({ command }) => `still red: ${command}`),
     ...jobs.filter(hasCrashed).map(({ id, command }) => `job failed: ${command ?? id}`),
     ...errors.map(({ tool, message }) => `${tool} failed: ${message}`),
+    ...new Set(declined.map(({ tool }) => `declined: ${tool}`)),
   ].map((text) => badge(text, "alarm"));
   const unfinished = [
     open > 0 && `${counted(open, "item")} of the plan open`,
     ...flows.map(({ name, step, cancelled }) => step && !cancelled && `flow ${name}: open at ${step}`),
   ].flatMap((text) => (text ? [badge(text, "warning")] : []));
   const tone = ["failed", "cut_off"].includes(state.ending) ? "alarm" : "";
+  const how = state.ending && el("strong", { class: tone }, ENDINGS[state.ending](state));
   const isCalm = !(hasEvents || tone || left.length || unfinished.length);
   return el(
     "div",
     { class: "ending stack" },
-    state.ending && el("p", {}, el("strong", { class: tone }, ENDINGS[state.ending](state)), ` · ${moment(state.updated_at)}`),
+    how && el("p", {}, how, ` · ${moment(state.updated_at)}`),
     isCalm && muted("No alert, refusal, failure or avoidable miss."),
     left.length + unfinished.length > 0 && badges(left, unfinished),
   );
