@@ -33,8 +33,9 @@ export function row(step, longest) {
     badges(
       failed(step) && badge(step.status ? `status ${step.status}` : "no answer", "alarm"),
       step.miss && badge(`miss: ${words(step.miss.cause)}`, step.miss.cause === "first_request" ? "" : "warning"),
-      [...new Set(step.alerts)].map((kind) => badge(words(kind), "alarm")),
+      [...new Set(step.alerts)].filter((kind) => kind !== "violation").map((kind) => badge(words(kind), "alarm")),
       [...new Set(step.refused)].map((rule) => badge(`refused: ${rule}`, "alarm")),
+      [...new Set(step.violations)].map((rule) => badge(`violation: ${rule}`, "warning")),
     ),
   ];
 }
