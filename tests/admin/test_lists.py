@@ -158,3 +158,13 @@ async def test_a_month_keeps_those_with_a_request_in_it_and_a_search_minds_no_ca
     assert await listed(w, month="2027-02") == await listed(w, q="GOES-") == ["goes-on"]
     assert await listed(w, q="sKI") == ["Skips"] and await listed(w, prefix="sk") == []
     assert await listed(w, q="öVER") == ["Över-1"]
+
+
+async def test_what_an_earlier_release_tagged_is_found_by_rule_and_month(world, tmp_path, monkeypatch):
+    w = world(top={"store": f"sqlite:///{tmp_path}/state.db"})
+    with monkeypatch.context() as earlier:
+        earlier.setattr("proxy.ledger.tags.COMPLETE", "tagged")
+        earlier.setattr("proxy.ledger.tags.of_outcome", lambda outcome: {})
+        await loop(w.agent(id="old").user("Go"))
+    await w.restart()
+    assert await listed(w, rule="loops", month="2027-01") == ["old"]
