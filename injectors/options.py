@@ -317,6 +317,11 @@ class StatusOptions(Options):
         return False
 
     @property
+    def serves_slots(self) -> bool:
+        """The model is offered `set_slots`."""
+        return False
+
+    @property
     def may_refuse(self) -> bool:
         return True
 

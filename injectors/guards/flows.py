@@ -117,4 +117,6 @@ def _way_to_fill(name: str, status: FlowStatus) -> str:
     means = f" with {slot.from_arguments.tool}" if slot.from_arguments else ""
     if is_refused:
         return f"record {name}{means} as yes, but only if the user, who said no, now says so"
+    if status.options.serves_slots and not means:
+        return f"call set_slots with {name} if the user has already answered, or else ask the user for {name}"
     return f"ask the user for {name}, then record it{means}"

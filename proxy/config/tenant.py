@@ -132,6 +132,10 @@ class TenantSettings(StatusOptions):
         return self.refresh == "always" or self.inject == "all"
 
     @property
+    def serves_slots(self) -> bool:
+        return "slots" in self.serve_tools
+
+    @property
     def may_refuse(self) -> bool:
         """A tenant that only observes changes no reply."""
         return self.mode != "observe"

@@ -8,7 +8,6 @@ import pytest
 from benchmarks.effect.__main__ import main
 from benchmarks.effect.kinds import generate
 from benchmarks.effect.kinds.procedure import FIRST_FINAL_SEED, PROCEDURES, procedures_for
-from injectors.options import FlowOptions
 from proxy.simulator.provider import SimulatedProvider
 from proxy.simulator.replies import Say, ToolUse
 
@@ -229,14 +228,13 @@ def test_its_flow_lets_the_solver_through_and_ends_with_it(run, provider, name):
         table.pop("force", None)
     flow["starts_on"] = [flow["steps"][0]["tool"]]
     episodes = run("block", "--kinds", name, "--settings", json.dumps(settings))
-    rounds_for_slots = int(name in having("user"))
+    rounds_for_slots = int("serve_tools" in PROCEDURES[name].proxy)
     assert [(each["solved"], each["hidden_rounds"]) for each in episodes] == [(True, rounds_for_slots)] * 2
     last_blocks = [seen.items[-1]["content"] for seen in provider.seen if solver(seen).text == "Done."]
     assert len(last_blocks) == (0 if name in having("is_answer") else 2)
     assert all(re.search("is complete|has no step left|is cancelled", block) for block in last_blocks)
 
 
-@pytest.mark.skipif("always" not in FlowOptions.model_fields, reason="the proxy has no `finish`")
 def test_the_finish_arm_adds_no_round_for_a_model_that_needs_none(run):
-    expected = [(True, int(name in having("user"))) for name in PROCEDURES for _ in range(2)]
+    expected = [(True, int("serve_tools" in script.proxy)) for script in PROCEDURES.values() for _ in range(2)]
     assert [(each["solved"], each["hidden_rounds"]) for each in run("finish")] == expected

@@ -97,6 +97,14 @@ async def test_the_round_after_a_call_out_of_order_is_forced(world, dialect):
     assert got(agent) == ["fetch"] and forced(w.seen[1]) == "fetch"
 
 
+async def test_a_call_that_waits_for_an_answer_is_told_how_to_record_it(world):
+    agent = start(
+        w := world(**finishing([{"name": "ask", "needs": ["day"]}, SEND], serve_tools=["slots"])), tools=TOOLS
+    )
+    await agent.send(calling("send"), calling(("set_slots", {"day": "Monday"})), calling("send"))
+    assert got(agent) == ["send"] and "call set_slots with day" in refusals(w.seen[1])[0]
+
+
 async def test_a_step_is_named_twice_for_one_message_of_the_user(world):
     agent = start(w := world(**finishing(force=False)), tools=(*TOOLS, "read"))
     await agent.send("No.", "No.", calling("read"))
