@@ -9,13 +9,14 @@ import subprocess
 import textwrap
 import tomllib
 
+import httpx
 import pytest
 
 from proxy import load_settings
 from tests.operations.rigs import CHAT, OPENING, HeldStream, client_of, remote
 from tests.support.agent import Agent
 from tests.support.servers import ROOT, accepts, free_port, wait_for
-from tests.support.world import ADMIN, blocks_in, extends
+from tests.support.world import ADMIN, TOKEN, blocks_in, extends
 
 DEPLOY = ROOT / "deploy"
 COMPOSE = DEPLOY / "compose"
@@ -94,6 +95,36 @@ async def test_the_dashboard_and_the_alerts_use_only_metrics_and_labels_that_exi
         grouping, name = re.search(r"by \((.*?)\).*?(agentbar_\w+)", query).groups()
         sample = re.search(rf"^{name}[{{ ].*", exposed, re.M)[0]
         assert all(f'{label}="' in sample for label in {*grouping.split(", ")} - {"instance"}), query
+
+
+def test_prometheus_scrapes_the_proxy_and_an_alert_fires(daemon, configure, proxy_process, tmp_path):
+    """With Compose's own files. Only the addresses and the pace differ."""
+    proxy, port = proxy_process("--config", path := configure()), free_port()
+    config = (COMPOSE / "prometheus.yml").read_text()
+    for written, here in {
+        '"agentbar-1:8400", "agentbar-2:8400"': f'"127.0.0.1:{proxy.port}"',
+        "/run/secrets/admin_token": "admin_token",
+        "scrape_interval: 15s": "scrape_interval: 1s\n  evaluation_interval: 200ms",
+    }.items():
+        assert written in config
+        config = config.replace(written, here)
+    (tmp_path / "prometheus.yml").write_text(config)
+    (tmp_path / "admin_token").write_text(TOKEN)
+    shutil.copy(COMPOSE / "alerts.yml", tmp_path)
+    options = [f"--web.listen-address=127.0.0.1:{port}", "--config.file=prometheus.yml", "--storage.tsdb.path=data"]
+    daemon(port, "prometheus", *options)
+
+    def series(query):
+        response = httpx.get(f"http://127.0.0.1:{port}/api/v1/query", params={"query": query}, timeout=60)
+        return [each["metric"] for each in response.json()["data"]["result"]] if response.is_success else []
+
+    firing = 'ALERTS{alertstate="firing"}'
+    wait_for(lambda: series('agentbar_config_reloads_total{outcome="refused"} == 0'), "the first scrape")
+    assert not series(firing)
+    path.write_text("this is no config")
+    proxy.process.send_signal(signal.SIGHUP)
+    (alert,) = wait_for(lambda: series(firing), "an alert")
+    assert alert["alertname"] == "AgentbarConfigRefused"
 
 
 def test_every_supervisor_waits_longer_than_the_proxy_does(tmp_path):
