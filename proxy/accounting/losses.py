@@ -23,6 +23,8 @@ class Amount(TypedDict):
 class Loss(Amount):
     cure: str | None
     cures: dict[str, Amount]
+    note: NotRequired[str | None]
+    """Where its cure belongs, or why none is offered."""
     conversations: NotRequired[str | None]
     """The path of the list of those that had it."""
 

@@ -10,11 +10,13 @@ from msgspec.structs import replace
 
 from injectors.text import duration, safe_name
 from proxy.accounting.counts import CHARS_PER_TOKEN
+from proxy.accounting.cures import ALREADY_SET, ONLY_OBSERVING, missing_lines
 from proxy.accounting.shapes import first_change
+from proxy.config.tenant import TenantSettings
 from proxy.conversations.lineage import Lineage
 from proxy.dialects.usage import Usage
 from proxy.history.preamble import LineHash, System, ToolList
-from proxy.ledger.ledger import Entry, Ledger
+from proxy.ledger.ledger import Entry, Ledger, Opening
 from proxy.ledger.records import Attempt, Miss, Outcome, Shape
 from proxy.providers.profiles import Profile
 from state_store import StoreError
@@ -40,9 +42,30 @@ class CacheView(Struct, frozen=True, kw_only=True):
     """No profile names the model, and its dialect's own vendor caches nothing without markers."""
     steady_tokens: int = 0
     """About how many come before the first line that we have moved out of the system prompt."""
+    settings: TenantSettings
+    obstacles: dict[str, str]
+    """By cause, why its cure cannot work for this request."""
+    preamble: str = ""
+    """For a thread's first request: a digest of the model, tools and system prompt, less what repair could mend."""
+    preamble_tokens: int = 0
 
 
-async def explain_miss(ledger: Ledger, lineage: Lineage, seen: CacheView, rounds: list[Usage]) -> Miss | None:
+def earlier_opening(ledger: Ledger, seen: CacheView) -> Opening | None:
+    """The last thread that began as this one does, if the cache could still hold it. This one takes its place."""
+    if not seen.preamble:
+        return None
+    key, attempt = (ledger.tenant, seen.preamble), seen.attempt
+    before = ledger.cache.openings.get(key)
+    mine = Opening(attempt.at, attempt.shape, seen.system.lines, seen.tools.named)
+    ledger.cache.openings.put(key, mine, 1000 + len(mine.lines) + 200 * len(mine.tools))
+    return (
+        before if before and attempt.at - before.at <= (before.shape.lifetime or seen.profile.cache_seconds) else None
+    )
+
+
+async def explain_miss(
+    ledger: Ledger, lineage: Lineage, seen: CacheView, opening: Opening | None, rounds: list[Usage]
+) -> Miss | None:
     if not rounds or (read := rounds[0].read) is None:
         return None
     before = last_answered(lineage)
@@ -51,7 +74,7 @@ async def explain_miss(ledger: Ledger, lineage: Lineage, seen: CacheView, rounds
     expected = min(sent, rounds[0].input or sent)
     is_low = read * 2 < (expected or rounds[0].input or 0)
     if not before or not before.outcome:
-        return Miss("first_request") if is_low else None
+        return (opening and _unshared(opening, seen, rounds[0])) or (Miss("first_request") if is_low else None)
     lost = _lost_tokens(before.attempt, sent, expected, rounds[0])
     if not is_low and not lost:
         return None
@@ -59,7 +82,34 @@ async def explain_miss(ledger: Ledger, lineage: Lineage, seen: CacheView, rounds
     if not miss and (is_low or seen.attempt.prunes):
         miss = _circumstance(before.attempt, before.outcome, seen, expected)
     # A prompt that is too short for the cache has lost nothing.
-    return replace(miss, tokens=lost) if miss and miss.cause != "too_short" else miss
+    return _advised(replace(miss, tokens=lost), seen) if miss and miss.cause != "too_short" else miss
+
+
+def _unshared(before: Opening, seen: CacheView, usage: Usage) -> Miss | None:
+    """What a first request could have read of another thread's, but for a change that has a cure."""
+    shared, read, shape = min(seen.preamble_tokens, usage.input or 0), usage.read or 0, seen.attempt.shape
+    if (
+        read * 2 >= shared
+        or shared < seen.profile.min_cached_tokens
+        or (seen.profile.needs_markers and not shape.marked)
+    ):
+        return None
+    if before.shape.tools != shape.tools:
+        miss = replace(_tool_change(before.tools, seen.tools.named), cure=_cure_for_tools(before.shape, seen))
+    else:
+        miss = _system_change(before.lines, seen)
+    return _advised(replace(miss, tokens=shared - read), seen) if miss.cure else None
+
+
+def _advised(miss: Miss, seen: CacheView) -> Miss:
+    """Keeps of its cure what would help, and says why the loss goes on where that is not all."""
+    if not miss.cure:
+        return miss
+    if obstacle := seen.obstacles.get(miss.cause):
+        return replace(miss, hint=f"no setting can cure this, since {obstacle}", cure="")
+    cure = missing_lines(miss.cure, seen.settings)
+    hint = ONLY_OBSERVING if seen.settings.mode == "observe" else miss.hint if cure else ALREADY_SET
+    return replace(miss, hint=hint, cure=cure)
 
 
 def last_answered(lineage: Lineage) -> Entry | None:
@@ -86,10 +136,10 @@ async def _change(ledger: Ledger, before: Entry, seen: CacheView) -> Miss | None
     with suppress(StoreError):  # Without the store we know what changed, and not where.
         if old.tools != new.tools:
             named = await ledger.record(list[tuple[str, str]], before.conversation, f"shape/{old.tools}")
-            return replace(_tool_change(named or [], seen.tools.named), cure=_cure_for_tools(old, seen.attempt))
+            return replace(_tool_change(named or [], seen.tools.named), cure=_cure_for_tools(old, seen))
         if old.system != new.system:
             lines = await ledger.record(str, before.conversation, f"shape/{old.system}")
-            return _system_change(lines or "", seen.system, seen.attempt)
+            return _system_change(lines or "", seen)
     if old.tools != new.tools or old.system != new.system:
         return Miss("tools_changed" if old.tools != new.tools else "system_changed")
     if before.attempt.served != seen.attempt.served:
@@ -151,15 +201,12 @@ def _missed_too(outcome: Outcome) -> bool:
     return outcome.stats.miss is not None and outcome.stats.miss.cause in ("unknown", "status_block")
 
 
-def saved_by_repair(lineage: Lineage, seen: CacheView, rounds: list[Usage]) -> dict[str, int]:
-    """An estimate for `RequestStats.saved`: the tokens read from the cache that lie after the client's own change.
-
-    A thread's first request counts for nothing, though it may have read a prefix that only repair lets threads share.
-    """
+def saved_by_repair(lineage: Lineage, seen: CacheView, opening: Opening | None, rounds: list[Usage]) -> dict[str, int]:
+    """An estimate for `RequestStats.saved`: the tokens read from the cache that lie after the client's own change."""
     before, read = last_answered(lineage), rounds[0].read if rounds else None
-    if not before or not read:
+    old, new = before.attempt.shape if before else opening.shape if opening else None, seen.attempt.shape
+    if not old or not read:
         return {}
-    old, new = before.attempt.shape, seen.attempt.shape
     if new.given_tools and new.given_tools != (old.given_tools or old.tools):
         saved = read  # Tools come first in a prompt.
     elif new.given_system and new.given_system != (old.given_system or old.system):
@@ -179,7 +226,8 @@ def _tool_change(old: list[tuple[str, str]], new: list[tuple[str, str]]) -> Miss
     return Miss("tools_changed", f"{safe_name(name)} {what}", "offer the same tools on every request")
 
 
-def _system_change(old_lines: str, system: System, attempt: Attempt) -> Miss:
+def _system_change(old_lines: str, seen: CacheView) -> Miss:
+    system = seen.system
     old, new = (list(map(LineHash.parse, lines.split())) for lines in (old_lines, system.lines))
     pairs = list(zip_longest(old, new, fillvalue=LineHash()))
     if not (changed := [number for number, (was, now) in enumerate(pairs) if was.text != now.text]):
@@ -190,34 +238,32 @@ def _system_change(old_lines: str, system: System, attempt: Attempt) -> Miss:
     )
     hint = _CLOCK_HINT if changed[0] in clocks else usual
     others = [pairs[number] for number in changed if number not in clocks]
-    cure = _volatile_lines(others, system, attempt) if others else ""
+    cure = _volatile_lines(others, seen) if others else ""
     if not clocks.isdisjoint(changed) and (cure or not others):
-        cure = "\n".join(filter(None, [_repair_line({"clock"}, attempt), cure]))
+        cure = "\n".join(filter(None, [_repair_line({"clock"}, seen.settings), cure]))
     return Miss("system_changed", f"line {changed[0] + 1}", hint, cure=cure)
 
 
-def _cure_for_tools(old: Shape, attempt: Attempt) -> str:
+def _cure_for_tools(old: Shape, seen: CacheView) -> str:
     """Where the tools are the same but for their order and spelling. A clock behind them needs its cure too."""
-    new = attempt.shape
+    new = seen.attempt.shape
     if not new.tool_set or old.tool_set != new.tool_set:
         return ""
     has_clock = old.system != new.system and bool(new.steady_system) and old.steady_system == new.steady_system
-    return _repair_line({"tool_order", "clock"} if has_clock else {"tool_order"}, attempt)
+    return _repair_line({"tool_order", "clock"} if has_clock else {"tool_order"}, seen.settings)
 
 
-def _repair_line(needed: set[str], attempt: Attempt) -> str:
-    """With the repairs that the thread has, so that the line can replace the one in the config."""
-    if needed.issubset(present := attempt.repairs.kinds):
-        return ""
-    return f"repair = {json.dumps([name for name in _REPAIRS if name in needed or name in present])}"
+def _repair_line(needed: set[str], settings: TenantSettings) -> str:
+    """With the repairs that the config has, so that the line can replace the one there."""
+    return f"repair = {json.dumps([name for name in _REPAIRS if name in needed or name in settings.repair])}"
 
 
-def _volatile_lines(changed: list[tuple[LineHash, LineHash]], system: System, attempt: Attempt) -> str:
+def _volatile_lines(changed: list[tuple[LineHash, LineHash]], seen: CacheView) -> str:
     """Where each line that changed is `Name: value`, and has kept its name."""
     if len(changed) > _MAX_VOLATILE_LINES or any(not now.name or was.name != now.name for was, now in changed):
         return ""
-    patterns = ["^" + re.escape(system.names[now.name]).replace("\\ ", " ").replace("\\-", "-") for _, now in changed]
-    present = attempt.repairs.line_patterns
-    if set(patterns).issubset(present):
-        return ""
-    return f"volatile_lines = {json.dumps(list(dict.fromkeys(present + patterns)), ensure_ascii=False)}"
+    names, present = [seen.system.names[now.name] for _, now in changed], seen.settings.volatile_lines
+    unmatched = (name for name in names if not any(each.search(name) for each in present))
+    patterns = [each.pattern for each in present]
+    patterns += ("^" + re.escape(name).replace("\\ ", " ").replace("\\-", "-") for name in unmatched)
+    return f"volatile_lines = {json.dumps(list(dict.fromkeys(patterns)), ensure_ascii=False)}"

@@ -13,6 +13,7 @@ from starlette.responses import Response
 from injectors.text import iso_time
 from proxy.accounting import holdout
 from proxy.accounting.counts import Counts, Figures, figures, outcome_counts, total
+from proxy.accounting.cures import advise
 from proxy.accounting.totals import BY_LABEL, PERIODS, Period, sums
 from proxy.admin.access import Access
 from proxy.admin.answers import Group, Stats
@@ -52,6 +53,10 @@ class Statistics:
         for tenant in tenants:
             await self._runtime.migrations.complete(tenant.name)
         answer = await self._answer([tenant.name for tenant in tenants], period, by)
+        has_tables = bool(self._runtime.settings.tenants)
+        tables = {f"[tenants.{each.name}]" if has_tables else "[defaults]": each.settings for each in tenants}
+        for cause, loss in answer["losses"].items():
+            advise(cause, loss, tables)
         if is_csv:
             is_long = len(answer.get("groups", ())) >= MANY_RECORDS
             text = await self._runtime.long_work.run(partial(as_csv, dict(answer)), is_long=is_long)

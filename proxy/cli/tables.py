@@ -91,6 +91,9 @@ def _print_losses(stats: Json) -> None:
         lost = (count(loss["tokens"]), money(loss["usd"]), "\n".join(loss["cures"])) if loss else ("", "", "")
         rows.append((cause, count(stats["misses"].get(cause)), *lost))
     print_table(("cause of miss", "requests", "tokens lost", "cost", "cure"), rows, words=(0, 4))
+    for cause, loss in losses.items():
+        if loss.get("note"):
+            print(f"{cause}: {loss['note']}.")
     if losses:
         print(f"`agentbar list --cause {next(iter(losses))}` gives that cause's conversations.")
     estimates = stats["estimates"]

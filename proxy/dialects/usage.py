@@ -83,6 +83,7 @@ def _single_pass(body: Json, usage: Json) -> Usage:
         _first(
             usage.get("prompt_tokens"),
             usage.get("input_tokens"),
+            usage.get("total_input_tokens"),
             native.get("promptTokenCount"),
             body.get("prompt_eval_count"),
             _total([timings.get("prompt_n"), timings.get("cache_n")]),
@@ -91,6 +92,7 @@ def _single_pass(body: Json, usage: Json) -> Usage:
             details.get("cached_tokens"),
             usage.get("prompt_cache_hit_tokens"),
             usage.get("cached_tokens"),
+            usage.get("total_cached_tokens"),
             usage.get("cache_read_input_tokens"),
             native.get("cachedContentTokenCount"),
             body.get("prompt_eval_cached_count"),
@@ -105,6 +107,7 @@ def _single_pass(body: Json, usage: Json) -> Usage:
         _first(
             usage.get("completion_tokens"),
             usage.get("output_tokens"),
+            usage.get("total_output_tokens"),
             _total(map(native.get, _GEMINI_OUTPUT)),
             body.get("eval_count"),
             timings.get("predicted_n"),

@@ -16,13 +16,13 @@ from injectors.sections import Tools
 from injectors.text import kept_answer
 from injectors.tracker import storable
 from proxy.accounting.counts import estimated_tokens
-from proxy.accounting.misses import CacheView, explain_miss, saved_by_repair
+from proxy.accounting.misses import CacheView, earlier_opening, explain_miss, saved_by_repair
 from proxy.accounting.prices import cost_of, token_prices
 from proxy.config.tenant import TenantSettings
 from proxy.conversations.events import call_event, events_of, state_after
 from proxy.conversations.labels import labels_of
 from proxy.conversations.lineage import Lineage
-from proxy.conversations.request import MAX_MODEL_CHARS
+from proxy.conversations.request import MAX_MODEL_CHARS, ModelRequest
 from proxy.conversations.tasks import Sharing, reply_edit, share_reply
 from proxy.conversations.transcript import transcript
 from proxy.dialects.base import Dialect, ServerHistory
@@ -34,6 +34,7 @@ from proxy.history import canonical
 from proxy.history.history import ReplyFingerprint, reply_fingerprint
 from proxy.history.outline import item_fingerprint
 from proxy.history.passages import passages_of
+from proxy.history.preamble import digest_of, system_texts
 from proxy.ledger import pointers
 from proxy.ledger.ledger import Entry, Ledger
 from proxy.ledger.records import Attempt, ModelTraits, Outcome, Passage, RequestStats, Said, pack
@@ -76,6 +77,7 @@ class SentAttempt(Struct, frozen=True, kw_only=True):
         history, identity = request.history, request.identity
         is_a_step = identity.handoff_from or (identity.id and identity.knows_us and not request.uses_tools)
         recent = range(len(history.items))[-settings.keep_history :] if settings.keep_history else ()
+        preamble, preamble_tokens = ("", 0) if inputs.lineage.predecessor else _preamble(inputs.request)
         return cls(
             settings=settings,
             dialect=request.dialect,
@@ -92,6 +94,10 @@ class SentAttempt(Struct, frozen=True, kw_only=True):
                 steady_tokens=plan.repair.steady_tokens,
                 profile=profile,
                 may_need_markers=profile is UNKNOWN and request.dialect.caches_by_markers,
+                settings=settings,
+                obstacles=_obstacles(plan),
+                preamble=preamble,
+                preamble_tokens=preamble_tokens,
             ),
             stats=_stats_before_reply(plan),
             server_history=request.server_history,
@@ -101,6 +107,29 @@ class SentAttempt(Struct, frozen=True, kw_only=True):
             said=transcript(map(history.message, recent), view.secrets),
             violations_in=_violation_finder(plan),
         )
+
+
+def _preamble(request: ModelRequest) -> tuple[str, int]:
+    """As `CacheView` has them."""
+    clocks = {clock.line for clock in request.system.clocks}
+    lines = enumerate(request.system.lines.split())
+    steady = ("" if number in clocks else line.rpartition(":")[2] for number, line in lines)
+    characters = request.tools.size + sum(map(len, system_texts(request.fields, request.history)))
+    return digest_of(" ".join([request.model, request.tools.set_digest, *steady])), estimated_tokens(characters)
+
+
+def _obstacles(plan: SendPlan) -> dict[str, str]:
+    request, found = plan.inputs.request, {}
+    if request.dialect.hides_history(request.fields):
+        found["system_changed"] = "the prompt follows content that the provider holds"
+    elif plan.policy.no_block in ("prefill", "pending_call", "billed_turn"):
+        found["system_changed"] = f"the request has no place for a block to carry that line ({plan.policy.no_block})"
+    if not request.dialect.takes_markers:
+        found["no_marker"] = "this API takes no cache_control"
+    if mode := request.identity.mode:
+        causes = ["status_block", *(["system_changed", "tools_changed", "no_marker"] if mode == "observe" else [])]
+        found |= dict.fromkeys(causes, f"the app sends X-Agentbar-Mode: {mode}")
+    return found
 
 
 def _violation_finder(plan: SendPlan) -> Callable[[Entry, list[Message]], list[str]] | None:
@@ -168,8 +197,9 @@ async def settle(sent: SentAttempt | None, reply: Reply, ledger: Ledger, now: fl
 async def _settle(sent: SentAttempt, reply: Reply, ledger: Ledger, now: float, report: Report) -> None:
     report.stats = _priced(_with_usage(sent.stats, reply, report), sent, reply, now)
     usage = report.stats.usage  # The stats are set before the first await, in which the client may hang up.
-    miss = await explain_miss(ledger, sent.lineage, sent.cache_view, usage) if reply.answered else None
-    saved = report.stats.saved | saved_by_repair(sent.lineage, sent.cache_view, usage)
+    opening = earlier_opening(ledger, sent.cache_view) if reply.answered else None
+    miss = await explain_miss(ledger, sent.lineage, sent.cache_view, opening, usage) if reply.answered else None
+    saved = report.stats.saved | saved_by_repair(sent.lineage, sent.cache_view, opening, usage)
     report.stats = stats = replace(report.stats, saved=saved, miss=miss)
     outcome, batch = Outcome(at=now, status=reply.status, stats=stats, complete=reply.complete), Batch()
     items = sent.dialect.reply_items(reply.merged) if reply.answered or reply.broke_off else []

@@ -12,13 +12,14 @@ from proxy.ledger import tags
 from proxy.ledger.deadlines import Deadlines
 from proxy.ledger.group_commit import Groups, PendingEdit, edited, joined
 from proxy.ledger.kept import Kept
-from proxy.ledger.records import Attempt, Cell, Head, Outcome, pack, unpack
+from proxy.ledger.records import Attempt, Cell, Head, Outcome, Shape, pack, unpack
 from proxy.lru import Lru
 from state_store import Batch, Scope, Store, StoreError, Swap, Target, sqlite
 from state_store.memory import MemoryStore
 from state_store.protocol import Retention
 
 _MIRROR_BYTES = 12 << 20
+_OPENINGS_BYTES = 2 << 20
 _KEPT_BYTES = 12 << 20
 _MAX_UNWRITTEN = 10_000
 _WRITES_AT_ONCE = 32
@@ -31,6 +32,15 @@ _CELLS_READ_SINGLY = 3  # A process that lacks more has not followed the thread,
 _SHARED_RECORDS = ("head", "facts", "task")
 
 
+class Opening(NamedTuple):
+    """A thread's first request as the provider's cache saw it, in hashes."""
+
+    at: float
+    shape: Shape
+    lines: str
+    tools: list[tuple[str, str]]
+
+
 class LedgerCache:
     """What a process holds beside the store, and shares among its requests."""
 
@@ -39,6 +49,8 @@ class LedgerCache:
         self.mirror = MemoryStore(Retention(retention), clock, _MIRROR_BYTES)
         """A copy of recent attempts that keep something, to put it back while the store is down."""
         self.kept: Lru[tuple[str, str], Kept] = Lru(_KEPT_BYTES)
+        self.openings: Lru[tuple[str, str], Opening] = Lru(_OPENINGS_BYTES)
+        """The latest, by tenant and preamble."""
         self.within = sqlite.within if isinstance(store, sqlite.SqliteStore) else Deadlines().run
         """Awaits an operation on the store, which has so many seconds for it. Raises StoreError."""
         self.changes: Groups[PendingEdit[Any]] = Groups()

@@ -82,6 +82,7 @@ def listed(model, context=None, provider=None, **counts):
         (chat(20, 424, 1016), 996),
         (responses(20, reasoning=2000, total=12_020), 2020),
         (gemini(candidates_token_count=20, thoughts_token_count=2000), 2020),
+        ({"usage": {"total_input_tokens": 100, "total_output_tokens": 20, "total_tokens": 2120}}, 2020),
         (chat(100, 400, 500, reasoning=300), 400),
         (chat(100, 400, 500, reasoning=300, kind=GroqUsage), 400),
         (responses(400, reasoning=300), 400),

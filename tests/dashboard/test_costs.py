@@ -1,6 +1,7 @@
 import pytest
 from playwright.async_api import expect
 
+from tests.accounting.upstream import report_usage
 from tests.support.reports import PRICES, ask
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -20,6 +21,7 @@ async def test_a_loss_has_its_amount_its_cure_and_its_conversations_and_totals_a
     row = s.card("Lost to cache misses").get_by_role("listitem").first
     await expect(row).to_contain_text(f"${loss['usd']:#.2g}{loss['tokens']:,} tokens")
     await expect(row.locator("code")).to_have_text('repair = ["clock"]')
+    await expect(row).to_contain_text("The cure belongs under [defaults].")
     estimates = s.card("What agentbar cost and saved")
     await expect(estimates).to_contain_text(f"Status blocks cost{stats['estimates']['blocks']['tokens']:,}$")
     await expect(estimates).to_contain_text("These are estimates")
@@ -86,3 +88,12 @@ async def test_the_tiles_and_the_table_agree_while_traffic_goes_on(site, by):
     await expect(s.tile("Requests")).not_to_have_text(tile)
     tile, cell = await both.all_inner_texts()
     assert tile == cell
+
+
+async def test_a_hit_rate_says_when_it_is_measured_on_part_of_the_input(site):
+    s = await site()
+    for usage in ({"prompt_tokens": 1000, "prompt_tokens_details": {"cached_tokens": 900}}, {"prompt_tokens": 99_000}):
+        report_usage(s.world, {"usage": usage})
+        await s.world.agent().user("Hi").send()
+    await s.open()
+    await expect(s.page.get_by_text("on 1.0% of input")).to_have_count(2)  # The tile, and the model's row.

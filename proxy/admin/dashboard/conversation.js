@@ -3,7 +3,7 @@
 import { alertBadge, alertKey, troubleBadges } from "./alerts.js";
 import { get } from "./api.js";
 import { badges, capped, card, el, link, pair, table, tiles } from "./dom.js";
-import { compact, count, counted, hitRate, leftOut, moment, money, orZeros } from "./format.js";
+import { compact, count, counted, hitRate, leftOut, moment, money, orZeros, partly } from "./format.js";
 import { amend, linkTo, outside } from "./place.js";
 import { FIGURES, labelLinks } from "./rows.js";
 import { breachesCard, budgetCard } from "./rules.js";
@@ -77,7 +77,7 @@ function totals({ conversation, threads, model, updated_at: updated }) {
   const covered = [threads.length > 1 ? `over ${threads.length} threads` : model, leftOut(all)];
   const last = updated && `${threads.length > 1 ? "this thread's last" : "last"}: ${moment(updated)}`;
   return tiles(
-    ["Hit rate", hitRate(all), all.requests > 0 && missed],
+    ["Hit rate", hitRate(all), partly(all) || (all.requests > 0 && missed)],
     ["Cost", money(all.cost_usd), covered.filter(Boolean).join("; ")],
     ["Input tokens", compact(all.cache.input_tokens), `output: ${compact(all.output_tokens)}`],
     ["Requests", count(all.requests), last],

@@ -34,6 +34,9 @@ export function orZeros(spending) {
   return spending.requests ? spending : { ...spending, cache, output_tokens: 0, cost_usd: 0 };
 }
 
+/** What a hit rate is measured on, unless that is all of the input. */
+export const partly = ({ hit_rate_coverage: share }) => (share && share < 0.9995 ? `on ${percent(share)} of input` : "");
+
 /** What a cost leaves out, if anything. */
 export function leftOut({ requests_without_usage: unreported, requests_without_price: unpriced }) {
   const parts = [

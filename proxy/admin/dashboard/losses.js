@@ -16,6 +16,7 @@ export function lossesCard({ losses, misses, requests, cache }, place) {
       el("div", {}, name, " ", readout(counted(misses[cause], "request")), el("small", {}, CAUSES.get(cause))),
       loss ? amount(loss, most) : el("div", { class: "figure muted" }, "no loss"),
       ...Object.entries(loss?.cures ?? {}).map(([line, part]) => cure(line, part.tokens < loss.tokens && part)),
+      loss?.note && el("small", { class: "cure" }, `${loss.note[0].toUpperCase()}${loss.note.slice(1)}.`),
     ];
   };
   const isUnknown = requests > 0 && cache.read_tokens == null;

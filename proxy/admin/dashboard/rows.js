@@ -2,14 +2,14 @@
 
 import { alertKey, troubleBadges } from "./alerts.js";
 import { badge, el, link, table } from "./dom.js";
-import { count, hitRate, leftOut, moment, money, orZeros } from "./format.js";
+import { count, hitRate, leftOut, moment, money, orZeros, partly } from "./format.js";
 import { linkTo, listOf } from "./place.js";
 
 const MAX_VALUES = 5;
 
 export const FIGURES = [
   ["Requests", (row) => count(row.requests), "figure minor"],
-  ["Hit rate", (row) => hitRate(row), "figure"],
+  ["Hit rate", (row) => [hitRate(row), partly(row) && el("small", {}, partly(row))], "figure"],
   ["Cost", (row) => cost(orZeros(row)), "figure"],
 ];
 

@@ -1,12 +1,13 @@
 // A period's totals: rounded in tiles, and exact on demand.
 
 import { el, figure, tiles } from "./dom.js";
-import { compact, count, exactMoney, hitRate, leftOut, money } from "./format.js";
+import { compact, count, exactMoney, hitRate, leftOut, money, partly } from "./format.js";
 
 export function totalTiles(stats) {
   const { read_tokens: read, input_tokens: input } = stats.cache;
+  const reads = read == null ? "no reads reported" : `${compact(read)} tokens read from cache`;
   return tiles(
-    ["Hit rate", hitRate(stats), read == null ? "no reads reported" : `${compact(read)} tokens read from cache`],
+    ["Hit rate", hitRate(stats), partly(stats) || reads],
     ["Cost", money(stats.cost_usd), leftOut(stats) || "input and output"],
     ["Input tokens", compact(input), `output: ${compact(stats.output_tokens)}`],
     ["Requests", count(stats.requests), `${count(stats.errors)} failed`],
