@@ -13,6 +13,8 @@ _SOURCE = (
     "def parse_date(text):\n    day, month, year = text.split('-')\n    return date(int(year), int(month), int(day))\n"
 )
 _MISSING = "FileNotFoundError: [Errno 2] No such file or directory: 'src/dates.py'"
+# Every agent is offered these, since a rule for a tool that no request offers is reported as a misspelling.
+_GUARDED_TOOLS = ("send_email", "get_booking", "get_cover", "cancel_booking")
 OPTIONS: Json = {
     "labels": ["user", "app"],
     # The clock is left unrepaired, so that there is a loss with a cure beside a saving.
@@ -51,7 +53,7 @@ class Story(NamedTuple):
 
     def steps(self) -> Iterator[tuple[Json, Say]]:
         """Each request of the agent, and the reply that the script gives to it."""
-        names = sorted({call.name for call, _ in self.moves})
+        names = sorted({*_GUARDED_TOOLS, *(call.name for call, _ in self.moves)})
         tools = [{"type": "function", "function": {"name": name, "parameters": {"type": "object"}}} for name in names]
         history: list[Json] = [{"role": "user", "content": self.request}]
         for number in range(len(self.moves) + 1):
