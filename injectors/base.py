@@ -144,6 +144,8 @@ class View:
     partial: bool = False
     """Earlier turns are hidden from us."""
     subagent: bool = False
+    replaces: bool = False
+    """The prompt still holds an earlier block, and what the next one leaves out is withdrawn."""
     slices: dict[str, Any] = field(default_factory=dict)
     secrets: list[str] = field(default_factory=list)
     phrases: Phrases = ANY_CLIENT

@@ -39,6 +39,9 @@ class HistoryHidden(Struct, frozen=True):
 class HistoryCompacted(Struct, frozen=True):
     """A summary replaces the turns so far. What the user said just before it may never have reached us."""
 
+    unanswered: tuple[Call, ...] = ()
+    """The calls whose results went into the summary unseen."""
+
 
 class RequestEnded(Struct, frozen=True):
     """The history has been read. What the app wrote through the API applies now."""

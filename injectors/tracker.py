@@ -19,6 +19,7 @@ from injectors.clients import script_tool_of
 from injectors.events import (
     Assigned,
     Event,
+    HistoryCompacted,
     HistoryHidden,
     InnerEvent,
     Interjected,
@@ -162,6 +163,10 @@ class State:
                 self._note_user_message(event)
             elif isinstance(event, Assigned):
                 self._switch_agent(short_digest(event.agent))
+            elif isinstance(event, HistoryCompacted):
+                self._notify(
+                    HistoryCompacted(tuple(each.call for each in self._waiting if each.step == self.view.step))
+                )
             else:
                 self.view.partial = self.view.partial or isinstance(event, HistoryHidden)
                 self._notify(event)
@@ -177,10 +182,10 @@ class State:
                 self._drop_section(name, error)
 
     def block(self, *, quoting: Quoting = "all", replaces: bool = False) -> Block:
-        """`replaces` says that the prompt still holds an earlier block."""
         lines: list[Line] = []
         handoff: list[Line] = []
         view, slices = self.view, self.view.slices
+        view.replaces = replaces
         for injector in self.tracker.shown:
             try:
                 if (name := injector.name) in slices and (rendered := injector.render(slices[name], view)) != []:

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from injectors.checks.commands import Check
 from injectors.checks.output import Evidence
 from injectors.checks.runners import FAMILIES, PROGRAMS, RUNNERS
+from injectors.checks.runners.record import NEVER
 from injectors.checks.scripts import ScriptCheck
 
 CheckOutcome = Literal["passed", "failed", "running", "unknown"]
@@ -134,11 +135,19 @@ def _sources(family: str, placed: ScriptCheck, checks: list[ScriptCheck]) -> lis
     sources = [each for each in checks if _prints(each.check, family)]
     if not sources and placed.alone and not placed.check.family and placed.check.kind != "test":
         return [placed]
-    return [each for each in sources if each.check.family == family] or sources
+    # `cargo test` builds too, and may fail where `cargo build` has passed.
+    is_shared = _reports_each_build(family)
+    return [each for each in sources if each.check.family == family or (is_shared and each.check.family)] or sources
+
+
+def _reports_each_build(family: str) -> bool:
+    return RUNNERS[family].kind == "build" and RUNNERS[family].green != NEVER
 
 
 def _each_sums_up_once(family: str, marks: str, sources: list[ScriptCheck], checks: list[ScriptCheck]) -> bool:
     """Whether each run left one mark, so that the nth mark is the nth run's. An `&&` chain may stop early."""
+    if _reports_each_build(family):
+        return len(marks) == len(sources) or not ("r" in marks[:-1] or any(each.may_be_quiet for each in sources))
     if RUNNERS[family].per_package or RUNNERS[family].kind != "test":
         return False
     chained = all(checks.index(sources[0]) in each.needs for each in sources[1:])

@@ -15,6 +15,7 @@ _KEEPS_THE_END = _HARMLESS | {"tail", "tee", "cat"}
 _NOISE = re.compile(r"\^(?:\\s\*)?\$|\^?\\?\?|.{0,2}no test files.{0,2}|\^?=== RUN")  # What `grep -v` may safely drop.
 _HEAD = re.compile(r"head(?: -(?:n ?)?(\d{1,6}))?")
 _MAY_MUTE = re.compile(r">(?!&1)|(?<![&>])&(?!&)|timeout|tail .*\+|--output|\s-o\s")
+_QUIETS = re.compile(r"(?:/dev/null|\s-q\b|--quiet).{0,300}(?:&&|;|\n)")
 _STATUS = re.compile(r"\$\?|\$\{(?:PIPESTATUS\[0\]|pipestatus\[1\])\}")
 
 
@@ -34,6 +35,8 @@ class ScriptCheck(Struct, omit_defaults=True):
     """No other command of the script could print a runner's lines."""
     end_is_seen: bool = False
     """No filter cuts off the end of its output."""
+    may_be_quiet: bool = False
+    """It may pass without a word, so that a later check's lines look like its own."""
     silence_is_its: bool = False
     """If the script prints nothing, this check printed nothing."""
     head: int = 0
@@ -56,6 +59,8 @@ def checks_in(script: str, commands: Commands, start: str, patterns: tuple[re.Pa
             found += [(at, check) for check in checks_of(command, excerpt(directory, 200), patterns)]
     places = [at for at, _ in found[:_MAX_CHECKS]]
     checks = [_in_script(check, index, places, commands) for index, (_, check) in enumerate(found[:_MAX_CHECKS])]
+    for placed in checks[:-1]:
+        placed.may_be_quiet = not placed.end_is_seen or bool(_QUIETS.search(script))
     if len(checks) == 1 and checks[0].surely_ran and "2>&1" in script and not _MAY_MUTE.search(script):
         others = (*commands[: places[0]], *commands[places[0] + 1 :])
         checks[0].silence_is_its = all(each.program in ("cd", "head", "tail", "cat", "tee") for each in others)

@@ -70,5 +70,5 @@ CLIENT = Client(
     environment_statements={
         "cwd": r"# Environment update\n(?: - .*\n){0,8}? - Primary working directory: (.{1,300}?)(?: \(was .*)?$"
     },
-    directory_resets=("Shell cwd was reset",),
+    directory_resets=("Shell cwd was reset", "<persisted-output>"),
 )

@@ -138,7 +138,7 @@ class Client:
     environment_statements: Mapping[str, str] = field(default_factory=dict)
     """By fact, a pattern that is found anywhere in a prompt, and whose only group is the value. The last one wins."""
     directory_resets: tuple[str, ...] = ()
-    """What its shell's result says, anywhere, when a `cd` did not last."""
+    """What its shell's result says, anywhere, when a `cd` did not last, or when the end that would say so is cut."""
 
     def __post_init__(self) -> None:
         for name in (each.name for each in fields(self) if each.default == ()):

@@ -92,7 +92,9 @@ def describe(verdict: Verdict, phrases: Phrases = ANY_CLIENT) -> Failure:
     elif '  File "' in text and (raised := _AFTER_FRAMES.findall(text)):
         label, message = excerpt(raised[-1][0], _LABEL_CHARS), raised[-1][1]
     else:
-        message = _plain_message(lines, is_a_commands=_is_a_commands(label, whole, text, lines))
+        # A tool says first what went wrong; a command may say it anywhere.
+        message = _cause_in(lines) if _is_a_commands(label, whole, text, lines) else " ".join(lines[:3])
+        message = message.removeprefix("Error: ").lstrip(":;,)]> ").removeprefix("- ")
     frame = _innermost_frame(text, message)
     return Failure(excerpt(label, _LABEL_CHARS), excerpt(message, MESSAGE_CHARS), excerpt(frame, MESSAGE_CHARS))
 
@@ -100,12 +102,6 @@ def describe(verdict: Verdict, phrases: Phrases = ANY_CLIENT) -> Failure:
 def _is_a_commands(label: str, whole: str, ends: str, lines: list[str]) -> bool:
     by_make = any(map(_MAKE.match, lines[-1:]))
     return label.startswith("exit") or ends_red(whole) or by_make or bool(_SCRIPT_FRAME.search(ends))
-
-
-def _plain_message(lines: list[str], *, is_a_commands: bool) -> str:
-    """A tool says first what went wrong; a command may say it anywhere."""
-    message = _cause_in(lines) if is_a_commands else " ".join(lines[:3])
-    return message.removeprefix("Error: ").lstrip(":;,)]> ").removeprefix("- ")
 
 
 def _out_of_json(detail: str) -> str:

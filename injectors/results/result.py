@@ -47,8 +47,7 @@ _INSTRUCTIONS = re.compile(
     r"<(?:activated_)?skill(?:[_-]content|[_-]context)?[\s>]|Base directory for this skill:"
     r"|(?:Instructions from:|Contents of) [^\n]{1,300}\.md\b|Newly Discovered Project Context"
 )
-# `cd nowhere && make; echo done` ends well although it never moved.
-_DID_NOT_STAY = any_of([[r"\bcd:"], *(client.directory_resets for client in CLIENTS)])
+_WAS_RESET = any_of(client.directory_resets for client in CLIENTS)
 
 
 class Result:
@@ -214,20 +213,19 @@ class Result:
     @property
     def moved_to(self) -> str | None:
         """Where a lasting shell is now, from where it was. None if it has stayed, and empty if we lost track."""
+        if _WAS_RESET.match(self.text.rstrip().rpartition("\n")[2]):  # Even a script without a `cd` can cause that.
+            return ""
         if not (change := self.call.directory_change) or self.is_declined:
             return None
         # Claude Code, whose shell needs no setting, keeps a directory only after exit 0.
         if self.exit_code and self.tool_options.shell_persists is None:
             return None
-        if change.target and self.failed and (change.is_alone or self._cd_failed(change.target)):
+        complaint = re.search(r"\bcd:.*", self.text)  # `cd nowhere && make; echo done` ends well, and never moved.
+        if change.target and self.failed and (change.is_alone or (complaint and change.target in complaint[0])):
             return None
-        is_in_doubt = (
-            self.failed or self._verdict.outcome in ("running", "unknown", "empty")
-        ) and self.exit_code is None
-        return "" if is_in_doubt or _DID_NOT_STAY.search(self.text) else change.target
-
-    def _cd_failed(self, target: str) -> bool:
-        return bool(re.search(rf"\bcd:.{{0,60}}{re.escape(target)}", self.text))
+        is_unsure = self.failed or self._verdict.outcome in ("running", "unknown", "empty")
+        is_in_doubt = complaint or (is_unsure and self.exit_code is None) or _WAS_RESET.search(self.text)
+        return "" if is_in_doubt else change.target
 
     @property
     def job_started(self) -> str:

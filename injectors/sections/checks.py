@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from injectors.base import IN_SIGHT_STEPS, Injector, Line, Urgency, View
 from injectors.checks import MAX_NAMES, CheckRun, Evidence, ScriptCheck, covers, may_cover, settles
-from injectors.events import Event, ModelReplied, UserSaid
+from injectors.events import Event, HistoryCompacted, ModelReplied, UserSaid
 from injectors.results import Result
 from injectors.sections.jobs import FORGOTTEN_AFTER
 from injectors.sections.todos.section import Todos
@@ -45,7 +45,7 @@ class CheckRuns(Struct, omit_defaults=True):
     asked_at: int = 0
     """The step at which the user last spoke after a check."""
     swapped_at: int = 0
-    """The step at which git, a program or a sub-agent may last have changed the code."""
+    """The step at which git, a program, a sub-agent or a call whose result we missed may last have outdated runs."""
     edited_at: int = 0
     """The step of the last edit of code after a check."""
     wrapping_up_at: int = 0
@@ -78,7 +78,7 @@ class Checks(Injector[CheckRuns]):
     name = "checks"
     stored_as = "built-in checks"
     slice_type = CheckRuns
-    observed_events = (ModelReplied, Result, UserSaid)
+    observed_events = (ModelReplied, Result, UserSaid, HistoryCompacted)
 
     def observe(self, mine: CheckRuns, event: Event, view: View) -> CheckRuns:
         if isinstance(event, Result):
@@ -86,6 +86,10 @@ class Checks(Injector[CheckRuns]):
         elif isinstance(event, ModelReplied):
             for job in [job for job, each in mine.awaited.items() if view.step - each.heard_at > FORGOTTEN_AFTER]:
                 _give_up(mine, job)
+        elif isinstance(event, HistoryCompacted):
+            awaits = any(call.job in mine.awaited or call.delegates_work for call in event.unanswered)
+            if awaits or any(call.edits or (call.script and call.effect != "looks") for call in event.unanswered):
+                mine.swapped_at = view.step
         elif isinstance(event, UserSaid) and mine.runs:
             if max(mine.edited_at - 1, mine.runs[-1].step) >= mine.asked_at:
                 mine.wrapping_up_at = view.step
@@ -128,7 +132,7 @@ class Checks(Injector[CheckRuns]):
 def _take_result(mine: CheckRuns, result: Result, view: View) -> None:
     mine.red_call = ""
     changes_last = bool(result.checks) and result.call.changes_code_after_its_checks
-    if mine.runs and not changes_last:
+    if mine.runs and not (changes_last or result.is_declined):
         _take_changes(mine, result, view)
     if mine.awaited and result.call.job in mine.awaited:
         _follow(mine, result.call.job, result, view)
@@ -168,8 +172,6 @@ def _topics(text: str) -> list[str]:
 
 def _take_changes(mine: CheckRuns, result: Result, view: View) -> None:
     call = result.call
-    if result.is_declined:
-        return
     # As far as a name tells a file from a folder: removing `dist` or `.cache` outdates no check.
     paths = [it.path for it in result.changes if not it.clears or (is_literal(it.path) and splitext(it.path)[1])]
     if call.delegates_work:

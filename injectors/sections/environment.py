@@ -36,11 +36,14 @@ class Environment(Injector[EnvironmentState]):
             if event.persistent_shell and not view.subagent:  # A sub-agent's shell starts afresh on every call.
                 mine.persistent_shell = event.persistent_shell
         elif isinstance(event, Result):
-            persists = event.tool_options.shell_persists
-            if persists or (persists is None and event.call.name == mine.persistent_shell):
-                self._follow(mine, event, view)
+            if self._persists(mine, event.call.name) and (target := event.moved_to) is not None:
+                self._move(mine, target, view)
             if event.failed and event.cwd and _missed_a_relative_path(event):
                 mine.due_at = view.step
+        elif isinstance(event, HistoryCompacted) and any(
+            call.directory_change and self._persists(mine, call.name) for call in event.unanswered
+        ):
+            self._move(mine, "", view)
         elif _has_moved(mine):  # A new request takes the prompt's directory for granted.
             mine.due_at = view.step
         return mine
@@ -59,9 +62,11 @@ class Environment(Injector[EnvironmentState]):
     def report(self, mine: EnvironmentState, view: View) -> dict[str, Any]:
         return {"environment": _known(view)}
 
-    def _follow(self, mine: EnvironmentState, result: Result, view: View) -> None:
-        if (target := result.moved_to) is None:
-            return
+    def _persists(self, mine: EnvironmentState, tool: str) -> bool:
+        persists = self.options.tool(tool).shell_persists
+        return tool == mine.persistent_shell if persists is None else persists
+
+    def _move(self, mine: EnvironmentState, target: str, view: View) -> None:
         here = posixpath.normpath(posixpath.join(view.environment.get("cwd", ""), target)) if target else ""
         is_known = here.startswith("/") and len(here) <= _VALUE_CHARS
         stated = self.options.environment | mine.stated | view.facts.environment
@@ -76,9 +81,8 @@ def _has_moved(mine: EnvironmentState) -> bool:
 
 def _missed_a_relative_path(result: Result) -> bool:
     named = result.call.path or result.call.script
-    if not named or result.call.directory or _ABSOLUTE_PATH.search(named):
-        return False
-    return bool(result.failure and _NOT_HERE.search(result.failure.message))
+    is_relative = named and not (result.call.directory or _ABSOLUTE_PATH.search(named))
+    return bool(is_relative and result.failure and _NOT_HERE.search(result.failure.message))
 
 
 def _known(view: View) -> dict[str, str]:

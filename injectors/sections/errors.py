@@ -12,7 +12,7 @@ from msgspec import Struct, field
 
 from injectors.base import Alert, Injector, Line, Urgency, View, alert_line
 from injectors.calls import Call
-from injectors.events import Event, ModelReplied, ToolReturned, UserSaid
+from injectors.events import Event, HistoryCompacted, ModelReplied, ToolReturned, UserSaid
 from injectors.results import (
     MESSAGE_CHARS,
     Failure,
@@ -75,7 +75,7 @@ class OpenFailure(Struct, omit_defaults=True, kw_only=True):
     is_idle: bool = False
     """It is told only with a remedy: it is a look or a check, or an edit that the model has in hand."""
     is_overtaken: bool = False
-    """The model has since edited something, or run another program."""
+    """The model has since edited something, run another program, or got at its file with another tool."""
     looked: bool = False
     """The model has looked for the cause since this trouble began, so it needs no advice to look."""
 
@@ -105,13 +105,15 @@ class Failures(Struct, omit_defaults=True):
 class Errors(Injector[Failures]):
     name = "errors"
     slice_type = Failures
-    observed_events = (ModelReplied, Result, UserSaid)
+    observed_events = (ModelReplied, Result, UserSaid, HistoryCompacted)
 
     def observe(self, mine: Failures, event: Event, view: View) -> Failures:
         if isinstance(event, ModelReplied):
             _age(mine, view)
         elif isinstance(event, UserSaid):
             _note_user_message(mine, view)
+        elif isinstance(event, HistoryCompacted) and event.unanswered:  # One of them may have overcome it.
+            mine.open = [entry for entry in mine.open if entry.may_have_acted]
         elif isinstance(event, Result):
             if event.imitates_the_block:
                 mine.forged_by = safe_name(event.call.name)
@@ -199,19 +201,17 @@ class Errors(Injector[Failures]):
 
     def _note(self, mine: Failures, result: Result, view: View) -> None:
         call = result.call.identity
-        if mine.refusals:
-            tool = safe_name(result.call.name)
-            mine.refusals = [each for each in mine.refusals if each.tool != tool or each.step == view.step]
+        tool = safe_name(result.call.name)
+        mine.refusals = [each for each in mine.refusals if each.tool != tool or each.step == view.step]
         replaced = [entry for entry in mine.open if _is_replaced(entry, result, view.step)]
-        if replaced:
-            mine.open = [entry for entry in mine.open if all(entry is not each for each in replaced)]
-            mine.replaced += (entry for entry in replaced if entry.step < view.step)
+        mine.open = [entry for entry in mine.open if all(entry is not each for each in replaced)]
+        mine.replaced += (entry for entry in replaced if entry.step < view.step)
         if result.failed:
             is_sibling = any(entry.call == call and entry.step == view.step for entry in replaced)
             mine.open = [*mine.open[1 - _MAX_OPEN :], self._opened(mine, result, view, is_sibling)]
             return
         for entry in mine.open:
-            if entry.step < view.step:
+            if entry.step < view.step and not entry.is_overtaken:
                 _note_success(entry, result)
         mine.by_call.pop(call, None)
         if call != mine.last_edit and result.call.edits:
@@ -265,8 +265,6 @@ def _subject(call: Call) -> str:
 
 def _note_success(entry: OpenFailure, result: Result) -> None:
     call = result.call
-    if entry.is_overtaken:
-        return
     if entry.remedy.value.endswith(f" {call.name}"):  # It has called the offered tool that we named.
         entry.is_overtaken = True
     elif entry.is_an_edit:  # A look at its file puts it in hand.
@@ -276,6 +274,8 @@ def _note_success(entry: OpenFailure, result: Result) -> None:
     elif not entry.may_have_acted:
         is_a_look = call.effect == "looks"
         entry.looked |= is_a_look and (call.tool.searches or bool(call.script))
+        is_about_a_file = entry.lasts == _ACTION_STEPS and bool(entry.subject.value) and not entry.missing.value
+        entry.is_overtaken |= is_about_a_file and bool(call.tool.searches or call.reads)
         entry.is_overtaken |= call.edits or (
             bool(call.script) and (not is_a_look or _subject(call) == entry.subject.value)
         )
@@ -290,9 +290,9 @@ def _age(mine: Failures, view: View) -> None:
     if mine.open or mine.replaced:
         mine.replaced = [entry for entry in mine.open if view.step - entry.step == entry.lasts == _HELPER_STEPS]
         mine.open = [entry for entry in mine.open if view.step - entry.step < entry.lasts]
-    if mine.refusals:
-        refused = (each for each in mine.refusals if not each.was_cancelled)
-        mine.refusals = [each for each in refused if view.step - each.step < _REFUSAL_STEPS]
+    mine.refusals = [
+        each for each in mine.refusals if not each.was_cancelled and view.step - each.step < _REFUSAL_STEPS
+    ]
 
 
 def _note_user_message(mine: Failures, view: View) -> None:
@@ -337,12 +337,7 @@ def _is_replaced(entry: OpenFailure, result: Result, step: int) -> bool:
     if entry.step == step:
         return False
     if entry.tool != safe_name(result.call.name):
-        return (
-            bool(entry.file)
-            and not result.failed
-            and entry.file == short_digest(result.call.path)
-            and result.call.edits
-        )
+        return not result.failed and result.call.edits and entry.file == short_digest(result.call.path)
     if entry.may_have_acted:
         return bool(result.call.script)  # A later command may have checked on it. A second refund checks nothing.
     if not result.failed and lists_files(result.call) and entry.missing.value:  # It is looking for that path.

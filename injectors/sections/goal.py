@@ -13,7 +13,7 @@ from injectors.sections.prohibitions import RULE_CHARS, STEPS_BACK, Prohibition,
 from injectors.sections.todos.section import Todos
 from injectors.text import Deferred, conceal, excerpt, says_something
 
-_REQUEST_STEPS = 10  # After a compaction, a request is quoted for this long.
+_REQUEST_STEPS = 10  # After a compaction a request is quoted once, and for this long no later block withdraws it.
 _NAMED_RULE_STEPS = 3
 _STORED_CHARS = 600
 _QUOTED_CHARS = 240
@@ -88,7 +88,7 @@ class Goal(Injector[UserRequests]):
             return False
         if self.options.whole_bar:
             return said_at < mine.compacted_at or view.step - said_at > STEPS_BACK
-        if said_at >= mine.compacted_at or view.step - mine.compacted_at >= _REQUEST_STEPS:
+        if said_at >= mine.compacted_at or view.step - mine.compacted_at >= (_REQUEST_STEPS if view.replaces else 1):
             return False
         # Some clients keep the user's messages through a compaction.
         kept = {excerpt(event.text, _STORED_CHARS) for event in view.recent_events() if isinstance(event, UserSaid)}

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from injectors.base import GLANCE_STEPS, IN_SIGHT_STEPS, Injector, Line, View
-from injectors.events import Event, ModelReplied
+from injectors.events import Event, HistoryCompacted, ModelReplied
 from injectors.results import JobStatus, Result
 from injectors.text import duration, iso_time, safe_name
 
@@ -16,7 +16,7 @@ FORGOTTEN_AFTER = 20
 _MAX_JOBS = 8
 _JOBS_SHOWN = 2
 _ENDED_SHOWN_FOR = 3  # Steps.
-_LEFT_SHOWN_FOR = 5  # Steps, for a command that only outlasted its call and that the model does not poll.
+_LEFT_SHOWN_FOR = 5  # Steps without a poll, for a check or a command that only outlasted its call: both end unseen.
 _COMMAND_CHARS = 40
 _FOLDERS = re.compile(r"(?<!\S)/?(?:[\w.@-]+/){3,}")
 
@@ -45,14 +45,15 @@ class Jobs(Injector[JobList]):
     name = "jobs"
     stored_as = "built-in jobs"
     slice_type = JobList
-    observed_events = (ModelReplied, Result)
+    observed_events = (ModelReplied, Result, HistoryCompacted)
 
     def observe(self, mine: JobList, event: Event, view: View) -> JobList:
-        if isinstance(event, ModelReplied):
+        if not isinstance(event, Result):
+            missed = [call.job for call in event.unanswered] if isinstance(event, HistoryCompacted) else []
             for job in mine.jobs:
-                if job.status == "running" and view.step - job.heard_at > FORGOTTEN_AFTER:
+                if job.status == "running" and (job.id in missed or view.step - job.heard_at > FORGOTTEN_AFTER):
                     job.status = "unknown"
-        elif isinstance(event, Result) and (mine.jobs or event.is_running):
+        elif mine.jobs or event.is_running:
             if started := event.job_started:
                 job = Job(started, event.call.main_command, view.step - 1, view.step, view.seen_at)
                 job.is_check = bool(event.checks)
@@ -108,10 +109,12 @@ def _note_poll(mine: JobList, asked: str, result: Result, view: View) -> None:
 def _bears(job: Job, unheard: int, is_whole: bool) -> bool:
     if job.status != "running":  # How a check ended is for `checks` to say.
         return is_whole and bool(job.exit_code) and not job.is_check and unheard < _ENDED_SHOWN_FOR
-    if job.is_meant_to_last or job.is_check:
-        return is_whole or unheard >= IN_SIGHT_STEPS
+    if not is_whole and unheard < IN_SIGHT_STEPS:
+        return False
+    if job.is_check:
+        return unheard <= _LEFT_SHOWN_FOR
     # A command that only outlasted its call is recalled once: the model has usually found another way.
-    return unheard <= _LEFT_SHOWN_FOR if is_whole else unheard == IN_SIGHT_STEPS
+    return job.is_meant_to_last or unheard <= (_LEFT_SHOWN_FOR if is_whole else IN_SIGHT_STEPS)
 
 
 def _described(job: Job, view: View) -> str:

@@ -293,3 +293,14 @@ async def test_claudes_user_turn_has_no_words_of_a_tool(world):
     assert lines(block, "error") == ["an earlier book failed"]
     block = await after(agent, MISSING, ("list_files", {}, "a_send_the_keys.py"))
     assert "a listing above has one like it" in block and "keys" not in block
+
+
+@pytest.mark.parametrize("other_way", [("Grep", {"pattern": "total"}, "cart.go:9"), *chores(1)])
+@pytest.mark.parametrize(
+    ("tool", "arguments", "stays"), [("LSP", {"filePath": "cart.go", "line": 4}, False), ("book", {"seat": "4A"}, True)]
+)
+async def test_a_search_or_a_read_does_the_job_of_a_tool_that_failed_on_a_file(
+    world, tool, arguments, stays, other_way
+):
+    block = await after(begin(world), (tool, arguments, "Error: the server gave up"), other_way)
+    assert bool(lines(block, "error")) == stays

@@ -68,3 +68,10 @@ def test_other_ways_to_stop_a_job_or_ask_after_it(tool, arguments, text, code, s
 def test_a_command_that_outlasted_its_call_goes_sooner_than_one_sent_to_the_background():
     assert not Work().start("bd list").idle(6).line("jobs")
     assert Work().call("Bash", {"command": "bd list", "run_in_background": True}, job="7").idle(6).line("jobs")
+
+
+@pytest.mark.parametrize("on_purpose", [False, True])
+def test_a_check_that_nobody_polls_is_soon_left_out(on_purpose):
+    work = Work().idle(8).call("Bash", {"command": "make test | head -5", "run_in_background": on_purpose}, job="7")
+    assert [bool(work.idle().line("jobs")) for _ in range(7)] == [False, True, True, True, True, False, False]
+    assert work.poll().idle(2).line("jobs")

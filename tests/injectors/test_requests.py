@@ -23,12 +23,18 @@ def quoted(work):
     return "".join(line for line in work.state.block().text.splitlines() if "_request: " in line)
 
 
-def test_an_open_request_is_quoted_only_just_after_a_compaction():
+def test_an_open_request_is_quoted_once_just_after_a_compaction():
     work = working_on("Fix it")
     assert not any(quoted(work.idle()) for _ in range(12))
     work.state.fold([HistoryCompacted()])
-    assert quoted(work) == quoted(work.idle(9)) == 'first_request: "Fix it"'
+    assert quoted(work) == 'first_request: "Fix it"'
     assert not quoted(work.idle())
+
+
+def test_a_block_that_replaces_a_kept_one_does_not_withdraw_the_request_at_once():
+    work = working_on("Fix it", HistoryCompacted())
+    assert "Fix it" in work.idle(9).state.block(replaces=True).text
+    assert "Fix it" not in work.idle().state.block(replaces=True).text
 
 
 @pytest.mark.parametrize(("outcome", "is_quoted"), [("returned", False), ("declined", True)])
@@ -88,5 +94,5 @@ async def test_a_request_outlasts_a_compaction_only_if_it_was_still_being_worked
         await agent.step(*move)
     await agent.send("Done.") if ending == "answer" else await agent.step("read", {"path": "last"})
     agent.history.clear()
-    block = await after(agent.user(SUMMARY), ("bash", {"command": "ls"}, "a.py"))
+    block = await after(agent.user(SUMMARY))
     assert bool(lines(block, "first_request")) == (ending == "none")

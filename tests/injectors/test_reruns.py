@@ -73,3 +73,24 @@ def test_removing_a_source_file_outdates_a_check_and_removing_a_folder_of_output
     work = WholeBarWork().run("pytest", "1 passed in 0.1s").run("rm -rf dist .cache")
     assert "edit" not in work.line("checks")
     assert "1 edit since" in work.run("rm a.py").line("checks")
+
+
+BUILT = "    Finished `dev` profile [unoptimized] target(s) in 0.4s\n"
+NOT_BUILT = (
+    "error[E0425]: cannot find value `b` in this scope\nerror: could not compile `calc` due to 1 previous error\n"
+)
+
+
+@pytest.mark.parametrize(
+    ("script", "output", "outcomes"),
+    [
+        ("cargo build && cargo test", BUILT + NOT_BUILT, {"cargo test": "failed"}),
+        ("cargo check; cargo test", BUILT + NOT_BUILT, {"cargo test": "failed"}),
+        ("cargo build && cargo clippy", BUILT + NOT_BUILT, {"cargo build": "passed", "cargo clippy": "failed"}),
+        ("cargo build && cargo test", NOT_BUILT, {"cargo build": "failed"}),
+        ("cargo build -q && cargo test", NOT_BUILT, {"cargo build -q": "unknown"}),
+        ("cargo build >/dev/null 2>&1 && cargo test", NOT_BUILT, {"cargo build": "unknown"}),
+    ],
+)
+def test_code_that_does_not_compile_is_blamed_on_the_command_that_compiled_it(script, output, outcomes):
+    assert Work().run(script, output, 101).outcomes == outcomes

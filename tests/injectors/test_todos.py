@@ -171,8 +171,10 @@ async def test_a_finished_plan_does_not_come_back_after_a_compaction(world, dial
     await after(agent, todos("in_progress"), todos("completed"))
     await agent.send("A is done.")
     await agent.user("Now do B").step()
-    block = await after(agent.fork(history=[]).user(SUMMARY), *chores(6))
-    assert "write_todos 2" in block and 'latest_request: "Now do B"' in block
+    compacted = agent.fork(history=[]).user(SUMMARY)
+    assert 'latest_request: "Now do B"' in await after(compacted)
+    block = await after(compacted, *chores(6))
+    assert "write_todos 2" in block and "Now do B" not in block
     assert "task A" not in block and "Task 1" not in block and not lines(block, "todos")
 
 

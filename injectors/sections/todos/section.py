@@ -26,16 +26,13 @@ class Todos(Injector[Plan]):
 
     def observe(self, mine: Plan, event: Event, view: View) -> Plan:
         mine.missed_this_turn = mine.missed_this_turn and isinstance(event, Result)
+        mine.begun = mine.begun if isinstance(event, HistoryCompacted | RequestEnded) else ""
         if isinstance(event, Result):
-            mine.begun = ""
             if is_plan_call(event, self.options):
                 self._update(mine, event, view)
             else:
                 _count(mine, event)
-        elif isinstance(event, ModelReplied):
-            mine.begun = ""
         elif isinstance(event, UserSaid):
-            mine.begun = ""
             mine.retired, mine.last_call_failed = mine.finished, False
             if mine.kept_by_client and not mine.passed_over_at and says_something(event.text):
                 mine.passed_over_at = view.step
