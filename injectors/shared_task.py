@@ -187,6 +187,7 @@ def after_reply(task: SharedTask, before: Progress, view: View, thread: str, mad
 def unanswered_among(calls: Iterable[Call], attempt: str, thread: str, options: StatusOptions) -> list[Unanswered]:
     """The calls that another thread must know of: those that have a limit, and the actions of flows."""
     actions = {tool for flow in options.flows.values() for tool in flow.tools if not read_name(tool).is_lookup}
+    known = [call for call in calls if options.as_written(call.name) in actions or options.tool(call.name).limit]
     return [
         Unanswered(
             attempt=attempt,
@@ -198,8 +199,7 @@ def unanswered_among(calls: Iterable[Call], attempt: str, thread: str, options: 
             limit_key=options.limit_key(call.name),
             is_worth_saying=not call.tool.is_lookup,
         )
-        for call in calls
-        if options.as_written(call.name) in actions or options.tool(call.name).limit
+        for call in known[-_MAX_UNANSWERED:]
     ]
 
 

@@ -17,10 +17,10 @@ _DIGEST = re.compile(rf"(?:…|{re.escape(REDACTED)}.*) #([0-9a-f]{{12}})$")
 
 def rule_value(path: str, call: Call) -> str | None:
     """None where the call has no such argument."""
-    if path in call.rule_values:
-        return call.rule_values[path]
-    value = pick(path, call.arguments)
-    return None if value is None else _comparable(value)
+    known: dict[str, str | None] = vars(call).setdefault("values_read", {**call.rule_values})
+    if path not in known:
+        known[path] = None if (value := pick(path, call.arguments)) is None else _comparable(value)
+    return known[path]
 
 
 @lru_cache(maxsize=4096)
