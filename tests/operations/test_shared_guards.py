@@ -1,4 +1,4 @@
-"""Approvals and budgets, over two replicas on a real Redis."""
+"""Approvals, limits and budgets, over two replicas on a real Redis."""
 
 import asyncio
 import json
@@ -46,6 +46,17 @@ async def test_two_replicas_release_an_approved_call_once(replicas):
         (asked,) = both[turn % 2].get("/admin/approvals").json()["approvals"]
         url = f"{both[1 - turn % 2].url}/admin/approvals/{asked['id']}"
         httpx.post(url, json={"approved": True}, headers=ADMIN, timeout=60).raise_for_status()
+
+
+async def test_two_replicas_release_each_of_many_limited_calls_once(replicas):
+    def model(seen):
+        refunds = (("refund", {"order": n}) for n in range(40))
+        return Say("Done.") if any(b.kind == "result" for b in seen.blocks) else calling(*refunds)
+
+    both = replicas(model, enforce=["limits"], tools={"refund": {"limit": 1, "per": "order"}})
+    replies = await asyncio.gather(*(ask(both[n % 2], "c1", f"Agent {n}") for n in range(AT_ONCE)))
+    calls = (call for reply in replies for call in reply.json()["choices"][0]["message"].get("tool_calls", ()))
+    assert sorted(json.loads(call["function"]["arguments"])["order"] for call in calls) == list(range(40))
 
 
 async def test_two_replicas_pass_a_monthly_budget_by_no_more_than_the_requests_under_way(replicas, serve):
