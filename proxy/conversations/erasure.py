@@ -70,7 +70,8 @@ class _Scrubber:
                 scrubbed[key] = pack(replace(task, secrets=self._own_secrets(task.secrets, task.progress.slots)))
             elif key.startswith("outcome/"):
                 if (outcome := unpack(Outcome, key, stored)).hidden:
-                    hidden = replace(outcome.hidden, state=self._state(outcome.hidden.state))
+                    block = _HANDOFF_SECTION.sub("", outcome.hidden.block)
+                    hidden = replace(outcome.hidden, state=self._state(outcome.hidden.state), block=block)
                     scrubbed[key] = pack(replace(outcome, hidden=hidden))
             elif (cell := unpack(Cell, key, stored)).additions:
                 # Under a new id, since every process may remember what the old one held.
