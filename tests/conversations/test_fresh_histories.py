@@ -62,7 +62,7 @@ async def test_a_key_that_is_renewed_keeps_its_thread(world):
 
 
 async def test_a_named_thread_is_taken_over_and_never_shared(world):
-    w = world()
+    w = world(refresh="always")
     first, second = [await finished(w, id="c1", headers={"x-agentbar-thread": name}) for name in ("a", "b")]
     assert (first.thread, second.thread) == ("a", "b")
     first.history = []

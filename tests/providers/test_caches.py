@@ -48,7 +48,7 @@ async def excesses(w, agent, cache, mark=None):
     ],
 )
 async def test_auto_costs_no_more_than_the_fresh_block(world, cache, dialect, model, marking, replaces):
-    w = world(provider={"cache": cache()})
+    w = world(provider={"cache": cache()}, tools={"read": {"limit": 99}})  # What is left is news at every step.
     agent = w.agent(dialect, model=model, **({"cache_control": MARKER} if marking == "automatic" else {}))
     found, step = await excesses(w, agent, cache(), move_marker if marking == "moving" else None)
     assert max(found) <= (step + INTERVAL if replaces else 0)
