@@ -104,8 +104,6 @@ def _idle_rules(tenant: TenantSettings) -> Iterator[str]:
 def _doubts_about(rule: WrittenRule, tenant: TenantSettings, served: set[str]) -> Iterator[str]:
     if tenant.mode == "observe":
         yield 'with mode = "observe", it refuses nothing'
-    if rule.is_on_stop:
-        yield "nothing sends the model back at a Stop yet"
     for name in sorted(served.intersection(rule.on.tools)):
         yield f"agentbar serves {name} itself, and no rule applies to it"
     for name in (path[1] for path in rule.paths if path[0] == "slots"):
