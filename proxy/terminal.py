@@ -1,12 +1,11 @@
 """Figures and conversations in a few words. It imports little, since a status line is asked for at every message."""
 
 import http.client
+import json
 import math
 import os
 from typing import Any
 from urllib.parse import urlsplit
-
-import orjson
 
 RUN_VARIABLE = "AGENTBAR_RUN"
 """Under `agentbar run`, an address that gives the state of that run's conversation, and opens nothing else."""
@@ -98,7 +97,14 @@ def status_line(state: dict[str, Any]) -> str:
     return printable(" | ".join(filter(None, parts)))
 
 
-def state_of_this_run() -> dict[str, Any] | None:
+def print_line_of_this_run() -> bool:
+    """False where no run answers, and nothing is printed."""
+    if (state := _state_of_this_run()) is not None:
+        print(status_line(state))
+    return state is not None
+
+
+def _state_of_this_run() -> dict[str, Any] | None:
     """None outside `agentbar run`, or once that has ended."""
     if not (address := urlsplit(os.environ.get(RUN_VARIABLE, ""))).netloc:
         return None
@@ -106,7 +112,7 @@ def state_of_this_run() -> dict[str, Any] | None:
         connection = http.client.HTTPConnection(address.netloc, timeout=_SECONDS)
         connection.request("GET", address.path)
         response = connection.getresponse()
-        return dict(orjson.loads(response.read())) if response.status == 200 else None
+        return dict(json.loads(response.read())) if response.status == 200 else None
     except (OSError, ValueError, http.client.HTTPException):
         return None
 

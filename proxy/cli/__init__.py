@@ -1,244 +1,25 @@
-"""The `agentbar` command. Each command imports what it needs as it runs, so that all of them start quickly."""
+"""The `agentbar` command."""
 
 import io
 import sys
-from pathlib import Path
-from typing import Annotated
 
-import typer
-
+from proxy import terminal
 from proxy.failure import CommandError
 
 # httpx loads its own command line unless that import fails, and with it rich and pygments: 6 MB in every worker.
 sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-
-Config = Annotated[Path | None, typer.Option(help="A TOML file.", metavar="FILE")]
-Upstream = Annotated[str | None, typer.Option(help="The base URL that the app used before.", metavar="URL")]
-StoreUrl = Annotated[str | None, typer.Option(help="sqlite:///PATH, redis://HOST or memory://.", metavar="URL")]
-ProxyUrl = Annotated[str | None, typer.Option(envvar="AGENTBAR_URL", help="Ask a running proxy, not the store.")]
-TenantName = Annotated[str | None, typer.Option(metavar="NAME")]
-Since = Annotated[str | None, typer.Option(help="A duration such as 24h, or an ISO time.")]
-Labels = Annotated[list[str] | None, typer.Option(help="Such as user:42.", metavar="NAME:VALUE")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        print(f"agentbar {version('agentbar')}")
-        raise typer.Exit
-
-
-@app.callback()
-def root(_: Annotated[bool, typer.Option("--version", callback=_print_version, is_eager=True)] = False) -> None:
-    """A reverse proxy that gives any LLM agent a status bar, and keeps its prompt cache."""
-
-
-@app.command(context_settings={"allow_interspersed_args": False})
-def run(
-    command: Annotated[
-        list[str], typer.Argument(metavar="-- COMMAND...", help="Such as claude, codex or python app.py.")
-    ],
-    config: Config = None,
-    store: StoreUrl = None,
-    log: Annotated[Path | None, typer.Option(help="Append the proxy's log to a file.", metavar="FILE")] = None,
-) -> None:
-    """Run a command with its model traffic going through a proxy of its own, and sum up afterwards."""
-    if sys.platform == "win32":
-        raise CommandError("`run` needs Linux, macOS or WSL; here, use `agentbar serve` and set the base URL")
-    from proxy.launch import launcher
-
-    launcher.run(command, config, store, log)
-
-
-@app.command()
-def serve(
-    upstream: Upstream = None,
-    config: Config = None,
-    store: StoreUrl = None,
-    host: Annotated[str | None, typer.Option(help="By default 127.0.0.1.")] = None,
-    port: Annotated[int | None, typer.Option(help="By default 8400.")] = None,
-    workers: Annotated[int | None, typer.Option(help="By default 1.")] = None,
-) -> None:
-    """Run the proxy."""
-    from proxy.server import serving
-
-    serving.serve(config, {"upstream": upstream, "store": store, "host": host, "port": port, "workers": workers})
-
-
-@app.command()
-def demo(port: Annotated[int, typer.Option(help="For the dashboard; by default a free one.")] = 0) -> None:
-    """Run a scripted agent through the proxy, against a simulated provider. Needs no key and no network."""
-    from proxy.cli import demonstration
-
-    demonstration.run(port)
-
-
-@app.command()
-def check(
-    config: Config = None,
-    upstream: Upstream = None,
-    store: StoreUrl = None,
-    pid: Annotated[
-        int | None, typer.Option(envvar="MAINPID", min=1, help="A running proxy, which must have the same variables.")
-    ] = None,
-    as_json: AsJson = False,
-    no_secrets: Annotated[
-        bool, typer.Option("--no-secrets", help="For CI: read no `env:` or `file:`, and ask for no upstream.")
-    ] = False,
-    schema: Annotated[bool, typer.Option("--schema", help="Print the file's JSON Schema, for an editor.")] = False,
-) -> None:
-    """Check the settings, and print each tenant's without their secrets."""
-    from proxy.cli import checking
-
-    if schema:
-        checking.print_schema()
-    else:
-        checking.check(config, {"upstream": upstream, "store": store, "reads_secrets": not no_secrets}, as_json, pid)
-
-
-@app.command()
-def stats(
-    since: Since = None,
-    until: Annotated[str | None, typer.Option(help="In the same forms. By default now.")] = None,
-    month: Annotated[str | None, typer.Option(help="last, this, or one such as 2027-01; in UTC.")] = None,
-    by: Annotated[
-        str | None, typer.Option(help="model, mode, tenant, conversation, minute, hour, day or label:NAME.")
-    ] = None,
-    tenant: TenantName = None,
-    config: Config = None,
-    store: StoreUrl = None,
-    url: ProxyUrl = None,
-    as_json: AsJson = False,
-    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, for a spreadsheet.")] = False,
-) -> None:
-    """Print cost, cache hit rates, and what each cause of misses lost."""
-    from proxy.cli import admin_client, reporting
-
-    query = {"since": since, "until": until, "by": by, "tenant": tenant}
-    reporting.stats(admin_client.Source(config, store, url), query, month, as_json=as_json, as_csv=as_csv)
-
-
-@app.command(name="list")
-def list_conversations(
-    limit: Annotated[int, typer.Option(min=1, max=500)] = 20,
-    label: Labels = None,
-    alerts: Annotated[bool, typer.Option("--alerts", help="Only those with an open alert.")] = False,
-    cause: Annotated[str | None, typer.Option(help="Only those that missed the cache for this cause.")] = None,
-    search: Annotated[str | None, typer.Option("--search", "-q", help="Part of an id.")] = None,
-    since: Since = None,
-    until: Annotated[str | None, typer.Option(help="Only those with no request from then on.")] = None,
-    tenant: TenantName = None,
-    config: Config = None,
-    store: StoreUrl = None,
-    url: ProxyUrl = None,
-    as_json: AsJson = False,
-) -> None:
-    """Print the newest conversations, or those that meet some filters."""
-    from proxy.cli import admin_client, reporting
-
-    filters = {"label": label, "alert": "open" if alerts else None, "cause": cause, "q": search}
-    filters |= {"since": since, "until": until}
-    query = {"limit": limit, "tenant": tenant}
-    reporting.conversations(admin_client.Source(config, store, url), query, filters, as_json=as_json)
-
-
-@app.command()
-def erase(
-    conversation: Annotated[str | None, typer.Argument(metavar="[ID]", help="The whole id.")] = None,
-    label: Labels = None,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
-    tenant: TenantName = None,
-    config: Config = None,
-    store: StoreUrl = None,
-    url: ProxyUrl = None,
-) -> None:
-    """Erase a conversation, or all that have a label, with the copies that hand-offs made."""
-    from proxy.cli import admin_client, reporting
-
-    reporting.erase(admin_client.Source(config, store, url), conversation, label or [], tenant, is_sure=yes)
-
-
-@app.command()
-def approve(
-    id: Annotated[str | None, typer.Argument(metavar="[ID]", help="By default each is shown, and asked about.")] = None,
-    decline: Annotated[bool, typer.Option("--decline", help="Say no to that call.")] = False,
-    tenant: TenantName = None,
-    config: Config = None,
-    store: StoreUrl = None,
-    url: ProxyUrl = None,
-) -> None:
-    """Let a call that waits for a person through, once."""
-    from proxy.cli import admin_client, approving
-
-    approving.approve(admin_client.Source(config, store, url), id, tenant, declines=decline)
-
-
-@app.command()
-def show(
-    conversation: Annotated[
-        str | None, typer.Argument(metavar="[ID]", help="Or its first characters. By default the newest.")
-    ] = None,
-    follow: Annotated[bool, typer.Option("--follow", "-f", help="Print it again at each change.")] = False,
-    line: Annotated[bool, typer.Option("--line", help="Print one line, for a client's status line.")] = False,
-    thread: Annotated[str | None, typer.Option(help="By default the main one.")] = None,
-    tenant: TenantName = None,
-    config: Config = None,
-    store: StoreUrl = None,
-    url: ProxyUrl = None,
-    as_json: AsJson = False,
-) -> None:
-    """Print one conversation's state, steps and latest block."""
-    from proxy import terminal
-
-    if line and as_json:
-        raise CommandError("--line and --json are two forms; choose one")
-    is_plain_line = line and not any((conversation, follow, thread, tenant, config, store))
-    if is_plain_line and (state := terminal.state_of_this_run()) is not None:
-        print(terminal.status_line(state))
-        return
-    from proxy.cli import admin_client, showing
-
-    wanted = showing.Wanted(conversation, thread, tenant, "line" if line else "json" if as_json else "tables")
-    showing.show(admin_client.Source(config, store, url), wanted, follow)
-
-
-@app.command()
-def replay(
-    files: Annotated[
-        list[Path] | None,
-        typer.Argument(metavar="[PATH]...", help="Logs, or folders of them. By default Claude Code's and Codex's own."),
-    ] = None,
-    cache: Annotated[str | None, typer.Option(help="prefix, markers or end. By default the model's kind.")] = None,
-    read_price: Annotated[float | None, typer.Option(min=0, help="Of a cached token, relative to plain input.")] = None,
-    write_price: Annotated[float | None, typer.Option(min=0, help="Of a token that is written to the cache.")] = None,
-    config: Config = None,
-    tenant: TenantName = None,
-    as_json: AsJson = False,
-    newest: Annotated[int | None, typer.Option(min=1, metavar="N", help="Read only the N newest logs.")] = None,
-    all_ways: Annotated[
-        bool | None, typer.Option("--all-ways/--main-ways", help="Add a table of six ways, or of three.")
-    ] = None,
-    strict: Annotated[bool, typer.Option("--strict", help="Exit 3 if a rule would have refused a call.")] = False,
-) -> None:
-    """Show what agentbar would have said and saved on logs of your own, against a simulated cache."""
-    from proxy.cli import replaying
-    from proxy.server import tuning
-
-    tuning.tune_memory()
-    replaying.replay(files or [], cache, (read_price, write_price), config, tenant, as_json, newest, all_ways, strict)
-
 
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows has a code page with few characters.
         sys.stdout.reconfigure(errors="backslashreplace")
+    # A client asks for its status line at every message, and loading typer would take longer than the answer.
+    if sys.argv[1:] == ["show", "--line"] and terminal.print_line_of_this_run():
+        return
+    from proxy.cli.commands import app
+
     try:
         app(prog_name="agentbar")
     except CommandError as error:
-        from proxy.terminal import printable
-
-        print("\n".join(f"agentbar: {printable(line)}" for line in str(error).split("\n")), file=sys.stderr)
+        print("\n".join(f"agentbar: {terminal.printable(line)}" for line in str(error).split("\n")), file=sys.stderr)
         sys.exit(error.status)
