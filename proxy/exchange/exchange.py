@@ -29,7 +29,7 @@ from proxy.planning.message_threads import refuse_unknown_thread
 from proxy.planning.plan import SendPlan, make_plan
 from proxy.planning.policy import Inputs
 from proxy.runtime import Runtime
-from proxy.transport.client import ClientConnection, RefusalError, too_large
+from proxy.transport.client import RefusalError, too_large
 from proxy.transport.upstream import Destination
 from proxy.wire.compression import TooLargeError, decompress
 from proxy.wire.slices import TooComplexError, UnreadableError
@@ -72,7 +72,7 @@ async def _plan(
     inputs = await _inputs(request, tenant, target, ledger, meter, runtime)
     # Pruning a long history that is new to us reads every old result in it.
     is_long = bool(tenant.settings.prune) and is_long_fold(request.history, inputs.lineage)
-    plan = await runtime.long_work.run(partial(make_plan, inputs), is_long=is_long)
+    plan = await runtime.long_work.run(partial(make_plan, inputs), is_long=is_long, tenant=tenant.name)
     request.history.free_messages()
     return plan
 
@@ -87,7 +87,8 @@ async def _inputs(
     carried = await load_carried(request, lineage, ledger, tenant.settings, tenant.tracker, now)
     state = starting_state(lineage, tenant.tracker, carried.facts, now)
     is_long = is_long_fold(request.history, lineage, from_the_start=state.lacks_slices)
-    tracked = await runtime.long_work.run(partial(track, request, lineage, carried, state, now), is_long=is_long)
+    job = partial(track, request, lineage, carried, state, now)
+    tracked = await runtime.long_work.run(job, is_long=is_long, tenant=tenant.name)
     view = tracked.state.view
     log_idle_rules(tenant, request, view)
     view.spending = await meter.admit(request, lineage, view, now)
@@ -152,21 +153,22 @@ async def _parse(body: bytes, identity: Identity, admitted: Admitted, runtime: R
         # sent, stalling every stream and holding every copy in memory at once.
         async with runtime.turnstile:
             await asyncio.sleep(0)
-    plain = await _decompressed(body, encoding, client, runtime) if encoding else body
+    plain = await _decompressed(body, encoding, admitted, runtime) if encoding else body
     seen = runtime.reader.recognise(plain, route.dialect, tenant.name)
     job = partial(runtime.reader.read_recognised, seen, identity, route.purpose, InPath(route.model, route.streams))
-    return await runtime.long_work.run(job, is_long=seen.new_bytes >= LONG_WORK_BYTES)
+    return await runtime.long_work.run(job, is_long=seen.new_bytes >= LONG_WORK_BYTES, tenant=tenant.name)
 
 
-async def _decompressed(body: bytes, encoding: str, client: ClientConnection, runtime: Runtime) -> bytes:
+async def _decompressed(body: bytes, encoding: str, admitted: Admitted, runtime: Runtime) -> bytes:
     """The plain body. Room is made for it first: for a usual size, and for the largest if that is too little."""
-    max_body = runtime.settings.max_body
+    client, max_body = admitted.client, runtime.settings.max_body
     try:
         for limit in sorted({min(len(body) * _USUAL_RATIO, max_body), max_body}):
             await client.make_room(len(body) + limit)
             with suppress(TooLargeError):
                 job = partial(decompress, body, encoding, limit)
-                plain = await runtime.long_work.run(job, is_long=limit >= _USUAL_RATIO * LONG_WORK_BYTES)
+                is_long = limit >= _USUAL_RATIO * LONG_WORK_BYTES
+                plain = await runtime.long_work.run(job, is_long=is_long, tenant=admitted.tenant.name)
                 client.share.keep(len(body) + len(plain))
                 return plain
     except UnreadableError:
