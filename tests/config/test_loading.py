@@ -163,3 +163,10 @@ def test_a_misspelt_need_is_refused_and_one_that_only_the_app_can_fill_is_named(
     (tmp_path / "agentbar.toml").write_text(EXAMPLE.replace('needs = ["reason"]', f'needs = ["{need}"]'))
     done = run_command(tmp_path, command, "--config", "agentbar.toml", **KEYS)
     assert done.returncode == status and f"steps[1].needs: there is no slot '{need}'" in done.stderr
+
+
+def test_check_does_not_warn_of_a_stop_rule(tmp_path):
+    rule = '[[defaults.rules]]\nname = "finish-green"\non = "Stop"\nrequire = "checks.green"\n'
+    (file := tmp_path / "rules.toml").write_text(rule)
+    done = run_command(tmp_path, "check", "--config", file, "--upstream", "http://127.0.0.1:9")
+    assert done.returncode == 0 and "rules[0]" not in done.stderr
