@@ -63,7 +63,10 @@ def _goes_on_in_full(found: Candidates, thread: Thread) -> bool:
     """The request still has the whole history. The user may have asked for a summary in the client's words."""
     parent, continued = found.parent, _directly_continued(found)
     is_unchanged = bool(parent and parent.turn and parent.turn.position == parent.entry.attempt.position)
-    return continued == thread.parent or (continued == thread.summariser and is_unchanged)
+    summariser = found.known.latest.get(thread.summariser)
+    # After a rewind, the summariser has continued an earlier attempt than the thread's latest.
+    seen_by_summariser = (thread.summariser, summariser.attempt.parent if summariser else "")
+    return continued == thread.parent or (continued in seen_by_summariser and is_unchanged)
 
 
 def _thread_of_fresh_history(found: Candidates, main: Thread) -> Thread | None:

@@ -118,3 +118,19 @@ async def test_stats_say_where_a_setting_can_do_nothing(world, capsys, settings,
     print_stats(await w.get("stats"))
     printed = capsys.readouterr().out
     assert said in printed and ("did nothing" in printed) == bool(said)
+
+
+async def test_a_summary_that_is_given_up_after_a_rewind_costs_no_stub_and_no_thinking(world):
+    w = world(prune="auto", provider={"binds_thinking": True})
+    agent = w.agent("messages", id="c", model="claude-opus-5-6").user("Go")
+    for name in ("first", "second"):
+        await think(agent, name)
+        await agent.send(f"The {name} is done.")
+        rewound = agent.fork().user("Otherwise")
+        w.now += COLD
+        agent.user("More")
+    await think(agent, "abandoned", steps=2)
+    await rewound.fork().user("Your task is to create a detailed summary of the conversation so far").send()
+    await rewound.send()
+    assert stubs(w.seen[-1]) and "thinking_dropped" not in rewound.result
+    assert await rewound.counts() == {"read": 20}
