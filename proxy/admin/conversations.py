@@ -180,7 +180,9 @@ def _figures(billed: list[RequestStats], thread: str) -> ThreadSpending:
 def _ending(outcome: Outcome | None) -> Ending:
     if not outcome or not outcome.answered:
         return "failed" if outcome else "under_way"
-    return "cut_off" if not outcome.complete else "called" if outcome.calls else "answered"
+    if outcome.was_cut_short or not outcome.complete:
+        return "cut_off"
+    return "called" if outcome.calls else "answered"
 
 
 def _tags_in(header: str) -> set[str]:

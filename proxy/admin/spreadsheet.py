@@ -54,6 +54,7 @@ def _figures(group: dict[str, Any]) -> dict[str, Any]:
         **{f"{means}_saved_usd_estimate": _dollars(saved["usd"]) for means, saved in estimates["saved"].items()},
         "refused_calls": sum(group["refused"].values()),
         "violations": sum(group["violations"].values()),
+        "hit_rate_coverage": group["hit_rate_coverage"],
     }
 
 

@@ -264,6 +264,7 @@ def _answered(
         outcome,
         reply_digest=fingerprint.digest,
         reply_id=sent.dialect.reply_id(reply.merged)[:256],
+        was_cut_short=sent.dialect.was_cut_short(reply.merged),
         evidence=_evidence(sent, reply, parts, outcome.stats),
         calls=calls,
         answer=kept_answer(text, sent.settings.max_handoff_chars, sent.secrets) if is_an_answer else None,

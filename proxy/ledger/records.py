@@ -291,6 +291,8 @@ class Outcome(Struct, omit_defaults=True, frozen=True, kw_only=True):
     """0 where it was never sent, or never answered."""
     stats: RequestStats = field(name="bill")
     complete: bool = False
+    was_cut_short: bool = False
+    """The reply came whole, but the model had run out of room or was stopped."""
     reply_digest: bytes = field(default=b"", name="print")
     evidence: ModelTraits = ModelTraits()
     calls: list[Call] = []

@@ -1,5 +1,7 @@
 """What the figures could pass over in silence: a last reply, our own errors, and input without reads."""
 
+import csv
+
 import pytest
 
 from proxy.cli.tables import print_stats
@@ -45,3 +47,12 @@ async def test_a_hit_rate_says_how_little_of_the_input_it_is_measured_on(world, 
     await start(w, id="c2").send()
     print_stats(stats := await w.get("stats"))
     assert stats["hit_rate_coverage"] == 0.01 and "90.0% (on 1.0% of input)" in capsys.readouterr().out
+    (row,) = csv.DictReader((await w.admin("GET", "stats?format=csv")).text.splitlines())
+    assert (row["hit_rate"], row["hit_rate_coverage"]) == ("0.9", "0.01")
+
+
+@pytest.mark.parametrize(("reason", "ending"), [("max_tokens", "cut_off"), ("end_turn", "answered")])
+async def test_a_reply_that_ran_out_of_tokens_has_not_ended_its_turn(world, reason, ending):
+    report_usage(w := world(), {"stop_reason": reason})
+    await (agent := start(w, "messages")).send()
+    assert (await agent.state())["ending"] == ending
