@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 _BETWEEN_ARGUMENTS = "\x1f"
@@ -79,13 +80,18 @@ def _named(names: str) -> str:
 
 
 _ANY_PROGRAM = re.compile(_named("|".join(_OPTIONS)))
-_PROGRAMS = [
-    _Program(
-        re.compile(_named(names) + _REST_OF_COMMAND),
-        re.compile(rf"""(?<=[\s"'])(?P<option>{option}){_VALUE}"""),
-    )
-    for names, option in _OPTIONS.items()
-]
+
+
+@cache
+def _programs() -> list[_Program]:
+    """Compiled on first use, to keep the start quick."""
+    return [
+        _Program(
+            re.compile(_named(names) + _REST_OF_COMMAND),
+            re.compile(rf"""(?<=[\s"'])(?P<option>{option}){_VALUE}"""),
+        )
+        for names, option in _OPTIONS.items()
+    ]
 
 
 def without_passwords(text: str, mask: str) -> str:
@@ -93,7 +99,7 @@ def without_passwords(text: str, mask: str) -> str:
         return found[0] if _NO_PASSWORD.fullmatch(found["value"]) else found["option"] + mask
 
     if starts := [found.start() for found in _ANY_PROGRAM.finditer(text)]:
-        for program in [each for each in _PROGRAMS if any(each.command.match(text, start) for start in starts)]:
+        for program in [each for each in _programs() if any(each.command.match(text, start) for start in starts)]:
             text = program.command.sub(_within(program.option, blank), text)
     if _MAY_BE_ANYWHERE.search(text.lower()):
         text = _ANYWHERE.sub(blank, text)

@@ -60,6 +60,9 @@ def serve(
     workers: Annotated[int | None, typer.Option(help="By default 1.")] = None,
 ) -> None:
     """Run the proxy."""
+    from proxy.server import tuning
+
+    tuning.tune_memory()  # Before the imports, which would set off two hundred collections.
     from proxy.server import serving
 
     serving.serve(config, {"upstream": upstream, "store": store, "host": host, "port": port, "workers": workers})

@@ -4,9 +4,11 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import cache
 from typing import NamedTuple
 
 
+@cache
 def _compile(pattern: str, flags: int = 0) -> re.Pattern[str]:
     """Chinese and Japanese have no spaces, so here a word also ends where their letters begin."""
     letter = r"[0-9A-Za-z_\u00c0-\u04ff]"
@@ -29,7 +31,6 @@ _MONTHS = (
     "d[eé][cz](?:ember|embre|embro)?|dici?embre|декабря",
 )
 _MONTH = rf"\b(?:{'|'.join(_MONTHS)})\b\.?"
-_EACH_MONTH = [_compile(rf"\b(?:{names})\b", re.I) for names in _MONTHS]
 _WEEKDAY = (
     r"[(\uff08]?(?:\b(?:(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?"
     r"|(?:mon|diens|donners|frei|sams|sonn)tag|mittwoch|(?:lun|mar|mercre|jeu|vendre|same)di|dimanche"
@@ -46,9 +47,9 @@ _DATE = (
 )
 _FULL_DATE = rf"(?:(?:{_WEEKDAY},? ?)?(?P<date>{_DATE})(?:,? ?{_WEEKDAY})?|{_WEEKDAY})"
 _JOINT = r"[\s,\uff0c_@|·-]{0,3}(?:(?:at|on|um|am|à|a las?|às|alle|om|в) )?"
-_BEFORE = _compile(rf"{_FULL_DATE}(?:T|{_JOINT})$", re.I)
-_AFTER = _compile(rf"{_JOINT}{_FULL_DATE}", re.I)
-_ANY_DATE = _compile(_DATE, re.I)
+# The patterns of dates are slow to compile, so that waits until a prompt holds a time.
+_BEFORE = rf"{_FULL_DATE}(?:T|{_JOINT})$"
+_AFTER = rf"{_JOINT}{_FULL_DATE}"
 _HALF = r"\s?(?:[ap]\.m\.|[ap]m\b)"
 _TIME = _compile(
     r"(?:(?:上午|下午|晚上|凌晨|中午|午前|午後|오전|오후) ?)?"
@@ -111,18 +112,18 @@ def times_in(line: str) -> Iterator[WrittenTime]:
 
 def days_in(line: str) -> tuple[Day, ...]:
     """The readings of the line's first date."""
-    return _days(found[0]) if (found := _ANY_DATE.search(line)) else ()
+    return _days(found[0]) if (found := _compile(_DATE, re.I).search(line)) else ()
 
 
 def _with_date_and_zone(found: re.Match[str], line: str, earliest: int) -> WrittenTime:
     start, end = found.span()
-    before = _BEFORE.search(line, max(earliest, start - _AROUND_CHARS), start)
+    before = _compile(_BEFORE, re.I).search(line, max(earliest, start - _AROUND_CHARS), start)
     starts_range = _starts_range(found, line)
     zone = None if starts_range else _ZONE.match(line, end)
     end, date = zone.end() if zone else end, before["date"] or "" if before else ""
     if date and not re.search(r"\d{4}", date) and (year := _LATE_YEAR.match(line, end)):
         end, date = year.end(), date + year[0]
-    elif not date and (after := _AFTER.match(line, end)):
+    elif not date and (after := _compile(_AFTER, re.I).match(line, end)):
         end, date = after.end(), after["date"] or ""
     days, seconds = _days_and_seconds(found, date)
     start = before.start() if before else start
@@ -156,7 +157,7 @@ def _offset(zone: re.Match[str] | None) -> int:
 
 def _days(date: str) -> tuple[Day, ...]:
     first, *rest = map(int, re.findall(r"\d+", date))
-    if month := next((n for n, name in enumerate(_EACH_MONTH, 1) if name.search(date)), 0):
+    if month := next((n for n, name in enumerate(_MONTHS, 1) if _compile(rf"\b(?:{name})\b", re.I).search(date)), 0):
         return ((rest[0] if rest else 0, month, first),)
     if len(rest) == 1:
         return ((0, first, rest[0]),)
