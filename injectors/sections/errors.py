@@ -274,8 +274,9 @@ def _note_success(entry: OpenFailure, result: Result) -> None:
     elif not entry.may_have_acted:
         is_a_look = call.effect == "looks"
         entry.looked |= is_a_look and (call.tool.searches or bool(call.script))
-        is_about_a_file = entry.lasts == _ACTION_STEPS and bool(entry.subject.value) and not entry.missing.value
-        entry.is_overtaken |= is_about_a_file and bool(call.tool.searches or call.reads)
+        if entry.lasts == _ACTION_STEPS and (call.tool.searches or call.reads):
+            is_about_a_file = bool(entry.subject.value) and not entry.missing.value
+            entry.is_overtaken |= is_about_a_file
         entry.is_overtaken |= call.edits or (
             bool(call.script) and (not is_a_look or _subject(call) == entry.subject.value)
         )

@@ -1,6 +1,7 @@
 """Brings a thread's state up to date, folding only what the request adds to the history that was last seen."""
 
 from collections.abc import Iterator
+from functools import cache
 from itertools import islice, takewhile
 from typing import NamedTuple
 
@@ -66,7 +67,7 @@ def track(request: ModelRequest, lineage: Lineage, carried: Carried, state: Stat
     tracker, task = state.tracker, carried.task
     state.view.subagent = bool(request.identity.subagent)
     state.view.phrases = request.identity.phrases
-    state.view.tool_schemas, state.view.recent_events = request.tool_schemas, request.recent_events
+    state.view.tool_schemas, state.view.recent_events = cache(request.tool_schemas), request.recent_events
     if state.lacks_slices or _lacks_counts(state, request, lineage):
         _restore_slices(state, request.history, lineage)
     if task and request.identity.named_by_app:
