@@ -3,7 +3,7 @@
 import json
 from typing import Any, NamedTuple
 
-from proxy.wire.slices import Json, as_object, as_objects, as_string
+from proxy.wire.slices import Json, as_object, as_objects, as_string, write
 
 _CHARS_PER_TOKEN = 4
 _BLOCK_TOKENS = 3
@@ -46,11 +46,18 @@ def history_blocks(items: list[Json], first: int = 0) -> list[Segment]:
 
 
 class Renderer:
-    """`history_blocks` for a run of requests. A message that stands where it stood last time is not rendered again."""
+    """The blocks of a run of requests. What stands where it stood last time is not rendered again."""
 
     def __init__(self) -> None:
         self._items: list[Json] = []
         self._blocks: list[list[Segment]] = []
+        self._tools = b""
+        self._tool_blocks: list[Segment] = []
+
+    def preamble(self, body: Json) -> list[Segment]:
+        if (tools := write(body.get("tools"))) != self._tools:  # As text, since a cache minds the order of keys.
+            self._tools, self._tool_blocks = tools, preamble_blocks({"tools": body.get("tools")})
+        return self._tool_blocks + preamble_blocks(body | {"tools": None})
 
     def blocks(self, items: list[Json]) -> list[Segment]:
         known = len(self._items)

@@ -13,7 +13,7 @@ from starlette.types import Receive, Scope, Send
 
 from proxy.simulator import gemini, replies, rules
 from proxy.simulator.caches import PrefixCache, PromptCache, Tokens
-from proxy.simulator.prompt import Renderer, Segment, history_blocks, history_of, preamble_blocks
+from proxy.simulator.prompt import Renderer, Segment, history_blocks, history_of
 from proxy.simulator.replies import Say
 from proxy.wire.slices import Json, as_object, as_string, decode_object, write
 
@@ -77,7 +77,7 @@ class SimulatedProvider(httpx.AsyncBaseTransport):
         held = self._held.get(held_as, [])
         items = history_of(dialect, body)
         history = held + history_blocks(items, held[-1].message + 1) if held else self._renderer.blocks(items)
-        blocks = gemini.blocks(body) if dialect == "gemini" else preamble_blocks(body) + history
+        blocks = gemini.blocks(body) if dialect == "gemini" else self._renderer.preamble(body) + history
         self.seen.append(seen := Seen(path, headers, body, dialect, blocks, query=query))
         if as_object(body.get("cache_control")) and seen.blocks:
             seen.blocks[-1] = seen.blocks[-1]._replace(marker=body["cache_control"])
