@@ -127,6 +127,9 @@ class Watcher(ABC):
 class Merger(ABC):
     """Makes one stream of several rounds, without the calls that are withheld."""
 
+    holds_errors: ClassVar[bool] = False
+    """An error is among the events that end a round, so another round can still take its place."""
+
     def __init__(self, withheld: Withheld) -> None:
         self.withheld = withheld
         self.intact = True

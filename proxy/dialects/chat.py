@@ -173,6 +173,8 @@ class ChatWatcher(Watcher):
 
 
 class ChatMerger(Merger):
+    holds_errors = True
+
     def __init__(self, withheld: Withheld) -> None:
         super().__init__(withheld)
         self._id: object = None
@@ -208,7 +210,7 @@ class ChatMerger(Merger):
     def close(self, merged: Json) -> bytes:
         frames = []
         for event, sent in self.closing:
-            if self.intact or not event:
+            if self.intact or not event or event.keys() == {"error"}:
                 frames.append(sent)
                 continue
             usage = {"usage": merged.get("usage")}
@@ -234,7 +236,8 @@ class ChatMerger(Merger):
         return super().next_round() + words
 
     def _closes(self, event: Json, choice: Json) -> bool:
-        return bool(choice.get("finish_reason") or self.closing or (event.get("usage") and not choice))
+        is_last = choice.get("finish_reason") or event.get("error") or (event.get("usage") and not choice)
+        return bool(is_last or self.closing)
 
     def _visible(self, delta: Json, calls: list[Json]) -> Json:
         visible = {key: value for key, value in without(delta, "tool_calls").items() if value or self.intact}
@@ -317,7 +320,7 @@ class Chat(Dialect):
     name = "chat"
     paths = {"/chat/completions": "generate"}
     notable = re.compile(rb'\[DONE]|"usage"\s*:\s*[^n\s]')
-    beyond_words = even_if_escaped(rb'\[DONE]|(?:tool_calls|function_call|finish_reason|usage)(?!"\s*:\s*null)')
+    beyond_words = even_if_escaped(rb'\[DONE]|(?:tool_calls|function_call|finish_reason|usage|"error)(?!"\s*:\s*null)')
     keep_alive = b": keep-alive\n\n"
     watcher = ChatWatcher
     merger = ChatMerger
@@ -358,6 +361,9 @@ class Chat(Dialect):
                 message[key] = whole
         if calls := withheld.shown(as_objects(messages[-1].get("tool_calls")), lambda call: _call(call).name):
             message["tool_calls"] = calls
+            # OpenAI and vLLM end a forced call with "stop", which would end the loop of a client that did not force it.
+            if len(bodies) > 1 and choice.get("finish_reason") == "stop":
+                choice = choice | {"finish_reason": "tool_calls"}
         elif choice.get("finish_reason") == "tool_calls":
             choice = choice | {"finish_reason": "stop"}
             message["content"] = message.get("content") or ""

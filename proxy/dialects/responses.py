@@ -277,7 +277,7 @@ class Responses(Dialect):
         return body | {"output": [*others, item | {"name": call.name, "arguments": write(call.value).decode()}]}
 
     def as_stream(self, body: Json) -> bytes:
-        events: list[tuple[str, Json]] = []
+        events: list[tuple[str, Json]] = [("created", {"response": body | {"output": [], "status": "in_progress"}})]
         for index, item in enumerate(body["output"]):
             place, text = {"output_index": index, "item_id": item.get("id")}, item.get("arguments")
             events.append(("output_item.added", place | {"item": item | ({"arguments": ""} if text else {})}))

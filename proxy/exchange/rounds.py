@@ -5,7 +5,6 @@ from abc import ABC, abstractmethod
 from msgspec import Struct
 
 from proxy.dialects.base import Dialect, Withheld
-from proxy.exchange.forced_call import ForcedCall
 from proxy.exchange.guards.gate import Gate
 from proxy.exchange.guards.guard import Guard
 from proxy.ledger.records import Hidden
@@ -16,7 +15,7 @@ from proxy.transport.tap import Shortcut
 from proxy.wire.compression import can_decode
 from proxy.wire.slices import Json
 
-_RESHAPED = (b"content-length", b"content-encoding")
+RESHAPED = (b"content-length", b"content-encoding")
 _BAD_GATEWAY = 502
 
 
@@ -27,10 +26,7 @@ def is_readable_stream(response: Response) -> bool:
 class Round(ABC):
     """One response of the upstream on its way to the client. Each of the three kinds holds back the reply's end."""
 
-    def __init__(
-        self, client: ClientConnection, response: Response, dialect: Dialect, forced: ForcedCall | None = None
-    ) -> None:
-        self.forced = forced
+    def __init__(self, client: ClientConnection, response: Response, dialect: Dialect) -> None:
         self.client = client
         self.dialect = dialect
         self.response = response
@@ -47,8 +43,11 @@ class Round(ABC):
     def is_whole(self) -> bool:
         return True
 
+    async def drain(self) -> None:  # noqa: B027
+        """Reads to the response's end, so that its connection can be used for another round."""
+
     async def make_way(self) -> None:  # noqa: B027
-        """Ends a round that another follows."""
+        """Ends a round that another follows. It can then no longer end the client's reply."""
 
     @abstractmethod
     async def finish(self, merged: Json | None, words: str) -> None:
@@ -105,14 +104,13 @@ class BufferedRound(Round):
     def body(self) -> Json | None:
         if self._data is None:
             return None
-        body = self.dialect.read_reply(self.text())
-        return (self.forced and self.forced.made_of(body)) or body
+        return self.dialect.read_reply(self.text())
 
     async def finish(self, merged: Json | None, words: str) -> None:
         if merged is None:
             headers, data = reply_headers(self.response, b"content-length"), self._data or b""
         else:
-            headers, data = reply_headers(self.response, *_RESHAPED), self.dialect.write_reply(merged, self.text())
+            headers, data = reply_headers(self.response, *RESHAPED), self.dialect.write_reply(merged, self.text())
         await self.client.answer(self.response.status, headers, data)
 
 
@@ -126,18 +124,17 @@ class StreamedRound(Round):
         dialect: Dialect,
         relay: StreamRelay,
         guard: Guard | None,
-        forced: ForcedCall | None,
     ) -> None:
         super().__init__(client, response, dialect)
         self._gate = Gate(guard, dialect) if guard else None
-        chunks = forced.in_stream(decoded_chunks(response)) if forced else decoded_chunks(response)
+        chunks = decoded_chunks(response)
         self._chunks = self._gate.passing(chunks) if self._gate else chunks
         self._relay = relay
         self._held = b""
 
     async def receive(self) -> None:
         if not self.client.status:
-            await self.client.start(self.response.status, reply_headers(self.response, *_RESHAPED))
+            await self.client.start(self.response.status, reply_headers(self.response, *RESHAPED))
         if not self.response.header(b"content-encoding"):
             self.response.allow_shortcut(self._shortcut)
         self.client.has_whole_reply = self._relay.has_relayed_all
@@ -155,7 +152,9 @@ class StreamedRound(Round):
 
     async def make_way(self) -> None:
         await self.client.send(self._held + self._relay.next_round())
-        await anext(self._chunks, None)  # Read to its end, so that the connection can be used again.
+
+    async def drain(self) -> None:
+        await anext(self._chunks, None)
 
     async def finish(self, merged: Json | None, words: str) -> None:
         await self.client.send(self._held + self._relay.closing(merged, words) + self._relay.rest())

@@ -8,6 +8,7 @@ from proxy.exchange.followups import FOLLOW_UPS
 from proxy.exchange.followups.base import Circumstances, FollowUp, Resend
 from proxy.exchange.forced_call import ForcedCall
 from proxy.exchange.guards.guard import Guard, cannot_guard
+from proxy.exchange.look_ahead import look_ahead
 from proxy.exchange.recording import record
 from proxy.exchange.report import Report
 from proxy.exchange.rounds import (
@@ -61,6 +62,8 @@ class SendLoop:
         self._forced: ForcedCall | None = None
         self._reply = ReplyBuilder(self._dialect, Withheld())
         self._round: Round | None = None
+        self._fallback: Round | None = None
+        """The round that ends the reply if the one under way fails."""
         if plan:
             self._begin(plan)
 
@@ -72,9 +75,17 @@ class SendLoop:
         """Relays the reply, all but its end."""
         resend: Resend | None = None
         while True:
-            this = await self._send()
+            try:
+                this = await self._send()
+            except (RefusalError, *TRANSPORT_ERRORS):
+                if not self._fallback:
+                    raise
+                break
             if this.response.is_success and resend:
                 self._note_acceptance(resend)
+            if this.response.is_success and self._fallback:
+                await self._fallback.make_way()
+                self._fallback = None
             resend = None  # Frees the request's body during a long stream.
             try:
                 await self._receive(this)
@@ -82,9 +93,15 @@ class SendLoop:
                 self._take(this)
             if not (resend := self._follow_up(this)):
                 break
-            await this.make_way()
+            if resend.is_optional:
+                self._fallback = this
+            else:
+                await this.make_way()
+            await this.drain()
             await self._prepare(resend)
-        if self._client.status and isinstance(this, BufferedRound):
+        if self._fallback:
+            self._fall_back(self._fallback)
+        elif self._client.status and isinstance(this, BufferedRound):
             raise _later_round_failed(this)
         self._reply.end("".join(followup.last_words() for followup in self._followups))
 
@@ -146,6 +163,13 @@ class SendLoop:
             if self.sent:
                 self.sent = replace(self.sent, stats=replace(self.sent.stats, refused=guard.refused))
 
+    def _fall_back(self, earlier: Round) -> None:
+        self.close()
+        self._round, self._reply.status = earlier, earlier.response.status
+        self._report.note("round_failed")
+        for followup in self._followups:
+            followup.take_back_round()
+
     def _note_acceptance(self, resend: Resend) -> None:
         try:
             self._report.note(*(resend.once_accepted() if resend.once_accepted else ()))
@@ -176,12 +200,24 @@ class SendLoop:
         # The rewritten body gets no name here, so that it is let go once sent and not kept until the answer.
         response = await self._runtime.upstreams.send("POST", target, headers, self._body_to_send(), seconds)
         self._reply.status = response.status
-        self._report.note_response(response)
         if not may_be_refusal(response.status):  # The upstream has the request, and its reply can take long.
             self._keep_only([followup for followup in self._followups if followup.reads_replies])
         await sniff(response)
+        if self._forced or self._fallback:
+            response = await self._look_ahead(response)
+        self._report.note_response(response)
         self._round = self._round_for(response)
         return self._round
+
+    async def _look_ahead(self, response: Response) -> Response:
+        seen = None
+        try:
+            seen = await look_ahead(response, self._dialect, self._client, self._forced)
+        finally:
+            if seen is not response:
+                response.close()
+        self._reply.status = seen.status
+        return seen
 
     def _keep_only(self, followups: list[FollowUp]) -> None:
         """Keeps these follow-ups. With none, nothing will send again, so the request's body is freed."""
@@ -204,11 +240,9 @@ class SendLoop:
     def _round_for(self, response: Response) -> Round:
         is_later = bool(self._reply.rounds)
         if is_readable_stream(response) and (self._client.status or not is_later):
-            return StreamedRound(
-                self._client, response, self._dialect, self._relay(is_later), self._guard, self._forced
-            )
+            return StreamedRound(self._client, response, self._dialect, self._relay(is_later), self._guard)
         if is_later or may_be_refusal(response.status) or (self._followups and response.is_success):
-            return BufferedRound(self._client, response, self._dialect, self._forced)
+            return BufferedRound(self._client, response, self._dialect)
         return RelayedRound(self._client, response, self._dialect)
 
     def _relay(self, is_later: bool) -> StreamRelay:
@@ -232,6 +266,8 @@ class SendLoop:
         try:
             if (complaint := _complaint_in(this)) is not None:
                 resends = (followup.after_refusal(complaint) for followup in self._followups)
+            elif isinstance(this, BufferedRound) and this.response.status == 500:
+                resends = (followup.after_server_error(_text_of(this)) for followup in self._followups)
             elif this.response.is_success and not (self._client.status and isinstance(this, BufferedRound)):
                 resends = (followup.after_reply(self._reply.rounds[-1], this.is_whole) for followup in self._followups)
             else:
@@ -247,11 +283,15 @@ class SendLoop:
                 self.sent = replace(self.sent, secrets=secrets)
 
 
+def _text_of(this: BufferedRound) -> str:
+    return this.text()[:_COMPLAINT_BYTES].decode(errors="replace")
+
+
 def _complaint_in(this: Round) -> str | None:
     """The upstream's words, where the round is a refusal."""
     if not isinstance(this, BufferedRound) or not may_be_refusal(this.response.status):
         return None
-    complaint = this.text()[:_COMPLAINT_BYTES].decode(errors="replace")
+    complaint = _text_of(this)
     return complaint if is_refusal(this.response.status, complaint) else None
 
 

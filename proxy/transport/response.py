@@ -52,6 +52,10 @@ class Response:
                 return header_text(value)
         return ""
 
+    def put_back(self, head: bytes) -> None:
+        """`chunks` gives these bytes first."""
+        self.chunks = _chunks(head, self.chunks)
+
     def allow_shortcut(self, find: Callable[[], Shortcut | None] | None) -> None:
         """From now on, events that take the shortcut that `find` gives are left out of `chunks`."""
         if self._tap:
@@ -77,7 +81,7 @@ async def sniff(response: Response) -> None:
     except BaseException:
         response.close()
         raise
-    response.chunks = _chunks(head, response.chunks)
+    response.put_back(head)
     response.is_stream = head[:_MAX_SNIFFED_BYTES].lstrip(_BEFORE_OPENING).startswith(_STREAM_OPENINGS)
 
 

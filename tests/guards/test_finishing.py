@@ -2,8 +2,9 @@
 
 import asyncio
 import json
+import re
 import tempfile
-from itertools import pairwise
+from itertools import chain, pairwise, repeat
 
 import pytest
 from hypothesis import given, settings
@@ -212,6 +213,13 @@ def test_words_that_come_with_a_rounds_end_stay(dialect, event):
     assert passed.count(b"Last") == 1 and b"stop" not in passed.lower()
 
 
+def test_a_forced_call_ends_the_reply_as_any_call_does():
+    words = {"message": {"content": "Ok"}, "finish_reason": "stop"}
+    call = {"message": {"tool_calls": [{"id": "a", "function": {"name": "fetch"}}]}, "finish_reason": "stop"}
+    merged = CHAT.merge([{"choices": [words]}, {"choices": [call]}], Withheld())
+    assert merged["choices"][0]["finish_reason"] == "tool_calls"
+
+
 WAITS = {
     "slot": finishing([FETCH, ANALYSE | {"needs": ["period"]}, SEND]),
     "step": finishing([FETCH, {"name": "ask", "needs": ["period"]}, ANALYSE, SEND]),
@@ -220,23 +228,36 @@ WAITS = {
     "approval": finishing(rules=[{"name": "ask", "on": "analyse", "ask": True}]),
 }
 SAYS = st.sampled_from([Say("Done."), Say(), Say("{}"), Say("send()"), *map(calling, (*TOOLS, "nothing"))])
-TURNS = st.tuples(st.lists(SAYS, min_size=1, max_size=5), st.sampled_from(["", "retry", "restart"]), st.booleans())
+ERRORS = st.sampled_from([Say("Busy", status=503), Say("Failed to parse input", status=500)])
+AFTER_A_STOP = st.lists(SAYS | ERRORS, max_size=4).map(lambda later: [Say("Done."), *later])
+SCRIPTS = st.lists(SAYS, min_size=1, max_size=5) | AFTER_A_STOP
+TURNS = st.tuples(SCRIPTS, st.sampled_from(["", "retry", "restart"]), st.booleans())
 
 
-@settings(max_examples=60)
+def without_blocks(seen):
+    texts = (
+        (each.role, re.sub(r"(?s)<agent_status>.*?</agent_status>", "", each.text).strip()) for each in seen.blocks
+    )
+    return [(role, text) for role, text in texts if text]
+
+
+@pytest.mark.parametrize("mode", ["append", "replace"])
+@settings(max_examples=40)
 @given(st.sampled_from(list(WAITS)), st.sampled_from(DIALECTS), st.booleans(), st.lists(TURNS, min_size=2, max_size=5))
-def test_whatever_the_model_says_no_wait_is_forced_and_the_history_only_grows(wait, dialect, stream, turns):
+def test_whatever_the_model_says_no_wait_is_forced_and_the_history_only_grows(mode, wait, dialect, stream, turns):
     async def play(w):
         agent, answered = start(w, dialect, stream=stream, tools=TOOLS), []
         for says, mishap, fails in turns:
             if mishap == "retry":
-                await agent.send(*reversed(says), keep=False)
+                await agent.send(*(say for say in reversed(says) if say.status == 200), keep=False)
             elif mishap == "restart":
                 await w.restart()
             before = len(w.seen)
-            assert (await agent.send(*says)).status_code == 200
-            assert len(w.seen) - before <= 1 + MAX_HIDDEN_ROUNDS
-            answered += w.seen[before:]
+            assert (await agent.send(*says)).status_code == 200 and not agent.reader.has_failed(agent.reply)
+            played = zip(w.seen[before:], chain(says, repeat(says[-1])), strict=False)
+            accepted = [seen for seen, say in played if say.status == 200]
+            assert len(accepted) <= 1 + MAX_HIDDEN_ROUNDS and len(w.seen) - before <= 1 + 4 * MAX_HIDDEN_ROUNDS
+            answered += accepted
             if agent.calls:
                 agent.results(*["Error: down" if fails else "ok"] * len(agent.calls))
             elif any(say.text for say in says) and says[0].text:
@@ -245,10 +266,11 @@ def test_whatever_the_model_says_no_wait_is_forced_and_the_history_only_grows(wa
                 break  # No provider would take a turn without words back.
         assert {forced(seen) for seen in w.seen} <= {None, "fetch"}
         assert not any("next step is analyse" in told(seen) for seen in w.seen)
-        assert all(extends(later, earlier) for earlier, later in pairwise(answered))
+        assert mode == "replace" or all(extends(later, earlier) for earlier, later in pairwise(answered))
+        assert all(later[: len(earlier)] == earlier for earlier, later in pairwise(map(without_blocks, answered)))
 
     async def in_a_world(folder):
-        w = World(top={"store": f"sqlite:///{folder}/state.db", "store_timeout": "20s"}, **WAITS[wait])
+        w = World(top={"store": f"sqlite:///{folder}/state.db", "store_timeout": "20s"}, **WAITS[wait] | {"mode": mode})
         try:
             await play(w)
         finally:

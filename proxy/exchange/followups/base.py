@@ -35,6 +35,8 @@ class Resend(Struct, frozen=True, kw_only=True):
     """The round ends in a block, which the request before it may have lacked."""
     forced: ForcedCall | None = None
     """The round's words may be this call's arguments."""
+    is_optional: bool = False
+    """Should the round fail, the client gets the reply as it stands now."""
     once_accepted: Callable[[], list[str]] | None = None
     """Called if the upstream takes the request. It gives more reasons."""
 
@@ -53,6 +55,13 @@ class FollowUp(ABC):
     def after_refusal(self, complaint: str) -> Resend | None:
         """Answers a 400, a 422 or a chat template's 500, given its body."""
         return None
+
+    def after_server_error(self, complaint: str) -> Resend | None:
+        """Answers any other 500, given its body."""
+        return None
+
+    def take_back_round(self) -> None:  # noqa: B027
+        """An optional round has failed, and the reply ends where it stood before."""
 
     def after_reply(self, body: Json, is_whole: bool) -> Resend | None:
         """Answers a round's reply. A stream is shown in the shape that it would have had unstreamed."""

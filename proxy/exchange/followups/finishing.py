@@ -1,6 +1,7 @@
 """Decides whether a model that has ended its turn, or called out of order, is sent back, and with which words."""
 
 import re
+from collections import Counter
 from collections.abc import Collection
 from functools import cached_property
 from typing import NamedTuple
@@ -23,6 +24,9 @@ _CALL_IN_TEXT = re.compile(
     r"|^[ `\[]*([\w.-]+)\((?=.*\)[\s`\]]*\Z)",  # As in Python, but only as the reply's last line.
     re.M,
 )
+_UNPARSED_CALL = re.compile(  # The errors of llama.cpp and Ollama.
+    r"failed to parse (?:input|tool call)|does not match the expected \S+ format|error parsing tool call", re.I
+)
 
 
 class SendBack(NamedTuple):
@@ -43,6 +47,8 @@ class Finisher:
         self._settings, self._view = plan.inputs.settings, plan.inputs.tracked.state.view
         self._rules = [rule for rule in guard.section.rules if isinstance(rule, WrittenRule)]
         self._finishes = FINISH in self._settings.enforced
+        self._times_forced: Counter[str] = Counter()
+        """By tool, how often its call was forced in this request."""
         self._barred: set[str] = set()
         """The tools that were refused in this request, for more than their order or their form."""
 
@@ -60,13 +66,21 @@ class Finisher:
         """Answers a reply without a call."""
         written = self._call_in(words) if self._finishes and self._guard.may_mend else ""
         if written:
-            self._guard.may_mend = False
-        mending = f"You wrote a call of {safe_name(written)} as text, so it was not run. " if written else ""
-        if step := self._open_step(self._settings.flows):
-            return step._replace(words=mending + step.words)
-        if written:
-            return SendBack(f"{mending}If you meant to run it, make it a real tool call.", FINISH)
-        return self._by_stop_rule()
+            fault = f"You wrote a call of {safe_name(written)} as text, so it was not run."
+            return self._mending(fault, "If you meant to run it, make it a real tool call.")
+        return self._open_step(self._settings.flows) or self._by_stop_rule()
+
+    def after_error(self, complaint: str) -> SendBack | None:
+        """Answers a server that could not parse the model's call."""
+        if not (self._guard.may_mend and _UNPARSED_CALL.search(complaint)):
+            return None
+        fault = "Your tool call could not be parsed, so it was not run."
+        return self._mending(fault, "Call one of your tools again, with a JSON object as its arguments.")
+
+    def _mending(self, fault: str, advice: str) -> SendBack:
+        self._guard.may_mend = False
+        step = self._open_step(self._settings.flows) or SendBack(advice, FINISH)
+        return step._replace(words=f"{fault} {step.words}")
 
     def after_refusals(self, refused: list[tuple[str, Objection]]) -> SendBack | None:
         """Forces the step that a refused call has passed over. The refusal names it already."""
@@ -83,7 +97,9 @@ class Finisher:
         by_choice = request.dialect.forcing_call(fields, tool)
         by_schema = self._asking_arguments(tool)
         # A server that ignores `tool_choice` says nothing, so both go at once. One that heeds it lets it win.
-        return [by_choice | by_schema, by_choice, by_schema, {}] if by_schema else [*filter(None, [by_choice]), {}]
+        # Where only one may go, they take turns at going first.
+        alone = [by_schema, by_choice] if self._times_forced[tool] > 1 else [by_choice, by_schema]
+        return [*filter(None, [by_schema and by_choice | by_schema, *alone]), {}]
 
     def asks_arguments(self, tool: str, fields: Fields) -> bool:
         """The request holds its reply to that tool's schema."""
@@ -117,6 +133,7 @@ class Finisher:
             failures = min(run.failures.get(step.name, 0), _MAX_FAILURES)
             is_forced = (status.flow.force if step.force is None else step.force) and failures < _MAX_FAILURES
             if (is_forced or not only_forced) and self._take_turn(f"{run.flow} {run.key} {step.name} {failures}"):
+                self._times_forced[tool] += is_forced
                 words = f"The task is not finished. The next step is {safe_name(tool)}. Call it now."
                 return SendBack(words, FINISH, tool if is_forced else "")
         return None

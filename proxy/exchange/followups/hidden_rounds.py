@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Collection
-from typing import Self
+from typing import NamedTuple, Self
 
 from msgspec import Raw
+from msgspec.structs import replace
 
 from injectors.clients import script_tool_of
 from injectors.guards import FINISH, Guards, Objection
@@ -30,6 +31,16 @@ _REFUSALS_BEFORE_TAKING_AWAY = 2
 _QUOTED_CHARS = 160
 _UNAVAILABLE = ServedResult("Error: this tool is not available now; carry on without it. Nothing was changed.", True)
 _HELD = ServedResult("Error: no result can be recalled in this conversation; make the original call again.", True)
+
+
+class _Standing(NamedTuple):
+    """What the next request gets back if the reply ends before the round under way."""
+
+    rounds: list[Raw]
+    last: list[Json]
+    results: list[Json]
+    moved_block: bool
+    block: str
 
 
 class HiddenRounds(FollowUp):
@@ -72,6 +83,8 @@ class HiddenRounds(FollowUp):
         self._finisher = Finisher.of(plan, self._guard)
         self._forced_tool = ""
         """That of the round under way."""
+        self._standing: _Standing | None = None
+        """Set once the model has given a reply that the client could have had, which no later failure may cost it."""
 
     @classmethod
     def of(cls, plan: SendPlan, circumstances: Circumstances) -> Self | None:
@@ -84,19 +97,49 @@ class HiddenRounds(FollowUp):
     def after_reply(self, body: Json, is_whole: bool) -> Resend | None:
         """Answers our calls and the refused ones, and asks again if that leaves nothing, or the job is open."""
         objections = self._guard.objections if self._guard else {}
-        if not is_whole or self._dialect.was_cut_short(body):
+        if not is_whole or self._dialect.was_cut_short(body) or body.get("error"):
             body, objections = self._as_the_client_has_it(body), {}  # Half a call is no call, for us or in the history.
         self._last = self._dialect.reply_items(body, self._request.fields)
         parts = [part for item in self._last for part in self._dialect.parse_item(item).parts]
         leaves_client_nothing = self._answer(parts, objections)
         signed = self._note_signatures(parts)
+        if error := body.get("error"):
+            can_go_on = self._dialect.merger.holds_errors and not self._dialect.calls_in(body)
+            return self._after_error(str(error), words_of(parts), signed) if can_go_on else None
+        standing = _Standing(self._rounds, self._last, self._results, self._moved_block, self._block)
         sent_back = self._send_back(body, parts, objections, leaves_client_nothing) if is_whole else None
-        if not (leaves_client_nothing or sent_back) or body.get("error"):
+        if not (leaves_client_nothing or sent_back):
             return None
         if self._count == MAX_HIDDEN_ROUNDS or (self._guard and self._guard.is_out_of_budget):
             if self._refusing_rounds:
                 self._end_in_words()
             return None
+        if self._standing or not leaves_client_nothing:
+            self._standing = standing
+        resend = self._ask_again(sent_back, body, signed)
+        return replace(resend, is_optional=self._standing is not None)
+
+    def after_server_error(self, complaint: str) -> Resend | None:
+        """llama.cpp answers 500 to a way of forcing that it does not take, and to a call that it cannot parse."""
+        if self._forced_tool and self._other_ways:
+            return self.after_refusal(complaint)
+        return self._after_error(complaint, "", signed=False)
+
+    def take_back_round(self) -> None:
+        if self._standing:
+            self._rounds, self._last, self._results, self._moved_block, self._block = self._standing
+            if self._results and self._refusing_rounds:
+                self._end_in_words()
+
+    def _after_error(self, complaint: str, words: str, signed: bool) -> Resend | None:
+        if not self._finisher or self._request.server_history or self._count + 1 >= MAX_HIDDEN_ROUNDS:
+            return None
+        if not (sent_back := self._finisher.after_error(complaint)):
+            return None
+        self._say(sent_back, words)
+        return self._ask_again(sent_back, {}, signed)
+
+    def _ask_again(self, sent_back: SendBack | None, body: Json, signed: bool) -> Resend:
         self._count += 1
         self._forced_tool = sent_back.forced if sent_back else ""
         outgoing = self._continuing(body) if self._request.server_history else self._repeating(signed)
@@ -155,10 +198,13 @@ class HiddenRounds(FollowUp):
             return None
         words = words_of(parts)
         if sent_back := self._finisher.after_words(words):
-            self._results = [decode_object(self._dialect.user_item(sent_back.words))]
-            if not words.strip():  # No provider takes an empty turn back.
-                self._last = [self._dialect.model_item("(no reply)")]
+            self._say(sent_back, words)
         return sent_back
+
+    def _say(self, sent_back: SendBack, models_words: str) -> None:
+        self._results = [decode_object(self._dialect.user_item(sent_back.words))]
+        if not models_words.strip():  # No provider takes an empty turn back.
+            self._last = [self._dialect.model_item("(no reply)")]
 
     def _resend(self, outgoing: Outgoing, reason: str) -> Resend:
         forced = None

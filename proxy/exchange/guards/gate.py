@@ -59,6 +59,8 @@ class Gate:
             self._see(rest)
         if self._advance():
             await self._pass()
+        elif self._watcher.body().get("error"):  # Half a call is dropped, but not the event that says why.
+            self._passed += self._held[-1:]
         if self._passed:
             yield self._take()
 
