@@ -21,6 +21,7 @@ class RunFigures:
     edits: Counter[bool] = field(default_factory=Counter)
     """By whether `files` had it."""
     runs: int = 0
+    requests: int = 0
     alerted: list[str] = field(default_factory=list)
     block_sizes: list[int] = field(default_factory=list)
 
@@ -33,6 +34,7 @@ class RunFigures:
             *(f"  {name}" for name in self.alerted),
             f"blocks: median {median(self.block_sizes):.0f} characters, largest {max(self.block_sizes)}, "
             f"of {len(self.block_sizes)}",
+            f"characters a request: mean {sum(self.block_sizes) / self.requests:.0f}, of {self.requests}",
         ]
 
 
@@ -41,6 +43,7 @@ async def measure_runs(folder: Path) -> RunFigures:
     for run in read_runs(folder):
         moments = [moment async for moment in replay(run)]
         figures.runs += 1
+        figures.requests += len(moments)
         figures.block_sizes += (len(moment.block) for moment in moments if moment.block)
         if any(alert["kind"] in _LOOP_ALERTS for moment in moments for alert in moment.state["alerts"]):
             figures.alerted.append(run[0]["id"])
