@@ -1,6 +1,6 @@
 #!/bin/sh
 # Sets up llama.cpp, SmolLM2 or SmolLM3 (3B) and real chat templates in a folder, and prints the commands that start the server.
-# What is already there is kept. See docs/real-model.md.
+# What is already there is kept. See docs/benchmarks.md.
 set -eu
 
 usage() {

@@ -1,4 +1,4 @@
-"""Measures the proxy against the prefix cache of a real llama.cpp server. See docs/real-model.md."""
+"""Measures the proxy against the prefix cache of a real llama.cpp server. See docs/benchmarks.md."""
 
 import argparse
 import json

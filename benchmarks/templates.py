@@ -1,4 +1,4 @@
-"""Renders what the proxy sends upstream with real chat templates. See docs/real-model.md."""
+"""Renders what the proxy sends upstream with real chat templates. See docs/benchmarks.md."""
 
 import argparse
 import asyncio
