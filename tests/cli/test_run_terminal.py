@@ -177,7 +177,7 @@ def test_ctrl_c_that_ends_the_command_ends_the_script_around_it(terminal):
 def test_a_death_is_reported_as_it_was_and_leaves_nothing(terminal, whom, number):
     t = terminal.start()
     getattr(t, whom).send_signal(number)
-    assert t.status() == 128 + number
+    assert t.expect(rf"\[{128 + number}\]")  # Not `status`: an orphaned client may still print after the prompt.
     t.wait_until_all_is_gone()
 
 

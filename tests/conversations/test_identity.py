@@ -145,7 +145,7 @@ async def test_a_rotated_key_and_a_new_date_in_the_system_prompt_split_nothing(w
 
 
 async def test_the_same_request_again_gets_the_same_bytes_until_facts_change_or_ten_minutes_pass(world):
-    w = world()
+    w = world(refresh="always")
     agent = w.agent(id="c1").user("Fix it")
     await agent.step()
     await agent.send(keep=False)
