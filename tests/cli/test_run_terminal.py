@@ -177,8 +177,8 @@ def test_ctrl_c_that_ends_the_command_ends_the_script_around_it(terminal):
 def test_a_death_is_reported_as_it_was_and_leaves_nothing(terminal, whom, number):
     t = terminal.start()
     getattr(t, whom).send_signal(number)
-    assert t.expect(rf"\[{128 + number}\]")  # Not `status`: an orphaned client may still print after the prompt.
-    t.wait_until_all_is_gone()
+    t.wait_until_all_is_gone()  # First, or an orphaned client could take the keys that ask for the status.
+    assert t.status() == 128 + number
 
 
 def test_a_closed_terminal_leaves_nothing(terminal):
