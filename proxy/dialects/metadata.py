@@ -34,9 +34,17 @@ def keeps_one_turns_reasoning(fields: Fields) -> bool:
 
 def ended_by_choice(body: Json, dialect: str) -> bool:
     """The model ended its turn, and no limit, stop sequence or error did."""
+    return _ending(body, dialect) in ("end_turn", "stop", "completed", "STOP") and not body.get("error")
+
+
+def ran_out_of_tokens(body: Json, dialect: str) -> bool:
+    reason = as_object(body.get("incomplete_details")).get("reason") or _ending(body, dialect)
+    return reason in ("length", "max_tokens", "max_output_tokens", "MAX_TOKENS")
+
+
+def _ending(body: Json, dialect: str) -> object:
     endings = {"chat": first_choice(body).get("finish_reason"), "responses": body.get("status")}
-    ending = endings.get(dialect, body.get("stop_reason") or first_candidate(body).get("finishReason"))
-    return ending in ("end_turn", "stop", "completed", "STOP") and not body.get("error")
+    return endings.get(dialect, body.get("stop_reason") or first_candidate(body).get("finishReason"))
 
 
 def end_user(dialect: Dialect, fields: Fields) -> str:

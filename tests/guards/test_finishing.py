@@ -6,6 +6,7 @@ import re
 import tempfile
 from itertools import chain, pairwise, repeat
 
+import httpx
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -67,6 +68,39 @@ async def test_arguments_written_to_the_schema_become_the_call(world, stream, wr
     assert agent.history[-1]["content"] == "Ok" and w.seen[1].body["tools"] == w.seen[0].body["tools"]
     await agent.results("ok").step("analyse")
     assert extends(w.seen[-1], w.seen[-2]) and "response_format" not in w.seen[-1].body
+
+
+OUT_OF_TOKENS = {
+    "chat": (rb'"finish_reason": ?"stop"', b'"finish_reason":"length"'),
+    "messages": (rb'"end_turn"', b'"max_tokens"'),
+    "gemini": (rb'"STOP"', b'"MAX_TOKENS"'),
+    "responses": (
+        rb'"status": ?"completed"',
+        b'"status":"incomplete","incomplete_details":{"reason":"max_output_tokens"}',
+    ),
+}
+
+
+@everywhere
+@streamed_and_not
+@pytest.mark.parametrize(("words", "calls"), [('{"name": "fetch", "arguments": {}} and', ["fetch"]), ("Well, I", [])])
+async def test_a_reply_that_ran_out_of_tokens_is_followed_only_if_it_wrote_a_call(world, dialect, stream, words, calls):
+    agent = start(w := world(**finishing()), dialect, stream=stream, tools=TOOLS)
+    answer = w.provider.handle_async_request
+
+    async def cutting_the_first(request):
+        response = await answer(request)
+        if len(w.seen) > 1:
+            return response
+        body = re.sub(*OUT_OF_TOKENS[dialect], await response.aread())
+        return httpx.Response(
+            200, headers={"content-type": response.headers["content-type"]}, stream=httpx.ByteStream(body)
+        )
+
+    w.provider.handle_async_request = cutting_the_first
+    await agent.send(words, calling("fetch"))
+    assert [call.name for call in agent.calls] == calls
+    assert agent.reader.was_cut_short(agent.reply) == (not calls) and len(w.seen) == 1 + len(calls)
 
 
 @streamed_and_not

@@ -64,11 +64,13 @@ class Finisher:
 
     def after_words(self, words: str) -> SendBack | None:
         """Answers a reply without a call."""
-        written = self._call_in(words) if self._finishes and self._guard.may_mend else ""
-        if written:
-            fault = f"You wrote a call of {safe_name(written)} as text, so it was not run."
-            return self._mending(fault, "If you meant to run it, make it a real tool call.")
-        return self._open_step(self._settings.flows) or self._by_stop_rule()
+        return self.after_written_call(words) or self._open_step(self._settings.flows) or self._by_stop_rule()
+
+    def after_written_call(self, words: str) -> SendBack | None:
+        if not (self._finishes and self._guard.may_mend and (written := self._call_in(words))):
+            return None
+        fault = f"You wrote a call of {safe_name(written)} as text, so it was not run."
+        return self._mending(fault, "If you meant to run it, make it a real tool call.")
 
     def after_error(self, complaint: str) -> SendBack | None:
         """Answers a server that could not parse the model's call."""

@@ -13,7 +13,7 @@ from injectors.served import RECALL, ServedResult, serve, specs_for
 from injectors.text import conceal, safe_name
 from proxy.conversations.events import call_event
 from proxy.dialects.base import CallAnswer, ContentIndex, Fields, Withheld
-from proxy.dialects.metadata import ended_by_choice
+from proxy.dialects.metadata import ended_by_choice, ran_out_of_tokens
 from proxy.dialects.parts import Part, fingerprint, words_of
 from proxy.exchange.followups.base import Circumstances, FollowUp, Resend
 from proxy.exchange.followups.finishing import Finisher, SendBack
@@ -194,10 +194,14 @@ class HiddenRounds(FollowUp):
         calls = [part for part in parts if part.kind == "call"]
         if leaves_client_nothing:
             return self._finisher.after_refusals([(calls[number].tool, each) for number, each in objections.items()])
-        if calls or any(part.awaits_client for part in parts) or not ended_by_choice(body, self._dialect.name):
+        if calls or any(part.awaits_client for part in parts):
             return None
-        words = words_of(parts)
-        if sent_back := self._finisher.after_words(words):
+        words, sent_back = words_of(parts), None
+        if ended_by_choice(body, self._dialect.name):
+            sent_back = self._finisher.after_words(words)
+        elif ran_out_of_tokens(body, self._dialect.name):  # A model that writes calls as text seldom stops by itself.
+            sent_back = self._finisher.after_written_call(words)
+        if sent_back:
             self._say(sent_back, words)
         return sent_back
 
