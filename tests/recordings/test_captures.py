@@ -76,6 +76,8 @@ async def test_requests_stay_valid_and_counts_are_exact(world, capture, mode, ti
             compacted[thread] = before_compaction.get(thread) or next(iter(compacted.values()))  # Or a fork of it.
         if not capture.name.startswith("smolagents"):
             counts = {name: tally["calls"] for name, tally in state["tools"].items()}
+            # The simulator's calls lack the namespace that Codex gives its tools for sub-agents.
+            counts = {name.removeprefix("collaboration__"): count for name, count in counts.items()}
             assert counts == calls_in(own.blocks) + compacted.get(thread, Counter())
     assert compacted.keys() >= before_compaction.keys()
 
