@@ -161,6 +161,27 @@ async def handed_off(w):
     yield "second step", agent.user("Shorter")
 
 
+@story(
+    enforce=["limits"],
+    tools={"phone": {"limit": 1, "per": "to", "scope": "tenant"}},
+    rules=[{"name": "large", "on": "refund", "ask": True}],
+)
+async def permitted(w):
+    agent = w.agent(id="permitted", tools=DESK).user("Phone, then refund")
+    await agent.step("phone", {"to": "A"})
+    await agent.send(Say(calls=[ToolUse("refund", {"amount": 120})]), "I wait for approval.")
+    [waiting] = (await w.get("approvals"))["approvals"]
+    await w.admin("POST", f"approvals/{waiting['id']}", json={"approved": True})
+    yield "permitted", agent.user("It is approved")
+
+
+@story(budgets=[{"usd": 5, "period": "month"}], prices={"*": {"input": 0, "output": 1_000_000}})
+async def monthly(w):
+    agent = w.agent(id="monthly").user("Count the month")
+    await agent.send("This reply is billed as 9 tokens.")
+    yield "monthly", agent.user("More")
+
+
 def settings_of(url, defaults):
     return {"top": {"store": url, "store_timeout": "20s"}, "provider": {"binds_thinking": True}, **defaults}
 

@@ -151,7 +151,9 @@ async def test_a_pruned_result_is_recalled(release):
 async def test_what_was_pruned_at_a_fixed_size_stays_so(release):
     w, agents = release.open("fixed_size")
     await agents["responses"].send()
-    assert results(w.seen[-1])[0].startswith("[old result removed") and results(w.seen[-1])[-1] == output(6)
+    assert results(w.seen[-1])[0].startswith(("[old result removed", "[pruned: ")) and results(w.seen[-1])[
+        -1
+    ] == output(6)
 
 
 async def test_what_came_before_a_compaction_is_carried_through_the_next(release):
@@ -180,3 +182,14 @@ async def test_a_user_is_erased_by_label(release):
     assert (await w.admin("DELETE", "conversations", params={"label": "user:ann"})).json()["erased"] == 4
     assert await requests_by(w, "label:user") == {"bø": before["bø"], "(none)": before["(none)"] + before["ann"]}
     assert await listed(w, label="user:ann") == [] and len(await listed(w, label="user:bø")) == 4
+
+
+@pytest.mark.parametrize("release", RELEASES[1:], indirect=True, ids=lambda folder: folder.name)
+async def test_an_approval_and_a_tenants_counts_and_budget_hold(release):
+    w, agents = release.open("permitted")
+    other = w.agent(id="another ticket", tools=DESK).user("Phone")
+    assert not await gets_through(other, "phone", to="A") and await gets_through(other, "phone", to="B")
+    assert not await gets_through(agents["permitted"], "refund", amount=250)
+    assert await gets_through(agents["permitted"], "refund", amount=120)
+    w, _ = release.open("monthly")
+    assert (await w.agent(id="later").user("Hello").send()).status_code == 429
