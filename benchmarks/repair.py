@@ -8,17 +8,21 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from benchmarks.pruning import steps_of
+from benchmarks.real_runs import read_runs
 from proxy.config.tenant import TenantSettings
+from proxy.dialects.parts import as_parts
 from proxy.dialects.usage import Usage
-from proxy.replay.comparison import Bill
+from proxy.replay.comparison import Bill, charge
 from proxy.replay.recordings import read_recordings
 from proxy.replay.rig import Rig
 from proxy.replay.steps import Recording
-from proxy.replay.terms import Prices
+from proxy.replay.terms import Prices, Terms
 from proxy.wire.slices import Json
 
 PRICES = Prices(read=0.1, write=1.25, write_long=1.25, usd=None)
 WELL_MADE, CARELESS, REPAIRED = "Well made, direct", "Careless, direct", "Careless, repaired"
+CLAUDE = "claude-opus-5-6"
 ALL = "All, summed"
 _SETTINGS = TenantSettings(repair=("clock", "tool_order"))
 
@@ -35,10 +39,13 @@ def shuffled(tools: list[Json], chance: random.Random) -> list[Json]:
 
 
 def careless(body: Json, now: float, chance: random.Random) -> Json:
-    """A Chat Completions request, as an app would send it that begins its system prompt with the time."""
-    system, *rest = body["messages"]
+    """A Messages or Chat request, as an app would send it that begins its system prompt with the time."""
     clock = f"Current time: {datetime.fromtimestamp(now, UTC):%Y-%m-%dT%H:%M:%SZ}"
-    body = body | {"messages": [system | {"content": f"{clock}\n{system['content']}"}, *rest]}
+    if "system" in body:
+        body = body | {"system": [{"type": "text", "text": clock}, *as_parts(body["system"])]}
+    else:
+        system, *rest = body["messages"]
+        body = body | {"messages": [system | {"content": f"{clock}\n{system['content']}"}, *rest]}
     return body | {"tools": shuffled(body["tools"], chance)} if body.get("tools") else body
 
 
@@ -74,13 +81,35 @@ async def _replay(run: Recording, mode: str, into: dict[str, Bill]) -> None:
         await rig.close()
 
 
+async def on_claude_code(folder: Path) -> dict[str, float]:
+    """By way, the bill of the held-out Claude Code runs on its default model, against the well-made app's."""
+    terms, bills = Terms(_SETTINGS), {way: Bill() for way in (WELL_MADE, CARELESS, REPAIRED)}
+    for run in read_runs(folder / "runs-2"):
+        rigs, chance = {way: Rig(_SETTINGS, "prefix") for way in bills}, random.Random(run[0]["id"])
+        for step in steps_of(run, CLAUDE):
+            spoiled = step._replace(body=careless(step.body, step.at or rigs[REPAIRED].now, chance))
+            for way, rig in rigs.items():
+                rig.use_cache(terms.cache_for(step, shows_markers=True))
+                if way == REPAIRED:
+                    (await rig.send(spoiled)).raise_for_status()
+                else:
+                    rig.send_directly(step, spoiled.body if way == CARELESS else step.body)
+                charge(step, rig, terms, bills[way])
+        for rig in rigs.values():
+            await rig.close()
+    return {way: bill.usd / bills[WELL_MADE].usd for way, bill in bills.items()}
+
+
 def main() -> None:
     if len(sys.argv) not in (2, 3) or not (measured := asyncio.run(measure(Path(sys.argv[1]), *sys.argv[2:]))):
-        raise SystemExit("usage: python -m benchmarks.repair RECORDINGS [MODE], where RECORDINGS has trajectories/")
+        raise SystemExit("usage: python -m benchmarks.repair RECORDINGS [MODE], where RECORDINGS has the runs")
     before, after = relative_bills(measured, CARELESS), relative_bills(measured, REPAIRED)
     print(f"| Simulated bill | {WELL_MADE} | {CARELESS} | {REPAIRED} |\n|---|--:|--:|--:|")
     for name in after:
         print(f"| {name} | 1.000 | {before[name]:.3f} | {after[name]:.3f} |")
+    if len(sys.argv) == 2:
+        real = asyncio.run(on_claude_code(Path(sys.argv[1])))
+        print(f"| runs-2 as {CLAUDE} | 1.000 | {real[CARELESS]:.3f} | {real[REPAIRED]:.3f} |")
 
 
 if __name__ == "__main__":
