@@ -29,7 +29,8 @@ async def test_each_answer_has_the_fields_and_types_of_its_schema(world, story):
     w = world(**EVERYWHERE | settings)
     names = [agent.id async for _, agent in tell(w)]
     w.reconfigure(holdout=0.5)
-    await w.agent().user("Hi").step()
+    answer = await w.agent().user("Hi").send()
+    assert answer.status_code == (429 if story == "monthly" else 200)  # that story spends the tenant's whole budget
     await w.admin("PATCH", "conversations/unstarted", json={"goal": "Ship it"})
     for name in (names[0], "unstarted", "unknown"):
         for route in ("conversations/{id}", "conversations/{id}/steps", "conversations/{id}/handoff"):
