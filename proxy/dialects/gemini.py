@@ -8,20 +8,8 @@ from typing import Any
 from msgspec import Raw
 
 from injectors.served import ToolSpec
-from proxy.dialects.base import (
-    BegunCall,
-    CallAnswer,
-    ContentIndex,
-    Dialect,
-    Fields,
-    Merger,
-    Watcher,
-    Withheld,
-    mentions,
-    tool_name,
-)
+from proxy.dialects.base import CallAnswer, ContentIndex, Dialect, Fields, mentions, tool_name
 from proxy.dialects.gemini_parts import (
-    UNSIGNED,
     Parts,
     called,
     edited,
@@ -37,6 +25,8 @@ from proxy.dialects.gemini_parts import (
     with_parts,
 )
 from proxy.dialects.parts import Message, without
+from proxy.dialects.streams import Withheld
+from proxy.dialects.streams.gemini import CallFilter, GeminiMerger, GeminiWatcher
 from proxy.dialects.usage import with_summed_gemini_output
 from proxy.wire.content import Content
 from proxy.wire.draft import Draft
@@ -55,7 +45,7 @@ from proxy.wire.slices import (
     slice_object,
     write,
 )
-from proxy.wire.sse import even_if_escaped, frame
+from proxy.wire.sse import even_if_escaped
 
 _STATUSES = {
     401: "UNAUTHENTICATED",
@@ -67,130 +57,6 @@ _STATUSES = {
     503: "UNAVAILABLE",
     504: "DEADLINE_EXCEEDED",
 }
-
-
-def _is_bare_text(part: Json) -> bool:
-    return isinstance(part.get("text"), str) and part.keys() <= {"text", "thought"}
-
-
-class GeminiWatcher(Watcher):
-    """Each event has the shape of a whole reply, and a client reads until the connection ends."""
-
-    def __init__(self) -> None:
-        self._body: Json = {}
-        self._candidate: Json = {}
-        self._runs: list[list[Json]] = []
-        """The parts. Pieces of one text share a run; a signed part is never joined to another."""
-        self._calls: list[Json] = []
-
-    @property
-    def is_whole(self) -> bool:
-        return bool(self._candidate.get("finishReason"))
-
-    def see(self, event: Json) -> None:
-        self._body |= event
-        self._candidate |= {key: value for key, value in first_candidate(event).items() if value}
-        for part in parts_of(event):
-            last = self._runs[-1][-1] if self._runs else {}
-            if _is_bare_text(part) and _is_bare_text(last) and part.get("thought") == last.get("thought"):
-                self._runs[-1].append(part)
-            else:
-                self._runs.append([part])
-                self._calls += [part] if called(part) else []
-        self.call_count = len(self._calls)
-
-    def body(self) -> Json:
-        if not self._candidate:
-            return self._body
-        parts = [run[0] | {"text": "".join(p["text"] for p in run)} if run[1:] else run[0] for run in self._runs]
-        return self._body | {"candidates": [self._candidate | {"content": {"role": "model", "parts": parts}}]}
-
-    def call(self, number: int) -> BegunCall:
-        return BegunCall(called(self._calls[number]), is_whole=True)
-
-    def whole_call(self, number: int) -> Json:
-        return {"role": "model", "parts": [self._calls[number]]}
-
-
-class CallFilter:
-    """Takes the withheld calls out of the parts of a reply's rounds, as they come."""
-
-    def __init__(self) -> None:
-        self.has_taken = False
-        """A call of this round has been taken out."""
-        self._calls = 0
-        self._owes_signature = False
-        self._last_words = ""
-        self._gap = ""
-
-    def shown(self, parts: list[Json], withheld: Withheld) -> list[Json]:
-        kept = []
-        for part in parts:
-            name, is_signed = called(part), bool(member(part, "thoughtSignature"))
-            self._calls += bool(name)
-            if name and withheld.hides(name, self._calls - 1):
-                self.has_taken, self._owes_signature = True, self._owes_signature or is_signed
-                continue
-            if name and self._owes_signature:  # Only a step's first call is signed, and that was withheld.
-                part, self._owes_signature = part if is_signed else part | {"thoughtSignature": UNSIGNED}, False
-            elif is_words(part):
-                part = part | {"text": self._gap + part["text"]}
-                self._last_words, self._gap = part["text"], ""
-            kept.append(part)
-        return kept
-
-    def next_round(self) -> None:
-        self.has_taken, self._owes_signature, self._calls = False, False, 0
-        self._gap = "\n\n" if self._last_words[-1:].strip() else ""
-
-
-def _after_words(parts: list[Json], words: str) -> str:
-    """Clients join the texts of a reply's parts with nothing between them."""
-    return f"\n\n{words}" if any(map(is_words, parts)) else words
-
-
-class GeminiMerger(Merger):
-    def __init__(self, withheld: Withheld) -> None:
-        super().__init__(withheld)
-        self._filter = CallFilter()
-
-    def pass_on(self, event: Json, sent: bytes, watcher: Watcher) -> bytes:
-        kept = self._filter.shown(parts := parts_of(event), self.withheld)
-        self.intact = self.intact and not self._filter.has_taken
-        # Some servers give a finish reason in every event. One that more parts follow was not the last.
-        passed = self._release() if parts else b""
-        if kept != parts:
-            event = with_parts(event, kept)
-            sent = frame(event)
-        if not (self.closing or first_candidate(event).get("finishReason")):
-            return passed + (sent if kept or not parts else b"")
-        self.closing.append((event, sent))
-        if self._filter.has_taken and kept:  # Another round may follow, and these parts must not wait for it.
-            passed += self._release()
-            self.closing = [(ending := with_parts(event, []), frame(ending))]
-        return passed
-
-    def close(self, merged: Json) -> bytes:
-        if self.intact:
-            return self.give_up()
-        usage = {"usageMetadata": merged["usageMetadata"]} if "usageMetadata" in merged else {}
-        return b"".join(frame(event | usage) for event, _ in self.closing)
-
-    def say(self, words: str, merged: Json) -> bytes:
-        return frame({"candidates": [{"content": {"role": "model", "parts": parts_of(merged)[-1:]}}]})
-
-    def next_round(self) -> bytes:
-        self.intact = False
-        self._filter.next_round()
-        return self._release()
-
-    def _release(self) -> bytes:
-        """The held events, made to end nothing."""
-        held, self.closing = self.closing, []
-        if self.intact:
-            return b"".join(sent for _, sent in held)
-        events = (event for event, _ in held if parts_of(event) not in ([], [{"text": ""}]))
-        return b"".join(frame(e | {"candidates": [without(first_candidate(e), "finishReason")]}) for e in events)
 
 
 class Gemini(Dialect):
@@ -329,7 +195,8 @@ class Gemini(Dialect):
 
     def with_words(self, body: Json, words: str) -> Json:
         parts = [part for part in parts_of(body) if part != {"text": ""}]
-        return with_parts(body, [*parts, {"text": _after_words(parts, words)}])
+        # Clients join the texts of a reply's parts with nothing between them.
+        return with_parts(body, [*parts, {"text": f"\n\n{words}" if any(map(is_words, parts)) else words}])
 
     def was_cut_short(self, body: Json) -> bool:
         return first_candidate(body).get("finishReason") not in (None, "STOP")

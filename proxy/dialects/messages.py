@@ -2,26 +2,15 @@
 
 import re
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 from msgspec import Raw
 
 from injectors.served import ToolSpec
-from proxy.dialects.base import (
-    ERROR_TYPES,
-    THREAD_NOT_FOUND,
-    BegunCall,
-    CallAnswer,
-    ContentIndex,
-    Dialect,
-    Fields,
-    Merger,
-    ServerHistory,
-    Watcher,
-    Withheld,
-)
-from proxy.dialects.parts import Message, Part, Role, as_parts, markers_in, parse_arguments, plain_part, result_part
+from proxy.dialects.base import ERROR_TYPES, THREAD_NOT_FOUND, CallAnswer, ContentIndex, Dialect, Fields, ServerHistory
+from proxy.dialects.parts import Message, Part, Role, as_parts, markers_in, plain_part, result_part
+from proxy.dialects.streams import Withheld
+from proxy.dialects.streams.messages import MessagesMerger, MessagesWatcher, name_of_call
 from proxy.dialects.usage import with_summed_output
 from proxy.wire.content import Content
 from proxy.wire.draft import Draft
@@ -39,186 +28,9 @@ from proxy.wire.slices import (
 )
 from proxy.wire.sse import even_if_escaped, frame
 
-_GROWING_FIELDS = ("text", "thinking", "signature", "partial_json")
 _BINDING_BETA = "thinking-binding-controls-2026-08-01"
 _CUT_SHORT = ("max_tokens", "model_context_window_exceeded", "refusal", "server_timeout", "schema_enforcement_failed")
 _ERROR_TYPES = ERROR_TYPES | {404: "not_found_error", 413: "request_too_large", 504: "timeout_error"}
-
-
-def _name_of_call(block: Json) -> str | None:
-    return as_string(block.get("name")) if block.get("type") == "tool_use" else None
-
-
-def _whole_block_events(index: int, block: Json) -> list[Json]:
-    start = {"type": "content_block_start", "index": index, "content_block": block}
-    return [start, {"type": "content_block_stop", "index": index}]
-
-
-def _index(event: Json) -> int:
-    return index if isinstance(index := event.get("index"), int) else 0
-
-
-def _is_withdrawn(event: Json) -> bool:
-    """The event ends a block that was never finished. It is no part of the reply, and the next block has its index."""
-    return event.get("type") == "content_block_stop" and bool(event.get("incomplete"))
-
-
-@dataclass(slots=True)
-class _Block:
-    fields: Json
-    pieces: dict[str, list[str]] = field(default_factory=dict)
-    has_stopped: bool = False
-
-    def add(self, delta: Json) -> None:
-        if "citation" in delta:
-            self.fields["citations"] = [*as_objects(self.fields.get("citations")), delta["citation"]]
-            return
-        for key, value in delta.items():
-            if key in _GROWING_FIELDS:
-                self.pieces.setdefault(key, []).append(as_string(value))
-            elif key != "type" and value is not None:  # Other fields, such as a compaction's, come whole.
-                self.fields[key] = value
-
-    def whole(self) -> Json:
-        block = dict(self.fields)
-        for key, pieces in self.pieces.items():
-            text = "".join(pieces)
-            if key != "partial_json":
-                block[key] = as_string(block.get(key)) + text
-            elif text:
-                block["input"] = parse_arguments(text)
-        return block
-
-
-class MessagesWatcher(Watcher):
-    def __init__(self) -> None:
-        self._body: Json = {}
-        self._usage: Json = {}
-        self._blocks: dict[int, _Block] = {}
-        self._calls: list[_Block] = []
-
-    def see(self, event: Json) -> None:
-        kind, delta = event.get("type"), as_object(event.get("delta"))
-        if kind == "content_block_delta":
-            if block := self._blocks.get(_index(event)):
-                block.add(delta)
-        elif kind == "content_block_start":
-            self._start_block(_index(event), as_object(event.get("content_block")))
-        elif _is_withdrawn(event):
-            self._withdraw(_index(event))
-        elif kind == "content_block_stop":
-            self._blocks.get(_index(event), _Block({})).has_stopped = True
-        elif kind == "message_start":
-            self._start_message(as_object(event.get("message")))
-        elif kind == "message_delta":
-            self._body |= delta
-            # The counts are cumulative, and null where they have not changed.
-            self._usage |= {key: count for key, count in as_object(event.get("usage")).items() if count is not None}
-        elif kind == "error":
-            self._body["error"] = event.get("error") or True
-        self.ended = self.ended or kind in ("message_stop", "error")
-
-    def body(self) -> Json:
-        return self._body | {"content": [block.whole() for block in self._blocks.values()], "usage": self._usage}
-
-    def call(self, number: int) -> BegunCall:
-        block = self._calls[number]
-        return BegunCall(as_string(block.fields.get("name")), block.has_stopped)
-
-    def whole_call(self, number: int) -> Json:
-        return {"role": "assistant", "content": [self._calls[number].whole()]}
-
-    def _withdraw(self, index: int) -> None:
-        withdrawn = self._blocks.pop(index, None)
-        self._calls = [block for block in self._calls if block is not withdrawn]
-        self.call_count, self.has_revised = len(self._calls), True
-
-    def _start_message(self, message: Json) -> None:
-        """A reply that goes on with a running program can have whole blocks here."""
-        self._body, self._usage = dict(message), dict(as_object(message.get("usage")))
-        for index, block in enumerate(as_objects(message.get("content"))):
-            self._start_block(index, block)
-            self._blocks[index].has_stopped = True
-
-    def _start_block(self, index: int, block: Json) -> None:
-        self._blocks[index] = _Block(dict(block))
-        if _name_of_call(block) is not None:
-            self._calls.append(self._blocks[index])
-            self.call_count += 1
-        if block.get("type") == "fallback" and (model := as_object(block.get("to")).get("model")):
-            self._body["model"] = model
-
-
-class MessagesMerger(Merger):
-    def __init__(self, withheld: Withheld) -> None:
-        super().__init__(withheld)
-        self._count = 0
-        self._indexes: dict[int, int] = {}
-        self._calls: list[int] = []
-        """The indexes of this round's calls."""
-
-    def pass_on(self, event: Json, sent: bytes, watcher: Watcher) -> bytes:
-        kind = as_string(event.get("type"))
-        if kind in ("message_delta", "message_stop"):
-            self.closing.append((event, sent))
-            return b""
-        if kind == "message_start":
-            return self._start(event, sent)
-        if not kind.startswith("content_block_"):
-            return sent
-        renumbered = self._renumbered(event)
-        return sent if self.intact else _framed(renumbered)
-
-    def say(self, words: str, merged: Json) -> bytes:
-        start, stop = _whole_block_events(self._count, {"type": "text", "text": ""})
-        delta = {"type": "content_block_delta", "index": self._count, "delta": {"type": "text_delta", "text": words}}
-        return _framed([start, delta, stop])
-
-    def close(self, merged: Json) -> bytes:
-        frames = []
-        for event, sent in self.closing:
-            if not self.intact and event["type"] == "message_delta":
-                delta = as_object(event.get("delta")) | {"stop_reason": merged.get("stop_reason")}
-                sent = frame(event | {"delta": delta, "usage": merged.get("usage") or {}}, "message_delta")
-            frames.append(sent)
-        return b"".join(frames)
-
-    def next_round(self) -> bytes:
-        self._indexes, self._calls = {}, []
-        return super().next_round()
-
-    def _start(self, event: Json, sent: bytes) -> bytes:
-        """Blocks that come with the start go on by themselves, unless the client can have it as it is."""
-        is_first_round, message = self.intact, as_object(event.get("message"))
-        blocks = enumerate(as_objects(message.get("content")))
-        events = [shown for each in blocks for one in _whole_block_events(*each) for shown in self._renumbered(one)]
-        if self.intact:
-            return sent
-        return _framed([event | {"message": message | {"content": []}}, *events] if is_first_round else events)
-
-    def _renumbered(self, event: Json) -> list[Json]:
-        """The event under the index that the client knows its block by, unless it must not see that block."""
-        index = _index(event)
-        if event["type"] == "content_block_start":
-            self._begin_block(index, _name_of_call(as_object(event.get("content_block"))))
-        shown = [event | {"index": self._indexes[index]}] if index in self._indexes else []
-        if _is_withdrawn(event):
-            self._calls = [each for each in self._calls if each != index]
-            self._count -= self._indexes.pop(index, None) is not None
-        return shown
-
-    def _begin_block(self, index: int, call: str | None) -> None:
-        if call is not None:
-            self._calls.append(index)
-            if self.withheld.hides(call, len(self._calls) - 1):
-                self.intact = False
-                return
-        self._indexes[index] = self._count
-        self._count += 1
-
-
-def _framed(events: list[Json]) -> bytes:
-    return b"".join(frame(event, event["type"]) for event in events)
 
 
 class Messages(Dialect):
@@ -255,9 +67,7 @@ class Messages(Dialect):
         return [{"role": "assistant", "content": blocks}] if blocks else []
 
     def merge(self, bodies: list[Json], withheld: Withheld) -> Json:
-        rounds = [
-            each.shown(as_objects(body.get("content")), _name_of_call) for body, each in withheld.by_round(bodies)
-        ]
+        rounds = [each.shown(as_objects(body.get("content")), name_of_call) for body, each in withheld.by_round(bodies)]
         blocks = [block for earlier in rounds[:-1] for block in earlier if not _is_blank(block)] + rounds[-1]
         merged = bodies[-1] | {"content": blocks, "usage": with_summed_output(bodies, "output_tokens")}
         if merged.get("stop_reason") == "tool_use" and not any(block.get("type") == "tool_use" for block in blocks):

@@ -1,8 +1,8 @@
 """What a request wants beyond a reply, whose it is, and how a reply ended. Gateways carry these across dialects."""
 
 from proxy.dialects.base import Dialect, Fields
-from proxy.dialects.chat import first_choice
 from proxy.dialects.gemini_parts import first_candidate
+from proxy.dialects.streams.chat import first_choice
 from proxy.wire.slices import Json, UnreadableError, as_object, decode, decode_object, opens_with
 
 _OPENAI_USER = (("user",), ("safety_identifier",))

@@ -1,22 +1,12 @@
 """OpenAI Responses."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 
 from msgspec import Raw
 
 from injectors.served import ToolSpec
-from proxy.dialects.base import (
-    BegunCall,
-    CallAnswer,
-    ContentIndex,
-    Dialect,
-    Fields,
-    Merger,
-    ServerHistory,
-    Watcher,
-    Withheld,
-)
+from proxy.dialects.base import CallAnswer, ContentIndex, Dialect, Fields, ServerHistory
 from proxy.dialects.parts import (
     Kind,
     Message,
@@ -26,9 +16,18 @@ from proxy.dialects.parts import (
     parse_arguments,
     plain_part,
     result_part,
-    with_namespace,
     with_readable_arguments,
     without,
+)
+from proxy.dialects.streams import Withheld
+from proxy.dialects.streams.responses import (
+    CALLS,
+    ResponsesMerger,
+    ResponsesWatcher,
+    bare_name,
+    name_of_call,
+    typed,
+    without_tools,
 )
 from proxy.dialects.usage import with_summed_output
 from proxy.wire.content import Content
@@ -47,9 +46,6 @@ from proxy.wire.slices import (
 )
 from proxy.wire.sse import even_if_escaped, frame
 
-_OPENING = ("response.created", "response.queued", "response.in_progress")
-_CLOSING = ("response.completed", "response.incomplete", "response.failed")
-_CALLS = ("function_call", "custom_tool_call", "computer_call", "shell_call", "local_shell_call", "apply_patch_call")
 _TEXT_RESULTS = ("function_call_output", "custom_tool_call_output")
 _MARKER_ITEMS: dict[str, Kind] = {
     "compaction": "summary",
@@ -68,144 +64,6 @@ _NEED_THEIR_ID = (
     "code_interpreter_call",
     "image_generation_call",
 )
-
-
-def _name_of_call(item: Json) -> str | None:
-    """None unless the item is a call for the client to make."""
-    if (kind := as_string(item.get("type"))) not in _CALLS:
-        return None
-    return with_namespace(_bare_name(item, kind), as_string(item.get("namespace")))
-
-
-def _bare_name(item: Json, kind: str) -> str:
-    return as_string(item.get("name")) or kind.removesuffix("_call")
-
-
-def _keys(event: Json, item: Json) -> list[str]:
-    """What an event knows its item by. Servers give its index, its id or both."""
-    names = (event.get("output_index"), event.get("item_id"), item.get("id"), item.get("call_id"))
-    return [str(name) for name in names if name is not None]
-
-
-def _typed(events: Iterable[tuple[str, Json]]) -> list[Json]:
-    """Events of our own, for the merger to number."""
-    return [{"type": f"response.{kind}", "sequence_number": 0} | event for kind, event in events]
-
-
-def _without_tools(response: Json, names: Collection[str]) -> Json:
-    """The very same object where it lists none of them."""
-    listed = as_objects(response.get("tools"))
-    others = [tool for tool in listed if as_string(tool.get("name")) not in names]
-    return response | {"tools": others} if len(others) < len(listed) else response
-
-
-class ResponsesWatcher(Watcher):
-    def __init__(self) -> None:
-        self._body: Json = {}
-        self._items: list[Json] = []
-        self._calls: list[tuple[Json, BegunCall]] = []
-        self._call_numbers: dict[str, int] = {}
-
-    def see(self, event: Json) -> None:
-        kind = event.get("type")
-        if "item" in event:
-            item, is_done = as_object(event["item"]), kind == "response.output_item.done"
-            self._items += [item] if is_done else []
-            if _name_of_call(item) is not None:
-                self._note_call(item, _keys(event, item), is_done)
-        elif kind in _OPENING or kind in _CLOSING:
-            self._body |= as_object(event.get("response"))
-        elif kind == "error":
-            self._body["error"] = event
-        self.ended = self.ended or kind in _CLOSING or kind == "error"
-
-    def body(self) -> Json:
-        # Some servers leave the items out of the last event.
-        return self._body | {"output": as_objects(self._body.get("output")) or self._items}
-
-    def call(self, number: int) -> BegunCall:
-        return self._calls[number][1]
-
-    def whole_call(self, number: int) -> Json:
-        return self._calls[number][0]
-
-    def _note_call(self, item: Json, keys: list[str], is_done: bool) -> None:
-        number = next((self._call_numbers[key] for key in keys if key in self._call_numbers), len(self._calls))
-        self._call_numbers |= dict.fromkeys(keys, number)
-        awaits_name = item["type"] == "function_call" and not item.get("name") and not is_done
-        call = BegunCall(_name_of_call(item) or "", is_done, awaits_name)
-        self.has_revised |= number < self.call_count and self.call(number).name != call.name
-        self._calls[number : number + 1] = [(item, call)]
-        self.call_count = len(self._calls)
-
-
-class ResponsesMerger(Merger):
-    def __init__(self, withheld: Withheld) -> None:
-        super().__init__(withheld)
-        self._calls_this_round = 0
-        self._count = 0
-        self._sequence = -1
-        self._id: object = None
-        self._indexes: dict[str, int | None] = {}
-        """By each of an item's keys. None hides it."""
-
-    def pass_on(self, event: Json, sent: bytes, watcher: Watcher) -> bytes:
-        kind, item = as_string(event.get("type")), as_object(event.get("item"))
-        if response := as_object(event.get("response")):
-            self._id = self._id or response.get("id")
-            if (shown := _without_tools(response, self.withheld.served)) is not response:
-                sent = frame(event | {"response": shown}, kind)
-        if kind in _CLOSING:
-            self.closing.append((event, sent))
-            return b""
-        index = self._shown_index(event, item)
-        if self.intact or not event:
-            if isinstance(number := event.get("sequence_number"), int):
-                self._sequence = number
-            return sent
-        if index is None or kind in _OPENING:
-            return b""
-        return self._numbered(event | ({"output_index": index} if "output_index" in event else {}))
-
-    def close(self, merged: Json) -> bytes:
-        reply = {"response": merged | {"id": self._id}}  # SDKs refuse a stream whose id changes.
-        return b"".join(sent if self.intact else self._numbered(event | reply) for event, sent in self.closing)
-
-    def say(self, words: str, merged: Json) -> bytes:
-        item, place = merged["output"][-1], {"output_index": self._count}
-        part, in_item = item["content"][0], place | {"item_id": item["id"], "content_index": 0}
-        events: dict[str, Json] = {
-            "output_item.added": place | {"item": item | {"content": [], "status": "in_progress"}},
-            "content_part.added": in_item | {"part": part | {"text": ""}},
-            "output_text.delta": in_item | {"delta": words, "logprobs": []},
-            "output_text.done": in_item | {"text": words, "logprobs": []},
-            "content_part.done": in_item | {"part": part},
-            "output_item.done": place | {"item": item},
-        }
-        return b"".join(map(self._numbered, _typed(events.items())))
-
-    def next_round(self) -> bytes:
-        self._indexes, self._calls_this_round = {}, 0
-        return super().next_round()
-
-    def _shown_index(self, event: Json, item: Json) -> object:
-        """The index that the client knows the event's item by; None for one that it must not see."""
-        keys = _keys(event, item)
-        if item and not any(key in self._indexes for key in keys):
-            self._calls_this_round += (name := _name_of_call(item)) is not None
-            if name is not None and self.withheld.hides(name, self._calls_this_round - 1):
-                self._indexes |= dict.fromkeys(keys)
-                self.intact = False
-            else:
-                self._indexes |= dict.fromkeys(keys, self._count)
-                self._count += 1
-        return next((self._indexes[key] for key in keys if key in self._indexes), event.get("output_index", 0))
-
-    def _numbered(self, event: Json) -> bytes:
-        if "sequence_number" in event:
-            self._sequence += 1
-            event["sequence_number"] = self._sequence
-        return frame(event, as_string(event.get("type")))
 
 
 class Responses(Dialect):
@@ -232,7 +90,7 @@ class Responses(Dialect):
                 plain_part(part, content_index) for content_index, part in enumerate(as_parts(item.get("content")))
             ]
             return Message("model" if role == "assistant" else "user" if role == "user" else "system", parts)
-        if kind in _CALLS:
+        if kind in CALLS:
             return Message("model", [_call(item, kind)])
         if kind.endswith("_call_output"):
             return Message("user", [_result(item, kind)])
@@ -251,10 +109,10 @@ class Responses(Dialect):
         return [item if item.get("type") in _NEED_THEIR_ID else without(item, "id") for item in whole]
 
     def merge(self, bodies: list[Json], withheld: Withheld) -> Json:
-        rounds = (each.shown(as_objects(body.get("output")), _name_of_call) for body, each in withheld.by_round(bodies))
+        rounds = (each.shown(as_objects(body.get("output")), name_of_call) for body, each in withheld.by_round(bodies))
         output = [item for items in rounds for item in items]
         merged = bodies[-1] | {"output": output, "usage": with_summed_output(bodies, "output_tokens")}
-        return _without_tools(merged, withheld.served)
+        return without_tools(merged, withheld.served)
 
     def with_words(self, body: Json, words: str) -> Json:
         message = {"type": "message", "id": f"msg_{fingerprint(body)}", "role": "assistant", "status": "completed"}
@@ -286,7 +144,7 @@ class Responses(Dialect):
                 events.append(("function_call_arguments.done", place | {"name": item["name"], "arguments": text}))
             events.append(("output_item.done", place | {"item": item}))
         events.append(("completed", {"response": body}))
-        return b"".join(frame(event, event["type"]) for event in _typed(events))
+        return b"".join(frame(event, event["type"]) for event in typed(events))
 
     def was_cut_short(self, body: Json) -> bool:
         return body.get("status") in ("incomplete", "failed", "cancelled")
@@ -295,7 +153,7 @@ class Responses(Dialect):
         return super().has_failed(body) or body.get("status") == "failed"
 
     def shows_tools(self, body: Json, ours: Collection[str]) -> bool:
-        return _without_tools(body, ours) is not body
+        return without_tools(body, ours) is not body
 
     def tool(self, spec: ToolSpec) -> Json:
         # Strict mode, the default here, would make every optional field required.
@@ -346,7 +204,7 @@ def _call(item: Json, kind: str) -> Part:
         arguments = parse_arguments(item.get("arguments"))
     else:
         arguments = item.get("input") or item.get("action") or item.get("actions") or item.get("operation") or {}
-    call = Part("call", id=as_string(item.get("call_id")), name=_bare_name(item, kind), value=arguments, item_type=kind)
+    call = Part("call", id=as_string(item.get("call_id")), name=bare_name(item, kind), value=arguments, item_type=kind)
     call.namespace, call.holds_turn = as_string(item.get("namespace")), _is_programs(item)
     return call
 

@@ -4,7 +4,8 @@ from abc import ABC, abstractmethod
 
 from msgspec import Struct
 
-from proxy.dialects.base import Dialect, Withheld
+from proxy.dialects.base import Dialect
+from proxy.dialects.streams import Withheld
 from proxy.exchange.guards.gate import Gate
 from proxy.exchange.guards.guard import Guard
 from proxy.ledger.records import Hidden

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from proxy.admission.tenants import Admitted
-from proxy.dialects.base import Withheld
+from proxy.dialects.streams import Withheld
 from proxy.exchange.followups import FOLLOW_UPS
 from proxy.exchange.followups.base import Circumstances, FollowUp, Resend
 from proxy.exchange.forced_call import ForcedCall

@@ -3,7 +3,8 @@
 import re
 from collections.abc import AsyncIterator, Callable
 
-from proxy.dialects.base import Dialect, Merger
+from proxy.dialects.base import Dialect
+from proxy.dialects.streams import Merger
 from proxy.transport.client import ClientConnection
 from proxy.transport.response import MAX_REPLY_BYTES
 from proxy.transport.tap import MAX_UNREAD, Shortcut

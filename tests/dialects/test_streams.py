@@ -3,7 +3,7 @@
 import pytest
 
 from proxy.dialects import CHAT, MESSAGES, RESPONSES
-from proxy.dialects.base import Withheld
+from proxy.dialects.streams import Withheld
 from proxy.dialects.usage import usage_of
 from proxy.simulator import replies
 from proxy.simulator.caches import Tokens

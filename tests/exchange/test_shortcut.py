@@ -9,7 +9,7 @@ import httpx
 import pytest
 import trustme
 
-from proxy.dialects.base import Withheld
+from proxy.dialects.streams import Withheld
 from proxy.server.protocol import Protocol
 from proxy.simulator.replies import Say, ToolUse
 from proxy.transport.tap import MAX_UNREAD, Tap

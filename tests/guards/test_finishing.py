@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from proxy.dialects import CHAT, GEMINI
-from proxy.dialects.base import Withheld
+from proxy.dialects.streams import Withheld
 from proxy.exchange.followups.hidden_rounds import MAX_HIDDEN_ROUNDS
 from proxy.simulator.replies import Say
 from proxy.wire.sse import frame

@@ -12,9 +12,10 @@ from injectors.guards import FINISH, Guards, Objection
 from injectors.served import RECALL, ServedResult, serve, specs_for
 from injectors.text import conceal, safe_name
 from proxy.conversations.events import call_event
-from proxy.dialects.base import CallAnswer, ContentIndex, Fields, Withheld
+from proxy.dialects.base import CallAnswer, ContentIndex, Fields
 from proxy.dialects.metadata import ended_by_choice, ran_out_of_tokens
 from proxy.dialects.parts import Part, fingerprint, words_of
+from proxy.dialects.streams import Withheld
 from proxy.exchange.followups.base import Circumstances, FollowUp, Resend
 from proxy.exchange.followups.finishing import Finisher, SendBack
 from proxy.exchange.forced_call import ForcedCall
