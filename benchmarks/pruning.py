@@ -17,7 +17,7 @@ from proxy.config.tenant import TenantSettings
 from proxy.replay import claude_code, codex
 from proxy.replay.comparison import Bill, charge
 from proxy.replay.rig import Rig
-from proxy.replay.steps import Step, Steps
+from proxy.replay.steps import Step
 from proxy.replay.terms import Terms
 from proxy.simulator.prompt import preamble_blocks
 from proxy.simulator.provider import Seen
@@ -64,15 +64,15 @@ class Recaller:
         return recorded
 
 
-def steps_of(run: list[Json], model: str) -> Steps:
+def steps_of(run: list[Json], model: str) -> list[Step]:
     """The run's requests, with tools and a system prompt of a fixed size in all."""
     dialect = run[0]["dialect"]
     if dialect == "messages":
-        steps = claude_code.steps_of(as_claude_log(run).lines)
+        steps = claude_code.recording_of("", as_claude_log(run).lines).steps
     else:
-        steps = codex.steps_of(as_codex_log(run).lines)
-    for turn in steps.turns:
-        turn.step.body["model"] = model
+        steps = codex.recording_of("", as_codex_log(run).lines).steps
+    for step in steps:
+        step.fields["model"] = model
     body = steps[0].body
     padding = body["tools"][-1]  # All the requests share it.
     padding["description"] = ""
@@ -88,7 +88,7 @@ async def bill_of(steps: Sequence[Step], way: str) -> float:
     for step in steps:
         rig.use_cache(terms.cache_for(step, shows_markers=True))
         if way == "direct":
-            rig.send_directly(step, step.body)
+            rig.send_directly(step)
         else:
             (await rig.send(step)).raise_for_status()
         charge(step, rig, terms, tally)

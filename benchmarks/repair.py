@@ -18,7 +18,7 @@ from proxy.replay.recordings import read_recordings
 from proxy.replay.rig import Rig
 from proxy.replay.steps import Recording
 from proxy.replay.terms import Prices, Terms
-from proxy.wire.slices import Json
+from proxy.wire.slices import Json, write
 
 PRICES = Prices(read=0.1, write=1.25, write_long=1.25, usd=None)
 WELL_MADE, CARELESS, REPAIRED = "Well made, direct", "Careless, direct", "Careless, repaired"
@@ -69,10 +69,10 @@ async def _replay(run: Recording, mode: str, into: dict[str, Bill]) -> None:
     rigs = {way: Rig(_SETTINGS, "prefix", mode) for way in (WELL_MADE, CARELESS, REPAIRED)}
     chance = random.Random(run.name)
     for step in run.steps:
-        body = careless(step.body, rigs[REPAIRED].now, chance)
-        rigs[WELL_MADE].send_directly(step, step.body)
+        body = write(careless(step.body, rigs[REPAIRED].now, chance))
+        rigs[WELL_MADE].send_directly(step)
         rigs[CARELESS].send_directly(step, body)
-        response = await rigs[REPAIRED].send(step._replace(body=body, headers={}))
+        response = await rigs[REPAIRED].send(step._replace(headers={}), body)
         into[REPAIRED].blocks += response.headers["x-agentbar-result"].startswith("injected")
         for way, rig in rigs.items():
             for tokens in filter(None, (seen.tokens for seen in rig.provider.seen)):
@@ -87,13 +87,13 @@ async def on_claude_code(folder: Path) -> dict[str, float]:
     for run in read_runs(folder / "runs-2"):
         rigs, chance = {way: Rig(_SETTINGS, "prefix") for way in bills}, random.Random(run[0]["id"])
         for step in steps_of(run, CLAUDE):
-            spoiled = step._replace(body=careless(step.body, step.at or rigs[REPAIRED].now, chance))
+            spoiled = write(careless(step.body, step.at or rigs[REPAIRED].now, chance))
             for way, rig in rigs.items():
                 rig.use_cache(terms.cache_for(step, shows_markers=True))
                 if way == REPAIRED:
-                    (await rig.send(spoiled)).raise_for_status()
+                    (await rig.send(step, spoiled)).raise_for_status()
                 else:
-                    rig.send_directly(step, spoiled.body if way == CARELESS else step.body)
+                    rig.send_directly(step, spoiled if way == CARELESS else b"")
                 charge(step, rig, terms, bills[way])
         for rig in rigs.values():
             await rig.close()

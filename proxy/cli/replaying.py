@@ -102,7 +102,7 @@ def replay(
     rules = _rules_to_hold(terms.tenant) if strict else set()
     if all_ways is None and as_json:
         all_ways = True
-    comparison = Comparison(terms, WAYS if all_ways else MAIN_WAYS)
+    comparison = Comparison(terms, WAYS if all_ways else MAIN_WAYS, compares_alerts=all_ways is not None)
     with explained(RecordingError), Meter() as meter:
         sources = Sources(files, newest)
         with _ctrl_c() as stop:

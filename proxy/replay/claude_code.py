@@ -15,10 +15,9 @@ from proxy.dialects.usage import Usage, usage_of
 from proxy.replay.steps import (
     PATHS,
     UNNAMED_MODEL,
-    LazyStep,
     Node,
+    Recording,
     Step,
-    Steps,
     add_preamble,
     moment_of,
     say_of,
@@ -26,7 +25,6 @@ from proxy.replay.steps import (
 )
 from proxy.wire.slices import Json, as_object, as_objects, as_string
 
-NAME = "Claude Code"
 _NO_MODEL = "<synthetic>"  # The client wrote this reply itself, as after an error of the API.
 
 
@@ -56,7 +54,7 @@ def is_line(entry: Json) -> bool:
     return holds_message or ("type" in entry and not entry.keys().isdisjoint(("parentUuid", "leafUuid", "sessionId")))
 
 
-def steps_of(lines: Iterable[Json]) -> Steps:
+def recording_of(name: str, lines: Iterable[Json]) -> Recording:
     opening, ids_differ = _up_to_a_second_id(rest := iter(lines))
     session = _Session(ids_differ)
     for line in chain(opening, rest):
@@ -67,10 +65,10 @@ def steps_of(lines: Iterable[Json]) -> Steps:
     threads: dict[str, list[_Reply]] = {}
     for reply in asked:
         threads.setdefault(reply.asked_after.agent, []).append(reply)
-    turns: dict[_Reply, LazyStep] = {}
+    steps: dict[_Reply, Step] = {}
     for replies in threads.values():
-        turns |= zip(replies, _thread(replies, session.id or "session").turns, strict=True)
-    return Steps(MESSAGES, [turns[reply] for reply in asked])
+        steps |= zip(replies, _thread(replies, session.id or "session"), strict=True)
+    return Recording(name, [steps[reply] for reply in asked], shows_markers=True)
 
 
 def _up_to_a_second_id(lines: Iterator[Json]) -> tuple[list[Json], bool]:
@@ -206,7 +204,7 @@ def _blocks(content: Any) -> list[Json]:
     return [with_small_images(block) for block in as_objects(content)]
 
 
-def _thread(replies: list[_Reply], session: str) -> Steps:
+def _thread(replies: list[_Reply], session: str) -> list[Step]:
     agent, directory = replies[0].asked_after.agent, as_string(replies[0].line.get("cwd"))
     headers = {"user-agent": "claude-cli/2", "x-claude-code-session-id": session}
     headers |= {"x-claude-code-agent-id": agent} if agent else {}
@@ -216,16 +214,17 @@ def _thread(replies: list[_Reply], session: str) -> Steps:
     fields: Json = {"system": [{"type": "text", "text": system, "cache_control": marker}]}
     if any(block.get("type") == "thinking" for reply in replies for block in reply.blocks):
         fields["thinking"] = {"type": "adaptive"}
-    turns: list[LazyStep] = []
+    steps = []
     joined: dict[Node, Node | None] = {}
     for reply in replies:
         message, at = as_object(reply.line.get("message")), reply.asked_after.at
         say = say_of(MESSAGES, [{"role": "assistant", "content": reply.blocks}])
         body = fields | {"model": as_string(message.get("model")) or UNNAMED_MODEL}
-        step = Step(PATHS[MESSAGES], headers, body, say, at, reply.ended_at, reply.usage)
+        history = _marked(_joined(reply.asked_after.history, joined), marker)
         mark = fingerprint([reply.line.get("uuid"), message.get("id"), reply.ended_at, reply.blocks])
-        turns.append(LazyStep(step, _marked(_joined(reply.asked_after.history, joined), marker), mark))
-    add_preamble(steps := Steps(MESSAGES, turns), marker)
+        step = Step(PATHS[MESSAGES], headers, body, say, at, reply.ended_at, reply.usage, history, "messages", mark)
+        steps.append(step)
+    add_preamble(steps, {"input_schema": {"type": "object"}}, marker)
     return steps
 
 

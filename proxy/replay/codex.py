@@ -10,10 +10,9 @@ from proxy.dialects.usage import Usage, usage_of
 from proxy.replay.steps import (
     PATHS,
     UNNAMED_MODEL,
-    LazyStep,
     Node,
+    Recording,
     Step,
-    Steps,
     add_preamble,
     items_of,
     linked,
@@ -24,7 +23,6 @@ from proxy.replay.steps import (
 from proxy.replay.trajectories import is_message
 from proxy.wire.slices import Json, as_object, as_objects, as_string
 
-NAME = "Codex"
 _KINDS = ("session_meta", "response_item", "turn_context", "event_msg", "compacted")
 _CONTEXT_OPENINGS = ("<", "# AGENTS.md")
 _SUMMARY_OPENING = "Another language model started"
@@ -48,23 +46,22 @@ def is_line(entry: Json) -> bool:
     return opens_early_log or (entry.get("type") in _KINDS and isinstance(entry.get("payload"), dict))
 
 
-def steps_of(lines: Iterable[Json]) -> Steps:
+def recording_of(name: str, lines: Iterable[Json]) -> Recording:
     rollout = _Rollout()
     for line in lines:
         rollout.read(line)
     fields: Json = {"instructions": rollout.instructions, "store": False}
     if any(item.get("type") == "reasoning" for reply in rollout.replies for item in reply.items):
         fields["reasoning"] = {"effort": "medium"}
-    turns, thread = [], rollout.id or "rollout"
+    steps, thread = [], rollout.id or "rollout"
     for reply in _requested(rollout.replies):
         headers = {"user-agent": "codex_cli_rs/0", "thread-id": thread, "x-codex-window-id": f"{thread}:{reply.window}"}
         body = fields | {"model": reply.model or rollout.model or UNNAMED_MODEL}
-        say = say_of(RESPONSES, reply.items)
-        step = Step(PATHS[RESPONSES], headers, body, say, reply.at, reply.ended_at, reply.usage)
+        say, times = say_of(RESPONSES, reply.items), (reply.at, reply.ended_at)
         mark = fingerprint([reply.items, reply.usage and reply.usage.input]) if rollout.id else ""
-        turns.append(LazyStep(step, reply.history, mark))
-    add_preamble(steps := Steps(RESPONSES, turns, "" if rollout.is_fork else rollout.id))
-    return steps
+        steps.append(Step(PATHS[RESPONSES], headers, body, say, *times, reply.usage, reply.history, "input", mark))
+    add_preamble(steps, {"type": "function"})
+    return Recording(name, steps, shows_markers=True, origin="" if rollout.is_fork else rollout.id)
 
 
 def _requested(replies: list[_Reply]) -> list[_Reply]:

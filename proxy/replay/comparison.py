@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import AsyncGenerator, Sequence
-from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +11,7 @@ from proxy.replay.findings import OUTCOMES, Findings, refusals
 from proxy.replay.rig import Rig
 from proxy.replay.steps import Recording, Step
 from proxy.replay.terms import Prices, Terms, model_of
-from proxy.wire.slices import Json, as_object, as_objects
+from proxy.wire.slices import Json, as_object, as_objects, write
 
 WAYS = ("direct", "system_prompt", "replace", "append", "default", "saving")
 MAIN_WAYS = ("direct", "default", "saving")
@@ -26,9 +25,7 @@ class Bill:
     input: int = 0
     read: int = 0
     blocks: int = 0
-    alerts: Counter[str] = field(default_factory=Counter)
-    """Conversations in which each kind was raised."""
-    reasons: Counter[str] = field(default_factory=Counter)
+    findings: list[Findings] = field(default_factory=list)
     charged: float = 0
     """The bill at each request's own prices, in tokens of plain input."""
     usd: float = 0
@@ -46,39 +43,51 @@ class Bill:
 class Comparison:
     """The figures of every recording that it has run."""
 
-    def __init__(self, terms: Terms, ways: Sequence[str]) -> None:
+    def __init__(self, terms: Terms, ways: Sequence[str], *, compares_alerts: bool) -> None:
+        """Without `compares_alerts`, only the `default` way's state is read after each request."""
         self.ways = ways
+        self._watched = ways if compares_alerts else ("default",)
         self.tallies: dict[str, dict[str, Bill]] = {}
         """By file and way."""
         self.recorded = Bill()
         """What the logs themselves say of their requests."""
-        self.findings: list[Findings] = []
         self.models: dict[str, Json] = {}
         """By model, its number of requests, and the cache and the prices of its first."""
         self._terms = terms
 
     async def run(self, file: str, recording: Recording) -> AsyncGenerator[None, None]:
         """Yields after each step, when every way has had the same requests."""
-        into = self.tallies.setdefault(file, {way: Bill() for way in self.ways})
+        bills = self.tallies.setdefault(file, {way: Bill() for way in self.ways})
         found = {way: Findings(file, recording.name, recording.outcome, recording.holds_requests) for way in self.ways}
-        self.findings.append(found["default"])
-        async with AsyncExitStack() as stack:
-            rigs = {way: self._rig(way) for way in self.ways}
-            for way, rig in rigs.items():
-                stack.push_async_callback(rig.close)
-                raising = found["replace" if way == "system_prompt" else way]
-                stack.callback(_count_findings, raising, into[way])
-            status = ""
+        for way, bill in bills.items():
+            bill.findings.append(found["replace" if way == "system_prompt" else way])
+        # `system_prompt` goes last, since it shows the block of `replace`.
+        rigs, status = {way: self._rig(way) for way in sorted(self.ways, key=lambda way: way == "system_prompt")}, ""
+        try:
             for step in recording.steps:
-                cache = self._terms.cache_for(step, recording.holds_requests or bool(recording.client))
-                for way in sorted(rigs, key=lambda way: way == "system_prompt"):  # It shows the block of `replace`.
-                    rigs[way].use_cache(cache)
-                    block = await _send(step, way, rigs[way], status, found[way])
+                cache, body = self._terms.cache_for(step, recording.shows_markers), write(step.body)
+                for way, rig in rigs.items():
+                    rig.use_cache(cache)
+                    if way in ("direct", "system_prompt"):
+                        block = status if way == "system_prompt" else ""
+                        rig.send_directly(step, write(_in_system_prompt(step, block)) if block else body)
+                    else:
+                        block = await self._send(step, body, way, rig, found[way])
                     status = block or status if way == "replace" else status
-                    into[way].blocks += bool(block) and step.say.status == 200
-                    charge(step, rigs[way], self._terms, into[way])
+                    bills[way].blocks += bool(block) and step.say.status == 200
+                    charge(step, rig, self._terms, bills[way])
                 self._note(step, cache.kind, rigs["direct"].now)
                 yield
+        finally:
+            for rig in rigs.values():
+                await rig.close()
+
+    async def _send(self, step: Step, body: bytes, way: str, rig: Rig, findings: Findings) -> str:
+        """The block that the proxy gave the request, if it gave a fresh one."""
+        response = await rig.send(step, body)
+        block = rig.block() if response.headers.get("x-agentbar-result", "").startswith("injected") else ""
+        findings.see(step, response, await rig.report(response) if way in self._watched else {}, block)
+        return block
 
     def _rig(self, way: str) -> Rig:
         tenant = self._terms.tenant
@@ -106,28 +115,9 @@ def charge(step: Step, rig: Rig, terms: Terms, tally: Bill) -> None:
             tally.charge(usage, terms.prices(model_of(step), tokens.input, rig.now))
 
 
-async def _send(step: Step, way: str, rig: Rig, status: str, findings: Findings) -> str:
-    """The block that this way gave the request, if it gave a fresh one."""
-    if way in ("direct", "system_prompt"):
-        block = status if way == "system_prompt" else ""
-        rig.send_directly(step, _in_system_prompt(step, block))
-        return block
-    response = await rig.send(step)
-    block = rig.block() if response.headers.get("x-agentbar-result", "").startswith("injected") else ""
-    findings.see(step, response, await rig.report(response), block)
-    return block
-
-
-def _count_findings(findings: Findings, tally: Bill) -> None:
-    tally.alerts.update(kind for _, kind in {key[:2] for key in findings.alerts})
-    tally.reasons += findings.reasons
-
-
 def _in_system_prompt(step: Step, block: str) -> Json:
     """The request of an app without the proxy, which ends its system prompt with the status."""
     body, key = step.body, "instructions" if step.path.endswith("/responses") else "system"
-    if not block:
-        return body
     if "contents" in body:
         parts = as_objects(as_object(body.get("systemInstruction")).get("parts"))
         return body | {"systemInstruction": {"parts": [*parts, {"text": block}]}}
@@ -147,9 +137,9 @@ def _extended(content: Any, block: str) -> Any:
 
 def figures_of(comparison: Comparison) -> Json:
     """As `replay --json` prints them."""
-    files, found = comparison.tallies, comparison.findings
+    files = comparison.tallies
+    found = [each for ways in files.values() for each in ways["default"].findings]
     commonest = max(comparison.models.values(), key=lambda model: model["requests"])
-    example = max((each.example for each in found if each.example), key=lambda each: each.weight, default=None)
     outcomes: Counter[str] = Counter()
     for each in found:
         outcomes[each.outcome] += each.count
@@ -164,7 +154,7 @@ def figures_of(comparison: Comparison) -> Json:
         "saving_settings": _SAVING,
         "alerts": [alert for each in found for alert in each.alerts.values()],
         "red_checks": [check for each in found for check in each.red_checks.values()],
-        "block": example and example.block,
+        "block": max(found, key=lambda each: each.weight).example,
         "outcomes": {name: outcomes[name] for name in OUTCOMES},
         "violations": refusals(found),
     }
@@ -176,12 +166,13 @@ def _ways(files: list[dict[str, Bill]]) -> dict[str, Json]:
     # Dollars weigh a dear model against a cheap one, as tokens cannot.
     measure = "cost_usd" if direct["cost_usd"] and not direct["requests_without_price"] else "bill"
     for way, figures in totals.items():
-        alerts = sum((ways[way].alerts for ways in files), Counter[str]())
+        found = [each for ways in files for each in ways[way].findings]
+        alerts = Counter(kind for each in found for _, kind in {key[:2] for key in each.alerts})
         figures["blocks"] = sum(ways[way].blocks for ways in files)
         figures["relative_bill"] = (figures[measure] or 0) / direct[measure] if direct[measure] else None
         figures["saved_usd"] = None if direct["cost_usd"] is None else direct["cost_usd"] - (figures["cost_usd"] or 0)
         figures["alerts"] = dict(sorted(alerts.items()))
-        figures["reasons"] = dict(sum((ways[way].reasons for ways in files), Counter[str]()))
+        figures["reasons"] = dict(sum((each.reasons for each in found), Counter[str]()))
     return totals
 
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import httpx
 
@@ -12,12 +11,6 @@ from proxy.replay.steps import Step
 from proxy.wire.slices import Json, as_objects
 
 OUTCOMES = ("solved", "failed", "unknown")
-
-
-class Example(NamedTuple):
-    weight: tuple[bool, bool, int]
-    """A block says most with an alert, then with a red check, then by its number of lines."""
-    block: Json
 
 
 @dataclass(slots=True)
@@ -38,7 +31,10 @@ class Findings:
     violations: Counter[tuple[str, str, int, str, str]] = field(default_factory=Counter)
     """By rule, tool, step, conversation and thread."""
     reasons: Counter[str] = field(default_factory=Counter)
-    example: Example | None = None
+    example: Json | None = None
+    """The block that says most."""
+    weight: tuple[int, ...] = ()
+    """How much that is: most with an alert, then with a red check, then by its number of lines."""
 
     @property
     def count(self) -> int:
@@ -58,20 +54,19 @@ class Findings:
             self.alerts.setdefault((conversation, alert["kind"], alert["tool"]), here | alert)
         checks = as_objects(report.get("checks"))
         for check in reversed(checks):
+            key = conversation, thread, check["command"]
             if check["outcome"] == "failed":
-                self.red_checks[conversation, thread, check["command"]] = here | check | {"passed_later": False}
-            elif check["outcome"] == "passed" and (
-                red := self.red_checks.get((conversation, thread, check["command"]))
-            ):
-                red["passed_later"] = True
+                self.red_checks[key] = here | check | {"passed_later": False}
+            elif check["outcome"] == "passed" and key in self.red_checks:
+                self.red_checks[key]["passed_later"] = True
         # A state repeats its newest violations, and parallel calls may break one rule at one step.
         violations = as_objects(report.get("violations"))
         self.violations |= Counter(
             (each["rule"], each["tool"], each["step"], conversation, thread) for each in violations
         )
         weight = bool(alerts), any(check["outcome"] == "failed" for check in checks), block.count("\n")
-        if block and (not self.example or weight > self.example.weight):
-            self.example = Example(weight, here | {"text": block})
+        if block and weight > self.weight:
+            self.example, self.weight = here | {"text": block}, weight
 
     def _name_of(self, conversation: str, step: Step) -> str:
         """An id that the proxy made up would mean nothing to the reader, and differ from one replay to the next."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from proxy.replay import claude_code, codex, trajectories
 from proxy.replay.files import Value, values_in
 from proxy.replay.request_logs import RequestLog, entries_in, exchange_in, is_other_traffic
-from proxy.replay.steps import NoRequestError, Recording, RecordingError, Steps
+from proxy.replay.steps import NoRequestError, Recording, RecordingError
 from proxy.replay.trajectories import check_role, is_message, messages_in
 from proxy.wire.slices import Json, as_object
 
@@ -29,20 +29,6 @@ def read_recordings(file: Path, notes: list[str] | None = None) -> list[Recordin
     return recordings
 
 
-def without_copies(recording: Recording, seen: dict[str, str]) -> int:
-    """Drops and counts the requests that another file had: a fork begins with a copy of its parent's lines.
-
-    `seen` has the origin of each mark.
-    """
-    if not isinstance(steps := recording.steps, Steps):
-        return 0
-    origin = steps.origin
-    own = [turn for turn in steps.turns if turn.mark not in seen or (origin and seen[turn.mark] not in ("", origin))]
-    seen |= {turn.mark: origin or seen.get(turn.mark, "") for turn in steps.turns if turn.mark}
-    recording.steps = Steps(steps.dialect, own)
-    return len(steps) - len(own)
-
-
 def _recordings(file: Path, notes: list[str]) -> list[Recording]:
     rest = values_in(file, notes)
     opening: list[Value] = []
@@ -53,10 +39,10 @@ def _recordings(file: Path, notes: list[str]) -> list[Recording]:
             break
         for client in (codex, claude_code):
             if client.is_line(entry):
-                steps = client.steps_of(_sound_lines(chain(opening, rest), file, notes))
-                if steps and not any(turn.step.usage and turn.step.usage.input for turn in steps.turns):
+                recording = client.recording_of(file.name, _sound_lines(chain(opening, rest), file, notes))
+                if recording.steps and not any(step.usage and step.usage.input for step in recording.steps):
                     notes.append(f"{file}: has no token counts, so the system prompt and tools are not in its bill")
-                return [Recording(file.name, steps, client=client.NAME)]
+                return [recording]
     return _requests_and_messages(chain(opening, rest), file)
 
 
@@ -92,7 +78,9 @@ def _requests_and_messages(values: Iterable[Value], file: Path) -> list[Recordin
     ]
     if loose:
         recordings.append(Recording(file.name, trajectories.steps_of({"messages": loose})))
-    return [*recordings, Recording(file.name, steps, holds_requests=True)] if steps else recordings
+    if steps:
+        recordings.append(Recording(file.name, steps, shows_markers=True, holds_requests=True))
+    return recordings
 
 
 def _entries(values: Iterable[Value], file: Path) -> Iterator[tuple[str, Json]]:

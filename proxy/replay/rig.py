@@ -57,20 +57,23 @@ class Rig:
         settings = Settings(store="memory://", defaults=tenant)
         self._runtime = Runtime(settings, lambda: self.now, self.provider, keeps_up=False)
         app = App(self._runtime, admin_token=secrets.token_hex())  # Without one, it would write a token file.
-        self._client = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://rig")
+        self._proxy = httpx.ASGITransport(app)
 
     def use_cache(self, terms: CacheTerms) -> None:
         """For the next requests. A log may hold those of several providers."""
         self.provider.cache = self._caches.setdefault(terms, terms.cold())
 
-    def send_directly(self, step: Step, body: Json) -> None:
+    def send_directly(self, step: Step, body: bytes = b"") -> None:
+        """`body` is by default the step's own."""
         self._expect(step)
-        self.provider.answer(step.path, step.headers, write(body))
+        self.provider.answer(step.path, step.headers, body or write(step.body))
 
-    async def send(self, step: Step) -> httpx.Response:
+    async def send(self, step: Step, body: bytes = b"") -> httpx.Response:
         self._expect(step)
         headers = [(name.encode(), value.encode()) for name, value in step.headers.items()]
-        response = await self._client.post(step.path, headers=headers, content=write(step.body))
+        request = httpx.Request("POST", f"http://rig{step.path}", headers=headers, content=body or write(step.body))
+        response = await self._proxy.handle_async_request(request)
+        response.request = request
         # Nothing here waits for a socket, and the proxy's cancelled tasks hold their request until the loop turns.
         await asyncio.sleep(0)
         return response

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from proxy.replay.recordings import read_recordings, without_copies
+from proxy.replay.recordings import read_recordings
 from proxy.replay.steps import NoRequestError, Recording, RecordingError
 
 _NEWEST_BY_DEFAULT = 20
@@ -39,7 +39,7 @@ class Sources:
                 self.notes.append(f"only the newest {given} logs were read; --newest N reads more")
                 break
             recordings = self._read.pop(file) if file in self._read else self._recordings_in(file)
-            copies += sum(without_copies(recording, seen) for recording in recordings)
+            copies += sum(_drop_copies(recording, seen) for recording in recordings)
             if recordings := [recording for recording in recordings if recording.steps]:
                 given += 1
                 yield file, recordings
@@ -59,6 +59,16 @@ class Sources:
             if is_named or not (is_empty or file.name.endswith((".meta.json", "sessions-index.json"))):
                 self.notes.append(f"passed over {error}")
             return []
+
+
+def _drop_copies(recording: Recording, origins: dict[str, str]) -> int:
+    """Drops and counts the requests whose marks another file had: a fork begins with a copy of its parent's lines."""
+    steps, origin = recording.steps, recording.origin
+    recording.steps = [
+        step for step in steps if step.mark not in origins or (origin and origins[step.mark] not in ("", origin))
+    ]
+    origins |= {step.mark: origin or origins.get(step.mark, "") for step in steps if step.mark}
+    return len(steps) - len(recording.steps)
 
 
 def size_of(file: Path) -> int:

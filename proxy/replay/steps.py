@@ -1,6 +1,6 @@
 """A recording, whatever file it came from: requests in order, each with its reply."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ from xxhash import xxh3_64_hexdigest
 from proxy.dialects import CHAT, GEMINI, MESSAGES, RESPONSES
 from proxy.dialects.base import Dialect
 from proxy.dialects.usage import Usage
-from proxy.simulator.prompt import history_blocks, history_of, preamble_blocks
+from proxy.simulator.prompt import history_blocks, preamble_blocks
 from proxy.simulator.replies import Say, ToolUse
 from proxy.wire.slices import Json
 
@@ -29,17 +29,6 @@ class RecordingError(ValueError):
 
 class NoRequestError(RecordingError):
     """The file is sound, and nothing was asked of a model in it."""
-
-
-class Step(NamedTuple):
-    path: str
-    headers: dict[str, str]
-    body: Json
-    say: Say
-    at: float | None = None
-    replied_at: float | None = None
-    usage: Usage | None = None
-    """What the real provider counted."""
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -64,40 +53,36 @@ def items_of(end: Node | None) -> list[Json]:
     return items[::-1]
 
 
-class LazyStep(NamedTuple):
-    """A step whose body lacks its history, and that history."""
-
-    step: Step
-    history: Node | None
+class Step(NamedTuple):
+    path: str
+    headers: dict[str, str]
+    fields: Json
+    """The body, less its history if that is in `history`."""
+    say: Say
+    at: float | None = None
+    replied_at: float | None = None
+    usage: Usage | None = None
+    """What the real provider counted."""
+    history: Node | None = None
+    history_field: str = ""
     mark: str = ""
     """The same in every file that the client has copied this request to."""
 
-
-@dataclass(slots=True)
-class Steps(Sequence[Step]):
-    """Writes each request out only when it is asked for."""
-
-    dialect: Dialect
-    turns: list[LazyStep]
-    origin: str = ""
-    """The session, where it is known to have copied nothing. Two such have equal marks only by chance."""
-
-    def __len__(self) -> int:
-        return len(self.turns)
-
-    def __getitem__(self, index: int) -> Step:  # type: ignore[override]  # Nothing slices it.
-        step, history, _ = self.turns[index]
-        return step._replace(body=step.body | {self.dialect.history_field: items_of(history)})
+    @property
+    def body(self) -> Json:
+        return self.fields | {self.history_field: items_of(self.history)} if self.history_field else self.fields
 
 
 @dataclass(slots=True)
 class Recording:
     name: str
-    steps: Sequence[Step]
+    steps: list[Step]
     source: Json = field(default_factory=dict)
     """The trajectory that it was made from, if any."""
-    client: str = ""
-    """The coding agent whose own log it is, if any."""
+    shows_markers: bool = False
+    """Its requests have the cache markers that the client sent."""
+    origin: str = ""
+    """The session, where it is known to have copied nothing. Two such have equal marks only by chance."""
     holds_requests: bool = False
     """The requests are as they were sent, and may belong to any number of conversations."""
 
@@ -117,7 +102,7 @@ def say_of(dialect: Dialect, items: list[Json]) -> Say:
         "".join(part.text for part in parts if part.kind == "text"),
         [ToolUse(part.name, part.value, "" if dialect is GEMINI else part.id) for part in parts if part.kind == "call"],
         "".join(part.text or "." for part in reasoning),
-        reasoning[-1].signature if reasoning else "",
+        (reasoning[-1].signature or "unrecorded") if reasoning else "",
     )
 
 
@@ -147,19 +132,16 @@ def with_small_images(value: Any, key: str = "") -> Any:
     return value[:_IMAGE_CHARS] + xxh3_64_hexdigest(value.encode()) if is_base64 else value
 
 
-def add_preamble(steps: Steps, marker: Json | None = None) -> None:
+def add_preamble(steps: list[Step], schema: Json, marker: Json | None = None) -> None:
     """Stands in for the tools that a log lacks, at the size that the provider first counted beyond the log's text."""
-    names = sorted({call.name for turn in steps.turns for call in turn.step.say.calls})
-    padding: Json = {"name": "unrecorded", "description": ""} | ({"cache_control": marker} if marker else {})
-    tools = [*({"name": name} for name in names), padding]
-    for tool in tools:
-        tool |= {"input_schema": {"type": "object"}} if steps.dialect is MESSAGES else {"type": "function"}
-    for turn in steps.turns:
-        turn.step.body["tools"] = tools
-    for index, turn in enumerate(steps.turns):
-        if turn.step.usage and (counted := turn.step.usage.input):
-            body = steps[index].body
-            blocks = preamble_blocks(body) + history_blocks(history_of(steps.dialect.name, body))
-            missing = counted - sum(block.tokens for block in blocks)
+    names = sorted({call.name for step in steps for call in step.say.calls})
+    padding: Json = {"name": "unrecorded", "description": ""} | ({"cache_control": marker} if marker else {}) | schema
+    tools = [*({"name": name} | schema for name in names), padding]
+    for step in steps:
+        step.fields["tools"] = tools
+    for step in steps:
+        if step.usage and step.usage.input:
+            blocks = preamble_blocks(step.fields) + history_blocks(items_of(step.history))
+            missing = step.usage.input - sum(block.tokens for block in blocks)
             padding["description"] = _ONE_TOKEN * min(missing, _MOST_TOKENS)
             return

@@ -40,7 +40,7 @@ class Prices(NamedTuple):
 
 
 def model_of(step: Step) -> str:
-    return as_string(step.body.get("model")) or route_of("POST", step.path.partition("?")[0], False).model
+    return as_string(step.fields.get("model")) or route_of("POST", step.path.partition("?")[0], False).model
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,17 +6,7 @@ from urllib.parse import quote
 
 from proxy.dialects import CHAT, GEMINI, MESSAGES, RESPONSES
 from proxy.dialects.base import Dialect
-from proxy.replay.steps import (
-    PATHS,
-    UNNAMED_MODEL,
-    LazyStep,
-    RecordingError,
-    Step,
-    Steps,
-    linked,
-    say_of,
-    with_small_images,
-)
+from proxy.replay.steps import PATHS, UNNAMED_MODEL, RecordingError, Step, linked, say_of, with_small_images
 from proxy.simulator.replies import Say
 from proxy.wire.slices import Json, as_objects, as_string
 
@@ -56,7 +46,7 @@ def dialect_shown(body: Json) -> Dialect | None:
         return GEMINI if "contents" in body else RESPONSES
     if messages and all("parts" in message and "content" not in message for message in messages):
         return GEMINI
-    kinds = _kinds_in(messages)
+    kinds = {as_string(part.get("type")) for each in messages for part in (each, *as_objects(each.get("content")))}
     if kinds & {"tool_use", "tool_result"} or any("input_schema" in tool for tool in as_objects(body.get("tools"))):
         return MESSAGES
     if kinds & {"function_call", "input_text"}:
@@ -66,28 +56,23 @@ def dialect_shown(body: Json) -> Dialect | None:
     return MESSAGES if body.get("system") and "max_tokens" in body else None
 
 
-def _kinds_in(messages: list[Json]) -> set[str]:
-    return {as_string(part.get("type")) for each in messages for part in (each, *as_objects(each.get("content")))}
-
-
 def path_for(dialect: Dialect, model: str) -> str:
     return f"/v1beta/models/{quote(model or UNNAMED_MODEL)}:generateContent" if dialect is GEMINI else PATHS[dialect]
 
 
-def steps_of(trajectory: Json) -> Steps:
+def steps_of(trajectory: Json) -> list[Step]:
     """One request for each turn of the model, and one more if the history ends with the user's."""
     dialect = dialect_shown(trajectory) or CHAT
     names = ("systemInstruction", "tools") if dialect is GEMINI else ("model", "system", "instructions", "tools")
     fields = {name: trajectory[name] for name in names if trajectory.get(name)}
     fields = fields if dialect is GEMINI else {"model": UNNAMED_MODEL} | fields
     path = path_for(dialect, as_string(trajectory.get("model")))
-    turns, history, by_model = [], None, True
+    unanswered = Step(path, {}, fields, Say(), history_field=dialect.history_field)
+    steps, history, by_model = [], None, True
     messages = map(with_small_images, messages_in(trajectory))
     for by_model, run in groupby(messages, lambda message: dialect.parse_item(message).role == "model"):
         items = list(run)
         if by_model and history:
-            turns.append(LazyStep(Step(path, {}, fields, say_of(dialect, items)), history))
+            steps.append(unanswered._replace(history=history, say=say_of(dialect, items)))
         history = linked(items, history)
-    if not by_model:
-        turns.append(LazyStep(Step(path, {}, fields, Say()), history))
-    return Steps(dialect, turns)
+    return steps if by_model else [*steps, unanswered._replace(history=history)]

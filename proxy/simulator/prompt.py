@@ -1,12 +1,15 @@
 """A request in any dialect, as the run of blocks that a provider would render."""
 
 import json
+from bisect import bisect_left
+from itertools import takewhile
 from typing import Any, NamedTuple
 
-from proxy.wire.slices import Json, as_object, as_objects, as_string, write
+from proxy.wire.slices import Json, as_object, as_objects, as_string, decode_object, write
 
 _CHARS_PER_TOKEN = 4
 _BLOCK_TOKENS = 3
+_HISTORY_FIELDS = {"chat": "messages", "messages": "messages", "responses": "input", "gemini": "contents"}
 
 
 class Segment(NamedTuple):
@@ -30,7 +33,7 @@ def tokens_in(characters: int) -> int:
 
 
 def history_of(dialect: str, body: Json) -> list[Json]:
-    history = body.get({"responses": "input", "gemini": "contents"}.get(dialect, "messages"))
+    history = body.get(_HISTORY_FIELDS[dialect])
     return [{"role": "user", "content": history}] if isinstance(history, str) else as_objects(history)
 
 
@@ -45,18 +48,55 @@ def history_blocks(items: list[Json], first: int = 0) -> list[Segment]:
     return [block for index, item in enumerate(items, first) for block in _item(item, index)]
 
 
+class BodyReader:
+    """Decodes a run of requests. One that begins with the last one's bytes gets that one's objects for them.
+
+    This works where JSON is spelt as `write` spells it, as in a replay. Any other body is decoded whole.
+    """
+
+    def __init__(self) -> None:
+        self._data = memoryview(b"")
+        self._field = ""
+        self._head: Json = {}
+        """The fields up to the history, and the history."""
+        self._ends: list[int] = []
+        """Where each of that history's first items ends in `_data`."""
+
+    def read(self, data: bytes, dialect: str) -> Json:
+        field = _HISTORY_FIELDS[dialect]
+        ends = self._ends if field == self._field else []
+        ends = ends[: bisect_left(ends, True, key=lambda end: not data.startswith(self._data[:end]))]
+        # An empty list stands in for the items that are known.
+        rest = decode_object(b'{"%b":[[]%b' % (field.encode(), data[ends[-1] :])) if ends else {}
+        if isinstance(rest.get(field), list):
+            body = self._head | rest | {field: self._head[field][: len(ends)] + rest[field][1:]}
+        else:
+            body, ends = decode_object(data), []
+        items = body[field] if isinstance(body.get(field), list) else []
+        head = {name: body[name] for name in takewhile(field.__ne__, body)}
+        for item in items[len(ends) :]:
+            at, piece = (ends[-1], b"," + write(item)) if ends else (0, write(head | {field: [item]})[:-2])
+            if not data.startswith(piece, at):
+                break
+            ends.append(at + len(piece))
+        self._data, self._field, self._head, self._ends = memoryview(data), field, head | {field: items}, ends
+        return body
+
+
 class Renderer:
     """The blocks of a run of requests. What stands where it stood last time is not rendered again."""
 
     def __init__(self) -> None:
         self._items: list[Json] = []
         self._blocks: list[list[Segment]] = []
-        self._tools = b""
+        self._tools: Any = None
         self._tool_blocks: list[Segment] = []
 
     def preamble(self, body: Json) -> list[Segment]:
-        if (tools := write(body.get("tools"))) != self._tools:  # As text, since a cache minds the order of keys.
-            self._tools, self._tool_blocks = tools, preamble_blocks({"tools": body.get("tools")})
+        tools = body.get("tools")
+        if tools is not self._tools and write(tools) != write(self._tools):  # A cache minds the order of keys.
+            self._tool_blocks = preamble_blocks({"tools": tools})
+        self._tools = tools
         return self._tool_blocks + preamble_blocks(body | {"tools": None})
 
     def blocks(self, items: list[Json]) -> list[Segment]:

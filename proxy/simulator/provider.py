@@ -13,9 +13,9 @@ from starlette.types import Receive, Scope, Send
 
 from proxy.simulator import gemini, replies, rules
 from proxy.simulator.caches import PrefixCache, PromptCache, Tokens
-from proxy.simulator.prompt import Renderer, Segment, history_blocks, history_of
+from proxy.simulator.prompt import BodyReader, Renderer, Segment, history_blocks, history_of
 from proxy.simulator.replies import Say
-from proxy.wire.slices import Json, as_object, as_string, decode_object, write
+from proxy.wire.slices import Json, as_object, as_string, write
 
 _COUNTING = ("/count_tokens", "/input_tokens", "/count-tokens:rawPredict", ":countTokens")
 
@@ -67,12 +67,13 @@ class SimulatedProvider(httpx.AsyncBaseTransport):
     takes_user_after_tool: bool = True
     seen: list[Seen] = field(default_factory=list)
     _held: dict[str, list[Segment]] = field(default_factory=dict)
+    _reader: BodyReader = field(default_factory=BodyReader)
     _renderer: Renderer = field(default_factory=Renderer)
 
     def answer(self, path: str, headers: Mapping[str, str], data: bytes) -> Answer:
         """`path` may have a query."""
         path, _, query = path.partition("?")
-        dialect, body = _dialect_of(path), decode_object(data)
+        body = self._reader.read(data, dialect := _dialect_of(path))
         held_as = as_string(body.get("previous_response_id") or body.get("conversation"))
         held = self._held.get(held_as, [])
         items = history_of(dialect, body)

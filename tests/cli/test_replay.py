@@ -1,5 +1,6 @@
 import gzip
 import json
+import random
 
 import pytest
 
@@ -7,7 +8,9 @@ from proxy.cli import replaying
 from proxy.failure import CommandError
 from proxy.replay.recordings import RecordingError, read_recordings
 from proxy.simulator import caches
+from proxy.simulator.prompt import BodyReader
 from proxy.simulator.replies import Say, ToolUse
+from proxy.wire.slices import decode_object, write
 from tests.support.agent import DIALECTS, PATHS
 from tests.support.servers import run_command
 
@@ -192,3 +195,16 @@ def test_forgetting_what_has_expired_changes_no_figure(saved, replayed, monkeypa
     monkeypatch.setattr(caches, "_SWEEP_AFTER_BLOCKS", 0)
     assert replayed(file, cache=kind) == figures
     assert figures["ways"]["direct"]["hit_rate"] == pytest.approx(3 / 5, abs=0.01)
+
+
+def test_a_body_that_begins_as_the_last_one_did_is_read_as_if_it_were_alone():
+    chance, reader, items = random.Random(0), BodyReader(), []
+    for number in range(400):
+        items.append(chance.choice([{"n": number, "text": "café]}"}, {"messages": []}, number, "], 1"]))
+        if chance.random() < 0.3:
+            items[chance.randrange(len(items))] = chance.choice([{"edited": number}, 1, 12, 1.5])
+        del items[chance.choice([99, 99, 99, 3, 0]) :]
+        dialect, field = chance.choice([("chat", "messages")] * 9 + [("responses", "input")])
+        body = {"system": number // 20, field: items} | chance.choice([{}, {"tools": [number]}])
+        data = chance.choice([write(body)] * 8 + [json.dumps(body).encode(), write(body)[:-1]])
+        assert write(reader.read(data, dialect)) == write(decode_object(data))
