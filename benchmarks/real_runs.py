@@ -22,7 +22,7 @@ from proxy.runtime import Runtime
 from proxy.wire.slices import Json, decode_object, raw, write, write_around
 
 _TOKEN = "the-token-of-a-replay"
-_CLIENTS: dict[str, tuple[Dialect, str, str]] = {
+CLIENTS: dict[str, tuple[Dialect, str, str]] = {
     "messages": (MESSAGES, "claude-cli/2", "x-claude-code-session-id"),
     "responses": (RESPONSES, "codex_exec/0", "thread-id"),
 }
@@ -45,7 +45,7 @@ class Moment(NamedTuple):
 
     @property
     def dialect(self) -> Dialect:
-        return _CLIENTS[self.log["dialect"]][0]
+        return CLIENTS[self.log["dialect"]][0]
 
 
 @dataclass
@@ -97,8 +97,8 @@ async def replay(run: list[Json]) -> AsyncIterator[Moment]:
     runtime.fails_open = False
     async with httpx.AsyncClient(transport=httpx.ASGITransport(App(runtime, _TOKEN)), base_url="http://replay") as http:
         for window, log in enumerate(run):
-            dialect, agent, id_header = _CLIENTS[log["dialect"]]
-            for end, times, body, reply in _requests(log, dialect):
+            dialect, agent, id_header = CLIENTS[log["dialect"]]
+            for end, times, body, reply in requests_of(log, dialect):
                 world |= {"now": times["t"], "replied_at": times.get("t_reply") or times["t"], "reply": reply}
                 path, headers = next(iter(dialect.paths)), {"user-agent": agent, id_header: "run"}
                 headers |= {"x-codex-window-id": f"run:{window}"} if dialect is RESPONSES else {}
@@ -111,7 +111,7 @@ async def replay(run: list[Json]) -> AsyncIterator[Moment]:
     await runtime.close()
 
 
-def _requests(log: Json, dialect: Dialect) -> Iterator[tuple[int, Json, bytes, bytes]]:
+def requests_of(log: Json, dialect: Dialect) -> Iterator[tuple[int, Json, bytes, bytes]]:
     """Each request's length in messages, its times, its body and its reply's."""
     messages, items = log["messages"], [raw(message) for message in log["messages"]]
     # The logs hold no schemas.

@@ -39,7 +39,7 @@ class Cluster:
         self.faults: list[Fault] = []
         self._stack, self._upstream = stack, upstream
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="agentbar-chaos-"))
-        self._store, self._redis = stack.enter_context(_running_redis(folder))
+        self._store, self._redis = stack.enter_context(running_redis(folder))
         self._config, self._revision = Path(folder, "agentbar.toml"), 0
         self._write_config()
         self._pool = {number: self._start() for number in range(REPLICAS)}
@@ -91,7 +91,7 @@ class Cluster:
 
 
 @contextmanager
-def _running_redis(folder: str) -> Iterator[tuple[str, "subprocess.Popen[bytes]"]]:
+def running_redis(folder: str) -> Iterator[tuple[str, "subprocess.Popen[bytes]"]]:
     if not (program := shutil.which("redis-server")):
         raise SystemExit("redis-server is not on PATH")
     with socket.create_server(("127.0.0.1", 0)) as probe:
