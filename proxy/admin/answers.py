@@ -5,6 +5,8 @@ They are plain dicts at run time, since a third party's section can add its own 
 
 from typing import Any, Literal, NotRequired, TypedDict
 
+from starlette.responses import Response
+
 from injectors.base import Alert
 from injectors.checks import CheckOutcome
 from injectors.facts import Status
@@ -13,11 +15,16 @@ from injectors.results import JobStatus
 from proxy.accounting.counts import Cache, Costs, Figures
 from proxy.accounting.holdout import HoldoutResult
 from proxy.ledger.records import AdditionKind, Miss, Said
+from proxy.wire.slices import write
 
 EventKind = Literal["alert", "cleared", "refused", "violation", "miss", "error", "failed"]
 Ending = Literal["under_way", "failed", "cut_off", "called", "answered"]
 Role = Literal["main", "sub-agent", "earlier run", "side request"]
 Failure = TypedDict("Failure", {"tool": str, "arguments": str, "class": str | None, "message": str, "count": int})
+
+
+def json_response(value: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    return Response(write(value), status, {"cache-control": "no-store", **(headers or {})}, "application/json")
 
 
 class Declined(TypedDict):

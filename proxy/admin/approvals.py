@@ -4,16 +4,12 @@ import json
 
 import msgspec
 from msgspec.structs import replace
-from starlette.requests import Request
-from starlette.responses import Response
 
 from injectors.text import iso_time
-from proxy.admin.access import Access, AdminError
+from proxy.admin.access import AdminError, AdminRequest, invalid
 from proxy.admin.answers import Decided, Waiting, WaitingCall
-from proxy.admin.parameters import capped_body, invalid
-from proxy.admin.queries import json_response, ledger_for
+from proxy.admin.stored import ledger_for
 from proxy.conversations.approvals import Approval, Approvals, Status
-from proxy.runtime import Runtime
 
 
 class Decision(msgspec.Struct, forbid_unknown_fields=True):
@@ -22,16 +18,17 @@ class Decision(msgspec.Struct, forbid_unknown_fields=True):
     approved: bool
 
 
-async def waiting(runtime: Runtime, access: Access, request: Request) -> Response:
-    tenant = access.tenant(request).name
-    calls = await Approvals(ledger_for(runtime, tenant)).waiting()
-    return json_response(Waiting(tenant=tenant, approvals=list(map(_described, calls))))
+async def waiting(request: AdminRequest) -> Waiting:
+    """The calls that wait for a person, oldest first."""
+    calls = await Approvals(ledger_for(request.runtime, request.tenant)).waiting()
+    return Waiting(tenant=request.tenant.name, approvals=list(map(_described, calls)))
 
 
-async def decide(runtime: Runtime, access: Access, request: Request) -> Response:
-    tenant, id = access.tenant(request).name, request.path_params["id"]
+async def decide(request: AdminRequest) -> Decided:
+    """Let that very call through once, or decline it; 409 once it is used or declined."""
+    approvals, id = Approvals(ledger_for(request.runtime, request.tenant)), request.path_params["id"]
     try:
-        decision = msgspec.json.decode(await capped_body(request, runtime.settings.idle_timeout), type=Decision)
+        decision = msgspec.json.decode(await request.capped_body(), type=Decision)
     except msgspec.DecodeError as error:
         raise invalid("approved", f'send {{"approved": true}} or {{"approved": false}}: {error}') from error
     status: Status = "approved" if decision.approved else "declined"
@@ -42,10 +39,10 @@ async def decide(runtime: Runtime, access: Access, request: Request) -> Response
         # A yes can be withdrawn until it is used. A no stands, or a second approver's stale page could undo it.
         if old.status not in ("waiting", "approved", status):
             raise AdminError(409, "already_decided", f"this approval has been {old.status}")
-        return replace(old, status=status, text="", at=runtime.clock())
+        return replace(old, status=status, text="", at=request.runtime.clock())
 
-    await Approvals(ledger_for(runtime, tenant)).change(id, edit)
-    return json_response(Decided(id=id, approved=decision.approved))
+    await approvals.change(id, edit)
+    return Decided(id=id, approved=decision.approved)
 
 
 def _described(call: Approval) -> WaitingCall:

@@ -4,28 +4,24 @@ import heapq
 from collections.abc import Mapping
 from functools import partial
 
-from starlette.requests import Request
-from starlette.responses import Response
-
 from proxy.accounting.budgets import BUDGETS, Allowance, Used
-from proxy.admin.access import Access
+from proxy.admin.access import AdminRequest
 from proxy.admin.answers import Budgets, BudgetUse, ValueUse
-from proxy.admin.parameters import number
-from proxy.admin.queries import MANY_RECORDS, json_response, ledger_for
+from proxy.admin.parameters import BudgetsQuery
+from proxy.admin.stored import ledger_for, work_through
 from proxy.ledger.records import unpack
-from proxy.runtime import Runtime
 
 
-async def budgets(runtime: Runtime, access: Access, request: Request) -> Response:
-    tenant, limit, uses = access.tenant(request), number(request, "limit", 100, 1, 10_000), []
+async def budgets(request: AdminRequest) -> Budgets:
+    """What is used of the tenant's budgets."""
+    runtime, tenant, limit, uses = request.runtime, request.tenant, request.query(BudgetsQuery).limit, []
     for allowance in Allowance.all_of(tenant.settings, {}, runtime.clock()):
-        records = await ledger_for(runtime, tenant.name).beside(BUDGETS).scan(allowance.place[0], "")
-        job = partial(_use_of, allowance, records, limit)
-        uses.append(await runtime.long_work.run(job, is_long=len(records) >= MANY_RECORDS))
-    return json_response(Budgets(tenant=tenant.name, budgets=uses))
+        records = await ledger_for(runtime, tenant).beside(BUDGETS).scan(allowance.place[0], "")
+        uses.append(await work_through(runtime, partial(_use_of, allowance, limit), records))
+    return Budgets(tenant=tenant.name, budgets=uses)
 
 
-def _use_of(allowance: Allowance, records: Mapping[str, bytes], limit: int) -> BudgetUse:
+def _use_of(allowance: Allowance, limit: int, records: Mapping[str, bytes]) -> BudgetUse:
     budget, used = allowance.budget, [unpack(Used, *record) for record in records.items()]
     dearest = heapq.nlargest(limit, used, key=lambda each: each.usd) if budget.per else []
     return BudgetUse(

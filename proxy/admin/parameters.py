@@ -1,72 +1,37 @@
-"""Query parameters and bodies. A bad parameter is a 422 that names it."""
+"""The admin routes' query parameters. These models check them, and the OpenAPI document is made of them."""
 
-import asyncio
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import TypeVar
+from typing import Annotated, Literal
 
-from starlette.requests import Request
+from pydantic import AfterValidator, BaseModel, Field, PlainValidator, ValidationInfo, field_validator
 
-from proxy.accounting.totals import Series, days_of
-from proxy.admin.access import AdminError
+from injectors.options import HandoffForm
+from proxy.accounting.totals import BY_LABEL, PERIODS, Series, days_of
+from proxy.admin.access import invalid
 from proxy.admission.tenants import Tenant
 from proxy.config.values import seconds
 from proxy.conversations.labels import kept_value
 from state_store import Store
 
-T = TypeVar("T", bound=str)
-
 _EPOCH_SECONDS = 10**9  # A bare number from here on is a moment, not a length of time.
-_MAX_BODY_BYTES = 1 << 20
 _LAST_MOMENT = 2**35
 _DATE_IN_DIGITS = re.compile(r"20[2-9]\d(?:0[1-9]|1[0-2])?|(?:19|20)\d{6}")  # Nobody means these as seconds.
+_MOMENTS = "a duration such as 24h, an ISO time such as 2026-12-01, or epoch seconds"
+_GROUPINGS = ("model", "mode", "tenant", "conversation", *PERIODS, f"{BY_LABEL}NAME")
 
 
-def invalid(field: str, message: str) -> AdminError:
-    return AdminError(422, "invalid", message, field)
-
-
-async def capped_body(request: Request, seconds: float) -> bytes:
-    body = b""
+def _moment(given: str, info: ValidationInfo) -> float:
+    """The validation's context is the time now."""
     try:
-        async with asyncio.timeout(seconds):
-            async for chunk in request.stream():
-                if len(body := body + chunk) > _MAX_BODY_BYTES:
-                    raise AdminError(413, "too_large", f"a body is at most {_MAX_BODY_BYTES} bytes")
-    except TimeoutError:
-        raise AdminError(408, "request_timeout", "the body took longer than idle_timeout") from None
-    return body
-
-
-def choice(request: Request, name: str, allowed: Sequence[T]) -> T | None:
-    if not (given := request.query_params.get(name)):
-        return None
-    if given not in allowed:
-        raise invalid(name, f"{name} must be one of {', '.join(allowed)}")
-    return allowed[allowed.index(given)]
-
-
-def number(request: Request, name: str, default: int, lowest: int, highest: int) -> int:
-    given = request.query_params.get(name) or str(default)
-    if not (given.isascii() and given.isdecimal() and len(given) < 12 and lowest <= int(given) <= highest):
-        raise invalid(name, f"{name} must be a whole number from {lowest} to {highest}")
-    return int(given)
-
-
-def moment(request: Request, name: str, now: float) -> float | None:
-    """From epoch seconds, an ISO time, or a duration before now."""
-    if not (given := request.query_params.get(name)):
-        return None
-    try:
-        return min(max(0, _moment(given, now)), _LAST_MOMENT)
+        return min(max(0, _seconds_since_1970(given, info.context or 0)), _LAST_MOMENT)
     except (ValueError, OverflowError):
-        forms = "a duration such as 24h, an ISO time such as 2026-12-01, or epoch seconds"
-        raise invalid(name, f"{name} must be {forms}") from None
+        raise ValueError(f"must be {_MOMENTS}") from None
 
 
-def _moment(given: str, now: float) -> float:
+def _seconds_since_1970(given: str, now: float) -> float:
     if not _DATE_IN_DIGITS.fullmatch(given):
         with suppress(ValueError):
             length = seconds(given)
@@ -79,24 +44,17 @@ def _moment(given: str, now: float) -> float:
     return written.replace(tzinfo=written.tzinfo or UTC).timestamp()
 
 
-def bounds(request: Request, now: float) -> tuple[float | None, float | None]:
-    """`since` and `until`."""
-    since, until = moment(request, "since", now), moment(request, "until", now)
-    if since is not None and until is not None and until <= since:
-        raise invalid("until", "until must be later than since")
-    return since, until
+def _label(given: str) -> tuple[str, str]:
+    name, _, value = given.partition(":")
+    if not (value := kept_value(value)):
+        raise ValueError("must be NAME:VALUE, such as user:42")
+    return name, value
 
 
-async def labels(request: Request, store: Store, tenant: Tenant) -> list[tuple[str, str]]:
-    """Each `label=NAME:VALUE`."""
-    found = []
-    for given in filter(None, request.query_params.getlist("label")):
-        name, _, value = given.partition(":")
-        if not (value := kept_value(value)):
-            raise invalid("label", "label must be NAME:VALUE, such as user:42")
-        await check_label(name, "label", store, [tenant])
-        found.append((name, value))
-    return found
+def _grouping(by: str) -> str:
+    if by not in _GROUPINGS and not by.startswith(BY_LABEL):
+        raise ValueError(f"must be one of {', '.join(_GROUPINGS)}")
+    return by
 
 
 async def check_label(name: str, field: str, store: Store, tenants: Sequence[Tenant]) -> None:
@@ -105,3 +63,78 @@ async def check_label(name: str, field: str, store: Store, tenants: Sequence[Ten
         if name in tenant.settings.labels or await days_of(store, Series(tenant.name, name)):
             return
     raise invalid(field, f"no label called {name[:40]!r} is kept; list its name under `labels` in the config")
+
+
+Moment = Annotated[float | None, PlainValidator(_moment, json_schema_input_type=str), Field(description=_MOMENTS)]
+Label = Annotated[tuple[str, str], PlainValidator(_label, json_schema_input_type=str), Field(description="NAME:VALUE")]
+Position = Annotated[int, Field(ge=0, le=10**9)]
+Cause = Literal[
+    "first_request",
+    "expired",
+    "model_changed",
+    "tools_changed",
+    "system_changed",
+    "history_changed",
+    "pruned",
+    "status_block",
+    "too_short",
+    "no_marker",
+    "unknown",
+]
+"""A mistyped one would otherwise look like a cause that no conversation has."""
+
+
+class Query(BaseModel, defer_build=True):
+    tenant: str = ""
+
+
+class PeriodQuery(Query):
+    since: Moment = None
+    until: Moment = None
+
+    @field_validator("until")
+    @classmethod
+    def _is_later(cls, until: float, info: ValidationInfo) -> float:
+        if (since := info.data.get("since")) is not None and until <= since:
+            raise ValueError("must be later than since")
+        return until
+
+
+class StatsQuery(PeriodQuery):
+    by: Annotated[str, AfterValidator(_grouping), Field(description=", ".join(_GROUPINGS))] = ""
+    format: Literal["json", "csv"] = "json"
+    holdout: Literal["on", "off"] = "on"
+
+
+class LabelQuery(Query):
+    label: list[Label] = []
+
+
+class PageQuery(PeriodQuery, LabelQuery):
+    limit: int = Field(50, ge=1, le=500)
+    offset: Position = 0
+    alert: Literal["open"] | None = None
+    cause: Cause | None = None
+    rule: str = ""
+    month: str | None = Field(None, pattern="^[0-9]{4}-(0[1-9]|1[0-2])$", description="Such as 2027-01")
+    q: str = Field("", description="Part of an id")
+    prefix: str = ""
+
+
+class ThreadQuery(Query):
+    thread: str = ""
+
+
+class StepsQuery(ThreadQuery):
+    limit: int = Field(200, ge=1, le=2000)
+    offset: Position | None = None
+    step: Position | None = None
+    which: Literal["first", "last"] = "first"
+
+
+class HandoffQuery(Query):
+    form: HandoffForm | None = None
+
+
+class BudgetsQuery(Query):
+    limit: int = Field(100, ge=1, le=10_000)

@@ -11,14 +11,9 @@ from starlette.responses import FileResponse, RedirectResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from proxy.admin import approvals, openapi
-from proxy.admin.access import Access, AdminError
-from proxy.admin.answers import Cause, Error, Tenants
-from proxy.admin.budgets import budgets
-from proxy.admin.conversations import Conversations
-from proxy.admin.lists import Lists
-from proxy.admin.queries import json_response
-from proxy.admin.statistics import Statistics
+from proxy.admin.access import AdminError, AdminRequest, generated_token
+from proxy.admin.answers import Cause, Error, json_response
+from proxy.admin.openapi import ENDPOINTS, Handler, document
 from proxy.runtime import Runtime
 from state_store import StoreError
 
@@ -32,9 +27,11 @@ _PAGE_HEADERS = {
 
 
 def admin_app(runtime: Runtime, token: str | None) -> Starlette:
-    access = Access(runtime, token)
-    lists = Lists(runtime, access)
-    conversations, one = Conversations(runtime, access), "/admin/conversations/{id:path}"
+    token = token or generated_token(runtime.settings)
+
+    async def with_key(handler: Handler, request: Request) -> Response:
+        answer = await handler(AdminRequest(request, runtime, token))
+        return answer if isinstance(answer, Response) else json_response(answer)
 
     async def healthy(request: Request) -> Response:
         return json_response({"status": "ok"})
@@ -43,36 +40,26 @@ def admin_app(runtime: Runtime, token: str | None) -> Starlette:
         # Not the store's health: requests go on without it, and every replica would leave the pool at once.
         return json_response({"status": "draining"}, 503) if runtime.draining else json_response({"status": "ok"})
 
-    async def metrics(request: Request) -> Response:
-        access.tenants(request, operator_only=True)
-        runtime.stats.gather()
-        return Response(runtime.metrics.exposition(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
-
-    async def tenants(request: Request) -> Response:
-        return json_response(Tenants(tenants=list(access.tenants(request))))
-
     routes = [
         Route("/healthz", healthy),
         Route("/readyz", ready),
-        Route("/metrics", metrics),
+        Route("/metrics", partial(with_key, _metrics)),
         Route("/", lambda request: RedirectResponse("admin/")),
         Route("/admin", lambda request: RedirectResponse("admin/")),
         Route("/admin/", lambda request: FileResponse(_DASHBOARD / "index.html", headers=_PAGE_HEADERS)),
         Mount("/admin/static", StaticFiles(directory=_DASHBOARD)),
-        Route("/admin/openapi.json", lambda request: json_response(openapi.document())),
-        Route("/admin/tenants", tenants),
-        Route("/admin/labels", lists.labels),
-        Route("/admin/approvals", partial(approvals.waiting, runtime, access)),
-        Route("/admin/approvals/{id}", partial(approvals.decide, runtime, access), methods=["POST"]),
-        Route("/admin/budgets", partial(budgets, runtime, access)),
-        Route("/admin/stats", Statistics(runtime, access).stats),
-        Route("/admin/conversations", lists.page),
-        Route("/admin/conversations", lists.erase, methods=["DELETE"]),
-        Route(one, conversations.get),
-        Route(one, conversations.patch, methods=["PATCH"]),
-        Route(one, conversations.erase, methods=["DELETE"]),
+        Route("/admin/openapi.json", lambda request: json_response(document())),
     ]
+    for method, path, handler, *_ in ENDPOINTS:
+        routes.append(Route(path.replace("{id}", "{id:path}"), partial(with_key, handler), methods=[method]))
     return Starlette(routes=routes, exception_handlers=dict.fromkeys((AdminError, StoreError, HTTPException), _explain))
+
+
+async def _metrics(request: AdminRequest) -> Response:
+    if not request.is_operator:
+        raise AdminError(403, "forbidden", "this route shows every tenant, and needs the admin token")
+    request.runtime.stats.gather()
+    return Response(request.runtime.metrics.exposition(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 async def _explain(request: Request, error: Exception) -> Response:

@@ -5,58 +5,67 @@ from collections import Counter
 from collections.abc import Iterator
 from os.path import commonprefix
 
-from starlette.requests import Request
-
 from injectors.text import excerpt, iso_time
-from injectors.tracker import Tracker
 from proxy.accounting.counts import cache_figures, outcome_counts, request_counts, spending, total
 from proxy.accounting.losses import losses
 from proxy.admin import answers
+from proxy.admin.access import invalid
 from proxy.admin.answers import Event, EventKind
-from proxy.admin.parameters import choice, invalid, number
-from proxy.admin.queries import OutcomeStats, calls_by_rule
-from proxy.conversations.stored_state import thread_state
-from proxy.ledger.ledger import Ledger
+from proxy.admin.parameters import StepsQuery
+from proxy.admin.stored import OutcomeStats, StoredConversation, calls_by_rule, work_through
 from proxy.ledger.records import Attempt, Head, RequestStats, Thread
+from proxy.runtime import Runtime
 
 _NAME_CHARS = 70
 _REQUEST_CHARS = 2000
-_MAX_NUMBER = 10**9
+_MAX_EVENTS = 100
+_MAX_FAILED = 20
 
 
 async def steps_page(
-    request: Request, ledger: Ledger, conversation: str, billed: dict[str, OutcomeStats]
-) -> tuple[int, list[answers.Step]]:
-    """An offset, and the steps from there. It counts from the thread's first, so it stays right as the thread grows."""
-    limit = number(request, "limit", 200, 1, 2000)
-    offset = number(request, "offset", max(0, len(billed) - limit), 0, _MAX_NUMBER)
-    if request.query_params.get("step"):
-        if request.query_params.get("offset"):
-            raise invalid("step", "give step or offset, and not both")
-        step = number(request, "step", 0, 0, _MAX_NUMBER)
-        offset = next((at for at, each in enumerate(billed.values()) if each.stats.step >= step), len(billed))
-        if choice(request, "which", ("first", "last")) == "last":
-            offset = max((at for at, each in enumerate(billed.values()) if each.stats.step == step), default=offset)
-    shown = list(billed)[offset : offset + limit]
-    await ledger.fetch(conversation, *(f"attempt/{attempt}" for attempt in shown))
-    rows = [_step(billed[each], await ledger.record(Attempt, conversation, f"attempt/{each}")) for each in shown]
-    return offset, rows
+    runtime: Runtime, stored: StoredConversation, thread: str | None, query: StepsQuery
+) -> answers.Steps:
+    billed = await stored.outcomes()
+    mine = {f"attempt/{attempt}": each for attempt, each in billed.items() if each.stats.thread == thread}
+    offset = _offset([each.stats.step for each in mine.values()], query)
+    await stored.ledger.fetch(stored.name, *(shown := list(mine)[offset : offset + query.limit]))
+    events = await work_through(runtime, _events_of, list(mine.values()))
+    rarer = [each for each in events if each["kind"] != "failed"]  # Failed calls would crowd these out.
+    return answers.Steps(
+        id=stored.name,
+        thread=thread,
+        threads=await _named_threads(stored, [each.stats for each in billed.values()]),
+        total=len(mine),
+        offset=offset,
+        steps=[_step(mine[key], await stored.ledger.record(Attempt, stored.name, key)) for key in shown],
+        events=rarer[-_MAX_EVENTS:],
+        events_total=len(rarer),
+        failed_calls=[each for each in events if each["kind"] == "failed"][-_MAX_FAILED:],
+    )
 
 
-async def named_threads(
-    ledger: Ledger, tracker: Tracker, conversation: str, billed: dict[str, OutcomeStats], now: float
-) -> list[answers.Thread]:
-    head, rows = await ledger.head(conversation), []
+def _offset(steps: list[int], query: StepsQuery) -> int:
+    """It counts from the thread's first request, so it stays right as the thread grows."""
+    if query.step is None:
+        return max(0, len(steps) - query.limit) if query.offset is None else query.offset
+    if query.offset is not None:
+        raise invalid("step", "give step or offset, and not both")
+    if query.which == "last" and query.step in steps:
+        return max(at for at, step in enumerate(steps) if step == query.step)
+    return next((at for at, step in enumerate(steps) if step >= query.step), len(steps))
+
+
+async def _named_threads(stored: StoredConversation, billed: list[RequestStats]) -> list[answers.Thread]:
+    head, rows = await stored.ledger.head(stored.name), []
     for thread in head.threads:
-        found = await thread_state(ledger, tracker, conversation, thread.id, now)
-        role, request = _role(thread, head), found.first_request(_REQUEST_CHARS) if found else None
-        own = [each.stats for each in billed.values() if each.stats.thread == thread.id]
+        found, role = await stored.state(thread.id), _role(thread, head)
+        own = [stats for stats in billed if stats.thread == thread.id]
         rows.append(
             answers.Thread(
                 id=thread.id,
                 name=role,
                 role=role,
-                request=request,
+                request=found.first_request(_REQUEST_CHARS) if found else None,
                 model=thread.model,
                 alerts=thread.alerts,
                 updated_at=iso_time(thread.at),
@@ -114,7 +123,7 @@ def _step(outcome: OutcomeStats, attempt: Attempt | None) -> answers.Step:
     }
 
 
-def events_of(billed: list[OutcomeStats]) -> list[Event]:
+def _events_of(billed: list[OutcomeStats]) -> list[Event]:
     """The requests at which something happened. The same thing at several in a row is one event, at the first."""
     events: list[Event] = []
     running: dict[tuple[EventKind, str], Event] = {}

@@ -12,10 +12,11 @@ import orjson
 from starlette.types import Message, Receive, Scope, Send
 
 from proxy.accounting.counts import cache_figures, dollars, figures, outcome_counts, total
-from proxy.admin.queries import OutcomeStats, json_response, ledger_for, outcomes
+from proxy.admin.answers import json_response
+from proxy.admin.stored import OutcomeStats, StoredConversation
 from proxy.app import App
 from proxy.config.settings import DEFAULT_TENANT
-from proxy.conversations.stored_state import ThreadState, thread_state
+from proxy.conversations.stored_state import ThreadState
 from proxy.idle_settings import reasons_in
 from proxy.launch.start import Port
 from proxy.runtime import Runtime
@@ -49,8 +50,10 @@ class Totals:
     async def newest_state(self) -> dict[str, Any]:
         """With the figures of all its threads. Empty before the first step."""
         for name in reversed([*self._conversations]):
-            if (found := await self._state(name)) and _is_an_agent(found):
-                counts = total(outcome_counts(each.stats, each.status) for each in await self._outcomes(name))
+            if (found := await self._stored(name).state()) and _is_an_agent(found):
+                counts = total(
+                    outcome_counts(each.stats, each.status) for each in (await self._stored(name).outcomes()).values()
+                )
                 return found.report() | {"id": name, "cache": cache_figures(counts), "cost_usd": dollars(counts)}
         return {}
 
@@ -58,8 +61,10 @@ class Totals:
         billed: list[OutcomeStats] = []
         states, steps = {}, 0
         for name in reversed([*self._conversations]):
-            billed += (mine := [each for each in await self._outcomes(name) if each.at >= self._started_at])
-            if found := await self._state(name):
+            billed += (
+                mine := [each for each in (await self._stored(name).outcomes()).values() if each.at >= self._started_at]
+            )
+            if found := await self._stored(name).state():
                 states[name] = found
                 steps += _steps(found, mine)
         counts = total(outcome_counts(each.stats, each.status) for each in billed)
@@ -74,12 +79,8 @@ class Totals:
             "is_stored": self._runtime.settings.store != "memory://",
         }
 
-    async def _outcomes(self, name: str) -> list[OutcomeStats]:
-        return list((await outcomes(self._runtime, DEFAULT_TENANT, name)).values())
-
-    async def _state(self, name: str) -> ThreadState | None:
-        ledger, tenant = ledger_for(self._runtime, DEFAULT_TENANT), self._runtime.tenants.by_name[DEFAULT_TENANT]
-        return await thread_state(ledger, tenant.tracker, name, "", self._runtime.clock())
+    def _stored(self, name: str) -> StoredConversation:
+        return StoredConversation(self._runtime, self._runtime.tenants.by_name[DEFAULT_TENANT], name)
 
 
 def _steps(found: ThreadState, requests: list[OutcomeStats]) -> int:

@@ -9,11 +9,10 @@ import httpx
 
 from injectors.block import CLOSE, OPEN
 from injectors.options import Budget
-from proxy.admin.queries import ledger_for
+from proxy.admin.stored import StoredConversation
 from proxy.app import App
 from proxy.config.settings import DEFAULT_TENANT, Settings
 from proxy.config.tenant import TenantSettings
-from proxy.conversations.stored_state import thread_state
 from proxy.replay.steps import Step
 from proxy.replay.terms import CacheTerms
 from proxy.runtime import Runtime
@@ -87,9 +86,8 @@ class Rig:
     async def report(self, response: httpx.Response) -> Json:
         """The sections' state in the thread that `response` belongs to."""
         conversation, thread = thread_of(response)
-        tracker = self._runtime.tenants.by_name[DEFAULT_TENANT].tracker
-        ledger = ledger_for(self._runtime, DEFAULT_TENANT)
-        found = await thread_state(ledger, tracker, conversation, thread, self._asked_at) if conversation else None
+        stored = StoredConversation(self._runtime, self._runtime.tenants.by_name[DEFAULT_TENANT], conversation)
+        found = await stored.state(thread, self._asked_at) if conversation else None
         return found.report() if found else {}
 
     async def close(self) -> None:

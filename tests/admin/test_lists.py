@@ -4,11 +4,12 @@ import re
 import sys
 from pathlib import Path
 from types import SimpleNamespace
+from typing import get_args
 
 import pytest
 
 from injectors import Injector
-from proxy.admin.lists import CAUSES
+from proxy.admin.parameters import Cause
 from state_store import Scope
 from tests.support.reports import ask, listed, loop, requests_by
 
@@ -144,7 +145,11 @@ def test_the_filter_and_the_dashboard_know_every_documented_cause():
     root = Path(__file__).parents[2]
     section = (root / "docs/cache.md").read_text().partition("## Causes of misses")[2].partition("\n## ")[0]
     meanings = (root / "proxy/admin/dashboard/meanings.js").read_text().partition("]);")[0]
-    assert set(CAUSES) == set(re.findall(r"^\| `(\w+)`", section, re.M)) == set(re.findall(r'\["(\w+)"', meanings))
+    assert (
+        set(get_args(Cause))
+        == set(re.findall(r"^\| `(\w+)`", section, re.M))
+        == set(re.findall(r'\["(\w+)"', meanings))
+    )
 
 
 async def test_a_month_keeps_those_with_a_request_in_it_and_a_search_minds_no_case(world, store):
