@@ -22,6 +22,8 @@ class ToolReturned(Struct, frozen=True):
     call_id: str
     text: str
     is_error: bool | None = None
+    pieces: tuple[str, ...] = ()
+    """Where it came as several texts, as a script's does for each thing that it prints."""
 
 
 class EnvironmentStated(Struct, frozen=True):
@@ -58,12 +60,6 @@ Event = (
     | HistoryCompacted
     | RequestEnded
 )
-
-
-class ReturnedInPieces(ToolReturned, frozen=True):
-    """A result that came as several texts, as a script's does for each thing that it prints."""
-
-    pieces: tuple[str, ...] = ()
 
 
 class Interjected(Struct, frozen=True):

@@ -24,7 +24,6 @@ from injectors.events import (
     InnerEvent,
     Interjected,
     ModelReplied,
-    ReturnedInPieces,
     ToolReturned,
     UserSaid,
 )
@@ -338,7 +337,7 @@ class State:
 
 def _calls_inside(script: Call, result: ToolReturned) -> list[tuple[Call, ToolReturned]]:
     """The calls that a script made, each with its own result. Empty where they cannot be told."""
-    pieces = result.pieces if isinstance(result, ReturnedInPieces) else (result.text,)
+    pieces = result.pieces or (result.text,)
     pairs, tool = [], script_tool_of(script)
     for number, inner in enumerate((tool and tool.calls(script.arguments, pieces)) or (), 1):
         call = inner_call(script, number, inner.name, inner.arguments)

@@ -49,7 +49,7 @@ def doubt(call: Call, text: str, output: str) -> str:
     lookup = call.tool.is_lookup
     if len(output) <= _HEAD_CHARS and not output.startswith(("{", "[")):
         return _undone(output, call, _ABSENT if lookup else _UNDONE)
-    for value in () if lookup else layers_of_result(text, output):
+    for value in () if lookup or "{" not in text else layers_of_result(text, output):
         for holder in (value, value.get("data"), value.get("result")) if isinstance(value, dict) else ():
             if isinstance(holder, dict) and (found := _doubt_in(holder, call)):
                 return found

@@ -12,7 +12,7 @@ from injectors.calls import Call, rule_value
 from injectors.events import Event, ModelReplied, UserSaid
 from injectors.results import Result
 from injectors.sections.todos.plan_tools import plan_tool_of
-from injectors.text import REDACTED, Deferred, as_text, remember, safe_name
+from injectors.text import REDACTED, Deferred, as_text, is_secret_name, redact, remember, safe_name
 
 _BATCH_ITEMS = 5
 _RECENT_STEPS = 4  # The model still sees what it did this lately.
@@ -20,7 +20,6 @@ _MAX_ITEMS = 500
 _MAX_SHOWN = 10
 _MAX_MESSAGES = 8
 _SEARCHED_CHARS = 20_000
-_ARGUMENT_CHARS = 400
 _ID_KEY = re.compile(r"(?:^|[_-])(?i:ids?|number|sku|email)$|[a-z](?:Id|ID|Number)$|^(?:to|recipient)$")
 _ITEM = re.compile(r"(?![a-zA-Z]+$)\S{3,64}")  # A plain word or a small number would come up by chance.
 _TOKEN = re.compile(r"\w+(?:[-.@/]\w+)*")
@@ -61,7 +60,7 @@ class DoneItems(Injector[Batches]):
                 remember(mine.items, item, Done(event.call.name[:128], view.step), _MAX_ITEMS)
             elif not (event.outcome == "failed" or event.is_declined or item in mine.items):
                 remember(mine.items, item, Done("", view.step), _MAX_ITEMS)
-        elif isinstance(event, Result | UserSaid) and len(mine.items) >= _BATCH_ITEMS:
+        elif isinstance(event, (Result, UserSaid)) and len(mine.items) >= _BATCH_ITEMS:
             mentions = Deferred(partial(_mentions, event.text, mine.items, view.step))
             mine.mentions = [*mine.mentions[1 - _MAX_MESSAGES :], mentions]
         return mine
@@ -96,11 +95,14 @@ class DoneItems(Injector[Batches]):
             return ""
         named = call.named_arguments
         if per := self.options.tool(call.name).per:
-            values = [rule_value(per, call)]
+            values = {per: rule_value(per, call)}
         else:
-            values = [value for key, value in named.items() if len(named) == 1 or _ID_KEY.search(key[-16:])]
-        item = str(values[0]) if len(values) == 1 and isinstance(values[0], str | int) else ""
-        return item if _ITEM.fullmatch(item) and REDACTED not in call.brief(_ARGUMENT_CHARS) else ""
+            values = named if len(named) == 1 else {key: named[key] for key in named if _ID_KEY.search(key[-16:])}
+        if len(values) != 1:
+            return ""
+        [(key, value)] = values.items()
+        item = str(value) if isinstance(value, (str, int)) and not is_secret_name(key) else ""
+        return item if _ITEM.fullmatch(item) and REDACTED not in redact(item) else ""
 
 
 def named_in(text: str, values: Iterable[str]) -> list[str]:

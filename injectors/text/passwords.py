@@ -67,6 +67,7 @@ _PIPED = re.compile(
     rf"(?P<option>\b(?:echo(?: -[ne])?|printf(?: \S*%s\S*)?) ){_VALUE}"
     rf"(?= ?\| ?(?:{_READS_A_PASSWORD}|[^|;&\n]{{1,200}}{_FROM_INPUT}))"
 )
+_ONE_WORD = re.compile(r"[\w./-]*")  # As most arguments are. No option has a value in it.
 _MAY_BE_ANYWHERE = re.compile(r"pass|pw|auth|creds|identified|-token")
 
 
@@ -98,6 +99,8 @@ def without_passwords(text: str, mask: str) -> str:
     def blank(found: re.Match[str]) -> str:
         return found[0] if _NO_PASSWORD.fullmatch(found["value"]) else found["option"] + mask
 
+    if _ONE_WORD.fullmatch(text):
+        return text
     if starts := [found.start() for found in _ANY_PROGRAM.finditer(text)]:
         for program in [each for each in _programs() if any(each.command.match(text, start) for start in starts)]:
             text = program.command.sub(_within(program.option, blank), text)

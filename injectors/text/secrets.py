@@ -3,6 +3,7 @@
 # ruff: noqa: RUF001, RUF003
 
 import re
+from functools import lru_cache
 
 from injectors.text.cards import LATIN_WORD, without_cards
 from injectors.text.passwords import without_passwords
@@ -70,7 +71,12 @@ _DIGIT_OR_SYMBOL = re.compile(r"\d|\w[@#$%^*]|[^\W\d]![^\W\d]")
 
 
 def is_secret_name(name: str) -> bool:
-    return bool(_SECRET_KEY.search(name[-40:]))
+    return _ends_a_secrets_name(name[-40:])
+
+
+@lru_cache(maxsize=512)
+def _ends_a_secrets_name(end: str) -> bool:
+    return bool(_SECRET_KEY.search(end))
 
 
 def redact(text: str, *, keeps_code: bool = False) -> str:

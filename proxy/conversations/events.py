@@ -10,20 +10,19 @@ from injectors.events import (
     Event,
     InnerEvent,
     Interjected,
-    ReturnedInPieces,
     ToolReturned,
     UserSaid,
 )
 from injectors.facts import Facts
 from injectors.tracker import State, Tracker
-from proxy.dialects.parts import Part, fingerprint
+from proxy.dialects.parts import Part
 from proxy.history import client_text
 from proxy.history.history import History
 from proxy.ledger.ledger import Entry
 
 
 def call_event(part: Part) -> Call:
-    return Call(part.pairing_id, part.tool, part.value, fingerprint([part.name, part.value]))
+    return Call(part.pairing_id, part.tool, part.value, part.fingerprint(part.name))
 
 
 def events_of(part: Part, phrases: Phrases) -> Iterator[Event | InnerEvent]:
@@ -31,9 +30,8 @@ def events_of(part: Part, phrases: Phrases) -> Iterator[Event | InnerEvent]:
         yield call_event(part)
     elif part.kind == "result":
         # Two screenshots differ although their texts are equal.
-        attached = f"\n[attachment {fingerprint(part.value)[:12]}]" if part.value else ""
-        returned = part.pairing_id, part.text + attached, part.error_flag
-        yield ReturnedInPieces(*returned, part.pieces) if part.pieces else ToolReturned(*returned)
+        attached = f"\n[attachment {part.fingerprint()[:12]}]" if part.value else ""
+        yield ToolReturned(part.pairing_id, part.text + attached, part.error_flag, part.pieces)
     elif part.kind == "said":
         yield UserSaid(part.user_words or part.text)
     elif part.kind == "environment":

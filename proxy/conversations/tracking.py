@@ -170,8 +170,9 @@ def _restore_slices(state: State, history: History, lineage: Lineage) -> None:
 
 def _events_at(history: History, item: int, part: Part) -> Iterator[Event | InnerEvent]:
     if part.kind == "call" and history.outlines[item].role != "model":
-        yield ModelReplied()  # smolagents leaves out a turn whose call failed, and sends only the error.
-    yield from events_of(part, history.phrases)
+        # smolagents leaves out a turn whose call failed, and sends only the error.
+        return iter([ModelReplied(), *events_of(part, history.phrases)])
+    return events_of(part, history.phrases)
 
 
 class _Fold:
@@ -276,17 +277,13 @@ class _Fold:
     ) -> None:
         """Folds what follows `after`. Items from `live_from` on arrived now; when earlier ones did, we do not know."""
         history, state = self._history, self._state
-        index, turn_end, parts = -1, -1, []
-        for part_index in history.indexes_after(after):
-            outline = history.part(part_index)
-            if not (outline.chain or outline.has_user_words) or part_index == self._temporary:
+        turns: list[range] = []
+        for index, number, part in history.telling_parts(after):
+            if (index, number) == self._temporary:
                 continue
-            if part_index.item != index:
-                index, parts = part_index.item, history.message(part_index.item).parts
-            part, at = parts[part_index.part], self.seen_at if index >= live_from else None
-            if history.outlines[index].fingerprint and index > turn_end:
-                turn = history.turn_at(index)
-                turn_end, self.trail = turn.end, [*self.trail[1 - TRAIL_LENGTH :], turn.fingerprint.digest]
+            at = self.seen_at if index >= live_from else None
+            if history.outlines[index].fingerprint and not (turns and index in turns[-1]):
+                turns.append(history.turn_items(index))
                 state.fold([ModelReplied()], at)
             if is_a_tools_answer(part, history, index):
                 continue
@@ -297,7 +294,9 @@ class _Fold:
                 self.asked = [*self.asked[:1], words]
             state.fold(_events_at(history, index, part), at, seconds)
             if at is not None:
-                self._note_arrival(part_index, part)
+                self._note_arrival(PartIndex(index, number), part)
+        digests = [history.turn_at(items.start).fingerprint.digest for items in turns[-TRAIL_LENGTH:]]
+        self.trail = [*self.trail, *digests][-TRAIL_LENGTH:]
 
     def _note_arrival(self, part_index: PartIndex, part: Part) -> None:
         if part.kind in ("said", "result") and part.takes_text:

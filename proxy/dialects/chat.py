@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from itertools import count
 from typing import Any
 
 from injectors.served import ToolSpec
@@ -45,7 +46,7 @@ class Chat(Dialect):
         if role in ("tool", "function"):
             result = result_part(item.get("tool_call_id"), content, 0, item.get("is_error"))
             return Message("user", [result], markers, (0,) if markers else ())
-        parts = [_content_part(piece, content_index) for content_index, piece in enumerate(pieces)]
+        parts = list(map(_content_part, pieces, count()))
         if role != "assistant":
             last = len(pieces) - 1
             indexes = (
@@ -53,7 +54,7 @@ class Chat(Dialect):
             )
             return Message("system" if role in ("system", "developer") else "user", parts, markers, tuple(indexes))
         calls = as_objects(item.get("tool_calls"))
-        if legacy := as_object(item.get("function_call")):
+        if "function_call" in item and (legacy := as_object(item["function_call"])):
             calls.append({"function": legacy})
         return Message("model", [*_reasoning(item, calls), *parts, *map(_call, calls)], markers)
 

@@ -29,6 +29,7 @@ Kind = Literal[
 
 _MAX_ARGUMENT_CHARS = 1 << 20  # No model writes more. Longer ones are compared as text.
 _SAFE_DEPTH = 200  # Well within Python's limit on recursion. No value is deeper than it has brackets.
+_UNWRITABLE = "unwritable"
 _canonical_json = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
 
 
@@ -70,6 +71,13 @@ class Part(Struct, gc=False):
     """The agent that another agent's message is for."""
     agent_words: str = ""
     """What can be read of that message."""
+    _written: str = ""
+
+    def fingerprint(self, *before: str) -> str:
+        """That of its value or, given some texts, of a list of those and its value. The value is written only once."""
+        text = self._written = self._written or _written(self.value)
+        is_list = before and text != _UNWRITABLE
+        return _hashed(f"[{','.join(map(_canonical_json, before))},{text}]" if is_list else text)
 
     @property
     def tool(self) -> str:
@@ -105,14 +113,22 @@ def with_namespace(name: str, namespace: str) -> str:
 
 def fingerprint(value: Any) -> str:
     """Equal for equal JSON values. Part of the stored format."""
+    return _hashed(_written(value))
+
+
+def _hashed(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:24]
+
+
+def _written(value: Any) -> str:
     try:
         text = _canonical_json(value)
         # It may hold a whole number that is written as a float, or be too deep for `_plain`.
         if ".0" in text or "e+" in text or text.count("[") + text.count("{") > _SAFE_DEPTH:
-            text = _canonical_json(_plain(value))
+            return _canonical_json(_plain(value))
     except (RecursionError, ValueError):
-        text = "unwritable"
-    return hashlib.sha256(text.encode()).hexdigest()[:24]
+        return _UNWRITABLE
+    return text
 
 
 def _plain(value: Any) -> Any:
@@ -149,8 +165,11 @@ def unmarked(part: Any) -> Any:
 
 
 def markers_in(*holders: Any) -> tuple[Json, ...]:
-    found = [holder["cache_control"] for holder in holders if isinstance(holder, dict) and "cache_control" in holder]
-    return tuple(filter(as_object, found))
+    markers = []
+    for holder in holders:
+        if isinstance(holder, dict) and "cache_control" in holder and as_object(holder["cache_control"]):
+            markers.append(holder["cache_control"])
+    return tuple(markers)
 
 
 def as_parts(content: Any) -> list[Any]:

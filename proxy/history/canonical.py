@@ -8,7 +8,7 @@ Invariant: only a part that is in the chain gives rise to an event, but for the 
 import hashlib
 
 from injectors.clients import ANY_CLIENT, Phrases
-from proxy.dialects.parts import Message, Part, fingerprint
+from proxy.dialects.parts import Kind, Message, Part
 from proxy.history import client_text, frozen_text, text_calls
 
 _UNLINKED = ("reasoning", "reminder", "stale", "tools")
@@ -36,10 +36,8 @@ def refine(message: Message, leads: bool, phrases: Phrases = ANY_CLIENT) -> Mess
             elif part.kind == "other" and message.role == "system":
                 part.kind = "reminder"
             parts.append(part)
-    if message.role == "model":
-        spoken = [part for part in parts if part.kind != "text" or part.text.strip()]
-        parts = spoken or [Part("other")]
-    message.parts = parts or [Part("reminder", takes_text=message.role == "user")]
+    nothing: Kind = "other" if message.role == "model" else "reminder"
+    message.parts = parts or [Part(nothing, takes_text=message.role == "user")]
     return message
 
 
@@ -48,13 +46,13 @@ def link(chain: bytes, role: str, part: Part) -> bytes | None:
     if part.kind in _UNLINKED:
         return None
     kind = part.kind if part.kind in ("call", "result") else role
-    value = "" if part.value is None else fingerprint(part.value)
+    value = "" if part.value is None else part.fingerprint()
     return digest(chain, "\0".join((kind, part.id, part.name, value, "!" if part.is_error else "", part.text.strip())))
 
 
 def _parts_in_text(part: Part, role: str, leads: bool, phrases: Phrases) -> list[Part]:
     if role == "model":
-        return text_calls.model_parts(part)
+        return [each for each in text_calls.model_parts(part) if each.kind != "text" or each.text.strip()]
     if role == "system":
         return _system_parts(part, leads, phrases)
     return text_calls.user_parts(part) or _user_parts(part, phrases)

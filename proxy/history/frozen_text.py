@@ -108,7 +108,7 @@ def is_block(text: str) -> bool:
 
 
 def without_reminders(text: str) -> str:
-    for tag in _REMINDER_TAGS if "</" in text else ():
+    for tag in _REMINDER_TAGS if "<" in text else ():
         opening, closing = f"<{tag}>", f"</{tag}>"
         if opening in text:
             *closed, rest = text.split(closing)

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from injectors.clients import Phrases
 from proxy.dialects.base import ContentIndex, Dialect
-from proxy.dialects.parts import Kind, Message, fingerprint
+from proxy.dialects.parts import Kind, Message, Part
 from proxy.history import canonical
 from proxy.history.outline import ItemFingerprint, Outline, Outlined, OutlineMemory, PartOutline, outline_of
 from proxy.wire.draft import Items
 from proxy.wire.slices import as_object, check_count, decode
 
-_MAX_DECODED = 512  # Kept from outlining to folding. A longer history seen for the first time is decoded twice instead.
+_MAX_DECODED = 4096  # Kept from outlining to folding. Items before those are decoded twice instead.
 _OPENING_ITEMS = 64
 _TAIL_PARTS = 16
 _MAX_NEW_ITEMS = 20_000  # About a second's work, and more than fits in a million tokens of an agent's history.
@@ -112,6 +112,16 @@ class History:
             for number in range(skipped if index == first else 0, len(self.outlines[index].parts)):
                 yield PartIndex(index, number)
 
+    def telling_parts(self, after: PartIndex | None) -> Iterator[tuple[int, int, Part]]:
+        """The parts after that one which are in the chain or hold the user's words, each with its place."""
+        first, skipped = (after.item, after.part + 1) if after else (0, 0)
+        for index in range(first, len(self.outlines)):
+            message = None
+            for number, outline in enumerate(self.outlines[index].parts):
+                if (outline.chain or outline.has_user_words) and (index > first or number >= skipped):
+                    message = message or self.message(index)
+                    yield index, number, message.parts[number]
+
     def indexes_of(self, kind: Kind) -> Iterator[PartIndex]:
         return (each for each in self.indexes_after(None) if self.part(each).kind == kind)
 
@@ -132,7 +142,7 @@ class History:
         index = len(self.outlines) - 1
         while index >= 0:
             if self.outlines[index].fingerprint:
-                yield (items := self._turn_items(index))
+                yield (items := self.turn_items(index))
                 index = items.start
             index -= 1
 
@@ -169,9 +179,9 @@ class History:
 
     def turn_at(self, index: int) -> Turn:
         """The turn that the model's item at `index` is part of."""
-        return self._turn(self._turn_items(index))
+        return self._turn(self.turn_items(index))
 
-    def _turn_items(self, index: int) -> range:
+    def turn_items(self, index: int) -> range:
         outlines, start, end = self.outlines, index, index
         while start and outlines[start - 1].fingerprint:
             start -= 1
@@ -213,7 +223,7 @@ class History:
         message = self.unrefined(index)
         check_count(len(message.parts), _MAX_NEW_PARTS)
         # Taken before `refine` removes the reminders, which the chain ignores and the provider's cache does not.
-        seen = "\0".join(fingerprint(p.value) if p.kind == "tools" else p.text + p.signature for p in message.parts)
+        seen = "\0".join([p.fingerprint() if p.kind == "tools" else p.text + p.signature for p in message.parts])
         message = canonical.refine(message, chain == self.root, self.phrases)
         self._new_parts += len(message.parts)
         check_count(self._new_parts, _MAX_NEW_PARTS)

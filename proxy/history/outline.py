@@ -11,7 +11,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from xxhash import xxh3_64_digest, xxh3_128_digest
 
-from proxy.dialects.parts import Kind, Message, Role, fingerprint
+from proxy.dialects.parts import Kind, Message, Role
 from proxy.history import canonical
 from proxy.wire.draft import Items
 from proxy.wire.slices import write
@@ -101,33 +101,26 @@ def outline_of(message: Message, chain: bytes, seen: str) -> Outline:
         flags |= _KIND_FLAGS.get("summary" if part.may_be_summary else part.kind, 0)
         if part.kind == "reasoning":  # vLLM and others sign plain reasoning, since Messages requires a signature.
             flags |= (Flag.SIGNED if part.signature else 0) | (Flag.PLAIN_REASONING if part.text else 0)
-    return Outline(
-        role=message.role,
-        chain=chain,
-        parts=tuple(parts),
-        flags=flags,
-        shape=xxh3_64_digest(chain + seen.encode()),
-        markers=tuple(map(write, message.markers)),
-        marked_indexes=message.marked_indexes,
-        fingerprint=item_fingerprint(message) if message.role == "model" else None,
-    )
+    shape, markers = xxh3_64_digest(chain + seen.encode()), tuple(map(write, message.markers))
+    fingerprint = item_fingerprint(message) if message.role == "model" else None
+    return Outline(message.role, chain, tuple(parts), flags, shape, markers, message.marked_indexes, fingerprint)
 
 
 def item_fingerprint(message: Message) -> ItemFingerprint:
-    calls, texts, signature, is_unique = [], [], "", False
+    calls, texts, signature, is_unique, holds_turn = [], [], "", False, False
     for part in message.parts:
         if part.kind == "call":
-            calls.append(fingerprint([part.id, part.name, part.value]))
+            calls.append(part.fingerprint(part.id, part.name))
             is_unique = is_unique or is_random_id(part.id)
         elif part.kind == "text":
             texts += part.text[:_RECOGNISED_CHARS].split()
-        signature = part.signature or signature
+        signature, holds_turn = part.signature or signature, holds_turn or part.holds_turn
     return ItemFingerprint(
         calls=tuple(calls),
         text=canonical.digest("".join(texts)) if texts and not calls else b"",
         signature=canonical.digest(signature) if signature else b"",
         is_unique=is_unique or len(signature) >= _STRONG_SIGNATURE_CHARS,
-        holds_turn=any(part.holds_turn for part in message.parts),
+        holds_turn=holds_turn,
     )
 
 

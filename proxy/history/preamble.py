@@ -26,9 +26,10 @@ _BILLING_OF_ONE_REQUEST = re.compile(r" (?!cc_(?:version|entrypoint|is_subagent|
 _with_sorted_keys = Encoder(order="deterministic").encode
 _LINE_CHARS = 1000
 _HASH_CHARS = 6
+# Each opens with one class of character, which `re` can skip to.
 _CULPRITS = {
-    "t": re.compile(r"\d:\d\d|\d{4}-\d\d-\d\d|\b1\d{9}(?:\d{3})?\b"),
-    "i": re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}|\b[0-9a-f]{16}", re.I),
+    "t": re.compile(r"\d(?::\d\d|\d{3}-\d\d-\d\d|(?<=\b1)\d{9}(?:\d{3})?\b)"),
+    "i": re.compile(r"[0-9a-fA-F][0-9a-fA-F]{7}(?:-[0-9a-fA-F]{4}|(?<!\w.{8})[0-9a-fA-F]{8})"),
 }
 _NAME = re.compile(r"[ \t*-]{0,8}[^\W\d](?:[^\W\d]|[ *-]){0,40}[:=\uff1a]")
 

@@ -10,7 +10,7 @@ from injectors.results.signs import EDGE, Verdict, exited
 
 _MAX_FRAMING_LINES = 10
 _NEWLINE = re.compile("\n")
-_MAY_STATE_ONE = re.compile(r"exit|return|rc=|failed with")
+_MAY_STATE_ONE = re.compile(r"exit|return.?code|rc=|failed with")
 _EXIT_LINE = re.compile(
     r"(?P<bracket>[\[(<])?\**"
     r"(?:(?:error:? )?(?:the )?(?:last )?(?:command|process|script|program)\b(?!:).{0,200}?\b)?"
