@@ -1,6 +1,5 @@
 """`checks`: the latest outcome of each test, lint, type-check or build command, and the edits since."""
 
-import re
 from posixpath import basename, splitext
 from typing import Any
 
@@ -11,6 +10,7 @@ from injectors.checks import MAX_NAMES, CheckRun, Evidence, ScriptCheck, covers,
 from injectors.events import Event, HistoryCompacted, ModelReplied, UserSaid
 from injectors.results import Result
 from injectors.sections.jobs import FORGOTTEN_AFTER
+from injectors.sections.timing import in_opening, wraps_up
 from injectors.sections.todos.section import Todos
 from injectors.shell import is_code, is_literal, is_scratch, relative
 from injectors.text import counted
@@ -19,12 +19,9 @@ _MAX_RUNS = 12
 _MAX_AWAITED = 4
 _REDS_SHOWN = 2
 _NAMES_SHOWN = 3
-_GREEN_SHOWN_FOR = 30  # Steps.
+_SHOWN_FOR = 30  # Steps.
 _COMMAND_CHARS = 60
-_FRESH_FOR = 12  # Steps. After these, the work has usually turned to something else.
-_MAX_TOPICS = 12
-_SEARCHED_CHARS = 4000
-_FILE_NAME = re.compile(r"(?<![\w-])(?:test_)?([\w-]{1,60}?)(?:[._](?:test|spec))?\.[a-z]{1,4}(?![\w(])")
+_MAX_EDITED = 12
 
 
 class Awaited(Struct, omit_defaults=True):
@@ -48,12 +45,11 @@ class CheckRuns(Struct, omit_defaults=True):
     """The step at which git, a program, a sub-agent or a call whose result we missed may last have outdated runs."""
     edited_at: int = 0
     """The step of the last edit of code after a check."""
-    wrapping_up_at: int = 0
-    """The step at which the model last looked over its changes or handed them in, or the user answered its work."""
-    topics: list[str] = []
-    """The files last edited, and those that a failed check has named. `cart` stands for `test_cart.py` too."""
-    at_work_at: int = 0
-    """The step of the last call that was about one of them."""
+    edited: list[str] = []
+    """The names of the files last edited."""
+    wrapped_up_at: int = 0
+    passed_at: int = 0
+    """The steps at which the model first wrapped up, and a check first passed, since the last edit or failure."""
 
     @property
     def is_green(self) -> bool:
@@ -90,17 +86,19 @@ class Checks(Injector[CheckRuns]):
             awaits = any(call.job in mine.awaited or call.delegates_work for call in event.unanswered)
             if awaits or any(call.edits or (call.script and call.effect != "looks") for call in event.unanswered):
                 mine.swapped_at = view.step
-        elif isinstance(event, UserSaid) and mine.runs:
-            if max(mine.edited_at - 1, mine.runs[-1].step) >= mine.asked_at:
-                mine.wrapping_up_at = view.step
+        elif isinstance(event, UserSaid):
             mine.asked_at = view.step
+        if mine.runs and isinstance(event, Result | UserSaid):
+            _note_turn(mine, event, view)
         return mine
 
     def render(self, mine: CheckRuns, view: View) -> list[Line]:
         reds = [run for run in reversed(mine.runs) if run.outcome == "failed"]
-        greens = _green_worth_showing(mine, view)
-        if not self.options.whole_bar:
-            greens = [] if reds else [run for run in greens if run.edits and _is_due(run, mine, view)]
+        if self.options.whole_bar:
+            greens = [run for run in _latest_passes(mine) if run.edits or _is_fresh_test(run, mine, view)][:1]
+        else:
+            reds = [run for run in reds if run.step >= mine.asked_at or view.step - run.step <= _SHOWN_FOR]
+            greens = [] if reds else [run for run in _latest_passes(mine) if run.edits and _is_due(run, mine, view)][:1]
             reds = [run for run in reds if _is_due(run, mine, view)]
         shown = [*reds[:_REDS_SHOWN], *greens]
         if not shown:
@@ -140,34 +138,26 @@ def _take_result(mine: CheckRuns, result: Result, view: View) -> None:
         _begin(mine, result.checks, result, view)
     if changes_last:
         _take_changes(mine, result, view)
-    if mine.runs:
-        _note_work(mine, result, view.step)
+    call = result.call
+    has_crashed = result.failed and call.script and call.effect == "acts" and not (result.checks or wraps_up(result))
+    if has_crashed and any(name in result.output for name in mine.edited):  # An old pass would now mislead.
+        for run in mine.runs:
+            run.rerun_at = view.step - 1 if run.outcome == "passed" and run.edits else run.rerun_at
 
 
-def _note_work(mine: CheckRuns, result: Result, step: int) -> None:
-    """Follows whether the model is still busy with what is red or unchecked."""
-    call, latest = result.call, mine.runs[-1]
-    has_failed = latest.outcome == "failed" and latest.step + 1 == step
-    has_crashed = result.failed and call.script and call.effect == "acts" and not call.runs_git("commit", "add")
-    named = _topics(call.path or call.script)
-    if has_failed:
-        mine.topics += named + _topics(result.output)
-    elif mine.edited_at == step and all(run.edits < 2 for run in mine.runs if run.outcome == "failed"):
-        # Of the edits that follow a failure, only the first is taken for its repair whatever the file.
-        named = _topics(" ".join(basename(change.path) for change in result.changes))
-        mine.topics += named
-    elif has_crashed and not set(mine.topics).isdisjoint(_topics(result.output)):
-        for run in mine.runs:  # The edited code has failed since.
-            run.rerun_at = step - 1 if run.outcome == "passed" and run.edits else run.rerun_at
-    mine.topics = mine.topics[-_MAX_TOPICS:]
-    if call.runs_git("status", "diff", "add", "commit"):
-        mine.wrapping_up_at = step
-    if has_failed or not set(mine.topics).isdisjoint(named):
-        mine.at_work_at = step
-
-
-def _topics(text: str) -> list[str]:
-    return list(dict.fromkeys(_FILE_NAME.findall(text[-_SEARCHED_CHARS:])))
+def _note_turn(mine: CheckRuns, event: Result | UserSaid, view: View) -> None:
+    """Notes the moments at which the model may take its work for finished."""
+    latest, plan = mine.runs[-1], Todos.slice_in(view)
+    changed_at = max([mine.edited_at, *(run.step + 1 for run in mine.runs if run.outcome == "failed")])
+    ends_the_plan = plan and plan.updated_step == view.step and plan.finished
+    if in_opening(view.step):
+        is_a_turn = isinstance(event, UserSaid) or wraps_up(event) or (plan and plan.updated_step == view.step)
+    else:
+        is_a_turn = mine.wrapped_up_at < changed_at and (ends_the_plan or wraps_up(event))
+    if is_a_turn:
+        mine.wrapped_up_at = view.step
+    if mine.passed_at < changed_at and latest.outcome == "passed" and latest.step + 1 == view.step:
+        mine.passed_at = view.step
 
 
 def _take_changes(mine: CheckRuns, result: Result, view: View) -> None:
@@ -176,6 +166,7 @@ def _take_changes(mine: CheckRuns, result: Result, view: View) -> None:
     paths = [it.path for it in result.changes if not it.clears or (is_literal(it.path) and splitext(it.path)[1])]
     if call.delegates_work:
         paths += result.possible_changes
+    mine.edited = [*mine.edited, *map(basename, paths)][-_MAX_EDITED:]
     for run in mine.runs if paths or result.possible_changes else ():
         projects = (result.cwd, run.check.directory)
         if any(is_code(path, *projects) for path in paths):
@@ -282,29 +273,31 @@ def _may_have_stopped_before(wider: CheckRun, old: CheckRun) -> bool:
     return wider.outcome == old.outcome == "failed" and wider.check.kind not in (old.check.kind, "test")
 
 
-def _green_worth_showing(mine: CheckRuns, view: View) -> list[CheckRun]:
-    """The latest test run, or else the latest check if edits have followed it."""
-    tests = [run for run in mine.runs if run.check.kind in ("test", "any")]
-    for run in tests[-1:] or [run for run in mine.runs[-1:] if run.edits]:
-        is_current = run.edits or (run.step >= mine.asked_at and view.step - run.step <= _GREEN_SHOWN_FOR)
-        if run.outcome == "passed" and is_current and mine.is_on_this_tree(run):
-            return [run]
-    return []
+def _latest_passes(mine: CheckRuns) -> list[CheckRun]:
+    """The last test run, and the last other check that no test run stands for, where they passed."""
+    tests: list[CheckRun] = []
+    others: list[CheckRun] = []
+    for run in mine.runs:
+        if run.check.kind in ("test", "any"):
+            tests = [run]
+            others = [other for other in others if run.check.kind == "test" and other.check.kind != "build"]
+        else:
+            others.append(run)
+    return [run for run in (*tests, *others[-1:]) if run.outcome == "passed" and mine.is_on_this_tree(run)]
+
+
+def _is_fresh_test(run: CheckRun, mine: CheckRuns, view: View) -> bool:
+    return run.check.kind in ("test", "any") and run.step >= mine.asked_at and view.step - run.step <= _SHOWN_FOR
 
 
 def _is_due(run: CheckRun, mine: CheckRuns, view: View) -> bool:
-    """It is out of sight, nothing may have settled it, and the model has turned away from it or is wrapping up."""
-    age, idle, is_red = view.step - run.step, view.step - mine.at_work_at, run.outcome == "failed"
+    """It is out of sight, nothing may have settled it, and the model may be about to leave it so."""
+    age = view.step - run.step
     if age <= IN_SIGHT_STEPS or run.rerun_at or not mine.is_on_this_tree(run):
         return False
-    latest, plan = mine.runs[-1], Todos.slice_in(view)
-    if view.step in (mine.wrapping_up_at, plan and plan.updated_step):
-        return True
-    follows_a_lone_edit = not is_red and run.edits == 1 and latest.step <= mine.edited_at
-    if latest.outcome == "passed" and latest.step + 1 == view.step and not follows_a_lone_edit:
-        return True  # Another check's pass may be taken for the end of the work.
-    red_lasts = _FRESH_FOR if run.step < mine.asked_at else _GREEN_SHOWN_FOR
-    return idle > IN_SIGHT_STEPS and (age <= red_lasts if is_red else idle <= _FRESH_FOR)
+    is_left = view.step > mine.edited_at and (run.outcome == "failed" or mine.passed_at <= run.step + 1)
+    stands = in_opening(run.step) and age <= _SHOWN_FOR and is_left
+    return stands or view.step in (mine.wrapped_up_at, mine.passed_at)
 
 
 def _described(run: CheckRun, cwd: str, view: View) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 from injectors.base import EnvironmentState, Injector, Line, View
 from injectors.events import EnvironmentStated, Event, HistoryCompacted, UserSaid
 from injectors.results import Result
+from injectors.sections.timing import in_opening
 from injectors.text import excerpt, safe_name
 
 _VALUE_CHARS = 200
@@ -50,7 +51,8 @@ class Environment(Injector[EnvironmentState]):
 
     def render(self, mine: EnvironmentState, view: View) -> list[Line]:
         facts, is_given = _known(view), self.options.environment or view.facts.environment
-        if not facts or not (mine.due_at == view.step or is_given or self.options.whole_bar):
+        is_due = mine.due_at == view.step or (in_opening(view.step) and _has_moved(mine))
+        if not facts or not (is_due or is_given or self.options.whole_bar):
             return []
         shown = {safe_name(key): view.excerpt(value, _VALUE_CHARS) for key, value in facts.items()}
         quotes = bool(mine.moved) or any(mine.in_system_prompt.get(key) != value for key, value in mine.stated.items())

@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from injectors.base import Alert, Injector, Line, Urgency, View, alert_line
+from injectors.base import IN_SIGHT_STEPS, Alert, Injector, Line, Urgency, View, alert_line
 from injectors.calls import Call
 from injectors.events import Event, HistoryCompacted, ModelReplied, ToolReturned, UserSaid
 from injectors.results import (
@@ -28,6 +28,7 @@ from injectors.results import (
     summary_of,
 )
 from injectors.sections.checks import names_its_failures
+from injectors.sections.timing import in_opening
 from injectors.shell import is_absolute
 from injectors.text import Deferred, excerpt, remember, safe_name, short_digest
 
@@ -162,7 +163,10 @@ class Errors(Injector[Failures]):
         is_earlier = entry.step < view.step and (entry.may_have_acted or not (entry.user_spoke or entry.is_overtaken))
         remedy, plain_remedy = self._remedy(entry, view) if is_whole or is_back or is_earlier else ("", "")
         is_told = is_whole or is_back or bool(remedy)
-        is_told = is_told or (is_earlier and not entry.is_idle and not is_unknown_tool(entry.failure.value))
+        stands = entry.may_have_acted or in_opening(entry.step)
+        is_left_undone = view.step - entry.step == IN_SIGHT_STEPS and entry.lasts == _ACTION_STEPS
+        if is_earlier and (stands or is_left_undone) and not entry.is_idle:
+            is_told = is_told or not is_unknown_tool(entry.failure.value)
         if is_told:
             text = _described(entry, view, argument_chars, remedy, quoting=True)
             plain = _described(entry, view, argument_chars, plain_remedy, quoting=False)

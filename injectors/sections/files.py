@@ -10,6 +10,7 @@ from msgspec import Struct
 from injectors.base import Injector, Line, Urgency, View
 from injectors.events import Event, HistoryCompacted, UserSaid
 from injectors.results import Result
+from injectors.sections.timing import in_opening
 from injectors.shell import is_scratch, is_within, lies_under, relative, resolved
 from injectors.text import excerpt, short_digest
 
@@ -50,6 +51,8 @@ class ChangedFiles(Struct, omit_defaults=True):
     """The directory at the first reading. It keeps the stored paths short."""
     reread: tuple[str, int] | None = None
     """The file that the last result showed again unchanged, and the step of that result."""
+    asked_at: int = 0
+    """The step at which the user last spoke. For a new request it is sound to read a file afresh."""
 
     @property
     def outdated(self) -> dict[str, Reading]:
@@ -70,6 +73,7 @@ class Files(Injector[ChangedFiles]):
             _note_readings(mine, event, view.step)
             _note_changes(mine, event, view.step)
         elif isinstance(event, UserSaid):
+            mine.asked_at = view.step
             for key, reading in mine.outdated.items():
                 if _names(event.text, key, by_stem=True):
                     reading.named_at = view.step
@@ -134,7 +138,9 @@ def _note_readings(mine: ChangedFiles, result: Result, step: int) -> None:
             else ""
         )
         if earlier and earlier.digest and (earlier.digest == digest or result.is_stub):
-            mine.readings[key], mine.reread = earlier, (key, step)
+            mine.readings[key] = earlier
+            if earlier.step >= mine.asked_at or in_opening(step):
+                mine.reread = key, step
         else:
             mine.readings[key] = Reading(step - 1, digest)
         if len(mine.readings) > _MAX_READINGS:  # The oldest that has not changed goes first.

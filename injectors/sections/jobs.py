@@ -6,8 +6,9 @@ from typing import Any
 from msgspec import Struct
 
 from injectors.base import GLANCE_STEPS, IN_SIGHT_STEPS, Injector, Line, View
-from injectors.events import Event, HistoryCompacted, ModelReplied
+from injectors.events import Event, HistoryCompacted, ModelReplied, UserSaid
 from injectors.results import JobStatus, Result
+from injectors.sections.timing import in_opening, wraps_up
 from injectors.text import duration, iso_time, safe_name
 
 FORGOTTEN_AFTER = 20
@@ -34,6 +35,8 @@ class Job(Struct, omit_defaults=True):
     is_check: bool = False
     is_meant_to_last: bool = False
     """It was sent to the background on purpose, or is a server."""
+    recalled_at: int = 0
+    """The step at which the model first wrapped up with it out of sight."""
 
 
 class JobList(Struct, omit_defaults=True):
@@ -45,7 +48,7 @@ class Jobs(Injector[JobList]):
     name = "jobs"
     stored_as = "built-in jobs"
     slice_type = JobList
-    observed_events = (ModelReplied, Result, HistoryCompacted)
+    observed_events = (ModelReplied, Result, UserSaid, HistoryCompacted)
 
     def observe(self, mine: JobList, event: Event, view: View) -> JobList:
         if not isinstance(event, Result):
@@ -61,11 +64,14 @@ class Jobs(Injector[JobList]):
                 _add(mine, job)
             elif asked := event.call.job:
                 _note_poll(mine, asked, event, view)
+        for job in mine.jobs:
+            is_unheard = job.status == "running" and view.step - job.heard_at >= IN_SIGHT_STEPS
+            if is_unheard and job.recalled_at < job.heard_at and wraps_up(event):
+                job.recalled_at = view.step
         return mine
 
     def render(self, mine: JobList, view: View) -> list[Line]:
-        is_whole = self.options.whole_bar or view.step <= GLANCE_STEPS
-        jobs = [job for job in reversed(mine.jobs) if _bears(job, view.step - job.heard_at, is_whole)]
+        jobs = [job for job in reversed(mine.jobs) if _bears(job, view.step, self.options.whole_bar)]
         if not jobs:
             return []
         parts = [_described(job, view) for job in jobs[:_JOBS_SHOWN]]
@@ -106,15 +112,16 @@ def _note_poll(mine: JobList, asked: str, result: Result, view: View) -> None:
         job.exit_code = result.exit_code if status == "exited" else None
 
 
-def _bears(job: Job, unheard: int, is_whole: bool) -> bool:
+def _bears(job: Job, step: int, whole_bar: bool) -> bool:
+    unheard, tells_all = step - job.heard_at, whole_bar or step <= GLANCE_STEPS
     if job.status != "running":  # How a check ended is for `checks` to say.
-        return is_whole and bool(job.exit_code) and not job.is_check and unheard < _ENDED_SHOWN_FOR
-    if not is_whole and unheard < IN_SIGHT_STEPS:
+        return tells_all and bool(job.exit_code) and not job.is_check and unheard < _ENDED_SHOWN_FOR
+    if unheard > _LEFT_SHOWN_FOR and (job.is_check or not job.is_meant_to_last):
         return False
-    if job.is_check:
-        return unheard <= _LEFT_SHOWN_FOR
-    # A command that only outlasted its call is recalled once: the model has usually found another way.
-    return job.is_meant_to_last or unheard <= (_LEFT_SHOWN_FOR if is_whole else IN_SIGHT_STEPS)
+    if tells_all or (in_opening(job.step) and unheard >= IN_SIGHT_STEPS):
+        return True
+    # For a command that only outlasted its call, the model has usually found another way.
+    return job.recalled_at == step and (job.is_check or job.is_meant_to_last)
 
 
 def _described(job: Job, view: View) -> str:

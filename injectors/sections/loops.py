@@ -24,8 +24,6 @@ _MORE_WHERE_IDS_DIFFER = 2  # A new id can be the very thing that was asked for,
 _WAIT = "wait"  # Stands for the identity of every wait, so that a longer one is no new call.
 _DEEDS_OF_A_LOOP = 2
 _OTHERWISE = "try another tool or other arguments"
-_tool_and_call = attrgetter("tool", "call")
-_calls = attrgetter("calls")
 
 
 class CallDigest(Struct, array_like=True, frozen=True):
@@ -49,11 +47,6 @@ class TurnDigest(Struct, array_like=True):
     each_call: list[str] = []
     """Where there are several."""
     deeds: int = 0
-
-    def repeats(self, other: "TurnDigest") -> bool:
-        if self.calls != other.calls:
-            return False
-        return self.results == other.results or not (self.results.value and other.results.value)
 
 
 class FailingCall(Struct, array_like=True):
@@ -97,14 +90,6 @@ class Loop(Struct, array_like=True):
     """Their identities."""
 
 
-class _Streaks(Struct):
-    """`Turns`, once the turn under way is counted."""
-
-    turns: list[TurnDigest]
-    by_gap: list[int]
-    without_ids: int
-
-
 class Loops(Injector[Turns]):
     name = "loops"
     stored_as = "loops by turn"  # The first release stored single calls, from which no turn can be told.
@@ -115,10 +100,8 @@ class Loops(Injector[Turns]):
         if isinstance(event, UserSaid):
             return Turns()
         if isinstance(event, ModelReplied):
-            streaks = _streaks(mine)
-            mine.earlier, mine.streaks, mine.streak_without_ids = streaks.turns, streaks.by_gap, streaks.without_ids
-            mine.moves, mine.waited = [], False
-        elif isinstance(event, Result):
+            return _after_its_turn(mine)
+        if isinstance(event, Result):
             if event.is_running or event.is_declined or _polls_a_live_job(event, view):
                 mine.waited = True
             else:
@@ -126,16 +109,22 @@ class Loops(Injector[Turns]):
         return mine
 
     def render(self, mine: Turns, view: View) -> list[Line]:
-        alerts = self._alerts(mine, view.step)
-        return [self._line(alert, alerts, mine, view) for alert in alerts]
+        failing = dict.fromkeys(self._failing(mine, view.step).values())
+        lines = [self._failing_line(alert, mine, view) for alert in failing]
+        if alert_and_lap := self._repeat_or_cycle(mine):
+            alert, lap = alert_and_lap
+            is_told = failing and alert.kind == "repeat"
+            lines.append(Line("", alert=alert) if is_told else alert_line(alert, _described(alert, lap, mine)))
+        return lines
 
     def must_stop(self, mine: Turns, view: View) -> bool:
         """Whether `stop_after` now asks the model to answer in words."""
         if not (self.options.stop_after or any(tool.stop_after for tool in self.options.tools.values())):
             return False
-        counts = [(alert.tool or "", alert.count or 0) for alert in self._alerts(mine, view.step)]
+        alerts = [*self._failing(mine, view.step).values(), *(loop.alert for loop in self.under_way(mine, view.step))]
+        counts = [(alert.tool or "", alert.count or 0) for alert in alerts]
         if mine.moves and not mine.waited and not _is_waiting([_turn_of(mine.moves)]):
-            counts += [(move.tool, _streaks(mine).by_gap[0] + 1) for move in mine.moves]
+            counts += [(move.tool, _after_its_turn(mine).streaks[0] + 1) for move in mine.moves]
         return any((limit := self._stop_after(tool)) and count >= limit for tool, count in counts)
 
     def _stop_after(self, tool: str) -> int | None:
@@ -145,21 +134,14 @@ class Loops(Injector[Turns]):
 
     def under_way(self, mine: Turns, step: int) -> list[Loop]:
         """The loops that have an alert at a step."""
-        loops = []
-        for call, failing in self._failing(mine, step).items():
-            if not mine.failing[call].is_transient.value:
-                loops.append(Loop(failing, [failing.tool or ""], [call]))
-        if alert := self._repeat_or_cycle(mine):
-            streaks = _streaks(mine)
-            turns = streaks.turns[-(self._cycle_length(streaks) if alert.kind == "cycle" else 1) :]
-            calls = [call for turn in turns for call in turn.each_call or [turn.calls]]
-            waiting_out = {call for call, entry in mine.failing.items() if entry.is_transient.value}
-            tools = [tool for turn in turns for tool in turn.tools]
-            loops.append(Loop(alert, tools, [call for call in calls if call not in waiting_out]))
+        waiting_out = {call for call, entry in mine.failing.items() if entry.is_transient.value}
+        failing = self._failing(mine, step).items()
+        loops = [Loop(alert, [alert.tool or ""], [call]) for call, alert in failing if call not in waiting_out]
+        if alert_and_lap := self._repeat_or_cycle(mine):
+            alert, lap = alert_and_lap
+            calls = [call for turn in lap for call in turn.each_call or [turn.calls] if call not in waiting_out]
+            loops.append(Loop(alert, [tool for turn in lap for tool in turn.tools], calls))
         return loops
-
-    def _alerts(self, mine: Turns, step: int) -> list[Alert]:
-        return list(dict.fromkeys(filter(None, [*self._failing(mine, step).values(), self._repeat_or_cycle(mine)])))
 
     def _failing(self, mine: Turns, step: int) -> dict[str, Alert]:
         alerts: dict[str, Alert] = {}
@@ -171,56 +153,40 @@ class Loops(Injector[Turns]):
                 alerts = {call: Alert("failing", entry.tool, max(entry.running, entry.latest[1]))} | alerts
         return alerts
 
-    def _repeat_or_cycle(self, mine: Turns) -> Alert | None:
-        if not mine.moves or mine.waited or not _was_made_before(_calls_of(mine.moves), mine):
+    def _repeat_or_cycle(self, mine: Turns) -> tuple[Alert, list[TurnDigest]] | None:
+        """The shortest lap of turns that has been run often enough."""
+        if not mine.moves or mine.waited:
             return None
-        streaks = _streaks(mine)
-        return self._repeat(streaks) or self._cycle(streaks)
-
-    def _repeat(self, streaks: _Streaks) -> Alert | None:
-        if _is_waiting(streaks.turns[-1:]):
+        after = _after_its_turn(mine)
+        if not (after.streak_without_ids or any(after.streaks)):
             return None
-        tools = streaks.turns[-1].tools
+        lap, repeats, but_for_ids = after.earlier[-1:], after.streaks[0] + 1, after.streak_without_ids + 1
+        tools = lap[0].tools
         needed = max(self.options.tool(tool).repeat_after or self.options.repeat_after for tool in tools)
-        if streaks.by_gap[0] + 1 >= needed:
-            return Alert("repeat", tools[0], streaks.by_gap[0] + 1)
-        if streaks.without_ids + 1 >= needed + _MORE_WHERE_IDS_DIFFER:
-            return Alert("repeat", tools[0], streaks.without_ids + 1)
+        if (repeats >= needed or but_for_ids >= needed + _MORE_WHERE_IDS_DIFFER) and not _is_waiting(lap):
+            return Alert("repeat", tools[0], repeats if repeats >= needed else but_for_ids), lap
+        for length in range(repeats + 1, len(after.earlier) + 1):
+            lap, laps = after.earlier[-length:], after.streaks[length - 1] // length + 1
+            own = (self.options.tool(tool).cycle_after for turn in lap for tool in turn.tools)
+            if laps >= max(2, max(filter(None, own), default=self.options.cycle_after)):
+                return None if _is_waiting(lap) else (Alert("cycle", tools[0], laps), lap)
         return None
 
-    def _cycle(self, streaks: _Streaks) -> Alert | None:
-        length = self._cycle_length(streaks)
-        return Alert("cycle", streaks.turns[-1].tools[0], streaks.by_gap[length - 1] // length + 1) if length else None
-
-    def _cycle_length(self, streaks: _Streaks) -> int:
-        """The turns in the shortest cycle that has run enough laps, or 0."""
-        for length in range(2, len(streaks.turns) + 1):
-            if (run := streaks.by_gap[length - 1]) >= length > streaks.by_gap[0] + 1:
-                tools = (self.options.tool(tool) for turn in streaks.turns[-length:] for tool in turn.tools)
-                needed = max(filter(None, (tool.cycle_after for tool in tools)), default=self.options.cycle_after)
-                if run // length + 1 >= needed:
-                    return 0 if _is_waiting(streaks.turns[-length:]) else length
-        return 0
-
-    def _line(self, alert: Alert, alerts: list[Alert], mine: Turns, view: View) -> Line:
+    def _failing_line(self, alert: Alert, mine: Turns, view: View) -> Line:
         tool = safe_name(alert.tool or "")
-        if alert.kind == "failing":
-            latest = [each for each in mine.failing.values() if (each.tool, each.step) == (alert.tool, view.step)]
-            if not self.options.whole_bar and Errors(self.options).advises_on(tool, view):
-                return Line("", alert=alert)
-            return alert_line(alert, f"the same {tool} call failed {alert.count} times{_advice(latest)}")
-        if alert.kind == "repeat" and any(other.kind == "failing" for other in alerts):
+        if not self.options.whole_bar and Errors(self.options).advises_on(tool, view):
             return Line("", alert=alert)
-        streaks = _streaks(mine)
-        if alert.kind == "cycle":
-            turns = streaks.turns[-self._cycle_length(streaks) :]
-            lap = " > ".join("+".join(map(safe_name, turn.tools)) for turn in turns)
-            return alert_line(alert, f"cycle {lap} ran {alert.count} times with the same results; {_OTHERWISE}")
-        calls = f"{tool} call" if len(mine.moves) == 1 else f"{len(mine.moves)} calls"
-        but = "" if streaks.by_gap[0] + 1 == alert.count else " but for ids"
-        return alert_line(
-            alert, f"the same {calls} gave the same result{but} {alert.count} times; use it, or {_OTHERWISE}"
-        )
+        latest = [each for each in mine.failing.values() if (each.tool, each.step) == (alert.tool, view.step)]
+        return alert_line(alert, f"the same {tool} call failed {alert.count} times{_advice(latest)}")
+
+
+def _described(alert: Alert, lap: list[TurnDigest], mine: Turns) -> str:
+    if alert.kind == "cycle":
+        turns = " > ".join("+".join(map(safe_name, turn.tools)) for turn in lap)
+        return f"cycle {turns} ran {alert.count} times with the same results; {_OTHERWISE}"
+    calls = f"{safe_name(alert.tool or '')} call" if len(mine.moves) == 1 else f"{len(mine.moves)} calls"
+    but = "" if _after_its_turn(mine).streaks[0] + 1 == alert.count else " but for ids"
+    return f"the same {calls} gave the same result{but} {alert.count} times; use it, or {_OTHERWISE}"
 
 
 def _polls_a_live_job(result: Result, view: View) -> bool:
@@ -255,30 +221,30 @@ def _advice(latest: list[FailingCall]) -> str:
     return f"; {_OTHERWISE}"
 
 
-def _was_made_before(calls: str, mine: Turns) -> bool:
-    """One of the last few turns had these calls. Most have not, and their results need no digest."""
-    return calls in map(_calls, mine.earlier)
-
-
-def _streaks(mine: Turns) -> _Streaks:
+def _after_its_turn(mine: Turns) -> Turns:
+    """The slice as the next turn will find it."""
+    after = Turns(failing=mine.failing, last_edit=mine.last_edit)
     if mine.waited:
-        return _Streaks([], [0] * _LONGEST_CYCLE, 0)
+        return after
     if not mine.moves:
-        return _Streaks(mine.earlier, mine.streaks, mine.streak_without_ids)
-    turn, before = _turn_of(mine.moves), mine.earlier[::-1]
-    turns = [*mine.earlier[1 - _LONGEST_CYCLE :], turn]
-    if not _was_made_before(turn.calls, mine):
-        return _Streaks(turns, [0] * _LONGEST_CYCLE, 0)
-    by_gap = [run + 1 if gap < len(before) and turn.repeats(before[gap]) else 0 for gap, run in enumerate(mine.streaks)]
-    is_alike = turn.calls == before[0].calls and turn.results_without_ids == before[0].results_without_ids
-    return _Streaks(turns, by_gap, mine.streak_without_ids + 1 if is_alike else 0)
+        return mine
+    turn = _turn_of(mine.moves)
+    after.earlier = [*mine.earlier[1 - _LONGEST_CYCLE :], turn]
+    for gap, before in enumerate(reversed(mine.earlier)):
+        if turn.calls != before.calls:  # As in most turns, whose results then need no digest.
+            continue
+        if turn.results == before.results or not (turn.results.value and before.results.value):
+            after.streaks[gap] = mine.streaks[gap] + 1
+        if gap == 0 and turn.results_without_ids == before.results_without_ids:
+            after.streak_without_ids = mine.streak_without_ids + 1
+    return after
 
 
 def _turn_of(moves: list[CallDigest]) -> TurnDigest:
     if len(moves) == 1:
         move = moves[0]
         return TurnDigest([move.tool], move.call, move.result, move.result_without_ids, deeds=move.deeds)
-    by_call = sorted(moves, key=_tool_and_call)
+    by_call = sorted(moves, key=attrgetter("tool", "call"))
 
     def in_order() -> list[CallDigest]:
         return sorted(moves, key=lambda move: (move.tool, move.call, move.result.value))
@@ -289,16 +255,12 @@ def _turn_of(moves: list[CallDigest]) -> TurnDigest:
 
     return TurnDigest(
         tools=list(dict.fromkeys(move.tool for move in by_call)),
-        calls=_calls_of(moves),
+        calls=_joined([move.call for move in by_call]),
         results=Deferred(results),
         results_without_ids=Deferred(lambda: _joined([move.result_without_ids.value for move in in_order()])),
         each_call=[move.call for move in by_call],
         deeds=sum(move.deeds for move in moves),
     )
-
-
-def _calls_of(moves: list[CallDigest]) -> str:
-    return moves[0].call if len(moves) == 1 else _joined([move.call for move in sorted(moves, key=_tool_and_call)])
 
 
 def _joined(digests: list[str]) -> str:

@@ -9,10 +9,12 @@ from msgspec import Struct
 
 from injectors.base import Alert, Injector, Line, Urgency, View, alert_line
 from injectors.events import Event, RequestEnded
+from injectors.sections.timing import in_opening
 from injectors.text import duration, iso_time
 
 _WORTH_SAYING_SECONDS = 60  # A shorter time costs tokens and changes no decision.
 _PAUSE_SECONDS = 30 * 60
+_LATER_PAUSE_SECONDS = 4 * 60 * 60  # In a long session with a person, a shorter one is the rule.
 _LONG_RUN_SECONDS = 60 * 60
 _DATE_CHARS = len("2027-01-15")
 _LAST_STRETCH = 0.2  # Of the time that there was when the deadline was set.
@@ -20,9 +22,8 @@ _LAST_SECONDS = 120
 
 
 class Clock(Struct, omit_defaults=True):
-    stage: int = 0
-    """How long the run has been: 1 from `_LONG_RUN_SECONDS`, and one more each time that doubles."""
     staged_at: int = 0
+    """The step at which the run became long."""
     date: str = ""
     """Empty on the day that the run began."""
     dated_at: int = 0
@@ -34,19 +35,17 @@ class Time(Injector[Clock]):
     observed_events = (RequestEnded,)
 
     def observe(self, mine: Clock, event: Event, view: View) -> Clock:
-        stage = (int(max(0, view.now - (view.started_at or view.now))) // _LONG_RUN_SECONDS).bit_length()
-        if stage > mine.stage:
-            mine.stage, mine.staged_at = stage, view.step
+        if not mine.staged_at and _since(view.started_at, view) >= _LONG_RUN_SECONDS:
+            mine.staged_at = view.step
         today = self._local(view.now)[:_DATE_CHARS]
         if today != (mine.date or self._local(view.started_at or view.replied_at or view.now)[:_DATE_CHARS]):
             mine.date, mine.dated_at = today, view.step
         return mine
 
     def render(self, mine: Clock, view: View) -> list[Line]:
-        age = 0 if view.started_at is None else view.now - view.started_at
-        pause = 0 if view.replied_at is None else view.now - view.replied_at
+        age, pause = _since(view.started_at, view), _since(view.replied_at, view)
         news = [mine.date] if mine.dated_at == view.step else []
-        if pause >= _PAUSE_SECONDS:
+        if pause >= (_PAUSE_SECONDS if in_opening(view.step) or self.options.whole_bar else _LATER_PAUSE_SECONDS):
             news.append(f"pause before step {view.step}")
         if not (news or mine.staged_at == view.step or view.facts.deadline is not None or self.options.whole_bar):
             return []
@@ -76,6 +75,10 @@ class Time(Injector[Clock]):
 
     def _local(self, moment: float) -> str:
         return _reading(int(moment), self.options.timezone)
+
+
+def _since(moment: float | None, view: View) -> float:
+    return 0 if moment is None else view.now - moment
 
 
 @lru_cache(maxsize=16)

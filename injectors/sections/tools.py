@@ -62,6 +62,10 @@ class Tallies(Struct, omit_defaults=True):
     """The latest calls that the client did not run: each one's tool and step."""
 
     @property
+    def calls(self) -> int:
+        return sum(tally.calls for tally in self.tools.values())
+
+    @property
     def may_have_forgotten(self) -> bool:
         return any(len(each.by_value) >= _MAX_VALUES for each in self.watched.values())
 
@@ -205,7 +209,7 @@ class Tools(Injector[Tallies]):
                 limited[name] = f"{safe_name(name)} {used} ({_allowance(options.limit - used, discarded, view)})"
                 gists.append(f"{name} {min(options.limit - used, _FEW_LEFT)}")
         entries = list(limited.values())
-        if self.options.whole_bar or sum(tally.calls for tally in mine.tools.values()) > _GLANCE_CALLS:
+        if self.options.whole_bar or mine.calls > _GLANCE_CALLS:
             others = [(name, tally) for name, tally in reversed(mine.tools.items()) if name not in limited]
             entries += _most_used(others, _WHOLE_LINE_CHARS if self.options.whole_bar else _LINE_CHARS)
         if not entries:

@@ -136,7 +136,9 @@ async def test_the_time_comes_with_a_new_date_and_with_a_deadline(world):
     ("moves", "cwd"),
     [
         ([("bash", {"command": "cd sub"}, "")], ["/srv/sub"]),
-        ([("bash", {"command": "cd sub"}, ""), *chores(1)], []),
+        ([("bash", {"command": "cd sub"}, ""), *chores(1)], ["/srv/sub"]),
+        ([("bash", {"command": "cd sub"}, ""), *chores(11)], []),
+        ([*chores(12), ("bash", {"command": "cd sub"}, "")], ["/srv/sub"]),
         ([("bash", {"command": "cd sub"}, ""), ("bash", {"command": "cd .."}, "")], []),
         ([("read", {"path": "a.py"}, "Error: no such file")], ["/srv"]),
         ([("read", {"path": "a.py"}, "Error: no such file"), *chores(2)], []),
@@ -151,7 +153,7 @@ async def test_the_directory_comes_when_it_has_moved_or_was_wanted(world, moves,
 
 async def test_a_moved_directory_is_recalled_for_a_new_request(world):
     agent = begin(world, agent={"system": "cwd: /srv"}, tools={"bash": {"shell_persists": True}})
-    await after(agent, ("bash", {"command": "cd sub"}, ""), *chores(2))
+    await after(agent, ("bash", {"command": "cd sub"}, ""), *chores(12))
     await agent.send("Done.")
     assert lines(await after(agent.user("Now build it")), "cwd") == ["/srv/sub"]
 
@@ -186,3 +188,32 @@ async def test_in_a_long_run_the_plan_waits_for_trouble(world):
     assert not lines(await after(agent, *chores(3)), "todos")
     assert lines(await after(agent, ("deploy", {}, "Error: no")), "todos") == ["0 of 2 done"]
     assert not lines(await after(agent, ("deploy", {}, "Ok"), todos("completed", "completed"), *chores(3)), "todos")
+
+
+@pytest.mark.parametrize(("pause", "is_told"), [(2000, False), (4 * 3600, True)])
+async def test_after_the_opening_only_a_pause_of_hours_is_told(world, pause, is_told):
+    agent = begin(world)
+    await after(agent, *chores(12))
+    for move, seconds in zip(chores(2), (3600, pause), strict=True):
+        await agent.step(*move)
+        agent.world.now += seconds
+    assert bool(lines(await after(agent), "time")) == is_told
+
+
+async def test_after_the_opening_the_plan_comes_when_an_item_is_to_be_picked(world):
+    def update(number, status):
+        return "TaskUpdate", {"taskId": number, "status": status}, "Updated"
+
+    agent = begin(world)
+    created = [("TaskCreate", {"subject": f"Job {number}"}, f"Task #{number} created") for number in (1, 2, 3)]
+    assert not await after(agent, *created)
+    assert lines(await after(agent, *chores(12), update("1", "in_progress")), "current task") == ['"Job 1"']
+    assert "Job" not in await after(agent, ("deploy", {}, "Error: no"))
+    assert '2 [pending] "Job 2"' in await after(agent, ("deploy", {}, "Ok"), update("1", "completed"))
+    assert "Job" not in await after(agent, update("2", "in_progress"))
+
+
+async def test_a_plan_from_the_outset_stands_until_it_is_updated(world):
+    agent = begin(world)
+    assert "Task 2" in await after(agent, todos("in_progress", "pending"), *chores(12))
+    assert "Task 2" not in await after(agent, todos("completed", "in_progress"), *chores(3))

@@ -281,7 +281,7 @@ def test_a_path_has_two_spellings_where_the_directory_is_unknown(red, green):
 
 def test_a_red_check_is_named_once_out_of_sight_and_much_later_only_before_handing_in():
     work = Work().run("pytest", PYTEST_RED, 1)
-    assert not work.line("checks") and not work.idle(2).line("checks")
+    assert not work.line("checks") and not work.idle().line("checks")
     assert work.idle().line("checks") == '"pytest" failed at step 1 (test_add)'
     assert not work.idle(30).line("checks")
     assert "failed" in work.run("git status").line("checks")
@@ -293,21 +293,46 @@ def test_a_red_check_that_may_be_settled_is_not_named_and_is_not_green(command):
     assert not work.line("checks") and not is_green(work)
 
 
-def test_a_red_check_is_silent_while_the_model_works_on_it():
-    work = Work().run("pytest", "FAILED tests/test_cart.py::test_add - assert 1 == 2\n1 failed in 0.1s", 1)
-    for _ in range(3):
-        assert not work.run("cat lib/cart.py").line("checks") and not work.edit("/app/tax.py").line("checks")
-    for name in "xyz":
-        work.edit(f"/app/{name}.py")
-    assert "failed" in work.line("checks") and "failed" in work.idle().line("checks")
-    assert not work.edit("/app/lib/cart.py").line("checks")
+@pytest.mark.parametrize("outcome", [(PYTEST_RED, 1), (PYTEST_GREEN, 0)])
+@pytest.mark.parametrize(
+    "turn",
+    [
+        lambda work: work.run("git status"),
+        lambda work: work.run("ruff check"),
+        lambda work: work.call("write_todos", {"todos": [{"content": "Fix", "status": "completed"}]}),
+        lambda work: work.idle().state.fold([UserSaid("Now commit that")]),
+    ],
+)
+def test_after_the_opening_a_check_is_named_once_for_each_round_of_edits(outcome, turn):
+    work = Work().idle(12).run("pytest", *outcome).edit()
+    assert not any(work.idle().line("checks") for _ in range(5))
+    for edits in ("1 edit since", "2 edits since"):
+        turn(work)
+        assert edits in work.line("checks")
+        turn(work.idle())
+        assert not work.line("checks") and not work.edit().line("checks")
+
+
+@pytest.mark.parametrize(
+    ("earlier", "later", "is_named"),
+    [("ruff check", "pytest", True), ("go build ./...", "go test ./...", False), ("ruff check", "make check", False)],
+)
+def test_passing_tests_bring_up_a_check_that_they_do_not_stand_for(earlier, later, is_named):
+    work = Work().idle(12).run(earlier).edit().edit().run(later)
+    assert work.line("checks") == (f'"{earlier}" passed at step 13, 2 edits since' if is_named else "")
+
+
+def test_a_red_check_from_a_request_long_past_gives_way():
+    work = Work().idle(12).run("pytest a.py", PYTEST_RED, 1)
+    work.state.fold([ModelReplied(), UserSaid("Leave that, and write the parser")])
+    work.idle(30).run("ruff check").edit().edit().run("git status")
+    assert work.line("checks").startswith('"ruff check" passed') and not is_green(work)
 
 
 def test_unchecked_code_is_named_once_the_edits_have_ended():
     work = Work().run("pytest").idle(3)
     assert not work.line("checks") and not work.edit("README.md").idle(3).line("checks")
     assert not any(work.edit(f"/app/{name}.py").line("checks") for name in "abcd")
-    assert not work.idle(2).line("checks")
     assert work.idle().line("checks") == '"pytest" passed at step 1, 4 edits since'
     assert not work.run("pytest").idle(3).line("checks")
     assert not Work().edit().idle(5).line("checks")

@@ -304,3 +304,11 @@ async def test_a_search_or_a_read_does_the_job_of_a_tool_that_failed_on_a_file(
 ):
     block = await after(begin(world), (tool, arguments, "Error: the server gave up"), other_way)
     assert bool(lines(block, "error")) == stays
+
+
+async def test_after_the_opening_only_an_action_left_undone_or_an_error_that_returns_is_told(world):
+    agent, booking = begin(world), ("book", {"seat": "4A"}, "Error: the seat is taken")
+    assert not lines(await after(agent, *chores(12), TEST_RUN, READ_IT), "error")
+    assert lines(await after(agent, TEST_RUN), "error")
+    await after(agent, ("bash", TEST_RUN[1], "fine"), booking)
+    assert [bool(lines(await after(agent, move), "error")) for move in chores(3)] == [False, True, False]

@@ -221,3 +221,10 @@ def test_a_file_that_is_read_again_unchanged():
     work.state.fold([HistoryCompacted()])
     assert not having_read(work).line("files")
     assert not work.run("cat lib/cart.py", "total = 2").line("files")
+
+
+@pytest.mark.parametrize("is_new_request", [False, True])
+def test_after_the_opening_a_new_request_may_read_a_file_afresh(is_new_request):
+    work = having_read().idle(12)
+    work.state.fold([UserSaid("Now the tax")] * is_new_request)
+    assert bool(having_read(work).line("files")) != is_new_request

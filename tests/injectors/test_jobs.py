@@ -11,9 +11,16 @@ def test_a_job_is_called_running_only_when_the_last_result_says_so():
 
 
 def test_in_a_long_run_a_job_waits_until_it_is_out_of_sight():
-    server, other = Work().idle(8).start("npm run dev"), Work().idle(8).start("git fetch")
+    server = Work().idle(8).start("npm run dev")
     assert [bool(server.idle().line("jobs")) for _ in range(4)] == [False, True, True, True]
-    assert [bool(other.idle().line("jobs")) for _ in range(4)] == [False, True, False, False]
+
+
+@pytest.mark.parametrize(("command", "is_named"), [("npm run dev", True), ("make test", True), ("git fetch", False)])
+def test_after_the_opening_a_job_is_named_once_as_the_work_is_wrapped_up(command, is_named):
+    work = Work().idle(12).start(command)
+    assert not any(work.idle().line("jobs") for _ in range(3))
+    assert bool(work.run("git status").line("jobs")) == is_named
+    assert not work.run("git diff").line("jobs")
 
 
 def test_only_a_bad_end_is_shown_and_only_briefly():

@@ -85,12 +85,18 @@ class Plan(Struct, omit_defaults=True):
     """The step of the user's first new request since the client's tool last updated it."""
     missed_this_turn: bool = False
     calls_since_update: int = 0
+    due_at: int = 0
+    """The step at which the model last closed an item and began none, or lost the plan to a compaction."""
     listed_at: int = 0
     """The step at which the model last wrote out the plan, or added to it."""
-    was_compacted: bool = False
-    """The history has been compacted since the last update."""
+    is_written_by_item: bool = False
+    """That was by a call that adds one item, so more may follow."""
     begun: str = ""
     """The id of the item that the last call has begun without naming it."""
+
+    @property
+    def current(self) -> list[Item]:
+        return [item for item in self.items if item.status == "in_progress"]
 
     @property
     def finished(self) -> bool:
@@ -109,7 +115,6 @@ class Plan(Struct, omit_defaults=True):
     def mark_updated(self, step: int, *, by_client: bool) -> None:
         self.updated_step, self.kept_by_client = step, by_client
         self.passed_over_at = self.calls_since_update = 0
-        self.was_compacted = False
 
     def find(self, item_id: str) -> Item | None:
         return next((item for item in self.items if item.id == item_id), None)

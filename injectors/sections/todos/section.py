@@ -3,11 +3,14 @@
 from typing import Any
 
 from injectors.base import GLANCE_STEPS, IN_SIGHT_STEPS, Alert, Injector, Line, Urgency, View, alert_line
+from injectors.clients import CreatesItem
 from injectors.events import Event, HistoryCompacted, ModelReplied, RequestEnded, UserSaid
 from injectors.options import PlanShape
 from injectors.results import Result
+from injectors.sections.timing import in_opening
 from injectors.sections.todos.plan import CLOSED, CONTENT_CHARS, Item, Plan
 from injectors.sections.todos.plan_tools import apply_call, is_plan_call, plan_tool_of
+from injectors.sections.tools import Tools
 from injectors.text import counted, iso_time, safe_name, says_something
 
 _SHOWN_CHARS = 120
@@ -15,6 +18,7 @@ _MAX_DOUBTFUL = 3
 _MAX_CURRENT = 3
 _MAX_RESULTS = 5
 _NAG_STEPS = 3  # A model that has let a reminder pass for this long has read it.
+_FIRST_CALLS = 2  # A plan from these that was never updated may have been forgotten.
 _WEIGHTS = {"looks": 0, "edits": 1, "acts": 2}
 _MISSES = {"failed": "failed", "empty": "found nothing", "unknown": "timed out"}
 
@@ -37,7 +41,7 @@ class Todos(Injector[Plan]):
             if mine.kept_by_client and not mine.passed_over_at and says_something(event.text):
                 mine.passed_over_at = view.step
         elif isinstance(event, HistoryCompacted):
-            mine.was_compacted, mine.listed_at = True, 0
+            mine.due_at, mine.listed_at = view.step, 0
         elif isinstance(event, RequestEnded):
             written_at = view.facts.written_at.get("todos")
             if written_at not in (None, mine.written_by_app_at):
@@ -48,16 +52,20 @@ class Todos(Injector[Plan]):
         return mine
 
     def _update(self, mine: Plan, result: Result, view: View) -> None:
-        before, size = {item.id for item in mine.items if item.status == "in_progress"}, len(mine.items)
+        before, size = mine.current, len(mine.items)
+        # A model that goes straight from one item to the next knows what it is beginning.
+        may_have_lost_track = view.step - mine.updated_step >= IN_SIGHT_STEPS or in_opening(view.step)
         if not apply_call(mine, result, self.options, view.seen_at):
             return
         mine.mark_updated(view.step, by_client=True)
         shape = plan_tool_of(result.call.name, self.options)
-        current = [item for item in mine.items if item.status == "in_progress"]
         if len(mine.items) > size or (isinstance(shape, PlanShape) and shape.items):
-            mine.listed_at = view.step
-        elif isinstance(shape, PlanShape) and len(current) == 1 and view.step > GLANCE_STEPS:
-            mine.begun = "" if current[0].id in before or current[0].content in result.text else current[0].id
+            mine.listed_at, mine.is_written_by_item = view.step, isinstance(shape, CreatesItem)
+        elif isinstance(shape, PlanShape):
+            mine.due_at = 0 if mine.current else view.step
+            if len(mine.current) == 1 and view.step > GLANCE_STEPS and may_have_lost_track:
+                [item] = mine.current
+                mine.begun = "" if item in before or item.content in result.text else item.id
 
     def render(self, mine: Plan, view: View) -> list[Line]:
         if not mine.items or mine.retired or not (mine.finished or mine.is_under_way(view.step)):
@@ -70,11 +78,9 @@ class Todos(Injector[Plan]):
         done = sum(item.status == "completed" for item in mine.items)
         cancelled = sum(item.status == "cancelled" for item in mine.items)
         summary = f"todos: {done} of {len(mine.items)} done" + (f", {cancelled} cancelled" if cancelled else "")
-        current = [item for item in mine.items if item.status == "in_progress"][:_MAX_CURRENT]
+        current = mine.current[:_MAX_CURRENT]
         alerts, lags = self._alerts(mine, current, view), mine.may_lag(view.step, self.options.stale_plan_after)
-        is_asked_for = self.options.whole_bar or any(alert.text for alert in alerts)
-        is_long = max(view.step, mine.calls_since_update) > GLANCE_STEPS
-        if is_long and not is_asked_for and (lags or _tells_nothing(mine, current, view)):
+        if not (self.options.whole_bar or any(alert.text for alert in alerts) or _is_due(mine, lags, view)):
             return alerts
         if lags:
             age = counted(max(1, view.step - mine.updated_step), "step")
@@ -100,7 +106,7 @@ class Todos(Injector[Plan]):
         ):
             advice = f"the plan has not been updated for {idle} steps; update it if it no longer holds"
             line = alert_line(Alert("stale_plan", count=idle), advice)
-            is_said = idle % self.options.stale_plan_after and not self.options.whole_bar
+            is_said = idle > self.options.stale_plan_after and not self.options.whole_bar
             lines.append(line._replace(text="") if is_said else line)
         return lines
 
@@ -108,12 +114,25 @@ class Todos(Injector[Plan]):
         return {"todos": [_described(item, view) for item in mine.items]}
 
 
-def _tells_nothing(plan: Plan, current: list[Item], view: View) -> bool:
-    """The model has finished its own plan, has just written it out, or is getting on with an item."""
-    if not plan.kept_by_client or any(item.closed_after_failure for item in plan.items):
+def _is_due(plan: Plan, lags: bool, view: View) -> bool:
+    """A plan that the client keeps is left out while the model has it in sight, or is getting on with an item."""
+    if not plan.kept_by_client:
+        return True
+    tallies = Tools.slice_in(view)
+    calls = tallies.calls if tallies else 0
+    if max(view.step, calls) <= GLANCE_STEPS:
+        return not (plan.is_written_by_item and plan.listed_at == view.step)
+    if lags:
         return False
-    is_at_work = bool(current) and all(item.calls and item.attempts < 2 and not item.last_failed for item in current)
-    return plan.finished or view.step - plan.listed_at < IN_SIGHT_STEPS or (is_at_work and not plan.was_compacted)
+    stands = in_opening(plan.updated_step)
+    if any(item.closed_after_failure for item in plan.items) and (stands or plan.updated_step == view.step):
+        return True
+    if plan.finished or view.step - plan.listed_at < IN_SIGHT_STEPS:
+        return False
+    if plan.due_at == view.step or calls - plan.calls_since_update <= _FIRST_CALLS:
+        return True
+    goes_well = [item.calls and item.attempts < 2 and not item.last_failed for item in plan.current]
+    return stands and (plan.due_at > plan.updated_step or not (goes_well and all(goes_well)))
 
 
 def _count(plan: Plan, result: Result) -> None:
@@ -124,7 +143,7 @@ def _count(plan: Plan, result: Result) -> None:
     if not plan.items:
         return
     plan.calls_since_update += plan.kept_by_client
-    current = [item for item in plan.items if item.status == "in_progress"]
+    current = plan.current
     for item in current:
         item.calls, item.last_failed = item.calls + 1, plan.last_call_failed
         item.found_nothing = item.found_nothing + 1 if result.outcome == "empty" else 0
