@@ -1,6 +1,7 @@
 """Why a call failed: the class, the message and the innermost frame, past banners, hints and usage."""
 
 import re
+from itertools import filterfalse
 
 from msgspec import Struct
 
@@ -8,7 +9,7 @@ from injectors.checks import ends_red, failed_test
 from injectors.clients import ANY_CLIENT, Phrases
 from injectors.results.json_value import before_a_note, value_of
 from injectors.results.signs import Verdict
-from injectors.results.signs.json_failure import detail_of
+from injectors.results.signs.json_form import detail_of
 from injectors.text import excerpt, languages, uncoloured
 
 MESSAGE_CHARS = 160
@@ -80,10 +81,10 @@ class Failure(Struct, frozen=True, omit_defaults=True):
 
 def describe(verdict: Verdict, phrases: Phrases = ANY_CLIENT) -> Failure:
     whole = uncoloured(_ends(_out_of_json(verdict.detail), _SEARCHED_EDGE))
-    whole = _WRAPPING.sub("", "\n".join(line for line in whole.splitlines() if not phrases.framing_lines.match(line)))
+    whole = _WRAPPING.sub("", "\n".join(filterfalse(phrases.framing_lines.match, whole.splitlines())))
     text, label = _ends(whole, _EDGE), verdict.label
     lines = [line[:_LINE_CHARS] for line in whole.splitlines()]
-    lines = [line for line in lines if not _NOISE.match(line) and not phrases.framing_lines.match(line)]
+    lines = list(filterfalse(phrases.framing_lines.match, filterfalse(_NOISE.match, lines)))
     if test := _failed_test_in(lines):
         message = test
     elif _MAY_BE_RAISED.search(text) and (raised := _RAISED.findall(_SOURCE.sub("", text))):
@@ -115,7 +116,7 @@ def _ends(text: str, edge: int) -> str:
 
 
 def _innermost_frame(text: str, message: str) -> str:
-    if frames := _PYTHON_FRAME.findall(text) or _PYTEST_FRAME.findall(text):
+    if frames := _PYTHON_FRAME.findall(text) or (".py:" in text and _PYTEST_FRAME.findall(text)):
         path, line, function = frames[-1]
         return f"{path}:{line}" + (f" in {function}" if function and function != "<module>" else "")
     # Such frames follow their message. One that comes before it is of an error that was only logged.

@@ -20,9 +20,9 @@ from injectors.options import StatusOptions
 from injectors.results.digest import digest_without_ids, is_stub, result_digest
 from injectors.results.doubt import doubt, refuses_plan
 from injectors.results.failure import Failure, describe
-from injectors.results.jobs import JobStatus, job_status
 from injectors.results.json_value import layers_of_result
 from injectors.results.signs import Outcome
+from injectors.results.signs.unfinished import JobStatus, job_status
 from injectors.results.verdict import is_confirmed, judge
 from injectors.shell import may_change_files, resolved
 from injectors.text import as_text, lazy

@@ -19,7 +19,7 @@ from injectors.results.doubt import doubt
 from injectors.results.json_value import before_a_note, layers_of_result, value_of, wrapped_text
 from injectors.results.signs import EDGE, Verdict, exited
 from injectors.results.signs.exit_code import by_exit_code, frame_of
-from injectors.results.signs.json_shape import by_shape, per_command
+from injectors.results.signs.json_form import by_shape, per_command
 from injectors.results.signs.no_hits import exit_1_is_an_answer, found_nothing, grep_printed_nothing
 from injectors.results.signs.text_form import by_form, ends_in_giving_up
 from injectors.results.signs.unfinished import by_refusal, by_running, if_cut_short, says_command_timed_out

@@ -1,15 +1,17 @@
-"""Finds secrets in text, by their form or by their label, in any script."""
+"""Finds secrets in text, by their form or by their label, and payment card numbers, in any script."""
 
 # ruff: noqa: RUF001, RUF003
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 
-from injectors.text.cards import LATIN_WORD, without_cards
 from injectors.text.passwords import without_passwords
 
 REDACTED = "[redacted]"
 
+# Accented Latin letters continue a word. Other scripts may run right up to a number.
+_LATIN_WORD = "A-Za-z0-9_\u00c0-\u024f"
 _NAME = (
     r"(?:pass(?:word|wd|phrase|code)|secret|(?:api|access|private|secret|auth)[_-]?key|(?<!page_)(?<!expected )token"
     r"|authorization|credentials?|cookie|cvv|cvc)"
@@ -26,7 +28,7 @@ _FOREIGN_NAME = (
 )
 _SECRET_KEY = re.compile(rf"(?:{_NAME}|{_FOREIGN_NAME}|(?<![a-z])(?:pin|pwd|ssn))$", re.I)
 _BY_FORM = re.compile(
-    rf"(?<![{LATIN_WORD}])(?:(?:sk|pk|rk)[-_][\w-]{{16,}}|(?:gh[pousr]|github_pat|hf|npm|gsk)_\w{{16,}}"
+    rf"(?<![{_LATIN_WORD}])(?:(?:sk|pk|rk)[-_][\w-]{{16,}}|(?:gh[pousr]|github_pat|hf|npm|gsk)_\w{{16,}}"
     r"|(?:glpat|xox[a-z]|xai)-[\w-]{10,}|A[KS]IA[0-9A-Z]{16}|AIza[\w-]{30,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"
     r"|-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*-----|$)",
     re.S | re.A,
@@ -42,7 +44,7 @@ _WIDE_STOPS = "，。；、،؛"
 _LABELLED = re.compile(
     rf"""((?:{_NAME}\\?["']?\s{{0,3}}[:=]|--{_NAME}\s|pass(?:word|phrase) is )\s{{0,3}})"""
     rf"""(?:(?:Bearer|Basic|Token) )?(\\?"[^"]+"|'[^']+'|[^\s"',;&{_WIDE_STOPS}]+)"""
-    rf"""|((?<![{LATIN_WORD}])Bearer )(?a:[\w.~+/=-]){{8,}}""",
+    rf"""|((?<![{_LATIN_WORD}])Bearer )(?a:[\w.~+/=-]){{8,}}""",
     re.I,
 )
 _SPACE = r"[\s\u200e\u200f]{0,3}"
@@ -68,6 +70,25 @@ _NO_VALUE = re.compile(
 )
 _PASSWORD_LIKE = re.compile(r"(?=.*\d)(?!(?i:sha|md5|aes|rsa|base64))[A-Za-z0-9][\w@#$%^*!]{5,}\.?", re.A)
 _DIGIT_OR_SYMBOL = re.compile(r"\d|\w[@#$%^*]|[^\W\d]![^\W\d]")
+
+_GAP = "[ \u00a0\u2009\u202f\u3000\u2010-\u2013\uff0d-]"
+_DIGIT_RUN = re.compile(
+    rf"(?=\d)(?<![{_LATIN_WORD}\d])(?<![\x00-\x7f][.-])(?<!^[.-])\d{{4}}(?:{_GAP}?\d){{9,80}}"
+    rf"(?![{_LATIN_WORD}\d]|-[{_LATIN_WORD}]|\.\d)"
+)
+_GROUP = re.compile(r"\d+")
+_USUAL = re.compile(r"[3-6]\d{14,15}")
+# One number in ten passes the checksum, so the rarer lengths need an issuer that uses them and a card's grouping.
+_RARE = re.compile(
+    r"4\d{12}|3[0689]\d{12}|2[2-7]\d{14}|4\d{16,18}|(?:3[0568]|22)\d{14,17}|(?:5[06-8]\d|6\d\d)\d{10,16}|9558\d{15}"
+)
+_GROUPING = re.compile(r"\d+|(?:4 ){2,4}[1-5]|4 6 [45]|4 3 3 3|6 1[0-3]")
+_NAMED_OTHERWISE = re.compile(
+    r"(?:(?<![a-z])(?i:id|ts|ns|order|trace|span|seed|hash|size|bytes|offset|inode|time|timestamp|nonce)|[a-z]I[dD]"
+    r"|订单号?|单号|流水号)[\"']?\s?[:=#\uff1a]?\s?[\"']?$"
+)
+_NAMED_A_CARD = re.compile(r"card|卡", re.I)
+_LABEL_CHARS = 20
 
 
 def is_secret_name(name: str) -> bool:
@@ -99,7 +120,7 @@ def redact_words(text: str, *, keeps_code: bool = False) -> str:
         text = _LABELLED.sub(blank, text)
     has_a_label = has_a_label or "pin" in folded or "pwd" in folded
     is_foreign = not text.isascii() and (has_a_label or _FOREIGN_LETTER.search(text))
-    return without_cards(_redact_prose(text) if is_foreign or _MAY_BE_FOREIGN.search(folded) else text, REDACTED)
+    return _without_cards(_redact_prose(text) if is_foreign or _MAY_BE_FOREIGN.search(folded) else text)
 
 
 def _redact_prose(text: str) -> str:
@@ -132,3 +153,42 @@ def _is_secret(found: re.Match[str]) -> bool:
 def _looks_secret(value: str, shortest_word: int | None) -> bool:
     is_word = shortest_word is not None and value.isascii() and len(value) >= shortest_word
     return is_word or bool(_DIGIT_OR_SYMBOL.search(value))
+
+
+def _without_cards(text: str) -> str:
+    pieces, done = [], 0
+    for run in _DIGIT_RUN.finditer(text):
+        for start, end in _cards_in(run):
+            pieces += [text[done:start], REDACTED]
+            done = end
+    return "".join([*pieces, text[done:]])
+
+
+def _cards_in(run: re.Match[str]) -> Iterator[tuple[int, int]]:
+    """A run of digit groups may hold an amount, a date or a second card as well."""
+    groups = list(_GROUP.finditer(run.string, *run.span()))
+    label = run.string[max(0, run.start() - _LABEL_CHARS) : run.start()]
+    may_be_rare = not _NAMED_OTHERWISE.search(label) or bool(_NAMED_A_CARD.search(label))
+    first = after_card = 0
+    while first < len(groups):
+        in_a_list = first > after_card and len(groups[first - 1][0]) == len(groups[first][0]) == 4
+        ends = [len(groups)] if in_a_list else range(min(len(groups), first + 13), first, -1)
+        end = next((end for end in ends if _is_card([each[0] for each in groups[first:end]], may_be_rare)), None)
+        if end is None:
+            first += 1
+        else:
+            yield groups[first].start(), groups[end - 1].end()
+            first = after_card = end
+
+
+def _is_card(groups: list[str], may_be_rare: bool) -> bool:
+    if len(groups[0]) < 4 or not 13 <= sum(map(len, groups)) <= 19:
+        return False
+    digits = [int(char) for char in "".join(groups)]
+    number, grouping = "".join(map(str, digits)), " ".join(str(len(group)) for group in groups)
+    is_issued = _USUAL.fullmatch(number) or (may_be_rare and _RARE.fullmatch(number) and _GROUPING.fullmatch(grouping))
+    return bool(is_issued) and _passes_luhn(digits[::-1])
+
+
+def _passes_luhn(backwards: list[int]) -> bool:
+    return (sum(backwards[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in backwards[1::2])) % 10 == 0

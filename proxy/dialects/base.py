@@ -224,12 +224,7 @@ class Dialect(ABC):
 
     def shows_any(self, body: Json, withheld: Withheld) -> bool:
         """The reply holds a call, or lists a tool, that the client must not see."""
-        calls = enumerate(self.calls_in(body))
-        return self.shows_tools(body, withheld.served) or any(withheld.hides(call.tool, n) for n, call in calls)
-
-    def shows_tools(self, body: Json, ours: Collection[str]) -> bool:
-        """The reply repeats the request's tools, ours among them."""
-        return False
+        return any(withheld.hides(call.tool, number) for number, call in enumerate(self.calls_in(body)))
 
     @abstractmethod
     def tool(self, spec: ToolSpec) -> Json: ...

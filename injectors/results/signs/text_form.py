@@ -186,7 +186,8 @@ def _ends_in_a_traceback(text: str) -> bool:
 
 
 def _ends_in_a_stack_trace(text: str, lines: list[str]) -> bool:
-    if _POWERSHELL.search("\n".join(["", *lines[-10:]])):
+    # A record of more than two lines ends in an indented one.
+    if _POWERSHELL.search("\n".join(["", *lines[-10 if lines[-1].startswith(" ") else -2 :]])):
         return True
     if len(lines) < 2:
         return False

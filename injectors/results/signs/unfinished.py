@@ -1,6 +1,7 @@
-"""A call that did not run to its end: declined, cancelled, still running, interrupted or timed out."""
+"""A call that did not run to its end: declined, cancelled, interrupted, timed out, or running on as a job."""
 
 import re
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -40,6 +41,18 @@ _INTERRUPTED = re.compile(r"\^C|KeyboardInterrupt|SIGINT|signal: interrupt")
 _SIGINT_CODES = (130, -2)
 _TIMEOUT_LABELS = ("exit 124", "HTTP 504")
 
+JobStatus = Literal["running", "exited", "stopped", "unknown"]
+
+_STATUS = re.compile(r"(?:<status>|^status: ?|\"status\": ?\")(\w+)", re.I | re.M)
+_STATUSES: dict[str, JobStatus] = {
+    "running": "running", "completed": "exited", "exited": "exited", "failed": "exited", "killed": "stopped",
+    "stopped": "stopped", "cancelled": "stopped", "canceled": "stopped", "terminated": "stopped", "succeeded": "exited",
+    "done": "exited", "finished": "exited", "complete": "exited", "pending": "running", "queued": "running",
+    "in_progress": "running", "processing": "running",
+}  # fmt: skip
+_GONE = re.compile(r"not found|unknown (?:process|session)|no (?:such|task|shell)|not running", re.I)
+_FRAME_CHARS = 400
+
 
 def by_refusal(text: str, phrases: Phrases, trusts_forms: bool) -> Verdict | None:
     start = lead.end() if (lead := _LEAD.match(text, 0, EDGE)) else 0
@@ -71,11 +84,11 @@ def if_cut_short(failed: Verdict, call: Call) -> Verdict:
 
 
 def _was_interrupted(verdict: Verdict, call: Call) -> bool:
-    """The process ended because someone pressed Ctrl-C, which is what they wanted."""
-    says_so = bool(_INTERRUPTED.search(verdict.output[-EDGE:]))
-    if call.interrupts:
-        return verdict.exit_code in _SIGINT_CODES or (verdict.exit_code is not None and says_so)
-    return verdict.exit_code in _SIGINT_CODES and says_so
+    """The process ended because someone pressed Ctrl-C, which is what they wanted. Any two signs will do."""
+    if verdict.exit_code is None:
+        return False
+    signs = call.interrupts, verdict.exit_code in _SIGINT_CODES, bool(_INTERRUPTED.search(verdict.output[-EDGE:]))
+    return sum(signs) >= 2
 
 
 def says_command_timed_out(text: str) -> bool:
@@ -91,6 +104,22 @@ def _timed_out(verdict: Verdict, script: str) -> bool:
     if (verdict.exit_code or 0) > 0 or (script and len(detail) > EDGE):
         return says_command_timed_out(f"{detail[:EDGE]}\n{detail[-EDGE:]}")
     said = detail[:EDGE].partition("\n")[0] + "\n" + detail[-EDGE:].rpartition("\n")[2]
-    return bool(says_command_timed_out(detail[-EDGE:]) or _TIMED_OUT.search(said.lower())) and not _NEVER_SENT.search(
-        said
-    )
+    says_so = says_command_timed_out(detail[-EDGE:]) or bool(_TIMED_OUT.search(said.lower()))
+    return says_so and not _NEVER_SENT.search(said)
+
+
+def job_status(call: Call, text: str, verdict: Verdict) -> JobStatus | None:
+    if verdict.outcome == "declined":
+        return None
+    frame = text[:_FRAME_CHARS]
+    if verdict.outcome == "running":
+        return "running"
+    if call.stops_a_job and not verdict.failed:
+        return "stopped"
+    if call.killed_process:  # The exit code is that of `kill`.
+        return "unknown" if _GONE.search(frame) else None
+    if verdict.exit_code is not None:
+        return "exited"
+    if status := _STATUS.search(frame):
+        return _STATUSES.get(status[1].lower())
+    return "unknown" if verdict.failed and _GONE.search(frame) else None
