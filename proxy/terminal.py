@@ -4,6 +4,7 @@ import http.client
 import json
 import math
 import os
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -56,28 +57,19 @@ def title(conversation: dict[str, Any]) -> str:
     return " ".join(filter(None, [request and f'"{shortened(request)}"', directory and f"in {directory}"]))
 
 
-def spending(figures: dict[str, Any]) -> list[str]:
-    return [f"cost {money(figures['cost_usd'])}", f"hit rate {hit_rate(figures)}"]
-
-
-def hit_rate(figures: dict[str, Any]) -> str:
+def hit_rate(figures: Mapping[str, Any]) -> str:
     """With the share of the input that it is measured on, unless that is all of it."""
     share = figures.get("hit_rate_coverage")
     partly = f" (on {percent(share)} of input)" if share and round(share, 3) < 1 else ""
     return percent(figures["cache"]["hit_rate"]) + partly
 
 
-def only_relayed(figures: dict[str, Any]) -> str:
-    return f"Model requests that were only relayed, and got no block: {figures['requests_only_relayed']:,}."
+def only_relayed(requests: int) -> str:
+    return f"Model requests that were only relayed, and got no block: {requests:,}."
 
 
-def red_checks(state: dict[str, Any]) -> list[str]:
-    return [
-        f"{check['command']} failed at step {check['step']}"
-        + (f" ({', '.join(check['failing'])})" if check["failing"] else "")
-        + (f"; {counted(check['edits_since'], 'edit')} since" if check["edits_since"] else "")
-        for check in _red(state)
-    ]
+def red_checks(state: dict[str, Any]) -> list[dict[str, Any]]:
+    return [check for check in state.get("checks", ()) if check["outcome"] == "failed"]
 
 
 def status_line(state: dict[str, Any]) -> str:
@@ -89,7 +81,7 @@ def status_line(state: dict[str, Any]) -> str:
     parts = [
         f"step {state['step']}",
         f"plan {sum(item['status'] == 'completed' for item in todos)}/{len(todos)}" if todos else "",
-        *(f"red: {shortened(check['command'], _CHECK_CHARS)}" for check in _red(state)[:1]),
+        *(f"red: {shortened(check['command'], _CHECK_CHARS)}" for check in red_checks(state)[:1]),
         *(f"alert: {kind}" for kind in dict.fromkeys(alert["kind"] for alert in state["alerts"])),
         "" if rate is None else f"cache {rate:.0%}",
         "" if cost is None else f"${cost:,.2f}",
@@ -98,24 +90,16 @@ def status_line(state: dict[str, Any]) -> str:
 
 
 def print_line_of_this_run() -> bool:
-    """False where no run answers, and nothing is printed."""
-    if (state := _state_of_this_run()) is not None:
-        print(status_line(state))
-    return state is not None
-
-
-def _state_of_this_run() -> dict[str, Any] | None:
-    """None outside `agentbar run`, or once that has ended."""
+    """False outside `agentbar run`, or once that has ended. Nothing is printed then."""
     if not (address := urlsplit(os.environ.get(RUN_VARIABLE, ""))).netloc:
-        return None
+        return False
     try:
         connection = http.client.HTTPConnection(address.netloc, timeout=_SECONDS)
         connection.request("GET", address.path)
-        response = connection.getresponse()
-        return dict(json.loads(response.read())) if response.status == 200 else None
+        if (response := connection.getresponse()).status != 200:
+            return False
+        state = dict(json.loads(response.read()))
     except (OSError, ValueError, http.client.HTTPException):
-        return None
-
-
-def _red(state: dict[str, Any]) -> list[dict[str, Any]]:
-    return [check for check in state.get("checks", ()) if check["outcome"] == "failed"]
+        return False
+    print(status_line(state))
+    return True

@@ -3,10 +3,12 @@
 import asyncio
 import secrets
 import sys
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import httpx
 
@@ -22,12 +24,6 @@ _QUIET_SECONDS: float = 10
 _STILL_WAITING = "agentbar: still waiting; a large store takes a while, most of all the first time after an upgrade"
 
 
-class Source(NamedTuple):
-    config: Path | None
-    store: str | None
-    url: str | None
-
-
 class NotThereError(CommandError):
     """What was asked for may yet come: a proxy, a store or a conversation."""
 
@@ -35,86 +31,79 @@ class NotThereError(CommandError):
 class Admin:
     """Asks a proxy, unless a store was named or none answers."""
 
-    def __init__(self, settings: Settings, url: str | None, stack: AsyncExitStack, *, is_patient: bool) -> None:
-        self._timeout = httpx.Timeout(_SECONDS, read=None if is_patient else _SECONDS)
+    def __init__(self, settings: Settings, url: str | None, tenant: str | None, stack: ExitStack) -> None:
+        self.is_patient = True
+        """It waits for as long as it takes, since a report, a list or an erasure grows with the store."""
         self._settings = settings
         self._url = url
+        self._tenant = tenant
         self._stack = stack
-        self._proxy: httpx.AsyncClient | None = None
-        self._store: httpx.AsyncClient | None = None
+        self._store: Callable[..., httpx.Response] | None = None
 
-    async def get(self, path: str, query: Json) -> Json:
-        return _answer(await self.send("GET", path, query))
+    def ask(self, path: str, query: Json, method: str = "GET") -> Json:
+        if answer := decode_object((response := self.send(method, path, query)).content):
+            return answer
+        raise CommandError(_not_ours(response))
 
-    async def send(self, method: str, path: str, query: Json, body: Json | None = None) -> httpx.Response:
+    def send(self, method: str, path: str, query: Json, body: Json | None = None) -> httpx.Response:
         """Raises CommandError unless it succeeds."""
-        given = {name: value for name, value in query.items() if value is not None}
+        given = {name: value for name, value in (query | {"tenant": self._tenant}).items() if value is not None}
+        reminder = threading.Timer(_QUIET_SECONDS, print, [_STILL_WAITING], {"file": sys.stderr})
+        if self.is_patient:
+            reminder.start()
+        try:
+            return _checked(self._response(method=method, url=f"/admin/{path}", params=given, json=body))
+        finally:
+            reminder.cancel()
+
+    def _response(self, **request: Any) -> httpx.Response:
         settings, file = self._settings, sqlite_path(self._settings.store)
         can_read = not self._url and settings.store != "memory://" and (file is None or file.exists())
         if not self._store and not (can_read and "store" in settings.model_fields_set):
             address = (self._url or url_of(settings.host, settings.port)).rstrip("/")
+            request_to_proxy = request | {"url": address.removesuffix("/v1") + request["url"]}
+            timeout = httpx.Timeout(_SECONDS, read=None if self.is_patient else _SECONDS)
             try:
-                return _checked(await self._from_proxy(method, address, path, given, body))
+                return self._client.request(**request_to_proxy, headers=_bearer(_token(settings)), timeout=timeout)
+            except httpx.ReadTimeout as error:  # It is at work, so this is no reason to turn to the store.
+                raise CommandError(f"the proxy at {address} took over {_SECONDS} seconds; try again") from error
             except (httpx.TransportError, httpx.InvalidURL) as error:
                 if not can_read:
                     missing = f", and there is no store at {file}" if file and not self._url else ""
                     message = f"no proxy answers at {address}{missing}; pass --url, --store or --config"
                     raise NotThereError(message) from error
-        self._store = self._store or await self._open_store(given.get("tenant"))
-        return _checked(await self._store.request(method, f"/admin/{path}", params=given, json=body))
+        self._store = self._store or self._open_store()
+        return self._store(**request)
 
-    async def _from_proxy(self, method: str, address: str, path: str, query: Json, body: Json | None) -> httpx.Response:
-        if not self._proxy:
-            client = httpx.AsyncClient(
-                base_url=address.removesuffix("/v1"), timeout=self._timeout, trust_env=bool(self._url)
-            )
-            self._proxy = await self._stack.enter_async_context(client)
-        headers = _bearer(_token(self._settings))
-        try:
-            return await self._proxy.request(method, f"/admin/{path}", params=query, json=body, headers=headers)
-        except httpx.ReadTimeout as error:  # It is at work, so this is no reason to turn to the store.
-            raise CommandError(f"the proxy at {address} took over {_SECONDS} seconds; try again") from error
+    @cached_property
+    def _client(self) -> httpx.Client:
+        return self._stack.enter_context(httpx.Client(trust_env=bool(self._url)))
 
-    async def _open_store(self, tenant: str | None) -> httpx.AsyncClient:
+    def _open_store(self) -> Callable[..., httpx.Response]:
         from proxy.app import App  # Most of our start-up time, which a running proxy spares us.
         from proxy.runtime import Runtime
 
-        settings = self._settings
         changes: dict[str, Any] = {"admin_token": None}
         # Unlike SQLite, Redis does not say how long its owner keeps things.
-        if "retention" not in settings.model_fields_set and not sqlite_path(settings.store):
+        if "retention" not in self._settings.model_fields_set and not sqlite_path(self._settings.store):
             changes["retention"] = 100 * 365 * 86400
-        settings = settings.model_copy(update=changes)
+        settings, run = self._settings.model_copy(update=changes), self._stack.enter_context(asyncio.Runner()).run
         runtime, token = Runtime(settings, keeps_up=False), secrets.token_hex()
-        self._stack.push_async_callback(runtime.close)
+        self._stack.callback(lambda: run(runtime.close()))
         if not settings.tenants:  # We do not know which tenants the store's owner has.
-            names = [tenant] if tenant else [name.partition("/")[0] for name in await runtime.store.tenants()]
+            names = (
+                [self._tenant] if self._tenant else [name.partition("/")[0] for name in run(runtime.store.tenants())]
+            )
             runtime.configure(settings.model_copy(update={"tenants": dict.fromkeys(names, settings.defaults)}))
         transport = httpx.ASGITransport(App(runtime, token))
         client = httpx.AsyncClient(transport=transport, base_url="http://store", headers=_bearer(token))
-        return await self._stack.enter_async_context(client)
+        return lambda **request: run(client.request(**request))
 
 
-@asynccontextmanager
-async def admin_at(source: Source, *, is_patient: bool = False) -> AsyncIterator[Admin]:
-    with explained(ConfigError, StoreError):
-        async with AsyncExitStack() as stack:
-            yield Admin(load_settings(source.config, store=source.store), source.url, stack, is_patient=is_patient)
-
-
-def ask(source: Source, path: str, query: Json, method: str = "GET") -> Json:
-    return _answer(send(source, path, query, method))
-
-
-def send(source: Source, path: str, query: Json, method: str = "GET", body: Json | None = None) -> httpx.Response:
-    """Waits for as long as it takes, since a report, a list or an erasure grows with the store."""
-
-    async def once() -> httpx.Response:
-        asyncio.get_running_loop().call_later(_QUIET_SECONDS, lambda: print(_STILL_WAITING, file=sys.stderr))
-        async with admin_at(source, is_patient=True) as admin:
-            return await admin.send(method, path, query, body)
-
-    return asyncio.run(once())
+@contextmanager
+def admin_at(config: Path | None, store: str | None, url: str | None, tenant: str | None) -> Iterator[Admin]:
+    with explained(ConfigError, StoreError), ExitStack() as stack:
+        yield Admin(load_settings(config, store=store), url, tenant, stack)
 
 
 def _bearer(token: str) -> dict[str, str]:
@@ -122,10 +111,10 @@ def _bearer(token: str) -> dict[str, str]:
 
 
 def _token(settings: Settings) -> str:
+    if settings.admin_token:
+        return settings.admin_token.get_secret_value()
     try:
-        return (
-            settings.admin_token.get_secret_value() if settings.admin_token else settings.token_file.read_text().strip()
-        )
+        return settings.token_file.read_text().strip()
     except OSError:
         return "none"
 
@@ -138,12 +127,6 @@ def _checked(response: httpx.Response) -> httpx.Response:
     error = as_object(decode_object(response.content).get("error"))
     kind = NotThereError if error.get("code") == "not_found" else CommandError
     raise kind(str(error.get("message") or _not_ours(response)).replace("pass ?tenant=", "pass --tenant"))
-
-
-def _answer(response: httpx.Response) -> Json:
-    if answer := decode_object(response.content):
-        return answer
-    raise CommandError(_not_ours(response))
 
 
 def _not_ours(response: httpx.Response) -> str:

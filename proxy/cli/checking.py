@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -22,9 +21,6 @@ from proxy.failure import CommandError, explained
 from proxy.monitoring.tracing import TracingError, tracer_if_wanted
 from proxy.server.expiry import erasure_warning
 
-_URL_KEYS = ("store", "upstream")
-_IN_A_URL = re.compile(r"(?<=://).*(?=@)|(?<==)[^&]+")
-
 
 def check(config: Path | None, flags: dict[str, Any], as_json: bool, pid: int | None = None) -> None:
     with explained(ConfigError):
@@ -40,7 +36,6 @@ def check(config: Path | None, flags: dict[str, Any], as_json: bool, pid: int | 
         print(f"agentbar: {error}", file=sys.stderr)
     shown = settings.model_dump(mode="json", exclude={"defaults", "tenants"})
     tenants = {name: tenant.model_dump(mode="json") for name, tenant in settings.effective_tenants.items()}
-    shown, tenants = _masked(shown), _masked(tenants)
     if as_json:
         print_json(shown | {"tenants": tenants})
         return
@@ -54,20 +49,10 @@ def print_schema() -> None:
 
 
 def _warn_of_rules(settings: Settings) -> None:
-    for name, tenant in settings.effective_tenants.items():
-        place = f"tenants.{name}" if settings.tenants else "defaults"
-        undeclared = undeclared_names(tenant, serves_slots="slots" in tenant.serve_tools)
+    for place, tenant in settings.tenants_by_place.items():
+        undeclared = undeclared_names(tenant, serves_slots=tenant.serves_slots)
         for warning in (*_idle_rules(tenant), *(each.text for each in undeclared)):
             print(f"agentbar: {place}.{warning}", file=sys.stderr)
-
-
-def _masked(value: Any, key: str = "") -> Any:
-    """The value without secrets. Keys mask themselves, and a URL can hold one as its password or in its query."""
-    if isinstance(value, dict):
-        return {name: _masked(member, name) for name, member in value.items()}
-    if isinstance(value, list):
-        return [_masked(member) for member in value]
-    return _IN_A_URL.sub("****", value) if key in _URL_KEYS and isinstance(value, str) else value
 
 
 def _lines(table: dict[str, Any], prefix: str = "") -> list[str]:
@@ -114,17 +99,14 @@ def _doubts_about(rule: WrittenRule, tenant: TenantSettings, served: set[str]) -
 def _check_variables(pid: int, names: set[str]) -> None:
     """A process keeps the variables of its start. Raises CommandError, which names those that differ from ours."""
     theirs = _variables_of(pid)
-    stale = [name for name in sorted(names) if theirs.get(name, "").strip() != os.environ.get(name, "").strip()]
-    if stale:
-        raise CommandError("\n".join(_complaint(name, name in theirs) for name in stale))
-
-
-def _complaint(name: str, was_set: bool) -> str:
-    cause = "has changed since" if was_set else "was not set when"
-    return (
-        f"the environment variable {name} {cause} the proxy started, and a reload reads no variables; "
-        'restart it, or keep the key in a file and write "file:PATH"'
-    )
+    complaints = [
+        f"the environment variable {name} {'has changed since' if name in theirs else 'was not set when'} the proxy "
+        'started, and a reload reads no variables; restart it, or keep the key in a file and write "file:PATH"'
+        for name in sorted(names)
+        if theirs.get(name, "").strip() != os.environ.get(name, "").strip()
+    ]
+    if complaints:
+        raise CommandError("\n".join(complaints))
 
 
 def _variables_of(pid: int) -> dict[str, str]:

@@ -1,12 +1,22 @@
 """The commands and their options. Each imports what it needs as it runs, so that all of them start quickly."""
 
+import os
+import re
 import sys
+from contextlib import AbstractContextManager
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
-from typing import Annotated
+from textwrap import indent
+from typing import TYPE_CHECKING, Annotated
+from urllib.parse import quote
 
 import typer
 
 from proxy.failure import CommandError
+from proxy.terminal import RUN_VARIABLE, counted, print_line_of_this_run, printable
+
+if TYPE_CHECKING:
+    from proxy.cli.admin_client import Admin
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -18,6 +28,16 @@ TenantName = Annotated[str | None, typer.Option(metavar="NAME")]
 Since = Annotated[str | None, typer.Option(help="A duration such as 24h, or an ISO time.")]
 Labels = Annotated[list[str] | None, typer.Option(help="Such as user:42.", metavar="NAME:VALUE")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
+
+_ANSWERS = {"y": True, "yes": True, "n": False, "no": False}
+
+
+def _admin(
+    config: Path | None, store: str | None, url: str | None, tenant: str | None
+) -> AbstractContextManager["Admin"]:
+    from proxy.cli.admin_client import admin_at
+
+    return admin_at(config, store, url, tenant)
 
 
 def _print_version(wanted: bool) -> None:
@@ -115,10 +135,32 @@ def stats(
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, for a spreadsheet.")] = False,
 ) -> None:
     """Print cost, cache hit rates, and what each cause of misses lost."""
-    from proxy.cli import admin_client, reporting
+    from proxy.cli import tables
 
-    query = {"since": since, "until": until, "by": by, "tenant": tenant}
-    reporting.stats(admin_client.Source(config, store, url), query, month, as_json=as_json, as_csv=as_csv)
+    if as_json and as_csv:
+        raise CommandError("--csv and --json are two forms; choose one")
+    if month is not None:
+        if since or until:
+            raise CommandError("--month is a period by itself; leave out --since and --until")
+        since, until = month_bounds(month, datetime.now(UTC).date())
+    query = {"since": since, "until": until, "by": by}
+    with _admin(config, store, url, tenant) as admin:
+        if as_csv:
+            sys.stdout.buffer.write(admin.send("GET", "stats", query | {"format": "csv"}).content)
+        else:
+            (tables.print_json if as_json else tables.print_stats)(admin.ask("stats", query))
+
+
+def month_bounds(month: str, today: date) -> tuple[str, str]:
+    """A calendar month, as `since` and `until`."""
+    first = today.replace(day=1)
+    if month == "last":
+        first = (first - timedelta(days=1)).replace(day=1)
+    elif re.fullmatch(r"2\d{3}-(0[1-9]|1[0-2])", month, re.A):
+        first = date.fromisoformat(f"{month}-01")
+    elif month != "this":
+        raise CommandError("--month takes last, this, or a month such as 2027-01")
+    return first.isoformat(), (first + timedelta(days=31)).replace(day=1).isoformat()
 
 
 @app.command(name="list")
@@ -137,12 +179,13 @@ def list_conversations(
     as_json: AsJson = False,
 ) -> None:
     """Print the newest conversations, or those that meet some filters."""
-    from proxy.cli import admin_client, reporting
+    from proxy.cli import tables
 
     filters = {"label": label, "alert": "open" if alerts else None, "cause": cause, "q": search}
     filters |= {"since": since, "until": until}
-    query = {"limit": limit, "tenant": tenant}
-    reporting.conversations(admin_client.Source(config, store, url), query, filters, as_json=as_json)
+    with _admin(config, store, url, tenant) as admin:
+        page = admin.ask("conversations", filters | {"limit": limit})
+    tables.print_json(page) if as_json else tables.print_conversations(page, is_filtered=any(filters.values()))
 
 
 @app.command()
@@ -156,9 +199,27 @@ def erase(
     url: ProxyUrl = None,
 ) -> None:
     """Erase a conversation, or all that have a label, with the copies that hand-offs made."""
-    from proxy.cli import admin_client, reporting
+    if len(chosen := [each for each in (conversation, *(label or ())) if each is not None]) != 1 or not chosen[0]:
+        raise CommandError("name one conversation's id, or one --label NAME:VALUE")
+    with _admin(config, store, url, tenant) as admin:
+        if conversation:
+            _confirm(f"Erase {printable(conversation)}", yes)
+            # An id of dots would otherwise be taken for a step up the path.
+            admin.send("DELETE", f"conversations/{quote(conversation, safe='').replace('.', '%2E')}", {})
+            print("Erased 1 conversation.")
+            return
+        total = admin.ask("conversations", {"label": label, "limit": 1})["total"]
+        _confirm(f"Erase {counted(total, 'conversation')} of {printable(chosen[0])}, and its own totals", yes)
+        done = admin.ask("conversations", {"label": label}, "DELETE")
+    print(f"Erased {counted(done['erased'], 'conversation')} in tenant {done['tenant']}, and the label's own totals.")
 
-    reporting.erase(admin_client.Source(config, store, url), conversation, label or [], tenant, is_sure=yes)
+
+def _confirm(what: str, is_sure: bool) -> None:
+    if is_sure:
+        return
+    if not sys.stdin.isatty():
+        raise CommandError(f"{what}? This cannot be undone; pass --yes to go on")
+    typer.confirm(f"{what}? This cannot be undone", abort=True)
 
 
 @app.command()
@@ -171,9 +232,31 @@ def approve(
     url: ProxyUrl = None,
 ) -> None:
     """Let a call that waits for a person through, once."""
-    from proxy.cli import admin_client, approving
+    from proxy.config.loading import config_of_run
 
-    approving.approve(admin_client.Source(config, store, url), id, tenant, declines=decline)
+    if RUN_VARIABLE in os.environ:
+        raise CommandError("an agent may not approve its own calls; answer from another terminal, or the dashboard")
+    if decline and not id:
+        raise CommandError("--decline needs an ID; `agentbar approve` lists them")
+    # A run's own config may name the store.
+    with _admin(config if config or store or url else config_of_run(None), store, url, tenant) as admin:
+        if id:
+            _decide(admin, id, is_approved=not decline)
+            return
+        if not (calls := admin.ask("approvals", {})["approvals"]):
+            print("No call waits for approval.")
+        for call in calls:
+            print(printable(f"{call['id']}: rule {call['rule']}, conversation {call['conversation']}"))
+            print(indent(f"{printable(call['tool'])} {call['text']}", "  "))
+            if sys.stdin.isatty():
+                answer = typer.prompt("Approve? y, n, or Enter to leave it", default="", show_default=False)
+                if (is_approved := _ANSWERS.get(answer.strip().lower())) is not None:
+                    _decide(admin, call["id"], is_approved=is_approved)
+
+
+def _decide(admin: "Admin", id: str, *, is_approved: bool) -> None:
+    admin.send("POST", f"approvals/{quote(id, safe='')}", {}, {"approved": is_approved})
+    print("Approved, once. Tell the agent to go on." if is_approved else "Declined.")
 
 
 @app.command()
@@ -191,17 +274,17 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Print one conversation's state, steps and latest block."""
-    from proxy import terminal
-
     if line and as_json:
         raise CommandError("--line and --json are two forms; choose one")
     is_plain_line = line and not any((conversation, follow, thread, tenant, config, store))
-    if is_plain_line and terminal.print_line_of_this_run():
+    if is_plain_line and print_line_of_this_run():
         return
-    from proxy.cli import admin_client, showing
+    from proxy.cli import showing
 
-    wanted = showing.Wanted(conversation, thread, tenant, "line" if line else "json" if as_json else "tables")
-    showing.show(admin_client.Source(config, store, url), wanted, follow)
+    form: showing.Form = "line" if line else "json" if as_json else "tables"
+    with _admin(config, store, url, tenant) as admin:
+        admin.is_patient = False
+        (showing.follow if follow else showing.show)(admin, conversation, thread, form)
 
 
 @app.command()

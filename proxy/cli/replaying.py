@@ -6,11 +6,11 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import aclosing, contextmanager
+from contextlib import aclosing, contextmanager, nullcontext
 from pathlib import Path
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from rich.progress import Progress
 
 from injectors.guards import Guards
 from proxy.cli.replay_report import print_report, print_ways
@@ -41,9 +41,6 @@ def _ctrl_c() -> Iterator[threading.Event]:
         signal.signal(signal.SIGINT, usual)
 
     stop = threading.Event()
-    if threading.current_thread() is not threading.main_thread():
-        yield stop
-        return
     usual = signal.signal(signal.SIGINT, ask_to_stop)
     try:
         yield stop
@@ -58,24 +55,14 @@ class Meter:
         self.total = 1
         self._done, self._requests, self._said_at = 0.0, 0, time.monotonic()
         console = Console(stderr=True)
-        columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
-        self._bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
-        self._task = self._bar.add_task("Reading", total=None)
-
-    def __enter__(self) -> "Meter":
-        if not self._bar.disable:
-            self._bar.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if not self._bar.disable:
-            self._bar.stop()
+        self.bar = Progress(console=console, transient=True, disable=not console.is_terminal)
+        self._task = self.bar.add_task("Reading", total=None)
 
     def advance(self, size: float) -> None:
         self._done, self._requests = self._done + size, self._requests + 1
         share, words = min(0.99, self._done / self.total), f"Replayed {counted(self._requests, 'request')}"
-        self._bar.update(self._task, description=words, completed=share, total=1)
-        if self._bar.disable and time.monotonic() - self._said_at >= _QUIET_SECONDS:
+        self.bar.update(self._task, description=words, completed=share, total=1)
+        if self.bar.disable and time.monotonic() - self._said_at >= _QUIET_SECONDS:
             self._said_at = time.monotonic()
             print(f"{words}, about {share:.0%}", file=sys.stderr, flush=True)
 
@@ -103,7 +90,8 @@ def replay(
     if all_ways is None and as_json:
         all_ways = True
     comparison = Comparison(terms, WAYS if all_ways else MAIN_WAYS, compares_alerts=all_ways is not None)
-    with explained(RecordingError), Meter() as meter:
+    meter = Meter()
+    with explained(RecordingError), nullcontext() if meter.bar.disable else meter.bar:
         sources = Sources(files, newest)
         with _ctrl_c() as stop:
             asyncio.run(_compare(sources, comparison, meter, stop))

@@ -69,8 +69,8 @@ def print_stats(stats: Json) -> None:
     if unread := stats.get("conversations_not_read"):
         print(f"Older conversations that have no row here: {unread:,}.")
     print(f"Fresh blocks added about {stats['block_tokens_estimate']:,} tokens (an estimate).")
-    if stats["requests_only_relayed"]:
-        print(only_relayed(stats))
+    if relayed := stats["requests_only_relayed"]:
+        print(only_relayed(relayed))
     for code, number in stats["rejected"].items():
         print(f"Requests that agentbar itself answered with {code}: {number:,}.")
     if lacking := stats["requests_without_usage"]:

@@ -12,7 +12,7 @@ from injectors.options import Options
 from injectors.sections import undeclared_names
 from proxy.config.credentials import FOR_ONE_HOST, PUBLIC_HEADER, changes_host, origin
 from proxy.config.tenant import Positive, TenantSettings
-from proxy.config.values import QUANTITY, Duration, Key, Size, Whole, configured_digest, seconds
+from proxy.config.values import MASKED_URL, QUANTITY, Duration, Key, Size, Whole, configured_digest, seconds
 from state_store import check_url, sqlite_path
 
 DEFAULT_TENANT = "default"
@@ -43,7 +43,7 @@ def _with_defaults(defaults: Any, tenant: Any) -> Any:
 
 
 class Settings(Options):
-    store: Annotated[str, AfterValidator(check_url)] = Field(
+    store: Annotated[str, AfterValidator(check_url), MASKED_URL] = Field(
         default_factory=lambda: f"sqlite:///{_data_folder() / 'state.db'}", repr=False
     )
     retention: Duration = 30 * 86400
@@ -87,8 +87,7 @@ class Settings(Options):
         if self.workers > 1 and self.store == "memory://":
             raise ValueError("workers: several workers cannot share a memory store; use SQLite or Redis")
         owners = {configured_digest(self.admin_token): "admin_token"} if self.admin_token else {}
-        for name, tenant in self.effective_tenants.items():
-            place = f"tenants.{name}" if self.tenants else "defaults"
+        for place, tenant in self.tenants_by_place.items():
             for field in ("keys", "admin_keys"):
                 for key in getattr(tenant, field):
                     if (owner := owners.setdefault(configured_digest(key), f"{place}.{field}")) != f"{place}.{field}":
@@ -113,6 +112,11 @@ class Settings(Options):
         return self.tenants or {DEFAULT_TENANT: self.defaults}
 
     @property
+    def tenants_by_place(self) -> dict[str, TenantSettings]:
+        """By the table in which each is written."""
+        return {f"tenants.{name}": tenant for name, tenant in self.tenants.items()} or {"defaults": self.defaults}
+
+    @property
     def effective_stats_retention(self) -> float:
         return self.stats_retention or max(self.retention, _STATS_RETENTION)
 
@@ -122,12 +126,11 @@ class Settings(Options):
         return (database.parent if database else _data_folder()) / "admin-token"
 
     def check_servable(self, *, needs_upstream: bool = True) -> None:
-        for name, tenant in self.effective_tenants.items():
-            place = f"tenants.{name}" if self.tenants else "defaults"
+        for place, tenant in self.tenants_by_place.items():
             if not tenant.keys and (lent := next(iter(tenant.credentials), None)):
                 other = f", or if it holds none, write it as {PUBLIC_HEADER}" if "headers." in lent else ""
                 raise ValueError(f"{place}.{lent}: without `keys`, anyone could spend the key in it; add `keys`{other}")
-            undeclared = undeclared_names(tenant, serves_slots="slots" in tenant.serve_tools)
+            undeclared = undeclared_names(tenant, serves_slots=tenant.serves_slots)
             if mistakes := [f"{place}.{each.text}" for each in undeclared if each.is_mistake]:
                 raise ValueError("\n".join(mistakes))
             if needs_upstream and not tenant.upstream and not tenant.routes:

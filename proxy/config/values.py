@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationInfo, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, SecretStr, ValidationInfo, WithJsonSchema
 
 WITHOUT_SECRETS = "without secrets"
 """As the context of a validation: `env:` and `file:` are not read."""
@@ -21,6 +21,7 @@ _QUANTITY = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([a-zA-Z]*)\s*")
 _DIGEST = re.compile(r"sha256:[0-9a-fA-F]{64}")
 # Taken as it stands, each of these would be a key that anyone can guess.
 _MEANT_AS_REFERENCE = re.compile(r"\$\{\w+\}|\$[A-Z_][A-Z0-9_]*|%\w+%|(?i:env|file|sha256):.*|os\.environ/.*")
+_SECRET_IN_URL = re.compile(r"(?<=://).*(?=@)|(?<==)[^&]+")  # As its password, or in its query.
 _FRAMING_HEADERS = ("content-length", "content-encoding", "transfer-encoding", "connection")
 
 
@@ -122,11 +123,12 @@ def configured_digest(key: SecretStr) -> bytes:
 
 
 QUANTITY = WithJsonSchema({"type": ["number", "string"], "pattern": f"^{_QUANTITY.pattern}$"})
+MASKED_URL = PlainSerializer(lambda url: _SECRET_IN_URL.sub("****", url), str, when_used="json")
 Whole = Annotated[int, BeforeValidator(_check_number)]
 Number = Annotated[float, BeforeValidator(_check_number)]
 HeaderName = Annotated[str, AfterValidator(_check_header)]
 Duration = Annotated[float, BeforeValidator(seconds), Field(gt=0, le=100 * 365 * 86400), QUANTITY]
 Size = Annotated[int, BeforeValidator(_size), Field(gt=0), QUANTITY]
-Url = Annotated[str, AfterValidator(_check_url)]
+Url = Annotated[str, AfterValidator(_check_url), MASKED_URL]
 Key = Annotated[SecretStr, BeforeValidator(_resolve)]
 SentSecret = Annotated[Key, AfterValidator(_check_sendable)]

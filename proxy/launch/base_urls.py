@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from itertools import takewhile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from proxy.failure import CommandError
 from proxy.launch.clients import LAUNCHES, claude_code
@@ -29,23 +29,15 @@ _ASSIGNMENT = re.compile(r"\w+=")
 _VERSION = re.compile(r"(?<=.)@.*")
 
 
-class Pointed(NamedTuple):
-    command: list[str]
-    variables: dict[str, str]
-    notes: list[str]
-    resume: list[str]
-    """The command that goes on with the conversation `{id}`; empty for a program that we do not know."""
-    network: dict[str, str]
-    """Variables for the proxy, with which it goes out as the client would."""
-
-
-def point(command: list[str], variables: Mapping[str, str], directory: Path, home: Path, machine: Machine) -> Pointed:
+def point(command: list[str], variables: Mapping[str, str], directory: Path, home: Path, machine: Machine) -> Start:
     assigned = list(takewhile(_ASSIGNMENT.match, command[1:]))
     rest = command[1 + len(assigned) :]
     if Path(command[0]).name == "env" and rest and not rest[0].startswith("-"):
         given = dict(word.split("=", 1) for word in assigned)
         inner = point(rest, {**variables, **given}, directory, Path(given.get("HOME", home)), machine)
-        return inner._replace(command=[command[0], *inner.command], network=network_in(given) | inner.network)
+        inner.program.insert(0, command[0])
+        inner.network = network_in(given) | inner.network
+        return inner
     launch, length = _client_of(command)
     upstreams, withheld = _upstreams(variables, directory)
     start = Start(
@@ -59,15 +51,17 @@ def point(command: list[str], variables: Mapping[str, str], directory: Path, hom
     )
     if launch:
         launch.prepare(start)
+        start.resume = [*start.program, *launch.resume.split()]
     else:
         _mind_projects_proxy(start)
     if launch is not claude_code.LAUNCH:
         claude_code.prepare_for_a_parent(start)
     start.variables |= {name: machine.through(url) for name, url in start.upstreams.items()}
     start.variables |= start.no_proxy()
-    left = [f"{name} is left alone, since {why}" for name, why in withheld.items() if name not in start.upstreams]
-    resume = [*command[:length], *launch.resume.split()] if launch else []
-    return Pointed([*command[:length], *start.arguments], start.variables, [*start.notes, *left], resume, start.network)
+    start.notes += [
+        f"{name} is left alone, since {why}" for name, why in withheld.items() if name not in start.upstreams
+    ]
+    return start
 
 
 def _client_of(command: list[str]) -> tuple[Launch | None, int]:

@@ -3,6 +3,7 @@
 import errno
 import os
 import resource
+import shutil
 import signal
 import subprocess
 import sys
@@ -22,13 +23,12 @@ _NOT_FOUND, _NOT_RUNNABLE = 127, 126  # As a shell has them.
 
 def find(name: str) -> str:
     """The program's path. Raises CommandError, with a shell's exit status."""
-    paths = [name] if "/" in name else [os.path.join(folder or ".", name) for folder in os.get_exec_path()]
-    present = [path for path in paths if (os.path.exists if "/" in name else os.path.isfile)(path)]
-    if runnable := [path for path in present if os.path.isfile(path) and os.access(path, os.X_OK)]:
-        return runnable[0]
-    if present:
-        cause = "is a directory" if os.path.isdir(present[0]) else "permission denied"
-        raise CommandError(f"{name}: {cause}", _NOT_RUNNABLE)
+    if path := shutil.which(name):
+        return path
+    if "/" in name and os.path.isdir(name):
+        raise CommandError(f"{name}: is a directory", _NOT_RUNNABLE)
+    if shutil.which(name, os.F_OK):
+        raise CommandError(f"{name}: permission denied", _NOT_RUNNABLE)
     raise CommandError(f"{name}: command not found", _NOT_FOUND)
 
 

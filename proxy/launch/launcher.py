@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from proxy.failure import CommandError
-from proxy.launch.base_urls import Pointed, point
+from proxy.launch.base_urls import point
 from proxy.launch.command import end_likewise, find, run_to_its_end
 from proxy.launch.start import OPENAI, Machine
-from proxy.launch.summary import log_lines, summary_lines
 from proxy.terminal import RUN_VARIABLE, printable
 
 _STOPPING_SECONDS = 20
+_MAX_WARNINGS = 5
 
 
 def run(command: list[str], config: Path | None, store: str | None, log: Path | None) -> NoReturn:
@@ -32,15 +32,16 @@ def run(command: list[str], config: Path | None, store: str | None, log: Path | 
         notes = [f"the base URL for {host} is left alone: it is not a plain URL" for host in machine.unusable]
         own_log = Path(folder, "log")
         order = {"config": config and str(config), "store": store, "ports": machine.ports, "folder": folder}
+        order |= {"logs_requests": bool(log), "resume": [*_own_command(config, store), *pointed.resume]}
         with _start_companion(machine, pointed.network, log or own_log) as companion:
-            ready = _greeting(companion, order | {"logs_requests": bool(log)}, log or own_log)
+            ready = _greeting(companion, order, log or own_log)
             machine.close()
             _announce(ready, [*dict.fromkeys([*pointed.notes, *notes])])
             code = run_to_its_end(program, pointed.command, pointed.variables | {RUN_VARIABLE: ready["status"]})
             with own_log.open("a+", errors="replace") as kept:  # Opened first, since the companion removes the folder.
-                totals = _stop(companion)
+                summary = _stop(companion)
                 kept.seek(0)
-                _say([*log_lines(kept), *summary_lines(totals, _resume_command(pointed, config, store))])
+                _say([*_warnings_in(kept), *summary])
     end_likewise(code)
 
 
@@ -83,23 +84,28 @@ def _announce(ready: dict[str, Any], notes: list[str]) -> None:
         give_time_to_stop()
 
 
-def _stop(companion: "subprocess.Popen[bytes]") -> dict[str, Any] | None:
-    """The run's totals; None if the proxy has died."""
+def _stop(companion: "subprocess.Popen[bytes]") -> list[str]:
+    """The run's summary."""
     try:
-        totals: dict[str, Any] = json.loads(companion.communicate(timeout=_STOPPING_SECONDS)[0])
+        return list(json.loads(companion.communicate(timeout=_STOPPING_SECONDS)[0]))
     except (subprocess.TimeoutExpired, ValueError):
         companion.kill()
-        return None
-    return totals
+        return ["the proxy ended before the command did, so there is no summary; `agentbar show` has what was stored"]
 
 
-def _resume_command(pointed: Pointed, config: Path | None, store: str | None) -> list[str]:
-    options = [*(["--config", str(config)] if config else []), *(["--store", _shown(store)] if store else [])]
-    return ["agentbar", "run", *options, "--", *pointed.resume]
+def _warnings_in(log: Iterable[str]) -> list[str]:
+    """The proxy's, each once. They have waited so as not to land in the client's screen."""
+    messages: dict[str, None] = {}
+    for line in log:
+        with suppress(ValueError, KeyError, TypeError):
+            messages[json.loads(line)["message"]] = None
+    return list(messages)[:_MAX_WARNINGS]
 
 
-def _shown(store: str) -> str:
-    return "URL" if "@" in store or "password=" in store else store
+def _own_command(config: Path | None, store: str | None) -> list[str]:
+    store = "URL" if store and ("@" in store or "password=" in store) else store
+    options = [*(["--config", str(config)] if config else []), *(["--store", store] if store else [])]
+    return ["agentbar", "run", *options, "--"]
 
 
 def _say(lines: Iterable[str]) -> None:

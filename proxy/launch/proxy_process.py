@@ -1,4 +1,4 @@
-"""The proxy of one run, as a process. It reads an order and answers; when its input ends, it gives the totals."""
+"""The proxy of one run, as a process. It reads an order and answers; when its input ends, it sums up."""
 
 import asyncio
 import json
@@ -16,8 +16,9 @@ from proxy.admin.access import generated_token
 from proxy.config.loading import ConfigError, config_of_run, config_path, load_settings
 from proxy.config.settings import DEFAULT_TENANT, Settings
 from proxy.config.tenant import TenantSettings
-from proxy.launch.ports import Ports, Totals
+from proxy.launch.ports import Ports
 from proxy.launch.start import CERTIFICATE_VARIABLES, Port
+from proxy.launch.summary import Totals
 from proxy.runtime import Runtime
 from proxy.server import tuning
 from proxy.server.addresses import address_of
@@ -65,9 +66,9 @@ async def _accompany(order: dict[str, Any]) -> None:
     try:
         await server.serve(listeners)
         shutil.rmtree(order["folder"], ignore_errors=True)  # A launcher that was killed cannot.
-        _answer(await totals.final())
+        _answer(await totals.summary(order["resume"]))
     except StoreError as error:
-        _answer({"error": str(error)})
+        _answer([f"there is no summary: {error}"])
     finally:
         await runtime.close()
 
@@ -83,7 +84,7 @@ def _stop(server: QuietServer) -> None:
     server.should_exit = True
 
 
-def _answer(message: dict[str, Any]) -> None:
+def _answer(message: object) -> None:
     with suppress(BrokenPipeError), open(1, "w", closefd=False) as launcher:
         launcher.write(json.dumps(message) + "\n")
 

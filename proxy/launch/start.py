@@ -87,6 +87,12 @@ class Start:
     """For the user: what will not get a block, and why."""
     network: dict[str, str] = field(default_factory=dict)
     """The company proxy and certificates that the client's files name, as variables. We go out in its place."""
+    resume: list[str] = field(default_factory=list)
+    """The command that goes on with the conversation `{id}`; empty for a program that we do not know."""
+
+    @property
+    def command(self) -> list[str]:
+        return [*self.program, *self.arguments]
 
     def leave_alone(self, reason: str) -> None:
         """The client's traffic goes as it would without us."""

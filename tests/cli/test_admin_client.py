@@ -1,7 +1,7 @@
 """What the commands send to a running proxy, and what they make of its answers."""
 
-import asyncio
 import json
+import time
 
 import httpx
 import pytest
@@ -10,13 +10,17 @@ from proxy.cli import admin_client
 from proxy.cli.tables import print_json
 from proxy.failure import CommandError
 
-PROXY = admin_client.Source(None, None, "http://proxy.test/v1/")
 
-
-def test_the_token_and_the_query_are_sent(respx_mock, monkeypatch):
+@pytest.fixture
+def admin(monkeypatch):
     monkeypatch.setenv("AGENTBAR_ADMIN_TOKEN", "a-token")
+    with admin_client.admin_at(None, None, "http://proxy.test/v1/", None) as admin:
+        yield admin
+
+
+def test_the_token_and_the_query_are_sent(respx_mock, admin):
     route = respx_mock.get("http://proxy.test/admin/stats").respond(json={"requests": 1})
-    assert admin_client.ask(PROXY, "stats", {"by": "label:user", "since": None}) == {"requests": 1}
+    assert admin.ask("stats", {"by": "label:user", "since": None}) == {"requests": 1}
     sent = route.calls.last.request
     assert (dict(sent.url.params), sent.headers["authorization"]) == ({"by": "label:user"}, "Bearer a-token")
 
@@ -32,29 +36,34 @@ def test_the_token_and_the_query_are_sent(respx_mock, monkeypatch):
         (httpx.Response(200, text="<h1>Sign in</h1>"), "answered 200; is it agentbar"),
     ],
 )
-def test_a_failure_names_its_cause(respx_mock, answer, message):
+def test_a_failure_names_its_cause(respx_mock, admin, answer, message):
     respx_mock.get(host="proxy.test").side_effect = [answer]
     with pytest.raises(CommandError, match=message):
-        admin_client.ask(PROXY, "stats", {})
+        admin.ask("stats", {})
 
 
-def test_a_slow_report_is_waited_for_with_a_word(respx_mock, monkeypatch, capsys):
-    async def slowly(request):
-        await asyncio.sleep(0.01)
+def test_a_slow_report_is_waited_for_with_a_word(respx_mock, admin, monkeypatch, capsys):
+    said = []
+
+    def slowly(request):
+        for _ in range(6000):
+            said.append(capsys.readouterr())
+            if said[-1].err:
+                break
+            time.sleep(0.01)
         return httpx.Response(200, json={"limit": request.extensions["timeout"]["read"]})
 
     monkeypatch.setattr(admin_client, "_QUIET_SECONDS", 0)
     respx_mock.get(host="proxy.test").side_effect = slowly
-    assert admin_client.ask(PROXY, "conversations", {"alert": "open"}) == {"limit": None}
-    printed = capsys.readouterr()
-    assert "still waiting" in printed.err and not printed.out
+    assert admin.ask("conversations", {"alert": "open"}) == {"limit": None}
+    assert "still waiting" in said[-1].err and not any(each.out for each in said)
 
 
-async def test_one_conversation_is_not_waited_for_without_end(respx_mock):
+def test_one_conversation_is_not_waited_for_without_end(respx_mock, admin):
+    admin.is_patient = False
     respx_mock.get(host="proxy.test").side_effect = httpx.ReadTimeout("slow")
     with pytest.raises(CommandError, match="took over 60 seconds"):
-        async with admin_client.admin_at(PROXY) as admin:
-            await admin.get("conversations/c1", {})
+        admin.ask("conversations/c1", {})
 
 
 @pytest.mark.parametrize("value", ["plain", "caf\u00e9 \x9b2J", "\ud83d", 2**70, 0.1])

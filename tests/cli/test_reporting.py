@@ -6,7 +6,7 @@ from datetime import date
 
 import pytest
 
-from proxy.cli.reporting import month_bounds
+from proxy.cli.commands import month_bounds
 from proxy.terminal import money
 from tests.support.reports import PRICES, loop
 from tests.support.servers import run_command
@@ -21,7 +21,7 @@ from tests.support.servers import run_command
     ],
 )
 def test_months(month, since, until):
-    assert month_bounds(month, date(2027, 1, 31)) == {"since": since, "until": until}
+    assert month_bounds(month, date(2027, 1, 31)) == (since, until)
 
 
 @pytest.mark.parametrize(

@@ -6,15 +6,7 @@ from typing import Any
 import orjson
 
 from proxy.launch.config_files import merged, read, table_at, text_at
-from proxy.launch.start import (
-    NO_PROXY_VARIABLES,
-    OPENAI,
-    Launch,
-    Start,
-    first_of,
-    network_in,
-    spares_loopback,
-)
+from proxy.launch.start import NO_PROXY_VARIABLES, OPENAI, Launch, Start, first_of, network_in, spares_loopback
 
 _CHATGPT_PATH = "/backend-api/codex"
 _CHATGPT = f"https://chatgpt.com{_CHATGPT_PATH}"

@@ -5,13 +5,7 @@ import sys
 from typing import Any
 
 from proxy.launch.config_files import merged, read, table_at, text_at
-from proxy.launch.start import (
-    PROXY_VARIABLES,
-    Launch,
-    Start,
-    first_of,
-    network_in,
-)
+from proxy.launch.start import PROXY_VARIABLES, Launch, Start, first_of, network_in
 
 _BASE_URL = "GOOGLE_GEMINI_BASE_URL"
 _KEY = "GEMINI_API_KEY"

@@ -6,13 +6,7 @@ import re
 from typing import Any
 
 from proxy.launch.config_files import merged, parse_json, read, table_at, text_at
-from proxy.launch.start import (
-    ANTHROPIC,
-    GOOGLE,
-    OPENAI,
-    Launch,
-    Start,
-)
+from proxy.launch.start import ANTHROPIC, GOOGLE, OPENAI, Launch, Start
 
 _INLINE = "OPENCODE_CONFIG_CONTENT"
 _VARIABLE = re.compile(r"\{env:([^}]+)\}")

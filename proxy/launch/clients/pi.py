@@ -5,16 +5,7 @@ from typing import Any
 import orjson
 
 from proxy.launch.config_files import read, table_at, text_at
-from proxy.launch.start import (
-    ANTHROPIC,
-    GOOGLE,
-    OPENAI,
-    PROXY_VARIABLES,
-    Launch,
-    Start,
-    first_of,
-    is_on,
-)
+from proxy.launch.start import ANTHROPIC, GOOGLE, OPENAI, PROXY_VARIABLES, Launch, Start, first_of, is_on
 
 _PROVIDERS = {
     "anthropic": ANTHROPIC,

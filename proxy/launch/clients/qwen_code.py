@@ -7,12 +7,7 @@ from typing import Any
 
 from proxy.launch.clients.gemini_cli import stays_in_container
 from proxy.launch.config_files import merged, read, table_at, text_at
-from proxy.launch.start import (
-    Launch,
-    Start,
-    is_on,
-    network_in,
-)
+from proxy.launch.start import Launch, Start, is_on, network_in
 
 _BASE_URL = "OPENAI_BASE_URL"
 _DASHSCOPE = "https://dashscope.aliyuncs.com/compatible-mode/v1"
