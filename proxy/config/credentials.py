@@ -19,9 +19,14 @@ _CREDENTIALS_NAME = re.compile(
     r"|o?auth(?:ori[sz]ation|entication)?|pass(?:word|wd|phrase)?|pwd|pat|credentials?|cookie|jwt|bearer|assertion"
     r"|sig(?:nature)?)\b(?!.*\btype$)|^code$"
 )
-_ACCOUNTS_NAME = re.compile(r"\b(?:org|organi[sz]ation|project|team|tenant|workspace|account|referer)(?: id)?$")
+_DESCRIBING_NAME = re.compile(  # Such a header holds an id or a product's name, which may look as random as a key.
+    r"\b(?:org|organi[sz]ation|project|team|tenant|workspace|account|referer|title|user agent|trace|request|correlation"
+    r"|model|deployment|version|beta)(?: id)?$"
+)
 _SCHEME = re.compile(r"(?:bearer|basic|token|apikey) \S+", re.I)
-_RANDOM = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{20}")
+_UNLIKE_A_LABEL = re.compile(r"[a-z0-9]{16}|\d{12}|[!#$^]|\w[@*&]\w*$|secret|passw", re.I)
+_CHANGE_OF_KIND = re.compile(r"[a-z](?=[A-Z])|[A-Za-z](?=\d)|\d(?=[A-Za-z])")
+_MOST_CHANGES = 3  # As in `gpt-4o-mini-eu2`. A UUID has about 14.
 
 
 class _KeptOutOfTheFile(SecretStr):
@@ -46,12 +51,14 @@ HeaderValue = Annotated[SentSecret, WrapValidator(_noting_source, json_schema_in
 
 
 def is_credential(name: str, value: SecretStr) -> bool:
-    """Gateways choose their own names, so a value that is treated or shaped like a key counts under any other too."""
+    """Gateways choose their own names, so under any name a value counts unless it reads as plain words and numbers."""
     if isinstance(value, _Public | _KeptOutOfTheFile):
         return isinstance(value, _KeptOutOfTheFile)
     words, text = _WORD_BREAK.sub(" ", name).lower(), value.get_secret_value()
-    is_random = _RANDOM.search(text) and not _ACCOUNTS_NAME.search(words)
-    return bool(_CREDENTIALS_NAME.search(words) or _SCHEME.fullmatch(text) or is_random or redact(text) != text)
+    if _CREDENTIALS_NAME.search(words) or _SCHEME.fullmatch(text) or redact(text) != text:
+        return True
+    is_opaque = _UNLIKE_A_LABEL.search(text) or len(_CHANGE_OF_KIND.findall(text)) > _MOST_CHANGES
+    return bool(is_opaque) and not _DESCRIBING_NAME.search(words)
 
 
 @lru_cache(maxsize=256)
