@@ -25,6 +25,8 @@ class Value(NamedTuple):
     value: Any
     fault: str = ""
     """Why the line could not be read."""
+    is_cut: bool = False
+    """It is sound as far as it goes, as when its writer was stopped or is still at work."""
 
 
 def values_in(file: Path, notes: list[str]) -> Iterator[Value]:
@@ -40,7 +42,7 @@ def values_in(file: Path, notes: list[str]) -> Iterator[Value]:
         if held:
             yield held
         held = _read(number, line)
-    if held and held.fault and _is_cut(line):
+    if held and held.is_cut:
         notes.append(f"{file}: {held.place} is cut short, and was left out")
     elif held:
         yield held
@@ -65,33 +67,24 @@ def _is_one_value(first: str, second: str) -> bool:
     return first in ("[", "{", "[{") or (first.endswith(("[", "{", ",")) and not decode_object(second.encode()))
 
 
-def _is_cut(line: str) -> bool:
-    """It is sound as far as it goes, as when its writer was stopped or is still at work."""
-    try:
-        json.loads(line := line.strip(), strict=False)
-    except json.JSONDecodeError as error:
-        ends_early = error.msg.startswith("Unterminated") or bool(_HALF_TOKEN.fullmatch(line, error.pos))
-        return line.startswith(("{", "[")) and ends_early and error.msg != "Extra data"
-    except (RecursionError, ValueError):
-        pass
-    return False
-
-
 def _read(number: int, text: str) -> Value:
     if not text.isascii() and (found := _UNDECODED.search(text)):
         number += text.count("\n", 0, found.start())
-        return Value(f"line {number}", None, "not UTF-8 text")
+        return Value(f"line {number}", None, "not UTF-8 text", _syntax_error(number, text.rstrip()).is_cut)
     try:
         return Value(f"line {number}", decode(text))
     except UnreadableError:
-        return _syntax_error(number, text.rstrip("\n"))
+        return _syntax_error(number, text.rstrip())
 
 
 def _syntax_error(number: int, text: str) -> Value:
     try:
-        json.loads(text)
+        json.loads(text, strict=False)
     except json.JSONDecodeError as error:
-        return Value(f"line {number + error.lineno - 1}", None, f"not JSON: {error.msg.lower()}, column {error.colno}")
+        ends_early = error.msg.startswith("Unterminated") or bool(_HALF_TOKEN.fullmatch(text, error.pos))
+        is_cut = text.lstrip().startswith(("{", "[")) and ends_early and error.msg != "Extra data"
+        fault = f"not JSON: {error.msg.lower()}, column {error.colno}"
+        return Value(f"line {number + error.lineno - 1}", None, fault, is_cut)
     except (RecursionError, ValueError):
         pass
     return Value(f"line {number}", None, "nested too deeply, or holds too long a number")

@@ -48,7 +48,7 @@ def _recordings(file: Path, notes: list[str]) -> list[Recording]:
 
 def _sound_lines(values: Iterable[Value], file: Path, notes: list[str]) -> Iterator[Json]:
     """An agent that was killed and then resumed leaves half a line in the middle of its log."""
-    for place, value, fault in values:
+    for place, value, fault, _ in values:
         if fault:
             notes.append(f"{file}: {place} was left out: {fault}")
         elif "parts" in as_object(as_object(value).get("message")):
@@ -84,7 +84,7 @@ def _requests_and_messages(values: Iterable[Value], file: Path) -> list[Recordin
 
 
 def _entries(values: Iterable[Value], file: Path) -> Iterator[tuple[str, Json]]:
-    for place, value, fault in values:
+    for place, value, fault, _ in values:
         if fault:
             raise RecordingError(f"{file}: {place}: {fault}")
         entry = {"messages": value} if isinstance(value, list) else as_object(value)
