@@ -67,6 +67,7 @@ _NO_WRAPPERS = frozenset(
     "watch xargs ssh curl wget alias unset hash pushd rmdir bat nl sort jq locate tldr pidof asdf gem".split()
 )
 """Programs that take a runner's name as data, as in `which pytest`."""
+_NO_CHECKS = _NO_WRAPPERS - _KNOWN_PROGRAMS - {"test"}  # `bin/test` is a project's own script.
 
 
 class Check(Struct, frozen=True, omit_defaults=True):
@@ -102,6 +103,8 @@ class Check(Struct, frozen=True, omit_defaults=True):
 def checks_of(command: Command, directory: str, patterns: tuple[re.Pattern[str], ...] = ()) -> list[Check]:
     """Several where one command names several tasks, as `make lint test` does."""
     words, bare, program = command.words, command.bare, command.program
+    if program in _NO_CHECKS and not patterns:
+        return []
     if found := _known(bare, directory) or _own_script(bare[1:] if program in ("bash", "sh") else bare, directory):
         return found
     if patterns and any(each.search(text) for each in patterns for text in (" ".join(words), " ".join(bare))):

@@ -88,7 +88,7 @@ class Checks(Injector[CheckRuns]):
                 mine.swapped_at = view.step
         elif isinstance(event, UserSaid):
             mine.asked_at = view.step
-        if mine.runs and isinstance(event, Result | UserSaid):
+        if mine.runs and isinstance(event, (Result, UserSaid)):
             _note_turn(mine, event, view)
         return mine
 
@@ -162,6 +162,8 @@ def _note_turn(mine: CheckRuns, event: Result | UserSaid, view: View) -> None:
 
 def _take_changes(mine: CheckRuns, result: Result, view: View) -> None:
     call = result.call
+    if not (result.changes or result.possible_changes or call.delegates_work):
+        return
     # As far as a name tells a file from a folder: removing `dist` or `.cache` outdates no check.
     paths = [it.path for it in result.changes if not it.clears or (is_literal(it.path) and splitext(it.path)[1])]
     if call.delegates_work:

@@ -205,11 +205,12 @@ class Errors(Injector[Failures]):
 
     def _note(self, mine: Failures, result: Result, view: View) -> None:
         call = result.call.identity
-        tool = safe_name(result.call.name)
-        mine.refusals = [each for each in mine.refusals if each.tool != tool or each.step == view.step]
-        replaced = [entry for entry in mine.open if _is_replaced(entry, result, view.step)]
-        mine.open = [entry for entry in mine.open if all(entry is not each for each in replaced)]
-        mine.replaced += (entry for entry in replaced if entry.step < view.step)
+        if mine.refusals:
+            tool = safe_name(result.call.name)
+            mine.refusals = [each for each in mine.refusals if each.tool != tool or each.step == view.step]
+        if replaced := [entry for entry in mine.open if _is_replaced(entry, result, view.step)]:
+            mine.open = [entry for entry in mine.open if all(entry is not each for each in replaced)]
+            mine.replaced += (entry for entry in replaced if entry.step < view.step)
         if result.failed:
             is_sibling = any(entry.call == call and entry.step == view.step for entry in replaced)
             mine.open = [*mine.open[1 - _MAX_OPEN :], self._opened(mine, result, view, is_sibling)]

@@ -23,6 +23,7 @@ _MAX_MOVES = 64  # Of one turn.
 _MORE_WHERE_IDS_DIFFER = 2  # A new id can be the very thing that was asked for, so that takes longer to be sure of.
 _WAIT = "wait"  # Stands for the identity of every wait, so that a longer one is no new call.
 _DEEDS_OF_A_LOOP = 2
+_NO = Deferred(bool)
 _OTHERWISE = "try another tool or other arguments"
 
 
@@ -59,7 +60,7 @@ class FailingCall(Struct, array_like=True):
     edited_before: bool = False
     """A new edit lay between its last two failures, and changed nothing."""
     edited_since: bool = False
-    is_transient: Deferred[bool] = field(default_factory=lambda: Deferred(bool))
+    is_transient: Deferred[bool] = field(default_factory=lambda: _NO)
     """The cause may go away by itself, as a rate limit does."""
 
     @property
@@ -79,6 +80,9 @@ class Turns(Struct, omit_defaults=True):
     failing: dict[str, FailingCall] = {}
     """By a call's identity. The latest failure is last."""
     last_edit: str = ""
+
+    def waits_out(self, call: str) -> bool:
+        return call in self.failing and self.failing[call].is_transient.value
 
 
 class Loop(Struct, array_like=True):
@@ -134,12 +138,11 @@ class Loops(Injector[Turns]):
 
     def under_way(self, mine: Turns, step: int) -> list[Loop]:
         """The loops that have an alert at a step."""
-        waiting_out = {call for call, entry in mine.failing.items() if entry.is_transient.value}
         failing = self._failing(mine, step).items()
-        loops = [Loop(alert, [alert.tool or ""], [call]) for call, alert in failing if call not in waiting_out]
+        loops = [Loop(alert, [alert.tool or ""], [call]) for call, alert in failing if not mine.waits_out(call)]
         if alert_and_lap := self._repeat_or_cycle(mine):
             alert, lap = alert_and_lap
-            calls = [call for turn in lap for call in turn.each_call or [turn.calls] if call not in waiting_out]
+            calls = [call for turn in lap for call in turn.each_call or [turn.calls] if not mine.waits_out(call)]
             loops.append(Loop(alert, [tool for turn in lap for tool in turn.tools], calls))
         return loops
 
@@ -155,7 +158,7 @@ class Loops(Injector[Turns]):
 
     def _repeat_or_cycle(self, mine: Turns) -> tuple[Alert, list[TurnDigest]] | None:
         """The shortest lap of turns that has been run often enough."""
-        if not mine.moves or mine.waited:
+        if not mine.moves or mine.waited or not _was_made_lately(mine.moves[0].call, mine):
             return None
         after = _after_its_turn(mine)
         if not (after.streak_without_ids or any(after.streaks)):
@@ -198,6 +201,10 @@ def _polls_a_live_job(result: Result, view: View) -> bool:
         return status == "running"
     known = Jobs.slice_in(view)
     return known is not None and any(job.id == call.job and job.status == "running" for job in known.jobs)
+
+
+def _was_made_lately(call: str, mine: Turns) -> bool:
+    return any(call == turn.calls or call in turn.each_call for turn in mine.earlier)
 
 
 def _is_waiting(turns: list[TurnDigest]) -> bool:
@@ -300,3 +307,6 @@ def _note_failure(mine: Turns, move: CallDigest, step: int, transient: Deferred[
     remember(by_result, move.result.value, by_result.get(move.result.value, 0) + 1, _MAX_ERRORS)
     failing = FailingCall(move.tool, running, by_result, step, edited_before=edited, is_transient=transient)
     remember(mine.failing, move.call, failing, _MAX_FAILING)
+    for old in mine.failing.values():
+        if step - old.step > 2 * _LONGEST_CYCLE:  # No lap holds it now, so its cause need never be worked out.
+            old.is_transient = _NO

@@ -22,7 +22,7 @@ _PASTED = re.compile(
     r"|(?:npm )?(?i:warn(?:ing)?|err(?:or)?|hint|fatal|remote)[:!]|(?:npm )?(?:WARN|ERROR|INFO|DEBUG)).*",
     re.M,
 )
-_WRAPPED = re.compile(r"(?<=[^\n]{59}[\w,])\n *(?=[a-z])")
+_WRAPPED = re.compile(r"\n(?<=[^\n]{59}[\w,]\n) *(?=[a-z])")
 _SENTENCE_END = re.compile(r"\n|(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.) |(?<=[。！？])")
 _ASKS = r"(?:please|(?:can|could|would) you|let['’]?s)\b"
 _ORDERS = "fix|add|make|refactor|implement|write|update|port|move|migrate|rename|remove|commit|run|use|keep|respect"
@@ -38,6 +38,8 @@ _FORBIDS = re.compile(
     r"|ないで(?:ください|ね|[。！]|$)|지 ?마(?:세요|라|십시오|\b)|\bमत\b",
     re.I,
 )
+# `_FORBIDS` is slow, so it sees only the sentences in which this finds a part of a cue, in lower case.
+_MAY_FORBID = re.compile(r"n(?:o|'?t\b|e |ever|ie|icht|unca)|avoid|without|kein|[^\x00-\x7f]")
 _REMARK = re.compile(
     r"(?<=[tr]) (?:really |even )?(?:know|think|mind|worry|care|forget|hesitate|bother|understand|see|remember"
     r"|recall|get|have|need|like|want|seem|work|been|had|heard|saw|seen|\w+[^e]ed|\w+[^su]s)\b",
@@ -82,6 +84,9 @@ class Prohibition(Struct, omit_defaults=True):
         call = result.call
         if not (call.path or call.script or call.job):
             self._note_data(result, step)
+            return True
+        named = f"{call.path} {call.script}".lower()
+        if "commit" not in named and not any(stem in named for stem in self.subject):
             return True
         words = () if call.is_safe_to_repeat else (word for each in call.commands for word in each.words[:4])
         work = " ".join([*call.path.split("/")[-3:], *(word for word in words if " " not in word)])[:_RESULT_CHARS]
@@ -129,6 +134,8 @@ def after_words(rules: list[Prohibition], text: str, step: int) -> list[Prohibit
 
 
 def _prohibition_in(sentence: str, step: int) -> Prohibition | None:
+    if not _MAY_FORBID.search(sentence.lower()):
+        return None
     cue = next((each for each in _FORBIDS.finditer(sentence) if not _REMARK.match(sentence, each.end())), None)
     if not cue or sentence.endswith((":", "{")) or sentence.count('"', 0, cue.end()) % 2:
         return None

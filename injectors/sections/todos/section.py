@@ -30,7 +30,7 @@ class Todos(Injector[Plan]):
 
     def observe(self, mine: Plan, event: Event, view: View) -> Plan:
         mine.missed_this_turn = mine.missed_this_turn and isinstance(event, Result)
-        mine.begun = mine.begun if isinstance(event, HistoryCompacted | RequestEnded) else ""
+        mine.begun = mine.begun if mine.begun and isinstance(event, HistoryCompacted | RequestEnded) else ""
         if isinstance(event, Result):
             if is_plan_call(event, self.options):
                 self._update(mine, event, view)
