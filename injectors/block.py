@@ -60,8 +60,11 @@ def quoted(moved_lines: Sequence[str]) -> list[str]:
     return [f"prompt: {defuse(line)}" for line in moved_lines]
 
 
-def fit(lines: Sequence[Line], room: int) -> list[str]:
-    """The texts that fit in `room` characters, counting a newline each, and a note where some did not."""
+def fit(lines: Sequence[Line], room: int, *, cuts: bool = True) -> list[str]:
+    """The texts that fit in `room` characters, counting a newline each, and a note where some did not.
+
+    Without `cuts`, a line that is too long gives way to the others.
+    """
     texts = [defuse(line.text) for line in lines]
     if sum(map(len, texts)) + len(texts) <= room:
         return texts
@@ -69,12 +72,13 @@ def fit(lines: Sequence[Line], room: int) -> list[str]:
     kept: dict[int, str] = {}
     for index in sorted(range(len(lines)), key=lambda index: -lines[index].urgency):
         text = texts[index]
-        if len(text) >= room:
+        if len(text) < room:
+            kept[index] = text
+            room -= len(text) + 1
+        elif cuts:
             if lines[index].urgency >= Urgency.IMPORTANT and room > _SHORTEST_CUT:
                 kept[index] = text[: room - 2] + "…"
             break
-        kept[index] = text
-        room -= len(text) + 1
     omitted = len(lines) - len(kept)
     return [kept[index] for index in sorted(kept)] + ([_omission(omitted)] if omitted else [])
 

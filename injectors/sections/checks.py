@@ -48,8 +48,7 @@ class CheckRuns(Struct, omit_defaults=True):
     edited: list[str] = []
     """The names of the files last edited."""
     wrapped_up_at: int = 0
-    passed_at: int = 0
-    """The steps at which the model first wrapped up, and a check first passed, since the last edit or failure."""
+    """The step at which the model first wrapped up since the last edit or failure."""
 
     @property
     def is_green(self) -> bool:
@@ -147,17 +146,17 @@ def _take_result(mine: CheckRuns, result: Result, view: View) -> None:
 
 def _note_turn(mine: CheckRuns, event: Result | UserSaid, view: View) -> None:
     """Notes the moments at which the model may take its work for finished."""
-    latest, plan = mine.runs[-1], Todos.slice_in(view)
-    changed_at = max([mine.edited_at, *(run.step + 1 for run in mine.runs if run.outcome == "failed")])
-    ends_the_plan = plan and plan.updated_step == view.step and plan.finished
+    plan = Todos.slice_in(view)
+    updates_the_plan = plan is not None and plan.updated_step == view.step
     if in_opening(view.step):
-        is_a_turn = isinstance(event, UserSaid) or wraps_up(event) or (plan and plan.updated_step == view.step)
+        is_a_turn = updates_the_plan or isinstance(event, UserSaid) or wraps_up(event)
     else:
-        is_a_turn = mine.wrapped_up_at < changed_at and (ends_the_plan or wraps_up(event))
+        changed_at = max([mine.edited_at, *(run.step + 1 for run in mine.runs if run.outcome == "failed")])
+        is_a_turn = mine.wrapped_up_at < changed_at and (
+            wraps_up(event) or bool(plan and updates_the_plan and plan.finished)
+        )
     if is_a_turn:
         mine.wrapped_up_at = view.step
-    if mine.passed_at < changed_at and latest.outcome == "passed" and latest.step + 1 == view.step:
-        mine.passed_at = view.step
 
 
 def _take_changes(mine: CheckRuns, result: Result, view: View) -> None:
@@ -168,7 +167,7 @@ def _take_changes(mine: CheckRuns, result: Result, view: View) -> None:
     paths = [it.path for it in result.changes if not it.clears or (is_literal(it.path) and splitext(it.path)[1])]
     if call.delegates_work:
         paths += result.possible_changes
-    mine.edited = [*mine.edited, *map(basename, paths)][-_MAX_EDITED:]
+    mine.edited = [*mine.edited, *map(basename, filter(is_code, paths))][-_MAX_EDITED:]
     for run in mine.runs if paths or result.possible_changes else ():
         projects = (result.cwd, run.check.directory)
         if any(is_code(path, *projects) for path in paths):
@@ -276,16 +275,19 @@ def _may_have_stopped_before(wider: CheckRun, old: CheckRun) -> bool:
 
 
 def _latest_passes(mine: CheckRuns) -> list[CheckRun]:
-    """The last test run, and the last other check that no test run stands for, where they passed."""
-    tests: list[CheckRun] = []
-    others: list[CheckRun] = []
+    """The last test run, the last that was not filtered, and the last other check that no test run stands for."""
+    latest: dict[str, CheckRun] = {}
     for run in mine.runs:
-        if run.check.kind in ("test", "any"):
-            tests = [run]
-            others = [other for other in others if run.check.kind == "test" and other.check.kind != "build"]
-        else:
-            others.append(run)
-    return [run for run in (*tests, *others[-1:]) if run.outcome == "passed" and mine.is_on_this_tree(run)]
+        if run.check.kind not in ("test", "any"):
+            latest["other"] = run
+            continue
+        latest["test"] = run
+        if not run.check.filters:
+            latest["suite"] = run
+        if "other" in latest and (run.check.kind == "any" or latest["other"].check.kind == "build"):
+            del latest["other"]
+    runs = (latest[key] for key in ("test", "suite", "other") if key in latest)
+    return [run for run in runs if run.outcome == "passed" and mine.is_on_this_tree(run)]
 
 
 def _is_fresh_test(run: CheckRun, mine: CheckRuns, view: View) -> bool:
@@ -297,9 +299,11 @@ def _is_due(run: CheckRun, mine: CheckRuns, view: View) -> bool:
     age = view.step - run.step
     if age <= IN_SIGHT_STEPS or run.rerun_at or not mine.is_on_this_tree(run):
         return False
-    is_left = view.step > mine.edited_at and (run.outcome == "failed" or mine.passed_at <= run.step + 1)
-    stands = in_opening(run.step) and age <= _SHOWN_FOR and is_left
-    return stands or view.step in (mine.wrapped_up_at, mine.passed_at)
+    latest = mine.runs[-1]
+    if view.step == mine.wrapped_up_at or (latest.outcome == "passed" and latest.step + 1 == view.step):
+        return True  # Another check's pass may be taken for the end of the work.
+    is_left = view.step > mine.edited_at and (run.outcome == "failed" or bool(latest.edits))
+    return in_opening(run.step) and age <= _SHOWN_FOR and is_left
 
 
 def _described(run: CheckRun, cwd: str, view: View) -> str:

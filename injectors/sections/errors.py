@@ -162,11 +162,9 @@ class Errors(Injector[Failures]):
         is_whole, is_back = self.options.whole_bar, _is_back(entry, view)
         is_earlier = entry.step < view.step and (entry.may_have_acted or not (entry.user_spoke or entry.is_overtaken))
         remedy, plain_remedy = self._remedy(entry, view) if is_whole or is_back or is_earlier else ("", "")
-        is_told = is_whole or is_back or bool(remedy)
-        stands = entry.may_have_acted or in_opening(entry.step)
         is_left_undone = view.step - entry.step == IN_SIGHT_STEPS and entry.lasts == _ACTION_STEPS
-        if is_earlier and (stands or is_left_undone) and not entry.is_idle:
-            is_told = is_told or not is_unknown_tool(entry.failure.value)
+        is_due = is_earlier and not entry.is_idle and (entry.may_have_acted or in_opening(entry.step) or is_left_undone)
+        is_told = is_whole or is_back or remedy or (is_due and not is_unknown_tool(entry.failure.value))
         if is_told:
             text = _described(entry, view, argument_chars, remedy, quoting=True)
             plain = _described(entry, view, argument_chars, plain_remedy, quoting=False)

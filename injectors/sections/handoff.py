@@ -9,7 +9,7 @@ from msgspec import Struct
 from injectors.base import Injector, Line, Urgency, View
 from injectors.block import fit
 from injectors.options import HandoffForm
-from injectors.text import Abridged, abridge, as_text, counted, defuse, excerpt, kept_answer, safe_name
+from injectors.text import Abridged, abridge, as_text, counted, excerpt, kept_answer, safe_name
 
 MAX_ANCESTORS = 32
 _RESULT_CHARS = {"summary": 160, "structured": 500}
@@ -72,7 +72,7 @@ def handoff_lines(chain: Sequence[Ancestor], form: HandoffForm, budget: int) -> 
             lines.append(
                 Line(f"  step {number} result: {_result(answers[number], form, shares[number])}", Urgency.IMPORTANT)
             )
-    return _whole_lines(lines, budget)
+    return fit(lines, budget, cuts=False)
 
 
 def _step_lines(number: int, step: Ancestor, form: HandoffForm) -> list[Line]:
@@ -84,15 +84,6 @@ def _step_lines(number: int, step: Ancestor, form: HandoffForm) -> list[Line]:
         cause = " ".join(filter(None, [error["class"], _quote(error["message"], 160)]))
         lines.append(Line(f"{label} error: {error['tool']} -> {cause}", Urgency.IMPORTANT))
     return lines
-
-
-def _whole_lines(lines: list[Line], budget: int) -> list[str]:
-    """`fit` would cut an important line where the room ends, so that one gives way to the others."""
-    texts, whole = fit(lines, budget), {defuse(line.text) for line in lines}
-    if not (cut := next((text[:-1] for text in texts if text.endswith("…") and text not in whole), None)):
-        return texts
-    demoted = [line._replace(urgency=Urgency.NORMAL) if defuse(line.text).startswith(cut) else line for line in lines]
-    return _whole_lines(demoted, budget)
 
 
 def _abridged(answer: str, form: HandoffForm, limit: int) -> Abridged:

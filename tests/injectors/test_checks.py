@@ -303,23 +303,33 @@ def test_a_red_check_that_may_be_settled_is_not_named_and_is_not_green(command):
         lambda work: work.idle().state.fold([UserSaid("Now commit that")]),
     ],
 )
-def test_after_the_opening_a_check_is_named_once_for_each_round_of_edits(outcome, turn):
+def test_after_the_opening_a_check_is_named_only_at_a_turn_in_the_work(outcome, turn):
     work = Work().idle(12).run("pytest", *outcome).edit()
     assert not any(work.idle().line("checks") for _ in range(5))
     for edits in ("1 edit since", "2 edits since"):
         turn(work)
         assert edits in work.line("checks")
-        turn(work.idle())
-        assert not work.line("checks") and not work.edit().line("checks")
+        assert not work.idle().line("checks") and not work.edit().line("checks")
 
 
 @pytest.mark.parametrize(
     ("earlier", "later", "is_named"),
-    [("ruff check", "pytest", True), ("go build ./...", "go test ./...", False), ("ruff check", "make check", False)],
+    [
+        ("ruff check", "pytest", True),
+        ("go build ./...", "go test ./...", False),
+        ("ruff check", "make check", False),
+        ("pytest", "pytest -k add", True),
+    ],
 )
 def test_passing_tests_bring_up_a_check_that_they_do_not_stand_for(earlier, later, is_named):
     work = Work().idle(12).run(earlier).edit().edit().run(later)
     assert work.line("checks") == (f'"{earlier}" passed at step 13, 2 edits since' if is_named else "")
+
+
+def test_after_the_opening_wrapping_up_brings_a_check_up_once_for_each_round_of_edits():
+    work = Work().idle(12).run("pytest").edit().edit()
+    assert work.run("git status").line("checks") and not work.run("git diff").line("checks")
+    assert work.edit().run("git add .").line("checks")
 
 
 def test_a_red_check_from_a_request_long_past_gives_way():
