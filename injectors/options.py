@@ -334,6 +334,10 @@ class StatusOptions(Options):
         return list(dict.fromkeys(each for tool in self.tools.values() for each in tool.requires))
 
     @cached_property
+    def rules_read_results(self) -> bool:
+        return any("results" in f"{rule.when} {rule.require}" for rule in self.rules)
+
+    @cached_property
     def argument_paths(self) -> list[tuple[str, str]]:
         """Each `per` and `same`, after the name of a tool whose calls it is read from."""
         paths = [(name, tool.per) for name, tool in self.tools.items()]
@@ -384,7 +388,7 @@ class StatusOptions(Options):
 
     def tool(self, name: str) -> ToolOptions:
         """What all the keys that mean this tool say. The closest wins, except that requirements add up."""
-        keys = self.tool_keys(name) if self.tools else ()
+        keys = _closest_first(tuple(self.tools), name)
         if len(keys) < 2:
             return self.tools[keys[0]] if keys else _PLAIN_TOOL
         tools = [self.tools[key] for key in reversed(keys)]
@@ -397,7 +401,8 @@ class StatusOptions(Options):
 
     def as_written(self, tool: str) -> str:
         """The name by which flows and slots know this tool."""
-        return next(iter(_closest_first(self._tools_of_tasks, tool)), tool)
+        names = _closest_first(self._tools_of_tasks, tool)
+        return names[0] if names else tool
 
     @cached_property
     def _tools_of_tasks(self) -> tuple[str, ...]:
@@ -405,7 +410,8 @@ class StatusOptions(Options):
 
     def limit_key(self, name: str) -> str:
         """The key under `tools` whose limit this tool's calls count toward, or nothing."""
-        return next(iter(_closest_first(self.limited_tools, name)), "")
+        keys = _closest_first(self.limited_tools, name)
+        return keys[0] if keys else ""
 
     @cached_property
     def limited_tools(self) -> tuple[str, ...]:

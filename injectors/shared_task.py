@@ -5,8 +5,9 @@ hands back only what it changed, so that threads which run at once do not undo e
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from copy import deepcopy
+from itertools import islice
 from typing import TypeVar
 
 from msgspec import Struct, field
@@ -172,7 +173,7 @@ def with_calls_reserved(
 ) -> SharedTask:
     """Raises LimitReachedError."""
     counted = Counter((tool, rule_key(call.value)) for tool, calls in task.limited.items() for call in calls.values())
-    reservations = with_reservations(task.reservations, new, lambda it: limits[it[0]] - counted[it], retried)
+    reservations = with_reservations(task.reservations, new, lambda it: limits[it[0]] - counted.get(it, 0), retried)
     return replace(task, reservations=reservations)
 
 
@@ -184,10 +185,12 @@ def after_reply(task: SharedTask, before: Progress, view: View, thread: str, mad
     return _with_progress(replace(task, unanswered=unanswered), before, view, thread)
 
 
-def unanswered_among(calls: Iterable[Call], attempt: str, thread: str, options: StatusOptions) -> list[Unanswered]:
+def unanswered_among(calls: Sequence[Call], attempt: str, thread: str, options: StatusOptions) -> list[Unanswered]:
     """The calls that another thread must know of: those that have a limit, and the actions of flows."""
     actions = {tool for flow in options.flows.values() for tool in flow.tools if not read_name(tool).is_lookup}
-    known = [call for call in calls if options.as_written(call.name) in actions or options.tool(call.name).limit]
+    known = (
+        call for call in reversed(calls) if options.limit_key(call.name) or options.as_written(call.name) in actions
+    )
     return [
         Unanswered(
             attempt=attempt,
@@ -199,7 +202,7 @@ def unanswered_among(calls: Iterable[Call], attempt: str, thread: str, options: 
             limit_key=options.limit_key(call.name),
             is_worth_saying=not call.tool.is_lookup,
         )
-        for call in known[-_MAX_UNANSWERED:]
+        for call in reversed([*islice(known, _MAX_UNANSWERED)])
     ]
 
 

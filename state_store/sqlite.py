@@ -275,8 +275,8 @@ def _swapped(db: sqlite3.Connection, scope_id: int, swap: Swap) -> bool:
 
 def _change_records(db: sqlite3.Connection, scope_id: int, batch: Batch) -> bool:
     won = not batch.swap or _swapped(db, scope_id, batch.swap)
-    for key, value in batch.add.items():
-        db.execute(_ADD, (scope_id, key, value))
+    if batch.add:
+        db.executemany(_ADD, [(scope_id, key, value) for key, value in batch.add.items()])
     if batch.put:
         rows = [(scope_id, key, value) for key, value in batch.put.items()]
         db.executemany("INSERT INTO records VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value", rows)

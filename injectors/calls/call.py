@@ -11,7 +11,14 @@ from typing import Any, NamedTuple, TypeGuard
 
 from msgspec import Struct
 
-from injectors.calls.edits import changes_by_tool, files_of_inline_program, only_views, path_in, text_under
+from injectors.calls.edits import (
+    changes_by_tool,
+    files_of_inline_program,
+    is_inline_program,
+    only_views,
+    path_in,
+    text_under,
+)
 from injectors.calls.tool_names import ToolName, read_name
 from injectors.calls.touches import Touch, touched_by
 from injectors.checks import checks_of, only_checks
@@ -162,8 +169,7 @@ class Call(Struct, frozen=True, omit_defaults=True, dict=True):
     def touches(self) -> list[Touch]:
         """Every path that it may read, write or remove. For guards."""
         if self.typed:
-            touched = touched_by(self.typed, self.reach.commands)
-            return [Touch(resolved(path, self.directory), how) for path, how in touched]
+            return touched_by(self.typed, self.reach.commands, self.directory)
         if not (self.edits and self.tool.has_file_paths):
             return [Touch(path, "reads") for path in self.reads or [self.path] * self.tool.searches if path]
         changes = changes_by_tool(self.name, self.arguments)
@@ -204,10 +210,7 @@ class Call(Struct, frozen=True, omit_defaults=True, dict=True):
             or ("stash" in self.script and not self.swaps_the_tree and self.runs_git("stash"))
         ):
             return []
-        is_inline = any(
-            each.bare in (("python",), ("node",)) or each.bare[:2] == ("node", "-e") for each in self.commands
-        )
-        inline = files_of_inline_program(self.script) if is_inline else []
+        inline = files_of_inline_program(self.script) if any(map(is_inline_program, self.commands)) else []
         return self._paths(lambda each: inline if inline and each.program in ("python", "node") else rewritten_by(each))
 
     def _paths(self, paths_of: Callable[[Command], list[str]]) -> list[str]:

@@ -6,6 +6,7 @@ from itertools import takewhile
 from typing import Any, NamedTuple
 
 from injectors.shell import (
+    Command,
     Commands,
     applies_a_patch,
     is_literal,
@@ -24,7 +25,7 @@ _PATH_KEYS = (
 _PATCH_HEADER = re.compile(r"^\*\*\* (Add File|Update File|Delete File|Move to): ([^\n]+)", re.M)
 _DIFF_HEADER = re.compile(r"^--- (?:a/)?([^\t\n]++).*\n\+\+\+ (?:b/)?([^\t\n]+)", re.M)
 _WRITES_A_FILE = re.compile(r"write_text\(|writeFileSync\(|open\([^()\n]{1,200}, ?['\"][wa]['\"]")
-_QUOTED_FILE = re.compile(r"""['"]([\w./-]{1,200}\.[a-z]{1,5})['"]""")
+_QUOTED_FILE = re.compile(r"""['"]([\w./-]{1,200}\.[a-z]{1,5}|\.env)['"]""")
 _FILE_NAME = re.compile(r"(?<![\w./-])[\w./-]{1,200}\.[a-z]{1,5}(?![\w(])")
 _SAYS_CHANGED = re.compile(r"\b(?:changed|edited|updated|modified|fixed|rewrote|refactored|added|created)\b", re.I)
 _NEGATES = re.compile(r"\b(?:no|not|never|nothing|should|be)\b|n't", re.I)
@@ -85,7 +86,7 @@ def changes_by_shell(script: str, commands: Commands, start: str, *, ended: bool
         if command.elsewhere:
             continue
         if is_certain:
-            patched = changes_by_patch(script.replace("*** Begin Patch", "\n")) if applies_a_patch(command) else []
+            patched = changes_by_patch(script) if applies_a_patch(command) else []
             for change in (*patched, *(Change(path, is_unseen=not is_spelled_out) for path in written_by(command))):
                 if is_literal(whole := resolved(change.path, directory)):
                     yield change._replace(path=whole)
@@ -93,8 +94,13 @@ def changes_by_shell(script: str, commands: Commands, start: str, *, ended: bool
             yield from (Change(resolved(path, directory), clears=True) for path in removed_by(command))
 
 
+def is_inline_program(command: Command) -> bool:
+    """Its code stands in the script, as that of `python -c` and `node <<END` does."""
+    return command.bare in (("python",), ("node",)) or command.bare[:2] == ("node", "-e")
+
+
 def files_of_inline_program(script: str) -> list[str]:
-    """The file that a program such as `python -c` writes, where it names only one."""
+    """The file that it writes, where it names only one."""
     named = set(_QUOTED_FILE.findall(script)) if _WRITES_A_FILE.search(script) else set()
     return list(named) if len(named) == 1 else []
 
@@ -113,7 +119,7 @@ def files_reported_changed(report: str) -> list[str]:
 
 def changes_by_patch(patch: str) -> list[Change]:
     changes: list[Change] = []
-    for action, path in _PATCH_HEADER.findall(patch):
+    for action, path in _PATCH_HEADER.findall(patch.replace("*** Begin Patch", "\n")):
         if action == "Move to" and changes:
             changes[-1] = changes[-1]._replace(deleted=True)
         changes.append(Change(path.strip(), action == "Delete File"))

@@ -37,15 +37,19 @@ def released_values(path: str, call: Call) -> tuple[str, str]:
 
 def with_rule_values(call: Call, options: StatusOptions) -> Call:
     """The call, made to count the same once its arguments have been cut for the store."""
-    values = {path: rule_value(path, call) for tool, path in options.argument_paths if names_tool(tool, call.name)}
-    return replace(call, rule_values={path: value for path, value in values.items() if value is not None})
+    values = {}
+    for tool, path in options.argument_paths:
+        if names_tool(tool, call.name) and (value := rule_value(path, call)) is not None:
+            values[path] = value
+    return replace(call, rule_values=values) if values else call
 
 
 def _comparable(value: Any) -> str:
     """Short and without secrets. Where that loses something, a digest keeps two values apart."""
     text = as_text(value)
-    shown, line = excerpt(text, _MAX_CHARS), _on_one_line(text)
+    shown = excerpt(text, _MAX_CHARS)
     if shown.endswith("…") or REDACTED in shown:
+        line = _on_one_line(text)
         return _with_digest(text, line if len(line) <= _MAX_CHARS else text)
     return shown
 

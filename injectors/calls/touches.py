@@ -1,20 +1,23 @@
 """Every path that a script may read, write or remove. For guards, which need more of them than the block names."""
 
 import re
-from collections.abc import Callable, Iterator
-from functools import cache
+from collections.abc import Iterator
+from functools import lru_cache
 from itertools import islice, pairwise, takewhile
 from posixpath import basename, join
 from typing import Literal, NamedTuple
 
-from injectors.calls.edits import changes_by_patch
+from injectors.calls.edits import changes_by_patch, files_of_inline_program, is_inline_program
 from injectors.shell import (
     Command,
     Commands,
     UnknownWord,
     Words,
     applies_a_patch,
+    command_of,
+    is_read_only,
     located,
+    may_change_files,
     read_by,
     removed_by,
     resolved,
@@ -25,21 +28,34 @@ from injectors.shell import (
 
 How = Literal["reads", "writes", "removes"]
 
-_REMOVING = frozenset(("rm", "rmdir", "unlink", "shred", "trash", "trash-put", "rimraf", "del", "Remove-Item"))
-_WRITING = frozenset(("touch", "truncate", "sponge", "ed", "ex", "vi", "vim", "nano"))
-_COPYING = frozenset(("cp", "mv", "install", "ln", "rsync"))
-_READING = frozenset("source . base64 xxd od hexdump strings tac sort uniq cut diff".split())
-_SEARCHING = frozenset(("grep", "egrep", "rg", "awk", "jq"))
-_OUTPUT_OPTION = {
+_REMOVING = frozenset("rm rmdir unlink shred srm trash trash-put rimraf del del-cli rd Remove-Item".split())
+_COMPRESSING = frozenset(("gzip", "bzip2", "xz"))  # They remove what they have packed.
+_WRITING = frozenset("touch truncate sponge ed ex vi vim nvim nano dos2unix Set-Content Add-Content Out-File".split())
+_COPYING = frozenset(("cp", "mv", "install", "ln", "rsync", "scp"))
+_EDITING_IN_PLACE = frozenset(("awk", "gawk", "yq", "ruby"))  # With `-i`.
+# All their operands are files. Of any other program's, only those that look like a path are taken for one.
+_READING = frozenset("source . base64 xxd od hexdump strings tac sort uniq cut diff wc tar zip 7z".split())
+_SEARCHING = frozenset(("grep", "egrep", "rg", "ag", "awk", "jq", "yq"))
+_READING_NOTHING = _REMOVING | frozenset(
+    "ls stat test [ [[ echo printf cd pushd find fd du tree which basename dirname realpath readlink mkdir chmod chown "
+    "export local declare unset touch truncate tee sponge sed".split()
+)
+_READING_GIT = frozenset("show diff log blame grep cat-file archive".split())
+_LOOKS_LIKE_A_PATH = re.compile(r"(?!.*://)(?:[^/\s]*[=@:])?([^\s./]*[./]\S*)")  # Also in `f=@a.txt` and `HEAD:a.txt`.
+_LEAVES_OUT = ("--exclude", "--exclude-dir", "--ignore")
+_NAMES_THE_OUTPUT = re.compile(r"-o|--?out(?:put)?(?:-?file|-document)?")
+_OWN_OUTPUT_OPTION = {
     "curl": re.compile(r"-[a-zA-Z]*o|--output"),
-    "wget": re.compile(r"-[a-zA-Z]*O"),
-    "sort": re.compile("-o"),
+    "wget": re.compile(r"-[a-zA-Z]*O|--output-document"),
+    "sort": _NAMES_THE_OUTPUT,
+    "unzip": re.compile("-d"),
 }
 _LOOP = re.compile(r"\bfor (\w{1,40}) in ([\w ./*?~+-]{1,2000})[;\n]")
 _VARIABLE = re.compile(r"\$\{?(\w+)\}?")
 _HERE = re.compile(r"^(?:\$PWD|\$\{PWD\}|\$\(pwd\)|`pwd`)(?=/|$)")
 _MAX_VALUES = 20
 _MAX_PATHS = 2000
+_MAX_PATH_CHARS = 300
 
 
 class Touch(NamedTuple):
@@ -48,34 +64,41 @@ class Touch(NamedTuple):
     how: How
 
 
+class _Arguments(NamedTuple):
+    operands: list[str]
+    values: list[str]
+    """Those of options that are written as `--name=value`."""
+    outputs: list[str]
+
+
 def with_directories(commands: Commands, start: str) -> Iterator[tuple[Command, str]]:
     """As `located`, and with the directory that a command is told to work in."""
     for command, directory in located(commands, start):
-        if command.words[1:2] == ("-C",) and command.words[0] in ("git", "env"):
-            directory = resolved("".join(command.words[2:3]), directory)
+        words = command.words
+        if "-C" in words[:-1] and (words[:2] in (("git", "-C"), ("env", "-C")) or command.program == "tar"):
+            directory = resolved(words[words.index("-C") + 1], directory)
         yield command, directory
 
 
-def touched_by(script: str, commands: Commands) -> list[Touch]:
+def touched_by(script: str, commands: Commands, start: str) -> list[Touch]:
     """Past a limit, the rest stands as the removal of a path that is not known."""
-    touched = list(islice(_touched_by(script, commands), _MAX_PATHS + 1))
+    touched = list(islice(_touched_by(script, commands, start), _MAX_PATHS + 1))
     return touched if len(touched) <= _MAX_PATHS else [*touched, Touch("$MORE", "removes")]
 
 
-def _touched_by(script: str, commands: Commands) -> Iterator[Touch]:
+def _touched_by(script: str, commands: Commands, start: str) -> Iterator[Touch]:
     found: list[str] = []
-    patched = cache(lambda: [each.path for each in changes_by_patch(script.replace("*** Begin Patch", "\n"))])
     values = _loop_values(script) if "for " in script else {}
-    for command, directory in with_directories(commands, ""):
+    for command, directory in with_directories(commands, start):
         if command.elsewhere:
             continue
-        operands = _operands(command.arguments)
+        arguments = _arguments(command)
         if command.program == "find":
             found = _found_by(command.arguments)
-        removed = _removed(command, operands, found)
+        removed = _removed(command, arguments.operands, found)
         touched: dict[How, list[str]] = {
-            "reads": _read(command, operands),
-            "writes": _written(command, operands, patched),
+            "reads": _read(command, arguments),
+            "writes": _written(command, arguments, script),
             "removes": removed,
         }
         for how, paths in touched.items():
@@ -96,9 +119,21 @@ def _loop_values(script: str) -> dict[str, list[str]]:
     }
 
 
-def _operands(words: Words) -> list[str]:
+def _arguments(command: Command) -> _Arguments:
+    words, arguments = command.arguments, _Arguments([], [], [])
+    if command.program == "zip" and "-x" in words:  # What follows is left out.
+        words = words[: words.index("-x")]
     end = words.index("--") if "--" in words else len(words)
-    return [word for word in (*(w for w in words[:end] if not w.startswith("-")), *words[end + 1 :]) if word]
+    output = _OWN_OUTPUT_OPTION.get(command.program) or (None if is_read_only(command) else _NAMES_THE_OUTPUT)
+    for option, word in pairwise(("", *words[:end])):
+        kept_in = arguments.operands
+        if word.startswith("-"):
+            option, _, value = word.partition("=")
+            word, kept_in = type(word)(value), arguments.values
+        if word and option not in _LEAVES_OUT:
+            (arguments.outputs if output and output.fullmatch(option) else kept_in).append(word)
+    arguments.operands.extend(filter(None, words[end + 1 :]))
+    return arguments
 
 
 def _found_by(arguments: Words) -> list[str]:
@@ -121,22 +156,40 @@ def _filled(path: str, found: list[str], values: dict[str, list[str]]) -> list[s
 
 
 def _removed(command: Command, operands: list[str], found: list[str]) -> list[str]:
-    if command.program in _REMOVING:
+    program, words = command.program, command.arguments
+    if program in _REMOVING:
         return operands
-    if command.program == "find":
-        return found if "-delete" in command.words else []
-    if command.program == "rsync":
-        return operands[-1:] if any(word.startswith("--del") for word in command.words) else []
+    if program in _COMPRESSING:
+        return [] if any(re.match(r"-\w*[ckltd]|--(?:keep|stdout)", word) for word in words) else operands
+    if program == "find":
+        return found if "-delete" in words else []
+    if program == "rsync":
+        sources = operands[:-1] if "--remove-source-files" in words else []
+        return sources + (operands[-1:] if any(word.startswith("--del") for word in words) else [])
     if command.bare[:2] == ("git", "clean"):
-        return [] if {"-n", "--dry-run"} & set(command.words) else operands[1:] or ["*"]
-    is_moved = command.program == "mv" or command.bare[:2] in (("git", "mv"), ("git", "rm"))
-    return removed_by(Command(command.bare, command.bare, command.program)) if is_moved else []
+        return _cleaned(words, operands[1:])
+    is_moved = program == "mv" or command.bare[:2] in (("git", "mv"), ("git", "rm"))
+    return removed_by(command_of(command.bare)) if is_moved else []
 
 
-def _written(command: Command, operands: list[str], patched: Callable[[], list[str]]) -> list[str]:
-    paths, program, words = [*command.writes_to, *written_by(command)], command.program, command.arguments
+def _cleaned(words: Words, paths: list[str]) -> list[str]:
+    """With `-x`, git clears away the files that it ignores too, such as `.env`."""
+    letters = "".join(word for word in words if re.fullmatch(r"-\w+", word))
+    if "n" in letters or "--dry-run" in words:
+        return []
+    kept = [path for option, path in pairwise(words) if option == "-e"]
+    keeps_any = kept or any(word.startswith("--exclude") for word in words)
+    return [path for path in paths if path not in kept] or ["." if "x" in letters.lower() and not keeps_any else "*"]
+
+
+def _written(command: Command, arguments: _Arguments, script: str) -> list[str]:
+    program, words, operands = command.program, command.arguments, arguments.operands
+    paths = [*command.writes_to, *(written_by(command) if may_change_files(command) else ())]
+    paths += (path for path in arguments.outputs if program in _OWN_OUTPUT_OPTION or _LOOKS_LIKE_A_PATH.match(path))
     if program in _WRITING:
         paths += operands
+    elif program == "sd" or (program in _EDITING_IN_PLACE and "-i" in words):
+        paths += operands[-1:]
     elif program in _COPYING and operands[1:]:
         target = words[words.index("-t") + 1] if "-t" in words[:-1] else operands[-1]
         may_be_a_folder = operands[2:] or target.endswith(("/", ".", "~")) or "-t" in words
@@ -145,15 +198,33 @@ def _written(command: Command, operands: list[str], patched: Callable[[], list[s
         paths += rewritten_by(command)
     elif program == "dd":
         paths += [word[3:] for word in words if word.startswith("of=")]
-    elif option := _OUTPUT_OPTION.get(program):
-        paths += [path for word, path in pairwise(words) if option.fullmatch(word)]
-    elif applies_a_patch(command):
-        paths += patched()
+    elif is_inline_program(command) or applies_a_patch(command):
+        paths += _files_in(script, is_patch=applies_a_patch(command))
     return [path for path in paths if not path.startswith("/dev/")]
 
 
-def _read(command: Command, operands: list[str]) -> list[str]:
-    paths = [*command.reads_from, *read_by(command)]
-    if command.program in _READING:
-        return paths + operands
-    return paths + (operands[1:] if command.program in _SEARCHING else operands[:-1] * (command.program in _COPYING))
+@lru_cache(maxsize=2)  # Each of a script's many commands may ask.
+def _files_in(script: str, is_patch: bool) -> list[str]:
+    return [each.path for each in changes_by_patch(script)] if is_patch else files_of_inline_program(script)
+
+
+def _read(command: Command, arguments: _Arguments) -> list[str]:
+    program, operands, values = command.program, arguments.operands, arguments.values
+    if printed := read_by(command):
+        return [*command.reads_from, *printed]
+    if program in _READING:
+        certain = operands
+    elif program in _SEARCHING:
+        certain = [word for word in operands if not word.isdigit()][1:]
+    elif program in _COPYING:
+        certain = operands[:-1]
+    elif program in _READING_NOTHING or command.starts_another or (program == "git" and not _git_reads(command)):
+        certain = values = []
+    else:
+        certain, values = [], values + operands
+    named = [type(word)(path[1]) for word in values if (path := _LOOKS_LIKE_A_PATH.fullmatch(word[:_MAX_PATH_CHARS]))]
+    return [*command.reads_from, *certain, *named]
+
+
+def _git_reads(command: Command) -> bool:
+    return not _READING_GIT.isdisjoint(command.arguments[:1])

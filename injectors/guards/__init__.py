@@ -1,11 +1,12 @@
 """The rules that a call is judged by, one kind to a file."""
 
-from injectors.guards.limits import limit_reached
+from injectors.guards.limits import limit_reached, place_taken_by
 from injectors.guards.reservations import (
     Count,
     LimitReachedError,
     Reservation,
     Subject,
+    by_subject,
     disowned,
     with_reservations,
     without_answered,

@@ -8,18 +8,24 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from injectors.calls import Call
-from injectors.shell import CURRENT_BRANCH, Command, UnknownWord, Words, program_of
+from injectors.shell import CURRENT_BRANCH, Command, UnknownWord, Words, command_of, is_read_only, program_of
 
 _CLUSTER = re.compile(r"-[a-zA-Z0-9]{2,12}")
 _OPTION = re.compile(r"--?[a-zA-Z][\w-]*")
 _LONGEST_CLUSTER = 4  # In a pattern, `-rf` is two options, and `-delete` is one.
 _VERSION = "0123456789."  # As in `pip3` and `python3.12`.
 _MAX_LEADING_WORDS = 16
+_MAX_INNER_START = 8
 _JOINTS = frozenset(("|", "||", "&&", ";", "&", ">", ">>", "<"))
 _EXPANSION = re.compile(r"[$`{…]|<\(")
 _FILE_PATTERN = re.compile(r"[*?\[~]")
 _PLAIN_NAME = re.compile(r"[\w.+-]+")
 _QUOTING = str.maketrans("", "", "'\"\\")
+_START_NO_OTHER = frozenset(("git", "man", "tldr", "help", "type"))
+_USUAL_NAMES = {
+    "rm": {"-R": "-r", "-Rf": "-rf", "-fR": "-rf", "--recursive": "-r", "--force": "-f"},
+    **{manager: {"i": "install", "add": "install"} for manager in ("npm", "pnpm", "bun")},
+}
 
 
 class Form(NamedTuple):
@@ -29,6 +35,8 @@ class Form(NamedTuple):
     text: str
     known: str | None
     """The text before the first value that is not known. None if all are."""
+    is_inner: bool = False
+    """It is the end of another program's arguments, as `pip install x` is in `uv pip install x`."""
 
 
 class CommandPattern:
@@ -58,6 +66,11 @@ class CommandPattern:
         program, *rest = self._start.split(" ")
         self._program = program if rest or (program == words[0] and "*" not in program) else ""
         """Empty where it has a wildcard."""
+        self._has_subcommand = bool(rest) and rest[0][:1].isalpha()
+        """Only then is it looked for among arguments: `npm rm x` is no `rm x`."""
+        names = " ".join(word for word in words if word not in options).lower()
+        self.clue = max(re.split(r"[ *]", names), key=len)
+        """In every plain command that it matches."""
 
     def is_in(self, call: Call) -> bool | None:
         """None where it could be, in a part of the script that cannot be read."""
@@ -77,6 +90,8 @@ class CommandPattern:
         return any(self._matches(form) is not False for form in _forms(command))
 
     def _matches(self, form: Form) -> bool | None:
+        if form.is_inner and not self._has_subcommand:
+            return False
         if self._whole.match(form.text):
             return True
         if CURRENT_BRANCH in form.text and any(self._matches(_on_branch(form, name)) for name in self._branches):
@@ -115,23 +130,34 @@ def _forms_by_program(call: Call) -> dict[str, list[Form]]:
     return table
 
 
+def spellings(command: Command) -> list[Words]:
+    """As it is written, and then without its wrappers and with the usual names of its options."""
+    found = [command.words] if command.bare == command.words else [command.words, command.bare]
+    if usual := _USUAL_NAMES.get(command.program):
+        found.append(tuple(usual.get(word, word) for word in command.bare))
+    return found
+
+
 def _forms(command: Command) -> Iterator[Form]:
+    yield from _own_forms(command)
+    if command.program not in _START_NO_OTHER and not is_read_only(command):
+        for at, word in enumerate(command.bare[1:-1][:_MAX_INNER_START], 1):
+            if word[:1].isalpha() and _PLAIN_NAME.fullmatch(word):
+                inner = _own_forms(command_of(command.bare[at:]))
+                yield from (form._replace(is_inner=True) for form in inner if form.known != "")
+
+
+def _own_forms(command: Command) -> Iterator[Form]:
     """The value of a wrapper's option, as in `git -C $dir status`, is taken for one word."""
-    for words in (command.words,) if command.bare == command.words else (command.words, command.bare):
-        if not words:
-            continue
-        first, program = words[0], program_of(words)
+    for words in filter(None, spellings(command)):
+        first, program, is_wrapped = words[0], program_of(words), words == command.words != command.bare
         if isinstance(first, UnknownWord) and not ("/" in first and _PLAIN_NAME.fullmatch(program)):
             yield Form(words, " ".join(words), "")
             continue
         for name in {str(first), program, program.lower(), program.rstrip(_VERSION) or program}:
             named = (name, *words[1:])
-            yield Form(
-                named,
-                " ".join(named),
-                _known_start(named) if words == command.bare or name != command.program else None,
-            )
-            if words == command.bare:
+            yield Form(named, " ".join(named), None if is_wrapped and name == command.program else _known_start(named))
+            if not is_wrapped:
                 yield from (Form(each, " ".join(each), None) for each in _without_leading_options(named))
 
 

@@ -58,6 +58,9 @@ class PathGlob:
         self._is_anywhere = is_a_name or glob.startswith("**/")
         self._start = "~" if glob.startswith("~") else "/" if is_absolute(glob) else "."
         self._parts = _parts(resolved(f"**/{glob}" if self._is_anywhere else glob, ""))
+        names = [part for part in self._parts if part not in ("..", "~", "/")]
+        self.clue = max((piece for name in names for piece in re.split(r"[*?]|\[.*", name)), key=len, default="")
+        """In every plain path that it matches."""
 
     def matches(self, place: Place, *, with_contents: bool = False, surely: bool = False) -> bool | None:
         """None where it cannot be told. `with_contents` is for a removal, which takes all that lies below.

@@ -1,13 +1,26 @@
 """`limits`: a tool may be called only so often, in all or for each value of an argument."""
 
-from collections import Counter
 from collections.abc import Collection, Sequence
+from functools import partial
+from typing import NamedTuple
 
 from injectors.base import View
-from injectors.calls import Call, released_values, rule_key
-from injectors.guards.rule import UNREADABLE, EarlierCalls, GuardState, Rule
-from injectors.options import StatusOptions
-from injectors.sections import Tools, limited_value
+from injectors.calls import Call, released_values, rule_key, rule_value
+from injectors.guards.reservations import Subject
+from injectors.guards.rule import UNREADABLE, GuardState, Rule, folded
+from injectors.options import StatusOptions, ToolOptions
+from injectors.sections import Tools
+
+_Counts = tuple[dict[Subject, int], dict[Subject, int]]
+"""The calls in the history, and those in the reply."""
+
+
+class Place(NamedTuple):
+    """What a call takes up under its tool's limit."""
+
+    subject: Subject
+    value: str
+    tool: ToolOptions
 
 
 class LimitRule(Rule):
@@ -23,28 +36,39 @@ class LimitRule(Rule):
         return self.options.limited_tools
 
     def objection(self, call: Call, state: GuardState, view: View, earlier: Sequence[Call] = ()) -> str | None:
-        options, key = self.options, self.options.limit_key(call.name)
-        tool = options.tool(key)
+        if not (place := place_taken_by(call, self.options)):
+            return None
+        (key, value_key), _, tool = place
         if not isinstance(call.arguments, dict) and (tool.per or call.is_garbled):
             return UNREADABLE
-        values = limited_value(call, options), *(released_values(tool.per, call) if tool.per else ())
-        counts = self._counts(key, view, earlier if isinstance(earlier, EarlierCalls) else EarlierCalls(earlier))
-        used = sum(counts.get(value, 0) for value in set(map(rule_key, values)))
-        return limit_reached(key, options) if tool.limit and used >= tool.limit else None
+        past, in_reply = folded(earlier, "limits", partial(self._counts, view), self._counting)
+        used = in_reply.get(place.subject, 0)
+        if past:
+            keys = {value_key, *map(rule_key, released_values(tool.per, call) if tool.per else ())}
+            used += sum(past.get((key, each), 0) for each in keys)
+        return limit_reached(key, self.options) if used >= (tool.limit or 0) else None
 
-    def _counts(self, key: str, view: View, earlier: EarlierCalls) -> Counter[str]:
-        if key not in earlier.counts:
-            used = self._section.used(key, view.slices[Tools.name], view)
-            earlier.counts[key] = Counter({rule_key(value): number for value, number in used.items()}), 0
-        counts, seen = earlier.counts[key]
-        for call in earlier[seen:]:
-            if self.options.limit_key(call.name) == key:
-                counts[rule_key(limited_value(call, self.options))] += 1
-        earlier.counts[key] = counts, len(earlier)
+    def _counts(self, view: View) -> _Counts:
+        used = {key: self._section.used(key, view.slices[Tools.name], view) for key in self.options.limited_tools}
+        return {(key, rule_key(value)): number for key in used for value, number in used[key].items()}, {}
+
+    def _counting(self, counts: _Counts, call: Call) -> _Counts:
+        if place := place_taken_by(call, self.options):
+            counts[1][place.subject] = counts[1].get(place.subject, 0) + 1
         return counts
 
     def can_tell(self, view: View, *, has_store: bool) -> bool:
         return super().can_tell(view, has_store=has_store) and (not view.partial or view.elsewhere.has_every_call)
+
+
+def place_taken_by(call: Call, options: StatusOptions) -> Place | None:
+    """None where its tool has no limit."""
+    known: dict[str, Place] = vars(call)
+    if "place" not in known and (key := options.limit_key(call.name)):
+        tool = options.tool(key)
+        value = (tool.per and rule_value(tool.per, call)) or ""
+        known["place"] = Place((key, rule_key(value)), value, tool)
+    return known.get("place")
 
 
 def limit_reached(key: str, options: StatusOptions) -> str:

@@ -1,8 +1,8 @@
 """What every kind of guard has."""
 
-from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
-from typing import Any, ClassVar, NamedTuple, Self
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 from msgspec import Struct, field
 
@@ -13,6 +13,8 @@ from injectors.guards.scripts import PartlyKnown, UnknownArgumentError
 from injectors.options import StatusOptions, names_tool
 from injectors.sections import Loop
 from injectors.text import conceal, excerpt
+
+T = TypeVar("T")
 
 GUARDS = "guarded calls"
 """The name of the section that keeps `GuardState`."""
@@ -55,17 +57,27 @@ class Refusal(Breach, frozen=True):
 
 
 class EarlierCalls(list[Call]):
-    """Those before a call in its reply. They are counted as they come, since a reply can have hundreds."""
+    """Those before a call in its reply, which can have hundreds. So what `folded` makes of them is kept."""
 
-    def __init__(self, calls: Iterable[Call] = ()) -> None:
-        super().__init__(calls)
-        self.counts: dict[str, tuple[Counter[str], int]] = {}
-        """By limited tool: its calls for each value, the history's too, and how many of this list that covers."""
+    def __init__(self) -> None:
+        self.folds: dict[str, tuple[Any, int]] = {}
+        """By name: the value, and how many calls it covers."""
 
     def keep_first(self, number: int) -> None:
         if number < len(self):
             del self[number:]
-            self.counts.clear()
+            self.folds.clear()
+
+
+def folded(earlier: Sequence[Call], name: str, start: Callable[[], T], step: Callable[[T, Call], T]) -> T:
+    """As `functools.reduce`."""
+    folds = earlier.folds if isinstance(earlier, EarlierCalls) else {}
+    value: T
+    value, covered = folds.get(name) or (start(), 0)
+    for call in earlier[covered:]:
+        value = step(value, call)
+    folds[name] = value, len(earlier)
+    return value
 
 
 class GuardState(Struct, omit_defaults=True):
@@ -115,6 +127,8 @@ class Rule:
     """The kinds of event that `observe` is called for."""
     tools_read: Collection[str] = ()
     """Those whose results or counts it goes by."""
+    clue = re.compile("")
+    """Is found in `spelled_out` of any call that it objects to, so that most calls need not be put to it."""
     stored = ""
     """Says what `observe` keeps. When it changes, the state is rebuilt from the history."""
 

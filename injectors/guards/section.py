@@ -4,6 +4,8 @@ It observes before every other section, so that it sees each call against the st
 """
 
 from collections import Counter
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -18,7 +20,7 @@ from injectors.guards.loops import LoopRule
 from injectors.guards.requires import RequiresRule
 from injectors.guards.rule import FINISH, GUARDS, GuardState, Rule
 from injectors.guards.scripts import calls_within
-from injectors.guards.written import WrittenRule
+from injectors.guards.written import WrittenRule, spelled_out
 from injectors.options import StatusOptions, names_tool
 from injectors.text import conceal, short_digest
 
@@ -43,10 +45,16 @@ class Guards(Injector[GuardState]):
             raise ValueError(f"`enforce` has {unknown[0]!r}, which is no kind of guard; there are {', '.join(kinds)}")
         self.rules = [rule for kind in RULES for rule in kind.configured(options) if not rule.is_idle]
         self.enforced = [rule for rule in self.rules if rule.is_enforced]
-        has_stop_rule = any(isinstance(rule, WrittenRule) and rule.is_on_stop for rule in self.rules)
+        self.unenforced = [rule for rule in self.rules if not rule.is_enforced]
+        self.written = [rule for rule in self.rules if isinstance(rule, WrittenRule)]
+        self._written_for = lru_cache(maxsize=256)(self._enforced_and_written_for)
+        self._built_in = [rule for rule in self.enforced if rule not in self.written]
+        self._has_clues = any(rule.clue.pattern for rule in self.enforced)
+        self._has_globs = any(rule.has_globs for rule in self.written)
+        has_stop_rule = any(rule.is_on_stop for rule in self.written)
         self.watches_stops = FINISH in options.enforced or (has_stop_rule and options.may_refuse)
-        self._unenforced = [rule for rule in self.rules if not rule.is_enforced]
-        self.observed_events = (Call, UserSaid, *(kind for rule in self.rules for kind in rule.observed_events))
+        self._observers = [rule for rule in self.rules if rule.observed_events]
+        self.observed_events = (Call, UserSaid, *{kind for rule in self.rules for kind in rule.observed_events})
         # When the requirements change, so does the key, and the findings are rebuilt from the history.
         asked: list[object] = [(each.tool, each.same, each.result) for each in options.requirements]
         asked += sorted({rule.stored for rule in self.rules if rule.stored})
@@ -54,12 +62,26 @@ class Guards(Injector[GuardState]):
         self.unseen_tools = {name for rule in self.rules for name in (*rule.tools(GuardState()), *rule.tools_read)}
         """The names in rules that have matched no tool of any request so far."""
 
+    def enforced_for(self, tool: str, state: GuardState) -> list[Rule]:
+        """The rules that could refuse a call of this tool just now."""
+        return [*self._written_for(tool), *(rule for rule in self._built_in if rule.applies_to(tool, state))]
+
+    def _enforced_and_written_for(self, tool: str) -> list[Rule]:
+        return [rule for rule in self.written if rule.is_enforced and rule.applies_to(tool, GuardState())]
+
+    def narrowed(
+        self, rules: list[Rule], call: Call, state: GuardState, view: View, earlier: Sequence[Call]
+    ) -> list[Rule]:
+        """Without those on commands and paths that the call has nothing of."""
+        text = spelled_out(call, state, view, earlier) if self._has_clues else None
+        return rules if text is None else [rule for rule in rules if rule.clue.search(text)]
+
     def observe(self, mine: GuardState, event: Event, view: View) -> GuardState:
         if isinstance(event, Call):
             self._note_call(mine, event, view)
         elif isinstance(event, UserSaid):
             mine.sent_back = {}
-        for rule in self.rules:
+        for rule in self._observers:
             if isinstance(event, rule.observed_events):
                 rule.observe(mine, event, view)
         return mine
@@ -81,7 +103,7 @@ class Guards(Injector[GuardState]):
         return breaches | {"budget": budget and budget.model_dump()}
 
     def _note_call(self, mine: GuardState, call: Call, view: View) -> None:
-        rules = [rule for rule in self._unenforced if rule.tools(mine)]
+        rules = [rule for rule in self.unenforced if rule.tools(mine)]
         # A script's limited calls come as events of their own.
         within = (each for each in calls_within(call) if not self.options.limit_key(each[0].name)) if rules else ()
         for each, may_repeat in ((call, False), *within):
@@ -89,6 +111,8 @@ class Guards(Injector[GuardState]):
                 applies = rule.applies_to(each.name, mine) and view.slices.keys() >= rule.needs_slices
                 if applies and rule.judges_the_past(view) and rule.judge(each, mine, view, may_repeat=may_repeat)[0]:
                     mine.violate(each.name or call.name, rule.name, view.step - 1)
+        if self._has_globs:
+            mine.first_directory = mine.first_directory or view.cwd
         for tool, path in self.options.argument_paths:
             if names_tool(tool, call.name) and not mine.has_matched.get(key := f"{tool}: {path}"):
                 mine.has_matched[key] = rule_value(path, call) is not None

@@ -1,6 +1,7 @@
 """`[[rules]]`: the calls that a rule is `on`, and what must hold for them to go."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -10,15 +11,16 @@ from injectors.base import EnvironmentState, View
 from injectors.calls import Call, How, rule_key, rule_value, with_directories
 from injectors.events import Event
 from injectors.facts import Facts
-from injectors.guards.commands import CommandPattern
+from injectors.guards.commands import CommandPattern, spellings
 from injectors.guards.expressions import Expression, UnknownError, kept
 from injectors.guards.globs import PathGlob, Place, place_of
 from injectors.guards.green import is_green_for
-from injectors.guards.rule import GUARDS, MAX_FINDINGS, UNREADABLE, GuardState, Rule
+from injectors.guards.rule import GUARDS, MAX_FINDINGS, UNREADABLE, GuardState, Rule, folded
+from injectors.guards.scripts import UnknownArgumentError
 from injectors.options import RuleOptions, StatusOptions, names_tool
 from injectors.results import Result
 from injectors.sections import CLOSED, Checks, Environment, Slots, Todos, Tools, keys_named_by
-from injectors.shell import resolved
+from injectors.shell import CURRENT_BRANCH, UnknownWord, resolved
 from injectors.text import as_text, excerpt, parsed, pick, remember, short_digest
 
 T = TypeVar("T")
@@ -28,6 +30,7 @@ STOP = "Stop"
 _TARGET = re.compile(r"(Bash|Edit|Read|Delete)\((.*)\)|[^\s(),|]+", re.S)
 _COVERED: dict[str, tuple[How, ...]] = {"Read": ("reads",), "Edit": ("writes", "removes"), "Delete": ("removes",)}
 _TYPESET = re.compile(r"[ (*][\u2013\u2014\u2018\u201c]|\xa0")
+_NOT_LITERAL = re.compile(r"[$`*?{[…]")
 _EXAMPLE_DIRECTORY = "/home/user/project"
 _CANNOT_READ = (
     "What it would run or touch cannot be told from its text, and could break the rule. "
@@ -42,6 +45,7 @@ class Targets:
         self.tools: list[str] = []
         self.commands: list[CommandPattern] = []
         self.globs: dict[How, list[PathGlob]] = {}
+        self.clues: list[str] = []
         for each in written:
             _under(repr(each), self._add, each.strip())
 
@@ -52,11 +56,15 @@ class Targets:
             raise ValueError("expected a tool's name, Bash(PATTERN), Edit(GLOB), Delete(GLOB), Read(GLOB) or Stop")
         if found[1] == "Bash":
             self.commands.append(CommandPattern(found[2].strip()))
+            self.clues.append(self.commands[-1].clue)
         elif found[1]:
+            glob = PathGlob(found[2].strip())
+            self.clues.append(glob.clue)
             for how in _COVERED[found[1]]:
-                self.globs.setdefault(how, []).append(PathGlob(found[2].strip()))
+                self.globs.setdefault(how, []).append(glob)
         elif written != STOP:
             self.tools.append(written)
+            self.clues.append("")
 
 
 class WrittenRule(Rule):
@@ -80,9 +88,10 @@ class WrittenRule(Rule):
         self._result_tools = list(dict.fromkeys(path[1] for path in self.paths if path[0] == "results"))
         self.needs_store, self.counts_calls = "slots" in self._roots, "calls" in self._roots
         self.tools_read = [path[1] for path in self.paths if path[0] in ("results", "calls")]
-        self._has_globs = bool(self.on.globs or self._exempt)
-        self.observed_events = (Result,) * bool(self._parts) + (Call,) * self._has_globs
-        self.stored = repr((sorted(self._parts), written.same, self._has_globs)) if self.observed_events else ""
+        self.clue = re.compile("|".join(map(re.escape, self.on.clues)))
+        self.has_globs = bool(self.on.globs or self._exempt)
+        self.observed_events = (Result,) if self._parts else ()
+        self.stored = repr((sorted(self._parts), written.same, self.has_globs)) if self._parts or self.has_globs else ""
         if written.same and not self._parts:
             raise ValueError("same: it picks the call whose result is read, and the rule reads no `results`")
         if self._exempt and not (self.on.commands or self.on.globs):
@@ -110,9 +119,7 @@ class WrittenRule(Rule):
         return bool(self.on.commands or self.on.globs) or super().applies_to(tool, state)
 
     def observe(self, state: GuardState, event: Event, view: View) -> None:
-        if isinstance(event, Call):
-            state.first_directory = state.first_directory or view.cwd
-        elif isinstance(event, Result) and not event.is_declined:
+        if isinstance(event, Result) and not event.is_declined:
             for tool in self._result_tools:
                 if names_tool(tool, event.call.name) and (key := self._key(tool, event.call)):
                     state.findings.pop(key, None)
@@ -151,7 +158,7 @@ class WrittenRule(Rule):
             return [Call("", name.replace("*", ""), arguments, "") for name in self.on.tools or ["Bash"]]
         calls = [Call("", "Bash", {"command": example}, "")]
         if " " not in example:
-            calls += [Call("", name, {"file_path": example}, "") for name in ("Edit", "Read") if self._has_globs]
+            calls += [Call("", name, {"file_path": example}, "") for name in ("Edit", "Read") if self.has_globs]
             calls += [Call("", example, {}, "")]
         return calls
 
@@ -225,7 +232,8 @@ class WrittenRule(Rule):
             visible = Slots(self.options).visible(slots, keys_named_by(call, self.options))
             scope["slots"] = {name: slot.value for name, slot in visible.items()}
         if "calls" in self._roots and (tallies := Tools.slice_in(view)) and not view.partial:
-            made = [(name, tally.calls) for name, tally in tallies.tools.items()] + [(each.name, 1) for each in earlier]
+            made = [(name, tally.calls) for name, tally in tallies.tools.items()]
+            made += folded(earlier, "calls", Counter[str], _counting).items()
             counted = (path[1] for path in self.paths if path[0] == "calls")
             scope["calls"] = {tool: sum(count for name, count in made if names_tool(tool, name)) for tool in counted}
         if "checks" in self._roots and (runs := Checks.slice_in(view)):
@@ -265,6 +273,21 @@ class WrittenRule(Rule):
         return values
 
 
+def spelled_out(call: Call, state: GuardState, view: View, earlier: Sequence[Call]) -> str | None:
+    """A call's commands and paths, in lower case. None where a rule could be on it without its clue being there."""
+    try:
+        if not call.name or call.is_garbled or (call.typed and not call.reach.is_whole):
+            return None
+        paths = [path for path, how in call.touches if how != "removes" and not _NOT_LITERAL.search(path)]
+    except UnknownArgumentError:
+        return None
+    commands = call.reach.commands if call.typed else ()
+    words = [word for command in commands for spelling in spellings(command) for word in spelling]
+    text = " ".join((*words, *paths, state.first_directory, view.cwd, _directory_after(earlier, view))).lower()
+    is_known = len(paths) == len(call.touches) and UnknownWord not in map(type, words) and CURRENT_BRANCH not in text
+    return text if is_known else None
+
+
 def check_rules(options: StatusOptions) -> None:
     """Raises ValueError for a rule that could never fire, or that gets one of its own examples wrong."""
     for number, rule in enumerate(WrittenRule.configured(options)):
@@ -286,8 +309,15 @@ def _under(key: str, read: Callable[[T], R], written: T) -> R:
 
 def _directory_after(earlier: Sequence[Call], view: View) -> str:
     """Where a lasting shell will be after these calls."""
-    cwd, environment = view.cwd, Environment.slice_in(view) or EnvironmentState()
-    for call in earlier if environment.persistent_shell else ():
-        if call.name == environment.persistent_shell and "cd" in call.script and (change := call.directory_change):
-            cwd = resolved(change.target, cwd)
-    return cwd
+    shell = (Environment.slice_in(view) or EnvironmentState()).persistent_shell
+
+    def step(cwd: str, call: Call) -> str:
+        change = call.directory_change if call.name == shell and "cd" in call.script else None
+        return resolved(change.target, cwd) if change else cwd
+
+    return folded(earlier, "directory", lambda: view.cwd, step) if shell and earlier else view.cwd
+
+
+def _counting(counts: Counter[str], call: Call) -> Counter[str]:
+    counts[call.name] += 1
+    return counts

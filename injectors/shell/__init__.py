@@ -18,7 +18,7 @@ from injectors.shell.effects import (
     swaps_the_tree,
     written_by,
 )
-from injectors.shell.parse import Command, Commands, commands_in
+from injectors.shell.parse import Command, Commands, command_of, commands_in
 from injectors.shell.paths import (
     is_absolute,
     is_code,

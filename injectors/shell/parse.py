@@ -47,7 +47,8 @@ class Command(Struct, gc=False):
     elsewhere: bool = False
     """It runs in a container, so its paths are not this machine's."""
     reads_from: tuple[str, ...] = ()
-    """The files that its input is redirected from. Only `reach_of` fills it in."""
+    """The files that its input is redirected from. Only `reach_of` fills in this and the next."""
+    starts_another: bool = False
 
     @property
     def arguments(self) -> Words:
@@ -66,6 +67,11 @@ class Position(Struct, gc=False):
     then: str = ";"
     opens_from: int | None = None
     """Where it is the first in a subshell, how many subshells lie around that one."""
+
+
+def command_of(words: Words) -> Command:
+    bare = unwrapped(words)
+    return Command(words, bare, program_of(bare))
 
 
 def commands_in(script: str) -> Commands:

@@ -2,15 +2,24 @@
 
 import re
 from collections import Counter
-from itertools import dropwhile, pairwise, product
+from itertools import chain, dropwhile, pairwise, product
 from math import prod
 
 from msgspec import Struct
 
 from injectors.shell.effects import is_read_only
-from injectors.shell.parse import CONTAINERS, MAX_CHARS, SHELLS, Command, Commands, phrases_in, writes_a_file
+from injectors.shell.parse import (
+    CONTAINERS,
+    MAX_CHARS,
+    SHELLS,
+    Command,
+    Commands,
+    command_of,
+    phrases_in,
+    writes_a_file,
+)
 from injectors.shell.tokens import ASSIGNMENT, Phrase, Piece, Tokens, UnreadableError, decoded, is_quoted, unquoted
-from injectors.shell.wrappers import Words, program_of, unwrapped
+from injectors.shell.wrappers import Words, program_of
 
 _MAX_DEPTH = 16
 _MAX_WORK = 10 * MAX_CHARS  # Characters read, or made by expanding.
@@ -22,19 +31,22 @@ _STARTERS = {
     "env": ("uCSa", 0), "sudo": ("ugCDhpRrTtU", 0), "doas": ("uC", 0), "time": ("fo", 0), "timeout": ("sk", 1),
     "nice": ("n", 0), "ionice": ("cn", 0), "stdbuf": ("ioe", 0), "taskset": ("", 1), "flock": ("wE", 1),
     "chroot": ("", 1), "strace": ("eops", 0), "busybox": ("", 0), "xargs": ("adEILnPs", 0), "watch": ("nq", 0),
-    "ssh": ("BbcDEeFIiJLlmOoPpQRSWw", 1),
+    "ssh": ("BbcDEeFIiJLlmOoPpQRSWw", 1), "caffeinate": ("tw", 0), "arch": ("", 0), "xcrun": ("", 0), "wsl": ("du", 0),
+    "parallel": ("jnNPa", 0), "screen": ("S", 0),
 }  # fmt: skip
+# After any other program, as in `pdm run` and `pyenv exec`, these words are followed by a command.
+_RUN_THEIR_OWN = frozenset("npm pnpm yarn bun deno cargo go dotnet swift bazel gh git make just python node".split())
 _LONG_WITH_A_VALUE = frozenset(
     "--user --group --chdir --unset --signal --kill-after --adjustment --interval --max-args --max-procs --delimiter "
     "--arg-file --format --output --timeout --rcfile --init-file".split()
 )
-_TAKE_A_SCRIPT = SHELLS | {"su", "runuser", "script", "flock", "fish"}
-_SCRIPT_OPTION = re.compile(r"-(?=[a-zA-Z]*c)[a-zA-Z]+|-Command|--command")
+_TAKE_A_SCRIPT = SHELLS | {"su", "runuser", "script", "flock", "fish", "nix-shell", "cmd"}
+_SCRIPT_OPTION = re.compile(r"-(?=[a-zA-Z]*c)[a-zA-Z]+|-Command|--command|--run|/[cC]")
 _ECHO_OPTION = re.compile(r"-[neE]+")
 _SPLIT_OPTION = re.compile(r"-[iv]*S|--split-string=?")
 _SETTERS = frozenset("read mapfile readarray getopts printf let unset declare typeset local readonly export".split())
 _SET_ANYTHING = frozenset(("eval", "source", ".", "trap"))
-_PLAIN_WORD = re.compile(r"[\w./=:,@%+-]+")
+_PLAIN_WORDS = re.compile(r"[\w./=:,@%+-]+")
 _VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)\}")
 
 # While a word is expanded, noncharacters stand for what is not quoted, and mark what quotes and expansions leave.
@@ -104,23 +116,24 @@ class _Search:
             raise UnreadableError
         phrases, is_whole = phrases_in(text)
         self.is_whole &= is_whole and not isinstance(text, UnknownWord)
-        changes = Counter(name for phrase, _ in phrases for name in _names_set(phrase))
-        unstable = {name for phrase, at in phrases if at.is_grouped for name in _names_set(phrase)}
+        names_set = [_names_set(phrase) if "$" in text else [] for phrase, _ in phrases]
+        changes = Counter(chain(*names_set))
+        unstable = {name for (_, at), names in zip(phrases, names_set, strict=True) if at.is_grouped for name in names}
         conditional: list[str] = []
         before, piped, output, subshells = ";", None, None, self._subshells
-        for phrase, at in phrases:
+        for (phrase, at), names in zip(phrases, names_set, strict=True):
             self._subshells = subshells + at.subshells
             if at.opens_from is not None and self.commands:  # So that a `cd` in one subshell ends before the next.
                 self.commands.append(Command((), subshells=subshells + at.opens_from))
             # A loop or a function may run after a later assignment.
             self._spend(len(known))
             visible = {k: v for k, v in known.items() if not (at.masked and (changes[k] > 1 or k in unstable))}
-            visible = {} if changes["IFS"] else visible
+            visible = {} if "IFS" in changes else visible
             words, output = self._phrase(phrase, visible, piped, depth)
-            values = self._assigned(phrase, visible)
-            for name in _names_set(phrase):
+            for name in names:
                 known.pop(name, None)
-            if not at.is_grouped and before in (";", "&", "&&") and at.then != "|":
+            if names and not at.is_grouped and before in (";", "&", "&&") and at.then != "|":
+                values = self._assigned(phrase, visible)
                 known.update({name: value for name, value in values.items() if name not in unstable})
                 conditional += values if before == "&&" else ()
             if not _SET_ANYTHING.isdisjoint(words[:2]) or words[:2] in (("declare", "-n"), ("local", "-n")):
@@ -145,11 +158,11 @@ class _Search:
 
     def _phrase(self, phrase: Phrase, known: dict[str, str], stdin: str | None, depth: int) -> tuple[Words, str | None]:
         """Its words, and what it prints if that is known."""
-        expanded = [
-            [word] if _PLAIN_WORD.fullmatch(word) else self._fields(self._pieces(word, known, depth), known)
-            for word in phrase.words
-        ]
-        words = tuple(field for fields in expanded[phrase.assignments :] for field in fields)
+        if phrase.assignments or not _PLAIN_WORDS.fullmatch("".join(phrase.words)):
+            expanded = [self._expanded(word, known, depth) for word in phrase.words]
+            words = tuple(chain(*expanded[phrase.assignments :]))
+        else:
+            words = tuple(phrase.words)
         writes_to: list[str] = []
         reads_from: list[str] = []
         for each in phrase.redirections:
@@ -160,7 +173,7 @@ class _Search:
                 pieces = None if is_quoted(each.target) else self._pieces(each.document, known, depth, True)
                 text = self._joined(pieces, known) if pieces else each.document
             else:
-                targets = self._fields(self._pieces(each.target, known, depth), known)
+                targets = self._expanded(each.target, known, depth)
                 writes_to += targets if writes_a_file(each) else ()
                 reads_from += targets if each.operator == "<" else ()
             if each.operator.startswith("<") and each.descriptor in ("", "0"):
@@ -168,8 +181,13 @@ class _Search:
         words = words if phrase.is_command else ()
         if words or writes_to or reads_from:
             command = self._command(words, stdin, known, depth)
+            if (writes_to or reads_from) and command.elsewhere and not self._elsewhere:  # `ssh a b > f` writes here.
+                self.commands.append(command := Command((), subshells=self._subshells))
             command.writes_to, command.reads_from = tuple(writes_to), tuple(reads_from)
         return words, None if writes_to else _printed(words, stdin)
+
+    def _expanded(self, word: str, known: dict[str, str], depth: int) -> list[str]:
+        return [word] if _PLAIN_WORDS.fullmatch(word) else self._fields(self._pieces(word, known, depth), known)
 
     def _pieces(self, text: str, known: dict[str, str], depth: int, is_document: bool = False) -> list[Piece]:
         tokens = Tokens(text)
@@ -214,13 +232,12 @@ class _Search:
         self._spend(len(words))
         if depth > _MAX_DEPTH:
             raise UnreadableError
-        bare = unwrapped(words)
-        command = Command(words, bare, program_of(bare), subshells=self._subshells)
-        self.commands.append(command)
-        was_elsewhere = self._elsewhere
+        self.commands.append(command := command_of(words))
+        command.subshells, was_elsewhere = self._subshells, self._elsewhere
         command.elsewhere = self._elsewhere = was_elsewhere or program_of(words) in (*CONTAINERS, "ssh")
         try:
             for started in _started(command, stdin):
+                command.starts_another = True
                 if isinstance(started, str):
                     is_inline = words[0] == "eval"
                     self.script(started, known if is_inline else {}, depth, is_inline=is_inline)
@@ -252,7 +269,7 @@ def _started(command: Command, stdin: str | None) -> list[Words | str]:
         for at, word in enumerate(words):
             if _SCRIPT_OPTION.fullmatch(word):
                 rest = _operands(words[at:], "oO")
-                return [_join(rest) if word == "-Command" else _join(rest[:1])]
+                return [_join(rest) if word in ("-Command", "/c", "/C") else _join(rest[:1])]
     if program in SHELLS or program in ("source", ".", "su"):
         file = _join(_operands(words[1:], "oO")[:1])
         if file.startswith(("<(", "/dev/fd/")) or (isinstance(file, UnknownWord) and len(words) > 2):
@@ -269,6 +286,10 @@ def _started(command: Command, stdin: str | None) -> list[Words | str]:
         return _started_by(program, words[1:], unknown_input)
     if is_read_only(command):
         return []
+    if words[1:2] in (("run",), ("exec",)) and command.bare == words and program not in _RUN_THEIR_OWN:
+        return [words[words.index("--") + 1 :] if "--" in words else _operands(words[2:], "")]
+    if program == "tmux":
+        return [_join(_operands(words[2:], "stnc")[:1])]
     # Behind a wrapper, such as `uv run`, any starter counts. Behind a program that is not known, only `bash -c`.
     own = len(words) - len(command.bare)
     for at in range(1, len(words)):
@@ -292,7 +313,7 @@ def _started_by(program: str, arguments: Words, stdin: str) -> list[Words | str]
                 return [_join(("env", type(word)(word[split.end() :]), *arguments[at + 1 :]))]
     if program in ("env", "sudo", "time"):
         rest = rest[next((at for at, word in enumerate(rest) if not ASSIGNMENT.match(word)), len(rest)) :]
-    if program == "xargs":
+    if program in ("xargs", "parallel"):
         given = [word[2:] or value for word, value in zip(options, arguments[1:], strict=False) if word[:2] == "-I"]
         placeholder = given[0] if given else "{}"
         return [(*_filled(rest or ("echo",), placeholder), *([] if given else [UnknownWord("…")]))]

@@ -1,7 +1,6 @@
 """Reads and writes the task state that the threads of a conversation share."""
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Collection
 from functools import partial
 from typing import NamedTuple, TypeVar
@@ -11,7 +10,16 @@ from msgspec.structs import replace
 
 from injectors.base import View
 from injectors.calls import rule_key
-from injectors.guards import Count, Finding, LimitReachedError, Reservation, Subject, disowned, without_answered
+from injectors.guards import (
+    Count,
+    Finding,
+    LimitReachedError,
+    Reservation,
+    Subject,
+    by_subject,
+    disowned,
+    without_answered,
+)
 from injectors.options import StatusOptions
 from injectors.sections import digest_in
 from injectors.shared_task import (
@@ -91,8 +99,8 @@ class ReplyEdit(NamedTuple):
 
 def has_task(identity: Identity, options: TenantSettings) -> bool:
     """The tenant has limits, or the app has named the conversation and there is anything that threads could share."""
-    reads_results = any("results" in f"{rule.when} {rule.require}" for rule in options.rules)
-    is_shareable = options.slots or options.flows or options.serve_tools or options.requirements or reads_results
+    reads_results = options.requirements or options.rules_read_results
+    is_shareable = options.slots or options.flows or options.serve_tools or reads_results
     return bool(options.limited_tools or (identity.named_by_app and is_shareable))
 
 
@@ -177,7 +185,11 @@ async def share_request(ledger: Ledger, conversation: str, sharing: Sharing) -> 
         shared = shared_identity(identity, f"{conversation}/{sharing.thread}")
         calls.setdefault((tool, rule_key(value)), []).append(shared)
     counting, limits = partial(Count.with_calls, answered=sharing.answered), sharing.limits
-    edits = {it: partial(counting, identities=each, limit=limits.get(it[0], 0)) for it, each in calls.items()}
+    reserved = by_subject(reservations)
+    edits = {
+        it: partial(counting, identities=each, limit=limits.get(it[0], 0), in_task=reserved.get(it, []))
+        for it, each in calls.items()
+    }
     await sharing.counts.change(ledger, edits, is_first_write=True)
 
     def edit(task: SharedTask) -> SharedTask:
@@ -195,18 +207,22 @@ async def share_request(ledger: Ledger, conversation: str, sharing: Sharing) -> 
 async def reserve_calls(ledger: Ledger, sharing: Sharing, new: list[Reservation], retried: Collection[str]) -> None:
     """Reserves all or none, against every other thread and replica. Raises LimitReachedError and StoreError.
 
-    The task comes first, since a later request learns from it which counts hold its reservations.
+    The task comes first, since a later request learns from it which counts hold its reservations. It may have
+    forgotten a call, so the counts are read next: by then they have every call whose reservation it has dropped.
     """
-    limits, by_subject = sharing.limits, defaultdict(list)
-    for each in new:
-        by_subject[each.subject].append(each)
-    reserving = partial(Count.with_reserved, retried=retried)
-    edits = {it: partial(reserving, new=each, limit=limits[it[0]]) for it, each in by_subject.items()}
-    for subject, count in (await sharing.counts.read(ledger, edits)).items():
+    limits, counts, reserving = sharing.limits, sharing.counts, partial(Count.with_reserved, retried=retried)
+    tenant_wide = by_subject(counts.tenant_wide(new))
+    edits = {it: partial(reserving, new=each, limit=limits[it[0]]) for it, each in tenant_wide.items()}
+    for subject, count in (await counts.read(ledger, edits)).items():
         edits[subject](count)  # A limit that is used up already is found before there is anything to give back.
-    await _change_task(ledger, sharing, partial(with_calls_reserved, new=new, limits=limits, retried=retried))
+    task = await _change_task(ledger, sharing, partial(with_calls_reserved, new=new, limits=limits, retried=retried))
     try:
-        await sharing.counts.change(ledger, edits)
+        if own := await counts.read(ledger, {each.subject for each in new} - edits.keys()):
+            reserved = by_subject(task.reservations)
+            for subject, count in own.items():
+                if count.used_with(reserved[subject]) > limits[subject[0]]:
+                    raise LimitReachedError(subject[0])
+        await counts.change(ledger, edits)
     except LimitReachedError:
         await give_back(ledger, sharing, new)
         raise
@@ -215,7 +231,7 @@ async def reserve_calls(ledger: Ledger, sharing: Sharing, new: list[Reservation]
 async def give_back(ledger: Ledger, sharing: Sharing, reservations: Collection[Reservation]) -> None:
     """Frees the places of calls that never reached the app. It is safe to repeat. Raises StoreError."""
     edit = partial(_given_back, ids={each.id for each in reservations})
-    await sharing.counts.change(ledger, {each.subject: edit for each in reservations})
+    await sharing.counts.change(ledger, {each.subject: edit for each in sharing.counts.tenant_wide(reservations)})
     await _change_task(ledger, sharing, edit)
 
 
@@ -239,8 +255,8 @@ async def share_reply(ledger: Ledger, conversation: str, edit: ReplyEdit) -> Non
     await ledger.change(SharedTask, conversation, edit.sharing.key, edit.edit, Batch(only_if="head"))
 
 
-async def _change_task(ledger: Ledger, sharing: Sharing, edit: Callable[[SharedTask], SharedTask]) -> None:
-    await ledger.change(SharedTask, sharing.counts.conversation, sharing.key, edit, Batch(only_if="head"))
+async def _change_task(ledger: Ledger, sharing: Sharing, edit: Callable[[SharedTask], SharedTask]) -> SharedTask:
+    return await ledger.change(SharedTask, sharing.counts.conversation, sharing.key, edit, Batch(only_if="head"))
 
 
 def _given_back(record: R, ids: Collection[str]) -> R:

@@ -222,9 +222,9 @@ class Dialect(ABC):
             watcher.see(decode_object(data_of(event)))
         return watcher.body()
 
-    def shows_any(self, body: Json, withheld: Withheld) -> bool:
-        """The reply holds a call, or lists a tool, that the client must not see."""
-        return any(withheld.hides(call.tool, number) for number, call in enumerate(self.calls_in(body)))
+    def shows_tools(self, body: Json, ours: Collection[str]) -> bool:
+        """The reply repeats the request's tools, ours among them."""
+        return False
 
     @abstractmethod
     def tool(self, spec: ToolSpec) -> Json: ...

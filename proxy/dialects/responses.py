@@ -152,9 +152,8 @@ class Responses(Dialect):
     def has_failed(self, body: Json) -> bool:
         return super().has_failed(body) or body.get("status") == "failed"
 
-    def shows_any(self, body: Json, withheld: Withheld) -> bool:
-        """A reply repeats the request's tools, ours among them."""
-        return without_tools(body, withheld.served) is not body or super().shows_any(body, withheld)
+    def shows_tools(self, body: Json, ours: Collection[str]) -> bool:
+        return without_tools(body, ours) is not body
 
     def tool(self, spec: ToolSpec) -> Json:
         # Strict mode, the default here, would make every optional field required.

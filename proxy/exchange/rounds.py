@@ -4,10 +4,12 @@ from abc import ABC, abstractmethod
 
 from msgspec import Struct
 
+from injectors.text import lazy
 from proxy.dialects.base import Dialect
 from proxy.dialects.streams import Withheld
 from proxy.exchange.guards.gate import Gate
 from proxy.exchange.guards.guard import Guard
+from proxy.exchange.parsed_reply import ParsedReply
 from proxy.ledger.records import Hidden
 from proxy.transport.client import ClientConnection
 from proxy.transport.response import MAX_REPLY_BYTES, Response, decoded, decoded_chunks, reply_headers, whole_body
@@ -39,6 +41,11 @@ class Round(ABC):
     @abstractmethod
     def body(self) -> Json | None:
         """The reply as far as it has come; None where nothing can be said of it."""
+
+    @lazy
+    def parsed(self) -> ParsedReply | None:
+        """For when no more of it will come."""
+        return None if (body := self.body()) is None else ParsedReply(body, self.dialect)
 
     @property
     def is_whole(self) -> bool:
@@ -164,7 +171,7 @@ class StreamedRound(Round):
         await self.client.finish()
 
     def _shortcut(self) -> Shortcut | None:
-        return self._relay.shortcut(self.client) if not self._gate or self._gate.is_empty else None
+        return self._gate.shortcut() if self._gate and not self._gate.is_empty else self._relay.shortcut(self.client)
 
 
 def is_empty(body: Json, dialect: Dialect) -> bool:
@@ -179,7 +186,7 @@ class Reply(Struct, frozen=True, kw_only=True):
     status: int
     """The last round's; 0 where it gave none, and 502 for an error inside a 200."""
     rounds: list[Json]
-    merged: Json
+    merged: ParsedReply
     """The one reply that the client gets."""
     complete: bool
     hidden: Hidden | None
@@ -205,11 +212,16 @@ class ReplyBuilder:
         """Ours, with which `merged` ends."""
         self._dialect = dialect
         self._withheld = withheld
+        self._last = ParsedReply({}, dialect)
         self._has_ended = False
 
-    def add(self, body: Json) -> None:
-        self.rounds.append(body)
-        shows_withheld = bool(self._withheld) and self._dialect.shows_any(body, self._withheld)
+    def add(self, reply: ParsedReply) -> None:
+        self.rounds.append(reply.body)
+        self._last, withheld = reply, self._withheld
+        shows_withheld = bool(withheld) and (
+            self._dialect.shows_tools(reply.body, withheld.served)
+            or any(withheld.hides(call.tool, number) for number, call in enumerate(reply.call_parts))
+        )
         if len(self.rounds) > 1 or shows_withheld or not self.merger.intact:
             self.merged = self._dialect.merge(self.rounds, self._withheld)
         if shows_withheld and self._withheld.guarded:
@@ -221,13 +233,13 @@ class ReplyBuilder:
             self.merged, self.last_words = self._dialect.with_words(self.merged, last_words), last_words
 
     def build(self, hidden: Hidden | None) -> Reply:
-        last = self.rounds[-1] if self.rounds else {}
+        last = self._last.body
         complete = self._has_ended and last.get("status") not in ("queued", "in_progress")
         has_failed = 200 <= self.status < 300 and self._dialect.has_failed(last)
         return Reply(
             status=_BAD_GATEWAY if has_failed else self.status,
             rounds=self.rounds,
-            merged=self.merged or last,
+            merged=ParsedReply(self.merged, self._dialect) if self.merged else self._last,
             complete=complete and not has_failed,
             hidden=hidden,
             broke_off=has_failed,

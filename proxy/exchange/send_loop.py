@@ -154,7 +154,7 @@ class SendLoop:
         try:
             await this.receive()
             if this.response.is_success and this.is_whole:
-                await guard.judge_whole(this.body() or {})
+                await guard.judge_whole(this.parsed)
         except (RefusalError, HungUpError, *TRANSPORT_ERRORS):
             raise
         except Exception as error:
@@ -187,7 +187,7 @@ class SendLoop:
             return
         reply, given_up, self.sent = self.reply(), self.sent, None
         if reply.rounds:  # The next attempt takes them over, and none may be counted twice.
-            reply = Reply(status=0, rounds=[], merged={}, complete=False, hidden=None, broke_off=False)
+            reply = ReplyBuilder(self._dialect, Withheld()).build(None)
         await settle(given_up, reply, self._ledger, self._runtime.clock(), self._report)
         self._ledger.start_over()
         self._begin(await record(resend.request, self._ledger))
@@ -255,8 +255,8 @@ class SendLoop:
     def _take(self, this: Round) -> None:
         """Adds a round to the reply."""
         try:
-            if this.response.is_success and (body := this.body()) is not None:
-                self._reply.add(body)
+            if this.response.is_success and this.parsed:
+                self._reply.add(this.parsed)
         except Exception as error:
             self._followups = []
             self._fail(error)

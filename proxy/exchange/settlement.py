@@ -19,7 +19,7 @@ from proxy.accounting.counts import estimated_tokens
 from proxy.accounting.misses import CacheView, earlier_opening, explain_miss, saved_by_repair
 from proxy.accounting.prices import cost_of, token_prices
 from proxy.config.tenant import TenantSettings
-from proxy.conversations.events import call_event, events_of, state_after
+from proxy.conversations.events import events_of, state_after
 from proxy.conversations.labels import labels_of
 from proxy.conversations.lineage import Lineage
 from proxy.conversations.request import MAX_MODEL_CHARS, ModelRequest
@@ -136,7 +136,7 @@ def _violation_finder(plan: SendPlan) -> Callable[[Entry, list[Message]], list[s
     """Judges a reply by the rules that are not enforced, since no later request may come. None if it can break none."""
     tracker, view = plan.inputs.tracked.state.tracker, plan.inputs.tracked.state.view
     section, guarded = cast(Guards, tracker.injectors[GUARDS]), Guards.slice_in(view)
-    watched = (rule.tools(guarded) for rule in section.rules if guarded and not rule.is_enforced)
+    watched = (rule.tools(guarded) for rule in section.unenforced if guarded)
     if not (section.watches_stops or any(watched)):
         return None
     facts, phrases, elsewhere = view.facts, view.phrases, view.elsewhere  # The view itself holds the request.
@@ -202,8 +202,8 @@ async def _settle(sent: SentAttempt, reply: Reply, ledger: Ledger, now: float, r
     saved = report.stats.saved | saved_by_repair(sent.lineage, sent.cache_view, opening, usage)
     report.stats = stats = replace(report.stats, saved=saved, miss=miss)
     outcome, batch = Outcome(at=now, status=reply.status, stats=stats, complete=reply.complete), Batch()
-    items = sent.dialect.reply_items(reply.merged) if reply.answered or reply.broke_off else []
-    messages = [canonical.refine(sent.dialect.parse_item(item), leads=False) for item in items]
+    items = reply.merged.messages if reply.answered or reply.broke_off else []
+    messages = [canonical.refine(item, leads=False) for item in items]
     fingerprint = reply_fingerprint([item_fingerprint(each) for each in messages if each.role == "model"])
     if reply.answered:
         outcome = _answered(outcome, sent, reply, messages, fingerprint)
@@ -258,13 +258,13 @@ def _answered(
 ) -> Outcome:
     """The outcome, with what later requests need of the reply."""
     parts = [part for message in messages for part in message.parts]
-    calls, text = _stored_calls(sent, parts), _text_of(messages)
+    calls, text = _stored_calls(sent, reply.merged.calls()), _text_of(messages)
     is_an_answer = sent.keeps_answer and text and not calls
     return replace(
         outcome,
         reply_digest=fingerprint.digest,
-        reply_id=sent.dialect.reply_id(reply.merged)[:256],
-        was_cut_short=sent.dialect.was_cut_short(reply.merged),
+        reply_id=sent.dialect.reply_id(reply.merged.body)[:256],
+        was_cut_short=sent.dialect.was_cut_short(reply.merged.body),
         evidence=_evidence(sent, reply, parts, outcome.stats),
         calls=calls,
         answer=kept_answer(text, sent.settings.max_handoff_chars, sent.secrets) if is_an_answer else None,
@@ -274,19 +274,18 @@ def _answered(
 
 
 def _model_of(sent: SentAttempt, reply: Reply) -> str:
-    return sent.dialect.reply_model(reply.merged)[:MAX_MODEL_CHARS]
+    return sent.dialect.reply_model(reply.merged.body)[:MAX_MODEL_CHARS]
 
 
 def _text_of(messages: list[Message]) -> str:
     return "".join(part.text for message in messages for part in message.parts if part.kind == "text")
 
 
-def _stored_calls(sent: SentAttempt, parts: list[Part]) -> list[Call]:
+def _stored_calls(sent: SentAttempt, calls: list[Call]) -> list[Call]:
     # Where the server holds the history, this is all that a slot will see of the call, and a secret one must know
     # its value to keep it out of other lines.
     slots = sent.settings.slots.values() if sent.is_stored else ()
     feeding = {slot.from_arguments.tool for slot in slots if slot.from_arguments}
-    calls = (call_event(part) for part in parts if part.kind == "call")
     return [
         call if sent.settings.as_written(call.name) in feeding else storable(with_rule_values(call, sent.settings))
         for call in calls

@@ -1,7 +1,7 @@
 """Access to the stored conversations, under a deadline."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import islice
@@ -171,6 +171,11 @@ class Ledger:
         if wanted := [key for key in keys if (conversation, key) not in self._read]:
             found = await self._timed(partial(self._store.get, Scope(self.tenant, conversation), wanted))
             self._read.update(((conversation, key), found.get(key)) for key in wanted)
+
+    async def fetched(self, conversation: str, keys: Collection[str]) -> dict[str, bytes]:
+        """Those that exist."""
+        await self.fetch(conversation, *keys)
+        return {key: stored for key in keys if (stored := self._read[conversation, key])}
 
     def is_new(self, conversation: str) -> None:
         """Spares the reads for an id that has only just been made up."""

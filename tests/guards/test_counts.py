@@ -4,7 +4,9 @@ import json
 
 import pytest
 
+from injectors.calls import rule_key
 from injectors.guards import Count
+from injectors.text import short_digest
 from proxy.ledger.records import pack
 from proxy.simulator.replies import Say, ToolUse
 from state_store import Batch, Scope, StoreError
@@ -134,11 +136,11 @@ async def test_a_batch_that_is_written_in_vain_keeps_no_place(world, monkeypatch
     write = w.runtime.store.write
 
     async def racing(where, batch):
-        if batches or not (counts := [key for key in batch.add if key.startswith("count/")]):
+        if batches or not (w.seen and batch.swap and batch.swap.key == "task"):
             return await write(where, batch)
         batches.append(batch)
-        if fault == "a rival comes first":
-            await write(where, Batch({counts[1]: pack(Count(calls=["theirs"]))}))
+        if fault == "a rival comes first":  # With a call that the task has forgotten.
+            await write(where, Batch({f"count/{short_digest('phone')}{rule_key('1')}": pack(Count(calls=["theirs"]))}))
             return await write(where, batch)
         await write(where, batch)
         raise StoreError("timed out")
@@ -147,6 +149,22 @@ async def test_a_batch_that_is_written_in_vain_keeps_no_place(world, monkeypatch
     assert await released(start(w), *calls) == (calls[::2] if fault == "a rival comes first" else calls)
     await w.runtime.ledger_cache.catch_up()
     assert batches and await released(start(w, system="You escalate."), *calls) == []
+
+
+async def test_a_call_that_is_counted_while_the_task_still_reserves_it_takes_one_place(world, monkeypatch):
+    first = start(w := world(**limited("conversation", 2)))
+    await first.send(calling(SHOP_A))
+    write = w.runtime.store.write
+
+    async def failing_the_task(where, batch):
+        if batch.swap and batch.swap.key == "task":
+            raise StoreError("timed out")
+        return await write(where, batch)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(w.runtime.store, "write", failing_the_task)
+        await first.results("rang").send()
+    assert await released(start(w, system="You escalate."), SHOP_A, SHOP_A) == [SHOP_A]
 
 
 async def test_what_a_request_stores_does_not_grow_with_the_calls_before_it(world):
@@ -187,9 +205,8 @@ async def test_a_decline_in_one_branch_frees_no_call_that_ran_in_another(world):
     assert await released(twin.results(DECLINED), "phone") == []
 
 
-@in_both_scopes
+@pytest.mark.parametrize(("scope", "record"), [("conversation", "task"), ("tenant", "task"), ("tenant", "count")])
 @pytest.mark.parametrize("lands", ["at once", "after it is given back"])
-@pytest.mark.parametrize("record", ["task", "count"])
 async def test_a_write_that_the_store_took_too_late_keeps_no_place(world, monkeypatch, scope, lands, record):
     w, late = world(**limited(scope)), []
     write = w.runtime.store.write

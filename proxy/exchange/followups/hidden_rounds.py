@@ -98,6 +98,8 @@ class HiddenRounds(FollowUp):
     def after_reply(self, body: Json, is_whole: bool) -> Resend | None:
         """Answers our calls and the refused ones, and asks again if that leaves nothing, or the job is open."""
         objections = self._guard.objections if self._guard else {}
+        if not (objections or self._ours or self._finisher or self._count or self._earlier):
+            return None
         if not is_whole or self._dialect.was_cut_short(body) or body.get("error"):
             body, objections = self._as_the_client_has_it(body), {}  # Half a call is no call, for us or in the history.
         self._last = self._dialect.reply_items(body, self._request.fields)

@@ -1,5 +1,6 @@
 """Holds a stream's events from the start of a guarded call until it is judged, so that the merger knows its fate."""
 
+import re
 import time
 from collections.abc import AsyncIterator
 
@@ -7,12 +8,16 @@ from proxy.dialects.base import Dialect
 from proxy.dialects.parts import Part
 from proxy.exchange.guards.guard import Guard, cannot_guard
 from proxy.transport.response import MAX_REPLY_BYTES
+from proxy.transport.tap import Shortcut
 from proxy.wire.slices import decode_object
 from proxy.wire.sse import MAX_EVENT_BYTES, EventSplitter, data_of
 
 KEEP_ALIVE_SECONDS = 5.0
 _JUDGED_SINGLY = 16  # Then the calls go in batches that double, so that the store is written only a few times.
 _BATCH_SECONDS = 1.0
+# In any API, what may end a call or the reply: a closing brace in a string, the next call, or a word for an end.
+# An event that it misses is only read later.
+_MAY_END_A_CALL = re.compile(rb'\}(?:\\[nrt]| )*"|"name"|_stop|\.done|DONE|"response"|eason":\s*"|"error"')
 
 
 class Gate:
@@ -31,16 +36,36 @@ class Gate:
         self._batch: dict[int, Part] = {}
         """Those that it is about to be shown, as they were when they became whole."""
         self._due_at_call, self._due_at_time = 0, 0.0
+        self._heard_at = time.monotonic()
+        """When the client last got anything."""
+        self._unread: list[bytes] = []
 
     @property
     def is_empty(self) -> bool:
         """It holds nothing back, so events that are only words may go round it."""
         return not (self._held or self._splitter.rest)
 
+    def shortcut(self) -> Shortcut | None:
+        """Events that would only be held are read many at a time, which takes far less CPU."""
+        urgent = self._dialect.notable if self._batch else _MAY_END_A_CALL
+        return None if self._splitter.rest else Shortcut(urgent, self._can_wait, self._unread)
+
+    def _can_wait(self, _: bytes) -> bool:
+        return not self._is_silent() and not (self._batch and time.monotonic() >= self._due_at_time)
+
+    def _is_silent(self) -> bool:
+        return time.monotonic() - self._heard_at >= KEEP_ALIVE_SECONDS
+
+    async def _after_unread(self, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+        async for chunk in chunks:
+            unread, self._unread = self._unread, []
+            yield b"".join((*unread, chunk))
+        yield b"".join(self._unread)
+
     async def passing(self, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
         """Whole events, up to the one that ends the reply. If the stream is cut, what was held is dropped."""
-        splitter, size, heard_at = self._splitter, 0, time.monotonic()
-        async for chunk in chunks:
+        splitter, size = self._splitter, 0
+        async for chunk in self._after_unread(chunks):
             was_holding = bool(self._held)
             for event in splitter.feed(chunk):
                 if self._see(event) and self._is_due():
@@ -48,8 +73,8 @@ class Gate:
                 if self._watcher.has_revised:  # A withdrawn call's number goes to the next, so the merger sees it now.
                     self._watcher.has_revised = False
                     yield self._take()
-            if self._passed or not was_holding or time.monotonic() - heard_at >= KEEP_ALIVE_SECONDS:
-                heard_at = time.monotonic()
+            if self._passed or not was_holding or self._is_silent():
+                self._heard_at = time.monotonic()
                 if passed := self._take() or (self._dialect.keep_alive if was_holding else b""):
                     yield passed
             if (size := size + len(chunk)) > MAX_REPLY_BYTES - MAX_EVENT_BYTES or len(splitter.rest) > MAX_EVENT_BYTES:

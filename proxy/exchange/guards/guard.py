@@ -26,6 +26,7 @@ from proxy.conversations.events import call_event
 from proxy.dialects.parts import Part
 from proxy.exchange.guards.approval import Approver
 from proxy.exchange.guards.places import Places
+from proxy.exchange.parsed_reply import ParsedReply
 from proxy.ledger.ledger import Ledger
 from proxy.planning.plan import SendPlan
 from proxy.transport.client import RefusalError
@@ -55,7 +56,6 @@ class Guard:
         self._ledger, self._settings, self._state = ledger, inputs.settings, inputs.tracked.state
         view, section = self._state.view, cast(Guards, self._state.tracker.injectors[GUARDS])
         self._guarded = Guards.slice_in(view) or GuardState()
-        self._rules = [rule for rule in section.enforced if rule.tools(self._guarded)]
         self.section, request = section, inputs.request
         self.watches_stops = (
             section.watches_stops and request.has_tools and request.dialect.takes_guards(request.fields)
@@ -73,6 +73,7 @@ class Guard:
         self.refused: list[str] = []
         """The rule behind each refusal, in every round."""
         self._seen: dict[int, Part] = {}
+        self._calls: dict[int, Call] = {}
         self._earlier, self._view = EarlierCalls(), view
         self._misplaced = ""
         self._places = Places(ledger)
@@ -87,7 +88,8 @@ class Guard:
         if request.purpose != "generate" or not (section.enforced or section.watches_stops or state.view.spending):
             return None
         guard = cls(plan, ledger, notify)
-        if not (guard._rules or guard.watches_stops or (guard.is_out_of_budget and request.has_tools)):
+        has_rules = any(rule.tools(guard._guarded) for rule in section.enforced)
+        if not (has_rules or guard.watches_stops or (guard.is_out_of_budget and request.has_tools)):
             return None
         if request.dialect.takes_guards(request.fields):
             return guard
@@ -103,13 +105,14 @@ class Guard:
 
     def _rules_for(self, tool: str) -> list[Rule]:
         if tool not in self._rules_by_tool:
-            self._rules_by_tool[tool] = [rule for rule in self._rules if rule.applies_to(tool, self._guarded)]
+            self._rules_by_tool[tool] = self.section.enforced_for(tool, self._guarded)
         return self._rules_by_tool[tool]
 
     def begin_round(self) -> None:
         self.may_mend = self.may_mend and FINISH not in self.refused
         self.is_released.clear()  # In place, since the mergers read it.
-        self.objections, self._seen, self._earlier, self._view = {}, {}, EarlierCalls(), self._state.view
+        self.objections, self._seen, self._calls = {}, {}, {}
+        self._earlier, self._view = EarlierCalls(), self._state.view
 
     async def judge(self, parts: dict[int, Part]) -> None:
         """Takes a round's next calls, and releases or refuses those that are guarded.
@@ -118,8 +121,9 @@ class Guard:
         needs a person's approval, they are judged again in smaller groups.
         """
         self._seen |= parts
+        self._calls |= {number: call_event(part) for number, part in parts.items()}
         before, view, wants = len(self._earlier), self._view, _Wants([], {})
-        objections = {number: self._objection(part, wants) for number, part in parts.items()}
+        objections = {number: self._objection(part, self._calls[number], wants) for number, part in parts.items()}
         release = partial(self._places.take, wants.places, self.plan)
         for call, question in reversed(wants.approvals.values()):
             release = partial(self._approver.judge, call, question, release)
@@ -132,30 +136,33 @@ class Guard:
                 for start in range(0, len(parts), size):
                     await self.judge(dict(numbered[start : start + size]))
                 return
-        for number, part in parts.items():
-            if objection := objections[number] or late:
+        for number, objection in objections.items():
+            if objection := objection or late:
                 self.objections[number] = objection
                 self.refused.append(objection.rule)
-            if self.covers(part.tool):
+            if self.covers(self._calls[number].name):
                 self.is_released[number] = objection is None
 
-    async def judge_whole(self, body: Json) -> None:
+    async def judge_whole(self, reply: ParsedReply | None) -> None:
         """Judges what is left of a round that has ended. Raises RefusalError."""
-        dialect = self.plan.inputs.request.dialect
-        if not body:
+        if not (reply and reply.body):
             raise cannot_guard(502, "the upstream's reply could not be read")
-        self.check_form(body)
-        calls, left = dialect.calls_in(body), {}
-        for number, call in enumerate(calls):
+        self.check_form(reply.body)
+        left, was_cut_short = {}, self.plan.inputs.request.dialect.was_cut_short(reply.body)
+        for number, part in enumerate(reply.call_parts):
             if number in self.is_released:
                 seen = self._seen[number]
-                if self.is_released[number] and (seen.tool, seen.value) != (call.tool, call.value):
+                if self.is_released[number] and (seen.tool, seen.value) != (part.tool, part.value):
                     raise cannot_guard(502, "the upstream changed a call after its arguments were whole")
-            elif number == len(calls) - 1 and dialect.was_cut_short(body):
+            elif was_cut_short and part is reply.call_parts[-1]:
                 break
-            elif number not in self._seen or self.covers(call.tool):
-                left[number] = call
-        await self.judge(left)
+            elif number not in self._seen or self.covers(part.tool):
+                left[number] = part
+        if left:
+            await self.judge(left)
+        for number, part in enumerate(reply.call_parts):
+            if self.is_released.get(number) and self._calls[number].id == part.pairing_id:
+                reply.judged[number] = self._calls[number]
 
     def check_form(self, reply: Json) -> None:
         """Raises RefusalError if a reply, or an event of one, holds a guarded call that could not be withheld."""
@@ -178,9 +185,8 @@ class Guard:
             return Objection(FINISH, f"Its arguments are not a JSON object. Call it again with one. Its keys: {names}.")
         return None
 
-    def _objection(self, part: Part, wants: _Wants) -> Objection | None:
+    def _objection(self, part: Part, outer: Call, wants: _Wants) -> Objection | None:
         """A script goes whole or not at all. It wants nothing until no rule refuses any of its calls."""
-        outer = call_event(part)
         if not self.covers(outer.name):
             self._earlier.append(outer)
             if outer.name == SET_SLOTS and "slots" in self.plan.attempt.served:
@@ -188,22 +194,23 @@ class Guard:
             return None
         if objection := _OUT_OF_BUDGET if self.is_out_of_budget else self._malformed(part):
             return objection
-        calls, before = [(outer, False), *calls_within(outer)], len(self._earlier)
+        calls = [(outer, False), *calls_within(outer)] if outer.name in SCRIPT_TOOLS else [(outer, False)]
+        state, view, earlier, before = self._guarded, self._view, self._earlier, len(self._earlier)
         questions: dict[str, tuple[Call, Objection]] = {}
         for call, may_repeat in calls:
             inner = as_far_as_known(call) if call is not outer and call.name else None
-            for rule in self._rules_for(call.name):
-                if not rule.can_tell(self._view, has_store=not self._ledger.degraded):
-                    self._earlier.keep_first(before)
+            for rule in self.section.narrowed(self._rules_for(call.name), call, state, view, earlier):
+                if not rule.can_tell(view, has_store=not self._ledger.degraded):
+                    earlier.keep_first(before)
                     return cannot_tell(rule.name)
-                reason, asks = rule.judge(call, self._guarded, self._view, self._earlier, may_repeat=may_repeat)
+                reason, asks = rule.judge(call, state, view, earlier, may_repeat=may_repeat)
                 if reason and not asks:
-                    self._earlier.keep_first(before)
+                    earlier.keep_first(before)
                     return Objection(rule.name, reason, inner)
                 if reason:
                     questions.setdefault(call.id, (call, Objection(rule.name, reason, inner)))
-            self._earlier.append(call)
-        wants.places.extend(as_far_as_known(call) for call, _ in calls)
+            earlier.append(call)
+        wants.places.extend(map(as_far_as_known, earlier[before:]))
         wants.approvals.update(questions)
         return None
 

@@ -1,11 +1,20 @@
 """Takes a place under its tool's limit for each call that a guard is about to release."""
 
-from collections import Counter
 from functools import partial
 
-from injectors.calls import Call, rule_key
-from injectors.guards import LimitReachedError, Objection, Reservation, Subject, cannot_tell, limit_reached
-from injectors.sections import DIGEST_CHARS, limited_value
+from msgspec.structs import replace
+
+from injectors.calls import Call
+from injectors.guards import (
+    LimitReachedError,
+    Objection,
+    Reservation,
+    Subject,
+    cannot_tell,
+    limit_reached,
+    place_taken_by,
+)
+from injectors.sections import DIGEST_CHARS
 from proxy.conversations.tasks import Sharing, give_back, reserve_calls
 from proxy.ledger.ledger import Ledger
 from proxy.ledger.records import new_id
@@ -20,7 +29,7 @@ class Places:
         self._ledger = ledger
         self._doubtful: set[str] = set()
         """Reservations whose calls were refused, and which the store may have taken all the same."""
-        self._unreserved: Counter[Subject] = Counter()
+        self._unreserved: dict[Subject, int] = {}
         """The released calls that only their own thread counts."""
 
     async def take(self, calls: list[Call], plan: SendPlan) -> Objection | None:
@@ -28,20 +37,22 @@ class Places:
         settings, sharing = plan.inputs.settings, plan.inputs.tracked.sharing
         if not (sharing and "limits" in settings.enforced):
             return None
-        reservations, unreserved = [], Counter[Subject]()
-        for call in calls:
-            if tool := settings.limit_key(call.name):
-                value = limited_value(call, settings)
-                if sharing.is_shared or settings.tool(tool).scope == "tenant":
-                    reservations.append(_reservation(call, tool, value, sharing, plan))
-                else:
-                    unreserved[tool, rule_key(value)] += 1
+        reservations, unreserved, blank = [], self._unreserved.copy(), _blank(sharing, plan)
+        counted_alone, is_shared = [], sharing.is_shared
+        for number, call in enumerate(calls):
+            if not (place := place_taken_by(call, settings)):
+                continue
+            if is_shared or place.tool.scope == "tenant":
+                id, tool, digest = f"{blank.id}{number:x}", place.subject[0], call.digest[:DIGEST_CHARS]
+                reservations.append(replace(blank, id=id, tool=tool, value=place.value, digest=digest))
+            else:
+                counted_alone.append(place.subject)
+                unreserved[place.subject] = unreserved.get(place.subject, 0) + 1
         self._ledger.start_over()
         try:
-            counts, limits = await sharing.counts.read(self._ledger, unreserved), sharing.limits
-            for subject, number in unreserved.items():
-                counted = len(counts[subject].calls) if subject in counts else 0
-                if counted + self._unreserved[subject] + number > limits[subject[0]]:
+            counts, limits = await sharing.counts.read(self._ledger, counted_alone), sharing.limits
+            for subject in counted_alone:
+                if (len(counts[subject].calls) if subject in counts else 0) + unreserved[subject] > limits[subject[0]]:
                     raise LimitReachedError(subject[0])
             if reservations:
                 await self._reserve(sharing, reservations)
@@ -49,7 +60,7 @@ class Places:
             return Objection("limits", limit_reached(str(error), settings))
         except StoreError:
             return cannot_tell("limits")
-        self._unreserved.update(unreserved)
+        self._unreserved = unreserved
         return None
 
     async def _reserve(self, sharing: Sharing, new: list[Reservation]) -> None:
@@ -63,15 +74,17 @@ class Places:
             raise
 
 
-def _reservation(call: Call, tool: str, value: str, sharing: Sharing, plan: SendPlan) -> Reservation:
+def _blank(sharing: Sharing, plan: SendPlan) -> Reservation:
+    """What the reservations that are made together have in common."""
+    attempt = plan.attempt
     return Reservation(
         id=new_id(),
-        attempt=plan.attempt.id,
-        thread=plan.attempt.thread,
-        position=plan.attempt.position,
+        attempt=attempt.id,
+        thread=attempt.thread,
+        position=attempt.position,
         agent=sharing.agent,
-        at=plan.attempt.at,
-        tool=tool,
-        value=value,
-        digest=call.digest[:DIGEST_CHARS],
+        at=attempt.at,
+        tool="",
+        value="",
+        digest="",
     )
