@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import httpx
 import redis
+from xxhash import xxh3_128_hexdigest
 
 from benchmarks.chaos.cluster import running_redis
 from benchmarks.real_runs import CLIENTS, read_runs, requests_of
@@ -35,11 +36,11 @@ class Request(NamedTuple):
 
 def requests_in(log: Json) -> Iterator[Request]:
     before = None
-    for end, times, body, reply in requests_of(log, CLIENTS[log["dialect"]][0]):
+    for _, times, body, reply in requests_of(log, CLIENTS[log["dialect"]][0]):
         tokens = times.get("usage") or {}
         usage = {"input_tokens": tokens.get("plain", 0), "output_tokens": len(reply) // 4}
         usage |= {"cache_read_input_tokens": tokens.get("read", 0), "cache_creation_input_tokens": tokens.get("write")}
-        billed = decode_object(reply) | {"id": f"msg_{hash((body, end)):024x}", "usage": usage}
+        billed = decode_object(reply) | {"id": f"msg_{xxh3_128_hexdigest(body)}", "usage": usage}
         seconds = _SECONDS_BETWEEN_LOGS if before is None else max(0, times["t"] - before)
         yield Request(log["dialect"], seconds, body, write(billed))
         before = times["t"]
@@ -90,9 +91,10 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder, running_redis(folder) as (url, _):
             sent = sent_to(f"sqlite:///{folder}/state.db", mode)
             with redis.Redis.from_url(url) as client:
-                before = client.info("memory")["used_memory"]
                 sent_to(url, mode)
-                grown = client.info("memory")["used_memory"] - before
+                full = client.info("memory")["used_memory"]
+                client.flushall()
+                grown = full - client.info("memory")["used_memory"]
             print(f"| {mode} | {Path(folder, 'state.db').stat().st_size // sent:,} | {grown // sent:,} |")
 
 

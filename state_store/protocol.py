@@ -1,16 +1,16 @@
 """What every backend provides.
 
 A *scope* is a group of records that live and expire together, such as one conversation's. A *pointer* is a
-tenant-wide key that leads to a scope, for callers that do not know the scope's name yet. A *tag* is a word that
-any number of a tenant's scopes can have, and be listed by.
+tenant-wide key that leads to a scope, for callers that do not know the scope's name yet. One that can lead to a
+single scope may be spelled `NAME\\nKEY`, always or never, which lets Redis keep it in a third of the memory. A *tag*
+is a word that any number of a tenant's scopes can have, and be listed by.
 """
 
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-FORMAT_VERSION = 1
-_HEADER = bytes([FORMAT_VERSION])
+FORMAT_VERSION = 2
 
 
 class StoreError(Exception):
@@ -122,16 +122,3 @@ class NewerFormatError(StoreError):
             f"{what} has store format {version}, and this agentbar reads up to {FORMAT_VERSION}; "
             "it was left untouched, so upgrade agentbar"
         )
-
-
-def seal(payload: bytes) -> bytes:
-    """Every record opens with the version of its format, so that an old program never misreads a new store."""
-    return _HEADER + payload
-
-
-def unseal(key: str, record: bytes) -> bytes:
-    if not record or record[0] == 0:
-        raise StoreError(f"record {key!r} is damaged: it has no format version")
-    if record[0] > FORMAT_VERSION:
-        raise NewerFormatError(f"record {key!r}", record[0])
-    return record[1:]

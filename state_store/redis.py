@@ -1,8 +1,9 @@
 """A store for several replicas, on Redis 7 or Valkey. A scope is one hash, so it expires as one.
 
-A pointer is a key of its own, and is valid only while its scope's hash lists it. Renewing every pointer at every write
-would cost more as a conversation grows, so they outlive their scope by a tenth of the retention, and are renewed
-together once that tenth has passed. A tag is a sorted set of scopes' names, and follows the same rules.
+A pointer that names its scope is a field of that hash. Any other is a key of its own, and is valid only while its
+scope's hash lists it. Renewing each of those at every write would cost more as a conversation grows, so they outlive
+their scope by a tenth of the retention, and are renewed together once that tenth has passed. A tag is a sorted set of
+scopes' names, and follows the same rules.
 """
 
 import hashlib
@@ -96,8 +97,8 @@ class RedisStore:
         return {key: value for key, value in found.items() if not key.startswith(_POINTER_FIELD)}
 
     async def find(self, tenant: str, pointers: Sequence[str]) -> Mapping[str, Target]:
-        keys, prefixes = [_pointer(tenant, key) for key in pointers], [_hash(Scope(tenant, "")), _pointer(tenant, "")]
-        values = await _ask(self._find(keys, prefixes)) if pointers else []
+        prefixes = _hash(Scope(tenant, "")), _pointer(tenant, "")
+        values = await _ask(self._find([], [*prefixes, *pointers])) if pointers else []
         pairs = zip(pointers, values, strict=True)
         return {key: Target(*value.decode().rsplit("\n", 1)) for key, value in pairs if value is not None}
 
@@ -110,8 +111,9 @@ class RedisStore:
         for action, records in (("add", batch.add), ("put", batch.put)):
             for key, value in records.items():
                 arguments += (action, key, value, "")
-        for key, target in batch.pointers.items():
-            arguments += ("point", key, target, "")
+        for pointer, target in batch.pointers.items():
+            home, _, key = pointer.rpartition("\n")
+            arguments += ("put", _POINTER_FIELD + key, target, "") if home else ("point", key, target, "")
         for key in batch.remove:
             arguments += ("remove", key, "", "")
         for tag, is_given in batch.tags.items():

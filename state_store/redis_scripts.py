@@ -1,7 +1,7 @@
 """What the Redis store runs on the server, each script atomically.
 
-A scope's hash holds its records, a field `\\nKEY` for each pointer and `\\n\\nTAG` for each tag. The field `\\n` holds
-the time, in milliseconds, at which those pointers and tags expire.
+A scope's hash holds its records, a field `\\nKEY` for each pointer and `\\n\\nTAG` for each tag. A pointer's field is
+empty where it has a key of its own. The field `\\n` holds the time, in milliseconds, at which those keys expire.
 """
 
 # The shebang makes a full server refuse the whole script; without one it could apply half.
@@ -77,11 +77,16 @@ end
 return won
 """
 FIND = """#!lua flags=no-writes
-local found = {}
-for i, key in ipairs(KEYS) do
-  local target = redis.call('GET', key)
-  local scope = target and ARGV[1] .. target:match('^(.*)\\n')
-  found[i] = target and redis.call('HEXISTS', scope, '\\n' .. key:sub(#ARGV[2] + 1)) == 1 and target
+local scopes, pointers, found = ARGV[1], ARGV[2], {}
+for i = 3, #ARGV do
+  local home, key = ARGV[i]:match('^(.-)\\n?([^\\n]*)$')
+  local held = home ~= '' and redis.call('HGET', scopes .. home, '\\n' .. key)
+  if held and held ~= '' then
+    found[i - 2] = home .. '\\n' .. held
+  else
+    local target = redis.call('GET', pointers .. key)
+    found[i - 2] = target and redis.call('HEXISTS', scopes .. target:match('^(.*)\\n'), '\\n' .. key) == 1 and target
+  end
 end
 return found
 """

@@ -7,7 +7,7 @@ database is polled with `asyncio.sleep`, and checkpoints, which sync the disk, r
 
 import asyncio
 import sqlite3
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence, Sized
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, TypeVar
@@ -89,12 +89,13 @@ class SqliteStore:
         return {key: value async for page in pages for key, value in page}
 
     async def find(self, tenant: str, pointers: Sequence[str]) -> Mapping[str, Target]:
+        asked = {_pointer_key(tenant, key): key for key in pointers}
         sql = (
             "SELECT key, name, value FROM pointers CROSS JOIN scopes ON scopes.id = scope "
-            f"WHERE written_at > ? AND key IN ({_placeholders(pointers)})"
+            f"WHERE written_at > ? AND key IN ({_placeholders(asked)})"
         )
-        rows = await self._rows(sql, self._cutoff(tenant), *(f"{tenant}\n{key}" for key in pointers))
-        return {key[len(tenant) + 1 :]: Target(name, value) for key, name, value in rows}
+        rows = await self._rows(sql, self._cutoff(tenant), *asked)
+        return {asked[key]: Target(name, value) for key, name, value in rows}
 
     async def write(self, scope: Scope, batch: Batch) -> bool:
         if self._clock() >= self._noted_until:
@@ -231,8 +232,12 @@ class SqliteStore:
         return True
 
 
-def _placeholders(values: Sequence[str]) -> str:
+def _placeholders(values: Sized) -> str:
     return ",".join("?" * len(values))
+
+
+def _pointer_key(tenant: str, pointer: str) -> str:
+    return tenant + "\n" + pointer.rpartition("\n")[2]
 
 
 def _tag_key(tenant: str, tag: str, name: str = "") -> str:
@@ -287,7 +292,9 @@ def _change_records(db: sqlite3.Connection, scope_id: int, batch: Batch) -> bool
 
 def _change_pointers(db: sqlite3.Connection, scope: Scope, scope_id: int, batch: Batch) -> None:
     for key, value in batch.pointers.items():
-        db.execute("INSERT OR REPLACE INTO pointers VALUES (?, ?, ?)", (f"{scope.tenant}\n{key}", scope_id, value))
+        db.execute(
+            "INSERT OR REPLACE INTO pointers VALUES (?, ?, ?)", (_pointer_key(scope.tenant, key), scope_id, value)
+        )
     for tag, is_given in batch.tags.items():
         key = _tag_key(scope.tenant, tag, scope.name)
         if is_given:

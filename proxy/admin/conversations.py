@@ -22,7 +22,7 @@ from proxy.conversations.identity import MAX_ID_CHARS, is_valid_id
 from proxy.conversations.stored_state import ThreadState, chain_through
 from proxy.conversations.transcript import concealed
 from proxy.dialects.parts import fingerprint
-from proxy.ledger.records import Attempt, Outcome, RequestStats, Said
+from proxy.ledger.records import Outcome, RequestStats, Said
 from state_store import Batch
 
 
@@ -76,7 +76,7 @@ async def _state(request: AdminRequest) -> Response:
     if not (found := await stored.state(request.query(ThreadQuery).thread)):
         raise _unknown()
     thread, billed = found.thread, await stored.request_stats()
-    newest = await stored.ledger.record(Attempt, name, f"attempt/{thread.with_block}") if thread else None
+    newest = await stored.ledger.attempt(name, thread.with_block) if thread else None
     body: State = {
         "id": name,
         "tenant": request.tenant.name,

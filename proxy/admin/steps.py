@@ -26,9 +26,9 @@ async def steps_page(
     runtime: Runtime, stored: StoredConversation, thread: str | None, query: StepsQuery
 ) -> answers.Steps:
     billed = await stored.outcomes()
-    mine = {f"attempt/{attempt}": each for attempt, each in billed.items() if each.stats.thread == thread}
+    mine = {attempt: each for attempt, each in billed.items() if each.stats.thread == thread}
     offset = _offset([each.stats.step for each in mine.values()], query)
-    await stored.ledger.fetch(stored.name, *(shown := list(mine)[offset : offset + query.limit]))
+    attempts = await stored.attempts(list(mine)[offset : offset + query.limit])
     events = await work_through(runtime, _events_of, list(mine.values()))
     rarer = [each for each in events if each["kind"] != "failed"]  # Failed calls would crowd these out.
     return answers.Steps(
@@ -37,7 +37,7 @@ async def steps_page(
         threads=await _named_threads(stored, [each.stats for each in billed.values()]),
         total=len(mine),
         offset=offset,
-        steps=[_step(mine[key], await stored.ledger.record(Attempt, stored.name, key)) for key in shown],
+        steps=[_step(mine[name], attempt) for name, attempt in attempts.items()],
         events=rarer[-_MAX_EVENTS:],
         events_total=len(rarer),
         failed_calls=[each for each in events if each["kind"] == "failed"][-_MAX_FAILED:],

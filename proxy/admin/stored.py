@@ -13,7 +13,7 @@ from proxy.admin.answers import CallsByRule, Labelled, Naming
 from proxy.admission.tenants import Tenant
 from proxy.conversations.stored_state import ThreadState, thread_state
 from proxy.ledger.ledger import Ledger
-from proxy.ledger.records import RequestStats, unpack
+from proxy.ledger.records import Attempt, RequestStats, unpack
 from proxy.runtime import Runtime
 
 T = TypeVar("T")
@@ -69,6 +69,14 @@ class StoredConversation:
         """By attempt, oldest first, without attempts that were never sent."""
         await asyncio.sleep(0)  # SQLite does not yield, and a page reads many conversations.
         return await work_through(self._runtime, _in_order, await self.ledger.scan(self.name, "outcome/"))
+
+    async def attempts(self, ids: list[str]) -> dict[str, Attempt | None]:
+        await self.ledger.fetch(self.name, *(f"attempt/{each}" for each in ids))
+        found = {}
+        for each in ids:
+            found[each] = await self.ledger.attempt(self.name, each)
+            await asyncio.sleep(0)
+        return found
 
     async def request_stats(self) -> list[RequestStats]:
         return [each.stats for each in (await self.outcomes()).values()]

@@ -9,6 +9,7 @@ from proxy.conversations.parents import Parent
 from proxy.conversations.request import ModelRequest
 from proxy.history.outline import Flag
 from proxy.ledger.ledger import Entry
+from proxy.ledger.pointers import Partition
 from proxy.ledger.records import Head, Shape, Thread
 
 RETRY_SECONDS = 600
@@ -22,7 +23,7 @@ _QUOTABLE_THREADS = 3
 class Known(Struct, frozen=True, kw_only=True):
     """What the store has that bears on a request."""
 
-    partition: bytes
+    partition: Partition
     sent_key: str
     parent: Parent | None
     last_sent: Entry | None

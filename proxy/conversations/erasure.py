@@ -16,8 +16,9 @@ from injectors.tracker import Tracker
 from proxy.conversations.approvals import Approvals
 from proxy.conversations.stored_state import thread_state
 from proxy.history import canonical
+from proxy.ledger.compression import base_key
 from proxy.ledger.ledger import Ledger
-from proxy.ledger.records import BLOCK_KINDS, Addition, Attempt, Cell, Outcome, pack, unpack
+from proxy.ledger.records import BLOCK_KINDS, Addition, Attempt, Cell, Outcome, compressed, pack, unpack, unpack_attempt
 from state_store import Batch, Scope
 
 _KINDS = ("attempt/", "outcome/", "kept/", "task")
@@ -45,7 +46,8 @@ async def erase(ledger: Ledger, tracker: Tracker, conversation: str, now: float)
         for heir in (key.removeprefix("heir/") for key in heirs):
             records = {key: value for kind in _KINDS for key, value in (await ledger.scan(heir, kind)).items()}
             scrubbed = await asyncio.to_thread(scrubber.without_ancestor, records)
-            await ledger.write(heir, Batch(put=scrubbed, only_if="head", keeps_age=True))
+            unreadable = [key for key in records if key.startswith("attempt/") and key not in scrubbed]
+            await ledger.write(heir, Batch(put=scrubbed, remove=unreadable, only_if="head", keeps_age=True))
             await ledger.cache.mirror.erase(Scope(ledger.tenant, heir))
     await Approvals(ledger).erase(conversation)
     await ledger.cache.erase(Scope(ledger.tenant, conversation))
@@ -64,7 +66,8 @@ class _Scrubber:
         scrubbed: dict[str, bytes] = {}
         for key, stored in records.items():
             if key.startswith("attempt/"):
-                scrubbed[key] = pack(self._attempt(unpack(Attempt, key, stored)))
+                if found := unpack_attempt(key, stored, records.get(base_key(stored))):
+                    scrubbed[key] = compressed(self._attempt(found.attempt))
             elif key == "task":
                 task = unpack(SharedTask, key, stored)
                 scrubbed[key] = pack(replace(task, secrets=self._own_secrets(task.secrets, task.progress.slots)))

@@ -10,6 +10,7 @@ from proxy.conversations.compaction import last_before_compaction
 from proxy.conversations.parents import Parent
 from proxy.conversations.request import ModelRequest
 from proxy.ledger.ledger import Entry
+from proxy.ledger.pointers import Partition
 from proxy.ledger.records import Thread, new_id
 
 
@@ -33,7 +34,7 @@ class Lineage(Struct, frozen=True, kw_only=True):
     conversation: str
     thread: str
     is_new_conversation: bool
-    partition: bytes
+    partition: Partition
     sent_key: str
     parent: Parent | None
     retry_of: Entry | None

@@ -100,10 +100,10 @@ class ParentSearch:
         # A block after some of a turn's results would come between them and the rest.
         return [link for after, link in pairwise(tail) if self._history.part(after[0]).kind != "result"]
 
-    def _answered(self, partition: bytes, position: bytes) -> str:
+    def _answered(self, partition: pointers.Partition, position: bytes) -> str:
         return pointers.answered(partition, position, self._request.has_tools)
 
-    def _exact(self, partition: bytes, turn: Turn) -> list[str]:
+    def _exact(self, partition: pointers.Partition, turn: Turn) -> list[str]:
         return pointers.replied(partition, turn.position, turn.fingerprint)
 
     async def _by_reply(self, turn: Turn, exact: list[str]) -> Parent | None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from proxy.history import canonical
-from proxy.ledger.records import BLOCK_KINDS, Addition, Cell, pack
+from proxy.ledger.records import BLOCK_KINDS, Addition, Cell, compressed
 
 _ADDITION_BYTES = 200  # What Python spends on one, apart from its text.
 
@@ -31,6 +31,6 @@ def extended(kept: Kept, additions: Sequence[Addition], conversation: str) -> tu
         kept, additions = Kept(), [*kept.additions, *additions]  # A scope must not need another to outlast it.
     if not additions:
         return kept, {}
-    stored = pack(Cell(list(additions), kept.cell))
+    stored = compressed(Cell(list(additions), kept.cell))
     cell = canonical.digest(conversation, stored).hex()[:20]
     return kept.then(cell, additions, conversation), {f"kept/{cell}": stored}

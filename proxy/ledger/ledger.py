@@ -9,10 +9,22 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 from injectors.facts import Facts
 from proxy.ledger import tags
+from proxy.ledger.compression import NO_BASE, base_key
 from proxy.ledger.deadlines import Deadlines
 from proxy.ledger.group_commit import Groups, PendingEdit, edited, joined
 from proxy.ledger.kept import Kept
-from proxy.ledger.records import Attempt, Cell, Head, Outcome, Shape, pack, unpack
+from proxy.ledger.records import (
+    Attempt,
+    Cell,
+    Head,
+    Outcome,
+    Shape,
+    StoredAttempt,
+    pack,
+    pack_attempt,
+    unpack,
+    unpack_attempt,
+)
 from proxy.lru import Lru
 from state_store import Batch, Scope, Store, StoreError, Swap, Target, sqlite
 from state_store.memory import MemoryStore
@@ -21,6 +33,8 @@ from state_store.protocol import Retention
 _MIRROR_BYTES = 12 << 20
 _OPENINGS_BYTES = 2 << 20
 _KEPT_BYTES = 12 << 20
+_ATTEMPTS_BYTES = 4 << 20
+_ATTEMPT_BYTES = 2000  # What Python spends on one, apart from its state and its base.
 _MAX_UNWRITTEN = 10_000
 _WRITES_AT_ONCE = 32
 _Write = Callable[[float], Awaitable[object]]  # Given the deadline.
@@ -49,6 +63,8 @@ class LedgerCache:
         self.mirror = MemoryStore(Retention(retention), clock, _MIRROR_BYTES)
         """A copy of recent attempts that keep something, to put it back while the store is down."""
         self.kept: Lru[tuple[str, str], Kept] = Lru(_KEPT_BYTES)
+        self.attempts: Lru[bytes, StoredAttempt] = Lru(_ATTEMPTS_BYTES)
+        """Those just written, by their record, which spares the next request the decoding and a read of the base."""
         self.openings: Lru[tuple[str, str], Opening] = Lru(_OPENINGS_BYTES)
         """The latest, by tenant and preamble."""
         self.within = sqlite.within if isinstance(store, sqlite.SqliteStore) else Deadlines().run
@@ -107,6 +123,7 @@ class Ledger:
         self._store = cache.store
         self._seconds = seconds
         self._read: dict[tuple[str, str], bytes | None] = {}
+        self._attempts: dict[tuple[str, str], StoredAttempt] = {}
 
     def degrade(self, failure: StoreError) -> None:
         """Read from the process's own copy from now on."""
@@ -143,8 +160,26 @@ class Ledger:
     async def entry(self, conversation: str, attempt_id: str) -> Entry | None:
         keys = f"attempt/{attempt_id}", f"outcome/{attempt_id}"
         await self.fetch(conversation, *keys, *_SHARED_RECORDS)
-        attempt = await self.record(Attempt, conversation, keys[0])
+        attempt = await self.attempt(conversation, attempt_id)
         return Entry(conversation, attempt, await self.record(Outcome, conversation, keys[1])) if attempt else None
+
+    async def attempt(self, conversation: str, attempt_id: str) -> Attempt | None:
+        if (record := await self.stored(conversation, key := f"attempt/{attempt_id}")) is None:
+            return None
+        if not (found := self.cache.attempts.get(record)):
+            base = await self.stored(conversation, name) if (name := base_key(record)) else None
+            if not (found := unpack_attempt(key, record, base)):
+                return None
+        self._attempts[conversation, attempt_id] = found
+        return found.attempt
+
+    def pack_attempt(self, conversation: str, attempt: Attempt) -> bytes:
+        """Its record, which holds little more than what has changed since its parent's base."""
+        if parent := self._attempts.get((conversation, attempt.parent)):
+            self.cache.attempts.discard(parent.record)
+        packed = pack_attempt(attempt, parent.next_base if parent else NO_BASE)
+        self.cache.attempts.put(packed.record, packed, _ATTEMPT_BYTES + len(attempt.state) + len(packed.next_base.text))
+        return packed.record
 
     async def outcome_by_now(self, entry: Entry) -> Outcome | None:
         """Looks again for an outcome that was not there."""

@@ -5,49 +5,59 @@ an id, with one system prompt and facts header. Only proof, or the server's own 
 """
 
 from base64 import urlsafe_b64encode
+from typing import NamedTuple
 
 from proxy.history.canonical import digest
 from proxy.history.history import ReplyFingerprint
 
 
-def named_partition(conversation: str, subagent: str = "") -> bytes:
-    return digest("named", conversation, subagent)
+class Partition(NamedTuple):
+    digest: bytes
+    home: str = ""
+    """For the store, how a pointer opens that can lead to one conversation only."""
+
+    def key(self, kind: str, *pieces: str | bytes) -> str:
+        return self.home + _key(kind, self.digest, *pieces)
 
 
-def anonymous_partition(system: str, facts_header: str, handoff_from: str) -> bytes:
-    return digest("anonymous", system, facts_header, handoff_from)
+def named_partition(conversation: str, subagent: str = "") -> Partition:
+    return Partition(digest("named", conversation, subagent), f"{conversation}\n")
 
 
-def sent(partition: bytes, position: bytes, has_tools: bool) -> str:
+def anonymous_partition(system: str, facts_header: str, handoff_from: str) -> Partition:
+    return Partition(digest("anonymous", system, facts_header, handoff_from))
+
+
+def sent(partition: Partition, position: bytes, has_tools: bool) -> str:
     """The newest attempt at a position. A title request can have the very history of the agent, without its tools."""
-    return _key("sent", partition, position, "tools" if has_tools else "")
+    return partition.key("sent", position, "tools" if has_tools else "")
 
 
-def answered(partition: bytes, position: bytes, has_tools: bool) -> str:
-    return _key("answered", partition, position, "tools" if has_tools else "")
+def answered(partition: Partition, position: bytes, has_tools: bool) -> str:
+    return partition.key("answered", position, "tools" if has_tools else "")
 
 
-def resumable(partition: bytes, position: bytes, token: str) -> str:
+def resumable(partition: Partition, position: bytes, token: str) -> str:
     """The attempt whose reply gave this token, of all those at a position."""
-    return _key("resumable", partition, position, token)
+    return partition.key("resumable", position, token)
 
 
-def replied(partition: bytes, position: bytes, reply: ReplyFingerprint) -> list[str]:
+def replied(partition: Partition, position: bytes, reply: ReplyFingerprint) -> list[str]:
     """The attempts at a position that got this reply, the surest first. A client may drop the signature."""
-    by_digest = _key("print", partition, position, reply.digest)
-    return [_key("signature", partition, position, reply.signature), by_digest] if reply.signature else [by_digest]
+    by_digest = partition.key("print", position, reply.digest)
+    return [partition.key("signature", position, reply.signature), by_digest] if reply.signature else [by_digest]
 
 
-def anywhere(partition: bytes | None, reply: ReplyFingerprint) -> str | None:
+def anywhere(partition: Partition | None, reply: ReplyFingerprint) -> str | None:
     """The attempt that got this reply, whatever came before it. `partition` is None for a request with no id."""
     if reply.is_unique:
         return _key("proof", reply.signature, reply.digest)
-    return _key("reply", partition, reply.digest) if partition else None
+    return partition.key("reply", reply.digest) if partition else None
 
 
-def server_history(partition: bytes | None, server_id: str) -> list[str]:
+def server_history(partition: Partition | None, server_id: str) -> list[str]:
     """The attempt whose reply the server knows by this id. Some reuse ids, so the conversation's own comes first."""
-    return [*([_key("held", partition, server_id)] if partition else ()), _key("held", server_id)]
+    return [*([partition.key("held", server_id)] if partition else ()), _key("held", server_id)]
 
 
 def _key(*pieces: str | bytes) -> str:

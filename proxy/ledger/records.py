@@ -1,4 +1,4 @@
-"""What the ledger stores: store format 1. A field may be added with a default; none may change its meaning.
+"""What the ledger stores. A field may be added with a default; none may change its meaning.
 
 A conversation's scope holds `head`, `facts` and `task`, which are swapped, and records that are written once:
 `attempt/ID`, `outcome/ID`, `kept/ID`, `shape/DIGEST` and `heir/ID`. `history/THREAD` is overwritten.
@@ -7,7 +7,7 @@ A conversation's scope holds `head`, `facts` and `task`, which are swapped, and 
 import secrets
 from collections.abc import Callable
 from functools import cache
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import msgspec
 from msgspec import Raw, Struct, field
@@ -16,7 +16,8 @@ from injectors.base import Alert
 from injectors.calls import Call
 from proxy.dialects.usage import Usage
 from proxy.history.history import Anchor
-from state_store import StoreError, seal, unseal
+from proxy.ledger.compression import NO_BASE, Base, base_key, compress, next_base, seal, unseal
+from state_store import StoreError
 
 R = TypeVar("R")
 
@@ -368,6 +369,15 @@ class Said(Struct, omit_defaults=True):
     calls: list[dict[str, Any]] = []
 
 
+class StoredAttempt(NamedTuple):
+    attempt: Attempt
+    record: bytes
+    next_base: Base
+    """For the attempt that continues it."""
+
+
+# Shorter ones would gain less than a pointer costs, so they are not worth the time.
+_PLAIN_BYTES, _PLAIN_ATTEMPT_BYTES = 512, 1024
 _encode = msgspec.json.Encoder().encode
 _decoder: Callable[[Any], msgspec.json.Decoder[Any]] = cache(msgspec.json.Decoder)
 
@@ -380,9 +390,37 @@ def pack(record: object) -> bytes:
     return seal(_encode(record))
 
 
+def compressed(record: object) -> bytes:
+    """For the records of which every request adds one."""
+    text = _encode(record)
+    return compress(text) if len(text) > _PLAIN_BYTES else seal(text)
+
+
+def pack_attempt(attempt: Attempt, base: Base) -> StoredAttempt:
+    text = _encode(attempt)
+    record = compress(text, base) if len(text) > _PLAIN_ATTEMPT_BYTES else seal(text)
+    return StoredAttempt(attempt, record, next_base(f"attempt/{attempt.id}", record, text, base.text))
+
+
 def unpack(kind: type[R], key: str, stored: bytes) -> R:
+    return _decode(kind, key, unseal(key, stored))
+
+
+def unpack_attempt(key: str, record: bytes, base: bytes | None) -> StoredAttempt | None:
+    """`base` is the record under its `base_key`. None where an erasure took or changed that as it was written."""
+    base_text = unseal(base_key(record), base) if base else NO_BASE.text
     try:
-        record: R = _decoder(kind).decode(unseal(key, stored))
+        text = unseal(key, record, base_text)
+    except StoreError:
+        if base_key(record):
+            return None
+        raise
+    return StoredAttempt(_decode(Attempt, key, text), record, next_base(key, record, text, base_text))
+
+
+def _decode(kind: type[R], key: str, text: bytes) -> R:
+    try:
+        record: R = _decoder(kind).decode(text)
     except ValueError as error:
         raise StoreError(f"record {key!r} is damaged: {error}") from error
     return record

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from proxy.ledger import tags
 from proxy.ledger.ledger import Ledger
-from proxy.ledger.records import Attempt, Head, Outcome, RequestStats, Thread, new_id, pack
+from proxy.ledger.records import Attempt, Head, Outcome, RequestStats, Thread, compressed, new_id, pack
 from state_store import Batch, NewerFormatError, StoreError
 
 _MAX_THREADS = 64
@@ -17,7 +17,7 @@ async def write_attempt(
     ledger: Ledger, conversation: str, attempt: Attempt, batch: Batch, move: Callable[[Head], Head]
 ) -> None:
     """Adds the attempt to `batch` and writes that, with the head as `move` leaves it. Raises StoreError."""
-    batch.add[f"attempt/{attempt.id}"] = pack(attempt)
+    batch.add[key := f"attempt/{attempt.id}"] = ledger.pack_attempt(conversation, attempt)
     try:
         await ledger.change(Head, conversation, "head", move, batch)
     except StoreError as error:
@@ -26,13 +26,13 @@ async def write_attempt(
             void = Outcome(at=attempt.at, status=0, stats=RequestStats())
             ledger.write_later(conversation, Batch({f"outcome/{attempt.id}": pack(void)}))
         raise
-    if _leaves_something(attempt):
-        await ledger.mirror(conversation, batch)
+    if _leaves_something(attempt):  # Whole, since the mirror may lack its base.
+        await ledger.mirror(conversation, Batch(batch.add | {key: pack(attempt)}, pointers=batch.pointers))
 
 
 async def write_outcome(ledger: Ledger, conversation: str, attempt: Attempt, outcome: Outcome, batch: Batch) -> None:
     """Adds the outcome to `batch` and writes that. Raises StoreError after it has left it to be written later."""
-    batch.add[f"outcome/{attempt.id}"] = pack(outcome)
+    batch.add[f"outcome/{attempt.id}"] = compressed(outcome)
     batch.tags |= tags.of_outcome(outcome)
     batch.only_if = f"attempt/{attempt.id}"  # The conversation may have been erased while the reply came.
     if _leaves_something(attempt):

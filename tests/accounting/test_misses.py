@@ -8,6 +8,7 @@ from proxy.simulator.caches import EndCache, MarkerCache, PrefixCache
 from proxy.simulator.replies import Say
 from tests.accounting.upstream import report_usage
 from tests.support.agent import everywhere
+from tests.support.stored import everything_in
 
 LONG = "a line of a long result\n" * 250
 SYSTEM = "You are an agent.\nBe careful.\nBe brief."
@@ -215,6 +216,7 @@ async def test_the_place_is_found_after_a_restart_and_no_prompt_text_is_stored(w
     assert (await next_miss(w, agent))["place"] == "line 2"
     await w.restart()
     stored = b"".join(file.read_bytes() for file in tmp_path.glob("state.db*"))
+    stored += (await everything_in(w.runtime.store)).encode()
     assert b"system_changed" in stored and b"private-" not in stored
 
 

@@ -10,13 +10,8 @@ import pytest
 
 from injectors import Injector
 from proxy.admin.parameters import Cause
-from state_store import Scope
 from tests.support.reports import ask, listed, loop, requests_by
-
-
-async def everything_in(store):
-    scopes = [Scope(tenant, name) for tenant in await store.tenants() for name in await store.recent(tenant, 1000)]
-    return str([await store.scan(scope, "") for scope in scopes])
+from tests.support.stored import everything_in
 
 
 async def test_filters_find_old_conversations_and_count_them_all(world, store):

@@ -33,7 +33,7 @@ def test_the_hash_and_its_keys_are_part_of_the_stored_format():
     history = read(HISTORY)
     assert history.position.hex() == "f92fbe5244ad4cc67384bfd05b6f35f4"
     assert pointers.replied(pointers.named_partition("c1"), history.position, history.last_turn.fingerprint) == [
-        "Y8xlFv4Jy3u16plM7K3c"
+        "c1\nY8xlFv4Jy3u16plM7K3c"
     ]
 
 

@@ -13,6 +13,7 @@ from state_store import Batch, Scope, StoreError
 from tests.guards.desk import CANCELLING, ONE_CALL, calling, failing, got, start
 from tests.guards.test_places import ONCE_A_SHOP, TWO_CALLS, on_the_server
 from tests.support.agent import everywhere
+from tests.support.stored import texts_in
 
 DAY = 86400
 DECLINED = "Tool execution was not approved."
@@ -173,7 +174,8 @@ async def test_what_a_request_stores_does_not_grow_with_the_calls_before_it(worl
         await agent.send(calling(*(("phone", {"shop": batch * 1000 + n}) for n in range(210))))
         await agent.results(*["rang"] * 210).send()
         agent.user("Go on")
-        sizes.append(max(map(len, (await w.runtime.store.scan(Scope("default", "c1"), "attempt/")).values())))
+        texts = await texts_in(w.runtime.store, Scope("default", "c1"))
+        sizes.append(max(len(text) for key, text in texts.items() if key.startswith("attempt/")))
     assert sizes[-1] < sizes[2] * 1.05
 
 

@@ -7,6 +7,7 @@ from proxy.simulator.replies import Say, ToolUse
 from tests.operations.rigs import CHAT, OPENING, PATIENT, bearer, hang_up, remote, write_config
 from tests.support.agent import DIALECTS, Agent
 from tests.support.servers import dead_port
+from tests.support.stored import everything_at
 from tests.support.world import TOKEN, blocks_in
 
 TENANTS = {name: {"keys": [f"{name}-key"], "admin_keys": [f"{name}-admin"]} for name in ("acme", "globex")}
@@ -112,6 +113,7 @@ async def test_no_key_appears_in_logs_the_store_metrics_or_errors(serve, proxy_p
     shown = [f"{each.headers.raw} {each.text}" for each in (*answers, proxy.get("/metrics"))]
     proxy.kill()
     stored = b"".join(each.read_bytes() for each in [*tmp_path.glob("state.db*"), *tmp_path.glob("appendonlydir/*")])
+    stored += (await everything_at(shared_store)).encode()
     assert b"Fix it" in stored and "SECRET-lent" in str(provider.seen[0].headers)
     for text in (*shown, proxy.log, stored.decode("latin-1")):
         assert "SECRET" not in text and TOKEN not in text

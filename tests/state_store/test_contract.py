@@ -139,6 +139,16 @@ async def test_erasing_removes_a_scope_with_the_pointers_that_still_lead_to_it(s
     assert await store.find("acme", ["own", "moved"]) == {"moved": Target("two", "2")}
 
 
+async def test_a_pointer_that_names_its_scope_is_found_moved_and_erased_like_any_other(store):
+    await store.write(ONE, Batch({"a": b"1"}, pointers={"one\np": "old", "q": "shared"}))
+    await store.write(ONE, Batch(pointers={"one\np": "new"}))
+    found = await store.find("acme", ["one\nmissing", "q", "two\nr", "one\np"])
+    assert found == {"one\np": Target("one", "new"), "q": Target("one", "shared")}
+    assert await store.scan(ONE, "") == {"a": b"1"} and await store.find("globex", ["one\np"]) == {}
+    await store.erase(ONE)
+    assert await store.find("acme", ["one\np"]) == {}
+
+
 @pytest.mark.parametrize("swept", [False, True])
 async def test_what_has_expired_is_gone_and_a_new_write_does_not_revive_it(backend, swept):
     brief = backend.open(retention=0.3)

@@ -1,6 +1,7 @@
 import pytest
 
-from state_store import FORMAT_VERSION, Batch, NewerFormatError, Scope, StoreError, seal, unseal
+from proxy.ledger.compression import seal, unseal
+from state_store import FORMAT_VERSION, Batch, NewerFormatError, Scope, StoreError
 from tests.support.world import blocks_in
 
 SCOPE = Scope("default", "c1")

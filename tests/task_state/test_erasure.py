@@ -4,12 +4,13 @@ import pytest
 
 from proxy.simulator.replies import Say, ToolUse
 from state_store import Scope
+from tests.support.stored import texts_in
 from tests.support.world import extends
 
 
 async def everything_in(w):
     store = w.runtime.store
-    return str([await store.scan(Scope("default", name), "") for name in await store.recent("default", 100)])
+    return str([await texts_in(store, Scope("default", name)) for name in await store.recent("default", 100)])
 
 
 async def test_a_reply_that_comes_after_the_delete_brings_nothing_back(world):

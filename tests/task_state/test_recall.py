@@ -1,16 +1,14 @@
 import asyncio
-import sqlite3
 import tempfile
-from contextlib import closing
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from proxy.simulator.replies import Say, ToolUse
-from state_store import unseal
 from tests.support.agent import DIALECTS, everywhere, streamed_and_not
 from tests.support.pruning import COLD, ids_in, output, pruned, results, stubs
+from tests.support.stored import everything_in
 from tests.support.world import World, extends, prompt_of
 
 
@@ -145,9 +143,8 @@ async def test_nothing_of_a_result_is_stored(world, tmp_path):
     agent, ids = await pruned(w)
     await agent.send(Say(calls=[recall(ids[0])]), read())
     await agent.results("ok").send()
-    with closing(sqlite3.connect(tmp_path / "state.db")) as db:
-        stored = b"".join(unseal(key, value) for key, value in db.execute("SELECT key, value FROM records"))
-    assert ids[0].encode() in stored and b"a line of output" not in stored
+    stored = await everything_in(w.runtime.store)
+    assert ids[0] in stored and "a line of output" not in stored
 
 
 AWKWARD = st.sampled_from(

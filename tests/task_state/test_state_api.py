@@ -2,6 +2,7 @@ import pytest
 
 from proxy.simulator.replies import Say, ToolUse
 from state_store import Scope
+from tests.support.stored import texts_in
 
 FACTS = {
     "goal": "Ship the parser",
@@ -143,7 +144,7 @@ async def test_history_is_kept_only_on_request(world):
     agent = w.agent(id="c1").user("Go")
     await agent.step(result="a private result")
     await agent.send("A private answer.")
-    stored = b"".join((await w.runtime.store.scan(Scope("default", "c1"), "")).values())
+    stored = b"".join((await texts_in(w.runtime.store, Scope("default", "c1"))).values())
     assert b"private" not in stored and "history" not in await agent.state()
     w.reconfigure(keep_history=3)
     await agent.user("More").send("Yes.")
