@@ -319,7 +319,7 @@ class Call(Struct, frozen=True, omit_defaults=True, dict=True):
         if named.get("command") or named.get("cmd") or self.killed_process:
             return self.killed_process
         keys = (*_JOB_KEYS, "id") if "id" in named and _JOB_TOOL.search(self.name) else _JOB_KEYS
-        return next((str(named[key])[:64] for key in keys if isinstance(named.get(key), (str, int))), "")
+        return next((str(named[key])[:64] for key in keys if key in named and isinstance(named[key], (str, int))), "")
 
     @property
     def stops_a_job(self) -> bool:

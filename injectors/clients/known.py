@@ -51,7 +51,9 @@ class Phrases:
         self.empty_results = any_of(client.empty_results for client in clients)
         self.running_openings = any_of(client.running_openings for client in clients)
         self.exit_code_statements = any_of((client.exit_code_statements for client in clients), re.M)
-        self.exit_code_after_newline = re.compile(f"\n(?:{self.exit_code_statements.pattern})", re.M)
+        # Without `^` each opens with a literal, by which `re` rules it out at once.
+        in_a_line = any_of([each.removeprefix("^") for each in client.exit_code_statements] for client in clients)
+        self.exit_code_after_newline = re.compile(f"\n(?:{in_a_line.pattern})", re.M)
         self.framing_lines = any_of(client.framing_lines for client in clients)
 
 

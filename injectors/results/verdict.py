@@ -17,8 +17,8 @@ from injectors.clients import ANY_CLIENT, Phrases, script_tool_of
 from injectors.options import ToolOptions
 from injectors.results.doubt import doubt
 from injectors.results.json_value import before_a_note, layers_of_result, value_of, wrapped_text
-from injectors.results.signs import EDGE, Verdict, exited
-from injectors.results.signs.exit_code import by_exit_code, frame_of
+from injectors.results.signs import EDGE, Verdict
+from injectors.results.signs.exit_code import by_exit_code, by_frame
 from injectors.results.signs.json_form import by_shape, per_command
 from injectors.results.signs.no_hits import exit_1_is_an_answer, found_nothing, grep_printed_nothing
 from injectors.results.signs.text_form import by_form, ends_in_giving_up
@@ -116,13 +116,11 @@ def _unframed(text: str, phrases: Phrases) -> str:
 
 def _read(text: str, context: _Context) -> Verdict:
     phrases, may_unwrap = context.phrases, context.depth < _MAX_WRAPPINGS
-    if frame := frame_of(text):
-        if frame.job:
-            return Verdict("running", output=frame.output, job=frame.job)
-        if frame.exit_code is not None:
-            return exited(frame.exit_code, frame.output)
+    if framed := by_frame(text):
+        if framed.outcome != "returned":
+            return framed
         if may_unwrap:
-            return _read(frame.output.strip(), context.deeper())
+            return _read(framed.output.strip(), context.deeper())
     if found := by_refusal(text, phrases, context.trusts_forms) or by_running(text, phrases):
         return found
     if text.startswith(("{", "[", '"')) and (value := value_of(text)) is not None:
@@ -198,11 +196,8 @@ def _read_each(commands: list[tuple[str, dict[str, Any]]], context: _Context) ->
     """The gravest of the commands' verdicts, with the output of them all."""
     verdicts = []
     for command, member in commands:
-        own = (
-            replace(context, call=Call("", context.call.name, {"command": command}, ""))
-            if context.call.script and command
-            else context
-        )
+        call = Call("", context.call.name, {"command": command}, "") if context.call.script and command else None
+        own = replace(context, call=call or context.call)
         verdict = _unless_an_answer(_read_value(member, as_text(member), own), own.call)
         is_in_doubt = verdict.outcome == "ok" and _hides_a_failure(verdict, own.call, own.phrases)
         verdicts.append(replace(verdict, outcome="returned") if is_in_doubt else verdict)

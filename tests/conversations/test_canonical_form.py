@@ -5,6 +5,7 @@ import pytest
 from proxy.conversations.identity import Identity
 from proxy.conversations.request import Reader
 from proxy.dialects import CHAT, MESSAGES, RESPONSES
+from proxy.dialects.parts import Part, fingerprint
 from proxy.ledger import pointers
 
 CALL = {"id": "a", "type": "function", "function": {"name": "read", "arguments": '{"path": "é", "lines": 1}'}}
@@ -88,3 +89,10 @@ def test_remembered_outlines_are_bounded(monkeypatch):
         read([{"role": "user", "content": str(number)}], reader=reader)
     memory = reader._outlines["chat"]
     assert 100 < len(memory._recent) + len(memory._older) <= 202
+
+
+@pytest.mark.parametrize("value", [None, "", {"b": [1.0, 1e22, 0.5], "a": 'é"\x7f'}, json.loads("[" * 250 + "]" * 250)])
+def test_a_part_gives_the_fingerprints_of_the_stored_format(value):
+    part = Part("call", id="a.0", name="é[", value=value)
+    assert part.fingerprint() == fingerprint(value)
+    assert part.fingerprint(part.id, part.name) == fingerprint([part.id, part.name, value])

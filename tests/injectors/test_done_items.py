@@ -91,3 +91,10 @@ async def test_an_item_that_the_user_named_or_a_bulk_call_had_is_not_put_forward
     bulk = "remind", {"invoice_ids": ["INV-500", "INV-501"]}, "Sent."
     block = await after(agent, *SENT, bulk, listing("INV-101, INV-300, INV-400, INV-500"))
     assert lines(block, "remind") == ['already done for "INV-101"; not yet for "INV-300"']
+
+
+@pytest.mark.parametrize(("key", "form"), [("token", "t-{}"), ("id", "sk-0123456789abcdef{}")])
+async def test_a_secret_is_no_item(world, key, form):
+    secrets = [form.format(number) for number in range(101, 109)]
+    revoked = [("revoke", {key: each}, "Revoked.") for each in secrets]
+    assert not lines(await after(begin(world), *revoked, listing(f"Active: {secrets[0]}")), "revoke")

@@ -2,8 +2,6 @@
 
 import re
 
-from msgspec import Struct
-
 from injectors.clients import Phrases
 from injectors.results.json_value import number
 from injectors.results.signs import EDGE, Verdict, exited
@@ -49,9 +47,10 @@ _FRAME = re.compile(
 
 
 def by_exit_code(text: str, phrases: Phrases, amid_fields: bool = False) -> Verdict | None:
-    first = _stated(text[:EDGE].splitlines()[:_MAX_FRAMING_LINES], _PREAMBLE, amid_fields)
+    head = text[:EDGE].splitlines()
+    first = _stated(head[:_MAX_FRAMING_LINES], _PREAMBLE, amid_fields)
     last = _stated(text[-EDGE:].splitlines()[: -_MAX_FRAMING_LINES - 1 : -1], _POSTAMBLE, amid_fields)
-    if first and last and first[0] == last[0] and not _stated(text[:EDGE].splitlines(), _PREAMBLE, False):
+    if first and last and first[0] == last[0] and not _stated(head, _PREAMBLE, False):
         first = None  # Both ends have led to one line, and fields before it are the output.
     # Where both ends state one, a client wrote one and the command printed the other. Brackets are a client's.
     found = last if last and (not first or (last["bracket"] and not first["bracket"])) else first
@@ -140,13 +139,11 @@ def _stated(lines: list[str], framing: re.Pattern[str], amid_fields: bool) -> re
     return None
 
 
-class Frame(Struct):
-    output: str
-    exit_code: int | None
-    job: str
-
-
-def frame_of(text: str) -> Frame | None:
+def by_frame(text: str) -> Verdict | None:
+    """By the header that Codex writes. Where that has neither a job nor an exit code, the output has `returned`."""
     if not (found := _FRAME.match(text)):
         return None
-    return Frame(text[found.end() :].strip("\n"), int(found["code"]) if found["code"] else None, found["job"] or "")
+    output = text[found.end() :].strip("\n")
+    if found["job"]:
+        return Verdict("running", output=output, job=found["job"])
+    return exited(int(found["code"]), output) if found["code"] else Verdict("returned", output=output)
