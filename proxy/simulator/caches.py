@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from os.path import commonprefix
 from typing import NamedTuple
 
-from proxy.simulator.prompt import Segment, tokens_in
+from proxy.simulator.prompt import Segment, shared_length, tokens_in
 
 _LOOK_BACK = 20
 _SWEEP_AFTER_BLOCKS = 50_000
@@ -29,11 +29,15 @@ class PromptCache:
         self._lifetime = lifetime
         self._minimum = minimum
         self._roots: dict[str, _Node] = {}
+        self._last: dict[str, tuple[list[Segment], list[_Node]]] = {}
+        """By model, the latest prompt and its path, most of which the next one shares."""
         self._until_sweep = _SWEEP_AFTER_BLOCKS
 
     def use(self, model: str, blocks: list[Segment], now: float) -> Tokens:
-        path = [node := self._roots.setdefault(model, _Node())]
-        for block in blocks:
+        before, path = self._last.get(model) or ([], [self._roots.setdefault(model, _Node())])
+        path = path[: shared_length(blocks, before) + 1]
+        self._last[model], node = (blocks, path), path[-1]
+        for block in blocks[len(path) - 1 :]:
             key = (block.role, block.id, block.text)
             if not (child := node.children.get(key)):
                 child = node.children[key] = _Node(node.tokens + block.tokens)
@@ -46,7 +50,7 @@ class PromptCache:
 
     def _sweep(self, now: float) -> None:
         """Forgets what has expired. A prompt whose start keeps changing leaves a whole branch each time."""
-        nodes = list(self._roots.values())
+        nodes, self._last = list(self._roots.values()), {}
         for node in nodes:
             nodes += node.children.values()
         for node in reversed(nodes):

@@ -2,7 +2,9 @@
 
 import json
 from bisect import bisect_left
+from collections.abc import Sequence
 from itertools import takewhile
+from operator import eq
 from typing import Any, NamedTuple
 
 from proxy.wire.slices import Json, as_object, as_objects, as_string, decode_object, write
@@ -30,6 +32,11 @@ class Segment(NamedTuple):
 
 def tokens_in(characters: int) -> int:
     return characters // _CHARS_PER_TOKEN
+
+
+def shared_length(one: Sequence[object], other: Sequence[object]) -> int:
+    """How many of their first members are equal."""
+    return sum(takewhile(bool, map(eq, one, other)))
 
 
 def history_of(dialect: str, body: Json) -> list[Json]:
@@ -84,11 +91,11 @@ class BodyReader:
 
 
 class Renderer:
-    """The blocks of a run of requests. What stands where it stood last time is not rendered again."""
+    """The blocks of a run of requests. The items that one opens with as the last did are not rendered again."""
 
     def __init__(self) -> None:
         self._items: list[Json] = []
-        self._blocks: list[list[Segment]] = []
+        self._blocks: list[Segment] = []
         self._tools: Any = None
         self._tool_blocks: list[Segment] = []
 
@@ -100,13 +107,10 @@ class Renderer:
         return self._tool_blocks + preamble_blocks(body | {"tools": None})
 
     def blocks(self, items: list[Json]) -> list[Segment]:
-        known = len(self._items)
-        self._blocks = [
-            self._blocks[index] if index < known and item == self._items[index] else _item(item, index)
-            for index, item in enumerate(items)
-        ]
-        self._items = items
-        return [block for blocks in self._blocks for block in blocks]
+        known = shared_length(items, self._items)
+        kept = self._blocks[: bisect_left(self._blocks, known, key=lambda block: block.message)]
+        self._items, self._blocks = items, kept + history_blocks(items[known:], known)
+        return self._blocks
 
 
 def _item(item: Json, index: int) -> list[Segment]:
