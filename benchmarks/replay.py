@@ -1,10 +1,11 @@
 """`python -m benchmarks.replay RECORDINGS`: how near replay's direct bill comes to what real runs recorded.
 
-The runs are written out again in the forms of Claude Code's and Codex's own logs. Without RECORDINGS, it times the
-replay of a made-up session of 1,000 steps.
+The runs are written out again in the forms of Claude Code's and Codex's own logs, and timed with the default
+options too. Without RECORDINGS, it times the replay of a made-up session of 1,000 steps.
 """
 
 import json
+import os
 import resource
 import subprocess
 import sys
@@ -64,17 +65,25 @@ def replayed(path: Path) -> Json:
     return dict(json.loads(subprocess.check_output(command)))
 
 
+def cpu_seconds(path: Path) -> float:
+    """Of a replay with the default options, its start included."""
+    before = os.times()
+    subprocess.check_output([sys.executable, "-m", "proxy.cli", "replay", str(path)])
+    return os.times().children_user + os.times().children_system - before.children_user - before.children_system
+
+
 def compare(recordings: Path, scratch: Path) -> None:
     codex = [run for run in read_runs(recordings / "runs") if run[0]["dialect"] == "responses"]
     for run in (*read_runs(recordings / "runs-2"), *codex):
         log = as_claude_log(run) if run[0]["dialect"] == "messages" else as_codex_log(run)
         log.save(scratch / run[0]["dialect"] / f"{log.name}.jsonl")
-    print("| Logs | Requests | Recorded | Simulated direct |\n|---|--:|--:|--:|")
+    print("| Logs | Requests | Recorded | Simulated direct | Requests a second |\n|---|--:|--:|--:|--:|")
     for name, dialect in (("Claude Code", "messages"), ("Codex", "responses")):
         figures = replayed(scratch / dialect)
         bills = (figures["recorded"], figures["ways"]["direct"])
         cells = " | ".join(f"${each['cost_usd']:.2f} ({each['hit_rate']:.1%})" for each in bills)
-        print(f"| {name} | {figures['ways']['direct']['requests']:,} | {cells} |")
+        requests = figures["ways"]["direct"]["requests"]
+        print(f"| {name} | {requests:,} | {cells} | {requests / cpu_seconds(scratch / dialect):.0f} |")
 
 
 def time_long_session(scratch: Path) -> None:
@@ -84,9 +93,8 @@ def time_long_session(scratch: Path) -> None:
             log.line("system", subtype="compact_boundary", parentUuid=None)
             log.user("This session is being continued from a previous conversation." if number else "Read it all")
         log.run(f"cat {number}.txt", f"a line of file {number}\n" * 150)
-    replayed(log.save(scratch / "long.jsonl"))
-    used = resource.getrusage(resource.RUSAGE_CHILDREN)
-    print(f"{STEPS:,} steps: {used.ru_utime + used.ru_stime:.0f} s of CPU, {used.ru_maxrss / 1024:.0f} MB at most")
+    seconds, used = cpu_seconds(log.save(scratch / "long.jsonl")), resource.getrusage(resource.RUSAGE_CHILDREN)
+    print(f"{STEPS:,} steps: {seconds:.1f} s of CPU, {used.ru_maxrss / 1024:.0f} MB at most")
 
 
 if __name__ == "__main__":

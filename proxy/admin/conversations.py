@@ -77,6 +77,7 @@ async def _state(request: AdminRequest) -> Response:
         raise _unknown()
     thread, billed = found.thread, await stored.request_stats()
     newest = await stored.ledger.attempt(name, thread.with_block) if thread else None
+    figures = await work_through(request.runtime, partial(_figures, thread.id if thread else ""), billed)
     body: State = {
         "id": name,
         "tenant": request.tenant.name,
@@ -85,7 +86,7 @@ async def _state(request: AdminRequest) -> Response:
         **cast(Sections, found.report()),
         "block": newest.block.text if newest and newest.block else None,
         "ending": _ending(found.entry.outcome) if found.entry else None,
-        **await work_through(request.runtime, partial(_figures, thread.id if thread else ""), billed),
+        **figures,
         "model": thread.model if thread else None,
         "updated_at": iso_time(thread.at if thread else None),
     }

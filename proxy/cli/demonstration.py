@@ -1,4 +1,4 @@
-"""`agentbar demo`: the real proxy and a simulated provider, each on a loopback port."""
+"""`agentbar demo`: the real proxy on a loopback port, in front of a simulated provider."""
 
 import asyncio
 import secrets
@@ -42,8 +42,7 @@ async def _demonstrate(port: int) -> None:
     clock, token = _Clock(), secrets.token_urlsafe(12)
     provider = SimulatedProvider(clock=clock)
     async with (
-        on_loopback(provider) as upstream,
-        on_loopback(App(Runtime(_settings(upstream), clock), token), port, "on") as address,
+        on_loopback(App(Runtime(_settings(), clock, provider), token), port, "on") as address,
         httpx.AsyncClient(base_url=address, trust_env=False) as client,
     ):
         print("A scripted agent, the real proxy and a SIMULATED provider. No model is called.")
@@ -72,8 +71,8 @@ async def _demonstrate(port: int) -> None:
         print("It has closed, since this is not a terminal.")
 
 
-def _settings(upstream: str) -> Settings:
-    defaults = {"upstream": upstream, "prices": {"simulated": {"input": 3, "read": 0.3, "output": 15}}}
+def _settings() -> Settings:
+    defaults = {"upstream": "http://simulated", "prices": {"simulated": {"input": 3, "read": 0.3, "output": 15}}}
     tenants: Json = {"default": OPTIONS, "support": {"labels": OPTIONS["labels"]}}
     return Settings.model_validate({"store": "memory://", "defaults": defaults, "tenants": tenants})
 

@@ -4,8 +4,7 @@ import json
 from pathlib import Path
 
 from proxy.cli.tables import print_table
-from proxy.idle_settings import idle_settings
-from proxy.terminal import WHEN_BLOCKS_COME, count, counted, percent, printable, shortened
+from proxy.terminal import WHEN_BLOCKS_COME, count, counted, idle_settings, percent, printable, shortened
 from proxy.wire.slices import Json
 
 _LABELS = {"system_prompt": "status in the system prompt"}

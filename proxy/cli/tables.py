@@ -10,8 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from proxy.idle_settings import idle_settings
-from proxy.terminal import WHEN_BLOCKS_COME, count, hit_rate, money, only_relayed, percent, shortened
+from proxy.terminal import WHEN_BLOCKS_COME, count, hit_rate, idle_settings, money, only_relayed, percent, shortened
 from proxy.wire.slices import Json
 
 _PIPE_WIDTH = 160

@@ -31,8 +31,12 @@ def run(command: list[str], config: Path | None, store: str | None, log: Path | 
             machine.through(OPENAI)  # The command is not told of this port, but the dashboard needs one.
         notes = [f"the base URL for {host} is left alone: it is not a plain URL" for host in machine.unusable]
         own_log = Path(folder, "log")
-        order = {"config": config and str(config), "store": store, "ports": machine.ports, "folder": folder}
-        order |= {"logs_requests": bool(log), "resume": [*_own_command(config, store), *pointed.resume]}
+        order: dict[str, Any] = {"config": config and str(config), "store": store, "ports": machine.ports}
+        order |= {
+            "folder": folder,
+            "logs_requests": bool(log),
+            "resume": [*_own_command(config, store), *pointed.resume],
+        }
         with _start_companion(machine, pointed.network, log or own_log) as companion:
             ready = _greeting(companion, order, log or own_log)
             machine.close()

@@ -10,9 +10,18 @@ from proxy.accounting.counts import Figures, cache_figures, dollars, figures, ou
 from proxy.admin.stored import OutcomeStats, StoredConversation
 from proxy.config.settings import DEFAULT_TENANT
 from proxy.conversations.stored_state import ThreadState
-from proxy.idle_settings import idle_settings, reasons_in
 from proxy.runtime import Runtime
-from proxy.terminal import WHEN_BLOCKS_COME, counted, hit_rate, money, only_relayed, red_checks, title
+from proxy.terminal import (
+    WHEN_BLOCKS_COME,
+    counted,
+    hit_rate,
+    idle_settings,
+    money,
+    only_relayed,
+    reasons_in,
+    red_checks,
+    title,
+)
 from proxy.wire.slices import Json, as_object, as_string, decode_object
 
 _OURS = "agentbar: "

@@ -6,7 +6,7 @@ a line for each block, and the results of parallel calls hang from their own cal
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import tee
 from typing import Any, NamedTuple
 
 from proxy.dialects import MESSAGES
@@ -55,9 +55,10 @@ def is_line(entry: Json) -> bool:
 
 
 def recording_of(name: str, lines: Iterable[Json]) -> Recording:
-    opening, ids_differ = _up_to_a_second_id(rest := iter(lines))
-    session = _Session(ids_differ)
-    for line in chain(opening, rest):
+    ahead, lines = tee(lines)
+    session = _Session(_ids_differ(ahead))
+    del ahead  # Or every line would be kept for it.
+    for line in lines:
         session.read(line)
     # A fork's copy of a message that outlived a compaction has its usage set to zero, and was no request there.
     has_usage = any(reply.usage and reply.usage.input for reply in session.replies)
@@ -71,20 +72,16 @@ def recording_of(name: str, lines: Iterable[Json]) -> Recording:
     return Recording(name, [steps[reply] for reply in asked], shows_markers=True)
 
 
-def _up_to_a_second_id(lines: Iterator[Json]) -> tuple[list[Json], bool]:
-    """The lines read, and whether there is one. Some relays give every reply the same id."""
-    opening, ids = [], set()
-    for line in lines:
-        opening.append(line)
-        if line.get("type") == "assistant" and (message := as_object(line.get("message"))).get("model") != _NO_MODEL:
-            ids.add(_id_of(line, message))
-        if len(ids) > 1:
-            break
-    return opening, len(ids) > 1
+def _ids_differ(lines: Iterator[Json]) -> bool:
+    """Some relays give every reply the same id."""
+    replies = (line for line in lines if line.get("type") == "assistant")
+    ids = (_id_of(line) for line in replies if as_object(line.get("message")).get("model") != _NO_MODEL)
+    first = next(ids, None)
+    return any(each != first for each in ids)
 
 
-def _id_of(line: Json, message: Json) -> str:
-    return f"{message.get('id') or line.get('uuid')} {line.get('requestId')}"
+def _id_of(line: Json) -> str:
+    return f"{as_object(line.get('message')).get('id') or line.get('uuid')} {line.get('requestId')}"
 
 
 class _Session:
@@ -133,7 +130,7 @@ class _Session:
         return _Place(agent=(as_string(line.get("agentId") or line.get("uuid")) or "agent") if is_aside else "")
 
     def _reply(self, line: Json, message: Json, place: _Place) -> _Reply:
-        name = _id_of(line, message)
+        name = _id_of(line)
         reply, usage, blocks = self._by_id.get(name), usage_of(message), _blocks(message.get("content"))
         if not reply or not self._goes_on(reply, place, usage):
             reply = self._by_id[name] = _Reply(line, place)

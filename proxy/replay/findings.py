@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import httpx
 
-from proxy.idle_settings import reasons_in
 from proxy.replay.rig import thread_of
 from proxy.replay.steps import Step
+from proxy.terminal import reasons_in
 from proxy.wire.slices import Json, as_objects
 
 OUTCOMES = ("solved", "failed", "unknown")
