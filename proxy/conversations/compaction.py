@@ -3,6 +3,7 @@
 from itertools import islice
 
 from proxy.conversations.candidates import Candidates, is_same_agent
+from proxy.history.history import History
 from proxy.history.outline import Flag
 from proxy.history.passages import holds
 from proxy.ledger.ledger import Entry
@@ -32,17 +33,19 @@ def _compacted_thread(found: Candidates) -> Thread | None:
     if found.retry_of and found.retry_of.attempt.id == main.attempt:
         return None
     if summarised := _summarised_thread(found, [own] if own else head.threads):
-        return None if _goes_on_in_full(found, summarised) else summarised
+        if _goes_on_in_full(found, summarised) or _goes_back(found, summarised):
+            return None
+        if found.parent or not _has_failed(found.known.latest.get(summarised.summariser)):
+            return summarised
     return _thread_of_fresh_history(found, main)
 
 
 def _holds_a_summary(found: Candidates) -> bool:
     """The request's last reply was given to a request without tools, about another history: to a summariser."""
     parent = found.parent
-    if not parent or not parent.turn or not found.continued or not found.request.has_tools:
+    if not parent or not found.continued or not found.request.has_tools:
         return False
-    attempt = parent.entry.attempt
-    return not attempt.shape.tools and parent.turn.position not in (attempt.position, attempt.before_tail)
+    return not parent.entry.attempt.shape.tools and not parent.is_unchanged
 
 
 def _directly_continued(found: Candidates) -> str | None:
@@ -67,6 +70,25 @@ def _goes_on_in_full(found: Candidates, thread: Thread) -> bool:
     # After a rewind, the summariser has continued an earlier attempt than the thread's latest.
     seen_by_summariser = (thread.summariser, summariser.attempt.parent if summariser else "")
     return continued == thread.parent or (continued in seen_by_summariser and is_unchanged)
+
+
+def _goes_back(found: Candidates, thread: Thread) -> bool:
+    """It opens as an earlier request did, and no new summary follows. So that was cancelled, or the user dropped it."""
+    parent, history = found.parent, found.request.history
+    if not (parent.is_latest and parent.is_unchanged if parent else found.retry_of):
+        return False
+    if _directly_continued(found) == thread.summariser:
+        return False
+    if _has_failed(summariser := found.known.latest.get(thread.summariser)):
+        return True
+    after = parent.after if parent else None
+    has_a_known_form = any(history.part(each).kind == "summary" for each in history.indexes_after(after))
+    return not (has_a_known_form or _is_quoted(summariser, _texts(history, after.item if after else 0)))
+
+
+def _has_failed(summariser: Entry | None) -> bool:
+    outcome = summariser.outcome if summariser else None
+    return outcome is not None and not (outcome.answered and outcome.complete)
 
 
 def _thread_of_fresh_history(found: Candidates, main: Thread) -> Thread | None:
@@ -97,17 +119,20 @@ def _quoted_thread(found: Candidates) -> Thread | None:
     head, history = found.known.head, found.request.history
     if found.parent:
         return head.thread(found.parent.entry.attempt.thread)
-    items = range(min(len(history.items), _QUOTING_ITEMS))
-    parts = (
-        part for index in items if history.outlines[index].role != "system" for part in history.message(index).parts
-    )
-    texts = [part.text for part in parts if part.kind in ("said", "note", "summary", "text")]
-    for thread in sorted(head.threads, key=lambda each: -each.turn):
-        latest = found.known.latest.get(thread.attempt)
-        passages = latest.outcome.passages if latest and latest.outcome else []
-        if any(holds(texts, each.first_character, each.length, each.digest) for each in passages):
-            return thread
-    return None
+    texts, newest_first = _texts(history, 0), sorted(head.threads, key=lambda each: -each.turn)
+    return next((each for each in newest_first if _is_quoted(found.known.latest.get(each.attempt), texts)), None)
+
+
+def _texts(history: History, first: int) -> list[str]:
+    """The words in a few items from `first` on."""
+    items = range(first, min(len(history.items), first + _QUOTING_ITEMS))
+    messages = (history.message(index) for index in items if history.outlines[index].role != "system")
+    return [part.text for each in messages for part in each.parts if part.kind in ("said", "note", "summary", "text")]
+
+
+def _is_quoted(entry: Entry | None, texts: list[str]) -> bool:
+    passages = entry.outcome.passages if entry and entry.outcome else []
+    return any(holds(texts, each.first_character, each.length, each.digest) for each in passages)
 
 
 def _last_turns_survive(found: Candidates, thread: Thread) -> bool:

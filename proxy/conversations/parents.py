@@ -31,6 +31,12 @@ class Parent(NamedTuple):
     """No turn that we never saw lies between it and this request."""
 
     @property
+    def is_unchanged(self) -> bool:
+        """What comes before its reply is the history that the attempt had."""
+        attempt = self.entry.attempt
+        return self.turn is None or self.turn.position in (attempt.position, attempt.before_tail)
+
+    @property
     def lost_its_tail(self) -> bool:
         """The client has dropped the message with which it ended that request."""
         return self.turn is not None and self.turn.position == self.entry.attempt.before_tail

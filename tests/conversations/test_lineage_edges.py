@@ -2,6 +2,7 @@
 
 import pytest
 
+from proxy.simulator.replies import Say
 from tests.support.agent import everywhere
 from tests.support.world import blocks_in, extends
 
@@ -112,6 +113,44 @@ async def test_a_user_who_drops_a_summary_and_edits_the_last_request_has_compact
     await edited.user("Explain the fix").send()
     assert extends(w.seen[-1], shared)
     assert await edited.counts() == {"read": 1} and edited.thread == agent.thread
+
+
+LONG_SUMMARY = "Two files were read, and the parser is next."
+
+
+@everywhere
+@pytest.mark.parametrize("reply", [Say("Overloaded", status=529), Say(LONG_SUMMARY)], ids=["failed", "dropped"])
+@pytest.mark.parametrize("opening", ["Fix it", SUMMARY["content"]], ids=["first window", "later window"])
+@pytest.mark.parametrize(("steps", "words"), [(1, ""), (2, ""), (1, "Stop"), (2, "Stop")])
+async def test_a_rewind_after_a_summary_that_is_not_used_keeps_its_blocks(world, dialect, reply, opening, steps, words):
+    w = world(mode="append", refresh="always")
+    agent = await worked(w.agent(dialect, id="c1").user(opening), *["read"] * steps)
+    rewound, shared = agent.fork(), w.seen[-1]
+    await worked(agent, "bash", "bash", "bash")
+    await agent.fork().user(SUMMARISE).send(reply)
+    await (rewound.user(words) if words else rewound).send()
+    assert extends(w.seen[-1], shared) and len(blocks_in(w.seen[-1])) > steps
+    assert await rewound.counts() == {"read": steps} and rewound.thread == agent.thread
+
+
+@pytest.mark.parametrize("opening", ["Fix it", "Do something else"])
+async def test_a_new_start_after_a_summary_that_failed_carries_no_counts_over(world, opening):
+    w = world()
+    agent = await worked(w.agent(id="c1").user("Fix it"), "read", "bash", "bash")
+    await agent.fork().user(SUMMARISE).send(Say("Overloaded", status=529))
+    await (again := w.agent(id="c1").user(opening)).send()
+    assert await again.counts() == {}
+
+
+@everywhere
+@pytest.mark.parametrize("summary", [SUMMARY["content"], f"Notes: {LONG_SUMMARY}"], ids=["known form", "quoted"])
+async def test_a_summary_that_follows_the_first_turns_is_no_rewind_to_them(world, dialect, summary):
+    agent = await worked(world().agent(dialect, id="c1").user("Fix it"), "read")
+    compacted = agent.fork()
+    await worked(agent, "bash", "bash", "bash")
+    await agent.fork().user(SUMMARISE).send(LONG_SUMMARY)
+    await compacted.user(summary).send()
+    assert (await compacted.counts())["bash"] == 3
 
 
 @everywhere
