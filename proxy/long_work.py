@@ -25,10 +25,12 @@ class LongWork:
     def __init__(self) -> None:
         self._queues: defaultdict[str | None, _Queue] = defaultdict(_Queue)
         self._room = asyncio.Semaphore(_MAX_AT_ONCE)
+        self._jobs = 0
 
     @property
     def is_busy(self) -> bool:
-        return any(queue.turn.locked() for queue in self._queues.values())
+        """A job is running, or waits to."""
+        return self._jobs > 0
 
     async def run(self, job: Callable[[], T], *, is_long: bool = True, tenant: str | None = None) -> T:
         """The job's result. A short job runs at once. A long one may share only what is safe between threads.
@@ -38,8 +40,12 @@ class LongWork:
         if not is_long:
             return job()
         queue = self._queues[tenant]
-        async with queue.turn, self._room:
-            return await asyncio.get_running_loop().run_in_executor(queue.thread, job)
+        self._jobs += 1
+        try:
+            async with queue.turn, self._room:
+                return await asyncio.get_running_loop().run_in_executor(queue.thread, job)
+        finally:
+            self._jobs -= 1
 
     def close(self) -> None:
         for queue in self._queues.values():

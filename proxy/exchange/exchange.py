@@ -87,6 +87,8 @@ async def _inputs(
     carried = await load_carried(request, lineage, ledger, tenant.settings, tenant.tracker, now)
     state = starting_state(lineage, tenant.tracker, carried.facts, now)
     is_long = is_long_fold(request.history, lineage, from_the_start=state.lacks_slices)
+    if is_long and runtime.long_work.is_busy:  # In a burst, each that waits its turn would hold its history twice.
+        request.history.free_messages()
     job = partial(track, request, lineage, carried, state, now)
     tracked = await runtime.long_work.run(job, is_long=is_long, tenant=tenant.name)
     view = tracked.state.view
