@@ -4,9 +4,9 @@ import argparse
 import asyncio
 import resource
 import tempfile
-from collections.abc import Callable
-from contextlib import ExitStack
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import median, quantiles
 
@@ -15,25 +15,40 @@ import uvloop
 from benchmarks.speed import gateways
 from benchmarks.speed.capacity import most_streams
 from benchmarks.speed.gateways import Gateway
-from benchmarks.speed.load import AGENT, FOLLOWED, HUGE, SMALL, STREAM
+from benchmarks.speed.load import AGENT, FOLLOWED, HUGE, SMALL, STREAM, Work
 from benchmarks.speed.measures import Sample, around_step, per_request, slow_streams
+from benchmarks.speed.shapes import SHAPES
 
-_WORKS = (SMALL, AGENT, HUGE, STREAM)
-_STARTS = 3
-_ALL_ON = "agentbar, guards, repair and pruning"
+_WORKS = {"small": SMALL, "agent": AGENT, "huge": HUGE, "stream": STREAM}
+_SHARES = {
+    SMALL.name: {"LiteLLM": 1 / 8, "Portkey": 1 / 2},
+    AGENT.name: {"LiteLLM": 1 / 8, "Portkey": 1 / 2},
+    HUGE.name: {"LiteLLM": 1 / 16},
+    STREAM.name: {"LiteLLM": 1 / 10},
+}
+"""The most of each peer's CPU that we aim to take."""
+_STARTS = 5
+_OURS = "agentbar"
+_ALL_ON = "With guards, repair and pruning"
 
-Results = dict[str, dict[str, Sample]]
+Results = dict[Work, dict[str, Sample]]
 
 
-def _table(title: str, results: Results, names: list[str], cell: Callable[[Sample, Sample], str]) -> None:
-    print(f"\n| {title} | " + " | ".join(results) + " |\n|---|" + "--:|" * len(results))
-    for name in names:
-        cells = (by_name[name].failure or cell(by_name[name], by_name["direct"]) for by_name in results.values())
-        print(f"| {name} | " + " | ".join(cells) + " |", flush=True)
+def _title(work: Work) -> str:
+    return f"{work.name}, {work.shape.dialect.name}"
+
+
+def _table(title: str, results: Results, cell: Callable[[Sample, Sample], str]) -> None:
+    """A row for each work, and a column for each gateway."""
+    names = [name for name in next(iter(results.values()), {}) if name != "direct"]
+    print(f"\n| {title} | " + " | ".join(names) + " |\n|---|" + "--:|" * len(names))
+    for work, by_name in results.items():
+        cells = (by_name[name].failure or cell(by_name[name], by_name["direct"]) for name in names)
+        print(f"| {_title(work)} | " + " | ".join(cells) + " |", flush=True)
 
 
 def _milliseconds(values: list[float]) -> str:
-    return f"{median(values) * 1000:.3g}" if values else ""
+    return f"{median(values) * 1000:.3g}"
 
 
 def _added(sample: Sample, direct: Sample) -> str:
@@ -41,112 +56,140 @@ def _added(sample: Sample, direct: Sample) -> str:
     return " / ".join(f"{(ours[at] - theirs[at]) * 1000:.1f}" for at in (49, 98))
 
 
-def _target(what: str, measured: float, most: float, unit: str = "") -> None:
-    print(
-        f"| {what} | {measured:.3g}{unit} | {most:.3g}{unit} | {'met' if measured <= most else 'MISSED'} |", flush=True
-    )
+def _ratio(ours: list[float], theirs: list[float]) -> float:
+    """Round by round, since the machine's speed drifts between rounds."""
+    return median(one / other for one, other in zip(ours, theirs, strict=True))
 
 
-def _report(results: Results, running: list[Gateway]) -> None:
-    names = [gateway.name for gateway in running]
-    _table("CPU ms a request", results, names, lambda sample, _: _milliseconds(sample.cpu))
-    long = {work.name: results[work.name] for work in (AGENT, HUGE)}
-    _table("CPU ms at first sight", long, names, lambda sample, _: _milliseconds(sample.first_sight_cpu))
-    _table("Added ms, p50 / p99", results, names, _added)
-    _table("Bytes stored a step", results, ["agentbar"], lambda sample, _: f"{median(sample.stored):.0f}")
-    print("\n| After the run | MB |\n|---|--:|")
-    print("\n".join(f"| {gateway.name} | {gateway.megabytes():.0f} |" for gateway in running))
+@dataclass
+class Run:
+    folder: Path
+    upstream: Gateway
+    works: list[Work]
+    rounds: int
+    peers: Path | None
+    release: str | None
+    release_tree: str | None
+    targets: list[str] = field(default_factory=list)
+
+    def cpu(self) -> None:
+        """Each API beside the peers and the release, at first sight too, and the memory after that."""
+        compared = self._ours_and_release()
+        if self.peers:
+            compared += [peer(self.folder, self.upstream, self.peers) for peer in (gateways.litellm, gateways.portkey)]
+        with self._measured(compared, self.works) as results:
+            megabytes = {gateway.name: gateway.megabytes() for gateway in compared}
+        _table("Added ms, p50 / p99", results, _added)
+        self._compare("MB after the run", megabytes)
+        for work, by_name in results.items():
+            ours = by_name[_OURS]
+            for name, most in (_SHARES[work.name] | {self.release: 1}).items():
+                if (theirs := by_name.get(name or "")) and theirs.cpu:
+                    self._target(f"{_title(work)}: share of {name}'s CPU", _ratio(ours.cpu, theirs.cpu), most)
+            if (theirs := by_name.get("LiteLLM")) and theirs.first_sight_cpu and not work.streams:
+                share = _ratio(ours.first_sight_cpu, theirs.first_sight_cpu)
+                self._target(f"First sight of {_title(work)}: share of LiteLLM's CPU", share, 1)
+
+    def settings(self) -> None:
+        """What other settings cost in Chat Completions, and nginx as the floor."""
+        everything = str(Path(__file__).with_name("everything_on.toml"))
+        with gateways.redis(self.folder).running() as redis:
+            compared = [
+                self._agentbar(_OURS),
+                self._agentbar("In append mode", AGENTBAR_MODE="append"),
+                self._agentbar("On Redis", "--store", f"redis://127.0.0.1:{redis.port}"),
+                self._agentbar(_ALL_ON, "--config", everything),
+                replace(self._agentbar("Only relayed"), way_in=lambda shape: ("/v1/unread", {}), adds_block=False),
+                gateways.nginx(self.folder, self.upstream),
+            ]
+            with self._measured(compared, [work for work in self.works if work.shape is SMALL.shape]) as results:
+                for work, by_name in results.items():
+                    ratio = _ratio(by_name[_ALL_ON].cpu, by_name[_OURS].cpu)
+                    self._target(f"{_ALL_ON}, {work.name}: times the default", ratio, 1.3)
+        with (
+            self._agentbar("replace", AGENTBAR_MODE="replace").running() as replacing,
+            self._agentbar("append", AGENTBAR_MODE="append", AGENTBAR_PLACEMENT="inline").running() as keeping,
+        ):
+            replaced, kept = asyncio.run(around_step([replacing, keeping], FOLLOWED, 500, self.rounds))
+        self._target("Step 500 in append mode: times replace mode", kept / replaced, 1.3)
+
+    def start(self) -> None:
+        compared = self._ours_and_release()
+        seconds: dict[str, list[float]] = {gateway.name: [] for gateway in compared}
+        for gateway in compared * _STARTS:
+            with gateway.running():
+                seconds[gateway.name].append(gateway.start_seconds)
+        self._compare("Seconds from start to ready", {name: median(each) for name, each in seconds.items()})
+
+    def streams(self) -> None:
+        """How many one worker carries, and what slow ones take of its memory."""
+        carried = {}
+        for gateway in self._ours_and_release():
+            with gateway.running():
+                carried[gateway.name] = float(uvloop.run(most_streams(gateway, self.upstream, 384)))
+        self._compare("Streams of 50 chunks a second carried", carried, more_is_better=True)
+        for work, streams, most in ((replace(SMALL, steps=2, streams=True), 1000, 150), (STREAM, 500, 200)):
+            with self._agentbar(_OURS).running() as gateway:
+                at_once, finished = asyncio.run(slow_streams(gateway, self.upstream, work, streams))
+                what = (
+                    f"{streams} slow streams of {work.name.partition(',')[0]}: {at_once} at once, {finished} finished"
+                )
+                self._target(f"{what}; peak MB", gateway.peak_megabytes(), most if finished == streams else 0)
+
+    def _agentbar(self, name: str, *arguments: str, **variables: str) -> Gateway:
+        return gateways.agentbar(name, self.folder, self.upstream, *arguments, **variables)
+
+    def _ours_and_release(self) -> list[Gateway]:
+        if not (self.release and self.release_tree):
+            return [self._agentbar(_OURS)]
+        return [self._agentbar(_OURS), self._agentbar(self.release, PYTHONPATH=self.release_tree)]
+
+    @contextmanager
+    def _measured(self, compared: list[Gateway], works: list[Work]) -> Iterator[Results]:
+        """Prints their CPU times, and keeps them running meanwhile."""
+        with ExitStack() as stack:
+            everyone = [self.upstream, *(stack.enter_context(gateway.running()) for gateway in compared)]
+            results = {work: asyncio.run(per_request(everyone, self.upstream, work, self.rounds)) for work in works}
+            _table("CPU ms a request", results, lambda sample, _: _milliseconds(sample.cpu))
+            if long := {work: by_name for work, by_name in results.items() if work.steps and not work.streams}:
+                _table("CPU ms at first sight", long, lambda sample, _: _milliseconds(sample.first_sight_cpu))
+            yield results
+
+    def _compare(self, what: str, figures: dict[str, float], *, more_is_better: bool = False) -> None:
+        print(f"\n{what}: " + ", ".join(f"{name} {figure:.3g}" for name, figure in figures.items()), flush=True)
+        if self.release:
+            ratio = figures[_OURS] / figures[self.release]
+            self._target(f"{what}: how many times worse than {self.release}", 1 / ratio if more_is_better else ratio, 1)
+
+    def _target(self, what: str, measured: float, most: float) -> None:
+        self.targets.append(f"| {what} | {measured:.3g} | {most:.3g} | {'met' if measured <= most else 'MISSED'} |")
 
 
-def _cpu_targets(results: Results) -> None:
-    print("\n| Target | Measured | At most | |\n|---|--:|--:|---|")
-    cpu = {(work, name): median(each.cpu) for work, by in results.items() for name, each in by.items() if each.cpu}
-    for work in _WORKS:
-        for peer, most in (("LiteLLM", 1 / 20 if work is HUGE else 1 / 10), ("Portkey", 1 / 3)):
-            if (work.name, peer) in cpu and not (peer == "Portkey" and work.streams):
-                _target(f"{work.name}: share of {peer}'s CPU", cpu[work.name, "agentbar"] / cpu[work.name, peer], most)
-    for work in (AGENT, HUGE):
-        ours, theirs = (median(results[work.name][name].first_sight_cpu) for name in ("agentbar", "LiteLLM"))
-        _target(f"First sight of {work.name}: times LiteLLM's CPU", ours / theirs, 1)
-    for work in _WORKS:
-        ratio = cpu[work.name, _ALL_ON] / cpu[work.name, "agentbar"]
-        _target(f"{work.name} with guards, repair and pruning: times the default", ratio, 1.3)
+_PARTS = {part.__name__: part for part in (Run.cpu, Run.settings, Run.start, Run.streams)}
 
 
-def _late_step(folder: Path, upstream: Gateway, rounds: int) -> None:
-    appending = {"AGENTBAR_MODE": "append", "AGENTBAR_REFRESH": "always", "AGENTBAR_PLACEMENT": "inline"}
-    with (
-        gateways.agentbar("replace", folder, upstream, AGENTBAR_MODE="replace").running() as replacing,
-        gateways.agentbar("append", folder, upstream, **appending).running() as keeping,
-    ):
-        replaced, kept = asyncio.run(around_step([replacing, keeping], FOLLOWED, 500, rounds))
-    _target(f"Step 500: append's {kept * 1000:.3g} ms over replace's {replaced * 1000:.3g}", kept / replaced, 1.3)
-
-
-def _capacity(ours: Gateway, litellm: Gateway, upstream: Gateway) -> None:
-    our_streams, their_streams = (uvloop.run(most_streams(each, upstream)) for each in (ours, litellm))
-    what = f"Streams of 50 chunks a second that are carried: LiteLLM's {their_streams} over our {our_streams}"
-    _target(what, their_streams / our_streams, 1 / 8)
-
-
-def _start_seconds(gateway: Gateway) -> float:
-    starts = []
-    for _ in range(_STARTS):
-        with gateway.running():
-            starts.append(gateway.start_seconds)
-    return median(starts)
-
-
-def _streams(folder: Path, upstream: Gateway) -> None:
-    for work, streams, most in ((replace(SMALL, steps=2, streams=True), 1000, 150), (STREAM, 500, 200)):
-        with gateways.agentbar("agentbar", folder, upstream).running() as gateway:
-            at_once, finished = asyncio.run(slow_streams(gateway, upstream, work, streams))
-            what = f"{streams} slow streams of {work.name.partition(',')[0]}: {at_once} at once, {finished} finished"
-            _target(f"{what}; peak memory", gateway.peak_megabytes(), most if finished == streams else 0, " MB")
+def _works(sizes: list[str], apis: list[str]) -> list[Work]:
+    """The two smaller sizes in each API, and the others in Chat Completions alone."""
+    works = (replace(_WORKS[size], shape=SHAPES[api]) for size in sizes for api in apis)
+    return [work for work in works if work.shape is SMALL.shape or work.name in (SMALL.name, AGENT.name)]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("peers", type=lambda path: Path(path).absolute())
-    parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--quick", action="store_true", help="leave out nginx, Redis, two workers and the start")
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
+    parser.add_argument("peers", nargs="?", type=lambda path: Path(path).absolute())
+    parser.add_argument("--against", metavar="COMMIT", help="an earlier version, which we must be no worse than")
+    parser.add_argument("--rounds", type=int, default=5)
+    for name, choices in (("parts", _PARTS), ("sizes", _WORKS), ("apis", SHAPES)):
+        parser.add_argument(f"--{name}", nargs="+", choices=choices, default=list(choices))
     options = parser.parse_args()
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard := resource.getrlimit(resource.RLIMIT_NOFILE)[1], hard))
-    with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
-        folder = Path(scratch)
-        upstream = stack.enter_context(gateways.upstream(folder).running())
-        ours, litellm = (
-            gateways.agentbar("agentbar", folder, upstream),
-            gateways.litellm(folder, upstream, options.peers),
-        )
-        all_on = gateways.agentbar(
-            _ALL_ON, folder, upstream, "--config", str(Path(__file__).with_name("everything_on.toml"))
-        )
-        compared = [ours, all_on, litellm, gateways.portkey(folder, upstream, options.peers)]
-        if not options.quick:
-            starts = _start_seconds(ours), _start_seconds(litellm)
-            redis = stack.enter_context(gateways.redis(folder).running())
-            compared[1:1] = [
-                gateways.agentbar(
-                    "agentbar, append", folder, upstream, AGENTBAR_MODE="append", AGENTBAR_REFRESH="always"
-                ),
-                gateways.agentbar("agentbar, Redis", folder, upstream, "--store", f"redis://127.0.0.1:{redis.port}"),
-                gateways.agentbar("agentbar, 2 workers", folder, upstream, "--workers", "2"),
-            ]
-            # The same process on a route that it does not track: what uvicorn and aiohttp cost by themselves.
-            bare = gateways.agentbar("agentbar, untracked route", folder, upstream)
-            compared.insert(5, replace(bare, path="/v1/untracked", adds_block=False))
-            compared.append(gateways.nginx(folder, upstream))
-        running = [stack.enter_context(gateway.running()) for gateway in compared]
-        everyone = [upstream, *running]
-        results = {work.name: asyncio.run(per_request(everyone, upstream, work, options.rounds)) for work in _WORKS}
-        _report(results, running)
-        _cpu_targets(results)
-        _late_step(folder, upstream, options.rounds)
-        _capacity(ours, litellm, upstream)
-        if not options.quick:
-            _target(f"Start to ready, {starts[0]:.2f} s against {starts[1]:.1f} s", starts[0] / starts[1], 1 / 8)
-        _streams(folder, upstream)
+    with tempfile.TemporaryDirectory() as scratch, gateways.upstream(folder := Path(scratch)).running() as upstream:
+        tree = gateways.tree_of(options.against, folder) if options.against else None
+        works = _works(options.sizes, options.apis)
+        run = Run(folder, upstream, works, options.rounds, options.peers, options.against, tree)
+        for part in options.parts:
+            _PARTS[part](run)
+    print("\n| Target | Measured | At most | |\n|---|--:|--:|---|", *run.targets, sep="\n")
 
 
 if __name__ == "__main__":

@@ -9,13 +9,15 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import httpx
 import psutil
+
+from benchmarks.speed.shapes import SHAPES, Shape
 
 _ROOT = Path(__file__).parents[2]
 _START_SECONDS = 180
@@ -48,9 +50,9 @@ class Gateway:
     folder: Path
     health: str = "/"
     variables: dict[str, str] = field(default_factory=dict)
-    headers: dict[str, str] = field(default_factory=dict)
+    way_in: Callable[[Shape], tuple[str, dict[str, str]]] = lambda shape: (shape.path, {})
+    """The path, and the headers of its own, at which it takes an API."""
     adds_block: bool = False
-    path: str = "/v1/chat/completions"
     pid: int = 0
     start_seconds: float = 0
 
@@ -112,6 +114,14 @@ def agentbar(name: str, folder: Path, target: Gateway, *arguments: str, **variab
     return Gateway(name, port, command, folder, "/readyz", variables, adds_block=True)
 
 
+def tree_of(commit: str, folder: Path) -> str:
+    """The source at a commit, for `PYTHONPATH`."""
+    (tree := folder / f"tree-{commit}").mkdir()
+    archive = subprocess.check_output(["git", "archive", commit], cwd=_ROOT)
+    subprocess.run(["tar", "-x", "-C", tree], input=archive, check=True)
+    return str(tree)
+
+
 def redis(folder: Path) -> Gateway:
     command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port := free_port()), "--appendonly", "yes"]
     return Gateway("Redis", port, command, folder, "")
@@ -125,9 +135,13 @@ def nginx(folder: Path, target: Gateway) -> Gateway:
 
 
 def litellm(folder: Path, target: Gateway, peers: Path) -> Gateway:
-    model = {"model": "openai/gpt-4.1", "api_base": f"{target.url}/v1", "api_key": "dummy"}
+    def model(shape: Shape) -> dict[str, str]:
+        base = target.url + {"openai": "/v1", "anthropic": "", "gemini": "/v1beta"}[shape.vendor]
+        return {"model": f"{shape.vendor}/{shape.model}", "api_base": base, "api_key": "dummy"}
+
+    models = {shape.model: model(shape) for shape in SHAPES.values()}
     config = {
-        "model_list": [{"model_name": "gpt-4.1", "litellm_params": model}],
+        "model_list": [{"model_name": name, "litellm_params": each} for name, each in models.items()],
         "litellm_settings": {"num_retries": 0},
     }
     (file := folder / "litellm.yaml").write_text(json.dumps(config))
@@ -136,13 +150,17 @@ def litellm(folder: Path, target: Gateway, peers: Path) -> Gateway:
     variables = {f"LITELLM_LOCAL_{name}": "True" for name in _LITELLM_OFFLINE}
     variables |= {"LITELLM_LOG": "ERROR", "LITELLM_MODE": "PRODUCTION"}
     variables["LITELLM_MASTER_KEY"] = key = f"sk-{secrets.token_hex(32)}"  # It does not start without one.
-    return Gateway(
-        "LiteLLM", port, command, folder, "/health/liveliness", variables, {"authorization": f"Bearer {key}"}
-    )
+    login = {"authorization": f"Bearer {key}"}
+    return Gateway("LiteLLM", port, command, folder, "/health/liveliness", variables, lambda shape: (shape.path, login))
 
 
 def portkey(folder: Path, target: Gateway, peers: Path) -> Gateway:
+    def way_in(shape: Shape) -> tuple[str, dict[str, str]]:
+        """It has no route for Gemini's own API, which so takes the one on which it passes any request through."""
+        provider = "google" if shape.vendor == "gemini" else shape.vendor
+        headers = {"x-portkey-provider": provider, "x-portkey-custom-host": f"{target.url}/v1"}
+        return shape.path.replace("/v1beta/", "/v1/"), headers
+
     script = peers / "portkey/node_modules/@portkey-ai/gateway/build/start-server.js"
     command = ["node", str(script), f"--port={(port := free_port())}", "--headless"]
-    headers = {"x-portkey-provider": "openai", "x-portkey-custom-host": f"{target.url}/v1"}
-    return Gateway("Portkey", port, command, folder, "/", headers=headers)
+    return Gateway("Portkey", port, command, folder, "/", way_in=way_in)

@@ -9,8 +9,8 @@ from typing import Any
 import aiohttp
 
 from benchmarks.speed.gateways import Gateway
-from proxy.dialects import CHAT
-from proxy.wire.slices import decode_object
+from benchmarks.speed.shapes import SHAPES, Shape, next_call
+from proxy.wire.slices import Json, decode_object
 
 _WORDS = "the a parser returns value list of files self import def class test line error path for in if not".split()
 
@@ -27,13 +27,14 @@ class Work:
     streams: bool = False
     steps_each: int = 1 << 30
     """After so many, another conversation begins. Openings are measured too."""
+    shape: Shape = SHAPES["chat"]
 
 
 SMALL = Work("2 KB", 0, 3, 200, 100, steps_each=5)
 AGENT = Work("190 KB", 100, 20, 1500, 30)
 HUGE = Work("1.9 MB", 1000, 20, 1600, 15)
 FOLLOWED = Work("followed from its start", 0, 20, 1500, 15)
-STREAM = Work("190 KB, 200 chunks", 100, 20, 1500, 4, streams=True)
+STREAM = Work("190 KB, streamed", 100, 20, 1500, 3, streams=True)
 
 
 def _text(chars: int) -> str:
@@ -41,42 +42,30 @@ def _text(chars: int) -> str:
     return "\n".join(lines)[:chars]
 
 
-def _tool(number: int) -> dict[str, Any]:
-    schema = {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]}
-    return {
-        "type": "function",
-        "function": {"name": f"tool_{number}", "description": "Does it. " * 8, "parameters": schema},
-    }
-
-
 class Conversation:
     def __init__(self, work: Work, user: str = "load") -> None:
-        self._work = work
-        flags = {"stream": True} if work.streams else {}
-        self._tail = json.dumps({"tools": [_tool(n) for n in range(work.tools)], "user": user, **flags})[1:]
-        self._messages = [json.dumps({"role": "system", "content": "Be useful. " * 20})]
-        self._messages.append(json.dumps({"role": "user", "content": f"Fix bug {secrets.token_hex(8)}"}))
-        self.sent = 0
+        self.work, self.sent = work, 0
+        fields = work.shape.fields([f"tool_{number}" for number in range(work.tools)], user)
+        self._fields = json.dumps(fields | ({"stream": True} if work.streams else {}))[1:]
+        self._items = list(map(json.dumps, work.shape.opening(f"Fix bug {secrets.token_hex(8)}")))
         for step in range(work.steps):
-            function = {"name": f"tool_{step % 7}", "arguments": json.dumps({"path": f"{secrets.token_hex(4)}.py"})}
-            call = {"id": f"call_{secrets.token_hex(12)}", "type": "function", "function": function}
-            self._add({"role": "assistant", "content": None, "tool_calls": [call]})
+            self._add(next_call(work.shape, step))
 
     def body(self) -> bytes:
-        return f'{{"model": "gpt-4.1", "messages": [{", ".join(self._messages)}], {self._tail}'.encode()
+        return f'{{"{self.work.shape.dialect.history_field}": [{", ".join(self._items)}], {self._fields}'.encode()
 
     def take(self, reply: bytes) -> None:
-        (message,) = CHAT.reply_items(CHAT.reply_in_stream(reply) if self._work.streams else decode_object(reply), {})
-        self._add(message)
+        self._add(self.work.shape.dialect.reply_in_stream(reply) if self.work.streams else decode_object(reply))
         self.sent += 1
 
-    def _add(self, message: dict[str, Any]) -> None:
+    def _add(self, reply: Json) -> None:
+        (call,) = self.work.shape.dialect.reply_items(reply, {})
         # One result in ten is a failure, so that the sections which cost most have work to do.
-        text = "Error: " * (random.random() < 0.1) + _text(self._work.result_chars)
-        result = {"role": "tool", "tool_call_id": message["tool_calls"][0]["id"], "content": text}
-        self._messages += (json.dumps(message), json.dumps(result))
+        text = "Error: " * (random.random() < 0.1) + _text(self.work.result_chars)
+        self._items += (json.dumps(call), json.dumps(self.work.shape.result(call, text)))
 
 
-def post(session: aiohttp.ClientSession, gateway: Gateway, body: bytes) -> Any:
-    headers = {"content-type": "application/json", "authorization": "Bearer dummy", **gateway.headers}
-    return session.post(gateway.url + gateway.path, data=body, headers=headers, raise_for_status=True)
+def post(session: aiohttp.ClientSession, gateway: Gateway, shape: Shape, body: bytes) -> Any:
+    path, own_headers = gateway.way_in(shape)
+    headers = {"content-type": "application/json", "authorization": "Bearer dummy", **own_headers}
+    return session.post(gateway.url + path, data=body, headers=headers, raise_for_status=True)

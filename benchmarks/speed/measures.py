@@ -1,10 +1,8 @@
 """The measurements themselves."""
 
 import asyncio
-import sqlite3
 import time
 from collections import defaultdict
-from contextlib import closing
 from dataclasses import dataclass, field
 from statistics import median
 
@@ -14,6 +12,7 @@ from benchmarks.speed.gateways import Gateway
 from benchmarks.speed.load import Conversation, Work, post
 
 _BACKGROUND_SECONDS = 0.6  # Work that a gateway puts off, such as writing stats, is the request's too.
+_LOGGING_SECONDS = 0.1  # Some log a request after its reply.
 _OPEN_SECONDS = 120
 
 
@@ -23,7 +22,6 @@ class Sample:
     """Seconds for a request, one figure for each round."""
     first_sight_cpu: list[float] = field(default_factory=list)
     latencies: list[float] = field(default_factory=list)
-    stored: list[float] = field(default_factory=list)
     failure: str = ""
 
 
@@ -35,38 +33,36 @@ async def _control(session: aiohttp.ClientSession, upstream: Gateway, path: str)
 
 async def _step(session: aiohttp.ClientSession, gateway: Gateway, conversation: Conversation) -> float:
     body, started = conversation.body(), time.perf_counter()
-    async with post(session, gateway, body) as response:
+    async with post(session, gateway, conversation.work.shape, body) as response:
         reply = await response.read()
     seconds = time.perf_counter() - started
     conversation.take(reply)
     return seconds
 
 
-def _stored_bytes(gateway: Gateway) -> int:
-    for file in gateway.folder.glob(".local/share/agentbar/state.db"):
-        with closing(sqlite3.connect(file)) as db:
-            sizes = (f"SELECT total(length(key) + length(value)) FROM {table}" for table in ("records", "pointers"))
-            return sum(int(db.execute(sql).fetchone()[0]) for sql in sizes)
-    return 0
-
-
-async def _round(session: aiohttp.ClientSession, gateway: Gateway, upstream: Gateway, work: Work, into: Sample) -> None:
+async def _round(
+    session: aiohttp.ClientSession, gateway: Gateway, upstream: Gateway, work: Work, into: Sample
+) -> float:
+    """Sends one round's requests. Gives the gateway's CPU seconds before them."""
     conversation, before = Conversation(work), gateway.cpu_seconds()
     if work.steps:
         await _step(session, gateway, conversation)
+        await asyncio.sleep(_LOGGING_SECONDS)
         into.first_sight_cpu.append(gateway.cpu_seconds() - before)
-    await asyncio.sleep(_BACKGROUND_SECONDS)
     await _control(session, upstream, "/counts")
-    stored, before = _stored_bytes(gateway), gateway.cpu_seconds()
+    before = gateway.cpu_seconds()
     for _ in range(work.requests):
         conversation = conversation if conversation.sent < work.steps_each else Conversation(work)
         into.latencies.append(await _step(session, gateway, conversation))
-    await asyncio.sleep(_BACKGROUND_SECONDS)
-    into.cpu.append((gateway.cpu_seconds() - before) / work.requests)
-    into.stored.append((_stored_bytes(gateway) - stored) / work.requests)
     counts = await _control(session, upstream, "/counts")
     if counts["requests"] != work.requests or counts.get("with_block", 0) != work.requests * gateway.adds_block:
         raise SystemExit(f"{gateway.name}: of {work.requests} requests, the upstream counted {counts}")
+    return before
+
+
+async def _note_cpu(gateway: Gateway, before: float, requests: int, into: Sample) -> None:
+    await asyncio.sleep(_BACKGROUND_SECONDS)
+    into.cpu.append((gateway.cpu_seconds() - before) / requests)
 
 
 async def per_request(gateways: list[Gateway], upstream: Gateway, work: Work, rounds: int) -> dict[str, Sample]:
@@ -74,11 +70,15 @@ async def per_request(gateways: list[Gateway], upstream: Gateway, work: Work, ro
     samples: dict[str, Sample] = defaultdict(Sample)
     async with aiohttp.ClientSession() as session:
         for number in range(rounds + 1):
+            noting = []
             for gateway in [each for each in gateways if not samples[each.name].failure]:
+                sample = samples[gateway.name] if number else Sample()
                 try:
-                    await _round(session, gateway, upstream, work, samples[gateway.name] if number else Sample())
+                    before = await _round(session, gateway, upstream, work, sample)
+                    noting.append(asyncio.create_task(_note_cpu(gateway, before, work.requests, sample)))
                 except aiohttp.ClientResponseError as error:
                     samples[gateway.name].failure = f"answers {error.status}"
+            await asyncio.gather(*noting)
     return samples
 
 
@@ -91,7 +91,6 @@ async def around_step(gateways: list[Gateway], work: Work, step: int, rounds: in
                 await _step(session, gateway, conversation)
         for _ in range(rounds):
             for gateway, conversation, sample in zip(gateways, conversations, samples, strict=True):
-                await asyncio.sleep(_BACKGROUND_SECONDS)
                 before = gateway.cpu_seconds()
                 for _ in range(work.requests):
                     await _step(session, gateway, conversation)
@@ -106,7 +105,7 @@ async def slow_streams(gateway: Gateway, upstream: Gateway, work: Work, streams:
     opened = asyncio.Queue[None]()
 
     async def stream(body: bytes) -> bool:
-        async with post(session, gateway, body) as response:
+        async with post(session, gateway, work.shape, body) as response:
             await response.content.readany()
             opened.put_nowait(None)
             return bool((await response.content.read()).endswith(b"[DONE]\n\n"))

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import secrets
 import sys
 import time
 from collections import Counter
@@ -10,14 +9,15 @@ from collections import Counter
 import uvloop
 from aiohttp import web
 
+from benchmarks.speed.shapes import SHAPES, next_call
 from proxy.wire.sse import frame
 
 CHUNKS = 200
 CHUNK_SECONDS = 0.002
 PACED_CHUNKS_A_SECOND = 50
-PACED_SECONDS = 8
+PACED_SECONDS = 5
 _SLOW_CHUNKS = 20
-_USAGE = {"prompt_tokens": 9000, "completion_tokens": 20, "total_tokens": 9020}
+_CHAT = SHAPES["chat"]  # The only one that is streamed.
 _ENVELOPE = {"id": "chatcmpl-1", "created": 1, "model": "gpt-4.1"}
 
 
@@ -32,16 +32,11 @@ class Upstream:
         edges = body[:300] + body[-12_000:]
         del body
         self._counts.update(requests=1, with_block=b"</agent_status>" in edges)
-        function = {
-            "name": f"tool_{self._counts['requests'] % 7}",
-            "arguments": f'{{"path": "{secrets.token_hex(4)}.py"}}',
-        }
-        call = {"index": 0, "id": f"call_{secrets.token_hex(12)}", "type": "function", "function": function}
-        usage = _USAGE | {"prompt_tokens_details": {"cached_tokens": 8900}}
+        shape = next((each for each in SHAPES.values() if request.path.endswith(each.path.rpartition("/")[2])), _CHAT)
+        reply = next_call(shape, self._counts["requests"])
         if b'"stream":true' not in edges.replace(b" ", b""):
-            message = {"role": "assistant", "content": None, "tool_calls": [call]}
-            choice = {"index": 0, "message": message, "finish_reason": "tool_calls"}
-            return web.json_response(_ENVELOPE | {"object": "chat.completion", "choices": [choice], "usage": usage})
+            return web.json_response(reply)
+        call, usage = reply["choices"][0]["message"]["tool_calls"][0] | {"index": 0}, reply["usage"]
         response = web.StreamResponse(headers={"content-type": "text/event-stream"})
         await response.prepare(request)
         if b"paced-stream" in edges:
@@ -86,7 +81,7 @@ def _chunk(delta: dict[str, object], finish_reason: str | None = None) -> bytes:
 
 if __name__ == "__main__":
     upstream, app = Upstream(), web.Application()
-    app.router.add_post("/v1/{path:.+}", upstream.complete)
+    app.router.add_post("/{path:.+}", upstream.complete)
     app.router.add_get("/counts", upstream.take_counts)
     app.router.add_get("/gate/{position}", upstream.gate)
     web.run_app(
