@@ -14,7 +14,6 @@ from proxy.accounting.metrics import Metrics
 from proxy.accounting.stats import StatsRecorder
 from proxy.accounting.totals import retentions
 from proxy.admission.limits import Limiter
-from proxy.admission.paths import ProbingUpstreams
 from proxy.admission.tenants import Tenants
 from proxy.config.settings import Settings
 from proxy.conversations.counts import TENANT_COUNTS
@@ -69,7 +68,7 @@ class Runtime:
         self.reader = Reader(clock)
         self.rewrite_cache = RewriteCache()
         self.lessons = Lessons()
-        self.upstreams: Upstreams = ProbingUpstreams(settings.ca_file, transport)
+        self.upstreams = Upstreams(settings.ca_file, transport)
         self.metrics = Metrics()
         for outcome in ("applied", "refused"):
             self.metrics.reloads.labels(outcome)  # From zero, or an alert on its increase would miss the first.

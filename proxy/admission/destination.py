@@ -9,14 +9,14 @@ import httpx
 from pydantic import SecretStr
 
 from proxy.admission.keys import is_signed, keys_in_query, without_key
-from proxy.admission.paths import TwoPathDestination, upstream_query, upstream_urls
+from proxy.admission.paths import upstream_query, upstream_urls
 from proxy.admission.routes import ApiRoute
 from proxy.admission.vendors import choose
 from proxy.config.credentials import credentials_in_url, is_credential, origin
 from proxy.config.tenant import KEY_HEADERS, KeyHeader, Route, TenantSettings
 from proxy.conversations.request import MAX_MODEL_CHARS
 from proxy.dialects import GEMINI
-from proxy.transport.client import ClientConnection, Headers, RefusalError, end_to_end, is_our_header
+from proxy.transport.client import ClientConnection, Headers, RefusalError, end_to_end
 from proxy.transport.upstream import Destination
 from proxy.wire.compression import TooLargeError, decompress
 from proxy.wire.slices import TooComplexError, UnreadableError, as_string, check_complexity, decode, slice_object
@@ -46,9 +46,8 @@ def destination(client: ClientConnection, route: ApiRoute, tenant: TenantSetting
     secrets = [key.encode() for key in lent if len(key) >= _SHORTEST_SECRET]
     asks_a_model = route.may_borrow_key("POST", ()) or (route.generates and not route.endpoint.startswith("/threads"))
     is_repeatable = asks_a_model or client.method not in ("POST", "PATCH")
-    if others and not is_signed(client.headers, client.query):
-        return TwoPathDestination(chosen.upstream, url, headers, secrets, others[0], is_repeatable=is_repeatable)
-    return Destination(chosen.upstream, url, headers, secrets, is_repeatable=is_repeatable)
+    other = others[0] if others and not is_signed(client.headers, client.query) else None
+    return Destination(chosen.upstream, url, headers, secrets, is_repeatable, other)
 
 
 def _urls(base: str, route: ApiRoute, query: str) -> list[httpx.URL]:
@@ -80,7 +79,7 @@ def _added_headers(credentials: _Credentials, route: ApiRoute, url: httpx.URL) -
 def _upstream_headers(client: ClientConnection, tenant: TenantSettings, added: dict[str, str]) -> Headers:
     # Where a tenant borrows keys, the client's is one of ours, and no upstream may see it.
     dropped = ("host", "content-length", "expect", *added, *(KEY_HEADERS if tenant.lends_keys else ()))
-    passed = [each for each in end_to_end(client.raw_headers, *map(str.encode, dropped)) if not is_our_header(each[0])]
+    passed = end_to_end(client.raw_headers, *map(str.encode, dropped))
     return passed + [(name.encode(), value.encode()) for name, value in added.items()]
 
 

@@ -20,7 +20,7 @@ from proxy.exchange.report import Report
 from proxy.ledger.records import RequestStats
 from proxy.runtime import Runtime
 from proxy.transport.client import ClientConnection, HungUpError, RefusalError
-from proxy.transport.response import Response, decoded, reply_headers, whole_body
+from proxy.transport.response import Response
 from proxy.transport.upstream import TRANSPORT_ERRORS, failure
 
 _UPLOADS = ("multipart/", "application/octet-stream", "audio/", "image/", "video/")
@@ -97,7 +97,9 @@ async def _send_on(admitted: Admitted, runtime: Runtime, report: Report) -> Resp
     content = client.chunks() if is_upload else body
     response = await runtime.upstreams.send(client.method, target, target.headers, content, settings.idle_timeout)
     report.upstream_status = response.status
-    return await _with_signature_accepted(response) if admitted.is_signed else response
+    if admitted.is_signed and response.status in (401, 403):
+        await _check_signature(response)
+    return response
 
 
 async def _pass_through(admitted: Admitted, runtime: Runtime, report: Report) -> None:
@@ -111,8 +113,8 @@ async def _pass_through(admitted: Admitted, runtime: Runtime, report: Report) ->
     client.share.give_back()
     stats, end = report.stats, ReplyEnd(response.header(b"content-encoding"))
     with closing(response):
-        await client.start(response.status, reply_headers(response))
-        async for chunk in response.chunks:
+        await client.start(response.status, response.headers_for_client())
+        async for chunk in response:
             await client.send(chunk)
             if stats:
                 end.feed(chunk)
@@ -136,12 +138,10 @@ async def _refuse(refusal: RefusalError, client: ClientConnection, route: ApiRou
         await client.refuse(refusal, route.dialect)
 
 
-async def _with_signature_accepted(response: Response) -> Response:
-    """The response to a SigV4 request. Raises RefusalError for a mismatch, since AWS's own error names no cure."""
-    if response.status not in (401, 403):
-        return response
-    data = await whole_body(response)
-    complaint = response.header(b"x-amzn-errortype").encode("latin-1") + decoded(response, data)
+async def _check_signature(response: Response) -> None:
+    """Raises RefusalError where a SigV4 signature did not match, since AWS's own error names no cure."""
+    response.put_back(data := await response.read())
+    complaint = response.header(b"x-amzn-errortype").encode() + response.decoded(data)
     if b"signature" in complaint.lower() and b"expired" not in complaint.lower():
         raise RefusalError(
             403,
@@ -150,4 +150,3 @@ async def _with_signature_accepted(response: Response) -> Response:
             "this proxy's address is not valid at the upstream's. Send a bearer key instead (for Bedrock, "
             "AWS_BEARER_TOKEN_BEDROCK), or sign behind agentbar",
         )
-    return Response.whole(response.status, response.headers, data)

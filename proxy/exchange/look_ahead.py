@@ -6,9 +6,9 @@ from proxy.dialects.base import Dialect
 from proxy.exchange.forced_call import ForcedCall
 from proxy.exchange.guards.gate import KEEP_ALIVE_SECONDS
 from proxy.exchange.guards.guard import cannot_guard
-from proxy.exchange.rounds import RESHAPED, is_empty, is_readable_stream
-from proxy.transport.client import ClientConnection, end_to_end
-from proxy.transport.response import MAX_REPLY_BYTES, Response, decoded, decoded_chunks, whole_body
+from proxy.exchange.rounds import is_empty
+from proxy.transport.client import ClientConnection
+from proxy.transport.response import MAX_REPLY_BYTES, RESHAPED, Response
 from proxy.wire.slices import Json, decode_object, write
 from proxy.wire.sse import EventSplitter, data_of
 
@@ -17,14 +17,14 @@ async def look_ahead(
     response: Response, dialect: Dialect, client: ClientConnection, forced: ForcedCall | None
 ) -> Response:
     """The response as the client may have it. One that fails before it has anything to show becomes a 500."""
-    if is_readable_stream(response):
+    if response.is_readable_stream:
         return await _in_stream(response, dialect, client, forced)
-    data = decoded(response, await whole_body(response))
+    data = response.decoded(await response.read())
     body = dialect.read_reply(data)
     if response.is_success and (client.status or not body or dialect.has_failed(body)):
         return _failure(body)
     made = forced and forced.made_of(body)
-    headers = end_to_end(response.headers, *RESHAPED)
+    headers = response.headers_for_client(*RESHAPED)
     return Response.whole(response.status, headers, dialect.write_reply(made, data) if made else data)
 
 
@@ -32,9 +32,9 @@ async def _in_stream(
     response: Response, dialect: Dialect, client: ClientConnection, forced: ForcedCall | None
 ) -> Response:
     """Holds a stream up to its first words. A call is held whole, and so are words that may be its arguments."""
-    response.chunks, response.headers = decoded_chunks(response), end_to_end(response.headers, *RESHAPED)
+    response.decode_stream()
     watcher, splitter, held, heard_at = dialect.watcher(), EventSplitter(), bytearray(), time.monotonic()
-    async for chunk in response.chunks:
+    async for chunk in response:
         held += chunk
         if len(held) > MAX_REPLY_BYTES:
             raise cannot_guard(502, "the upstream's reply is too large to read")

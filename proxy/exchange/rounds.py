@@ -12,18 +12,12 @@ from proxy.exchange.guards.guard import Guard
 from proxy.exchange.parsed_reply import ParsedReply
 from proxy.ledger.records import Hidden
 from proxy.transport.client import ClientConnection
-from proxy.transport.response import MAX_REPLY_BYTES, Response, decoded, decoded_chunks, reply_headers, whole_body
+from proxy.transport.response import MAX_REPLY_BYTES, RESHAPED, Response
+from proxy.transport.round_trip import Shortcut
 from proxy.transport.streams import StreamRelay
-from proxy.transport.tap import Shortcut
-from proxy.wire.compression import can_decode
 from proxy.wire.slices import Json
 
-RESHAPED = (b"content-length", b"content-encoding")
 _BAD_GATEWAY = 502
-
-
-def is_readable_stream(response: Response) -> bool:
-    return response.is_stream and can_decode(response.header(b"content-encoding") or "identity")
 
 
 class Round(ABC):
@@ -75,27 +69,27 @@ class RelayedRound(Round):
         declared = self.response.header(b"content-length")
         length = int(declared) if declared.isdecimal() else None
         pieces, size = [], 0
-        async for chunk in self.response.chunks:
+        async for chunk in self.response:
             size += len(chunk)
             if size <= MAX_REPLY_BYTES:
                 pieces.append(chunk)
             if size == length:
                 self._last_chunk = chunk
                 continue
-            await self._start()
+            if not self.client.status:
+                await self.client.start(self.response.status, self.response.headers_for_client())
             await self.client.send(chunk)
-        self._body = self.dialect.read_reply(decoded(self.response, b"".join(pieces)))
+        self._body = self.dialect.read_reply(self.response.decoded(b"".join(pieces)))
 
     def body(self) -> Json | None:
         return self._body
 
     async def finish(self, merged: Json | None, words: str) -> None:
-        await self._start()
-        await self.client.finish(self._last_chunk)
-
-    async def _start(self) -> None:
-        if not self.client.status:
-            await self.client.start(self.response.status, reply_headers(self.response))
+        if self.client.status:
+            await self.client.finish(self._last_chunk)
+        else:
+            headers = self.response.headers_for_client(b"content-length")
+            await self.client.answer(self.response.status, headers, self._last_chunk)
 
 
 class BufferedRound(Round):
@@ -104,10 +98,10 @@ class BufferedRound(Round):
     _data: bytes | None = None
 
     async def receive(self) -> None:
-        self._data = await whole_body(self.response)
+        self._data = await self.response.read()
 
     def text(self) -> bytes:
-        return decoded(self.response, self._data or b"")
+        return self.response.decoded(self._data or b"")
 
     def body(self) -> Json | None:
         if self._data is None:
@@ -116,9 +110,9 @@ class BufferedRound(Round):
 
     async def finish(self, merged: Json | None, words: str) -> None:
         if merged is None:
-            headers, data = reply_headers(self.response, b"content-length"), self._data or b""
+            headers, data = self.response.headers_for_client(b"content-length"), self._data or b""
         else:
-            headers, data = reply_headers(self.response, *RESHAPED), self.dialect.write_reply(merged, self.text())
+            headers, data = self.response.headers_for_client(*RESHAPED), self.dialect.write_reply(merged, self.text())
         await self.client.answer(self.response.status, headers, data)
 
 
@@ -135,16 +129,15 @@ class StreamedRound(Round):
     ) -> None:
         super().__init__(client, response, dialect)
         self._gate = Gate(guard, dialect) if guard else None
-        chunks = decoded_chunks(response)
-        self._chunks = self._gate.passing(chunks) if self._gate else chunks
+        response.decode_stream()
+        self._chunks = self._gate.passing(response) if self._gate else response
         self._relay = relay
         self._held = b""
 
     async def receive(self) -> None:
         if not self.client.status:
-            await self.client.start(self.response.status, reply_headers(self.response, *RESHAPED))
-        if not self.response.header(b"content-encoding"):
-            self.response.allow_shortcut(self._shortcut)
+            await self.client.start(self.response.status, self.response.headers_for_client())
+        self.response.allow_shortcut(self._shortcut)
         self.client.has_whole_reply = self._relay.has_relayed_all
         try:
             self._held = await self._relay.until_end(self.client, self._chunks)

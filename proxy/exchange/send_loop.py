@@ -19,7 +19,6 @@ from proxy.exchange.rounds import (
     Round,
     StreamedRound,
     is_empty,
-    is_readable_stream,
 )
 from proxy.exchange.settlement import SentAttempt, settle
 from proxy.ledger.ledger import Ledger
@@ -28,7 +27,7 @@ from proxy.planning.plan import SendPlan
 from proxy.providers.lessons import is_refusal, may_be_refusal
 from proxy.runtime import Runtime
 from proxy.transport.client import HungUpError, RefusalError
-from proxy.transport.response import Response, sniff
+from proxy.transport.response import Response
 from proxy.transport.streams import StreamRelay
 from proxy.transport.upstream import TRANSPORT_ERRORS, Destination
 from proxy.wire.slices import Json, write
@@ -202,7 +201,7 @@ class SendLoop:
         self._reply.status = response.status
         if not may_be_refusal(response.status):  # The upstream has the request, and its reply can take long.
             self._keep_only([followup for followup in self._followups if followup.reads_replies])
-        await sniff(response)
+        await response.sniff()
         if self._forced or self._fallback:
             response = await self._look_ahead(response)
         self._report.note_response(response)
@@ -239,7 +238,7 @@ class SendLoop:
 
     def _round_for(self, response: Response) -> Round:
         is_later = bool(self._reply.rounds)
-        if is_readable_stream(response) and (self._client.status or not is_later):
+        if response.is_readable_stream and (self._client.status or not is_later):
             return StreamedRound(self._client, response, self._dialect, self._relay(is_later), self._guard)
         if is_later or may_be_refusal(response.status) or (self._followups and response.is_success):
             return BufferedRound(self._client, response, self._dialect)

@@ -9,7 +9,7 @@ from typing import Any
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
-from proxy.transport.client import SEND_AT_ONCE
+from proxy.transport.client import FEWER_WRITES
 
 KEEP_ALIVE_SECONDS = 75  # Longer than load balancers', so that they close first.
 _CHECKS = 4  # Within the time that a stall may last.
@@ -38,7 +38,7 @@ class Protocol(HttpToolsProtocol):
 
     def on_headers_complete(self) -> None:
         self._head_bytes = None
-        self.scope["extensions"] = {SEND_AT_ONCE: {"send": self._send_at_once}}
+        self.scope["extensions"] = {FEWER_WRITES: {"send_at_once": self._send_at_once, "hold_head": self._hold_head}}
         super().on_headers_complete()
         if self.scope["http_version"] == "1.0" and self.cycle:
             _send_unchunked(self.cycle)
@@ -52,12 +52,20 @@ class Protocol(HttpToolsProtocol):
         self._head_bytes = 0
         super().on_message_complete()
 
-    def _send_at_once(self, chunk: bytes) -> bool:
-        """`cycle` is the newest request's. One that waits behind another has no encoding yet, so both go slowly."""
+    def _send_at_once(self, data: bytes) -> bool:
+        """Writes a chunk of the reply now. False where that would mean waiting.
+
+        `cycle` is the newest request's. One that waits behind another has no encoding yet, so both go slowly.
+        """
         if not self.cycle.chunked_encoding or self.flow.write_paused or self.transport.is_closing():
             return False
-        self.transport.write(chunk)
+        self.transport.write(b"%x\r\n%b\r\n" % (len(data), data))
         return True
+
+    def _hold_head(self) -> None:
+        """Keeps the reply's head back for its body, which follows at once. Each write wakes the client."""
+        if not self.pipeline and self.cycle.scope["method"] != "HEAD":
+            self.cycle.transport = _HeadWithBody(self.transport)  # type: ignore[assignment]
 
     def _with_whole_head(self, data: bytes) -> bytes:
         if self._held is None:
@@ -71,6 +79,20 @@ class Protocol(HttpToolsProtocol):
             return b""
         whole, self._held = bytes(self._held), None
         return whole
+
+
+class _HeadWithBody:
+    """Stands in for the transport of one reply, and makes one write of two."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport, self._head = transport, b""
+        self.close, self.is_closing = transport.close, transport.is_closing
+
+    def write(self, data: bytes) -> None:
+        if self._head:
+            self._transport.write(self._head + data)
+        else:
+            self._head = data
 
 
 def _send_unchunked(cycle: RequestResponseCycle) -> None:

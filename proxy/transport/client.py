@@ -3,7 +3,7 @@
 import asyncio
 import io
 import time
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from starlette.types import Message, Receive, Scope, Send
@@ -14,17 +14,17 @@ from proxy.wire.slices import write
 
 Headers = list[tuple[bytes, bytes]]
 
-SEND_AT_ONCE = "agentbar.send_at_once"
-"""An ASGI extension of our own server. Its `send` writes a framed chunk now, or says False if it would wait."""
+FEWER_WRITES = "agentbar.fewer_writes"
+"""An ASGI extension of our own server, with `send_at_once` and `hold_head`. See `server/protocol.py`."""
 
 # Many clients read no answer until they have sent everything, and would see a reset where we meant a 413.
 _DRAINED_BYTES = 64 << 20
 _RETRY_SECONDS = 2
 _USAGE_SECONDS = 2  # How long we wait for a reply's usage once its client has gone.
 _GROWTH_STEPS = 16  # A body of unknown length asks for a sixteenth of the budget at a time.
-_HOP_BY_HOP = frozenset(
+_NOT_PASSED_ON = frozenset(
     b"connection keep-alive proxy-authenticate proxy-authorization proxy-connection te trailer transfer-encoding "
-    b"upgrade".split()
+    b"upgrade x-conversation-id".split()
 )
 
 
@@ -46,20 +46,15 @@ class HungUpError(Exception):
     pass
 
 
-def end_to_end(headers: Iterable[tuple[bytes, bytes]], *dropped: bytes) -> Headers:
-    """Without the headers that belong to one connection, and with names in lower case."""
-    lowered = [(name.lower(), value) for name, value in headers]
-    listed = b",".join([value for name, value in lowered if name == b"connection"]).lower().replace(b" ", b"")
-    unwanted = _HOP_BY_HOP.union(dropped, listed.split(b","))
-    return [header for header in lowered if header[0] not in unwanted]
+def end_to_end(headers: Headers, *dropped: bytes) -> Headers:
+    """Without the headers that belong to one connection, and without our own. Their names are in lower case."""
+    listed = b",".join([value for name, value in headers if name == b"connection"]).lower().replace(b" ", b"")
+    unwanted = _NOT_PASSED_ON.union(dropped, listed.split(b","))
+    return [each for each in headers if each[0] not in unwanted and not each[0].startswith(b"x-agentbar-")]
 
 
 def header_text(value: bytes) -> str:
     return value.decode(errors="replace")
-
-
-def is_our_header(name: bytes) -> bool:
-    return name == b"x-conversation-id" or name.startswith(b"x-agentbar-")
 
 
 def too_large(limit: int) -> RefusalError:
@@ -86,8 +81,9 @@ class ClientConnection:
         self.has_whole_reply: Callable[[], bool] | None = None
         """Set while a stream is relayed. A client may leave at `finish_reason`, before the usage has come."""
         self.share = share
-        extension = (scope.get("extensions") or {}).get(SEND_AT_ONCE)
-        self.send_at_once: Callable[[bytes], bool] | None = extension["send"] if extension else None
+        extension = (scope.get("extensions") or {}).get(FEWER_WRITES, {})
+        self.send_at_once: Callable[[bytes], bool] | None = extension.get("send_at_once")
+        self._hold_head: Callable[[], None] | None = extension.get("hold_head")
         self._receive = receive
         self._send = send
         self._idle_seconds = idle_seconds
@@ -166,6 +162,8 @@ class ClientConnection:
         await self._deliver({"type": "http.response.body", "body": chunk})
 
     async def answer(self, status: int, headers: Headers, body: bytes) -> None:
+        if self._hold_head:
+            self._hold_head()
         await self.start(status, [*headers, (b"content-length", b"%d" % len(body))])
         await self.finish(body)
 

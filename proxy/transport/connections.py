@@ -1,199 +1,187 @@
-"""The pool of connections to one upstream's origin, direct or through the proxy that the environment names.
-
-It calls aiohttp directly, since httpx on top only adds CPU. `_Connector` and `_ReplyReader` use aiohttp's insides,
-which is why pyproject.toml bounds its version.
-"""
+"""The pool of connections to one upstream's origin, direct or through the proxy that the environment names."""
 
 import asyncio
 import base64
+import os
 import socket
 import ssl
-from collections.abc import AsyncIterable
+import time
 from contextlib import suppress
-from contextvars import ContextVar
-from functools import lru_cache, partial
 from ipaddress import ip_address, ip_network
 from pathlib import Path
-from typing import Any
+from typing import cast
 from urllib.request import getproxies, proxy_bypass
 
-import aiohttp
 import httpx
-import python_socks
-from aiohttp.client_proto import ResponseHandler
-from aiohttp.connector import Connection
-from python_socks.async_.asyncio import Proxy as SocksProxy
-from yarl import URL
+from aiohappyeyeballs import AddrInfoType, start_connection
 
 from proxy.transport.client import Headers, RefusalError
-from proxy.transport.response import Response
-from proxy.transport.tap import SilenceWatch, Tap
-from proxy.transport.upload import AbortingResponse, Piece
+from proxy.transport.round_trip import Body, Idle, RoundTrip
 
-CONNECT_SECONDS = 10
+_CONNECT_SECONDS = 10
 _POOLED_SECONDS = 30
-_MAX_HEADER_BYTES = 1 << 16
-_SOCKS_PORT = 1080
-# A connection that was already closed fails within a round trip. After this long, the upstream may have begun work.
-_RESEND_SECONDS = 0.5
+_RESOLVED_SECONDS = 10
+_NEXT_ADDRESS_SECONDS = 0.25
+_PORTS = {"http": 80, "https": 443, "socks5": 1080, "socks5h": 1080}
 # Seconds of silence before the first probe (macOS has its own name for it), seconds between probes, and probes lost
 # before the connection counts as dead. Cloud NATs forget a silent connection after about four minutes.
-_KEEPALIVE = {"TCP_KEEPIDLE": 60, "TCP_KEEPALIVE": 60, "TCP_KEEPINTVL": 30, "TCP_KEEPCNT": 5}
-
-
-class RetryableBody:
-    """Keeps a request's body while it may have to be sent again, as its pooled connection may prove to be closed.
-
-    A request with no body kept, such as an upload or the second try itself, gets a new connection.
-    """
-
-    def __init__(self, body: bytes | None) -> None:
-        self.body = body
-        self._timer: asyncio.TimerHandle | None = None
-
-    def __enter__(self) -> "RetryableBody":
-        self._token = _retryable.set(self)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        _retryable.reset(self._token)
-        self.take()
-
-    def start_timer(self) -> None:
-        self._timer = self._timer or asyncio.get_running_loop().call_later(_RESEND_SECONDS, self.take)
-
-    def take(self) -> bytes | None:
-        if self._timer:
-            self._timer.cancel()
-        body, self.body = self.body, None
-        return body
-
-
-_retryable: ContextVar[RetryableBody] = ContextVar("resend")
-
-
-class _ReplyReader(ResponseHandler):
-    def connection_lost(self, exc: BaseException | None) -> None:
-        """aiohttp takes a reset for the end of an unchunked body, and tells a body nothing of a malformed chunk."""
-        if (exc or self.exception()) and self._payload and not self._payload.is_eof():
-            self._payload.set_exception(aiohttp.ClientPayloadError("the reply broke off"))
-        super().connection_lost(exc)
-
-
-class _Connector(aiohttp.TCPConnector):
-    def __init__(self, trust: ssl.SSLContext, socks: httpx.Proxy | None) -> None:
-        super().__init__(limit=0, keepalive_timeout=_POOLED_SECONDS, ssl=trust, socket_factory=_new_socket)
-        self._factory = partial(_ReplyReader, loop=self._loop)  # type: ignore[assignment]
-        self._trust, self._socks = trust, socks
-
-    async def _get(self, *arguments: Any) -> Connection | None:
-        """A connection from the pool, for a request that can be sent again."""
-        retryable, pooled = _retryable.get(), await super()._get(*arguments)
-        if pooled and retryable.body is not None:
-            retryable.start_timer()
-            return pooled
-        if pooled:
-            pooled.close()  # The new one will take its place, or such requests would fill the pool.
-        retryable.take()
-        return None
-
-    async def _create_connection(self, req: aiohttp.ClientRequest, traces: Any, timeout: Any) -> ResponseHandler:
-        if not (socks := self._socks):
-            return await super()._create_connection(req, traces, timeout)
-        user, password = socks.auth or (None, None)
-        kind, port = python_socks.ProxyType.SOCKS5, socks.url.port or _SOCKS_PORT
-        through = SocksProxy(kind, socks.url.host, port, user, password, rdns=True)
-        try:
-            tunnel = _with_keepalive(await through.connect(req.url.raw_host or "", req.url.port or 0))
-        except (python_socks.ProxyError, OSError) as error:
-            raise _unusable_proxy(f"the SOCKS proxy {socks.url.host}:{port} failed: {error}") from error
-        tls: dict[str, Any] = {"ssl": self._trust, "server_hostname": req.url.raw_host} if req.is_ssl() else {}
-        _, reader = await self._wrap_existing_connection(self._factory, sock=tunnel, req=req, timeout=timeout, **tls)
-        return reader
+_TCP_OPTIONS = {"TCP_KEEPIDLE": 60, "TCP_KEEPALIVE": 60, "TCP_KEEPINTVL": 30, "TCP_KEEPCNT": 5, "TCP_NODELAY": 1}
 
 
 class Pool:
-    def __init__(self, url: httpx.URL, ca_file: Path | None) -> None:
-        proxy = _proxy_for(url)
-        trust = trusting(ca_file) if url.scheme == "https" or proxy else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        socks, proxy = (proxy, None) if proxy and proxy.url.scheme.startswith("socks") else (None, proxy)
-        self._session = aiohttp.ClientSession(
-            connector=_Connector(trust, socks),
-            proxy=str(proxy.url) if proxy else None,
-            response_class=AbortingResponse,
-            cookie_jar=aiohttp.DummyCookieJar(),
-            skip_auto_headers=("User-Agent", "Accept", "Accept-Encoding", "Content-Type"),
-            auto_decompress=False,
-            max_line_size=_MAX_HEADER_BYTES,
-            max_field_size=_MAX_HEADER_BYTES,
-        )
-        login = base64.b64encode(b":".join(proxy.raw_auth)).decode() if proxy and proxy.raw_auth else ""
-        to_proxy = [("Proxy-Authorization", f"Basic {login}")] if login else []
-        # The proxy sees only the opening of a tunnel, and all of a plain request.
-        self._in_tunnel_opening, self._in_request = (to_proxy, []) if url.scheme == "https" else ([], to_proxy)
+    def __init__(self, origin: httpx.URL, ca_file: Path | None) -> None:
+        self._origin, self._proxy = origin.copy_with(raw_path=b"/"), (proxy := _proxy_for(origin))
+        self._trust = trusting(ca_file) if origin.scheme == "https" or proxy else None
+        login = base64.b64encode(b":".join(proxy.raw_auth)) if proxy and proxy.raw_auth else b""
+        self._login = [(b"proxy-authorization", b"Basic " + login)] if login else []
+        # An HTTP proxy sees only the opening of a tunnel, and all of a plain request.
+        is_forwarded = proxy is not None and origin.scheme == "http" and proxy.url.scheme.startswith("http")
+        self._before_path = b"http://" + origin.netloc if is_forwarded else b""
+        self._own_headers = [(b"host", origin.netloc), *(self._login if is_forwarded else ())]
+        self._idle: dict[asyncio.Transport, float] = {}
+        """Since when, the oldest first."""
+        self._sweep: asyncio.TimerHandle | None = None
+        self._lookup: asyncio.Future[list[AddrInfoType]] | None = None
+        self._looked_up_at = 0.0
 
     async def send(
-        self, method: str, url: httpx.URL, headers: Headers, body: bytes | AsyncIterable[Piece], idle_seconds: float
-    ) -> Response:
-        """To be called inside a `RetryableBody`."""
-        answer = await self._session.request(
-            method,
-            URL(str(url), encoded=True) if url.query else _without_query(url),
-            headers=[*((name.decode("latin-1"), _as_text(value)) for name, value in headers), *self._in_request],
-            data=body or None,
-            allow_redirects=False,
-            timeout=_timeout(idle_seconds),
-            proxy_headers=self._in_tunnel_opening,
-        )
-        status, headers, body_so_far = answer.status, list(answer.raw_headers), answer.content
-        transport = answer.connection.transport if answer.connection else None
-        if body_so_far.is_eof() or not transport:
-            return Response(status, headers, body_so_far.iter_any(), answer.release)
-        tap = Tap(transport, body_so_far)
-        return Response(status, headers, tap, SilenceWatch(answer, tap, idle_seconds).release)
+        self, method: str, path: bytes, headers: Headers, body: Body, idle_seconds: float, *, is_repeatable: bool
+    ) -> RoundTrip:
+        """The round trip, once the reply's head has come.
 
-    async def close(self) -> None:
-        await self._session.close()
+        A pooled connection may prove to be closed, so only a request that can be sent again takes one.
+        """
+        framing = _framing(method, headers, body)
+        head = _head(method, self._before_path + path, [*self._own_headers, *headers, *framing])
+        trip, pooled = None, self._take()
+        try:
+            if pooled and is_repeatable and isinstance(body, bytes):
+                (trip := RoundTrip(pooled, method, idle_seconds, self._keep)).send(head, body)
+                if await trip.was_closed_already():
+                    trip.close()
+                    trip = None
+            elif pooled:
+                pooled.abort()  # The new one will take its place, or such requests would fill the pool.
+            if not trip:
+                trip = RoundTrip(await self._connect(), method, idle_seconds, self._keep)
+                trip.send(head, body, is_chunked=bool(framing) and not isinstance(body, bytes))
+            del body  # Or it would stay in memory until the answer.
+            await trip.until_head()
+        except BaseException:
+            if trip:
+                trip.close()
+            raise
+        return trip
+
+    def close(self) -> None:
+        if self._sweep:
+            self._sweep.cancel()
+        while self._idle:
+            self._idle.popitem()[0].abort()
+
+    def _take(self) -> asyncio.Transport | None:
+        while self._idle:
+            if not (transport := self._idle.popitem()[0]).is_closing():
+                return transport
+        return None
+
+    def _keep(self, transport: asyncio.Transport) -> None:
+        transport.set_protocol(Idle(transport))
+        self._idle[transport] = time.monotonic()
+        self._sweep = self._sweep or asyncio.get_running_loop().call_later(_POOLED_SECONDS, self._drop_old)
+
+    def _drop_old(self) -> None:
+        self._sweep = None
+        for transport, since in list(self._idle.items()):
+            if (left := since + _POOLED_SECONDS - time.monotonic()) > 0:
+                self._sweep = asyncio.get_running_loop().call_later(max(left, 1), self._drop_old)
+                return
+            del self._idle[transport]
+            transport.abort()
+
+    async def _connect(self) -> asyncio.Transport:
+        async with asyncio.timeout(_CONNECT_SECONDS):
+            if not (proxy := self._proxy):
+                return await self._open(await self._dial(self._origin), self._origin)
+            if proxy.url.scheme.startswith("socks"):
+                return await self._open(await _through_socks(proxy, self._origin), self._origin)
+            try:
+                transport = await self._open(await self._dial(proxy.url), proxy.url)
+            except OSError as error:
+                raise unreachable(self._origin, f"{cause_of(error)} at the HTTP proxy") from error
+            return transport if self._before_path else await self._tunnel(transport)
+
+    async def _dial(self, url: httpx.URL) -> socket.socket:
+        """A burst of new connections shares one look-up of the name."""
+        lookup, now = self._lookup, time.monotonic()
+        if not lookup or (lookup.done() and (lookup.exception() or now - self._looked_up_at > _RESOLVED_SECONDS)):
+            found = asyncio.get_running_loop().getaddrinfo(*_address(url), type=socket.SOCK_STREAM)
+            lookup = self._lookup = asyncio.ensure_future(found)
+            self._looked_up_at = now
+        return await start_connection(await asyncio.shield(lookup), happy_eyeballs_delay=_NEXT_ADDRESS_SECONDS)
+
+    async def _open(self, connection: socket.socket, url: httpx.URL) -> asyncio.Transport:
+        _keep_alive(connection)
+        trust, name = (self._trust, _address(url)[0]) if url.scheme == "https" else (None, None)
+        loop = asyncio.get_running_loop()
+        transport, _ = await loop.create_connection(asyncio.Protocol, sock=connection, ssl=trust, server_hostname=name)
+        return transport
+
+    async def _tunnel(self, to_proxy: asyncio.Transport) -> asyncio.Transport:
+        host, port = _address(self._origin)
+        target = (f"[{host}]:{port}" if ":" in host else f"{host}:{port}").encode()
+        opening = RoundTrip(to_proxy, "CONNECT", _CONNECT_SECONDS, self._keep)
+        try:
+            opening.send(_head("CONNECT", target, [(b"host", target), *self._login]))
+            await opening.until_head()
+            if opening.status >= 300:
+                raise unreachable(self._origin, f"the HTTP proxy answered {opening.status}")
+            loop, trust = asyncio.get_running_loop(), cast(ssl.SSLContext, self._trust)
+            secured = await loop.start_tls(to_proxy, asyncio.Protocol(), trust, server_hostname=host)
+        except BaseException:
+            opening.close()
+            raise
+        opening.detach()
+        return cast(asyncio.Transport, secured)
 
 
-def closed_unanswered(error: Exception) -> bool:
-    """Whether the connection ended before any of a reply had come."""
-    if isinstance(error, aiohttp.ServerDisconnectedError):
-        return isinstance(error.message, str)  # Otherwise it is the part of a head that came.
-    return isinstance(error, aiohttp.ClientConnectionError) and not isinstance(error, TimeoutError)
+def _framing(method: str, headers: Headers, body: Body) -> Headers:
+    """The header that says where the body ends, where one is needed and `headers` lack it."""
+    if isinstance(body, bytes):
+        return [(b"content-length", b"%d" % len(body))] if body or method not in ("GET", "HEAD", "OPTIONS") else []
+    return [] if b"content-length" in dict(headers) else [(b"transfer-encoding", b"chunked")]
 
 
-@lru_cache(maxsize=256)
-def _without_query(url: httpx.URL) -> URL:
-    """Only these are cached, since a query can hold a client's key."""
-    return URL(str(url), encoded=True)
+def _head(method: str, target: bytes, headers: Headers) -> bytes:
+    lines = [b"%b %b HTTP/1.1" % (method.encode(), target), *map(b": ".join, headers), b"", b""]
+    head = b"\r\n".join(lines)
+    if not head.count(b"\r") == head.count(b"\n") == len(lines) - 1:
+        raise ValueError("a header holds a line break")
+    return head
 
 
-@lru_cache(maxsize=4)
-def _timeout(idle_seconds: float) -> aiohttp.ClientTimeout:
-    return aiohttp.ClientTimeout(connect=CONNECT_SECONDS, sock_read=idle_seconds)
+def _address(url: httpx.URL) -> tuple[str, int]:
+    return url.raw_host.decode(), url.port or _PORTS[url.scheme]
 
 
-def _as_text(value: bytes) -> str:
-    """aiohttp sends headers only as UTF-8. Node writes them in Latin-1, whose letters would otherwise be lost."""
-    try:
-        return value.decode()
-    except UnicodeDecodeError:
-        return value.decode("latin-1")
-
-
-def _new_socket(address: aiohttp.AddrInfoType) -> socket.socket:
-    return _with_keepalive(socket.socket(*address[:3]))
-
-
-def _with_keepalive(connection: socket.socket) -> socket.socket:
+def _keep_alive(connection: socket.socket) -> None:
     """TCP keepalive stops a NAT or a firewall from forgetting the connection while a model thinks in silence."""
     with suppress(OSError):  # Some sandboxes refuse these options, and the connection works without.
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-        for name, value in _KEEPALIVE.items():
+        for name, value in _TCP_OPTIONS.items():
             if hasattr(socket, name):
                 connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
-    return connection
+
+
+async def _through_socks(proxy: httpx.Proxy, origin: httpx.URL) -> socket.socket:
+    from python_socks import ProxyError, ProxyType  # Few need it, and it takes 1 MB.
+    from python_socks.async_.asyncio import Proxy
+
+    (host, port), (user, password) = _address(proxy.url), proxy.auth or (None, None)
+    try:
+        return await Proxy(ProxyType.SOCKS5, host, port, user, password, rdns=True).connect(*_address(origin))
+    except (ProxyError, OSError) as error:
+        raise unreachable(origin, f"the SOCKS proxy {host}:{port} failed: {error}") from error
 
 
 def _proxy_for(url: httpx.URL) -> httpx.Proxy | None:
@@ -206,7 +194,7 @@ def _proxy_for(url: httpx.URL) -> httpx.Proxy | None:
     try:
         return httpx.Proxy(through if "://" in through else f"http://{through}")
     except (ValueError, httpx.InvalidURL):  # Their messages quote the URL, which can hold a password.
-        raise _unusable_proxy(f"{name.upper()}_PROXY must be an http://, https:// or socks5:// URL") from None
+        raise unreachable(url, f"{name.upper()}_PROXY must be an http://, https:// or socks5:// URL") from None
 
 
 def _is_exempt(url: httpx.URL, proxies: dict[str, str]) -> bool:
@@ -220,8 +208,23 @@ def _is_exempt(url: httpx.URL, proxies: dict[str, str]) -> bool:
     return url.host.endswith(domains) or bool(proxy_bypass(url.netloc.decode()))
 
 
-def _unusable_proxy(why: str) -> RefusalError:
-    return RefusalError(502, "upstream_unreachable", why)
+def cause_of(error: Exception) -> str:
+    """In words of our own. A driver's message can hold the whole URL, and a key in its query."""
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"its certificate was refused ({error.verify_message}); see `ca_file`"
+    if isinstance(error, ssl.SSLError):
+        return "the TLS handshake failed"
+    if isinstance(error, socket.gaierror):
+        return "its name does not resolve"
+    if isinstance(error, OSError) and error.errno:
+        return os.strerror(error.errno).lower()
+    if isinstance(error, TimeoutError):
+        return f"no connection within {_CONNECT_SECONDS} seconds"
+    return "it closed the connection, or did not speak HTTP"
+
+
+def unreachable(url: httpx.URL, cause: str) -> RefusalError:
+    return RefusalError(502, "upstream_unreachable", f"no answer from the upstream {url.netloc.decode()}: {cause}")
 
 
 def trusting(ca_file: Path | None) -> ssl.SSLContext:

@@ -4,47 +4,51 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import closing
 from typing import Self
 
-import aiohttp
-
-from proxy.transport.client import Headers, RefusalError, end_to_end, header_text, is_our_header
-from proxy.transport.tap import Shortcut, Tap
-from proxy.wire.compression import Decompressor, TooLargeError, decompress
+from proxy.transport.client import Headers, RefusalError, end_to_end, header_text
+from proxy.transport.round_trip import RoundTrip, Shortcut
+from proxy.wire.compression import Decompressor, TooLargeError, can_decode, decompress
 from proxy.wire.slices import UnreadableError
+
+MAX_REPLY_BYTES = 64 << 20  # Past this a reply is still relayed, and no longer read.
+RESHAPED = (b"content-length", b"content-encoding")
+"""The headers that no longer hold once we have decoded or changed a body."""
 
 _STREAM_OPENINGS = (b"data:", b"event:", b"id:", b"retry:", b":")
 _BEFORE_OPENING = b"\xef\xbb\xbf \t\r\n"  # A byte order mark, and blank lines.
 _MAX_SNIFFED_BYTES = 256
-MAX_REPLY_BYTES = 64 << 20  # Past this a reply is still relayed, and no longer read.
-
-
-async def _chunks(first: bytes, rest: AsyncIterator[bytes] | None = None) -> AsyncIterator[bytes]:
-    """A body that has been read, or whose first bytes have, from its start again."""
-    if first:
-        yield first
-    if rest:
-        async for chunk in rest:
-            yield chunk
 
 
 class Response:
-    __slots__ = ("_release", "_tap", "chunks", "headers", "is_stream", "is_success", "status")
+    """Iterating gives the body as it comes, still compressed if it is."""
 
-    def __init__(
-        self, status: int, headers: Headers, chunks: AsyncIterator[bytes], release: Callable[[], object] | None = None
-    ) -> None:
-        self.status, self.is_success = status, 200 <= status < 300
-        self.headers = [(name.lower(), value) for name, value in headers]
-        self.chunks = chunks
-        """The body as it comes, still compressed if it is."""
+    def __init__(self, status: int, headers: Headers, chunks: AsyncIterator[bytes] | None) -> None:
+        """The names of `headers` are in lower case."""
+        self.status, self.is_success, self.headers = status, 200 <= status < 300, headers
         self.is_stream = self.is_success and "text/event-stream" in self.header(b"content-type").lower()
         """It holds server-sent events."""
-        self._release = release
-        self._tap = chunks if isinstance(chunks, Tap) else None
+        self._put_back, self._chunks = b"", chunks
+        self._trip = chunks if isinstance(chunks, RoundTrip) else None
 
     @classmethod
     def whole(cls, status: int, headers: Headers, data: bytes) -> Self:
         """One that has been read, and holds no connection."""
-        return cls(status, headers, _chunks(data))
+        (response := cls(status, headers, None)).put_back(data)
+        return response
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> bytes:
+        if self._put_back:
+            chunk, self._put_back = self._put_back, b""
+            return chunk
+        if not self._chunks:
+            raise StopAsyncIteration
+        return await anext(self._chunks)
+
+    @property
+    def is_readable_stream(self) -> bool:
+        return self.is_stream and can_decode(self.header(b"content-encoding") or "identity")
 
     def header(self, name: bytes) -> str:
         for key, value in self.headers:
@@ -52,59 +56,73 @@ class Response:
                 return header_text(value)
         return ""
 
-    def put_back(self, head: bytes) -> None:
-        """`chunks` gives these bytes first."""
-        self.chunks = _chunks(head, self.chunks)
+    def headers_for_client(self, *dropped: bytes) -> Headers:
+        headers = end_to_end(self.headers, *dropped)
+        if self.is_stream and not self.header(b"x-accel-buffering"):
+            headers.append((b"x-accel-buffering", b"no"))  # Or an nginx in front of us delivers it in one lump.
+        return headers
 
-    def allow_shortcut(self, find: Callable[[], Shortcut | None] | None) -> None:
-        """From now on, events that take the shortcut that `find` gives are left out of `chunks`."""
-        if self._tap:
-            self._tap.find_shortcut = find
+    def put_back(self, head: bytes) -> None:
+        """Iterating gives these bytes first."""
+        self._put_back = head + self._put_back
+
+    def allow_shortcut(self, find: Callable[[], Shortcut | None]) -> None:
+        """From now on, iterating leaves out the events that take the shortcut that `find` gives."""
+        if self._trip and self._chunks is self._trip:
+            self._trip.find_shortcut = find
+
+    async def sniff(self) -> None:
+        """Sets `is_stream` by the first bytes, since some upstreams send events with no Content-Type or a wrong one."""
+        if not self.is_success or self.is_stream:
+            return
+        head = b""
+        try:
+            async for chunk in self:
+                if self._tells_its_kind(head := head + chunk):
+                    break
+        except BaseException:
+            self.close()
+            raise
+        self.put_back(head)
+        self.is_stream = head[:_MAX_SNIFFED_BYTES].lstrip(_BEFORE_OPENING).startswith(_STREAM_OPENINGS)
+
+    def decode_stream(self) -> None:
+        """From now on, iterating gives plain events. We ask for no compression, so there is rarely any to undo."""
+        if (encoding := self.header(b"content-encoding").lower()) not in ("", "identity"):
+            (compressed := Response(self.status, [], self._chunks)).put_back(self._put_back)
+            self._put_back, self._chunks = b"", _decompressed(compressed, encoding)
+        self.headers = [header for header in self.headers if header[0] not in RESHAPED]
+
+    async def read(self) -> bytes:
+        """The rest of the body. The response is closed afterwards."""
+        data = bytearray()
+        with closing(self):
+            async for chunk in self:
+                data += chunk
+                if len(data) > MAX_REPLY_BYTES:
+                    raise RefusalError(502, "reply_too_large", f"the upstream's reply is over {MAX_REPLY_BYTES} bytes")
+        return bytes(data)
+
+    def decoded(self, body: bytes) -> bytes:
+        """Empty where that fails."""
+        try:
+            return decompress(body, self.header(b"content-encoding"), MAX_REPLY_BYTES)
+        except (UnreadableError, TooLargeError):
+            return b""
 
     def close(self) -> None:
-        """Gives the connection back if the body has been read, and drops it otherwise."""
-        self.allow_shortcut(None)
-        if release := self._release:
-            self._release = None
-            release()
+        """Gives the connection back if the body has come, and drops it otherwise."""
+        if trip := self._trip:
+            self._trip = None
+            trip.close()
 
-
-async def sniff(response: Response) -> None:
-    """Sets `is_stream` by the first bytes, since some upstreams send events with no Content-Type, or a wrong one."""
-    if not response.is_success or response.is_stream:
-        return
-    head = b""
-    try:
-        async for chunk in response.chunks:
-            if _is_enough(head := head + chunk, response):
-                break
-    except BaseException:
-        response.close()
-        raise
-    response.put_back(head)
-    response.is_stream = head[:_MAX_SNIFFED_BYTES].lstrip(_BEFORE_OPENING).startswith(_STREAM_OPENINGS)
-
-
-def _is_enough(head: bytes, response: Response) -> bool:
-    if len(head) >= _MAX_SNIFFED_BYTES:
-        return True
-    if start := head.lstrip(_BEFORE_OPENING):
-        return start in _STREAM_OPENINGS or not any(opening.startswith(start) for opening in _STREAM_OPENINGS)
-    # Some upstreams send blank lines before a JSON reply to keep the connection alive. The client needs them now.
-    return "json" in response.header(b"content-type")
-
-
-def reply_headers(response: Response, *dropped: bytes) -> Headers:
-    headers = [each for each in end_to_end(response.headers, *dropped) if not is_our_header(each[0])]
-    if response.is_stream and not response.header(b"x-accel-buffering"):
-        headers.append((b"x-accel-buffering", b"no"))  # Or an nginx in front of us delivers it in one lump.
-    return headers
-
-
-def decoded_chunks(response: Response) -> AsyncIterator[bytes]:
-    """For a stream. We ask for one without compression, so this is rarely more than the chunks themselves."""
-    encoding = response.header(b"content-encoding").lower()
-    return response.chunks if encoding in ("", "identity") else _decompressed(response.chunks, encoding)
+    def _tells_its_kind(self, head: bytes) -> bool:
+        if len(head) >= _MAX_SNIFFED_BYTES:
+            return True
+        if start := head.lstrip(_BEFORE_OPENING):
+            return start in _STREAM_OPENINGS or not any(opening.startswith(start) for opening in _STREAM_OPENINGS)
+        # Some upstreams send blank lines before a JSON reply to keep the connection alive. The client needs them now.
+        return "json" in self.header(b"content-type")
 
 
 async def _decompressed(chunks: AsyncIterator[bytes], encoding: str) -> AsyncIterator[bytes]:
@@ -115,22 +133,4 @@ async def _decompressed(chunks: AsyncIterator[bytes], encoding: str) -> AsyncIte
                 yield plain
         decompressor.finish()
     except (UnreadableError, TooLargeError) as error:
-        raise aiohttp.ClientPayloadError("the compressed stream is damaged") from error
-
-
-def decoded(response: Response, data: bytes) -> bytes:
-    try:
-        return decompress(data, response.header(b"content-encoding"), MAX_REPLY_BYTES)
-    except (UnreadableError, TooLargeError):
-        return b""
-
-
-async def whole_body(response: Response) -> bytes:
-    """Reads the response to its end, and closes it."""
-    data = bytearray()
-    with closing(response):
-        async for chunk in response.chunks:
-            data += chunk
-            if len(data) > MAX_REPLY_BYTES:
-                raise RefusalError(502, "reply_too_large", f"the upstream's reply is over {MAX_REPLY_BYTES} bytes")
-    return bytes(data)
+        raise OSError("the compressed stream is damaged") from error

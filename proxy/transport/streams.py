@@ -7,7 +7,7 @@ from proxy.dialects.base import Dialect
 from proxy.dialects.streams import Merger
 from proxy.transport.client import ClientConnection
 from proxy.transport.response import MAX_REPLY_BYTES
-from proxy.transport.tap import MAX_UNREAD, Shortcut
+from proxy.transport.round_trip import MAX_UNREAD, Shortcut
 from proxy.wire.slices import Json, decode_object
 from proxy.wire.sse import EVENT_ENDS, MAX_EVENT_BYTES, EventSplitter, data_of
 

@@ -1,25 +1,25 @@
-"""Sends a request to its upstream, and words the error when that fails."""
+"""Sends a request to its upstream, at whichever of two paths that takes it, and words the error when that fails."""
 
-import os
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable
-from dataclasses import dataclass, field
+from collections.abc import Awaitable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
 
-import aiohttp
 import httpx
-from aiohttp.http import HttpProcessingError
 
+from proxy.lru import Lru
 from proxy.transport.client import Headers, RefusalError, end_to_end
-from proxy.transport.connections import CONNECT_SECONDS, Pool, RetryableBody, closed_unanswered
-from proxy.transport.response import Response
-from proxy.transport.upload import WHOLE_BYTES, Piece, Upload, in_pieces
-from proxy.wire.compression import TooLargeError, decompress
-from proxy.wire.slices import UnreadableError
+from proxy.transport.connections import Pool, cause_of, unreachable
+from proxy.transport.response import RESHAPED, Response
+from proxy.transport.round_trip import Body, SilenceError
+from proxy.wire.slices import decode_object
 
-TRANSPORT_ERRORS = (aiohttp.ClientError, HttpProcessingError, httpx.RequestError, OSError)
+TRANSPORT_ERRORS = (httpx.RequestError, OSError)
 
-_MAX_ERROR_BYTES = 1 << 20
+_NOT_FOUND = (404, 405)
+_GUARDED = (401, 403, 501)  # What some gateways answer for a path that they do not have.
+_SHORT_BYTES = 256
+_MAX_REMEMBERED = 1024
 
 
 @dataclass(slots=True)
@@ -29,83 +29,10 @@ class Destination:
     headers: Headers
     secrets: list[bytes]
     """What we have added that the client must not learn, should an error quote it."""
-    is_repeatable: bool = field(default=True, kw_only=True)
+    is_repeatable: bool = True
     """False where sending it twice could start two jobs."""
-
-
-def _timed_out(url: httpx.URL, how: str) -> RefusalError:
-    message = f"the upstream {url.netloc.decode()} {how} for longer than idle_timeout"
-    return RefusalError(504, "upstream_timeout", message)
-
-
-def failure(error: Exception, url: httpx.URL) -> RefusalError:
-    """Names the cause and the host. A driver's own message can hold the whole URL, and a key in its query."""
-    if isinstance(error, aiohttp.SocketTimeoutError):
-        return _timed_out(url, "sent nothing")
-    if isinstance(error, aiohttp.ClientConnectorCertificateError):
-        why = f"its certificate was refused ({getattr(error.certificate_error, 'verify_message', '')}); see `ca_file`"
-    elif isinstance(error, aiohttp.ClientSSLError):
-        why = "the TLS handshake failed"
-    elif isinstance(error, aiohttp.ClientConnectorDNSError):
-        why = "its name does not resolve"
-    elif isinstance(error, aiohttp.ClientHttpProxyError):
-        why = f"the HTTP proxy answered {error.status}"
-    elif isinstance(error, aiohttp.ConnectionTimeoutError):
-        why = f"no connection within {CONNECT_SECONDS} seconds"
-    elif isinstance(error, OSError) and error.errno:
-        why = os.strerror(error.errno).lower()
-        if isinstance(error, aiohttp.ClientProxyConnectionError):
-            why += " at the HTTP proxy"
-    else:
-        why = "it closed the connection, or did not speak HTTP"
-    return RefusalError(502, "upstream_unreachable", f"no answer from the upstream {url.netloc.decode()}: {why}")
-
-
-async def _masked(response: Response, secrets: list[bytes]) -> Response:
-    """The error without our keys in it. Providers quote a key that they refuse."""
-    data, encoding = b"", response.header(b"content-encoding")
-    try:
-        async for chunk in response.chunks:
-            if len(data := data + chunk) > _MAX_ERROR_BYTES:
-                break
-        data = decompress(data, encoding, _MAX_ERROR_BYTES)
-    except (UnreadableError, TooLargeError):
-        data = b""  # A body that cannot be searched may hold a key.
-    finally:
-        response.close()
-    headers = end_to_end(response.headers, b"content-length", b"content-encoding")
-    for secret in secrets:
-        data = data.replace(secret, b"[redacted]")
-        headers = [(name, value.replace(secret, b"[redacted]")) for name, value in headers]
-    headers.append((b"content-length", b"%d" % len(data)))
-    return Response.whole(response.status, headers, data)
-
-
-async def _uploaded(answer: Awaitable[Response], upload: Upload, url: httpx.URL) -> Response:
-    """Awaits the answer to a body that goes in pieces."""
-    try:
-        async with upload.deadline:
-            return await answer
-    except TRANSPORT_ERRORS:
-        if upload.error:
-            raise upload.error from None
-        if upload.deadline.expired():
-            raise _timed_out(url, "sent nothing" if upload.is_sent else "stopped reading the request") from None
-        raise
-    finally:
-        upload.is_answered = True
-
-
-async def _within_process(
-    transport: httpx.AsyncBaseTransport,
-    method: str,
-    url: httpx.URL,
-    headers: Headers,
-    body: bytes | AsyncIterable[Piece],
-) -> Response:
-    content = body if isinstance(body, bytes) else (bytes(piece) async for piece in body)
-    answer = await transport.handle_async_request(httpx.Request(method, url, headers=headers, content=content))
-    return Response(answer.status_code, answer.headers.raw, aiter(cast(httpx.AsyncByteStream, answer.stream)))
+    other_url: httpx.URL | None = None
+    """To try where `url` is not found."""
 
 
 class Upstreams:
@@ -114,48 +41,89 @@ class Upstreams:
     def __init__(self, ca_file: Path | None, transport: httpx.AsyncBaseTransport | None = None) -> None:
         self._ca_file = ca_file
         self._given = transport
-        self._pools: dict[tuple[str, bytes], Pool] = {}
+        self._pools: dict[str, Pool] = {}
+        self._takes_other: Lru[tuple[str, str, str], bool] = Lru(_MAX_REMEMBERED)
 
-    async def send(
-        self,
-        method: str,
-        target: Destination,
-        headers: Headers,
-        body: bytes | AsyncIterator[Piece],
-        idle_seconds: float,
-    ) -> Response:
+    # Not a coroutine itself, which would hold every body until its answer.
+    def send(
+        self, method: str, target: Destination, headers: Headers, body: Body, idle_seconds: float
+    ) -> Awaitable[Response]:
         """The response, once its head has come. Raises RefusalError."""
-        try:
-            with RetryableBody(body if isinstance(body, bytes) and target.is_repeatable else None) as kept:
-                answer = self._send_once(method, target.url, headers, body, idle_seconds)
-                del body  # Or it would stay in memory until the answer.
-                try:
-                    response = await answer
-                except aiohttp.ClientError as error:
-                    if kept.body is None or not closed_unanswered(error):
-                        raise
-                    response = await self._send_once(method, target.url, headers, kept.take() or b"", idle_seconds)
-        except TRANSPORT_ERRORS as error:
-            raise failure(error, target.url) from error
-        return await _masked(response, target.secrets) if target.secrets and response.status >= 400 else response
+        if target.other_url and isinstance(body, bytes):
+            return self._probe(method, target, target.other_url, headers, body, idle_seconds)
+        return self._send(method, target, target.url, headers, body, idle_seconds)
 
     async def close(self) -> None:
         for pool in self._pools.values():
-            await pool.close()
+            pool.close()
 
-    def _send_once(
-        self, method: str, url: httpx.URL, headers: Headers, body: bytes | AsyncIterator[Piece], idle_seconds: float
-    ) -> Awaitable[Response]:
-        if isinstance(body, bytes) and len(body) > WHOLE_BYTES:
-            headers, body = [*headers, (b"Content-Length", b"%d" % len(body))], in_pieces(body)
-        content = body if isinstance(body, bytes) else Upload(body, idle_seconds)
-        if self._given:
-            answer = _within_process(self._given, method, url, headers, content)
-        else:
-            answer = self._pool(url).send(method, url, headers, content, idle_seconds)
-        return answer if isinstance(content, bytes) else _uploaded(answer, content, url)
+    async def _send(
+        self, method: str, target: Destination, url: httpx.URL, headers: Headers, body: Body, idle_seconds: float
+    ) -> Response:
+        try:
+            if self._given:
+                request = httpx.Request(method, url, headers=headers, content=body)
+                response = _response_of(await self._given.handle_async_request(request))
+            else:
+                pool = self._pools.get(target.base) or self._pools.setdefault(target.base, Pool(url, self._ca_file))
+                sent = pool.send(method, url.raw_path, headers, body, idle_seconds, is_repeatable=target.is_repeatable)
+                del body  # Or it would stay in memory until the answer.
+                trip = await sent
+                response = Response(trip.status, trip.headers, trip)
+        except TRANSPORT_ERRORS as error:
+            raise failure(error, url) from error
+        return await _masked(response, target.secrets) if target.secrets and response.status >= 400 else response
 
-    def _pool(self, url: httpx.URL) -> Pool:
-        if (key := (url.scheme, url.netloc)) not in self._pools:
-            self._pools[key] = Pool(url, self._ca_file)
-        return self._pools[key]
+    async def _probe(
+        self, method: str, target: Destination, other: httpx.URL, headers: Headers, body: bytes, idle_seconds: float
+    ) -> Response:
+        """Finds out at which of two paths the upstream takes a request, and remembers it."""
+        known = self._takes_other.get(key := (method, target.base, target.url.path))
+        likelier, rarer = (other, target.url) if known else (target.url, other)
+        first = await self._send(method, target, likelier, headers, body, idle_seconds)
+        if known is not None and first.status not in _NOT_FOUND:
+            return first
+        if not await _is_missing(first):
+            if first.is_success:
+                self._takes_other.put(key, False)
+            return first
+        is_missing = await _is_missing(second := await self._send(method, target, rarer, headers, body, idle_seconds))
+        if second.is_success and not is_missing:
+            self._takes_other.put(key, not known)
+        # Where both fail, the client hears from the likelier one: a refused key or an unknown model can be the cause.
+        prefers_first = first.status in _GUARDED or known is not None or "/v1/" in target.url.path
+        return first if is_missing and prefers_first and second.status not in _GUARDED else second
+
+
+def failure(error: Exception, url: httpx.URL) -> RefusalError:
+    if isinstance(error, SilenceError):
+        message = f"the upstream {url.netloc.decode()} {error} for longer than idle_timeout"
+        return RefusalError(504, "upstream_timeout", message)
+    return unreachable(url, cause_of(error))
+
+
+def _response_of(answer: httpx.Response) -> Response:
+    headers = [(name.lower(), value) for name, value in answer.headers.raw]
+    return Response(answer.status_code, headers, aiter(cast(httpx.AsyncByteStream, answer.stream)))
+
+
+async def _is_missing(response: Response) -> bool:
+    """Whether the path may not exist. Such a response is read, and holds no connection afterwards."""
+    status, length = response.status, response.header(b"content-length")
+    is_a_page = response.is_success and "text/html" in response.header(b"content-type")
+    is_missing = status in (*_NOT_FOUND, *_GUARDED) or 300 <= status < 400 or is_a_page
+    # LM Studio answers an unknown path with 200 and a line of error.
+    is_short = response.is_success and length.isdecimal() and int(length) < _SHORT_BYTES
+    if not (is_missing or is_short):
+        return False
+    response.put_back(data := await response.read())
+    return is_missing or decode_object(response.decoded(data)).keys() == {"error"}
+
+
+async def _masked(response: Response, secrets: list[bytes]) -> Response:
+    """The error without our keys in it. Providers quote a key that they refuse."""
+    data, headers = response.decoded(await response.read()), end_to_end(response.headers, *RESHAPED)
+    for secret in secrets:
+        data = data.replace(secret, b"[redacted]")
+        headers = [(name, value.replace(secret, b"[redacted]")) for name, value in headers]
+    return Response.whole(response.status, [*headers, (b"content-length", b"%d" % len(data))], data)

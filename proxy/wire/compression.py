@@ -4,7 +4,6 @@ import math
 import sys
 import zlib
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import brotli
@@ -39,10 +38,16 @@ class _Brotli:
         return plain
 
 
-_DECODERS: dict[str, Callable[[], Any]] = {
-    **dict.fromkeys(("gzip", "x-gzip", "deflate"), partial(zlib.decompressobj, zlib.MAX_WBITS | 32)),
-    "br": _Brotli,
-    "zstd": zstd.ZstdDecompressor,
+def _inflater(first_byte: int) -> Any:
+    """Some servers send `deflate` without zlib's wrapper. Only zlib's and gzip's first byte can end in 8 or F."""
+    return zlib.decompressobj(zlib.MAX_WBITS | 32 if first_byte & 0xF in (0x8, 0xF) else -zlib.MAX_WBITS)
+
+
+_DECODERS: dict[str, Callable[[int], Any]] = {
+    **dict.fromkeys(("gzip", "x-gzip"), lambda first_byte: zlib.decompressobj(zlib.MAX_WBITS | 32)),
+    "deflate": _inflater,
+    "br": lambda first_byte: _Brotli(),
+    "zstd": lambda first_byte: zstd.ZstdDecompressor(),
 }
 
 
@@ -53,7 +58,7 @@ class Decompressor:
         if name not in _DECODERS:
             raise UnreadableError(f"unknown content encoding {name}")
         self._name, self._members_left = name, max_members
-        self._member = _DECODERS[name]()
+        self._member: Any = None
 
     def feed(self, data: bytes, limit: int) -> bytes:
         """What these bytes decode to. Raises TooLargeError if that is more than `limit`."""
@@ -62,10 +67,12 @@ class Decompressor:
             for start in range(0, len(data), _STEP_BYTES):
                 rest = data[start : start + _STEP_BYTES]
                 while rest:
-                    if self._member.eof:
+                    if not self._member:
+                        self._begin_member(rest[0])
+                    elif self._member.eof:
                         if not (rest := rest.lstrip(b"\0")):  # Padding, which gzip allows.
                             break
-                        self._next_member()
+                        self._begin_member(rest[0])
                     pieces.append(self._member.decompress(rest, limit + 1))
                     limit -= len(pieces[-1])
                     if limit < 0:
@@ -76,14 +83,14 @@ class Decompressor:
         return b"".join(pieces)
 
     def finish(self) -> None:
-        if not self._member.eof:
+        if not (self._member and self._member.eof):
             raise UnreadableError("the compressed body does not end")
 
-    def _next_member(self) -> None:
+    def _begin_member(self, first_byte: int) -> None:
         self._members_left -= 1
-        if self._members_left <= 0:
+        if self._members_left < 0:
             raise UnreadableError("the compressed body has too many members")
-        self._member = _DECODERS[self._name]()
+        self._member = _DECODERS[self._name](first_byte)
 
 
 def decompress(data: bytes, encoding: str, limit: int) -> bytes:

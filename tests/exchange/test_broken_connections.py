@@ -5,13 +5,14 @@ import gzip
 import json
 import socket
 import struct
+import zlib
 from contextlib import suppress
 
 import brotli
 import httpx
 import pytest
 
-from proxy.transport import connections
+from proxy.transport import round_trip
 from proxy.wire.compression import zstd
 from proxy.wire.sse import frame
 from tests.support.agent import PATHS
@@ -28,6 +29,14 @@ EVENTS = [*WORDS, frame({"choices": [{"delta": {}, "finish_reason": "stop"}]}), 
 def reset(writer):
     writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
     writer.transport.abort()
+
+
+def stored_raw(events):
+    compressor = zlib.compressobj(0, wbits=-15)
+    return (
+        b"".join(compressor.compress(each) + compressor.flush(zlib.Z_SYNC_FLUSH) for each in events)
+        + compressor.flush()
+    )
 
 
 def streaming(pieces, headers=None):
@@ -72,8 +81,11 @@ async def test_a_reply_that_breaks_off_is_cut_at_once(connect, upstream, path, k
         ("gzip", b"".join(gzip.compress(event, mtime=0) + b"\0\0" for event in EVENTS)),
         ("zstd", b"".join(map(zstd.compress, EVENTS))),
         ("br", brotli.compress(b"".join(EVENTS))),
+        ("deflate", zlib.compress(b"".join(EVENTS))),
+        ("deflate", zlib.compress(b"".join(EVENTS), wbits=-15)),
+        ("deflate", stored_raw(EVENTS)),
     ],
-    ids=["gzip", "zstd", "br"],
+    ids=["gzip", "zstd", "br", "deflate", "raw deflate", "raw deflate that stores"],
 )
 async def test_a_compressed_stream_arrives_whole_and_is_read(connect, upstream, encoding, data, size):
     pieces = [data[at : at + size] for at in range(0, len(data), size)]
@@ -141,7 +153,7 @@ async def test_a_request_that_meets_a_closing_connection_is_answered(connect, mo
         if resets:
             reset(writer)
 
-    monkeypatch.setattr(connections, "_RESEND_SECONDS", 60)
+    monkeypatch.setattr(round_trip, "_RESEND_SECONDS", 60)
     body = json.dumps({"model": "m", "messages": [{"role": "user", "content": "x" * size}]}).encode()
     assert await statuses(connect, server := OneAnswerEach(end), path, body) == [200, 200]
     assert len(server.answered) == 2 and all(b"x" * size in each for each in server.answered)
@@ -154,7 +166,7 @@ async def test_a_request_that_the_upstream_may_have_worked_on_is_not_sent_again(
             writer.write(b"HTTP/1.1 200 OK\r\ncontent-")
         await asyncio.sleep(0.5)
 
-    monkeypatch.setattr(connections, "_RESEND_SECONDS", 0 if sign == "time has passed" else 60)
+    monkeypatch.setattr(round_trip, "_RESEND_SECONDS", 0 if sign == "time has passed" else 60)
     assert await statuses(connect, server := OneAnswerEach(end), CHAT, json.dumps(ASK)) == [200, 502]
     assert len(server.answered) == 1
 

@@ -1,4 +1,4 @@
-"""Events that go from socket to socket, past aiohttp and the relay's task. Each piece here arrives by itself."""
+"""Events that go from socket to socket, past the relay's task. Each piece here arrives by itself."""
 
 import asyncio
 import json
@@ -12,7 +12,7 @@ import trustme
 from proxy.dialects.streams import Withheld
 from proxy.server.protocol import Protocol
 from proxy.simulator.replies import Say, ToolUse
-from proxy.transport.tap import MAX_UNREAD, Tap
+from proxy.transport.round_trip import MAX_UNREAD, RoundTrip
 from proxy.wire.slices import decode_object
 from proxy.wire.sse import data_of, frame
 from tests.guards.desk import CANCELLING, start
@@ -41,24 +41,24 @@ class Wire:
 
     def __init__(self, monkeypatch):
         self.taken, self._arrived = [], 0
-        receive, send = Tap.data_received, Protocol._send_at_once
+        receive, send = RoundTrip.data_received, Protocol._send_at_once
 
-        def counting(tap, data):
-            receive(tap, data)
+        def counting(trip, data):
+            receive(trip, data)
             self._arrived += 1
 
         def noting(protocol, chunk):
             self.taken.append(chunk)
             return send(protocol, chunk)
 
-        monkeypatch.setattr(Tap, "data_received", counting)
+        monkeypatch.setattr(RoundTrip, "data_received", counting)
         monkeypatch.setattr(Protocol, "_send_at_once", noting)
 
     async def write(self, writer, pieces):
         for piece in pieces:
             before = self._arrived
             writer.write(piece)
-            for _ in range(200):  # What comes with the head, or after the proxy has left, never reaches the tap.
+            for _ in range(200):  # What comes after the proxy has left never arrives.
                 await asyncio.sleep(0.001)
                 if self._arrived > before:
                     break
@@ -156,7 +156,7 @@ async def test_bytes_that_only_look_like_a_chunk_arrive_whole(connect, upstream,
     assert await received(connect()) == (b"".join([*OPENING, b": ", *inner, b"\n\n", *ENDING]), True)
 
 
-async def test_a_body_that_is_not_chunked_never_takes_it(connect, upstream, wire):
+async def test_a_body_that_is_not_chunked_keeps_what_looks_like_framing(connect, upstream, wire):
     pieces = [b"data: {}\n\n", *framed(*OPENING), b"\n", *ENDING]
 
     async def answer(connection):
@@ -164,7 +164,7 @@ async def test_a_body_that_is_not_chunked_never_takes_it(connect, upstream, wire
         await wire.write(connection.writer, pieces)
 
     upstream.handler = answer
-    assert await received(connect()) == (b"".join(pieces), True) and not wire.taken
+    assert await received(connect()) == (b"".join(pieces), True)
 
 
 async def test_a_cut_stream_stays_cut(connect, upstream, wire):

@@ -3,7 +3,6 @@
 import asyncio
 import json
 
-import aiohttp
 import httpx
 import psutil
 import pytest
@@ -113,9 +112,9 @@ async def test_a_stream_that_breaks_off_in_a_malformed_chunk_ends():
     async with RawUpstream() as server:
         server.handler, upstreams = handler, Upstreams(None)
         response = await upstreams.send("POST", Destination(server.url, httpx.URL(server.url), [], []), [], b"{}", 1)
-        await anext(response.chunks)
+        await anext(response)
         has_begun.set()
-        with pytest.raises(aiohttp.ClientError):
-            await asyncio.wait_for(anext(response.chunks), 30)
+        with pytest.raises(OSError, match="not HTTP"):
+            await asyncio.wait_for(anext(response), 30)
         response.close()
         await upstreams.close()

@@ -15,7 +15,7 @@ PACKAGES = ("proxy", "injectors", "state_store")
 # The first is in the standard library from Python 3.14, and the second is not installed there.
 ZSTD = ("compression.zstd", "backports.zstd")
 # Modules whose classes we extend or patch, and which their makers may change in any release.
-INSIDES = ("aiohttp.client_proto", "aiohttp.connector", "uvicorn.protocols", "redis.asyncio")
+INSIDES = ("uvicorn.protocols", "redis.asyncio")
 
 
 def declared():
@@ -59,4 +59,4 @@ def test_every_package_that_we_import_is_declared():
 def test_a_package_whose_insides_we_use_has_an_upper_bound():
     owners = {owner for name, owner in imports().items() if name.startswith(INSIDES) or "._" in name}
     bounded = {name for name, each in declared().items() if any(bound.operator == "<" for bound in each.specifier)}
-    assert "aiohttp" in owners and owners <= bounded
+    assert "uvicorn" in owners and owners <= bounded

@@ -9,7 +9,7 @@ import pytest
 from proxy.dialects import DIALECTS
 from proxy.simulator.replies import Say, ToolUse
 from proxy.transport import connections, upstream
-from proxy.transport.response import Response, sniff
+from proxy.transport.response import Response
 from tests.support.agent import everywhere
 from tests.support.upstream import RawUpstream
 
@@ -47,9 +47,9 @@ async def test_a_stream_is_known_wherever_its_head_is_cut_and_no_byte_is_lost(bo
             yield body[start : start + size]
 
     for size in (1, 3, 100):
-        await sniff(response := Response(200, [], chunks(size)))
+        await (response := Response(200, [], chunks(size))).sniff()
         assert response.is_stream == expected
-        assert b"".join([chunk async for chunk in response.chunks]) == body
+        assert b"".join([chunk async for chunk in response]) == body
 
 
 async def test_blank_lines_that_keep_a_whole_reply_alive_are_not_held():
@@ -57,13 +57,15 @@ async def test_blank_lines_that_keep_a_whole_reply_alive_are_not_held():
         yield b"\n"
         pytest.fail("it waited for more")
 
-    await sniff(response := Response(200, [(b"content-type", b"application/json")], chunks()))
-    assert await anext(response.chunks) == b"\n"
+    await (response := Response(200, [(b"content-type", b"application/json")], chunks())).sniff()
+    assert await anext(response) == b"\n"
 
 
 async def test_a_connection_to_an_upstream_is_probed_while_it_is_silent(monkeypatch):
-    made, options, new_socket = [], [], connections._new_socket
-    monkeypatch.setattr(connections, "_new_socket", lambda address: made.append(new_socket(address)) or made[-1])
+    made, options, keep_alive = [], [], connections._keep_alive
+    monkeypatch.setattr(
+        connections, "_keep_alive", lambda connection: made.append(connection) or keep_alive(connection)
+    )
 
     async def handler(connection):
         idle = getattr(socket, "TCP_KEEPIDLE", None) or socket.TCP_KEEPALIVE
