@@ -6,6 +6,7 @@ import os
 import socket
 import ssl
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
 from pathlib import Path
@@ -41,7 +42,7 @@ class Pool:
         self._idle: dict[asyncio.Transport, float] = {}
         """Since when, the oldest first."""
         self._sweep: asyncio.TimerHandle | None = None
-        self._lookup: asyncio.Future[list[AddrInfoType]] | None = None
+        self._lookup: asyncio.Future[Sequence[AddrInfoType]] | None = None
         self._looked_up_at = 0.0
 
     async def send(

@@ -201,7 +201,7 @@ class RoundTrip(asyncio.Protocol):
         try:
             while not self._error and (piece := await self._next_piece(pieces)) is not None:
                 if piece:
-                    self._write(b"%x\r\n%b\r\n" % (len(piece), piece) if is_chunked else piece)
+                    self._write(b"%x\r\n%b\r\n" % (len(piece), bytes(piece)) if is_chunked else piece)
                 if self._room:
                     await self._room.wait()
             if is_chunked:

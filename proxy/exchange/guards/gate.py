@@ -8,7 +8,7 @@ from proxy.dialects.base import Dialect
 from proxy.dialects.parts import Part
 from proxy.exchange.guards.guard import Guard, cannot_guard
 from proxy.transport.response import MAX_REPLY_BYTES
-from proxy.transport.tap import Shortcut
+from proxy.transport.round_trip import Shortcut
 from proxy.wire.slices import decode_object
 from proxy.wire.sse import MAX_EVENT_BYTES, EventSplitter, data_of
 
