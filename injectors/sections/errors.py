@@ -30,10 +30,9 @@ from injectors.results import (
 from injectors.sections.checks import names_its_failures
 from injectors.sections.timing import in_opening
 from injectors.shell import is_absolute
-from injectors.text import Deferred, excerpt, remember, safe_name, short_digest
+from injectors.text import Deferred, excerpt, safe_name, short_digest
 
 _MAX_OPEN = 3
-_MAX_REMEMBERED = 16
 _ARGUMENT_CHARS = 180
 # For how many steps a failure is shown without another try. After that the model has taken another route.
 _ACTION_STEPS = 8
@@ -92,12 +91,7 @@ class Declined(Struct, array_like=True):
 
 class Failures(Struct, omit_defaults=True):
     open: list[OpenFailure] = []
-    by_call: dict[str, tuple[str, int]] = {}
-    """Each call's last error and its count. Outlasts other calls, so that a hint can escalate."""
     forged_by: str = ""
-    edited_since: list[str] = []
-    """The calls of `by_call` that an edit has followed."""
-    last_edit: str = ""
     replaced: list[OpenFailure] = []
     """Earlier failures that this turn has replaced. A new one with the same trouble continues their count."""
     refusals: list[Declined] = []
@@ -120,7 +114,7 @@ class Errors(Injector[Failures]):
                 mine.forged_by = safe_name(event.call.name)
             if event.is_declined:
                 _note_refusal(mine, event, view)
-            elif event.failed or mine.open or mine.by_call or mine.refusals:
+            elif event.failed or mine.open or mine.refusals:
                 self._note(mine, event, view)
         return mine
 
@@ -202,7 +196,6 @@ class Errors(Injector[Failures]):
         return hint_for(entry.tool, entry.failure.value, count, self.options.hints, entry.looked)
 
     def _note(self, mine: Failures, result: Result, view: View) -> None:
-        call = result.call.identity
         if mine.refusals:
             tool = safe_name(result.call.name)
             mine.refusals = [each for each in mine.refusals if each.tool != tool or each.step == view.step]
@@ -210,23 +203,23 @@ class Errors(Injector[Failures]):
             mine.open = [entry for entry in mine.open if all(entry is not each for each in replaced)]
             mine.replaced += (entry for entry in replaced if entry.step < view.step)
         if result.failed:
-            is_sibling = any(entry.call == call and entry.step == view.step for entry in replaced)
-            mine.open = [*mine.open[1 - _MAX_OPEN :], self._opened(mine, result, view, is_sibling)]
+            mine.open = [*mine.open[1 - _MAX_OPEN :], self._opened(mine, result, view)]
             return
         for entry in mine.open:
             if entry.step < view.step and not entry.is_overtaken:
                 _note_success(entry, result)
-        mine.by_call.pop(call, None)
-        if call != mine.last_edit and result.call.edits:
-            mine.edited_since, mine.last_edit = list(mine.by_call), call
 
-    def _opened(self, mine: Failures, result: Result, view: View, is_sibling: bool) -> OpenFailure:
+    def _opened(self, mine: Failures, result: Result, view: View) -> OpenFailure:
         call, tool = result.call, safe_name(result.call.name)
-        edited = any(each in mine.edited_since for each in (call.identity, *(old.call for old in mine.replaced)))
+        # `loops` counts each call's failures, and has yet to observe this one.
+        failing = view.slices["loops"].failing if "loops" in view.slices else {}
+        tried = (call.identity, *(old.call for old in mine.replaced))
+        edited = any(failing[each].edited_since for each in tried if each in failing)
         edited = edited or (bool(call.script) and call.edits)  # As in `cat > a.py <<END … && python a.py`.
-        mine.edited_since = [other for other in mine.edited_since if other != call.identity]
         failure = Deferred(lambda: result.failure or Failure("", ""))
-        repeats = _count(mine, result, call.identity, is_sibling)
+        before = failing.get(call.identity)
+        # The whole result is compared, since a test that fails in a new way is getting somewhere.
+        repeats = before.latest[1] + (before.step < view.step) if before and before.latest[0] == result.digest else 1
         earlier = (each for each in mine.replaced if each.tool == tool and not (edited or each.user_spoke))
         alike = max((each.count for each in earlier if same_trouble(each.failure.value, failure.value)), default=0)
         return OpenFailure(
@@ -300,7 +293,6 @@ def _age(mine: Failures, view: View) -> None:
 
 
 def _note_user_message(mine: Failures, view: View) -> None:
-    mine.by_call, mine.edited_since = {}, []
     mine.refusals = [each for each in mine.refusals if each.step == view.step]
     # A failed action, such as a booking, stays shown: the user's next message may be about it.
     mine.open = [each for each in mine.open if each.step == view.step or each.lasts == _ACTION_STEPS]
@@ -316,15 +308,6 @@ def _note_refusal(mine: Failures, result: Result, view: View) -> None:
     refusal = Declined(safe_name(call.name), arguments, view.step, result.was_cancelled, _subject(call))
     others = [each for each in mine.refusals if (each.tool, each.arguments) != (refusal.tool, refusal.arguments)]
     mine.refusals = [*others[1 - _MAX_OPEN :], refusal]
-
-
-def _count(mine: Failures, result: Result, call: str, is_sibling: bool) -> int:
-    """Notes the call's error, and gives the turns running in which it has had it."""
-    # The whole result is compared, since a test that fails in a new way is getting somewhere.
-    error, (last_error, repeats) = result.digest, mine.by_call.get(call, ("", 0))
-    repeats = 1 if error != last_error else repeats if is_sibling else repeats + 1
-    remember(mine.by_call, call, (error, repeats), _MAX_REMEMBERED)
-    return repeats
 
 
 def _steps_shown(call: Call) -> int:
