@@ -48,9 +48,9 @@ def until(task, feature):
     return steps[place:]
 
 
-def test_a_third_is_held_out_and_both_parts_have_every_feature():
+def test_a_quarter_is_held_out_and_both_parts_have_every_feature():
     held_out = set(PROCEDURES) - set(procedures_for(FIRST_FINAL_SEED - 1))
-    assert len(PROCEDURES) == 3 * len(held_out) >= 10
+    assert len(PROCEDURES) == 4 * len(held_out) >= 10
     for feature in ("fails_once", "only_if", "user", "is_answer"):
         assert {name in held_out for name in having(feature)} == {True, False}
     for name in held_out:
@@ -182,7 +182,7 @@ def values_in(template, text):
 
 def slots_for(script, answer, known):
     asked = [name for name, slot in script.proxy["slots"].items() if "from_result" not in slot]
-    return {name: known.get(name, answer.startswith("Yes")) for name in asked}
+    return {name: known.get(name, not answer.startswith("No")) for name in asked}
 
 
 @pytest.fixture
@@ -207,7 +207,7 @@ def test_each_is_solved_from_its_history_by_a_model_that_is_free_to_talk(run, pr
 
 
 def test_a_tuning_seed_leaves_out_what_is_held_out(run):
-    assert len(run("direct", "--seed", "1", "--cases", "1")) == len(PROCEDURES) * 2 // 3
+    assert len(run("direct", "--seed", "1", "--cases", "1")) == len(PROCEDURES) * 3 // 4
 
 
 def test_replies_that_were_cut_are_counted(run, provider, tmp_path):

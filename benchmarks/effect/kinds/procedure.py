@@ -17,7 +17,7 @@ from benchmarks.effect.task import TEXT, Result, Task, error
 from benchmarks.histories import tool
 from proxy.wire.slices import Json
 
-FIRST_FINAL_SEED = 7
+FIRST_FINAL_SEED = 9
 """Lower seeds are for tuning, and never draw a procedure that is held out."""
 
 _ADVICE = (

@@ -44,6 +44,9 @@ def _describe(status: FlowStatus, is_active: bool, is_one_of_several: bool) -> s
     subject = f"flow: {run.flow}" + (f" for the current {status.flow.key}" if is_one_of_several else "")
     if step is None:
         parts = [f"{subject} {_ending(status)}", *_details(status, None)]
+    elif is_active and (instruction := _instruction(status, step)):
+        place = f"{subject}, step {steps.index(step) + 1} of {len(steps)}"
+        parts = [f"{place} ({step.name}): {instruction}"]
     elif is_active:
         parts = [f"{subject}, step {steps.index(step) + 1} of {len(steps)}: {_named(step, status)}"]
         parts += _details(status, step)
@@ -51,6 +54,19 @@ def _describe(status: FlowStatus, is_active: bool, is_one_of_several: bool) -> s
     else:
         parts = [f"{subject} is paused at {step.name}"]
     return "; ".join(parts)
+
+
+def _instruction(status: FlowStatus, step: FlowStep) -> str:
+    """Under `finish`, the one thing to do. Told of other steps too, a small model talks or jumps ahead."""
+    run = status.run
+    if "finish" not in status.options.enforced or run.discarded or run.failures.get(step.name):
+        return ""
+    if status.ready_step:
+        return f"call {step.tool}"
+    if names := ", ".join(status.to_record):
+        return f"if the user has answered, call set_slots with {names}"
+    names = ", ".join(status.to_ask)
+    return names and f"waiting for the user; ask them a question, unless they have given {names}"
 
 
 def _ending(status: FlowStatus) -> str:

@@ -41,6 +41,8 @@ class FlowRuns(Struct, omit_defaults=True):
     runs: list[FlowRun] = []
     """The most recently active last."""
     written_by_app_at: float | None = None
+    user_spoke_at: int = 0
+    """The step that answers the user's latest message."""
 
     def find(self, flow: str, key: str) -> FlowRun | None:
         return next((run for run in self.runs if (run.flow, run.key) == (flow, key)), None)
@@ -63,6 +65,8 @@ class FlowStatus:
         self.run, self.options, self.flow = run, options, options.flows[run.flow]
         instance = f"{self.flow.key}:{run.key}" if self.flow.key and run.key else ""
         self.slots: dict[str, Slot] = visible_slots(view.slices["slots"], options, instance)
+        runs: FlowRuns | None = view.slices.get("flow")
+        self.has_new_message = runs is not None and runs.user_spoke_at == view.step
 
     def holds(self, condition: str) -> bool | None:
         return holds(condition, {name: slot.value for name, slot in self.slots.items()})
@@ -89,6 +93,24 @@ class FlowStatus:
             return None
         sources = (self.options.slot(name).from_result for name in self.missing(step))
         return step if all(source and source.tool == step.tool for source in sources) else None
+
+    @property
+    def awaited(self) -> list[str]:
+        """The slots that the step to do now lacks, if all of them are for the user to give."""
+        names = self.missing(self.step) if self.step else []
+        return [] if any(slot.from_result or slot.set_by for slot in map(self.options.slot, names)) else names
+
+    @property
+    def to_record(self) -> list[str]:
+        """The awaited slots that the model may now record with `set_slots`, since the user has just spoken."""
+        if not (self.has_new_message and self.options.serves_slots):
+            return []
+        return [name for name in self.awaited if not self.options.slot(name).from_arguments]
+
+    @property
+    def to_ask(self) -> list[str]:
+        """The awaited slots that the user has not just had the chance to give, and has not refused."""
+        return [] if self.has_new_message or any(map(self.says_no, self.awaited)) else self.awaited
 
     def open_steps(self) -> list[FlowStep]:
         return [] if self.run.finished else self.open_among(len(self.flow.steps))

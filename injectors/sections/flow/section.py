@@ -7,7 +7,7 @@ from typing import Any
 
 from injectors.base import Injector, Line, View
 from injectors.calls import Call
-from injectors.events import Event, RequestEnded
+from injectors.events import Event, RequestEnded, UserSaid
 from injectors.options import StatusOptions
 from injectors.results import Result
 from injectors.sections.flow.lines import flow_lines, instance_report, summary
@@ -31,9 +31,12 @@ class Flow(Injector[FlowRuns]):
 
     def __init__(self, options: StatusOptions) -> None:
         super().__init__(options)
-        self.observed_events = (Result, RequestEnded) if options.flows else ()
+        self.observed_events = (UserSaid, Result, RequestEnded) if options.flows else ()
 
     def observe(self, mine: FlowRuns, event: Event, view: View) -> FlowRuns:
+        if isinstance(event, UserSaid):
+            mine.user_spoke_at = view.step
+            return mine
         mine.runs = [run for run in mine.runs if run.flow in self.options.flows]
         for name, flow in self.options.flows.items():
             if flow.always and not any(run.flow == name for run in mine.runs):

@@ -7,18 +7,22 @@ from functools import cached_property
 from typing import NamedTuple
 
 from injectors.calls import Call
+from injectors.events import ToolReturned
 from injectors.guards import FINISH, STOP, Guards, GuardState, Objection, WrittenRule
 from injectors.options import names_tool
 from injectors.sections import Flow, FlowStatus
-from injectors.served import specs_for
+from injectors.served import SET_SLOTS, specs_for
 from injectors.text import safe_name
 from proxy.dialects.base import Fields
+from proxy.exchange.forced_call import reply_schema
 from proxy.exchange.guards.guard import Guard
 from proxy.planning.plan import SendPlan
-from proxy.wire.slices import Json
+from proxy.wire.slices import Json, as_object
 
 _MAX_TIMES = 2
 _MAX_FAILURES = 3
+_ECHO_CHARS, _ECHOES = 40, 3
+_ID_VALUE = r"""["']\s*:\s*["']?([\w.:-]{1,40})["']?\s*[,}]"""
 _CALL_IN_TEXT = re.compile(
     r"""(?:"(?:name|tool|function)"\s*:\s*"|<function=|<invoke name="|<tool_call>\s*|\[TOOL_CALLS])([\w.-]+)"""
     r"|^[ `\[]*([\w.-]+)\((?=.*\)[\s`\]]*\Z)",  # As in Python, but only as the reply's last line.
@@ -64,24 +68,36 @@ class Finisher:
 
     def after_words(self, words: str) -> SendBack | None:
         """Answers a reply without a call."""
-        return self.after_written_call(words) or self._open_step(self._settings.flows) or self._by_stop_rule()
+        return self._after_written_call(words) or self._open_step(self._settings.flows) or self._by_stop_rule()
 
-    def after_written_call(self, words: str) -> SendBack | None:
+    def after_cut_words(self, words: str) -> SendBack | None:
+        """Answers a reply that ran out of tokens, if more of them would not have brought a call."""
+        is_looping = len(words) > _ECHO_CHARS and words.count(words[-_ECHO_CHARS:]) >= _ECHOES
+        return self._after_written_call(words) or (self._open_step(self._settings.flows) if is_looping else None)
+
+    def _after_written_call(self, words: str) -> SendBack | None:
         if not (self._finishes and self._guard.may_mend and (written := self._call_in(words))):
             return None
         fault = f"You wrote a call of {safe_name(written)} as text, so it was not run."
-        return self._mending(fault, "If you meant to run it, make it a real tool call.")
+        advice = SendBack("If you meant to run it, make it a real tool call.", FINISH)
+        for status in self._runs(self._settings.flows):
+            if written == SET_SLOTS and status.to_record:  # The model has chosen to record, and only its form is wrong.
+                advice = advice._replace(forced=SET_SLOTS)
+            elif written in (SET_SLOTS, *status.flow.tools) and (names := ", ".join(status.to_ask)):
+                advice = advice._replace(words=f"Unless the user has given {names}, make no call: ask them, in words.")
+        return self._mending(fault, advice)
 
     def after_error(self, complaint: str) -> SendBack | None:
         """Answers a server that could not parse the model's call."""
         if not (self._guard.may_mend and _UNPARSED_CALL.search(complaint)):
             return None
         fault = "Your tool call could not be parsed, so it was not run."
-        return self._mending(fault, "Call one of your tools again, with a JSON object as its arguments.")
+        advice = SendBack("Call one of your tools again, with a JSON object as its arguments.", FINISH)
+        return self._mending(fault, advice)
 
-    def _mending(self, fault: str, advice: str) -> SendBack:
+    def _mending(self, fault: str, advice: SendBack) -> SendBack:
         self._guard.may_mend = False
-        step = self._open_step(self._settings.flows) or SendBack(advice, FINISH)
+        step = self._open_step(self._settings.flows) or advice
         return step._replace(words=f"{fault} {step.words}")
 
     def after_refusals(self, refused: list[tuple[str, Objection]]) -> SendBack | None:
@@ -113,23 +129,28 @@ class Finisher:
         # A history that the server holds would lack a call that we have made.
         if self._plan.policy.profile.forcing != "schema" or request.server_history:
             return {}
-        return request.dialect.asking_arguments(tool, self._schemas[tool] or {"type": "object"})
+        return request.dialect.asking_arguments(tool, reply_schema(tool, self._schemas[tool]))
 
     @cached_property
     def _schemas(self) -> dict[str, Json]:
-        return self._plan.inputs.request.tool_schemas()
+        served = {spec.name: spec.parameters for spec in specs_for(self._plan.attempt.served, self._settings)}
+        return self._plan.inputs.request.tool_schemas() | served
 
     def _call_in(self, words: str) -> str:
         named = [found[1] or found[2] for found in _CALL_IN_TEXT.finditer(words)]
-        served = [spec.name for spec in specs_for(self._plan.attempt.served, self._settings)]
-        return next((name for name in named if name in self._schemas or name in served), "")
+        return next((name for name in named if name in self._schemas), "")
 
-    def _open_step(self, flows: Collection[str], *, only_forced: bool = False) -> SendBack | None:
+    def _runs(self, flows: Collection[str]) -> list[FlowStatus]:
+        """The current run of each of these flows, the most recent first."""
         runs = Flow.slice_in(self._view)
         if not (self._finishes and runs) or self._view.partial:  # A turn that is hidden from us may hold the step.
-            return None
-        for run in reversed([each for each in runs.runs if each.flow in flows and not each.set_aside]):
-            status = FlowStatus(run, self._settings, self._view)
+            return []
+        current = (run for run in reversed(runs.runs) if run.flow in flows and not run.set_aside)
+        return [FlowStatus(run, self._settings, self._view) for run in current]
+
+    def _open_step(self, flows: Collection[str], *, only_forced: bool = False) -> SendBack | None:
+        for status in self._runs(flows):
+            run = status.run
             if not (step := status.ready_step) or not (tool := self._free_tool(step.tool)):
                 continue
             failures = min(run.failures.get(step.name, 0), _MAX_FAILURES)
@@ -137,8 +158,19 @@ class Finisher:
             if (is_forced or not only_forced) and self._take_turn(f"{run.flow} {run.key} {step.name} {failures}"):
                 self._times_forced[tool] += is_forced
                 words = f"The task is not finished. The next step is {safe_name(tool)}. Call it now."
-                return SendBack(words, FINISH, tool if is_forced else "")
+                return SendBack(words + self._ids_at_hand(tool), FINISH, tool if is_forced else "")
         return None
+
+    def _ids_at_hand(self, tool: str) -> str:
+        """The arguments of which recent results have exactly one value. A small model would rather make one up."""
+        if self._plan.policy.profile.forcing != "schema":
+            return ""
+        results = "\n".join(each.text for each in self._view.recent_events() if isinstance(each, ToolReturned))
+        known = []
+        for name in as_object(self._schemas[tool].get("properties")):
+            values = set(re.findall(f"[\"']{re.escape(name)}{_ID_VALUE}", results)) - {"null", "None"}
+            known += [f"{safe_name(name)} {self._view.quote(value)}" for value in values if len(values) == 1]
+        return f" An earlier result has {' and '.join(known)}." if known else ""
 
     def _free_tool(self, written: str | None) -> str:
         """The offered tool of that name, unless it has been refused or may need a person's approval."""

@@ -202,8 +202,8 @@ class HiddenRounds(FollowUp):
         words, sent_back = words_of(parts), None
         if ended_by_choice(body, self._dialect.name):
             sent_back = self._finisher.after_words(words)
-        elif ran_out_of_tokens(body, self._dialect.name):  # A model that writes calls as text seldom stops by itself.
-            sent_back = self._finisher.after_written_call(words)
+        elif ran_out_of_tokens(body, self._dialect.name):
+            sent_back = self._finisher.after_cut_words(words)
         if sent_back:
             self._say(sent_back, words)
         return sent_back
