@@ -388,7 +388,7 @@ class StatusOptions(Options):
 
     def tool(self, name: str) -> ToolOptions:
         """What all the keys that mean this tool say. The closest wins, except that requirements add up."""
-        keys = _closest_first(tuple(self.tools), name)
+        keys = self.tool_keys(name) if self.tools else ()
         if len(keys) < 2:
             return self.tools[keys[0]] if keys else _PLAIN_TOOL
         tools = [self.tools[key] for key in reversed(keys)]

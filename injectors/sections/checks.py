@@ -168,9 +168,11 @@ def _take_changes(mine: CheckRuns, result: Result, view: View) -> None:
     if call.delegates_work:
         paths += result.possible_changes
     mine.edited = [*mine.edited, *map(basename, filter(is_code, paths))][-_MAX_EDITED:]
-    for run in mine.runs if paths or result.possible_changes else ():
+    directories = {run.check.directory for run in mine.runs}
+    outdated = {each for each in directories if any(is_code(path, result.cwd, each) for path in paths)}
+    for run in mine.runs:
         projects = (result.cwd, run.check.directory)
-        if any(is_code(path, *projects) for path in paths):
+        if run.check.directory in outdated:
             run.edits, mine.edited_at = run.edits + 1, view.step
         elif run.outcome == "failed":  # Even a formatter or an edit of docs may mend it.
             run.edits += any(not is_scratch(path, *projects) for path in paths + result.possible_changes)
