@@ -12,15 +12,17 @@ from injectors.text import REDACTED, as_text, defuse, excerpt, pick, short_diges
 
 _MAX_CHARS = 80
 _BEFORE_DIGEST_CHARS = 66
+_SHORT_ID = re.compile(r"[A-Za-z0-9_.-]{1,12}")  # Shorter than any secret that `excerpt` knows by its form.
 _DIGEST = re.compile(rf"(?:…|{re.escape(REDACTED)}.*) #([0-9a-f]{{12}})$")
 
 
 def rule_value(path: str, call: Call) -> str | None:
     """None where the call has no such argument."""
-    known: dict[str, str | None] = vars(call).setdefault("values_read", {**call.rule_values})
-    if path not in known:
-        known[path] = None if (value := pick(path, call.arguments)) is None else _comparable(value)
-    return known[path]
+    if path in call.rule_values:
+        return call.rule_values[path]
+    if (value := pick(path, call.arguments)) is None:
+        return None
+    return value if type(value) is str and _SHORT_ID.fullmatch(value) else _comparable(value)
 
 
 @lru_cache(maxsize=4096)

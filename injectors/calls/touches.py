@@ -30,6 +30,7 @@ How = Literal["reads", "writes", "removes"]
 
 _REMOVING = frozenset("rm rmdir unlink shred srm trash trash-put rimraf del del-cli rd Remove-Item".split())
 _COMPRESSING = frozenset(("gzip", "bzip2", "xz"))  # They remove what they have packed.
+_MAY_REMOVE = _REMOVING | _COMPRESSING | {"find", "rsync", "mv", "git"}
 _WRITING = frozenset("touch truncate sponge ed ex vi vim nvim nano dos2unix Set-Content Add-Content Out-File".split())
 _COPYING = frozenset(("cp", "mv", "install", "ln", "rsync", "scp"))
 _EDITING_IN_PLACE = frozenset(("awk", "gawk", "yq", "ruby"))  # With `-i`.
@@ -78,6 +79,11 @@ def with_directories(commands: Commands, start: str) -> Iterator[tuple[Command, 
         if "-C" in words[:-1] and (words[:2] in (("git", "-C"), ("env", "-C")) or command.program == "tar"):
             directory = resolved(words[words.index("-C") + 1], directory)
         yield command, directory
+
+
+def names_all_it_touches(command: Command) -> bool:
+    """False where it may take a folder with all that is in it."""
+    return command.program not in _MAY_REMOVE or is_read_only(command)
 
 
 def touched_by(script: str, commands: Commands, start: str) -> list[Touch]:

@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Sequence
 from functools import partial
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from injectors.base import View
 from injectors.calls import Call, released_values, rule_key, rule_value
@@ -15,7 +16,7 @@ _Counts = tuple[dict[Subject, int], dict[Subject, int]]
 """The calls in the history, and those in the reply."""
 
 
-class Place(NamedTuple):
+class Place(Struct, gc=False):
     """What a call takes up under its tool's limit."""
 
     subject: Subject
@@ -36,9 +37,9 @@ class LimitRule(Rule):
         return self.options.limited_tools
 
     def objection(self, call: Call, state: GuardState, view: View, earlier: Sequence[Call] = ()) -> str | None:
-        if not (place := place_taken_by(call, self.options)):
+        if (place := place_taken_by(call, self.options)) is None:
             return None
-        (key, value_key), _, tool = place
+        (key, value_key), tool = place.subject, place.tool
         if not isinstance(call.arguments, dict) and (tool.per or call.is_garbled):
             return UNREADABLE
         past, in_reply = folded(earlier, "limits", partial(self._counts, view), self._counting)

@@ -49,7 +49,7 @@ class Guards(Injector[GuardState]):
         self.written = [rule for rule in self.rules if isinstance(rule, WrittenRule)]
         self._written_for = lru_cache(maxsize=256)(self._enforced_and_written_for)
         self._built_in = [rule for rule in self.enforced if rule not in self.written]
-        self._has_clues = any(rule.clue.pattern for rule in self.enforced)
+        self.has_clues = any(rule.clue.pattern for rule in self.enforced)
         self._has_globs = any(rule.has_globs for rule in self.written)
         has_stop_rule = any(rule.is_on_stop for rule in self.written)
         self.watches_stops = FINISH in options.enforced or (has_stop_rule and options.may_refuse)
@@ -73,7 +73,7 @@ class Guards(Injector[GuardState]):
         self, rules: list[Rule], call: Call, state: GuardState, view: View, earlier: Sequence[Call]
     ) -> list[Rule]:
         """Without those on commands and paths that the call has nothing of."""
-        text = spelled_out(call, state, view, earlier) if self._has_clues else None
+        text = spelled_out(call, state, view, earlier)
         return rules if text is None else [rule for rule in rules if rule.clue.search(text)]
 
     def observe(self, mine: GuardState, event: Event, view: View) -> GuardState:

@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from typing import Any, Self, TypeVar
 
 from injectors.base import EnvironmentState, View
-from injectors.calls import Call, How, rule_key, rule_value, with_directories
+from injectors.calls import Call, How, names_all_it_touches, rule_key, rule_value, with_directories
 from injectors.events import Event
 from injectors.facts import Facts
 from injectors.guards.commands import CommandPattern, spellings
@@ -276,16 +277,22 @@ class WrittenRule(Rule):
 def spelled_out(call: Call, state: GuardState, view: View, earlier: Sequence[Call]) -> str | None:
     """A call's commands and paths, in lower case. None where a rule could be on it without its clue being there."""
     try:
-        if not call.name or call.is_garbled or (call.typed and not call.reach.is_whole):
+        if not call.name or call.is_garbled:
             return None
-        paths = [path for path, how in call.touches if how != "removes" and not _NOT_LITERAL.search(path)]
+        words = [state.first_directory, view.cwd, _directory_after(earlier, view)]
+        if call.typed:
+            commands = call.reach.commands
+            words += (call.typed, call.directory)
+            for command in commands:
+                words += chain(*spellings(command), command.writes_to, command.reads_from)
+            is_plain = call.reach.is_whole and all(map(names_all_it_touches, commands))
+        else:
+            words += (path for path, _ in call.touches)
+            is_plain = all(how != "removes" and not _NOT_LITERAL.search(path) for path, how in call.touches)
     except UnknownArgumentError:
         return None
-    commands = call.reach.commands if call.typed else ()
-    words = [word for command in commands for spelling in spellings(command) for word in spelling]
-    text = " ".join((*words, *paths, state.first_directory, view.cwd, _directory_after(earlier, view))).lower()
-    is_known = len(paths) == len(call.touches) and UnknownWord not in map(type, words) and CURRENT_BRANCH not in text
-    return text if is_known else None
+    text = " ".join(words).lower()
+    return text if is_plain and UnknownWord not in map(type, words) and CURRENT_BRANCH not in text else None
 
 
 def check_rules(options: StatusOptions) -> None:

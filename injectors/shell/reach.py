@@ -1,7 +1,6 @@
 """Every command that a script may run, for guards. Sections use `commands_in`, which costs less and reads less."""
 
 import re
-from collections import Counter
 from itertools import chain, dropwhile, pairwise, product
 from math import prod
 
@@ -117,8 +116,12 @@ class _Search:
         phrases, is_whole = phrases_in(text)
         self.is_whole &= is_whole and not isinstance(text, UnknownWord)
         names_set = [_names_set(phrase) if "$" in text else [] for phrase, _ in phrases]
-        changes = Counter(chain(*names_set))
-        unstable = {name for (_, at), names in zip(phrases, names_set, strict=True) if at.is_grouped for name in names}
+        set_once: dict[str, bool] = {}
+        unstable: set[str] = set()
+        for (_, at), names in zip(phrases, names_set, strict=True):
+            for name in names:
+                set_once[name] = name not in set_once
+            unstable.update(names if at.is_grouped else ())
         conditional: list[str] = []
         before, piped, output, subshells = ";", None, None, self._subshells
         for (phrase, at), names in zip(phrases, names_set, strict=True):
@@ -127,8 +130,8 @@ class _Search:
                 self.commands.append(Command((), subshells=subshells + at.opens_from))
             # A loop or a function may run after a later assignment.
             self._spend(len(known))
-            visible = {k: v for k, v in known.items() if not (at.masked and (changes[k] > 1 or k in unstable))}
-            visible = {} if "IFS" in changes else visible
+            visible = {k: v for k, v in known.items() if not at.masked or (set_once.get(k, True) and k not in unstable)}
+            visible = {} if "IFS" in set_once else visible
             words, output = self._phrase(phrase, visible, piped, depth)
             for name in names:
                 known.pop(name, None)
@@ -197,7 +200,7 @@ class _Search:
             self.is_whole, pieces = False, [("expansion", text)]
         for script in tokens.substitutions:
             if type(output := self.script(script, known, depth)) is str:
-                known[f"$({script})"] = output.rstrip("\n")
+                known[f"$({script})"] = known[f"`{script}`"] = output.rstrip("\n")
         return pieces
 
     def _joined(self, pieces: list[Piece], known: dict[str, str]) -> str:

@@ -64,6 +64,7 @@ class Guard:
         self.may_mend = self._checks_form
         """A call in the wrong form gets one round, and this request has not had it."""
         self._rules_by_tool: dict[str, list[Rule]] = {}
+        self._is_covered: dict[str, bool] = {}
         self.is_out_of_budget = bool(view.spending and view.spending.is_used_up)
         self._served = {spec.name for spec in specs_for(plan.attempt.served, self._settings)}
         self.is_released: dict[int, bool] = {}
@@ -100,8 +101,10 @@ class Guard:
 
     def covers(self, tool: str) -> bool:
         """Its calls wait to be judged. A served tool's are never the client's, so none can be released."""
-        is_guarded = self.is_out_of_budget or self._checks_form or tool in SCRIPT_TOOLS or bool(self._rules_for(tool))
-        return is_guarded and tool not in self._served
+        if tool not in self._is_covered:
+            is_guarded = self.is_out_of_budget or self._checks_form or tool in SCRIPT_TOOLS or self._rules_for(tool)
+            self._is_covered[tool] = bool(is_guarded) and tool not in self._served
+        return self._is_covered[tool]
 
     def _rules_for(self, tool: str) -> list[Rule]:
         if tool not in self._rules_by_tool:
@@ -161,7 +164,7 @@ class Guard:
         if left:
             await self.judge(left)
         for number, part in enumerate(reply.call_parts):
-            if self.is_released.get(number) and self._calls[number].id == part.pairing_id:
+            if number in left or (self.is_released.get(number) and self._calls[number].id == part.pairing_id):
                 reply.judged[number] = self._calls[number]
 
     def check_form(self, reply: Json) -> None:
@@ -173,7 +176,7 @@ class Guard:
 
     def _malformed(self, call: Part) -> Objection | None:
         """Under `finish`, the objection to a call that no client could run."""
-        if not self.may_mend or call.namespace or call.item_type not in ("", "function_call"):
+        if call.namespace or call.item_type not in ("", "function_call"):
             return None
         request = self.plan.inputs.request
         offered = [name for name, _ in request.tools.named]
@@ -192,14 +195,17 @@ class Guard:
             if outer.name == SET_SLOTS and "slots" in self.plan.attempt.served:
                 self._view = self._view_with_earlier_slots()
             return None
-        if objection := _OUT_OF_BUDGET if self.is_out_of_budget else self._malformed(part):
+        if self.is_out_of_budget:
+            return _OUT_OF_BUDGET
+        if self.may_mend and (objection := self._malformed(part)):
             return objection
         calls = [(outer, False), *calls_within(outer)] if outer.name in SCRIPT_TOOLS else [(outer, False)]
         state, view, earlier, before = self._guarded, self._view, self._earlier, len(self._earlier)
         questions: dict[str, tuple[Call, Objection]] = {}
         for call, may_repeat in calls:
             inner = as_far_as_known(call) if call is not outer and call.name else None
-            for rule in self.section.narrowed(self._rules_for(call.name), call, state, view, earlier):
+            rules = self._rules_for(call.name)
+            for rule in self.section.narrowed(rules, call, state, view, earlier) if self.section.has_clues else rules:
                 if not rule.can_tell(view, has_store=not self._ledger.degraded):
                     earlier.keep_first(before)
                     return cannot_tell(rule.name)
@@ -210,7 +216,7 @@ class Guard:
                 if reason:
                     questions.setdefault(call.id, (call, Objection(rule.name, reason, inner)))
             earlier.append(call)
-        wants.places.extend(map(as_far_as_known, earlier[before:]))
+        wants.places.extend(earlier[before:])
         wants.approvals.update(questions)
         return None
 
