@@ -15,6 +15,7 @@ from injectors.guards.rule import (
     FINISH,
     GUARDS,
     MAX_FINDINGS,
+    Breach,
     EarlierCalls,
     Finding,
     GuardState,

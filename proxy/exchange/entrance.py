@@ -15,8 +15,10 @@ from proxy.config.tenant import GOOGLE_KEY_HEADER
 from proxy.dialects.base import THREAD_NOT_FOUND
 from proxy.dialects.usage import cost_in_headers
 from proxy.exchange.exchange import handle
+from proxy.exchange.guards.budget import Meter
 from proxy.exchange.guards.guard import cannot_guard
 from proxy.exchange.report import Report
+from proxy.ledger.ledger import Ledger
 from proxy.ledger.records import RequestStats
 from proxy.runtime import Runtime
 from proxy.transport.client import ClientConnection, HungUpError, RefusalError
@@ -81,7 +83,7 @@ def _is_upload(admitted: Admitted) -> bool:
     return not ("json" in kind or (tenant.settings.routes and not kind.startswith(_UPLOADS)))
 
 
-async def _send_on(admitted: Admitted, runtime: Runtime, report: Report) -> Response:
+async def _send_on(admitted: Admitted, runtime: Runtime, report: Report) -> tuple[Response, Meter | None]:
     client, route, tenant = admitted
     settings, is_upload = runtime.settings, _is_upload(admitted)
     body = b"" if is_upload else await client.body(settings.max_body)
@@ -92,6 +94,12 @@ async def _send_on(admitted: Admitted, runtime: Runtime, report: Report) -> Resp
         report.note("signed" if admitted.is_signed else "relay_only")
     target = destination(client, route, tenant.settings, model)
     report.url = target.url
+    meter = None
+    if is_billed and tenant.settings.budgets:
+        ledger = Ledger(runtime.ledger_cache, tenant.name, settings.store_timeout, report.note_store_error)
+        meter = Meter(tenant.settings, ledger, report, target.url.host, len(body))
+        report.note_relayed(tenant.settings, model)
+        await meter.admit_relayed(model, runtime.clock())
     if is_upload:
         target.headers += [header for header in client.raw_headers if header[0] == b"content-length"]
     content = client.chunks() if is_upload else body
@@ -99,7 +107,7 @@ async def _send_on(admitted: Admitted, runtime: Runtime, report: Report) -> Resp
     report.upstream_status = response.status
     if admitted.is_signed and response.status in (401, 403):
         await _check_signature(response)
-    return response
+    return response, meter
 
 
 async def _pass_through(admitted: Admitted, runtime: Runtime, report: Report) -> None:
@@ -109,19 +117,23 @@ async def _pass_through(admitted: Admitted, runtime: Runtime, report: Report) ->
     if route.reaches_a_model(client.method) and tenant.is_guarded and not is_open:
         cure = f'send it in an API that agentbar reads, or let it pass with allow_routes = ["POST {route.written}"]'
         raise cannot_guard(400, f"this request could only be relayed; {cure}")
-    response = await _send_on(admitted, runtime, report)
+    response, meter = await _send_on(admitted, runtime, report)
     client.share.give_back()
     stats, end = report.stats, ReplyEnd(response.header(b"content-encoding"))
     with closing(response):
-        await client.start(response.status, response.headers_for_client())
-        async for chunk in response:
-            await client.send(chunk)
-            if stats:
-                end.feed(chunk)
-        if stats and report.url and response.is_success:
-            usage = end.usage(cost_in_headers(response.header))
-            cost = cost_of(usage, [stats.model], report.url.host, tenant.settings, runtime.clock())
-            report.stats = replace(stats, usage=usage, cost=cost)
+        try:
+            await client.start(response.status, response.headers_for_client())
+            async for chunk in response:
+                await client.send(chunk)
+                if stats:
+                    end.feed(chunk)
+        finally:  # A reply that began is paid for, though it was cut.
+            if stats and report.url and response.is_success:
+                usage = end.usage(cost_in_headers(response.header))
+                cost = cost_of(usage, [stats.model], report.url.host, tenant.settings, runtime.clock())
+                report.stats = replace(stats, usage=usage, cost=cost)
+            if meter:
+                await meter.charge()
         await client.finish()
 
 

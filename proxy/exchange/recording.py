@@ -96,9 +96,10 @@ def _opened_alerts(lineage: Lineage, before: Thread | None, after: Thread | None
     source = lineage.retry_of or (None if before else lineage.predecessor)
     outcome = source.outcome if source and source.conversation == lineage.conversation else None
     taken_over, standing = outcome.stats.alerts if outcome else [], _standing_alerts(before)
-    return [
-        alert for key, alert in _standing_alerts(after).items() if key not in standing and alert.kind not in taken_over
-    ]
+    last_reply = lineage.predecessor and lineage.predecessor.outcome
+    told_rules = last_reply.stats.violations if last_reply else []  # They were sent as that reply ended.
+    gained = (alert for key, alert in _standing_alerts(after).items() if key not in standing)
+    return [alert for alert in gained if alert.kind not in taken_over and alert.rule not in told_rules]
 
 
 def _standing_alerts(thread: Thread | None) -> dict[Alert, Alert]:

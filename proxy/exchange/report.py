@@ -2,17 +2,20 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import httpx
 from msgspec.structs import replace
 
 from injectors.base import Alert
-from injectors.guards import Guards
+from injectors.guards import Breach, Guards
 from injectors.text import safe_name
 from proxy.accounting.counts import counts_of
 from proxy.admission.routes import ApiRoute
+from proxy.config.tenant import TenantSettings
 from proxy.config.webhook import EventName
 from proxy.conversations.labels import labels_in_header
 from proxy.dialects.usage import cost_in_headers
@@ -43,13 +46,14 @@ class Report:
         """We have answered it with an error, and no model has seen it."""
         self.reply_names = ReplyNames()
         self._webhooks: _WebhookSender | None = None
+        self._send_webhook: Callable[..., None] | None = None
         self._runtime = runtime
         self._client = client
         self._route = route
         self._started = time.perf_counter()
         self._result = "skipped"
         self._reasons: list[str] = []
-        self._labels: dict[str, str] = {}
+        self.labels: dict[str, str] = {}
         self._stated_costs: list[float | None] = []
 
     def note(self, *reasons: str) -> None:
@@ -65,7 +69,7 @@ class Report:
 
     def note_labels(self, names: Sequence[str]) -> None:
         """Takes the header's, which count for a request that goes on unread too. Raises RefusalError."""
-        self._labels = labels_in_header(self._client.headers.get("x-agentbar-labels", ""), names)
+        self.labels = labels_in_header(self._client.headers.get("x-agentbar-labels", ""), names)
 
     def note_plan(self, plan: SendPlan, stats: RequestStats, *, degraded: bool) -> None:
         attempt = plan.attempt
@@ -77,14 +81,24 @@ class Report:
         self.note(*plan.reasons)
         if plan.inputs.settings.webhooks:
             self._webhooks = _WebhookSender(plan, self._runtime)
+            self._send_webhook = self._webhooks.send
+
+    def note_relayed(self, settings: TenantSettings, model: str) -> None:
+        subject = Subject(self.tenant, conversation="", thread="", step=0, model=model, mode=settings.mode)
+        self._send_webhook = partial(_send, self._runtime, settings, subject)
+
+    def note_violations(self, breaches: list[Breach]) -> None:
+        """Those of the reply, after which no request may come."""
+        if self._webhooks:
+            self._webhooks.rules_broken(breaches)
 
     def note_opened(self, plan: SendPlan, alerts: list[Alert]) -> None:
         _WebhookSender(plan, self._runtime).alerts_opened(alerts)
 
     def notify(self, event: EventName, **details: object) -> None:
-        """Sends a webhook about this request, once it has a plan."""
-        if self._webhooks:
-            self._webhooks.send(event, **details)
+        """Sends a webhook about this request, once it has a plan or is being relayed."""
+        if self._send_webhook:
+            self._send_webhook(event, **details)
 
     def note_response(self, response: Response) -> None:
         if response.is_success:
@@ -124,8 +138,8 @@ class Report:
             counts = counts_of(stats, self.upstream_status, self._result, self._reasons)
             if self.is_rejected:
                 counts[f"rejected:{self.trouble}"] = counts.pop("without_usage")
-            if self._labels and not stats.labels:
-                stats = replace(stats, labels=self._labels)
+            if self.labels and not stats.labels:
+                stats = replace(stats, labels=self.labels)
             self._runtime.stats.add(self.tenant, stats, counts, 200 <= self.upstream_status < 300)
         log_request(line)
         if stats and stats.refused and self._webhooks:
@@ -140,7 +154,10 @@ class _WebhookSender:
 
     def __init__(self, plan: SendPlan, runtime: Runtime) -> None:
         inputs = plan.inputs
-        self._runtime, self._hooks, self._view = runtime, inputs.settings.webhooks, inputs.tracked.state.view
+        self._view, self._standing = inputs.tracked.state.view, {(each.tool, each.rule) for each in plan.alerts}
+        retried = inputs.lineage.retry_of and inputs.lineage.retry_of.outcome
+        self._told_rules = ["loops", *(retried.stats.violations if retried else ())]
+        """A loop has an alert of its own."""
         self._subject = Subject(
             tenant=inputs.tenant,
             conversation=inputs.lineage.conversation,
@@ -149,6 +166,7 @@ class _WebhookSender:
             model=inputs.request.model,
             mode=plan.policy.mode,
         )
+        self.send = partial(_send, runtime, inputs.settings, self._subject)
 
     def alerts_opened(self, alerts: Sequence[Alert]) -> None:
         for alert in alerts:
@@ -159,12 +177,17 @@ class _WebhookSender:
                 tool = alert.tool and safe_name(alert.tool)
                 self.send("alert", kind=alert.kind, tool=tool, count=alert.count, rule=alert.rule or None)
 
+    def rules_broken(self, breaches: list[Breach]) -> None:
+        counts = Counter((each.tool, each.rule) for each in breaches if each.rule not in self._told_rules)
+        new = [(tool, rule) for tool, rule in counts if (tool, rule) not in self._standing]
+        self.alerts_opened([Alert("violation", tool, counts[tool, rule], rule) for tool, rule in new])
+
     def calls_refused(self, rules: list[str]) -> None:
         """`rules` has one entry for each call that was refused."""
         guarded = Guards.slice_in(self._view)
         tools = [each.tool for each in guarded.refused if each.step == self._subject.step] if guarded else []
         self.send("refused", count=len(rules), rules=sorted(set(rules)), tools=sorted(set(map(safe_name, tools))))
 
-    def send(self, event: EventName, **details: object) -> None:
-        notice = Notice(f"msg_{new_id(12)}", event, self._runtime.clock(), self._subject, details)
-        self._runtime.webhooks.send(self._hooks, notice)
+
+def _send(runtime: Runtime, settings: TenantSettings, subject: Subject, event: EventName, **details: object) -> None:
+    runtime.webhooks.send(settings.webhooks, Notice(f"msg_{new_id(12)}", event, runtime.clock(), subject, details))

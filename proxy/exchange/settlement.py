@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from injectors.block import OPEN
 from injectors.calls import Call, with_rule_values
 from injectors.events import ModelReplied
-from injectors.guards import GUARDS, Guards
+from injectors.guards import GUARDS, Breach, Guards
 from injectors.sections import Tools
 from injectors.text import kept_answer
 from injectors.tracker import storable
@@ -68,7 +68,7 @@ class SentAttempt(Struct, frozen=True, kw_only=True):
     """A later step of a chain may ask for the reply's words."""
     said: list[Said]
     """The request's last messages, where the tenant keeps any."""
-    violations_in: Callable[[Entry, list[Message]], list[str]] | None
+    violations_in: Callable[[Entry, list[Message]], list[Breach]] | None
 
     @classmethod
     def of(cls, plan: SendPlan) -> Self:
@@ -132,7 +132,7 @@ def _obstacles(plan: SendPlan) -> dict[str, str]:
     return found
 
 
-def _violation_finder(plan: SendPlan) -> Callable[[Entry, list[Message]], list[str]] | None:
+def _violation_finder(plan: SendPlan) -> Callable[[Entry, list[Message]], list[Breach]] | None:
     """Judges a reply by the rules that are not enforced, since no later request may come. None if it can break none."""
     tracker, view = plan.inputs.tracked.state.tracker, plan.inputs.tracked.state.view
     section, guarded = cast(Guards, tracker.injectors[GUARDS]), Guards.slice_in(view)
@@ -141,13 +141,13 @@ def _violation_finder(plan: SendPlan) -> Callable[[Entry, list[Message]], list[s
         return None
     facts, phrases, elsewhere = view.facts, view.phrases, view.elsewhere  # The view itself holds the request.
 
-    def violations_in(entry: Entry, reply: list[Message]) -> list[str]:
+    def violations_in(entry: Entry, reply: list[Message]) -> list[Breach]:
         state = state_after(entry, tracker, facts, entry.attempt.at)
         state.view.phrases, state.view.elsewhere = phrases, elsewhere
         calls = (part for message in reply for part in message.parts if part.kind == "call")
         state.fold([ModelReplied(), *(event for call in calls for event in events_of(call, phrases))])
         after = Guards.slice_in(state.view)
-        return [each.rule for each in after.latest_violations(state.view)] if after else []
+        return after.latest_violations(state.view) if after else []
 
     return violations_in
 
@@ -209,7 +209,8 @@ async def _settle(sent: SentAttempt, reply: Reply, ledger: Ledger, now: float, r
         outcome = _answered(outcome, sent, reply, messages, fingerprint)
         if sent.violations_in:
             broken = sent.violations_in(Entry(sent.lineage.conversation, sent.attempt, outcome), messages)
-            report.stats = replace(stats, violations=broken)
+            report.stats = replace(stats, violations=[each.rule for each in broken])
+            report.note_violations([] if ledger.degraded else broken)
             outcome = replace(outcome, stats=report.stats)
         report.reply_names = ReplyNames(outcome.reply_id, _model_of(sent, reply))
         batch.pointers = dict.fromkeys(_pointers(sent, fingerprint, reply.rounds), sent.attempt.id)

@@ -8,6 +8,7 @@ from unittest.mock import AsyncMock, patch
 import pytest
 
 from proxy.app import App
+from proxy.simulator.provider import Answer
 from proxy.simulator.replies import Say, ToolUse
 from state_store import StoreError
 from tests.support.world import TOKEN
@@ -87,3 +88,9 @@ def failing(replica, fault):
         for name in ("get", "scan", "find", "write") if fault == "down" else ("write",) if fault else ():
             patch.setattr(store, name, down if fault == "down" else timing_out)
         yield
+
+
+async def embed(w, monkeypatch, reply, model="m", **headers):
+    with monkeypatch.context() as patch:
+        patch.setattr(w.provider, "answer", lambda *_: Answer(200, "application/json", [json.dumps(reply).encode()]))
+        return await w.http.post("/v1/embeddings", json={"model": model, "input": "Hi"}, headers=headers)

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from pydantic import ValidationError
 
-from tests.guards.desk import A_DOLLAR_A_TOKEN, outage, start
+from tests.guards.desk import A_DOLLAR_A_TOKEN, embed, outage, start
 from tests.support.agent import everywhere, streamed_and_not
 
 HOUR, DAY = 3600, 86400
@@ -123,3 +123,13 @@ async def test_a_request_that_could_not_be_charged_is_refused(world, path):
 def test_a_bad_budget_does_not_load(world, wrong):
     with pytest.raises(ValidationError, match=f"budgets.0.{next(iter(wrong))}"):
         budgeted(world, {"usd": 1, "period": "day"} | wrong)
+
+
+@pytest.mark.parametrize("reply", [{"usage": {"prompt_tokens": 1, "total_tokens": 1}}, {"data": []}])
+async def test_embeddings_are_charged_to_their_label_and_refused_past_it(world, monkeypatch, reply):
+    prices = {"m": {"input": 1_000_000, "output": 0}, "any-model": {"input": 0, "output": 0}}
+    w = world(budgets=[{"usd": 1, "period": "day", "per": "user"}], labels=["user"], prices=prices)
+    answers = [await embed(w, monkeypatch, reply, **{"x-agentbar-labels": f"user={user}"}) for user in "aab"]
+    assert [each.status_code for each in answers] == [200, 429, 200]
+    assert await statuses(w, 1, "a") + await statuses(w, 1, "c") == [429, 200]
+    assert (await embed(w, monkeypatch, reply, "unheard-of")).json()["error"]["code"] == "no_price"

@@ -7,7 +7,7 @@ import pytest
 from standardwebhooks import Webhook
 
 from proxy.cli import replaying
-from tests.guards.desk import A_DOLLAR_A_TOKEN, ASKING, ONE_CALL, REFUND, calling, start, waiting
+from tests.guards.desk import A_DOLLAR_A_TOKEN, ASKING, ONE_CALL, REFUND, calling, embed, start, waiting
 from tests.monitoring.receivers import SECRET, URL, delivered
 from tests.support.agent import everywhere, streamed_and_not
 
@@ -83,6 +83,36 @@ async def test_observing_sends_the_rule_that_would_have_refused(hooked, oncall):
         await agent.step(tool)
     alerts = [each["data"] for each in await heard(oncall, w)]
     assert [(each["tool"], each["rule"]) for each in alerts if each["kind"] == "violation"] == [("phone", "limits")]
+
+
+@everywhere
+@pytest.mark.parametrize("goes_on", [False, True])
+async def test_a_violation_is_sent_once_as_its_reply_ends(hooked, oncall, dialect, goes_on):
+    w = hooked(rules=[{"name": "no-calls", "on": "phone", "dry_run": True}])
+    await (agent := start(w, dialect)).step("email")
+    await agent.send(calling("phone", "phone"), keep=False)
+    await agent.send(calling("phone", "phone"))
+    if goes_on:
+        await agent.results("rang", "rang").step("phone")
+        await agent.send()
+    (notice,) = await heard(oncall, w)
+    assert {"kind": "violation", "rule": "no-calls", "tool": "phone", "count": 2, "step": 2}.items() <= notice[
+        "data"
+    ].items()
+
+
+async def test_a_stop_that_breaks_a_rule_on_trial_is_sent(hooked, oncall):
+    w = hooked(rules=[{"name": "tests-first", "on": "Stop", "require": "checks.green", "dry_run": True}])
+    await start(w).send("Done.")
+    assert [(each["data"]["tool"], each["data"]["rule"]) for each in await heard(oncall, w)] == [
+        ("Stop", "tests-first")
+    ]
+
+
+async def test_embeddings_that_use_up_a_tenants_budget_send_its_webhooks(hooked, oncall, monkeypatch):
+    w = hooked(budgets=[{"usd": 2, "period": "day"}], prices={"*": {"input": 1_000_000, "output": 0}})
+    assert (await embed(w, monkeypatch, {"usage": {"prompt_tokens": 2}})).is_success
+    assert sorted(each["data"]["percent"] for each in await heard(oncall, w)) == [80, 100]
 
 
 @everywhere

@@ -71,7 +71,7 @@ class Meter:
         self._allowances: list[Allowance] = []
         self._payer = ""
         self._estimate = 0.0
-        """What is charged if the reply never tells its usage."""
+        """What is charged if the reply never tells its usage: the thread's previous cost, or else this prompt's."""
 
     async def admit(self, request: ModelRequest, lineage: Lineage, view: View, now: float) -> Spending | None:
         """What the conversation has spent before this request, if it has a budget. Raises RefusalError past any."""
@@ -85,10 +85,10 @@ class Meter:
             facts = await ledger.falling_back(lambda: ledger.facts(payer))
         budget = budget_of(facts, settings) if settings.mode != "observe" else None
         if settings.budgets or (budget and budget.usd):
-            self._estimate = self._estimated_cost(request.model, lineage, now)
+            by_size, before = self._cost_of_prompt(request.model, now), lineage.predecessor
+            self._estimate = (before and before.outcome and before.outcome.stats.cost) or by_size
         if settings.budgets:
-            self._allowances = list(Allowance.all_of(settings, labels_of(request, settings.labels), now))
-            await self._check_allowances()
+            await self._check_allowances(labels_of(request, settings.labels), now)
         if not budget:
             return None
         earlier = lineage.retry_of.outcome if lineage.retry_of else None
@@ -105,6 +105,11 @@ class Meter:
         spending = await self._take(step, payer, view, is_named=bool(identity.id))
         self._payer = payer
         return spending
+
+    async def admit_relayed(self, model: str, now: float) -> None:
+        """For embeddings and the like, which belong to no conversation. An upload's model is not known."""
+        self._estimate = self._cost_of_prompt(model, now) if model else 0
+        await self._check_allowances(self._report.labels, now)
 
     async def charge(self) -> None:
         """Adds the request's cost to each budget. A reply that began is paid for, though it was cut."""
@@ -126,16 +131,16 @@ class Meter:
         for write in writes:
             await write(ledger)
 
-    def _estimated_cost(self, model: str, lineage: Lineage, now: float) -> float:
-        """The cost of the thread's previous request, or else of this prompt. Raises RefusalError without a price."""
+    def _cost_of_prompt(self, model: str, now: float) -> float:
+        """Raises RefusalError without a price."""
         by_size = cost_of([self._prompt], [model], self._host, self._settings, now)
         if by_size is None and self._settings.mode != "observe":
             cure = "add it under `prices` in the config"
             raise RefusalError(400, "no_price", f"a budget in dollars needs a price for the model {model!r}; {cure}")
-        before = lineage.predecessor.outcome if lineage.predecessor else None
-        return (before.stats.cost if before else None) or by_size or 0
+        return by_size or 0
 
-    async def _check_allowances(self) -> None:
+    async def _check_allowances(self, labels: dict[str, str], now: float) -> None:
+        self._allowances = list(Allowance.all_of(self._settings, labels, now))
         for allowance in self._allowances if self._settings.mode != "observe" else ():
             used = await self._ledger.falling_back(partial(_used, self._ledger, allowance))
             if allowance.is_used_up(used):
