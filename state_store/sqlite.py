@@ -3,6 +3,9 @@
 Statements run on the event loop, since a thread costs four times what they do. So nothing here may wait: a locked
 database is polled with `asyncio.sleep`, and checkpoints, which sync the disk, run in a thread. A commit survives
 `kill -9`; a power cut can lose what came after the last checkpoint.
+
+Each process notes its retention in the file, so that another's default retention erases none of what it wrote. A
+note says that scopes of a kind are kept for `seconds`, until one that was written at `until` has expired.
 """
 
 import asyncio
@@ -13,28 +16,16 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from state_store.protocol import Batch, Retention, Scope, StoreError, Swap, Target
-from state_store.sqlite_file import (
-    LOCK_WAIT_SECONDS,
-    NOTED_AHEAD_SECONDS,
-    NotedRetention,
-    checkpoint,
-    connect,
-    damaged,
-    is_busy,
-    is_damage,
-    longer,
-    note,
-    noted,
-    presumed,
-)
+from state_store.sqlite_file import LOCK_WAIT_SECONDS, checkpoint, connect, damaged, is_busy, is_damage
 
 T = TypeVar("T")
 
 # How much is done between two chances for requests to run.
 _SWEEP_SCOPES = 20
-_VACUUM_PAGES = 200
+_VACUUM_PAGES = 400
 _PAGE_ROWS = 1000
 _SWEEP_SECONDS = 60  # The longest time between sweeps, since other processes add scopes that expire sooner.
+_NOTED_AHEAD_SECONDS = 3600  # So that a writer notes its retention once in this time, and not with each write.
 _LAST = "\U0010ffff"
 _LIVE_SCOPE = "(SELECT id FROM scopes WHERE tenant = ? AND name = ? AND written_at > ?)"
 # The index is by tenant and then age, so this hops from one tenant to the next instead of reading every scope.
@@ -49,6 +40,13 @@ _SCOPE = (
     "FROM scopes WHERE tenant = ? AND name = ?"
 )
 _ADD = "INSERT OR IGNORE INTO records VALUES (?, ?, ?)"
+_PUT = "INSERT INTO records VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value"
+# A tag is given again and again, and then no page is written.
+_POINT = """INSERT INTO pointers VALUES (?, ?, ?)
+    ON CONFLICT DO UPDATE SET scope = excluded.scope, value = excluded.value
+    WHERE (scope, value) != (excluded.scope, excluded.value)"""
+_NOTES = "CREATE TABLE IF NOT EXISTS retentions (kind TEXT, seconds REAL, until REAL, PRIMARY KEY (kind, seconds))"
+_NOTE = "INSERT INTO retentions VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET until = max(until, excluded.until)"
 
 _lock_wait = ContextVar("lock_wait", default=LOCK_WAIT_SECONDS)
 
@@ -74,7 +72,7 @@ class SqliteStore:
         self._changes_copied: tuple[int, int] | None = None
         self._sweep_at = self._noted_until = 0.0
         try:
-            self._longer = longer(self._kept(), retention, clock())
+            self._seconds = self._seconds_by_kind()
         except sqlite3.Error as error:
             self._db.close()
             raise StoreError(f"cannot open the SQLite store {path}: {error}") from error
@@ -100,12 +98,9 @@ class SqliteStore:
     async def write(self, scope: Scope, batch: Batch) -> bool:
         if self._clock() >= self._noted_until:
             await self._note_retention()
-
-        def work() -> bool:
-            self._log_holds_deleted |= bool(batch.remove)
-            return _apply(self._db, scope, batch, self._clock(), self._cutoff(scope.tenant))
-
-        return await self._run(work, transaction=True)
+        won = await self._run(lambda: self._apply(scope, batch), transaction=True)
+        self._log_holds_deleted |= bool(batch.remove)
+        return won
 
     async def recent(self, tenant: str, limit: int, offset: int = 0) -> Sequence[str]:
         sql = "SELECT name FROM scopes WHERE tenant = ? AND written_at > ? ORDER BY written_at DESC LIMIT ? OFFSET ?"
@@ -150,15 +145,14 @@ class SqliteStore:
         """Deletes what has expired, and sets the next sweep for when the oldest scope left expires."""
         if self._clock() >= self._noted_until:
             await self._note_retention()
-        now, by_kind = self._clock(), self._retention.seconds_by_kind
-        self._longer = longer(await self._run(self._kept), self._retention, now)
-        for kind, seconds in by_kind.items():
-            cutoff = now - self._longer.get(kind, seconds)
+        self._seconds = await self._run(self._seconds_by_kind)
+        for kind, seconds in self._seconds.items():
+            cutoff = self._clock() - seconds
             while await self._rows(f"SELECT 1 FROM scopes WHERE {_EXPIRED}", kind, cutoff):
                 await self._delete(_EXPIRED, kind, cutoff)
                 await asyncio.sleep(0.001)
         ends = [self._clock() + written_at - self._cutoff(tenant) for tenant, written_at in await self._rows(_OLDEST)]
-        self._sweep_at = min([*ends, self._clock() + min(_SWEEP_SECONDS, *by_kind.values())])
+        self._sweep_at = min([*ends, self._clock() + min(_SWEEP_SECONDS, *self._seconds.values())])
 
     async def _checkpoint(self, changes: tuple[int, int]) -> None:
         while await self._run(self._shrink):
@@ -170,18 +164,53 @@ class SqliteStore:
             self._log_holds_deleted = True
 
     def _cutoff(self, tenant: str) -> float:
-        kept = self._longer.get(self._retention.kind(tenant)) if self._longer else None
-        return self._clock() - (kept or self._retention.of(tenant))
+        """What was last written by then has expired."""
+        return self._clock() - self._seconds[self._retention.kind(tenant)]
 
-    def _kept(self) -> list[NotedRetention]:
-        kept = noted(self._db)
-        return presumed(self._db.execute(_OLDEST), self._retention, self._clock()) if kept is None else kept
+    def _seconds_by_kind(self) -> dict[str, float]:
+        """Our own retention or, where that is only a default, the longest that is noted."""
+        found = self._retention.seconds_by_kind
+        for kind, seconds, until in self._notes():
+            if kind in self._retention.defaults and until + seconds > self._clock():
+                found[kind] = max(seconds, found[kind])
+        return found
+
+    def _notes(self) -> list[tuple[str, float, float]]:
+        if self._db.execute("SELECT 1 FROM sqlite_master WHERE name = 'retentions'").fetchone():
+            return self._db.execute("SELECT kind, seconds, until FROM retentions").fetchall()
+        # Only versions that note nothing have written, so all of it stays for one more usual retention at least.
+        now, retention = self._clock(), self._retention
+        return [(retention.kind(tenant), now - at + retention.usual, now) for tenant, at in self._db.execute(_OLDEST)]
 
     async def _note_retention(self) -> None:
-        until = self._clock() + NOTED_AHEAD_SECONDS
-        ours = [NotedRetention(kind, seconds, until) for kind, seconds in self._retention.seconds_by_kind.items()]
-        await self._run(lambda: note(self._db, [*self._kept(), *ours]), transaction=True)
+        until = self._clock() + _NOTED_AHEAD_SECONDS
+
+        def note() -> None:
+            notes = [*self._notes(), *((*own, until) for own in self._retention.seconds_by_kind.items())]
+            self._db.execute(_NOTES)
+            self._db.executemany(_NOTE, notes)
+
+        await self._run(note, transaction=True)
         self._noted_until = until
+
+    def _apply(self, scope: Scope, batch: Batch) -> bool:
+        """As `Store.write`, inside the caller's transaction."""
+        db, now = self._db, self._clock()
+        row = db.execute(_SCOPE, (batch.only_if, *scope)).fetchone()
+        if row and row[1] > self._cutoff(scope.tenant):
+            scope_id, _, has_the_needed_record = row
+            if batch.only_if and not has_the_needed_record:
+                return False
+            if not batch.keeps_age:
+                db.execute("UPDATE scopes SET written_at = ? WHERE id = ?", (now, scope_id))
+        elif batch.only_if or batch.keeps_age:
+            return False
+        else:
+            if row:
+                _delete_scopes(db, "id = ?", row[0])
+            scope_id = db.execute("INSERT INTO scopes VALUES (NULL, ?, ?, ?)", (*scope, now)).lastrowid
+        _change_pointers(db, scope, scope_id, batch)
+        return _change_records(db, scope_id, batch)
 
     async def _rows(self, sql: str, *values: object) -> list[Any]:
         return await self._run(lambda: self._db.execute(sql, values).fetchall())
@@ -245,25 +274,6 @@ def _tag_key(tenant: str, tag: str, name: str = "") -> str:
     return f"{tenant}\n\n{tag}\n{name}"
 
 
-def _apply(db: sqlite3.Connection, scope: Scope, batch: Batch, now: float, cutoff: float) -> bool:
-    """As `Store.write`, inside the caller's transaction. What was last written by `cutoff` has expired."""
-    row = db.execute(_SCOPE, (batch.only_if, *scope)).fetchone()
-    if row and row[1] > cutoff:
-        scope_id, _, has_the_needed_record = row
-        if batch.only_if and not has_the_needed_record:
-            return False
-        if not batch.keeps_age:
-            db.execute("UPDATE scopes SET written_at = ? WHERE id = ?", (now, scope_id))
-    elif batch.only_if or batch.keeps_age:
-        return False
-    else:
-        if row:
-            _delete_scopes(db, "id = ?", row[0])
-        scope_id = db.execute("INSERT INTO scopes (tenant, name, written_at) VALUES (?, ?, ?)", (*scope, now)).lastrowid
-    _change_pointers(db, scope, scope_id, batch)
-    return _change_records(db, scope_id, batch)
-
-
 def _delete_scopes(db: sqlite3.Connection, condition: str, *values: object) -> None:
     ids = db.execute(f"SELECT id FROM scopes WHERE {condition}", values).fetchall()
     db.executemany("DELETE FROM records WHERE scope = ?", ids)
@@ -280,24 +290,20 @@ def _swapped(db: sqlite3.Connection, scope_id: int, swap: Swap) -> bool:
 
 def _change_records(db: sqlite3.Connection, scope_id: int, batch: Batch) -> bool:
     won = not batch.swap or _swapped(db, scope_id, batch.swap)
-    if batch.add:
-        db.executemany(_ADD, [(scope_id, key, value) for key, value in batch.add.items()])
-    if batch.put:
-        rows = [(scope_id, key, value) for key, value in batch.put.items()]
-        db.executemany("INSERT INTO records VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value", rows)
+    for sql, records in ((_ADD, batch.add), (_PUT, batch.put)):
+        if records:
+            db.executemany(sql, [(scope_id, key, value) for key, value in records.items()])
     if batch.remove:
         db.executemany("DELETE FROM records WHERE scope = ? AND key = ?", [(scope_id, key) for key in batch.remove])
     return won
 
 
 def _change_pointers(db: sqlite3.Connection, scope: Scope, scope_id: int, batch: Batch) -> None:
-    for key, value in batch.pointers.items():
-        db.execute(
-            "INSERT OR REPLACE INTO pointers VALUES (?, ?, ?)", (_pointer_key(scope.tenant, key), scope_id, value)
-        )
+    rows = [(_pointer_key(scope.tenant, key), scope_id, value) for key, value in batch.pointers.items()]
     for tag, is_given in batch.tags.items():
         key = _tag_key(scope.tenant, tag, scope.name)
         if is_given:
-            db.execute("INSERT OR IGNORE INTO pointers VALUES (?, ?, '')", (key, scope_id))
+            rows.append((key, scope_id, ""))
         else:
             db.execute("DELETE FROM pointers WHERE key = ?", (key,))
+    db.executemany(_POINT, rows)

@@ -2,18 +2,18 @@
 
 import sqlite3
 import time
-from collections.abc import Iterable
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import NamedTuple
 
-from state_store.protocol import FORMAT_VERSION, NewerFormatError, Retention, StoreError
+from state_store.protocol import FORMAT_VERSION, NewerFormatError, StoreError
 
 LOCK_WAIT_SECONDS = 5.0
 
 _APPLICATION_ID = 0x61626172  # "abar": tells our file from another program's database.
 _CHECKED_BYTES = 64 << 20  # Reading all of a larger file would hold up the start. Its damage is named once it is met.
+# A commit writes each page that it has touched, about nine, so they are half the usual size.
 _SCHEMA = f"""
+PRAGMA page_size = 2048;
 PRAGMA auto_vacuum = INCREMENTAL;
 PRAGMA journal_mode = WAL;
 BEGIN IMMEDIATE;
@@ -28,10 +28,6 @@ PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
-NOTED_AHEAD_SECONDS = 3600  # So that a writer adds one statement in this time, and not one to each write.
-
-_RETENTIONS = "CREATE TABLE IF NOT EXISTS retentions (kind TEXT, seconds REAL, until REAL, PRIMARY KEY (kind, seconds))"
-_NOTE = "INSERT INTO retentions VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET until = max(until, excluded.until)"
 
 
 def connect(path: Path) -> sqlite3.Connection:
@@ -132,42 +128,3 @@ def _run_with_retries(db: sqlite3.Connection, script: str) -> None:
             if not is_busy(error) or time.monotonic() > deadline:
                 raise
             time.sleep(0.02)
-
-
-class NotedRetention(NamedTuple):
-    """Scopes of a kind are kept for `seconds`, until one that was written at `until` has expired.
-
-    Each process notes its own in the file, so that another's default retention erases none of what it wrote.
-    """
-
-    kind: str
-    seconds: float
-    until: float
-
-
-def noted(db: sqlite3.Connection) -> list[NotedRetention] | None:
-    """None where no version that notes its retention has written yet."""
-    if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'retentions'").fetchone():
-        return None
-    return list(map(NotedRetention._make, db.execute("SELECT kind, seconds, until FROM retentions")))
-
-
-def presumed(oldest: Iterable[tuple[str, float]], retention: Retention, now: float) -> list[NotedRetention]:
-    """From each tenant's oldest write, where nothing is noted. It all stays for one more usual retention at least."""
-    return [
-        NotedRetention(retention.kind(tenant), now - written_at + retention.usual, now) for tenant, written_at in oldest
-    ]
-
-
-def note(db: sqlite3.Connection, kept: Iterable[NotedRetention]) -> None:
-    db.execute(_RETENTIONS)
-    db.executemany(_NOTE, kept)
-
-
-def longer(kept: Iterable[NotedRetention], retention: Retention, now: float) -> dict[str, float]:
-    """By kind, the seconds for which others keep it, where that is longer than a default of ours."""
-    found: dict[str, float] = {}
-    for kind, seconds, until in kept:
-        if kind in retention.defaults and seconds > retention.seconds_by_kind[kind] and until + seconds > now:
-            found[kind] = max(seconds, found.get(kind, 0))
-    return found

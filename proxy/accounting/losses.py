@@ -5,7 +5,7 @@ Each has the counters `KIND:WHAT`, `KIND_tokens:WHAT` and, where the request had
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple, NotRequired, TypedDict
+from typing import NotRequired, TypedDict
 
 from proxy.ledger.records import RequestStats, TokenPrices
 
@@ -34,14 +34,6 @@ class Estimates(TypedDict):
     saved: dict[str, Amount]
 
 
-class _Estimate(NamedTuple):
-    kind: str
-    what: str
-    tokens: int
-    millionths: float
-    """Of a dollar."""
-
-
 def estimate_counts(stats: RequestStats) -> dict[str, int]:
     counts: dict[str, int] = {}
     for kind, what, tokens, millionths in _amounts(stats) if stats.usage else ():
@@ -52,21 +44,22 @@ def estimate_counts(stats: RequestStats) -> dict[str, int]:
     return counts
 
 
-def _amounts(stats: RequestStats) -> Iterator[_Estimate]:
+def _amounts(stats: RequestStats) -> Iterator[tuple[str, str, int, float]]:
+    """The kind, the what, the tokens and the millionths of a dollar of each."""
     prices, first, rounds = stats.prices or TokenPrices(0, 0), stats.usage[0], len(stats.usage)
     surcharge = prices.uncached - prices.cached
     # What a token of the earlier history cost. Later rounds read all of the first from the cache, if there is one.
     later = prices.uncached if first.read is None else prices.cached
     old = prices.cached if first.read and first.read * 2 >= (first.input or 0) else prices.uncached
     if miss := stats.miss:
-        yield _Estimate("lost", f"{miss.cause}:{miss.cure}", miss.tokens, miss.tokens * surcharge)
+        yield "lost", f"{miss.cause}:{miss.cure}", miss.tokens, miss.tokens * surcharge
     fresh, kept = stats.block_tokens, stats.kept_block_tokens
     cost = fresh * prices.uncached + kept * old + (fresh + kept) * later * (rounds - 1)
-    yield _Estimate("added", "blocks", (fresh + kept) * rounds, cost)
+    yield "added", "blocks", (fresh + kept) * rounds, cost
     # Had nothing been pruned, the request would not have missed, and would have read those tokens.
     spared = prices.cached if miss and miss.cause == "pruned" else old
     for means, tokens in stats.saved.items():
-        yield _Estimate("saved", means, tokens, tokens * (spared if means == "prune" else surcharge))
+        yield "saved", means, tokens, tokens * (spared if means == "prune" else surcharge)
 
 
 def losses(counts: Mapping[str, int]) -> dict[str, Loss]:

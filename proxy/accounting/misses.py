@@ -2,6 +2,7 @@
 
 import json
 import re
+import tomllib
 from contextlib import suppress
 from itertools import zip_longest
 
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 
 from injectors.text import duration, safe_name
 from proxy.accounting.counts import CHARS_PER_TOKEN
-from proxy.accounting.cures import ALREADY_SET, ONLY_OBSERVING, missing_lines
+from proxy.accounting.losses import Loss
 from proxy.accounting.shapes import first_change
 from proxy.config.tenant import TenantSettings
 from proxy.conversations.lineage import Lineage
@@ -28,6 +29,12 @@ _LINE_HINTS = {
     "t": "that line holds a date or a time; take it out, since the block tells the time",
     "i": "that line holds an id; move it to the end of the conversation",
 }
+_ALREADY_SET = (
+    "its cure is in the config, but does not reach a thread that began before it was set, a line that holds a secret, "
+    "or a request that takes no edit"
+)
+_ONLY_OBSERVING = 'no cure takes effect while mode = "observe"'
+_SETTINGS_BY_CAUSE = {"system_changed": {"repair", "volatile_lines"}, "tools_changed": {"repair"}}
 
 
 class CacheView(Struct, frozen=True, kw_only=True):
@@ -107,8 +114,8 @@ def _advised(miss: Miss, seen: CacheView) -> Miss:
         return miss
     if obstacle := seen.obstacles.get(miss.cause):
         return replace(miss, hint=f"no setting can cure this, since {obstacle}", cure="")
-    cure = missing_lines(miss.cure, seen.settings)
-    hint = ONLY_OBSERVING if seen.settings.mode == "observe" else miss.hint if cure else ALREADY_SET
+    cure = _missing_lines(miss.cure, seen.settings)
+    hint = _ONLY_OBSERVING if seen.settings.mode == "observe" else miss.hint if cure else _ALREADY_SET
     return replace(miss, hint=hint, cure=cure)
 
 
@@ -267,3 +274,34 @@ def _volatile_lines(changed: list[tuple[LineHash, LineHash]], seen: CacheView) -
     patterns = [each.pattern for each in present]
     patterns += ("^" + re.escape(name).replace("\\ ", " ").replace("\\-", "-") for name in unmatched)
     return f"volatile_lines = {json.dumps(list(dict.fromkeys(patterns)), ensure_ascii=False)}"
+
+
+def _missing_lines(cure: str, settings: TenantSettings) -> str:
+    """A cure without the lines that the config has."""
+
+    def is_set(line: str) -> bool:
+        ((name, wanted),) = tomllib.loads(line).items()
+        present = getattr(settings, name)
+        if isinstance(wanted, list):
+            return set(wanted) <= {getattr(each, "pattern", each) for each in present}
+        return bool(wanted == present)
+
+    return "\n".join(line for line in cure.split("\n") if not is_set(line))
+
+
+def advise(cause: str, loss: Loss, tables: dict[str, TenantSettings]) -> None:
+    """Takes the cures that are set out of a loss, and adds what to do. `tables` has its tenants, by their place."""
+    lacking = {cure: [name for name in tables if _missing_lines(cure, tables[name])] for cure in loss["cures"]}
+    loss["cures"] = {cure: amount for cure, amount in loss["cures"].items() if lacking[cure]}
+    loss["cure"] = next(iter(loss["cures"]), None)
+    is_tried = any(getattr(each, name) for each in tables.values() for name in _SETTINGS_BY_CAUSE.get(cause, ()))
+    notes = []
+    if loss["cure"]:
+        notes.append(f"the cure belongs under {' or '.join(lacking[loss['cure']])}")
+    elif lacking:
+        notes.append("its cure is in the config now, and holds for threads that began since")
+    elif is_tried:
+        notes.append("repair is on and does not reach these; a conversation's steps say why")
+    if notes and all(each.mode == "observe" for each in tables.values()):
+        notes.append(_ONLY_OBSERVING)
+    loss["note"] = "; ".join(notes) or None

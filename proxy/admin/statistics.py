@@ -11,7 +11,7 @@ from starlette.responses import Response
 from injectors.text import iso_time
 from proxy.accounting import holdout
 from proxy.accounting.counts import Counts, Figures, figures, outcome_counts, total
-from proxy.accounting.cures import advise
+from proxy.accounting.misses import advise
 from proxy.accounting.totals import BY_LABEL, Period, sums
 from proxy.admin.access import AdminRequest
 from proxy.admin.answers import Group, Stats

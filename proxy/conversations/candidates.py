@@ -1,16 +1,14 @@
 """The earlier attempts that a request may come from, less those in doubt. The rules of lineage choose among them."""
 
-from typing import NamedTuple
-
 from msgspec import Struct
 
 from proxy.conversations.local_time import is_in_another_zone
-from proxy.conversations.parents import Parent
+from proxy.conversations.parents import Parent, ParentSearch
 from proxy.conversations.request import ModelRequest
 from proxy.history.outline import Flag
-from proxy.ledger.ledger import Entry
+from proxy.ledger.ledger import Entry, Ledger
 from proxy.ledger.pointers import Partition
-from proxy.ledger.records import Head, Shape, Thread
+from proxy.ledger.records import Attempt, Head, Shape, Thread
 
 RETRY_SECONDS = 600
 # Two users without an id who send the same opening may get the same reply, and then cannot be told apart. For this long
@@ -20,41 +18,97 @@ _CHANGED_REPLY_SECONDS = 3600
 _QUOTABLE_THREADS = 3
 
 
-class Known(Struct, frozen=True, kw_only=True):
-    """What the store has that bears on a request."""
-
+class Candidates(Struct, kw_only=True):
+    request: ModelRequest
     partition: Partition
     sent_key: str
-    parent: Parent | None
-    last_sent: Entry | None
-    """The newest attempt with this very history."""
     head: Head
-    """The named conversation's `open_threads` or, without an id, the threads of the parent's conversation."""
+    """The named conversation's `_open_threads` or, without an id, the threads of the parent's conversation."""
     latest: dict[str, Entry]
-    """By id, the latest attempt and the summariser of each of the `candidate_threads`."""
+    """By id, the latest attempt and the summariser of each of the `_threads_in_question`."""
     from_mirror: bool
     """The store failed, and this is what the process has of it, without any head."""
-
-
-class Candidates(Struct, frozen=True, kw_only=True):
-    request: ModelRequest
-    known: Known
+    last_sent: Entry | None
+    """The newest attempt with this very history."""
     parent: Parent | None
-    continued: Entry | None
+    continued: Entry | None = None
     """The parent, where the request may stay in its thread."""
-    retry_of: Entry | None
+    retry_of: Entry | None = None
     """An earlier attempt at this same request."""
-    same_history: Entry | None
+    same_history: Entry | None = None
     """An attempt with the same history and another past, such as a stranger's. Only its block may be used."""
 
+    def weigh(self, now: float) -> None:
+        """Decides what the parent and `last_sent` are to the request."""
+        if self.last_sent and self._may_join(self.last_sent.attempt):
+            self._tell_retry(self.last_sent)
+        if not self.request.identity.id:
+            self._drop_strangers(now)
+        if self.parent and self._may_continue(self.parent.entry):
+            self.continued = self.parent.entry
 
-class _Links(NamedTuple):
-    parent: Parent | None
-    retry_of: Entry | None = None
-    same_history: Entry | None = None
+    def _may_join(self, attempt: Attempt) -> bool:
+        identity = self.request.identity
+        if is_another_agent(self.request, attempt.shape):
+            return False
+        if identity.thread:
+            return attempt.thread == identity.thread
+        return not identity.key or self.from_mirror or self.head.thread(attempt.thread) is not None
+
+    def _tell_retry(self, earlier: Entry) -> None:
+        """Tells a retry from another request that merely has the same history."""
+        if earlier.attempt.follows_compaction and earlier.attempt.window == self.request.identity.window:
+            self.parent = None  # The turns that outlived the compaction would make this retry look like a rewind.
+        if earlier.attempt.parent == (self.parent.entry.attempt.id if self.parent else ""):
+            self.retry_of = earlier
+        elif self.request.identity.id:
+            self.same_history = earlier
+
+    def _drop_strangers(self, now: float) -> None:
+        """For a request without an id, whose opening anybody may have written."""
+        request, parent, earlier = self.request, self.parent, self.retry_of
+        if parent:
+            if is_in_another_zone(request, parent.entry.attempt, now) or _may_be_a_stranger(parent, now):
+                self.parent = self.retry_of = None
+        elif earlier and not request.resume_token:
+            if not (request.history.flags & Flag.CALLS or request.server_history):
+                shown, self.retry_of = earlier.attempt.shown, None
+                self.same_history = earlier if shown and now - shown.at < _SAME_OPENING_SECONDS else None
+            elif now - earlier.attempt.at > RETRY_SECONDS:
+                self.retry_of = None
+
+    def _may_continue(self, parent: Entry) -> bool:
+        """With an id, the parent is of this conversation and sub-agent. Without one, its thread has not moved on."""
+        identity, thread = self.request.identity, self.head.thread(parent.attempt.thread)
+        if identity.id:
+            is_this_agents = thread is None or thread.subagent == identity.subagent
+            is_as_named = identity.thread in ("", parent.attempt.thread)
+            return parent.conversation == identity.id and is_this_agents and is_as_named
+        is_at_head = thread and thread.position == parent.attempt.position
+        return bool(self.request.server_history or self.from_mirror or is_at_head)
 
 
-def open_threads(request: ModelRequest, head: Head, parent: Parent | None) -> Head:
+async def find_candidates(request: ModelRequest, ledger: Ledger) -> Candidates:
+    """Raises StoreError."""
+    search, own_id = ParentSearch(request, ledger), request.identity.id
+    parent, last_sent = await search.parent(), await search.last_sent()
+    conversation = own_id or (parent.entry.conversation if parent else "")
+    head = _open_threads(request, await ledger.head(conversation), parent) if conversation else Head()
+    threads = _threads_in_question(request, head, parent, last_sent) if own_id else []
+    ids = {attempt for thread in threads for attempt in (thread.attempt, thread.summariser) if attempt}
+    return Candidates(
+        request=request,
+        partition=search.partition,
+        sent_key=search.sent_key,
+        head=head,
+        latest=await ledger.entries(own_id, ids) if ids else {},
+        from_mirror=ledger.degraded,
+        last_sent=last_sent,
+        parent=parent,
+    )
+
+
+def _open_threads(request: ModelRequest, head: Head, parent: Parent | None) -> Head:
     """The threads that a request may join: the one that it names, or its own key's and the one it continues."""
     identity, continued = request.identity, parent.entry.attempt.thread if parent else ""
     if identity.thread:
@@ -64,7 +118,7 @@ def open_threads(request: ModelRequest, head: Head, parent: Parent | None) -> He
     return Head(head.named, [each for each in head.threads if each.key in ("", identity.key) or each.id == continued])
 
 
-def candidate_threads(
+def _threads_in_question(
     request: ModelRequest, head: Head, parent: Parent | None, last_sent: Entry | None
 ) -> list[Thread]:
     """The threads whose latest attempts a rule may ask about. None for the usual request, a thread's next step."""
@@ -73,24 +127,10 @@ def candidate_threads(
         return []
     named = [own, head.main(request.identity.subagent), head.thread(last_sent.attempt.thread) if last_sent else None]
     alike = (thread for thread in head.threads if is_same_agent(request, thread))
+    rejoinable = (thread for thread in alike if thread.summariser or thread.opening == request.history.opening)
     recent = sorted(head.threads, key=lambda thread: thread.turn)[-_QUOTABLE_THREADS:] if not last_sent else []
     quotable = (thread for thread in recent if thread.subagent == request.identity.subagent)
-    return [*filter(None, named), *quotable, *(each for each in alike if _may_be_rejoined(request, each))]
-
-
-def weigh(request: ModelRequest, known: Known, now: float) -> Candidates:
-    links = _links(request, known)
-    if not request.identity.id:
-        links = _without_strangers(request, links, now)
-    parent = links.parent
-    return Candidates(
-        request=request,
-        known=known,
-        parent=parent,
-        continued=parent.entry if parent and _may_continue(request, known, parent.entry) else None,
-        retry_of=links.retry_of,
-        same_history=links.same_history,
-    )
+    return [*filter(None, named), *quotable, *rejoinable]
 
 
 def is_same_agent(request: ModelRequest, thread: Thread) -> bool:
@@ -117,58 +157,8 @@ def _is_next_step(request: ModelRequest, parent: Parent, thread: Thread) -> bool
     return is_this_agents and parent.is_latest and thread.attempt == parent.entry.attempt.id
 
 
-def _may_be_rejoined(request: ModelRequest, thread: Thread) -> bool:
-    return bool(thread.summariser) or thread.opening == request.history.opening
-
-
-def _links(request: ModelRequest, known: Known) -> _Links:
-    """Tells a retry from another request that merely has the same history."""
-    parent, earlier = known.parent, known.last_sent
-    if not earlier or is_another_agent(request, earlier.attempt.shape):
-        return _Links(parent)
-    if not _is_open(request, known, earlier):
-        return _Links(parent)
-    if earlier.attempt.follows_compaction and earlier.attempt.window == request.identity.window:
-        parent = None  # The turns that outlived the compaction would make this retry look like a rewind.
-    if earlier.attempt.parent == (parent.entry.attempt.id if parent else ""):
-        return _Links(parent, retry_of=earlier)
-    return _Links(parent, same_history=earlier if request.identity.id else None)
-
-
-def _is_open(request: ModelRequest, known: Known, earlier: Entry) -> bool:
-    """The attempt is of a thread that the request may join."""
-    identity, thread = request.identity, earlier.attempt.thread
-    if identity.thread:
-        return thread == identity.thread
-    return not identity.key or known.from_mirror or known.head.thread(thread) is not None
-
-
-def _without_strangers(request: ModelRequest, links: _Links, now: float) -> _Links:
-    """The links that still hold for a request without an id, whose opening anybody may have written."""
-    if links.parent:
-        is_elsewhere = is_in_another_zone(request, links.parent.entry.attempt, now)
-        return _Links(None) if is_elsewhere or _may_be_a_stranger(links.parent, now) else links
-    if not links.retry_of or request.resume_token:
-        return links
-    earlier = links.retry_of.attempt
-    if request.history.flags & Flag.CALLS or request.server_history:
-        return links if now - earlier.at <= RETRY_SECONDS else _Links(None)
-    is_recent = earlier.shown is not None and now - earlier.shown.at < _SAME_OPENING_SECONDS
-    return _Links(None, same_history=links.retry_of if is_recent else None)
-
-
 def _may_be_a_stranger(parent: Parent, now: float) -> bool:
     """The parent is an old first request with the same opening, and got another reply than this request holds."""
     _, attempt, outcome = parent.entry
     same_reply = parent.turn is None or (outcome is not None and outcome.reply_digest == parent.turn.fingerprint.digest)
     return not same_reply and not attempt.parent and now - attempt.at > _CHANGED_REPLY_SECONDS
-
-
-def _may_continue(request: ModelRequest, known: Known, parent: Entry) -> bool:
-    """With an id, the parent is of this conversation and sub-agent. Without one, its thread has not moved on."""
-    thread = known.head.thread(parent.attempt.thread)
-    if request.identity.id:
-        is_this_agents = thread is None or thread.subagent == request.identity.subagent
-        is_as_named = request.identity.thread in ("", parent.attempt.thread)
-        return parent.conversation == request.identity.id and is_this_agents and is_as_named
-    return bool(request.server_history or known.from_mirror or (thread and thread.position == parent.attempt.position))

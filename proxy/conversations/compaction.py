@@ -18,12 +18,12 @@ def last_before_compaction(found: Candidates) -> Entry | None:
     if not (thread := _compacted_thread(found)):
         return None
     # A summariser has seen more than the thread's last request, unless it was given the history as text.
-    summariser = found.known.latest.get(thread.summariser)
-    return summariser if summariser and summariser.attempt.parent else found.known.latest.get(thread.attempt)
+    summariser = found.latest.get(thread.summariser)
+    return summariser if summariser and summariser.attempt.parent else found.latest.get(thread.attempt)
 
 
 def _compacted_thread(found: Candidates) -> Thread | None:
-    request, head = found.request, found.known.head
+    request, head = found.request, found.head
     own = head.thread(found.continued.attempt.thread) if found.continued and not _holds_a_summary(found) else None
     main = own or head.main(request.identity.subagent)
     if not main or _directly_continued(found) == main.attempt:
@@ -35,7 +35,7 @@ def _compacted_thread(found: Candidates) -> Thread | None:
     if summarised := _summarised_thread(found, [own] if own else head.threads):
         if _goes_on_in_full(found, summarised) or _goes_back(found, summarised):
             return None
-        if found.parent or not _has_failed(found.known.latest.get(summarised.summariser)):
+        if found.parent or not _has_failed(found.latest.get(summarised.summariser)):
             return summarised
     return _thread_of_fresh_history(found, main)
 
@@ -66,7 +66,7 @@ def _goes_on_in_full(found: Candidates, thread: Thread) -> bool:
     """The request still has the whole history. The user may have asked for a summary in the client's words."""
     parent, continued = found.parent, _directly_continued(found)
     is_unchanged = bool(parent and parent.turn and parent.turn.position == parent.entry.attempt.position)
-    summariser = found.known.latest.get(thread.summariser)
+    summariser = found.latest.get(thread.summariser)
     # After a rewind, the summariser has continued an earlier attempt than the thread's latest.
     seen_by_summariser = (thread.summariser, summariser.attempt.parent if summariser else "")
     return continued == thread.parent or (continued in seen_by_summariser and is_unchanged)
@@ -79,7 +79,7 @@ def _goes_back(found: Candidates, thread: Thread) -> bool:
         return False
     if _directly_continued(found) == thread.summariser:
         return False
-    if _has_failed(summariser := found.known.latest.get(thread.summariser)):
+    if _has_failed(summariser := found.latest.get(thread.summariser)):
         return True
     after = parent.after if parent else None
     has_a_known_form = any(history.part(each).kind == "summary" for each in history.indexes_after(after))
@@ -116,11 +116,11 @@ def _unannounced(found: Candidates, main: Thread, quoted: Thread | None) -> Thre
 
 def _quoted_thread(found: Candidates) -> Thread | None:
     """The thread whose latest reply the history's opening holds."""
-    head, history = found.known.head, found.request.history
+    head, history = found.head, found.request.history
     if found.parent:
         return head.thread(found.parent.entry.attempt.thread)
     texts, newest_first = _texts(history, 0), sorted(head.threads, key=lambda each: -each.turn)
-    return next((each for each in newest_first if _is_quoted(found.known.latest.get(each.attempt), texts)), None)
+    return next((each for each in newest_first if _is_quoted(found.latest.get(each.attempt), texts)), None)
 
 
 def _texts(history: History, first: int) -> list[str]:
@@ -137,7 +137,7 @@ def _is_quoted(entry: Entry | None, texts: list[str]) -> bool:
 
 def _last_turns_survive(found: Candidates, thread: Thread) -> bool:
     """The history holds some of the thread's last calls, is not its start again, and no tool is awaited."""
-    history, latest = found.request.history, found.known.latest.get(thread.attempt)
+    history, latest = found.request.history, found.latest.get(thread.attempt)
     if not latest or not latest.outcome or latest.outcome.calls or history.first_turn_chain == thread.first_turn:
         return False
     recent = (turn.fingerprint for turn in islice(history.turns_backwards(), _SURVIVING_TURNS))

@@ -18,7 +18,7 @@ from proxy.conversations.stored_state import thread_state
 from proxy.history import canonical
 from proxy.ledger.compression import base_key
 from proxy.ledger.ledger import Ledger
-from proxy.ledger.records import BLOCK_KINDS, Addition, Attempt, Cell, Outcome, compressed, pack, unpack, unpack_attempt
+from proxy.ledger.records import BLOCK_KINDS, Addition, Attempt, Cell, Outcome, StoredAttempt, compressed, pack, unpack
 from state_store import Batch, Scope
 
 _KINDS = ("attempt/", "outcome/", "kept/", "task")
@@ -66,7 +66,7 @@ class _Scrubber:
         scrubbed: dict[str, bytes] = {}
         for key, stored in records.items():
             if key.startswith("attempt/"):
-                if found := unpack_attempt(key, stored, records.get(base_key(stored))):
+                if found := StoredAttempt.read(key, stored, records.get(base_key(stored))):
                     scrubbed[key] = compressed(self._attempt(found.attempt))
             elif key == "task":
                 task = unpack(SharedTask, key, stored)

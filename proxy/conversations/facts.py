@@ -133,15 +133,11 @@ def _with_instances(facts: Facts, given: Instances, repeated: bool) -> tuple[Ins
     return merged, written
 
 
-def _check(patch: FactsPatch, options: StatusOptions) -> None:
+def _values(facts: Facts, patch: FactsPatch, slots: dict[str, Any], options: StatusOptions) -> dict[str, Any]:
     if patch.flow and patch.flow not in options.flows:
         raise BadFactError("flow", f"no such flow; the config has {', '.join(options.flows) or 'none'}")
     if patch.deadline and not 1970 < patch.deadline.year < _LAST_YEAR:
         raise BadFactError("deadline", f"must lie between the years 1970 and {_LAST_YEAR}")
-
-
-def _values(facts: Facts, patch: FactsPatch, slots: dict[str, Any], options: StatusOptions) -> dict[str, Any]:
-    _check(patch, options)
     environment = {} if patch.environment is None else facts.environment | patch.environment
     values: dict[str, Any] = {
         "goal": patch.goal,

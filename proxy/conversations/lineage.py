@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 from msgspec import Struct
 
-from proxy.conversations.candidates import Candidates, Known, is_another_agent, is_same_agent, weigh
+from proxy.conversations.candidates import Candidates, is_another_agent, is_same_agent
 from proxy.conversations.compaction import last_before_compaction
 from proxy.conversations.parents import Parent
 from proxy.conversations.request import ModelRequest
@@ -66,7 +66,7 @@ def summariser(found: Candidates) -> Choice | None:
         return None
     if earlier := found.retry_of or found.continued:
         return _thread_of(earlier)
-    main = found.known.head.main(found.request.identity.subagent) if found.request.identity.id else None
+    main = found.head.main(found.request.identity.subagent) if found.request.identity.id else None
     return Choice(thread=main.id if main else "")
 
 
@@ -94,7 +94,7 @@ def next_step(found: Candidates) -> Choice | None:
     """It continues a thread's latest attempt."""
     if not (parent := found.continued):
         return None
-    thread = found.known.head.thread(parent.attempt.thread)
+    thread = found.head.thread(parent.attempt.thread)
     return _thread_of(parent) if thread is None or thread.attempt == parent.attempt.id else None
 
 
@@ -108,7 +108,7 @@ def same_opening(found: Candidates) -> Choice | None:
     request = found.request
     if not request.identity.id or request.server_history or not request.history.opening:
         return None
-    alike = (thread for thread in found.known.head.threads if is_same_agent(request, thread))
+    alike = (thread for thread in found.head.threads if is_same_agent(request, thread))
     return next((Choice(thread=thread.id) for thread in alike if thread.opening == request.history.opening), None)
 
 
@@ -116,8 +116,8 @@ def named_thread(found: Candidates) -> Choice | None:
     """It names its thread with `X-Agentbar-Thread`, and takes that over whatever its history is."""
     if not (name := found.request.identity.thread):
         return None
-    thread = found.known.head.thread(name)
-    return Choice(thread=name, compacted=found.known.latest.get(thread.attempt) if thread else None)
+    thread = found.head.thread(name)
+    return Choice(thread=name, compacted=found.latest.get(thread.attempt) if thread else None)
 
 
 def fork(found: Candidates) -> Choice | None:
@@ -135,8 +135,8 @@ RULES: tuple[Callable[[Candidates], Choice | None], ...] = (
 )  # fmt: skip
 
 
-def trace(request: ModelRequest, known: Known, ids: NewIds, now: float) -> Lineage:
-    found = weigh(request, known, now)
+def trace(request: ModelRequest, found: Candidates, ids: NewIds, now: float) -> Lineage:
+    found.weigh(now)
     rule, choice = next((rule, choice) for rule in RULES if (choice := rule(found)) is not None)
     conversation = request.identity.id or choice.conversation
     return Lineage(
@@ -144,14 +144,14 @@ def trace(request: ModelRequest, known: Known, ids: NewIds, now: float) -> Linea
         conversation=conversation or ids.conversation,
         thread=choice.thread or request.identity.thread or ids.thread,
         is_new_conversation=not conversation,
-        partition=known.partition,
-        sent_key=known.sent_key,
+        partition=found.partition,
+        sent_key=found.sent_key,
         parent=None if choice.compacted else found.parent,
         retry_of=None if choice.compacted else found.retry_of,
         same_history=found.same_history,
         compacted=choice.compacted,
         abandoned=_abandoned(found, choice),
-        newest_thread=max(known.head.threads, key=lambda each: each.turn, default=None) if conversation else None,
+        newest_thread=max(found.head.threads, key=lambda each: each.turn, default=None) if conversation else None,
     )
 
 
@@ -160,9 +160,9 @@ def _thread_of(entry: Entry) -> Choice:
 
 
 def _abandoned(found: Candidates, choice: Choice) -> Entry | None:
-    thread = found.known.head.thread(choice.thread)
+    thread = found.head.thread(choice.thread)
     if not thread or choice.compacted or found.request.summarises:
         return None
     if found.continued and found.continued.attempt.id == thread.attempt:
         return None
-    return found.known.latest.get(thread.attempt)
+    return found.latest.get(thread.attempt)

@@ -7,18 +7,16 @@ from injectors.sections import Ancestor, Handoff
 from injectors.shared_task import SharedTask
 from injectors.tracker import Tracker
 from proxy.config.tenant import TenantSettings
-from proxy.conversations.candidates import Known, candidate_threads, open_threads
+from proxy.conversations.candidates import Candidates, find_candidates
 from proxy.conversations.erasure import note_heir
 from proxy.conversations.events import state_after
 from proxy.conversations.facts import patched
 from proxy.conversations.lineage import Lineage
-from proxy.conversations.parents import ParentSearch
 from proxy.conversations.request import ModelRequest
 from proxy.conversations.stored_state import Inheritance, chain_through
 from proxy.conversations.tasks import has_task, load_task
 from proxy.ledger.kept import Kept
-from proxy.ledger.ledger import Entry, Ledger
-from proxy.ledger.records import Head, Thread
+from proxy.ledger.ledger import Ledger
 from state_store import Batch
 
 
@@ -33,9 +31,9 @@ class Carried(Struct, frozen=True, kw_only=True):
     """What the conversation's threads share. None where there is nothing to share or to count."""
 
 
-async def look_up(request: ModelRequest, ledger: Ledger) -> Known:
+async def look_up(request: ModelRequest, ledger: Ledger) -> Candidates:
     """All that the rules of lineage need."""
-    return await ledger.falling_back(lambda: _look_up(request, ledger))
+    return await ledger.falling_back(lambda: find_candidates(request, ledger))
 
 
 async def load_carried(
@@ -67,30 +65,6 @@ def _copied_ancestors(
         return []
     ancestors = Handoff.slice_in(state_after(lineage.parent.entry, tracker, Facts(), now).view)
     return ancestors.chain if ancestors else []
-
-
-async def _look_up(request: ModelRequest, ledger: Ledger) -> Known:
-    search, own_id = ParentSearch(request, ledger), request.identity.id
-    parent, last_sent = await search.parent(), await search.last_sent()
-    conversation = own_id or (parent.entry.conversation if parent else "")
-    head = await ledger.head(conversation) if conversation else Head()
-    head = open_threads(request, head, parent)
-    threads = candidate_threads(request, head, parent, last_sent) if own_id else []
-    return Known(
-        partition=search.partition,
-        sent_key=search.sent_key,
-        parent=parent,
-        last_sent=last_sent,
-        head=head,
-        latest=await _latest_entries(ledger, own_id, threads) if threads else {},
-        from_mirror=ledger.degraded,
-    )
-
-
-async def _latest_entries(ledger: Ledger, conversation: str, threads: list[Thread]) -> dict[str, Entry]:
-    ids = {attempt for thread in threads for attempt in (thread.attempt, thread.summariser) if attempt}
-    await ledger.fetch(conversation, *(f"{kind}/{each}" for each in ids for kind in ("attempt", "outcome")))
-    return {each: entry for each in ids if (entry := await ledger.entry(conversation, each))}
 
 
 async def _facts(request: ModelRequest, lineage: Lineage, ledger: Ledger, tracker: Tracker, now: float) -> Facts:

@@ -1,7 +1,7 @@
 """Finds the attempt that a request continues, trying the most certain kind of match first."""
 
 import asyncio
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from itertools import islice, pairwise
 from typing import NamedTuple
 
@@ -65,17 +65,10 @@ class ParentSearch:
         self._before_naming = anonymous if identity.id else None
         self._found: dict[str, Target] = {}
         self._asked: set[str] = set()
-
-    @property
-    def sent_key(self) -> str:
-        return pointers.sent(self.partition, self._history.position, self._request.has_tools)
-
-    @property
-    def _sent_keys(self) -> list[str]:
-        former = (pointers.sent(each, self._history.position, self._request.has_tools) for each in self._former)
-        token = self._request.resume_token
-        resumed = [pointers.resumable(self.partition, self._history.position, token)] if token else []
-        return [*resumed, self.sent_key, *former]
+        position, token = request.history.position, request.resume_token
+        sent = [pointers.sent(each, position, request.has_tools) for each in (self.partition, *self._former)]
+        self.sent_key = sent[0]
+        self._sent_keys = [pointers.resumable(self.partition, position, token), *sent] if token else sent
 
     async def parent(self) -> Parent | None:
         if on_server := self._request.server_history:
@@ -85,7 +78,7 @@ class ParentSearch:
             return entry and Parent(entry, None, None)
         last = self._history.last_turn
         dropped = [(part_index, self._answered(self.partition, chain)) for part_index, chain in self._tail()]
-        exact = [key for each in (*self._former, self.partition) for key in self._exact(each, last)] if last else []
+        exact = [key for each in (*self._former, self.partition) for key in _exact(each, last)] if last else []
         await self._ask([*self._sent_keys, *(key for _, key in dropped), *exact])
         by_reply = await self._by_reply(last, exact) if last else None
         return await self._by_dropped_reply(dropped, by_reply) or by_reply or await self._by_earlier_reply()
@@ -109,9 +102,6 @@ class ParentSearch:
     def _answered(self, partition: pointers.Partition, position: bytes) -> str:
         return pointers.answered(partition, position, self._request.has_tools)
 
-    def _exact(self, partition: pointers.Partition, turn: Turn) -> list[str]:
-        return pointers.replied(partition, turn.position, turn.fingerprint)
-
     async def _by_reply(self, turn: Turn, exact: list[str]) -> Parent | None:
         entry = await self._first(exact)
         if not entry and (parent := await self._by_split_reply(turn)):
@@ -120,7 +110,7 @@ class ParentSearch:
         return entry and Parent(entry, self._history.end_of(turn.start - 1), turn)
 
     async def _by_split_reply(self, turn: Turn) -> Parent | None:
-        keyed = [(reply, self._exact(self.partition, reply)) for reply in _longer_replies(self._history, turn)]
+        keyed = [(reply, _exact(self.partition, reply)) for reply in _longer_replies(self._history, turn)]
         await self._ask(key for _, keys in keyed for key in keys)
         for reply, keys in keyed:
             if entry := await self._first(keys):
@@ -142,21 +132,19 @@ class ParentSearch:
         answered = self._answered(self.partition, turn.position)
         unsettled = pointers.sent(self.partition, turn.position, has_tools)
         anywhere = list(filter(None, [pointers.anywhere(self._own_partition, turn.fingerprint)]))
-        inherited = [key for partition in self._others for key in self._exact(partition, turn)]
-        unnamed = self._exact(self._before_naming, turn) if self._before_naming else []
+        inherited = [key for partition in self._others for key in _exact(partition, turn)]
+        unnamed = _exact(self._before_naming, turn) if self._before_naming else []
         retooled = [pointers.answered(self.partition, turn.position, not has_tools)] if own_id else []
         await self._ask([answered, unsettled, *retooled, *inherited, *unnamed, *anywhere])
-        proven = await self._proven(anywhere, turn)
+        proven = await self._first(anywhere)
+        if proven and not await self._has_same_past(proven, turn):
+            proven = None
         if proven and proven.conversation == own_id:
             return proven
         if (entry := await self._first(unnamed)) and entry.conversation == own_id:
             return entry
         entry = await self._first([answered, *inherited]) or proven or await self._first(retooled)
         return entry or await self._still_under_way(unsettled)
-
-    async def _proven(self, keys: list[str], turn: Turn) -> Entry | None:
-        entry = await self._first(keys)
-        return entry if entry and await self._has_same_past(entry, turn) else None
 
     async def _still_under_way(self, key: str) -> Entry | None:
         """The attempt that has no outcome, as when the client has gone on from a stream that it left unfinished.
@@ -191,9 +179,7 @@ class ParentSearch:
 
     async def _by_earlier_reply(self) -> Parent | None:
         turns = list(islice(self._history.turns_backwards(), 1, _MAX_EARLIER_TURNS))
-        keyed = [
-            (turn, self._exact(partition, turn)) for turn in turns for partition in (self.partition, *self._others)
-        ]
+        keyed = [(turn, _exact(partition, turn)) for turn in turns for partition in (self.partition, *self._others)]
         answered = {turn: self._answered(self.partition, turn.position) for turn in turns}
         await self._ask([*answered.values(), *(key for _, keys in keyed for key in keys)])
         for turn, keys in keyed:
@@ -204,17 +190,20 @@ class ParentSearch:
                 return Parent(entry, self._history.end_of(turn.start - 1), turn, is_latest=False)
         return None
 
-    async def _ask(self, keys: Iterable[str]) -> Mapping[str, Target]:
+    async def _ask(self, keys: Iterable[str]) -> None:
         if wanted := [key for key in keys if key not in self._asked]:
             self._asked.update(wanted)
             self._found.update(await self._ledger.find(wanted))
-        return self._found
 
     async def _first(self, keys: list[str]) -> Entry | None:
         for key in keys:
             if (target := self._found.get(key)) and (entry := await self._ledger.entry(*target)):
                 return entry
         return None
+
+
+def _exact(partition: pointers.Partition, turn: Turn) -> list[str]:
+    return pointers.replied(partition, turn.position, turn.fingerprint)
 
 
 def _longer_replies(history: History, turn: Turn) -> Iterator[Turn]:

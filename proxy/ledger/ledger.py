@@ -13,18 +13,7 @@ from proxy.ledger.compression import NO_BASE, base_key
 from proxy.ledger.deadlines import Deadlines
 from proxy.ledger.group_commit import Groups, PendingEdit, edited, joined
 from proxy.ledger.kept import Kept
-from proxy.ledger.records import (
-    Attempt,
-    Cell,
-    Head,
-    Outcome,
-    Shape,
-    StoredAttempt,
-    pack,
-    pack_attempt,
-    unpack,
-    unpack_attempt,
-)
+from proxy.ledger.records import Attempt, Cell, Head, Outcome, Shape, StoredAttempt, pack, unpack
 from proxy.lru import Lru
 from state_store import Batch, Scope, Store, StoreError, Swap, Target, sqlite
 from state_store.memory import MemoryStore
@@ -163,12 +152,17 @@ class Ledger:
         attempt = await self.attempt(conversation, attempt_id)
         return Entry(conversation, attempt, await self.record(Outcome, conversation, keys[1])) if attempt else None
 
+    async def entries(self, conversation: str, ids: Collection[str]) -> dict[str, Entry]:
+        """Those that exist, in one read."""
+        await self.fetch(conversation, *(f"{kind}/{each}" for each in ids for kind in ("attempt", "outcome")))
+        return {each: entry for each in ids if (entry := await self.entry(conversation, each))}
+
     async def attempt(self, conversation: str, attempt_id: str) -> Attempt | None:
         if (record := await self.stored(conversation, key := f"attempt/{attempt_id}")) is None:
             return None
         if not (found := self.cache.attempts.get(record)):
             base = await self.stored(conversation, name) if (name := base_key(record)) else None
-            if not (found := unpack_attempt(key, record, base)):
+            if not (found := StoredAttempt.read(key, record, base)):
                 return None
         self._attempts[conversation, attempt_id] = found
         return found.attempt
@@ -177,7 +171,7 @@ class Ledger:
         """Its record, which holds little more than what has changed since its parent's base."""
         if parent := self._attempts.get((conversation, attempt.parent)):
             self.cache.attempts.discard(parent.record)
-        packed = pack_attempt(attempt, parent.next_base if parent else NO_BASE)
+        packed = StoredAttempt.of(attempt, parent.next_base if parent else NO_BASE)
         self.cache.attempts.put(packed.record, packed, _ATTEMPT_BYTES + len(attempt.state) + len(packed.next_base.text))
         return packed.record
 

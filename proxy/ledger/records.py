@@ -7,7 +7,7 @@ A conversation's scope holds `head`, `facts` and `task`, which are swapped, and 
 import secrets
 from collections.abc import Callable
 from functools import cache
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 import msgspec
 from msgspec import Raw, Struct, field
@@ -369,15 +369,8 @@ class Said(Struct, omit_defaults=True):
     calls: list[dict[str, Any]] = []
 
 
-class StoredAttempt(NamedTuple):
-    attempt: Attempt
-    record: bytes
-    next_base: Base
-    """For the attempt that continues it."""
-
-
 # Shorter ones would gain less than a pointer costs, so they are not worth the time.
-_PLAIN_BYTES, _PLAIN_ATTEMPT_BYTES = 512, 1024
+_PLAIN_BYTES, _PLAIN_ATTEMPT_BYTES = 512, 1400
 _encode = msgspec.json.Encoder().encode
 _decoder: Callable[[Any], msgspec.json.Decoder[Any]] = cache(msgspec.json.Decoder)
 
@@ -396,26 +389,33 @@ def compressed(record: object) -> bytes:
     return compress(text) if len(text) > _PLAIN_BYTES else seal(text)
 
 
-def pack_attempt(attempt: Attempt, base: Base) -> StoredAttempt:
-    text = _encode(attempt)
-    record = compress(text, base) if len(text) > _PLAIN_ATTEMPT_BYTES else seal(text)
-    return StoredAttempt(attempt, record, next_base(f"attempt/{attempt.id}", record, text, base.text))
-
-
 def unpack(kind: type[R], key: str, stored: bytes) -> R:
     return _decode(kind, key, unseal(key, stored))
 
 
-def unpack_attempt(key: str, record: bytes, base: bytes | None) -> StoredAttempt | None:
-    """`base` is the record under its `base_key`. None where an erasure took or changed that as it was written."""
-    base_text = unseal(base_key(record), base) if base else NO_BASE.text
-    try:
-        text = unseal(key, record, base_text)
-    except StoreError:
-        if base_key(record):
-            return None
-        raise
-    return StoredAttempt(_decode(Attempt, key, text), record, next_base(key, record, text, base_text))
+class StoredAttempt(NamedTuple):
+    attempt: Attempt
+    record: bytes
+    next_base: Base
+    """For the attempt that continues it."""
+
+    @classmethod
+    def of(cls, attempt: Attempt, base: Base) -> Self:
+        text = _encode(attempt)
+        record = compress(text, base) if len(text) > _PLAIN_ATTEMPT_BYTES else seal(text)
+        return cls(attempt, record, next_base(f"attempt/{attempt.id}", record, text, base.text))
+
+    @classmethod
+    def read(cls, key: str, record: bytes, base: bytes | None) -> Self | None:
+        """`base` is the record under its `base_key`. None where an erasure took or changed that as it was written."""
+        base_text = unseal(base_key(record), base) if base else NO_BASE.text
+        try:
+            text = unseal(key, record, base_text)
+        except StoreError:
+            if base_key(record):
+                return None
+            raise
+        return cls(_decode(Attempt, key, text), record, next_base(key, record, text, base_text))
 
 
 def _decode(kind: type[R], key: str, text: bytes) -> R:

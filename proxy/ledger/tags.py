@@ -42,5 +42,5 @@ def of_head(head: Head, *, is_new: bool) -> dict[str, bool]:
 def of_outcome(outcome: Outcome) -> dict[str, bool]:
     stats = outcome.stats
     tags = [cause(stats.miss.cause) if stats.miss else "", group(stats.group) if stats.group else ""]
-    tags += [*map(rule, stats.refused + stats.violations), month(time.strftime("%Y-%m", time.gmtime(outcome.at)))]
+    tags += [*map(rule, stats.refused + stats.violations), month("{}-{:02}".format(*time.gmtime(outcome.at)))]
     return dict.fromkeys(filter(None, tags), True)
