@@ -4,8 +4,10 @@ import asyncio
 import secrets
 from collections.abc import Callable
 from typing import Any
+from urllib.parse import unquote
 
 import httpx
+from starlette.types import Message
 
 from injectors.block import CLOSE, OPEN
 from injectors.options import Budget
@@ -21,6 +23,7 @@ from proxy.simulator.provider import Seen, SimulatedProvider
 from proxy.simulator.replies import Say
 from proxy.wire.slices import Json, write
 
+_REQUEST = httpx.Request("POST", "http://rig")  # `raise_for_status` needs one.
 _STEP_SECONDS = 4
 _START = 1_800_000_000  # Any fixed moment, so that two runs give the same figures.
 # The recording's own traffic is all that is replayed: nobody's keys, limits or extra rounds. Its replies cannot
@@ -55,8 +58,7 @@ class Rig:
         tenant = tenant.model_copy(update=_NEUTRAL | {"mode": mode, "rules": on_trial})
         settings = Settings(store="memory://", defaults=tenant)
         self._runtime = Runtime(settings, lambda: self.now, self.provider, keeps_up=False)
-        app = App(self._runtime, admin_token=secrets.token_hex())  # Without one, it would write a token file.
-        self._proxy = httpx.ASGITransport(app)
+        self._app = App(self._runtime, admin_token=secrets.token_hex())  # Without one, it would write a token file.
 
     def use_cache(self, terms: CacheTerms) -> None:
         """For the next requests. A log may hold those of several providers."""
@@ -68,14 +70,19 @@ class Rig:
         self.provider.answer(step.path, step.headers, body or write(step.body))
 
     async def send(self, step: Step, body: bytes = b"") -> httpx.Response:
+        """The response's head. An httpx transport would keep each long body until the next collection."""
         self._expect(step)
+        body, (path, _, query) = body or write(step.body), step.path.partition("?")
         headers = [(name.encode(), value.encode()) for name, value in step.headers.items()]
-        request = httpx.Request("POST", f"http://rig{step.path}", headers=headers, content=body or write(step.body))
-        response = await self._proxy.handle_async_request(request)
-        response.request = request
+        headers.append((b"content-length", b"%d" % len(body)))
+        scope = {"type": "http", "method": "POST", "headers": headers, "query_string": query.encode()}
+        request, response = asyncio.Queue[Message](), asyncio.Queue[Message]()
+        request.put_nowait({"type": "http.request", "body": body})
+        await self._app(scope | {"path": unquote(path), "raw_path": path.encode()}, request.get, response.put)
         # Nothing here waits for a socket, and the proxy's cancelled tasks hold their request until the loop turns.
         await asyncio.sleep(0)
-        return response
+        head = response.get_nowait()
+        return httpx.Response(head["status"], headers=head["headers"], request=_REQUEST)
 
     def block(self) -> str:
         """The newest in the last request that reached the provider."""
