@@ -20,6 +20,8 @@ from proxy.replay.rig import Rig
 
 REPOSITORY = Path(__file__).parent.parent
 CAPTURES = "captures*/*.jsonl.gz"
+# Earlier versions sent httpx's own where a capture has none.
+HEADERS = {"accept": "*/*", "accept-encoding": "gzip", "user-agent": "replay"}
 WAYS: dict[str, dict[str, Any]] = {
     "auto": {},
     "replace": {"mode": "replace", "cache_markers": "add"},
@@ -47,7 +49,7 @@ async def _replayed(file: Path, settings: TenantSettings) -> list[str]:
 
     rig.provider.answer = noting  # type: ignore[method-assign]
     for step in read_recordings(file)[0].steps:
-        await rig.send(step)
+        await rig.send(step._replace(headers=HEADERS | step.headers))
     await rig.close()
     return sent
 
