@@ -14,6 +14,7 @@ from injectors.text import REDACTED, excerpt, short_digest, words_without_passwo
 
 _TEXT_CHARS = 160
 _MAX_PARTS = 8
+_PART_CHARS = 1000  # One filter may name a few dozen tests.
 _TASK_KINDS: dict[Kind, re.Pattern[str]] = {
     "types": re.compile(r"\b(?:type ?checks?|check types|tsc|mypy|pyright)\b|^types$"),
     "lint": re.compile(r"\b(?:lint|eslint|clippy|vet|ruff|flake8|checkstyle|(?:fmt|format|spotless|ktlint) check)\b"),
@@ -282,8 +283,9 @@ def _parse_arguments(arguments: Words, narrowing: list[str]) -> tuple[list[str],
 def _kept(parts: list[str]) -> tuple[str, ...]:
     """The first few parts, for storing. A digest stands for the rest, so that equal lists still compare equal."""
     parts = sorted(parts)
-    rest = [short_digest(" ".join(parts[_MAX_PARTS:]))] if parts[_MAX_PARTS:] else []
-    return (*(excerpt(part, _TEXT_CHARS) for part in parts[:_MAX_PARTS]), *rest)
+    rest = parts[_MAX_PARTS:] + [part for part in parts[:_MAX_PARTS] if len(part) > _PART_CHARS]
+    digests = [short_digest(" ".join(rest))] if rest else []
+    return (*(excerpt(part, _PART_CHARS) for part in parts[:_MAX_PARTS]), *digests)
 
 
 def _text(words: Words) -> str:
