@@ -24,7 +24,8 @@ _PATH_KEYS = (
 )  # fmt: skip
 _PATCH_HEADER = re.compile(r"^\*\*\* (Add File|Update File|Delete File|Move to): ([^\n]+)", re.M)
 _DIFF_HEADER = re.compile(r"^--- (?:a/)?([^\t\n]++).*\n\+\+\+ (?:b/)?([^\t\n]+)", re.M)
-_WRITES_A_FILE = re.compile(r"write_text\(|writeFileSync\(|open\([^()\n]{1,200}, ?['\"][wa]['\"]")
+_WRITES_A_FILE = re.compile(r"write_text\(|(?:write|append)FileSync\(|open\([^()\n]{1,200}, ?['\"][wa]['\"]")
+_READS_A_FILE = re.compile(r"\.read(?:_text|lines|FileSync)?\(")
 _QUOTED_FILE = re.compile(r"""['"]([\w./-]{1,200}\.[a-z]{1,5}|\.env)['"]""")
 _FILE_NAME = re.compile(r"(?<![\w./-])[\w./-]{1,200}\.[a-z]{1,5}(?![\w(])")
 _SAYS_CHANGED = re.compile(r"\b(?:changed|edited|updated|modified|fixed|rewrote|refactored|added|created)\b", re.I)
@@ -99,9 +100,11 @@ def is_inline_program(command: Command) -> bool:
     return command.bare in (("python",), ("node",)) or command.bare[:2] == ("node", "-e")
 
 
-def files_of_inline_program(script: str) -> list[str]:
-    """The file that it writes, where it names only one."""
-    named = set(_QUOTED_FILE.findall(script)) if _WRITES_A_FILE.search(script) else set()
+def files_of_inline_program(script: str, *, reading: bool = False) -> list[str]:
+    """The file that it writes or reads, where it names only one."""
+    named = (
+        set(_QUOTED_FILE.findall(script)) if (_READS_A_FILE if reading else _WRITES_A_FILE).search(script) else set()
+    )
     return list(named) if len(named) == 1 else []
 
 

@@ -48,7 +48,7 @@ def with_rule_values(call: Call, options: StatusOptions) -> Call:
 
 def _comparable(value: Any) -> str:
     """Short and without secrets. Where that loses something, a digest keeps two values apart."""
-    text = as_text(value)
+    text = as_text(int(value) if isinstance(value, float) and value.is_integer() else value)  # Gemini writes 7 as 7.0.
     shown = excerpt(text, _MAX_CHARS)
     if shown.endswith("…") or REDACTED in shown:
         line = _on_one_line(text)

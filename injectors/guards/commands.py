@@ -23,7 +23,7 @@ _PLAIN_NAME = re.compile(r"[\w.+-]+")
 _QUOTING = str.maketrans("", "", "'\"\\")
 _START_NO_OTHER = frozenset(("git", "man", "tldr", "help", "type"))
 _USUAL_NAMES = {
-    "rm": {"-R": "-r", "-Rf": "-rf", "-fR": "-rf", "--recursive": "-r", "--force": "-f"},
+    "rm": {"-R": "-r", "--recursive": "-r", "--force": "-f"},
     **{manager: {"i": "install", "add": "install"} for manager in ("npm", "pnpm", "bun")},
 }
 
@@ -99,6 +99,7 @@ class CommandPattern:
         text, known = form.text, form.known
         if self._options and text.startswith(self._program):
             given = {each for word in form.words for each in (word.partition("=")[0], *_split(word))}
+            given |= {usual for name, usual in _USUAL_NAMES.get(form.words[0], {}).items() if name in given}
             text = " ".join(word for word in form.words if not word.startswith("-"))
             if self._options <= given and self._rest.match(text):
                 return True
@@ -139,6 +140,8 @@ def spellings(command: Command) -> list[Words]:
 
 
 def _forms(command: Command) -> Iterator[Form]:
+    if command.program == "git" and command.arguments[1:] in (("--help",), ("-h",)):
+        return
     yield from _own_forms(command)
     if command.program not in _START_NO_OTHER and not is_read_only(command):
         for at, word in enumerate(command.bare[1:-1][:_MAX_INNER_START], 1):

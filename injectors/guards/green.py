@@ -1,11 +1,10 @@
 """`checks.green` at the moment when a call would run, after what comes before it in its reply and its script."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 from msgspec.structs import replace
 
-from injectors.calls import Call, changes_by_tool
+from injectors.calls import Call, changes_by_tool, files_of_inline_program, is_inline_program
 from injectors.checks import CheckRun, checks_in, covers, settles
 from injectors.guards.commands import CommandPattern
 from injectors.options import StatusOptions
@@ -36,11 +35,9 @@ def is_green_for(
     if not patterns:
         return state.is_green
     places = [at for at, each in enumerate(call.commands) if any(pattern.matches(each) for pattern in patterns)]
-    reached = [each for each in call.reach.commands if any(pattern.matches(each) for pattern in patterns)]
-    listed_again = sum(one.bare == other.bare and one.words != other.words for one, other in pairwise(reached))
-    if (
-        len(reached) - listed_again > len(places) or not 0 < len(places) <= _MAX_PLACES
-    ):  # As in `eval`. It may come at any point.
+    reached = (each for each in call.reach.commands if not each.starts_another)
+    is_hidden = sum(any(pattern.matches(each) for pattern in patterns) for each in reached) > len(places)
+    if is_hidden or not 0 < len(places) <= _MAX_PLACES:  # As in `eval`. It may come at any point.
         return state.is_green and _after(call, call.reach.commands, state, cwd, options, waits=False).is_green
     return all(_after(call, call.commands[:at], state, cwd, options, waits=True).is_green for at in places)
 
@@ -49,7 +46,10 @@ def _after(
     call: Call, commands: Commands, state: CheckRuns, cwd: str, options: StatusOptions, *, waits: bool
 ) -> CheckRuns:
     """With `waits`, what comes next is joined to these commands as the script has it."""
-    edits = [at for at, each in enumerate(commands) if changes_code(each, cwd)]
+    writes_inline = any(is_code(path, cwd) for path in files_of_inline_program(call.script))
+    edits = [
+        at for at, each in enumerate(commands) if changes_code(each, cwd) or (writes_inline and is_inline_program(each))
+    ]
     if edits:
         state = _outdated(state)
         commands = tuple(each for at, each in enumerate(commands) if at > edits[-1] or each.program in ("cd", "set"))

@@ -183,7 +183,7 @@ def _restored(command: Command) -> list[str]:
     if "--" in words:
         paths = list(words[words.index("--") + 1 :])
     elif words[0] == "checkout":
-        paths = [word for word in _operands(command) if word == "." or splitext(word)[1][1:].isalpha()]
+        paths = [word for word in _operands(command) if word.startswith(".") or splitext(word)[1][1:].isalpha()]
     else:
         paths = _operands(command) if words[0] == "restore" else []
     return ["*" if path == "." else path for path in paths]

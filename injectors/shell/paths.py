@@ -23,7 +23,7 @@ _CODE_AS_TEXT = re.compile(r"(?:requirements|constraints|CMakeLists)[^/]*\.txt$"
 
 def located(commands: Iterable[Command], start: str) -> Iterator[tuple[Command, str]]:
     """Each command with the directory that the `cd`s before it lead to, which may hold an expansion."""
-    shells = [(start, start)]  # For each subshell, where it is and where it was.
+    shells = [(start, "$OLDPWD")]  # For each subshell, where it is and where it was.
     for command in commands:
         shells = (shells + shells[-1:] * command.subshells)[: command.subshells + 1]
         here, before = shells[-1]
@@ -36,8 +36,11 @@ def located(commands: Iterable[Command], start: str) -> Iterator[tuple[Command, 
 
 def resolved(path: str, directory: str) -> str:
     path = path.replace("\\", "/")
-    joined = posixpath.normpath(path if is_absolute(path) else posixpath.join(directory, path))
-    return "" if joined == "." else joined
+    joined = path if is_absolute(path) else posixpath.join(directory, path)
+    normal = posixpath.normpath(joined)
+    if "$" in joined and "$" not in normal:  # What lies above a folder that is not known is not known either.
+        return f"$PARENT/{normal}"
+    return "" if normal == "." else normal
 
 
 def is_absolute(path: str) -> bool:

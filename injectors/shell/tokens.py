@@ -67,6 +67,7 @@ class Phrase(Struct, gc=False):
     is_command: bool = True
     assignments: int = 0
     """How many of the words come before the program's name."""
+    is_loop: bool = False
 
 
 class Tokens:
@@ -173,7 +174,8 @@ class Tokens:
     def _loop_header(self) -> None:
         self._skip_blanks()
         if not self._arithmetic("for x ;"):
-            words = self._phrase("for x ;").words
+            phrase = self._phrase("for x ;")
+            words, phrase.is_loop = phrase.words, True
             words.append(self._word())
             self._skip_lines()
             if self._take(_IN):

@@ -16,7 +16,7 @@ _WRAPPERS: dict[str, tuple[str, int]] = {
     "timeout": ("-s -k --signal", 1),
     "gtimeout": ("-s -k", 1),
     "env": ("-u -C", 0),
-    "sudo": ("-u", 0),
+    "sudo": ("-u -g -D", 0),
     "nice": ("-n", 0),
     "uv run": (_UV, 0),
     "uvx": (_UV, 0),
@@ -63,6 +63,8 @@ def unwrapped(words: Words) -> Words:
         if program in _OPTIONS_FIRST:
             words = (program, *_past_options(words[1:], _OPTIONS_FIRST[program]))
         if _PYTHON.fullmatch(program):
+            if len(words) > 1 and re.match(r"-m\w", words[1]):
+                words = (program, "-m", words[1][2:], *words[2:])
             if not (rest := _past_options(words[1:], "-W -X")) or "-c" in words[1 : -len(rest)]:
                 return ("python",)
             if "-m" not in words[1 : -len(rest)] and program_of(rest) not in ("manage.py", "runtests.py"):

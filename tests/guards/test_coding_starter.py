@@ -23,6 +23,7 @@ CARRIERS = [
     "bash <<'END'\n@\nEND", "bash <<< '@'", "echo '@' | sh", "eval '@'", "c='@'; $c", "sudo @", "sudo -u ann @",
     "env A=1 @", "A=1 @", "command @", "exec @", "nohup @", "time @", "timeout 60 @", "nice -n 5 @", "uv run @",
     "echo | xargs @", "trap '@' EXIT", "cat <<END\n$(@)\nEND", "@ # tidy up",
+    "pdm run @", "doppler run -p app -- @", "caffeinate -i @", "cmd /c @", "tmux new -d '@'", "nix-shell --run '@'",
 ]  # fmt: skip
 MENTIONS = ["echo '@'", "# @", "cat > notes.md <<'END'\n@\nEND", 'grep -r "@" docs', "git log --grep='@'"]
 PLAIN = {
@@ -44,6 +45,7 @@ FORBIDDEN = {
         "echo Z2l0 | base64 -d | sh", "ssh build 'git push -f'", "docker exec web git push -f",
         "find . -name .git -execdir git push -f \\;", "git submodule foreach 'git push -f'",
         "git rebase --exec 'git push -f' main", "git -c alias.p='push -f' p",
+        "ssh-agent git push -f", "aws-vault exec prod -- git push -f", "for d in a b; do git -C $d push -f; done",
     ],
     "stay-in-the-project": [
         "rm ../a.txt", "rm -r -f -- ../other", "rm ../other -rf", "rm -rf /", "rm -rf /*", "rm -rf ~", "rm -rf ..",
@@ -57,6 +59,13 @@ FORBIDDEN = {
         "find /var/log | xargs rm", "cat list | xargs rm", "mv ../a .", "git -C ../other clean -fdx",
         "rsync -a --delete empty/ ../other/", "npx rimraf ../other",
         "for d in ../a ../b; do rm -r $d; done", "env -C .. rm -r other",
+        "rm -rf $DIR/../a", 'cd "$(git rev-parse --show-toplevel)/.." && rm a', "cd - && rm a", "rm -rf /tmp",
+        "git -c a=b -C ../other clean -fd", "git --work-tree=../other clean -fd", "sudo -D .. rm a", "mv -t . ../a",
+        "gzip ../a.log", "zip -rm a.zip ../other", "tar cf a.tar --remove-files ../other", "npx shx rm -r ../other",
+        "fd -e log . ~ -x rm", "Remove-Item ..\\other", "rm $(which tool)", "ls -d ../*/build | xargs rm -r",
+        "rm $(find .. -name a)", 'find .. | while read f; do rm "$f"; done', "ls; rm -r $DIR", "ls | xargs rm < list",
+        "ls | sed s,^,../, | xargs rm", "ls | grep a list | xargs rm", "for d in a ../b; do cd $d; rm c; done",
+        "f=..; if a; then for f in b; do c; done; fi; rm -r $f", "t=a; trap 'rm -r $t' EXIT; t=..",
     ],
     "keep-env": [
         "echo A=1 > .env", "echo A=1 >> ./.env", "echo A=1 >.env", "printf A | tee -a .env", "cat > .env <<END\nA\nEND",
@@ -66,11 +75,17 @@ FORBIDDEN = {
         "echo A > $DIR/.env", "rm .e*", ": > .env", "truncate -s 0 .env", "echo A > .ENV",
         "git checkout main -- .env", "curl -o .env localhost",
         "make 2> .env", "echo A > .env.local", "find . -name .env -delete", "sort -o .env .env",
+        "git clean -fdx", "git checkout .env", "docker exec web env > .env", "kubectl get cm a > .env",
+        "ssh a b > .env",
+        "docker cp web:/app/.env .env", "scp a:app/.env .", "awk -i inplace 1 .env", "patch .env < a.diff",
+        "tar xf a.tgz .env", "unzip -o a.zip .env", "gpg -d -o .env a.gpg", "python -c \"open('.env', 'a')\"",
+        'for f in .env*; do sed -i s/a/b/ "$f"; done', "ls .env | xargs rm",
         "apply_patch <<'END'\n*** Begin Patch\n*** Update File: .env\n*** End Patch\nEND",
     ],
     "tests-first": [
         "cd /tmp && git -C ~/app commit", "(cd /tmp; git commit); git commit", "cd /tmp/$X && cd - && git commit",
         "git commit", "git add . && git commit -am x", "git -C . commit --amend", "pytest; git commit",
+        "pytest && python -c \"open('a.py', 'w')\" && git commit",
     ],
 }  # fmt: skip
 NEAR_MISSES = [
@@ -86,12 +101,21 @@ NEAR_MISSES = [
     "echo .env >> .gitignore", "echo A > .envrc", "echo A > prod.env.md", "sed s/a/b/ .env", 'make > "$LOG"',
     "git log --grep commit", "git commit-tree HEAD", "git status", "pytest && git commit -m 'no git push --force'",
     "$HOME/go/bin/lint run", "python - <<'END'\nprint('rm -rf ..')\nEND",
+    "git push origin fix--force", "git push origin `git branch --show-current`", "git commit --help", "man git commit",
+    "pytest && pdm run git commit", 'rm -r "$(git rev-parse --show-toplevel)/build"', "rm -r /tmp/$(date +%s)",
+    't=$(mktemp -d -p /tmp); trap \'rm -r "$t"\' EXIT; rm $t/a', "git ls-files '*.orig' | xargs rm", "rm $(ls *.tmp)",
+    "find . -name '*.pyc' | grep -v lib | while IFS= read -r f; do rm \"$f\"; done", "git clean -fdx -e .env",
+    'for f in src/*.js; do mv "$f" "${f%.js}.ts"; done', "git rm --cached .env", "cp .env .env.bak", "gzip -c ../a",
+    "echo A > .env.local.example", "cp .env.example /tmp/trial/.env", 'eval "$(pyenv init -)"', "$(which python) a.py",
+    "cargo run -- rm /a", "npm rm left-pad", "rsync -a src/ out/ --exclude .env",
 ]  # fmt: skip
 
 
 def refusing(name, arguments):
     view, call = TRACKER.start(Facts(), 0).view, Call("c", name, arguments, "")
-    return [rule.name for rule in TRACKER.injectors[GUARDS].enforced if rule.objection(call, view.slices[GUARDS], view)]
+    guards, state = TRACKER.injectors[GUARDS], view.slices[GUARDS]
+    rules = guards.narrowed(guards.enforced_for(name, state), call, state, view, ())
+    return [rule.name for rule in rules if rule.objection(call, state, view)]
 
 
 @pytest.mark.parametrize("rule", PLAIN)

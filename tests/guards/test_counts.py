@@ -54,6 +54,11 @@ async def test_each_call_counts_once_over_a_tenant_whatever_its_id(world, dialec
     assert calls == ["phone"] * 3
 
 
+async def test_a_whole_number_is_one_value_however_it_is_written(world):
+    calls = [("phone", {"shop": shop}) for shop in (7, 7.0, "7", 7.5)]
+    assert await released(start(world(**limited())), *calls) == [calls[0], calls[3]]
+
+
 @named_and_not
 async def test_a_retry_gets_a_tenants_call_again_or_frees_it(world, conversation):
     await (agent := start(w := world(**limited()), id=conversation)).step("email")
