@@ -3,7 +3,7 @@
 
 import pytest
 
-from injectors.clients.codex.javascript.reach import possible_calls
+from injectors.clients.codex.reach import possible_calls
 from injectors.clients.profile import UNKNOWN
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from injectors.clients.codex.javascript.reach import possible_calls
+from injectors.clients.codex.reach import possible_calls
 from injectors.clients.codex.scripts import calls_in, plan_in
 from injectors.clients.profile import WHOLE_LIST, Client, ScriptTool
 from injectors.text import parsed

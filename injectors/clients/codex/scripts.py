@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from injectors.clients.codex.javascript.reader import read_script
-from injectors.clients.codex.javascript.steps import Printed, Returned, Script, ScriptCall, Text
+from injectors.clients.codex.reader import Printed, Returned, Script, ScriptCall, Text, read_script
 from injectors.clients.profile import InnerCall
 from injectors.text import as_text, parsed
 
