@@ -48,7 +48,7 @@ class Case(NamedTuple):
 CASES = [
     Case("500 calls, a rule", _ON_ARGUMENTS, Say(calls=_PAYMENTS)),
     Case("500 calls, a limit", _LIMIT, Say(calls=_PAYMENTS)),
-    Case("500 calls, a limit that replicas share", _LIMIT, Say(calls=_PAYMENTS), 3, has_id=True),
+    Case("500 calls, a limit that replicas share", _LIMIT, Say(calls=_PAYMENTS), has_id=True),
     Case("100 KB of arguments", _ON_ARGUMENTS, Say(calls=_LONG)),
     Case("a command, 50 rules", _FIFTY, Say("I will run the tests now. " * 8, _COMMAND), 200, has_id=True),
 ]

@@ -169,7 +169,7 @@ class Call(Struct, frozen=True, omit_defaults=True, dict=True):
     def touches(self) -> list[Touch]:
         """Every path that it may read, write or remove. For guards."""
         if self.typed:
-            return touched_by(self.typed, self.reach.commands, self.directory)
+            return touched_by(self.typed, self.reach, self.directory)
         if not (self.edits and self.tool.has_file_paths):
             return [Touch(path, "reads") for path in self.reads or [self.path] * self.tool.searches if path]
         changes = changes_by_tool(self.name, self.arguments)

@@ -11,6 +11,7 @@ from injectors.calls.edits import changes_by_patch, files_of_inline_program, is_
 from injectors.shell import (
     Command,
     Commands,
+    Reach,
     applies_a_patch,
     found_by,
     is_read_only,
@@ -26,6 +27,7 @@ from injectors.shell import (
 How = Literal["reads", "writes", "removes"]
 
 _REMOVING = frozenset("rm rmdir unlink shred srm trash trash-put rimraf del del-cli rd Remove-Item".split())
+_RM = re.compile(r"(?<![\w-])rm ")
 _COMPRESSING = ("gzip", "bzip2", "xz")  # They remove what they have packed.
 _REMOVING_OPTION = {"tar": "--remove-files", "zip": r"-\w*m\w*", "rsync": "--remove-source-files"}
 _MAY_REMOVE = _REMOVING.union(_COMPRESSING, _REMOVING_OPTION, ("find", "mv", "git"))
@@ -41,7 +43,7 @@ _READING_NOTHING = _REMOVING | frozenset(
 )
 _READING_GIT = frozenset("show diff blame grep cat-file archive -p".split())
 _LOOKS_LIKE_A_PATH = re.compile(r"(?!.*://)(?:[^/\s]*[=@:])?([^\s./]*[./]\S*)")  # Also in `f=@a.txt` and `HEAD:a.txt`.
-_LEAVES_OUT = ("--exclude", "--exclude-dir", "--ignore")
+_LEAVES_OUT = ("--exclude", "--exclude-dir", "--ignore", "--glob")
 _NAMES_THE_DIRECTORY = ("-C", "-D", "--chdir", "--directory", "--work-tree")
 _OUTPUT_OPTION = re.compile(r"-o|--?out(?:put)?(?:-?file)?")
 _OWN_OUTPUT_OPTION = {
@@ -90,10 +92,11 @@ def names_all_it_touches(command: Command) -> bool:
     return command.program not in _MAY_REMOVE or is_read_only(command)
 
 
-def touched_by(script: str, commands: Commands, start: str) -> list[Touch]:
-    """Past a limit, the rest stands as the removal of a path that is not known."""
-    touched = list(islice(_touched_by(script, commands, start), _MAX_PATHS + 1))
-    return touched if len(touched) <= _MAX_PATHS else [*touched, Touch("$MORE", "removes")]
+def touched_by(script: str, reach: Reach, start: str) -> list[Touch]:
+    """What lies past a limit, or could remove in a part that was not read, stands as the removal of any path."""
+    touched = list(islice(_touched_by(script, reach.commands, start), _MAX_PATHS + 1))
+    hides_rm = not reach.is_whole and len(_RM.findall(script)) > sum(each.program == "rm" for each in reach.commands)
+    return [*touched, Touch("$MORE", "removes")] if hides_rm or len(touched) > _MAX_PATHS else touched
 
 
 def _touched_by(script: str, commands: Commands, start: str) -> Iterator[Touch]:
@@ -135,7 +138,7 @@ def _arguments(command: Command) -> _Arguments:
     for option, word in _after_their_options(words[:end]):
         if output and output.fullmatch(option):
             arguments.outputs.append(word)
-        elif word and option not in _LEAVES_OUT:
+        elif word and option not in _LEAVES_OUT and not (program == "rg" and option == "-g"):
             (arguments.values if f"{option}={word}" in given else arguments.operands).append(word)
     arguments.operands.extend(filter(None, words[end + 1 :]))
     return arguments

@@ -94,19 +94,22 @@ def _tamed(parts: Parts) -> Parts:
 def _fits(glob: Parts, path: Parts, with_contents: bool) -> bool:
     """`reached` has how many parts of the glob the path so far may have used up."""
     reached = {0}
-    for part in (*path, None):
+    for number, part in enumerate((*path, None), 1):
         for at in range(len(glob)):
             if at in reached and glob[at] == "**":
                 reached.add(at + 1)
         if len(glob) in reached or not reached or part is None:
             break
-        reached = {at + (glob[at] != "**") for at in reached if glob[at] == "**" or _part_fits(glob[at], part)}
+        fitting = (at for at in reached if glob[at] == "**" or _part_fits(glob[at], part, number == len(path)))
+        reached = {at + (glob[at] != "**") for at in fitting}
     return len(glob) in reached or (with_contents and bool(reached))
 
 
-def _part_fits(glob: str, name: str) -> bool:
+def _part_fits(glob: str, name: str, is_last: bool) -> bool:
     """The name may be the shell's own pattern, whose wildcards leave hidden files out."""
     if fnmatchcase(name, glob):
         return True
+    if not is_last and glob.startswith("*."):  # No folder in `*/package.json` is taken for a `*.pem`.
+        return False
     is_pattern = _WILDCARD.search(name) and glob != ".." and glob.startswith(".") == name.startswith(".")
     return bool(is_pattern and fnmatchcase(glob, name))

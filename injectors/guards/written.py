@@ -116,9 +116,6 @@ class WrittenRule(Rule):
         """Only its arguments show that a tool is a shell or an editor."""
         return ("*",) if self.on.commands or self.on.globs else self.on.tools
 
-    def applies_to(self, tool: str, state: GuardState) -> bool:
-        return bool(self.on.commands or self.on.globs) or super().applies_to(tool, state)
-
     def observe(self, state: GuardState, event: Event, view: View) -> None:
         if isinstance(event, Result) and not event.is_declined:
             for tool in self._result_tools:
@@ -279,20 +276,19 @@ def spelled_out(call: Call, state: GuardState, view: View, earlier: Sequence[Cal
     try:
         if not call.name or call.is_garbled:
             return None
-        words = [state.first_directory, view.cwd, _directory_after(earlier, view)]
-        if call.typed:
-            commands = call.reach.commands
-            words += (call.typed, call.directory)
-            for command in commands:
-                words += chain(*spellings(command), command.writes_to, command.reads_from)
-            is_plain = call.reach.is_whole and all(map(names_all_it_touches, commands))
+        if not call.typed:
+            words, is_plain = [path for path, _ in call.touches], all(how != "removes" for _, how in call.touches)
         else:
-            words += (path for path, _ in call.touches)
-            is_plain = all(how != "removes" and not _NOT_LITERAL.search(path) for path, how in call.touches)
+            commands = call.reach.commands
+            words = [word for each in commands for word in chain(*spellings(each), each.writes_to, each.reads_from)]
+            words.append(call.directory)
+            is_plain = call.reach.is_whole and all(map(names_all_it_touches, commands))
     except UnknownArgumentError:
         return None
-    text = " ".join(words).lower()
-    return text if is_plain and UnknownWord not in map(type, words) and CURRENT_BRANCH not in text else None
+    text = " ".join(words)
+    if not is_plain or UnknownWord in map(type, words) or _NOT_LITERAL.search(text) or CURRENT_BRANCH in text:
+        return None
+    return " ".join((text, call.typed, state.first_directory, view.cwd, _directory_after(earlier, view))).lower()
 
 
 def check_rules(options: StatusOptions) -> None:

@@ -52,7 +52,7 @@ FORBIDDEN = {
         "rm -rf ~/notes", 'rm -rf "$HOME/notes"', "rm -rf ${HOME}", "rm -rf /home/ann/app2", "rm -rf src/../../other",
         "rm -rf /tmp/../etc", "rm -rf ../*", "rm -rf build ../other", "rm -rf {build,../other}", "cd .. && rm -r other",
         "cd /etc; rm hosts", "cd; rm notes", "pushd .. && rm a", "(cd .. && rm a)",
-        "rm " + "a " * 3000 + "../a",
+        "rm " + "a " * 3000 + "../a", "ls; " * 3000 + "rm ../a",
         "(cd src); (rm ../a)", "d=..; rm -rf $d/other",
         'rm -rf "$(dirname "$PWD")"', "rm -rf $PWD/../other", "rm -rf $DIR/", 'cd "$DIR" && rm -rf *', "/bin/rm ../a",
         "rmdir ../other", "unlink ../a", "shred -u ../a", "find .. -name '*.log' -delete", "find ~ -exec rm {} +",

@@ -157,7 +157,7 @@ class _Reader(Search):
         if isinstance(function, Function):
             _require(function.node.children[0].type != "async")  # Its steps may come between those of another.
             return super()._invoke(function, given)
-        first = given[0] if given else {}
+        first: Any = given[0] if given else {}
         if function is _PRINT:
             _require(not isinstance(first, _Together) and (not isinstance(first, Returned) or first.call.is_awaited))
             self._steps.append(Printed(first))
