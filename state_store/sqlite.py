@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 # How much is done between two chances for requests to run.
 _SWEEP_SCOPES = 20
-_VACUUM_PAGES = 400
+_VACUUM_PAGES = 200
 _PAGE_ROWS = 1000
 _SWEEP_SECONDS = 60  # The longest time between sweeps, since other processes add scopes that expire sooner.
 _NOTED_AHEAD_SECONDS = 3600  # So that a writer notes its retention once in this time, and not with each write.

@@ -11,9 +11,7 @@ LOCK_WAIT_SECONDS = 5.0
 
 _APPLICATION_ID = 0x61626172  # "abar": tells our file from another program's database.
 _CHECKED_BYTES = 64 << 20  # Reading all of a larger file would hold up the start. Its damage is named once it is met.
-# A commit writes each page that it has touched, about nine, so they are half the usual size.
 _SCHEMA = f"""
-PRAGMA page_size = 2048;
 PRAGMA auto_vacuum = INCREMENTAL;
 PRAGMA journal_mode = WAL;
 BEGIN IMMEDIATE;
