@@ -2,12 +2,15 @@
 
 Run it with the code of the release, as the last step before its tag or later from a checkout of it:
 
-    PYTHONPATH=CHECKOUT python tests/stored_format/release.py
+    PYTHONPATH=CHECKOUT python tests/stored_format/release.py [NAME]
+
+NAME is the version unless given. `release_0.1.0` is by 38e513e, and `release_0.2.0` by a build before format 2.
 """
 
 import asyncio
 import json
 import lzma
+import sys
 import tempfile
 import tomllib
 from pathlib import Path
@@ -153,6 +156,15 @@ async def compacted(w):
     yield "long", agent
 
 
+@story(mode="append", refresh="always")
+async def drifting(w):
+    """Long enough for its attempts to have more than one base."""
+    agent = w.agent("responses", id="drifting", tools=("read", "Edit")).user("Rename it")
+    for number in range(24):
+        await agent.step("Edit", {"file_path": f"/srv/module_{number}.py", "old_string": "a" * 300, "new_string": "b"})
+    yield "drifting", agent
+
+
 @story()
 async def handed_off(w):
     await w.agent(id="first step", tools=()).user("List facts about owls").send('{"owls": "turn their heads"}')
@@ -223,7 +235,8 @@ def main(scratch):
     files["state.db"] = (scratch / "state.db").read_bytes()
     with RedisServer(scratch) as server:
         files["redis.json"] = json.dumps(asyncio.run(write(server.url)) | {"keys": dump(server)}).encode()
-    (folder := Path(__file__).with_name(f"release_{project['version']}")).mkdir()
+    version = sys.argv[1] if sys.argv[1:] else project["version"]
+    (folder := Path(__file__).with_name(f"release_{version}")).mkdir()
     for name, content in files.items():
         (folder / f"{name}.xz").write_bytes(lzma.compress(content))
 

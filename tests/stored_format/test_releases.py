@@ -109,6 +109,11 @@ async def test_each_conversation_goes_on_with_the_same_prefix(release, story):
         assert (await agent.state())["step"] == state["step"] + 2, name
 
 
+@pytest.mark.parametrize("release", RELEASES[2:], indirect=True, ids=lambda folder: folder.name)
+async def test_a_conversation_in_compressed_records_goes_on_with_the_same_prefix(release):
+    await test_each_conversation_goes_on_with_the_same_prefix(release, "drifting")
+
+
 async def test_spent_limits_stay_spent(release):
     _, agents = release.open("limits")
     for name, agent in agents.items():
