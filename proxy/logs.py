@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import select
 import threading
 import time
 import traceback
@@ -17,7 +18,9 @@ from injectors.text import iso_time
 
 _STDERR = 2
 _MAX_WAITING_LINES = 10_000
-_BATCH_SECONDS = 0.05
+_BATCH_SECONDS = 0.1
+_LINES_AT_ONCE = 8
+_ATOMIC_BYTES = getattr(select, "PIPE_BUF", 512)  # Workers share the pipe, and longer writes can interleave.
 _LAST_LINES_SECONDS = 1
 _second = lru_cache(maxsize=1)(iso_time)
 _requests = logging.getLogger("agentbar.requests")
@@ -26,11 +29,12 @@ _INTENDED = ("ASGI callable returned without completing", "Unsupported upgrade",
 
 
 def log_request(fields: dict[str, Any]) -> None:
-    if _requests.isEnabledFor(logging.INFO):
-        # Made by hand, since finding the caller costs more than all the rest of a line.
-        record = logging.LogRecord(_requests.name, logging.INFO, "", 0, "request", None, None)
-        record.fields = fields
-        _requests.handle(record)
+    if not _requests.isEnabledFor(logging.INFO):
+        return
+    if _handler:  # The way through `logging` costs more than all the rest of a line.
+        _handler.add("info", "request", fields)
+    else:
+        _requests.info("request", extra={"fields": fields})
 
 
 def log_fault(logger: logging.Logger, what: str, error: BaseException) -> None:
@@ -44,20 +48,6 @@ def warn_once(advice: str, **fields: str) -> None:
     logging.getLogger("agentbar").warning(advice, extra={"fields": fields})
 
 
-class _JsonFormatter(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        line = {
-            "time": _second(int(record.created)),
-            "level": record.levelname.lower(),
-            "message": record.getMessage().strip(),
-        }
-        if record.exc_info and record.exc_info[0]:
-            line["error"] = record.exc_info[0].__name__
-        text = msgspec.json.encode(line | getattr(record, "fields", {})).decode()
-        # JSON escapes only ASCII's control codes, and a terminal obeys more.
-        return text if text.isprintable() else json.dumps(json.loads(text), separators=(",", ":"))
-
-
 class _BackgroundHandler(logging.Handler):
     """Writes from a thread, so that a reader who has stalled costs us lines, and never requests."""
 
@@ -69,12 +59,21 @@ class _BackgroundHandler(logging.Handler):
         threading.Thread(target=self._write_forever, daemon=True).start()
 
     def emit(self, record: logging.LogRecord) -> None:
+        if not str(record.msg).startswith(_INTENDED):
+            error = {"error": record.exc_info[0].__name__} if record.exc_info and record.exc_info[0] else {}
+            self.add(record.levelname.lower(), record.getMessage().strip(), error | getattr(record, "fields", {}))
+
+    def add(self, level: str, message: str, fields: dict[str, Any]) -> None:
         if len(self._lines) >= _MAX_WAITING_LINES:
             self._dropped += 1
             return
+        line = {"time": _second(int(time.time())), "level": level, "message": message, **fields}
         if self._dropped:
-            record.fields, self._dropped = getattr(record, "fields", {}) | {"lines_dropped": self._dropped}, 0
-        self._lines.append(self.format(record).encode() + b"\n")
+            line["lines_dropped"], self._dropped = self._dropped, 0
+        text = msgspec.json.encode(line).decode()
+        if not text.isprintable():  # JSON escapes only ASCII's control codes, and a terminal obeys more.
+            text = json.dumps(json.loads(text), separators=(",", ":"))
+        self._lines.append(f"{text}\n".encode())
         if not self._has_lines.is_set():
             self._has_lines.set()
 
@@ -88,15 +87,20 @@ class _BackgroundHandler(logging.Handler):
             time.sleep(_BATCH_SECONDS)
             self._has_lines.clear()
             while self._lines:
-                with suppress(OSError):  # A line at a time, since workers share the pipe.
-                    os.write(_STDERR, self._lines[0])
-                self._lines.popleft()
+                batch = [self._lines[number] for number in range(min(len(self._lines), _LINES_AT_ONCE))]
+                batch = batch if sum(map(len, batch)) <= _ATOMIC_BYTES else batch[:1]
+                with suppress(OSError):
+                    os.write(_STDERR, b"".join(batch))
+                for _ in batch:
+                    self._lines.popleft()
+
+
+_handler: _BackgroundHandler | None = None
 
 
 def configure() -> None:
     """For our own processes. A program that mounts the app keeps its own logging."""
-    handler = _BackgroundHandler()
-    handler.setFormatter(_JsonFormatter())
-    handler.addFilter(lambda record: not str(record.msg).startswith(_INTENDED))
-    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    global _handler
+    _handler = _handler or _BackgroundHandler()
+    logging.basicConfig(handlers=[_handler], level=logging.WARNING, force=True)
     logging.getLogger("agentbar").setLevel(logging.INFO)

@@ -32,6 +32,7 @@ from state_store import StoreError, open_store
 
 _log = logging.getLogger("agentbar")
 _UPKEEP_SECONDS = 0.5
+_MAINTENANCE_SECONDS = 1  # It syncs SQLite to the disk, so this is what a power cut can lose.
 _QUIET_SECONDS = 10  # Between two lines about the same outage.
 _FINAL_FLUSH_SECONDS = 2
 
@@ -101,9 +102,9 @@ class Runtime:
         """Safe to call again. A mounted app gets no start-up event, so its first request calls this."""
         if not self._upkeep and self._keeps_up:
             # Each by itself: a full disk refuses the stats and still needs sweeping, and a sweep can take long.
-            chores = (self._write_what_waits, self._announce_loads, self.store.maintain)
-            once = (self._warm_up(), self._migrate())
-            self._upkeep = [asyncio.create_task(each) for each in (*once, *map(self._repeat, chores))]
+            chores = (self._repeat(self._write_what_waits), self._repeat(self._announce_loads))
+            others = (self._repeat(self.store.maintain, _MAINTENANCE_SECONDS), self._warm_up(), self._migrate())
+            self._upkeep = [asyncio.create_task(each) for each in (*chores, *others)]
 
     async def close(self) -> None:
         for task in self._upkeep:
@@ -155,9 +156,9 @@ class Runtime:
             if tenant.limiter.running and tenant.settings.max_concurrent:
                 await tenant.limiter.announce(self.settings.store_timeout)
 
-    async def _repeat(self, chore: Callable[[], Awaitable[None]]) -> None:
+    async def _repeat(self, chore: Callable[[], Awaitable[None]], seconds: float = _UPKEEP_SECONDS) -> None:
         while True:
-            await asyncio.sleep(_UPKEEP_SECONDS)
+            await asyncio.sleep(seconds)
             try:
                 await chore()
             except StoreError as error:

@@ -59,9 +59,6 @@ class Limiter:
     @asynccontextmanager
     async def counting(self, settings: TenantSettings, seconds: float) -> AsyncIterator[None]:
         """Counts a request against the limits while it runs. Raises RefusalError past one."""
-        if not (settings.max_concurrent or settings.requests_per_minute):
-            yield
-            return
         await self.enter(settings, seconds)
         try:
             yield

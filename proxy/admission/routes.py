@@ -66,15 +66,12 @@ class ApiRoute(NamedTuple):
     """The path says so."""
     generates: bool
     """It asks a model for a reply, whether or not in a format that we read."""
+    climbs: bool
+    """The path holds dot segments. An upstream that resolves them would let it past `allow_routes`."""
 
     @property
     def written(self) -> str:
         return f"/v1{self.path}" if self.has_v1 else self.path
-
-    @property
-    def climbs(self) -> bool:
-        """The path holds dot segments. An upstream that resolves them would let it past `allow_routes`."""
-        return not {".", ".."}.isdisjoint(re.split(r"[/\\;]", unquote(self.path)))
 
     def may_borrow_key(self, method: str, allowed: tuple[str, ...]) -> bool:
         return self.purpose != "relay" or self.is_among(method, (*_SHAREABLE, *allowed))
@@ -116,6 +113,7 @@ def route_of(method: str, raw_path: str, speaks_anthropic: bool, has_googles_key
         model="" if model == "count-tokens" else model,
         streams=verb.startswith(":stream"),
         generates=purpose == "generate" or (method == "POST" and bool(_GENERATES.fullmatch(endpoint.rstrip("/")))),
+        climbs=not {".", ".."}.isdisjoint(re.split(r"[/\\;]", unquote(path))),
     )
 
 

@@ -3,11 +3,11 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, cast
+from typing import cast
 
 from injectors.guards import GUARDS, Guards
 from injectors.tracker import Tracker
-from proxy.admission.keys import is_signed, keys_in
+from proxy.admission.keys import keys_in
 from proxy.admission.limits import Limiter
 from proxy.admission.routes import ApiRoute
 from proxy.config.settings import Settings
@@ -52,7 +52,16 @@ class Tenants:
         self._never_passed_on = lending | self.by_admin_key.keys() | admin_token
         self._open_to_all = None if settings.tenants or settings.defaults.keys else next(iter(tenants))
 
-    def admit(self, named: str, keys: list[str]) -> Tenant:
+    def admit(self, client: ClientConnection, route: ApiRoute) -> Tenant:
+        """Raises RefusalError."""
+        if "websocket" in client.headers.get("upgrade", "").lower():
+            raise RefusalError(426, "websocket_not_supported", "WebSocket is not relayed; use HTTP")
+        tenant = self._owner(route.tenant, keys_in(client.headers, client.query))
+        if route.climbs:
+            raise RefusalError(400, "bad_path", "a path cannot hold . or .. segments")
+        return tenant
+
+    def _owner(self, named: str, keys: list[str]) -> Tenant:
         digests = map(key_digest, keys)  # So that looking one up takes a time that says nothing about any key.
         tenant = self.by_name.get(named) if named else self._open_to_all
         if tenant and not tenant.settings.keys:
@@ -70,24 +79,3 @@ class Tenants:
 
 def _on_fault(section: str, error: Exception) -> None:
     log_fault(_log, f"the section {section} raised, and is left out", error)
-
-
-class Admitted(NamedTuple):
-    client: ClientConnection
-    route: ApiRoute
-    tenant: Tenant
-
-    @property
-    def is_signed(self) -> bool:
-        """It has a signature that goes upstream, and that any change of ours would break."""
-        return is_signed(self.client.headers, self.client.query) and not self.tenant.settings.lends_keys
-
-
-def admit(client: ClientConnection, route: ApiRoute, tenants: Tenants) -> Admitted:
-    """Raises RefusalError."""
-    if "websocket" in client.headers.get("upgrade", "").lower():
-        raise RefusalError(426, "websocket_not_supported", "WebSocket is not relayed; use HTTP")
-    tenant = tenants.admit(route.tenant, keys_in(client.headers, client.query))
-    if route.climbs:
-        raise RefusalError(400, "bad_path", "a path cannot hold . or .. segments")
-    return Admitted(client, route, tenant)

@@ -1,4 +1,4 @@
-"""The way of a request. Start at `handle` in `exchange.py`.
+"""The way of a request. Start at `Exchange.handle` in `exchange.py`.
 
 Invariant: each attempt is settled once, and a fault of ours never costs the client its reply.
 """

@@ -7,18 +7,16 @@ from starlette.types import Receive, Scope, Send
 
 from proxy.accounting.prices import cost_of
 from proxy.accounting.relayed import ReplyEnd
-from proxy.admission.destination import destination, model_of
+from proxy.admission.destination import model_of
 from proxy.admission.keys import keys_in_query
 from proxy.admission.routes import ApiRoute, route_of
-from proxy.admission.tenants import Admitted, admit
 from proxy.config.tenant import GOOGLE_KEY_HEADER
 from proxy.dialects.base import THREAD_NOT_FOUND
 from proxy.dialects.usage import cost_in_headers
-from proxy.exchange.exchange import handle
+from proxy.exchange.exchange import Exchange
 from proxy.exchange.guards.budget import Meter
 from proxy.exchange.guards.guard import cannot_guard
 from proxy.exchange.report import Report
-from proxy.ledger.ledger import Ledger
 from proxy.ledger.records import RequestStats
 from proxy.runtime import Runtime
 from proxy.transport.client import ClientConnection, HungUpError, RefusalError
@@ -37,16 +35,15 @@ async def serve(runtime: Runtime, scope: Scope, receive: Receive, send: Send, pa
     report = Report(runtime, client, route)
     runtime.under_way.add(client)
     try:
-        async with client.hangup:
-            with client.attended():
-                await _hand_on(admit(client, route, runtime.tenants), runtime, report)
+        with client:
+            await _hand_on(Exchange(client, route, runtime.tenants.admit(client, route), runtime, report))
     except RefusalError as refusal:
         if refusal.code == "overloaded":
             await client.drain_if_closing(runtime.settings.max_body)
         await _refuse(refusal, client, route, report)
     except (HungUpError, *TRANSPORT_ERRORS) as error:
-        if isinstance(error, HungUpError) or client.hangup.expired() or report.url is None:
-            report.trouble = "client_stalled" if client.has_stalled else "client_hung_up"
+        if isinstance(error, HungUpError) or report.url is None:
+            report.trouble = str(error) if isinstance(error, HungUpError) else "client_hung_up"
             client.status = client.status or _HUNG_UP
         elif client.status:
             report.trouble = "upstream_cut"  # We return with the reply unfinished, so the client sees it cut too.
@@ -57,67 +54,37 @@ async def serve(runtime: Runtime, scope: Scope, receive: Receive, send: Send, pa
         report.close()
 
 
-async def _hand_on(admitted: Admitted, runtime: Runtime, report: Report) -> None:
-    report.tenant = admitted.tenant.name
-    report.note_labels(admitted.tenant.settings.labels)
-    await admitted.client.make_room(_first_weight(admitted, runtime.settings.max_body))
-    async with admitted.tenant.limiter.counting(admitted.tenant.settings, runtime.settings.store_timeout):
-        is_relayed = admitted.route.purpose == "relay" or admitted.is_signed
-        await (_pass_through if is_relayed else handle)(admitted, runtime, report)
+async def _hand_on(exchange: Exchange) -> None:
+    tenant, declared = exchange.tenant, exchange.client.declared_bytes or 0
+    exchange.report.note_tenant(tenant.name, tenant.settings.labels)
+    if _is_upload(exchange):
+        await exchange.client.make_room(min(declared or _UPLOAD_BYTES, _UPLOAD_BYTES))
+    else:
+        await exchange.client.make_room(declared if declared <= exchange.max_body else 0)  # Or it is never held.
+    answer = _pass_through if exchange.route.purpose == "relay" or exchange.is_signed else Exchange.handle
+    if tenant.settings.max_concurrent or tenant.settings.requests_per_minute:
+        async with tenant.limiter.counting(tenant.settings, exchange.runtime.settings.store_timeout):
+            await answer(exchange)
+    else:
+        await answer(exchange)
 
 
-def _first_weight(admitted: Admitted, max_body: int) -> int:
-    """What a request is expected to hold, going by its head. A body that is too large is never held."""
-    declared = admitted.client.declared_bytes
-    if _is_upload(admitted):
-        return min(declared or _UPLOAD_BYTES, _UPLOAD_BYTES)
-    return declared if declared and declared <= max_body else 0
-
-
-def _is_upload(admitted: Admitted) -> bool:
+def _is_upload(exchange: Exchange) -> bool:
     """An upload can be larger than any request to a model, and is passed on as it comes."""
-    client, route, tenant = admitted
-    if route.purpose != "relay" or client.declared_bytes == 0 or route.generates:
+    if exchange.route.purpose != "relay" or exchange.client.declared_bytes == 0 or exchange.route.generates:
         return False
-    kind = client.headers.get("content-type", "")
-    return not ("json" in kind or (tenant.settings.routes and not kind.startswith(_UPLOADS)))
+    kind = exchange.client.headers.get("content-type", "")
+    return not ("json" in kind or (exchange.tenant.settings.routes and not kind.startswith(_UPLOADS)))
 
 
-async def _send_on(admitted: Admitted, runtime: Runtime, report: Report) -> tuple[Response, Meter | None]:
-    client, route, tenant = admitted
-    settings, is_upload = runtime.settings, _is_upload(admitted)
-    body = b"" if is_upload else await client.body(settings.max_body)
-    is_billed = route.is_billed(client.method)
-    model = model_of(client, route, body, settings.max_body) if tenant.settings.routes or is_billed else ""
-    report.stats = RequestStats(model=model) if is_billed else None
-    if route.generates:
-        report.note("signed" if admitted.is_signed else "relay_only")
-    target = destination(client, route, tenant.settings, model)
-    report.url = target.url
-    meter = None
-    if is_billed and tenant.settings.budgets:
-        ledger = Ledger(runtime.ledger_cache, tenant.name, settings.store_timeout, report.note_store_error)
-        meter = Meter(tenant.settings, ledger, report, target.url.host, len(body))
-        report.note_relayed(tenant.settings, model)
-        await meter.admit_relayed(model, runtime.clock())
-    if is_upload:
-        target.headers += [header for header in client.raw_headers if header[0] == b"content-length"]
-    content = client.chunks() if is_upload else body
-    response = await runtime.upstreams.send(client.method, target, target.headers, content, settings.idle_timeout)
-    report.upstream_status = response.status
-    if admitted.is_signed and response.status in (401, 403):
-        await _check_signature(response)
-    return response, meter
-
-
-async def _pass_through(admitted: Admitted, runtime: Runtime, report: Report) -> None:
+async def _pass_through(exchange: Exchange) -> None:
     """Relays a request that we do not read: it is not one to a model, its format is none of ours, or it is signed."""
-    client, route, tenant = admitted
+    client, route, tenant, report = exchange.client, exchange.route, exchange.tenant, exchange.report
     is_open = route.is_among(client.method, tenant.settings.allow_routes)
     if route.reaches_a_model(client.method) and tenant.is_guarded and not is_open:
         cure = f'send it in an API that agentbar reads, or let it pass with allow_routes = ["POST {route.written}"]'
         raise cannot_guard(400, f"this request could only be relayed; {cure}")
-    response, meter = await _send_on(admitted, runtime, report)
+    response, meter = await _send_on(exchange)
     client.share.give_back()
     stats, end = report.stats, ReplyEnd(response.header(b"content-encoding"))
     with closing(response):
@@ -130,11 +97,34 @@ async def _pass_through(admitted: Admitted, runtime: Runtime, report: Report) ->
         finally:  # A reply that began is paid for, though it was cut.
             if stats and report.url and response.is_success:
                 usage = end.usage(cost_in_headers(response.header))
-                cost = cost_of(usage, [stats.model], report.url.host, tenant.settings, runtime.clock())
+                cost = cost_of(usage, [stats.model], report.url.host, tenant.settings, exchange.runtime.clock())
                 report.stats = replace(stats, usage=usage, cost=cost)
             if meter:
                 await meter.charge()
         await client.finish()
+
+
+async def _send_on(exchange: Exchange) -> tuple[Response, Meter | None]:
+    client, route, runtime, report = exchange.client, exchange.route, exchange.runtime, exchange.report
+    settings, is_upload, is_billed = exchange.tenant.settings, _is_upload(exchange), route.is_billed(client.method)
+    body = b"" if is_upload else await client.body(exchange.max_body)
+    model = model_of(client, route, body, exchange.max_body) if settings.routes or is_billed else ""
+    report.stats = RequestStats(model=model) if is_billed else None
+    if route.generates:
+        report.note("signed" if exchange.is_signed else "relay_only")
+    target, meter = exchange.destination(model), None
+    if is_billed and settings.budgets:
+        meter = Meter(settings, exchange.ledger, report, target.url.host, len(body))
+        report.note_relayed(settings, model)
+        await meter.admit_relayed(model, runtime.clock())
+    if is_upload:
+        target.headers += [header for header in client.raw_headers if header[0] == b"content-length"]
+    content, seconds = client if is_upload else body, runtime.settings.idle_timeout
+    response = await runtime.upstreams.send(client.method, target, target.headers, content, seconds)
+    report.upstream_status = response.status
+    if exchange.is_signed and response.status in (401, 403):
+        await _check_signature(response)
+    return response, meter
 
 
 async def _refuse(refusal: RefusalError, client: ClientConnection, route: ApiRoute, report: Report) -> None:
@@ -144,10 +134,10 @@ async def _refuse(refusal: RefusalError, client: ClientConnection, route: ApiRou
     elif report.tenant and route.is_billed(client.method):
         report.stats = report.stats or RequestStats()
         report.is_rejected = not (report.upstream_status or report.stats.usage or refusal.code.startswith("upstream_"))
-    if client.status:  # A later round has failed, and the stream is under way.
-        await client.send(route.dialect.error_event(refusal.status, refusal.code, str(refusal)))
-    else:
+    if not client.status:
         await client.refuse(refusal, route.dialect)
+    elif route.purpose != "relay":  # A later round has failed, and the stream is under way.
+        await client.send(route.dialect.error_event(refusal.status, refusal.code, str(refusal)))
 
 
 async def _check_signature(response: Response) -> None:

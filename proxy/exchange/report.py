@@ -67,9 +67,10 @@ class Report:
         self._result, self._reasons = "injected", [each for each in self._reasons if each != NOTHING_TO_SAY]
         self.note()
 
-    def note_labels(self, names: Sequence[str]) -> None:
-        """Takes the header's, which count for a request that goes on unread too. Raises RefusalError."""
-        self.labels = labels_in_header(self._client.headers.get("x-agentbar-labels", ""), names)
+    def note_tenant(self, tenant: str, label_names: Sequence[str]) -> None:
+        """Takes the header's labels, which count for a request that goes on unread too. Raises RefusalError."""
+        self.tenant = tenant
+        self.labels = labels_in_header(self._client.headers.get("x-agentbar-labels", ""), label_names)
 
     def note_plan(self, plan: SendPlan, stats: RequestStats, *, degraded: bool) -> None:
         attempt = plan.attempt

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from proxy.admission.tenants import Admitted
+from proxy.dialects.base import Dialect
 from proxy.dialects.streams import Withheld
 from proxy.exchange.followups import FOLLOW_UPS
 from proxy.exchange.followups.base import Circumstances, FollowUp, Resend
@@ -26,7 +26,7 @@ from proxy.planning.outgoing import Outgoing
 from proxy.planning.plan import SendPlan
 from proxy.providers.lessons import is_refusal, may_be_refusal
 from proxy.runtime import Runtime
-from proxy.transport.client import HungUpError, RefusalError
+from proxy.transport.client import ClientConnection, HungUpError, RefusalError
 from proxy.transport.response import Response
 from proxy.transport.streams import StreamRelay
 from proxy.transport.upstream import TRANSPORT_ERRORS, Destination
@@ -40,7 +40,8 @@ class SendLoop:
 
     def __init__(
         self,
-        admitted: Admitted,
+        client: ClientConnection,
+        dialect: Dialect,
         target: Destination,
         body: bytes,
         plan: SendPlan | None,
@@ -52,7 +53,7 @@ class SendLoop:
         """Without a plan, `body` goes as it came, and nothing follows it up."""
         self.sent: SentAttempt | None = None
         """The attempt under way, if it has an outcome to settle."""
-        self._client, self._dialect = admitted.client, admitted.route.dialect
+        self._client, self._dialect = client, dialect
         self._target, self._ledger, self._runtime, self._report = target, ledger, runtime, report
         self._body, self._guard = body, guard
         self._outgoing: Outgoing | None = None

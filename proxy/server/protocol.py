@@ -1,4 +1,4 @@
-"""uvicorn's HTTP protocol, with a cap on headers, HTTP/1.0, offers of HTTP/2 ignored, and chunks sent at once."""
+"""uvicorn's HTTP protocol, with a cap on headers, HTTP/1.0, offers of HTTP/2 ignored, and an end to stalls."""
 
 import asyncio
 import re
@@ -9,7 +9,7 @@ from typing import Any
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
-from proxy.transport.client import FEWER_WRITES
+from proxy.transport.client import OWN_SERVER
 
 KEEP_ALIVE_SECONDS = 75  # Longer than load balancers', so that they close first.
 _CHECKS = 4  # Within the time that a stall may last.
@@ -20,10 +20,31 @@ _TOO_LARGE = b"HTTP/1.1 431 Request Header Fields Too Large\r\nconnection: close
 
 
 class Protocol(HttpToolsProtocol):
+    """It is the `OwnServer` of its requests. `cycle` is the newest one's, which may wait behind another."""
+
     _head_bytes: int | None = 0
     """How much of a request's head has come; None once it is complete."""
     _held: bytearray | None = None
     """A head that has not ended, kept from the parser until it can be seen whole."""
+    _on_disconnect: Callable[[], None] | None = None
+    _progress = 0
+    """Counts heads that came and waits for the reader that ended."""
+    _last_seen: tuple[int, int] | None = None
+    _since = 0.0
+
+    def __init__(self, idle_seconds: Callable[[], float], **options: Any) -> None:
+        super().__init__(**options)
+        self._idle_seconds = idle_seconds
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._check_for_stall()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._stall_check.cancel()
+        super().connection_lost(exc)
+        if self._on_disconnect:
+            self._on_disconnect()
 
     def data_received(self, data: bytes) -> None:
         if self._head_bytes is None:
@@ -36,9 +57,13 @@ class Protocol(HttpToolsProtocol):
             if whole := self._with_whole_head(data):
                 super().data_received(_without_offer(whole))
 
+    def resume_writing(self) -> None:
+        self._progress += 1
+        super().resume_writing()
+
     def on_headers_complete(self) -> None:
-        self._head_bytes = None
-        self.scope["extensions"] = {FEWER_WRITES: {"send_at_once": self._send_at_once, "hold_head": self._hold_head}}
+        self._head_bytes, self._progress = None, self._progress + 1
+        self.scope["extensions"] = {OWN_SERVER: {"connection": self}}
         super().on_headers_complete()
         if self.scope["http_version"] == "1.0" and self.cycle:
             _send_unchunked(self.cycle)
@@ -52,20 +77,41 @@ class Protocol(HttpToolsProtocol):
         self._head_bytes = 0
         super().on_message_complete()
 
-    def _send_at_once(self, data: bytes) -> bool:
-        """Writes a chunk of the reply now. False where that would mean waiting.
+    def on_response_complete(self) -> None:
+        self._on_disconnect = None
+        super().on_response_complete()
 
-        `cycle` is the newest request's. One that waits behind another has no encoding yet, so both go slowly.
-        """
+    def send_at_once(self, data: bytes) -> bool:
         if not self.cycle.chunked_encoding or self.flow.write_paused or self.transport.is_closing():
             return False
         self.transport.write(b"%x\r\n%b\r\n" % (len(data), data))
         return True
 
-    def _hold_head(self) -> None:
-        """Keeps the reply's head back for its body, which follows at once. Each write wakes the client."""
+    def hold_head(self) -> None:
         if not self.pipeline and self.cycle.scope["method"] != "HEAD":
             self.cycle.transport = _HeadWithBody(self.transport)  # type: ignore[assignment]
+
+    def on_disconnect(self, callback: Callable[[], None]) -> None:
+        self._on_disconnect = callback
+        if self.transport.is_closing():
+            self.loop.call_soon(callback)
+        else:
+            self.flow.resume_reading()  # A long body has paused it, and only a read can tell of a disconnect.
+
+    def _check_for_stall(self) -> None:
+        """Ends a connection that stalls where no request can see it: before a head, or with a reply left unread."""
+        idle, now, unsent = self._idle_seconds(), self.loop.time(), self.transport.get_write_buffer_size()
+        for_a_head = min(idle, KEEP_ALIVE_SECONDS)
+        is_between_requests = self.cycle is None or self.cycle.response_complete
+        # uvicorn times the quiet after a reply, but only until it is given a byte.
+        awaits_head = is_between_requests and (self._held is not None or not self.timeout_keep_alive_task)
+        seen = (self._progress, unsent) if unsent or awaits_head else None
+        if seen is None or seen != self._last_seen:
+            self._last_seen, self._since = seen, now
+        elif now - self._since >= (idle if unsent else for_a_head):
+            self.transport.abort()  # A plain close would wait for what is unsent to be read.
+            return
+        self._stall_check = self.loop.call_later(for_a_head / _CHECKS, self._check_for_stall)
 
     def _with_whole_head(self, data: bytes) -> bytes:
         if self._held is None:
@@ -114,50 +160,3 @@ def _without_offer(data: bytes) -> bytes:
     """A request without its offer of HTTP/2. Java's client always makes one, and httptools then loses the body."""
     end = data.find(b"\r\n\r\n") + 2
     return _OFFER.sub(b"", data[:end]) + data[end:] if data.find(b"h2c", 0, end) > 0 else data
-
-
-class _Watchful(Protocol):
-    """Ends connections that stall where no request can see it: before a head, and with a reply left unread."""
-
-    idle_seconds: Callable[[], float]
-    _check: asyncio.TimerHandle | None = None
-    _progress = 0
-    """Counts heads that came and waits for the reader that ended."""
-    _last_seen: tuple[int, int] | None = None
-    _since = 0.0
-
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
-        self._look()
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        if self._check:
-            self._check.cancel()
-        super().connection_lost(exc)
-
-    def on_headers_complete(self) -> None:
-        self._progress += 1
-        super().on_headers_complete()
-
-    def resume_writing(self) -> None:
-        self._progress += 1
-        super().resume_writing()
-
-    def _look(self) -> None:
-        idle, now, unsent = self.idle_seconds(), self.loop.time(), self.transport.get_write_buffer_size()
-        for_a_head = min(idle, KEEP_ALIVE_SECONDS)
-        is_between_requests = self.cycle is None or self.cycle.response_complete
-        # uvicorn times the quiet after a reply, but only until it is given a byte.
-        awaits_head = is_between_requests and (self._held is not None or not self.timeout_keep_alive_task)
-        seen = (self._progress, unsent) if unsent or awaits_head else None
-        if seen is None or seen != self._last_seen:
-            self._last_seen, self._since = seen, now
-        elif now - self._since >= (idle if unsent else for_a_head):
-            self.transport.abort()  # A plain close would wait for what is unsent to be read.
-            return
-        self._check = self.loop.call_later(for_a_head / _CHECKS, self._look)
-
-
-def watchful_protocol(idle_seconds: Callable[[], float]) -> type[Protocol]:
-    """The HTTP protocol, for a server whose `idle_timeout` is whatever `idle_seconds` gives at the time."""
-    return type("Watchful", (_Watchful,), {"idle_seconds": staticmethod(idle_seconds)})

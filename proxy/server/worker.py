@@ -8,8 +8,9 @@ import signal
 import socket
 import time
 from collections.abc import Callable
+from functools import partial
 from types import FrameType
-from typing import Any
+from typing import Any, cast
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -20,10 +21,11 @@ from proxy.config.loading import ConfigError
 from proxy.config.reloading import Reloader
 from proxy.runtime import Runtime
 from proxy.server import tuning
-from proxy.server.protocol import KEEP_ALIVE_SECONDS, watchful_protocol
+from proxy.server.protocol import KEEP_ALIVE_SECONDS, Protocol
 
 _log = logging.getLogger("agentbar")
-_TICKS_A_SECOND = 10
+_TICK_SECONDS = 0.45  # Just over the time between two looks at the config file.
+_DRAINING_TICK_SECONDS = 0.1
 
 
 def uvicorn_config(
@@ -32,7 +34,7 @@ def uvicorn_config(
     """uvicorn's settings. The upstream's Date and Server headers are relayed, so it must add none."""
     return uvicorn.Config(
         app,
-        http=watchful_protocol(idle_seconds),
+        http=cast(type[Protocol], partial(Protocol, idle_seconds)),
         ws="none",
         interface="asgi3",
         log_config=None,
@@ -63,19 +65,19 @@ class _Server(uvicorn.Server):
         elif sig == signal.SIGINT:
             self._deadline = 0
 
-    async def on_tick(self, counter: int) -> bool:
-        if self._supervisor and os.getppid() != self._supervisor:
-            self.handle_exit(signal.SIGTERM, None)
-        if counter % _TICKS_A_SECOND == 0 and (self._runtime.turnstile.locked() or self._runtime.long_work.is_busy):
-            tuning.give_back_memory()
-        if not self._runtime.draining:
+    async def main_loop(self) -> None:
+        """In place of uvicorn's, whose ten ticks a second cost a quiet worker more than its requests do."""
+        while not self._runtime.draining:
+            if self._supervisor and os.getppid() != self._supervisor:
+                self.handle_exit(signal.SIGTERM, None)
+            if self._runtime.turnstile.locked() or self._runtime.long_work.is_busy:
+                tuning.give_back_memory()
             if self._reloader.is_due():
                 self._reload()
-            return False
-        left = self._deadline - time.monotonic()
-        self._awaited &= self._runtime.under_way
-        self.config.timeout_graceful_shutdown = max(0, round(left))
-        return left <= 0 or not self._awaited
+            await asyncio.sleep(_TICK_SECONDS)
+        while time.monotonic() < self._deadline and self._awaited & self._runtime.under_way:
+            await asyncio.sleep(_DRAINING_TICK_SECONDS)
+        self.config.timeout_graceful_shutdown = max(0, round(self._deadline - time.monotonic()))
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         await super().shutdown(sockets)

@@ -5,6 +5,7 @@ Invariant: what is held stays within the budget, but for one request at a time t
 
 import asyncio
 from bisect import insort
+from collections.abc import Callable
 from itertools import count
 from typing import NamedTuple
 
@@ -35,11 +36,10 @@ class Share:
         self.held = 0
         self.received = 0
         """How much of the body has come."""
-        self.read_timeout: asyncio.Timeout | None = None
-        """Set while the request waits for more of its body. The budget evicts the request by ending it early."""
+        self.evict: Callable[[], None] | None = None
+        """Set while the request waits for more of its body."""
         self.slow_reviews = 0
         """How many reviews in a row have found its upload slow."""
-        self.is_evicted = False
         self.received_at_review: int | None = None
         self.wanted = 0
         self.granted: asyncio.Future[None] | None = None
@@ -138,7 +138,7 @@ class MemoryBudget:
     def _review_uploads(self) -> None:
         """While requests wait, shrinks each slow upload's share to what it has sent, and evicts some if need be."""
         self._review = None
-        uploads = [each for each in self._holders if each.read_timeout]
+        uploads = [each for each in self._holders if each.evict]
         for share in uploads:
             before, share.received_at_review = share.received_at_review, share.received
             if self._queue and before is not None:
@@ -156,6 +156,5 @@ class MemoryBudget:
         room = self.bounds.capacity // 2
         for share in sorted(slow, key=lambda each: each.held):
             room -= share.held
-            if (room < 0 or share is self._over_budget) and share.read_timeout and not share.read_timeout.expired():
-                share.is_evicted = True
-                share.read_timeout.reschedule(0)
+            if (room < 0 or share is self._over_budget) and share.evict:
+                share.evict()

@@ -6,15 +6,14 @@ import os
 import socket
 import ssl
 import time
-from collections.abc import Sequence
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 from urllib.request import getproxies, proxy_bypass
 
 import httpx
-from aiohappyeyeballs import AddrInfoType, start_connection
+from aiohappyeyeballs import start_connection
 
 from proxy.transport.client import Headers, RefusalError
 from proxy.transport.round_trip import Body, Idle, RoundTrip
@@ -42,7 +41,7 @@ class Pool:
         self._idle: dict[asyncio.Transport, float] = {}
         """Since when, the oldest first."""
         self._sweep: asyncio.TimerHandle | None = None
-        self._lookup: asyncio.Future[Sequence[AddrInfoType]] | None = None
+        self._lookup: asyncio.Future[Any] | None = None
         self._looked_up_at = 0.0
 
     async def send(

@@ -126,6 +126,7 @@ class RoundTrip(asyncio.Protocol):
             self._read_on()
             self._keep(self._transport)
         else:
+            self._error = None  # One that was raised would keep its frames, and so the request's body.
             self._fail(ConnectionAbortedError())
 
     def detach(self) -> None:

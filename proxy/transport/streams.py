@@ -58,8 +58,8 @@ class StreamRelay:
         return b""
 
     def shortcut(self, client: ClientConnection) -> Shortcut | None:
-        if self._urgent and client.send_at_once and self._bytes_read < _SHORTCUT_BYTES:
-            return Shortcut(self._urgent, client.send_at_once, self._unread)
+        if self._urgent and client.server and self._bytes_read < _SHORTCUT_BYTES:
+            return Shortcut(self._urgent, client.server.send_at_once, self._unread)
         return None
 
     @property

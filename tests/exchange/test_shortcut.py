@@ -41,7 +41,7 @@ class Wire:
 
     def __init__(self, monkeypatch):
         self.taken, self._arrived = [], 0
-        receive, send = RoundTrip.data_received, Protocol._send_at_once
+        receive, send = RoundTrip.data_received, Protocol.send_at_once
 
         def counting(trip, data):
             receive(trip, data)
@@ -52,7 +52,7 @@ class Wire:
             return send(protocol, chunk)
 
         monkeypatch.setattr(RoundTrip, "data_received", counting)
-        monkeypatch.setattr(Protocol, "_send_at_once", noting)
+        monkeypatch.setattr(Protocol, "send_at_once", noting)
 
     async def write(self, writer, pieces):
         for piece in pieces:
@@ -193,7 +193,7 @@ async def chunked_body(reader):
 
 
 async def test_it_ends_when_the_client_falls_behind(connect, upstream, wire, monkeypatch):
-    send, taken_while_behind = Protocol._send_at_once, asyncio.get_running_loop().create_future()
+    send, taken_while_behind = Protocol.send_at_once, asyncio.get_running_loop().create_future()
 
     def noting(protocol, chunk):
         protocol.transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4096)
@@ -202,7 +202,7 @@ async def test_it_ends_when_the_client_falls_behind(connect, upstream, wire, mon
             taken_while_behind.get_loop().call_soon_threadsafe(taken_while_behind.set_result, was_taken)
         return was_taken
 
-    monkeypatch.setattr(Protocol, "_send_at_once", noting)
+    monkeypatch.setattr(Protocol, "send_at_once", noting)
     events = [*(said(f"{number} " * 1000) for number in range(60)), *ENDING]
     upstream.handler = wire.handler(framed(*events))
     reader, writer = await opened(connect(), ASK)
