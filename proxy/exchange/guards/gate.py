@@ -94,9 +94,12 @@ class Gate:
         return b"".join(passed)
 
     def _see(self, sent: bytes) -> bool:
-        """Holds the event, unless it only keeps the stream alive. True if all that is held can now be judged."""
+        """Holds the event, unless it is only words or a keep-alive. True if all that is held can now be judged."""
         watcher = self._watcher
         if watcher.ended:
+            return False
+        if not (self._held or self._dialect.beyond_words.search(sent)):
+            self._passed.append(sent)
             return False
         data = data_of(sent)
         event = decode_object(data) if data[:1] == b"{" else {}
