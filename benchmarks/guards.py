@@ -35,6 +35,7 @@ _FIFTY = "".join(_RULE.format(n, _TARGETS[n % 5].format(n)) for n in range(50))
 _PAYMENTS = [ToolUse("pay", {"id": f"A{n}", "amount": 5}, f"c{n}") for n in range(500)]
 _LONG = [ToolUse("pay", {"id": "A", "amount": 5, "note": "if (a) { return {id: a} }\n" * 3850}, "c")]
 _COMMAND = [ToolUse("Bash", {"command": "cd app && git status --short | head -20 && pytest -q tests/test_a.py"}, "c")]
+_SCRIPT = [ToolUse("Bash", {"command": 'cd "$(git rev-parse --show-toplevel)" && pytest -q tests/test_*.py'}, "c")]
 
 
 class Case(NamedTuple):
@@ -51,6 +52,7 @@ CASES = [
     Case("500 calls, a limit that replicas share", _LIMIT, Say(calls=_PAYMENTS), has_id=True),
     Case("100 KB of arguments", _ON_ARGUMENTS, Say(calls=_LONG)),
     Case("a command, 50 rules", _FIFTY, Say("I will run the tests now. " * 8, _COMMAND), 200, has_id=True),
+    Case("a command that expands, 50 rules", _FIFTY, Say("I will run the tests now. " * 8, _SCRIPT), 200, has_id=True),
 ]
 
 

@@ -30,7 +30,8 @@ _REMOVING = frozenset("rm rmdir unlink shred srm trash trash-put rimraf del del-
 _RM = re.compile(r"(?<![\w-])rm ")
 _COMPRESSING = ("gzip", "bzip2", "xz")  # They remove what they have packed.
 _REMOVING_OPTION = {"tar": "--remove-files", "zip": r"-\w*m\w*", "rsync": "--remove-source-files"}
-_MAY_REMOVE = _REMOVING.union(_COMPRESSING, _REMOVING_OPTION, ("find", "mv", "git"))
+MAY_REMOVE = _REMOVING.union(_COMPRESSING, _REMOVING_OPTION, ("find", "mv", "git"))
+"""These may take a folder with all that is in it, and so touch paths that they do not name."""
 _WRITING = frozenset("touch truncate sponge ed ex vi vim nvim nano dos2unix Set-Content Add-Content Out-File".split())
 _COPYING = frozenset(("cp", "mv", "install", "ln", "rsync", "scp"))
 _EDITING_IN_PLACE = ("awk", "gawk", "yq", "ruby", "sops")  # With `-i`.
@@ -85,11 +86,6 @@ def with_directories(commands: Commands, start: str) -> Iterator[tuple[Command, 
         for option, word in _after_their_options(command.words[1:own][:_MAX_OWN_WORDS]):
             directory = resolved(word, directory) if option in _NAMES_THE_DIRECTORY else directory
         yield command, directory
-
-
-def names_all_it_touches(command: Command) -> bool:
-    """False where it may take a folder with all that is in it."""
-    return command.program not in _MAY_REMOVE or is_read_only(command)
 
 
 def touched_by(script: str, reach: Reach, start: str) -> list[Touch]:

@@ -20,12 +20,14 @@ _JOINTS = frozenset(("|", "||", "&&", ";", "&", ">", ">>", "<"))
 _EXPANSION = re.compile(r"[$`{…]|<\(")
 _FILE_PATTERN = re.compile(r"[*?\[~]")
 _PLAIN_NAME = re.compile(r"[\w.+-]+")
-_QUOTING = str.maketrans("", "", "'\"\\")
+QUOTES = str.maketrans("", "", "'\"")
 _START_NO_OTHER = frozenset(("git", "man", "tldr", "help", "type"))
 _USUAL_NAMES = {
     "rm": {"-R": "-r", "--recursive": "-r", "--force": "-f"},
     **{manager: {"i": "install", "add": "install"} for manager in ("npm", "pnpm", "bun")},
 }
+RENAMED = frozenset((*_USUAL_NAMES, "compose", "py", "pypy", "pypy3"))
+"""With these words, a command matches a pattern that has others."""
 
 
 class Form(NamedTuple):
@@ -82,7 +84,7 @@ class CommandPattern:
                     return True
                 found = None
         if not call.reach.is_whole:
-            text = call.typed.translate(_QUOTING)
+            text = call.typed.translate(QUOTES).replace("\\", "")
             return None if all(piece in text for piece in self._pieces) else found
         return found
 
@@ -131,7 +133,7 @@ def _forms_by_program(call: Call) -> dict[str, list[Form]]:
     return table
 
 
-def spellings(command: Command) -> list[Words]:
+def _spellings(command: Command) -> list[Words]:
     """As it is written, and then without its wrappers and with the usual names of its options."""
     found = [command.words] if command.bare == command.words else [command.words, command.bare]
     if usual := _USUAL_NAMES.get(command.program):
@@ -152,7 +154,7 @@ def _forms(command: Command) -> Iterator[Form]:
 
 def _own_forms(command: Command) -> Iterator[Form]:
     """The value of a wrapper's option, as in `git -C $dir status`, is taken for one word."""
-    for words in filter(None, spellings(command)):
+    for words in filter(None, _spellings(command)):
         first, program, is_wrapped = words[0], program_of(words), words == command.words != command.bare
         if isinstance(first, UnknownWord) and not ("/" in first and _PLAIN_NAME.fullmatch(program)):
             yield Form(words, " ".join(words), "")

@@ -67,6 +67,8 @@ class PathGlob:
 
         A path may be the shell's own pattern. One file of it is enough, unless it must match `surely`.
         """
+        if not with_contents and self.clue not in (whole := "/".join(place.whole)) and not _WILDCARD.search(whole):
+            return None if place.relative is None and self._parts[:1] == ("..",) else False
         if surely:
             place = Place(place.relative and _tamed(place.relative), _tamed(place.whole), _tamed(place.from_home), True)
         if self._is_anywhere:

@@ -5,14 +5,13 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import chain
 from typing import Any, Self, TypeVar
 
 from injectors.base import EnvironmentState, View
-from injectors.calls import Call, How, names_all_it_touches, rule_key, rule_value, with_directories
+from injectors.calls import MAY_REMOVE, Call, How, rule_key, rule_value, with_directories
 from injectors.events import Event
 from injectors.facts import Facts
-from injectors.guards.commands import CommandPattern, spellings
+from injectors.guards.commands import QUOTES, RENAMED, CommandPattern
 from injectors.guards.expressions import Expression, UnknownError, kept
 from injectors.guards.globs import PathGlob, Place, place_of
 from injectors.guards.green import is_green_for
@@ -21,7 +20,7 @@ from injectors.guards.scripts import UnknownArgumentError
 from injectors.options import RuleOptions, StatusOptions, names_tool
 from injectors.results import Result
 from injectors.sections import CLOSED, Checks, Environment, Slots, Todos, Tools, keys_named_by
-from injectors.shell import CURRENT_BRANCH, UnknownWord, resolved
+from injectors.shell import ADD_WORDS, resolved
 from injectors.text import as_text, excerpt, parsed, pick, remember, short_digest
 
 T = TypeVar("T")
@@ -31,7 +30,10 @@ STOP = "Stop"
 _TARGET = re.compile(r"(Bash|Edit|Read|Delete)\((.*)\)|[^\s(),|]+", re.S)
 _COVERED: dict[str, tuple[How, ...]] = {"Read": ("reads",), "Edit": ("writes", "removes"), "Delete": ("removes",)}
 _TYPESET = re.compile(r"[ (*][\u2013\u2014\u2018\u201c]|\xa0")
-_NOT_LITERAL = re.compile(r"[$`*?{[…]")
+_NOT_LITERAL = re.compile(r"[$`*?{[(…~\\]")
+_NAME = re.compile(r"(?<![\w.])[A-Za-z][\w-]*")
+_PLAIN_GIT = re.compile(r"\bgit (?=(?:status|diff|log|show|add|commit|push|fetch|branch)\b)")
+_SAY_MORE_THAN_IS_WRITTEN = ADD_WORDS | MAY_REMOVE | RENAMED
 _EXAMPLE_DIRECTORY = "/home/user/project"
 _CANNOT_READ = (
     "What it would run or touch cannot be told from its text, and could break the rule. "
@@ -190,9 +192,11 @@ class WrittenRule(Rule):
     def _place(self, path: str, state: GuardState, view: View, earlier: Sequence[Call]) -> Place | None:
         """None if it is exempt. A project in /tmp has neighbours there, so a glob that covers it exempts nothing."""
         root = state.first_directory or view.cwd
-        place, project = place_of(path, _directory_after(earlier, view), root), place_of(".", root, root)
-        is_exempt = any(glob.matches(place, surely=True) and not glob.matches(project) for glob in self._exempt)
-        return None if is_exempt else place
+        place = place_of(path, _directory_after(earlier, view), root)
+        for glob in self._exempt:
+            if glob.matches(place, surely=True) and not glob.matches(place_of(".", root, root)):
+                return None
+        return place
 
     def _unmet(self, call: Call, state: GuardState, view: View, earlier: Sequence[Call]) -> str | None:
         """What the model can do, where the rule refuses."""
@@ -272,23 +276,22 @@ class WrittenRule(Rule):
 
 
 def spelled_out(call: Call, state: GuardState, view: View, earlier: Sequence[Call]) -> str | None:
-    """A call's commands and paths, in lower case. None where a rule could be on it without its clue being there."""
+    """A call's script or paths, in lower case. None where a rule could be on it without its clue being there.
+
+    The script is not parsed, which would cost more than all else that a guard does.
+    """
     try:
-        if not call.name or call.is_garbled:
-            return None
-        if not call.typed:
-            words, is_plain = [path for path, _ in call.touches], all(how != "removes" for _, how in call.touches)
+        if call.typed:
+            text = f"{call.typed.translate(QUOTES)} {call.directory}"
+            is_plain = _SAY_MORE_THAN_IS_WRITTEN.isdisjoint(_NAME.findall(_PLAIN_GIT.sub("", text)))
         else:
-            commands = call.reach.commands
-            words = [word for each in commands for word in chain(*spellings(each), each.writes_to, each.reads_from)]
-            words.append(call.directory)
-            is_plain = call.reach.is_whole and all(map(names_all_it_touches, commands))
+            text = " ".join(path for path, _ in call.touches)
+            is_plain = all(how != "removes" for _, how in call.touches)
     except UnknownArgumentError:
         return None
-    text = " ".join(words)
-    if not is_plain or UnknownWord in map(type, words) or _NOT_LITERAL.search(text) or CURRENT_BRANCH in text:
+    if not (is_plain and call.name) or call.is_garbled or _NOT_LITERAL.search(text):
         return None
-    return " ".join((text, call.typed, state.first_directory, view.cwd, _directory_after(earlier, view))).lower()
+    return " ".join((text, state.first_directory, view.cwd, _directory_after(earlier, view))).lower()
 
 
 def check_rules(options: StatusOptions) -> None:

@@ -30,6 +30,6 @@ from injectors.shell.paths import (
     relative,
     resolved,
 )
-from injectors.shell.programs import CURRENT_BRANCH, UnknownWord, found_by, values_of
+from injectors.shell.programs import ADD_WORDS, CURRENT_BRANCH, UnknownWord, found_by, values_of
 from injectors.shell.reach import Reach, reach_of
 from injectors.shell.wrappers import Words, program_of, unwrapped

@@ -29,6 +29,8 @@ _LONG_WITH_A_VALUE = frozenset(
     "--arg-file --format --output --timeout --rcfile --init-file".split()
 )
 _TAKE_A_SCRIPT = SHELLS | {"su", "runuser", "script", "flock", "fish", "nix-shell", "cmd"}
+ADD_WORDS = _TAKE_A_SCRIPT.union("ssh sudo env xargs parallel find fd stdin".split())
+"""With one of these words, a script may run words that it does not have, though nothing in it expands."""
 _SCRIPT_OPTION = re.compile(r"-(?=[a-zA-Z]*c)[a-zA-Z]+|-Command|--command|--run|/[cC]")
 _SPLIT_OPTION = re.compile(r"-[iv]*S|--split-string=?")
 _ECHO_OPTION = re.compile(r"-[neE]+")
@@ -85,7 +87,8 @@ def started_by(command: Command, stdin: str | None) -> list[Words | str]:
         file = joined(_operands(words[1:], "oO")[:1])
         if file.startswith(("<(", "/dev/fd/")) or (isinstance(file, UnknownWord) and len(words) > 2):
             return [_ANY_SCRIPT]
-        return [unknown_input] if file in ("", "/dev/stdin") or "-s" in words or program == "su" else []
+        reads_its_input = program == "su" or (program in SHELLS and (not file or "-s" in words))
+        return [unknown_input] if reads_its_input or file == "/dev/stdin" else []
     if program in _STARTERS:
         return _started_by_starter(program, words[1:], unknown_input)
     if started := _started_in_its_own_way(program, command):
