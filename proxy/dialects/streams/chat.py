@@ -176,15 +176,19 @@ class ChatMerger(Merger):
         choice = first_choice(event)
         self._id = self._id or event.get("id")
         is_closing = watcher.ended or self._closes(event, choice)
-        delta = self._visible(as_object(choice.get("delta")), self._visible_calls(watcher.touched, is_closing))
+        delta, calls = as_object(choice.get("delta")), self._visible_calls(watcher.touched, is_closing)
         if choice and (self._waiting or not self._envelope):
             self._envelope = without(event, "usage")
+        if self.intact and not is_closing:
+            self._last_texts |= {key: text for key, text in delta.items() if key in _TEXT_FIELDS and as_string(text)}
+            return sent
+        delta = self._visible(delta, calls)
         if is_closing:
             self.closing.append((event, sent))
             # What rides on the held event goes ahead of it, since another round may follow.
             event = without(event, "usage") if choice else self._envelope
             choice = without(choice or {"index": 0}, "usage") | {"finish_reason": None}
-        elif self.intact or not choice:
+        elif not choice:
             return sent
         passed = frame(event | {"id": self._id, "choices": [choice | {"delta": delta}]}) if delta else b""
         if self.intact:  # Unless another round follows, the held event goes as it came.

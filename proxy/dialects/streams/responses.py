@@ -94,7 +94,7 @@ class ResponsesMerger(NumberingMerger):
         if kind in _CLOSING:
             self.closing.append((event, sent))
             return b""
-        index = self._shown_index(event, item)
+        index = self._shown_index(event, item) if item or not self.intact else None
         if self.intact or not event:
             if isinstance(number := event.get("sequence_number"), int):
                 self._sequence = number

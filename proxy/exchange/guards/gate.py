@@ -15,9 +15,9 @@ from proxy.wire.sse import MAX_EVENT_BYTES, EventSplitter, data_of
 KEEP_ALIVE_SECONDS = 5.0
 _JUDGED_SINGLY = 16  # Then the calls go in batches that double, so that the store is written only a few times.
 _BATCH_SECONDS = 1.0
-# In any API, what may end a call or the reply: a closing brace in a string, the next call, or a word for an end.
+# In any API, what may end a call or the reply: the last brace of Chat's arguments, the next call, or a word for an end.
 # An event that it misses is only read later.
-_MAY_END_A_CALL = re.compile(rb'\}(?:\\[nrt]| )*"|"name"|_stop|\.done|DONE|"response"|eason":\s*"|"error"')
+_MAY_END_A_CALL = re.compile(rb'\}(?:\\[nrt]| )*".*\]|"name"|_stop|item\.done|DONE|"response"|eason":\s*"|"error"')
 
 
 class Gate:
@@ -85,7 +85,7 @@ class Gate:
         if self._advance():
             await self._pass()
         elif self._watcher.body().get("error"):  # Half a call is dropped, but not the event that says why.
-            self._passed += self._held[-1:]
+            self._passed += [event for event in self._held if b"error" in event][-1:]
         if self._passed:
             yield self._take()
 
@@ -94,18 +94,15 @@ class Gate:
         return b"".join(passed)
 
     def _see(self, sent: bytes) -> bool:
-        """Holds the event, unless it is only words or a keep-alive. True if all that is held can now be judged."""
+        """Holds the event, unless it is only words behind nothing held. True if all that is held can be judged."""
         watcher = self._watcher
         if watcher.ended:
             return False
-        if not (self._held or self._dialect.beyond_words.search(sent)):
-            self._passed.append(sent)
-            return False
+        if not self._dialect.beyond_words.search(sent):
+            (self._held if self._held else self._passed).append(sent)
+            return bool(self._batch) and self._advance()
         data = data_of(sent)
         event = decode_object(data) if data[:1] == b"{" else {}
-        if not data or event.get("type") in ("ping", "keepalive"):
-            self._passed.append(sent)
-            return False
         if event:
             self._guard.check_form(event)
             watcher.see(event)
