@@ -78,8 +78,8 @@ class SqliteStore:
             raise StoreError(f"cannot open the SQLite store {path}: {error}") from error
 
     async def get(self, scope: Scope, keys: Sequence[str]) -> Mapping[str, bytes]:
-        sql = f"SELECT key, value FROM records WHERE scope = {_LIVE_SCOPE} AND key IN ({_placeholders(keys)})"
-        return dict(await self._rows(sql, *scope, self._cutoff(scope.tenant), *keys))
+        sql = f"SELECT key, value FROM {_asked(keys)} CROSS JOIN records ON scope = {_LIVE_SCOPE} AND key = column1"
+        return dict(await self._rows(sql, *keys, *scope, self._cutoff(scope.tenant)))
 
     async def scan(self, scope: Scope, prefix: str) -> Mapping[str, bytes]:
         sql = f"SELECT key, value FROM records WHERE scope = {_LIVE_SCOPE} AND key >= ? AND key < ? ORDER BY key"
@@ -89,10 +89,10 @@ class SqliteStore:
     async def find(self, tenant: str, pointers: Sequence[str]) -> Mapping[str, Target]:
         asked = {_pointer_key(tenant, key): key for key in pointers}
         sql = (
-            "SELECT key, name, value FROM pointers CROSS JOIN scopes ON scopes.id = scope "
-            f"WHERE written_at > ? AND key IN ({_placeholders(asked)})"
+            f"SELECT key, name, value FROM {_asked(asked)} CROSS JOIN pointers ON key = column1 "
+            "CROSS JOIN scopes ON scopes.id = scope WHERE written_at > ?"
         )
-        rows = await self._rows(sql, self._cutoff(tenant), *asked)
+        rows = await self._rows(sql, *asked, self._cutoff(tenant))
         return {asked[key]: Target(name, value) for key, name, value in rows}
 
     async def write(self, scope: Scope, batch: Batch) -> bool:
@@ -261,8 +261,9 @@ class SqliteStore:
         return True
 
 
-def _placeholders(values: Sized) -> str:
-    return ",".join("?" * len(values))
+def _asked(keys: Sized) -> str:
+    """A table of so many parameters, in `column1`. For `IN`, SQLite would build an index of them each time."""
+    return f"(VALUES (NULL){', (?)' * len(keys)})"
 
 
 def _pointer_key(tenant: str, pointer: str) -> str:

@@ -84,8 +84,12 @@ class Run:
         for work, by_name in results.items():
             ours = by_name[_OURS]
             for name, most in (_SHARES[work.name] | {self.release: 1}).items():
-                if (theirs := by_name.get(name or "")) and theirs.cpu:
-                    self._target(f"{_title(work)}: share of {name}'s CPU", _ratio(ours.cpu, theirs.cpu), most)
+                theirs, where = by_name.get(name or ""), ""
+                if theirs and theirs.failure:
+                    theirs = results.get(replace(work, shape=SHAPES["chat"]), {}).get(name or "")
+                    where = " in chat, since it fails in this API"
+                if theirs and theirs.cpu:
+                    self._target(f"{_title(work)}: share of {name}'s CPU{where}", _ratio(ours.cpu, theirs.cpu), most)
             if (theirs := by_name.get("LiteLLM")) and theirs.first_sight_cpu and not work.streams:
                 share = _ratio(ours.first_sight_cpu, theirs.first_sight_cpu)
                 self._target(f"First sight of {_title(work)}: share of LiteLLM's CPU", share, 1)

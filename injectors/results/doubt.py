@@ -26,8 +26,8 @@ _REFUSED = {
 _UNFINISHED = {"processing", "in_progress", "unconfirmed", "not_approved", *languages.FAILED_STATUS}
 _GRANTED_KEYS = ("approved", "eligible", "allowed", "authorized", "valid", "verified", "accepted")
 _WAITING_KEYS = ("pending", "requires_approval", "approval_required", "needs_approval", "requires_action")
-_UNDONE = re.compile(f"{languages.REFUSED}|{languages.PENDING}|{languages.ABSENT}", re.I)
-_ABSENT = re.compile(languages.ABSENT, re.I)
+_UNDONE = re.compile(f"{languages.REFUSED}|{languages.PENDING}|{languages.ABSENT}")
+_ABSENT = re.compile(languages.ABSENT)
 _APPLIED_KEYS = ("updated", "applied", "accepted", "saved")
 _SUBJECT = r"(?:(?:the|this|that|your) )?(?:(?:todo|task|item|plan|list|step|status|update|change|id)s? ){1,3}"
 _ID = r"(?:(?:with id )?(?:#?[\w-]{0,40}\d[\w-]{0,40}|['\"`][\w-]{1,40}['\"`]) )?"
@@ -75,7 +75,7 @@ def _doubt_in(value: dict[str, Any], call: Call) -> str:
 
 def _undone(words: str, call: Call, signs: re.Pattern[str]) -> str:
     """The sign itself and never the words around it, so that the block can name it without quoting the tool."""
-    found = (match[0].lower() for match in signs.finditer(words))
+    found = (match[0] for match in signs.finditer(words.lower()))  # Several times as fast as `re.IGNORECASE`.
     return next((each for each in found if not _is_asked_for(each, call)), "")
 
 

@@ -33,7 +33,9 @@ class Deferred(Generic[T]):
 
     @lazy
     def value(self) -> T:
-        return self._work()
+        value = self._work()
+        del self._work  # It may hold the state that holds us, and so keep a whole request until the collector comes.
+        return value
 
     def __eq__(self, other: object) -> bool:
         return self is other or (isinstance(other, Deferred) and self.value == other.value)
@@ -48,5 +50,6 @@ def encode_deferred(deferred: object) -> Any:
 
 def decode_deferred(kind: type, stored: Any) -> Deferred[Any]:
     """msgspec's `dec_hook`."""
-    value = stored if isinstance(stored, str | bool) else msgspec.convert(stored, get_args(kind)[0])
-    return Deferred(lambda: value)
+    known: Deferred[Any] = Deferred.__new__(Deferred)
+    known.value = stored if isinstance(stored, (str, bool)) else msgspec.convert(stored, get_args(kind)[0])
+    return known

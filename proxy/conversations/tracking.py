@@ -1,7 +1,6 @@
 """Brings a thread's state up to date, folding only what the request adds to the history that was last seen."""
 
 from collections.abc import Iterator
-from functools import cache
 from itertools import islice, takewhile
 from typing import NamedTuple
 
@@ -19,7 +18,7 @@ from injectors.events import (
 )
 from injectors.facts import Facts
 from injectors.sections import Handoff, Tools
-from injectors.text import joined_secrets
+from injectors.text import Deferred, joined_secrets
 from injectors.tracker import State, Tracker
 from proxy.conversations.events import events_of, is_a_tools_answer, state_after
 from proxy.conversations.lineage import Lineage
@@ -67,7 +66,8 @@ def track(request: ModelRequest, lineage: Lineage, carried: Carried, state: Stat
     tracker, task = state.tracker, carried.task
     state.view.subagent = bool(request.identity.subagent)
     state.view.phrases = request.identity.phrases
-    state.view.tool_schemas, state.view.recent_events = cache(request.tool_schemas), request.recent_events
+    schemas = Deferred(request.tool_schemas)
+    state.view.tool_schemas, state.view.recent_events = lambda: schemas.value, request.recent_events
     if state.lacks_slices or _lacks_counts(state, request, lineage):
         _restore_slices(state, request.history, lineage)
     if task and request.identity.named_by_app:

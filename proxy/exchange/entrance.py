@@ -38,6 +38,7 @@ async def serve(runtime: Runtime, scope: Scope, receive: Receive, send: Send, pa
         with client:
             await _hand_on(Exchange(client, route, runtime.tenants.admit(client, route), runtime, report))
     except RefusalError as refusal:
+        refusal.__traceback__ = None  # A frame that holds it would keep the body until the collector came.
         if refusal.code == "overloaded":
             await client.drain_if_closing(runtime.settings.max_body)
         await _refuse(refusal, client, route, report)

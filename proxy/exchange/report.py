@@ -18,7 +18,6 @@ from proxy.admission.routes import ApiRoute
 from proxy.config.tenant import TenantSettings
 from proxy.config.webhook import EventName
 from proxy.conversations.labels import labels_in_header
-from proxy.dialects.usage import cost_in_headers
 from proxy.ledger.records import NOTHING_TO_SAY, RequestStats, new_id
 from proxy.logs import log_fault, log_request
 from proxy.monitoring.spans import ReplyNames, span_of
@@ -26,7 +25,6 @@ from proxy.monitoring.webhooks import Notice, Subject
 from proxy.planning.plan import SendPlan
 from proxy.runtime import Runtime
 from proxy.transport.client import ClientConnection
-from proxy.transport.response import Response
 from state_store import NewerFormatError, StoreError
 
 _log = logging.getLogger("agentbar")
@@ -54,7 +52,6 @@ class Report:
         self._result = "skipped"
         self._reasons: list[str] = []
         self.labels: dict[str, str] = {}
-        self._stated_costs: list[float | None] = []
 
     def note(self, *reasons: str) -> None:
         """Adds reasons to `X-Agentbar-Result`. Once the reply has begun, only the stats and the log get them."""
@@ -100,15 +97,6 @@ class Report:
         """Sends a webhook about this request, once it has a plan or is being relayed."""
         if self._send_webhook:
             self._send_webhook(event, **details)
-
-    def note_response(self, response: Response) -> None:
-        if response.is_success:
-            self._stated_costs.append(cost_in_headers(response.header))
-
-    def stated_costs(self, rounds: int) -> list[float | None]:
-        """What the headers of the last so many rounds said that they cost."""
-        known = self._stated_costs[-rounds:] if rounds else []
-        return [None] * (rounds - len(known)) + known
 
     def note_store_error(self, error: StoreError) -> None:
         self.note("newer_format" if isinstance(error, NewerFormatError) else "store_unavailable")

@@ -2,8 +2,6 @@
 
 from abc import ABC, abstractmethod
 
-from msgspec import Struct
-
 from injectors.text import lazy
 from proxy.dialects.base import Dialect
 from proxy.dialects.streams import Withheld
@@ -173,67 +171,63 @@ def is_empty(body: Json, dialect: Dialect) -> bool:
     return all(part.kind == "text" and not part.text.strip() for part in parts)
 
 
-class Reply(Struct, frozen=True, kw_only=True):
-    """How the upstream has answered one attempt, whole or as far as it came."""
+class Reply:
+    """How the upstream has answered one attempt so far: its rounds, merged without the calls that are withheld."""
 
-    status: int
-    """The last round's; 0 where it gave none, and 502 for an error inside a 200."""
-    rounds: list[Json]
-    merged: ParsedReply
-    """The one reply that the client gets."""
-    complete: bool
-    hidden: Hidden | None
-    broke_off: bool
-    """It began well and ended in an error. The client may keep what came."""
+    def __init__(self, dialect: Dialect, withheld: Withheld) -> None:
+        self.last_status = 0
+        """0 where the last round gave none."""
+        self.rounds: list[Json] = []
+        self.stated_costs: list[float | None] = []
+        """What each round's headers said that it cost."""
+        self.merged = ParsedReply({}, dialect)
+        """The one reply that the client gets."""
+        self.is_rewritten = False
+        """The client cannot have the last round as it came."""
+        self.merger = dialect.merger(withheld)
+        """Merges the events of a stream."""
+        self.last_words = ""
+        """Ours, with which `merged` ends."""
+        self.hidden: Hidden | None = None
+        self._dialect, self._withheld = dialect, withheld
+        self._has_ended = self._has_failed = False
+
+    @property
+    def broke_off(self) -> bool:
+        """It began well and ended in an error. The client may keep what came."""
+        return self._has_failed and 200 <= self.last_status < 300
 
     @property
     def answered(self) -> bool:
-        return 200 <= self.status < 300
+        return not self._has_failed and 200 <= self.last_status < 300
 
+    @property
+    def status(self) -> int:
+        return _BAD_GATEWAY if self.broke_off else self.last_status
 
-class ReplyBuilder:
-    """Collects one attempt's rounds, and merges them without the calls that are withheld."""
+    @property
+    def complete(self) -> bool:
+        is_pending = bool(self.rounds) and self.rounds[-1].get("status") in ("queued", "in_progress")
+        return self._has_ended and not (is_pending or self.broke_off)
 
-    def __init__(self, dialect: Dialect, withheld: Withheld) -> None:
-        self.status = 0
-        self.rounds: list[Json] = []
-        self.merger = dialect.merger(withheld)
-        """Does the same for the events of a stream."""
-        self.merged: Json | None = None
-        """None while the client can have the last round as it came."""
-        self.last_words = ""
-        """Ours, with which `merged` ends."""
-        self._dialect = dialect
-        self._withheld = withheld
-        self._last = ParsedReply({}, dialect)
-        self._has_ended = False
-
-    def add(self, reply: ParsedReply) -> None:
+    def add(self, reply: ParsedReply, stated_cost: float | None) -> None:
+        dialect, withheld = self._dialect, self._withheld
         self.rounds.append(reply.body)
-        self._last, withheld = reply, self._withheld
+        self.stated_costs.append(stated_cost)
+        self._has_failed = dialect.has_failed(reply.body)
+        if not self.is_rewritten:
+            self.merged = reply
         shows_withheld = bool(withheld) and (
-            self._dialect.shows_tools(reply.body, withheld.served)
+            dialect.shows_tools(reply.body, withheld.served)
             or any(withheld.hides(call.tool, number) for number, call in enumerate(reply.call_parts))
         )
         if len(self.rounds) > 1 or shows_withheld or not self.merger.intact:
-            self.merged = self._dialect.merge(self.rounds, self._withheld)
-        if shows_withheld and self._withheld.guarded:
+            self.merged, self.is_rewritten = ParsedReply(dialect.merge(self.rounds, withheld), dialect), True
+        if shows_withheld and withheld.guarded:
             self.merger.intact = False  # A server may tell of a call only in the event that ends its stream.
 
     def end(self, last_words: str) -> None:
         self._has_ended = True
-        if last_words and self.merged:
-            self.merged, self.last_words = self._dialect.with_words(self.merged, last_words), last_words
-
-    def build(self, hidden: Hidden | None) -> Reply:
-        last = self._last.body
-        complete = self._has_ended and last.get("status") not in ("queued", "in_progress")
-        has_failed = 200 <= self.status < 300 and self._dialect.has_failed(last)
-        return Reply(
-            status=_BAD_GATEWAY if has_failed else self.status,
-            rounds=self.rounds,
-            merged=ParsedReply(self.merged, self._dialect) if self.merged else self._last,
-            complete=complete and not has_failed,
-            hidden=hidden,
-            broke_off=has_failed,
-        )
+        if last_words and self.is_rewritten and self.merged.body:
+            self.merged = ParsedReply(self._dialect.with_words(self.merged.body, last_words), self._dialect)
+            self.last_words = last_words

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from proxy.dialects.base import Dialect
 from proxy.dialects.streams import Withheld
+from proxy.dialects.usage import cost_in_headers
 from proxy.exchange.followups import FOLLOW_UPS
 from proxy.exchange.followups.base import Circumstances, FollowUp, Resend
 from proxy.exchange.forced_call import ForcedCall
@@ -11,15 +12,7 @@ from proxy.exchange.guards.guard import Guard, cannot_guard
 from proxy.exchange.look_ahead import look_ahead
 from proxy.exchange.recording import record
 from proxy.exchange.report import Report
-from proxy.exchange.rounds import (
-    BufferedRound,
-    RelayedRound,
-    Reply,
-    ReplyBuilder,
-    Round,
-    StreamedRound,
-    is_empty,
-)
+from proxy.exchange.rounds import BufferedRound, RelayedRound, Reply, Round, StreamedRound, is_empty
 from proxy.exchange.settlement import SentAttempt, settle
 from proxy.ledger.ledger import Ledger
 from proxy.planning.outgoing import Outgoing
@@ -60,7 +53,7 @@ class SendLoop:
         self._followups: list[FollowUp] = []
         self._hides_usage = False
         self._forced: ForcedCall | None = None
-        self._reply = ReplyBuilder(self._dialect, Withheld())
+        self._reply = Reply(self._dialect, Withheld())
         self._round: Round | None = None
         self._fallback: Round | None = None
         """The round that ends the reply if the one under way fails."""
@@ -108,16 +101,16 @@ class SendLoop:
     def reply(self) -> Reply:
         """The attempt's reply, as far as it has come."""
         try:
-            return self._reply.build(next(filter(None, (followup.hidden() for followup in self._followups)), None))
+            self._reply.hidden = next(filter(None, (followup.hidden() for followup in self._followups)), None)
         except Exception as error:
             self._report.fail_open(error)
-            return self._reply.build(None)
+        return self._reply
 
     async def finish(self) -> None:
         """Sends the end of the reply."""
         if self._round:
-            merged = self._reply.merged if self._round.response.is_success else None
-            await self._round.finish(merged, self._reply.last_words)
+            is_rewritten = self._reply.is_rewritten and self._round.response.is_success
+            await self._round.finish(self._reply.merged.body if is_rewritten else None, self._reply.last_words)
 
     def _begin(self, plan: SendPlan) -> None:
         """Makes `plan` the attempt under way. After a fault of ours, the request goes as it came."""
@@ -137,7 +130,7 @@ class SendLoop:
         self.sent = None if plan.inputs.request.purpose == "count" else sent
         self._followups = followups
         if not self._reply.rounds:  # Otherwise the client has the start of a reply, which this attempt goes on with.
-            self._reply = ReplyBuilder(self._dialect, withheld)
+            self._reply = Reply(self._dialect, withheld)
         self._outgoing, self._hides_usage = plan.outgoing, plan.outgoing.asks_for_usage
 
     def _fail(self, error: Exception) -> None:
@@ -165,7 +158,7 @@ class SendLoop:
 
     def _fall_back(self, earlier: Round) -> None:
         self.close()
-        self._round, self._reply.status = earlier, earlier.response.status
+        self._round, self._reply.last_status = earlier, earlier.response.status
         self._report.note("round_failed")
         for followup in self._followups:
             followup.take_back_round()
@@ -187,25 +180,24 @@ class SendLoop:
             return
         reply, given_up, self.sent = self.reply(), self.sent, None
         if reply.rounds:  # The next attempt takes them over, and none may be counted twice.
-            reply = ReplyBuilder(self._dialect, Withheld()).build(None)
+            reply = Reply(self._dialect, Withheld())
         await settle(given_up, reply, self._ledger, self._runtime.clock(), self._report)
         self._ledger.start_over()
         self._begin(await record(resend.request, self._ledger))
 
     async def _send(self) -> Round:
         self.close()
-        target, outgoing, self._reply.status = self._target, self._outgoing, 0
+        target, outgoing, self._reply.last_status = self._target, self._outgoing, 0
         headers = outgoing.headers(target.headers, self._client.headers) if outgoing else target.headers
         seconds = self._runtime.settings.idle_timeout
         # The rewritten body gets no name here, so that it is let go once sent and not kept until the answer.
         response = await self._runtime.upstreams.send("POST", target, headers, self._body_to_send(), seconds)
-        self._reply.status = response.status
+        self._reply.last_status = response.status
         if not may_be_refusal(response.status):  # The upstream has the request, and its reply can take long.
             self._keep_only([followup for followup in self._followups if followup.reads_replies])
         await response.sniff()
         if self._forced or self._fallback:
             response = await self._look_ahead(response)
-        self._report.note_response(response)
         self._round = self._round_for(response)
         return self._round
 
@@ -216,7 +208,7 @@ class SendLoop:
         finally:
             if seen is not response:
                 response.close()
-        self._reply.status = seen.status
+        self._reply.last_status = seen.status
         return seen
 
     def _keep_only(self, followups: list[FollowUp]) -> None:
@@ -256,7 +248,7 @@ class SendLoop:
         """Adds a round to the reply."""
         try:
             if this.response.is_success and this.parsed:
-                self._reply.add(this.parsed)
+                self._reply.add(this.parsed, cost_in_headers(this.response.header))
         except Exception as error:
             self._followups = []
             self._fail(error)

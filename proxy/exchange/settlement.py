@@ -26,7 +26,7 @@ from proxy.conversations.request import MAX_MODEL_CHARS, ModelRequest
 from proxy.conversations.tasks import Sharing, reply_edit, share_reply
 from proxy.conversations.transcript import transcript
 from proxy.dialects.base import Dialect, ServerHistory
-from proxy.dialects.parts import Message, Part
+from proxy.dialects.parts import Message, Part, words_of
 from proxy.dialects.usage import passes_of
 from proxy.exchange.report import Report
 from proxy.exchange.rounds import Reply
@@ -68,7 +68,7 @@ class SentAttempt(Struct, frozen=True, kw_only=True):
     """A later step of a chain may ask for the reply's words."""
     said: list[Said]
     """The request's last messages, where the tenant keeps any."""
-    violations_in: Callable[[Entry, list[Message]], list[Breach]] | None
+    violations_in: Callable[[Entry, list[Part]], list[Breach]] | None
 
     @classmethod
     def of(cls, plan: SendPlan) -> Self:
@@ -132,7 +132,7 @@ def _obstacles(plan: SendPlan) -> dict[str, str]:
     return found
 
 
-def _violation_finder(plan: SendPlan) -> Callable[[Entry, list[Message]], list[Breach]] | None:
+def _violation_finder(plan: SendPlan) -> Callable[[Entry, list[Part]], list[Breach]] | None:
     """Judges a reply by the rules that are not enforced, since no later request may come. None if it can break none."""
     tracker, view = plan.inputs.tracked.state.tracker, plan.inputs.tracked.state.view
     section, guarded = cast(Guards, tracker.injectors[GUARDS]), Guards.slice_in(view)
@@ -141,10 +141,10 @@ def _violation_finder(plan: SendPlan) -> Callable[[Entry, list[Message]], list[B
         return None
     facts, phrases, elsewhere = view.facts, view.phrases, view.elsewhere  # The view itself holds the request.
 
-    def violations_in(entry: Entry, reply: list[Message]) -> list[Breach]:
+    def violations_in(entry: Entry, reply: list[Part]) -> list[Breach]:
         state = state_after(entry, tracker, facts, entry.attempt.at)
         state.view.phrases, state.view.elsewhere = phrases, elsewhere
-        calls = (part for message in reply for part in message.parts if part.kind == "call")
+        calls = (part for part in reply if part.kind == "call")
         state.fold([ModelReplied(), *(event for call in calls for event in events_of(call, phrases))])
         after = Guards.slice_in(state.view)
         return after.latest_violations(state.view) if after else []
@@ -187,7 +187,7 @@ async def settle(sent: SentAttempt | None, reply: Reply, ledger: Ledger, now: fl
             ledger.start_over()
             await _settle(sent, reply, ledger, now, report)
         elif report.stats:
-            report.stats = _with_usage(report.stats, reply, report)
+            report.stats = _with_usage(report.stats, reply)
     except StoreError as error:
         report.note_store_error(error)
     except Exception as error:
@@ -195,7 +195,7 @@ async def settle(sent: SentAttempt | None, reply: Reply, ledger: Ledger, now: fl
 
 
 async def _settle(sent: SentAttempt, reply: Reply, ledger: Ledger, now: float, report: Report) -> None:
-    report.stats = _priced(_with_usage(sent.stats, reply, report), sent, reply, now)
+    report.stats = _priced(_with_usage(sent.stats, reply), sent, reply, now)
     usage = report.stats.usage  # The stats are set before the first await, in which the client may hang up.
     opening = earlier_opening(ledger, sent.cache_view) if reply.answered else None
     miss = await explain_miss(ledger, sent.lineage, sent.cache_view, opening, usage) if reply.answered else None
@@ -205,10 +205,11 @@ async def _settle(sent: SentAttempt, reply: Reply, ledger: Ledger, now: float, r
     items = reply.merged.messages if reply.answered or reply.broke_off else []
     messages = [canonical.refine(item, leads=False) for item in items]
     fingerprint = reply_fingerprint([item_fingerprint(each) for each in messages if each.role == "model"])
+    parts = [part for message in messages for part in message.parts]
     if reply.answered:
-        outcome = _answered(outcome, sent, reply, messages, fingerprint)
+        outcome = _answered(outcome, sent, reply, parts, fingerprint)
         if sent.violations_in:
-            broken = sent.violations_in(Entry(sent.lineage.conversation, sent.attempt, outcome), messages)
+            broken = sent.violations_in(Entry(sent.lineage.conversation, sent.attempt, outcome), parts)
             report.stats = replace(stats, violations=[each.rule for each in broken])
             report.note_violations([] if ledger.degraded else broken)
             outcome = replace(outcome, stats=report.stats)
@@ -218,7 +219,7 @@ async def _settle(sent: SentAttempt, reply: Reply, ledger: Ledger, now: float, r
         outcome = replace(outcome, reply_digest=fingerprint.digest, hidden=reply.hidden)
         keys = pointers.replied(sent.lineage.partition, sent.attempt.position, fingerprint)
         batch.pointers = dict.fromkeys(keys, sent.attempt.id)
-    if OPEN in _text_of(messages):
+    if OPEN in words_of(parts):
         report.note("echoed")
     if reply.answered and sent.is_stored and "limits" in sent.settings.enforced:
         keys = _held_pointers(sent, reply.rounds)
@@ -228,8 +229,8 @@ async def _settle(sent: SentAttempt, reply: Reply, ledger: Ledger, now: float, r
         await _write(sent, outcome, batch, ledger)
 
 
-def _with_usage(stats: RequestStats, reply: Reply, report: Report) -> RequestStats:
-    rounds = zip(reply.rounds, report.stated_costs(len(reply.rounds)), strict=True)
+def _with_usage(stats: RequestStats, reply: Reply) -> RequestStats:
+    rounds = zip(reply.rounds, reply.stated_costs, strict=True)
     passes = [usage for body, cost in rounds for usage in passes_of(body, cost)]
     advice = [usage for usage in passes if usage.is_advice]
     return replace(stats, usage=[usage for usage in passes if not usage.is_advice], advice=advice)
@@ -255,11 +256,10 @@ async def _write(sent: SentAttempt, outcome: Outcome, batch: Batch, ledger: Ledg
 
 
 def _answered(
-    outcome: Outcome, sent: SentAttempt, reply: Reply, messages: list[Message], fingerprint: ReplyFingerprint
+    outcome: Outcome, sent: SentAttempt, reply: Reply, parts: list[Part], fingerprint: ReplyFingerprint
 ) -> Outcome:
     """The outcome, with what later requests need of the reply."""
-    parts = [part for message in messages for part in message.parts]
-    calls, text = _stored_calls(sent, reply.merged.calls()), _text_of(messages)
+    calls, text = _stored_calls(sent, reply.merged.calls()), words_of(parts)
     is_an_answer = sent.keeps_answer and text and not calls
     return replace(
         outcome,
@@ -276,10 +276,6 @@ def _answered(
 
 def _model_of(sent: SentAttempt, reply: Reply) -> str:
     return sent.dialect.reply_model(reply.merged.body)[:MAX_MODEL_CHARS]
-
-
-def _text_of(messages: list[Message]) -> str:
-    return "".join(part.text for message in messages for part in message.parts if part.kind == "text")
 
 
 def _stored_calls(sent: SentAttempt, calls: list[Call]) -> list[Call]:

@@ -1,11 +1,11 @@
 """A request's history: its raw items, their outlines, and the places in it. Items are decoded only on demand."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
 from injectors.clients import Phrases
+from injectors.text import lazy
 from proxy.dialects.base import ContentIndex, Dialect
 from proxy.dialects.parts import Kind, Message, Part
 from proxy.history import canonical
@@ -146,11 +146,11 @@ class History:
                 index = items.start
             index -= 1
 
-    @cached_property
+    @lazy
     def last_turn(self) -> Turn | None:
         return next(self.turns_backwards(), None)
 
-    @cached_property
+    @lazy
     def opening(self) -> bytes:
         """The chain up to the user's first request, where that is near the start."""
         parts = (part for outline in self.outlines[:_OPENING_ITEMS] for part in outline.parts)
@@ -162,7 +162,7 @@ class History:
         calling = (each for each in self.outlines[:_OPENING_ITEMS] if each.fingerprint and each.fingerprint.calls)
         return next((outline.chain for outline in calling), b"")
 
-    @cached_property
+    @lazy
     def tail(self) -> PartIndex | None:
         """The last text, where it follows other content in the user's turn. A client may drop it next time."""
         links = (each for each in islice(self.indexes_backwards(), _TAIL_PARTS) if self.part(each).chain)
@@ -215,7 +215,7 @@ class History:
             part_index = later
         return part_index
 
-    @cached_property
+    @lazy
     def _links(self) -> dict[bytes | None, PartIndex]:
         return {self.part(part_index).chain: part_index for part_index in self.indexes_after(None)}
 

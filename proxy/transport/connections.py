@@ -16,7 +16,7 @@ import httpx
 from aiohappyeyeballs import start_connection
 
 from proxy.transport.client import Headers, RefusalError
-from proxy.transport.round_trip import Body, Idle, RoundTrip
+from proxy.transport.round_trip import Body, RoundTrip
 
 _CONNECT_SECONDS = 10
 _POOLED_SECONDS = 30
@@ -86,7 +86,6 @@ class Pool:
         return None
 
     def _keep(self, transport: asyncio.Transport) -> None:
-        transport.set_protocol(Idle(transport))
         self._idle[transport] = time.monotonic()
         self._sweep = self._sweep or asyncio.get_running_loop().call_later(_POOLED_SECONDS, self._drop_old)
 

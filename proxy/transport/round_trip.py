@@ -40,16 +40,6 @@ class Shortcut(NamedTuple):
     """Gets the events that have passed, up to `MAX_UNREAD`."""
 
 
-class Idle(asyncio.Protocol):
-    """For a connection between requests. Bytes that come then must not pass for the next one's reply."""
-
-    def __init__(self, transport: asyncio.Transport) -> None:
-        self._transport = transport
-
-    def data_received(self, data: bytes) -> None:
-        self._transport.abort()
-
-
 class RoundTrip(asyncio.Protocol):
     """Iterating gives the reply's body as it arrives, less what has taken the shortcut. It must be closed."""
 
@@ -72,7 +62,7 @@ class RoundTrip(asyncio.Protocol):
         )
         self._waiting_bytes = 0
         """Those that have come since the reader last waited for the body."""
-        self._has_ended = self._is_reusable = self._awaits_client = False
+        self._has_ended = self._is_reusable = self._awaits_client = self._is_over = False
         self._error: Exception | None = None
         self._shortcut: Shortcut | None = None
         self._loop = asyncio.get_running_loop()
@@ -133,10 +123,14 @@ class RoundTrip(asyncio.Protocol):
         """Leaves the connection as it is, for a tunnel."""
         self._timer.cancel()
         self.find_shortcut = None
+        self._is_over = True
         del self._parser  # It refers to us, and the two would wait for the garbage collector.
 
     def data_received(self, data: bytes) -> None:
         """Kept in one function: it runs for every event, each time after a wait that has left the caches cold."""
+        if self._is_over:  # The connection is in the pool, and these bytes must not pass for a later request's reply.
+            self._transport.abort()
+            return
         self._heard_at, pieces = time.monotonic(), self._pieces
         try:
             self._parser.feed_data(data)

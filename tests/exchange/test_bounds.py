@@ -1,6 +1,7 @@
 """Input that would hold up every other request, and what must not come back out."""
 
 import asyncio
+import gc
 import gzip
 import json
 import subprocess
@@ -10,7 +11,9 @@ import pytest
 
 from proxy.config.loading import ConfigError
 from proxy.config.reloading import Reloader
+from proxy.history.history import History
 from proxy.simulator.provider import SimulatedProvider
+from proxy.simulator.replies import Say, ToolUse
 from proxy.wire.compression import zstd
 from tests.support.servers import COMMAND, accepts, free_port, scratch_variables, wait_for
 
@@ -121,3 +124,24 @@ async def test_a_placeholder_key_garbles_no_error(connect, upstream):
     client = connect(defaults={"keys": ["ours"], "upstream_key": "x"})
     response = await client.post(CHAT, json=ASK, headers={"api-key": "ours"})
     assert response.json() == {"error": "context_length_exceeded"}
+
+
+def histories():
+    return sum(type(each) is History for each in gc.get_objects())
+
+
+@pytest.mark.parametrize("defaults", [{}, {"budget": {"steps": 3}}], ids=["answered", "refused in the end"])
+async def test_no_request_waits_for_the_garbage_collector(world, defaults):
+    """A worker collects seldom, and each request that is left holds its whole body."""
+    agent = world(**defaults).agent(id="c").user("Go")
+    gc.collect()
+    gc.disable()
+    before = histories()
+    try:
+        for number in range(6):
+            if (await agent.send(Say(calls=[ToolUse("read", {"path": f"{number}.py"})]))).is_success:
+                agent.results(*["Error: no such file"] * len(agent.calls))
+        await asyncio.sleep(0)
+        assert histories() == before
+    finally:
+        gc.enable()
