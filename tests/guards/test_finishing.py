@@ -109,15 +109,16 @@ async def test_the_block_says_the_one_thing_to_do(world):
     steps = [FETCH, {"name": "ask", "needs": ["day"]}, SEND]
     agent = start(w := world(**finishing(steps, serve_tools=["slots"], mode="replace")), tools=TOOLS)
     await agent.step("fetch")
-    await agent.send('{"name": "send", "arguments": {}}', "Which day?")
-    await agent.user("Monday").send(calling(("set_slots", {"day": "Monday"})), calling("send"))
+    await agent.send(as_text := '{"name": "send", "arguments": {}}', "Which day?")
+    await agent.user("Monday").send(as_text, calling(("set_slots", {"day": "Monday"})), calling("send"))
+    assert "first call set_slots with day" in told(w.seen[4])
     assert "Unless the user has given day, make no call" in told(w.seen[2])
     assert [
         re.search(r"flow: report, step \d of 3 (.*)", seen.body["messages"][-1]["content"])[1] for seen in w.seen
     ] == [
         "(fetch): call fetch",
         *["(ask): waiting for the user; ask them a question, unless they have given day"] * 2,
-        "(ask): if the user has answered, call set_slots with day",
+        *["(ask): if the user has answered, call set_slots with day"] * 2,
         "(send): call send",
     ]
 

@@ -79,13 +79,21 @@ class Finisher:
         if not (self._finishes and self._guard.may_mend and (written := self._call_in(words))):
             return None
         fault = f"You wrote a call of {safe_name(written)} as text, so it was not run."
-        advice = SendBack("If you meant to run it, make it a real tool call.", FINISH)
+        return self._mending(fault, self._advice_on(written))
+
+    def _advice_on(self, tool: str) -> SendBack:
+        """What would work in place of a call written as text. A real call would not, where its flow waits."""
+        plainly = SendBack("If you meant to run it, make it a real tool call.", FINISH)
         for status in self._runs(self._settings.flows):
-            if written == SET_SLOTS and status.to_record:  # The model has chosen to record, and only its form is wrong.
-                advice = advice._replace(forced=SET_SLOTS)
-            elif written in (SET_SLOTS, *status.flow.tools) and (names := ", ".join(status.to_ask)):
-                advice = advice._replace(words=f"Unless the user has given {names}, make no call: ask them, in words.")
-        return self._mending(fault, advice)
+            if tool != SET_SLOTS and self._settings.as_written(tool) not in status.flow.tools:
+                continue
+            if names := ", ".join(status.to_ask):
+                return SendBack(f"Unless the user has given {names}, make no call: ask them, in words.", FINISH)
+            if status.to_record and tool == SET_SLOTS:  # The model has chosen to record, and only its form is wrong.
+                return plainly._replace(forced=SET_SLOTS)
+            if names := ", ".join(status.to_record):
+                return SendBack(f"If the user has answered, first call set_slots with {names}.", FINISH)
+        return plainly
 
     def after_error(self, complaint: str) -> SendBack | None:
         """Answers a server that could not parse the model's call."""
