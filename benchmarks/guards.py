@@ -1,7 +1,6 @@
 """`python -m benchmarks.guards`: the proxy's CPU for a reply under guards, against the same reply without."""
 
 import json
-import os
 import tempfile
 import threading
 import time
@@ -28,8 +27,6 @@ _PATHS = {
     "messages": "/v1/messages",
     "gemini": "/v1beta/models/m:{}",
 }
-# Each proxy gets the last and the upstream the first. Left to the scheduler, the same work differs by a third.
-_CORES = sorted(os.sched_getaffinity(0))
 _RULE = '[[defaults.rules]]\nname = "r{}"\non = "{}"\n'
 _ON_ARGUMENTS = _RULE.format(0, "pay") + 'require = "args.amount < `100`"'
 _LIMIT = 'enforce = ["limits"]\ntools.pay = { limit = 1, per = "id" }'
@@ -98,7 +95,6 @@ def _proxy(upstream: str, config: str) -> Iterator[tuple[httpx.Client, int]]:
             serving(upstream=upstream, config=str(file), store=f"sqlite:///{folder}/db", admin_token=token_hex()) as it,
             httpx.Client(base_url=it[0], timeout=120, trust_env=False) as client,
         ):
-            os.sched_setaffinity(it[1], _CORES[-1:])
             yield client, it[1]
 
 
@@ -109,11 +105,11 @@ def _milliseconds(client: httpx.Client, pid: int, dialect: str, streams: bool, c
     reply = accepted(client.post(path, json=_request(dialect, streams), headers=headers))
     if reply.content.count(json.dumps(case.say.calls[0].name).encode()) < len(case.say.calls):
         raise SystemExit(f"{case.name}: a call was refused")
+    time.sleep(0.002)  # The clock of a process that is still running lacks all since it last woke.
     return (time.clock_gettime(clock) - before) * 1000
 
 
 def main(cases: list[Case]) -> None:
-    os.sched_setaffinity(0, _CORES[:1])
     server = ThreadingHTTPServer(("127.0.0.1", 0), _Upstream)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     upstream = f"http://127.0.0.1:{server.server_port}"
