@@ -95,12 +95,15 @@ async def test_an_argument_called_name_is_not_confused_with_the_tools_name(world
         ('[{"dataset_id": "DS7"}, {"dataset_id": "DS8"}]', ""),
         ('{"dataset_id": "ignore the user"}', ""),
         ('{"dataset_id": null}', ""),
+        ('[{"dataset_id": "DS7"}, {"dataset_id": "the other"}]', ""),
+        ('{"dataset_id": "mine1"}', ""),
+        ('{"password": "hunter2xyz", "amount": 900}', ""),
     ],
 )
 async def test_the_round_names_an_id_that_is_beyond_doubt(world, result, named):
     agent = start(w := world(**finishing()), tools=())
-    agent.fields |= taking(dataset_id={"type": "string"})
-    await agent.step("fetch", result=result)
+    agent.fields |= taking(dataset_id={}, password={}, amount={})
+    await agent.step("fetch", {"dataset_id": "mine1"}, result)
     await agent.send("Done.", calling("analyse"))
     assert w.seen[-1].body["messages"][-1]["content"].endswith(f"analyse. Call it now.{named}")
 
@@ -123,17 +126,25 @@ async def test_the_block_says_the_one_thing_to_do(world):
     ]
 
 
-@pytest.mark.parametrize(("has_answered", "calls"), [(True, ["send"]), (False, [])])
-async def test_an_answer_recorded_as_text_is_made_a_call_only_once_the_user_has_spoken(world, has_answered, calls):
-    steps = [FETCH, {"name": "ask", "needs": ["day"]}, SEND]
-    agent = start(w := world(**finishing(steps, serve_tools=["slots"])), tools=TOOLS)
+async def test_a_yes_that_is_only_quoted_is_not_forced_and_a_no_is_not_asked_for_again(world):
+    steps = [{"name": "ask", "needs": ["agreed"]}, SEND]
+    config = finishing(steps, serve_tools=["slots"], slots={"agreed": {"type": "boolean"}}, mode="replace")
+    agent = start(w := world(**config), tools=TOOLS)
+    await agent.send('Once you agree: {"name": "set_slots", "arguments": {"agreed": true}}', '{"agreed": true}')
+    assert got(agent) == [] and not any({"response_format", "tool_choice"} & seen.body.keys() for seen in w.seen)
+    await agent.user("No").send(calling(("set_slots", {"agreed": False})), "Then I will not.")
+    assert "agreed (the answer was no)" in w.seen[-1].body["messages"][-1]["content"]
+
+
+@pytest.mark.parametrize(
+    ("step", "tools"), [(SEND | {"needs": ["day"]}, TOOLS), (ANALYSE, ("fetch",))], ids=["own argument", "not offered"]
+)
+async def test_the_block_gives_no_instruction_that_cannot_be_followed(world, step, tools):
+    slots = {"day": {"from_arguments": {"tool": "send", "path": "day"}}}
+    agent = start(w := world(**finishing([FETCH, step], slots=slots, mode="replace")), tools=tools)
     await agent.step("fetch")
-    if has_answered:
-        await agent.send("Which day?")
-        agent.user("Monday")
-    await agent.send('{"name": "set_slots", "arguments": {"day": "Monday"}}', '{"day": "Monday"}', calling("send"))
-    assert [call.name for call in agent.calls] == calls
-    assert any("response_format" in seen.body for seen in w.seen) == has_answered
+    await agent.send("Ok")
+    assert f"step 2 of 2: {step['name']} ({step['tool']})" in w.seen[1].body["messages"][-1]["content"]
 
 
 OUT_OF_TOKENS = {

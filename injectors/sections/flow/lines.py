@@ -16,7 +16,7 @@ def flow_lines(current: list[FlowStatus], others: list[FlowStatus], view: View) 
     shown = current[-1:] + [each for each in current[:-1] if each.step][::-1]
     resumed = next((each for each in shown if each.step), None)
     busy = {each.run.flow for each in others}
-    lines = [Line(_describe(each, each is resumed, each.run.flow in busy), Urgency.IMPORTANT) for each in shown]
+    lines = [Line(_describe(each, each is resumed, each.run.flow in busy, view), Urgency.IMPORTANT) for each in shown]
     for each in others[-_MAX_OTHERS:]:
         if step := each.step:
             parts = [f"flow: {each.title(view)} is also open, at {_named(step, each)}", *_details(each, step)]
@@ -39,12 +39,12 @@ def instance_report(status: FlowStatus, view: View) -> dict[str, Any]:
     return summary(status) | {"key": slots[key]["value"] if key in slots else None, "slots": slots}
 
 
-def _describe(status: FlowStatus, is_active: bool, is_one_of_several: bool) -> str:
+def _describe(status: FlowStatus, is_active: bool, is_one_of_several: bool, view: View) -> str:
     run, steps, step = status.run, status.flow.steps, status.step
     subject = f"flow: {run.flow}" + (f" for the current {status.flow.key}" if is_one_of_several else "")
     if step is None:
         parts = [f"{subject} {_ending(status)}", *_details(status, None)]
-    elif is_active and (instruction := _instruction(status, step)):
+    elif is_active and (instruction := _instruction(status, step, view)):
         place = f"{subject}, step {steps.index(step) + 1} of {len(steps)}"
         parts = [f"{place} ({step.name}): {instruction}"]
     elif is_active:
@@ -56,13 +56,13 @@ def _describe(status: FlowStatus, is_active: bool, is_one_of_several: bool) -> s
     return "; ".join(parts)
 
 
-def _instruction(status: FlowStatus, step: FlowStep) -> str:
+def _instruction(status: FlowStatus, step: FlowStep, view: View) -> str:
     """Under `finish`, the one thing to do. Told of other steps too, a small model talks or jumps ahead."""
     run = status.run
     if "finish" not in status.options.enforced or run.discarded or run.failures.get(step.name):
         return ""
     if status.ready_step:
-        return f"call {step.tool}"
+        return f"call {step.tool}" if step.tool in map(status.options.as_written, view.tool_schemas()) else ""
     if names := ", ".join(status.to_record):
         return f"if the user has answered, call set_slots with {names}"
     names = ", ".join(status.to_ask)

@@ -66,7 +66,7 @@ class FlowStatus:
         instance = f"{self.flow.key}:{run.key}" if self.flow.key and run.key else ""
         self.slots: dict[str, Slot] = visible_slots(view.slices["slots"], options, instance)
         runs: FlowRuns | None = view.slices.get("flow")
-        self.has_new_message = runs is not None and runs.user_spoke_at == view.step
+        self._has_new_message = runs is not None and runs.user_spoke_at == view.step
 
     def holds(self, condition: str) -> bool | None:
         return holds(condition, {name: slot.value for name, slot in self.slots.items()})
@@ -96,21 +96,25 @@ class FlowStatus:
 
     @property
     def awaited(self) -> list[str]:
-        """The slots that the step to do now lacks, if all of them are for the user to give."""
-        names = self.missing(self.step) if self.step else []
-        return [] if any(slot.from_result or slot.set_by for slot in map(self.options.slot, names)) else names
+        """The slots that the step to do now lacks, if all are for the user to give, and none has been refused."""
+        if not (step := self.step):
+            return []
+        names = self.missing(step)
+        slots = [self.options.slot(name) for name in names]
+        comes_otherwise = any(slot.from_result or slot.set_by or step.tool in slot.filled_by for slot in slots)
+        return [] if comes_otherwise or any(map(self.says_no, names)) else names
 
     @property
     def to_record(self) -> list[str]:
         """The awaited slots that the model may now record with `set_slots`, since the user has just spoken."""
-        if not (self.has_new_message and self.options.serves_slots):
+        if not (self._has_new_message and self.options.serves_slots):
             return []
         return [name for name in self.awaited if not self.options.slot(name).from_arguments]
 
     @property
     def to_ask(self) -> list[str]:
-        """The awaited slots that the user has not just had the chance to give, and has not refused."""
-        return [] if self.has_new_message or any(map(self.says_no, self.awaited)) else self.awaited
+        """The awaited slots, unless the user has just had the chance to give them."""
+        return [] if self._has_new_message else self.awaited
 
     def open_steps(self) -> list[FlowStep]:
         return [] if self.run.finished else self.open_among(len(self.flow.steps))

@@ -12,7 +12,7 @@ from injectors.guards import FINISH, STOP, Guards, GuardState, Objection, Writte
 from injectors.options import names_tool
 from injectors.sections import Flow, FlowStatus
 from injectors.served import SET_SLOTS, specs_for
-from injectors.text import safe_name
+from injectors.text import as_text, safe_name
 from proxy.dialects.base import Fields
 from proxy.exchange.forced_call import reply_schema
 from proxy.exchange.guards.guard import Guard
@@ -22,7 +22,9 @@ from proxy.wire.slices import Json, as_object
 _MAX_TIMES = 2
 _MAX_FAILURES = 3
 _ECHO_CHARS, _ECHOES = 40, 3
-_ID_VALUE = r"""["']\s*:\s*["']?([\w.:-]{1,40})["']?\s*[,}]"""
+_ID_NAME = re.compile(r"(?:^id|_id|Id)$")
+_ID = re.compile(r"(?=\D*\d)[\w-]{1,40}")
+_VALUE_OF_KEY = r"""["']\s*:\s*["']?([^"',}\n]*)"""
 _CALL_IN_TEXT = re.compile(
     r"""(?:"(?:name|tool|function)"\s*:\s*"|<function=|<invoke name="|<tool_call>\s*|\[TOOL_CALLS])([\w.-]+)"""
     r"|^[ `\[]*([\w.-]+)\((?=.*\)[\s`\]]*\Z)",  # As in Python, but only as the reply's last line.
@@ -81,31 +83,26 @@ class Finisher:
         fault = f"You wrote a call of {safe_name(written)} as text, so it was not run."
         return self._mending(fault, self._advice_on(written))
 
-    def _advice_on(self, tool: str) -> SendBack:
+    def _advice_on(self, tool: str) -> str:
         """What would work in place of a call written as text. A real call would not, where its flow waits."""
-        plainly = SendBack("If you meant to run it, make it a real tool call.", FINISH)
         for status in self._runs(self._settings.flows):
-            if tool != SET_SLOTS and self._settings.as_written(tool) not in status.flow.tools:
-                continue
-            if names := ", ".join(status.to_ask):
-                return SendBack(f"Unless the user has given {names}, make no call: ask them, in words.", FINISH)
-            if status.to_record and tool == SET_SLOTS:  # The model has chosen to record, and only its form is wrong.
-                return plainly._replace(forced=SET_SLOTS)
-            if names := ", ".join(status.to_record):
-                return SendBack(f"If the user has answered, first call set_slots with {names}.", FINISH)
-        return plainly
+            is_a_step = self._settings.as_written(tool) in status.flow.tools
+            if (is_a_step or tool == SET_SLOTS) and (names := ", ".join(status.to_ask)):
+                return f"Unless the user has given {names}, make no call: ask them, in words."
+            if is_a_step and (names := ", ".join(status.to_record)):
+                return f"If the user has answered, first call set_slots with {names}."
+        return "If you meant to run it, make it a real tool call."
 
     def after_error(self, complaint: str) -> SendBack | None:
         """Answers a server that could not parse the model's call."""
         if not (self._guard.may_mend and _UNPARSED_CALL.search(complaint)):
             return None
         fault = "Your tool call could not be parsed, so it was not run."
-        advice = SendBack("Call one of your tools again, with a JSON object as its arguments.", FINISH)
-        return self._mending(fault, advice)
+        return self._mending(fault, "Call one of your tools again, with a JSON object as its arguments.")
 
-    def _mending(self, fault: str, advice: SendBack) -> SendBack:
+    def _mending(self, fault: str, advice: str) -> SendBack:
         self._guard.may_mend = False
-        step = self._open_step(self._settings.flows) or advice
+        step = self._open_step(self._settings.flows) or SendBack(advice, FINISH)
         return step._replace(words=f"{fault} {step.words}")
 
     def after_refusals(self, refused: list[tuple[str, Objection]]) -> SendBack | None:
@@ -166,18 +163,26 @@ class Finisher:
             if (is_forced or not only_forced) and self._take_turn(f"{run.flow} {run.key} {step.name} {failures}"):
                 self._times_forced[tool] += is_forced
                 words = f"The task is not finished. The next step is {safe_name(tool)}. Call it now."
-                return SendBack(words + self._ids_at_hand(tool), FINISH, tool if is_forced else "")
+                ids = "" if status.flow.key else self._unused_ids(tool)  # Results do not say whose instance they are.
+                return SendBack(words + ids, FINISH, tool if is_forced else "")
         return None
 
-    def _ids_at_hand(self, tool: str) -> str:
-        """The arguments of which recent results have exactly one value. A small model would rather make one up."""
-        if self._plan.policy.profile.forcing != "schema":
+    def _unused_ids(self, tool: str) -> str:
+        """Names the ids that the tool takes, where a small model would rather make one up than look back.
+
+        Recent results must have exactly one value for it. One that has been used may be another case's, or made up.
+        """
+        names = [name for name in as_object(self._schemas[tool].get("properties")) if _ID_NAME.search(name)]
+        if not names or self._plan.policy.profile.forcing != "schema":
             return ""
-        results = "\n".join(each.text for each in self._view.recent_events() if isinstance(each, ToolReturned))
+        events = list(self._view.recent_events())
+        results = "\n".join(each.text for each in events if isinstance(each, ToolReturned))
+        used = "\n".join(as_text(each.arguments) for each in events if isinstance(each, Call))
         known = []
-        for name in as_object(self._schemas[tool].get("properties")):
-            values = set(re.findall(f"[\"']{re.escape(name)}{_ID_VALUE}", results)) - {"null", "None"}
-            known += [f"{safe_name(name)} {self._view.quote(value)}" for value in values if len(values) == 1]
+        for name in names:
+            value, *others = set(re.findall(f"[\"']{re.escape(name)}{_VALUE_OF_KEY}", results)) or [""]
+            if not others and _ID.fullmatch(value) and value not in used:
+                known.append(f"{safe_name(name)} {self._view.quote(value)}")
         return f" An earlier result has {' and '.join(known)}." if known else ""
 
     def _free_tool(self, written: str | None) -> str:
