@@ -1,5 +1,6 @@
 """`checks`: the latest outcome of each test, lint, type-check or build command, and the edits since."""
 
+import re
 from posixpath import basename, splitext
 from typing import Any
 
@@ -10,7 +11,7 @@ from injectors.checks import MAX_NAMES, CheckRun, Evidence, ScriptCheck, covers,
 from injectors.events import Event, HistoryCompacted, ModelReplied, UserSaid
 from injectors.results import Result
 from injectors.sections.jobs import FORGOTTEN_AFTER
-from injectors.sections.timing import in_opening, wraps_up
+from injectors.sections.timing import brings_up, in_opening
 from injectors.sections.todos.section import Todos
 from injectors.shell import is_code, is_literal, is_scratch, relative
 from injectors.text import counted
@@ -20,8 +21,12 @@ _MAX_AWAITED = 4
 _REDS_SHOWN = 2
 _NAMES_SHOWN = 3
 _SHOWN_FOR = 30  # Steps.
+_MENDED_WITHIN = 10  # Steps. Edits that go on for longer without a rerun may be about something else.
 _COMMAND_CHARS = 60
-_MAX_EDITED = 12
+_MAX_FILES = 12
+_SEARCHED_CHARS = 4000
+_FILE_AT_LINE = re.compile(r"(?<![\w.-])([\w.-]{1,60}\.[a-z]{1,4})(?:[:(]\d|::)")
+_SUBJECT = "test lint build typecheck pass fail green"
 
 
 class Awaited(Struct, omit_defaults=True):
@@ -43,12 +48,13 @@ class CheckRuns(Struct, omit_defaults=True):
     """The step at which the user last spoke after a check."""
     swapped_at: int = 0
     """The step at which git, a program, a sub-agent or a call whose result we missed may last have outdated runs."""
-    edited_at: int = 0
-    """The step of the last edit of code after a check."""
     edited: list[str] = []
     """The names of the files last edited."""
-    wrapped_up_at: int = 0
-    """The step at which the model first wrapped up since the last edit or failure."""
+    blamed: list[str] = []
+    """The names of the files that the last red check pointed at."""
+    worked_at: int = 0
+    """The step at which the model last edited code after a check, or went back to one of those files."""
+    recalled_at: int = 0
 
     @property
     def is_green(self) -> bool:
@@ -87,8 +93,8 @@ class Checks(Injector[CheckRuns]):
                 mine.swapped_at = view.step
         elif isinstance(event, UserSaid):
             mine.asked_at = view.step
-        if mine.runs and isinstance(event, (Result, UserSaid)):
-            _note_turn(mine, event, view)
+        if mine.runs and (brings_up(event, _SUBJECT) or _ends_a_task(event, view)):
+            mine.recalled_at = view.step
         return mine
 
     def render(self, mine: CheckRuns, view: View) -> list[Line]:
@@ -96,7 +102,8 @@ class Checks(Injector[CheckRuns]):
         if self.options.whole_bar:
             greens = [run for run in _latest_passes(mine) if run.edits or _is_fresh_test(run, mine, view)][:1]
         else:
-            reds = [run for run in reds if run.step >= mine.asked_at or view.step - run.step <= _SHOWN_FOR]
+            if mine.recalled_at != view.step:
+                reds = [run for run in reds if run.step >= mine.asked_at or view.step - run.step <= _SHOWN_FOR]
             greens = [] if reds else [run for run in _latest_passes(mine) if run.edits and _is_due(run, mine, view)][:1]
             reds = [run for run in reds if _is_due(run, mine, view)]
         shown = [*reds[:_REDS_SHOWN], *greens]
@@ -138,25 +145,19 @@ def _take_result(mine: CheckRuns, result: Result, view: View) -> None:
     if changes_last:
         _take_changes(mine, result, view)
     call = result.call
-    has_crashed = result.failed and call.script and call.effect == "acts" and not (result.checks or wraps_up(result))
+    target = "" if result.checks or in_opening(view.step) else call.path or call.script[:_SEARCHED_CHARS]
+    if any(name in target for name in (*mine.blamed, *mine.edited)):
+        mine.worked_at = view.step
+    has_crashed = result.failed and call.script and call.effect == "acts" and not (result.checks or brings_up(result))
     if has_crashed and any(name in result.output for name in mine.edited):  # An old pass would now mislead.
         for run in mine.runs:
             run.rerun_at = view.step - 1 if run.outcome == "passed" and run.edits else run.rerun_at
 
 
-def _note_turn(mine: CheckRuns, event: Result | UserSaid, view: View) -> None:
-    """Notes the moments at which the model may take its work for finished."""
-    plan = Todos.slice_in(view)
-    updates_the_plan = plan is not None and plan.updated_step == view.step
-    if in_opening(view.step):
-        is_a_turn = updates_the_plan or isinstance(event, UserSaid) or wraps_up(event)
-    else:
-        changed_at = max([mine.edited_at, *(run.step + 1 for run in mine.runs if run.outcome == "failed")])
-        is_a_turn = mine.wrapped_up_at < changed_at and (
-            wraps_up(event) or bool(plan and updates_the_plan and plan.finished)
-        )
-    if is_a_turn:
-        mine.wrapped_up_at = view.step
+def _ends_a_task(event: Event, view: View) -> bool:
+    plan, is_early = Todos.slice_in(view), in_opening(view.step)
+    is_ticked_off = bool(plan and plan.updated_step == view.step and (plan.finished or is_early))
+    return is_ticked_off or (is_early and isinstance(event, UserSaid))
 
 
 def _take_changes(mine: CheckRuns, result: Result, view: View) -> None:
@@ -167,13 +168,13 @@ def _take_changes(mine: CheckRuns, result: Result, view: View) -> None:
     paths = [it.path for it in result.changes if not it.clears or (is_literal(it.path) and splitext(it.path)[1])]
     if call.delegates_work:
         paths += result.possible_changes
-    mine.edited = [*mine.edited, *map(basename, filter(is_code, paths))][-_MAX_EDITED:]
+    mine.edited = [*mine.edited, *map(basename, filter(is_code, paths))][-_MAX_FILES:]
     directories = {run.check.directory for run in mine.runs}
     outdated = {each for each in directories if any(is_code(path, result.cwd, each) for path in paths)}
     for run in mine.runs:
         projects = (result.cwd, run.check.directory)
         if run.check.directory in outdated:
-            run.edits, mine.edited_at = run.edits + 1, view.step
+            run.edits, mine.worked_at = run.edits + 1, view.step
         elif run.outcome == "failed":  # Even a formatter or an edit of docs may mend it.
             run.edits += any(not is_scratch(path, *projects) for path in paths + result.possible_changes)
     is_delegated = call.delegates_work and not result.failed
@@ -240,6 +241,7 @@ def _conclude(
         if outcome == "failed":
             run.failing = _failing(conclusion.families, red_families, evidence)
             run.red_files = evidence.red_files if run.failing else []
+            mine.blamed = list(dict.fromkeys(_FILE_AT_LINE.findall(result.output[-_SEARCHED_CHARS:])))[:_MAX_FILES]
             mine.red_call = result.call.digest if run.failing else mine.red_call
         elif outcome == "unknown":  # A filter may hide the summary, and still show the tests that were red.
             mine.runs = [old for old in mine.runs if not (result.shows_passing(old.failing) and covers(run, old))]
@@ -302,10 +304,11 @@ def _is_due(run: CheckRun, mine: CheckRuns, view: View) -> bool:
     if age <= IN_SIGHT_STEPS or run.rerun_at or not mine.is_on_this_tree(run):
         return False
     latest = mine.runs[-1]
-    if view.step == mine.wrapped_up_at or (latest.outcome == "passed" and latest.step + 1 == view.step):
+    if view.step == mine.recalled_at or (latest.outcome == "passed" and latest.step + 1 == view.step):
         return True  # Another check's pass may be taken for the end of the work.
-    is_left = view.step > mine.edited_at and (run.outcome == "failed" or bool(latest.edits))
-    return in_opening(run.step) and age <= _SHOWN_FOR and is_left
+    has_turned_away = view.step - mine.worked_at > (0 if in_opening(view.step) else IN_SIGHT_STEPS)
+    is_left = (has_turned_away or age > _MENDED_WITHIN) if run.outcome == "failed" else has_turned_away and latest.edits
+    return age <= _SHOWN_FOR and bool(is_left)
 
 
 def _described(run: CheckRun, cwd: str, view: View) -> str:

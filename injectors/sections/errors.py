@@ -28,7 +28,7 @@ from injectors.results import (
     summary_of,
 )
 from injectors.sections.checks import names_its_failures
-from injectors.sections.timing import in_opening
+from injectors.sections.timing import brings_up, in_opening
 from injectors.shell import is_absolute
 from injectors.text import Deferred, excerpt, safe_name, short_digest
 
@@ -39,6 +39,7 @@ _ACTION_STEPS = 8
 _PROGRAM_STEPS = 3
 _HELPER_STEPS = 1
 _REFUSAL_STEPS = 2
+_UNDONE_STEPS = 30  # For this long a failed action can be recalled.
 _SUBCOMMAND = re.compile(r"(?:\S*/)?([\w.-]+(?: [a-z][a-z-]{0,20})?)(?!\S)")
 _STATUS_LABEL = re.compile(r"(?:exit|HTTP) -?\d+")
 
@@ -78,6 +79,12 @@ class OpenFailure(Struct, omit_defaults=True, kw_only=True):
     """The model has since edited something, run another program, or got at its file with another tool."""
     looked: bool = False
     """The model has looked for the cause since this trouble began, so it needs no advice to look."""
+    recalled_at: int = 0
+
+    @property
+    def is_left_undone(self) -> bool:
+        """It is an action, such as a booking, and the model has found no other way."""
+        return self.lasts == _ACTION_STEPS and not (self.is_idle or self.is_overtaken)
 
 
 class Declined(Struct, array_like=True):
@@ -116,6 +123,9 @@ class Errors(Injector[Failures]):
                 _note_refusal(mine, event, view)
             elif event.failed or mine.open or mine.refusals:
                 self._note(mine, event, view)
+        for entry in mine.open:
+            if entry.is_left_undone and brings_up(event, f"{entry.tool} {entry.subject.value}"):
+                entry.recalled_at = view.step
         return mine
 
     def render(self, mine: Failures, view: View) -> list[Line]:
@@ -154,9 +164,13 @@ class Errors(Injector[Failures]):
 
     def _lines(self, entry: OpenFailure, view: View, argument_chars: int) -> Iterator[Line]:
         is_whole, is_back = self.options.whole_bar, _is_back(entry, view)
-        is_earlier = entry.step < view.step and (entry.may_have_acted or not (entry.user_spoke or entry.is_overtaken))
+        age = view.step - entry.step
+        is_left_undone = entry.is_left_undone and age >= IN_SIGHT_STEPS
+        is_recalled = is_left_undone and entry.recalled_at == view.step
+        if age >= entry.lasts and not is_recalled:
+            return
+        is_earlier = age > 0 and (entry.may_have_acted or is_recalled or not (entry.user_spoke or entry.is_overtaken))
         remedy, plain_remedy = self._remedy(entry, view) if is_whole or is_back or is_earlier else ("", "")
-        is_left_undone = view.step - entry.step == IN_SIGHT_STEPS and entry.lasts == _ACTION_STEPS
         is_due = is_earlier and not entry.is_idle and (entry.may_have_acted or in_opening(entry.step) or is_left_undone)
         is_told = is_whole or is_back or remedy or (is_due and not is_unknown_tool(entry.failure.value))
         if is_told:
@@ -286,7 +300,7 @@ def _age(mine: Failures, view: View) -> None:
     mine.forged_by = ""
     if mine.open or mine.replaced:
         mine.replaced = [entry for entry in mine.open if view.step - entry.step == entry.lasts == _HELPER_STEPS]
-        mine.open = [entry for entry in mine.open if view.step - entry.step < entry.lasts]
+        mine.open = [it for it in mine.open if view.step - it.step < (_UNDONE_STEPS if it.is_left_undone else it.lasts)]
     mine.refusals = [
         each for each in mine.refusals if not each.was_cancelled and view.step - each.step < _REFUSAL_STEPS
     ]

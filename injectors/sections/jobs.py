@@ -6,9 +6,9 @@ from typing import Any
 from msgspec import Struct
 
 from injectors.base import GLANCE_STEPS, IN_SIGHT_STEPS, Injector, Line, View
-from injectors.events import Event, HistoryCompacted, ModelReplied, UserSaid
+from injectors.events import Event, HistoryCompacted, UserSaid
 from injectors.results import JobStatus, Result
-from injectors.sections.timing import in_opening, wraps_up
+from injectors.sections.timing import brings_up, in_opening
 from injectors.text import duration, iso_time, safe_name
 
 FORGOTTEN_AFTER = 20
@@ -19,6 +19,7 @@ _JOBS_SHOWN = 2
 _ENDED_SHOWN_FOR = 3  # Steps.
 _LEFT_SHOWN_FOR = 5  # Steps without a poll, for a check or a command that only outlasted its call: both end unseen.
 _COMMAND_CHARS = 40
+_SUBJECT = "server restart background"
 _FOLDERS = re.compile(r"(?<!\S)/?(?:[\w.@-]+/){3,}")
 
 
@@ -36,7 +37,9 @@ class Job(Struct, omit_defaults=True):
     is_meant_to_last: bool = False
     """It was sent to the background on purpose, or is a server."""
     recalled_at: int = 0
-    """The step at which the model first wrapped up with it out of sight."""
+
+    def status_at(self, step: int) -> JobStatus:
+        return "unknown" if self.status == "running" and step - self.heard_at > FORGOTTEN_AFTER else self.status
 
 
 class JobList(Struct, omit_defaults=True):
@@ -48,15 +51,14 @@ class Jobs(Injector[JobList]):
     name = "jobs"
     stored_as = "built-in jobs"
     slice_type = JobList
-    observed_events = (ModelReplied, Result, UserSaid, HistoryCompacted)
+    observed_events = (Result, UserSaid, HistoryCompacted)
 
     def observe(self, mine: JobList, event: Event, view: View) -> JobList:
-        if not isinstance(event, Result):
-            missed = [call.job for call in event.unanswered] if isinstance(event, HistoryCompacted) else []
+        if isinstance(event, HistoryCompacted):
             for job in mine.jobs:
-                if job.status == "running" and (job.id in missed or view.step - job.heard_at > FORGOTTEN_AFTER):
+                if job.status == "running" and any(call.job == job.id for call in event.unanswered):
                     job.status = "unknown"
-        elif mine.jobs or event.is_running:
+        elif isinstance(event, Result) and (mine.jobs or event.is_running):
             if started := event.job_started:
                 job = Job(started, event.call.main_command, view.step - 1, view.step, view.seen_at)
                 job.is_check = bool(event.checks)
@@ -65,8 +67,8 @@ class Jobs(Injector[JobList]):
             elif asked := event.call.job:
                 _note_poll(mine, asked, event, view)
         for job in mine.jobs:
-            is_unheard = job.status == "running" and view.step - job.heard_at >= IN_SIGHT_STEPS
-            if is_unheard and job.recalled_at < job.heard_at and wraps_up(event):
+            is_live = job.status_at(view.step) == "running"
+            if brings_up(event, f"{_SUBJECT} {job.command}" if is_live else _SUBJECT, at_wrap_up=is_live):
                 job.recalled_at = view.step
         return mine
 
@@ -86,7 +88,7 @@ class Jobs(Injector[JobList]):
                 {
                     "id": job.id,
                     "command": view.excerpt(job.command, 200) or None,
-                    "status": job.status,
+                    "status": job.status_at(view.step),
                     "exit_code": job.exit_code,
                     "step": job.step,
                     "started_at": iso_time(job.started_at),
@@ -99,7 +101,7 @@ class Jobs(Injector[JobList]):
 def _add(mine: JobList, job: Job) -> None:
     mine.jobs = [*(other for other in mine.jobs if other.id != job.id), job]
     if len(mine.jobs) > _MAX_JOBS:
-        mine.jobs.remove(next((other for other in mine.jobs if other.status != "running"), mine.jobs[0]))
+        mine.jobs.remove(min(mine.jobs, key=lambda other: other.status_at(job.heard_at) == "running"))
 
 
 def _note_poll(mine: JobList, asked: str, result: Result, view: View) -> None:
@@ -118,10 +120,10 @@ def _bears(job: Job, step: int, whole_bar: bool) -> bool:
         return tells_all and bool(job.exit_code) and not job.is_check and unheard < _ENDED_SHOWN_FOR
     if unheard > _LEFT_SHOWN_FOR and (job.is_check or not job.is_meant_to_last):
         return False
-    if tells_all or (in_opening(job.step) and unheard >= IN_SIGHT_STEPS):
-        return True
+    stands = unheard <= FORGOTTEN_AFTER and (tells_all or in_opening(job.step))
     # For a command that only outlasted its call, the model has usually found another way.
-    return job.recalled_at == step and (job.is_check or job.is_meant_to_last)
+    is_recalled = job.recalled_at == step and (job.is_check or job.is_meant_to_last)
+    return (stands or is_recalled) and (tells_all or unheard >= IN_SIGHT_STEPS)
 
 
 def _described(job: Job, view: View) -> str:

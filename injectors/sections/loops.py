@@ -199,8 +199,8 @@ def _polls_a_live_job(result: Result, view: View) -> bool:
         return False
     if status := result.job_status:
         return status == "running"
-    known = Jobs.slice_in(view)
-    return known is not None and any(job.id == call.job and job.status == "running" for job in known.jobs)
+    jobs = known.jobs if (known := Jobs.slice_in(view)) else []
+    return any(job.id == call.job and job.status_at(view.step) == "running" for job in jobs)
 
 
 def _was_made_lately(call: str, mine: Turns) -> bool:

@@ -23,7 +23,7 @@ _LAST_SECONDS = 120
 
 class Clock(Struct, omit_defaults=True):
     staged_at: int = 0
-    """The step at which the run became long."""
+    """The step at which the run became long, if that was in its opening. Later on an hour is the rule."""
     date: str = ""
     """Empty on the day that the run began."""
     dated_at: int = 0
@@ -35,7 +35,7 @@ class Time(Injector[Clock]):
     observed_events = (RequestEnded,)
 
     def observe(self, mine: Clock, event: Event, view: View) -> Clock:
-        if not mine.staged_at and _since(view.started_at, view) >= _LONG_RUN_SECONDS:
+        if in_opening(view.step) and not mine.staged_at and _since(view.started_at, view) >= _LONG_RUN_SECONDS:
             mine.staged_at = view.step
         today = self._local(view.now)[:_DATE_CHARS]
         if today != (mine.date or self._local(view.started_at or view.replied_at or view.now)[:_DATE_CHARS]):

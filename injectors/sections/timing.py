@@ -2,7 +2,8 @@
 
 What comes up in a run's opening stands in the block while it is true: nothing is known of the model yet, and a small
 one loses its place within a few steps. A model that gets further is nearly always busy with what a standing line would
-tell it, so what comes up later is told once, at a turn in the work.
+tell it, so a later line stands only once the model has turned away from it. Whatever is unsettled and out of sight is
+also recalled each time that something brings it up.
 """
 
 import re
@@ -12,15 +13,24 @@ from injectors.results import Result
 
 _OPENING_STEPS = 12
 _SEARCHED_CHARS = 400
-_ASKS_TO_HAND_IN = re.compile(r"(?<![\w-])(?:commit|push|merge|ship|deploy|PR|pull request|done|ready)(?![\w-])", re.I)
+_ASKS_TO_HAND_IN = re.compile(
+    r"(?<![\w-])(?:commit|push|merge|ship|deploy|release|publish|PR|pull request|done|finished|ready)(?![\w-])", re.I
+)
+_STEM = re.compile(r"(?:(?<![a-zA-Z/.-])[a-z]|[A-Z])[a-z]{2,}?(?=(?:e[sd]?|ing|(?<!s)s)?(?![a-z]))")
+_SAYS_NOTHING = {"the", "and", "for", "run", "get", "set", "all", "new", "add", "with"}
 
 
 def in_opening(step: int) -> bool:
     return step <= _OPENING_STEPS
 
 
-def wraps_up(event: Event) -> bool:
-    """The model looks over its changes or hands them in, or the user asks for that."""
+def brings_up(event: Event, subject: str = "", *, at_wrap_up: bool = True) -> bool:
+    """The user has used one of the subject's words, or the changes are being looked over or handed in."""
     if isinstance(event, UserSaid):
-        return bool(_ASKS_TO_HAND_IN.search(event.text[:_SEARCHED_CHARS]))
-    return isinstance(event, Result) and event.call.runs_git("status", "diff", "add", "commit")
+        text = event.text[:_SEARCHED_CHARS]
+        return bool(_stems(text) & _stems(subject) or (at_wrap_up and _ASKS_TO_HAND_IN.search(text)))
+    return at_wrap_up and isinstance(event, Result) and event.call.runs_git("status", "diff", "add", "commit")
+
+
+def _stems(text: str) -> set[str]:
+    return set(map(str.lower, _STEM.findall(text))) - _SAYS_NOTHING

@@ -200,6 +200,14 @@ async def test_after_the_opening_only_a_pause_of_hours_is_told(world, pause, is_
     assert bool(lines(await after(agent), "time")) == is_told
 
 
+async def test_after_the_opening_the_first_hour_is_no_news(world):
+    agent = begin(world)
+    await after(agent, *chores(12))
+    for move in chores(5):
+        agent.world.now += 1000
+        assert not lines(await after(agent, move), "time")
+
+
 async def test_after_the_opening_the_plan_comes_when_an_item_is_to_be_picked(world):
     def update(number, status):
         return "TaskUpdate", {"taskId": number, "status": status}, "Updated"

@@ -311,13 +311,43 @@ def test_a_red_check_that_may_be_settled_is_not_named_and_is_not_green(command):
         lambda work: work.idle().state.fold([UserSaid("Now commit that")]),
     ],
 )
-def test_after_the_opening_a_check_is_named_only_at_a_turn_in_the_work(outcome, turn):
+def test_after_the_opening_a_check_in_hand_is_named_at_a_turn_in_the_work(outcome, turn):
     work = Work().idle(12).run("pytest", *outcome).edit()
-    assert not any(work.idle().line("checks") for _ in range(5))
+    assert not work.idle().line("checks")
     for edits in ("1 edit since", "2 edits since"):
         turn(work)
-        assert edits in work.line("checks")
-        assert not work.idle().line("checks") and not work.edit().line("checks")
+        assert edits in work.line("checks") and not work.edit().line("checks")
+
+
+def test_after_the_opening_a_check_stands_once_the_model_has_turned_away():
+    red, unchecked = Work().idle(12).run("pytest", PYTEST_RED, 1), Work().idle(12).run("pytest").edit().edit()
+    assert [bool(red.idle().line("checks")) for _ in range(8)] == [False] + [True] * 7
+    assert [bool(unchecked.idle().line("checks")) for _ in range(8)] == [False] * 2 + [True] * 6
+    assert not red.run("pytest").idle(3).line("checks") and not unchecked.run("pytest").idle(3).line("checks")
+
+
+@pytest.mark.parametrize(
+    "move",
+    [
+        lambda work: work.call("read", {"path": "/app/tests/test_cart.py"}),
+        lambda work: work.run("grep -n total lib/cart.py"),
+        lambda work: work.edit("/app/tax.py"),
+    ],
+)
+def test_work_on_a_red_check_keeps_it_silent_for_ten_steps(move):
+    output = "lib/cart.py:9: KeyError\nFAILED tests/test_cart.py::test_add - KeyError\n1 failed in 0.1s"
+    work = Work().idle(12).run("pytest", output, 1)
+    assert [bool(move(work).line("checks")) for _ in range(11)] == [False] * 9 + [True] * 2
+
+
+@pytest.mark.parametrize(
+    ("words", "is_named"),
+    [("Do the tests pass?", True), ("Is it passing?", True), ("Release it.", True), ("Rename the helper", False)],
+)
+def test_the_user_brings_up_a_red_check_of_any_age(words, is_named):
+    work = Work().idle(12).run("pytest", PYTEST_RED, 1).idle(40)
+    work.state.fold([ModelReplied(), UserSaid(words)])
+    assert bool(work.line("checks")) == is_named
 
 
 @pytest.mark.parametrize(
@@ -334,22 +364,25 @@ def test_passing_tests_bring_up_a_check_that_they_do_not_stand_for(earlier, late
     assert work.line("checks") == (f'"{earlier}" passed at step 13, 2 edits since' if is_named else "")
 
 
-def test_after_the_opening_wrapping_up_brings_a_check_up_once_for_each_round_of_edits():
-    work = Work().idle(12).run("pytest").edit().edit()
-    assert work.run("git status").line("checks") and not work.run("git diff").line("checks")
-    assert work.edit().run("git add .").line("checks")
+@pytest.mark.parametrize("outcome", [(PYTEST_RED, 1), (PYTEST_GREEN, 0)])
+def test_no_wrap_up_uses_up_the_warning(outcome):
+    work = Work().idle(12).run("pytest", *outcome).edit().run("git status").idle(40)
+    work.state.fold([ModelReplied(), UserSaid("Commit and push it.")])
+    assert work.line("checks")
+    assert all(work.run(f"git {command}").line("checks") for command in ("diff", "add -A", "commit -m x"))
 
 
-def test_a_red_check_from_a_request_long_past_gives_way():
+def test_a_red_check_from_a_request_long_past_gives_way_until_the_work_is_wrapped_up():
     work = Work().idle(12).run("pytest a.py", PYTEST_RED, 1)
     work.state.fold([ModelReplied(), UserSaid("Leave that, and write the parser")])
-    work.idle(30).run("ruff check").edit().edit().run("git status")
+    work.idle(30).run("ruff check").edit().edit().idle(3)
     assert work.line("checks").startswith('"ruff check" passed') and not is_green(work)
+    assert work.run("git add -A").line("checks").startswith('"pytest a.py" failed')
 
 
 def test_unchecked_code_is_named_once_the_edits_have_ended():
     work = Work().run("pytest").idle(3)
-    assert not work.line("checks") and not work.edit("README.md").idle(3).line("checks")
+    assert not work.line("checks") and not work.edit("README.md").idle().line("checks")
     assert not any(work.edit(f"/app/{name}.py").line("checks") for name in "abcd")
     assert work.idle().line("checks") == '"pytest" passed at step 1, 4 edits since'
     assert not work.run("pytest").idle(3).line("checks")

@@ -311,4 +311,18 @@ async def test_after_the_opening_only_an_action_left_undone_or_an_error_that_ret
     assert not lines(await after(agent, *chores(12), TEST_RUN, READ_IT), "error")
     assert lines(await after(agent, TEST_RUN), "error")
     await after(agent, ("bash", TEST_RUN[1], "fine"), booking)
-    assert [bool(lines(await after(agent, move), "error")) for move in chores(3)] == [False, True, False]
+    assert [bool(lines(await after(agent, move), "error")) for move in chores(8)] == [False, *[True] * 6, False]
+
+
+@pytest.mark.parametrize("tool", ["book_flight", "bookFlight"])
+@pytest.mark.parametrize(
+    ("words", "is_named"), [("Are my flights booked?", True), ("Are you done?", True), ("Find the weather", False)]
+)
+async def test_the_user_brings_up_an_action_left_undone(world, tool, words, is_named):
+    agent = begin(world)
+    await after(agent, *chores(12), (tool, {"id": "F1"}, "Error: card declined"), *chores(12))
+    await agent.send("Here is the plan.")
+    assert bool(lines(await after(agent.user(words)), "error")) == is_named
+    await after(agent, (tool, {"id": "F1"}, "Booked"), *chores(3))
+    await agent.send("Here it is.")
+    assert not lines(await after(agent.user(words)), "error")

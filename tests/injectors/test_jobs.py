@@ -1,5 +1,6 @@
 import pytest
 
+from injectors.events import ModelReplied, UserSaid
 from tests.injectors.working import Work
 
 
@@ -16,11 +17,27 @@ def test_in_a_long_run_a_job_waits_until_it_is_out_of_sight():
 
 
 @pytest.mark.parametrize(("command", "is_named"), [("npm run dev", True), ("make test", True), ("git fetch", False)])
-def test_after_the_opening_a_job_is_named_once_as_the_work_is_wrapped_up(command, is_named):
+def test_after_the_opening_a_job_is_named_whenever_the_work_is_wrapped_up(command, is_named):
     work = Work().idle(12).start(command)
     assert not any(work.idle().line("jobs") for _ in range(3))
     assert bool(work.run("git status").line("jobs")) == is_named
-    assert not work.run("git diff").line("jobs")
+    assert bool(work.run("git diff").line("jobs")) == is_named
+
+
+@pytest.mark.parametrize(
+    ("steps", "words", "is_named"),
+    [
+        (8, "start the dev server", True),
+        (8, "is npm still going?", True),
+        (8, "run the formatter", False),
+        (40, "start the dev server", True),
+        (40, "upgrade npm and commit", False),
+    ],
+)
+def test_the_user_brings_up_a_job(steps, words, is_named):
+    work = Work().idle(12).start("npm run dev").idle(steps)
+    work.state.fold([ModelReplied(), UserSaid(words)])
+    assert work.line("jobs").endswith("not seen to end") == is_named
 
 
 def test_only_a_bad_end_is_shown_and_only_briefly():

@@ -1,5 +1,7 @@
 """A client's plan that the work has overtaken is not listed as if it were current."""
 
+import pytest
+
 from injectors.calls.call import Call
 from injectors.events import ModelReplied, ToolReturned
 from injectors.options import StatusOptions
@@ -40,3 +42,16 @@ async def test_the_apps_plan_stays_however_idle(world):
     await after(agent, *chores(4))
     await agent.send("Nearly there.")
     assert "Ship it" in await after(agent.user("Is the server up?"), *chores(7))
+
+
+@pytest.mark.parametrize("words", ["Are you done? Commit it.", "What is left?"])
+async def test_a_question_about_the_work_is_no_new_request_and_brings_the_plan_up(world, words):
+    agent = begin(world)
+    assert "Task 2" not in await after(agent, *chores(12), todos("completed", "in_progress", "pending"), *chores(4))
+    for _ in range(2):
+        await agent.send("That is fixed.")
+        block = await after(agent.user(words))
+        assert '2 [in_progress] "Task 2"' in block and '3 [pending] "Task 3"' in block
+    await after(agent, *chores(12))
+    await agent.send("That is fixed.")
+    assert "1 of 3 done when last updated" in await after(agent.user(words))

@@ -87,6 +87,7 @@ class Plan(Struct, omit_defaults=True):
     calls_since_update: int = 0
     due_at: int = 0
     """The step at which the model last closed an item and began none, or lost the plan to a compaction."""
+    recalled_at: int = 0
     listed_at: int = 0
     """The step at which the model last wrote out the plan, or added to it."""
     is_written_by_item: bool = False

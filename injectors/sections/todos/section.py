@@ -7,7 +7,7 @@ from injectors.clients import CreatesItem
 from injectors.events import Event, HistoryCompacted, ModelReplied, RequestEnded, UserSaid
 from injectors.options import PlanShape
 from injectors.results import Result
-from injectors.sections.timing import in_opening
+from injectors.sections.timing import brings_up, in_opening
 from injectors.sections.todos.plan import CLOSED, CONTENT_CHARS, Item, Plan
 from injectors.sections.todos.plan_tools import apply_call, is_plan_call, plan_tool_of
 from injectors.sections.tools import Tools
@@ -19,6 +19,7 @@ _MAX_CURRENT = 3
 _MAX_RESULTS = 5
 _NAG_STEPS = 3  # A model that has let a reminder pass for this long has read it.
 _FIRST_CALLS = 2  # A plan from these that was never updated may have been forgotten.
+_SUBJECT = "plan todo left remain"
 _WEIGHTS = {"looks": 0, "edits": 1, "acts": 2}
 _MISSES = {"failed": "failed", "empty": "found nothing", "unknown": "timed out"}
 
@@ -38,7 +39,9 @@ class Todos(Injector[Plan]):
                 _count(mine, event)
         elif isinstance(event, UserSaid):
             mine.retired, mine.last_call_failed = mine.finished, False
-            if mine.kept_by_client and not mine.passed_over_at and says_something(event.text):
+            if brings_up(event, _SUBJECT):  # The model's own commits say nothing of the whole plan.
+                mine.recalled_at = view.step
+            elif mine.kept_by_client and not mine.passed_over_at and says_something(event.text):
                 mine.passed_over_at = view.step
         elif isinstance(event, HistoryCompacted):
             mine.due_at, mine.listed_at = view.step, 0
@@ -122,6 +125,8 @@ def _is_due(plan: Plan, lags: bool, view: View) -> bool:
     calls = tallies.calls if tallies else 0
     if max(view.step, calls) <= GLANCE_STEPS:
         return not (plan.is_written_by_item and plan.listed_at == view.step)
+    if plan.recalled_at == view.step and not plan.finished:
+        return True
     if lags:
         return False
     stands = in_opening(plan.updated_step)
