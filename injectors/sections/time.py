@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from msgspec import Struct
 
 from injectors.base import Alert, Injector, Line, Urgency, View, alert_line
-from injectors.events import Event, RequestEnded
+from injectors.events import Event, RequestEnded, UserSaid
 from injectors.sections.timing import in_opening
 from injectors.text import duration, iso_time
 
@@ -23,7 +23,9 @@ _LAST_SECONDS = 120
 
 class Clock(Struct, omit_defaults=True):
     staged_at: int = 0
-    """The step at which the run became long, if that was in its opening. Later on an hour is the rule."""
+    """The step at which the run became long."""
+    alone_since: float | None = None
+    """When the user last spoke, if that was after the opening. An hour with a person at hand is no long run."""
     date: str = ""
     """Empty on the day that the run began."""
     dated_at: int = 0
@@ -32,10 +34,13 @@ class Clock(Struct, omit_defaults=True):
 class Time(Injector[Clock]):
     name = "time"
     slice_type = Clock
-    observed_events = (RequestEnded,)
+    observed_events = (UserSaid, RequestEnded)
 
     def observe(self, mine: Clock, event: Event, view: View) -> Clock:
-        if in_opening(view.step) and not mine.staged_at and _since(view.started_at, view) >= _LONG_RUN_SECONDS:
+        if isinstance(event, UserSaid):
+            mine.alone_since = None if in_opening(view.step) else view.seen_at
+            return mine
+        if not mine.staged_at and _since(mine.alone_since or view.started_at, view) >= _LONG_RUN_SECONDS:
             mine.staged_at = view.step
         today = self._local(view.now)[:_DATE_CHARS]
         if today != (mine.date or self._local(view.started_at or view.replied_at or view.now)[:_DATE_CHARS]):

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.injectors.driving import after, alerts, begin, chores, lines, tell
 from tests.support.agent import everywhere
 from tests.support.world import extends
@@ -53,3 +55,15 @@ async def test_what_predates_us_gets_no_timestamp_and_no_age(world, dialect):
     texts = clients_texts(agent.world.seen[-1])
     assert texts[:4] == ["Fix it", "contents 0", "contents 1", "[2027-01-15 08:01:30] ok"]
     assert "read 2" in block and "since start" not in block
+
+
+@pytest.mark.parametrize(("user_speaks", "clocks"), [(False, 1), (True, 0)])
+async def test_an_hour_of_work_without_the_user_brings_the_time_once(world, user_speaks, clocks):
+    agent = begin(world, mode="replace")
+    for step in range(30):
+        await agent.step("read", {"path": f"{step}.txt"})
+        agent.world.now += 150
+        if user_speaks and step == 15:
+            await agent.send("Shall I go on?")
+            agent.user("Yes")
+    assert sum("since start" in str(seen.body) for seen in agent.world.seen) == clocks

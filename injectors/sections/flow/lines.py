@@ -62,7 +62,8 @@ def _instruction(status: FlowStatus, step: FlowStep, view: View) -> str:
     if "finish" not in status.options.enforced or run.discarded or run.failures.get(step.name):
         return ""
     if status.ready_step:
-        return f"call {step.tool}" if step.tool in map(status.options.as_written, view.tool_schemas()) else ""
+        offered = {status.options.as_written(name) for name in view.tool_schemas()}
+        return f"call {step.tool}" if step.tool in offered else ""
     if names := ", ".join(status.to_record):
         return f"if the user has answered, call set_slots with {names}"
     names = ", ".join(status.to_ask)
