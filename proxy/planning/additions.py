@@ -21,9 +21,9 @@ from proxy.conversations.tracking import Tracked
 from proxy.history.history import History, PartIndex, Turn
 from proxy.history.outline import Flag
 from proxy.ledger.kept import Kept, extended
-from proxy.ledger.records import BLOCK_KINDS, NOTHING_TO_SAY, Addition, Attempt, Carrying, Outcome, Shape, Shown
+from proxy.ledger.records import BLOCK_KINDS, NOTHING_TO_SAY, Addition, Attempt, Outcome, Shape, Shown
 from proxy.planning.policy import Inputs, Policy
-from proxy.planning.pruning.auto import prune
+from proxy.planning.pruning.auto import Pruned, prune
 from proxy.planning.pruning.recall import StubTally, recalled_in
 from proxy.planning.rewrite import Located, locate
 from proxy.planning.rewrite_cache import Rewritten
@@ -44,9 +44,7 @@ class Additions(Struct, frozen=True, kw_only=True):
     """The records that `kept` needs and the store does not have yet."""
     some_are_lost: bool
     """Something that the model has seen is missing from them."""
-    prunes: bool
-    carrying: Carrying | None
-    prune_is_idle_because: str
+    pruned: Pruned
 
 
 def additions_for(inputs: Inputs, policy: Policy, shape: Shape, *, can_recall: bool) -> Additions:
@@ -74,9 +72,7 @@ def additions_for(inputs: Inputs, policy: Policy, shape: Shape, *, can_recall: b
         kept=kept,
         new_cells=cells,
         some_are_lost=lost,
-        prunes=bool(pruned.stubs),
-        carrying=pruned.carrying,
-        prune_is_idle_because=pruned.idle_because,
+        pruned=pruned,
     )
 
 

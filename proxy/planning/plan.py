@@ -77,7 +77,7 @@ def make_plan(inputs: Inputs) -> SendPlan:
     served, shape = served_groups(inputs, policy, before), _shape(policy, repair)
     can_recall = RECALL_GROUP in served or recall_comes_with_stubs(inputs, policy)
     additions = additions_for(inputs, policy, shape, can_recall=can_recall)
-    if additions.prunes and RECALL_GROUP not in served:
+    if additions.pruned.stubs and RECALL_GROUP not in served:
         served = [*served, RECALL_GROUP]
     rendered = block_for(inputs, policy, additions)
     if policy.held_out and not repair.moved:
@@ -114,10 +114,10 @@ def make_plan(inputs: Inputs) -> SendPlan:
         summarises=request.summarises,
         follows_compaction=follows_compaction,
         window=request.identity.window if follows_compaction else "",
-        prunes=additions.prunes,
+        prunes=bool(additions.pruned.stubs),
         before_tail=request.history.chain_before_tail,
         stored_repairs=repair.chosen.stored(),
-        carrying=additions.carrying,
+        carrying=additions.pruned.carrying,
     )
     # Before anything is recorded, so that what cannot be rewritten never is.
     outgoing = outgoing_for(inputs, policy, attempt, additions, repair)
@@ -158,7 +158,7 @@ def _reasons(inputs: Inputs, policy: Policy, no_block: str, outgoing: Outgoing, 
         no_block,
         "parent_unknown" if inputs.tracked.parent_is_unknown else "",
         policy.overruled,
-        additions.prune_is_idle_because,
+        additions.pruned.idle_because,
         "markers_unread" if _markers_are_idle(inputs, policy) else "",
         "stale_removed" if outgoing.removes_stale else "",
         "injector_failed" if inputs.tracked.state.faults else "",

@@ -121,7 +121,7 @@ class Pool:
 
     async def _open(self, connection: socket.socket, url: httpx.URL) -> asyncio.Transport:
         _keep_alive(connection)
-        trust, name = (self._trust, _address(url)[0]) if url.scheme == "https" else (None, None)
+        trust, name = (self._trust, _certified_name(url)) if url.scheme == "https" else (None, None)
         loop = asyncio.get_running_loop()
         transport, _ = await loop.create_connection(asyncio.Protocol, sock=connection, ssl=trust, server_hostname=name)
         return transport
@@ -136,7 +136,8 @@ class Pool:
             if opening.status >= 300:
                 raise unreachable(self._origin, f"the HTTP proxy answered {opening.status}")
             loop, trust = asyncio.get_running_loop(), cast(ssl.SSLContext, self._trust)
-            secured = await loop.start_tls(to_proxy, asyncio.Protocol(), trust, server_hostname=host)
+            name = _certified_name(self._origin)
+            secured = await loop.start_tls(to_proxy, asyncio.Protocol(), trust, server_hostname=name)
         except BaseException:
             opening.close()
             raise
@@ -161,6 +162,11 @@ def _head(method: str, target: bytes, headers: Headers) -> bytes:
 
 def _address(url: httpx.URL) -> tuple[str, int]:
     return url.raw_host.decode(), url.port or _PORTS[url.scheme]
+
+
+def _certified_name(url: httpx.URL) -> str:
+    """A name may end in a dot, to spare the search domains, but no certificate's does."""
+    return url.raw_host.decode().rstrip(".")
 
 
 def _keep_alive(connection: socket.socket) -> None:

@@ -1,6 +1,6 @@
 """One HTTP/1.1 request on an open connection, and its reply. httptools parses the reply.
 
-A general client costs a seventh of a request's CPU, and has no way to pass an event on without waking a task.
+A general client takes more CPU and memory, and has no way to pass an event on without waking a task.
 """
 
 import asyncio
