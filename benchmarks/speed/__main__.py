@@ -132,13 +132,15 @@ class Run:
             with gateway.running():
                 carried[gateway.name] = float(uvloop.run(most_streams(gateway, self.upstream, 384)))
         self._compare("Streams of 50 chunks a second carried", carried, more_is_better=True)
-        for work, streams, most in ((replace(SMALL, steps=2, streams=True), 1000, 150), (STREAM, 500, 200)):
-            with self._agentbar(_OURS).running() as gateway:
-                at_once, finished = asyncio.run(slow_streams(gateway, self.upstream, work, streams))
-                what = (
-                    f"{streams} slow streams of {work.name.partition(',')[0]}: {at_once} at once, {finished} finished"
-                )
-                self._target(f"{what}; peak MB", gateway.peak_megabytes(), most if finished == streams else 0)
+        for work, streams in ((replace(SMALL, steps=2, streams=True), 1000), (STREAM, 500)):
+            peaks = {}
+            for gateway in self._ours_and_release():
+                with gateway.running():
+                    counts = asyncio.run(slow_streams(gateway, self.upstream, work, streams))
+                    peaks[gateway.name] = gateway.peak_megabytes()
+                if counts != (streams, streams):
+                    raise SystemExit(f"{gateway.name}: of {streams} streams, {counts} were open at once and finished")
+            self._compare(f"Peak MB with {streams} slow streams of {work.name.partition(',')[0]}", peaks)
 
     def _agentbar(self, name: str, *arguments: str, **variables: str) -> Gateway:
         return gateways.agentbar(name, self.folder, self.upstream, *arguments, **variables)
@@ -160,7 +162,7 @@ class Run:
             yield results
 
     def _compare(self, what: str, figures: dict[str, float], *, more_is_better: bool = False) -> None:
-        print(f"\n{what}: " + ", ".join(f"{name} {figure:.3g}" for name, figure in figures.items()), flush=True)
+        print(f"\n{what}: " + ", ".join(f"{name} {figure:.4g}" for name, figure in figures.items()), flush=True)
         if self.release:
             ratio = figures[_OURS] / figures[self.release]
             self._target(f"{what}: how many times worse than {self.release}", 1 / ratio if more_is_better else ratio, 1)
@@ -183,7 +185,8 @@ def main() -> None:
     parser.add_argument("peers", nargs="?", type=lambda path: Path(path).absolute())
     parser.add_argument("--against", metavar="COMMIT", help="an earlier version, which we must be no worse than")
     parser.add_argument("--rounds", type=int, default=5)
-    for name, choices in (("parts", _PARTS), ("sizes", _WORKS), ("apis", SHAPES)):
+    parser.add_argument("--parts", nargs="+", choices=_PARTS, default=["cpu", "start", "streams"])
+    for name, choices in (("sizes", _WORKS), ("apis", SHAPES)):
         parser.add_argument(f"--{name}", nargs="+", choices=choices, default=list(choices))
     options = parser.parse_args()
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard := resource.getrlimit(resource.RLIMIT_NOFILE)[1], hard))

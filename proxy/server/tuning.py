@@ -9,7 +9,7 @@ from contextlib import suppress
 _YOUNG_OBJECTS = 20_000  # Python's 700 has the collector walk our tables every few requests.
 _MAX_DESCRIPTORS = 65536
 _SWITCH_SECONDS = 0.0002
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
@@ -20,6 +20,7 @@ def tune_memory() -> None:
         # It would hand each long body's memory back to the kernel, and faulting that in again doubles our CPU time.
         _GLIBC.mallopt(_M_TRIM_THRESHOLD, 16 << 20)
         _GLIBC.mallopt(_M_MMAP_THRESHOLD, 4 << 20)
+        _GLIBC.mallopt(_M_ARENA_MAX, 1)  # Or each thread for long work would keep free memory of its own.
 
 
 def favour_the_loop() -> None:
