@@ -71,7 +71,7 @@ def test_short_and_long_kinds_are_summed_apart():
 
 
 def test_procedures_that_were_held_out_are_summed_apart():
-    cases = [Case(kind, 0, "", case.arms) for kind, case in zip(["release", "assay", "library"], CASES, strict=False)]
+    cases = [Case(kind, 0, "", case.arms) for kind, case in zip(["release", "backup", "library"], CASES, strict=False)]
     assert [line.split(" | ")[:4] for line in scores(cases).splitlines() if "| block |" in line][-3:] == [
         ["| open to tuning", "block", "2", "1"],
         ["| held out", "block", "1", "1"],
