@@ -149,15 +149,16 @@ class ParentSearch:
     async def _still_under_way(self, key: str) -> Entry | None:
         """The attempt that has no outcome, as when the client has gone on from a stream that it left unfinished.
 
-        After an outage another replica may be about to write that outcome, which can say that it was never sent.
+        After an outage another replica may write that outcome at any moment, even since the pointers were read. It can
+        say that the attempt was never sent.
         """
-        if not (entry := await self._first([key])) or entry.outcome:
+        if not (entry := await self._first([key])):
             return None
-        for pause in () if self._ledger.degraded else _PAUSES_FOR_OUTCOME:
+        pauses = iter(() if self._ledger.degraded else _PAUSES_FOR_OUTCOME)
+        while not entry.outcome and (pause := next(pauses, None)):
             await asyncio.sleep(pause)
-            if outcome := await self._ledger.outcome_by_now(entry):
-                return entry._replace(outcome=outcome) if outcome.answered else None
-        return entry
+            entry = entry._replace(outcome=await self._ledger.outcome_by_now(entry))
+        return None if entry.outcome and not entry.outcome.answered else entry
 
     async def _has_same_past(self, entry: Entry, turn: Turn) -> bool:
         """What came before the reply agrees with the attempt too. Recorded ids get reused, and short replies recur."""

@@ -129,6 +129,34 @@ async def test_an_attempt_that_landed_late_and_was_never_sent_gives_back_no_bloc
     assert extends(second.seen[-1], first.seen[-1]) and len(blocks_in(second.seen[-1])) == 2
 
 
+@pytest.mark.parametrize("reads", [1, 2])
+@pytest.mark.parametrize("name", ["c1", None])
+async def test_an_outcome_that_lands_between_two_reads_loses_no_block(world, shared_store, monkeypatch, name, reads):
+    first, second = (world(top={"store": shared_store, **PATIENT}, **APPENDING) for _ in range(2))
+    agent, write, find = first.agent(id=name).user("Fix it"), first.runtime.store.write, second.runtime.store.find
+    await agent.step()
+
+    async def down_by_the_reply(scope, batch):
+        if batch.only_if:
+            raise StoreError("down")
+        return await write(scope, batch)
+
+    with monkeypatch.context() as outage:
+        outage.setattr(first.runtime.store, "write", down_by_the_reply)
+        await agent.step()
+
+    async def as_the_other_catches_up(*asked):
+        found = await find(*asked)
+        if len(finds) == reads:
+            await first.runtime.ledger_cache.catch_up()
+        return found
+
+    monkeypatch.setattr(second.runtime.store, "find", as_the_other_catches_up)
+    finds, agent.world = counting(monkeypatch, second.runtime.store, "find"), second
+    await agent.send()
+    assert extends(second.seen[-1], first.seen[-1]) and len(blocks_in(second.seen[-1])) == 3
+
+
 ERRORS = {
     "chat": b'data: {"error": {"message": "busy"}}\n\ndata: [DONE]\n\n',
     "responses": b'data: {"type": "response.failed", "response": {"status": "failed", "error": {"code": "busy"}}}\n\n',
