@@ -59,6 +59,8 @@ async def thread_state(
     if not thread and (thread_id or await ledger.stored(conversation, "facts") is None):
         return None
     entry = await ledger.entry(conversation, thread.attempt) if thread else None
+    if thread and not entry:  # Its record cannot be read, and the next request goes on from the one before too.
+        entry = await ledger.entry(conversation, thread.parent)
     state = state_after(entry, tracker, facts, now) if entry else tracker.start(facts, now)
     if thread and (task := await ledger.record(SharedTask, conversation, "task")):
         if task.writer != thread.id:

@@ -21,6 +21,7 @@ _OPTIONS: dict[int, int] = {
 class Base(NamedTuple):
     key: str
     text: bytes
+    record: bytes | None = None
     uses: int = 0
 
 
@@ -51,11 +52,11 @@ def base_key(record: bytes) -> str:
     return record[2:].partition(b"\n")[0].decode(errors="replace") if record.startswith(_COMPRESSED) else ""
 
 
-def next_base(key: str, record: bytes, text: bytes, base_text: bytes) -> Base:
+def next_base(key: str, record: bytes, text: bytes, base: Base) -> Base:
     """The base for the attempt that follows this one."""
-    if not (earlier := base_key(record)):
-        return Base(key, text)
-    return Base(earlier, base_text, record[1]) if record[1] < _MAX_USES else NO_BASE
+    if not base_key(record):
+        return Base(key, text, record)
+    return Base(base.key, base.text, base.record, record[1]) if record[1] < _MAX_USES else NO_BASE
 
 
 def unseal(key: str, record: bytes, base_text: bytes = NO_BASE.text) -> bytes:

@@ -23,7 +23,7 @@ _MIRROR_BYTES = 12 << 20
 _OPENINGS_BYTES = 2 << 20
 _KEPT_BYTES = 12 << 20
 _ATTEMPTS_BYTES = 4 << 20
-_ATTEMPT_BYTES = 2000  # What Python spends on one, apart from its state and its base.
+_ATTEMPT_BYTES = 4000  # What Python spends on one and its records, apart from its state and its base's text.
 _MAX_UNWRITTEN = 10_000
 _WRITES_AT_ONCE = 32
 _Write = Callable[[float], Awaitable[object]]  # Given the deadline.
@@ -52,8 +52,8 @@ class LedgerCache:
         self.mirror = MemoryStore(Retention(retention), clock, _MIRROR_BYTES)
         """A copy of recent attempts that keep something, to put it back while the store is down."""
         self.kept: Lru[tuple[str, str], Kept] = Lru(_KEPT_BYTES)
-        self.attempts: Lru[bytes, StoredAttempt] = Lru(_ATTEMPTS_BYTES)
-        """Those just written, by their record, which spares the next request the decoding and a read of the base."""
+        self.attempts: Lru[str, StoredAttempt] = Lru(_ATTEMPTS_BYTES)
+        """Those just written, by id. One spares the next request the decoding, if the store still has the same."""
         self.openings: Lru[tuple[str, str], Opening] = Lru(_OPENINGS_BYTES)
         """The latest, by tenant and preamble."""
         self.within = sqlite.within if isinstance(store, sqlite.SqliteStore) else Deadlines().run
@@ -148,7 +148,9 @@ class Ledger:
 
     async def entry(self, conversation: str, attempt_id: str) -> Entry | None:
         keys = f"attempt/{attempt_id}", f"outcome/{attempt_id}"
-        await self.fetch(conversation, *keys, *_SHARED_RECORDS)
+        known = self.cache.attempts.get(attempt_id)
+        bases = [base_key(known.record)] if known and known.base else []  # Which spares a round trip.
+        await self.fetch(conversation, *keys, *bases, *_SHARED_RECORDS)
         attempt = await self.attempt(conversation, attempt_id)
         return Entry(conversation, attempt, await self.record(Outcome, conversation, keys[1])) if attempt else None
 
@@ -160,19 +162,20 @@ class Ledger:
     async def attempt(self, conversation: str, attempt_id: str) -> Attempt | None:
         if (record := await self.stored(conversation, key := f"attempt/{attempt_id}")) is None:
             return None
-        if not (found := self.cache.attempts.get(record)):
-            base = await self.stored(conversation, name) if (name := base_key(record)) else None
-            if not (found := StoredAttempt.read(key, record, base)):
-                return None
+        base = await self.stored(conversation, name) if (name := base_key(record)) else None
+        known = self.cache.attempts.get(attempt_id)
+        is_unchanged = known and (known.record, known.base) == (record, base)
+        if not (found := known if is_unchanged else StoredAttempt.read(key, record, base)):
+            return None
         self._attempts[conversation, attempt_id] = found
         return found.attempt
 
     def pack_attempt(self, conversation: str, attempt: Attempt) -> bytes:
         """Its record, which holds little more than what has changed since its parent's base."""
         if parent := self._attempts.get((conversation, attempt.parent)):
-            self.cache.attempts.discard(parent.record)
+            self.cache.attempts.discard(attempt.parent)
         packed = StoredAttempt.of(attempt, parent.next_base if parent else NO_BASE)
-        self.cache.attempts.put(packed.record, packed, _ATTEMPT_BYTES + len(attempt.state) + len(packed.next_base.text))
+        self.cache.attempts.put(attempt.id, packed, _ATTEMPT_BYTES + len(attempt.state) + len(packed.next_base.text))
         return packed.record
 
     async def outcome_by_now(self, entry: Entry) -> Outcome | None:

@@ -17,6 +17,7 @@ from injectors.calls import Call
 from proxy.dialects.usage import Usage
 from proxy.history.history import Anchor
 from proxy.ledger.compression import NO_BASE, Base, base_key, compress, next_base, seal, unseal
+from proxy.logs import warn_once
 from state_store import StoreError
 
 R = TypeVar("R")
@@ -396,26 +397,32 @@ def unpack(kind: type[R], key: str, stored: bytes) -> R:
 class StoredAttempt(NamedTuple):
     attempt: Attempt
     record: bytes
+    base: bytes | None
+    """The record under its `base_key`, without which it cannot be read."""
     next_base: Base
     """For the attempt that continues it."""
 
     @classmethod
     def of(cls, attempt: Attempt, base: Base) -> Self:
         text = _encode(attempt)
-        record = compress(text, base) if len(text) > _PLAIN_ATTEMPT_BYTES else seal(text)
-        return cls(attempt, record, next_base(f"attempt/{attempt.id}", record, text, base.text))
+        record, base = (compress(text, base), base) if len(text) > _PLAIN_ATTEMPT_BYTES else (seal(text), NO_BASE)
+        return cls(attempt, record, base.record, next_base(f"attempt/{attempt.id}", record, text, base))
 
     @classmethod
-    def read(cls, key: str, record: bytes, base: bytes | None) -> Self | None:
-        """`base` is the record under its `base_key`. None where an erasure took or changed that as it was written."""
-        base_text = unseal(base_key(record), base) if base else NO_BASE.text
+    def read(cls, key: str, record: bytes, base_record: bytes | None) -> Self | None:
+        """None where it does not fit its base: it is damaged, or an erasure took or changed that as it was written."""
+        name = base_key(record)
+        base = Base(name, unseal(name, base_record), base_record) if base_record else NO_BASE
         try:
-            text = unseal(key, record, base_text)
+            text = unseal(key, record, base.text)
         except StoreError:
-            if base_key(record):
-                return None
-            raise
-        return cls(_decode(Attempt, key, text), record, next_base(key, record, text, base_text))
+            if not name:
+                raise
+            if base_record:
+                _decode(Attempt, name, base.text)  # Raises if it is the base that is damaged.
+            warn_once("a step is passed over, since its record is damaged or an erasure overtook it", record=key)
+            return None
+        return cls(_decode(Attempt, key, text), record, base_record, next_base(key, record, text, base))
 
 
 def _decode(kind: type[R], key: str, text: bytes) -> R:

@@ -3,6 +3,7 @@
 import pytest
 
 from proxy.ledger.compression import base_key, compress, unseal
+from proxy.ledger.records import Head, unpack
 from state_store import Batch, Scope, StoreError
 from tests.support.stored import everything_in, texts_in
 from tests.support.world import extends
@@ -49,6 +50,46 @@ async def test_a_step_whose_base_an_erasure_has_changed_is_passed_over(w):
     await w.restart()
     await agent.send()
     assert agent.result == "injected" and "Edit 10" in w.block
+
+
+@pytest.mark.parametrize("erased", ["c1", "first"])
+async def test_a_base_that_is_erased_while_a_step_is_written_costs_no_later_step(w, monkeypatch, erased):
+    await w.agent(id="first", tools=()).user("Name the customer").send("It is Zhang.")
+    agent = w.agent(id="c1", tools=("Edit",), headers={"x-agentbar-parent": "first"}).user("Rename it")
+    await edit(agent, range(8))
+    write = w.runtime.store.write
+
+    async def just_afterwards(scope, batch):
+        monkeypatch.undo()
+        assert (await w.admin("DELETE", f"conversations/{erased}")).status_code == 204
+        return await write(scope, batch)
+
+    monkeypatch.setattr(w.runtime.store, "write", just_afterwards)
+    await edit(agent, range(8, 12))
+    before = w.seen[-1]
+    assert ("Zhang" in w.block) == (erased != "first")
+    await w.restart()
+    assert await agent.counts() == {"Edit": 11}
+    await agent.send()
+    assert extends(w.seen[-1], before) and "Edit 12" in w.block
+
+
+async def test_a_damaged_step_is_named_and_the_one_before_stands_in(w, caplog):
+    await edit(agent := w.agent(id="c1", tools=("Edit",)).user("Rename it"), range(10))
+    key = f"attempt/{unpack(Head, 'head', (await w.runtime.store.get(SCOPE, ['head']))['head']).main().attempt}"
+    await w.runtime.store.write(SCOPE, Batch(put={key: (await w.runtime.store.get(SCOPE, [key]))[key][:-3]}))
+    assert await agent.counts() == {"Edit": 8} and caplog.records[0].fields == {"record": key}
+    await agent.send()
+    assert agent.result == "injected" and "Edit 10" in w.block
+
+
+async def test_a_damaged_base_is_named_and_no_empty_state_is_given(w):
+    await edit(w.agent(id="c1", tools=("Edit",)).user("Rename it"), range(10))
+    records = await w.runtime.store.scan(SCOPE, "attempt/")
+    (base,) = set(map(base_key, records.values())) - {""}
+    await w.runtime.store.write(SCOPE, Batch(put={base: records[base][:-3]}))
+    response = await w.admin("GET", "conversations/c1")
+    assert response.status_code == 503 and f"{base}' is damaged" in response.text
 
 
 async def test_an_erasure_reaches_a_hand_off_in_a_base(w):
