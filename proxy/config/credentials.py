@@ -21,8 +21,14 @@ _CREDENTIALS_NAME = re.compile(
 )
 _DESCRIBING_NAME = re.compile(  # Such a header holds an id or a product's name, which may look as random as a key.
     r"\b(?:org|organi[sz]ation|project|team|tenant|workspace|account|referer|title|user agent|trace|request|correlation"
-    r"|model|deployment|version|beta)(?: id)?$"
+    r"|model|deployment|version|beta|name|host|metadata|tags)(?: id)?$"
 )
+_NEVER_A_KEY = re.compile(  # HTTP or a provider says what these hold, and a deployment may well fill them from `env:`.
+    r"(?:http-)?referer|user-agent|x-title|openai-(?:organization|project|beta)|anthropic-(?:version|beta|workspace-id)"
+    r"|x-goog-user-project|x-dashscope-workspace",
+    re.I,
+)
+_ADDRESS = re.compile(r"^https?://[\w.-]+(?::\d+)?(?=/|$)")  # Hosts get random names, and are no secret.
 _SCHEME = re.compile(r"(?:bearer|basic|token|apikey) \S+", re.I)
 _UNLIKE_A_LABEL = re.compile(r"[a-z0-9]{16}|\d{12}|[!#$^]|\w[@*&]\w*$|secret|passw", re.I)
 _CHANGE_OF_KIND = re.compile(r"[a-z](?=[A-Z])|[A-Za-z](?=\d)|\d(?=[A-Za-z])")
@@ -52,11 +58,13 @@ HeaderValue = Annotated[SentSecret, WrapValidator(_noting_source, json_schema_in
 
 def is_credential(name: str, value: SecretStr) -> bool:
     """Gateways choose their own names, so under any name a value counts unless it reads as plain words and numbers."""
-    if isinstance(value, _Public | _KeptOutOfTheFile):
-        return isinstance(value, _KeptOutOfTheFile)
+    if isinstance(value, _Public) or _NEVER_A_KEY.fullmatch(name):
+        return False
     words, text = _WORD_BREAK.sub(" ", name).lower(), value.get_secret_value()
-    if _CREDENTIALS_NAME.search(words) or _SCHEME.fullmatch(text) or redact(text) != text:
+    is_given_as_one = isinstance(value, _KeptOutOfTheFile) or _CREDENTIALS_NAME.search(words) or _SCHEME.fullmatch(text)
+    if is_given_as_one or redact(text) != text:
         return True
+    text = _ADDRESS.sub("", text)
     is_opaque = _UNLIKE_A_LABEL.search(text) or len(_CHANGE_OF_KIND.findall(text)) > _MOST_CHANGES
     return bool(is_opaque) and not _DESCRIBING_NAME.search(words)
 
