@@ -25,6 +25,7 @@ _DECLARED_FUNCTIONS = ("function_declaration", "generator_function_declaration")
 _NAMES = ("identifier", "shorthand_property_identifier_pattern")
 _MEMBERS = ("member_expression", "subscript_expression")
 _LOOPS = ("for_statement", "while_statement", "do_statement")
+_WITHOUT_A_SCOPE = ("export_statement", "switch_case", "switch_default")
 _CHANGING_METHODS = frozenset(
     "push pop shift unshift splice sort reverse fill copyWithin assign defineProperty defineProperties set".split()
 )
@@ -43,6 +44,8 @@ _ASSIGNED = Query(
 Scope = ChainMap[str, Any]
 _SCRATCH = object()
 """A list or object that begins empty. Nothing is known of it, so filling it changes nothing that is known."""
+_NOT_YET = object()
+"""What a name holds before its declaration."""
 
 
 class UnreadableError(Exception):
@@ -79,7 +82,8 @@ def possible_calls(source: str) -> list[PossibleCall]:
 
 def parsed(source: str) -> Node:
     """Raises UnreadableError."""
-    root = Parser(_JAVASCRIPT).parse(source.encode(errors="replace")).root_node if len(source) <= _MAX_CHARS else None
+    text = source.replace("\r\n", "\n").encode(errors="replace")  # JavaScript does so too, even in a template.
+    root = Parser(_JAVASCRIPT).parse(text).root_node if len(source) <= _MAX_CHARS else None
     if not root or root.has_error:
         raise UnreadableError
     return root
@@ -168,11 +172,11 @@ class Search:
 
     def _block(self, node: Node, outer: Scope) -> None:
         """Any node that is not understood. What it declares holds from its start."""
-        inner = children(node)
+        inner = [*_statements(node)]
         declarators = (each for child in inner if child.type == "lexical_declaration" for each in children(child))
         names = [name for each in declarators for name in _names_bound(each.child_by_field_name("name"))]
         functions = [child for child in inner if child.type in _DECLARED_FUNCTIONS]
-        scope = outer.new_child(dict.fromkeys(names, UNKNOWN)) if names or functions else outer
+        scope = outer.new_child(dict.fromkeys(names, _NOT_YET)) if names or functions else outer
         for function in functions:
             self._bind(function.child_by_field_name("name"), Function(function, scope), scope)
         self._open_loops += node.type in _LOOPS
@@ -183,7 +187,9 @@ class Search:
     def _named(self, name: str, scope: Scope) -> Any:
         if name not in scope:
             return Tool(is_all=name == "tools") if name in ("tools", *_WAYS_TO_TOOLS) else UNKNOWN
-        value = scope[name]
+        if (value := scope[name]) is _NOT_YET:  # The function that names it runs later, and may call it with anything.
+            self._unstable.add(name)
+            return UNKNOWN
         return UNKNOWN if isinstance(value, list | dict | OneOf) and not self._trusts_objects else value
 
     def _bind(self, target: Node | None, value: Any, scope: Scope) -> None:
@@ -205,13 +211,15 @@ class Search:
                     self._bind(each, self._member(value, index), scope)
             case _:
                 self._let_go(value)
-                self._value(field("right"), scope)
+                self._value(target if target.type in _MEMBERS else field("right"), scope)
+                self._bind(field("left"), UNKNOWN, scope)
                 scope.update(dict.fromkeys(_names_bound(target), UNKNOWN))
 
     def _key(self, node: Node | None, scope: Scope) -> Any:
         return text_of(node) if node and node.type == "property_identifier" else self._value(node, scope)
 
     def _member(self, owner: Any, key: Any) -> Any:
+        self.has_changed_an_object |= isinstance(key, str) and key in _CHANGING_METHODS and owner is not _SCRATCH
         if isinstance(owner, Tool) and owner.is_all:
             return Tool(key if isinstance(key, str) else "")
         if isinstance(owner, OneOf):
@@ -312,10 +320,9 @@ class Search:
         if callee and callee.type == "member_expression":
             owner = self._held(callee.child_by_field_name("object"), scope)
             method = text_of(callee.child_by_field_name("property"))
-            self.has_changed_an_object |= method in _CHANGING_METHODS and owner is not _SCRATCH
+            function = self._member(owner, method)
             if isinstance(owner, list):
                 return self._of_list(owner, method, [self._held(each, scope) for each in given])
-            function = self._member(owner, method)
         else:
             function = self._held(callee, scope)
         return self._invoke(function, [self._value(each, scope) for each in given])
@@ -375,6 +382,11 @@ def _unescaped(text: str) -> str:
 
 def children(node: Node) -> Sequence[Node]:
     return [child for child in node.named_children if child.type != "comment"]
+
+
+def _statements(block: Node) -> Iterator[Node]:
+    for child in children(block):
+        yield from children(child) if child.type in _WITHOUT_A_SCOPE else [child]
 
 
 def _numbered(node: Node) -> Iterator[tuple[int, Node]]:
