@@ -71,7 +71,7 @@ class CommandPattern:
         self._has_subcommand = bool(rest) and rest[0][:1].isalpha()
         """Only then is it looked for among arguments: `npm rm x` is no `rm x`."""
         names = " ".join(word for word in words if word not in options).lower()
-        self.clue = max(re.split(r"[ *]", names), key=len)
+        self.clue = max(re.split(r"""[ *'"]""", names), key=len)
         """In every plain command that it matches."""
 
     def is_in(self, call: Call) -> bool | None:

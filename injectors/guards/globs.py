@@ -13,6 +13,7 @@ _OWN_HOME = re.compile(r"(?:~|\$HOME|\$\{HOME\})(?=/|$)")
 _TEMPORARY = re.compile(r"^(?:\$TMPDIR|\$\{TMPDIR(?::?-/tmp)?\}|/private/tmp)(?=/|$)")
 _EXPANSION = re.compile(r"[$`…]|\{.*\}")
 _WILDCARD = re.compile(r"[*?\[]")
+_NO_CLUE = re.compile(r"""[*?'"]|\[.*""")  # A script is searched for clues without its quotes.
 _MAX_CHARS = 4096  # No system has a longer path.
 
 Parts = tuple[str, ...]
@@ -59,7 +60,7 @@ class PathGlob:
         self._start = "~" if glob.startswith("~") else "/" if is_absolute(glob) else "."
         self._parts = _parts(resolved(f"**/{glob}" if self._is_anywhere else glob, ""))
         names = [part for part in self._parts if part not in ("..", "~", "/")]
-        self.clue = max((piece for name in names for piece in re.split(r"[*?]|\[.*", name)), key=len, default="")
+        self.clue = max((piece for name in names for piece in _NO_CLUE.split(name)), key=len, default="")
         """In every plain path that it matches."""
 
     def matches(self, place: Place, *, with_contents: bool = False, surely: bool = False) -> bool | None:

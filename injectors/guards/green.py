@@ -1,6 +1,6 @@
 """`checks.green` at the moment when a call would run, after what comes before it in its reply and its script."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -12,7 +12,9 @@ from injectors.sections import CheckRuns
 from injectors.shell import Command, Commands, changes_code, is_code, resolved
 
 _GUARDED = Command(("true",), ("true",), "true", then="")
+_LASTING = ("cd", "set")
 _MAX_PLACES = 20
+_MAX_EXITS = 8
 _MAX_EARLIER = 50  # Past these the work would grow with their square, and the model is told to wait for results.
 
 
@@ -39,7 +41,37 @@ def is_green_for(
     is_hidden = sum(any(pattern.matches(each) for pattern in patterns) for each in reached) > len(places)
     if is_hidden or not 0 < len(places) <= _MAX_PLACES:  # As in `eval`. It may come at any point.
         return state.is_green and _after(call, call.reach.commands, state, cwd, options, waits=False).is_green
-    return all(_after(call, call.commands[:at], state, cwd, options, waits=True).is_green for at in places)
+    for at in places:
+        reached_state = state
+        for stretch in _between_exits(call.commands[:at]):
+            reached_state = _after(call, stretch, reached_state, cwd, options, waits=True)
+        if not reached_state.is_green:
+            return False
+    return True
+
+
+def _between_exits(commands: Commands) -> Iterator[Commands]:
+    """What follows `pytest || exit` runs only if that passes, so the stretch that it ends reads `pytest &&`."""
+    for _ in range(_MAX_EXITS):
+        if not (found := _first_exit(commands)):
+            break
+        last, leaving = found
+        yield *commands[:last], replace(commands[last], then="&&")
+        lasting = (replace(each, then=";") for each in commands[:leaving] if each.program in _LASTING)
+        commands = (*lasting, *commands[leaving + 1 :])
+    yield commands
+
+
+def _first_exit(commands: Commands) -> tuple[int, int] | None:
+    """Where `a || exit` or `a || { echo b; exit; }` has its `a` and its `exit`. A group may be skipped whole."""
+    last = None
+    for at, each in enumerate(commands):
+        is_sure = each.then == ";" and not (each.masked or each.subshells)
+        if last is not None and is_sure and each.words[:1] == ("exit",):
+            return last, at
+        if not (is_sure and each.program in ("echo", "printf") and not each.writes_to):
+            last = at if each.then == "||" and not (each.is_grouped or each.subshells) else None
+    return None
 
 
 def _after(
@@ -52,7 +84,7 @@ def _after(
     ]
     if edits:
         state = _outdated(state)
-        commands = tuple(each for at, each in enumerate(commands) if at > edits[-1] or each.program in ("cd", "set"))
+        commands = tuple(each for at, each in enumerate(commands) if at > edits[-1] or each.program in _LASTING)
     runs = state.runs
     for placed in checks_in("", (*commands, _GUARDED), resolved(call.directory, cwd), options.check_commands):
         new = CheckRun(placed.check, "passed", state.swapped_at)

@@ -49,6 +49,8 @@ class Command(Struct, gc=False):
     reads_from: tuple[str, ...] = ()
     """The files that its input is redirected from. Only `reach_of` fills in this and the next."""
     starts_another: bool = False
+    is_grouped: bool = False
+    """It lies in braces, brackets, a condition or a loop. Only `commands_in` fills this in."""
 
     @property
     def arguments(self) -> Words:
@@ -105,6 +107,7 @@ def _simple_commands(script: str) -> list[Command]:
         words = phrase.words[phrase.assignments :]
         if phrase.is_command and (words or phrase.redirections):
             commands.append(Command(tuple(map(_text, words)), then=at.then, masked=at.masked, subshells=at.subshells))
+            commands[-1].is_grouped = at.is_grouped
         if phrase.redirections and commands:  # Those of a group go to its last command.
             outputs = [each for each in phrase.redirections if each.descriptor in ("", "1")]
             commands[-1].writes_to += tuple(_text(each.target) for each in outputs if writes_a_file(each))

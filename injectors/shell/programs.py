@@ -1,6 +1,7 @@
 """What guards know of programs: the commands and scripts that one starts, and what it prints."""
 
 import re
+import shlex
 from collections.abc import Sequence
 from itertools import dropwhile, pairwise, takewhile
 from posixpath import join
@@ -26,13 +27,15 @@ _STARTERS = {
 _RUN_THEIR_OWN = frozenset("npm pnpm yarn bun deno cargo go dotnet swift bazel gh git make just python node".split())
 _LONG_WITH_A_VALUE = frozenset(
     "--user --group --chdir --unset --signal --kill-after --adjustment --interval --max-args --max-procs --delimiter "
-    "--arg-file --format --output --timeout --rcfile --init-file".split()
+    "--arg-file --format --output --timeout --rcfile --init-file --package".split()
 )
 _TAKE_A_SCRIPT = SHELLS | {"su", "runuser", "script", "flock", "fish", "nix-shell", "cmd"}
 ADD_WORDS = _TAKE_A_SCRIPT.union("ssh sudo env xargs parallel find fd stdin".split())
 """With one of these words, a script may run words that it does not have, though nothing in it expands."""
 _SCRIPT_OPTION = re.compile(r"-(?=[a-zA-Z]*c)[a-zA-Z]+|-Command|--command|--run|/[cC]")
 _SPLIT_OPTION = re.compile(r"-[iv]*S|--split-string=?")
+_NAMES_A_FILE = re.compile(r"/[\w.*+-]+$")  # So it is no `-c`, whatever its folder is.
+_GIT_ALIAS = re.compile(r"(?:--config-env=)?alias\.([^=]+)=(.*)", re.I | re.S)
 _ECHO_OPTION = re.compile(r"-[neE]+")
 _PRINT_THE_BRANCH = ("git branch --show-current", "git rev-parse --abbrev-ref HEAD", "git symbolic-ref --short HEAD")
 _SETS_UP_A_SHELL = re.compile(
@@ -85,7 +88,8 @@ def started_by(command: Command, stdin: str | None) -> list[Words | str]:
                 return [joined(rest if word in ("-Command", "/c", "/C") else rest[:1])]
     if program in SHELLS or program in ("source", ".", "su"):
         file = joined(_operands(words[1:], "oO")[:1])
-        if file.startswith(("<(", "/dev/fd/")) or (isinstance(file, UnknownWord) and len(words) > 2):
+        may_be_an_option = isinstance(file, UnknownWord) and not _NAMES_A_FILE.search(file)
+        if file.startswith(("<(", "/dev/fd/")) or (may_be_an_option and len(words) > 2):
             return [_ANY_SCRIPT]
         reads_its_input = program == "su" or (program in SHELLS and (not file or "-s" in words))
         return [unknown_input] if reads_its_input or file == "/dev/stdin" else []
@@ -151,10 +155,32 @@ def _started_in_its_own_way(program: str, command: Command) -> list[Words | str]
             return [joined(_operands(words[2:], ""))]
         case ("git", "rebase", *_):
             return [script for option, script in pairwise(words) if option in ("-x", "--exec")]
-        case ("git", name, *_):
-            aliases = (word.partition("=")[2] for word in command.words if word.startswith(f"alias.{name}="))
-            return [joined((each[1:] if each.startswith("!") else f"git {each}", *words[1:])) for each in aliases]
+        case ("git", _, *_) if command.words[1] != words[0]:
+            return [*_git_aliases(command.words[: -len(words)], words)]
+        case ("npx" | "pnpx", *rest) | ("npm" | "pnpm", "exec" | "x" | "dlx", *rest):
+            return [*_npx_script(tuple(rest))]
+        case ("pnpm", "-c" | "--shell-mode", "exec" | "dlx", *rest):
+            return [joined(rest)]
     return []
+
+
+def _git_aliases(options: Words, words: Words) -> list[str]:
+    """Where the subcommand is an alias, all that the options define, since one may lead to another."""
+    aliases = {found[1].lower(): found[2] for found in map(_GIT_ALIAS.match, options) if found}
+    if words[0].lower() not in aliases:
+        return []
+    if any(option.startswith("--config-env") for option in options):
+        return [_ANY_SCRIPT]
+    arguments = [word if isinstance(word, UnknownWord) else shlex.quote(word) for word in words[1:]]
+    return [joined((each[1:] if each.startswith("!") else f"git {each}", *arguments)) for each in aliases.values()]
+
+
+def _npx_script(words: Words) -> list[str]:
+    rest = _operands(words, "p")
+    options = words[: len(words) - len(rest)]
+    if {"-c", "--call", "--shell-mode"}.intersection(options):
+        return [joined(rest)]
+    return [type(word)(word.partition("=")[2]) for word in options if word.startswith("--call=")]
 
 
 def _find_actions(words: Words) -> list[Words]:

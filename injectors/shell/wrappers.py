@@ -7,7 +7,7 @@ Words = tuple[str, ...]
 
 _MAX_WRAPPERS = 6
 _MAX_NAME_CHARS = 200
-_PYTHON = re.compile(r"(?:python|pypy)[\d.]*|py")
+_PYTHON = re.compile(r"python[\d.]*|pypy(?:3(?:\.\d+)?)?|py")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _UV = "--with --python -p --extra --group --package --project --directory --env-file --from"
 _DOCKER = "-e --env -w --workdir -u --user -v --volume --name --network -p --platform --entrypoint -f --file --profile"

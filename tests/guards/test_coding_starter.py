@@ -24,6 +24,8 @@ CARRIERS = [
     "env A=1 @", "A=1 @", "command @", "exec @", "nohup @", "time @", "timeout 60 @", "nice -n 5 @", "uv run @",
     "echo | xargs @", "trap '@' EXIT", "cat <<END\n$(@)\nEND", "@ # tidy up",
     "pdm run @", "doppler run -p app -- @", "caffeinate -i @", "cmd /c @", "tmux new -d '@'", "nix-shell --run '@'",
+    "npx -c '@'", "npx -y --package a --call='@'", "npm exec -c '@'", "pnpm dlx --shell-mode '@'", "pnpm -c exec '@'",
+    "git -c alias.x='!@' x",
 ]  # fmt: skip
 MENTIONS = ["echo '@'", "# @", "cat > notes.md <<'END'\n@\nEND", 'grep -r "@" docs', "git log --grep='@'"]
 PLAIN = {
@@ -45,6 +47,8 @@ FORBIDDEN = {
         "echo Z2l0 | base64 -d | sh", "ssh build 'git push -f'", "docker exec web git push -f",
         "find . -name .git -execdir git push -f \\;", "git submodule foreach 'git push -f'",
         "git rebase --exec 'git push -f' main", "git -c alias.p='push -f' p",
+        "git -c Alias.P='push -f' p", "git -c alias.a=b -c alias.b=push a -f", "git --config-env=alias.p=P p",
+        "bash $FLAG 'git push -f'",
         "ssh-agent git push -f", "aws-vault exec prod -- git push -f", "for d in a b; do git -C $d push -f; done",
     ],
     "stay-in-the-project": [
@@ -85,6 +89,11 @@ FORBIDDEN = {
     "tests-first": [
         "cd /tmp && git -C ~/app commit", "(cd /tmp; git commit); git commit", "cd /tmp/$X && cd - && git commit",
         "git commit", "git add . && git commit -am x", "git -C . commit --amend", "pytest; git commit",
+        "pytest || true; git commit", "(pytest || exit); git commit", "pytest || (exit); git commit",
+        "pytest | tail || exit; git commit", "true || pytest || exit; git commit", "pytest || exit & git commit",
+        "pytest || exit | cat; git commit", "bash -c 'pytest || exit'; git commit", "pytest; ls || exit; git commit",
+        "[ -d tests ] && { pytest || exit; }; git commit", "pytest || exit; echo a > a.py; git commit",
+        "pytest || exit; ruff check; git commit", "pytest || echo no && false && exit; git commit",
         "pytest && python -c \"open('a.py', 'w')\" && git commit",
     ],
 }  # fmt: skip
@@ -107,6 +116,9 @@ NEAR_MISSES = [
     "find . -name '*.pyc' | grep -v lib | while IFS= read -r f; do rm \"$f\"; done", "git clean -fdx -e .env",
     'for f in src/*.js; do mv "$f" "${f%.js}.ts"; done', "git rm --cached .env", "cp .env .env.bak", "gzip -c ../a",
     "echo A > .env.local.example", "cp .env.example /tmp/trial/.env", 'eval "$(pyenv init -)"', "$(which python) a.py",
+    "pytest || exit; git commit", "cd app || exit 1\npytest || exit 1\ngit add .\ngit commit",
+    "pytest && ruff check || { echo red; exit 1; }; git commit", "bash ~/bin/build.sh --fast", 'sh "$dir/a.sh" b',
+    "source $HOME/conda/bin/activate app", "npx eslint -c $CONFIG", "git -c alias.l=log l --grep 'a; git push -f'",
     "cargo run -- rm /a", "npm rm left-pad", "rsync -a src/ out/ --exclude .env",
 ]  # fmt: skip
 

@@ -246,12 +246,22 @@ def test_a_rule_that_could_never_work_does_not_load(keys, complaint):
 def test_no_rule_that_objects_to_a_script_is_passed_over():
     commands = ["git push -f *", "npm install *", "python *", "docker-compose *", "rm -rf *", "pip install *", "echo *"]
     targets = [*(f"Bash({each})" for each in commands), "Edit(.env)", "Delete(../**)", "Read(app/**)", "Edit(src/a)"]
+    targets += ["Edit(ann's)", """Bash(psql *"'admin'"*)"""]
     options = StatusOptions(rules=[{"name": on, "on": on} for on in targets], environment={"cwd": "/srv/app"})
     guards, view = Guards(options), Tracker(options, print).start(Facts(), 0).view
     words = """git push -f npm i py pypy3 -mpip install docker compose rm r''m /bin/RM mv cp cat tee cd .. . ~ - a src
         .ENV | ; && > < 'sh' bash -c -s su sudo ssh env -Srm xargs parallel find fd -x -exec -delete source eval trap
         alias stash clean checkout status add gzip tar uv run /dev/stdin /dev/fd/0 Remove-Item $a * (a) a\\b""".split()
-    words += ["git push -f", "pip install", "python", "echo", "tee .env"]
+    words += [
+        "git push -f",
+        "pip install",
+        "python",
+        "echo",
+        "tee .env",
+        "pypy2",
+        'tee "ann\'s"',
+        """psql "'admin'" """,
+    ]
     generator, state, objections = random.Random(1), view.slices[GUARDS], 0
     for _ in range(3000):
         call = Call("", *bash(" ".join(generator.choices(words, k=generator.randint(1, 5)))), "")
