@@ -129,7 +129,8 @@ class Pool:
     async def _tunnel(self, to_proxy: asyncio.Transport) -> asyncio.Transport:
         host, port = _address(self._origin)
         target = (f"[{host}]:{port}" if ":" in host else f"{host}:{port}").encode()
-        opening = RoundTrip(to_proxy, "CONNECT", _CONNECT_SECONDS, self._keep)
+        # A proxy may keep the connection open after a refusal. In the pool, it would get the next request in the clear.
+        opening = RoundTrip(to_proxy, "CONNECT", _CONNECT_SECONDS, keep=lambda refused: refused.abort())
         try:
             opening.send(_head("CONNECT", target, [(b"host", target), *self._login]))
             await opening.until_head()

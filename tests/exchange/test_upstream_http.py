@@ -183,6 +183,26 @@ def test_a_connection_that_nothing_uses_is_closed(peer, monkeypatch):
     peer.run(replying(OK), test)
 
 
+@pytest.mark.parametrize("status", [403, 407, 502])
+def test_a_proxy_that_refuses_a_tunnel_and_stays_on_the_line_gets_no_request(peer, monkeypatch, status):
+    heads = []
+
+    async def refuse(reader, writer):
+        while head := await reader.readuntil(b"\r\n\r\n"):
+            heads.append(head)
+            writer.write(b"HTTP/1.1 %d No\r\ncontent-length: 0\r\n\r\n" % status)
+
+    async def test():
+        way_out, peer.url = httpx.Proxy(peer.url), "https://provider.test"
+        monkeypatch.setattr(connections, "_proxy_for", lambda url: way_out)
+        for _ in range(2):
+            with pytest.raises(RefusalError, match=f"proxy answered {status}"):
+                await peer.ask(headers=[(b"authorization", b"key")])
+
+    peer.run(refuse, test)
+    assert [head.split()[0] for head in heads] == [b"CONNECT"] * 2
+
+
 def test_a_proxy_forwards_a_plain_request_and_tunnels_a_secure_one(peer, monkeypatch):
     heads = []
 
