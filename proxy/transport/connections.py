@@ -6,17 +6,18 @@ import os
 import socket
 import ssl
 import time
+from collections import deque
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 from urllib.request import getproxies, proxy_bypass
 
 import httpx
-from aiohappyeyeballs import start_connection
+from aiohappyeyeballs import AddrInfoType, pop_addr_infos_interleave, start_connection
 
 from proxy.transport.client import Headers, RefusalError
-from proxy.transport.round_trip import Body, RoundTrip
+from proxy.transport.round_trip import Body, Connection, RoundTrip
 
 _CONNECT_SECONDS = 10
 _POOLED_SECONDS = 30
@@ -37,11 +38,12 @@ class Pool:
         # An HTTP proxy sees only the opening of a tunnel, and all of a plain request.
         is_forwarded = proxy is not None and origin.scheme == "http" and proxy.url.scheme.startswith("http")
         self._before_path = b"http://" + origin.netloc if is_forwarded else b""
-        self._own_headers = [(b"host", origin.netloc), *(self._login if is_forwarded else ())]
-        self._idle: dict[asyncio.Transport, float] = {}
+        self._to_proxy = self._login if is_forwarded else []
+        self._host = (b"host", origin.copy_with(host=_plain_name(origin)).netloc)
+        self._idle: dict[Connection, float] = {}
         """Since when, the oldest first."""
         self._sweep: asyncio.TimerHandle | None = None
-        self._lookup: asyncio.Future[Any] | None = None
+        self._lookup: asyncio.Task[deque[AddrInfoType]] | None = None
         self._looked_up_at = 0.0
 
     async def send(
@@ -52,7 +54,8 @@ class Pool:
         A pooled connection may prove to be closed, so only a request that can be sent again takes one.
         """
         framing = _framing(method, headers, body)
-        head = _head(method, self._before_path + path, [*self._own_headers, *headers, *framing])
+        host = [] if b"host" in dict(headers) else [self._host]  # The `headers` of a config can name another.
+        head = _head(method, self._before_path + path, [*host, *self._to_proxy, *headers, *framing])
         trip, pooled = None, self._take()
         try:
             if pooled and is_repeatable and isinstance(body, bytes):
@@ -79,71 +82,89 @@ class Pool:
         while self._idle:
             self._idle.popitem()[0].abort()
 
-    def _take(self) -> asyncio.Transport | None:
+    def _take(self) -> Connection | None:
         while self._idle:
-            if not (transport := self._idle.popitem()[0]).is_closing():
-                return transport
+            if not (connection := self._idle.popitem()[0]).transport.is_closing():
+                return connection
         return None
 
-    def _keep(self, transport: asyncio.Transport) -> None:
-        self._idle[transport] = time.monotonic()
+    def _keep(self, connection: Connection) -> None:
+        self._idle[connection] = time.monotonic()
         self._sweep = self._sweep or asyncio.get_running_loop().call_later(_POOLED_SECONDS, self._drop_old)
 
     def _drop_old(self) -> None:
         self._sweep = None
-        for transport, since in list(self._idle.items()):
+        for connection, since in list(self._idle.items()):
             if (left := since + _POOLED_SECONDS - time.monotonic()) > 0:
                 self._sweep = asyncio.get_running_loop().call_later(max(left, 1), self._drop_old)
                 return
-            del self._idle[transport]
-            transport.abort()
+            del self._idle[connection]
+            connection.abort()
 
-    async def _connect(self) -> asyncio.Transport:
+    async def _connect(self) -> Connection:
         async with asyncio.timeout(_CONNECT_SECONDS):
             if not (proxy := self._proxy):
-                return await self._open(await self._dial(self._origin), self._origin)
+                return await self._dial(self._origin)
             if proxy.url.scheme.startswith("socks"):
                 return await self._open(await _through_socks(proxy, self._origin), self._origin)
             try:
-                transport = await self._open(await self._dial(proxy.url), proxy.url)
+                connection = await self._dial(proxy.url)
             except OSError as error:
                 raise unreachable(self._origin, f"{cause_of(error)} at the HTTP proxy") from error
-            return transport if self._before_path else await self._tunnel(transport)
+            return connection if self._before_path else await self._tunnel(connection)
 
-    async def _dial(self, url: httpx.URL) -> socket.socket:
-        """A burst of new connections shares one look-up of the name."""
+    async def _dial(self, url: httpx.URL) -> Connection:
+        """To the first of the name's addresses that takes the connection, and the TLS handshake too."""
+        addresses = await self._addresses(url)
+        while True:
+            opened = await start_connection(addresses, happy_eyeballs_delay=_NEXT_ADDRESS_SECONDS)
+            try:
+                return await self._open(opened, url)
+            except OSError:
+                pop_addr_infos_interleave(addresses)
+                if not addresses:
+                    raise
+
+    async def _addresses(self, url: httpx.URL) -> list[AddrInfoType]:
+        """A burst of new connections shares one look-up of the name, and is spread over the servers behind it."""
         lookup, now = self._lookup, time.monotonic()
         if not lookup or (lookup.done() and (lookup.exception() or now - self._looked_up_at > _RESOLVED_SECONDS)):
-            found = asyncio.get_running_loop().getaddrinfo(*_address(url), type=socket.SOCK_STREAM)
-            lookup = self._lookup = asyncio.ensure_future(found)
+            lookup = self._lookup = asyncio.create_task(_look_up(url))
             self._looked_up_at = now
-        return await start_connection(await asyncio.shield(lookup), happy_eyeballs_delay=_NEXT_ADDRESS_SECONDS)
+        addresses = list(ring := await asyncio.shield(lookup))
+        ring.rotate(-1)
+        return addresses
 
-    async def _open(self, connection: socket.socket, url: httpx.URL) -> asyncio.Transport:
-        _keep_alive(connection)
-        trust, name = (self._trust, _certified_name(url)) if url.scheme == "https" else (None, None)
-        loop = asyncio.get_running_loop()
-        transport, _ = await loop.create_connection(asyncio.Protocol, sock=connection, ssl=trust, server_hostname=name)
-        return transport
+    async def _open(self, opened: socket.socket, url: httpx.URL) -> Connection:
+        _keep_alive(opened)
+        tcp, _ = await asyncio.get_running_loop().create_connection(asyncio.Protocol, sock=opened)
+        return await self._secure(Connection(tcp, tcp), url) if url.scheme == "https" else Connection(tcp, tcp)
 
-    async def _tunnel(self, to_proxy: asyncio.Transport) -> asyncio.Transport:
+    async def _secure(self, connection: Connection, url: httpx.URL) -> Connection:
+        if connection.transport.is_closing():  # `start_tls` would not notice.
+            raise ConnectionError
+        loop, trust = asyncio.get_running_loop(), cast(ssl.SSLContext, self._trust)
+        secured = await loop.start_tls(
+            connection.transport, asyncio.Protocol(), trust, server_hostname=_plain_name(url)
+        )
+        return Connection(cast(asyncio.Transport, secured), connection.tcp)
+
+    async def _tunnel(self, to_proxy: Connection) -> Connection:
         host, port = _address(self._origin)
         target = (f"[{host}]:{port}" if ":" in host else f"{host}:{port}").encode()
         # A proxy may keep the connection open after a refusal. In the pool, it would get the next request in the clear.
-        opening = RoundTrip(to_proxy, "CONNECT", _CONNECT_SECONDS, keep=lambda refused: refused.abort())
+        opening = RoundTrip(to_proxy, "CONNECT", _CONNECT_SECONDS, keep=Connection.abort)
         try:
             opening.send(_head("CONNECT", target, [(b"host", target), *self._login]))
             await opening.until_head()
             if opening.status >= 300:
                 raise unreachable(self._origin, f"the HTTP proxy answered {opening.status}")
-            loop, trust = asyncio.get_running_loop(), cast(ssl.SSLContext, self._trust)
-            name = _certified_name(self._origin)
-            secured = await loop.start_tls(to_proxy, asyncio.Protocol(), trust, server_hostname=name)
+            secured = await self._secure(to_proxy, self._origin)
         except BaseException:
             opening.close()
             raise
         opening.detach()
-        return cast(asyncio.Transport, secured)
+        return secured
 
 
 def _framing(method: str, headers: Headers, body: Body) -> Headers:
@@ -165,8 +186,12 @@ def _address(url: httpx.URL) -> tuple[str, int]:
     return url.raw_host.decode(), url.port or _PORTS[url.scheme]
 
 
-def _certified_name(url: httpx.URL) -> str:
-    """A name may end in a dot, to spare the search domains, but no certificate's does."""
+async def _look_up(url: httpx.URL) -> deque[AddrInfoType]:
+    return deque(await asyncio.get_running_loop().getaddrinfo(*_address(url), type=socket.SOCK_STREAM))
+
+
+def _plain_name(url: httpx.URL) -> str:
+    """A name may end in a dot, to spare the search domains, but no certificate's or virtual host's does."""
     return url.raw_host.decode().rstrip(".")
 
 

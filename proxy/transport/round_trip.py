@@ -40,18 +40,28 @@ class Shortcut(NamedTuple):
     """Gets the events that have passed, up to `MAX_UNREAD`."""
 
 
+class Connection(NamedTuple):
+    transport: asyncio.Transport
+    tcp: asyncio.Transport
+    """The same, or what lies under its TLS. Reading is paused here, since paused TLS drops what it holds at a close."""
+
+    def abort(self) -> None:
+        self.transport.abort()
+
+
 class RoundTrip(asyncio.Protocol):
     """Iterating gives the reply's body as it arrives, less what has taken the shortcut. It must be closed."""
 
     def __init__(
-        self, transport: asyncio.Transport, method: str, idle_seconds: float, keep: Callable[[asyncio.Transport], None]
+        self, connection: Connection, method: str, idle_seconds: float, keep: Callable[[Connection], None]
     ) -> None:
         """`keep` gets the connection in the end, if that can serve another request."""
         self.status = 0
         self.headers: Headers = []
         self.find_shortcut: Callable[[], Shortcut | None] | None = None
         """Called before each wait for the body, when every earlier event has been relayed."""
-        self._transport, self._idle_seconds, self._keep = transport, idle_seconds, keep
+        self._connection, self._transport = connection, connection.transport
+        self._idle_seconds, self._keep = idle_seconds, keep
         self._wants_body = method not in ("HEAD", "CONNECT")
         self._pieces: list[bytes] = []
         self.on_body = self._pieces.append
@@ -62,17 +72,20 @@ class RoundTrip(asyncio.Protocol):
         )
         self._waiting_bytes = 0
         """Those that have come since the reader last waited for the body."""
+        self._bodiless_bytes = 0
+        """Those that have come since the last piece of the body: heads or trailers, which the parser holds."""
         self._has_ended = self._is_reusable = self._awaits_client = self._is_over = False
         self._error: Exception | None = None
         self._shortcut: Shortcut | None = None
         self._loop = asyncio.get_running_loop()
         self._reader: asyncio.Future[None] | None = None
+        """Set until the reader has gone on, which is a turn of the loop after it was woken."""
         self._upload: asyncio.Task[None] | None = None
         self._room: asyncio.Event | None = None
         """Made when the upstream falls behind with the request, and set when it has caught up."""
         self._heard_at = time.monotonic()
         self._timer = self._loop.call_later(min(_RESEND_SECONDS, idle_seconds), self._check_for_silence)
-        transport.set_protocol(self)
+        self._transport.set_protocol(self)
 
     def send(self, head: bytes, body: Body = b"", *, is_chunked: bool = False) -> None:
         if isinstance(body, bytes) and len(body) <= _PIECE_BYTES:
@@ -114,7 +127,7 @@ class RoundTrip(asyncio.Protocol):
         is_sent = not self._transport.get_write_buffer_size() and not (self._upload and self._upload.cancel())
         if self._is_reusable and is_sent and not self._error:
             self._read_on()
-            self._keep(self._transport)
+            self._keep(self._connection)
         else:
             self._error = None  # One that was raised would keep its frames, and so the request's body.
             self._fail(ConnectionAbortedError())
@@ -145,10 +158,11 @@ class RoundTrip(asyncio.Protocol):
                 pieces.clear()
                 return
         self._waiting_bytes += len(data)
-        if self._waiting_bytes > _MAX_HEAD_BYTES and not self.status:
+        self._bodiless_bytes = 0 if pieces else self._bodiless_bytes + len(data)
+        if self._bodiless_bytes > _MAX_HEAD_BYTES:
             self._fail(OSError("not HTTP"))
-        elif self._waiting_bytes > _MAX_WAITING_BYTES and self.status and not self._transport.is_closing():
-            self._transport.pause_reading()
+        elif self._waiting_bytes > _MAX_WAITING_BYTES and self.status and not self._connection.tcp.is_closing():
+            self._connection.tcp.pause_reading()
         self._wake()
 
     def on_message_begin(self) -> None:
@@ -211,8 +225,8 @@ class RoundTrip(asyncio.Protocol):
         return piece
 
     def _read_on(self) -> None:
-        if self._waiting_bytes > _MAX_WAITING_BYTES and not self._transport.is_closing():
-            self._transport.resume_reading()
+        if self._waiting_bytes > _MAX_WAITING_BYTES and not self._connection.tcp.is_closing():
+            self._connection.tcp.resume_reading()
         self._waiting_bytes = 0
 
     async def _wait(self) -> None:
@@ -220,6 +234,7 @@ class RoundTrip(asyncio.Protocol):
         if not self._error:
             self._reader = self._loop.create_future()
             await self._reader
+            self._reader = None
 
     def _wake(self) -> None:
         self._shortcut = None
@@ -235,7 +250,7 @@ class RoundTrip(asyncio.Protocol):
 
     def _check_for_silence(self) -> None:
         """One timer for the whole reply, since one for each event would slow every stream."""
-        is_awaited = self._reader and not self._reader.done() and not self._awaits_client
+        is_awaited = self._reader and not self._awaits_client
         left = self._idle_seconds - (time.monotonic() - self._heard_at if is_awaited else 0)
         if left > 0:
             self._timer = self._loop.call_later(left, self._check_for_silence)

@@ -41,7 +41,7 @@ class Upstreams:
     def __init__(self, ca_file: Path | None, transport: httpx.AsyncBaseTransport | None = None) -> None:
         self._ca_file = ca_file
         self._given = transport
-        self._pools: dict[str, Pool] = {}
+        self._pools: dict[tuple[str, bytes], Pool] = {}
         self._takes_other: Lru[tuple[str, str, str], bool] = Lru(_MAX_REMEMBERED)
 
     # Not a coroutine itself, which would hold every body until its answer.
@@ -65,7 +65,8 @@ class Upstreams:
                 request = httpx.Request(method, url, headers=headers, content=body)
                 response = _response_of(await self._given.handle_async_request(request))
             else:
-                pool = self._pools.get(target.base) or self._pools.setdefault(target.base, Pool(url, self._ca_file))
+                origin = url.scheme, url.netloc
+                pool = self._pools.get(origin) or self._pools.setdefault(origin, Pool(url, self._ca_file))
                 sent = pool.send(method, url.raw_path, headers, body, idle_seconds, is_repeatable=target.is_repeatable)
                 del body  # Or it would stay in memory until the answer.
                 trip = await sent

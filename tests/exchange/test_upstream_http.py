@@ -1,16 +1,22 @@
 """Our side of HTTP/1.1 with an upstream, under both event loops, against replies written out byte by byte."""
 
 import asyncio
+import gc
+import socket
 import ssl
+import time
+from collections import deque
 from contextlib import asynccontextmanager, suppress
 
 import httpx
+import psutil
 import pytest
 import trustme
 
-from proxy.transport import connections
+from proxy.transport import connections, round_trip
 from proxy.transport.client import RefusalError
 from proxy.transport.upstream import Destination, Upstreams
+from tests.support.servers import dead_port
 
 OK = b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok"
 CHUNKED = b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n"
@@ -46,16 +52,19 @@ class Peer:
         yield server.sockets[0].getsockname()[1]
         server.close()
 
-    async def ask(self, method="GET", headers=(), body=b""):
+    async def send(self, method="GET", headers=(), body=b"", idle_seconds=30):
         target = Destination(self.url, httpx.URL(f"{self.url}/a?b"), [], [])
-        response = await self._upstreams.send(method, target, list(headers), body, 30)
+        return await self._upstreams.send(method, target, list(headers), body, idle_seconds)
+
+    async def ask(self, *request, **options):
+        response = await self.send(*request, **options)
         return response.status, response.headers, await response.read()
 
 
 @pytest.fixture(params=["asyncio", "asyncio, TLS", "uvloop", "uvloop, TLS"])
 def peer(request, tmp_path):
     authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.issue_cert("127.0.0.1", "provider.test").configure_cert(context)
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
     loops = pytest.importorskip(request.param.partition(",")[0])
     return Peer(loops.new_event_loop, tmp_path / "ca.pem", context if "TLS" in request.param else None)
@@ -71,6 +80,15 @@ def replying(*pieces, closes=False):
                 return
 
     return answer
+
+
+def resolve(monkeypatch, *ports):
+    """Gives every name these addresses on loopback."""
+
+    async def look_up(url):
+        return deque((socket.AF_INET, socket.SOCK_STREAM, 0, "", ("127.0.0.1", port)) for port in ports)
+
+    monkeypatch.setattr(connections, "_look_up", look_up)
 
 
 @pytest.mark.parametrize(
@@ -115,6 +133,51 @@ def test_what_is_no_head_is_refused(peer, reply):
     peer.run(replying(reply), test)
 
 
+def test_a_trailer_without_end_cuts_the_reply(peer):
+    async def test():
+        with pytest.raises(OSError, match="not HTTP"):
+            await peer.ask()
+
+    peer.run(replying(CHUNKED + b"2\r\nok\r\n0\r\nx: " + b"x" * (2 << 20)), test)
+
+
+@pytest.mark.parametrize("head", [b"content-length: 200000\r\n", b""], ids=["with a length", "ended by a close"])
+def test_a_reader_that_is_behind_loses_nothing_when_the_upstream_closes(peer, head):
+    async def answer(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        for piece in (b"HTTP/1.1 200 OK\r\n%b\r\n" % head, bytes(190_000), bytes(10_000)):
+            writer.write(piece)
+            await asyncio.sleep(0.02)
+        with socket.socket(fileno=socket.dup(writer.get_extra_info("socket").fileno())) as tcp:
+            tcp.shutdown(socket.SHUT_WR)  # Without TLS's own farewell, as many servers do.
+        await reader.read()
+
+    async def test():
+        response = await peer.send()
+        await asyncio.sleep(0.2)
+        assert len(await response.read()) == 200_000
+
+    peer.run(answer, test)
+
+
+def test_a_timer_that_goes_off_a_moment_early_does_not_begin_the_wait_anew(peer, monkeypatch):
+    """uvloop's timers count in milliseconds. Here the clock stands just short of the time-out for two looks."""
+    looks, check = [], round_trip.RoundTrip._check_for_silence
+
+    def look(trip):
+        looks.append(trip)
+        trip._heard_at = time.monotonic() - (31 if len(looks) > 2 else 29.9999)
+        check(trip)
+
+    async def test():
+        with pytest.raises(RefusalError, match="sent nothing"):
+            await asyncio.wait_for(peer.ask(), 20)
+
+    monkeypatch.setattr(round_trip, "_RESEND_SECONDS", 0.01)
+    monkeypatch.setattr(round_trip.RoundTrip, "_check_for_silence", look)
+    peer.run(replying(), test)
+
+
 def test_a_reply_to_head_has_no_body(peer):
     async def test():
         for _ in range(2):
@@ -157,6 +220,53 @@ def test_the_head_goes_as_it_was_given(peer):
     ]
 
 
+@pytest.mark.parametrize(("given", "sent"), [([], b"provider.test"), ([(b"host", b"inner.test")], b"inner.test")])
+def test_one_host_is_named_and_without_a_last_dot(peer, monkeypatch, given, sent):
+    async def echo(reader, writer):
+        writer.write(b"HTTP/1.0 200 OK\r\n\r\n" + await reader.readuntil(b"\r\n\r\n"))
+
+    async def test():
+        resolve(monkeypatch, httpx.URL(peer.url).port)
+        peer.url = f"{httpx.URL(peer.url).scheme}://provider.test."
+        assert (await peer.ask(headers=given))[2] == b"GET /a?b HTTP/1.1\r\nhost: %b\r\n\r\n" % sent
+
+    monkeypatch.setattr(connections, "_proxy_for", lambda url: None)
+    peer.run(echo, test)
+
+
+def test_new_connections_are_spread_over_the_addresses_of_a_name(peer, monkeypatch):
+    async def test():
+        async with peer.listening(replying(OK.replace(b"ok", b"no")), peer.context) as other:
+            resolve(monkeypatch, httpx.URL(peer.url).port, other)
+            replies = await asyncio.gather(*(peer.ask() for _ in range(4)))
+        assert sorted(body for *_, body in replies) == [b"no", b"no", b"ok", b"ok"]
+
+    monkeypatch.setattr(connections, "_NEXT_ADDRESS_SECONDS", 30)
+    peer.run(replying(OK), test)
+
+
+def test_an_address_that_refuses_or_drops_the_handshake_is_passed_over(peer, monkeypatch):
+    async def drop(reader, writer):
+        writer.transport.abort()
+
+    async def test():
+        async with peer.listening(drop, None) as dropping:
+            resolve(monkeypatch, dead_port(), *([dropping] if peer.context else []), httpx.URL(peer.url).port)
+            assert (await peer.ask())[2] == b"ok"
+
+    peer.run(replying(OK), test)
+
+
+def test_upstreams_at_one_origin_share_connections(peer):
+    async def test():
+        for _ in range(2):
+            peer.url += "/deployment"
+            await peer.ask()
+
+    peer.run(replying(OK), test)
+    assert len(peer.connections) == 1
+
+
 def test_a_long_body_goes_on_after_the_reply_has_begun_and_a_long_reply_comes_back(peer):
     body = bytes(range(256)) * 40_000
 
@@ -171,6 +281,25 @@ def test_a_long_body_goes_on_after_the_reply_has_begun_and_a_long_reply_comes_ba
 
     peer.run(echo, test)
     assert len(peer.connections) == 1
+
+
+def test_a_request_cancelled_at_any_turn_of_the_loop_closes_its_own_socket_and_no_other(peer):
+    async def test():
+        for turns in range(25):
+            asking = asyncio.create_task(peer.ask())
+            for _ in range(turns):
+                await asyncio.sleep(0)
+            asking.cancel()
+            await asyncio.wait([asking])
+            with socket.socket() as bystander:
+                del asking
+                gc.collect(1)
+                bystander.getsockname()
+        port = httpx.URL(peer.url).port
+        while any(each.raddr and each.raddr.port == port for each in psutil.Process().net_connections()):
+            await asyncio.sleep(0.01)
+
+    peer.run(replying(), test)
 
 
 def test_a_connection_that_nothing_uses_is_closed(peer, monkeypatch):
