@@ -13,7 +13,7 @@ from injectors.results import Result
 from injectors.sections.jobs import FORGOTTEN_AFTER
 from injectors.sections.timing import brings_up, in_opening
 from injectors.sections.todos.section import Todos
-from injectors.shell import is_code, is_literal, is_scratch, relative
+from injectors.shell import is_code, is_literal, relative
 from injectors.text import counted
 
 _MAX_RUNS = 12
@@ -23,9 +23,12 @@ _NAMES_SHOWN = 3
 _SHOWN_FOR = 30  # Steps.
 _MENDED_WITHIN = 10  # Steps. Edits that go on for longer without a rerun may be about something else.
 _COMMAND_CHARS = 60
-_MAX_FILES = 12
+_MAX_LEADS = 24
 _SEARCHED_CHARS = 4000
-_FILE_AT_LINE = re.compile(r"(?<![\w.-])([\w.-]{1,60}\.[a-z]{1,4})(?:[:(]\d|::)")
+_FILE_AT_LINE = r"[\w.-]{1,60}\.[a-z]{1,4}(?=[:(]\d|::)"
+_NAME_IN_CODE = r"[A-Za-z][a-z]{1,20}(?:[A-Z_][a-z]{1,20}){1,8}(?![A-Za-z/])(?<!Error)(?<!Exception)"
+_LEAD = re.compile(rf"(?<![A-Za-z\d-])(?:{_FILE_AT_LINE}|{_NAME_IN_CODE})")
+_PIPELINE = re.compile(r"(?:\.github/workflows/|\.circleci/|\.gitlab-ci)[^/]*\.ya?ml$")
 _SUBJECT = "test lint build typecheck pass fail green"
 
 
@@ -51,9 +54,13 @@ class CheckRuns(Struct, omit_defaults=True):
     edited: list[str] = []
     """The names of the files last edited."""
     blamed: list[str] = []
-    """The names of the files that the last red check pointed at."""
+    """The files and the names in code that the last red check pointed at."""
     worked_at: int = 0
-    """The step at which the model last edited code after a check, or went back to one of those files."""
+    """The step at which the model last edited code after a check, or went back to one of those."""
+    edited_at: int = 0
+    """The step of the last edit of code, other than to a CI pipeline, which local checks seldom cover."""
+    miscounted_at: int = 0
+    """The step of the last edit that was not of one file of code. A count that spans it would be open to dispute."""
     recalled_at: int = 0
 
     @property
@@ -104,18 +111,16 @@ class Checks(Injector[CheckRuns]):
         else:
             if mine.recalled_at != view.step:
                 reds = [run for run in reds if run.step >= mine.asked_at or view.step - run.step <= _SHOWN_FOR]
-            greens = [] if reds else [run for run in _latest_passes(mine) if run.edits and _is_due(run, mine, view)][:1]
+            outdated = (run for run in _latest_passes(mine) if run.edits and run.step < mine.edited_at)
+            greens = [] if reds else [run for run in outdated if _is_due(run, mine, view)][:1]
             reds = [run for run in reds if _is_due(run, mine, view)]
         shown = [*reds[:_REDS_SHOWN], *greens]
-        if not shown:
-            return []
-        cwd = view.cwd
-        parts = [_described(run, cwd, view) for run in shown]
+        parts = [_described(run, mine, view) for run in shown]
         if more := len(reds[_REDS_SHOWN:]):
             parts.append(f"{more} more failed")
         gist = [(run.check.text, run.failing) if run.outcome == "failed" else bool(run.edits) for run in shown]
         urgency = Urgency.IMPORTANT if reds else Urgency.NORMAL
-        return [Line("checks: " + "; ".join(parts), urgency, repr(gist), quotes=True)]
+        return [Line("checks: " + "; ".join(parts), urgency, repr(gist), quotes=True)] if shown else []
 
     def report(self, mine: CheckRuns, view: View) -> dict[str, Any]:
         return {
@@ -134,24 +139,35 @@ class Checks(Injector[CheckRuns]):
 
 
 def _take_result(mine: CheckRuns, result: Result, view: View) -> None:
-    mine.red_call = ""
-    changes_last = bool(result.checks) and result.call.changes_code_after_its_checks
+    call, mine.red_call = result.call, ""
+    if mine.runs and not in_opening(view.step) and _goes_on_with_the_change(mine, result):
+        mine.worked_at = view.step
+    changes_last = bool(result.checks) and call.changes_code_after_its_checks
     if mine.runs and not (changes_last or result.is_declined):
         _take_changes(mine, result, view)
-    if mine.awaited and result.call.job in mine.awaited:
-        _follow(mine, result.call.job, result, view)
+    if mine.awaited and call.job in mine.awaited:
+        _follow(mine, call.job, result, view)
     elif result.checks:
         _begin(mine, result.checks, result, view)
     if changes_last:
         _take_changes(mine, result, view)
-    call = result.call
-    target = "" if result.checks or in_opening(view.step) else call.path or call.script[:_SEARCHED_CHARS]
-    if any(name in target for name in (*mine.blamed, *mine.edited)):
-        mine.worked_at = view.step
     has_crashed = result.failed and call.script and call.effect == "acts" and not (result.checks or brings_up(result))
     if has_crashed and any(name in result.output for name in mine.edited):  # An old pass would now mislead.
         for run in mine.runs:
             run.rerun_at = view.step - 1 if run.outcome == "passed" and run.edits else run.rerun_at
+
+
+def _goes_on_with_the_change(mine: CheckRuns, result: Result) -> bool:
+    """It is at a file that it edited, on the trail of a failure, or with nothing red has found where to look next."""
+    call, reds = result.call, [run for run in mine.runs if run.outcome == "failed"]
+    seen = f"{call.path} {call.script[:_SEARCHED_CHARS]}"
+    if not result.checks and any(name in seen for name in mine.edited):
+        return True
+    if not reds:
+        return (call.tool.searches or call.script.startswith(("grep ", "rg "))) and result.outcome != "empty"
+    if call.effect == "looks" and reds[-1].step >= mine.asked_at:  # For a new request it may read the same code.
+        seen += result.output[:_SEARCHED_CHARS]
+    return any(lead in seen for lead in mine.blamed)
 
 
 def _ends_a_task(event: Event, view: View) -> bool:
@@ -168,15 +184,14 @@ def _take_changes(mine: CheckRuns, result: Result, view: View) -> None:
     paths = [it.path for it in result.changes if not it.clears or (is_literal(it.path) and splitext(it.path)[1])]
     if call.delegates_work:
         paths += result.possible_changes
-    mine.edited = [*mine.edited, *map(basename, filter(is_code, paths))][-_MAX_FILES:]
-    directories = {run.check.directory for run in mine.runs}
-    outdated = {each for each in directories if any(is_code(path, result.cwd, each) for path in paths)}
-    for run in mine.runs:
-        projects = (result.cwd, run.check.directory)
-        if run.check.directory in outdated:
-            run.edits, mine.worked_at = run.edits + 1, view.step
-        elif run.outcome == "failed":  # Even a formatter or an edit of docs may mend it.
-            run.edits += any(not is_scratch(path, *projects) for path in paths + result.possible_changes)
+    mine.edited = [*mine.edited, *map(basename, filter(is_code, paths))][-_MAX_LEADS:]
+    outdated = [run for run in mine.runs if any(is_code(path, result.cwd, run.check.directory) for path in paths)]
+    for run in outdated:
+        run.edits, mine.worked_at = run.edits + 1, view.step
+    if outdated and not all(map(_PIPELINE.search, paths)):
+        mine.edited_at = view.step
+    if (paths[1:] if outdated else paths) and any(run.edits for run in mine.runs):
+        mine.miscounted_at = view.step
     is_delegated = call.delegates_work and not result.failed
     if is_delegated and not result.is_red:  # The sub-agent may have mended them, and its runs are not in this history.
         for run in mine.runs:
@@ -241,7 +256,8 @@ def _conclude(
         if outcome == "failed":
             run.failing = _failing(conclusion.families, red_families, evidence)
             run.red_files = evidence.red_files if run.failing else []
-            mine.blamed = list(dict.fromkeys(_FILE_AT_LINE.findall(result.output[-_SEARCHED_CHARS:])))[:_MAX_FILES]
+            leads = _LEAD.findall(view.excerpt(result.output[-_SEARCHED_CHARS:], _SEARCHED_CHARS))
+            mine.blamed = list(dict.fromkeys(leads))[-_MAX_LEADS:]
             mine.red_call = result.call.digest if run.failing else mine.red_call
         elif outcome == "unknown":  # A filter may hide the summary, and still show the tests that were red.
             mine.runs = [old for old in mine.runs if not (result.shows_passing(old.failing) and covers(run, old))]
@@ -311,8 +327,8 @@ def _is_due(run: CheckRun, mine: CheckRuns, view: View) -> bool:
     return age <= _SHOWN_FOR and bool(is_left)
 
 
-def _described(run: CheckRun, cwd: str, view: View) -> str:
-    text = view.quote(run.check.text, _COMMAND_CHARS)
+def _described(run: CheckRun, mine: CheckRuns, view: View) -> str:
+    text, cwd = view.quote(run.check.text, _COMMAND_CHARS), view.cwd
     if cwd and run.check.directory not in ("", cwd):
         place = relative(run.check.directory, cwd)
         text += f" in {view.excerpt(place if len(place) <= 30 else '…/' + place.rpartition('/')[2], 40)}"
@@ -323,7 +339,7 @@ def _described(run: CheckRun, cwd: str, view: View) -> str:
             names.pop()
         text += f" ({', '.join(names)}{' and more' * (len(names) < len(run.failing))})"
     if run.edits:
-        text += f", {counted(run.edits, 'edit')} since"
+        text += ", code edited since" if mine.miscounted_at > run.step else f", {counted(run.edits, 'edit')} since"
     if run.rerun_at:
         text += f", rerun {_when(run.rerun_at, view)} unconfirmed"
     return text

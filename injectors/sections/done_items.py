@@ -24,7 +24,7 @@ _ID_KEY = re.compile(r"(?:^|[_-])(?i:ids?|number|sku|email)$|[a-z](?:Id|ID|Numbe
 _ITEM = re.compile(r"(?![a-zA-Z]+$)\S{3,64}")  # A plain word or a small number would come up by chance.
 _TOKEN = re.compile(r"\w+(?:[-.@/]\w+)*")
 _RECORD_END = re.compile(r"[;{}\]]|\. |\n(?![ \t]+\"|[ \t]*\})")
-_DIGIT = re.compile(r"\d")
+_shape = partial(re.compile(r"\d").sub, "0")
 
 
 class Done(Struct, array_like=True):
@@ -145,10 +145,6 @@ def _listed_beside(done: list[str], text: str) -> list[str]:
             headings += 1
     wanted = {places[item] for item in done if item in places}
     return [word for word, place in places.items() if place in wanted]
-
-
-def _shape(word: str) -> str:
-    return _DIGIT.sub("0", word)
 
 
 def _spoken_of(items: list[str], tool: str, view: View) -> list[str]:

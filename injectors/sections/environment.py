@@ -4,7 +4,7 @@ import posixpath
 import re
 from typing import Any
 
-from injectors.base import EnvironmentState, Injector, Line, View
+from injectors.base import IN_SIGHT_STEPS, EnvironmentState, Injector, Line, View
 from injectors.events import EnvironmentStated, Event, HistoryCompacted, UserSaid
 from injectors.results import Result
 from injectors.sections.timing import in_opening
@@ -51,7 +51,7 @@ class Environment(Injector[EnvironmentState]):
 
     def render(self, mine: EnvironmentState, view: View) -> list[Line]:
         facts, is_given = _known(view), self.options.environment or view.facts.environment
-        is_due = mine.due_at == view.step or (in_opening(view.step) and _has_moved(mine))
+        is_due = mine.due_at == view.step or (mine.due_at < view.step and in_opening(view.step) and _has_moved(mine))
         if not facts or not (is_due or is_given or self.options.whole_bar):
             return []
         shown = {safe_name(key): view.excerpt(value, _VALUE_CHARS) for key, value in facts.items()}
@@ -73,8 +73,9 @@ class Environment(Injector[EnvironmentState]):
         is_known = here.startswith("/") and len(here) <= _VALUE_CHARS
         stated = self.options.environment | mine.stated | view.facts.environment
         before, mine.moved = mine.moved, (stated.get("cwd", ""), here if is_known else "")
-        if mine.moved != before and _has_moved(mine):
-            mine.due_at = view.step
+        if mine.moved != before:
+            wait = IN_SIGHT_STEPS if target == here else 0  # The call itself has spelt the directory out.
+            mine.due_at = view.step + wait if _has_moved(mine) else 0
 
 
 def _has_moved(mine: EnvironmentState) -> bool:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 from injectors.base import IN_SIGHT_STEPS, Alert, Injector, Line, Urgency, View, alert_line
 from injectors.calls import Call
@@ -42,10 +42,7 @@ _REFUSAL_STEPS = 2
 _UNDONE_STEPS = 30  # For this long a failed action can be recalled.
 _SUBCOMMAND = re.compile(r"(?:\S*/)?([\w.-]+(?: [a-z][a-z-]{0,20})?)(?!\S)")
 _STATUS_LABEL = re.compile(r"(?:exit|HTTP) -?\d+")
-
-
-def _no_text() -> Deferred[str]:
-    return Deferred(str)
+_NO_TEXT = Deferred(str)
 
 
 class OpenFailure(Struct, omit_defaults=True, kw_only=True):
@@ -67,10 +64,10 @@ class OpenFailure(Struct, omit_defaults=True, kw_only=True):
     may_have_acted: bool = False
     is_check: bool = False
     """`checks` names the tests that failed in it, which says more than one line of their output."""
-    subject: Deferred[str] = field(default_factory=_no_text)
-    missing: Deferred[str] = field(default_factory=_no_text)
+    subject: Deferred[str] = _NO_TEXT
+    missing: Deferred[str] = _NO_TEXT
     """The path that it did not find."""
-    remedy: Deferred[str] = field(default_factory=_no_text)
+    remedy: Deferred[str] = _NO_TEXT
     """What the request's tools say would work."""
     is_an_edit: bool = False
     is_idle: bool = False
@@ -210,9 +207,8 @@ class Errors(Injector[Failures]):
         return hint_for(entry.tool, entry.failure.value, count, self.options.hints, entry.looked)
 
     def _note(self, mine: Failures, result: Result, view: View) -> None:
-        if mine.refusals:
-            tool = safe_name(result.call.name)
-            mine.refusals = [each for each in mine.refusals if each.tool != tool or each.step == view.step]
+        tool = safe_name(result.call.name)
+        mine.refusals = [each for each in mine.refusals if each.tool != tool or each.step == view.step]
         if replaced := [entry for entry in mine.open if _is_replaced(entry, result, view.step)]:
             mine.open = [entry for entry in mine.open if all(entry is not each for each in replaced)]
             mine.replaced += (entry for entry in replaced if entry.step < view.step)
@@ -298,9 +294,8 @@ def _is_back(entry: OpenFailure, view: View) -> bool:
 
 def _age(mine: Failures, view: View) -> None:
     mine.forged_by = ""
-    if mine.open or mine.replaced:
-        mine.replaced = [entry for entry in mine.open if view.step - entry.step == entry.lasts == _HELPER_STEPS]
-        mine.open = [it for it in mine.open if view.step - it.step < (_UNDONE_STEPS if it.is_left_undone else it.lasts)]
+    mine.replaced = [entry for entry in mine.open if view.step - entry.step == entry.lasts == _HELPER_STEPS]
+    mine.open = [it for it in mine.open if view.step - it.step < (_UNDONE_STEPS if it.is_left_undone else it.lasts)]
     mine.refusals = [
         each for each in mine.refusals if not each.was_cancelled and view.step - each.step < _REFUSAL_STEPS
     ]

@@ -1,7 +1,6 @@
 """`time`: the clock just after a pause, a change of date or a long stretch, and the deadline."""
 
 from datetime import datetime
-from functools import lru_cache
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -16,7 +15,7 @@ _WORTH_SAYING_SECONDS = 60  # A shorter time costs tokens and changes no decisio
 _PAUSE_SECONDS = 30 * 60
 _LATER_PAUSE_SECONDS = 4 * 60 * 60  # In a long session with a person, a shorter one is the rule.
 _LONG_RUN_SECONDS = 60 * 60
-_DATE_CHARS = len("2027-01-15")
+_FORMAT = "%Y-%m-%d %H:%M:%S %Z"
 _LAST_STRETCH = 0.2  # Of the time that there was when the deadline was set.
 _LAST_SECONDS = 120
 
@@ -38,12 +37,12 @@ class Time(Injector[Clock]):
 
     def observe(self, mine: Clock, event: Event, view: View) -> Clock:
         if isinstance(event, UserSaid):
-            mine.alone_since = None if in_opening(view.step) else view.seen_at
+            mine.alone_since = None if in_opening(view.step) else view.seen_at or view.now
             return mine
         if not mine.staged_at and _since(mine.alone_since or view.started_at, view) >= _LONG_RUN_SECONDS:
             mine.staged_at = view.step
-        today = self._local(view.now)[:_DATE_CHARS]
-        if today != (mine.date or self._local(view.started_at or view.replied_at or view.now)[:_DATE_CHARS]):
+        today = str(self._local(view.now).date())
+        if today != (mine.date or str(self._local(view.started_at or view.replied_at or view.now).date())):
             mine.date, mine.dated_at = today, view.step
         return mine
 
@@ -54,7 +53,7 @@ class Time(Injector[Clock]):
             news.append(f"pause before step {view.step}")
         if not (news or mine.staged_at == view.step or view.facts.deadline is not None or self.options.whole_bar):
             return []
-        readings = [self._local(view.now)]
+        readings = [self._local(view.now).strftime(_FORMAT)]
         if age >= _WORTH_SAYING_SECONDS:
             readings.append(f"{duration(age)} since start")
         if pause >= (_WORTH_SAYING_SECONDS if self.options.whole_bar else _PAUSE_SECONDS):
@@ -68,7 +67,7 @@ class Time(Injector[Clock]):
     def _deadline(self, view: View) -> list[Line]:
         if (deadline := view.facts.deadline) is None:
             return []
-        left, stated = deadline - view.now, f"deadline: {self._local(deadline)}"
+        left, stated = deadline - view.now, f"deadline: {self._local(deadline):{_FORMAT}}"
         allowed = deadline - view.facts.written_at.get("deadline", view.now)
         if left > max(_LAST_STRETCH * allowed, _LAST_SECONDS):
             return [Line(f"{stated}, {duration(left)} left; do the essential work first", Urgency.IMPORTANT, stated)]
@@ -78,14 +77,9 @@ class Time(Injector[Clock]):
             reading, advice = f"passed {duration(-left)} ago", "the deadline has passed; report what you have now"
         return [Line(f"{stated}, {reading}", Urgency.IMPORTANT, stated), alert_line(Alert("deadline"), advice)]
 
-    def _local(self, moment: float) -> str:
-        return _reading(int(moment), self.options.timezone)
+    def _local(self, moment: float) -> datetime:
+        return datetime.fromtimestamp(moment, ZoneInfo(self.options.timezone))
 
 
 def _since(moment: float | None, view: View) -> float:
     return 0 if moment is None else view.now - moment
-
-
-@lru_cache(maxsize=16)
-def _reading(second: int, zone: str) -> str:
-    return datetime.fromtimestamp(second, ZoneInfo(zone)).strftime("%Y-%m-%d %H:%M:%S %Z")

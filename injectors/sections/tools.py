@@ -62,10 +62,6 @@ class Tallies(Struct, omit_defaults=True):
     """The latest calls that the client did not run: each one's tool and step."""
 
     @property
-    def calls(self) -> int:
-        return sum(tally.calls for tally in self.tools.values())
-
-    @property
     def may_have_forgotten(self) -> bool:
         return any(len(each.by_value) >= _MAX_VALUES for each in self.watched.values())
 
@@ -78,6 +74,10 @@ class Tools(Injector[Tallies]):
         super().__init__(options)
         has_values = any(tool.per for tool in options.tools.values())
         self.observed_events = (Call, Result, ModelReplied, UserSaid) if has_values else (Call, Result)
+
+    @classmethod
+    def calls_in(cls, view: View) -> int:
+        return sum(tally.calls for tally in (cls.slice_in(view) or Tallies()).tools.values())
 
     def observe(self, mine: Tallies, event: Event, view: View) -> Tallies:
         if isinstance(event, Call):
@@ -209,7 +209,7 @@ class Tools(Injector[Tallies]):
                 limited[name] = f"{safe_name(name)} {used} ({_allowance(options.limit - used, discarded, view)})"
                 gists.append(f"{name} {min(options.limit - used, _FEW_LEFT)}")
         entries = list(limited.values())
-        if self.options.whole_bar or mine.calls > _GLANCE_CALLS:
+        if self.options.whole_bar or self.calls_in(view) > _GLANCE_CALLS:
             others = [(name, tally) for name, tally in reversed(mine.tools.items()) if name not in limited]
             entries += _most_used(others, _WHOLE_LINE_CHARS if self.options.whole_bar else _LINE_CHARS)
         if not entries:

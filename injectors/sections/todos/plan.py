@@ -92,6 +92,10 @@ class Plan(Struct, omit_defaults=True):
     """The step at which the model last wrote out the plan, or added to it."""
     is_written_by_item: bool = False
     """That was by a call that adds one item, so more may follow."""
+    is_from_outset: bool = False
+    """The model began it before it had looked at anything."""
+    is_delegated: bool = False
+    """A sub-agent has worked since the last update. It may have done items, and even closed them."""
     begun: str = ""
     """The id of the item that the last call has begun without naming it."""
 
@@ -114,7 +118,7 @@ class Plan(Struct, omit_defaults=True):
         return self.kept_by_client and not self.finished and (is_idle or bool(self.passed_over_at))
 
     def mark_updated(self, step: int, *, by_client: bool) -> None:
-        self.updated_step, self.kept_by_client = step, by_client
+        self.updated_step, self.kept_by_client, self.is_delegated = step, by_client, False
         self.passed_over_at = self.calls_since_update = 0
 
     def find(self, item_id: str) -> Item | None:

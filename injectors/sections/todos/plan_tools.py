@@ -1,7 +1,6 @@
 """Applies the calls of apps' own plan tools to the plan."""
 
 import re
-from functools import lru_cache
 from typing import Any
 
 from injectors.clients import CLIENTS, WHOLE_LIST, CreatesItem, ListsItems, PlanTool
@@ -16,7 +15,6 @@ _TICKS = {" ": "pending", "x": "completed", "X": "completed", "-": "in_progress"
 _SETBACK = re.compile("fail|error|reopen|redo|retry|incomplete|undone|^not|失败|失敗|未", re.I)
 
 
-@lru_cache(maxsize=256)
 def _plain_name(tool: str) -> str:
     return tool.rpartition("__")[2].lower().replace("_", "")
 
@@ -28,14 +26,10 @@ def plan_tool_of(tool: str, options: StatusOptions) -> PlanTool | None:
     return options.tool(tool).plan or _PLAN_TOOLS.get(_plain_name(tool[:128]))
 
 
-def is_plan_call(result: Result, options: StatusOptions) -> bool:
-    return plan_tool_of(result.call.name, options) is not None or result.plan_of_script is not None
-
-
-def apply_call(plan: Plan, result: Result, options: StatusOptions, at: float | None) -> bool:
+def apply_call(plan: Plan, result: Result, shape: PlanTool | None, at: float | None) -> bool:
     """Apply a plan call unless it was refused. True if the plan is now up to date."""
-    name, arguments = result.call.name, result.call.arguments
-    if not (shape := plan_tool_of(name, options)):
+    arguments = result.call.arguments
+    if not shape:
         return _rewrite(plan, WHOLE_LIST, result.plan_of_script, at) or _rewrite(plan, WHOLE_LIST, {"plan": []}, at)
     if result.failed or result.is_declined or not isinstance(arguments, dict):
         return False

@@ -3,13 +3,13 @@
 from typing import Any
 
 from injectors.base import GLANCE_STEPS, IN_SIGHT_STEPS, Alert, Injector, Line, Urgency, View, alert_line
-from injectors.clients import CreatesItem
+from injectors.clients import CreatesItem, PlanTool
 from injectors.events import Event, HistoryCompacted, ModelReplied, RequestEnded, UserSaid
 from injectors.options import PlanShape
 from injectors.results import Result
 from injectors.sections.timing import brings_up, in_opening
 from injectors.sections.todos.plan import CLOSED, CONTENT_CHARS, Item, Plan
-from injectors.sections.todos.plan_tools import apply_call, is_plan_call, plan_tool_of
+from injectors.sections.todos.plan_tools import apply_call, plan_tool_of
 from injectors.sections.tools import Tools
 from injectors.text import counted, iso_time, safe_name, says_something
 
@@ -33,8 +33,8 @@ class Todos(Injector[Plan]):
         mine.missed_this_turn = mine.missed_this_turn and isinstance(event, Result)
         mine.begun = mine.begun if mine.begun and isinstance(event, HistoryCompacted | RequestEnded) else ""
         if isinstance(event, Result):
-            if is_plan_call(event, self.options):
-                self._update(mine, event, view)
+            if (shape := plan_tool_of(event.call.name, self.options)) or event.plan_of_script is not None:
+                self._update(mine, event, shape, view)
             else:
                 _count(mine, event)
         elif isinstance(event, UserSaid):
@@ -45,6 +45,7 @@ class Todos(Injector[Plan]):
                 mine.passed_over_at = view.step
         elif isinstance(event, HistoryCompacted):
             mine.due_at, mine.listed_at = view.step, 0
+            mine.is_delegated |= any(call.delegates_work for call in event.unanswered)
         elif isinstance(event, RequestEnded):
             written_at = view.facts.written_at.get("todos")
             if written_at not in (None, mine.written_by_app_at):
@@ -54,21 +55,22 @@ class Todos(Injector[Plan]):
         mine.retired = mine.retired and mine.finished
         return mine
 
-    def _update(self, mine: Plan, result: Result, view: View) -> None:
+    def _update(self, mine: Plan, result: Result, shape: PlanTool | None, view: View) -> None:
         before, size = mine.current, len(mine.items)
         # A model that goes straight from one item to the next knows what it is beginning.
-        may_have_lost_track = view.step - mine.updated_step >= IN_SIGHT_STEPS or in_opening(view.step)
-        if not apply_call(mine, result, self.options, view.seen_at):
+        may_have_lost_track = view.step - mine.updated_step >= (1 if in_opening(view.step) else IN_SIGHT_STEPS)
+        if not apply_call(mine, result, shape, view.seen_at):
             return
         mine.mark_updated(view.step, by_client=True)
-        shape = plan_tool_of(result.call.name, self.options)
+        mine.is_from_outset |= min(view.step, Tools.calls_in(view)) <= _FIRST_CALLS
         if len(mine.items) > size or (isinstance(shape, PlanShape) and shape.items):
             mine.listed_at, mine.is_written_by_item = view.step, isinstance(shape, CreatesItem)
         elif isinstance(shape, PlanShape):
             mine.due_at = 0 if mine.current else view.step
             if len(mine.current) == 1 and view.step > GLANCE_STEPS and may_have_lost_track:
                 [item] = mine.current
-                mine.begun = "" if item in before or item.content in result.text else item.id
+                is_just_added = item is mine.items[-1] and view.step - mine.listed_at < IN_SIGHT_STEPS
+                mine.begun = "" if item in before or is_just_added or item.content in result.text else item.id
 
     def render(self, mine: Plan, view: View) -> list[Line]:
         if not mine.items or mine.retired or not (mine.finished or mine.is_under_way(view.step)):
@@ -87,30 +89,25 @@ class Todos(Injector[Plan]):
             return alerts
         if lags:
             age = counted(max(1, view.step - mine.updated_step), "step")
-            lines = [Line(f"{summary} when last updated, {age} ago", gist=f"{summary} when last updated")]
-        else:
-            lines = [Line(summary, Urgency.IMPORTANT), *_item_lines(mine, current, view)]
-        return [*lines, *alerts]
+            return [Line(f"{summary} when last updated, {age} ago", gist=f"{summary} when last updated"), *alerts]
+        if mine.is_delegated and mine.kept_by_client and not mine.finished:
+            summary += " before a sub-agent's work; it may have finished some of these"
+        return [Line(summary, Urgency.IMPORTANT), *_item_lines(mine, current, view), *alerts]
 
     def _alerts(self, mine: Plan, current: list[Item], view: View) -> list[Line]:
-        lines = []
+        lines, limit, stale_after = [], self.options.max_attempts, self.options.stale_plan_after
         for item in current:
-            if self.options.max_attempts and item.attempts >= self.options.max_attempts:
+            if limit and item.attempts >= limit:
                 spent = f"item {safe_name(item.id)} has had {counted(item.attempts, 'attempt')} without success"
-                advice = (
-                    f"{spent}, and the limit is {self.options.max_attempts}; stop trying it, and say what blocks it"
-                )
+                advice = f"{spent}, and the limit is {limit}; stop trying it, and say what blocks it"
                 lines.append(alert_line(Alert("max_attempts", count=item.attempts), advice))
         idle = view.step - mine.updated_step
-        if (
-            not mine.finished
-            and idle >= self.options.stale_plan_after
-            and idle % self.options.stale_plan_after < _NAG_STEPS
-        ):
+        if not mine.finished and idle >= stale_after and idle % stale_after < _NAG_STEPS:
             advice = f"the plan has not been updated for {idle} steps; update it if it no longer holds"
             line = alert_line(Alert("stale_plan", count=idle), advice)
-            is_said = idle > self.options.stale_plan_after and not self.options.whole_bar
-            lines.append(line._replace(text="") if is_said else line)
+            has_a_next = any(item.status == "pending" for item in mine.items) and not mine.passed_over_at
+            is_due = self.options.whole_bar or (idle == stale_after and has_a_next)
+            lines.append(line if is_due else line._replace(text=""))
         return lines
 
     def report(self, mine: Plan, view: View) -> dict[str, Any]:
@@ -121,9 +118,8 @@ def _is_due(plan: Plan, lags: bool, view: View) -> bool:
     """A plan that the client keeps is left out while the model has it in sight, or is getting on with an item."""
     if not plan.kept_by_client:
         return True
-    tallies = Tools.slice_in(view)
-    calls = tallies.calls if tallies else 0
-    if max(view.step, calls) <= GLANCE_STEPS:
+    calls = Tools.calls_in(view)
+    if plan.is_from_outset and max(view.step, calls) <= GLANCE_STEPS:
         return not (plan.is_written_by_item and plan.listed_at == view.step)
     if plan.recalled_at == view.step and not plan.finished:
         return True
@@ -136,8 +132,13 @@ def _is_due(plan: Plan, lags: bool, view: View) -> bool:
         return False
     if plan.due_at == view.step or calls - plan.calls_since_update <= _FIRST_CALLS:
         return True
-    goes_well = [item.calls and item.attempts < 2 and not item.last_failed for item in plan.current]
+    goes_well = [(item.calls or not plan.is_from_outset) and not _is_in_trouble(item) for item in plan.current]
     return stands and (plan.due_at > plan.updated_step or not (goes_well and all(goes_well)))
+
+
+def _is_in_trouble(item: Item) -> bool:
+    """A search or an edit that misses is routine, and no reason to think the plan over."""
+    return item.attempts > 2 or (item.attempt_weight == _WEIGHTS["acts"] and (item.last_failed or item.attempts > 1))
 
 
 def _count(plan: Plan, result: Result) -> None:
@@ -148,6 +149,7 @@ def _count(plan: Plan, result: Result) -> None:
     if not plan.items:
         return
     plan.calls_since_update += plan.kept_by_client
+    plan.is_delegated |= result.call.delegates_work
     current = plan.current
     for item in current:
         item.calls, item.last_failed = item.calls + 1, plan.last_call_failed
@@ -216,8 +218,6 @@ def _note_attempt(plan: Plan, item: Item, result: Result) -> None:
     clear the count, and nor does a search that misses on the way.
     """
     miss = _MISSES.get(result.outcome)
-    if not miss and not item.attempts:
-        return
     weight = _WEIGHTS[result.call.effect]
     if not miss:
         if weight >= item.attempt_weight:
