@@ -119,3 +119,20 @@ async def test_the_state_has_the_refused_call_short_and_without_secrets(world):
     [refusal] = (await agent.state())["refused"]
     assert refusal["tool"] == "exec_command" and "never push" in refusal["reason"]
     assert "git push" in refusal["arguments"] and key not in str(refusal) and len(refusal["arguments"]) <= 200
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        "const edit = async () => { await tools.apply_patch(PATCH) }; await edit()",
+        "const edit = tools.apply_patch; if (f()) await edit(PATCH)",
+    ],
+)
+async def test_an_edit_behind_a_name_at_the_end_of_a_script_outdates_the_tests(world, edit):
+    agent = codex(world(rules=[{"name": "tested", "on": "Bash(git commit *)", "require": "checks.green"}]))
+    patch = json.dumps("*** Begin Patch\n*** Add File: a.py\n+a\n*** End Patch")
+    test, commit = 'text(await tools.exec_command({cmd: "pytest"}));', 'await tools.exec_command({cmd: "git commit"})'
+    passed = json.dumps({"exit_code": 0, "output": "3 passed in 0.1s"})
+    assert await passes(agent, test, passed) and await passes(agent, commit)
+    assert await passes(agent, test + edit.replace("PATCH", patch), passed)
+    assert not await passes(agent, commit)

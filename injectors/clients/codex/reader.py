@@ -96,6 +96,7 @@ class _Reader(Search):
                 self._value(statement, scope)
             except UnreadableError:
                 _require(not _TOOLS.search(root.text or b"", statement.start_byte - root.start_byte))
+                _require(not any(map(_leads_to_a_tool, scope.values())))
                 return Script(self._steps[:known], prints_more=True)
         return Script(self._steps, prints_more=False)
 
@@ -103,6 +104,8 @@ class _Reader(Search):
         kind = node.type if node else ""
         if node and kind == "for_statement":
             return self._count_up(node, scope)
+        if node and kind == "for_in_statement":  # Without `const` or `let`, it assigns to what is there.
+            _require(bool(node.child_by_field_name("kind")))
         value = super()._held(node, scope)
         _require(kind in _STATEMENTS or not (value is UNKNOWN or isinstance(value, OneOf)))
         if kind == "await_expression" and isinstance(value, Returned | _Together):
@@ -176,6 +179,10 @@ class _Reader(Search):
 def _require(holds: bool) -> None:
     if not holds:
         raise UnreadableError
+
+
+def _leads_to_a_tool(value: Any) -> bool:
+    return isinstance(value, Tool) or (isinstance(value, Function) and bool(_TOOLS.search(value.node.text or b"")))
 
 
 def _is_data(value: Any) -> bool:
