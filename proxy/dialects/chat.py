@@ -34,7 +34,7 @@ class Chat(Dialect):
     name = "chat"
     paths = {"/chat/completions": "generate"}
     notable = re.compile(rb'\[DONE]|"usage"\s*:\s*[^n\s]')
-    beyond_words = even_if_escaped(rb'\[DONE]|(?:tool_calls|function_call|finish_reason|usage|"error)(?!"\s*:\s*null)')
+    beyond_words = even_if_escaped(rb'\[DONE]|_(?:calls?|reason)"(?!\s*:\s*null)|"(?:usage|error)"(?!\s*:\s*null)')
     keep_alive = b": keep-alive\n\n"
     watcher = ChatWatcher
     merger = ChatMerger

@@ -44,7 +44,7 @@ class Messages(Dialect):
     caches_by_markers = True
     takes_cache_key = False
     notable = re.compile(rb'"message_stop"|"error"')
-    beyond_words = even_if_escaped(rb'message_|content_block_st|partial_json|"error"')
+    beyond_words = even_if_escaped(rb'message_|_stop"|_use"|partial_json|"error"')
     keep_alive = frame({"type": "ping"}, "ping")
     watcher = MessagesWatcher
     merger = MessagesMerger

@@ -73,7 +73,7 @@ class Responses(Dialect):
     system_field = "instructions"
     takes_markers = False
     notable = re.compile(rb'"response\.(?:completed|incomplete|failed)"|"error"')
-    beyond_words = even_if_escaped(rb'"item"|"response(?:"|\.completed|\.incomplete|\.failed)|"error"')
+    beyond_words = even_if_escaped(rb'_call"|"response(?:"|\.completed|\.incomplete|\.failed)|"error"')
     keep_alive = frame({"type": "keepalive"}, "keepalive")  # As OpenAI's own. Codex's idle timer ignores comments.
     watcher = ResponsesWatcher
     merger = ResponsesMerger

@@ -117,7 +117,7 @@ class StreamRelay:
         for chunk in self._unread:
             self._bytes_read += len(chunk)
             for event in splitter.feed(chunk):
-                self._read_event(event)
+                self._read_event(event, has_passed=True)
         self._unread.clear()
 
     def _pass(self, chunk: bytes) -> bytes:
@@ -130,7 +130,7 @@ class StreamRelay:
             passed, self._splitter = passed + self.rest(), None
         return passed if self._filters else chunk
 
-    def _read_event(self, sent: bytes) -> bytes:
+    def _read_event(self, sent: bytes, *, has_passed: bool = False) -> bytes:
         """What the client gets for one event."""
         if self._has_faulted:
             return sent
@@ -140,6 +140,8 @@ class StreamRelay:
                 self._watcher.see(event)
             else:
                 self._watcher.see_text(data)
+            if has_passed and not (self._merger and self._merger.counts_every_event):
+                return b""
             if self._hides_usage and self._dialect.is_usage_only(event):
                 return b""
             if self._merger and self._is_only_round and self._is_only_round(self._watcher.body()):

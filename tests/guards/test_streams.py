@@ -184,3 +184,11 @@ def test_a_call_is_whole_only_at_its_last_brace(size):
         watcher.see(json.loads(piece(0, "" if at else "phone", text[at : at + size])[6:]))
         wholes.append(watcher.call(0).is_whole)
     assert wholes == [False] * (len(wholes) - 1) + [True]
+
+
+@everywhere
+async def test_the_words_of_two_rounds_do_not_run_together(world, dialect):
+    agent = start(world(**CANCELLING), dialect, stream=True)
+    words = "I will cancel it now,\nas you have asked me to,\nand tell you of it."
+    await agent.send(calling(("cancel_booking", {"booking": "Z9"}), text=words), calling(text="I cannot."))
+    assert ("\\n\\nI can" in agent.response.text) == (dialect in ("chat", "gemini"))

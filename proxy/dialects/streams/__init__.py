@@ -85,6 +85,8 @@ class Merger(ABC):
 
     holds_errors: ClassVar[bool] = False
     """An error is among the events that end a round, so another round can still take its place."""
+    counts_every_event: ClassVar[bool] = False
+    """If not, it is spared the events that the client has had already. The watcher tells it of their last words."""
 
     def __init__(self, withheld: Withheld) -> None:
         self.withheld = withheld
@@ -121,6 +123,8 @@ class Merger(ABC):
 
 class NumberingMerger(Merger):
     """For a format that numbers a reply's items. The client's numbers skip hidden calls, and run on across rounds."""
+
+    counts_every_event = True
 
     def __init__(self, withheld: Withheld) -> None:
         super().__init__(withheld)

@@ -82,6 +82,8 @@ class ChatWatcher(Watcher):
         super().__init__()
         self.touched: list[tuple[_Call, Json]] = []
         """The last event's tool-call deltas, each with the call that it belongs to."""
+        self.last_texts: dict[str, str] = {}
+        """By field, the last piece that was not empty."""
         self._message: Json = {}
         self._texts: dict[str, list[str]] = {}
         self._lists: dict[str, list[Any]] = {}
@@ -130,6 +132,8 @@ class ChatWatcher(Watcher):
         for key, value in delta.items():
             if isinstance(value, str) and key in _TEXT_FIELDS:
                 self._texts.setdefault(key, []).append(value)
+                if value:
+                    self.last_texts[key] = value
             elif key == "tool_calls":
                 self.touched = [(self._add_to_call(piece), piece) for piece in as_objects(value)]
             elif key == "function_call" and value:
@@ -175,12 +179,13 @@ class ChatMerger(Merger):
         assert isinstance(watcher, ChatWatcher)
         choice = first_choice(event)
         self._id = self._id or event.get("id")
+        if self.intact:
+            self._last_texts |= watcher.last_texts
         is_closing = watcher.ended or self._closes(event, choice)
         delta, calls = as_object(choice.get("delta")), self._visible_calls(watcher.touched, is_closing)
         if choice and (self._waiting or not self._envelope):
             self._envelope = without(event, "usage")
         if self.intact and not is_closing:
-            self._last_texts |= {key: text for key, text in delta.items() if key in _TEXT_FIELDS and as_string(text)}
             return sent
         delta = self._visible(delta, calls)
         if is_closing:

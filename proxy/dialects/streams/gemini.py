@@ -16,6 +16,7 @@ class GeminiWatcher(Watcher):
 
     def __init__(self) -> None:
         super().__init__()
+        self.last_words = ""
         self._candidate: Json = {}
         self._runs: list[list[Json]] = []
         """The parts. Pieces of one text share a run; a signed part is never joined to another."""
@@ -28,6 +29,8 @@ class GeminiWatcher(Watcher):
         self._body |= event
         self._candidate |= {key: value for key, value in first_candidate(event).items() if value}
         for part in parts_of(event):
+            if is_words(part):
+                self.last_words = part["text"]
             last = self._runs[-1][-1] if self._runs else {}
             if _is_bare_text(part) and _is_bare_text(last) and part.get("thought") == last.get("thought"):
                 self._runs[-1].append(part)
@@ -54,9 +57,9 @@ class CallFilter:
     def __init__(self) -> None:
         self.has_taken = False
         """A call of this round has been taken out."""
+        self.last_words = ""
         self._calls = 0
         self._owes_signature = False
-        self._last_words = ""
         self._gap = ""
 
     def shown(self, parts: list[Json], withheld: Withheld) -> list[Json]:
@@ -71,13 +74,13 @@ class CallFilter:
                 part, self._owes_signature = part if is_signed else part | {"thoughtSignature": UNSIGNED}, False
             elif is_words(part):
                 part = part | {"text": self._gap + part["text"]}
-                self._last_words, self._gap = part["text"], ""
+                self.last_words, self._gap = part["text"], ""
             kept.append(part)
         return kept
 
     def next_round(self) -> None:
         self.has_taken, self._owes_signature, self._calls = False, False, 0
-        self._gap = "\n\n" if self._last_words[-1:].strip() else ""
+        self._gap = "\n\n" if self.last_words[-1:].strip() else ""
 
 
 class GeminiMerger(Merger):
@@ -86,6 +89,9 @@ class GeminiMerger(Merger):
         self._filter = CallFilter()
 
     def pass_on(self, event: Json, sent: bytes, watcher: Watcher) -> bytes:
+        assert isinstance(watcher, GeminiWatcher)
+        if self.intact:
+            self._filter.last_words = watcher.last_words
         kept = self._filter.shown(parts := parts_of(event), self.withheld)
         self.intact = self.intact and not self._filter.has_taken
         # Some servers give a finish reason in every event. One that more parts follow was not the last.
