@@ -44,6 +44,8 @@ class Case(NamedTuple):
     say: Say
     requests: int = 7
     has_id: bool = False
+    is_a_later_step: bool = False
+    """The request brings the result of the command before, and no command is like another."""
 
 
 CASES = [
@@ -53,6 +55,7 @@ CASES = [
     Case("100 KB of arguments", _ON_ARGUMENTS, Say(calls=_LONG)),
     Case("a command, 50 rules", _FIFTY, Say("I will run the tests now. " * 8, _COMMAND), 200, has_id=True),
     Case("a command that expands, 50 rules", _FIFTY, Say("I will run the tests now. " * 8, _SCRIPT), 200, has_id=True),
+    Case("the same in a later step", _FIFTY, Say("I will run the tests now. " * 8, _SCRIPT), 100, True, True),
 ]
 
 
@@ -69,18 +72,42 @@ class _Upstream(BaseHTTPRequestHandler):
             time.sleep(0.00005)  # A model writes more slowly than we read, so events come one by one.
 
 
-def _request(dialect: str, streams: bool) -> Json:
-    words, names = f"Do task {token_hex(8)}.", ("pay", "Bash", *(f"pay{n}" for n in range(4, 50, 5)))
+def _request(dialect: str, streams: bool, task: str, turns: list[Json]) -> Json:
+    words, names = f"Do task {task}.", ("pay", "Bash", *(f"pay{n}" for n in range(4, 50, 5)))
     if dialect == "gemini":
         tools = [{"functionDeclarations": [{"name": name} for name in names]}]
-        return {"contents": [{"role": "user", "parts": [{"text": words}]}], "tools": tools}
-    history = {"input" if dialect == "responses" else "messages": [{"role": "user", "content": words}]}
+        return {"contents": [{"role": "user", "parts": [{"text": words}]}, *turns], "tools": tools}
+    history = {"input" if dialect == "responses" else "messages": [{"role": "user", "content": words}, *turns]}
     return history | {"model": "m", "stream": streams, "tools": [{"type": "function", "name": each} for each in names]}
 
 
-def _reply(dialect: str, streams: bool, say: Say) -> tuple[bytes, list[bytes]]:
+def _whole(dialect: str, say: Say) -> Json:
     tokens = Tokens(10, 0, 0)
-    whole = gemini.whole(say, tokens) if dialect == "gemini" else replies.whole(dialect, say, tokens)
+    return gemini.whole(say, tokens) if dialect == "gemini" else replies.whole(dialect, say, tokens)
+
+
+def _answered(dialect: str, say: Say) -> list[Json]:
+    """A reply and its command's result, as turns of a history."""
+    whole, id, output = _whole(dialect, say), say.calls[0].id, "3 passed in 0.1s"
+    if dialect == "chat":
+        return [whole["choices"][0]["message"], {"role": "tool", "tool_call_id": id, "content": output}]
+    if dialect == "responses":
+        return [*whole["output"], {"type": "function_call_output", "call_id": id, "output": output}]
+    if dialect == "messages":
+        result = {"type": "tool_result", "tool_use_id": id, "content": output}
+        return [{"role": "assistant", "content": whole["content"]}, {"role": "user", "content": [result]}]
+    response = {"functionResponse": {"name": "Bash", "response": {"output": output}}}
+    return [whole["candidates"][0]["content"], {"role": "user", "parts": [response]}]
+
+
+def _unlike_any_other(say: Say) -> Say:
+    """So that no cache has its command."""
+    command = say.calls[0].arguments["command"].replace("test_", f"test_{token_hex(3)}")
+    return Say(say.text, [ToolUse("Bash", {"command": command}, token_hex(8))])
+
+
+def _reply(dialect: str, streams: bool, say: Say) -> tuple[bytes, list[bytes]]:
+    whole = _whole(dialect, say)
     if not streams:
         return b"application/json", [json.dumps(whole).encode()]
     events = gemini.stream(whole, as_events=True) if dialect == "gemini" else replies.stream(dialect, whole, True)
@@ -99,14 +126,23 @@ def _proxy(upstream: str, config: str) -> Iterator[tuple[httpx.Client, int]]:
 
 
 def _milliseconds(client: httpx.Client, pid: int, dialect: str, streams: bool, case: Case) -> float:
-    clock = ~pid << 3 | 2  # The process's own CPU clock.
-    before, headers = time.clock_gettime(clock), {"x-conversation-id": token_hex(8)} if case.has_id else {}
+    clock, task = ~pid << 3 | 2, token_hex(8)  # The process's own CPU clock.
     path = _PATHS[dialect].format("streamGenerateContent?alt=sse" if streams else "generateContent")
-    reply = accepted(client.post(path, json=_request(dialect, streams), headers=headers))
-    if reply.content.count(json.dumps(case.say.calls[0].name).encode()) < len(case.say.calls):
-        raise SystemExit(f"{case.name}: a call was refused")
-    time.sleep(0.002)  # The clock of a process that is still running lacks all since it last woke.
-    return (time.clock_gettime(clock) - before) * 1000
+
+    def send(turns: list[Json]) -> float:
+        before, headers = time.clock_gettime(clock), {"x-conversation-id": task} if case.has_id else {}
+        reply = accepted(client.post(path, json=_request(dialect, streams, task, turns), headers=headers))
+        if reply.content.count(json.dumps(case.say.calls[0].name).encode()) < len(case.say.calls):
+            raise SystemExit(f"{case.name}: a call was refused")
+        time.sleep(0.002)  # The clock of a process that is still running lacks all since it last woke.
+        return (time.clock_gettime(clock) - before) * 1000
+
+    if not case.is_a_later_step:
+        return send([])
+    _Upstream.media_type, _Upstream.pieces = _reply(dialect, streams, first := _unlike_any_other(case.say))
+    send([])
+    _Upstream.media_type, _Upstream.pieces = _reply(dialect, streams, _unlike_any_other(case.say))
+    return send(_answered(dialect, first))
 
 
 def main(cases: list[Case]) -> None:

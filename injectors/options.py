@@ -417,5 +417,10 @@ class StatusOptions(Options):
     def limited_tools(self) -> tuple[str, ...]:
         return tuple(name for name, tool in self.tools.items() if tool.limit)
 
+    @cached_property
+    def options_of_limits(self) -> dict[str, ToolOptions]:
+        """By `limit_key`. A reply can have hundreds of calls to look up."""
+        return {key: self.tool(key) for key in self.limited_tools}
+
     def slot(self, name: str) -> SlotOptions:
         return self.slots.get(name, _PLAIN_SLOT)

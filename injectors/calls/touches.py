@@ -97,7 +97,7 @@ def touched_by(script: str, reach: Reach, start: str) -> list[Touch]:
 
 def _touched_by(script: str, commands: Commands, start: str) -> Iterator[Touch]:
     for command, directory in with_directories(commands, start):
-        if command.elsewhere:
+        if command.elsewhere or (_names_no_file(command) and not (command.writes_to or command.reads_from)):
             continue
         arguments = _arguments(command)
         touched: dict[How, list[str]] = {
@@ -107,6 +107,13 @@ def _touched_by(script: str, commands: Commands, start: str) -> Iterator[Touch]:
         }
         for how, paths in touched.items():
             yield from (Touch(resolved(each, directory), how) for path in paths for each in values_of(path) or [path])
+
+
+def _names_no_file(command: Command) -> bool:
+    return command.program in ("cd", "echo", "ls", "pwd") or command.bare[:2] in (
+        ("git", "status"),
+        ("git", "rev-parse"),
+    )
 
 
 def _after_their_options(words: tuple[str, ...]) -> Iterator[tuple[str, str]]:

@@ -66,7 +66,7 @@ class CommandPattern:
         if self._options:
             self._start = " ".join(word for word in words if word not in options).partition("*")[0].removesuffix(" ")
         program, *rest = self._start.split(" ")
-        self._program = program if rest or (program == words[0] and "*" not in program) else ""
+        self.program = program if rest or (program == words[0] and "*" not in program) else ""
         """Empty where it has a wildcard."""
         self._has_subcommand = bool(rest) and rest[0][:1].isalpha()
         """Only then is it looked for among arguments: `npm rm x` is no `rm x`."""
@@ -77,7 +77,7 @@ class CommandPattern:
     def is_in(self, call: Call) -> bool | None:
         """None where it could be, in a part of the script that cannot be read."""
         found: bool | None = False
-        program, by_program = self._program, _forms_by_program(call)
+        program, by_program = self.program, forms_by_program(call)
         for form in (*by_program.get(program, ()), *by_program.get("?", ())) if program else by_program[""]:
             if (verdict := self._matches(form)) is not False:
                 if verdict:
@@ -99,7 +99,7 @@ class CommandPattern:
         if CURRENT_BRANCH in form.text and any(self._matches(_on_branch(form, name)) for name in self._branches):
             return None
         text, known = form.text, form.known
-        if self._options and text.startswith(self._program):
+        if self._options and text.startswith(self.program):
             given = {each for word in form.words for each in (word.partition("=")[0], *_split(word))}
             given |= {usual for name, usual in _USUAL_NAMES.get(form.words[0], {}).items() if name in given}
             text = " ".join(word for word in form.words if not word.startswith("-"))
@@ -124,7 +124,7 @@ def _split(word: str) -> list[str]:
     return [f"-{letter}" for letter in word[1:]] if _CLUSTER.fullmatch(word) else [word]
 
 
-def _forms_by_program(call: Call) -> dict[str, list[Form]]:
+def forms_by_program(call: Call) -> dict[str, list[Form]]:
     """Worked out once for all rules. "" has every form, and "?" those whose program is not known."""
     if (table := vars(call).get("forms")) is None:
         table = vars(call)["forms"] = {"": [form for each in call.reach.commands for form in _forms(each)]}

@@ -60,8 +60,9 @@ class PathGlob:
         self._start = "~" if glob.startswith("~") else "/" if is_absolute(glob) else "."
         self._parts = _parts(resolved(f"**/{glob}" if self._is_anywhere else glob, ""))
         names = [part for part in self._parts if part not in ("..", "~", "/")]
-        self.clue = max((piece for name in names for piece in _NO_CLUE.split(name)), key=len, default="")
-        """In every plain path that it matches."""
+        clues = ((piece, name) for name in names for piece in _NO_CLUE.split(name))
+        self.clue, self.name_with_clue = max(clues, key=lambda each: len(each[0]), default=("", ""))
+        """A path that it matches has the clue, or is the shell's pattern for that name."""
 
     def matches(self, place: Place, *, with_contents: bool = False, surely: bool = False) -> bool | None:
         """None where it cannot be told. `with_contents` is for a removal, which takes all that lies below.

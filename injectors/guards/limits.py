@@ -66,7 +66,7 @@ def place_taken_by(call: Call, options: StatusOptions) -> Place | None:
     """None where its tool has no limit."""
     known: dict[str, Place] = vars(call)
     if "place" not in known and (key := options.limit_key(call.name)):
-        tool = options.tool(key)
+        tool = options.options_of_limits[key]
         value = (tool.per and rule_value(tool.per, call)) or ""
         known["place"] = Place((key, rule_key(value)), value, tool)
     return known.get("place")

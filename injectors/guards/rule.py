@@ -128,7 +128,9 @@ class Rule:
     tools_read: Collection[str] = ()
     """Those whose results or counts it goes by."""
     clue = re.compile("")
-    """Is found in `spelled_out` of any call that it objects to, so that most calls need not be put to it."""
+    """Is found in the commands or paths of any call that it objects to, unless one of its `subjects` is in doubt."""
+    subjects: frozenset[str] = frozenset()
+    """The programs that it is on, "" for any, and the ways of touching a path."""
     stored = ""
     """Says what `observe` keeps. When it changes, the state is rebuilt from the history."""
 

@@ -4,7 +4,6 @@ It observes before every other section, so that it sees each call against the st
 """
 
 from collections import Counter
-from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -14,13 +13,14 @@ from msgspec.structs import replace
 from injectors.base import Alert, Injector, Line, Spending, Urgency, View, alert_line, budget_of
 from injectors.calls import Call, rule_value
 from injectors.events import Event, UserSaid
+from injectors.guards.clues import Clues
 from injectors.guards.flows import FlowRule
 from injectors.guards.limits import LimitRule
 from injectors.guards.loops import LoopRule
 from injectors.guards.requires import RequiresRule
 from injectors.guards.rule import FINISH, GUARDS, GuardState, Rule
 from injectors.guards.scripts import calls_within
-from injectors.guards.written import WrittenRule, spelled_out
+from injectors.guards.written import WrittenRule
 from injectors.options import StatusOptions, names_tool
 from injectors.text import conceal, short_digest
 
@@ -49,7 +49,7 @@ class Guards(Injector[GuardState]):
         self.written = [rule for rule in self.rules if isinstance(rule, WrittenRule)]
         self._written_for = lru_cache(maxsize=256)(self._enforced_and_written_for)
         self._built_in = [rule for rule in self.enforced if rule not in self.written]
-        self.has_clues = any(rule.clue.pattern for rule in self.enforced)
+        self.clues = Clues(self.written) if any(rule.clue.pattern for rule in self.enforced) else None
         self._has_globs = any(rule.has_globs for rule in self.written)
         has_stop_rule = any(rule.is_on_stop for rule in self.written)
         self.watches_stops = FINISH in options.enforced or (has_stop_rule and options.may_refuse)
@@ -68,13 +68,6 @@ class Guards(Injector[GuardState]):
 
     def _enforced_and_written_for(self, tool: str) -> list[Rule]:
         return [rule for rule in self.written if rule.is_enforced and rule.applies_to(tool, GuardState())]
-
-    def narrowed(
-        self, rules: list[Rule], call: Call, state: GuardState, view: View, earlier: Sequence[Call]
-    ) -> list[Rule]:
-        """Without those on commands and paths that the call has nothing of."""
-        text = spelled_out(call, state, view, earlier)
-        return rules if text is None else [rule for rule in rules if rule.clue.search(text)]
 
     def observe(self, mine: GuardState, event: Event, view: View) -> GuardState:
         if isinstance(event, Call):

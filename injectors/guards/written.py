@@ -8,19 +8,18 @@ from functools import partial
 from typing import Any, Self, TypeVar
 
 from injectors.base import EnvironmentState, View
-from injectors.calls import MAY_REMOVE, Call, How, rule_key, rule_value, with_directories
+from injectors.calls import Call, How, rule_key, rule_value, with_directories
 from injectors.events import Event
 from injectors.facts import Facts
-from injectors.guards.commands import QUOTES, RENAMED, CommandPattern
+from injectors.guards.commands import CommandPattern
 from injectors.guards.expressions import Expression, UnknownError, kept
 from injectors.guards.globs import PathGlob, Place, place_of
 from injectors.guards.green import is_green_for
 from injectors.guards.rule import GUARDS, MAX_FINDINGS, UNREADABLE, GuardState, Rule, folded
-from injectors.guards.scripts import UnknownArgumentError
 from injectors.options import RuleOptions, StatusOptions, names_tool
 from injectors.results import Result
 from injectors.sections import CLOSED, Checks, Environment, Slots, Todos, Tools, keys_named_by
-from injectors.shell import ADD_WORDS, resolved
+from injectors.shell import resolved
 from injectors.text import as_text, excerpt, parsed, pick, remember, short_digest
 
 T = TypeVar("T")
@@ -30,10 +29,6 @@ STOP = "Stop"
 _TARGET = re.compile(r"(Bash|Edit|Read|Delete)\((.*)\)|[^\s(),|]+", re.S)
 _COVERED: dict[str, tuple[How, ...]] = {"Read": ("reads",), "Edit": ("writes", "removes"), "Delete": ("removes",)}
 _TYPESET = re.compile(r"[ (*][\u2013\u2014\u2018\u201c]|\xa0")
-_NOT_LITERAL = re.compile(r"[$`*?{[(…~\\]")
-_NAME = re.compile(r"(?<![\w.])[A-Za-z][\w-]*")
-_PLAIN_GIT = re.compile(r"\bgit (?=(?:status|diff|log|show|add|commit|push|fetch|branch)\b)")
-_SAY_MORE_THAN_IS_WRITTEN = ADD_WORDS | MAY_REMOVE | RENAMED
 _EXAMPLE_DIRECTORY = "/home/user/project"
 _CANNOT_READ = (
     "What it would run or touch cannot be told from its text, and could break the rule. "
@@ -92,6 +87,7 @@ class WrittenRule(Rule):
         self.needs_store, self.counts_calls = "slots" in self._roots, "calls" in self._roots
         self.tools_read = [path[1] for path in self.paths if path[0] in ("results", "calls")]
         self.clue = re.compile("|".join(map(re.escape, self.on.clues)))
+        self.subjects = frozenset((*self.on.globs, *(pattern.program for pattern in self.on.commands)))
         self.has_globs = bool(self.on.globs or self._exempt)
         self.observed_events = (Result,) if self._parts else ()
         self.stored = repr((sorted(self._parts), written.same, self.has_globs)) if self._parts or self.has_globs else ""
@@ -192,7 +188,7 @@ class WrittenRule(Rule):
     def _place(self, path: str, state: GuardState, view: View, earlier: Sequence[Call]) -> Place | None:
         """None if it is exempt. A project in /tmp has neighbours there, so a glob that covers it exempts nothing."""
         root = state.first_directory or view.cwd
-        place = place_of(path, _directory_after(earlier, view), root)
+        place = place_of(path, directory_after(earlier, view), root)
         for glob in self._exempt:
             if glob.matches(place, surely=True) and not glob.matches(place_of(".", root, root)):
                 return None
@@ -275,25 +271,6 @@ class WrittenRule(Rule):
         return values
 
 
-def spelled_out(call: Call, state: GuardState, view: View, earlier: Sequence[Call]) -> str | None:
-    """A call's script or paths, in lower case. None where a rule could be on it without its clue being there.
-
-    The script is not parsed, which would cost more than all else that a guard does.
-    """
-    try:
-        if call.typed:
-            text = f"{call.typed.translate(QUOTES)} {call.directory}"
-            is_plain = _SAY_MORE_THAN_IS_WRITTEN.isdisjoint(_NAME.findall(_PLAIN_GIT.sub("", text)))
-        else:
-            text = " ".join(path for path, _ in call.touches)
-            is_plain = all(how != "removes" for _, how in call.touches)
-    except UnknownArgumentError:
-        return None
-    if not (is_plain and call.name) or call.is_garbled or _NOT_LITERAL.search(text):
-        return None
-    return " ".join((text, state.first_directory, view.cwd, _directory_after(earlier, view))).lower()
-
-
 def check_rules(options: StatusOptions) -> None:
     """Raises ValueError for a rule that could never fire, or that gets one of its own examples wrong."""
     for number, rule in enumerate(WrittenRule.configured(options)):
@@ -313,7 +290,7 @@ def _under(key: str, read: Callable[[T], R], written: T) -> R:
         raise ValueError(f"{key}: {error}") from None
 
 
-def _directory_after(earlier: Sequence[Call], view: View) -> str:
+def directory_after(earlier: Sequence[Call], view: View) -> str:
     """Where a lasting shell will be after these calls."""
     shell = (Environment.slice_in(view) or EnvironmentState()).persistent_shell
 

@@ -20,6 +20,7 @@ _SET_ANYTHING = frozenset(("eval", "source", ".", "trap"))
 _HERE = re.compile(r"^(?:\$PWD|\$\{PWD\}|\$\(pwd\)|`pwd`|\$\(git rev-parse --show-toplevel\)(?!.*\.\.))(?=/|$)")
 _WINDOWS_PATH = re.compile(r"(?:\.\.|[A-Za-z]:)\\[\w\\.-]*")
 _PLAIN_WORDS = re.compile(r"[\w./=:,@%+-]+")
+_PLAIN_PATTERN = re.compile(r"[\w./*?-]+")
 _VARIABLE = re.compile(r"^\$(\w+)$|^\$\{(\w+)\}$")
 
 # While a word is expanded, noncharacters stand for what is not quoted, and mark what quotes and expansions leave.
@@ -157,6 +158,8 @@ class _Search:
     def _expanded(self, word: str, known: dict[str, str], depth: int) -> list[str]:
         if _PLAIN_WORDS.fullmatch(word) or _WINDOWS_PATH.fullmatch(word):
             return [word.replace("\\", "/")]
+        if _PLAIN_PATTERN.fullmatch(word):
+            return [UnknownWord(word)]
         fields = self._fields(self._pieces(word, known, depth), known)
         return [UnknownWord(_HERE.sub(".", each)) if _HERE.match(each) else each for each in fields]
 
@@ -193,16 +196,23 @@ class _Search:
                 marked.append(_UNKNOWN + text)
                 placeholder, listed = (text, values_of(value)) if value else (placeholder, listed)
         word = "".join(marked)
+        self._spend(len(word))
+        fields = (self._without_braces(word) if _OPEN in word else word).split(_SPLIT)
+        words = [(UnknownWord if _UNKNOWN in field else str)(field.translate(_UNMARK)) for field in fields if field]
+        if not listed:
+            return words
+        self._spend(len(words) * sum(len(word) + len(value) for value in listed))
+        return [filled(each, placeholder, listed) for each in words]
+
+    def _without_braces(self, word: str) -> str:
+        """The words that `a{b,c}` stands for, with `_SPLIT` between them."""
         parts = _BRACE_LIST.split(word)
         choices = [part.split(_COMMA) if at % 2 else [part] for at, part in enumerate(parts)]
         rest = "".join(parts[::2]).partition(_OPEN)[2].rpartition(_CLOSE)[0]
         if _COMMA in rest or ".." in rest or prod(map(len, choices)) > _MAX_BRACE_WORDS:
-            choices = [[_UNKNOWN + word]]
+            return _UNKNOWN + word
         self._spend(len(word) * prod(map(len, choices)))
-        fields = [field for each in product(*choices) for field in "".join(each).split(_SPLIT) if field]
-        self._spend(len(fields) * sum(len(word) + len(value) for value in listed))
-        words = [(UnknownWord if _UNKNOWN in field else str)(field.translate(_UNMARK)) for field in fields]
-        return [filled(each, placeholder, listed) for each in words] if listed else words
+        return _SPLIT.join(map("".join, product(*choices)))
 
     def _command(self, words: Words, stdin: str | None, known: dict[str, str], depth: int) -> Command:
         self._spend(len(words))

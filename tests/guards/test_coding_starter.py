@@ -126,7 +126,7 @@ NEAR_MISSES = [
 def refusing(name, arguments):
     view, call = TRACKER.start(Facts(), 0).view, Call("c", name, arguments, "")
     guards, state = TRACKER.injectors[GUARDS], view.slices[GUARDS]
-    rules = guards.narrowed(guards.enforced_for(name, state), call, state, view, ())
+    rules = guards.clues.narrowed(guards.enforced_for(name, state), call, state, view, ())
     return [rule.name for rule in rules if rule.objection(call, state, view)]
 
 

@@ -211,7 +211,7 @@ def test_examples_are_checked_when_the_file_loads(on, refuses, allows):
     options = TenantSettings(rules=[rule | {"refuses": refuses, "allows": allows}])
     guards, view = Guards(options), Tracker(options, print).start(Facts(), 0).view
     for command in (each for each in refuses if " " in each):
-        assert guards.narrowed(guards.enforced, Call("", *bash(command), ""), view.slices[GUARDS], view, ())
+        assert guards.clues.narrowed(guards.enforced, Call("", *bash(command), ""), view.slices[GUARDS], view, ())
     for key, wrong in (("refuses", allows), ("allows", refuses)):
         with pytest.raises(ValidationError, match=rf"rules\[0\].{key}\[0\]: the rule"):
             TenantSettings(rules=[rule | {key: wrong}])
@@ -246,7 +246,13 @@ def test_a_rule_that_could_never_work_does_not_load(keys, complaint):
 def test_no_rule_that_objects_to_a_script_is_passed_over():
     commands = ["git push -f *", "npm install *", "python *", "docker-compose *", "rm -rf *", "pip install *", "echo *"]
     targets = [*(f"Bash({each})" for each in commands), "Edit(.env)", "Delete(../**)", "Read(app/**)", "Edit(src/a)"]
-    targets += ["Edit(ann's)", """Bash(psql *"'admin'"*)"""]
+    targets += [
+        "Read(**/key.pem)",
+        "Bash(git push * main)",
+        "Bash(* --force *)",
+        "Edit(ann's)",
+        """Bash(psql *"'admin'"*)""",
+    ]
     options = StatusOptions(rules=[{"name": on, "on": on} for on in targets], environment={"cwd": "/srv/app"})
     guards, view = Guards(options), Tracker(options, print).start(Facts(), 0).view
     words = """git push -f npm i py pypy3 -mpip install docker compose rm r''m /bin/RM mv cp cat tee cd .. . ~ - a src
@@ -262,10 +268,11 @@ def test_no_rule_that_objects_to_a_script_is_passed_over():
         'tee "ann\'s"',
         """psql "'admin'" """,
     ]
+    words += ["cat k*.p?m", "cat [k]ey.pem", "git push $a", "git push a `git branch --show-current`", "{a,.env}"]
     generator, state, objections = random.Random(1), view.slices[GUARDS], 0
     for _ in range(3000):
         call = Call("", *bash(" ".join(generator.choices(words, k=generator.randint(1, 5)))), "")
-        kept = guards.narrowed(guards.enforced, call, state, view, ())
+        kept = guards.clues.narrowed(guards.enforced, call, state, view, ())
         objecting = [rule for rule in guards.enforced if rule.objection(call, state, view)]
         assert set(objecting) <= set(kept), call.script
         objections += len(objecting) * (len(kept) < len(targets))

@@ -76,6 +76,8 @@ class Guard:
         self._seen: dict[int, Part] = {}
         self._calls: dict[int, Call] = {}
         self._earlier, self._view = EarlierCalls(), view
+        self._can_tell: dict[Rule, bool] = {}
+        """For the calls that are being judged together."""
         self._misplaced = ""
         self._places = Places(ledger)
         self._approver = Approver(ledger, inputs.lineage.conversation, inputs.now, notify)
@@ -124,6 +126,7 @@ class Guard:
         needs a person's approval, they are judged again in smaller groups.
         """
         self._seen |= parts
+        self._can_tell = {}
         self._calls |= {number: call_event(part) for number, part in parts.items()}
         before, view, wants = len(self._earlier), self._view, _Wants([], {})
         objections = {number: self._objection(part, self._calls[number], wants) for number, part in parts.items()}
@@ -205,8 +208,10 @@ class Guard:
         for call, may_repeat in calls:
             inner = as_far_as_known(call) if call is not outer and call.name else None
             rules = self._rules_for(call.name)
-            for rule in self.section.narrowed(rules, call, state, view, earlier) if self.section.has_clues else rules:
-                if not rule.can_tell(view, has_store=not self._ledger.degraded):
+            for rule in clues.narrowed(rules, call, state, view, earlier) if (clues := self.section.clues) else rules:
+                if rule not in self._can_tell:
+                    self._can_tell[rule] = rule.can_tell(view, has_store=not self._ledger.degraded)
+                if not self._can_tell[rule]:
                     earlier.keep_first(before)
                     return cannot_tell(rule.name)
                 reason, asks = rule.judge(call, state, view, earlier, may_repeat=may_repeat)
