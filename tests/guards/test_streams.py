@@ -189,6 +189,6 @@ def test_a_call_is_whole_only_at_its_last_brace(size):
 @everywhere
 async def test_the_words_of_two_rounds_do_not_run_together(world, dialect):
     agent = start(world(**CANCELLING), dialect, stream=True)
-    words = "I will cancel it now,\nas you have asked me to,\nand tell you of it."
+    words = "I cancel it at once, as you have asked me to."  # Its first piece ends in a space.
     await agent.send(calling(("cancel_booking", {"booking": "Z9"}), text=words), calling(text="I cannot."))
     assert ("\\n\\nI can" in agent.response.text) == (dialect in ("chat", "gemini"))
