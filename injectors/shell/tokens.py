@@ -41,6 +41,7 @@ _IN_QUOTES = {'"': re.compile(r'(?:[^"\\$`]++|\\.)++', re.S), "": re.compile(r"(
 _IN_BRACKETS = re.compile(r"""[^][(){}<>'"\\$`#]+|.""", re.S)
 _SINGLE_QUOTES = re.compile(r"""'([^']*+)'|\\\n|\\(.?)|\$'((?:[^'\\]++|\\.)*+)'""", re.S)
 _EXPANSION = re.compile(r"\$(?:[({[]|[A-Za-z_]\w*|[\d@*#?$!-]|(?!\\\n))|[<>]\(|`((?:[^`\\]++|\\.)*+)`", re.S | re.A)
+_PLAIN_SUBSTITUTION = re.compile(r"\((?:(?!case )[\w./=:+%-]++ *+)++\)")  # Only a `case` would go on past the bracket.
 _LINE, _CONTINUED_LINE = re.compile(r".*\n?"), re.compile(r"(?:[^\\\n]++|\\.?)*+\n?", re.S)
 _C_ESCAPE = re.compile(r"""\\(?:[0-7]{1,3}|x[\da-fA-F]{1,2}|u[\da-fA-F]{1,4}|U[\da-fA-F]{1,8}|[abfnrtv\\'"])""")
 ASSIGNMENT = re.compile(r"([A-Za-z_]\w*+)(?:\[.*\])?\+?=", re.S)
@@ -301,6 +302,9 @@ class Tokens:
         return self._text[start : self._at]
 
     def _substitution(self) -> None:
+        if plain := self._take(_PLAIN_SUBSTITUTION):
+            self.substitutions.append(plain[1:-1])
+            return
         outer = self.outline, self.phrases, self.substitutions, self._documents
         self.outline, self.phrases, self.substitutions, self._documents = [], [], [], []
         start = self._at = self._at + 1
