@@ -159,7 +159,7 @@ def _started_in_its_own_way(program: str, command: Command) -> list[Words | str]
             return [*_git_aliases(command.words[: -len(words)], words)]
         case ("npx" | "pnpx", *rest) | ("npm" | "pnpm", "exec" | "x" | "dlx", *rest):
             return [*_npx_script(tuple(rest))]
-        case ("pnpm", "-c" | "--shell-mode", "exec" | "dlx", *rest):
+        case ("pnpm", "-c" | "--shell-mode", "exec" | "dlx", *rest) | ("yarn", "exec", *rest):
             return [joined(rest)]
     return []
 

@@ -25,7 +25,7 @@ CARRIERS = [
     "echo | xargs @", "trap '@' EXIT", "cat <<END\n$(@)\nEND", "@ # tidy up",
     "pdm run @", "doppler run -p app -- @", "caffeinate -i @", "cmd /c @", "tmux new -d '@'", "nix-shell --run '@'",
     "npx -c '@'", "npx -y --package a --call='@'", "npm exec -c '@'", "pnpm dlx --shell-mode '@'", "pnpm -c exec '@'",
-    "git -c alias.x='!@' x",
+    "git -c alias.x='!@' x", "yarn exec '@'", "yarn exec @",
 ]  # fmt: skip
 MENTIONS = ["echo '@'", "# @", "cat > notes.md <<'END'\n@\nEND", 'grep -r "@" docs', "git log --grep='@'"]
 PLAIN = {
