@@ -17,6 +17,7 @@ from proxy.wire.sse import EVENT_ENDS
 Body = bytes | AsyncIterator[bytes]
 
 MAX_UNREAD = 128  # Events are read in batches of this many, which bounds what a stream holds.
+_CONTROLS_AS_SPACES = bytes.maketrans(bytes([*range(32), 127]), b" " * 33)
 _SHORTCUT_BYTES = 4 << 10
 _PIECE_BYTES = 256 << 10  # A longer body goes in pieces, since TLS would copy all of it at once.
 _MAX_WAITING_BYTES = 128 << 10
@@ -171,8 +172,9 @@ class RoundTrip(asyncio.Protocol):
         self.headers = []  # Those of an interim reply, such as 103, go.
 
     def on_header(self, name: bytes, value: bytes) -> None:
+        # The parser is lenient, and our server would drop the whole reply for one header that it cannot write.
         if not self.status:
-            self.headers.append((name.lower(), value.rstrip()))
+            self.headers.append((name.lower(), value.translate(_CONTROLS_AS_SPACES).strip()))
 
     def on_headers_complete(self) -> None:
         if (status := self._parser.get_status_code()) >= 200:

@@ -355,3 +355,11 @@ def test_a_proxy_forwards_a_plain_request_and_tunnels_a_secure_one(peer, monkeyp
     peer.run(replying(OK), test)
     line = f"CONNECT {peer.url.partition('//')[2]} " if peer.context else f"GET {peer.url}/a?b "
     assert heads[0].startswith(line.encode()) and b"proxy-authorization: Basic dTpw\r\n" in heads[0]
+
+
+@pytest.mark.parametrize("value", [b"a\0b", b"a\x01b\x7f"])
+def test_control_characters_in_a_header_become_spaces(peer, value):
+    async def test():
+        assert await peer.ask() == (200, [(b"x-a", b"a b"), (b"content-length", b"2")], b"ok")
+
+    peer.run(replying(OK.replace(b"OK\r\n", b"OK\r\nx-a: %b\r\n" % value)), test)
