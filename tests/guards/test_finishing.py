@@ -396,3 +396,9 @@ def test_whatever_the_model_says_no_wait_is_forced_and_the_history_only_grows(mo
 
     with tempfile.TemporaryDirectory() as folder:
         asyncio.run(in_a_world(folder))
+
+
+async def test_a_served_tool_is_never_forced_even_as_a_step(world):
+    config = finishing([{"name": "record", "tool": "set_slots"}], serve_tools=["slots"], slots={"day": {}})
+    await start(w := world(**config), tools=TOOLS).send("Which day?")
+    assert len(w.seen) == 1

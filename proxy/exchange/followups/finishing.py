@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Collection
-from functools import cached_property
 from typing import NamedTuple
 
 from injectors.calls import Call
@@ -17,7 +16,7 @@ from proxy.dialects.base import Fields
 from proxy.exchange.forced_call import reply_schema
 from proxy.exchange.guards.guard import Guard
 from proxy.planning.plan import SendPlan
-from proxy.wire.slices import Json, as_object
+from proxy.wire.slices import as_object
 
 _MAX_TIMES = 2
 _MAX_FAILURES = 3
@@ -134,16 +133,12 @@ class Finisher:
         # A history that the server holds would lack a call that we have made.
         if self._plan.policy.profile.forcing != "schema" or request.server_history:
             return {}
-        return request.dialect.asking_arguments(tool, reply_schema(tool, self._schemas[tool]))
-
-    @cached_property
-    def _schemas(self) -> dict[str, Json]:
-        served = {spec.name: spec.parameters for spec in specs_for(self._plan.attempt.served, self._settings)}
-        return self._plan.inputs.request.tool_schemas() | served
+        return request.dialect.asking_arguments(tool, reply_schema(tool, self._view.tool_schemas()[tool]))
 
     def _call_in(self, words: str) -> str:
         named = [found[1] or found[2] for found in _CALL_IN_TEXT.finditer(words)]
-        return next((name for name in named if name in self._schemas), "")
+        served = [spec.name for spec in specs_for(self._plan.attempt.served, self._settings)]
+        return next((name for name in named if name in self._view.tool_schemas() or name in served), "")
 
     def _runs(self, flows: Collection[str]) -> list[FlowStatus]:
         """The current run of each of these flows, the most recent first."""
@@ -172,7 +167,8 @@ class Finisher:
 
         Recent results must have exactly one value for it. One that has been used may be another case's, or made up.
         """
-        names = [name for name in as_object(self._schemas[tool].get("properties")) if _ID_NAME.search(name)]
+        properties = as_object(self._view.tool_schemas()[tool].get("properties"))
+        names = [name for name in properties if _ID_NAME.search(name)]
         if not names or self._plan.policy.profile.forcing != "schema":
             return ""
         events = list(self._view.recent_events())
@@ -187,7 +183,7 @@ class Finisher:
 
     def _free_tool(self, written: str | None) -> str:
         """The offered tool of that name, unless it has been refused or may need a person's approval."""
-        tool = next((name for name in self._schemas if self._settings.as_written(name) == written), "")
+        tool = next((name for name in self._view.tool_schemas() if self._settings.as_written(name) == written), "")
         asking = (name for rule in self._rules if rule.asks and rule.is_enforced for name in rule.on.tools)
         return "" if tool in self._barred or any(names_tool(name, tool) for name in asking) else tool
 
