@@ -44,12 +44,11 @@ def _describe(status: FlowStatus, is_active: bool, is_one_of_several: bool, view
     subject = f"flow: {run.flow}" + (f" for the current {status.flow.key}" if is_one_of_several else "")
     if step is None:
         parts = [f"{subject} {_ending(status)}", *_details(status, None)]
-    elif is_active and (instruction := _instruction(status, step, view)):
-        place = f"{subject}, step {steps.index(step) + 1} of {len(steps)}"
-        parts = [f"{place} ({step.name}): {instruction}"]
     elif is_active:
-        parts = [f"{subject}, step {steps.index(step) + 1} of {len(steps)}: {_named(step, status)}"]
-        parts += _details(status, step)
+        place = f"{subject}, step {steps.index(step) + 1} of {len(steps)}"
+        if instruction := _instruction(status, step, view):
+            return f"{place} ({step.name}): {instruction}"
+        parts = [f"{place}: {_named(step, status)}", *_details(status, step)]
         parts += [f"next: {_named(each, status)}" for each in status.open_steps()[1:2]]
     else:
         parts = [f"{subject} is paused at {step.name}"]
