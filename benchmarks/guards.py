@@ -16,6 +16,7 @@ from typing import NamedTuple
 import httpx
 
 from benchmarks.proxy_process import accepted, serving
+from benchmarks.speed.shapes import SHAPES
 from proxy.simulator import gemini, replies
 from proxy.simulator.caches import Tokens
 from proxy.simulator.replies import Say, ToolUse
@@ -88,16 +89,9 @@ def _whole(dialect: str, say: Say) -> Json:
 
 def _answered(dialect: str, say: Say) -> list[Json]:
     """A reply and its command's result, as turns of a history."""
-    whole, id, output = _whole(dialect, say), say.calls[0].id, "3 passed in 0.1s"
-    if dialect == "chat":
-        return [whole["choices"][0]["message"], {"role": "tool", "tool_call_id": id, "content": output}]
-    if dialect == "responses":
-        return [*whole["output"], {"type": "function_call_output", "call_id": id, "output": output}]
-    if dialect == "messages":
-        result = {"type": "tool_result", "tool_use_id": id, "content": output}
-        return [{"role": "assistant", "content": whole["content"]}, {"role": "user", "content": [result]}]
-    response = {"functionResponse": {"name": "Bash", "response": {"output": output}}}
-    return [whole["candidates"][0]["content"], {"role": "user", "parts": [response]}]
+    shape = SHAPES[dialect]
+    items = shape.dialect.reply_items(_whole(dialect, say))
+    return [*items, shape.result(items[-1], "3 passed in 0.1s")]
 
 
 def _unlike_any_other(say: Say) -> Say:

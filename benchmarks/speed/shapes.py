@@ -37,7 +37,7 @@ class Shape(ABC):
 
     @abstractmethod
     def result(self, call: Json, text: str) -> Json:
-        """The item that answers the model's item."""
+        """The item that answers the call which ends the model's item."""
 
 
 class Chat(Shape):
@@ -69,7 +69,7 @@ class Chat(Shape):
         }
 
     def result(self, call: Json, text: str) -> Json:
-        return {"role": "tool", "tool_call_id": call["tool_calls"][0]["id"], "content": text}
+        return {"role": "tool", "tool_call_id": call["tool_calls"][-1]["id"], "content": text}
 
 
 class Responses(Shape):
@@ -123,7 +123,7 @@ class Messages(Shape):
         }
 
     def result(self, call: Json, text: str) -> Json:
-        block = {"type": "tool_result", "tool_use_id": call["content"][0]["id"], "content": text}
+        block = {"type": "tool_result", "tool_use_id": call["content"][-1]["id"], "content": text}
         return {"role": "user", "content": [block]}
 
 
@@ -149,7 +149,7 @@ class Gemini(Shape):
         }
 
     def result(self, call: Json, text: str) -> Json:
-        response = {"name": call["parts"][0]["functionCall"]["name"], "response": {"output": text}}
+        response = {"name": call["parts"][-1]["functionCall"]["name"], "response": {"output": text}}
         return {"role": "user", "parts": [{"functionResponse": response}]}
 
 
