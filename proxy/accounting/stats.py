@@ -8,7 +8,8 @@ from proxy.accounting.counts import Counts
 from proxy.accounting.metrics import Metrics
 from proxy.accounting.totals import DAY, HOUR, MINUTE, Bucket, Series, remove_value
 from proxy.conversations.labels import OTHER_VALUES
-from proxy.ledger.records import RequestStats, new_id, pack
+from proxy.ledger.compression import pack
+from proxy.ledger.records import RequestStats, new_id
 from state_store import Batch, Scope, Store
 
 _MAX_MODELS = 100  # For each tenant; clients choose the names.

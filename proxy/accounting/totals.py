@@ -15,7 +15,7 @@ from typing import NamedTuple
 from injectors.text import iso_time
 from proxy.accounting.counts import Counts, named
 from proxy.conversations.labels import NO_VALUE
-from proxy.ledger.records import unpack
+from proxy.ledger.compression import unpack
 from state_store import Batch, Scope, Store
 
 MINUTE, HOUR, DAY = 60, 3600, 86400

@@ -9,7 +9,7 @@ from proxy.admin.access import AdminRequest
 from proxy.admin.answers import Budgets, BudgetUse, ValueUse
 from proxy.admin.parameters import BudgetsQuery
 from proxy.admin.stored import ledger_for, work_through
-from proxy.ledger.records import unpack
+from proxy.ledger.compression import unpack
 
 
 async def budgets(request: AdminRequest) -> Budgets:

@@ -12,8 +12,9 @@ from injectors.text import iso_time
 from proxy.admin.answers import CallsByRule, Labelled, Naming
 from proxy.admission.tenants import Tenant
 from proxy.conversations.stored_state import ThreadState, thread_state
+from proxy.ledger.compression import unpack
 from proxy.ledger.ledger import Ledger
-from proxy.ledger.records import Attempt, RequestStats, unpack
+from proxy.ledger.records import Attempt, RequestStats
 from proxy.runtime import Runtime
 
 T = TypeVar("T")

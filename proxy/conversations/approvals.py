@@ -13,8 +13,8 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from injectors.text import REDACTED, redact
+from proxy.ledger.compression import pack, unpack
 from proxy.ledger.ledger import Ledger
-from proxy.ledger.records import pack, unpack
 from state_store import Batch, Scope, StoreError, Swap
 
 Status = Literal["waiting", "approved", "declined", "used"]

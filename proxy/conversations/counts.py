@@ -11,8 +11,8 @@ from typing import NamedTuple
 from injectors.guards import Count, Reservation, Subject
 from injectors.options import StatusOptions
 from injectors.text import short_digest
+from proxy.ledger.compression import pack
 from proxy.ledger.ledger import Ledger
-from proxy.ledger.records import pack
 from state_store import Batch
 
 TENANT_COUNTS = "limits"

@@ -16,9 +16,9 @@ from injectors.tracker import Tracker
 from proxy.conversations.approvals import Approvals
 from proxy.conversations.stored_state import thread_state
 from proxy.history import canonical
-from proxy.ledger.compression import base_key
+from proxy.ledger.compression import StoredAttempt, base_key, compressed, pack, unpack
 from proxy.ledger.ledger import Ledger
-from proxy.ledger.records import BLOCK_KINDS, Addition, Attempt, Cell, Outcome, StoredAttempt, compressed, pack, unpack
+from proxy.ledger.records import BLOCK_KINDS, Addition, Attempt, Cell, Outcome
 from state_store import Batch, Scope
 
 _KINDS = ("attempt/", "outcome/", "kept/", "task")

@@ -13,8 +13,9 @@ from injectors.facts import Facts
 from proxy.conversations.lineage import Lineage
 from proxy.conversations.request import ModelRequest
 from proxy.ledger import pointers
+from proxy.ledger.compression import pack, unpack
 from proxy.ledger.ledger import Ledger
-from proxy.ledger.records import Outcome, pack, unpack
+from proxy.ledger.records import Outcome
 from state_store import Batch
 
 SPENT = "spent"

@@ -9,8 +9,9 @@ from proxy.conversations.labels import labels_of
 from proxy.conversations.lineage import Lineage
 from proxy.conversations.tasks import share_request
 from proxy.ledger import tags
+from proxy.ledger.compression import pack
 from proxy.ledger.ledger import Ledger
-from proxy.ledger.records import Head, Thread, pack
+from proxy.ledger.records import Head, Thread
 from proxy.ledger.writes import moved, write_attempt
 from proxy.planning.plan import SendPlan, make_plan
 from state_store import Batch, StoreError

@@ -36,8 +36,9 @@ from proxy.history.outline import item_fingerprint
 from proxy.history.passages import passages_of
 from proxy.history.preamble import digest_of, system_texts
 from proxy.ledger import pointers
+from proxy.ledger.compression import pack
 from proxy.ledger.ledger import Entry, Ledger
-from proxy.ledger.records import Attempt, ModelTraits, Outcome, Passage, RequestStats, Said, pack
+from proxy.ledger.records import Attempt, ModelTraits, Outcome, Passage, RequestStats, Said
 from proxy.ledger.writes import keep_held, write_outcome
 from proxy.monitoring.spans import ReplyNames
 from proxy.planning.outgoing import sends_stubs

@@ -5,10 +5,18 @@ with the base's JSON for its dictionary. An attempt holds its thread's whole sta
 its base is an earlier attempt. The count says how many in a row have had that base. A base itself has none.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple, Self, TypeVar
 
+import msgspec
+
+from proxy.ledger.records import Attempt
+from proxy.logs import warn_once
 from proxy.wire.compression import zstd
 from state_store import FORMAT_VERSION, NewerFormatError, StoreError
+
+R = TypeVar("R")
 
 _PLAIN, _COMPRESSED = b"\1", b"\2"
 _MAX_USES = 15  # Attempts drift from their base. On real runs, renewing it twice as often or half as often stores more.
@@ -16,6 +24,10 @@ _OPTIONS: dict[int, int] = {
     zstd.CompressionParameter.compression_level: 1,
     zstd.CompressionParameter.checksum_flag: 1,  # It also tells when a base has been overwritten.
 }
+# Shorter ones would gain less than a pointer costs, so they are not worth the time.
+_PLAIN_BYTES, _PLAIN_ATTEMPT_BYTES = 512, 1400
+_encode = msgspec.json.Encoder().encode
+_decoder: Callable[[Any], msgspec.json.Decoder[Any]] = cache(msgspec.json.Decoder)
 
 
 class Base(NamedTuple):
@@ -71,3 +83,56 @@ def unseal(key: str, record: bytes, base_text: bytes = NO_BASE.text) -> bytes:
         return zstd.decompress(record[2:].partition(b"\n")[2], zstd.ZstdDict(base_text, is_raw=True).as_prefix)
     except zstd.ZstdError as error:
         raise StoreError(f"record {key!r} is damaged: {error}") from error
+
+
+def pack(record: object) -> bytes:
+    return seal(_encode(record))
+
+
+def compressed(record: object) -> bytes:
+    """For the records of which every request adds one."""
+    text = _encode(record)
+    return compress(text) if len(text) > _PLAIN_BYTES else seal(text)
+
+
+def unpack(kind: type[R], key: str, stored: bytes) -> R:
+    return _decode(kind, key, unseal(key, stored))
+
+
+class StoredAttempt(NamedTuple):
+    attempt: Attempt
+    record: bytes
+    base: bytes | None
+    """The record under its `base_key`, without which it cannot be read."""
+    next_base: Base
+    """For the attempt that continues it."""
+
+    @classmethod
+    def of(cls, attempt: Attempt, base: Base) -> Self:
+        text = _encode(attempt)
+        record, base = (compress(text, base), base) if len(text) > _PLAIN_ATTEMPT_BYTES else (seal(text), NO_BASE)
+        return cls(attempt, record, base.record, next_base(f"attempt/{attempt.id}", record, text, base))
+
+    @classmethod
+    def read(cls, key: str, record: bytes, base_record: bytes | None) -> Self | None:
+        """None where it does not fit its base: it is damaged, or an erasure took or changed that as it was written."""
+        name = base_key(record)
+        base = Base(name, unseal(name, base_record), base_record) if base_record else NO_BASE
+        try:
+            text = unseal(key, record, base.text)
+        except StoreError:
+            if not name:
+                raise
+            if base_record:
+                _decode(Attempt, name, base.text)  # Raises if it is the base that is damaged.
+            warn_once("a step is passed over, since its record is damaged or an erasure overtook it", record=key)
+            return None
+        return cls(_decode(Attempt, key, text), record, base_record, next_base(key, record, text, base))
+
+
+def _decode(kind: type[R], key: str, text: bytes) -> R:
+    try:
+        record: R = _decoder(kind).decode(text)
+    except ValueError as error:
+        raise StoreError(f"record {key!r} is damaged: {error}") from error
+    return record

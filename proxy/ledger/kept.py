@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from proxy.history import canonical
-from proxy.ledger.records import BLOCK_KINDS, Addition, Cell, compressed
+from proxy.ledger.compression import compressed
+from proxy.ledger.records import BLOCK_KINDS, Addition, Cell
 
 _ADDITION_BYTES = 200  # What Python spends on one, apart from its text.
 

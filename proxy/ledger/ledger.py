@@ -9,11 +9,11 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 from injectors.facts import Facts
 from proxy.ledger import tags
-from proxy.ledger.compression import NO_BASE, base_key
+from proxy.ledger.compression import NO_BASE, StoredAttempt, base_key, pack, unpack
 from proxy.ledger.deadlines import Deadlines
 from proxy.ledger.group_commit import Groups, PendingEdit, edited, joined
 from proxy.ledger.kept import Kept
-from proxy.ledger.records import Attempt, Cell, Head, Outcome, Shape, StoredAttempt, pack, unpack
+from proxy.ledger.records import Attempt, Cell, Head, Outcome, Shape
 from proxy.lru import Lru
 from state_store import Batch, Scope, Store, StoreError, Swap, Target, sqlite
 from state_store.memory import MemoryStore

@@ -9,8 +9,9 @@ import asyncio
 from collections import defaultdict
 
 from proxy.ledger import tags
+from proxy.ledger.compression import unpack
 from proxy.ledger.ledger import Ledger, LedgerCache
-from proxy.ledger.records import Outcome, unpack
+from proxy.ledger.records import Outcome
 from state_store import Batch, Filter, Scope, StoreError, matching
 
 _STORE_SECONDS = 5

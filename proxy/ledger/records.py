@@ -5,22 +5,14 @@ A conversation's scope holds `head`, `facts` and `task`, which are swapped, and 
 """
 
 import secrets
-from collections.abc import Callable
-from functools import cache
-from typing import Any, Literal, NamedTuple, Self, TypeVar
+from typing import Any, Literal
 
-import msgspec
 from msgspec import Raw, Struct, field
 
 from injectors.base import Alert
 from injectors.calls import Call
 from proxy.dialects.usage import Usage
 from proxy.history.history import Anchor
-from proxy.ledger.compression import NO_BASE, Base, base_key, compress, next_base, seal, unseal
-from proxy.logs import warn_once
-from state_store import StoreError
-
-R = TypeVar("R")
 
 Placement = Literal["user", "inline", "system"]
 AdditionKind = Literal[
@@ -370,64 +362,5 @@ class Said(Struct, omit_defaults=True):
     calls: list[dict[str, Any]] = []
 
 
-# Shorter ones would gain less than a pointer costs, so they are not worth the time.
-_PLAIN_BYTES, _PLAIN_ATTEMPT_BYTES = 512, 1400
-_encode = msgspec.json.Encoder().encode
-_decoder: Callable[[Any], msgspec.json.Decoder[Any]] = cache(msgspec.json.Decoder)
-
-
 def new_id(size: int = 8) -> str:
     return secrets.token_hex(size)
-
-
-def pack(record: object) -> bytes:
-    return seal(_encode(record))
-
-
-def compressed(record: object) -> bytes:
-    """For the records of which every request adds one."""
-    text = _encode(record)
-    return compress(text) if len(text) > _PLAIN_BYTES else seal(text)
-
-
-def unpack(kind: type[R], key: str, stored: bytes) -> R:
-    return _decode(kind, key, unseal(key, stored))
-
-
-class StoredAttempt(NamedTuple):
-    attempt: Attempt
-    record: bytes
-    base: bytes | None
-    """The record under its `base_key`, without which it cannot be read."""
-    next_base: Base
-    """For the attempt that continues it."""
-
-    @classmethod
-    def of(cls, attempt: Attempt, base: Base) -> Self:
-        text = _encode(attempt)
-        record, base = (compress(text, base), base) if len(text) > _PLAIN_ATTEMPT_BYTES else (seal(text), NO_BASE)
-        return cls(attempt, record, base.record, next_base(f"attempt/{attempt.id}", record, text, base))
-
-    @classmethod
-    def read(cls, key: str, record: bytes, base_record: bytes | None) -> Self | None:
-        """None where it does not fit its base: it is damaged, or an erasure took or changed that as it was written."""
-        name = base_key(record)
-        base = Base(name, unseal(name, base_record), base_record) if base_record else NO_BASE
-        try:
-            text = unseal(key, record, base.text)
-        except StoreError:
-            if not name:
-                raise
-            if base_record:
-                _decode(Attempt, name, base.text)  # Raises if it is the base that is damaged.
-            warn_once("a step is passed over, since its record is damaged or an erasure overtook it", record=key)
-            return None
-        return cls(_decode(Attempt, key, text), record, base_record, next_base(key, record, text, base))
-
-
-def _decode(kind: type[R], key: str, text: bytes) -> R:
-    try:
-        record: R = _decoder(kind).decode(text)
-    except ValueError as error:
-        raise StoreError(f"record {key!r} is damaged: {error}") from error
-    return record

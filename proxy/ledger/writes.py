@@ -5,8 +5,9 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from proxy.ledger import tags
+from proxy.ledger.compression import compressed, pack
 from proxy.ledger.ledger import Ledger
-from proxy.ledger.records import Attempt, Head, Outcome, RequestStats, Thread, compressed, new_id, pack
+from proxy.ledger.records import Attempt, Head, Outcome, RequestStats, Thread, new_id
 from state_store import Batch, NewerFormatError, StoreError
 
 _MAX_THREADS = 64

@@ -7,7 +7,7 @@ import pytest
 from injectors.calls import rule_key
 from injectors.guards import Count
 from injectors.text import short_digest
-from proxy.ledger.records import pack
+from proxy.ledger.compression import pack
 from proxy.simulator.replies import Say, ToolUse
 from state_store import Batch, Scope, StoreError
 from tests.guards.desk import CANCELLING, ONE_CALL, calling, failing, got, start

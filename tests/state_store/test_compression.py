@@ -2,8 +2,8 @@
 
 import pytest
 
-from proxy.ledger.compression import base_key, compress, unseal
-from proxy.ledger.records import Head, unpack
+from proxy.ledger.compression import base_key, compress, unpack, unseal
+from proxy.ledger.records import Head
 from state_store import Batch, Scope, StoreError
 from tests.support.stored import everything_in, texts_in
 from tests.support.world import extends

@@ -9,7 +9,8 @@ import pytest
 import redis
 from msgspec.structs import replace
 
-from proxy.ledger.records import Outcome, pack, unpack
+from proxy.ledger.compression import pack, unpack
+from proxy.ledger.records import Outcome
 from state_store import Batch, Scope, StoreError
 from tests.support.reports import listed
 from tests.support.world import prompt_of

@@ -4,7 +4,8 @@ import pytest
 
 from injectors.sections.handoff import Ancestor, handoff_lines
 from injectors.text.abridging import abridge, kept_answer
-from proxy.ledger.records import Outcome, unpack
+from proxy.ledger.compression import unpack
+from proxy.ledger.records import Outcome
 from proxy.simulator.replies import Say, ToolUse
 from state_store import Scope
 from tests.support.agent import DIALECTS

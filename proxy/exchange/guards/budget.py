@@ -22,8 +22,9 @@ from proxy.conversations.request import ModelRequest
 from proxy.conversations.spent import SPENT, Spent, find_payer, spent_so_far
 from proxy.dialects.usage import Usage
 from proxy.exchange.report import Report
+from proxy.ledger.compression import pack, unpack
 from proxy.ledger.ledger import Ledger
-from proxy.ledger.records import new_id, pack, unpack
+from proxy.ledger.records import new_id
 from proxy.transport.client import RefusalError
 from state_store import Batch, Scope, StoreError
 
