@@ -3,14 +3,8 @@
 import pytest
 
 from proxy.simulator.replies import Say, ToolUse
-from state_store import Scope
-from tests.support.stored import texts_in
+from tests.support.stored import everything_in
 from tests.support.world import extends
-
-
-async def everything_in(w):
-    store = w.runtime.store
-    return str([await texts_in(store, Scope("default", name)) for name in await store.recent("default", 100)])
 
 
 async def test_a_reply_that_comes_after_the_delete_brings_nothing_back(world):
@@ -23,7 +17,7 @@ async def test_a_reply_that_comes_after_the_delete_brings_nothing_back(world):
 
     w.provider.handle_async_request = after_a_delete
     response = await w.agent(id="c1").user("I am Zhang").send(Say(calls=[ToolUse("read", {"name": "Zhang"})]))
-    assert response.status_code == 200 and await everything_in(w) == "[]"
+    assert response.status_code == 200 and await everything_in(w.runtime.store) == "[]"
 
 
 @pytest.mark.parametrize("mode", ["replace", "append"])
@@ -41,7 +35,8 @@ async def test_the_copies_that_hand_offs_made_go_too(world, mode, middle_goes_fi
     assert "Zhang" in w.block
     for name in ("s2", "s1") if middle_goes_first else ("s1",):
         assert (await w.admin("DELETE", f"conversations/{name}")).status_code == 204
-    assert "Zhang" not in await everything_in(w) and "swordfish" not in await everything_in(w)
+    stored = await everything_in(w.runtime.store)
+    assert "Zhang" not in stored and "swordfish" not in stored
     await heir.step()
     assert "Zhang" not in str(w.seen[-1].body) and ("A draft." in w.block) != middle_goes_first
     assert await heir.counts() == {"read": 2} and "Oslo" in w.block
@@ -64,4 +59,4 @@ async def test_a_fork_of_an_heir_and_a_reply_under_way_keep_nothing_either(world
 
     w.provider.handle_async_request = after_a_delete
     await heir.send(Say(calls=[ToolUse("set_slots", {"city": "Oslo"})]), "Noted.")
-    assert "Zhang" not in await everything_in(w)
+    assert "Zhang" not in await everything_in(w.runtime.store)
