@@ -137,8 +137,11 @@ def _is_past(table: Pruning, waiting: int, inputs: Inputs, located: Sequence[Loc
     if waiting // CHARS_PER_TOKEN < (table.batch_tokens or table.after_tokens // 2):
         return False
     usage = _last_usage(inputs)
-    size = sum(map(len, inputs.request.history.items.spliced())) - characters_spared(located, tally, has_stubs=True)
-    return max(usage.input or 0, 0 if _counts_whole_prompt(usage) else size // CHARS_PER_TOKEN) >= table.after_tokens
+    tokens = usage.input or 0
+    if not _counts_whole_prompt(usage):
+        size = sum(map(len, inputs.request.history.items.spliced())) - characters_spared(located, tally, has_stubs=True)
+        tokens = max(tokens, size // CHARS_PER_TOKEN)
+    return tokens >= table.after_tokens
 
 
 def _has_system_changed(inputs: Inputs, shape: Shape) -> bool:
