@@ -116,7 +116,7 @@ class Runtime:
                 await self.ledger_cache.catch_up()
                 await self.stats.flush()
         self.long_work.close()
-        await self.upstreams.close()
+        self.upstreams.close()
         await self.store.close()
 
     def report_store_error(self, error: StoreError) -> None:

@@ -53,7 +53,7 @@ class Upstreams:
             return self._probe(method, target, target.other_url, headers, body, idle_seconds)
         return self._send(method, target, target.url, headers, body, idle_seconds)
 
-    async def close(self) -> None:
+    def close(self) -> None:
         for pool in self._pools.values():
             pool.close()
 

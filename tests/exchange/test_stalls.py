@@ -117,4 +117,4 @@ async def test_a_stream_that_breaks_off_in_a_malformed_chunk_ends():
         with pytest.raises(OSError, match="not HTTP"):
             await asyncio.wait_for(anext(response), 30)
         response.close()
-        await upstreams.close()
+        upstreams.close()

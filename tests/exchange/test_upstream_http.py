@@ -35,7 +35,7 @@ class Peer:
                 self.url = f"{'https' if self.context else 'http'}://127.0.0.1:{port}"
                 self._upstreams = Upstreams(self._ca_file)
                 await asyncio.wait_for(test(), 60)
-                await self._upstreams.close()
+                self._upstreams.close()
 
         with asyncio.Runner(loop_factory=self._new_loop) as runner:
             runner.run(main())

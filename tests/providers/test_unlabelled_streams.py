@@ -77,5 +77,5 @@ async def test_a_connection_to_an_upstream_is_probed_while_it_is_silent(monkeypa
         server.handler, upstreams = handler, upstream.Upstreams(None)
         target = upstream.Destination(server.url, httpx.URL(server.url), [], [])
         (await upstreams.send("POST", target, [], b"{}", 5)).close()
-        await upstreams.close()
+        upstreams.close()
     assert options[0] and options[1] == 60
