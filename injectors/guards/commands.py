@@ -52,7 +52,6 @@ class CommandPattern:
             raise ValueError("a quote in it is not closed") from None
         if not words or not _JOINTS.isdisjoint(words):
             raise ValueError("a pattern is matched with one command at a time, without its pipes and redirections")
-        self._start = " ".join(words).partition("*")[0].removesuffix(" ")
         self._pieces = [piece for word in words for piece in word.split("*")]
         self._branches = [name for name in re.split(r"[\s*:]", pattern) if name[:1].isalnum()]
         self._branches = [name for name in self._branches if CURRENT_BRANCH not in name]
@@ -62,16 +61,15 @@ class CommandPattern:
         self._options = {
             each for word in options for each in (_split(word) if len(word) <= _LONGEST_CLUSTER else [word])
         }
-        self._rest = _compiled([word for word in words if word not in options])
-        if self._options:
-            self._start = " ".join(word for word in words if word not in options).partition("*")[0].removesuffix(" ")
+        without_options = [word for word in words if word not in options]
+        self._rest = _compiled(without_options)
+        self._start = " ".join(without_options).partition("*")[0].removesuffix(" ")
         program, *rest = self._start.split(" ")
         self.program = program if rest or (program == words[0] and "*" not in program) else ""
         """Empty where it has a wildcard."""
         self._has_subcommand = bool(rest) and rest[0][:1].isalpha()
         """Only then is it looked for among arguments: `npm rm x` is no `rm x`."""
-        names = " ".join(word for word in words if word not in options).lower()
-        self.clue = max(re.split(r"""[ *'"]""", names), key=len)
+        self.clue = max(re.split(r"""[ *'"]""", " ".join(without_options).lower()), key=len)
         """In every plain command that it matches."""
 
     def is_in(self, call: Call) -> bool | None:
