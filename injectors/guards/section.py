@@ -48,7 +48,7 @@ class Guards(Injector[GuardState]):
         self.unenforced = [rule for rule in self.rules if not rule.is_enforced]
         self.written = [rule for rule in self.rules if isinstance(rule, WrittenRule)]
         self._written_for = lru_cache(maxsize=256)(self._enforced_and_written_for)
-        self._built_in = [rule for rule in self.enforced if rule not in self.written]
+        self._built_in = [rule for rule in self.enforced if not isinstance(rule, WrittenRule)]
         self.clues = Clues(self.written) if any(rule.clue.pattern for rule in self.enforced) else None
         self._has_globs = any(rule.has_globs for rule in self.written)
         has_stop_rule = any(rule.is_on_stop for rule in self.written)
