@@ -184,8 +184,10 @@ def _written(command: Command, arguments: _Arguments, script: str) -> list[str]:
         paths += rewritten_by(command)
     elif program == "dd":
         paths += [word[3:] for word in operands if word.startswith("of=")]
-    if is_inline_program(command) or applies_a_patch(command):
-        paths += _named_in(script, "patch" if applies_a_patch(command) else "writes")
+    if applies_a_patch(command):
+        paths += _named_in(script, "patch")
+    elif is_inline_program(command):
+        paths += _named_in(script, "writes")
     return paths
 
 
