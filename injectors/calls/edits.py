@@ -101,10 +101,9 @@ def is_inline_program(command: Command) -> bool:
 
 
 def files_of_inline_program(script: str, *, reading: bool = False) -> list[str]:
-    """The file that it writes or reads, where it names only one."""
-    named = (
-        set(_QUOTED_FILE.findall(script)) if (_READS_A_FILE if reading else _WRITES_A_FILE).search(script) else set()
-    )
+    """The file that a program such as `python -c` writes or reads, where it names only one."""
+    use = _READS_A_FILE if reading else _WRITES_A_FILE
+    named = set(_QUOTED_FILE.findall(script)) if use.search(script) else set()
     return list(named) if len(named) == 1 else []
 
 

@@ -134,10 +134,8 @@ def _arguments(command: Command) -> _Arguments:
         words = words[: words.index("-x")]
     end = words.index("--") if "--" in words else len(words)
     output = _OWN_OUTPUT_OPTION.get(program) or (None if is_read_only(command) else _OUTPUT_OPTION)
-    arguments, given = (
-        _Arguments(program, [word[:_MAX_OPTION_CHARS] for word in words[:end] if word[:1] == "-"], [], [], []),
-        set(words),
-    )
+    arguments = _Arguments(program, [word[:_MAX_OPTION_CHARS] for word in words[:end] if word[:1] == "-"], [], [], [])
+    given = set(words)
     for option, word in _after_their_options(words[:end]):
         if output and output.fullmatch(option):
             arguments.outputs.append(word)

@@ -141,9 +141,8 @@ class _Reader(Search):
         return left if operator in ("??", "||") and isinstance(left, Returned) and right == "" else UNKNOWN
 
     def _joined(self, pieces: list[Any]) -> Any:
-        if _is_data(
-            pieces := [each for piece in pieces for each in (piece.pieces if isinstance(piece, Text) else [piece])]
-        ):
+        pieces = [each for piece in pieces for each in (piece.pieces if isinstance(piece, Text) else [piece])]
+        if _is_data(pieces):
             return super()._joined(pieces)
         _require(all(type(piece) in (str, int, Returned) for piece in pieces))
         self._spend(len(pieces))
