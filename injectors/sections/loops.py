@@ -125,10 +125,13 @@ class Loops(Injector[Turns]):
         """Whether `stop_after` now asks the model to answer in words."""
         if not (self.options.stop_after or any(tool.stop_after for tool in self.options.tools.values())):
             return False
-        alerts = [*self._failing(mine, view.step).values(), *(loop.alert for loop in self.under_way(mine, view.step))]
+        alerts = list(self._failing(mine, view.step).values())
+        if alert_and_lap := self._repeat_or_cycle(mine):
+            alerts.append(alert_and_lap[0])
         counts = [(alert.tool or "", alert.count or 0) for alert in alerts]
         if mine.moves and not mine.waited and not _is_waiting([_turn_of(mine.moves)]):
-            counts += [(move.tool, _after_its_turn(mine).streaks[0] + 1) for move in mine.moves]
+            repeats = _after_its_turn(mine).streaks[0] + 1
+            counts += [(move.tool, repeats) for move in mine.moves]
         return any((limit := self._stop_after(tool)) and count >= limit for tool, count in counts)
 
     def _stop_after(self, tool: str) -> int | None:
