@@ -60,7 +60,7 @@ class FailingCall(Struct, array_like=True):
     edited_before: bool = False
     """A new edit lay between its last two failures, and changed nothing."""
     edited_since: bool = False
-    is_transient: Deferred[bool] = field(default_factory=lambda: _NO)
+    is_transient: Deferred[bool] = _NO
     """The cause may go away by itself, as a rate limit does."""
 
     @property
