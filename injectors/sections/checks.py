@@ -154,7 +154,8 @@ def _take_result(mine: CheckRuns, result: Result, view: View) -> None:
     has_crashed = result.failed and call.script and call.effect == "acts" and not (result.checks or brings_up(result))
     if has_crashed and any(name in result.output for name in mine.edited):  # An old pass would now mislead.
         for run in mine.runs:
-            run.rerun_at = view.step - 1 if run.outcome == "passed" and run.edits else run.rerun_at
+            if run.outcome == "passed" and run.edits:
+                run.rerun_at = view.step - 1
 
 
 def _goes_on_with_the_change(mine: CheckRuns, result: Result) -> bool:
@@ -247,7 +248,8 @@ def _conclude(
         if not conclusion:
             for old in mine.runs:  # It may have run all the same.
                 is_rerun = old.check == placed.check or (old.edits and old.check.kind == placed.check.kind)
-                old.rerun_at = step if old.outcome == "passed" and is_rerun else old.rerun_at
+                if old.outcome == "passed" and is_rerun:
+                    old.rerun_at = step
             continue
         outcome = "unknown" if not result.has_ended and conclusion.outcome == "passed" else conclusion.outcome
         run = CheckRun(placed.check, outcome, step, edits, families=conclusion.families)
