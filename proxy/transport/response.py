@@ -103,10 +103,10 @@ class Response:
                     raise RefusalError(502, "reply_too_large", f"the upstream's reply is over {MAX_REPLY_BYTES} bytes")
         return bytes(data)
 
-    def decoded(self, body: bytes) -> bytes:
+    def decoded(self, body: bytes, limit: int = MAX_REPLY_BYTES) -> bytes:
         """Empty where that fails."""
         try:
-            return decompress(body, self.header(b"content-encoding"), MAX_REPLY_BYTES)
+            return decompress(body, self.header(b"content-encoding"), limit)
         except (UnreadableError, TooLargeError):
             return b""
 

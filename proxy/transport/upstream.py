@@ -1,6 +1,7 @@
 """Sends a request to its upstream, at whichever of two paths that takes it, and words the error when that fails."""
 
 from collections.abc import Awaitable
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
@@ -19,6 +20,7 @@ TRANSPORT_ERRORS = (httpx.RequestError, OSError)
 _NOT_FOUND = (404, 405)
 _GUARDED = (401, 403, 501)  # What some gateways answer for a path that they do not have.
 _SHORT_BYTES = 256
+_MAX_ERROR_BYTES = 1 << 20
 _MAX_REMEMBERED = 1024
 
 
@@ -123,7 +125,12 @@ async def _is_missing(response: Response) -> bool:
 
 async def _masked(response: Response, secrets: list[bytes]) -> Response:
     """The error without our keys in it. Providers quote a key that they refuse."""
-    data, headers = response.decoded(await response.read()), end_to_end(response.headers, *RESHAPED)
+    data = b""
+    with closing(response):
+        async for chunk in response:
+            if len(data := data + chunk) > _MAX_ERROR_BYTES:
+                break
+    data, headers = response.decoded(data, _MAX_ERROR_BYTES), end_to_end(response.headers, *RESHAPED)
     for secret in secrets:
         data = data.replace(secret, b"[redacted]")
         headers = [(name, value.replace(secret, b"[redacted]")) for name, value in headers]

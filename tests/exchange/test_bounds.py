@@ -145,3 +145,14 @@ async def test_no_request_waits_for_the_garbage_collector(world, defaults):
         assert histories() == before
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize("is_compressed", [False, True])
+async def test_an_error_that_must_be_masked_is_read_up_to_a_megabyte(connect, upstream, is_compressed):
+    page = b"lent-key " * (1 << 20)
+    body, headers = (zstd.compress(page), [("content-encoding", "zstd")]) if is_compressed else (page, [])
+    upstream.handler = lambda connection: connection.answer(body, 401, headers)
+    client = connect(tenants={"a": {"keys": ["ours"], "upstream_key": "lent-key"}})
+    response = await client.post(CHAT, json=ASK, headers={"x-api-key": "ours"})
+    assert response.status_code == 401 and len(response.content) < len(page) // 2
+    assert b"lent-key" not in response.content
