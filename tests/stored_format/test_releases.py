@@ -153,12 +153,15 @@ async def test_a_pruned_result_is_recalled(release):
         assert results(w.seen[-1])[-1] == output(0) and output(1) in results(w.seen[-1])
 
 
-async def test_what_was_pruned_at_a_fixed_size_stays_so(release):
+@pytest.mark.parametrize(
+    ("release", "stub"),
+    [(RELEASES[0], "[old result removed"), *((folder, "[pruned: ") for folder in RELEASES[1:])],
+    indirect=["release"],
+)
+async def test_what_was_pruned_at_a_fixed_size_stays_so(release, stub):
     w, agents = release.open("fixed_size")
     await agents["responses"].send()
-    assert results(w.seen[-1])[0].startswith(("[old result removed", "[pruned: ")) and results(w.seen[-1])[
-        -1
-    ] == output(6)
+    assert results(w.seen[-1])[0].startswith(stub) and results(w.seen[-1])[-1] == output(6)
 
 
 async def test_what_came_before_a_compaction_is_carried_through_the_next(release):
