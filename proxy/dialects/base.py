@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from msgspec import Raw
@@ -204,8 +204,11 @@ class Dialect(ABC):
     def with_words(self, body: Json, words: str) -> Json:
         """The reply with words of ours at its end."""
 
+    def parts_in(self, body: Json) -> Iterator[Part]:
+        return (part for item in self.reply_items(body) for part in self.parse_item(item).parts)
+
     def calls_in(self, body: Json) -> list[Part]:
-        return [part for item in self.reply_items(body) for part in self.parse_item(item).parts if part.kind == "call"]
+        return [part for part in self.parts_in(body) if part.kind == "call"]
 
     @abstractmethod
     def was_cut_short(self, body: Json) -> bool:

@@ -30,7 +30,7 @@ class ForcedCall(NamedTuple):
         dialect = self.dialect
         if dialect.calls_in(body) or not ended_by_choice(body, dialect.name):
             return None
-        words = words_of([part for item in dialect.reply_items(body) for part in dialect.parse_item(item).parts])
+        words = words_of(list(dialect.parts_in(body)))
         # The grammar of llama.cpp allows a thought first, and a fence.
         text = words.rpartition("</think>")[2].strip().removeprefix("```json").strip("`")
         if not text.strip() or not isinstance(arguments := parse_arguments(text), dict):

@@ -167,8 +167,7 @@ class StreamedRound(Round):
 
 def is_empty(body: Json, dialect: Dialect) -> bool:
     """The reply holds no words, reasoning, call or anything else, as far as it has come."""
-    parts = (part for item in dialect.reply_items(body) for part in dialect.parse_item(item).parts)
-    return all(part.kind == "text" and not part.text.strip() for part in parts)
+    return all(part.kind == "text" and not part.text.strip() for part in dialect.parts_in(body))
 
 
 class Reply:

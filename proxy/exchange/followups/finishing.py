@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from injectors.calls import Call
 from injectors.events import ToolReturned
-from injectors.guards import FINISH, STOP, Guards, GuardState, Objection, WrittenRule
+from injectors.guards import FINISH, STOP, Guards, GuardState, Objection
 from injectors.options import names_tool
 from injectors.sections import Flow, FlowStatus
 from injectors.served import SET_SLOTS, specs_for
@@ -50,7 +50,7 @@ class Finisher:
         """A rule on trial has put a violation into the state."""
         self._plan, self._guard, self._guarded = plan, guard, guarded
         self._settings, self._view = plan.inputs.settings, plan.inputs.tracked.state.view
-        self._rules = [rule for rule in guard.section.rules if isinstance(rule, WrittenRule)]
+        self._rules = guard.section.written
         self._finishes = FINISH in self._settings.enforced
         self._times_forced: Counter[str] = Counter()
         """By tool, how often its call was forced in this request."""
