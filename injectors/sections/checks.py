@@ -21,7 +21,6 @@ _MAX_AWAITED = 4
 _REDS_SHOWN = 2
 _NAMES_SHOWN = 3
 _SHOWN_FOR = 30  # Steps.
-_MENDED_WITHIN = 10  # Steps. Edits that go on for longer without a rerun may be about something else.
 _COMMAND_CHARS = 60
 _MAX_LEADS = 24
 _SEARCHED_CHARS = 4000
@@ -100,7 +99,7 @@ class Checks(Injector[CheckRuns]):
                 mine.swapped_at = view.step
         elif isinstance(event, UserSaid):
             mine.asked_at = view.step
-        if mine.runs and (brings_up(event, _SUBJECT) or _ends_a_task(event, view)):
+        if mine.runs and (brings_up(event, _SUBJECT) or _has_finished_its_plan(view)):
             mine.recalled_at = view.step
         return mine
 
@@ -171,10 +170,9 @@ def _goes_on_with_the_change(mine: CheckRuns, result: Result) -> bool:
     return any(lead in seen for lead in mine.blamed)
 
 
-def _ends_a_task(event: Event, view: View) -> bool:
-    plan, is_early = Todos.slice_in(view), in_opening(view.step)
-    is_ticked_off = bool(plan and plan.updated_step == view.step and (plan.finished or is_early))
-    return is_ticked_off or (is_early and isinstance(event, UserSaid))
+def _has_finished_its_plan(view: View) -> bool:
+    plan = Todos.slice_in(view)
+    return bool(plan and plan.updated_step == view.step and plan.finished)
 
 
 def _take_changes(mine: CheckRuns, result: Result, view: View) -> None:
@@ -324,9 +322,14 @@ def _is_due(run: CheckRun, mine: CheckRuns, view: View) -> bool:
     latest = mine.runs[-1]
     if view.step == mine.recalled_at or (latest.outcome == "passed" and latest.step + 1 == view.step):
         return True  # Another check's pass may be taken for the end of the work.
+    if age > _SHOWN_FOR:
+        return False
+    if view.step == mine.edited_at:
+        return True  # After an edit the model chooses between checking and stopping.
+    if latest.outcome == "failed" and view.step - latest.step <= IN_SIGHT_STEPS:
+        return False  # It has a newer failure in hand.
     has_turned_away = view.step - mine.worked_at > (0 if in_opening(view.step) else IN_SIGHT_STEPS)
-    is_left = (has_turned_away or age > _MENDED_WITHIN) if run.outcome == "failed" else has_turned_away and latest.edits
-    return age <= _SHOWN_FOR and bool(is_left)
+    return has_turned_away and (run.outcome == "failed" or latest.edits > 0)
 
 
 def _described(run: CheckRun, mine: CheckRuns, view: View) -> str:

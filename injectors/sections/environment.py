@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from injectors.base import IN_SIGHT_STEPS, EnvironmentState, Injector, Line, View
-from injectors.events import EnvironmentStated, Event, HistoryCompacted, UserSaid
+from injectors.events import EnvironmentStated, Event, HistoryCompacted
 from injectors.results import Result
 from injectors.sections.timing import in_opening
 from injectors.text import excerpt, safe_name
@@ -22,7 +22,7 @@ _ABSOLUTE_PATH = re.compile(r"""(?:^|[\s'"`])(?:~?/|[A-Z]:[\\/])\S""")
 class Environment(Injector[EnvironmentState]):
     name = "environment"
     slice_type = EnvironmentState
-    observed_events = (EnvironmentStated, Result, UserSaid, HistoryCompacted)
+    observed_events = (EnvironmentStated, Result, HistoryCompacted)
 
     def observe(self, mine: EnvironmentState, event: Event, view: View) -> EnvironmentState:
         if isinstance(event, EnvironmentStated):
@@ -41,12 +41,11 @@ class Environment(Injector[EnvironmentState]):
                 self._move(mine, target, view)
             if event.failed and event.cwd and _missed_a_relative_path(event):
                 mine.due_at = view.step
-        elif isinstance(event, HistoryCompacted) and any(
-            call.directory_change and self._persists(mine, call.name) for call in event.unanswered
-        ):
-            self._move(mine, "", view)
-        elif _has_moved(mine):  # A new request takes the prompt's directory for granted.
-            mine.due_at = view.step
+        elif isinstance(event, HistoryCompacted):
+            if any(call.directory_change and self._persists(mine, call.name) for call in event.unanswered):
+                self._move(mine, "", view)
+            elif _has_moved(mine):  # The `cd` has gone with the history.
+                mine.due_at = view.step
         return mine
 
     def render(self, mine: EnvironmentState, view: View) -> list[Line]:

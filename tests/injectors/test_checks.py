@@ -316,7 +316,7 @@ def test_after_the_opening_a_check_in_hand_is_named_at_a_turn_in_the_work(outcom
     assert not work.idle().line("checks")
     for edits in ("1 edit since", "2 edits since"):
         turn(work)
-        assert edits in work.line("checks") and not work.edit().line("checks")
+        assert edits in work.line("checks") and not work.edit().idle().line("checks")
 
 
 def test_after_the_opening_a_check_stands_once_the_model_has_turned_away():
@@ -331,13 +331,20 @@ def test_after_the_opening_a_check_stands_once_the_model_has_turned_away():
     [
         lambda work: work.call("read", {"path": "/app/tests/test_cart.py"}),
         lambda work: work.run("grep -n total lib/cart.py"),
-        lambda work: work.edit("/app/tax.py"),
     ],
 )
-def test_work_on_a_red_check_keeps_it_silent_for_ten_steps(move):
+def test_a_red_check_is_silent_on_its_trail_and_named_after_each_edit(move):
     output = "lib/cart.py:9: KeyError\nFAILED tests/test_cart.py::test_add - KeyError\n1 failed in 0.1s"
     work = Work().idle(12).run("pytest", output, 1)
-    assert [bool(move(work).line("checks")) for _ in range(11)] == [False] * 9 + [True] * 2
+    assert not any(move(work).line("checks") for _ in range(15))
+    assert work.edit("/app/tax.py").line("checks") == '"pytest" failed at step 13 (test_add), 1 edit since'
+    assert not move(work).line("checks") and "2 edits since" in work.edit("/app/tax.py").line("checks")
+
+
+def test_an_older_red_check_waits_while_a_newer_one_is_in_sight():
+    work = Work().idle(12).run("ruff check", "Oops", 1).idle(5)
+    assert work.line("checks") and not work.run("pytest", PYTEST_RED, 1).line("checks")
+    assert work.idle(2).line("checks").count(" failed ") == 2
 
 
 @pytest.mark.parametrize(
@@ -380,30 +387,13 @@ def test_a_red_check_from_a_request_long_past_gives_way_until_the_work_is_wrappe
     assert work.run("git add -A").line("checks").startswith('"pytest a.py" failed')
 
 
-def test_unchecked_code_is_named_once_the_edits_have_ended():
+def test_unchecked_code_is_named_before_the_model_can_stop():
     work = Work().run("pytest").idle(3)
     assert not work.line("checks") and not work.edit("README.md").idle().line("checks")
-    assert not any(work.edit(f"/app/{name}.py").line("checks") for name in "abcd")
+    assert all(work.edit(f"/app/{name}.py").line("checks") for name in "abcd")
     assert work.idle().line("checks") == '"pytest" passed at step 1, 4 edits since'
     assert not work.run("pytest").idle(3).line("checks")
     assert not Work().edit().idle(5).line("checks")
-
-
-@pytest.mark.parametrize("outcome", [(PYTEST_RED, 1), (PYTEST_GREEN, 0)])
-@pytest.mark.parametrize(
-    "wrap_up",
-    [
-        lambda work: work.run("git commit -am done"),
-        lambda work: work.run("ruff check"),
-        lambda work: work.call("write_todos", {"todos": [{"content": "Fix", "status": "completed"}]}),
-        lambda work: work.state.fold([ModelReplied(), UserSaid("Ship it")]),
-    ],
-)
-def test_what_is_red_or_unchecked_is_named_when_the_work_is_wrapped_up(outcome, wrap_up):
-    work = Work().run("pytest", *outcome).edit().edit().edit()
-    assert not work.line("checks")
-    wrap_up(work)
-    assert "3 edits since" in work.line("checks")
 
 
 @pytest.mark.parametrize(
