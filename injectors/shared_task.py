@@ -198,7 +198,7 @@ def unanswered_among(calls: Sequence[Call], attempt: str, thread: str, options: 
             tool=call.name,
             digest=call.digest,
             arguments=call.brief(_ARGUMENT_CHARS),
-            value=limited_value(call, options),
+            value=limited_value(call, options.tool(options.limit_key(call.name) or call.name)),
             limit_key=options.limit_key(call.name),
             is_worth_saying=not call.tool.is_lookup,
         )

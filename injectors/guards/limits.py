@@ -6,11 +6,11 @@ from functools import partial
 from msgspec import Struct
 
 from injectors.base import View
-from injectors.calls import Call, released_values, rule_key, rule_value
+from injectors.calls import Call, released_values, rule_key
 from injectors.guards.reservations import Subject
 from injectors.guards.rule import UNREADABLE, GuardState, Rule, folded
 from injectors.options import StatusOptions, ToolOptions
-from injectors.sections import Tools
+from injectors.sections import Tools, limited_value
 
 _Counts = tuple[dict[Subject, int], dict[Subject, int]]
 """The calls in the history, and those in the reply."""
@@ -67,7 +67,7 @@ def place_taken_by(call: Call, options: StatusOptions) -> Place | None:
     known: dict[str, Place] = vars(call)
     if "place" not in known and (key := options.limit_key(call.name)):
         tool = options.options_of_limits[key]
-        value = (tool.per and rule_value(tool.per, call)) or ""
+        value = limited_value(call, tool)
         known["place"] = Place((key, rule_key(value)), value, tool)
     return known.get("place")
 

@@ -9,7 +9,7 @@ from injectors.base import Alert, Injector, Line, Urgency, View
 from injectors.block import COUNTS
 from injectors.calls import Call, rule_key, rule_value
 from injectors.events import Event, ModelReplied, UserSaid
-from injectors.options import StatusOptions
+from injectors.options import StatusOptions, ToolOptions
 from injectors.results import Result
 from injectors.sections.done_items import DoneItems, named_in
 from injectors.text import as_text, counted, duration, remember, safe_name
@@ -139,7 +139,7 @@ class Tools(Injector[Tallies]):
         return {"tools": tools, "limits": limits, "declined": declined}
 
     def _count(self, key: str, watched: WatchedTool, call: Call, view: View) -> None:
-        value = limited_value(call, self.options)
+        value = limited_value(call, self.options.tool(key))
         alike = [each for each in watched.by_value if rule_key(each) == rule_key(value)]
         used = sum(map(watched.by_value.pop, alike)) + 1
         remember(watched.by_value, value, used, _MAX_VALUES)
@@ -176,7 +176,7 @@ class Tools(Injector[Tallies]):
                 continue
             if isinstance(event, Result) and self.options.limit_key(event.call.name) == name:
                 # A first call that went well has dealt with its value. Any other may be tried again.
-                value = limited_value(event.call, self.options)
+                value = limited_value(event.call, options)
                 named = [value] if not event.took_effect or watched.by_value.get(value, 0) > 1 else []
             else:
                 call = event.call.arguments if isinstance(event, Result) else ""
@@ -235,10 +235,9 @@ def _allowance(left: int, discarded: int, view: View) -> str:
     return f"{allowed}; {discarded} in a discarded branch" if discarded else allowed
 
 
-def limited_value(call: Call, options: StatusOptions) -> str:
+def limited_value(call: Call, tool: ToolOptions) -> str:
     """What a call counts against: the value of its tool's `per`, or nothing."""
-    per = options.tool(options.limit_key(call.name) or call.name).per
-    return (rule_value(per, call) or "") if per else ""
+    return (rule_value(tool.per, call) or "") if tool.per else ""
 
 
 def _identity_prefix(call: Call) -> str:

@@ -8,7 +8,6 @@ from msgspec import Struct
 from proxy.conversations.candidates import Candidates, is_another_agent, is_same_agent
 from proxy.conversations.compaction import last_before_compaction
 from proxy.conversations.parents import Parent
-from proxy.conversations.request import ModelRequest
 from proxy.ledger.ledger import Entry
 from proxy.ledger.pointers import Partition
 from proxy.ledger.records import Thread, new_id
@@ -135,14 +134,14 @@ RULES: tuple[Callable[[Candidates], Choice | None], ...] = (
 )  # fmt: skip
 
 
-def trace(request: ModelRequest, found: Candidates, ids: NewIds, now: float) -> Lineage:
+def trace(found: Candidates, ids: NewIds, now: float) -> Lineage:
     found.weigh(now)
     rule, choice = next((rule, choice) for rule in RULES if (choice := rule(found)) is not None)
-    conversation = request.identity.id or choice.conversation
+    conversation = found.request.identity.id or choice.conversation
     return Lineage(
         rule=rule.__name__,
         conversation=conversation or ids.conversation,
-        thread=choice.thread or request.identity.thread or ids.thread,
+        thread=choice.thread or found.request.identity.thread or ids.thread,
         is_new_conversation=not conversation,
         partition=found.partition,
         sent_key=found.sent_key,

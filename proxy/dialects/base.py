@@ -222,7 +222,7 @@ class Dialect(ABC):
         """The reply that a finished stream adds up to."""
         watcher = self.watcher()
         for event in EventSplitter().feed(stream):
-            watcher.see(decode_object(data_of(event)))
+            watcher.see_data(data_of(event))
         return watcher.body()
 
     def shows_tools(self, body: Json, ours: Collection[str]) -> bool:

@@ -134,7 +134,7 @@ class Exchange:
         """Looks up, traces, loads and tracks, and takes a step of the budget."""
         tenant, runtime, ledger, history = self.tenant, self.runtime, self.ledger, request.history
         ids, now = NewIds.draw(), runtime.clock()
-        lineage = trace(request, await look_up(request, ledger), ids, now)
+        lineage = trace(await look_up(request, ledger), ids, now)
         refuse_unknown_thread(request, lineage, tenant.settings)
         carried = await load_carried(request, lineage, ledger, tenant.settings, tenant.tracker, now)
         state = starting_state(lineage, tenant.tracker, carried.facts, now)

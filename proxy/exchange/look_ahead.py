@@ -9,7 +9,7 @@ from proxy.exchange.guards.guard import cannot_guard
 from proxy.exchange.rounds import is_empty
 from proxy.transport.client import ClientConnection
 from proxy.transport.response import MAX_REPLY_BYTES, RESHAPED, Response
-from proxy.wire.slices import Json, decode_object, write
+from proxy.wire.slices import Json, write
 from proxy.wire.sse import EventSplitter, data_of
 
 
@@ -39,15 +39,15 @@ async def _in_stream(
         if len(held) > MAX_REPLY_BYTES:
             raise cannot_guard(502, "the upstream's reply is too large to read")
         for event in splitter.feed(chunk):
-            watcher.see(decode_object(data_of(event)))
+            watcher.see_data(data_of(event))
         if not (forced or watcher.call_count or is_empty(watcher.body(), dialect)):
             break
         if client.status and time.monotonic() - heard_at >= KEEP_ALIVE_SECONDS:
             heard_at = time.monotonic()
             await client.send(dialect.keep_alive)
     else:
-        watcher.see(decode_object(data_of(bytes(splitter.rest))))  # A last event may lack its blank line.
-        if not (watcher.is_whole or held.rstrip().endswith(b"[DONE]")):
+        watcher.see_data(data_of(bytes(splitter.rest)))  # A last event may lack its blank line.
+        if not watcher.is_whole:
             return _failure(watcher.body())
     if dialect.has_failed(body := watcher.body()):
         return _failure(body)

@@ -8,7 +8,7 @@ from proxy.dialects.streams import Merger
 from proxy.transport.client import ClientConnection
 from proxy.transport.response import MAX_REPLY_BYTES
 from proxy.transport.round_trip import MAX_UNREAD, Shortcut
-from proxy.wire.slices import Json, decode_object
+from proxy.wire.slices import Json
 from proxy.wire.sse import EVENT_ENDS, MAX_EVENT_BYTES, EventSplitter, data_of
 
 # A guard's cap on a reply's size does not see the bytes that take the shortcut, so the shortcut ends well below it.
@@ -136,10 +136,7 @@ class StreamRelay:
             return sent
         try:
             data = data_of(sent)
-            if event := decode_object(data) if data[:1] == b"{" else {}:
-                self._watcher.see(event)
-            else:
-                self._watcher.see_text(data)
+            event = self._watcher.see_data(data)
             if has_passed and not (self._merger and self._merger.counts_every_event):
                 return b""
             if self._hides_usage and self._dialect.is_usage_only(event):

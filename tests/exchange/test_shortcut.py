@@ -13,7 +13,6 @@ from proxy.dialects.streams import Withheld
 from proxy.server.protocol import Protocol
 from proxy.simulator.replies import Say, ToolUse
 from proxy.transport.round_trip import MAX_UNREAD, RoundTrip
-from proxy.wire.slices import decode_object
 from proxy.wire.sse import data_of, frame
 from tests.guards.desk import CANCELLING, start
 from tests.support.agent import PATHS, everywhere
@@ -117,8 +116,7 @@ async def test_an_event_of_words_alone_means_nothing_to_a_guard_or_a_merger(worl
         return [(watcher.call(number), watcher.whole_call(number)) for number in range(watcher.call_count)]
 
     for sent in events:
-        before, event = calls(), decode_object(data_of(sent))
-        watcher.see(event) if event else watcher.see_text(data_of(sent))
+        before, event = calls(), watcher.see_data(data_of(sent))
         passed = merger.pass_on(event, sent, watcher)
         if not agent.reader.beyond_words.search(sent):
             words += 1

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, ClassVar, NamedTuple
 
-from proxy.wire.slices import Json
+from proxy.wire.slices import Json, decode_object
 
 
 @dataclass(slots=True)
@@ -76,7 +76,15 @@ class Watcher(ABC):
     def whole_call(self, number: int) -> Json:
         """A call as an item of history."""
 
-    def see_text(self, data: bytes) -> None:  # noqa: B027
+    def see_data(self, data: bytes) -> Json:
+        """Sees an event by its data. Gives that decoded, or empty if it is no JSON object."""
+        if event := decode_object(data) if data[:1] == b"{" else {}:
+            self.see(event)
+        else:
+            self._see_text(data)
+        return event
+
+    def _see_text(self, data: bytes) -> None:  # noqa: B027
         """An event's data that is not a JSON object."""
 
 

@@ -108,7 +108,7 @@ class ChatWatcher(Watcher):
         self._is_finishing = bool(choice.get("finish_reason"))
         self._add_delta(as_object(choice.get("delta")))
 
-    def see_text(self, data: bytes) -> None:
+    def _see_text(self, data: bytes) -> None:
         self.touched = []
         self.ended = self.ended or data == b"[DONE]"
 

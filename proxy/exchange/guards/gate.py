@@ -102,14 +102,10 @@ class Gate:
             (self._held if self._held else self._passed).append(sent)
             return bool(self._batch) and self._advance()
         data = data_of(sent)
-        event = decode_object(data) if data[:1] == b"{" else {}
-        if event:
+        if event := watcher.see_data(data):
             self._guard.check_form(event)
-            watcher.see(event)
         elif data[:1] == b"{" and data != b"{}":
             raise cannot_guard(502, "an event of the upstream's stream could not be read")
-        else:
-            watcher.see_text(data)
         self._held.append(sent)
         if watcher.has_revised:
             self._check_passed_calls()
