@@ -30,6 +30,11 @@ COMPANY = {"upstream_key": "company-key", "headers": {"x-team": "company"}}
         ("x-origin-verify", "p@ssw0rd"),
         ("x-origin-verify", "Summer2026!"),
         ("x-origin-verify", "our-shared-secret"),
+        ("x-origin-verify", "correct horse battery staple"),
+        ("x-gate", "blue-otter-morning"),
+        ("x-gate", "swordfish"),
+        ("x-gate", "hunter2"),
+        ("x-gate", "482913"),
         ("X-Api-Id", "env:GATE"),
         ("X-Api-Id", "9f8e7d6c5b4a39281706f5e4d3c2b1a0"),
         ("X-Account", "env:GATE"),
@@ -66,7 +71,7 @@ def test_a_credential_under_any_name_needs_keys(load, monkeypatch, table, name, 
         'x-cost-centre = "search"',
         'User-Agent = "MyShopBot/2.1b3 (X11; x86_64)", X-Title = "Hello!", From = "ops@shop.test", Accept = "*/*"',
         'X-Request-Id = "550e8400-e29b-41d4-a716-446655440000", X-Region = "europe-west4", X-Team = "k8s-a11y-i18n"',
-        'x-max-tokens = "100"',
+        'x-max-tokens = "100", Helicone-Cache-Enabled = "true", X-Anything = "blue", X-Env = "pre-production"',
     ],
 )
 def test_other_headers_need_none(load, monkeypatch, header):
@@ -74,7 +79,7 @@ def test_other_headers_need_none(load, monkeypatch, header):
     assert not load(f"{HOME}headers = {{ {header} }}").defaults.credentials
 
 
-@pytest.mark.parametrize("rest", ["v1?key=k", "v1?code=k", f"sk-proj-{'a1' * 12}/v1"])
+@pytest.mark.parametrize("rest", ["v1?key=k", "v1?code=k", "v1?gate=blue-otter-morning", f"sk-proj-{'a1' * 12}/v1"])
 def test_a_key_in_the_upstreams_url_needs_keys(load, rest):
     assert load("", upstream=f"https://home.test/{'a1' * 16}?api-version=2025-04-01-preview&deployment=gpt-4o-mini-eu2")
     with pytest.raises(ConfigError, match=r"defaults\.upstream: without `keys`"):
