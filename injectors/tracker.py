@@ -69,6 +69,7 @@ class _Checkpoint(Struct, omit_defaults=True):
     agent: str = ""
 
 
+_step = attrgetter("step")
 _encode = msgspec.json.Encoder(enc_hook=encode_deferred).encode
 _decode = msgspec.json.Decoder(_Checkpoint).decode
 
@@ -319,14 +320,14 @@ class State:
 
     def _pair(self, result: ToolReturned) -> OpenCall | None:
         """Ids repeat and can be empty: take the nearest turn's first open call of that id, else go by position."""
-        waiting, end, step = self._waiting, len(self._waiting), attrgetter("step")
+        waiting, end = self._waiting, len(self._waiting)
         while end:
-            start = bisect_left(waiting, waiting[end - 1].step, key=step)
+            start = bisect_left(waiting, waiting[end - 1].step, key=_step)
             for index in range(start, end):
                 if waiting[index].call.id == result.call_id:
                     return waiting.pop(index)
             end = start
-        first = bisect_left(waiting, self.view.step, key=step)
+        first = bisect_left(waiting, self.view.step, key=_step)
         return waiting.pop(first) if first < len(waiting) else None
 
     def _drop_section(self, name: str, error: Exception) -> None:

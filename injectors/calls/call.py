@@ -1,6 +1,5 @@
 """`Call`: the one reader of a tool call. Each field is worked out when it is first used, and then kept."""
 
-import json
 import re
 import shlex
 from collections.abc import Callable
@@ -43,7 +42,7 @@ from injectors.shell import (
     stashes,
     swaps_the_tree,
 )
-from injectors.text import as_text, clip, excerpt, lazy, short_digest
+from injectors.text import as_text, clip, excerpt, lazy, short_digest, sorted_json
 
 _TIME_LIMIT = re.compile(r"(?:\w+_)?time_?out(?:_?\w{1,8})?|yield_time_ms|max_output_tokens|initial_wait", re.I)
 _CAPTIONS = frozenset(("explanation", "justification", "intent", "thought", "purpose", "caption", "reasoning"))
@@ -64,7 +63,7 @@ _ONLY_READING_AGENT = re.compile(r"explor|^plan$|review|search|guide|investigat"
 _SETS_UP = frozenset(("cd", "export", "set", "source", "."))
 _SHORTEST_VALUE_CHARS = 60
 _program = attrgetter("program")
-_sorted_json = json.JSONEncoder(sort_keys=True, check_circular=False).encode
+_sorted_json = sorted_json(", ", ": ")
 
 
 class DirectoryChange(NamedTuple):
@@ -191,7 +190,9 @@ class Call(Struct, frozen=True, omit_defaults=True, dict=True):
     @lazy
     def edits(self) -> bool:
         """It edits, whatever else it does."""
-        return not only_views(self.named_arguments) if self.is_to_an_editor else any(map(is_edit, self.commands))
+        if self.is_to_an_editor:
+            return not only_views(self.named_arguments)
+        return bool(self.script) and any(map(is_edit, self.commands))
 
     @lazy
     def reads(self) -> list[str]:
@@ -199,7 +200,7 @@ class Call(Struct, frozen=True, omit_defaults=True, dict=True):
         if self.tool.reads_files or (self.tool.edits and self.tool.has_file_paths and not self.edits):
             paths = self.named_arguments.get("paths")
             return [resolved(path, self.directory) for path in (paths if _are_strings(paths) else [self.path]) if path]
-        return list(filter(is_literal, self._paths(read_by)))
+        return list(filter(is_literal, self._paths(read_by))) if self.script else []
 
     @lazy
     def rewrites(self) -> list[str]:
@@ -274,7 +275,7 @@ class Call(Struct, frozen=True, omit_defaults=True, dict=True):
         """A stash that the script pops again leaves the tree as it was."""
         return any(swaps_the_tree(each) and (self.stashes or not stashes(each)) for each in self.commands)
 
-    @lazy
+    @property
     def stashes(self) -> int:
         """Above 0 where git puts all changes aside, and below where it brings them back."""
         return sum(map(stashes, self.commands)) if "stash" in self.script else 0
@@ -295,7 +296,7 @@ class Call(Struct, frozen=True, omit_defaults=True, dict=True):
 
     @property
     def waits(self) -> bool:
-        return self.tool.waits or "sleep" in map(_program, self.commands)
+        return self.tool.waits or (bool(self.script) and "sleep" in map(_program, self.commands))
 
     @property
     def interrupts(self) -> bool:
@@ -316,10 +317,13 @@ class Call(Struct, frozen=True, omit_defaults=True, dict=True):
     def job(self) -> str:
         """The id of the background job that it polls or stops. A call that runs its own command names none."""
         named = self.named_arguments
-        if named.get("command") or named.get("cmd") or self.killed_process:
+        if named.get("command") or named.get("cmd") or (self.script and self.killed_process):
             return self.killed_process
         keys = (*_JOB_KEYS, "id") if "id" in named and _JOB_TOOL.search(self.name) else _JOB_KEYS
-        return next((str(named[key])[:64] for key in keys if key in named and isinstance(named[key], (str, int))), "")
+        for key in keys:
+            if key in named and isinstance(named[key], (str, int)):
+                return str(named[key])[:64]
+        return ""
 
     @property
     def stops_a_job(self) -> bool:

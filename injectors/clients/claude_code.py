@@ -52,11 +52,12 @@ CLIENT = Client(
     running_openings=(
         r"Command running in background with ID: ([\w-]+)",
         r"Command was manually backgrounded by user with ID: ([\w-]+)",
-        r"(?s:.{0,10000})Command(?<![^\n]Command) did not complete within its \w+ timeout and was moved"
-        r"(?: to the background \(ID: ([\w-]+))?",
         r"<retrieval_status>\w+</retrieval_status>\s+<task_id>([\w-]+)</task_id>\s+<task_type>\w+</task_type>"
         r"\s+<status>running<",
     ),
+    running_lines={
+        "Command did not complete within its ": r"\w+ timeout and was moved(?: to the background \(ID: ([\w-]+))?"
+    },
     exit_code_statements=(r"^<status>\w+</status>\s+<exit_code>(-?\d+)</exit_code>$",),
     plan_tools={
         "TodoWrite": WHOLE_LIST,

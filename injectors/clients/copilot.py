@@ -22,10 +22,8 @@ CLIENT = Client(
         "permission to run this tool was denied",
     ),
     empty_results=(r"No (?:matches found|files matched the pattern)\.\s*\Z",),
-    running_openings=(
-        rf"<command started in (?:detached )?background with {_SHELL}([\w-]+)>",
-        rf"(?s:.*\n)?<command with {_SHELL}([\w-]+) is still running[^\n]*+\s*\Z",
-    ),
+    running_openings=(rf"<command started in (?:detached )?background with {_SHELL}([\w-]+)>",),
+    running_lines={"<command with ": rf"{_SHELL}([\w-]+) is still running[^\n]*+\s*\Z"},
     exit_code_statements=(rf"^<(?:{_SHELL}[\w-]+ completed|exited) with exit code (-?\d+)>\s*\Z",),
     framing_lines=(rf"<(?:{_SHELL}[\w-]+ completed|exited) with exit code ",),
     plan_tools={"manage_todo_list": WHOLE_LIST, "update_todo": WHOLE_LIST},

@@ -50,6 +50,11 @@ class Phrases:
         self.cancelled_openings = any_of((client.cancelled_openings for client in clients), re.I)
         self.empty_results = any_of(client.empty_results for client in clients)
         self.running_openings = any_of(client.running_openings for client in clients)
+        self.running_lines = [
+            (words, re.compile(f"^{re.escape(words)}{rest}", re.M))
+            for client in clients
+            for words, rest in client.running_lines.items()
+        ]
         self.exit_code_statements = any_of((client.exit_code_statements for client in clients), re.M)
         # Without `^` each opens with a literal, by which `re` rules it out at once.
         in_a_line = any_of([each.removeprefix("^") for each in client.exit_code_statements] for client in clients)

@@ -17,9 +17,7 @@ CLIENT = Client(
     ),
     failure_endings=(r"\[Error occurred in processing last action\]",),
     declined_openings=("action rejected: ",),
-    running_openings=(
-        r"(?s:.*\n)?\[The command (?:has no new output|timed out) after [\d.]+ seconds\. You may wait longer",
-    ),
+    running_lines={"[The command ": r"(?:has no new output|timed out) after [\d.]+ seconds\. You may wait longer"},
     exit_code_statements=(r"^\[(?:The command completed|Command finished) with exit code (\d+)\.?\]$",),
     framing_lines=(
         r"\[An error occurred during execution\.\]$",

@@ -127,6 +127,8 @@ class Client:
     """Whole results of a search without hits."""
     running_openings: tuple[str, ...] = ()
     """How a result begins while the process lives on. A pattern's only group, if it has one, is the job's id."""
+    running_lines: Mapping[str, str] = field(default_factory=dict)
+    """A line anywhere in such a result: by the plain words that open it, the pattern of its rest."""
     exit_code_statements: tuple[str, ...] = ()
     """Found at the start of any line near either end of a result. A pattern's only group is the exit code."""
     framing_lines: tuple[str, ...] = ()

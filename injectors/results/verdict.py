@@ -60,12 +60,11 @@ def judge(
     # With `is_error: false` the client vouches for it, so what reads like an error is the tool's output. But many
     # clients only mean that nothing was raised, so an exit code or an error object still counts.
     trusts_forms = is_error is not False or bare in phrases.unflagged_failures
-    context = _Context(phrases, call, trusts_forms)
-    verdict = _by_text(bare, context)
-    if _is_vouched_for(text, verdict, is_error, options):
+    verdict = _by_text(bare, _Context(phrases, call, trusts_forms))
+    if (options.success_when or options.success_patterns) and _is_vouched_for(text, verdict, is_error, options):
         return replace(verdict, outcome="ok", label="", detail="", is_vouched_for=True)
     is_flagged = is_error and verdict.outcome in ("ok", "returned")
-    if is_flagged or (_matches(options.failure_patterns, text) and not verdict.failed):
+    if is_flagged or (options.failure_patterns and not verdict.failed and _matches(options.failure_patterns, text)):
         verdict = replace(verdict, outcome="failed", label="", detail=verdict.output, job="")
     if verdict.outcome == "ok" and script_tool_of(call):  # That a script ran to its end says nothing of its calls.
         return replace(verdict, outcome="returned", exit_code=None)
@@ -133,7 +132,7 @@ def _read(text: str, context: _Context) -> Verdict:
 
 
 def _by_wording(text: str, context: _Context) -> Verdict | None:
-    prints = context.call.only_prints
+    prints = bool(context.call.script) and context.call.only_prints
     if found := by_form(text, context.phrases, context.call.tool.is_lookup, prints):
         return replace(found, output=text)
     gave_up = context.call.script and ends_in_giving_up(text)
@@ -252,4 +251,4 @@ def _is_vouched_for(text: str, verdict: Verdict, is_error: bool | None, options:
 
 
 def _matches(patterns: tuple[re.Pattern[str], ...], text: str) -> bool:
-    return bool(patterns) and any(pattern.search(text) for pattern in patterns)
+    return any(pattern.search(text) for pattern in patterns)

@@ -89,7 +89,7 @@ class DoneItems(Injector[Batches]):
     def _item_of(self, call: Call) -> str:
         """What an app's own tool acts on: its `per` value, its one id, or its only argument. Else nothing."""
         tool = call.tool
-        if tool.is_lookup or tool.edits or tool.checks or tool.polls or tool.is_shell or call.script:
+        if call.script or tool.is_lookup or tool.edits or tool.checks or tool.polls or tool.is_shell:
             return ""
         if "agent" in tool.words or (call.job and call.stops_a_job) or plan_tool_of(call.name, self.options):
             return ""

@@ -51,7 +51,7 @@ class OpenFailure(Struct, omit_defaults=True, kw_only=True):
     arguments: Deferred[str]
     failure: Deferred[Failure]
     step: int
-    count: int
+    count: Deferred[int]
     """The turns that have met this trouble."""
     user_spoke: bool = False
     """The user may have removed the cause, or asked for another try, so our advice no longer holds."""
@@ -107,22 +107,22 @@ class Errors(Injector[Failures]):
     observed_events = (ModelReplied, Result, UserSaid, HistoryCompacted)
 
     def observe(self, mine: Failures, event: Event, view: View) -> Failures:
-        if isinstance(event, ModelReplied):
-            _age(mine, view)
-        elif isinstance(event, UserSaid):
-            _note_user_message(mine, view)
-        elif isinstance(event, HistoryCompacted) and event.unanswered:  # One of them may have overcome it.
-            mine.open = [entry for entry in mine.open if entry.may_have_acted]
-        elif isinstance(event, Result):
+        if isinstance(event, Result):
             if event.imitates_the_block:
                 mine.forged_by = safe_name(event.call.name)
             if event.is_declined:
                 _note_refusal(mine, event, view)
             elif event.failed or mine.open or mine.refusals:
                 self._note(mine, event, view)
-        for entry in mine.open:
-            if entry.is_left_undone and brings_up(event, f"{entry.tool} {entry.subject.value}"):
-                entry.recalled_at = view.step
+            if mine.open and brings_up(event):
+                _recall(mine, event, view)
+        elif isinstance(event, ModelReplied):
+            _age(mine, view)
+        elif isinstance(event, UserSaid):
+            _note_user_message(mine, view)
+            _recall(mine, event, view)
+        elif isinstance(event, HistoryCompacted) and event.unanswered:  # One of them may have overcome it.
+            mine.open = [entry for entry in mine.open if entry.may_have_acted]
         return mine
 
     def render(self, mine: Failures, view: View) -> list[Line]:
@@ -144,7 +144,7 @@ class Errors(Injector[Failures]):
                     "arguments": view.excerpt(entry.arguments.value, self.options.max_block_chars // 3),
                     "class": entry.failure.value.label or None,
                     "message": view.excerpt(entry.failure.value.message, 200),
-                    "count": entry.count,
+                    "count": entry.count.value,
                 }
                 for entry in mine.open
             ]
@@ -203,21 +203,23 @@ class Errors(Injector[Failures]):
             return "it may have taken effect all the same; check before you repeat it"
         if entry.user_spoke:
             return ""
-        count = entry.count if entry.step == view.step and not (entry.edited or has_remedy) else 1
+        count = entry.count.value if entry.step == view.step and not (entry.edited or has_remedy) else 1
         return hint_for(entry.tool, entry.failure.value, count, self.options.hints, entry.looked)
 
     def _note(self, mine: Failures, result: Result, view: View) -> None:
         tool = safe_name(result.call.name)
-        mine.refusals = [each for each in mine.refusals if each.tool != tool or each.step == view.step]
-        if replaced := [entry for entry in mine.open if _is_replaced(entry, result, view.step)]:
-            mine.open = [entry for entry in mine.open if all(entry is not each for each in replaced)]
-            mine.replaced += (entry for entry in replaced if entry.step < view.step)
+        if mine.refusals:
+            mine.refusals = [each for each in mine.refusals if each.tool != tool or each.step == view.step]
+        earlier, mine.open = mine.open, []
+        for entry in earlier:
+            if not _is_replaced(entry, result, tool, view.step):
+                mine.open.append(entry)
+                if entry.step < view.step and not (result.failed or entry.is_overtaken):
+                    _note_success(entry, result)
+            elif entry.step < view.step:
+                mine.replaced.append(entry)
         if result.failed:
             mine.open = [*mine.open[1 - _MAX_OPEN :], self._opened(mine, result, view)]
-            return
-        for entry in mine.open:
-            if entry.step < view.step and not entry.is_overtaken:
-                _note_success(entry, result)
 
     def _opened(self, mine: Failures, result: Result, view: View) -> OpenFailure:
         call, tool = result.call, safe_name(result.call.name)
@@ -230,15 +232,16 @@ class Errors(Injector[Failures]):
         before = failing.get(call.identity)
         # The whole result is compared, since a test that fails in a new way is getting somewhere.
         repeats = before.latest[1] + (before.step < view.step) if before and before.latest[0] == result.digest else 1
-        earlier = (each for each in mine.replaced if each.tool == tool and not (edited or each.user_spoke))
-        alike = max((each.count for each in earlier if same_trouble(each.failure.value, failure.value)), default=0)
+        tries = (each for each in mine.replaced if each.tool == tool and not (edited or each.user_spoke))
+        earlier = [(each.count.value + 1, each.failure) for each in tries]
+        alike = (count for count, its in earlier if same_trouble(its.value, failure.value))
         return OpenFailure(
             tool=tool,
             call=call.identity,
             arguments=Deferred(lambda: call.brief(_ARGUMENT_CHARS)),
             failure=failure,
             step=view.step,
-            count=max(repeats, alike + 1),
+            count=Deferred(lambda: max([repeats, *alike])),
             edited=edited,
             ran_a_program=bool(call.script) and call.effect == "acts" and not call.edits,
             lasts=_steps_shown(call),
@@ -289,16 +292,25 @@ def _note_success(entry: OpenFailure, result: Result) -> None:
 
 
 def _is_back(entry: OpenFailure, view: View) -> bool:
-    return entry.count > 1 and entry.step == view.step and not entry.user_spoke
+    return entry.step == view.step and not entry.user_spoke and entry.count.value > 1
 
 
 def _age(mine: Failures, view: View) -> None:
-    mine.forged_by = ""
-    mine.replaced = [entry for entry in mine.open if view.step - entry.step == entry.lasts == _HELPER_STEPS]
-    mine.open = [it for it in mine.open if view.step - it.step < (_UNDONE_STEPS if it.is_left_undone else it.lasts)]
-    mine.refusals = [
-        each for each in mine.refusals if not each.was_cancelled and view.step - each.step < _REFUSAL_STEPS
-    ]
+    earlier, mine.open, mine.replaced, mine.forged_by = mine.open, [], [], ""
+    for entry in earlier:
+        age = view.step - entry.step
+        if age < entry.lasts or (age < _UNDONE_STEPS and entry.is_left_undone):
+            mine.open.append(entry)
+        elif age == entry.lasts == _HELPER_STEPS:
+            mine.replaced.append(entry)
+    if mine.refusals:
+        mine.refusals = [it for it in mine.refusals if not it.was_cancelled and view.step - it.step < _REFUSAL_STEPS]
+
+
+def _recall(mine: Failures, event: Event, view: View) -> None:
+    for entry in mine.open:
+        if entry.is_left_undone and brings_up(event, f"{entry.tool} {entry.subject.value}"):
+            entry.recalled_at = view.step
 
 
 def _note_user_message(mine: Failures, view: View) -> None:
@@ -326,13 +338,13 @@ def _steps_shown(call: Call) -> int:
     return _PROGRAM_STEPS if call.script or call.effect != "acts" else _ACTION_STEPS
 
 
-def _is_replaced(entry: OpenFailure, result: Result, step: int) -> bool:
+def _is_replaced(entry: OpenFailure, result: Result, tool: str, step: int) -> bool:
     """A later turn's use of a tool replaces its failure. A sibling in the same turn says nothing about it."""
     if entry.call == result.call.identity:
         return True
     if entry.step == step:
         return False
-    if entry.tool != safe_name(result.call.name):
+    if entry.tool != tool:
         return not result.failed and result.call.edits and entry.file == short_digest(result.call.path)
     if entry.may_have_acted:
         return bool(result.call.script)  # A later command may have checked on it. A second refund checks nothing.
@@ -354,7 +366,7 @@ def _described(entry: OpenFailure, view: View, argument_chars: int, remedy: str,
         arguments = view.excerpt(entry.arguments.value, argument_chars)
         return f"error: {entry.tool} {arguments} -> {cause.strip() or summary or 'failed'}{ending}"
     what = f"{_named(entry.tool, '' if entry.missing.value else entry.subject.value, view)} {summary or 'failed'}"
-    what = f"an earlier {what}" if entry.step < view.step else f"{what}, {entry.count} times"
+    what = f"an earlier {what}" if entry.step < view.step else f"{what}, {entry.count.value} times"
     return f"error: {what}{'' if summary or remedy or not cause else ': ' + cause.strip()}{ending}"
 
 

@@ -53,9 +53,10 @@ class Goal(Injector[UserRequests]):
         if isinstance(event, Call):
             mine.is_answered, mine.makes_calls = False, True
         elif isinstance(event, Result):
-            if _SUBMITS_A_PLAN.fullmatch(event.call.name) and not (event.failed or event.is_declined):
+            if mine.open and _SUBMITS_A_PLAN.fullmatch(event.call.name) and not (event.failed or event.is_declined):
                 mine.open = []  # The approved plan is the task now.
-            mine.prohibitions = [rule for rule in mine.prohibitions if rule.stands_after(event, view.step)]
+            if mine.prohibitions:
+                mine.prohibitions = [rule for rule in mine.prohibitions if rule.stands_after(event, view.step)]
         else:
             if mine.is_answered and (mine.makes_calls or not isinstance(event, ModelReplied)):
                 mine.open, mine.prohibitions = [], [rule for rule in mine.prohibitions if rule.outlasts_request]

@@ -101,15 +101,12 @@ class Loops(Injector[Turns]):
     observed_events = (ModelReplied, Result, UserSaid)
 
     def observe(self, mine: Turns, event: Event, view: View) -> Turns:
-        if isinstance(event, UserSaid):
-            return Turns()
-        if isinstance(event, ModelReplied):
-            return _after_its_turn(mine)
-        if isinstance(event, Result):
-            if event.is_running or event.is_declined or _polls_a_live_job(event, view):
-                mine.waited = True
-            else:
-                _note(mine, event, view.step)
+        if not isinstance(event, Result):
+            return _after_its_turn(mine) if isinstance(event, ModelReplied) else Turns()
+        if event.is_running or event.is_declined or _polls_a_live_job(event, view):
+            mine.waited = True
+        else:
+            _note(mine, event, view.step)
         return mine
 
     def render(self, mine: Turns, view: View) -> list[Line]:
@@ -207,7 +204,10 @@ def _polls_a_live_job(result: Result, view: View) -> bool:
 
 
 def _was_made_lately(call: str, mine: Turns) -> bool:
-    return any(call == turn.calls or call in turn.each_call for turn in mine.earlier)
+    for turn in mine.earlier:  # noqa: SIM110
+        if call == turn.calls or call in turn.each_call:
+            return True
+    return False
 
 
 def _is_waiting(turns: list[TurnDigest]) -> bool:
@@ -233,7 +233,7 @@ def _advice(latest: list[FailingCall]) -> str:
 
 def _after_its_turn(mine: Turns) -> Turns:
     """The slice as the next turn will find it."""
-    after = Turns(failing=mine.failing, last_edit=mine.last_edit)
+    after = Turns([], [0] * _LONGEST_CYCLE, failing=mine.failing, last_edit=mine.last_edit)
     if mine.waited:
         return after
     if not mine.moves:

@@ -7,6 +7,7 @@ also recalled each time that something brings it up.
 """
 
 import re
+from functools import lru_cache
 
 from injectors.events import Event, UserSaid
 from injectors.results import Result
@@ -32,5 +33,6 @@ def brings_up(event: Event, subject: str = "", *, at_wrap_up: bool = True) -> bo
     return at_wrap_up and isinstance(event, Result) and event.call.runs_git("status", "diff", "add", "commit")
 
 
+@lru_cache(maxsize=32)
 def _stems(text: str) -> set[str]:
     return set(map(str.lower, _STEM.findall(text))) - _SAYS_NOTHING

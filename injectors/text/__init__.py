@@ -16,6 +16,7 @@ from injectors.text.values import (
     pick,
     remember,
     short_digest,
+    sorted_json,
     uncoloured,
 )
 from injectors.text.yes_no import answer_in, says_something

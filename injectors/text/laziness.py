@@ -51,5 +51,5 @@ def encode_deferred(deferred: object) -> Any:
 def decode_deferred(kind: type, stored: Any) -> Deferred[Any]:
     """msgspec's `dec_hook`."""
     known: Deferred[Any] = Deferred.__new__(Deferred)
-    known.value = stored if isinstance(stored, (str, bool)) else msgspec.convert(stored, get_args(kind)[0])
+    known.value = stored if isinstance(stored, (str, int)) else msgspec.convert(stored, get_args(kind)[0])
     return known

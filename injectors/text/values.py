@@ -1,7 +1,10 @@
 """Small readings of JSON values, times and text that several sections share."""
 
 import hashlib
+import json
 import re
+from _json import encode_basestring_ascii, make_encoder
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
@@ -28,6 +31,14 @@ def parsed(text: str) -> Any:
 
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) else msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
+
+
+def sorted_json(comma: str, colon: str) -> Callable[[Any], str]:
+    """`json.dumps` with sorted keys, whose encoder is made once: that takes longer than writing a small value."""
+    encode = make_encoder(
+        None, json.JSONEncoder().default, encode_basestring_ascii, None, colon, comma, True, False, True
+    )
+    return lambda value: "".join(encode(value, 0))
 
 
 def pick(path: str, value: Any) -> Any:

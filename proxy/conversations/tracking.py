@@ -276,26 +276,29 @@ class _Fold:
         self, after: PartIndex | None, *, live_from: int, seconds: float | None = None, skip_repeated: bool = False
     ) -> None:
         """Folds what follows `after`. Items from `live_from` on arrived now; when earlier ones did, we do not know."""
-        history, state = self._history, self._state
-        turns: list[range] = []
+        self._state.fold(self._events(after, live_from, skip_repeated), None, seconds)
+
+    def _events(self, after: PartIndex | None, live_from: int, skip_repeated: bool) -> Iterator[Event | InnerEvent]:
+        """Each is folded before the next is asked for."""
+        history, turn_starts, turn_end = self._history, [], 0
         for index, number, part in history.telling_parts(after):
-            if (index, number) == self._temporary:
+            if self._temporary and (index, number) == self._temporary:
                 continue
-            at = self.seen_at if index >= live_from else None
-            if history.outlines[index].fingerprint and not (turns and index in turns[-1]):
-                turns.append(history.turn_items(index))
-                state.fold([ModelReplied()], at)
-            if is_a_tools_answer(part, history, index):
-                continue
+            if index >= live_from:
+                self._state.view.seen_at = self.seen_at
+            if index >= turn_end and history.outlines[index].fingerprint:
+                turn_starts.append(index)
+                turn_end = history.turn_items(index).stop
+                yield ModelReplied()
             if part.kind == "said":
                 words = canonical.digest(part.text)[:6]
-                if skip_repeated and words in self.asked:
+                if is_a_tools_answer(part, history, index) or (skip_repeated and words in self.asked):
                     continue
                 self.asked = [*self.asked[:1], words]
-            state.fold(_events_at(history, index, part), at, seconds)
-            if at is not None:
+            yield from _events_at(history, index, part)
+            if index >= live_from:
                 self._note_arrival(PartIndex(index, number), part)
-        digests = [history.turn_at(items.start).fingerprint.digest for items in turns[-TRAIL_LENGTH:]]
+        digests = [history.turn_at(start).fingerprint.digest for start in turn_starts[-TRAIL_LENGTH:]]
         self.trail = [*self.trail, *digests][-TRAIL_LENGTH:]
 
     def _note_arrival(self, part_index: PartIndex, part: Part) -> None:

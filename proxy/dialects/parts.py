@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+from json.encoder import encode_basestring_ascii
 from typing import Any, Literal
 
 from msgspec import Struct
 
+from injectors.text import sorted_json
 from proxy.wire.slices import Json, UnreadableError, as_object, as_string, decode
 
 Role = Literal["system", "user", "model"]
@@ -30,7 +32,7 @@ Kind = Literal[
 _MAX_ARGUMENT_CHARS = 1 << 20  # No model writes more. Longer ones are compared as text.
 _SAFE_DEPTH = 200  # Well within Python's limit on recursion. No value is deeper than it has brackets.
 _UNWRITABLE = "unwritable"
-_canonical_json = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
+_canonical_json = sorted_json(",", ":")
 
 
 class Part(Struct, gc=False):
@@ -77,7 +79,7 @@ class Part(Struct, gc=False):
         """That of its value or, given some texts, of a list of those and its value. The value is written only once."""
         text = self._written = self._written or _written(self.value)
         is_list = before and text != _UNWRITABLE
-        return _hashed(f"[{','.join(map(_canonical_json, before))},{text}]" if is_list else text)
+        return _hashed(f"[{','.join(map(encode_basestring_ascii, before))},{text}]" if is_list else text)
 
     @property
     def tool(self) -> str:

@@ -3,6 +3,7 @@
 import pytest
 
 from injectors.clients import ANY_CLIENT, CLIENTS, Phrases, phrases_for
+from injectors.results.signs.unfinished import by_running
 
 OWN = {client.name: Phrases([client]) for client in CLIENTS}
 OPENINGS = {
@@ -33,14 +34,7 @@ OPENINGS = {
 }
 GROUPS = [
     ("running_openings", "Claude Code", "Command running in background with ID: b7. Output is in x", "b7"),
-    (
-        "running_openings",
-        "Claude Code",
-        "tick\nCommand did not complete within its 9s timeout and was moved to the background (ID: b8).",
-        "b8",
-    ),
     ("running_openings", "Codex", "Chunk ID: 1a\nWall time: 5.0 seconds\nProcess running with session ID 42\n", "42"),
-    ("running_openings", "Copilot", "building\n<command with shellId: 3 is still running after 30 seconds.>", "3"),
     ("running_openings", "Kimi Code", "task_id: bash-x1\npid: 7\ndescription: make\nstatus: running\n", "bash-x1"),
     ("exit_code_statements", "Copilot", "boom\n<shellId: 5 completed with exit code 1>", "1"),
     ("exit_code_statements", "Crush", "boom\nExit code 2\n\n<cwd>/p</cwd>", "2"),
@@ -62,6 +56,25 @@ def test_a_job_or_an_exit_code_is_read(field, client, text, value):
         pattern = getattr(phrases, field)
         found = pattern.match(text) if field == "running_openings" else pattern.search(text)
         assert found[found.lastindex] == value
+
+
+@pytest.mark.parametrize(
+    ("client", "line", "job"),
+    [
+        (
+            "Claude Code",
+            "Command did not complete within its 9s timeout and was moved to the background (ID: b8).",
+            "b8",
+        ),
+        ("Copilot", "<command with shellId: 3 is still running after 30 seconds.>", "3"),
+        ("OpenHands", "[The command has no new output after 30 seconds. You may wait longer to see more.]", ""),
+    ],
+)
+def test_a_line_after_the_output_says_that_a_command_runs_on(client, line, job):
+    for phrases in (OWN[client], ANY_CLIENT):
+        for text in (line, f"tick\n{line}", f"notes.md:3: {line}\n{line}"):
+            assert by_running(text, phrases).job == job
+        assert not by_running(f"notes.md:3: {line}", phrases)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,6 @@ from injectors.results.signs import EDGE, Verdict, exited
 
 _MAX_FRAMING_LINES = 10
 _NEWLINE = re.compile("\n")
-_MAY_STATE_ONE = re.compile(r"exit|return.?code|rc=|failed with")
 _EXIT_LINE = re.compile(
     r"(?P<bracket>[\[(<])?\**"
     r"(?:(?:error:? )?(?:the )?(?:last )?(?:command|process|script|program)\b(?!:).{0,200}?\b)?"
@@ -103,8 +102,8 @@ def _without_framing(output: str, phrases: Phrases) -> str:
 
 
 def _by_clients_statement(text: str, phrases: Phrases) -> Verdict | None:
-    at_the_end = _statements(text, max(0, len(text) - EDGE), len(text), phrases)
-    found = at_the_end or _statements(text, 0, EDGE, phrases)[:1]
+    found = _statements(text, len(text) - EDGE, len(text), phrases) if len(text) > EDGE else []
+    found = found or _statements(text, 0, EDGE, phrases)[: 1 if len(text) > EDGE else None]
     if not found or (code := number(next((group for group in found[-1].groups() if group), None))) is None:
         return None
     return exited(code, _without_framing(text[: found[-1].start()] + text[found[-1].end() :], phrases))
@@ -113,9 +112,10 @@ def _by_clients_statement(text: str, phrases: Phrases) -> Verdict | None:
 def _statements(text: str, start: int, end: int, phrases: Phrases) -> list[re.Match[str]]:
     """Tried only where a line begins, since a search would try every pattern at every character."""
     match, after_newline = phrases.exit_code_statements.match, phrases.exit_code_after_newline
-    if not after_newline.search(text, max(0, start - 1), end) and (start or not match(text, 0, end)):
+    before = start - 1 if start else 0
+    if not after_newline.search(text, before, end) and (start or not match(text, 0, end)):
         return []
-    starts = [newline.end() for newline in _NEWLINE.finditer(text, max(0, start - 1), end)]
+    starts = [newline.end() for newline in _NEWLINE.finditer(text, before, end)]
     return [found for at in (starts if start else [0, *starts]) if (found := match(text, at, end))]
 
 
@@ -130,10 +130,11 @@ def _stated(lines: list[str], framing: re.Pattern[str], amid_fields: bool) -> re
     for line in lines:
         if not (bare := line.strip()):
             continue
-        ruled = line.startswith(("--", "==")) and bare.endswith(("--", "=="))
-        words = bare.strip("-= ") if ruled else bare if bare[0] == "<" else line.rstrip()
-        if _MAY_STATE_ONE.search(bare.lower()) and (found := _EXIT_LINE.fullmatch(words)):
-            return found
+        lower = bare.lower()
+        if "exit" in lower or "code" in lower or "rc=" in lower:  # `_EXIT_LINE` is slow.
+            ruled = line.startswith(("--", "==")) and bare.endswith(("--", "=="))
+            if found := _EXIT_LINE.fullmatch(bare.strip("-= ") if ruled else bare if bare[0] == "<" else line.rstrip()):
+                return found
         if not (framing.match(bare) or (amid_fields and _FIELD.match(line))):
             break
     return None

@@ -118,10 +118,10 @@ _SCRIPT_FRAME = re.compile(r"\s+at .+:\d+\)?|Node\.js v[\d.]+|\s+\.\.\. \d+ more
 
 def by_form(text: str, phrases: Phrases, lookup: bool = False, prints: bool = False) -> Verdict | None:
     """A lookup may tell of something else that failed, and a command that `prints` may show an old stack trace."""
-    head, lines = text[:EDGE].lstrip(_DECORATION), text[-EDGE * 3 :].splitlines()
-    if not lines:
+    if not text:
         return None
-    if found := _HTTP_STATUS.match(head):
+    head, lines = text[:EDGE].lstrip(_DECORATION), _last_lines(text, 2)
+    if found := _http_status(head):
         return Verdict("failed", f"HTTP {found[1] or found[2]}", head[found.end() :] if found[1] else head)
     if _KILLED.match(text):
         return Verdict("failed", "", "timed out and was killed")
@@ -136,6 +136,14 @@ def by_form(text: str, phrases: Phrases, lookup: bool = False, prints: bool = Fa
 def ends_in_giving_up(output: str) -> bool:
     """Whether a command's last line is one with which programs and task runners fail."""
     return bool(_GAVE_UP.match(output[-EDGE:].rpartition("\n")[2]))
+
+
+def _last_lines(text: str, count: int) -> list[str]:
+    return "\n".join(text[-EDGE * 3 :].rsplit("\n", count + 1)[-count - 1 :]).splitlines()[-count:]
+
+
+def _http_status(text: str) -> re.Match[str] | None:
+    return _HTTP_STATUS.match(text) if "4" in text or "5" in text else None
 
 
 def _opens_with_an_error(head: str, phrases: Phrases) -> bool:
@@ -153,10 +161,10 @@ def _is_flagged_at_its_end(text: str, head: str, last: str, phrases: Phrases) ->
 
 def _by_last_line(text: str, lines: list[str]) -> Verdict | None:
     last = lines[-1][:EDGE]
-    if (found := _HTTP_STATUS.match(last)) and not _ends_a_listing(found, lines):
+    if (found := _http_status(last)) and not _ends_a_listing(found, lines):
         return Verdict("failed", f"HTTP {found[1] or found[2]}", last)
     if _SHELL_COMPLAINT.fullmatch(last) or _LAST_LINE.match(last):
-        return Verdict("failed", "", text if len(lines) <= 3 or last.startswith("make") else last)
+        return Verdict("failed", "", text if len(_last_lines(text, 4)) <= 3 or last.startswith("make") else last)
     return None
 
 
@@ -187,7 +195,7 @@ def _ends_in_a_traceback(text: str) -> bool:
 
 def _ends_in_a_stack_trace(text: str, lines: list[str]) -> bool:
     # A record of more than two lines ends in an indented one.
-    if _POWERSHELL.search("\n".join(["", *lines[-10 if lines[-1].startswith(" ") else -2 :]])):
+    if _POWERSHELL.search("\n".join(["", *(_last_lines(text, 10) if lines[-1].startswith(" ") else lines)])):
         return True
     if len(lines) < 2:
         return False
@@ -198,5 +206,6 @@ def _ends_in_a_stack_trace(text: str, lines: list[str]) -> bool:
         in_a_notebook = not lines[-2].strip() and "--> " in end and "Traceback (most recent call last)" in text
         return in_a_notebook or (lines[-2].startswith("  ") and 'File "' in end)
     return bool(_SCRIPT_FRAME.fullmatch(lines[-1])) and any(
-        _EXCEPTION_LINE.fullmatch(line) or line.startswith("Exception in thread ") for line in lines
+        _EXCEPTION_LINE.fullmatch(line) or line.startswith("Exception in thread ")
+        for line in text[-EDGE * 3 :].splitlines()
     )

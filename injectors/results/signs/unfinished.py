@@ -10,6 +10,7 @@ from injectors.clients import Phrases
 from injectors.results.signs import EDGE, Verdict
 from injectors.text import languages
 
+_REFUSAL_CHARS = 200
 _LEAD = re.compile(r"(?:\s|<(?:tool_use_error|error|system)>|error:|\[){0,6}", re.I)
 _CALL = r"(?:the |this |your )?(?:(?:tool|function|command|call|use|execution|action|operation|edit) ){1,3}"
 _WHO = r"(?:the |an? |your )?(?:\w+ )?(?:user|operator|human|policy|hook|guardrail)\b"
@@ -56,22 +57,21 @@ _FRAME_CHARS = 400
 
 def by_refusal(text: str, phrases: Phrases, trusts_forms: bool) -> Verdict | None:
     start = lead.end() if (lead := _LEAD.match(text, 0, EDGE)) else 0
-    head = text[start:EDGE].lower() if trusts_forms else ""
-    if _opens_with(text, start, phrases.cancelled_openings) or _CANCELLED.match(head):
+    head = text[start : start + _REFUSAL_CHARS].lower() if trusts_forms else ""
+    cancelled, declined = phrases.cancelled_openings.match, phrases.declined_openings.match
+    if cancelled(text) or (start and cancelled(text, start)) or (head and _CANCELLED.match(head)):
         return Verdict("declined", "cancelled", output=text)
-    if _opens_with(text, start, phrases.declined_openings) or _DECLINED.match(head):
+    if declined(text) or (start and declined(text, start)) or (head and _DECLINED.match(head)):
         return Verdict("declined", output=text)
     return None
 
 
-def _opens_with(text: str, start: int, form: re.Pattern[str]) -> bool:
-    return bool(form.match(text) or (start and form.match(text, start)))
-
-
 def by_running(text: str, phrases: Phrases) -> Verdict | None:
-    if not (found := phrases.running_openings.match(text) or _STARTED.match(text, 0, EDGE)):
-        return None
-    return Verdict("running", output=text, job=next((group for group in found.groups() if group), ""))
+    found = phrases.running_openings.match(text) or _STARTED.match(text, 0, EDGE)
+    for words, line in phrases.running_lines:
+        if not found and words in text:
+            found = line.search(text, text.find(words))
+    return Verdict("running", output=text, job=next(filter(None, found.groups()), "")) if found else None
 
 
 def if_cut_short(failed: Verdict, call: Call) -> Verdict:

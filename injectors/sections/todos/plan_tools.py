@@ -1,6 +1,7 @@
 """Applies the calls of apps' own plan tools to the plan."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 from injectors.clients import CLIENTS, WHOLE_LIST, CreatesItem, ListsItems, PlanTool
@@ -15,6 +16,7 @@ _TICKS = {" ": "pending", "x": "completed", "X": "completed", "-": "in_progress"
 _SETBACK = re.compile("fail|error|reopen|redo|retry|incomplete|undone|^not|失败|失敗|未", re.I)
 
 
+@lru_cache(maxsize=256)
 def _plain_name(tool: str) -> str:
     return tool.rpartition("__")[2].lower().replace("_", "")
 
