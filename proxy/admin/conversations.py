@@ -23,7 +23,7 @@ from proxy.conversations.stored_state import ThreadState, chain_through
 from proxy.conversations.transcript import concealed
 from proxy.dialects.parts import fingerprint
 from proxy.ledger.records import Outcome, RequestStats, Said
-from state_store import Batch
+from state_store import Batch, StoreError
 
 
 async def state(request: AdminRequest) -> Response:
@@ -75,6 +75,8 @@ async def _state(request: AdminRequest) -> Response:
     stored = request.conversation(name := request.path_params["id"])
     if not (found := await stored.state(request.query(ThreadQuery).thread)):
         raise _unknown()
+    if found.thread and not found.entry:
+        raise StoreError("the records of its last steps are damaged; its next request rebuilds its state")
     thread, billed = found.thread, await stored.request_stats()
     newest = await stored.ledger.attempt(name, thread.with_block) if thread else None
     figures = await work_through(request.runtime, partial(_figures, thread.id if thread else ""), billed)

@@ -12,7 +12,7 @@ from injectors.text import iso_time
 from proxy.admin.answers import CallsByRule, Labelled, Naming
 from proxy.admission.tenants import Tenant
 from proxy.conversations.stored_state import ThreadState, thread_state
-from proxy.ledger.compression import unpack
+from proxy.ledger.compression import unless_damaged
 from proxy.ledger.ledger import Ledger
 from proxy.ledger.records import Attempt, RequestStats
 from proxy.runtime import Runtime
@@ -106,5 +106,6 @@ def calls_by_rule(billed: list[RequestStats]) -> CallsByRule:
 
 
 def _in_order(stored: Mapping[str, bytes]) -> dict[str, OutcomeStats]:
-    found = {key.removeprefix("outcome/"): unpack(OutcomeStats, key, value) for key, value in stored.items()}
-    return dict(sorted((each for each in found.items() if each[1].stats.thread), key=lambda each: each[1].order))
+    found = {key.removeprefix("outcome/"): unless_damaged(OutcomeStats, key, value) for key, value in stored.items()}
+    sent = ((attempt, outcome) for attempt, outcome in found.items() if outcome and outcome.stats.thread)
+    return dict(sorted(sent, key=lambda each: each[1].order))

@@ -3,6 +3,8 @@
 import asyncio
 import re
 from collections.abc import Mapping
+from contextlib import suppress
+from typing import NamedTuple, Self
 
 from msgspec import Raw, json
 from msgspec.structs import replace
@@ -12,15 +14,17 @@ from injectors.facts import Facts
 from injectors.sections import Ancestor, Handoff, Slots, SlotValues
 from injectors.shared_task import SharedTask
 from injectors.text import as_text
-from injectors.tracker import Tracker
+from injectors.tracker import State, Tracker
 from proxy.conversations.approvals import Approvals
-from proxy.conversations.stored_state import thread_state
+from proxy.conversations.lineage import Lineage
+from proxy.conversations.stored_state import chain_through, thread_state
 from proxy.history import canonical
-from proxy.ledger.compression import StoredAttempt, base_key, compressed, pack, unpack
+from proxy.ledger.compression import StoredAttempt, base_key, compressed, pack, unless_damaged, unpack
 from proxy.ledger.ledger import Ledger
 from proxy.ledger.records import BLOCK_KINDS, Addition, Attempt, Cell, Outcome
-from state_store import Batch, Scope
+from state_store import Batch, Scope, StoreError
 
+_ERASING = "erasing"
 _KINDS = ("attempt/", "outcome/", "kept/", "task")
 _fields = json.Decoder(dict[str, Raw]).decode
 _HANDOFF_SECTION = re.compile(rf"\nhandoff: from .*(?=\n{CLOSE})", re.S)
@@ -39,18 +43,51 @@ async def note_heir(ledger: Ledger, chain: list[Ancestor], heir: str) -> None:
 
 async def erase(ledger: Ledger, tracker: Tracker, conversation: str, now: float) -> None:
     """Erases the copies and then the conversation, so that an erasure which fails can be repeated."""
+    with suppress(StoreError):  # A full store can still erase, and takes no heir's step either.
+        await ledger.write(conversation, Batch({_ERASING: pack(True)}, keeps_age=True))
     if heirs := await ledger.scan(conversation, "heir/"):
         await ledger.cache.catch_up()
         found = await thread_state(ledger, tracker, conversation, "", now)
         scrubber = _Scrubber(tracker, conversation, found.state.view.secrets if found else [])
-        for heir in (key.removeprefix("heir/") for key in heirs):
-            records = {key: value for kind in _KINDS for key, value in (await ledger.scan(heir, kind)).items()}
-            scrubbed = await asyncio.to_thread(scrubber.without_ancestor, records)
-            unreadable = [key for key in records if key.startswith("attempt/") and key not in scrubbed]
-            await ledger.write(heir, Batch(put=scrubbed, remove=unreadable, only_if="head", keeps_age=True))
-            await ledger.cache.mirror.erase(Scope(ledger.tenant, heir))
+        for key in heirs:
+            await scrubber.scrub(ledger, key.removeprefix("heir/"))
     await Approvals(ledger).erase(conversation)
     await ledger.cache.erase(Scope(ledger.tenant, conversation))
+
+
+class HeirsStep(NamedTuple):
+    """A request with a hand-off. It may read an ancestor's words before an erasure, and write them after it."""
+
+    tracker: Tracker
+    lineage: Lineage
+    handoff_from: str
+    ancestors: list[str]
+    secrets: list[str]
+    at: float
+
+    @classmethod
+    def of(cls, state: State, lineage: Lineage, handoff_from: str) -> Self | None:
+        found, view = Handoff.slice_in(state.view), state.view
+        ancestors = [each.id for each in found.chain if each.id != lineage.conversation] if found else []
+        return cls(state.tracker, lineage, handoff_from, ancestors, view.secrets, view.now) if ancestors else None
+
+    async def scrub_if_overtaken(self, ledger: Ledger) -> None:
+        """For after its last write. An erasure that has not begun by then will find the note, and all those writes."""
+        heir = self.lineage.conversation
+        for ancestor in self.ancestors:
+            marks = await ledger.fetched(ancestor, (_ERASING, f"heir/{heir}"))
+            if _ERASING in marks or not (marks or await self._still_inherits(ledger, ancestor)):
+                await _Scrubber(self.tracker, ancestor, self.secrets).scrub(ledger, heir)
+
+    async def _still_inherits(self, ledger: Ledger, ancestor: str) -> bool:
+        """One that has merely expired is still in the records that the request took it from."""
+        before, chain = self.lineage.predecessor, []
+        if before and (attempt := await ledger.attempt(before.conversation, before.attempt.id)):
+            ancestors = Handoff.slice_in(self.tracker.resume(attempt.state, Facts(), self.at).view)
+            chain += ancestors.chain if ancestors else []
+        if self.handoff_from:
+            chain += (await chain_through(ledger, self.tracker, self.handoff_from, self.at)).chain
+        return any(each.id == ancestor for each in chain)
 
 
 class _Scrubber:
@@ -61,26 +98,33 @@ class _Scrubber:
         self._ancestor = ancestor
         self._secrets = secrets
 
-    def without_ancestor(self, records: Mapping[str, bytes]) -> dict[str, bytes]:
-        """The records to overwrite."""
-        scrubbed: dict[str, bytes] = {}
+    async def scrub(self, ledger: Ledger, heir: str) -> None:
+        records = {key: value for kind in _KINDS for key, value in (await ledger.scan(heir, kind)).items()}
+        await ledger.write(heir, await asyncio.to_thread(self._without_ancestor, records))
+        await ledger.cache.mirror.erase(Scope(ledger.tenant, heir))
+
+    def _without_ancestor(self, records: Mapping[str, bytes]) -> Batch:
+        """A step's record that cannot be read is removed."""
+        batch = Batch(only_if="head", keeps_age=True)
         for key, stored in records.items():
-            if key.startswith("attempt/"):
-                if found := StoredAttempt.read(key, stored, records.get(base_key(stored))):
-                    scrubbed[key] = compressed(self._attempt(found.attempt))
-            elif key == "task":
+            base = records.get(base_key(stored))
+            if key == "task":
                 task = unpack(SharedTask, key, stored)
-                scrubbed[key] = pack(replace(task, secrets=self._own_secrets(task.secrets, task.progress.slots)))
-            elif key.startswith("outcome/"):
-                if (outcome := unpack(Outcome, key, stored)).hidden:
+                batch.put[key] = pack(replace(task, secrets=self._own_secrets(task.secrets, task.progress.slots)))
+            elif key.startswith("attempt/") and (found := StoredAttempt.read(key, stored, base)):
+                batch.put[key] = compressed(self._attempt(found.attempt))
+            elif key.startswith("outcome/") and (outcome := unless_damaged(Outcome, key, stored)):
+                if outcome.hidden:
                     block = _HANDOFF_SECTION.sub("", outcome.hidden.block)
                     hidden = replace(outcome.hidden, state=self._state(outcome.hidden.state), block=block)
-                    scrubbed[key] = pack(replace(outcome, hidden=hidden))
-            elif (cell := unpack(Cell, key, stored)).additions:
+                    batch.put[key] = pack(replace(outcome, hidden=hidden))
+            elif not (key.startswith("kept/") and (cell := unless_damaged(Cell, key, stored))):
+                batch.remove.append(key)
+            elif cell.additions:
                 # Under a new id, since every process may remember what the old one held.
                 copy = Cell([_without_handoff(each) for each in cell.additions], self._new_id(cell.previous))
-                scrubbed |= {key: pack(Cell([])), f"kept/{self._new_id(key.removeprefix('kept/'))}": pack(copy)}
-        return scrubbed
+                batch.put |= {key: pack(Cell([])), f"kept/{self._new_id(key.removeprefix('kept/'))}": pack(copy)}
+        return batch
 
     def _attempt(self, attempt: Attempt) -> Attempt:
         block = attempt.block and _without_handoff(attempt.block)

@@ -13,7 +13,7 @@ from injectors.facts import Facts
 from proxy.conversations.lineage import Lineage
 from proxy.conversations.request import ModelRequest
 from proxy.ledger import pointers
-from proxy.ledger.compression import pack, unpack
+from proxy.ledger.compression import pack, unless_damaged
 from proxy.ledger.ledger import Ledger
 from proxy.ledger.records import Outcome
 from state_store import Batch
@@ -73,7 +73,8 @@ async def spent_so_far(ledger: Ledger, payer: str, facts: Facts) -> Spent:
     if kept.counted_for == written_at or ledger.degraded:
         return kept
     names = [payer, *(key.removeprefix(_PAID_FOR) for key in await ledger.scan(payer, _PAID_FOR))]
-    outcomes = [unpack(Outcome, *record) for name in names for record in (await ledger.scan(name, "outcome/")).items()]
+    records = [record for name in names for record in (await ledger.scan(name, "outcome/")).items()]
+    outcomes = [outcome for record in records if (outcome := unless_damaged(Outcome, *record))]
     # What was kept can be more: a step that was taken while the store was down has no outcome.
     steps = max(kept.steps, sum(outcome.answered and outcome.complete for outcome in outcomes))
     usd = max(kept.usd, sum(outcome.stats.cost or 0 for outcome in outcomes))

@@ -1,6 +1,6 @@
 """Links a reply to its attempt, and accounts for it."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 from typing import Self, cast
@@ -19,6 +19,7 @@ from proxy.accounting.counts import estimated_tokens
 from proxy.accounting.misses import CacheView, earlier_opening, explain_miss, saved_by_repair
 from proxy.accounting.prices import cost_of, token_prices
 from proxy.config.tenant import TenantSettings
+from proxy.conversations.erasure import HeirsStep
 from proxy.conversations.events import events_of, state_after
 from proxy.conversations.labels import labels_of
 from proxy.conversations.lineage import Lineage
@@ -70,6 +71,7 @@ class SentAttempt(Struct, frozen=True, kw_only=True):
     said: list[Said]
     """The request's last messages, where the tenant keeps any."""
     violations_in: Callable[[Entry, list[Part]], list[Breach]] | None
+    heirs_step: HeirsStep | None
 
     @classmethod
     def of(cls, plan: SendPlan) -> Self:
@@ -107,6 +109,7 @@ class SentAttempt(Struct, frozen=True, kw_only=True):
             keeps_answer=bool(is_a_step or (identity.id and settings.handoff == "full")),
             said=transcript(map(history.message, recent), view.secrets),
             violations_in=_violation_finder(plan),
+            heirs_step=HeirsStep.of(inputs.tracked.state, inputs.lineage, identity.handoff_from),
         )
 
 
@@ -246,13 +249,16 @@ def _priced(stats: RequestStats, sent: SentAttempt, reply: Reply, now: float) ->
 async def _write(sent: SentAttempt, outcome: Outcome, batch: Batch, ledger: Ledger) -> None:
     conversation = sent.lineage.conversation
     edit = reply_edit(sent.sharing, sent.attempt.id, outcome, sent.settings) if sent.sharing else None
+    steps: list[Callable[[Ledger], Awaitable[None]]] = []
+    steps += [partial(share_reply, conversation=conversation, edit=edit)] if edit else []
+    steps += [sent.heirs_step.scrub_if_overtaken] if sent.heirs_step else []
     try:
         await write_outcome(ledger, conversation, sent.attempt, outcome, batch)
-        if edit:
-            await share_reply(ledger, conversation, edit)
+        for step in steps:
+            await step(ledger)
     except BaseException:  # As with the outcome: the client may keep the reply, though the store failed or it hung up.
-        if edit:
-            ledger.do_later(conversation, partial(share_reply, conversation=conversation, edit=edit))
+        for step in steps:
+            ledger.do_later(conversation, step)
         raise
 
 

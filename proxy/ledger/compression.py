@@ -99,6 +99,21 @@ def unpack(kind: type[R], key: str, stored: bytes) -> R:
     return _decode(kind, key, unseal(key, stored))
 
 
+def unless_damaged(kind: type[R], key: str, stored: bytes) -> R | None:
+    """For a record of one step, which the history makes up for."""
+    try:
+        return unpack(kind, key, stored)
+    except StoreError as error:
+        _pass_over(key, error)
+        return None
+
+
+def _pass_over(key: str, error: StoreError) -> None:
+    if isinstance(error, NewerFormatError):
+        raise error
+    warn_once("a step is passed over, since its record is damaged or an erasure overtook it", record=key)
+
+
 class StoredAttempt(NamedTuple):
     attempt: Attempt
     record: bytes
@@ -115,19 +130,15 @@ class StoredAttempt(NamedTuple):
 
     @classmethod
     def read(cls, key: str, record: bytes, base_record: bytes | None) -> Self | None:
-        """None where it does not fit its base: it is damaged, or an erasure took or changed that as it was written."""
+        """None where it or its base is damaged, or an erasure took or changed the base as it was written."""
         name = base_key(record)
-        base = Base(name, unseal(name, base_record), base_record) if base_record else NO_BASE
         try:
+            base = Base(name, unseal(name, base_record), base_record) if base_record else NO_BASE
             text = unseal(key, record, base.text)
-        except StoreError:
-            if not name:
-                raise
-            if base_record:
-                _decode(Attempt, name, base.text)  # Raises if it is the base that is damaged.
-            warn_once("a step is passed over, since its record is damaged or an erasure overtook it", record=key)
+            return cls(_decode(Attempt, key, text), record, base_record, next_base(key, record, text, base))
+        except StoreError as error:
+            _pass_over(key, error)
             return None
-        return cls(_decode(Attempt, key, text), record, base_record, next_base(key, record, text, base))
 
 
 def _decode(kind: type[R], key: str, text: bytes) -> R:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 from injectors.facts import Facts
 from proxy.ledger import tags
-from proxy.ledger.compression import NO_BASE, StoredAttempt, base_key, pack, unpack
+from proxy.ledger.compression import NO_BASE, StoredAttempt, base_key, pack, unless_damaged, unpack
 from proxy.ledger.deadlines import Deadlines
 from proxy.ledger.group_commit import Groups, PendingEdit, edited, joined
 from proxy.ledger.kept import Kept
@@ -192,7 +192,8 @@ class Ledger:
 
     async def record(self, kind: type[T], conversation: str, key: str) -> T | None:
         stored = await self.stored(conversation, key)
-        return None if stored is None else unpack(kind, key, stored)
+        read = unless_damaged if kind in (Outcome, Cell) else unpack
+        return None if stored is None else read(kind, key, stored)
 
     async def stored(self, conversation: str, key: str) -> bytes | None:
         if (conversation, key) not in self._read:

@@ -1,7 +1,7 @@
 """What the ledger stores. A field may be added with a default; none may change its meaning.
 
 A conversation's scope holds `head`, `facts` and `task`, which are swapped, and records that are written once:
-`attempt/ID`, `outcome/ID`, `kept/ID`, `shape/DIGEST` and `heir/ID`. `history/THREAD` is overwritten.
+`attempt/ID`, `outcome/ID`, `kept/ID`, `shape/DIGEST`, `heir/ID` and `erasing`. `history/THREAD` is overwritten.
 """
 
 import secrets

@@ -83,13 +83,38 @@ async def test_a_damaged_step_is_named_and_the_one_before_stands_in(w, caplog):
     assert agent.result == "injected" and "Edit 10" in w.block
 
 
-async def test_a_damaged_base_is_named_and_no_empty_state_is_given(w):
+async def damage(w, keys):
+    records = await w.runtime.store.get(SCOPE, keys)
+    await w.runtime.store.write(SCOPE, Batch(put={key: record[:-3] for key, record in records.items()}))
+    await w.restart()
+
+
+async def test_a_damaged_base_gives_no_empty_state(w):
     await edit(w.agent(id="c1", tools=("Edit",)).user("Rename it"), range(10))
-    records = await w.runtime.store.scan(SCOPE, "attempt/")
-    (base,) = set(map(base_key, records.values())) - {""}
-    await w.runtime.store.write(SCOPE, Batch(put={base: records[base][:-3]}))
+    await damage(w, list(map(base_key, (await w.runtime.store.scan(SCOPE, "attempt/")).values())))
     response = await w.admin("GET", "conversations/c1")
-    assert response.status_code == 503 and f"{base}' is damaged" in response.text
+    assert response.status_code == 503 and "damaged" in response.text
+
+
+@pytest.mark.parametrize("kind", ["bases", "attempt/", "outcome/", "kept/"])
+async def test_the_history_makes_up_for_damaged_steps(w, caplog, kind):
+    await edit(agent := w.agent(id="c1", tools=("Edit",)).user("Rename it"), range(10))
+    bases = set(map(base_key, (await w.runtime.store.scan(SCOPE, "attempt/")).values())) - {""}
+    await damage(w, keys := list(bases if kind == "bases" else await w.runtime.store.scan(SCOPE, kind)))
+    await edit(agent, [10])
+    assert agent.result == "injected" and "Edit 10" in w.block
+    assert any(getattr(each, "fields", {}).get("record") in keys for each in caplog.records)
+    await agent.send()
+    assert extends(w.seen[-1], w.seen[-2]) and await agent.counts() == {"Edit": 11}
+
+
+@pytest.mark.parametrize("kind", ["attempt/", "outcome/", "kept/"])
+async def test_an_heirs_damaged_steps_go_with_its_ancestor(w, kind):
+    await w.agent(id="first", tools=()).user("Name the customer").send("It is Zhang.")
+    await edit(w.agent(id="c1", tools=("Edit",), headers={"x-agentbar-parent": "first"}).user("Rename it"), range(3))
+    await damage(w, list(await w.runtime.store.scan(SCOPE, kind)))
+    assert (await w.admin("DELETE", "conversations/first")).status_code == 204
+    assert not await w.runtime.store.scan(SCOPE, kind) and "Zhang" not in await everything_in(w.runtime.store)
 
 
 async def test_an_erasure_reaches_a_hand_off_in_a_base(w):

@@ -1,8 +1,13 @@
 """After a DELETE, the store holds nothing of the conversation."""
 
+from functools import partial
+from itertools import count
+from unittest.mock import AsyncMock
+
 import pytest
 
 from proxy.simulator.replies import Say, ToolUse
+from state_store import Scope
 from tests.support.stored import everything_in
 from tests.support.world import extends
 
@@ -60,3 +65,53 @@ async def test_a_fork_of_an_heir_and_a_reply_under_way_keep_nothing_either(world
     w.provider.handle_async_request = after_a_delete
     await heir.send(Say(calls=[ToolUse("set_slots", {"city": "Oslo"})]), "Noted.")
     assert "Zhang" not in await everything_in(w.runtime.store)
+
+
+@pytest.mark.parametrize("earlier_steps", [0, 2])
+@pytest.mark.parametrize("forks", [False, True])
+@pytest.mark.parametrize("is_erasure_held_up", [False, True])
+async def test_an_erasure_at_any_moment_of_an_heirs_step_leaves_nothing(
+    world, monkeypatch, earlier_steps, forks, is_erasure_held_up
+):
+    """It comes before each use of the store in turn. One that is held up ends only after the step."""
+    for moment in count():
+        w = world(mode="append", refresh="always", serve_tools=["slots"], slots={"pin": {"secret": True}, "city": {}})
+        await w.admin("PATCH", "conversations/s1", json={"slots": {"pin": "swordfish"}})
+        await w.agent(id="s1", tools=()).user("I am Zhang").send("Hello.")
+        heir = w.agent(id="s2", headers={"x-agentbar-parent": "s1"}).user("Review")
+        for _ in range(earlier_steps):
+            await heir.step()
+        heir = heir.fork(headers={"x-conversation-id": "s3"}) if forks else heir
+        store, uses = w.runtime.store, count()
+        erase = store.erase
+
+        async def overtaken(use, *arguments, w=w, uses=uses, moment=moment):
+            if next(uses) == moment:
+                assert (await w.admin("DELETE", "conversations/s1")).status_code == 204
+            return await use(*arguments)
+
+        with monkeypatch.context() as patch:
+            for name in ("find", "get", "write"):
+                patch.setattr(store, name, partial(overtaken, getattr(store, name)))
+            if is_erasure_held_up:
+                patch.setattr(store, "erase", AsyncMock())
+            await heir.send(Say(calls=[ToolUse("set_slots", {"city": "Oslo"})]), "Noted.")
+        if next(uses) <= moment:
+            break
+        await erase(Scope("default", "s1"))
+        stored = await everything_in(store)
+        assert "Zhang" not in stored and "swordfish" not in stored, moment
+        await heir.user("Go on").send()
+        assert "Zhang" not in str(w.seen[-1].body) and heir.result.startswith("injected"), moment
+    assert moment > 5
+
+
+async def test_an_ancestor_that_only_expires_leaves_its_hand_off(world):
+    w = world(refresh="always")
+    await w.agent(id="s1", tools=()).user("I am Zhang").send("Hello.")
+    heir = w.agent(id="s2", headers={"x-agentbar-parent": "s1"}).user("Review")
+    await heir.step()
+    await w.runtime.store.erase(Scope("default", "s1"))
+    for _ in range(2):
+        await heir.step()
+    assert "Zhang" in w.block
