@@ -63,14 +63,14 @@ def _add_verdicts(run: Json, verdicts: Verdicts) -> None:
 
 
 async def _replay(recording: Recording, figures: Figures) -> None:
-    rig = Rig(TenantSettings(), "prefix", "replace")
+    rig = Rig(TenantSettings(), "replace")
     calls: list[str] = []
     flagged: dict[str, list[int]] = {}
     for step in recording.steps:
         if step.body["messages"][-1]["role"] == "user":  # The user's word ends a loop: laps count from there.
             calls.append(f"user {len(calls)}")
         response = await rig.send(step)
-        if response.headers["x-agentbar-result"].startswith("injected"):
+        if response.has_block:
             state = await rig.report(response)
             figures.block_sizes.append(len(rig.block()))
             for alert in state["alerts"]:

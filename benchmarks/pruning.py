@@ -82,13 +82,13 @@ def steps_of(run: list[Json], model: str) -> list[Step]:
 
 async def bill_of(steps: Sequence[Step], way: str) -> float:
     tenant = TenantSettings(prune="auto" if way in ("pruned", "recalling") else None)
-    terms, tally, rig = Terms(tenant), Bill(), Rig(tenant, "prefix")
+    terms, tally, rig = Terms(tenant), Bill(), Rig(tenant)
     if way == "recalling":
         rig.model = Recaller()
     for step in steps:
         rig.use_cache(terms.cache_for(step, shows_markers=True))
         if way == "direct":
-            rig.send_directly(step)
+            rig.send_directly(step, step.body)
         else:
             (await rig.send(step)).raise_for_status()
         charge(step, rig, terms, tally)

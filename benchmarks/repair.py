@@ -66,14 +66,14 @@ def relative_bills(tallies: dict[str, dict[str, Bill]], way: str) -> dict[str, f
 
 
 async def _replay(run: Recording, mode: str, into: dict[str, Bill]) -> None:
-    rigs = {way: Rig(_SETTINGS, "prefix", mode) for way in (WELL_MADE, CARELESS, REPAIRED)}
+    rigs = {way: Rig(_SETTINGS, mode) for way in (WELL_MADE, CARELESS, REPAIRED)}
     chance = random.Random(run.name)
     for step in run.steps:
-        body = write(careless(step.body, rigs[REPAIRED].now, chance))
-        rigs[WELL_MADE].send_directly(step)
+        body = careless(step.body, rigs[REPAIRED].now, chance)
+        rigs[WELL_MADE].send_directly(step, step.body)
         rigs[CARELESS].send_directly(step, body)
-        response = await rigs[REPAIRED].send(step._replace(headers={}), body)
-        into[REPAIRED].blocks += response.headers["x-agentbar-result"].startswith("injected")
+        response = await rigs[REPAIRED].send(step._replace(headers={}), write(body))
+        into[REPAIRED].blocks += response.has_block
         for way, rig in rigs.items():
             for tokens in filter(None, (seen.tokens for seen in rig.provider.seen)):
                 into[way].charge(Usage(*tokens), PRICES)
@@ -85,15 +85,15 @@ async def on_claude_code(folder: Path) -> dict[str, float]:
     """By way, the bill of the held-out Claude Code runs on its default model, against the well-made app's."""
     terms, bills = Terms(_SETTINGS), {way: Bill() for way in (WELL_MADE, CARELESS, REPAIRED)}
     for run in read_runs(folder / "runs-2"):
-        rigs, chance = {way: Rig(_SETTINGS, "prefix") for way in bills}, random.Random(run[0]["id"])
+        rigs, chance = {way: Rig(_SETTINGS) for way in bills}, random.Random(run[0]["id"])
         for step in steps_of(run, CLAUDE):
-            spoiled = write(careless(step.body, step.at or rigs[REPAIRED].now, chance))
+            spoiled = careless(step.body, step.at or rigs[REPAIRED].now, chance)
             for way, rig in rigs.items():
                 rig.use_cache(terms.cache_for(step, shows_markers=True))
                 if way == REPAIRED:
-                    (await rig.send(step, spoiled)).raise_for_status()
+                    (await rig.send(step, write(spoiled))).raise_for_status()
                 else:
-                    rig.send_directly(step, spoiled if way == CARELESS else b"")
+                    rig.send_directly(step, spoiled if way == CARELESS else step.body)
                 charge(step, rig, terms, bills[way])
         for rig in rigs.values():
             await rig.close()

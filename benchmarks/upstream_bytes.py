@@ -40,7 +40,7 @@ async def digests(folder: Path) -> dict[str, str]:
 
 
 async def _replayed(file: Path, settings: TenantSettings) -> list[str]:
-    rig, sent = Rig(settings, "prefix", settings.mode), []
+    rig, sent = Rig(settings, settings.mode), []
     answer = rig.provider.answer
 
     def noting(path: str, headers: Any, data: bytes) -> Any:

@@ -306,8 +306,10 @@ def replay(
     strict: Annotated[bool, typer.Option("--strict", help="Exit 3 if a rule would have refused a call.")] = False,
 ) -> None:
     """Show what agentbar would have said and saved on logs of your own, against a simulated cache."""
-    from proxy.cli import replaying
     from proxy.server import tuning
+
+    tuning.tune_memory()
+    from proxy.cli import replaying
 
     tuning.tune_memory()
     replaying.replay(files or [], cache, (read_price, write_price), config, tenant, as_json, newest, all_ways, strict)

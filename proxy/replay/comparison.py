@@ -3,7 +3,11 @@
 from collections import Counter
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
+from operator import is_
 from typing import Any
+
+from msgspec import Raw
 
 from proxy.config.tenant import TenantSettings
 from proxy.dialects.usage import Usage
@@ -11,7 +15,7 @@ from proxy.replay.findings import OUTCOMES, Findings, refusals
 from proxy.replay.rig import Rig
 from proxy.replay.steps import Recording, Step
 from proxy.replay.terms import Prices, Terms, model_of
-from proxy.wire.slices import Json, as_object, as_objects, write
+from proxy.wire.slices import Json, as_object, as_objects, raw, write
 
 WAYS = ("direct", "system_prompt", "replace", "append", "default", "saving")
 MAIN_WAYS = ("direct", "default", "saving")
@@ -35,9 +39,26 @@ class Bill:
         self.requests += 1
         self.input += usage.input or 0
         self.read += usage.read or 0
-        self.charged += prices.bill(usage)
-        self.usd += prices.bill(usage) * (prices.usd or 0)
+        self.charged += (bill := prices.bill(usage))
+        self.usd += bill * (prices.usd or 0)
         self.unpriced += prices.usd is None
+
+
+class _BodyWriter:
+    """Encodes a run of bodies. Each list begins with the very objects that the last one did, whose bytes are kept."""
+
+    def __init__(self) -> None:
+        self._lists: dict[str, tuple[list[Any], list[Raw]]] = {}
+
+    def write(self, body: Json) -> bytes:
+        return write({name: self._list(name, each) if isinstance(each, list) else each for name, each in body.items()})
+
+    def _list(self, name: str, members: list[Any]) -> list[Raw]:
+        before, encoded = self._lists.get(name, ([], []))
+        known = sum(takewhile(bool, map(is_, members, before)))
+        encoded[known:] = map(raw, members[known:])
+        self._lists[name] = members, encoded
+        return encoded
 
 
 class Comparison:
@@ -61,18 +82,19 @@ class Comparison:
         found = {way: Findings(file, recording.name, recording.outcome, recording.holds_requests) for way in self.ways}
         for way, bill in bills.items():
             bill.findings.append(found["replace" if way == "system_prompt" else way])
-        # `system_prompt` goes last, since it shows the block of `replace`.
-        rigs, status = {way: self._rig(way) for way in sorted(self.ways, key=lambda way: way == "system_prompt")}, ""
+        rigs, writer, status = self._rigs(), _BodyWriter(), ""
         try:
             for step in recording.steps:
-                cache, body = self._terms.cache_for(step, recording.shows_markers), write(step.body)
+                cache, data = self._terms.cache_for(step, recording.shows_markers), writer.write(body := step.body)
                 for way, rig in rigs.items():
                     rig.use_cache(cache)
                     if way in ("direct", "system_prompt"):
                         block = status if way == "system_prompt" else ""
-                        rig.send_directly(step, write(_in_system_prompt(step, block)) if block else body)
+                        rig.send_directly(step, _in_system_prompt(step, block) if block else body)
                     else:
-                        block = await self._send(step, body, way, rig, found[way])
+                        head = await rig.send(step, data)
+                        block = rig.block() if head.has_block else ""
+                        found[way].see(step, head, await rig.report(head) if way in self._watched else {}, block)
                     status = block or status if way == "replace" else status
                     bills[way].blocks += bool(block) and step.say.status == 200
                     charge(step, rig, self._terms, bills[way])
@@ -82,19 +104,15 @@ class Comparison:
             for rig in rigs.values():
                 await rig.close()
 
-    async def _send(self, step: Step, body: bytes, way: str, rig: Rig, findings: Findings) -> str:
-        """The block that the proxy gave the request, if it gave a fresh one."""
-        response = await rig.send(step, body)
-        block = rig.block() if response.headers.get("x-agentbar-result", "").startswith("injected") else ""
-        findings.see(step, response, await rig.report(response) if way in self._watched else {}, block)
-        return block
-
-    def _rig(self, way: str) -> Rig:
-        tenant = self._terms.tenant
-        if way == "saving":
-            saving = TenantSettings.model_validate(_SAVING)
-            tenant = tenant.model_copy(update={name: getattr(saving, name) for name in _SAVING})
-        return Rig(tenant, "prefix", way if way in ("replace", "append") else "auto")
+    def _rigs(self) -> dict[str, Rig]:
+        """`system_prompt` goes last, since it shows the block of `replace`."""
+        usual, given = self._terms.tenant, TenantSettings.model_validate(_SAVING)
+        saving = usual.model_copy(update={name: getattr(given, name) for name in _SAVING})
+        rigs: dict[str, Rig] = {}
+        for way in sorted(self.ways, key=lambda way: way == "system_prompt"):
+            mode = way if way in ("replace", "append") else "auto"
+            rigs[way] = Rig(saving if way == "saving" else usual, mode, beside=rigs.get("direct"))
+        return rigs
 
     def _note(self, step: Step, cache: str, now: float) -> None:
         if (model := model_of(step)) not in self.models:
@@ -110,7 +128,7 @@ def charge(step: Step, rig: Rig, terms: Terms, tally: Bill) -> None:
     """Adds every round of the step that the rig has just sent."""
     for seen in rig.provider.seen:
         if tokens := seen.tokens:
-            is_long = any(block.marker and block.marker.get("ttl") == "1h" for block in seen.blocks)
+            is_long = tokens.written and any(each.marker.get("ttl") == "1h" for each in seen.blocks if each.marker)
             usage = Usage(*tokens, written_long=tokens.written if is_long else None)
             tally.charge(usage, terms.prices(model_of(step), tokens.input, rig.now))
 

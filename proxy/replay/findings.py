@@ -3,9 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-import httpx
-
-from proxy.replay.rig import thread_of
+from proxy.replay.rig import Head
 from proxy.replay.steps import Step
 from proxy.terminal import reasons_in
 from proxy.wire.slices import Json, as_objects
@@ -41,15 +39,14 @@ class Findings:
         """Of conversations."""
         return max(1, len(self.conversations))
 
-    def see(self, step: Step, response: httpx.Response, report: Json, block: str) -> None:
+    def see(self, step: Step, head: Head, report: Json, block: str) -> None:
         """Takes in a thread's state after a request, and that request's block if it was a fresh one."""
-        self.reasons.update(reasons_in(response.headers.get("x-agentbar-result", "")))
+        self.reasons.update(reasons_in(head.result))
         if not report:
             return
-        known_as, thread = thread_of(response)
-        conversation, thread = self._name_of(known_as, step), f"{known_as} {thread}"
+        conversation, thread = self._name_of(head.conversation, step), f"{head.conversation} {head.thread}"
         # Once a request is answered, the state names the step after it.
-        here = {"file": self.file, "conversation": conversation, "step": report["step"] - response.is_success}
+        here = {"file": self.file, "conversation": conversation, "step": report["step"] - (200 <= head.status < 300)}
         for alert in (alerts := as_objects(report.get("alerts"))):
             self.alerts.setdefault((conversation, alert["kind"], alert["tool"]), here | alert)
         checks = as_objects(report.get("checks"))

@@ -1,29 +1,28 @@
 """The real proxy in front of a simulated provider, on a clock that follows a recording."""
 
 import asyncio
-import secrets
 from collections.abc import Callable
-from typing import Any
-from urllib.parse import unquote
+from typing import Any, NamedTuple
 
-import httpx
 from starlette.types import Message
 
 from injectors.block import CLOSE, OPEN
 from injectors.options import Budget
-from proxy.admin.stored import StoredConversation
-from proxy.app import App
 from proxy.config.settings import DEFAULT_TENANT, Settings
 from proxy.config.tenant import TenantSettings
+from proxy.conversations.request import ModelRequest, Reader
+from proxy.conversations.stored_state import thread_state
+from proxy.exchange.entrance import serve
+from proxy.history.prefixes import Recognised
+from proxy.ledger.ledger import Ledger
 from proxy.replay.steps import Step
 from proxy.replay.terms import CacheTerms
 from proxy.runtime import Runtime
-from proxy.simulator.caches import PromptCache
+from proxy.simulator.caches import KINDS, PromptCache
 from proxy.simulator.provider import Seen, SimulatedProvider
 from proxy.simulator.replies import Say
 from proxy.wire.slices import Json, write
 
-_REQUEST = httpx.Request("POST", "http://rig")  # `raise_for_status` needs one.
 _STEP_SECONDS = 4
 _START = 1_800_000_000  # Any fixed moment, so that two runs give the same figures.
 # The recording's own traffic is all that is replayed: nobody's keys, limits or extra rounds. Its replies cannot
@@ -43,12 +42,45 @@ _NEUTRAL: dict[str, Any] = {
 }
 
 
+class Head(NamedTuple):
+    """Of the proxy's response."""
+
+    status: int
+    result: str
+    conversation: str
+    thread: str
+    """Both are empty if it followed none."""
+
+    @property
+    def has_block(self) -> bool:
+        return self.result.startswith("injected")
+
+    def raise_for_status(self) -> None:
+        if self.status != 200:
+            raise RuntimeError(f"the proxy answered {self.status}")
+
+
+class _SharedReader(Reader):
+    """For rigs that get each request in turn. No setting bears on how it is read, so that is done once."""
+
+    last: tuple[Recognised, ModelRequest] | None = None
+
+    def recognise(self, body: bytes, *rest: Any) -> Recognised:  # type: ignore[override]
+        return self.last[0] if self.last and self.last[0].body is body else super().recognise(body, *rest)
+
+    def read_recognised(self, seen: Recognised, *rest: Any) -> ModelRequest:  # type: ignore[override]
+        if not self.last or self.last[0] is not seen:
+            self.last = seen, super().read_recognised(seen, *rest)
+        return self.last[1]
+
+
 class Rig:
     """It has a memory store of its own, and its cache starts cold."""
 
-    def __init__(self, tenant: TenantSettings, cache: str, mode: str = "auto") -> None:
+    def __init__(self, tenant: TenantSettings, mode: str = "auto", beside: "Rig | None" = None) -> None:
+        """`beside` is a rig that gets the same requests."""
         self.now: float = _START
-        self.provider = SimulatedProvider(cache=CacheTerms(cache).cold(), clock=lambda: self._asked_at, strict=False)
+        self.provider = SimulatedProvider(clock=lambda: self._asked_at, strict=False)
         self._asked_at: float = _START
         self.model: Callable[[Seen, Say], Say] = lambda seen, recorded: recorded
         """What the simulated model says to a request, given the step's recorded reply."""
@@ -57,20 +89,22 @@ class Rig:
         on_trial = tuple(rule.model_copy(update={"dry_run": True}) for rule in tenant.rules)
         tenant = tenant.model_copy(update=_NEUTRAL | {"mode": mode, "rules": on_trial})
         settings = Settings(store="memory://", defaults=tenant)
-        self._runtime = Runtime(settings, lambda: self.now, self.provider, keeps_up=False)
-        self._app = App(self._runtime, admin_token=secrets.token_hex())  # Without one, it would write a token file.
+        self.runtime = Runtime(settings, lambda: self.now, self.provider, keeps_up=False)
+        self.runtime.reader = beside.runtime.reader if beside else _SharedReader(self.runtime.clock)
+        self.runtime.ledger_cache.within = lambda operation, seconds: operation()  # Memory needs no deadline.
 
     def use_cache(self, terms: CacheTerms) -> None:
         """For the next requests. A log may hold those of several providers."""
-        self.provider.cache = self._caches.setdefault(terms, terms.cold())
+        self.provider.cache = self._caches.setdefault(
+            terms, KINDS[terms.kind](lifetime=terms.seconds, minimum=terms.minimum)
+        )
 
-    def send_directly(self, step: Step, body: bytes = b"") -> None:
-        """`body` is by default the step's own."""
+    def send_directly(self, step: Step, body: Json) -> None:
         self._expect(step)
-        self.provider.answer(step.path, step.headers, body or write(step.body))
+        self.provider.answer_to(step.path, step.headers, body | {"stream": False})
 
-    async def send(self, step: Step, body: bytes = b"") -> httpx.Response:
-        """The response's head. An httpx transport would keep each long body until the next collection."""
+    async def send(self, step: Step, body: bytes = b"") -> Head:
+        """`body` is by default the step's own. An httpx transport would keep each until the next collection."""
         self._expect(step)
         body, (path, _, query) = body or write(step.body), step.path.partition("?")
         headers = [(name.encode(), value.encode()) for name, value in step.headers.items()]
@@ -78,11 +112,12 @@ class Rig:
         scope = {"type": "http", "method": "POST", "headers": headers, "query_string": query.encode()}
         request, response = asyncio.Queue[Message](), asyncio.Queue[Message]()
         request.put_nowait({"type": "http.request", "body": body})
-        await self._app(scope | {"path": unquote(path), "raw_path": path.encode()}, request.get, response.put)
+        await serve(self.runtime, scope, request.get, response.put, path)
         # Nothing here waits for a socket, and the proxy's cancelled tasks hold their request until the loop turns.
         await asyncio.sleep(0)
-        head = response.get_nowait()
-        return httpx.Response(head["status"], headers=head["headers"], request=_REQUEST)
+        given = dict((head := response.get_nowait())["headers"])
+        ours = (given.get(b"x-agentbar-" + name, b"").decode() for name in (b"result", b"conversation", b"thread"))
+        return Head(head["status"], *ours)
 
     def block(self) -> str:
         """The newest in the last request that reached the provider."""
@@ -90,15 +125,17 @@ class Rig:
         text = next((block.text for block in reversed(blocks) if block.text.endswith(CLOSE)), "")
         return text[text.rfind(OPEN) :]
 
-    async def report(self, response: httpx.Response) -> Json:
-        """The sections' state in the thread that `response` belongs to."""
-        conversation, thread = thread_of(response)
-        stored = StoredConversation(self._runtime, self._runtime.tenants.by_name[DEFAULT_TENANT], conversation)
-        found = await stored.state(thread, self._asked_at) if conversation else None
+    async def report(self, head: Head) -> Json:
+        """The sections' state in the thread that `head` names."""
+        ledger, tenant = (
+            Ledger(self.runtime.ledger_cache, DEFAULT_TENANT, 0),
+            self.runtime.tenants.by_name[DEFAULT_TENANT],
+        )
+        found = await thread_state(ledger, tenant.tracker, head.conversation, head.thread, self._asked_at)
         return found.report() if found else {}
 
     async def close(self) -> None:
-        await self._runtime.close()
+        await self.runtime.close()
 
     def _expect(self, step: Step) -> None:
         def answer(seen: Seen) -> Say:
@@ -112,8 +149,3 @@ class Rig:
         self._asked_at, self._is_new = self.now, False
         self.provider.seen.clear()
         self.provider.script = answer
-
-
-def thread_of(response: httpx.Response) -> tuple[str, str]:
-    """The conversation and the thread that the proxy took a request for. Empty if it followed none."""
-    return response.headers.get("x-agentbar-conversation", ""), response.headers.get("x-agentbar-thread", "")

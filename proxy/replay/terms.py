@@ -3,13 +3,12 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from proxy.accounting.prices import cost_of
+from proxy.accounting.prices import rates_of
 from proxy.admission.routes import route_of
 from proxy.config.tenant import TenantSettings
 from proxy.dialects.usage import Usage
 from proxy.providers.profiles import BUILT_IN
 from proxy.replay.steps import Step
-from proxy.simulator.caches import KINDS, PromptCache
 from proxy.wire.slices import as_string
 
 USUAL_READ_PRICE, USUAL_WRITE_PRICE = 0.1, 1.25
@@ -19,9 +18,6 @@ class CacheTerms(NamedTuple):
     kind: str
     seconds: float = 300
     minimum: int = 0
-
-    def cold(self) -> PromptCache:
-        return KINDS[self.kind](lifetime=self.seconds, minimum=self.minimum)
 
 
 class Prices(NamedTuple):
@@ -66,17 +62,11 @@ class Terms:
     def prices(self, model: str, tokens: int, now: float) -> Prices:
         """Some models cost more above a number of tokens, or at certain hours."""
         tokens = max(1, tokens)
-        kinds = (
-            Usage(tokens),
-            Usage(tokens, read=tokens),
-            Usage(tokens, written=tokens),
-            Usage(tokens, written=tokens, written_long=tokens),
-        )
-        usd, *others = (cost_of([usage], [model], "", self.tenant, now) for usage in kinds)
-        if usd:
-            read, write, long = (round((each or 0) / usd, 6) for each in others)
-        else:
-            read, write, long = USUAL_READ_PRICE, USUAL_WRITE_PRICE, USUAL_WRITE_PRICE
+        usd, read, write, long = None, USUAL_READ_PRICE, USUAL_WRITE_PRICE, USUAL_WRITE_PRICE
+        if rates := rates_of(Usage(tokens), [model], "", self.tenant, now)[0]:
+            kinds = rates.input, rates.read, rates.write, rates.write_long
+            usd, *others = ((tokens * rate + rates.request * 1000) / 1e6 for rate in kinds)
+            read, write, long = (round(each / usd, 6) for each in others) if usd else (read, write, long)
         if self.write_price is not None:
             write = long = self.write_price
         return Prices(read if self.read_price is None else self.read_price, write, long, usd and usd / tokens)

@@ -1,7 +1,7 @@
 """The three kinds of prompt cache, simulated on one tree of the prompts seen."""
 
+from bisect import bisect_left
 from dataclasses import dataclass, field
-from os.path import commonprefix
 from typing import NamedTuple
 
 from proxy.simulator.prompt import Segment, shared_length, tokens_in
@@ -72,7 +72,7 @@ class PrefixCache(PromptCache):
         self.interval = interval
 
     def _use(self, path: list[_Node], blocks: list[Segment], now: float) -> Tokens:
-        known = next((count for count in range(len(blocks)) if path[count + 1].alive_until <= now), len(blocks))
+        known = bisect_left(path, True, 1, key=lambda node: node.alive_until <= now) - 1  # None outlives its parent.
         read = path[known].tokens
         if known < len(blocks):
             role, text = blocks[known].role, blocks[known].text
@@ -80,9 +80,10 @@ class PrefixCache(PromptCache):
             # In sorted order, the longest common prefix is with a neighbour.
             before, after = [other for other in others if other <= text], [other for other in others if other > text]
             neighbours = max(before, default=""), min(after, default="")
-            read += max(tokens_in(len(commonprefix([text, other]))) for other in neighbours)
+            read += max(tokens_in(shared_length(text, other)) for other in neighbours)
+        until = now + self._lifetime
         for node in path:
-            node.alive_until = now + self._lifetime
+            node.alive_until = until
         return Tokens(path[-1].tokens, read - read % self.interval if read >= self._minimum else 0, None)
 
 

@@ -2,9 +2,8 @@
 
 import json
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import takewhile
-from operator import eq
 from typing import Any, NamedTuple
 
 from proxy.wire.slices import Json, as_object, as_objects, as_string, decode_object, write
@@ -36,7 +35,16 @@ def tokens_in(characters: int) -> int:
 
 def shared_length(one: Sequence[object], other: Sequence[object]) -> int:
     """How many of their first members are equal."""
-    return sum(takewhile(bool, map(eq, one, other)))
+    return _longest(min(len(one), len(other)), lambda start, stop: one[start:stop] == other[start:stop])
+
+
+def _longest(most: int, is_same: Callable[[int, int], bool]) -> int:
+    """The length of a common start, by halving. Comparing whole ranges is far quicker than a member at a time."""
+    least = 0
+    while least < most:
+        middle = (least + most + 1) // 2
+        least, most = (middle, most) if is_same(least, middle) else (least, middle - 1)
+    return least
 
 
 def history_of(dialect: str, body: Json) -> list[Json]:
@@ -72,7 +80,8 @@ class BodyReader:
     def read(self, data: bytes, dialect: str) -> Json:
         field = _HISTORY_FIELDS[dialect]
         ends = self._ends if field == self._field else []
-        ends = ends[: bisect_left(ends, True, key=lambda end: not data.startswith(self._data[:end]))]
+        cuts = [0, *ends]
+        ends = ends[: _longest(len(ends), lambda a, b: data.startswith(self._data[cuts[a] : cuts[b]], cuts[a]))]
         # An empty list stands in for the items that are known.
         rest = decode_object(b'{"%b":[[]%b' % (field.encode(), data[ends[-1] :])) if ends else {}
         if isinstance(rest.get(field), list):

@@ -72,8 +72,11 @@ class SimulatedProvider(httpx.AsyncBaseTransport):
 
     def answer(self, path: str, headers: Mapping[str, str], data: bytes) -> Answer:
         """`path` may have a query."""
+        return self.answer_to(path, headers, self._reader.read(data, _dialect_of(path.partition("?")[0])))
+
+    def answer_to(self, path: str, headers: Mapping[str, str], body: Json) -> Answer:
         path, _, query = path.partition("?")
-        body = self._reader.read(data, dialect := _dialect_of(path))
+        dialect = _dialect_of(path)
         held_as = as_string(body.get("previous_response_id") or body.get("conversation"))
         held = self._held.get(held_as, [])
         items = history_of(dialect, body)
@@ -97,7 +100,7 @@ class SimulatedProvider(httpx.AsyncBaseTransport):
             return _gemini_answer(seen, gemini.whole(say, seen.tokens))
         reply = replies.whole(dialect, say, seen.tokens)
         if dialect == "responses":
-            reply["tools"] = body.get("tools") or []
+            reply["tools"] = (self.strict and body.get("tools")) or []  # Encoding them again would slow a replay.
             self._hold(body, history, reply)
         if not body.get("stream"):
             return Answer(200, "application/json", [write(reply)])

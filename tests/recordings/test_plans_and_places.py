@@ -7,7 +7,7 @@ import pytest
 import injectors.tracker
 from proxy.config.tenant import TenantSettings
 from proxy.replay.recordings import read_recordings
-from proxy.replay.rig import Rig, thread_of
+from proxy.replay.rig import Rig
 
 PROJECT = "/home/user/project"
 FINISHED = [("Read files", "completed"), ("Check missing file", "completed")]
@@ -49,13 +49,13 @@ def folder(pytestconfig):
 async def replay(folder, name):
     """The last state of the first thread that offers tools, or else of the first."""
     [recording] = read_recordings(folder / f"{name}.jsonl.gz")
-    rig, main = Rig(TenantSettings(), "prefix"), None
+    rig, main = Rig(TenantSettings()), None
     has_tools = any(step.body.get("tools") for step in recording.steps[:2])
     for step in recording.steps:
         response = await rig.send(step)
         if not main and (step.body.get("tools") or not has_tools):
-            main = thread_of(response)
-        if thread_of(response) == main:
+            main = (response.conversation, response.thread)
+        if (response.conversation, response.thread) == main:
             state = await rig.report(response)
     await rig.close()
     return state
