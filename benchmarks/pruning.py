@@ -15,10 +15,11 @@ from benchmarks.replay import as_claude_log, as_codex_log
 from injectors.served import RECALL
 from proxy.config.tenant import TenantSettings
 from proxy.replay import claude_code, codex
-from proxy.replay.comparison import Bill, charge
+from proxy.replay.comparison import Bill
 from proxy.replay.rig import Rig
 from proxy.replay.steps import Step
 from proxy.replay.terms import Terms
+from proxy.replay.ways import rounds_of
 from proxy.simulator.prompt import preamble_blocks
 from proxy.simulator.provider import Seen
 from proxy.simulator.replies import Say, ToolUse
@@ -80,20 +81,24 @@ def steps_of(run: list[Json], model: str) -> list[Step]:
     return steps
 
 
-async def bill_of(steps: Sequence[Step], way: str) -> float:
-    tenant = TenantSettings(prune="auto" if way in ("pruned", "recalling") else None)
-    terms, tally, rig = Terms(tenant), Bill(), Rig(tenant)
-    if way == "recalling":
+async def usd_of(steps: Sequence[Step], tenant: TenantSettings, *, is_direct: bool, recalls: bool = False) -> float:
+    terms, bill, rig = Terms(tenant), Bill(), Rig(tenant)
+    if recalls:
         rig.model = Recaller()
     for step in steps:
         rig.use_cache(terms.cache_for(step, shows_markers=True))
-        if way == "direct":
+        if is_direct:
             rig.send_directly(step, step.body)
         else:
-            (await rig.send(step)).raise_for_status()
-        charge(step, rig, terms, tally)
+            assert (await rig.send(step)).status == 200
+        bill.charge(*rounds_of(step, rig, terms))
     await rig.close()
-    return tally.usd
+    return bill.usd
+
+
+async def bill_of(steps: Sequence[Step], way: str) -> float:
+    tenant = TenantSettings(prune="auto" if way in ("pruned", "recalling") else None)
+    return await usd_of(steps, tenant, is_direct=way == "direct", recalls=way == "recalling")
 
 
 async def measure(folder: Path, model: str, ways: Sequence[str] = WAYS) -> list[Bills]:

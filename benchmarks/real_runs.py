@@ -6,6 +6,7 @@ lines of a run that was compacted share a `meta.session`.
 
 import gzip
 from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -79,23 +80,33 @@ def read_runs(folder: Path) -> list[list[Json]]:
     return list(runs.values())
 
 
-async def replay(run: list[Json]) -> AsyncIterator[Moment]:
-    """Every request of the run in replace mode, with the default sections."""
-    world: dict[str, Any] = {}
+@asynccontextmanager
+async def recorded_proxy(
+    world: dict[str, Any], defaults: Json, store: str = "memory://"
+) -> AsyncIterator[tuple[httpx.AsyncClient, Runtime]]:
+    """Its clock is the world's `now`, and its upstream gives the world's `reply` at `replied_at`."""
 
     def answer(request: httpx.Request) -> httpx.Response:
-        world["now"] = world["replied_at"]
+        world["now"] = world.get("replied_at", world["now"])
         return httpx.Response(
             200, headers={"content-type": "application/json"}, stream=httpx.ByteStream(world["reply"])
         )
 
-    sections = (*TenantSettings().sections, f"{__name__}:Witness")
-    defaults: Json = {"upstream": "http://recorded.invalid", "mode": "replace", "sections": sections}
-    defaults["profiles"] = {"recorded": {"models": "recorded"}}  # It binds no thinking, which would rule out replace.
-    settings = Settings.model_validate({"store": "memory://", "defaults": defaults})
+    profiles = {"recorded": {"models": "recorded"}}  # It binds no thinking, which would rule out replace.
+    defaults = defaults | {"upstream": "http://recorded.invalid", "profiles": profiles}
+    settings = Settings.model_validate({"store": store, "store_timeout": "20s", "defaults": defaults})
     runtime = Runtime(settings, lambda: world["now"], httpx.MockTransport(answer), keeps_up=False)
     runtime.fails_open = False
     async with httpx.AsyncClient(transport=httpx.ASGITransport(App(runtime, _TOKEN)), base_url="http://replay") as http:
+        yield http, runtime
+    await runtime.close()
+
+
+async def replay(run: list[Json]) -> AsyncIterator[Moment]:
+    """Every request of the run in replace mode, with the default sections."""
+    world: dict[str, Any] = {}
+    sections = (*TenantSettings().sections, f"{__name__}:Witness")
+    async with recorded_proxy(world, {"mode": "replace", "sections": sections}) as (http, _):
         for window, log in enumerate(run):
             dialect, agent, id_header = CLIENTS[log["dialect"]]
             for end, times, body, reply in requests_of(log, dialect):
@@ -108,7 +119,6 @@ async def replay(run: list[Json]) -> AsyncIterator[Moment]:
                 state = await http.get("/admin/conversations/run", params={"thread": thread}, headers=admin)
                 has_block = response.headers["x-agentbar-result"].startswith("injected")
                 yield Moment(log, end, state.json(), answers, has_block)
-    await runtime.close()
 
 
 def requests_of(log: Json, dialect: Dialect) -> Iterator[tuple[int, Json, bytes, bytes]]:

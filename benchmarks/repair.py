@@ -8,16 +8,16 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from benchmarks.pruning import steps_of
+from benchmarks.pruning import steps_of, usd_of
 from benchmarks.real_runs import read_runs
 from proxy.config.tenant import TenantSettings
 from proxy.dialects.parts import as_parts
 from proxy.dialects.usage import Usage
-from proxy.replay.comparison import Bill, charge
+from proxy.replay.comparison import Bill
 from proxy.replay.recordings import read_recordings
 from proxy.replay.rig import Rig
 from proxy.replay.steps import Recording
-from proxy.replay.terms import Prices, Terms
+from proxy.replay.terms import Prices
 from proxy.wire.slices import Json, write
 
 PRICES = Prices(read=0.1, write=1.25, write_long=1.25, usd=None)
@@ -76,28 +76,20 @@ async def _replay(run: Recording, mode: str, into: dict[str, Bill]) -> None:
         into[REPAIRED].blocks += response.has_block
         for way, rig in rigs.items():
             for tokens in filter(None, (seen.tokens for seen in rig.provider.seen)):
-                into[way].charge(Usage(*tokens), PRICES)
+                into[way].charge((Usage(*tokens), PRICES))
     for rig in rigs.values():
         await rig.close()
 
 
 async def on_claude_code(folder: Path) -> dict[str, float]:
     """By way, the bill of the held-out Claude Code runs on its default model, against the well-made app's."""
-    terms, bills = Terms(_SETTINGS), {way: Bill() for way in (WELL_MADE, CARELESS, REPAIRED)}
+    bills = dict.fromkeys((WELL_MADE, CARELESS, REPAIRED), 0.0)
     for run in read_runs(folder / "runs-2"):
-        rigs, chance = {way: Rig(_SETTINGS) for way in bills}, random.Random(run[0]["id"])
-        for step in steps_of(run, CLAUDE):
-            spoiled = careless(step.body, step.at or rigs[REPAIRED].now, chance)
-            for way, rig in rigs.items():
-                rig.use_cache(terms.cache_for(step, shows_markers=True))
-                if way == REPAIRED:
-                    (await rig.send(step, write(spoiled))).raise_for_status()
-                else:
-                    rig.send_directly(step, spoiled if way == CARELESS else step.body)
-                charge(step, rig, terms, bills[way])
-        for rig in rigs.values():
-            await rig.close()
-    return {way: bill.usd / bills[WELL_MADE].usd for way, bill in bills.items()}
+        steps, chance = steps_of(run, CLAUDE), random.Random(run[0]["id"])
+        spoiled = [step._replace(fields=careless(step.fields, step.at or 0, chance)) for step in steps]
+        for way in bills:
+            bills[way] += await usd_of(steps if way == WELL_MADE else spoiled, _SETTINGS, is_direct=way != REPAIRED)
+    return {way: usd / bills[WELL_MADE] for way, usd in bills.items()}
 
 
 def main() -> None:

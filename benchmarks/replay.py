@@ -10,6 +10,7 @@ import resource
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from benchmarks.agent_logs import ClaudeLog, CodexLog
@@ -65,11 +66,12 @@ def replayed(path: Path) -> Json:
     return dict(json.loads(subprocess.check_output(command)))
 
 
-def cpu_seconds(path: Path) -> float:
-    """Of a replay with the default options, its start included."""
-    before = os.times()
+def seconds_of(path: Path) -> tuple[float, float]:
+    """By the clock, and of CPU in both processes, for a replay with the default options, its start included."""
+    before, began = os.times(), time.monotonic()
     subprocess.check_output([sys.executable, "-m", "proxy.cli", "replay", str(path)])
-    return os.times().children_user + os.times().children_system - before.children_user - before.children_system
+    used = os.times().children_user + os.times().children_system - before.children_user - before.children_system
+    return time.monotonic() - began, used
 
 
 def compare(recordings: Path, scratch: Path) -> None:
@@ -77,13 +79,15 @@ def compare(recordings: Path, scratch: Path) -> None:
     for run in (*read_runs(recordings / "runs-2"), *codex):
         log = as_claude_log(run) if run[0]["dialect"] == "messages" else as_codex_log(run)
         log.save(scratch / run[0]["dialect"] / f"{log.name}.jsonl")
-    print("| Logs | Requests | Recorded | Simulated direct | Requests a second |\n|---|--:|--:|--:|--:|")
+    print("| Logs | Requests | Recorded | Simulated direct | Requests a second | A second of CPU |")
+    print("|---|--:|--:|--:|--:|--:|")
     for name, dialect in (("Claude Code", "messages"), ("Codex", "responses")):
         figures = replayed(scratch / dialect)
         bills = (figures["recorded"], figures["ways"]["direct"])
         cells = " | ".join(f"${each['cost_usd']:.2f} ({each['hit_rate']:.1%})" for each in bills)
         requests = figures["ways"]["direct"]["requests"]
-        print(f"| {name} | {requests:,} | {cells} | {requests / cpu_seconds(scratch / dialect):.0f} |")
+        rates = " | ".join(f"{requests / seconds:.0f}" for seconds in seconds_of(scratch / dialect))
+        print(f"| {name} | {requests:,} | {cells} | {rates} |")
 
 
 def time_long_session(scratch: Path) -> None:
@@ -93,8 +97,8 @@ def time_long_session(scratch: Path) -> None:
             log.line("system", subtype="compact_boundary", parentUuid=None)
             log.user("This session is being continued from a previous conversation." if number else "Read it all")
         log.run(f"cat {number}.txt", f"a line of file {number}\n" * 150)
-    seconds, used = cpu_seconds(log.save(scratch / "long.jsonl")), resource.getrusage(resource.RUSAGE_CHILDREN)
-    print(f"{STEPS:,} steps: {seconds:.1f} s of CPU, {used.ru_maxrss / 1024:.0f} MB at most")
+    (seconds, cpu), used = seconds_of(log.save(scratch / "long.jsonl")), resource.getrusage(resource.RUSAGE_CHILDREN)
+    print(f"{STEPS:,} steps: {seconds:.1f} s, {cpu:.1f} s of CPU, {used.ru_maxrss / 1024:.0f} MB at most in a process")
 
 
 if __name__ == "__main__":

@@ -11,15 +11,11 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import httpx
 import redis
 from xxhash import xxh3_128_hexdigest
 
 from benchmarks.chaos.cluster import running_redis
-from benchmarks.real_runs import CLIENTS, read_runs, requests_of
-from proxy.app import App
-from proxy.config.settings import Settings
-from proxy.runtime import Runtime
+from benchmarks.real_runs import CLIENTS, read_runs, recorded_proxy, requests_of
 from proxy.wire.slices import Json, decode_object, write
 
 _START = 1_800_000_000
@@ -49,18 +45,8 @@ def requests_in(log: Json) -> Iterator[Request]:
 async def send(requests: Iterator[Request], steps: int, store: str, mode: str) -> int:
     """Gives how many were sent. Each `steps` of them are one conversation."""
     world: dict[str, Any] = {"now": _START}
-
-    def answer(request: httpx.Request) -> httpx.Response:
-        return httpx.Response(
-            200, headers={"content-type": "application/json"}, stream=httpx.ByteStream(world["reply"])
-        )
-
-    defaults: Json = {"upstream": "http://recorded.invalid", "mode": mode, "prices": {"*": {"input": 3, "output": 15}}}
-    defaults["profiles"] = {"recorded": {"models": "recorded"}}  # It binds no thinking, which would rule out replace.
-    settings = Settings.model_validate({"store": store, "store_timeout": "20s", "defaults": defaults})
-    runtime = Runtime(settings, lambda: world["now"], httpx.MockTransport(answer), keeps_up=False)
-    runtime.fails_open, sent = False, 0
-    async with httpx.AsyncClient(transport=httpx.ASGITransport(App(runtime, "")), base_url="http://proxy") as http:
+    defaults, sent = {"mode": mode, "prices": {"*": {"input": 3, "output": 15}}}, 0
+    async with recorded_proxy(world, defaults, store) as (http, runtime):
         for request in requests:
             dialect, agent, id_header = CLIENTS[request.dialect]
             world |= {"now": world["now"] + request.seconds, "reply": request.reply}
@@ -69,7 +55,6 @@ async def send(requests: Iterator[Request], steps: int, store: str, mode: str) -
             (await http.post(next(iter(dialect.paths)), content=request.body, headers=headers)).raise_for_status()
             await runtime.stats.flush()
             sent += 1
-    await runtime.close()
     return sent
 
 

@@ -78,7 +78,7 @@ def conversation(model: str) -> list[Step]:
 async def rewritten(steps: list[Step]) -> list[list[Json]]:
     rig, sent = Rig(TenantSettings(refresh="always")), []
     for step in steps:
-        (await rig.send(step)).raise_for_status()
+        assert (await rig.send(step)).status == 200
         sent.append(rig.provider.seen[-1].items)
     await rig.close()
     return sent

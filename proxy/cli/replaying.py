@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import aclosing, contextmanager, nullcontext
+from contextlib import aclosing, closing, contextmanager, nullcontext
 from pathlib import Path
 
 from rich.console import Console
@@ -18,10 +18,11 @@ from proxy.cli.tables import print_json
 from proxy.config.loading import ConfigError, load_settings
 from proxy.config.tenant import TenantSettings
 from proxy.failure import CommandError, explained
-from proxy.replay.comparison import MAIN_WAYS, WAYS, Comparison, figures_of
+from proxy.replay.comparison import Comparison, figures_of
 from proxy.replay.sources import Sources, size_of
 from proxy.replay.steps import RecordingError
 from proxy.replay.terms import Terms
+from proxy.replay.ways import MAIN_WAYS, WAYS
 from proxy.simulator.caches import KINDS
 from proxy.terminal import counted, printable
 from proxy.wire.slices import Json
@@ -91,7 +92,7 @@ def replay(
         all_ways = True
     comparison = Comparison(terms, WAYS if all_ways else MAIN_WAYS, compares_alerts=all_ways is not None)
     meter = Meter()
-    with explained(RecordingError), nullcontext() if meter.bar.disable else meter.bar:
+    with closing(comparison.worker), explained(RecordingError), nullcontext() if meter.bar.disable else meter.bar:
         sources = Sources(files, newest)
         with _ctrl_c() as stop:
             asyncio.run(_compare(sources, comparison, meter, stop))

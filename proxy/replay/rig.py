@@ -10,10 +10,8 @@ from injectors.block import CLOSE, OPEN
 from injectors.options import Budget
 from proxy.config.settings import DEFAULT_TENANT, Settings
 from proxy.config.tenant import TenantSettings
-from proxy.conversations.request import ModelRequest, Reader
 from proxy.conversations.stored_state import thread_state
 from proxy.exchange.entrance import serve
-from proxy.history.prefixes import Recognised
 from proxy.ledger.ledger import Ledger
 from proxy.replay.steps import Step
 from proxy.replay.terms import CacheTerms
@@ -55,30 +53,11 @@ class Head(NamedTuple):
     def has_block(self) -> bool:
         return self.result.startswith("injected")
 
-    def raise_for_status(self) -> None:
-        if self.status != 200:
-            raise RuntimeError(f"the proxy answered {self.status}")
-
-
-class _SharedReader(Reader):
-    """For rigs that get each request in turn. No setting bears on how it is read, so that is done once."""
-
-    last: tuple[Recognised, ModelRequest] | None = None
-
-    def recognise(self, body: bytes, *rest: Any) -> Recognised:  # type: ignore[override]
-        return self.last[0] if self.last and self.last[0].body is body else super().recognise(body, *rest)
-
-    def read_recognised(self, seen: Recognised, *rest: Any) -> ModelRequest:  # type: ignore[override]
-        if not self.last or self.last[0] is not seen:
-            self.last = seen, super().read_recognised(seen, *rest)
-        return self.last[1]
-
 
 class Rig:
     """It has a memory store of its own, and its cache starts cold."""
 
-    def __init__(self, tenant: TenantSettings, mode: str = "auto", beside: "Rig | None" = None) -> None:
-        """`beside` is a rig that gets the same requests."""
+    def __init__(self, tenant: TenantSettings, mode: str = "auto") -> None:
         self.now: float = _START
         self.provider = SimulatedProvider(clock=lambda: self._asked_at, strict=False)
         self._asked_at: float = _START
@@ -89,9 +68,8 @@ class Rig:
         on_trial = tuple(rule.model_copy(update={"dry_run": True}) for rule in tenant.rules)
         tenant = tenant.model_copy(update=_NEUTRAL | {"mode": mode, "rules": on_trial})
         settings = Settings(store="memory://", defaults=tenant)
-        self.runtime = Runtime(settings, lambda: self.now, self.provider, keeps_up=False)
-        self.runtime.reader = beside.runtime.reader if beside else _SharedReader(self.runtime.clock)
-        self.runtime.ledger_cache.within = lambda operation, seconds: operation()  # Memory needs no deadline.
+        self._runtime = Runtime(settings, lambda: self.now, self.provider, keeps_up=False)
+        self._runtime.ledger_cache.within = lambda operation, seconds: operation()  # Memory needs no deadline.
 
     def use_cache(self, terms: CacheTerms) -> None:
         """For the next requests. A log may hold those of several providers."""
@@ -112,7 +90,7 @@ class Rig:
         scope = {"type": "http", "method": "POST", "headers": headers, "query_string": query.encode()}
         request, response = asyncio.Queue[Message](), asyncio.Queue[Message]()
         request.put_nowait({"type": "http.request", "body": body})
-        await serve(self.runtime, scope, request.get, response.put, path)
+        await serve(self._runtime, scope, request.get, response.put, path)
         # Nothing here waits for a socket, and the proxy's cancelled tasks hold their request until the loop turns.
         await asyncio.sleep(0)
         given = dict((head := response.get_nowait())["headers"])
@@ -128,14 +106,14 @@ class Rig:
     async def report(self, head: Head) -> Json:
         """The sections' state in the thread that `head` names."""
         ledger, tenant = (
-            Ledger(self.runtime.ledger_cache, DEFAULT_TENANT, 0),
-            self.runtime.tenants.by_name[DEFAULT_TENANT],
+            Ledger(self._runtime.ledger_cache, DEFAULT_TENANT, 0),
+            self._runtime.tenants.by_name[DEFAULT_TENANT],
         )
         found = await thread_state(ledger, tenant.tracker, head.conversation, head.thread, self._asked_at)
         return found.report() if found else {}
 
     async def close(self) -> None:
-        await self.runtime.close()
+        await self._runtime.close()
 
     def _expect(self, step: Step) -> None:
         def answer(seen: Seen) -> Say:
