@@ -1,7 +1,7 @@
 """The real proxy in front of a simulated provider, on a clock that follows a recording."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
 from starlette.types import Message
@@ -54,6 +54,11 @@ class Head(NamedTuple):
         return self.result.startswith("injected")
 
 
+async def _without_deadline(operation: Callable[[], Awaitable[Any]], seconds: float) -> Any:
+    """Memory answers at once, and keeping a deadline takes a thirtieth of a replay's time."""
+    return await operation()
+
+
 class Rig:
     """It has a memory store of its own, and its cache starts cold."""
 
@@ -69,7 +74,7 @@ class Rig:
         tenant = tenant.model_copy(update=_NEUTRAL | {"mode": mode, "rules": on_trial})
         settings = Settings(store="memory://", defaults=tenant)
         self._runtime = Runtime(settings, lambda: self.now, self.provider, keeps_up=False)
-        self._runtime.ledger_cache.within = lambda operation, seconds: operation()  # Memory needs no deadline.
+        self._runtime.ledger_cache.within = _without_deadline
 
     def use_cache(self, terms: CacheTerms) -> None:
         """For the next requests. A log may hold those of several providers."""

@@ -1,15 +1,21 @@
 import gzip
 import json
+import multiprocessing
 import os
 import tracemalloc
+from contextlib import closing
 
 import pytest
 
 from benchmarks.agent_logs import START, ClaudeLog, CodexLog, call, result, text
 from proxy.cli import replaying
+from proxy.config.tenant import TenantSettings
 from proxy.failure import CommandError
+from proxy.replay import worker
 from proxy.replay.recordings import read_recordings
 from proxy.replay.steps import RecordingError
+from proxy.replay.terms import Terms
+from proxy.replay.ways import Player
 from proxy.wire.compression import zstd
 from tests.support.servers import run_command
 
@@ -274,6 +280,36 @@ def test_progress_is_told_without_a_terminal_and_ctrl_c_shows_the_work_so_far(tm
     out, err = capsys.readouterr()
     assert err == "Replayed 1 request, about 20%\n"
     assert not json.loads(out)["complete"] and {way["requests"] for way in json.loads(out)["ways"].values()} == {1}
+
+
+@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods()[:2])
+def test_two_processes_give_the_figures_of_one(replayed, monkeypatch, method):
+    monkeypatch.setattr(worker, "Process", multiprocessing.get_context(method).Process)
+    in_two = replayed(failing_session(), all_ways=True)
+    monkeypatch.setattr(worker.Worker, "give", lambda *_: False)
+    assert replayed(failing_session(), all_ways=True) == in_two
+    assert not multiprocessing.active_children()
+
+
+def test_a_request_with_a_long_history_can_be_given_to_the_second_process(tmp_path):
+    log = ClaudeLog()
+    log.user("Go")
+    for _ in range(1000):
+        log.run("ls", "ok")
+    (recording,) = read_recordings(log.save(tmp_path / "log.jsonl"))
+    del recording.steps[:-1]  # As in a fork, whose earlier requests are its parent's.
+    with closing(worker.Worker(Player(Terms(TenantSettings()), ["saving"]))) as second:
+        assert second.give(recording, ["saving"]) and second.take()["saving"].report["step"] == 1001
+
+
+def test_the_death_of_the_second_process_is_told(replayed, monkeypatch):
+    def giving(self, *_):
+        multiprocessing.active_children()[0].kill()
+        return True
+
+    monkeypatch.setattr(worker.Worker, "give", giving)
+    with pytest.raises(CommandError, match="second process has ended"):
+        replayed(failing_session())
 
 
 def test_the_bare_command_tells_a_newcomer_what_was_said_and_spent(tmp_path):
