@@ -10,11 +10,12 @@ from urllib.parse import urlsplit
 
 RUN_VARIABLE = "AGENTBAR_RUN"
 """Under `agentbar run`, an address that gives the state of that run's conversation, and opens nothing else."""
+LINE_SECONDS = 1
+"""How long a status line is waited for. A client asks again at its next message."""
 
 _UNKNOWN = "unknown"
 _REQUEST_CHARS = 60
 _CHECK_CHARS = 30
-_SECONDS = 5
 _LEAST_AT_FOUR_PLACES = 0.0001
 WHEN_BLOCKS_COME = "an agent gets one when there is news, such as a loop, and once it has made seven tool calls"
 _IDLE_SETTINGS = {
@@ -119,11 +120,13 @@ def print_line_of_this_run() -> bool:
     if not (address := urlsplit(os.environ.get(RUN_VARIABLE, ""))).netloc:
         return False
     try:
-        connection = http.client.HTTPConnection(address.netloc, timeout=_SECONDS)
+        connection = http.client.HTTPConnection(address.netloc, timeout=LINE_SECONDS)
         connection.request("GET", address.path)
         if (response := connection.getresponse()).status != 200:
             return False
         state = dict(json.loads(response.read()))
+    except TimeoutError:
+        state = {}  # Any other source could give another run's line.
     except (OSError, ValueError, http.client.HTTPException):
         return False
     print(status_line(state))

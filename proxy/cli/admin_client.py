@@ -32,8 +32,8 @@ class Admin:
     """Asks a proxy, unless a store was named or none answers."""
 
     def __init__(self, settings: Settings, url: str | None, tenant: str | None, stack: ExitStack) -> None:
-        self.is_patient = True
-        """It waits for as long as it takes, since a report, a list or an erasure grows with the store."""
+        self.seconds: int | None = None
+        """By default it waits without end, since a report, a list or an erasure grows with the store."""
         self._settings = settings
         self._url = url
         self._tenant = tenant
@@ -49,7 +49,7 @@ class Admin:
         """Raises CommandError unless it succeeds."""
         given = {name: value for name, value in (query | {"tenant": self._tenant}).items() if value is not None}
         reminder = threading.Timer(_QUIET_SECONDS, print, [_STILL_WAITING], {"file": sys.stderr})
-        if self.is_patient:
+        if not self.seconds:
             reminder.start()
         try:
             return _checked(self._response(method=method, url=f"/admin/{path}", params=given, json=body))
@@ -62,11 +62,11 @@ class Admin:
         if not self._store and not (can_read and "store" in settings.model_fields_set):
             address = (self._url or url_of(settings.host, settings.port)).rstrip("/")
             request_to_proxy = request | {"url": address.removesuffix("/v1") + request["url"]}
-            timeout = httpx.Timeout(_SECONDS, read=None if self.is_patient else _SECONDS)
+            timeout = httpx.Timeout(self.seconds or _SECONDS, read=self.seconds)
             try:
                 return self._client.request(**request_to_proxy, headers=_bearer(_token(settings)), timeout=timeout)
             except httpx.ReadTimeout as error:  # It is at work, so this is no reason to turn to the store.
-                raise CommandError(f"the proxy at {address} took over {_SECONDS} seconds; try again") from error
+                raise CommandError(f"the proxy at {address} took over {self.seconds} s; try again") from error
             except (httpx.TransportError, httpx.InvalidURL) as error:
                 if not can_read:
                     missing = f", and there is no store at {file}" if file and not self._url else ""

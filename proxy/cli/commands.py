@@ -13,7 +13,7 @@ from urllib.parse import quote
 import typer
 
 from proxy.failure import CommandError
-from proxy.terminal import RUN_VARIABLE, counted, print_line_of_this_run, printable
+from proxy.terminal import LINE_SECONDS, RUN_VARIABLE, counted, printable
 
 if TYPE_CHECKING:
     from proxy.cli.admin_client import Admin
@@ -29,6 +29,7 @@ Since = Annotated[str | None, typer.Option(help="A duration such as 24h, or an I
 Labels = Annotated[list[str] | None, typer.Option(help="Such as user:42.", metavar="NAME:VALUE")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
 
+_SHOW_SECONDS = 60
 _ANSWERS = {"y": True, "yes": True, "n": False, "no": False}
 
 
@@ -276,14 +277,11 @@ def show(
     """Print one conversation's state, steps and latest block."""
     if line and as_json:
         raise CommandError("--line and --json are two forms; choose one")
-    is_plain_line = line and not any((conversation, follow, thread, tenant, config, store))
-    if is_plain_line and print_line_of_this_run():
-        return
     from proxy.cli import showing
 
     form: showing.Form = "line" if line else "json" if as_json else "tables"
     with _admin(config, store, url, tenant) as admin:
-        admin.is_patient = False
+        admin.seconds = LINE_SECONDS if line and not follow else _SHOW_SECONDS
         (showing.follow if follow else showing.show)(admin, conversation, thread, form)
 
 

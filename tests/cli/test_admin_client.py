@@ -60,9 +60,9 @@ def test_a_slow_report_is_waited_for_with_a_word(respx_mock, admin, monkeypatch,
 
 
 def test_one_conversation_is_not_waited_for_without_end(respx_mock, admin):
-    admin.is_patient = False
+    admin.seconds = 60
     respx_mock.get(host="proxy.test").side_effect = httpx.ReadTimeout("slow")
-    with pytest.raises(CommandError, match="took over 60 seconds"):
+    with pytest.raises(CommandError, match="took over 60 s"):
         admin.ask("conversations/c1", {})
 
 

@@ -1,6 +1,7 @@
 """Finding a conversation without its whole id: `list`, and `show` by default, by a beginning, and following."""
 
 import json
+import socket
 import subprocess
 
 import pytest
@@ -62,6 +63,17 @@ def test_with_no_conversation_a_status_line_is_empty_and_show_says_so(tmp_path):
     (tmp_path / "state.db").touch()
     line, whole = (run_command(tmp_path, "show", *more, "--store", "sqlite:///state.db") for more in (["--line"], []))
     assert (line.returncode, line.stdout, whole.returncode) == (0, "\n", 1) and "no conversation yet" in whole.stderr
+
+
+@pytest.mark.parametrize(("variable", "ending"), [("AGENTBAR_RUN", (0, "\n")), ("AGENTBAR_URL", (1, ""))])
+def test_a_status_line_asks_a_silent_proxy_once(tmp_path, variable, ending):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        done = run_command(tmp_path, "show", "--line", **{variable: f"http://127.0.0.1:{silent.getsockname()[1]}"})
+        silent.setblocking(False)
+        silent.accept()[0].close()
+        with pytest.raises(BlockingIOError):
+            silent.accept()
+    assert (done.returncode, done.stdout) == ending and ("over 1 s" in done.stderr) == bool(done.returncode)
 
 
 async def test_stats_says_how_many_model_requests_got_no_block(world, capsys):
