@@ -12,4 +12,4 @@ from injectors.calls.edits import (
 )
 from injectors.calls.rule_values import released_values, rule_key, rule_value, with_rule_values
 from injectors.calls.tool_names import ToolName, read_name
-from injectors.calls.touches import MAY_REMOVE, How, with_directories
+from injectors.calls.touches import MAY_REMOVE, SET_VARIABLES, How, with_directories

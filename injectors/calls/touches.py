@@ -54,6 +54,12 @@ _OWN_OUTPUT_OPTION = {
     "unzip": re.compile("-d"),
     **dict.fromkeys(("cp", "mv", "install", "ln"), re.compile("-t|--target-directory")),
 }
+SET_VARIABLES = frozenset(("dotenv", "dotenvx", "artisan", "vercel"))
+"""These may write `.env`, or Vercel's `.env.local`, without naming it."""
+_SETS_VARIABLES = re.compile(
+    r"dotenvx?(?:@\S+)?(?: --?\w\S*(?: \S+)?){,4} (?:set|unset|encrypt|decrypt)\b"
+    r"|artisan key:generate(?!.* --show)|vercel(?:@\S+)? env (pull)"
+)
 _MAX_PATHS = 2000
 _MAX_PATH_CHARS = 300
 _MAX_OPTION_CHARS = 32
@@ -182,11 +188,20 @@ def _written(command: Command, arguments: _Arguments, script: str) -> list[str]:
         paths += rewritten_by(command)
     elif program == "dd":
         paths += [word[3:] for word in operands if word.startswith("of=")]
+    elif program == "set" or not is_read_only(command):  # `dotenv` is taken for a wrapper.
+        paths += _env_files(command.words[:_MAX_OWN_WORDS])
     if applies_a_patch(command):
         paths += _named_in(script, "patch")
     elif is_inline_program(command):
         paths += _named_in(script, "writes")
     return paths
+
+
+def _env_files(words: tuple[str, ...]) -> list[str]:
+    if not (found := _SETS_VARIABLES.search(" ".join(word[:_MAX_PATH_CHARS] for word in words if " " not in word))):
+        return []
+    named = [word for before, word in _after_their_options(words) if before in ("-f", "--file", "--env-file", "pull")]
+    return named or [".env.local" if found[1] else ".env"]
 
 
 def _read(command: Command, arguments: _Arguments, script: str) -> list[str]:

@@ -7,6 +7,7 @@ CLIENT = Client(
     name="Claude Code",
     recognised_by={"user-agent": "claude-cli/", "x-claude-code-session-id": "."},
     flagging_shell="Bash",
+    ignores_errexit=True,  # https://github.com/anthropics/claude-code/issues/90611, of 2.1.251
     id_header="x-claude-code-session-id",
     subagent_header="x-claude-code-agent-id",
     notes=(

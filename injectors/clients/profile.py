@@ -87,6 +87,8 @@ class Client:
     """Tells from a request's headers that it asks for a summary."""
     flagging_shell: str = ""
     """Its shell tool, where that flags every exit code but 0, so that `is_error: false` stands for exit 0."""
+    ignores_errexit: bool = False
+    """Its shell tool runs a script as `eval SCRIPT && ...`, where `set -e` does nothing."""
 
     notes: tuple[str, ...] = ()
     """The client's own texts in the user's role, which are never quoted as the user's."""

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from injectors.base import View
-from injectors.calls import MAY_REMOVE, Call
+from injectors.calls import MAY_REMOVE, SET_VARIABLES, Call
 from injectors.guards.commands import QUOTES, RENAMED, forms_by_program
 from injectors.guards.rule import GuardState, Rule
 from injectors.guards.scripts import UnknownArgumentError
@@ -14,7 +14,7 @@ from injectors.shell import ADD_WORDS, CURRENT_BRANCH
 _NOT_LITERAL = re.compile(r"[$`*?{[(…~\\]")
 _NAME = re.compile(r"(?<![\w.])[A-Za-z][\w-]*")
 _PLAIN_GIT = re.compile(r"\bgit (?=(?:status|diff|log|show|add|commit|push|fetch|branch)\b)")
-_SAY_MORE_THAN_IS_WRITTEN = ADD_WORDS | MAY_REMOVE | RENAMED
+_SAY_MORE_THAN_IS_WRITTEN = ADD_WORDS | MAY_REMOVE | SET_VARIABLES | RENAMED
 _WILDCARD = re.compile(r"[*?\[\]]")
 
 

@@ -67,8 +67,8 @@ class CommandPattern:
         program, *rest = self._start.split(" ")
         self.program = program if rest or (program == words[0] and "*" not in program) else ""
         """Empty where it has a wildcard."""
-        self._has_subcommand = bool(rest) and rest[0][:1].isalpha()
-        """Only then is it looked for among arguments: `npm rm x` is no `rm x`."""
+        self._subcommand = rest[0] if rest and rest[0][:1].isalpha() else ""
+        """Only with one is it looked for among arguments: `npm rm x` is no `rm x`."""
         self.clue = max(re.split(r"""[ *'"]""", " ".join(without_options).lower()), key=len)
         """In every plain command that it matches."""
 
@@ -90,7 +90,9 @@ class CommandPattern:
         return any(self._matches(form) is not False for form in _forms(command))
 
     def _matches(self, form: Form) -> bool | None:
-        if form.is_inner and not self._has_subcommand:
+        if form.is_inner and not self._subcommand:
+            return False
+        if form.known == "" and self._subcommand and _runs_a_module(form) and f" {self._subcommand}" not in form.text:
             return False
         if self._whole.match(form.text):
             return True
@@ -111,6 +113,14 @@ def _compiled(words: list[str]) -> re.Pattern[str]:
     """As in Claude Code, a last ` *` also matches nothing."""
     text = " ".join(words).replace("[", "[[]").replace("?", "[?]")
     return re.compile("|".join(map(translate, {text, text.removesuffix(" *")})))
+
+
+def _runs_a_module(form: Form) -> bool:
+    """As `"$PYTHON" -m pytest`. Without its quotes the program could be several words, such as `git commit`."""
+    match form.words:
+        case (UnknownWord(is_one_word=True), "-m", module, *_):
+            return bool(_PLAIN_NAME.fullmatch(module)) and module[0].isalpha()
+    return False
 
 
 def _on_branch(form: Form, name: str) -> Form:

@@ -235,7 +235,7 @@ class WrittenRule(Rule):
             counted = (path[1] for path in self.paths if path[0] == "calls")
             scope["calls"] = {tool: sum(count for name, count in made if names_tool(tool, name)) for tool in counted}
         if "checks" in self._roots and (runs := Checks.slice_in(view)):
-            scope["checks"] = {"green": is_green_for(call, self.on.commands, earlier, runs, view.cwd, self.options)}
+            scope["checks"] = {"green": is_green_for(call, self.on.commands, earlier, runs, view, self.options)}
         if "todos" in self._roots and (plan := Todos.slice_in(view)):
             scope["todos"] = {"open": sum(item.status not in CLOSED for item in plan.items)}
         return scope

@@ -1,5 +1,6 @@
 """The one reader of shell scripts: their commands, where each runs, and what each does."""
 
+from injectors.shell.control_flow import REPEATS, known_before
 from injectors.shell.effects import (
     PRINTERS,
     Effect,

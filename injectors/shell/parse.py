@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from typing import NamedTuple
 
 import tree_sitter_bash
 from msgspec import Struct
@@ -24,7 +25,13 @@ _MASKING = frozenset((
 _WINDOWS_PATH = re.compile(r"(?=.*[.:])[\w.:-]++(?:\\\.?\w[\w.-]++)++")
 SHELLS = frozenset(("bash", "sh", "zsh", "dash", "ksh", "ash", "powershell", "pwsh"))
 _RUNS_A_SCRIPT = re.compile(r"-[a-z]*c|-Command")
+_ERREXIT = re.compile(r"-[a-z]*e[a-z]*")
 CONTAINERS = frozenset(("docker", "docker-compose", "podman", "kubectl"))
+
+
+class Place(NamedTuple):
+    outline: str
+    offset: int
 
 
 class Command(Struct, gc=False):
@@ -49,8 +56,8 @@ class Command(Struct, gc=False):
     reads_from: tuple[str, ...] = ()
     """The files that its input is redirected from. Only `reach_of` fills in this and the next."""
     starts_another: bool = False
-    is_grouped: bool = False
-    """It lies in braces, brackets, a condition or a loop. Only `commands_in` fills this in."""
+    places: tuple[Place, ...] = ()
+    """In the script, and then in each inner shell. Only `commands_in` fills this in."""
 
     @property
     def arguments(self) -> Words:
@@ -66,6 +73,8 @@ class Position(Struct, gc=False):
     masked: bool = True
     subshells: int = 0
     is_grouped: bool = True
+    """It lies in braces, brackets, a condition or a loop."""
+    places: tuple[Place, ...] = ()
     then: str = ";"
     opens_from: int | None = None
     """Where it is the first in a subshell, how many subshells lie around that one."""
@@ -107,7 +116,7 @@ def _simple_commands(script: str) -> list[Command]:
         words = phrase.words[phrase.assignments :]
         if phrase.is_command and (words or phrase.redirections):
             commands.append(Command(tuple(map(_text, words)), then=at.then, masked=at.masked, subshells=at.subshells))
-            commands[-1].is_grouped = at.is_grouped
+            commands[-1].places = at.places
         if phrase.redirections and commands:  # Those of a group go to its last command.
             outputs = [each for each in phrase.redirections if each.descriptor in ("", "1")]
             commands[-1].writes_to += tuple(_text(each.target) for each in outputs if writes_a_file(each))
@@ -142,10 +151,14 @@ def phrases_in(script: str) -> tuple[list[tuple[Phrase, Position]], bool]:
     return phrases, is_whole and is_valid
 
 
+def tree_of(outline: str) -> Node:
+    return Parser(_BASH).parse(outline.encode() + b"\n").root_node
+
+
 @lru_cache(maxsize=256)
 def _positions(outline: str) -> tuple[list[Position], bool]:
     """Those of the outline's commands, and whether it is valid. A joint applies to what has just ended."""
-    root = Parser(_BASH).parse(outline.encode() + b"\n").root_node
+    root = tree_of(outline)
     positions: list[Position] = []
     group_start: int | None = None
     opens_from: int | None = None
@@ -161,7 +174,7 @@ def _positions(outline: str) -> tuple[list[Position], bool]:
                 for each in positions[group_start:]:
                     each.masked = True
         elif outline[node.start_byte : node.end_byte] == "w":
-            positions.append(replace(at, opens_from=opens_from))
+            positions.append(replace(at, opens_from=opens_from, places=(Place(outline, node.start_byte),)))
             group_start = opens_from = None
         else:
             if kind == "subshell" and opens_from is None:
@@ -177,7 +190,9 @@ def _inner_script(words: Words) -> str:
     """What `bash -c` is given."""
     for at, word in enumerate(words[1:-1], 1):
         if _RUNS_A_SCRIPT.fullmatch(word):
-            return f"set -o pipefail; {words[at + 1]}" if "pipefail" in words[:at] else words[at + 1]
+            options = " -e" if any(map(_ERREXIT.fullmatch, words[1 : at + 1])) else ""
+            options += " -o pipefail" if "pipefail" in words[:at] else ""
+            return f"set{options}; {words[at + 1]}" if options else words[at + 1]
         if not word.startswith("-") and word != "pipefail":
             break
     return ""
@@ -191,6 +206,7 @@ def _inside(shell: Command, inner: Commands) -> list[Command]:
             masked=each.masked or shell.masked or shell.then in ("|", "&"),
             subshells=each.subshells + shell.subshells + 1,
             elsewhere=each.elsewhere or shell.elsewhere,
+            places=each.places and shell.places + each.places,
         )
         for each in inner
     ]

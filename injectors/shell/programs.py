@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import dropwhile, pairwise, takewhile
 from posixpath import join
 
@@ -36,6 +36,12 @@ _SCRIPT_OPTION = re.compile(r"-(?=[a-zA-Z]*c)[a-zA-Z]+|-Command|--command|--run|
 _SPLIT_OPTION = re.compile(r"-[iv]*S|--split-string=?")
 _NAMES_A_FILE = re.compile(r"/[\w.*+-]+$")  # So it is no `-c`, whatever its folder is.
 _GIT_ALIAS = re.compile(r"(?:--config-env=)?alias\.([^=]+)=(.*)", re.I | re.S)
+# Variables, and git's settings and options, whose value is a command.
+_HOLDS_A_COMMAND = re.compile(
+    r"\w*(?:PAGER|EDITOR|ASKPASS)|VISUAL|GIT_(?:SSH_COMMAND|EXTERNAL_DIFF)|--(?:exec|extcmd|\w+-filter(?<!diff-filter))"
+    r"|(?i:core\.(?:pager|editor|askpass|sshcommand|fsmonitor)|sequence\.editor|diff\.external|(?:pager|alias)\..+"
+    r"|(?:credential|diff|merge|filter|difftool|mergetool)\.(?:.+\.)?(?:helper|cmd|command|driver|textconv|clean|smudge))"
+)
 _ECHO_OPTION = re.compile(r"-[neE]+")
 _PRINT_THE_BRANCH = ("git branch --show-current", "git rev-parse --abbrev-ref HEAD", "git symbolic-ref --short HEAD")
 _SETS_UP_A_SHELL = re.compile(
@@ -55,6 +61,8 @@ class UnknownWord(str):
 
     values: Sequence[str] = ()
     """Where a loop or a list of files gives its value: the paths or patterns that it may be."""
+    is_one_word = False
+    """It is in double quotes."""
 
 
 _ANY_SCRIPT = UnknownWord("$SCRIPT")
@@ -153,8 +161,8 @@ def _started_in_its_own_way(program: str, command: Command) -> list[Words | str]
             return [(*words[at:], UnknownWord("…")) for at in starts[:1]]
         case ("git", "submodule", "foreach", *_) | ("git", "bisect", "run", *_):
             return [joined(_operands(words[2:], ""))]
-        case ("git", "rebase", *_):
-            return [script for option, script in pairwise(words) if option in ("-x", "--exec")]
+        case ("git", "rebase" | "difftool", *_):
+            return [script for option, script in pairwise(words) if option == "-x"]
         case ("git", _, *_) if command.words[1] != words[0]:
             return [*_git_aliases(command.words[: -len(words)], words)]
         case ("npx" | "pnpx", *rest) | ("npm" | "pnpm", "exec" | "x" | "dlx", *rest):
@@ -162,6 +170,18 @@ def _started_in_its_own_way(program: str, command: Command) -> list[Words | str]
         case ("pnpm", "-c" | "--shell-mode", "exec" | "dlx", *rest) | ("yarn", "exec", *rest):
             return [joined(rest)]
     return []
+
+
+def configured_by(words: Sequence[str]) -> Iterator[str]:
+    """The scripts that assignments, `export` or git's arguments spell out for git or another program to run."""
+    is_config = "config" in words
+    for word, following in pairwise((*words, "")):
+        name, has_value, value = word.partition("=")
+        script = value if has_value else following if is_config or name.startswith("--") else ""
+        is_alias = name.lower().startswith("alias.")  # One that `-c` gives is left to `_git_aliases`.
+        if script and _HOLDS_A_COMMAND.fullmatch(name) and not (has_value and is_alias):
+            script = script[1:] if script.startswith("!") else f"git {script}" if is_alias else script
+            yield f"{script} host git-upload-pack" if "ssh" in name.lower() else str(script)
 
 
 def _git_aliases(options: Words, words: Words) -> list[str]:

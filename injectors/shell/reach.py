@@ -7,7 +7,7 @@ from math import prod
 from msgspec import Struct
 
 from injectors.shell.parse import CONTAINERS, MAX_CHARS, Command, Commands, command_of, phrases_in, writes_a_file
-from injectors.shell.programs import UnknownWord, filled, joined, printed_by, started_by, values_of
+from injectors.shell.programs import UnknownWord, configured_by, filled, joined, printed_by, started_by, values_of
 from injectors.shell.tokens import ASSIGNMENT, Phrase, Piece, Tokens, UnreadableError, is_quoted, unquoted
 from injectors.shell.wrappers import Words, program_of
 
@@ -22,6 +22,7 @@ _WINDOWS_PATH = re.compile(r"(?:\.\.|[A-Za-z]:)\\[\w\\.-]*")
 _PLAIN_WORDS = re.compile(r"[\w./=:,@%+-]+")
 _PLAIN_PATTERN = re.compile(r"[\w./*?-]+")
 _VARIABLE = re.compile(r"^\$(\w+)$|^\$\{(\w+)\}$")
+_QUOTED_VARIABLE = re.compile(r'"\$(?:\w+|\{\w+(?::-[\w./]+)?\})"')
 
 # While a word is expanded, noncharacters stand for what is not quoted, and mark what quotes and expansions leave.
 _OPEN, _COMMA, _CLOSE, _SPLIT, _QUOTED, _UNKNOWN = map(chr, range(0xFDD0, 0xFDD6))
@@ -131,6 +132,8 @@ class _Search:
         if phrase.assignments or not _PLAIN_WORDS.fullmatch("".join(phrase.words)):
             expanded = [self._expanded(word, known, depth) for word in phrase.words]
             words = tuple(chain(*expanded[phrase.assignments :]))
+            for script in configured_by([" ".join(each) for each in expanded[: phrase.assignments]]):
+                self.script(script, {}, depth)
         else:
             words = tuple(phrase.words)
         writes_to: list[str] = []
@@ -161,6 +164,8 @@ class _Search:
         if _PLAIN_PATTERN.fullmatch(word):
             return [UnknownWord(word)]
         fields = self._fields(self._pieces(word, known, depth), known)
+        if _QUOTED_VARIABLE.fullmatch(word) and isinstance(fields[0], UnknownWord):
+            fields[0].is_one_word = True
         return [UnknownWord(_HERE.sub(".", each)) if _HERE.match(each) else each for each in fields]
 
     def _pieces(self, text: str, known: dict[str, str], depth: int, is_document: bool = False) -> list[Piece]:
@@ -223,6 +228,8 @@ class _Search:
         self._elsewhere = was_elsewhere or program_of(words) in (*CONTAINERS, "ssh")
         command.elsewhere = was_elsewhere or (self._elsewhere and command.program not in CONTAINERS)
         try:
+            for script in configured_by(words) if command.program in ("git", "export") else ():
+                self.script(script, {}, depth)
             for started in started_by(command, stdin):
                 command.starts_another = True
                 if isinstance(started, str):

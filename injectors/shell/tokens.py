@@ -23,7 +23,7 @@ _TOKEN = re.compile(
 )
 _ENDS_A_COMMAND = frozenset(("w", ")", "}", "fi", "done", "esac"))
 _NEEDS_AN_END = frozenset(("\n", "then", "elif", "else", "fi", "do", "done", "esac", "}"))
-_FUNCTION = "x ( )"
+FUNCTION = "x ( )"
 _BLANK = re.compile(r"(?:[ \t]++|\\\n)*+(?:#.*)?")
 _IN, _ESAC, _TEST_ENDS = (re.compile(word + _WORD_ENDS) for word in ("in", "esac", r"\]\]"))
 _TEST_OPERATOR = re.compile(r"[|&;()<>]+#?")
@@ -120,7 +120,7 @@ class Tokens:
             outline.append(";;")
             self._patterns()
         elif token == "function":
-            self._phrase(_FUNCTION).words.append(self._word())
+            self._phrase(FUNCTION).words.append(self._word())
             self._skip_blanks()
             self._take(_NO_PARAMETERS)
         elif token == "[[":
@@ -130,7 +130,7 @@ class Tokens:
                 words.append(self._word(required=False) or self._take(_TEST_OPERATOR) or self._word())
             words.append("]]")
         elif token == "{" and outline[-1:] == ["!"]:  # The grammar has no `! {`. A function hides its exit code too.
-            outline[-1:] = [_FUNCTION, token]
+            outline[-1:] = [FUNCTION, token]
         elif not token.startswith(("time", "coproc")) and (has_ended or token != "&"):  # PowerShell calls with `&`.
             outline.append(token)
 
@@ -162,7 +162,7 @@ class Tokens:
                 break
         self._require(self._at > start and not (follows_a_group and words))
         if len(words) == 1 and self._take(_NO_PARAMETERS):
-            self.outline[-1], phrase.is_command = _FUNCTION, False
+            self.outline[-1], phrase.is_command = FUNCTION, False
 
     def _subscript(self) -> str:
         """As in `a[1 << 2]=b`."""

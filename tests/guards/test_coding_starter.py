@@ -26,6 +26,13 @@ CARRIERS = [
     "pdm run @", "doppler run -p app -- @", "caffeinate -i @", "cmd /c @", "tmux new -d '@'", "nix-shell --run '@'",
     "npx -c '@'", "npx -y --package a --call='@'", "npm exec -c '@'", "pnpm dlx --shell-mode '@'", "pnpm -c exec '@'",
     "git -c alias.x='!@' x", "yarn exec '@'", "yarn exec @",
+    "git -c core.pager='@' log", "git -c pager.log='@' log", "git -c core.editor='@' tag -a v1",
+    "GIT_PAGER='@' git log",
+    "git -c core.sshCommand='@' fetch", "git -c Sequence.Editor='@' rebase -i main", "GIT_EDITOR='@' git tag -a v1",
+    "env PAGER='@' git log", "export GIT_SSH_COMMAND='@'; git fetch", "c='@'; EDITOR=$c git tag -a v1",
+    "git config alias.x '!@'", "git config --global core.pager '@'", "git config set credential.helper '!@'",
+    "git clone -c core.fsmonitor='@' a", "git rebase --exec='@' main", "git difftool -x '@'",
+    "git filter-branch --tree-filter '@' HEAD", "git -c diff.a.textconv='@' diff",
 ]  # fmt: skip
 MENTIONS = ["echo '@'", "# @", "cat > notes.md <<'END'\n@\nEND", 'grep -r "@" docs', "git log --grep='@'"]
 PLAIN = {
@@ -48,7 +55,8 @@ FORBIDDEN = {
         "find . -name .git -execdir git push -f \\;", "git submodule foreach 'git push -f'",
         "git rebase --exec 'git push -f' main", "git -c alias.p='push -f' p",
         "git -c Alias.P='push -f' p", "git -c alias.a=b -c alias.b=push a -f", "git --config-env=alias.p=P p",
-        "bash $FLAG 'git push -f'",
+        "bash $FLAG 'git push -f'", "git config alias.p 'push -f'", "$PY -m pytest", '"$@" -m pytest',
+        '"$SHELL" -m -c "$CMD"', '"$SUDO" -m git push -f', '"$A" -m key host "git push -f"', '"$A" -m $B', '"$A" "$B"',
         "ssh-agent git push -f", "aws-vault exec prod -- git push -f", "for d in a b; do git -C $d push -f; done",
     ],
     "stay-in-the-project": [
@@ -83,7 +91,9 @@ FORBIDDEN = {
         "ssh a b > .env",
         "docker cp web:/app/.env .env", "scp a:app/.env .", "awk -i inplace 1 .env", "patch .env < a.diff",
         "tar xf a.tgz .env", "unzip -o a.zip .env", "gpg -d -o .env a.gpg", "python -c \"open('.env', 'a')\"",
-        'for f in .env*; do sed -i s/a/b/ "$f"; done', "ls .env | xargs rm",
+        'for f in .env*; do sed -i s/a/b/ "$f"; done', "ls .env | xargs rm", "dotenv set A b", "dotenv unset A",
+        "python -m dotenv -q never set A b", "dotenv --file api/.env.local set A b", "npx @dotenvx/dotenvx set A b",
+        "uv run dotenv -f .env set A b", "php artisan key:generate", "vercel env pull",
         "apply_patch <<'END'\n*** Begin Patch\n*** Update File: .env\n*** End Patch\nEND",
     ],
     "tests-first": [
@@ -120,6 +130,13 @@ NEAR_MISSES = [
     "pytest && ruff check || { echo red; exit 1; }; git commit", "bash ~/bin/build.sh --fast", 'sh "$dir/a.sh" b',
     "source $HOME/conda/bin/activate app", "npx eslint -c $CONFIG", "git -c alias.l=log l --grep 'a; git push -f'",
     "cargo run -- rm /a", "npm rm left-pad", "rsync -a src/ out/ --exclude .env",
+    '"$PYTHON" -m pytest', 'timeout 60 "${PY:-python3}" -m pytest -q tests/test_commit.py', "PY=python3; $PY -m pytest",
+    "GIT_PAGER=cat git log", "GIT_PAGER= git log", "git -c core.pager='less -R' log", "git config core.pager",
+    'GIT_SSH_COMMAND="ssh -i $KEY" git push', "GIT_EDITOR=true git rebase --continue", "git config alias.l 'log -3'",
+    "GIT_SEQUENCE_EDITOR=\"sed -i 's/pick/edit/'\" git rebase -i main", "git diff --diff-filter $KINDS",
+    "git grep PAGER $DIR", "echo PAGER='git push -f'", "pytest && git -c core.editor=true commit", "dotenv list",
+    "dotenv -f .env.example set A b", "dotenv run -- make", "php artisan key:generate --show", "vercel env pull /tmp/a",
+    "grep -r dotenv set", "pytest && git commit -m 'dotenv set'",
 ]  # fmt: skip
 
 
