@@ -16,7 +16,7 @@ from msgspec import Raw
 Json = dict[str, Any]
 
 _BOM = b"\xef\xbb\xbf"
-_GAP = Raw(b"\0gap\0")  # JSON holds no bare NUL.
+_GAP = Raw(b"\0")  # JSON holds no bare NUL, and one byte is the quickest to find.
 _MAX_VALUES = 250_000
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.S)
 _SPACE = re.compile(r"[ \t\r\n]*")
