@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum
-from functools import lru_cache
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from msgspec import UNSET, Struct, UnsetType
@@ -174,7 +173,7 @@ class View:
     @property
     def cwd(self) -> str:
         """Empty where it is not known."""
-        return _normalised(self.environment.get("cwd", ""))
+        return resolved(self.environment.get("cwd", ""), "")
 
     def excerpt(self, text: str, limit: int) -> str:
         """Outside text on one line, capped and cleared of secrets."""
@@ -223,8 +222,3 @@ class Injector(Generic[S]):
     def recover(self, mine: S, abandoned: S, view: View) -> S:
         """The client left a branch whose slice was `abandoned`. Keep whatever a rewind cannot undo."""
         return mine
-
-
-@lru_cache(maxsize=64)
-def _normalised(directory: str) -> str:
-    return resolved(directory, "")

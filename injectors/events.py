@@ -1,18 +1,22 @@
 """What happened in a conversation, with no trace of the wire format that carried it."""
 
+from dataclasses import dataclass
+
 from msgspec import Struct
 
 from injectors.calls import Call
 from injectors.results import Result
 
 
-class UserSaid(Struct, frozen=True):
+@dataclass(frozen=True)
+class UserSaid:
     """The user's own words; never a client's reminder, summary or complaint."""
 
     text: str
 
 
-class ModelReplied(Struct, frozen=True):
+@dataclass(frozen=True)
+class ModelReplied:
     """A turn of the model begins. Its calls follow as events of their own."""
 
 
@@ -26,7 +30,8 @@ class ToolReturned(Struct, frozen=True):
     """Where it came as several texts, as a script's does for each thing that it prints."""
 
 
-class EnvironmentStated(Struct, frozen=True):
+@dataclass(frozen=True)
+class EnvironmentStated:
     facts: dict[str, str]
     in_system_prompt: bool = False
     """Then it is stated again on every request, and is news only when it changes."""
@@ -34,18 +39,21 @@ class EnvironmentStated(Struct, frozen=True):
     """The tool in which this client is known to keep its directory from call to call."""
 
 
-class HistoryHidden(Struct, frozen=True):
+@dataclass(frozen=True)
+class HistoryHidden:
     """Earlier turns exist that we cannot see, so counts are lower bounds."""
 
 
-class HistoryCompacted(Struct, frozen=True):
+@dataclass(frozen=True)
+class HistoryCompacted:
     """A summary replaces the turns so far. What the user said just before it may never have reached us."""
 
     unanswered: tuple[Call, ...] = ()
     """The calls whose results went into the summary unseen."""
 
 
-class RequestEnded(Struct, frozen=True):
+@dataclass(frozen=True)
+class RequestEnded:
     """The history has been read. What the app wrote through the API applies now."""
 
 

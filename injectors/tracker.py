@@ -275,9 +275,8 @@ class State:
         return OpenCall(self.view.step, call, tally.calls + 1 if tally else 1)
 
     def _open_call(self, call: Call) -> None:
-        waiting = self._numbered(call)
+        self._waiting.append(waiting := self._numbered(call))
         waiting.is_deferred = script_tool_of(call) is not None
-        self._waiting.append(waiting)
         if not waiting.is_deferred:
             self._notify(call)
 

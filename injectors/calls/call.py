@@ -72,7 +72,7 @@ class DirectoryChange(NamedTuple):
     is_alone: bool = False
 
 
-class Call(Struct, frozen=True, omit_defaults=True, dict=True):
+class Call(Struct, omit_defaults=True, dict=True):
     """A tool call. Its declared fields are part of the stored format."""
 
     id: str
@@ -136,7 +136,7 @@ class Call(Struct, frozen=True, omit_defaults=True, dict=True):
             script = named.get("commands") or (next(iter(named.values())) if len(named) == 1 else None)
             if _are_strings(script):
                 return "\n".join(script)
-        if _are_strings(script):
+        if script and _are_strings(script):
             if script[1:2] in (["-c"], ["-lc"]):
                 return " ".join(script[2:])
             return script[0] if len(script) == 1 else shlex.join(script)

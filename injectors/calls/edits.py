@@ -49,7 +49,7 @@ def path_in(holder: Any) -> str:
 
 def text_under(keys: tuple[str, ...], holder: dict[str, Any]) -> str:
     for key in keys:
-        if isinstance(value := holder.get(key), str):
+        if key in holder and isinstance(value := holder[key], str):
             return value
     return ""
 

@@ -30,7 +30,7 @@ class PartlyKnown(dict[str, Any]):
         raise UnknownArgumentError
 
 
-class _OtherCall(Call, frozen=True):
+class _OtherCall(Call):
     """Of a tool that is no shell and has no files, so what the script computes for it is no command or path."""
 
     path = ""

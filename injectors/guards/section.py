@@ -5,6 +5,7 @@ It observes before every other section, so that it sees each call against the st
 
 from collections import Counter
 from functools import lru_cache
+from itertools import product
 from typing import Any
 
 import msgspec
@@ -53,6 +54,7 @@ class Guards(Injector[GuardState]):
         self._has_globs = any(rule.has_globs for rule in self.written)
         has_stop_rule = any(rule.is_on_stop for rule in self.written)
         self.watches_stops = FINISH in options.enforced or (has_stop_rule and options.may_refuse)
+        self._has_only_loops = not options.argument_paths and all(isinstance(rule, LoopRule) for rule in self.rules)
         self._observers = [rule for rule in self.rules if rule.observed_events]
         self.observed_events = (Call, UserSaid, *{kind for rule in self.rules for kind in rule.observed_events})
         # When the requirements change, so does the key, and the findings are rebuilt from the history.
@@ -71,7 +73,8 @@ class Guards(Injector[GuardState]):
 
     def observe(self, mine: GuardState, event: Event, view: View) -> GuardState:
         if isinstance(event, Call):
-            self._note_call(mine, event, view)
+            if mine.loops or not self._has_only_loops:
+                self._note_call(mine, event, view)
         elif isinstance(event, UserSaid):
             mine.sent_back = {}
         for rule in self._observers:
@@ -96,11 +99,10 @@ class Guards(Injector[GuardState]):
         return breaches | {"budget": budget and budget.model_dump()}
 
     def _note_call(self, mine: GuardState, call: Call, view: View) -> None:
-        rules = [rule for rule in self.unenforced if rule.tools(mine)]
-        # A script's limited calls come as events of their own.
-        within = (each for each in calls_within(call) if not self.options.limit_key(each[0].name)) if rules else ()
-        for each, may_repeat in ((call, False), *within):
-            for rule in rules:
+        if rules := [rule for rule in self.unenforced if rule.tools(mine)]:
+            # A script's limited calls come as events of their own.
+            within = (each for each in calls_within(call) if not self.options.limit_key(each[0].name))
+            for (each, may_repeat), rule in product(((call, False), *within), rules):
                 applies = rule.applies_to(each.name, mine) and view.slices.keys() >= rule.needs_slices
                 if applies and rule.judges_the_past(view) and rule.judge(each, mine, view, may_repeat=may_repeat)[0]:
                     mine.violate(each.name or call.name, rule.name, view.step - 1)

@@ -12,7 +12,6 @@ from injectors.text import short_digest
 _WHOLE_UP_TO = 2000  # Matching costs far more than hashing, and ids and timings sit at the ends of a long result.
 _EDGE_PIECES = 12
 _MAX_EDGE_CHARS = 8000
-_MIN_LETTERS = 2
 _LOOK_BACK = 24
 
 _SHAPE = bytes.maketrans(b"123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ", b"000000000abcdefghijklmnopqrstuvwxyz")
@@ -78,14 +77,14 @@ _STUB = re.compile(
     r"|same (?:output |result )?as (?:above|before|the |an? ))",
     re.I,
 )
-_LETTER = re.compile(r"[^\W\d_]")
+_TWO_LETTERS = re.compile(r"(?:[\W\d_]*+[^\W\d_]){2}")
 
 
 def result_digest(text: str) -> str:
     if len(text) <= _WHOLE_UP_TO:
         steady = _steadied(text)
         # Where nothing else is there, the id or the time is the answer.
-        return short_digest(steady if steady == text or len(_LETTER.findall(steady, 0, 200)) >= _MIN_LETTERS else text)
+        return short_digest(steady if steady == text or _TWO_LETTERS.match(steady, 0, 200) else text)
     separator = "\n" if text.count("\n") > 2 * _EDGE_PIECES else ","
     *head, rest = text.split(separator, _EDGE_PIECES)
     middle, *tail = rest.rsplit(separator, _EDGE_PIECES)

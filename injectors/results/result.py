@@ -102,6 +102,10 @@ class Result:
         return self._verdict.outcome not in ("unknown", "running")
 
     @property
+    def found_nothing(self) -> bool:
+        return self._verdict.outcome == "empty"
+
+    @property
     def was_cancelled(self) -> bool:
         """It was `declined` because a sibling failed, and not because someone said no."""
         return self.is_declined and self._verdict.label == "cancelled"

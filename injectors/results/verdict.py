@@ -91,10 +91,12 @@ def _hides_a_failure(ok: Verdict, call: Call, phrases: Phrases) -> bool:
 
 def _by_text(text: str, context: _Context) -> Verdict:
     """The verdict before the client's flag and the tool's options apply."""
-    verdict = _unless_an_answer(_read(text, context), context.call)
-    if verdict.failed and _is_a_logs_text(text, verdict, context):
-        verdict = Verdict("returned", output=text)
-    if verdict.outcome in ("ok", "returned") and _has_no_hits(verdict, context):
+    verdict = _read(text, context)
+    if verdict.failed:
+        verdict = _unless_an_answer(verdict, context.call)
+        if verdict.failed and _is_a_logs_text(text, verdict, context):
+            verdict = Verdict("returned", output=text)
+    if verdict.outcome in ("ok", "returned") and len(verdict.output) <= EDGE and _has_no_hits(verdict, context):
         return replace(verdict, outcome="empty")
     return verdict
 
@@ -122,11 +124,12 @@ def _read(text: str, context: _Context) -> Verdict:
             return _read(framed.output.strip(), context.deeper())
     if found := by_refusal(text, phrases, context.trusts_forms) or by_running(text, phrases):
         return found
-    if text.startswith(("{", "[", '"')) and (value := value_of(text)) is not None:
+    may_be_json = text.startswith(("{", "[", '"'))
+    if may_be_json and (value := value_of(text)) is not None:
         return _read_value(value, text, context)
     if found := by_exit_code(text, phrases, context.trusts_forms and _runs_something(context.call)):
         return Verdict("returned", output=text) if _printed_its_own_code(text, context) else found
-    if may_unwrap and (noted := before_a_note(text)):
+    if may_be_json and may_unwrap and (noted := before_a_note(text)):
         return _read(noted, context.deeper())
     return (_by_wording(text, context) if context.trusts_forms else None) or Verdict("returned", output=text)
 
@@ -227,7 +230,7 @@ def _is_a_logs_text(text: str, verdict: Verdict, context: _Context) -> bool:
 
 def _has_no_hits(verdict: Verdict, context: _Context) -> bool:
     output = verdict.output
-    if len(output) > EDGE or not (context.call.script or context.call.tool.searches):
+    if not (context.call.script or context.call.tool.searches):
         return False
     if context.phrases.empty_results.fullmatch(output):
         return True

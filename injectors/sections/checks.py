@@ -1,6 +1,8 @@
 """`checks`: the latest outcome of each test, lint, type-check or build command, and the edits since."""
 
 import re
+from copy import copy
+from functools import partial
 from posixpath import basename, splitext
 from typing import Any
 
@@ -14,7 +16,7 @@ from injectors.sections.jobs import FORGOTTEN_AFTER
 from injectors.sections.timing import brings_up, in_opening
 from injectors.sections.todos.section import Todos
 from injectors.shell import is_code, is_literal, relative
-from injectors.text import counted
+from injectors.text import Deferred, counted
 
 _MAX_RUNS = 12
 _MAX_AWAITED = 4
@@ -29,6 +31,8 @@ _NAME_IN_CODE = r"[A-Za-z][a-z]{1,20}(?:[A-Z_][a-z]{1,20}){1,8}(?![A-Za-z/])(?<!
 _LEAD = re.compile(rf"(?<![A-Za-z\d-])(?:{_FILE_AT_LINE}|{_NAME_IN_CODE})")
 _PIPELINE = re.compile(r"(?:\.github/workflows/|\.circleci/|\.gitlab-ci)[^/]*\.ya?ml$")
 _SUBJECT = "test lint build typecheck pass fail green"
+_NO_LEADS: Deferred[list[str]] = Deferred(list)
+_NEVER = Deferred(int)
 
 
 class Awaited(Struct, omit_defaults=True):
@@ -52,9 +56,9 @@ class CheckRuns(Struct, omit_defaults=True):
     """The step at which git, a program, a sub-agent or a call whose result we missed may last have outdated runs."""
     edited: list[str] = []
     """The names of the files last edited."""
-    blamed: list[str] = []
+    blamed: Deferred[list[str]] = _NO_LEADS
     """The files and the names in code that the last red check pointed at."""
-    worked_at: int = 0
+    worked_at: Deferred[int] = _NEVER
     """The step at which the model last edited code after a check, or went back to one of those."""
     edited_at: int = 0
     """The step of the last edit of code, other than to a CI pipeline, which local checks seldom cover."""
@@ -91,8 +95,9 @@ class Checks(Injector[CheckRuns]):
         if isinstance(event, Result):
             _take_result(mine, event, view)
         elif isinstance(event, ModelReplied):
-            for job in [job for job, each in mine.awaited.items() if view.step - each.heard_at > FORGOTTEN_AFTER]:
-                _give_up(mine, job)
+            for job, each in list(mine.awaited.items()):
+                if view.step - each.heard_at > FORGOTTEN_AFTER:
+                    _give_up(mine, job)
         elif isinstance(event, HistoryCompacted):
             awaits = any(call.job in mine.awaited or call.delegates_work for call in event.unanswered)
             if awaits or any(call.edits or (call.script and call.effect != "looks") for call in event.unanswered):
@@ -139,8 +144,10 @@ class Checks(Injector[CheckRuns]):
 
 def _take_result(mine: CheckRuns, result: Result, view: View) -> None:
     call, mine.red_call = result.call, ""
-    if mine.runs and not in_opening(view.step) and _goes_on_with_the_change(mine, result):
-        mine.worked_at = view.step
+    if mine.runs and not in_opening(view.step):
+        red_at = next((run.step for run in reversed(mine.runs) if run.outcome == "failed"), None)
+        goes_on = partial(_goes_on_with_the_change, copy(mine), red_at, result)
+        mine.worked_at = mine.worked_at.replaced_if(goes_on, view.step)
     changes_last = bool(result.checks) and call.changes_code_after_its_checks
     if mine.runs and not (changes_last or result.is_declined):
         _take_changes(mine, result, view)
@@ -157,17 +164,17 @@ def _take_result(mine: CheckRuns, result: Result, view: View) -> None:
                 run.rerun_at = view.step - 1
 
 
-def _goes_on_with_the_change(mine: CheckRuns, result: Result) -> bool:
+def _goes_on_with_the_change(mine: CheckRuns, red_at: int | None, result: Result) -> bool:
     """It is at a file that it edited, on the trail of a failure, or with nothing red has found where to look next."""
-    call, reds = result.call, [run for run in mine.runs if run.outcome == "failed"]
+    call = result.call
     seen = f"{call.path} {call.script[:_SEARCHED_CHARS]}"
-    if not result.checks and any(name in seen for name in mine.edited):
+    if not result.checks and any(map(seen.__contains__, mine.edited)):
         return True
-    if not reds:
-        return (call.tool.searches or call.script.startswith(("grep ", "rg "))) and result.outcome != "empty"
-    if call.effect == "looks" and reds[-1].step >= mine.asked_at:  # For a new request it may read the same code.
+    if red_at is None:
+        return (call.tool.searches or call.script.startswith(("grep ", "rg "))) and not result.found_nothing
+    if call.effect == "looks" and red_at >= mine.asked_at:  # For a new request it may read the same code.
         seen += result.output[:_SEARCHED_CHARS]
-    return any(lead in seen for lead in mine.blamed)
+    return any(map(seen.__contains__, mine.blamed.value))
 
 
 def _has_finished_its_plan(view: View) -> bool:
@@ -186,7 +193,7 @@ def _take_changes(mine: CheckRuns, result: Result, view: View) -> None:
     mine.edited = [*mine.edited, *map(basename, filter(is_code, paths))][-_MAX_LEADS:]
     outdated = [run for run in mine.runs if any(is_code(path, result.cwd, run.check.directory) for path in paths)]
     for run in outdated:
-        run.edits, mine.worked_at = run.edits + 1, view.step
+        run.edits, mine.worked_at = run.edits + 1, Deferred(partial(int, view.step))
     if outdated and not all(map(_PIPELINE.search, paths)):
         mine.edited_at = view.step
     if (paths[1:] if outdated else paths) and any(run.edits for run in mine.runs):
@@ -256,12 +263,15 @@ def _conclude(
         if outcome == "failed":
             run.failing = _failing(conclusion.families, red_families, evidence)
             run.red_files = evidence.red_files if run.failing else []
-            leads = _LEAD.findall(view.excerpt(result.output[-_SEARCHED_CHARS:], _SEARCHED_CHARS))
-            mine.blamed = list(dict.fromkeys(leads))[-_MAX_LEADS:]
+            mine.blamed = Deferred(lambda: _leads_in(view.excerpt(result.output[-_SEARCHED_CHARS:], _SEARCHED_CHARS)))
             mine.red_call = result.call.digest if run.failing else mine.red_call
         elif outcome == "unknown":  # A filter may hide the summary, and still show the tests that were red.
             mine.runs = [old for old in mine.runs if not (result.shows_passing(old.failing) and covers(run, old))]
         _record(mine, run)
+
+
+def _leads_in(output: str) -> list[str]:
+    return list(dict.fromkeys(_LEAD.findall(output)))[-_MAX_LEADS:]
 
 
 def _failing(families: tuple[str, ...], red_families: list[str], evidence: Evidence) -> list[str]:
@@ -328,7 +338,7 @@ def _is_due(run: CheckRun, mine: CheckRuns, view: View) -> bool:
         return True  # After an edit the model chooses between checking and stopping.
     if latest.outcome == "failed" and view.step - latest.step <= IN_SIGHT_STEPS:
         return False  # It has a newer failure in hand.
-    has_turned_away = view.step - mine.worked_at > (0 if in_opening(view.step) else IN_SIGHT_STEPS)
+    has_turned_away = view.step - mine.worked_at.value > (0 if in_opening(view.step) else IN_SIGHT_STEPS)
     return has_turned_away and (run.outcome == "failed" or latest.edits > 0)
 
 

@@ -10,6 +10,7 @@ from msgspec import Struct
 from injectors.base import Injector, Line, Urgency, View
 from injectors.calls import Call, rule_value
 from injectors.events import Event, ModelReplied, UserSaid
+from injectors.options import ToolOptions
 from injectors.results import Result
 from injectors.sections.todos.plan_tools import plan_tool_of
 from injectors.text import REDACTED, Deferred, as_text, is_secret_name, redact, remember, safe_name
@@ -55,12 +56,12 @@ class DoneItems(Injector[Batches]):
     def observe(self, mine: Batches, event: Event, view: View) -> Batches:
         if isinstance(event, ModelReplied):
             mine.mentions = []
-        elif isinstance(event, Result) and (item := self._item_of(event.call)):
+        elif isinstance(event, Result) and (item := _item_of(event.call, event.tool_options)):
             if event.took_effect:
                 remember(mine.items, item, Done(event.call.name[:128], view.step), _MAX_ITEMS)
             elif not (event.outcome == "failed" or event.is_declined or item in mine.items):
                 remember(mine.items, item, Done("", view.step), _MAX_ITEMS)
-        elif isinstance(event, (Result, UserSaid)) and len(mine.items) >= _BATCH_ITEMS:
+        elif len(mine.items) >= _BATCH_ITEMS and isinstance(event, (Result, UserSaid)):
             mentions = Deferred(partial(_mentions, event.text, mine.items, view.step))
             mine.mentions = [*mine.mentions[1 - _MAX_MESSAGES :], mentions]
         return mine
@@ -86,23 +87,24 @@ class DoneItems(Injector[Batches]):
         mentions = (mention for each in mine.mentions for mention in each.value if mention.tool == tool)
         return [item for mention in mentions for item in mention.done]
 
-    def _item_of(self, call: Call) -> str:
-        """What an app's own tool acts on: its `per` value, its one id, or its only argument. Else nothing."""
-        tool = call.tool
-        if call.script or tool.is_lookup or tool.edits or tool.checks or tool.polls or tool.is_shell:
-            return ""
-        if "agent" in tool.words or (call.job and call.stops_a_job) or plan_tool_of(call.name, self.options):
-            return ""
-        named = call.named_arguments
-        if per := self.options.tool(call.name).per:
-            values = {per: rule_value(per, call)}
-        else:
-            values = named if len(named) == 1 else {key: named[key] for key in named if _ID_KEY.search(key[-16:])}
-        if len(values) != 1:
-            return ""
-        [(key, value)] = values.items()
-        item = str(value) if isinstance(value, (str, int)) and not is_secret_name(key) else ""
-        return item if _ITEM.fullmatch(item) and REDACTED not in redact(item) else ""
+
+def _item_of(call: Call, options: ToolOptions) -> str:
+    """What an app's own tool acts on: its `per` value, its one id, or its only argument. Else nothing."""
+    tool = call.tool
+    if call.script or tool.is_lookup or tool.edits or tool.checks or tool.polls or tool.is_shell:
+        return ""
+    if "agent" in tool.words or plan_tool_of(call.name, options):
+        return ""
+    values = call.named_arguments
+    if per := options.per:
+        values = {per: rule_value(per, call)}
+    elif len(values) > 1:
+        values = {key: value for key, value in values.items() if _ID_KEY.search(key[-16:])}
+    if len(values) != 1 or (call.job and call.stops_a_job):
+        return ""
+    [(key, value)] = values.items()
+    item = str(value) if isinstance(value, (str, int)) and not is_secret_name(key) else ""
+    return item if _ITEM.fullmatch(item) and REDACTED not in redact(item) else ""
 
 
 def named_in(text: str, values: Iterable[str]) -> list[str]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from injectors.base import IN_SIGHT_STEPS, EnvironmentState, Injector, Line, View
 from injectors.events import EnvironmentStated, Event, HistoryCompacted
+from injectors.options import ToolOptions
 from injectors.results import Result
 from injectors.sections.timing import in_opening
 from injectors.text import excerpt, safe_name
@@ -37,12 +38,15 @@ class Environment(Injector[EnvironmentState]):
             if event.persistent_shell and not view.subagent:  # A sub-agent's shell starts afresh on every call.
                 mine.persistent_shell = event.persistent_shell
         elif isinstance(event, Result):
-            if self._persists(mine, event.call.name) and (target := event.moved_to) is not None:
+            if _persists(mine, event.call.name, event.tool_options) and (target := event.moved_to) is not None:
                 self._move(mine, target, view)
             if event.failed and event.cwd and _missed_a_relative_path(event):
                 mine.due_at = view.step
         elif isinstance(event, HistoryCompacted):
-            if any(call.directory_change and self._persists(mine, call.name) for call in event.unanswered):
+            if any(
+                call.directory_change and _persists(mine, call.name, self.options.tool(call.name))
+                for call in event.unanswered
+            ):
                 self._move(mine, "", view)
             elif _has_moved(mine):  # The `cd` has gone with the history.
                 mine.due_at = view.step
@@ -63,10 +67,6 @@ class Environment(Injector[EnvironmentState]):
     def report(self, mine: EnvironmentState, view: View) -> dict[str, Any]:
         return {"environment": _known(view)}
 
-    def _persists(self, mine: EnvironmentState, tool: str) -> bool:
-        persists = self.options.tool(tool).shell_persists
-        return tool == mine.persistent_shell if persists is None else persists
-
     def _move(self, mine: EnvironmentState, target: str, view: View) -> None:
         here = posixpath.normpath(posixpath.join(view.environment.get("cwd", ""), target)) if target else ""
         is_known = here.startswith("/") and len(here) <= _VALUE_CHARS
@@ -75,6 +75,10 @@ class Environment(Injector[EnvironmentState]):
         if mine.moved != before:
             wait = IN_SIGHT_STEPS if target == here else 0  # The call itself has spelt the directory out.
             mine.due_at = view.step + wait if _has_moved(mine) else 0
+
+
+def _persists(mine: EnvironmentState, tool: str, options: ToolOptions) -> bool:
+    return tool == mine.persistent_shell if options.shell_persists is None else options.shell_persists
 
 
 def _has_moved(mine: EnvironmentState) -> bool:

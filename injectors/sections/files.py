@@ -144,7 +144,8 @@ def _note_readings(mine: ChangedFiles, result: Result, step: int) -> None:
         else:
             mine.readings[key] = Reading(step - 1, digest)
         if len(mine.readings) > _MAX_READINGS:  # The oldest that has not changed goes first.
-            del mine.readings[min(list(mine.readings)[:-1], key=lambda key: mine.readings[key].changed_at)]
+            ages = [each.changed_at for each in mine.readings.values()][:-1]
+            del mine.readings[list(mine.readings)[ages.index(min(ages))]]
 
 
 def _outdate_readings(mine: ChangedFiles, result: Result, step: int) -> None:
@@ -202,9 +203,9 @@ def _shown(key: str, mine: ChangedFiles, view: View) -> str:
 
 
 def _note_changes(mine: ChangedFiles, result: Result, step: int) -> None:
-    if result.call.stashes > 0 and not result.failed:
+    if (stashes := result.call.stashes) > 0 and not result.failed:
         mine.paths, mine.stashed = {}, mine.paths or mine.stashed
-    elif result.call.stashes < 0:
+    elif stashes < 0:
         mine.paths, mine.stashed = dict(list((mine.stashed | mine.paths).items())[-_MAX_PATHS:]), {}
     for change in result.changes:
         path = excerpt(change.path, _PATH_CHARS)

@@ -66,7 +66,7 @@ class Jobs(Injector[JobList]):
                 _add(mine, job)
             elif asked := event.call.job:
                 _note_poll(mine, asked, event, view)
-        for job in mine.jobs:
+        for job in mine.jobs if mine.jobs and (isinstance(event, UserSaid) or brings_up(event)) else ():
             is_live = job.status_at(view.step) == "running"
             if brings_up(event, f"{_SUBJECT} {job.command}" if is_live else _SUBJECT, at_wrap_up=is_live):
                 job.recalled_at = view.step

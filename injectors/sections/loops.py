@@ -138,8 +138,10 @@ class Loops(Injector[Turns]):
 
     def under_way(self, mine: Turns, step: int) -> list[Loop]:
         """The loops that have an alert at a step."""
-        failing = self._failing(mine, step).items()
-        loops = [Loop(alert, [alert.tool or ""], [call]) for call, alert in failing if not mine.waits_out(call)]
+        loops = []
+        for call, alert in self._failing(mine, step).items():
+            if not mine.waits_out(call):
+                loops.append(Loop(alert, [alert.tool or ""], [call]))
         if alert_and_lap := self._repeat_or_cycle(mine):
             alert, lap = alert_and_lap
             calls = [call for turn in lap for call in turn.each_call or [turn.calls] if not mine.waits_out(call)]
@@ -233,13 +235,14 @@ def _advice(latest: list[FailingCall]) -> str:
 
 def _after_its_turn(mine: Turns) -> Turns:
     """The slice as the next turn will find it."""
-    after = Turns([], [0] * _LONGEST_CYCLE, failing=mine.failing, last_edit=mine.last_edit)
     if mine.waited:
-        return after
+        return Turns(failing=mine.failing, last_edit=mine.last_edit)
     if not mine.moves:
         return mine
     turn = _turn_of(mine.moves)
-    after.earlier = [*mine.earlier[1 - _LONGEST_CYCLE :], turn]
+    after = Turns(
+        [*mine.earlier[1 - _LONGEST_CYCLE :], turn], [0] * _LONGEST_CYCLE, 0, [], False, mine.failing, mine.last_edit
+    )
     for gap, before in enumerate(reversed(mine.earlier)):
         if turn.calls != before.calls:  # As in most turns, whose results then need no digest.
             continue

@@ -23,7 +23,7 @@ _PASTED = re.compile(
     re.M,
 )
 _WRAPPED = re.compile(r"\n(?<=[^\n]{59}[\w,]\n) *(?=[a-z])")
-_SENTENCE_END = re.compile(r"\n|(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.) |(?<=[。！？])")
+_SENTENCE_END = re.compile(r"[.!?。！？](?:(?<=[。！？])|(?<!e\.g\.)(?<!i\.e\.) )")
 _ASKS = r"(?:please|(?:can|could|would) you|let['’]?s)\b"
 _ORDERS = "fix|add|make|refactor|implement|write|update|port|move|migrate|rename|remove|commit|run|use|keep|respect"
 _FORBIDS = re.compile(
@@ -39,7 +39,7 @@ _FORBIDS = re.compile(
     re.I,
 )
 # `_FORBIDS` is slow, so it sees only the sentences in which this finds a part of a cue, in lower case.
-_MAY_FORBID = re.compile(r"n(?:o|'?t\b|e |ever|ie|icht|unca)|avoid|without|kein|[^\x00-\x7f]")
+_MAY_FORBID = re.compile(r"n(?:ot?\b|'t|(?<=don)t|(?<!\wn)e |ever|ie|icht|unca)|avoid|without|kein|[^\x00-\x7f]")
 _REMARK = re.compile(
     r"(?<=[tr]) (?:really |even )?(?:know|think|mind|worry|care|forget|hesitate|bother|understand|see|remember"
     r"|recall|get|have|need|like|want|seem|work|been|had|heard|saw|seen|\w+[^e]ed|\w+[^su]s)\b",
@@ -85,14 +85,15 @@ class Prohibition(Struct, omit_defaults=True):
         if not (call.path or call.script or call.job):
             self._note_data(result, step)
             return True
-        named = f"{call.path} {call.script}".lower()
-        if "commit" not in named and not any(stem in named for stem in self.subject):
+        has_a_yes = self.yes_at and step - self.yes_at <= 2
+        is_due = step - self.touched_at > _QUIET_STEPS if self.touched_at else step - self.step > STEPS_BACK
+        named = f"{call.path} {call.script}".lower() if has_a_yes or is_due else ""
+        if "commit" not in named and not any(map(named.__contains__, self.subject)):
             return True
         words = () if call.is_safe_to_repeat else (word for each in call.commands for word in each.words[:4])
         work = " ".join([*call.path.split("/")[-3:], *(word for word in words if " " not in word)])[:_RESULT_CHARS]
-        if self.yes_at and step - self.yes_at <= 2 and call.effect != "looks" and self._is_about(work):
+        if has_a_yes and call.effect != "looks" and self._is_about(work):
             return False
-        is_due = step - self.touched_at > _QUIET_STEPS if self.touched_at else step - self.step > STEPS_BACK
         # A commit is the last moment before a push.
         if is_due and self._is_about(work.replace("git commit", "git commit push")):
             self.touched_at = step
@@ -116,7 +117,7 @@ def after_words(rules: list[Prohibition], text: str, step: int) -> list[Prohibit
     """The rules that stand once the user has said this."""
     if len(text) > _MESSAGE_CHARS:
         text = text[: _MESSAGE_CHARS // 2].rpartition("\n")[0] + "\n#" + text[-_MESSAGE_CHARS // 2 :]
-    for line in _SENTENCE_END.split(_WRAPPED.sub(" ", _PASTED.sub("", text))):
+    for line in _SENTENCE_END.sub("\\g<0>\n", _WRAPPED.sub(" ", _PASTED.sub("", text))).split("\n"):
         sentence = line.replace("**", "").lstrip("-*•0123456789.) \t").strip()
         is_question = sentence.endswith(("?", "？")) and not re.match(_ASKS, sentence, re.I)
         if is_question or not 0 < len(sentence) <= RULE_CHARS:
@@ -124,9 +125,11 @@ def after_words(rules: list[Prohibition], text: str, step: int) -> list[Prohibit
         if rule := _prohibition_in(sentence, step):
             rules = [*(each for each in rules if each.subject.keys() != rule.subject.keys()), rule][-_MAX_RULES:]
         elif rules and rules[0].step < step:
-            rules = [each for each in rules if each.step == step or not _lifts(sentence, each)]
+            retracts = bool(_RETRACTS.search(sentence))
+            rules = [each for each in rules if each.step == step or not _lifts(sentence, each, retracts)]
+    is_a_yes = rules and answer_in(text)
     for rule in rules:
-        if answer_in(text):
+        if is_a_yes:
             rule.yes_at = step
         elif rule.step < step and set(rule.names).intersection(_stems(text[:_RESULT_CHARS])):
             rule.touched_at = step
@@ -149,13 +152,13 @@ def _prohibition_in(sentence: str, step: int) -> Prohibition | None:
     return Prohibition(text, step, dict.fromkeys(subject, 0), list(names), outlasts_request)
 
 
-def _lifts(sentence: str, rule: Prohibition) -> bool:
+def _lifts(sentence: str, rule: Prohibition, retracts: bool) -> bool:
     """It takes the rule back, or allows or orders what the rule forbids. In doubt the rule goes."""
     words, verb = set(_stems(sentence)), next(iter(rule.subject), "")
     if verb == "edit" and words.intersection(_stems("add write remove delete")):
         words.add(verb)
     shared = words.intersection(rule.subject)
-    if _RETRACTS.search(sentence) and (shared or _A_RULE.search(sentence)):
+    if retracts and (shared or _A_RULE.search(sentence)):
         return bool(shared) or len(words) <= 4
     if not shared or (rule.names and shared.isdisjoint(rule.names)):
         return False

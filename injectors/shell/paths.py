@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from injectors.shell.parse import Command
 
@@ -34,6 +35,7 @@ def located(commands: Iterable[Command], start: str) -> Iterator[tuple[Command, 
             shells[-1] = (before if goes_back else resolved(target, here), here)
 
 
+@lru_cache(maxsize=16)  # Every step asks for the same few directories.
 def resolved(path: str, directory: str) -> str:
     path = path.replace("\\", "/")
     joined = path if is_absolute(path) else posixpath.join(directory, path)
@@ -70,6 +72,7 @@ def is_scratch(path: str, *projects: str) -> bool:
     )
 
 
+@lru_cache(maxsize=16)
 def is_code(path: str, *projects: str) -> bool:
     """A change to it can alter how a check ends, as one to docs or to a scratch file does not."""
     return (not _NO_CODE.search(path) or bool(_CODE_AS_TEXT.search(path))) and not is_scratch(path, *projects)

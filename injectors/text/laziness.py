@@ -6,6 +6,7 @@ from typing import Any, Generic, Self, TypeVar, get_args, overload
 import msgspec
 
 T = TypeVar("T")
+_MAX_DEPTH = 32  # Of values that wait for each other, since working them out recurses.
 
 
 class lazy(Generic[T]):
@@ -21,15 +22,25 @@ class lazy(Generic[T]):
     def __get__(self, owner: object, kind: type) -> T | Self:
         if owner is None:
             return self
-        value = owner.__dict__[self._name] = self._work(owner)
+        setattr(owner, self._name, value := self._work(owner))
         return value
 
 
 class Deferred(Generic[T]):
     """A value in a section's state that is worked out only if it is read, compared or stored."""
 
+    _depth = 0
+
     def __init__(self, work: Callable[[], T]) -> None:
         self._work = work
+
+    def replaced_if(self, holds: Callable[[], object], value: T) -> "Deferred[T]":
+        """In a run of these, no test is made that a later one has overruled."""
+        later = Deferred(lambda: value if holds() else self.value)
+        later._depth = (self._depth + 1) % _MAX_DEPTH
+        if not later._depth:
+            later.value  # noqa: B018
+        return later
 
     @lazy
     def value(self) -> T:

@@ -51,7 +51,7 @@ def _served_from_now_on(inputs: Inputs, policy: Policy) -> list[str]:
         return []
     if request.summarises or policy.is_bound:
         return []
-    has_own_plan = any(plan_tool_of(name, settings) for name, _ in request.tools.named)
+    has_own_plan = any(plan_tool_of(name, settings.tool(name)) for name, _ in request.tools.named)
     return [group for group in settings.serve_tools if not (group == "todos" and has_own_plan)]
 
 

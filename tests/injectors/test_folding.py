@@ -5,6 +5,7 @@ from injectors.calls.call import Call
 from injectors.events import EnvironmentStated, ModelReplied, RequestEnded, ToolReturned, UserSaid
 from injectors.facts import Facts
 from injectors.options import StatusOptions
+from injectors.text import Deferred
 from injectors.tracker import Tracker
 from proxy.dialects.parts import fingerprint
 from tests.injectors.driving import todos
@@ -53,3 +54,12 @@ def test_folding_at_once_equals_folding_a_request_at_a_time_through_checkpoints(
     assert stepwise.block() == at_once.block()
     assert stepwise.report() == at_once.report()
     assert stepwise.view.slices == at_once.view.slices
+
+
+def test_a_long_run_of_deferred_tests_makes_few_of_them_and_keeps_the_last_that_held():
+    made = []
+    latest = Deferred(int)
+    for step in range(1, 5000):
+        latest = latest.replaced_if(lambda step=step: made.append(step) or (step % 4 == 0 and step < 2000), step)
+    assert latest.value == 1996
+    assert len([step for step in made if step < 2000]) < 100

@@ -102,8 +102,9 @@ def _without_framing(output: str, phrases: Phrases) -> str:
 
 
 def _by_clients_statement(text: str, phrases: Phrases) -> Verdict | None:
-    found = _statements(text, len(text) - EDGE, len(text), phrases) if len(text) > EDGE else []
-    found = found or _statements(text, 0, EDGE, phrases)[: 1 if len(text) > EDGE else None]
+    found = _statements(text, max(0, len(text) - EDGE), len(text), phrases)
+    if not found and len(text) > EDGE:
+        found = _statements(text, 0, EDGE, phrases)[:1]
     if not found or (code := number(next((group for group in found[-1].groups() if group), None))) is None:
         return None
     return exited(code, _without_framing(text[: found[-1].start()] + text[found[-1].end() :], phrases))

@@ -73,11 +73,12 @@ def grep_printed_nothing(call: Call, output: str) -> bool:
     """For the clients that give no exit code, or hide grep's."""
     if len(output) > _MAX_CHARS or not NO_OUTPUT.fullmatch(output) or not (deciding := _deciding(call)):
         return False
-    last = deciding[-1]
+    if (last := deciding[-1]).program not in _GREPS:
+        return False
     is_silenced = (
         last.writes_to or "/dev/null" in call.script or any(re.match(r"-\w*q|--q", word) for word in last.bare)
     )
-    return last.program in _GREPS and not is_silenced and all(map(is_read_only, deciding))
+    return not is_silenced and all(map(is_read_only, deciding))
 
 
 def _deciding(call: Call) -> list[Command]:
@@ -86,7 +87,7 @@ def _deciding(call: Call) -> list[Command]:
         return []
     commands = call.commands
     flags = " ".join(word for command in commands if command.program == "set" for word in command.words)
-    stops_early = re.search(r" -[a-z]*e|errexit", flags)
+    stops_early = flags and re.search(r" -[a-z]*e|errexit", flags)
     deciding: list[Command] = []
     for command in commands:
         if command.then in (";", "||", "&") and not stops_early:

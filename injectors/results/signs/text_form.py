@@ -125,7 +125,8 @@ def by_form(text: str, phrases: Phrases, lookup: bool = False, prints: bool = Fa
         return Verdict("failed", f"HTTP {found[1] or found[2]}", head[found.end() :] if found[1] else head)
     if _KILLED.match(text):
         return Verdict("failed", "", "timed out and was killed")
-    if _opens_with_an_error(head, phrases) or _is_flagged_at_its_end(text, head, lines[-1][:EDGE], phrases):
+    is_a_printed_error = text.endswith(("isError=True", "isError=True)")) and "content=[" in head
+    if _opens_with_an_error(head, phrases) or is_a_printed_error or phrases.failure_endings.match(lines[-1], 0, EDGE):
         return Verdict("failed", "", text)
     says_so = not prints and len(text) <= _SHORT_CHARS and _says_it_failed(head, lookup)
     if says_so or (not prints and _ends_in_a_stack_trace(text, lines)):
@@ -152,11 +153,6 @@ def _opens_with_an_error(head: str, phrases: Phrases) -> bool:
         or phrases.failure_openings.match(head)
         or (head.startswith("[") and phrases.failure_openings.match(head[1:]))
     )
-
-
-def _is_flagged_at_its_end(text: str, head: str, last: str, phrases: Phrases) -> bool:
-    is_a_printed_result = text.endswith(("isError=True", "isError=True)")) and "content=[" in head
-    return is_a_printed_result or bool(phrases.failure_endings.match(last))
 
 
 def _by_last_line(text: str, lines: list[str]) -> Verdict | None:
@@ -199,7 +195,7 @@ def _ends_in_a_stack_trace(text: str, lines: list[str]) -> bool:
         return True
     if len(lines) < 2:
         return False
-    if _ends_in_a_traceback(text):
+    if '"' in text and _ends_in_a_traceback(text):
         return True
     if _EXCEPTION_LINE.fullmatch(lines[-1]):
         end = text[-EDGE * 6 :]

@@ -69,7 +69,7 @@ def by_refusal(text: str, phrases: Phrases, trusts_forms: bool) -> Verdict | Non
 def by_running(text: str, phrases: Phrases) -> Verdict | None:
     found = phrases.running_openings.match(text) or _STARTED.match(text, 0, EDGE)
     for words, line in phrases.running_lines:
-        if not found and words in text:
+        if not found and words[0] in text and words in text:  # One character is found many times as fast.
             found = line.search(text, text.find(words))
     return Verdict("running", output=text, job=next(filter(None, found.groups()), "")) if found else None
 

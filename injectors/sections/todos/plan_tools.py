@@ -6,7 +6,7 @@ from typing import Any
 
 from injectors.clients import CLIENTS, WHOLE_LIST, CreatesItem, ListsItems, PlanTool
 from injectors.facts import PlanEntry, Status
-from injectors.options import PlanShape, StatusOptions
+from injectors.options import PlanShape, ToolOptions
 from injectors.results import Result
 from injectors.sections.todos.plan import CONTENT_CHARS, MAX_ITEMS, Plan, status_of
 from injectors.text import as_text, excerpt, parsed, pick
@@ -24,8 +24,8 @@ def _plain_name(tool: str) -> str:
 _PLAN_TOOLS = {_plain_name(name): tool for client in CLIENTS for name, tool in client.plan_tools.items()}
 
 
-def plan_tool_of(tool: str, options: StatusOptions) -> PlanTool | None:
-    return options.tool(tool).plan or _PLAN_TOOLS.get(_plain_name(tool[:128]))
+def plan_tool_of(tool: str, options: ToolOptions) -> PlanTool | None:
+    return options.plan or _PLAN_TOOLS.get(_plain_name(tool[:128]))
 
 
 def apply_call(plan: Plan, result: Result, shape: PlanTool | None, at: float | None) -> bool:

@@ -33,7 +33,7 @@ class Todos(Injector[Plan]):
         mine.missed_this_turn = mine.missed_this_turn and isinstance(event, Result)
         mine.begun = mine.begun if mine.begun and isinstance(event, HistoryCompacted | RequestEnded) else ""
         if isinstance(event, Result):
-            if (shape := plan_tool_of(event.call.name, self.options)) or event.plan_of_script is not None:
+            if (shape := plan_tool_of(event.call.name, event.tool_options)) or event.plan_of_script is not None:
                 self._update(mine, event, shape, view)
             else:
                 _count(mine, event)
@@ -153,7 +153,7 @@ def _count(plan: Plan, result: Result) -> None:
     current = plan.current
     for item in current:
         item.calls, item.last_failed = item.calls + 1, plan.last_call_failed
-        item.found_nothing = item.found_nothing + 1 if result.outcome == "empty" else 0
+        item.found_nothing = item.found_nothing + 1 if result.found_nothing else 0
         if len(current) == 1:
             _note_attempt(plan, item, result)
         else:  # Nothing tells which of them the call was for.
@@ -217,7 +217,7 @@ def _note_attempt(plan: Plan, item: Item, result: Result) -> None:
     Much of an agent's work only prepares an attempt. Reading and editing between two red test runs neither count nor
     clear the count, and nor does a search that misses on the way.
     """
-    miss = _MISSES.get(result.outcome)
+    miss = _MISSES.get(result.outcome) if result.failed or result.found_nothing or not result.has_ended else None
     weight = _WEIGHTS[result.call.effect]
     if not miss:
         if weight >= item.attempt_weight:
