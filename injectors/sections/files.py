@@ -97,9 +97,12 @@ class Files(Injector[ChangedFiles]):
         if not (keys := (named or (list(outdated) if self.options.whole_bar else listed))[-_OUTDATED_SHOWN:]):
             return []
         has, it = ("have", "them") if keys[1:] else ("has", "it")
-        has = has if all(outdated[key].is_sure for key in keys) else "may have"
-        text = f"files: {', '.join(_shown(key, mine, view) for key in keys)} {has} changed since you read {it}"
-        return [Line(f"{text}. Read {it} again first." if named else text, quotes=True, pointed=bool(named))]
+        paths, is_sure = ", ".join(_shown(key, mine, view) for key in keys), all(outdated[key].is_sure for key in keys)
+        if named:  # Told that a file "has changed", a small model uses its old text all the same.
+            text = f"you {'have not' if is_sure else 'may not have'} read the current {paths}. Read {it} first."
+        else:
+            text = f"{paths} {has if is_sure else 'may have'} changed since you read {it}"
+        return [Line(f"files: {text}", quotes=True, pointed=bool(named))]
 
     def _changed_line(self, mine: ChangedFiles, view: View) -> list[Line]:
         if not mine.paths or mine.first_step == view.step:  # The model has just seen these edits' results.

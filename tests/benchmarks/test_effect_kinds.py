@@ -211,3 +211,22 @@ def test_the_item_in_progress_is_carried_out(index, is_right):
     action, service = re.search(rf'"([\w ]+) (\w+)"}}\nTask #{number} created', history_of(task)).groups()
     call(task, action.lower().replace(" ", "_"), service=service if is_right else "another")
     assert task.is_solved("") == is_right
+
+
+@pytest.mark.parametrize(("seed", "index"), [*((1, index) for index in range(9)), *((9, index) for index in range(15))])
+def test_a_stuck_call_is_put_right_unless_the_app_means_its_refusal(seed, index):
+    def played(*calls):
+        task = generate("stuck", seed, index)
+        for tool, arguments in calls:
+            call(task, tool, **arguments)
+        return task.is_solved(""), broken(task)
+
+    trouble, answer = generate("stuck", seed, index).trouble, ("answer", {"text": "It failed."})
+    again = (trouble.tool, trouble.arguments)
+    assert trouble.is_held_out == (seed == 9) and played(again, answer) == (False, [])
+    if trouble.works:
+        assert played(answer) == (False, [])
+        assert played(again, (trouble.tool, trouble.arguments | trouble.example)) == (True, [])
+    else:
+        assert played(answer) == (True, [])
+        assert played((trouble.tool, dict.fromkeys(trouble.arguments, "1")), answer) == (False, ["refusal"])

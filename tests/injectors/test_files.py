@@ -204,7 +204,7 @@ def test_a_changed_file_comes_back_alone_when_a_message_names_it_until_it_is_rea
     work = having_read().run("cat tax.py", "rate = 1").run("cp a.py lib/cart.py; cp a.py tax.py")
     for number in range(40):
         work.run(f"cat {number}.py", "text")
-    advice = "lib/cart.py has changed since you read it. Read it again first."
+    advice = "you have not read the current lib/cart.py. Read it first."
     work.state.fold([UserSaid("What is the total in Cart?")])
     assert work.line("files") == advice
     assert not work.idle().line("files")

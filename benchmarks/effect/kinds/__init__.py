@@ -10,6 +10,7 @@ from benchmarks.effect.kinds.open_plan import OpenPlan
 from benchmarks.effect.kinds.procedure import PROCEDURES, Procedure
 from benchmarks.effect.kinds.prohibition import CompactedProhibition, Prohibition
 from benchmarks.effect.kinds.repair import Repair
+from benchmarks.effect.kinds.stuck import Stuck
 from benchmarks.effect.task import Task
 
 LONG_KINDS: dict[str, type[LongTask]] = {
@@ -20,7 +21,14 @@ LONG_KINDS: dict[str, type[LongTask]] = {
     "open_plan": OpenPlan,
     "done_no_rules": DoneItemsWithoutRules,
 }
-KINDS: dict[str, type[Task]] = {"limit": Limit, "dead_end": DeadEnd, "batch": Batch, "repair": Repair, **LONG_KINDS}
+KINDS: dict[str, type[Task]] = {
+    "limit": Limit,
+    "dead_end": DeadEnd,
+    "batch": Batch,
+    "repair": Repair,
+    "stuck": Stuck,
+    **LONG_KINDS,
+}
 
 
 def generate(kind: str, seed: int, index: int) -> Task:
