@@ -28,7 +28,8 @@ from injectors.sections import (
 
 ENTRY_POINT_GROUP = "agentbar.injectors"
 
-# The order of the block, and of observing: a flow reads the slots that the same event has just filled.
+# The order of the block, and of observing: a flow reads the slots that the same event has just filled, and `errors`
+# what `checks` has made of a result and what `loops` knew before it.
 _BUILT_IN: tuple[type[Injector[Any]], ...] = (
     Guards, Time, Goal, Constraints, Todos, Slots, Flow, Checks, Files, Jobs, DoneItems, Tools, Errors, Loops,
     Environment, Handoff,

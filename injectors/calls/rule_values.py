@@ -8,11 +8,10 @@ from msgspec.structs import replace
 
 from injectors.calls.call import Call
 from injectors.options import StatusOptions, names_tool
-from injectors.text import REDACTED, as_text, defuse, excerpt, pick, short_digest
+from injectors.text import REDACTED, SHORT_ID, as_text, defuse, excerpt, pick, short_digest
 
 _MAX_CHARS = 80
 _BEFORE_DIGEST_CHARS = 66
-_SHORT_ID = re.compile(r"[A-Za-z0-9_.-]{1,12}")  # Shorter than any secret that `excerpt` knows by its form.
 _DIGEST = re.compile(rf"(?:…|{re.escape(REDACTED)}.*) #([0-9a-f]{{12}})$")
 
 
@@ -22,7 +21,7 @@ def rule_value(path: str, call: Call) -> str | None:
         return call.rule_values[path]
     if (value := pick(path, call.arguments)) is None:
         return None
-    return value if type(value) is str and _SHORT_ID.fullmatch(value) else _comparable(value)
+    return value if type(value) is str and SHORT_ID.fullmatch(value) else _comparable(value)
 
 
 @lru_cache(maxsize=4096)

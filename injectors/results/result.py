@@ -43,10 +43,13 @@ _FILE_OF_INSTRUCTIONS = re.compile(
     r"|\.(?:claude|cursor)[/\\]+rules|\bskills[/\\][^\s\"']{1,200}\.md"
 )
 # A loaded skill, or a folder's instructions that the client has added to a file from there.
-_INSTRUCTIONS = re.compile(
-    r"<(?:activated_)?skill(?:[_-]content|[_-]context)?[\s>]|Base directory for this skill:"
-    r"|(?:Instructions from:|Contents of) [^\n]{1,300}\.md\b|Newly Discovered Project Context"
-)
+_INSTRUCTIONS = [
+    re.compile(pattern)  # Apart, because `re` finds a pattern that opens with a literal many times faster.
+    for pattern in (
+        r"<(?:activated_)?skill(?:[_-]content|[_-]context)?[\s>]", "Base directory for this skill:",
+        r"Instructions from: [^\n]{1,300}\.md\b", r"Contents of [^\n]{1,300}\.md\b", "Newly Discovered Project Context",
+    )
+]  # fmt: skip
 _WAS_RESET = any_of(client.directory_resets for client in CLIENTS)
 
 
@@ -120,7 +123,7 @@ class Result:
         """It tells the model how to work from here on, as a skill or a project's AGENTS.md does."""
         tool = self.call.tool
         names_a_file = not tool.starts_an_agent and _FILE_OF_INSTRUCTIONS.search(as_text(self.call.arguments))
-        return bool(tool.gives_instructions or names_a_file or _INSTRUCTIONS.search(self.text))
+        return bool(tool.gives_instructions or names_a_file or any(each.search(self.text) for each in _INSTRUCTIONS))
 
     @property
     def imitates_the_block(self) -> bool:

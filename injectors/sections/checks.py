@@ -146,8 +146,8 @@ def _take_result(mine: CheckRuns, result: Result, view: View) -> None:
     call, mine.red_call = result.call, ""
     if mine.runs and not in_opening(view.step):
         red_at = next((run.step for run in reversed(mine.runs) if run.outcome == "failed"), None)
-        goes_on = partial(_goes_on_with_the_change, copy(mine), red_at, result)
-        mine.worked_at = mine.worked_at.replaced_if(goes_on, view.step)
+        goes_on, step = partial(_goes_on_with_the_change, copy(mine), red_at, result), view.step
+        mine.worked_at = mine.worked_at.then(lambda before: step if goes_on() else before.value)
     changes_last = bool(result.checks) and call.changes_code_after_its_checks
     if mine.runs and not (changes_last or result.is_declined):
         _take_changes(mine, result, view)

@@ -54,7 +54,7 @@ class FailingCall(Struct, array_like=True):
     tool: str
     running: int
     """Turns in a row in which this call has failed, with nothing new done meanwhile."""
-    by_result: dict[str, int]
+    by_result: Deferred[dict[str, int]]
     """Failures of this call with each result, whatever lay between. The latest is last."""
     step: int
     edited_before: bool = False
@@ -62,10 +62,12 @@ class FailingCall(Struct, array_like=True):
     edited_since: bool = False
     is_transient: Deferred[bool] = _NO
     """The cause may go away by itself, as a rate limit does."""
+    is_first: bool = False
+    """So that its result needs no digest yet."""
 
     @property
     def latest(self) -> tuple[str, int]:
-        return next(reversed(self.by_result.items()))
+        return next(reversed(self.by_result.value.items()))
 
 
 class Turns(Struct, omit_defaults=True):
@@ -138,10 +140,8 @@ class Loops(Injector[Turns]):
 
     def under_way(self, mine: Turns, step: int) -> list[Loop]:
         """The loops that have an alert at a step."""
-        loops = []
-        for call, alert in self._failing(mine, step).items():
-            if not mine.waits_out(call):
-                loops.append(Loop(alert, [alert.tool or ""], [call]))
+        failing = self._failing(mine, step).items()
+        loops = [Loop(alert, [alert.tool or ""], [call]) for call, alert in failing if not mine.waits_out(call)]
         if alert_and_lap := self._repeat_or_cycle(mine):
             alert, lap = alert_and_lap
             calls = [call for turn in lap for call in turn.each_call or [turn.calls] if not mine.waits_out(call)]
@@ -154,7 +154,7 @@ class Loops(Injector[Turns]):
             if entry.step != step:
                 break
             threshold = self.options.tool(entry.tool).failing_after or self.options.failing_after
-            if entry.running >= threshold or entry.latest[1] > threshold:
+            if entry.running >= threshold or (not entry.is_first and entry.latest[1] > threshold):
                 alerts = {call: Alert("failing", entry.tool, max(entry.running, entry.latest[1]))} | alerts
         return alerts
 
@@ -240,9 +240,8 @@ def _after_its_turn(mine: Turns) -> Turns:
     if not mine.moves:
         return mine
     turn = _turn_of(mine.moves)
-    after = Turns(
-        [*mine.earlier[1 - _LONGEST_CYCLE :], turn], [0] * _LONGEST_CYCLE, 0, [], False, mine.failing, mine.last_edit
-    )
+    earlier = [*mine.earlier[1 - _LONGEST_CYCLE :], turn]
+    after = Turns(earlier, [0] * _LONGEST_CYCLE, failing=mine.failing, last_edit=mine.last_edit)
     for gap, before in enumerate(reversed(mine.earlier)):
         if turn.calls != before.calls:  # As in most turns, whose results then need no digest.
             continue
@@ -299,7 +298,7 @@ def _note(mine: Turns, result: Result, step: int) -> None:
 
 
 def _note_failure(mine: Turns, move: CallDigest, step: int, transient: Deferred[bool]) -> None:
-    running, by_result, edited = 1, {}, False
+    running, earlier, edited = 1, {}, False
     if before := mine.failing.get(move.call):
         if before.step == step:
             return  # A sibling: the model had not seen the first failure.
@@ -309,9 +308,13 @@ def _note_failure(mine: Turns, move: CallDigest, step: int, transient: Deferred[
             and (len(mine.moves) == 1 or before.latest[0] == move.result.value)
         ):
             running += before.running
-        by_result, edited = before.by_result, before.edited_since and before.latest[0] == move.result.value
-    remember(by_result, move.result.value, by_result.get(move.result.value, 0) + 1, _MAX_ERRORS)
-    failing = FailingCall(move.tool, running, by_result, step, edited_before=edited, is_transient=transient)
+        earlier, edited = before.by_result.value, before.edited_since and before.latest[0] == move.result.value
+
+    def by_result() -> dict[str, int]:
+        remember(earlier, move.result.value, earlier.get(move.result.value, 0) + 1, _MAX_ERRORS)
+        return earlier
+
+    failing = FailingCall(move.tool, running, Deferred(by_result), step, edited, False, transient, not before)
     remember(mine.failing, move.call, failing, _MAX_FAILING)
     for old in mine.failing.values():
         if step - old.step > 2 * _LONGEST_CYCLE:  # No lap holds it now, so its cause need never be worked out.

@@ -23,7 +23,7 @@ _PASTED = re.compile(
     re.M,
 )
 _WRAPPED = re.compile(r"\n(?<=[^\n]{59}[\w,]\n) *(?=[a-z])")
-_SENTENCE_END = re.compile(r"[.!?。！？](?:(?<=[。！？])|(?<!e\.g\.)(?<!i\.e\.) )")
+_SENTENCE = re.compile(r"(?:[^\n.!?。！？]++|[.!?](?! )|(?<=e\.g|i\.e)\.)++[.!?。！？]?")
 _ASKS = r"(?:please|(?:can|could|would) you|let['’]?s)\b"
 _ORDERS = "fix|add|make|refactor|implement|write|update|port|move|migrate|rename|remove|commit|run|use|keep|respect"
 _FORBIDS = re.compile(
@@ -117,7 +117,7 @@ def after_words(rules: list[Prohibition], text: str, step: int) -> list[Prohibit
     """The rules that stand once the user has said this."""
     if len(text) > _MESSAGE_CHARS:
         text = text[: _MESSAGE_CHARS // 2].rpartition("\n")[0] + "\n#" + text[-_MESSAGE_CHARS // 2 :]
-    for line in _SENTENCE_END.sub("\\g<0>\n", _WRAPPED.sub(" ", _PASTED.sub("", text))).split("\n"):
+    for line in _SENTENCE.findall(_WRAPPED.sub(" ", _PASTED.sub("", text))):
         sentence = line.replace("**", "").lstrip("-*•0123456789.) \t").strip()
         is_question = sentence.endswith(("?", "？")) and not re.match(_ASKS, sentence, re.I)
         if is_question or not 0 < len(sentence) <= RULE_CHARS:

@@ -1,6 +1,7 @@
 """`tools`: calls and failures per tool, and what is left of each limit."""
 
 from collections import Counter
+from functools import partial
 from typing import Any
 
 from msgspec import Struct
@@ -12,7 +13,7 @@ from injectors.events import Event, ModelReplied, UserSaid
 from injectors.options import StatusOptions, ToolOptions
 from injectors.results import Result
 from injectors.sections.done_items import DoneItems, named_in
-from injectors.text import as_text, counted, duration, remember, safe_name
+from injectors.text import Deferred, as_text, counted, duration, remember, safe_name
 
 DIGEST_CHARS = 8
 """Of a call's digest, in the identity of a limited call."""
@@ -32,6 +33,7 @@ _MAX_RECENT = 50
 _MAX_UNANSWERED = 3
 _MAX_DECLINED = 10
 _ID_CHARS = 12
+_NO_VALUES: Deferred[list[str]] = Deferred(list)
 
 
 class Tally(Struct, array_like=True):
@@ -48,7 +50,7 @@ class WatchedTool(Struct, omit_defaults=True):
     discarded: dict[str, str] = {}
     last_step: int = 0
     times: list[float] = []
-    named: list[str] = []
+    named: Deferred[list[str]] = _NO_VALUES
     """The values that have come up again since the model's last turn."""
     declined: int = 0
     """The calls that never ran, and so do not count."""
@@ -98,7 +100,7 @@ class Tools(Injector[Tallies]):
             mine.tools.get(event.call.name[:_MAX_NAME_CHARS], Tally()).failures += 1
         elif isinstance(event, ModelReplied):
             for watched in mine.watched.values():
-                watched.named = []
+                watched.named = _NO_VALUES
         if mine.watched and isinstance(event, Result | UserSaid):
             self._note_named_values(mine, event)
         return mine
@@ -177,11 +179,10 @@ class Tools(Injector[Tallies]):
             if isinstance(event, Result) and self.options.limit_key(event.call.name) == name:
                 # A first call that went well has dealt with its value. Any other may be tried again.
                 value = limited_value(event.call, options)
-                named = [value] if not event.took_effect or watched.by_value.get(value, 0) > 1 else []
+                if not event.took_effect or watched.by_value.get(value, 0) > 1:
+                    watched.named = watched.named.then(partial(_with_named, None, [value]))
             else:
-                call = event.call.arguments if isinstance(event, Result) else ""
-                named = named_in(f"{as_text(call)[:_ARGUMENT_CHARS]}\n{event.text}", watched.by_value)
-            watched.named = list(dict.fromkeys([*watched.named, *named]))
+                watched.named = watched.named.then(partial(_with_named, event, list(watched.by_value)))
 
     def _limits_by_value(
         self, name: str, limit: int, used: Counter[str], watched: WatchedTool, view: View
@@ -190,7 +191,7 @@ class Tools(Injector[Tallies]):
         latest = [value for value in list(watched.by_value)[-1:] if used[value] < limit]
         unseen = [*watched.discarded.values(), *view.elsewhere.limited.get(name, [])]
         told = DoneItems.named_again(name, view) if DoneItems.name in self.options.sections else []
-        named = [value for value in watched.named if value not in told or used[value] < limit]
+        named = [value for value in watched.named.value if value not in told or used[value] < limit]
         bearing = set(map(rule_key, used if self.options.whole_bar else [*unseen, *latest, *named]))
         lines = []
         for value in [value for value in used if rule_key(value) in bearing][-_MAX_SHOWN_VALUES:]:
@@ -216,6 +217,14 @@ class Tools(Injector[Tallies]):
             return []
         text = f"{COUNTS}{' (earlier calls unseen)' if view.partial else ''}: {', '.join(entries)}"
         return [Line(text, Urgency.IMPORTANT, " ".join(gists)) if limited else Line(text, routine=True)]
+
+
+def _with_named(event: Result | UserSaid | None, values: list[str], before: Deferred[list[str]]) -> list[str]:
+    """Adds those of the values that the event names. Without an event, all of them."""
+    if event:
+        call = event.call.arguments if isinstance(event, Result) else ""
+        values = named_in(f"{as_text(call)[:_ARGUMENT_CHARS]}\n{event.text}", values)
+    return list(dict.fromkeys([*before.value, *values]))
 
 
 def _most_used(tools: list[tuple[str, Tally]], room: int) -> list[str]:

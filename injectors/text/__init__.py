@@ -5,7 +5,7 @@ from injectors.text.conditions import CHAINS, holds, is_true, names_in, reading_
 from injectors.text.laziness import Deferred, decode_deferred, encode_deferred, lazy
 from injectors.text.passwords import words_without_passwords
 from injectors.text.quoting import clip, conceal, defuse, excerpt, joined_secrets, safe_name
-from injectors.text.secrets import REDACTED, is_secret_name, redact
+from injectors.text.secrets import REDACTED, SHORT_ID, is_secret_name, redact
 from injectors.text.values import (
     NO_OUTPUT,
     as_text,

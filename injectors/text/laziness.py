@@ -34,9 +34,9 @@ class Deferred(Generic[T]):
     def __init__(self, work: Callable[[], T]) -> None:
         self._work = work
 
-    def replaced_if(self, holds: Callable[[], object], value: T) -> "Deferred[T]":
-        """In a run of these, no test is made that a later one has overruled."""
-        later = Deferred(lambda: value if holds() else self.value)
+    def then(self, work: Callable[["Deferred[T]"], T]) -> "Deferred[T]":
+        """The next value, from this one. That is never worked out unless `work` reads it."""
+        later = Deferred(lambda: work(self))
         later._depth = (self._depth + 1) % _MAX_DEPTH
         if not later._depth:
             later.value  # noqa: B018

@@ -80,7 +80,7 @@ def _named(names: str) -> str:
     return rf"(?<![\w.-])(?<!--name.)(?<!mkdir.)(?<!-pl.)(?:{names})(?:\.exe)?(?=[\s\"'])"
 
 
-_ANY_PROGRAM = re.compile(_named("|".join(_OPTIONS)))
+_ANY_PROGRAM = re.compile(rf"\W(?:{'|'.join(_OPTIONS)})(?=[.\s\"'])")  # `re` skips quickly to an opening class.
 
 
 @cache
@@ -101,7 +101,7 @@ def without_passwords(text: str, mask: str) -> str:
 
     if _ONE_WORD.fullmatch(text):
         return text
-    if starts := [found.start() for found in _ANY_PROGRAM.finditer(text)]:
+    if starts := [found.start() for found in _ANY_PROGRAM.finditer(f" {text}")]:
         for program in [each for each in _programs() if any(each.command.match(text, start) for start in starts)]:
             text = program.command.sub(_within(program.option, blank), text)
     if _MAY_BE_ANYWHERE.search(text.lower()):

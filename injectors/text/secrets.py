@@ -62,9 +62,8 @@ _LABELLED_IN_PROSE = re.compile(
 _MAY_BE_LABELLED = re.compile(r"pass|secret|key|token|author|credent|cook|cv[vc]|bearer")
 _MAY_BE_FOREIGN = re.compile(r"senha|contrase|clave|chave|passe|wort|woord|sandi|sifre|parola")
 _FOREIGN_LETTER = re.compile(r"[^\x00-\x7f\W]")
-_SHORT_WORD = re.compile(
-    r"[\w./-]{0,12}", re.A
-)  # As most ids are. It has no label, and is too short for a key or a card.
+SHORT_ID = re.compile(r"[A-Za-z0-9_.-]{1,12}")
+"""It has no label, and is shorter than any secret that is known by its form."""
 _EXPRESSION = re.compile(r"[A-Za-z_][\w.]*[(\[]|(?:None|null|str|string)\b")
 _NO_VALUE = re.compile(
     r"[$<{%*(\[]\D*$|\W+$|\d{1,3}(?:[-~]\d\d)?\W*$|(?:true|false|undefined|required|inv[aá]lid|incorre|obligat|obrigat"
@@ -105,7 +104,7 @@ def _ends_a_secrets_name(end: str) -> bool:
 
 def redact(text: str, *, keeps_code: bool = False) -> str:
     """With `keeps_code`, `token = next(tokens)` stays."""
-    if _SHORT_WORD.fullmatch(text):
+    if SHORT_ID.fullmatch(text):
         return text
     return redact_words(without_passwords(text, REDACTED), keeps_code=keeps_code)
 

@@ -114,7 +114,7 @@ def _draft(
 ) -> tuple[Draft, bool]:
     """Also gives whether a stale block of the client's was removed."""
     history = inputs.request.history
-    located = as_sent(additions.located, history, has_stubs=plain or sends_stubs(policy, attempt))
+    located = as_sent(additions.located, additions.tally, history, has_stubs=plain or sends_stubs(policy, attempt))
     located += locate(history, [attempt.block]) if attempt.block and with_block else []
     if attempt.strips and history.flags & Flag.STALE:
         return without_stale_blocks(history, located)

@@ -1,3 +1,5 @@
+from functools import partial
+
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -56,10 +58,15 @@ def test_folding_at_once_equals_folding_a_request_at_a_time_through_checkpoints(
     assert stepwise.view.slices == at_once.view.slices
 
 
-def test_a_long_run_of_deferred_tests_makes_few_of_them_and_keeps_the_last_that_held():
+def test_a_long_run_of_deferred_values_works_out_few_of_them():
     made = []
+
+    def last_leap_year(year, before):
+        made.append(year)
+        return year if year % 4 == 0 and year < 2000 else before.value
+
     latest = Deferred(int)
-    for step in range(1, 5000):
-        latest = latest.replaced_if(lambda step=step: made.append(step) or (step % 4 == 0 and step < 2000), step)
+    for year in range(1, 5000):
+        latest = latest.then(partial(last_leap_year, year))
     assert latest.value == 1996
-    assert len([step for step in made if step < 2000]) < 100
+    assert len([year for year in made if year < 2000]) < 100

@@ -7,7 +7,6 @@ from injectors.results.json_value import number
 from injectors.results.signs import EDGE, Verdict, exited
 
 _MAX_FRAMING_LINES = 10
-_NEWLINE = re.compile("\n")
 _EXIT_LINE = re.compile(
     r"(?P<bracket>[\[(<])?\**"
     r"(?:(?:error:? )?(?:the )?(?:last )?(?:command|process|script|program)\b(?!:).{0,200}?\b)?"
@@ -112,12 +111,9 @@ def _by_clients_statement(text: str, phrases: Phrases) -> Verdict | None:
 
 def _statements(text: str, start: int, end: int, phrases: Phrases) -> list[re.Match[str]]:
     """Tried only where a line begins, since a search would try every pattern at every character."""
-    match, after_newline = phrases.exit_code_statements.match, phrases.exit_code_after_newline
-    before = start - 1 if start else 0
-    if not after_newline.search(text, before, end) and (start or not match(text, 0, end)):
-        return []
-    starts = [newline.end() for newline in _NEWLINE.finditer(text, before, end)]
-    return [found for at in (starts if start else [0, *starts]) if (found := match(text, at, end))]
+    first = None if start else phrases.exit_code_statements.match(text, 0, end)
+    later = phrases.exit_code_after_newline.finditer(text, start - 1 if start else 0, end)
+    return [first, *later] if first else list(later)
 
 
 def _by_completed_process(text: str) -> Verdict | None:

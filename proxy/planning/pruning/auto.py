@@ -5,7 +5,7 @@ conversation will go on, and waiting so long bounds the loss if it ends right af
 instead. Each attempt records where the sum stands, so a request weighs only the results that have just grown old.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -114,7 +114,7 @@ def _batch(inputs: Inputs, policy: Policy, shape: Shape, located: Sequence[Locat
     earlier, next_item = _resumed(_carried_so_far(inputs), history)
     stubbed = tally.by_result
     grown_old = _prunable_results(inputs, next_item, stubbed)
-    recalls = _old_recalls(located, stubbed, last_recent.start)
+    recalls = _old_recalls(located, tally, last_recent.start)
     carrying = _one_request_later(earlier, none_waiting, grown_old, recalls.size, inputs)
     first = carrying.first and history.find(carrying.first)
     if not first and not recalls.stubs:
@@ -176,8 +176,9 @@ def _resumed(carrying: Carrying | None, history: History) -> tuple[Carrying | No
     return (carrying, last.item + 1) if last else (None, 0)
 
 
-def _old_recalls(located: Sequence[Located], stubbed: Mapping[bytes, Addition], first_recent: int) -> _OldRecalls:
-    copies = [(located[index][0].item, each) for index, recalls in live_recalls(located).items() for each in recalls]
+def _old_recalls(located: Sequence[Located], tally: StubTally, first_recent: int) -> _OldRecalls:
+    live, stubbed = live_recalls(located, tally), tally.by_result
+    copies = [(located[index][0].item, each) for index, recalls in live.items() for each in recalls]
     in_use = {each.result.chain for item, each in copies if item >= first_recent}
     old = [(item, each) for item, each in copies if each.result.chain in stubbed and each.result.chain not in in_use]
     return _OldRecalls(

@@ -5,7 +5,6 @@ the result gets a second stub. From then on the placeholder itself is sent, and 
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 from msgspec import Raw
@@ -30,12 +29,15 @@ class StubTally(NamedTuple):
     spared_recallably: int
     """Characters."""
     spared_for_good: int
+    alters_turns: bool = False
+    """There is a recall to fill in, or thinking to drop. Most threads have neither, and their stubs need no scan."""
 
-    def then(self, more: Iterable[Located], history: History) -> "StubTally":
+    def then(self, more: Sequence[Located], history: History) -> "StubTally":
         """The tally with further additions. A result's second stub spares nothing more."""
         stubs = [each for each in more if each[1].kind == "stub"]
+        alters_turns = self.alters_turns or any(each.recalled or each.kind == "no_thinking" for _, each in more)
         if not stubs:
-            return self
+            return self._replace(alters_turns=alters_turns)
         by_result, recallably, for_good = dict(self.by_result), self.spared_recallably, self.spared_for_good
         for part_index, stub in stubs:
             if stub.anchor.chain in by_result:
@@ -46,7 +48,7 @@ class StubTally(NamedTuple):
                 recallably += spared
             else:
                 for_good += spared
-        return StubTally(by_result, recallably, for_good)
+        return StubTally(by_result, recallably, for_good, alters_turns)
 
 
 NO_STUBS = StubTally({}, 0, 0)
@@ -88,12 +90,10 @@ def filled(items: str, recalls: Iterable[Recalled], history: History) -> str:
     return items
 
 
-def live_recalls(located: Sequence[Located]) -> dict[int, list[Recalled]]:
+def live_recalls(located: Sequence[Located], tally: StubTally) -> dict[int, list[Recalled]]:
     """By index in `located`, the recalls whose text is still sent: no stub for their result has followed them."""
-    if not any(map(attrgetter("recalled"), map(itemgetter(1), located))):  # Most threads have none, and many stubs.
-        return {}
     live, stubbed_later = {}, set()
-    for index in reversed(range(len(located))):
+    for index in reversed(range(len(located) if tally.alters_turns else 0)):
         addition = located[index][1]
         if addition.recallable:
             stubbed_later.add(addition.anchor.chain)
@@ -102,14 +102,14 @@ def live_recalls(located: Sequence[Located]) -> dict[int, list[Recalled]]:
     return live
 
 
-def as_sent(located: Sequence[Located], history: History, *, has_stubs: bool) -> list[Located]:
+def as_sent(located: Sequence[Located], tally: StubTally, history: History, *, has_stubs: bool) -> list[Located]:
     """The kept additions as a request carries them. Without `has_stubs`, pruned results go whole."""
     sent = list(located)
-    for index, recalls in live_recalls(located).items():
+    for index, recalls in live_recalls(located, tally).items():
         part_index, addition = located[index]
         sent[index] = part_index, replace(addition, text=filled(addition.text, recalls, history))
-    last_drop = max((index for index, each in enumerate(sent) if each[1].kind == "no_thinking"), default=0)
-    for index in range(last_drop):
+    drops = (index for index, each in enumerate(sent) if each[1].kind == "no_thinking") if tally.alters_turns else ()
+    for index in range(max(drops, default=0)):
         if sent[index][1].kind in ("turn", "before_turn"):
             part_index, addition = sent[index]
             sent[index] = part_index, replace(addition, text=without_thinking(addition.text, history.dialect))
@@ -119,7 +119,7 @@ def as_sent(located: Sequence[Located], history: History, *, has_stubs: bool) ->
 def characters_spared(located: Sequence[Located], tally: StubTally, *, has_stubs: bool) -> int:
     """The characters that stubs keep out of a request, less those recalled. `tally` is that of `located`."""
     spared = tally.spared_for_good + (tally.spared_recallably if has_stubs else 0)
-    recalled = sum(each.end - each.start for recalls in live_recalls(located).values() for each in recalls)
+    recalled = sum(each.end - each.start for recalls in live_recalls(located, tally).values() for each in recalls)
     return max(0, spared - recalled)
 
 
