@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import signal
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,6 +11,8 @@ from typing import Any
 
 from proxy.replay.steps import Node, Recording, RecordingError
 from proxy.replay.ways import Played, Player
+
+_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 
 
 class Worker:
@@ -22,7 +25,9 @@ class Worker:
         theirs.close()
 
     def give(self, recording: Recording, ways: Sequence[str]) -> bool:
-        """False where it cannot be sent, as when it is nested too deeply."""
+        """False on one core, where taking turns is slower, and for a recording that is nested too deeply to send."""
+        if _CORES == 1:
+            return False
         with suppress(RecursionError, ConnectionError):
             self._pipe.send((_nodes_oldest_first(recording), recording, ways))
             return True

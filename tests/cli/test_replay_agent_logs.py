@@ -285,13 +285,15 @@ def test_progress_is_told_without_a_terminal_and_ctrl_c_shows_the_work_so_far(tm
 @pytest.mark.parametrize("method", multiprocessing.get_all_start_methods()[:2])
 def test_two_processes_give_the_figures_of_one(replayed, monkeypatch, method):
     monkeypatch.setattr(worker, "Process", multiprocessing.get_context(method).Process)
+    monkeypatch.setattr(worker, "_CORES", 2)
     in_two = replayed(failing_session(), all_ways=True)
-    monkeypatch.setattr(worker.Worker, "give", lambda *_: False)
+    monkeypatch.setattr(worker, "_CORES", 1)
     assert replayed(failing_session(), all_ways=True) == in_two
     assert not multiprocessing.active_children()
 
 
-def test_a_request_with_a_long_history_can_be_given_to_the_second_process(tmp_path):
+def test_a_request_with_a_long_history_can_be_given_to_the_second_process(tmp_path, monkeypatch):
+    monkeypatch.setattr(worker, "_CORES", 2)
     log = ClaudeLog()
     log.user("Go")
     for _ in range(1000):
