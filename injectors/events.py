@@ -1,4 +1,7 @@
-"""What happened in a conversation, with no trace of the wire format that carried it."""
+"""What happened in a conversation, with no trace of the wire format that carried it.
+
+Those that every section tests for are plain classes, for which `isinstance` is much quicker than for a `Struct`.
+"""
 
 from dataclasses import dataclass
 

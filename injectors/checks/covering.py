@@ -1,6 +1,7 @@
 """Tells whether a later run checked all that an earlier one did."""
 
 import re
+from functools import lru_cache
 from posixpath import basename
 
 from msgspec import Struct
@@ -129,6 +130,7 @@ def _task_does_all_of(ours: Check, theirs: Check) -> bool:
     return is_part and ours.directory == theirs.directory
 
 
+@lru_cache(maxsize=256)  # Each run is held against every earlier one, and an agent repeats the same few.
 def _includes(new: Check, old: Check) -> bool:
     new, old = _aligned(new, old)
     ours, theirs = (_FIX_SUFFIX.sub("", check.runner) for check in (new, old))

@@ -206,7 +206,7 @@ def _polls_a_live_job(result: Result, view: View) -> bool:
 
 
 def _was_made_lately(call: str, mine: Turns) -> bool:
-    for turn in mine.earlier:  # noqa: SIM110
+    for turn in mine.earlier:  # noqa: SIM110  It is asked at every turn, and a generator takes thrice as long.
         if call == turn.calls or call in turn.each_call:
             return True
     return False

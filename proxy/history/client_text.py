@@ -7,6 +7,7 @@ from proxy.dialects.parts import Kind, Part
 
 _OPEN, _CLOSE = "<system-reminder>", "</system-reminder>"
 _MAX_REMINDERS = 16
+_END_CHARS = 200
 _MAX_WRAPPED_CHARS = 200_000
 _STATEMENTS = [
     (fact, re.compile(pattern, re.M)) for client in CLIENTS for fact, pattern in client.environment_statements.items()
@@ -32,7 +33,7 @@ def user_part(words: str, content_index: int, phrases: Phrases) -> Part:
 def interjected(text: str, phrases: Phrases) -> str:
     """The user's words in the reminders that end a text. One further up may be part of a file that was read."""
     found: list[str] = []
-    for _ in range(_MAX_REMINDERS if _CLOSE in text[-200:] else 0):
+    for _ in range(_MAX_REMINDERS if _CLOSE in text[-_END_CHARS:] else 0):
         text, opening, reminder = text.rstrip().rpartition(_OPEN)
         if not opening or not reminder.endswith(_CLOSE) or reminder.count(_CLOSE) > 1:
             break
@@ -48,7 +49,7 @@ def in_system_text(text: str, phrases: Phrases) -> str:
 def in_result(text: str, bare: str, phrases: Phrases) -> str:
     """The user's words in a result, which is `bare` without its reminders."""
     reply = phrases.user_replies.match(bare)
-    if not reply and _CLOSE not in text:
+    if not reply and _CLOSE not in text[-_END_CHARS:]:
         return ""
     return "\n".join(filter(None, [_captured(reply), interjected(text, phrases)]))
 

@@ -113,11 +113,12 @@ def item_fingerprint(message: Message) -> ItemFingerprint:
             calls.append(part.fingerprint(part.id, part.name))
             is_unique = is_unique or is_random_id(part.id)
         elif part.kind == "text":
-            texts += part.text[:_RECOGNISED_CHARS].split()
+            texts.append(part.text[:_RECOGNISED_CHARS])
         signature, holds_turn = part.signature or signature, holds_turn or part.holds_turn
+    words = "" if calls else "".join("".join(texts).split())
     return ItemFingerprint(
         calls=tuple(calls),
-        text=canonical.digest("".join(texts)) if texts and not calls else b"",
+        text=canonical.digest(words) if words else b"",
         signature=canonical.digest(signature) if signature else b"",
         is_unique=is_unique or len(signature) >= _STRONG_SIGNATURE_CHARS,
         holds_turn=holds_turn,

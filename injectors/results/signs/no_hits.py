@@ -73,12 +73,11 @@ def grep_printed_nothing(call: Call, output: str) -> bool:
     """For the clients that give no exit code, or hide grep's."""
     if len(output) > _MAX_CHARS or not NO_OUTPUT.fullmatch(output) or not (deciding := _deciding(call)):
         return False
-    if (last := deciding[-1]).program not in _GREPS:
-        return False
+    last = deciding[-1]
     is_silenced = (
         last.writes_to or "/dev/null" in call.script or any(re.match(r"-\w*q|--q", word) for word in last.bare)
     )
-    return not is_silenced and all(map(is_read_only, deciding))
+    return last.program in _GREPS and not is_silenced and all(map(is_read_only, deciding))
 
 
 def _deciding(call: Call) -> list[Command]:
