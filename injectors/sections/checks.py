@@ -334,11 +334,9 @@ def _is_due(run: CheckRun, mine: CheckRuns, view: View) -> bool:
         return True  # Another check's pass may be taken for the end of the work.
     if age > _SHOWN_FOR:
         return False
-    if view.step == mine.edited_at:
-        return True  # After an edit the model chooses between checking and stopping.
     if latest.outcome == "failed" and view.step - latest.step <= IN_SIGHT_STEPS:
         return False  # It has a newer failure in hand.
-    has_turned_away = view.step - mine.worked_at.value > (0 if in_opening(view.step) else IN_SIGHT_STEPS)
+    has_turned_away = in_opening(view.step) or view.step - mine.worked_at.value > IN_SIGHT_STEPS
     return has_turned_away and (run.outcome == "failed" or latest.edits > 0)
 
 

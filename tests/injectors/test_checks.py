@@ -316,7 +316,7 @@ def test_after_the_opening_a_check_in_hand_is_named_at_a_turn_in_the_work(outcom
     assert not work.idle().line("checks")
     for edits in ("1 edit since", "2 edits since"):
         turn(work)
-        assert edits in work.line("checks") and not work.edit().idle().line("checks")
+        assert edits in work.line("checks") and not work.edit().line("checks")
 
 
 def test_after_the_opening_a_check_stands_once_the_model_has_turned_away():
@@ -331,14 +331,14 @@ def test_after_the_opening_a_check_stands_once_the_model_has_turned_away():
     [
         lambda work: work.call("read", {"path": "/app/tests/test_cart.py"}),
         lambda work: work.run("grep -n total lib/cart.py"),
+        lambda work: work.edit("/app/tax.py"),
     ],
 )
-def test_a_red_check_is_silent_on_its_trail_and_named_after_each_edit(move):
+def test_a_red_check_is_silent_for_as_long_as_the_model_works_on_it(move):
     output = "lib/cart.py:9: KeyError\nFAILED tests/test_cart.py::test_add - KeyError\n1 failed in 0.1s"
     work = Work().idle(12).run("pytest", output, 1)
     assert not any(move(work).line("checks") for _ in range(15))
-    assert work.edit("/app/tax.py").line("checks") == '"pytest" failed at step 13 (test_add), 1 edit since'
-    assert not move(work).line("checks") and "2 edits since" in work.edit("/app/tax.py").line("checks")
+    assert work.idle(3).line("checks").startswith('"pytest" failed at step 13 (test_add)')
 
 
 def test_an_older_red_check_waits_while_a_newer_one_is_in_sight():
@@ -387,7 +387,7 @@ def test_a_red_check_from_a_request_long_past_gives_way_until_the_work_is_wrappe
     assert work.run("git add -A").line("checks").startswith('"pytest a.py" failed')
 
 
-def test_unchecked_code_is_named_before_the_model_can_stop():
+def test_in_the_opening_unchecked_code_is_named_before_the_model_can_stop():
     work = Work().run("pytest").idle(3)
     assert not work.line("checks") and not work.edit("README.md").idle().line("checks")
     assert all(work.edit(f"/app/{name}.py").line("checks") for name in "abcd")
