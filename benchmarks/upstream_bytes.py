@@ -7,7 +7,6 @@ import argparse
 import asyncio
 import hashlib
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -55,8 +54,9 @@ async def _replayed(file: Path, settings: TenantSettings) -> list[str]:
 
 
 def digests_of_tree(tree: Path, folder: Path) -> dict[str, str]:
-    command, environment = [sys.executable, __file__, str(folder)], os.environ | {"PYTHONPATH": str(tree)}
-    found: dict[str, str] = json.loads(subprocess.check_output(command, env=environment))
+    """By the tree's own copy of this module, which knows its own `Rig`."""
+    command = [sys.executable, "-m", "benchmarks.upstream_bytes", str(folder.resolve())]
+    found: dict[str, str] = json.loads(subprocess.check_output(command, cwd=tree))
     return found
 
 

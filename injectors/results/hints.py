@@ -170,7 +170,14 @@ def missing_path(call: Call, failure: Failure) -> str:
     return next((resolved(word, where) for each, where in places for word in each.bare[1:] if word in named), "")
 
 
-def hint_for(tool: str, failure: Failure, count: int, configured: Sequence[HintOptions], looked: bool = False) -> str:
+def hint_for(
+    tool: str,
+    failure: Failure,
+    count: int,
+    configured: Sequence[HintOptions],
+    looked: bool = False,
+    may_be_miswritten: bool = False,
+) -> str:
     """The advice for a trouble that has been met in `count` turns, with nothing changed in between. Often none."""
     text = f"{failure.label} {failure.message}"
     own = (
@@ -184,6 +191,8 @@ def hint_for(tool: str, failure: Failure, count: int, configured: Sequence[HintO
         return advice if count == 2 or kind.at_once else ""
     if kind.transient:
         return "this is not passing; stop retrying for now, or tell the user"
+    if kind is _UNKNOWN and may_be_miswritten:
+        return "stop retrying; call it with corrected arguments, use another tool, or tell the user"
     return f"stop retrying; {advice or 'look for the cause, or tell the user'}"
 
 

@@ -101,6 +101,11 @@ class Result:
         return describe(self._verdict, self._phrases) if self.failed else None
 
     @property
+    def may_be_miswritten(self) -> bool:
+        """Its failure may lie in its arguments, and not in the code that it checked or ran."""
+        return bool(self.call.arguments and self.failure and not (self.failure.frame or self.checks))
+
+    @property
     def has_ended(self) -> bool:
         return self._verdict.outcome not in ("unknown", "running")
 

@@ -77,6 +77,7 @@ class OpenFailure(Struct, omit_defaults=True, kw_only=True):
     looked: bool = False
     """The model has looked for the cause since this trouble began, so it needs no advice to look."""
     recalled_at: int = 0
+    may_be_miswritten: bool = False
 
     @property
     def is_left_undone(self) -> bool:
@@ -204,7 +205,9 @@ class Errors(Injector[Failures]):
         if entry.user_spoke:
             return ""
         count = entry.count.value if entry.step == view.step and not (entry.edited or has_remedy) else 1
-        return hint_for(entry.tool, entry.failure.value, count, self.options.hints, entry.looked)
+        return hint_for(
+            entry.tool, entry.failure.value, count, self.options.hints, entry.looked, entry.may_be_miswritten
+        )
 
     def _note(self, mine: Failures, result: Result, view: View) -> None:
         tool = safe_name(result.call.name)
@@ -253,6 +256,7 @@ class Errors(Injector[Failures]):
             remedy=Deferred(lambda: view.excerpt(_by_tools(call, failure, view), 240)),
             is_an_edit=call.edits and call.tool.edits,
             is_idle=call.effect == "looks" or (bool(result.checks) and "checks" in self.options.sections),
+            may_be_miswritten=bool(before or earlier) and result.may_be_miswritten,
             looked=any(each.looked for each in mine.replaced if each.tool == tool),
         )
 

@@ -64,6 +64,7 @@ class FailingCall(Struct, array_like=True):
     """The cause may go away by itself, as a rate limit does."""
     is_first: bool = False
     """So that its result needs no digest yet."""
+    may_be_miswritten: bool = False
 
     @property
     def latest(self) -> tuple[str, int]:
@@ -230,6 +231,8 @@ def _advice(latest: list[FailingCall]) -> str:
         return ""  # Its hint says what to do, which may be to wait and repeat it.
     if all(each.edited_before for each in latest):
         return "; the last edit did not alter the error"
+    if all(each.may_be_miswritten for each in latest):  # Told only to try something else, a small model gives up.
+        return "; read the error, and call it with corrected arguments, or use another tool"
     return f"; {_OTHERWISE}"
 
 
@@ -288,7 +291,7 @@ def _note(mine: Turns, result: Result, step: int) -> None:
     if move not in mine.moves:
         mine.moves = [*mine.moves[1 - _MAX_MOVES :], move]
     if result.failed:
-        _note_failure(mine, move, step, Deferred(lambda: bool(result.failure and is_transient(result.failure))))
+        _note_failure(mine, move, result, step)
         return
     mine.failing.pop(call, None)
     if call != mine.last_edit and result.call.edits:
@@ -297,7 +300,7 @@ def _note(mine: Turns, result: Result, step: int) -> None:
             entry.edited_since = True
 
 
-def _note_failure(mine: Turns, move: CallDigest, step: int, transient: Deferred[bool]) -> None:
+def _note_failure(mine: Turns, move: CallDigest, result: Result, step: int) -> None:
     running, earlier, edited = 1, {}, False
     if before := mine.failing.get(move.call):
         if before.step == step:
@@ -314,7 +317,9 @@ def _note_failure(mine: Turns, move: CallDigest, step: int, transient: Deferred[
         remember(earlier, move.result.value, earlier.get(move.result.value, 0) + 1, _MAX_ERRORS)
         return earlier
 
-    failing = FailingCall(move.tool, running, Deferred(by_result), step, edited, False, transient, not before)
+    failing = FailingCall(move.tool, running, Deferred(by_result), step, edited_before=edited, is_first=not before)
+    failing.is_transient = Deferred(lambda: bool(result.failure and is_transient(result.failure)))
+    failing.may_be_miswritten = bool(before) and result.may_be_miswritten
     remember(mine.failing, move.call, failing, _MAX_FAILING)
     for old in mine.failing.values():
         if step - old.step > 2 * _LONGEST_CYCLE:  # No lap holds it now, so its cause need never be worked out.

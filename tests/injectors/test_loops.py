@@ -104,6 +104,27 @@ async def test_failing_twice_running_and_one_line_for_failing_and_repeat(world, 
     assert await alerts(agent) == {"failing": 3, "repeat": 3, "violation": 1}
 
 
+@pytest.mark.parametrize(
+    ("call", "is_correctable"),
+    [
+        (("book", {"date": "3 March"}, "Error: date must be ISO 8601"), True),
+        (("sync", {}, "Error: nothing to sync"), False),
+        (("bash", {"command": "ruff check"}, "Exit code 1\nFound 1 error."), False),
+        (
+            ("bash", {"command": "./a.py"}, 'Traceback (most recent call last):\n  File "a.py", line 1\nKeyError: 1'),
+            False,
+        ),
+    ],
+)
+async def test_a_call_that_keeps_failing_is_to_be_corrected_where_its_arguments_may_be_at_fault(
+    world, call, is_correctable
+):
+    agent = begin(world)
+    twice, thrice = await after(agent, call, call), await after(agent, call)
+    assert "failed 2 times" in twice and "stop retrying" in thrice
+    assert ["corrected arguments" in block for block in (twice, thrice)] == [is_correctable] * 2
+
+
 async def test_a_third_equal_failure_counts_whatever_lies_between_but_its_own_success(world):
     first, second, third = chores(3)
     agent = begin(world)
