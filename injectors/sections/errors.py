@@ -115,15 +115,14 @@ class Errors(Injector[Failures]):
                 _note_refusal(mine, event, view)
             elif event.failed or mine.open or mine.refusals:
                 self._note(mine, event, view)
-            if mine.open and brings_up(event):
-                _recall(mine, event, view)
         elif isinstance(event, ModelReplied):
             _age(mine, view)
         elif isinstance(event, UserSaid):
             _note_user_message(mine, view)
-            _recall(mine, event, view)
         elif isinstance(event, HistoryCompacted) and event.unanswered:  # One of them may have overcome it.
             mine.open = [entry for entry in mine.open if entry.may_have_acted]
+        if mine.open and (isinstance(event, UserSaid) or brings_up(event)):
+            _recall(mine, event, view)
         return mine
 
     def render(self, mine: Failures, view: View) -> list[Line]:

@@ -9,7 +9,7 @@ also recalled each time that something brings it up.
 import re
 from functools import lru_cache
 
-from injectors.events import Event, UserSaid
+from injectors.events import Event, HistoryCompacted, UserSaid
 from injectors.results import Result
 
 _OPENING_STEPS = 12
@@ -26,7 +26,9 @@ def in_opening(step: int) -> bool:
 
 
 def brings_up(event: Event, subject: str = "", *, at_wrap_up: bool = True) -> bool:
-    """The user has used one of the subject's words, or the changes are being looked over or handed in."""
+    """The user has used one of the subject's words, the changes are being handed in, or a summary may have lost it."""
+    if isinstance(event, HistoryCompacted):
+        return at_wrap_up
     if isinstance(event, UserSaid):
         text = event.text[:_SEARCHED_CHARS]
         return bool(_stems(text) & _stems(subject) or (at_wrap_up and _ASKS_TO_HAND_IN.search(text)))

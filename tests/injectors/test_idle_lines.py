@@ -88,3 +88,19 @@ def test_a_run_is_not_long_after_a_request_of_unknown_time(events, is_told):
     work.state.view.started_at, work.state.view.now = 1000, 5000
     work.state.fold([ModelReplied(), *events, RequestEnded()])
     assert bool(work.line("time")) == is_told
+
+
+@pytest.mark.parametrize(
+    ("label", "leave"),
+    [
+        ("checks", lambda work: work.run("pytest", RED, 1).idle(40)),
+        ("checks", lambda work: work.run("pytest").edit().edit().edit()),
+        ("jobs", lambda work: work.start("npm run dev").idle(3)),
+        ("error", lambda work: work.call("book", {"seat": "1A"}, "Taken", outcome="failed").idle(10)),
+    ],
+)
+def test_a_compaction_recalls_what_is_unsettled(label, leave):
+    work = leave(Work().idle(12))
+    assert not work.line(label)
+    work.state.fold([ModelReplied(), HistoryCompacted()])
+    assert work.line(label)
