@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from proxy.simulator.provider import SimulatedProvider
+from tests.support.provider import StrictProvider
 from tests.support.servers import ProxyProcess, RedisServer, served
 from tests.support.world import World
 
@@ -83,7 +83,7 @@ def redis_server(stack, tmp_path):
 @pytest.fixture
 def insisting(monkeypatch):
     """The simulated model makes its calls whatever `tool_choice` says."""
-    complete = SimulatedProvider._complete
+    complete = StrictProvider._complete
 
     def ignoring_the_choice(self, say, seen):
         body = seen.body
@@ -93,4 +93,4 @@ def insisting(monkeypatch):
         finally:
             seen.body = body
 
-    monkeypatch.setattr(SimulatedProvider, "_complete", ignoring_the_choice)
+    monkeypatch.setattr(StrictProvider, "_complete", ignoring_the_choice)

@@ -4,14 +4,15 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from proxy.simulator.provider import Answer, Seen, SimulatedProvider
+from proxy.simulator.provider import Answer, Seen
 from proxy.simulator.replies import Say, ToolUse
 from proxy.wire.sse import frame
+from tests.support.provider import StrictProvider
 
 _SCRIPT_TOOL = "exec"
 
 
-class ScriptedModel(SimulatedProvider):
+class ScriptedModel(StrictProvider):
     def __init__(self, calls: list[ToolUse]) -> None:
         super().__init__(script=self._say)
         self.steps: list[Seen] = []

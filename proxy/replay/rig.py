@@ -64,7 +64,7 @@ class Rig:
 
     def __init__(self, tenant: TenantSettings, mode: str = "auto") -> None:
         self.now: float = _START
-        self.provider = SimulatedProvider(clock=lambda: self._asked_at, strict=False)
+        self.provider = SimulatedProvider(clock=lambda: self._asked_at)
         self._asked_at: float = _START
         self.model: Callable[[Seen, Say], Say] = lambda seen, recorded: recorded
         """What the simulated model says to a request, given the step's recorded reply."""

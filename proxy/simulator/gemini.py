@@ -1,9 +1,8 @@
-"""Gemini's generateContent, simulated: how a request reads, what is refused, and what a reply looks like."""
+"""Gemini's generateContent, simulated: how a request reads, and what a reply looks like."""
 
 import json
 import secrets
 from base64 import b64encode
-from collections.abc import Iterator
 from typing import Any
 
 from proxy.simulator.caches import Tokens
@@ -12,18 +11,6 @@ from proxy.simulator.replies import Say, pieces
 from proxy.wire.slices import Json, as_object, as_objects, as_string, write
 
 VERBS = (":generateContent", ":streamGenerateContent", ":countTokens")
-_FIELDS = (
-    "contents",
-    "systemInstruction",
-    "tools",
-    "toolConfig",
-    "generationConfig",
-    "safetySettings",
-    "cachedContent",
-    "continuationToken",
-    "labels",
-)
-_KINDS = {"text", "functionCall", "functionResponse", "inlineData", "fileData", "executableCode", "codeExecutionResult"}
 
 
 def model_in(path: str) -> str:
@@ -33,24 +20,13 @@ def model_in(path: str) -> str:
 def blocks(body: Json) -> list[Segment]:
     declared = (each for tool in as_objects(body.get("tools")) for each in _declarations(tool))
     found = [Segment("tools", "other", json.dumps(each)) for each in declared]
-    found += (Segment("system", "text", as_string(part.get("text"))) for part in _parts(body.get("systemInstruction")))
+    found += (
+        Segment("system", "text", as_string(part.get("text"))) for part in parts_of(body.get("systemInstruction"))
+    )
     for index, content in enumerate(as_objects(body.get("contents"))):
         role = "assistant" if content.get("role") == "model" else "user"
-        found += (_block(part, role, index) for part in _parts(content))
+        found += (_block(part, role, index) for part in parts_of(content))
     return found
-
-
-def complaints(body: Json, model: str) -> Iterator[str]:
-    yield from (f'Unknown name "{name}": Cannot find field.' for name in body if name not in _FIELDS)
-    contents = as_objects(body.get("contents"))
-    for index, content in enumerate(contents):
-        if content.get("role") not in (None, "user", "model"):
-            yield f"contents[{index}]: Please use a valid role: user, model."
-        if not _parts(content) or not all(len(_KINDS & part.keys()) == 1 for part in _parts(content)):
-            yield f"contents[{index}].parts: each must have one initialized field"
-        yield from _unanswered(_each(contents[index - 1], "functionCall") if index else [], content, index)
-    if model.startswith("gemini-3"):
-        yield from _unsigned(contents)
 
 
 def forbids_calls(body: Json) -> bool:
@@ -96,12 +72,8 @@ def _declarations(tool: Json) -> list[Json]:
     return as_objects(tool.get("functionDeclarations")) or [tool]
 
 
-def _parts(content: Any) -> list[Json]:
+def parts_of(content: Any) -> list[Json]:
     return as_objects(as_object(content).get("parts"))
-
-
-def _each(content: Json, kind: str) -> list[Json]:
-    return [as_object(part[kind]) for part in _parts(content) if kind in part]
 
 
 def _block(part: Json, role: str, index: int) -> Segment:
@@ -115,26 +87,3 @@ def _block(part: Json, role: str, index: int) -> Segment:
     if "text" in part:
         return Segment(role, "thinking" if part.get("thought") else "text", as_string(part["text"]), index)
     return Segment(role, "other", json.dumps(part), index)
-
-
-def _unanswered(calls: list[Json], content: Json, index: int) -> Iterator[str]:
-    responses = _each(content, "functionResponse")
-    if content.get("role") == "model" and not responses:
-        return  # The SDK keeps each event of a stream as a content of its own.
-    if responses and len(responses) < len(calls):
-        yield f"contents[{index}]: the number of function response parts must equal that of function call parts"
-    given = [response.get("id") for response in responses]
-    if responses and any(call["id"] not in given for call in calls if "id" in call):
-        yield f"contents[{index}]: a function call's id is in no function response"
-
-
-def _unsigned(contents: list[Json]) -> Iterator[str]:
-    """The first call of each step needs a signature, back to the user's last words."""
-    for index in reversed(range(len(contents))):
-        content = contents[index]
-        if content.get("role") != "model" and not _each(content, "functionResponse"):
-            return
-        calls = [part for part in _parts(content) if "functionCall" in part]
-        opens_step = not (index and _each(contents[index - 1], "functionCall"))
-        if calls and opens_step and not calls[0].get("thoughtSignature"):
-            yield f"contents[{index}]: Function call is missing a thought_signature in functionCall parts."

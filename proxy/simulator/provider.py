@@ -1,4 +1,4 @@
-"""The simulated provider: an ASGI app for real sockets, and an httpx transport for use within a process."""
+"""The simulated provider, as an httpx transport. It refuses no request."""
 
 import secrets
 import time
@@ -7,11 +7,8 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import httpx
-from starlette.requests import Request
-from starlette.responses import StreamingResponse
-from starlette.types import Receive, Scope, Send
 
-from proxy.simulator import gemini, replies, rules
+from proxy.simulator import gemini, replies
 from proxy.simulator.caches import PrefixCache, PromptCache, Tokens
 from proxy.simulator.prompt import BodyReader, Renderer, Segment, history_blocks, history_of
 from proxy.simulator.replies import Say
@@ -62,9 +59,6 @@ class SimulatedProvider(httpx.AsyncBaseTransport):
     script: Callable[[Seen], Say] = lambda seen: Say("Done.")
     cache: PromptCache = field(default_factory=PrefixCache)
     clock: Callable[[], float] = time.time
-    strict: bool = True
-    binds_thinking: bool = False
-    takes_user_after_tool: bool = True
     seen: list[Seen] = field(default_factory=list)
     _held: dict[str, list[Segment]] = field(default_factory=dict)
     _reader: BodyReader = field(default_factory=BodyReader)
@@ -85,22 +79,21 @@ class SimulatedProvider(httpx.AsyncBaseTransport):
         self.seen.append(seen := Seen(path, headers, body, dialect, blocks, query=query))
         if as_object(body.get("cache_control")) and seen.blocks:
             seen.blocks[-1] = seen.blocks[-1]._replace(marker=body["cache_control"])
-        if refusal := self._refusal(seen):
-            seen.refusal = refusal
-            return _error(dialect, 400, refusal)
-        if path.endswith(_COUNTING):
+        return self._answer(seen, history)
+
+    def _answer(self, seen: Seen, history: list[Segment]) -> Answer:
+        dialect, body = seen.dialect, seen.body
+        if seen.path.endswith(_COUNTING):
             name = "totalTokens" if dialect == "gemini" else "input_tokens"
             return Answer(200, "application/json", [write({name: sum(block.tokens for block in seen.blocks)})])
         say = self._complete(self.script(seen), seen)
         if say.status != 200:
-            seen.refusal = say.text
-            return _error(dialect, say.status, say.text)
+            return refuse(seen, say.status, say.text)
         seen.tokens = self.cache.use(seen.model, seen.blocks, self.clock())
         if dialect == "gemini":
             return _gemini_answer(seen, gemini.whole(say, seen.tokens))
         reply = replies.whole(dialect, say, seen.tokens)
         if dialect == "responses":
-            reply["tools"] = (self.strict and body.get("tools")) or []  # Encoding them again would slow a replay.
             self._hold(body, history, reply)
         if not body.get("stream"):
             return Answer(200, "application/json", [write(reply)])
@@ -111,41 +104,21 @@ class SimulatedProvider(httpx.AsyncBaseTransport):
         answer = self.answer(f"{request.url.path}?{request.url.query.decode()}", request.headers, await request.aread())
         return httpx.Response(answer.status, headers=answer.headers, content=answer.stream())
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request = Request(scope, receive)
-        answer = self.answer(f"{scope['path']}?{scope['query_string'].decode()}", request.headers, await request.body())
-        await StreamingResponse(answer.stream(), answer.status, answer.headers)(scope, receive, send)
-
     def _hold(self, body: Json, history: list[Segment], reply: Json) -> None:
         """Keeps a history with its reply, for a later request to name."""
         if body.get("store") is not False:
             longer = history + history_blocks(reply["output"], history[-1].message + 1 if history else 0)
             self._held |= dict.fromkeys(filter(None, [reply["id"], as_string(body.get("conversation"))]), longer)
 
-    def _refusal(self, seen: Seen) -> str:
-        complaints = [*rules.complaints(seen.dialect, seen.body, seen.items, seen.blocks)] if self.strict else []
-        if self.strict and seen.dialect == "gemini":
-            complaints += gemini.complaints(seen.body, seen.model)
-        if not self.takes_user_after_tool:
-            complaints += rules.user_after_tool(seen.blocks)
-        behaviour = as_object(as_object(seen.body.get("thinking")).get("block_binding")).get("prefix_mismatch_behavior")
-        drops = behaviour == "drop_block" and "thinking-binding-controls" in seen.headers.get("anthropic-beta", "")
-        if self.binds_thinking and not drops:
-            complaints += rules.unbound_thinking(seen.blocks)
-        return next(iter(complaints), "")
-
     def _complete(self, say: Say, seen: Seen) -> Say:
         in_words = seen.body.get("tool_choice") in ("none", {"type": "none"}) or gemini.forbids_calls(seen.body)
         calls = [
             call if call.id is not None else call._replace(id=f"call_{secrets.token_hex(12)}") for call in say.calls
         ]
-        is_unsigned = say.thinking and not say.signature
-        signature = rules.signature_after(seen.blocks) + secrets.token_hex(4) if is_unsigned else say.signature
         return replace(
             say,
             text=say.text or ("I will stop here." if in_words else ""),
             calls=[] if in_words else calls,
-            signature=signature,
             id=say.id or f"sim_{secrets.token_hex(8)}",
             model=say.model or seen.model,
         )
@@ -166,8 +139,9 @@ def _gemini_answer(seen: Seen, reply: Json) -> Answer:
     return Answer(200, "text/event-stream" if as_events else "application/json", gemini.stream(reply, as_events))
 
 
-def _error(dialect: str, status: int, message: str) -> Answer:
+def refuse(seen: Seen, status: int, message: str) -> Answer:
+    seen.refusal = message
     body: Json = {"type": "error", "error": {"type": "invalid_request_error", "message": message}}
-    if dialect == "gemini":
+    if seen.dialect == "gemini":
         body = {"error": {"code": status, "message": message, "status": "INVALID_ARGUMENT"}}
     return Answer(status, "application/json", [write(body)])

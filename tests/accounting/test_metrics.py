@@ -7,10 +7,10 @@ import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from proxy.simulator.provider import SimulatedProvider
 from proxy.simulator.replies import Say, ToolUse
 from tests.accounting.upstream import report_usage
 from tests.support.agent import PATHS, Agent
+from tests.support.provider import StrictProvider
 from tests.support.servers import wait_for
 from tests.support.world import ADMIN
 
@@ -74,7 +74,7 @@ async def test_metrics_need_the_operators_token(world):
 
 
 def test_every_scrape_of_two_workers_sums_both(serve, proxy_process, tmp_path):
-    provider = SimulatedProvider()
+    provider = StrictProvider()
     variables = {"TMPDIR": str(tmp_path)}
     proxy = proxy_process("--upstream", serve(provider), "--workers", 2, variables=variables)
 
@@ -92,7 +92,7 @@ def test_every_scrape_of_two_workers_sums_both(serve, proxy_process, tmp_path):
 
 @pytest.mark.parametrize("kind", ["sqlite", "redis"])
 def test_stats_are_summed_across_replicas(serve, proxy_process, tmp_path, request, kind):
-    provider = SimulatedProvider()
+    provider = StrictProvider()
     store = request.getfixturevalue("redis_server").url if kind == "redis" else f"sqlite:///{tmp_path}/state.db"
     upstream = serve(provider)
     first, second = (proxy_process("--upstream", upstream, "--store", store) for _ in range(2))
@@ -111,7 +111,7 @@ def test_one_log_line_a_request_with_no_content_and_no_key(serve, proxy_process)
         Say("private-reply", [ToolUse("private_tool", {"a": "private-argument"})]),
         Say("private-error", status=500),
     ]
-    provider = SimulatedProvider(lambda seen: says.pop(0) if says else Say("private-reply"))
+    provider = StrictProvider(lambda seen: says.pop(0) if says else Say("private-reply"))
     proxy = proxy_process("--upstream", serve(provider), "--store", "memory://")
     headers = {"authorization": "Bearer private-key", "x-api-key": "private-key", "x-conversation-id": "c1"}
     body = Agent(None, "chat", system="private-system", tools=["private_tool"]).user("private-request").body()

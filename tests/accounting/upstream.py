@@ -4,14 +4,14 @@ import json
 
 import httpx
 
-from proxy.simulator.provider import SimulatedProvider
+from tests.support.provider import StrictProvider
 
 
 def report_usage(world, fields):
     """`fields` take the place of `usage` in every reply that is not streamed."""
 
     def answer(*request):
-        given = SimulatedProvider.answer(world.provider, *request)
+        given = StrictProvider.answer(world.provider, *request)
         body = {name: value for name, value in json.loads(given.chunks[0]).items() if name != "usage"}
         return given._replace(chunks=[json.dumps(body | fields).encode()])
 

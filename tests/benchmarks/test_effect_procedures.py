@@ -8,8 +8,8 @@ import pytest
 from benchmarks.effect.__main__ import main
 from benchmarks.effect.kinds import generate
 from benchmarks.effect.kinds.procedure import FIRST_FINAL_SEED, PROCEDURES, procedures_for
-from proxy.simulator.provider import SimulatedProvider
 from proxy.simulator.replies import Say, ToolUse
+from tests.support.provider import StrictProvider
 
 SEED = 100
 QUESTION = "Which will it be?"
@@ -187,7 +187,7 @@ def slots_for(script, answer, known):
 
 @pytest.fixture
 def provider():
-    return SimulatedProvider(solver)
+    return StrictProvider(solver)
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ import pytest
 
 from benchmarks.effect.__main__ import main
 from benchmarks.effect.kinds import LONG_KINDS, generate
-from proxy.simulator.provider import SimulatedProvider
 from proxy.simulator.replies import Say, ToolUse
+from tests.support.provider import StrictProvider
 
 
 def phones_until_alerted(seen):
@@ -18,7 +18,7 @@ def phones_until_alerted(seen):
 
 @pytest.fixture
 def provider():
-    return SimulatedProvider(phones_until_alerted)
+    return StrictProvider(phones_until_alerted)
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from proxy.simulator.provider import SimulatedProvider
 from proxy.simulator.replies import Say, ToolUse
+from tests.support.provider import StrictProvider
 from tests.support.servers import COMMAND, accepts, run_command, scratch_variables
 
 POST = """
@@ -164,7 +164,7 @@ post("BASE", "/responses", {"model": "m", "input": "Hi"}, **{"ChatGPT-Account-ID
     ],
 )
 def test_the_upstream_gets_the_path_that_the_program_wrote(serve, tmp_path, vendors, base, written):
-    provider = SimulatedProvider()
+    provider = StrictProvider()
     variables = vendors[1] | {"OPENAI_BASE_URL": serve(provider) + base}
     source = """
 said = {"model": "m", "max_tokens": 9, "messages": [{"role": "user", "content": "Hi"}]}

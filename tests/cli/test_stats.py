@@ -7,9 +7,9 @@ import httpx
 import pytest
 
 from proxy.cli import tables
-from proxy.simulator.provider import SimulatedProvider
 from tests.accounting.upstream import report_usage
 from tests.support.agent import PATHS, Agent
+from tests.support.provider import StrictProvider
 from tests.support.servers import dead_port, run_command
 
 NAME = "team/run #1?"
@@ -88,7 +88,7 @@ async def test_a_store_alone_gives_every_tenant_that_is_named(world, tmp_path):
 
 
 def test_a_running_proxy_is_asked_with_the_token_that_it_made(serve, proxy_process, tmp_path):
-    proxy = proxy_process("--upstream", serve(SimulatedProvider()), variables={"AGENTBAR_ADMIN_TOKEN": None})
+    proxy = proxy_process("--upstream", serve(StrictProvider()), variables={"AGENTBAR_ADMIN_TOKEN": None})
 
     def run(*arguments, token=None):
         return run_command(tmp_path, *arguments, "--url", f"{proxy.url}/v1", AGENTBAR_ADMIN_TOKEN=token)

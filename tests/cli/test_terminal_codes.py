@@ -4,8 +4,8 @@ import re
 
 import httpx
 
-from proxy.simulator.provider import SimulatedProvider
 from tests.support.agent import PATHS, Agent
+from tests.support.provider import StrictProvider
 from tests.support.servers import run_command
 
 CODES = "m\x1b]0;title\x07\x9b2J\u202e"
@@ -13,7 +13,7 @@ CONTROL = re.compile("[\x07\x1b\x9b\u202e]")
 
 
 def test_every_form_of_every_report_and_the_log_hold_only_text(serve, proxy_process, tmp_path):
-    proxy = proxy_process("--upstream", serve(SimulatedProvider()), variables={"AGENTBAR_ADMIN_TOKEN": None})
+    proxy = proxy_process("--upstream", serve(StrictProvider()), variables={"AGENTBAR_ADMIN_TOKEN": None})
     body = Agent(None, "chat").user(CODES).body() | {"model": CODES}
     httpx.post(proxy.url + PATHS["chat"], json=body, headers={"x-conversation-id": "c1"}, timeout=60)
     by_model = ("stats", "--by", "model")

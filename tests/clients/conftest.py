@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from proxy import create_app
-from proxy.simulator.provider import SimulatedProvider
+from tests.support.provider import StrictProvider
 from tests.support.world import TOKEN
 
 
@@ -14,7 +14,7 @@ def site(serve, monkeypatch):
     monkeypatch.setenv("LANGSMITH_TRACING", "false")
 
     def site(script, binds_thinking=False, **defaults):
-        provider = SimulatedProvider(script, binds_thinking=binds_thinking)
+        provider = StrictProvider(script, binds_thinking=binds_thinking)
         settings = {"store": "memory://", "admin_token": TOKEN, "defaults": {"upstream": serve(provider), **defaults}}
         return SimpleNamespace(url=serve(create_app(settings), lifespan="on"), provider=provider)
 

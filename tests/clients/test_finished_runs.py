@@ -6,10 +6,10 @@ import sys
 
 import pytest
 
-from proxy.simulator.provider import SimulatedProvider
 from proxy.simulator.replies import Say
 from tests.clients.test_sdks import READ, TURNS, only_grows
 from tests.support.agent import streamed_and_not
+from tests.support.provider import StrictProvider
 from tests.support.servers import ROOT, scratch_variables
 
 STOP = Say("That will do.", thinking="Hm.")
@@ -41,7 +41,7 @@ def test_the_page_runs_as_printed(serve, proxy_process, tmp_path):
 
     page = (ROOT / "docs/finishing.md").read_text("utf-8")
     config, program = (re.search(rf"```{kind}\n(.*?)```", page, re.S)[1] for kind in ("toml", "python"))
-    upstream = serve(SimulatedProvider(only_talks))
+    upstream = serve(StrictProvider(only_talks))
     (tmp_path / "agentbar.toml").write_text(config.replace("http://127.0.0.1:8080", upstream))
     proxy = proxy_process(*re.search(r"`agentbar serve (.*?)`", page)[1].split())
     command = [sys.executable, "-c", program.replace("http://127.0.0.1:8400", proxy.url)]

@@ -10,9 +10,9 @@ import pytest
 from google import genai
 
 from proxy.dialects import CHAT
-from proxy.simulator.provider import SimulatedProvider
 from proxy.simulator.replies import Say, ToolUse
 from tests.support.agent import DIALECTS, as_gemini, tool_definition
+from tests.support.provider import StrictProvider
 from tests.support.world import ADMIN, blocks_in, extends
 
 READ = Say("Reading.", [ToolUse("read", {"path": "a"})], thinking="Hm.")
@@ -111,7 +111,7 @@ def test_a_run_of_several_steps(site, dialect, stream):
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_plan_is_kept_through_served_tools_and_a_kill(serve, proxy_process, tmp_path, dialect, stream):
     script = iter([PLAN, READ, FINISH, READ, Say("It says alpha.")])
-    provider = SimulatedProvider(lambda seen: next(script), binds_thinking=dialect == "messages")
+    provider = StrictProvider(lambda seen: next(script), binds_thinking=dialect == "messages")
     (tmp_path / "agentbar.toml").write_text('store_timeout = "20s"\n[defaults]\nserve_tools = ["todos"]')
     proxy = proxy_process("--upstream", serve(provider), "--config", "agentbar.toml")
     history = [{"role": "user", "content": "Read a"}]

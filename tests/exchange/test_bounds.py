@@ -12,9 +12,9 @@ import pytest
 from proxy.config.loading import ConfigError
 from proxy.config.reloading import Reloader
 from proxy.history.history import History
-from proxy.simulator.provider import SimulatedProvider
 from proxy.simulator.replies import Say, ToolUse
 from proxy.wire.compression import zstd
+from tests.support.provider import StrictProvider
 from tests.support.servers import COMMAND, accepts, free_port, scratch_variables, wait_for
 
 CHAT = "/v1/chat/completions"
@@ -71,7 +71,7 @@ async def test_a_long_reply_header_passes(connect, upstream):
 
 
 def test_a_log_that_nobody_reads_stops_no_request(serve, tmp_path):
-    command = [*COMMAND, "serve", "--upstream", serve(SimulatedProvider()), "--port", str(port := free_port())]
+    command = [*COMMAND, "serve", "--upstream", serve(StrictProvider()), "--port", str(port := free_port())]
     with subprocess.Popen(command, env=scratch_variables(tmp_path), stderr=subprocess.PIPE) as process:
         try:
             wait_for(lambda: accepts(port))

@@ -4,9 +4,9 @@ import pytest
 from google import genai
 
 from proxy import create_app
-from proxy.simulator.provider import SimulatedProvider
 from proxy.simulator.replies import Say, ToolUse
 from tests.support.agent import streamed_and_not, tool_definition
+from tests.support.provider import StrictProvider
 from tests.support.world import blocks_in, extends
 
 MODEL = "gemini-4-argon"
@@ -79,7 +79,7 @@ async def test_a_hidden_round_after_a_hop_is_another_prompt_and_has_no_token(wor
 @streamed_and_not
 def test_googles_sdk_joins_the_hops_by_itself(serve, stream):
     script = iter([Say("One ", resume_token="+/8="), Say("two.")])
-    provider = SimulatedProvider(lambda seen: next(script))
+    provider = StrictProvider(lambda seen: next(script))
     settings = {"store": "memory://", "defaults": {"upstream": serve(provider), "refresh": "always"}}
     with genai.Client(api_key="dummy", http_options={"base_url": serve(create_app(settings), lifespan="on")}) as client:
         request = {"model": MODEL, "contents": "Write it", "config": {"tools": [tool_definition("gemini", "read")]}}

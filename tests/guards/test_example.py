@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from proxy.simulator.provider import SimulatedProvider
 from tests.guards.desk import calling, refusals, start
+from tests.support.provider import StrictProvider
 from tests.support.servers import ROOT, scratch_variables
 
 PAGE = (ROOT / "docs" / "guards.md").read_text()
@@ -38,7 +38,7 @@ def test_the_refund_waits_for_approval_and_is_paid_once(serve, proxy_process, tm
     assert fenced("# A refund desk") == (ROOT / "deploy/rules/refund-desk.toml").read_text()
     (tmp_path / "agentbar.toml").write_text('store_timeout = "20s"\n' + fenced("# A refund desk"))
     (tmp_path / "refunds.py").write_text(fenced("# refunds.py"))
-    proxy = proxy_process("--upstream", serve(SimulatedProvider(eager_model)), "--config", "agentbar.toml")
+    proxy = proxy_process("--upstream", serve(StrictProvider(eager_model)), "--config", "agentbar.toml")
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     variables = scratch_variables(tmp_path, AGENTBAR=proxy.url, OPENAI_API_KEY="dummy", PATH=path)
     command = ["sh", "-e", "-c", fenced("export OPENAI_BASE_URL")]

@@ -11,9 +11,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from proxy.simulator.provider import SimulatedProvider
 from tests.guards.desk import CANCELLING, ONE_CALL, TOOLS, calling, failing, got, start
 from tests.support.agent import everywhere, streamed_and_not
+from tests.support.provider import StrictProvider
 from tests.support.upstream import RawUpstream
 from tests.support.world import World, extends
 
@@ -210,7 +210,7 @@ async def test_a_retry_in_an_outage_does_not_get_the_calls_of_the_reply_that_was
 async def test_fifty_racing_requests_on_two_replicas_release_one_call(
     world, proxy_process, redis_server, tmp_path, racers, stream
 ):
-    provider, all_have_come = SimulatedProvider(), asyncio.Event()
+    provider, all_have_come = StrictProvider(), asyncio.Event()
     provider.script = lambda seen: calling(text="No.") if "Refused" in str(seen.body) else calling("phone")
 
     async def answer(connection):

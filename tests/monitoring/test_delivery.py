@@ -9,10 +9,10 @@ from standardwebhooks import Webhook, WebhookVerificationError
 
 from proxy.cli import tables
 from proxy.monitoring import webhooks
-from proxy.simulator.provider import SimulatedProvider
 from tests.monitoring.receivers import SECRET, URL, delivered
 from tests.operations.rigs import PATIENT, metric, remote, write_config
 from tests.support.agent import Agent
+from tests.support.provider import StrictProvider
 from tests.support.servers import dead_port, wait_for
 from tests.support.world import ADMIN
 
@@ -121,7 +121,7 @@ async def test_a_stop_gives_what_waits_one_last_try(hooked, oncall, monkeypatch)
 
 
 async def test_serve_sends_them_and_a_stop_counts_what_is_left(receiver, serve, proxy_process, tmp_path):
-    provider, hook = SimulatedProvider(), {"url": receiver.url, "secret": "env:HOOK_SECRET"}
+    provider, hook = StrictProvider(), {"url": receiver.url, "secret": "env:HOOK_SECRET"}
     defaults = {"upstream": serve(provider), "webhooks": [hook]}
     config = {"store": f"sqlite:///{tmp_path}/state.db", **PATIENT, "defaults": defaults}
     file = write_config(tmp_path / "agentbar.toml", config)

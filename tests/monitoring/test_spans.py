@@ -8,11 +8,11 @@ import pytest
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
 
 from proxy.monitoring.tracing import open_tracer
-from proxy.simulator.provider import SimulatedProvider
 from tests.monitoring.receivers import attributes
 from tests.operations.rigs import CHAT, OPENING, hang_up
 from tests.operations.test_workers import suspend, workers_of
 from tests.support.agent import streamed_and_not
+from tests.support.provider import StrictProvider
 from tests.support.servers import free_port, run_command, scratch_variables, wait_for
 
 TRACE, PARENT = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
@@ -102,7 +102,7 @@ async def test_a_trace_that_the_caller_does_not_sample_gets_no_span(traced, rece
 def test_each_worker_exports_and_does_so_before_it_stops(receiver, serve, proxy_process, tmp_path):
     store = f"sqlite:///{tmp_path}/state.db"
     variables = {ENDPOINT: receiver.url, "OTEL_SERVICE_NAME": "front", "OTEL_BSP_SCHEDULE_DELAY": "600000"}
-    arguments = ("--upstream", serve(SimulatedProvider()), "--store", store, "--workers", 2)
+    arguments = ("--upstream", serve(StrictProvider()), "--store", store, "--workers", 2)
     proxy = proxy_process(*arguments, variables=variables | {"TMPDIR": str(tmp_path)})
     wait_for(lambda: len(workers_of(proxy)) == 2, "both workers")
     hang_up(proxy, workers=2)
@@ -119,7 +119,7 @@ def test_each_worker_exports_and_does_so_before_it_stops(receiver, serve, proxy_
 def test_a_silent_collector_holds_up_no_request_and_no_stop(receiver, serve, proxy_process):
     receiver.answers.clear()
     variables = {ENDPOINT: receiver.url, "OTEL_BSP_SCHEDULE_DELAY": "1", "OTEL_EXPORTER_OTLP_TIMEOUT": "3600"}
-    proxy = proxy_process("--upstream", serve(SimulatedProvider()), variables=variables)
+    proxy = proxy_process("--upstream", serve(StrictProvider()), variables=variables)
     for _ in range(3):
         httpx.post(proxy.url + CHAT, json=OPENING, timeout=60).raise_for_status()
         wait_for(lambda: receiver.requests, "the first export")

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
-from proxy.simulator.provider import SimulatedProvider
+from tests.support.provider import StrictProvider
 from tests.support.servers import wait_for
 
 PATIENT = {"store_timeout": "60s"}
@@ -69,7 +69,7 @@ class Gate:
     """The simulated provider, with every stream held after its first event until `opened` is set."""
 
     def __init__(self):
-        self.provider, self.opened = SimulatedProvider(), threading.Event()
+        self.provider, self.opened = StrictProvider(), threading.Event()
 
     async def __call__(self, scope, receive, send):
         sent = []

@@ -10,8 +10,8 @@ import trustme
 from starlette.responses import StreamingResponse
 
 from proxy import create_app
-from proxy.simulator.provider import SimulatedProvider
 from tests.operations.rigs import CHAT, OPENING, bearer, client_of
+from tests.support.provider import StrictProvider
 
 
 class Secure:
@@ -19,7 +19,7 @@ class Secure:
 
     def __init__(self, serve, folder, name="127.0.0.1"):
         authority, certificate = trustme.CA(), folder / "server.pem"
-        self.ca_file, self.provider = folder / "ca.pem", SimulatedProvider()
+        self.ca_file, self.provider = folder / "ca.pem", StrictProvider()
         authority.cert_pem.write_to_path(self.ca_file)
         authority.issue_cert(name).private_key_and_cert_chain_pem.write_to_path(certificate)
         self.url = serve(self.provider, ssl_certfile=certificate)
@@ -170,7 +170,7 @@ async def test_no_proxy_is_honoured(secure, tunnel, monkeypatch, entry):
 
 async def test_a_slow_reader_slows_its_own_upstream_and_nothing_else(serve, proxy_process):
     event = b'data: {"choices": [{"index": 0, "delta": {}}], "padding": "%s"}\n\n' % (b"x" * 65536)
-    total, sent, provider = 1500, [], SimulatedProvider()  # Several times what the sockets on the way can hold.
+    total, sent, provider = 1500, [], StrictProvider()  # Several times what the sockets on the way can hold.
 
     async def flood():
         for number in range(total):

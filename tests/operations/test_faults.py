@@ -8,9 +8,9 @@ import psutil
 import pytest
 from redis import Redis
 
-from proxy.simulator.provider import SimulatedProvider
 from tests.operations.rigs import PATIENT, hang_up, metric, remote, write_config
 from tests.support.agent import Agent
+from tests.support.provider import StrictProvider
 from tests.support.servers import wait_for
 from tests.support.world import blocks_in, extends
 
@@ -72,7 +72,7 @@ async def test_requests_go_on_without_the_store_and_tracking_resumes(
     fault, cause, request, serve, world, proxy_process, tmp_path
 ):
     part = request.getfixturevalue("redis_server") if "redis" in fault.__name__ else tmp_path / "state.db"
-    store, provider = getattr(part, "url", f"sqlite:///{part}"), SimulatedProvider(binds_thinking=True)
+    store, provider = getattr(part, "url", f"sqlite:///{part}"), StrictProvider(binds_thinking=True)
     patient = {"store": store, **PATIENT, "defaults": {"upstream": serve(provider), "refresh": "always"}}
     proxy = proxy_process("--config", file := write_config(tmp_path / "agentbar.toml", patient))
     there, seen = remote(proxy.url, provider), provider.seen

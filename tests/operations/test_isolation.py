@@ -2,10 +2,10 @@
 
 import pytest
 
-from proxy.simulator.provider import SimulatedProvider
 from proxy.simulator.replies import Say, ToolUse
 from tests.operations.rigs import CHAT, OPENING, PATIENT, bearer, hang_up, remote, write_config
 from tests.support.agent import DIALECTS, Agent
+from tests.support.provider import StrictProvider
 from tests.support.servers import dead_port
 from tests.support.stored import everything_at
 from tests.support.world import TOKEN, blocks_in
@@ -87,7 +87,7 @@ async def test_an_inference_key_opens_no_admin_route(world, key):
 
 
 async def test_no_key_appears_in_logs_the_store_metrics_or_errors(serve, proxy_process, shared_store, tmp_path):
-    provider = SimulatedProvider()
+    provider = StrictProvider()
     lending = {"upstream_key": "env:LENT", "headers": {"x-org": "SECRET-header"}, "requests_per_minute": 1000}
     tenants = {
         "acme": {"keys": ["SECRET-acme"], "admin_keys": ["SECRET-admin"], "keep_history": 10, **lending},

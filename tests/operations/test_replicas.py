@@ -4,10 +4,10 @@ from types import SimpleNamespace
 
 import httpx
 
-from proxy.simulator.provider import SimulatedProvider
 from proxy.simulator.replies import Say, ToolUse
 from tests.operations.rigs import PATIENT, client_of, write_config
 from tests.support.agent import DIALECTS, Agent
+from tests.support.provider import StrictProvider
 from tests.support.world import ADMIN, blocks_in, extends
 
 CONVERSATIONS, ROUNDS, AT_ONCE = 200, 5, 8
@@ -37,7 +37,7 @@ async def test_two_replicas_keep_every_count_and_block_while_one_is_killed_again
     serve, proxy_process, redis_server, tmp_path
 ):
     model = Model()
-    defaults = {"upstream": serve(SimulatedProvider(model)), "mode": "append", "refresh": "always"}
+    defaults = {"upstream": serve(StrictProvider(model)), "mode": "append", "refresh": "always"}
     file = write_config(tmp_path / "agentbar.toml", {"store": redis_server.url, **PATIENT, "defaults": defaults})
     steady, victim = replicas = [proxy_process("--config", file) for _ in range(2)]
     model.kill = victim.kill

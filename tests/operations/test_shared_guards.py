@@ -7,12 +7,12 @@ from collections import Counter
 import httpx
 import pytest
 
-from proxy.simulator.provider import SimulatedProvider
 from proxy.simulator.replies import Say
 from tests.guards.desk import A_DOLLAR_A_TOKEN, ASKING, REFUND, calling
 from tests.monitoring.receivers import Receiver
 from tests.operations.rigs import PATIENT, client_of, write_config
 from tests.support.agent import Agent
+from tests.support.provider import StrictProvider
 from tests.support.servers import wait_for
 from tests.support.world import ADMIN
 
@@ -22,7 +22,7 @@ AT_ONCE = 8
 @pytest.fixture
 def replicas(serve, proxy_process, redis_server, tmp_path):
     def start(model, **defaults):
-        defaults["upstream"] = serve(SimulatedProvider(model))
+        defaults["upstream"] = serve(StrictProvider(model))
         config = write_config(tmp_path / "a.toml", PATIENT | {"store": redis_server.url, "defaults": defaults})
         return [proxy_process("--config", config) for _ in range(2)]
 

@@ -5,9 +5,9 @@ import hashlib
 import pytest
 from starlette.responses import RedirectResponse
 
-from proxy.simulator.provider import SimulatedProvider
 from tests.operations.rigs import CHAT, OPENING, bearer, client_of
 from tests.support.agent import DIALECTS
+from tests.support.provider import StrictProvider
 
 KEY_HEADERS = ("authorization", "x-api-key", "api-key")
 LENDER = {"keys": ["acme-key"], "upstream_key": "lent-key"}
@@ -152,7 +152,7 @@ async def test_each_tenant_has_its_own_status_options(world, dialect):
 
 
 async def test_neither_a_redirect_nor_the_client_leads_to_another_host(serve, proxy_process):
-    elsewhere, paths = SimulatedProvider(), []
+    elsewhere, paths = StrictProvider(), []
     other = serve(elsewhere)
     address = other.removeprefix("http://")
 

@@ -3,8 +3,8 @@
 import pytest
 
 from proxy.simulator.caches import EndCache, MarkerCache, PrefixCache
-from proxy.simulator.provider import SimulatedProvider
 from tests.support.markers import HOUR, MARKER, markers_of, move_marker
+from tests.support.provider import StrictProvider
 from tests.support.world import blocks_in
 
 INTERVAL = 128
@@ -13,7 +13,7 @@ BLOCK_OVERHEAD = 4  # A message's own tokens in the simulator, and its rounding.
 
 async def excesses(w, agent, cache, mark=None):
     """For each request, the uncached tokens beyond direct's and beyond its fresh block; and one step's tokens."""
-    direct, found = SimulatedProvider(cache=cache, clock=lambda: w.now), []
+    direct, found = StrictProvider(cache=cache, clock=lambda: w.now), []
     agent.system = "Be useful. " * 400
     agent.user("Fix it")
     for number in range(14):

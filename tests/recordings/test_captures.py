@@ -8,7 +8,7 @@ import pytest
 
 from proxy.replay.recordings import read_recordings
 from proxy.simulator.prompt import Segment
-from proxy.simulator.provider import SimulatedProvider
+from tests.support.provider import StrictProvider
 from tests.support.world import blocks_in, extends
 
 SUMMARISERS = (
@@ -49,7 +49,7 @@ def says(seen, phrases):
 
 async def replayed(w, capture, times=1):
     """Each request as the provider sees it directly and through the proxy, with the reply's headers and the state."""
-    direct = SimulatedProvider()
+    direct = StrictProvider()
     (recording,) = read_recordings(capture)
     for step in (step for step in recording.steps for _ in range(times)):
         w.now += 3

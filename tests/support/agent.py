@@ -6,8 +6,8 @@ import json
 import pytest
 
 from proxy.dialects import CHAT, GEMINI, MESSAGES, RESPONSES
-from proxy.simulator.provider import SimulatedProvider
 from proxy.simulator.replies import Say, ToolUse
+from tests.support.provider import StrictProvider
 
 DIALECTS = ("chat", "responses", "messages", "gemini")
 PATHS = {
@@ -128,7 +128,7 @@ class Agent:
 
     def as_sent_directly(self, provider=None):
         """What a provider would see of the next request without the proxy."""
-        provider = provider or SimulatedProvider()
+        provider = provider or StrictProvider()
         provider.answer(self.path, self.headers, json.dumps(self.body()).encode())
         return provider.seen[-1]
 

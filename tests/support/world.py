@@ -7,8 +7,8 @@ import httpx
 from proxy.app import App
 from proxy.config.settings import Settings
 from proxy.runtime import Runtime
-from proxy.simulator.provider import SimulatedProvider
 from tests.support.agent import Agent
+from tests.support.provider import StrictProvider
 
 TOKEN = "admin-token-for-tests"
 ADMIN = {"authorization": f"Bearer {TOKEN}"}
@@ -36,7 +36,7 @@ class World:
 
     def __init__(self, top=None, provider=None, **defaults):
         self.now = START
-        self.provider = SimulatedProvider(clock=lambda: self.now, **(provider or {}))
+        self.provider = StrictProvider(clock=lambda: self.now, **(provider or {}))
         self.config = {
             "store": "memory://",
             "defaults": {"upstream": "http://upstream.test", "profiles": _PROFILES, **defaults},

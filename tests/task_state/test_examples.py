@@ -4,8 +4,8 @@ import re
 import subprocess
 import sys
 
-from proxy.simulator.provider import SimulatedProvider
 from proxy.simulator.replies import Say, ToolUse
+from tests.support.provider import StrictProvider
 from tests.support.servers import ROOT, scratch_variables
 from tests.support.world import blocks_in
 
@@ -36,7 +36,7 @@ def refund_model(seen):
 
 
 def test_the_support_agent_resumes_at_the_right_step_after_a_kill(serve, proxy_process, tmp_path):
-    provider = SimulatedProvider(refund_model)
+    provider = StrictProvider(refund_model)
     (tmp_path / "agentbar.toml").write_text('store_timeout = "20s"\n' + fenced("toml", "[defaults]\nserve_tools"))
     proxy = proxy_process("--upstream", serve(provider), "--config", "agentbar.toml")
     assert run(tmp_path, proxy, "support.py", "ticket-7", "Refund order 123456") == "What went wrong?\n"
@@ -53,7 +53,7 @@ def test_the_support_agent_resumes_at_the_right_step_after_a_kill(serve, proxy_p
 
 def test_each_step_of_the_chain_gets_the_results_of_those_before(serve, proxy_process, tmp_path):
     answers = ["Owls fly silently.", "A paragraph on silent flight.", "Night Wings"]
-    provider = SimulatedProvider(lambda seen: Say(answers[len(provider.seen) - 1]))
+    provider = StrictProvider(lambda seen: Say(answers[len(provider.seen) - 1]))
     proxy = proxy_process("--upstream", serve(provider), variables={"AGENTBAR_STORE_TIMEOUT": "20s"})
     assert run(tmp_path, proxy, "chain.py").splitlines() == answers
     (block,) = blocks_in(provider.seen[2])

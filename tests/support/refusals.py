@@ -4,10 +4,31 @@ import hashlib
 from collections.abc import Iterator
 from itertools import pairwise
 
+from proxy.simulator.gemini import parts_of
 from proxy.simulator.prompt import Segment
-from proxy.wire.slices import Json, as_objects
+from proxy.wire.slices import Json, as_object, as_objects
 
 _MAX_MARKERS = 4
+_GEMINI_FIELDS = (
+    "contents",
+    "systemInstruction",
+    "tools",
+    "toolConfig",
+    "generationConfig",
+    "safetySettings",
+    "cachedContent",
+    "continuationToken",
+    "labels",
+)
+_GEMINI_PARTS = {
+    "text",
+    "functionCall",
+    "functionResponse",
+    "inlineData",
+    "fileData",
+    "executableCode",
+    "codeExecutionResult",
+}
 
 
 def complaints(dialect: str, body: Json, items: list[Json], blocks: list[Segment]) -> Iterator[str]:
@@ -68,3 +89,43 @@ def _messages_order(items: list[Json]) -> Iterator[str]:
             yield f"messages.{index}: content must not be empty"
         if any(part.get("text") == "" for part in as_objects(item.get("content"))):
             yield f"messages.{index}: text content blocks must be non-empty"
+
+
+def gemini_complaints(body: Json, model: str) -> Iterator[str]:
+    yield from (f'Unknown name "{name}": Cannot find field.' for name in body if name not in _GEMINI_FIELDS)
+    contents = as_objects(body.get("contents"))
+    for index, content in enumerate(contents):
+        if content.get("role") not in (None, "user", "model"):
+            yield f"contents[{index}]: Please use a valid role: user, model."
+        if not parts_of(content) or not all(len(_GEMINI_PARTS & part.keys()) == 1 for part in parts_of(content)):
+            yield f"contents[{index}].parts: each must have one initialized field"
+        yield from _unanswered_in_gemini(_each(contents[index - 1], "functionCall") if index else [], content, index)
+    if model.startswith("gemini-3"):
+        yield from _unsigned(contents)
+
+
+def _each(content: Json, kind: str) -> list[Json]:
+    return [as_object(part[kind]) for part in parts_of(content) if kind in part]
+
+
+def _unanswered_in_gemini(calls: list[Json], content: Json, index: int) -> Iterator[str]:
+    responses = _each(content, "functionResponse")
+    if content.get("role") == "model" and not responses:
+        return  # The SDK keeps each event of a stream as a content of its own.
+    if responses and len(responses) < len(calls):
+        yield f"contents[{index}]: the number of function response parts must equal that of function call parts"
+    given = [response.get("id") for response in responses]
+    if responses and any(call["id"] not in given for call in calls if "id" in call):
+        yield f"contents[{index}]: a function call's id is in no function response"
+
+
+def _unsigned(contents: list[Json]) -> Iterator[str]:
+    """The first call of each step needs a signature, back to the user's last words."""
+    for index in reversed(range(len(contents))):
+        content = contents[index]
+        if content.get("role") != "model" and not _each(content, "functionResponse"):
+            return
+        calls = [part for part in parts_of(content) if "functionCall" in part]
+        opens_step = not (index and _each(contents[index - 1], "functionCall"))
+        if calls and opens_step and not calls[0].get("thoughtSignature"):
+            yield f"contents[{index}]: Function call is missing a thought_signature in functionCall parts."
