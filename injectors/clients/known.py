@@ -32,7 +32,7 @@ class Phrases:
         self.name = name
         """Empty unless they are one client's."""
         self.flagging_shells = frozenset(client.flagging_shell for client in clients if client.flagging_shell)
-        self.ignores_errexit = all(client.ignores_errexit for client in clients)
+        self.shells_without_errexit = frozenset(client.flagging_shell for client in clients if client.ignores_errexit)
         self.notes = any_of(client.notes for client in clients)
         self.loose_notes = any_of(client.loose_notes for client in clients)
         self.loose_summaries = any_of(client.loose_summaries for client in clients)

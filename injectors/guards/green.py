@@ -42,7 +42,7 @@ def is_green_for(
     is_hidden = sum(any(pattern.matches(each) for pattern in patterns) for each in reached) > len(places)
     if is_hidden or not 0 < len(places) <= _MAX_PLACES:  # As in `eval`. It may come at any point.
         return state.is_green and _after(call, call.reach.commands, state, cwd, options).is_green
-    known = known_before(call.commands, obeys_errexit=not view.phrases.ignores_errexit)
+    known = known_before(call.commands, obeys_errexit=call.name not in view.phrases.shells_without_errexit)
     ran = ((call.commands if REPEATS in known[at] else call.commands[:at], known[at]) for at in places)
     return all(_after(call, commands, state, cwd, options, passed).is_green for commands, passed in ran)
 
@@ -65,7 +65,8 @@ def _after(
             runs = [*(old for old in runs if not (covers(new, old) or settles(new, old))), new]
         elif not any(old.check == check and old.outcome == "passed" and not old.edits for old in runs):
             runs = [*runs, replace(new, outcome="failed")]  # For all we know.
-    return replace(state, runs=runs)
+    state = replace(state, runs=runs)
+    return state if all(at in passed for at, _ in checks[_MAX_CHECKS:]) else _outdated(state)
 
 
 def _outdated(state: CheckRuns) -> CheckRuns:

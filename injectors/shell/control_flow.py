@@ -114,7 +114,8 @@ class _Walk:
         if command.places != places:
             return known | self.shell(places, known.difference(_OPTIONS), True), known
         self.known.append(known)
-        if test := _TESTS_THE_CODE.fullmatch(" ".join(command.words)):
+        # In `bash -c "..."`, the outer shell fills in `$?` beforehand.
+        if not self._outer and (test := _TESTS_THE_CODE.fullmatch(" ".join(command.words))):
             return ways[::-1] if test[1] else ways
         known = _with_options(command, known)
         return (None, None) if command.words[:1] == ("exit",) else (known | {at}, known)
@@ -136,7 +137,7 @@ def _after_failure(known: Known | None, exits: bool) -> Known | None:
 
 def _with_options(command: Command, known: Known) -> Known:
     text = " ".join(command.words)
-    for option, spelling in _OPTIONS.items() if text.startswith(("set ", "eval ", "builtin set ")) else ():
+    for option, spelling in _OPTIONS.items() if "set" in text.split() else ():
         if re.search(rf" \+{spelling}|^set \$", text):
             known -= {option}
         elif re.match(rf"set(?: -[a-zA-Z]+| (?<=o )\w+)* -{spelling}", text):

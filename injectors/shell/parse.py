@@ -25,7 +25,7 @@ _MASKING = frozenset((
 _WINDOWS_PATH = re.compile(r"(?=.*[.:])[\w.:-]++(?:\\\.?\w[\w.-]++)++")
 SHELLS = frozenset(("bash", "sh", "zsh", "dash", "ksh", "ash", "powershell", "pwsh"))
 _RUNS_A_SCRIPT = re.compile(r"-[a-z]*c|-Command")
-_ERREXIT = re.compile(r"-[a-z]*e[a-z]*")
+_ERREXIT = re.compile(r"-[ceilouvx]*e[ceilouvx]*")  # PowerShell's `-noprofile` has an `e` too.
 CONTAINERS = frozenset(("docker", "docker-compose", "podman", "kubectl"))
 
 

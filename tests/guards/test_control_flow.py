@@ -37,6 +37,7 @@ SCRIPTS = [
     "T; if [ $? -eq 0 ]; then C; fi", "T; [ $? -ne 0 ] && exit; C", "T; M; [ $? = 0 ] && C", "T; [[ $? != 0 ]] && C",
     "T; a=1; [ $? = 0 ] && C", "T && for a in 1 2; do C; done", "T && for a in 1 2; do C; E; done",
     "for a in 1 2; do T && C; done", "case a in b) T || exit;; a) C;; esac", "T && f() { C; }; E; f",
+    "bash -noprofile -c 'T; C'", 'bash -c "T; [ $? = 0 ] && C"', "set -e; command set +e; T; C",
 ]  # fmt: skip
 COMMANDS = {"T": "pytest", "C": "git commit -m x", "E": "sed -i s/a/b/ a.py", "M": "other"}
 STUBS = {
@@ -74,11 +75,14 @@ def commits_unchecked(tmp_path):
     return run
 
 
+def in_codex(w, number):
+    return start(w, id=f"run-{number}", tools=TOOLS, headers={"user-agent": "codex_cli_rs/1"})
+
+
 async def test_a_commit_is_refused_just_where_bash_may_run_it_without_a_pass(world, commits_unchecked):
     w = begin(world, TESTS_FIRST).world
     for number, script in enumerate(map(written, SCRIPTS)):
-        agent = start(w, id=f"run-{number}", tools=TOOLS)
-        assert bool(await refusal(agent, bash(script))) == commits_unchecked(script), script
+        assert bool(await refusal(in_codex(w, number), bash(script))) == commits_unchecked(script), script
 
 
 def random_script(generator, depth):
@@ -95,17 +99,28 @@ async def test_no_random_script_that_is_allowed_commits_without_a_pass(world, co
     for number in range(150):
         opening, joint = generator.choice(["", "set -e; ", "set -eo pipefail; "]), generator.choice([";", "&&", "||"])
         script = written(f"{opening}{random_script(generator, 2)} {joint} C")
-        if not await refusal(start(w, id=f"run-{number}", tools=TOOLS), bash(script)):
+        if not await refusal(in_codex(w, number), bash(script)):
             allowed += 1
             assert not commits_unchecked(script), script
     assert allowed > 10
 
 
 @pytest.mark.parametrize("script", ["set -e; T; C", "(set -e; T; C)", "bash -ec 'T; C'", "T || exit; C"])
-async def test_claude_code_runs_a_script_where_set_e_does_nothing(world, commits_unchecked, script):
-    agent = start(begin(world, TESTS_FIRST).world, "messages", tools=TOOLS, headers={"user-agent": "claude-cli/2"})
+@pytest.mark.parametrize("sender", ["claude-cli/2", "a-gateway/1"])
+async def test_claude_code_runs_a_script_where_set_e_does_nothing(world, commits_unchecked, script, sender):
+    agent = start(begin(world, TESTS_FIRST).world, "messages", tools=TOOLS, headers={"user-agent": sender})
     script = written(script)
     assert bool(await refusal(agent, bash(script))) == commits_unchecked(f'eval "{script}" && true')
+
+
+async def test_an_option_of_powershell_is_no_set_e(world):
+    assert await refusal(begin(world, TESTS_FIRST), bash(f"pwsh -noprofile -Command '{written('T; C')}'"))
+
+
+@pytest.mark.parametrize(("joint", "goes"), [("&&", True), (";", False)])
+async def test_the_last_of_many_checks_counts_too(world, joint, goes):
+    script = "".join(f"T test_{number}.py || exit; " for number in range(12)) + f"T test_last.py {joint} C"
+    assert (not await refusal(begin(world, TESTS_FIRST), bash(written(script)))) == goes
 
 
 async def test_a_script_too_deep_to_follow_is_refused(world):
