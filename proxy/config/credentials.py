@@ -19,18 +19,26 @@ _CREDENTIALS_NAME = re.compile(
     r"|o?auth(?:ori[sz]ation|entication)?|pass(?:word|wd|phrase)?|pwd|pat|credentials?|cookie|jwt|bearer|assertion"
     r"|sig(?:nature)?)\b(?!.*\btype$)|^code$"
 )
-_DESCRIBING_NAME = re.compile(
-    r"\b(?:org|organi[sz]ation|project|team|tenant|workspace|account|department|cost cent(?:er|re)|trace|request"
-    r"|correlation|model|deployment|provider|version|beta|name|title|app|application|service|source|feature|label|tags?"
-    r"|metadata|host|region|env|environment|stage|type|accept|language|encoding|control|from|origin|referer)(?: id)?$"
+_NAMES_AN_ID = re.compile(  # Such a header holds an id or a product's name, which may look as random as a key.
+    r"\b(?:org|organi[sz]ation|project|team|tenant|workspace|account|trace|request|correlation|model|deployment|version"
+    r"|beta|name|title|tags?|metadata|host|referer|user agent)(?: id)?$"
+)
+_NAMES_A_LABEL = re.compile(  # Such a header holds words. An app's or a client's random id is often its key.
+    r"\b(?:app|application|client|caller|user|owner|service|integration|provider|source|feature|label|property .+"
+    r"|department|cost cent(?:er|re)|bill to|region|env|environment|stage|route|strategy|mode|tier|priority|latency|ttl"
+    r"|timeout|ms|seconds|type|accept|prefer|connection|language|encoding|control|from|origin)(?: id)?$"
 )
 _NEVER_A_KEY = re.compile(  # HTTP or a provider says what these hold, and a deployment may well fill them from `env:`.
     r"(?:http-)?referer|user-agent|x-title|openai-(?:organization|project|beta)|anthropic-(?:version|beta|workspace-id)"
     r"|x-goog-user-project|x-dashscope-workspace",
     re.I,
 )
-# A short word, a number or a bare address. No rule tells a longer label from a passphrase.
-_TOO_PLAIN_FOR_A_KEY = re.compile(r"[A-Za-z]{,7}|[\d.]{,5}|https?://[\w.-]+(?::\d+)?(?:/v\d+)?/?")
+# A short word, a number or a plain address. Only its name tells a longer label from a passphrase.
+_TOO_PLAIN_FOR_A_KEY = re.compile(r"[A-Za-z]{,7}|[\d.]{,5}|https?://[\w.-]+(?::\d+)?(?:/[a-z]{,7}\d?)*")
+_SCHEME = re.compile(r"(?:bearer|basic|token|apikey) \S+", re.I)
+_UNLIKE_A_LABEL = re.compile(r"[a-z0-9]{16}|\d{12}|[!#$^]|\w[@*&]\w*$|secret|passw", re.I)
+_CHANGE_OF_KIND = re.compile(r"[a-z](?=[A-Z])|[A-Za-z](?=\d)|\d(?=[A-Za-z])")
+_MOST_CHANGES = 3  # As in `gpt-4o-mini-eu2`. A UUID has about 14.
 
 
 class _KeptOutOfTheFile(SecretStr):
@@ -59,9 +67,12 @@ def is_credential(name: str, value: SecretStr) -> bool:
     if isinstance(value, _Public) or _NEVER_A_KEY.fullmatch(name):
         return False
     words, text = _WORD_BREAK.sub(" ", name).lower(), value.get_secret_value()
-    if isinstance(value, _KeptOutOfTheFile) or _CREDENTIALS_NAME.search(words) or redact(text) != text:
+    is_given_as_one = isinstance(value, _KeptOutOfTheFile) or _CREDENTIALS_NAME.search(words) or _SCHEME.fullmatch(text)
+    if is_given_as_one or redact(text) != text:
         return True
-    return not (_DESCRIBING_NAME.search(words) or _TOO_PLAIN_FOR_A_KEY.fullmatch(text))
+    is_opaque = _UNLIKE_A_LABEL.search(text) or len(_CHANGE_OF_KIND.findall(text)) > _MOST_CHANGES
+    is_label = _NAMES_A_LABEL.search(words) and not is_opaque
+    return not (is_label or _NAMES_AN_ID.search(words) or _TOO_PLAIN_FOR_A_KEY.fullmatch(text))
 
 
 @lru_cache(maxsize=256)
