@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from injectors.facts import Facts
+from injectors.options import Budget
 from proxy.conversations.lineage import Lineage
 from proxy.conversations.request import ModelRequest
 from proxy.ledger import pointers
@@ -67,15 +68,20 @@ async def _rewritten_from(request: ModelRequest, ledger: Ledger) -> str:
     return next((found[key].scope_name for key in keys if key in found), "")
 
 
-async def spent_so_far(ledger: Ledger, payer: str, facts: Facts) -> Spent:
-    """Nothing is kept while there is no budget, so for a new one the outcomes are added up. Raises StoreError."""
+async def spent_so_far(ledger: Ledger, payer: str, facts: Facts, budget: Budget) -> Spent:
+    """Nothing is kept while there is no budget, so for a new one the outcomes are added up. Raises StoreError.
+
+    A damaged one costs as much as the dearest or, if all are damaged, the whole budget.
+    """
     written_at, kept = facts.written_at.get("budget", 0), await ledger.record(Spent, payer, SPENT) or Spent()
     if kept.counted_for == written_at or ledger.degraded:
         return kept
     names = [payer, *(key.removeprefix(_PAID_FOR) for key in await ledger.scan(payer, _PAID_FOR))]
     records = [record for name in names for record in (await ledger.scan(name, "outcome/")).items()]
     outcomes = [outcome for record in records if (outcome := unless_damaged(Outcome, *record))]
+    damaged, costs = len(records) - len(outcomes), [outcome.stats.cost or 0 for outcome in outcomes]
     # What was kept can be more: a step that was taken while the store was down has no outcome.
-    steps = max(kept.steps, sum(outcome.answered and outcome.complete for outcome in outcomes))
-    usd = max(kept.usd, sum(outcome.stats.cost or 0 for outcome in outcomes))
+    steps = max(kept.steps, sum(outcome.answered and outcome.complete for outcome in outcomes) + damaged)
+    dearest = max(costs, default=budget.usd or 0)
+    usd = max(kept.usd, sum(costs) + damaged * dearest)
     return replace(kept, steps=steps, usd=usd, counted_for=written_at)

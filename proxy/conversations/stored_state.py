@@ -70,7 +70,7 @@ async def thread_state(
     _guard_pending(state, entry.outcome.calls if entry and entry.outcome else [])
     payers_facts = await ledger.facts(payer := await payer_of(ledger, conversation))
     budget = budget_of(payers_facts, tracker.options)
-    spent = await spent_so_far(ledger, payer, payers_facts) if budget else None
+    spent = await spent_so_far(ledger, payer, payers_facts, budget) if budget else None
     return ThreadState(head, thread, entry, state, budget, spent)
 
 

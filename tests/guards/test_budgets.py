@@ -6,6 +6,7 @@ import pytest
 from starlette.responses import StreamingResponse
 
 from proxy.simulator.replies import Say
+from state_store import Batch, Scope
 from tests.guards.desk import A_DOLLAR_A_TOKEN, calling, got, outage, start
 from tests.operations.rigs import PATIENT, write_config
 from tests.support.agent import everywhere, streamed_and_not
@@ -125,6 +126,20 @@ async def test_a_patch_covers_sub_agents_and_counts_what_they_spent_before(world
         await status_of(w, codex(*ids))
     assert (await patch(w, {"usd": 3})).json()["spent"] == {"steps": 3, "usd": 3}
     assert [await status_of(w, codex("child", "c1")) for _ in range(2)] == [429, 429]
+
+
+@pytest.mark.parametrize("budget", [{"usd": 3}, {"steps": 3}])
+@pytest.mark.parametrize("damaged", [1, 3])
+async def test_a_patch_counts_the_steps_whose_records_are_damaged(world, budget, damaged):
+    w = world(prices=A_DOLLAR_A_TOKEN)
+    for ids in (("c1",), ("child", "c1"), ("c1",)):
+        await status_of(w, codex(*ids))
+    scopes = Scope("default", "child"), Scope("default", "c1")
+    outcomes = [(scope, each) for scope in scopes for each in (await w.runtime.store.scan(scope, "outcome/")).items()]
+    for scope, (key, record) in outcomes[:damaged]:
+        await w.runtime.store.write(scope, Batch(put={key: record[:-3]}))
+    assert (await patch(w, budget)).json()["spent"]["steps"] == 3
+    assert await status_of(w, codex("child", "c1")) == 429
 
 
 async def test_the_request_to_sum_up_is_kept_for_the_parent(world):

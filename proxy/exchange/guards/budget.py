@@ -101,7 +101,7 @@ class Meter:
             unseen=0 if identity.id or ledger.degraded else _unseen_steps(lineage, view),
             can_sum_up=request.purpose == "generate",
             is_subagents=payer != lineage.conversation if identity.spawned_by else bool(identity.subagent),
-            recounted=await ledger.falling_back(lambda: spent_so_far(ledger, payer, facts)),
+            recounted=await ledger.falling_back(lambda: spent_so_far(ledger, payer, facts, budget)),
         )
         spending = await self._take(step, payer, view, is_named=bool(identity.id))
         self._payer = payer
