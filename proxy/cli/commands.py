@@ -306,8 +306,8 @@ def replay(
     """Show what agentbar would have said and saved on logs of your own, against a simulated cache."""
     from proxy.server import tuning
 
-    tuning.tune_memory()
+    tuning.tune_memory()  # Spares the imports most collections.
     from proxy.cli import replaying
 
-    tuning.tune_memory()
+    tuning.tune_memory()  # Keeps what they made out of later ones.
     replaying.replay(files or [], cache, (read_price, write_price), config, tenant, as_json, newest, all_ways, strict)

@@ -18,6 +18,7 @@ WAYS = ("direct", "system_prompt", "replace", "append", "default", "saving")
 MAIN_WAYS = ("direct", "default", "saving")
 SAVING: dict[str, Any] = {"repair": ["clock", "tool_order"], "prune": "auto"}
 """What the `saving` way adds to the config."""
+_FINDINGS = ("step", "alerts", "checks", "violations")  # What a third party's section reports may not be picklable.
 
 
 class Played(NamedTuple):
@@ -54,6 +55,7 @@ class Player(NamedTuple):
                         block = rig.block() if head.has_block else ""
                     status = block or status if way == "replace" else status
                     report = await rig.report(head) if head and way in self.watched else {}
+                    report = {key: report[key] for key in _FINDINGS if key in report}
                     played[way] = Played(rounds_of(step, rig, self.terms), rig.now, block, head, report)
                 yield played
         finally:

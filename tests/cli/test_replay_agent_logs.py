@@ -3,11 +3,13 @@ import json
 import multiprocessing
 import os
 import tracemalloc
+from collections import defaultdict
 from contextlib import closing
 
 import pytest
 
 from benchmarks.agent_logs import START, ClaudeLog, CodexLog, call, result, text
+from injectors import Injector
 from proxy.cli import replaying
 from proxy.config.tenant import TenantSettings
 from proxy.failure import CommandError
@@ -302,6 +304,23 @@ def test_a_request_with_a_long_history_can_be_given_to_the_second_process(tmp_pa
     del recording.steps[:-1]  # As in a fork, whose earlier requests are its parent's.
     with closing(worker.Worker(Player(Terms(TenantSettings()), ["saving"]))) as second:
         assert second.give(recording, ["saving"]) and second.take()["saving"].report["step"] == 1001
+
+
+class Tally(Injector[dict]):
+    name, slice_type = "tally", dict
+
+    def observe(self, mine, event, view):
+        return mine
+
+    def report(self, mine, view):
+        return {"tally": defaultdict(lambda: 0)}
+
+
+def test_the_second_process_takes_any_section(tmp_path, monkeypatch):
+    monkeypatch.setattr(worker, "_CORES", 2)
+    (recording,) = read_recordings(failing_session().save(tmp_path / "log.jsonl"))
+    with closing(worker.Worker(Player(Terms(TenantSettings(sections=[f"{__name__}:Tally"])), ["saving"]))) as second:
+        assert second.give(recording, ["saving"]) and second.take()["saving"].report["step"] == 2
 
 
 def test_the_death_of_the_second_process_is_told(replayed, monkeypatch):
