@@ -33,12 +33,14 @@ CLIENTS = {"chat": (CHAT, ""), "messages": (MESSAGES, "claude-cli/2"), "response
 ROUNDS = 4
 
 
-def logs_in(folder: Path | None) -> Iterator[Json]:
-    """Without a folder, three of the speed benchmark's histories of 1,000 steps."""
+def made_up_logs() -> list[Json]:
+    """Three of the speed benchmark's histories of 1,000 steps."""
     random.seed(0)
-    for _ in range(0 if folder else 3):
-        yield {"dialect": "chat"} | json.loads(load.Conversation(load.HUGE).body())
-    for file in sorted(folder.glob("*.jsonl.gz")) if folder else ():
+    return [{"dialect": "chat"} | json.loads(load.Conversation(load.HUGE).body()) for _ in range(3)]
+
+
+def logs_in(folder: Path) -> Iterator[Json]:
+    for file in sorted(folder.glob("*.jsonl.gz")):
         with gzip.open(file) as lines:
             yield from map(json.loads, lines)
 
@@ -50,7 +52,8 @@ def seconds_for(log: Json, tracker: Tracker) -> float:
     events: list[Any] = []
     for item in log["messages"]:
         message = refine(dialect.parse_item(item), not role, phrases)
-        events += [ModelReplied()] if message.role == "model" != role else []
+        if message.role == "model" and role != "model":
+            events.append(ModelReplied())
         events += (event for part in message.parts for event in events_of(part, phrases))
         role = message.role
     start = time.process_time()
@@ -62,7 +65,8 @@ def seconds_for(log: Json, tracker: Tracker) -> float:
 
 def one_round(folder: Path | None) -> list[float]:
     """Every fifth history only warms the process up, since some patterns are compiled on first use."""
-    tracker, logs = Tracker(StatusOptions(), lambda name, error: sys.exit(f"{name}: {error!r}")), list(logs_in(folder))
+    tracker = Tracker(StatusOptions(), lambda name, error: sys.exit(f"{name}: {error!r}"))
+    logs = list(logs_in(folder)) if folder else made_up_logs()
     gc.freeze()  # The collector is set as in a worker.
     gc.set_threshold(20_000)
     for log in logs[::5]:
@@ -70,16 +74,16 @@ def one_round(folder: Path | None) -> list[float]:
     return [seconds_for(log, tracker) for index, log in enumerate(logs) if index % 5]
 
 
-def compare(commit: str, logs: list[str]) -> None:
+def compare(commit: str, arguments: list[str]) -> None:
+    def round_in(tree: str) -> list[float]:
+        output = subprocess.check_output([sys.executable, __file__, *arguments], env=os.environ | {"PYTHONPATH": tree})
+        return json.loads(output)
+
     with tempfile.TemporaryDirectory() as folder:
         trees = [gateways.tree_of(commit, Path(folder)), str(Path(__file__).parent.parent)]
-        rounds = [
-            json.loads(
-                subprocess.check_output([sys.executable, __file__, *logs], env=os.environ | {"PYTHONPATH": tree})
-            )
-            for tree in trees * ROUNDS
-        ]
-    then, now = (1000 * sum(map(min, *rounds[first::2])) for first in (0, 1))
+        rounds = [round_in(tree) for tree in trees * ROUNDS]
+    then = 1000 * sum(map(min, *rounds[0::2]))
+    now = 1000 * sum(map(min, *rounds[1::2]))
     print(f"{len(rounds[0])} histories: {now:.0f} ms, and {then:.0f} at {commit}: {now / then:.2f}")
 
 

@@ -1,7 +1,6 @@
 """Finds the checks in a shell script, and how much the script's exit code and output can tell of each."""
 
 import re
-from itertools import repeat
 
 from msgspec import Struct
 
@@ -49,7 +48,7 @@ class ScriptCheck(Struct, omit_defaults=True):
 
 
 def checks_in(script: str, commands: Commands, start: str, patterns: tuple[re.Pattern[str], ...]) -> list[ScriptCheck]:
-    if not any(map(checks_of, commands[:_MAX_COMMANDS], repeat(start[:200]), repeat(patterns))):
+    if not any(checks_of(command, "", patterns) for command in commands[:_MAX_COMMANDS]):
         return []  # Most scripts have none, and are spared the cost of following directories.
     found: list[tuple[int, Check]] = []
     stashed = False

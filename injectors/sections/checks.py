@@ -1,8 +1,6 @@
 """`checks`: the latest outcome of each test, lint, type-check or build command, and the edits since."""
 
 import re
-from copy import copy
-from functools import partial
 from posixpath import basename, splitext
 from typing import Any
 
@@ -31,8 +29,8 @@ _NAME_IN_CODE = r"[A-Za-z][a-z]{1,20}(?:[A-Z_][a-z]{1,20}){1,8}(?![A-Za-z/])(?<!
 _LEAD = re.compile(rf"(?<![A-Za-z\d-])(?:{_FILE_AT_LINE}|{_NAME_IN_CODE})")
 _PIPELINE = re.compile(r"(?:\.github/workflows/|\.circleci/|\.gitlab-ci)[^/]*\.ya?ml$")
 _SUBJECT = "test lint build typecheck pass fail green"
-_NO_LEADS: Deferred[list[str]] = Deferred(list)
-_NEVER = Deferred(int)
+_NO_LEADS: Deferred[list[str]] = Deferred.known([])
+_NEVER = Deferred.known(0)
 
 
 class Awaited(Struct, omit_defaults=True):
@@ -145,9 +143,7 @@ class Checks(Injector[CheckRuns]):
 def _take_result(mine: CheckRuns, result: Result, view: View) -> None:
     call, mine.red_call = result.call, ""
     if mine.runs and not in_opening(view.step):
-        red_at = next((run.step for run in reversed(mine.runs) if run.outcome == "failed"), None)
-        goes_on, step = partial(_goes_on_with_the_change, copy(mine), red_at, result), view.step
-        mine.worked_at = mine.worked_at.then(lambda before: step if goes_on() else before.value)
+        _note_work(mine, result, view.step)
     changes_last = bool(result.checks) and call.changes_code_after_its_checks
     if mine.runs and not (changes_last or result.is_declined):
         _take_changes(mine, result, view)
@@ -164,17 +160,22 @@ def _take_result(mine: CheckRuns, result: Result, view: View) -> None:
                 run.rerun_at = view.step - 1
 
 
-def _goes_on_with_the_change(mine: CheckRuns, red_at: int | None, result: Result) -> bool:
-    """It is at a file that it edited, on the trail of a failure, or with nothing red has found where to look next."""
-    call = result.call
-    seen = f"{call.path} {call.script[:_SEARCHED_CHARS]}"
-    if not result.checks and any(map(seen.__contains__, mine.edited)):
-        return True
-    if red_at is None:
-        return (call.tool.searches or call.script.startswith(("grep ", "rg "))) and not result.found_nothing
-    if call.effect == "looks" and red_at >= mine.asked_at:  # For a new request it may read the same code.
-        seen += result.output[:_SEARCHED_CHARS]
-    return any(map(seen.__contains__, mine.blamed.value))
+def _note_work(mine: CheckRuns, result: Result, step: int) -> None:
+    call, edited, blamed, asked_at = result.call, mine.edited, mine.blamed, mine.asked_at
+    red_steps = [run.step for run in mine.runs if run.outcome == "failed"]
+
+    def goes_on_with_the_change() -> bool:
+        """At a file that it edited, on the trail of a failure, or with nothing red after a search with hits."""
+        seen = f"{call.path} {call.script[:_SEARCHED_CHARS]}"
+        if not result.checks and any(name in seen for name in edited):
+            return True
+        if not red_steps:
+            return (call.tool.searches or call.script.startswith(("grep ", "rg "))) and not result.found_nothing
+        if call.effect == "looks" and red_steps[-1] >= asked_at:  # For a new request it may read the same code.
+            seen += result.output[:_SEARCHED_CHARS]
+        return any(lead in seen for lead in blamed.value)
+
+    mine.worked_at = mine.worked_at.then(lambda before: step if goes_on_with_the_change() else before.value)
 
 
 def _has_finished_its_plan(view: View) -> bool:
@@ -193,7 +194,9 @@ def _take_changes(mine: CheckRuns, result: Result, view: View) -> None:
     mine.edited = [*mine.edited, *map(basename, filter(is_code, paths))][-_MAX_LEADS:]
     outdated = [run for run in mine.runs if any(is_code(path, result.cwd, run.check.directory) for path in paths)]
     for run in outdated:
-        run.edits, mine.worked_at = run.edits + 1, Deferred(partial(int, view.step))
+        run.edits += 1
+    if outdated:
+        mine.worked_at = Deferred.known(view.step)
     if outdated and not all(map(_PIPELINE.search, paths)):
         mine.edited_at = view.step
     if (paths[1:] if outdated else paths) and any(run.edits for run in mine.runs):

@@ -28,7 +28,7 @@ from injectors.results import (
     summary_of,
 )
 from injectors.sections.checks import names_its_failures
-from injectors.sections.timing import brings_up, in_opening
+from injectors.sections.timing import brings_up, in_opening, may_bring_up
 from injectors.shell import is_absolute
 from injectors.text import Deferred, excerpt, safe_name, short_digest
 
@@ -42,7 +42,8 @@ _REFUSAL_STEPS = 2
 _UNDONE_STEPS = 30  # For this long a failed action can be recalled.
 _SUBCOMMAND = re.compile(r"(?:\S*/)?([\w.-]+(?: [a-z][a-z-]{0,20})?)(?!\S)")
 _STATUS_LABEL = re.compile(r"(?:exit|HTTP) -?\d+")
-_NO_TEXT = Deferred(str)
+_NO_TEXT = Deferred.known("")
+_NO = Deferred.known(False)
 
 
 class OpenFailure(Struct, omit_defaults=True, kw_only=True):
@@ -77,7 +78,7 @@ class OpenFailure(Struct, omit_defaults=True, kw_only=True):
     looked: bool = False
     """The model has looked for the cause since this trouble began, so it needs no advice to look."""
     recalled_at: int = 0
-    may_be_miswritten: bool = False
+    may_be_miswritten: Deferred[bool] = _NO
 
     @property
     def is_left_undone(self) -> bool:
@@ -121,7 +122,7 @@ class Errors(Injector[Failures]):
             _note_user_message(mine, view)
         elif isinstance(event, HistoryCompacted) and event.unanswered:  # One of them may have overcome it.
             mine.open = [entry for entry in mine.open if entry.may_have_acted]
-        if mine.open and (isinstance(event, UserSaid) or brings_up(event)):
+        if mine.open and may_bring_up(event):
             _recall(mine, event, view)
         return mine
 
@@ -205,7 +206,7 @@ class Errors(Injector[Failures]):
             return ""
         count = entry.count.value if entry.step == view.step and not (entry.edited or has_remedy) else 1
         return hint_for(
-            entry.tool, entry.failure.value, count, self.options.hints, entry.looked, entry.may_be_miswritten
+            entry.tool, entry.failure.value, count, self.options.hints, entry.looked, entry.may_be_miswritten.value
         )
 
     def _note(self, mine: Failures, result: Result, view: View) -> None:
@@ -234,16 +235,20 @@ class Errors(Injector[Failures]):
         before = failing.get(call.identity)
         # The whole result is compared, since a test that fails in a new way is getting somewhere.
         repeats = before.latest[1] + (before.step < view.step) if before and before.latest[0] == result.digest else 1
-        tries = (each for each in mine.replaced if each.tool == tool and not (edited or each.user_spoke))
-        earlier = [(each.count.value + 1, each.failure) for each in tries]
-        alike = (count for count, its in earlier if same_trouble(its.value, failure.value))
+        earlier = (each for each in mine.replaced if each.tool == tool and not (edited or each.user_spoke))
+        counted = [(each.count.value, each.failure) for each in earlier]
+
+        def count() -> int:
+            alike = (turns for turns, its in counted if same_trouble(its.value, failure.value))
+            return max(repeats, max(alike, default=0) + 1)
+
         return OpenFailure(
             tool=tool,
             call=call.identity,
             arguments=Deferred(lambda: call.brief(_ARGUMENT_CHARS)),
             failure=failure,
             step=view.step,
-            count=Deferred(lambda: max([repeats, *alike])),
+            count=Deferred(count),
             edited=edited,
             ran_a_program=bool(call.script) and call.effect == "acts" and not call.edits,
             lasts=_steps_shown(call),
@@ -255,7 +260,7 @@ class Errors(Injector[Failures]):
             remedy=Deferred(lambda: view.excerpt(_by_tools(call, failure, view), 240)),
             is_an_edit=call.edits and call.tool.edits,
             is_idle=call.effect == "looks" or (bool(result.checks) and "checks" in self.options.sections),
-            may_be_miswritten=bool(before or earlier) and result.may_be_miswritten,
+            may_be_miswritten=Deferred(lambda: result.may_be_miswritten),
             looked=any(each.looked for each in mine.replaced if each.tool == tool),
         )
 
@@ -299,7 +304,8 @@ def _is_back(entry: OpenFailure, view: View) -> bool:
 
 
 def _age(mine: Failures, view: View) -> None:
-    earlier, mine.open, mine.replaced, mine.forged_by = mine.open, [], [], ""
+    earlier, mine.open = mine.open, []
+    mine.replaced, mine.forged_by = [], ""
     for entry in earlier:
         age = view.step - entry.step
         if age < entry.lasts or (age < _UNDONE_STEPS and entry.is_left_undone):

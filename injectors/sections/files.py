@@ -97,7 +97,8 @@ class Files(Injector[ChangedFiles]):
         if not (keys := (named or (list(outdated) if self.options.whole_bar else listed))[-_OUTDATED_SHOWN:]):
             return []
         has, it = ("have", "them") if keys[1:] else ("has", "it")
-        paths, is_sure = ", ".join(_shown(key, mine, view) for key in keys), all(outdated[key].is_sure for key in keys)
+        paths = ", ".join(_shown(key, mine, view) for key in keys)
+        is_sure = all(outdated[key].is_sure for key in keys)
         if named:  # Told that a file "has changed", a small model uses its old text all the same.
             text = f"you {'have not' if is_sure else 'may not have'} read the current {paths}. Read {it} first."
         else:
@@ -147,14 +148,14 @@ def _note_readings(mine: ChangedFiles, result: Result, step: int) -> None:
         else:
             mine.readings[key] = Reading(step - 1, digest)
         if len(mine.readings) > _MAX_READINGS:  # The oldest that has not changed goes first.
-            ages = [each.changed_at for each in mine.readings.values()][:-1]
-            del mine.readings[list(mine.readings)[ages.index(min(ages))]]
+            del mine.readings[min(list(mine.readings)[:-1], key=lambda key: mine.readings[key].changed_at)]
 
 
 def _outdate_readings(mine: ChangedFiles, result: Result, step: int) -> None:
-    for key, reading in mine.readings.items() if result.possible_changes and not result.call.stashes else ():
-        if _has_probably_changed(resolved(key, mine.root), mine, result):
-            reading.digest, reading.changed_at = "", step
+    if result.possible_changes and not result.call.stashes:
+        for key, reading in mine.readings.items():
+            if _has_probably_changed(resolved(key, mine.root), mine, result):
+                reading.digest, reading.changed_at = "", step
     for change in result.changes:
         key = _key(change.path, mine)
         if change.deleted or change.clears:  # The model knows what it has removed or put back.

@@ -8,7 +8,7 @@ from msgspec import Struct
 from injectors.base import GLANCE_STEPS, IN_SIGHT_STEPS, Injector, Line, View
 from injectors.events import Event, HistoryCompacted, UserSaid
 from injectors.results import JobStatus, Result
-from injectors.sections.timing import brings_up, in_opening
+from injectors.sections.timing import brings_up, in_opening, may_bring_up
 from injectors.text import duration, iso_time, safe_name
 
 FORGOTTEN_AFTER = 20
@@ -66,10 +66,11 @@ class Jobs(Injector[JobList]):
                 _add(mine, job)
             elif asked := event.call.job:
                 _note_poll(mine, asked, event, view)
-        for job in mine.jobs if mine.jobs and (isinstance(event, UserSaid) or brings_up(event)) else ():
-            is_live = job.status_at(view.step) == "running"
-            if brings_up(event, f"{_SUBJECT} {job.command}" if is_live else _SUBJECT, at_wrap_up=is_live):
-                job.recalled_at = view.step
+        if mine.jobs and may_bring_up(event):
+            for job in mine.jobs:
+                is_live = job.status_at(view.step) == "running"
+                if brings_up(event, f"{_SUBJECT} {job.command}" if is_live else _SUBJECT, at_wrap_up=is_live):
+                    job.recalled_at = view.step
         return mine
 
     def render(self, mine: JobList, view: View) -> list[Line]:

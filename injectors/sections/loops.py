@@ -23,7 +23,7 @@ _MAX_MOVES = 64  # Of one turn.
 _MORE_WHERE_IDS_DIFFER = 2  # A new id can be the very thing that was asked for, so that takes longer to be sure of.
 _WAIT = "wait"  # Stands for the identity of every wait, so that a longer one is no new call.
 _DEEDS_OF_A_LOOP = 2
-_NO = Deferred(bool)
+_NO = Deferred.known(False)
 _OTHERWISE = "try another tool or other arguments"
 
 
@@ -63,7 +63,7 @@ class FailingCall(Struct, array_like=True):
     is_transient: Deferred[bool] = _NO
     """The cause may go away by itself, as a rate limit does."""
     is_first: bool = False
-    """So that its result needs no digest yet."""
+    """The call has not failed before, which can be told without working out `by_result`."""
     may_be_miswritten: bool = False
 
     @property
@@ -104,8 +104,10 @@ class Loops(Injector[Turns]):
     observed_events = (ModelReplied, Result, UserSaid)
 
     def observe(self, mine: Turns, event: Event, view: View) -> Turns:
-        if not isinstance(event, Result):
-            return _after_its_turn(mine) if isinstance(event, ModelReplied) else Turns()
+        if isinstance(event, ModelReplied):
+            return _after_its_turn(mine)
+        if not isinstance(event, Result):  # The user has spoken.
+            return Turns()
         if event.is_running or event.is_declined or _polls_a_live_job(event, view):
             mine.waited = True
         else:
@@ -207,10 +209,7 @@ def _polls_a_live_job(result: Result, view: View) -> bool:
 
 
 def _was_made_lately(call: str, mine: Turns) -> bool:
-    for turn in mine.earlier:  # noqa: SIM110  It is asked at every turn, and a generator takes thrice as long.
-        if call == turn.calls or call in turn.each_call:
-            return True
-    return False
+    return any(call == turn.calls or call in turn.each_call for turn in mine.earlier)
 
 
 def _is_waiting(turns: list[TurnDigest]) -> bool:
@@ -301,25 +300,20 @@ def _note(mine: Turns, result: Result, step: int) -> None:
 
 
 def _note_failure(mine: Turns, move: CallDigest, result: Result, step: int) -> None:
-    running, earlier, edited = 1, {}, False
-    if before := mine.failing.get(move.call):
-        if before.step == step:
-            return  # A sibling: the model had not seen the first failure.
-        if (
-            before.step == step - 1
-            and not before.edited_since
-            and (len(mine.moves) == 1 or before.latest[0] == move.result.value)
-        ):
-            running += before.running
-        earlier, edited = before.by_result.value, before.edited_since and before.latest[0] == move.result.value
-
-    def by_result() -> dict[str, int]:
-        remember(earlier, move.result.value, earlier.get(move.result.value, 0) + 1, _MAX_ERRORS)
-        return earlier
-
-    failing = FailingCall(move.tool, running, Deferred(by_result), step, edited_before=edited, is_first=not before)
+    before = mine.failing.get(move.call)
+    if before and before.step == step:
+        return  # A sibling: the model had not seen the first failure.
+    failing = FailingCall(move.tool, 1, Deferred(lambda: {move.result.value: 1}), step, is_first=not before)
     failing.is_transient = Deferred(lambda: bool(result.failure and is_transient(result.failure)))
-    failing.may_be_miswritten = bool(before) and result.may_be_miswritten
+    if before:
+        digest, counts = move.result.value, before.by_result.value
+        is_the_same = before.latest[0] == digest
+        if before.step == step - 1 and not before.edited_since and (len(mine.moves) == 1 or is_the_same):
+            failing.running += before.running
+        remember(counts, digest, counts.get(digest, 0) + 1, _MAX_ERRORS)
+        failing.by_result = before.by_result
+        failing.edited_before = before.edited_since and is_the_same
+        failing.may_be_miswritten = result.may_be_miswritten
     remember(mine.failing, move.call, failing, _MAX_FAILING)
     for old in mine.failing.values():
         if step - old.step > 2 * _LONGEST_CYCLE:  # No lap holds it now, so its cause need never be worked out.

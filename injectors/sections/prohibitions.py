@@ -87,8 +87,10 @@ class Prohibition(Struct, omit_defaults=True):
             return True
         has_a_yes = self.yes_at and step - self.yes_at <= 2
         is_due = step - self.touched_at > _QUIET_STEPS if self.touched_at else step - self.step > STEPS_BACK
-        named = f"{call.path} {call.script}".lower() if has_a_yes or is_due else ""
-        if "commit" not in named and not any(map(named.__contains__, self.subject)):
+        if not (has_a_yes or is_due):
+            return True
+        named = f"{call.path} {call.script}".lower()
+        if "commit" not in named and not any(stem in named for stem in self.subject):
             return True
         words = () if call.is_safe_to_repeat else (word for each in call.commands for word in each.words[:4])
         work = " ".join([*call.path.split("/")[-3:], *(word for word in words if " " not in word)])[:_RESULT_CHARS]

@@ -35,6 +35,11 @@ def brings_up(event: Event, subject: str = "", *, at_wrap_up: bool = True) -> bo
     return at_wrap_up and isinstance(event, Result) and event.call.runs_git("status", "diff", "add", "commit")
 
 
+def may_bring_up(event: Event) -> bool:
+    """Whether it `brings_up` any subject at all. Few events do, and the others need no subject worked out."""
+    return isinstance(event, UserSaid) or brings_up(event)
+
+
 @lru_cache(maxsize=32)
 def _stems(text: str) -> set[str]:
     return set(map(str.lower, _STEM.findall(text))) - _SAYS_NOTHING

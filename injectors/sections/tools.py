@@ -33,7 +33,7 @@ _MAX_RECENT = 50
 _MAX_UNANSWERED = 3
 _MAX_DECLINED = 10
 _ID_CHARS = 12
-_NO_VALUES: Deferred[list[str]] = Deferred(list)
+_NO_VALUES: Deferred[list[str]] = Deferred.known([])
 
 
 class Tally(Struct, array_like=True):
@@ -180,7 +180,7 @@ class Tools(Injector[Tallies]):
                 # A first call that went well has dealt with its value. Any other may be tried again.
                 value = limited_value(event.call, options)
                 if not event.took_effect or watched.by_value.get(value, 0) > 1:
-                    watched.named = watched.named.then(partial(_with_named, None, [value]))
+                    watched.named = Deferred.known(list(dict.fromkeys([*watched.named.value, value])))
             else:
                 watched.named = watched.named.then(partial(_with_named, event, list(watched.by_value)))
 
@@ -219,12 +219,11 @@ class Tools(Injector[Tallies]):
         return [Line(text, Urgency.IMPORTANT, " ".join(gists)) if limited else Line(text, routine=True)]
 
 
-def _with_named(event: Result | UserSaid | None, values: list[str], before: Deferred[list[str]]) -> list[str]:
-    """Adds those of the values that the event names. Without an event, all of them."""
-    if event:
-        call = event.call.arguments if isinstance(event, Result) else ""
-        values = named_in(f"{as_text(call)[:_ARGUMENT_CHARS]}\n{event.text}", values)
-    return list(dict.fromkeys([*before.value, *values]))
+def _with_named(event: Result | UserSaid, values: list[str], before: Deferred[list[str]]) -> list[str]:
+    """Adds those of the values that the event names."""
+    arguments = event.call.arguments if isinstance(event, Result) else ""
+    named = named_in(f"{as_text(arguments)[:_ARGUMENT_CHARS]}\n{event.text}", values)
+    return list(dict.fromkeys([*before.value, *named]))
 
 
 def _most_used(tools: list[tuple[str, Tally]], room: int) -> list[str]:

@@ -27,20 +27,28 @@ class lazy(Generic[T]):
 
 
 class Deferred(Generic[T]):
-    """A value in a section's state that is worked out only if it is read, compared or stored."""
+    """A value in a section's state that is worked out only if it is read, compared or stored.
+
+    Its work runs later in the same request, so it must read nothing that the fold goes on to change.
+    """
 
     _depth = 0
 
     def __init__(self, work: Callable[[], T]) -> None:
         self._work = work
 
+    @classmethod
+    def known(cls, value: T) -> Self:
+        """One that needs no work. Only such a one may be shared by threads, as a field's default is."""
+        known = cls.__new__(cls)
+        known.value = value
+        return known
+
     def then(self, work: Callable[["Deferred[T]"], T]) -> "Deferred[T]":
         """The next value, from this one. That is never worked out unless `work` reads it."""
         later = Deferred(lambda: work(self))
-        later._depth = (self._depth + 1) % _MAX_DEPTH
-        if not later._depth:
-            later.value  # noqa: B018
-        return later
+        later._depth = self._depth + 1
+        return later if later._depth < _MAX_DEPTH else Deferred.known(later.value)
 
     @lazy
     def value(self) -> T:
@@ -61,6 +69,4 @@ def encode_deferred(deferred: object) -> Any:
 
 def decode_deferred(kind: type, stored: Any) -> Deferred[Any]:
     """msgspec's `dec_hook`."""
-    known: Deferred[Any] = Deferred.__new__(Deferred)
-    known.value = stored if isinstance(stored, (str, int)) else msgspec.convert(stored, get_args(kind)[0])
-    return known
+    return Deferred.known(stored if isinstance(stored, (str, int)) else msgspec.convert(stored, get_args(kind)[0]))

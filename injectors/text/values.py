@@ -36,8 +36,9 @@ def as_text(value: Any) -> str:
 def sorted_json(comma: str, colon: str) -> Callable[[Any], str]:
     """`json.dumps` with sorted keys, whose encoder is made once: that takes longer than writing a small value."""
     encode = make_encoder(
-        None, json.JSONEncoder().default, encode_basestring_ascii, None, colon, comma, True, False, True
-    )
+        markers=None, default=json.JSONEncoder().default, encoder=encode_basestring_ascii, indent=None,
+        key_separator=colon, item_separator=comma, sort_keys=True, skipkeys=False, allow_nan=True,
+    )  # fmt: skip
     return lambda value: "".join(encode(value, 0))
 
 

@@ -279,10 +279,10 @@ class _Fold:
         self._state.fold(self._events(after, live_from, skip_repeated), None, seconds)
 
     def _events(self, after: PartIndex | None, live_from: int, skip_repeated: bool) -> Iterator[Event | InnerEvent]:
-        """Each is folded before the next is asked for."""
+        """It sets the view's time and reads the state as it goes, since each event is folded before the next."""
         history, turn_starts, turn_end = self._history, [], 0
         for index, number, part in history.telling_parts(after):
-            if self._temporary and (index, number) == self._temporary:
+            if (index, number) == self._temporary:
                 continue
             if index >= live_from:
                 self._state.view.seen_at = self.seen_at

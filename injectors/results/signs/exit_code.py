@@ -130,7 +130,8 @@ def _stated(lines: list[str], framing: re.Pattern[str], amid_fields: bool) -> re
         lower = bare.lower()
         if "exit" in lower or "code" in lower or "rc=" in lower:  # `_EXIT_LINE` is slow.
             ruled = line.startswith(("--", "==")) and bare.endswith(("--", "=="))
-            if found := _EXIT_LINE.fullmatch(bare.strip("-= ") if ruled else bare if bare[0] == "<" else line.rstrip()):
+            words = bare.strip("-= ") if ruled else bare if bare[0] == "<" else line.rstrip()
+            if found := _EXIT_LINE.fullmatch(words):
                 return found
         if not (framing.match(bare) or (amid_fields and _FIELD.match(line))):
             break

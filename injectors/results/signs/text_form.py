@@ -140,10 +140,13 @@ def ends_in_giving_up(output: str) -> bool:
 
 
 def _last_lines(text: str, count: int) -> list[str]:
-    return "\n".join(text[-EDGE * 3 :].rsplit("\n", count + 1)[-count - 1 :]).splitlines()[-count:]
+    """Only the end is split, with one piece to spare for a final newline."""
+    pieces = text[-EDGE * 3 :].rsplit("\n", count + 1)[-count - 1 :]
+    return "\n".join(pieces).splitlines()[-count:]
 
 
 def _http_status(text: str) -> re.Match[str] | None:
+    """The pattern is slow, so it sees only a text with the first digit of a failure's status."""
     return _HTTP_STATUS.match(text) if "4" in text or "5" in text else None
 
 
@@ -195,7 +198,7 @@ def _ends_in_a_stack_trace(text: str, lines: list[str]) -> bool:
         return True
     if len(lines) < 2:
         return False
-    if '"' in text and _ends_in_a_traceback(text):
+    if '"' in text and _ends_in_a_traceback(text):  # A frame quotes its file, and one character is found quickly.
         return True
     if _EXCEPTION_LINE.fullmatch(lines[-1]):
         end = text[-EDGE * 6 :]

@@ -217,7 +217,8 @@ def _note_attempt(plan: Plan, item: Item, result: Result) -> None:
     Much of an agent's work only prepares an attempt. Reading and editing between two red test runs neither count nor
     clear the count, and nor does a search that misses on the way.
     """
-    miss = _MISSES.get(result.outcome) if result.failed or result.found_nothing or not result.has_ended else None
+    may_be_a_miss = result.failed or result.found_nothing or not result.has_ended  # Else `outcome` is slow to tell.
+    miss = _MISSES.get(result.outcome) if may_be_a_miss else None
     weight = _WEIGHTS[result.call.effect]
     if not miss:
         if weight >= item.attempt_weight:

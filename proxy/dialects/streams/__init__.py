@@ -78,7 +78,8 @@ class Watcher(ABC):
 
     def see_data(self, data: bytes) -> Json:
         """Sees an event by its data. Gives that decoded, or empty if it is no JSON object."""
-        if event := decode_object(data) if data[:1] == b"{" else {}:
+        event = decode_object(data) if data[:1] == b"{" else {}
+        if event:
             self.see(event)
         else:
             self._see_text(data)

@@ -92,8 +92,10 @@ def filled(items: str, recalls: Iterable[Recalled], history: History) -> str:
 
 def live_recalls(located: Sequence[Located], tally: StubTally) -> dict[int, list[Recalled]]:
     """By index in `located`, the recalls whose text is still sent: no stub for their result has followed them."""
+    if not tally.alters_turns:
+        return {}
     live, stubbed_later = {}, set()
-    for index in reversed(range(len(located) if tally.alters_turns else 0)):
+    for index in reversed(range(len(located))):
         addition = located[index][1]
         if addition.recallable:
             stubbed_later.add(addition.anchor.chain)
@@ -108,8 +110,9 @@ def as_sent(located: Sequence[Located], tally: StubTally, history: History, *, h
     for index, recalls in live_recalls(located, tally).items():
         part_index, addition = located[index]
         sent[index] = part_index, replace(addition, text=filled(addition.text, recalls, history))
-    drops = (index for index, each in enumerate(sent) if each[1].kind == "no_thinking") if tally.alters_turns else ()
-    for index in range(max(drops, default=0)):
+    drops = (index for index, each in enumerate(sent) if each[1].kind == "no_thinking")
+    last_drop = max(drops, default=0) if tally.alters_turns else 0
+    for index in range(last_drop):
         if sent[index][1].kind in ("turn", "before_turn"):
             part_index, addition = sent[index]
             sent[index] = part_index, replace(addition, text=without_thinking(addition.text, history.dialect))
