@@ -118,7 +118,7 @@ class Tracker:
             if key in saved.slices:
                 try:
                     view.slices[name] = self.decoders[name].decode(saved.slices[key])
-                except msgspec.ValidationError as error:
+                except Exception as error:
                     self.on_fault(name, error)
         state = State(self, view, saved.waiting)
         state.heard, state.agent = saved.heard, saved.agent

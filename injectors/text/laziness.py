@@ -69,4 +69,5 @@ def encode_deferred(deferred: object) -> Any:
 
 def decode_deferred(kind: type, stored: Any) -> Deferred[Any]:
     """msgspec's `dec_hook`."""
-    return Deferred.known(stored if isinstance(stored, (str, int)) else msgspec.convert(stored, get_args(kind)[0]))
+    is_plain = isinstance(stored, (str, int))
+    return Deferred.known(stored if is_plain else msgspec.convert(stored, get_args(kind)[0]))

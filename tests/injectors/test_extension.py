@@ -89,3 +89,11 @@ async def test_its_lines_are_defused_and_capped_like_any_other(world, install):
 async def test_a_bad_section_is_refused_at_start_up(world, section, complaint):
     with pytest.raises(ValidationError, match=complaint):
         world(sections=[section])
+
+
+async def test_a_stored_slice_that_cannot_be_read_back_is_rebuilt(world, install):
+    raises = "=list)\n\n    def __post_init__(self):\n        if self.paths: raise KeyError"
+    install(EXAMPLE.replace("=list)", raises))
+    agent = begin(world, sections=["edited"])
+    await after(agent, *EDITS)
+    assert lines(await after(agent, *chores(1)), "edited") == ['"a.py", "c.py"']
