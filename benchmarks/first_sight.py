@@ -77,7 +77,7 @@ def one_round(folder: Path | None) -> list[float]:
 def compare(commit: str, arguments: list[str]) -> None:
     def round_in(tree: str) -> list[float]:
         output = subprocess.check_output([sys.executable, __file__, *arguments], env=os.environ | {"PYTHONPATH": tree})
-        return json.loads(output)
+        return list(json.loads(output))
 
     with tempfile.TemporaryDirectory() as folder:
         trees = [gateways.tree_of(commit, Path(folder)), str(Path(__file__).parent.parent)]
