@@ -18,7 +18,7 @@ from injectors.text import Deferred, counted
 
 _MAX_RUNS = 12
 _MAX_AWAITED = 4
-_REDS_SHOWN = 2
+_CHECKS_SHOWN = 2
 _NAMES_SHOWN = 3
 _SHOWN_FOR = 30  # Steps.
 _COMMAND_CHARS = 60
@@ -100,6 +100,9 @@ class Checks(Injector[CheckRuns]):
             awaits = any(call.job in mine.awaited or call.delegates_work for call in event.unanswered)
             if awaits or any(call.edits or (call.script and call.effect != "looks") for call in event.unanswered):
                 mine.swapped_at = view.step
+            for call in event.unanswered:
+                for placed in Result(call, "", None, self.options, cwd=view.cwd).checks:
+                    _note_unseen_run(mine, placed, view.step - 1)
         elif isinstance(event, UserSaid):
             mine.asked_at = view.step
         if mine.runs and (brings_up(event, _SUBJECT) or _has_finished_its_plan(view)):
@@ -114,11 +117,12 @@ class Checks(Injector[CheckRuns]):
             if mine.recalled_at != view.step:
                 reds = [run for run in reds if run.step >= mine.asked_at or view.step - run.step <= _SHOWN_FOR]
             outdated = (run for run in _latest_passes(mine) if run.edits and run.step < mine.edited_at)
-            greens = [] if reds else [run for run in outdated if _is_due(run, mine, view)][:1]
+            by_kind = {run.check.kind: run for run in outdated if _is_due(run, mine, view)}
+            greens = [] if reds else list(by_kind.values())[:_CHECKS_SHOWN]
             reds = [run for run in reds if _is_due(run, mine, view)]
-        shown = [*reds[:_REDS_SHOWN], *greens]
+        shown = [*reds[:_CHECKS_SHOWN], *greens]
         parts = [_described(run, mine, view) for run in shown]
-        if more := len(reds[_REDS_SHOWN:]):
+        if more := len(reds[_CHECKS_SHOWN:]):
             parts.append(f"{more} more failed")
         gist = [(run.check.text, run.failing) if run.outcome == "failed" else bool(run.edits) for run in shown]
         urgency = Urgency.IMPORTANT if reds else Urgency.NORMAL
@@ -254,10 +258,7 @@ def _conclude(
     red_families = [name for each in conclusions if each and each.outcome == "failed" for name in each.families]
     for placed, conclusion in zip(checks, conclusions, strict=True):
         if not conclusion:
-            for old in mine.runs:  # It may have run all the same.
-                is_rerun = old.check == placed.check or (old.edits and old.check.kind == placed.check.kind)
-                if old.outcome == "passed" and is_rerun:
-                    old.rerun_at = step
+            _note_unseen_run(mine, placed, step)  # It may have run all the same.
             continue
         outcome = "unknown" if not result.has_ended and conclusion.outcome == "passed" else conclusion.outcome
         run = CheckRun(placed.check, outcome, step, edits, families=conclusion.families)
@@ -271,6 +272,13 @@ def _conclude(
         elif outcome == "unknown":  # A filter may hide the summary, and still show the tests that were red.
             mine.runs = [old for old in mine.runs if not (result.shows_passing(old.failing) and covers(run, old))]
         _record(mine, run)
+
+
+def _note_unseen_run(mine: CheckRuns, placed: ScriptCheck, step: int) -> None:
+    for old in mine.runs:
+        is_rerun = old.check == placed.check or (old.edits and old.check.kind == placed.check.kind)
+        if old.outcome == "passed" and is_rerun:
+            old.rerun_at = step
 
 
 def _leads_in(output: str) -> list[str]:
@@ -308,34 +316,34 @@ def _may_have_stopped_before(wider: CheckRun, old: CheckRun) -> bool:
 
 
 def _latest_passes(mine: CheckRuns) -> list[CheckRun]:
-    """The last test run, the last that was not filtered, and the last other check that no test run stands for."""
-    latest: dict[str, CheckRun] = {}
+    """The last test run, the last that was not filtered, and the last of each other kind that no test stands for."""
+    tests: dict[str, CheckRun] = {}
+    others: dict[str, CheckRun] = {}
     for run in mine.runs:
         if run.check.kind not in ("test", "any"):
-            latest["other"] = run
+            others[run.check.kind] = run
             continue
-        latest["test"] = run
+        tests["last"] = run
         if not run.check.filters:
-            latest["suite"] = run
-        if "other" in latest and (run.check.kind == "any" or latest["other"].check.kind == "build"):
-            del latest["other"]
-    runs = (latest[key] for key in ("test", "suite", "other") if key in latest)
-    return [run for run in runs if run.outcome == "passed" and mine.is_on_this_tree(run)]
+            tests["suite"] = run
+        others = {kind: other for kind, other in others.items() if kind != "build" and run.check.kind != "any"}
+    return [run for run in (*tests.values(), *others.values()) if run.outcome == "passed"]
 
 
 def _is_fresh_test(run: CheckRun, mine: CheckRuns, view: View) -> bool:
-    return run.check.kind in ("test", "any") and run.step >= mine.asked_at and view.step - run.step <= _SHOWN_FOR
+    is_recent = run.step >= mine.asked_at and view.step - run.step <= _SHOWN_FOR
+    return run.check.kind in ("test", "any") and is_recent and mine.is_on_this_tree(run)
 
 
 def _is_due(run: CheckRun, mine: CheckRuns, view: View) -> bool:
     """It is out of sight, nothing may have settled it, and the model may be about to leave it so."""
     age = view.step - run.step
-    if age <= IN_SIGHT_STEPS or run.rerun_at or not mine.is_on_this_tree(run):
+    if age <= IN_SIGHT_STEPS or run.rerun_at or (run.outcome == "failed" and not mine.is_on_this_tree(run)):
         return False
     latest = mine.runs[-1]
     if view.step == mine.recalled_at or (latest.outcome == "passed" and latest.step + 1 == view.step):
         return True  # Another check's pass may be taken for the end of the work.
-    if age > _SHOWN_FOR:
+    if age > _SHOWN_FOR or not mine.is_on_this_tree(run):
         return False
     if latest.outcome == "failed" and view.step - latest.step <= IN_SIGHT_STEPS:
         return False  # It has a newer failure in hand.
@@ -355,7 +363,8 @@ def _described(run: CheckRun, mine: CheckRuns, view: View) -> str:
             names.pop()
         text += f" ({', '.join(names)}{' and more' * (len(names) < len(run.failing))})"
     if run.edits:
-        text += ", code edited since" if mine.miscounted_at > run.step else f", {counted(run.edits, 'edit')} since"
+        is_counted = mine.miscounted_at <= run.step and mine.is_on_this_tree(run)
+        text += f", {counted(run.edits, 'edit')} since" if is_counted else ", code edited since"
     if run.rerun_at:
         text += f", rerun {_when(run.rerun_at, view)} unconfirmed"
     return text

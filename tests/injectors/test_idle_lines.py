@@ -104,3 +104,23 @@ def test_a_compaction_recalls_what_is_unsettled(label, leave):
     assert not work.line(label)
     work.state.fold([ModelReplied(), HistoryCompacted()])
     assert work.line(label)
+
+
+def test_a_commit_of_a_sub_agents_edit_brings_up_the_pass_that_it_outdated():
+    def reported(words):
+        return Work().idle(12).run("pytest").call("Task", {"subagent_type": "general-purpose"}, words)
+
+    work = reported("I fixed src/a.py.").idle(3)
+    assert not work.line("checks")
+    assert work.run("git add -A").line("checks") == '"pytest" passed at step 13, code edited since'
+    assert not work.run("pytest").idle(3).run("git add -A").line("checks")
+    assert not reported("Nothing needs a change.").run("git add -A").line("checks")
+
+
+def test_a_fresh_lint_does_not_stand_for_an_outdated_type_check():
+    work = Work().idle(12).run("mypy .").run("ruff check").run("pytest").edit().edit().run("pytest")
+    assert (
+        work.line("checks")
+        == '"mypy ." passed at step 13, 2 edits since; "ruff check" passed at step 14, 2 edits since'
+    )
+    assert work.run("ruff check").run("git add -A").line("checks") == '"mypy ." passed at step 13, 2 edits since'

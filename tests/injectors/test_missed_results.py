@@ -21,10 +21,17 @@ def test_a_red_check_may_have_passed(call, is_told):
     assert "failed" in work.run("pytest", "1 failed in 0.1s", 1).idle(3).line("checks")
 
 
-@pytest.mark.parametrize(("call", "is_told"), [(("Edit", {"file_path": "/app/b.py"}), False), (LOOK, True)])
-def test_the_edits_since_a_check_may_be_more(call, is_told):
+@pytest.mark.parametrize(
+    ("call", "since"),
+    [
+        (("Edit", {"file_path": "/app/b.py"}), "code edited since"),
+        (("bash", {"command": "pytest -q"}), ""),
+        (LOOK, "2 edits since"),
+    ],
+)
+def test_the_edits_since_a_check_may_be_more_or_checked(call, since):
     work = compacted_during(Work().run("pytest", "1 passed in 0.1s").edit(), *call)
-    assert bool(work.edit().run("git status").line("checks")) == is_told
+    assert work.edit().run("git status").line("checks").partition(", ")[2] == since
 
 
 @pytest.mark.parametrize(("call", "cwd"), [(("bash", {"command": "cd .."}), None), (LOOK, "/app/sub")])
