@@ -114,6 +114,13 @@ _KINDS = (
         "re-read the tool's description and change the arguments",
         about_the_call=True,
     ),
+    _Kind(  # The app means this one, and other arguments would only get round it.
+        r"\b(?:needs?|requires?|required|without|after|awaiting)\b.{0,30}\b(?:approval|sign-?off|signature|review"
+        r"|manager|supervisor|consent)|not (?:eligible|refundable)|is (?:protected|frozen)|by law"
+        r"|(?:against|violates?|by) (?:\w+ ){0,2}policy|insufficient (?:funds|balance|credit)",
+        "do not call it again; answer the user with the reason",
+        about_the_call=True,
+    ),
     _Kind(r"HTTP 404", "list or search for what exists", after_a_look=""),
 )
 # Patterns and text are put in lower case, since a search that ignores case takes several times as long.
@@ -192,7 +199,7 @@ def hint_for(
     if kind.transient:
         return "this is not passing; stop retrying for now, or tell the user"
     if kind is _UNKNOWN and may_be_miswritten:
-        return "stop retrying; call it with corrected arguments, use another tool, or tell the user"
+        return "stop retrying; fix what the error names, use another tool, or tell the user"
     return f"stop retrying; {advice or 'look for the cause, or tell the user'}"
 
 

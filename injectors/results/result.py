@@ -50,6 +50,7 @@ _INSTRUCTIONS = [
         r"Instructions from: [^\n]{1,300}\.md\b", r"Contents of [^\n]{1,300}\.md\b", "Newly Discovered Project Context",
     )
 ]  # fmt: skip
+_SUM = re.compile(r"amount|price|quantity|qty|pay(?!load)|transfer|refund|charge|withdraw|purchase", re.I)
 _WAS_RESET = any_of(client.directory_resets for client in CLIENTS)
 
 
@@ -102,8 +103,9 @@ class Result:
 
     @property
     def may_be_miswritten(self) -> bool:
-        """Its failure may lie in its arguments, and not in the code that it checked or ran."""
-        return bool(self.call.arguments and self.failure and not (self.failure.frame or self.checks))
+        """Its failure may lie in its arguments, and not in the code that it ran. A sum is never ours to question."""
+        has_a_sum = _SUM.search(" ".join([self.call.name, *self.call.named_arguments]))
+        return bool(self.call.arguments and self.failure and not (self.failure.frame or self.checks or has_a_sum))
 
     @property
     def has_ended(self) -> bool:

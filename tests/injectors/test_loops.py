@@ -108,6 +108,9 @@ async def test_failing_twice_running_and_one_line_for_failing_and_repeat(world, 
     ("call", "is_correctable"),
     [
         (("book", {"date": "3 March"}, "Error: date must be ISO 8601"), True),
+        (("book", {"date": "3 March"}, "Error: a booking of that size needs the approval of a manager"), False),
+        (("send", {"amount": 5000}, "Error: the most is 1000"), False),
+        (("transfer", {"euros": 5000}, "Error: the most is 1000"), False),
         (("sync", {}, "Error: nothing to sync"), False),
         (("bash", {"command": "ruff check"}, "Exit code 1\nFound 1 error."), False),
         (
@@ -121,8 +124,9 @@ async def test_a_call_that_keeps_failing_is_to_be_corrected_where_its_arguments_
 ):
     agent = begin(world)
     twice, thrice = await after(agent, call, call), await after(agent, call)
-    assert "failed 2 times" in twice and "stop retrying" in thrice
-    assert ["corrected arguments" in block for block in (twice, thrice)] == [is_correctable] * 2
+    assert "2 times" in twice and "stop retrying" in thrice
+    assert ("corrected arguments" in twice) == ("fix what the error names" in thrice) == is_correctable
+    assert ("answer the user with the reason" in twice) == ("approval" in call[2])
 
 
 async def test_a_third_equal_failure_counts_whatever_lies_between_but_its_own_success(world):
