@@ -13,6 +13,7 @@ _SOURCE = (
     "def parse_date(text):\n    day, month, year = text.split('-')\n    return date(int(year), int(month), int(day))\n"
 )
 _MISSING = "FileNotFoundError: [Errno 2] No such file or directory: 'src/dates.py'"
+_TESTS = ToolUse("bash", {"command": "pytest -q"})
 # Every agent is offered these, since a rule for a tool that no request offers is reported as a misspelling.
 _GUARDED_TOOLS = ("send_email", "get_booking", "get_cover", "cancel_booking")
 OPTIONS: Json = {
@@ -85,6 +86,7 @@ CODING = Story(
     "Fix the failing date parser test",
     [
         _plan("in_progress", "pending", "pending"),
+        (_TESTS, "FAILED tests/test_dates.py::test_iso - ValueError\n1 failed, 7 passed in 0.12s"),
         *[(ToolUse("read_file", {"path": "src/dates.py"}), _MISSING)] * 3,
         (ToolUse("bash", {"command": "grep -rl parse_date ."}), "./app/dates.py\n./tests/test_dates.py"),
         (ToolUse("read_file", {"path": "app/dates.py"}), _SOURCE * 6),
@@ -107,7 +109,6 @@ def _reading(count: int) -> list[tuple[ToolUse, str]]:
     return [(ToolUse("read_file", {"path": f"app/module_{number}.py"}), _SOURCE * 12) for number in range(count)]
 
 
-_TESTS = ToolUse("bash", {"command": "pytest -q"})
 # By how many hours ago each began.
 _TROUBLED = {
     15: Story(
@@ -125,7 +126,7 @@ _TROUBLED = {
         [(ToolUse("search", {"query": "refund policy"}), "No results.")] * 4,
         "I could not find it.",
     ),
-    1: Story("missing-file", "Explain src/dates.py", CODING.moves[1:4], "I could not read it."),
+    1: Story("missing-file", "Explain src/dates.py", CODING.moves[2:5], "I could not read it."),
 }
 
 
