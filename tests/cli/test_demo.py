@@ -14,7 +14,8 @@ def test_it_shows_the_blocks_and_the_cache_then_ends_and_leaves_nothing(tmp_path
     result = run_command(tmp_path, "demo", AGENTBAR_ADMIN_TOKEN=None)
     assert (result.returncode, result.stderr) == (0, "")
     blocks = re.findall(r"<agent_status>\n.*?\n</agent_status>", result.stdout, re.S)
-    assert len(blocks) == 9 and "hint:" in blocks[3] and "hint:" not in blocks[-1]
+    assert len(blocks) == 10 and "hint:" not in blocks[-1]
+    assert "hint:" in blocks[3] and 'checks: "pytest -q" failed' in blocks[3]
     assert result.stdout.count("reason=nothing_to_say") == 1
     assert "SIMULATED" in result.stdout.splitlines()[0]
     assert re.search(r"direct .*%\s+through agentbar .*%", result.stdout)
