@@ -115,9 +115,12 @@ _KINDS = (
         about_the_call=True,
     ),
     _Kind(  # The app means this one, and other arguments would only get round it.
-        r"\b(?:needs?|requires?|required|without|after|awaiting)\b.{0,30}\b(?:approval|sign-?off|signature|review"
-        r"|manager|supervisor|consent)|not (?:eligible|refundable)|is (?:protected|frozen)|by law"
-        r"|(?:against|violates?|by) (?:\w+ ){0,2}policy|insufficient (?:funds|balance|credit)",
+        r"^(?!\W*\d+[:,]|panic: ).*\b"  # A compiler's or a program's own error is no refusal.
+        r"(?:(?:needs?|requires?|without|after|awaiting) (?:[\w']+ ){0,3}(?:approval|sign-?off|consent|approving review"
+        r"|second signature)|(?:approval|sign-?off|consent) (?:is )?(?:required|needed)|not (?:eligible|refundable)"
+        r"|(?:needs?|requires?|after|awaiting) (?:a )?(?:review|manager|supervisor)(?! (?!to |by |from |before )\w)"
+        r"|(?:branch|account|card) +(?:\S+ )?is (?:protected|frozen)|insufficient (?:funds|balance|credits?)|by law"
+        r"|(?:against (?:\w+ ){0,2}|(?:violates?|\w+ed by) (?:our |the |company )*)policy)\b",
         "do not call it again; answer the user with the reason",
         about_the_call=True,
     ),

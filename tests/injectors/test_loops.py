@@ -129,6 +129,30 @@ async def test_a_call_that_keeps_failing_is_to_be_corrected_where_its_arguments_
     assert ("answer the user with the reason" in twice) == ("approval" in call[2])
 
 
+@pytest.mark.parametrize(
+    ("error", "is_refusal"),
+    [
+        ("refunds above 100 euros need a manager", True),
+        ("transfers over 1000 euros need a second signature", True),
+        ("main is protected, and takes changes only after a review", True),
+        ("paid invoices are kept by law", True),
+        ("manager approval is required", True),
+        ("that is against the refund policy", True),
+        ("a.cpp:9:5: error: 'int A::x' is protected within this context", False),
+        ("a.ts(3,1): error TS2322: Type '\"needs approval\"' is not assignable", False),
+        ("this project requires the package manager pnpm", False),
+        ("the lockfile is frozen", False),
+        ("blocked by CORS policy", False),
+        ("required parameter review_id is missing", False),
+        ("end_date must be after the review date", False),
+        ("the request needs a valid signature header", False),
+    ],
+)
+async def test_only_a_refusal_is_to_be_passed_on_to_the_user(world, error, is_refusal):
+    call = ("act", {"id": 1}, f"Error: {error}")
+    assert ("answer the user with the reason" in await after(begin(world), call, call)) == is_refusal
+
+
 async def test_a_third_equal_failure_counts_whatever_lies_between_but_its_own_success(world):
     first, second, third = chores(3)
     agent = begin(world)
