@@ -28,6 +28,7 @@ _FILE_AT_LINE = r"[\w.-]{1,60}\.[a-z]{1,4}(?=[:(]\d|::)"
 _NAME_IN_CODE = r"[A-Za-z][a-z]{1,20}(?:[A-Z_][a-z]{1,20}){1,8}(?![A-Za-z/])(?<!Error)(?<!Exception)"
 _LEAD = re.compile(rf"(?<![A-Za-z\d-])(?:{_FILE_AT_LINE}|{_NAME_IN_CODE})")
 _PIPELINE = re.compile(r"(?:\.github/workflows/|\.circleci/|\.gitlab-ci)[^/]*\.ya?ml$")
+_ASKS_FOR_A_REVIEW = re.compile(r"(?!.*\b(?:fix|address|apply)).{0,30}\b(?:review|audit|verify)", re.I)
 _SUBJECT = "test lint build typecheck pass fail green"
 _NO_LEADS: Deferred[list[str]] = Deferred.known([])
 _NEVER = Deferred.known(0)
@@ -191,10 +192,12 @@ def _take_changes(mine: CheckRuns, result: Result, view: View) -> None:
     call = result.call
     if not (result.changes or result.possible_changes or call.delegates_work):
         return
+    follows_an_edit = all(run.step < mine.edited_at for run in mine.runs)
+    may_undo = follows_an_edit and call.runs_git("restore", "checkout", "reset", "stash")
     # As far as a name tells a file from a folder: removing `dist` or `.cache` outdates no check.
     paths = [it.path for it in result.changes if not it.clears or (is_literal(it.path) and splitext(it.path)[1])]
-    if call.delegates_work:
-        paths += result.possible_changes
+    if call.delegates_work and not _ASKS_FOR_A_REVIEW.match(str(call.named_arguments.get("description"))):
+        paths += result.possible_changes  # A reviewer's report would name what others changed.
     mine.edited = [*mine.edited, *map(basename, filter(is_code, paths))][-_MAX_LEADS:]
     outdated = [run for run in mine.runs if any(is_code(path, result.cwd, run.check.directory) for path in paths)]
     for run in outdated:
@@ -213,6 +216,8 @@ def _take_changes(mine: CheckRuns, result: Result, view: View) -> None:
     if is_delegated or is_rewritten or (call.swaps_the_tree and result.possible_changes):
         follows_a_run_of_this_step = any(run.step + 1 == view.step for run in mine.runs)
         mine.swapped_at = view.step + follows_a_run_of_this_step
+        if may_undo or (is_delegated and not outdated):
+            mine.edited_at = 0  # Earlier edits may now be undone, or checked out of sight.
 
 
 def _begin(mine: CheckRuns, checks: list[ScriptCheck], result: Result, view: View) -> None:
@@ -321,18 +326,20 @@ def _latest_passes(mine: CheckRuns) -> list[CheckRun]:
     others: dict[str, CheckRun] = {}
     for run in mine.runs:
         if run.check.kind not in ("test", "any"):
+            if run.check.task and "types" in others and not others["types"].check.task:
+                del others["types"]  # With no task of their own, types are often part of `make lint` or the build.
             others[run.check.kind] = run
             continue
         tests["last"] = run
         if not run.check.filters:
             tests["suite"] = run
         others = {kind: other for kind, other in others.items() if kind != "build" and run.check.kind != "any"}
-    return [run for run in (*tests.values(), *others.values()) if run.outcome == "passed"]
+    passes = (run for run in (*tests.values(), *others.values()) if run.outcome == "passed")
+    return [run for run in passes if mine.is_on_this_tree(run) or (run.edits and run.step < mine.edited_at)]
 
 
 def _is_fresh_test(run: CheckRun, mine: CheckRuns, view: View) -> bool:
-    is_recent = run.step >= mine.asked_at and view.step - run.step <= _SHOWN_FOR
-    return run.check.kind in ("test", "any") and is_recent and mine.is_on_this_tree(run)
+    return run.check.kind in ("test", "any") and run.step >= mine.asked_at and view.step - run.step <= _SHOWN_FOR
 
 
 def _is_due(run: CheckRun, mine: CheckRuns, view: View) -> bool:

@@ -4,7 +4,7 @@ import pytest
 
 from injectors.events import HistoryCompacted, ModelReplied, RequestEnded, UserSaid
 from tests.injectors.driving import todos
-from tests.injectors.working import Work
+from tests.injectors.working import WholeBarWork, Work
 
 RED = "node_modules/shop: TypeError: applyDiscount is not a function\n1 failed in 0.1s"
 
@@ -124,3 +124,38 @@ def test_a_fresh_lint_does_not_stand_for_an_outdated_type_check():
         == '"mypy ." passed at step 13, 2 edits since; "ruff check" passed at step 14, 2 edits since'
     )
     assert work.run("ruff check").run("git add -A").line("checks") == '"mypy ." passed at step 13, 2 edits since'
+
+
+@pytest.mark.parametrize(
+    ("command", "is_named"),
+    [("git restore a.py", False), ("git reset --hard", False), ("git stash", False), ("git rebase main", True)],
+)
+def test_an_edit_that_git_may_have_undone_outdates_no_pass(command, is_named):
+    work = Work().idle(12).run("pytest").edit().run(command).idle(3)
+    assert bool(work.run("git status").line("checks")) == is_named
+    assert "code edited since" in work.edit().run("git status").line("checks")
+    assert bool(WholeBarWork().run("pytest").edit().run(command).line("checks")) == is_named
+
+
+def test_reverting_a_file_that_was_checked_outdates_the_pass():
+    work = Work().idle(12).edit().run("pytest").run("git restore a.py").idle(3)
+    assert "code edited since" in work.run("git status").line("checks")
+
+
+@pytest.mark.parametrize(
+    ("description", "report", "is_named"),
+    [
+        ("Run the tests", "All 12 pass.", False),
+        ("Code review of the branch", "Files changed:\n- a.py", False),
+        ("Address the review", "Files changed:\n- a.py", True),
+    ],
+)
+def test_a_sub_agent_that_only_tests_or_reviews_outdates_no_pass(description, report, is_named):
+    work = Work().idle(12).run("pytest").edit().call("Task", {"description": description}, report)
+    assert bool(work.idle(3).run("git add -A").line("checks")) == is_named
+
+
+@pytest.mark.parametrize(("types", "is_named"), [("tsc --noEmit", False), ("npm run typecheck", True)])
+def test_a_task_may_check_types_that_have_no_task_of_their_own(types, is_named):
+    work = Work().idle(12).run(types).edit().run("npm run build").idle(3)
+    assert bool(work.run("git add -A").line("checks")) == is_named
