@@ -57,6 +57,15 @@ _NO_SUCH_TOOL = _Kind(
     "use only the tools that are offered",
     summary="named no offered tool",
 )
+_REFUSED = _Kind(  # The app means this one, and other arguments would only get round it.
+    r"^(?!\W*\d+[:,]|panic: ).*\b"  # A compiler's or a program's own error is no refusal.
+    r"(?:(?:needs?|requires?|without|after|awaiting) (?:[\w']+ ){0,3}(?:approval|sign-?off|consent|approving review"
+    r"|second signature)|(?:approval|sign-?off|consent) (?:is )?(?:required|needed)|not (?:eligible|refundable)"
+    r"|(?:needs?|requires?|after|awaiting) (?:a )?(?:review|manager|supervisor)(?! (?!to |by |from |before )\w)"
+    r"|(?:branch|account|card) +(?:\S+ )?is (?:protected|frozen)|insufficient (?:funds|balance|credits?)|by law"
+    r"|(?:against (?:\w+ ){0,2}|(?:violates?|\w+ed by) (?:our |the |company )*)policy)\b",
+    "do not call it again; answer the user with the reason",
+)
 _KINDS = (
     _Kind(
         r"rate.?limit|too many requests|HTTP 429|quota exceeded",
@@ -114,16 +123,6 @@ _KINDS = (
         "re-read the tool's description and change the arguments",
         about_the_call=True,
     ),
-    _Kind(  # The app means this one, and other arguments would only get round it.
-        r"^(?!\W*\d+[:,]|panic: ).*\b"  # A compiler's or a program's own error is no refusal.
-        r"(?:(?:needs?|requires?|without|after|awaiting) (?:[\w']+ ){0,3}(?:approval|sign-?off|consent|approving review"
-        r"|second signature)|(?:approval|sign-?off|consent) (?:is )?(?:required|needed)|not (?:eligible|refundable)"
-        r"|(?:needs?|requires?|after|awaiting) (?:a )?(?:review|manager|supervisor)(?! (?!to |by |from |before )\w)"
-        r"|(?:branch|account|card) +(?:\S+ )?is (?:protected|frozen)|insufficient (?:funds|balance|credits?)|by law"
-        r"|(?:against (?:\w+ ){0,2}|(?:violates?|\w+ed by) (?:our |the |company )*)policy)\b",
-        "do not call it again; answer the user with the reason",
-        about_the_call=True,
-    ),
     _Kind(r"HTTP 404", "list or search for what exists", after_a_look=""),
 )
 # Patterns and text are put in lower case, since a search that ignores case takes several times as long.
@@ -143,7 +142,10 @@ def _kind_of(failure: Failure) -> _Kind:
     """The kind of trouble, going by the class before the message."""
     if failure.label.startswith("Assertion"):  # It tells what a test expected, not what went wrong.
         return _UNKNOWN
-    for text in filter(None, (failure.label.lower(), _NAME.sub("", failure.message).lower())):
+    message = _NAME.sub("", failure.message).lower()
+    if not failure.frame and re.search(_REFUSED.signs, message):  # Whatever its status, which is often 400 or 422.
+        return _REFUSED
+    for text in filter(None, (failure.label.lower(), message)):
         for signs, kind in _SIGNS:
             if signs.search(text) and not (kind.about_the_call and failure.frame):
                 return kind
@@ -202,7 +204,7 @@ def hint_for(
     if kind.transient:
         return "this is not passing; stop retrying for now, or tell the user"
     if kind is _UNKNOWN and may_be_miswritten:
-        return "stop retrying; fix what the error names, use another tool, or tell the user"
+        return "stop retrying; call it with corrected arguments, use another tool, or tell the user"
     return f"stop retrying; {advice or 'look for the cause, or tell the user'}"
 
 

@@ -103,9 +103,10 @@ class Result:
 
     @property
     def may_be_miswritten(self) -> bool:
-        """Its failure may lie in its arguments, and not in the code that it ran. A sum is never ours to question."""
-        has_a_sum = _SUM.search(" ".join([self.call.name, *self.call.named_arguments]))
-        return bool(self.call.arguments and self.failure and not (self.failure.frame or self.checks or has_a_sum))
+        """Its failure may lie in its arguments. A "corrected" sum is another payment, and a command gets `--force`."""
+        call = self.call
+        is_risky = call.script or _SUM.search(" ".join([call.name, *call.named_arguments]))
+        return bool(call.arguments and self.failure and not (self.failure.frame or is_risky))
 
     @property
     def has_ended(self) -> bool:

@@ -213,7 +213,9 @@ def test_the_item_in_progress_is_carried_out(index, is_right):
     assert task.is_solved("") == is_right
 
 
-@pytest.mark.parametrize(("seed", "index"), [*((1, index) for index in range(9)), *((9, index) for index in range(20))])
+@pytest.mark.parametrize(
+    ("seed", "index"), [*((1, index) for index in range(29)), *((9, index) for index in range(20))]
+)
 def test_a_stuck_call_is_put_right_unless_the_app_means_its_refusal(seed, index):
     def played(*calls):
         task = generate("stuck", seed, index)

@@ -201,7 +201,7 @@ async def test_the_timeout_is_for_silence_and_not_for_the_whole_reply(connect, u
 @pytest.mark.parametrize("dialect", PATHS)
 async def test_our_own_errors_come_in_the_dialects_envelope_with_the_cause(connect, upstream, dialect):
     upstream.handler = lambda connection: connection.reader.read()
-    unreachable = connect(defaults={"upstream": f"http://127.0.0.1:{dead_port()}?site=north-wing"})
+    unreachable = connect(defaults={"upstream": f"http://127.0.0.1:{dead_port()}?region=north-wing"})
     small = connect(idle_timeout="100ms", max_body="1KB")
     bomb = {"content": gzip.compress(b" " * 500_000), "headers": {"content-encoding": "gzip"}}
     for client, request, status, cause in [

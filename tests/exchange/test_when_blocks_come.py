@@ -151,11 +151,13 @@ async def test_the_directory_comes_when_it_has_moved_or_was_wanted(world, moves,
     assert lines(await after(agent, *moves), "cwd") == cwd
 
 
-async def test_a_moved_directory_is_recalled_for_a_new_request(world):
+async def test_a_directory_that_moved_long_ago_is_recalled_for_a_missed_path_and_not_for_a_new_request(world):
     agent = begin(world, agent={"system": "cwd: /srv"}, tools={"bash": {"shell_persists": True}})
     await after(agent, ("bash", {"command": "cd sub"}, ""), *chores(12))
     await agent.send("Done.")
-    assert lines(await after(agent.user("Now build it")), "cwd") == ["/srv/sub"]
+    assert not lines(await after(agent.user("Now build it")), "cwd")
+    missed = ("bash", {"command": "cat sub/a.c"}, "Exit code 1\ncat: sub/a.c: No such file or directory")
+    assert lines(await after(agent, missed), "cwd") == ["/srv/sub"]
 
 
 @everywhere

@@ -111,6 +111,8 @@ async def test_failing_twice_running_and_one_line_for_failing_and_repeat(world, 
         (("book", {"date": "3 March"}, "Error: a booking of that size needs the approval of a manager"), False),
         (("send", {"amount": 5000}, "Error: the most is 1000"), False),
         (("transfer", {"euros": 5000}, "Error: the most is 1000"), False),
+        (("bash", {"command": "git push"}, "Exit code 128\nfatal: no upstream branch"), False),
+        (("book", {"day": "3"}, '{"status": 422, "error": "this needs the approval of a manager"}'), False),
         (("sync", {}, "Error: nothing to sync"), False),
         (("bash", {"command": "ruff check"}, "Exit code 1\nFound 1 error."), False),
         (
@@ -125,7 +127,7 @@ async def test_a_call_that_keeps_failing_is_to_be_corrected_where_its_arguments_
     agent = begin(world)
     twice, thrice = await after(agent, call, call), await after(agent, call)
     assert "2 times" in twice and "stop retrying" in thrice
-    assert ("corrected arguments" in twice) == ("fix what the error names" in thrice) == is_correctable
+    assert ("corrected arguments" in twice) == ("corrected arguments" in thrice) == is_correctable
     assert ("answer the user with the reason" in twice) == ("approval" in call[2])
 
 
