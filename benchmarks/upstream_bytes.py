@@ -13,6 +13,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from benchmarks.speed.gateways import tree_of
 from proxy.config.tenant import TenantSettings
 from proxy.replay.recordings import read_recordings
 from proxy.replay.rig import Rig
@@ -61,10 +62,9 @@ def digests_of_tree(tree: Path, folder: Path) -> dict[str, str]:
 
 
 def compare(folder: Path, commit: str) -> int:
-    with tempfile.TemporaryDirectory() as tree:
-        archive = subprocess.check_output(["git", "archive", commit], cwd=REPOSITORY)
-        subprocess.run(["tar", "-x", "-C", tree], input=archive, check=True)
-        then, now = digests_of_tree(Path(tree), folder), digests_of_tree(REPOSITORY, folder)
+    with tempfile.TemporaryDirectory() as scratch:
+        tree = Path(tree_of(commit, Path(scratch)))
+        then, now = digests_of_tree(tree, folder), digests_of_tree(REPOSITORY, folder)
     differing = [name for name in then | now if then.get(name) != now.get(name)]
     print(*differing, f"{len(differing)} of {len(then)} requests differ from those of {commit}", sep="\n")
     return 1 if differing or not then else 0

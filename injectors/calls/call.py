@@ -60,6 +60,7 @@ _LOG = re.compile(r"[._](?:log|err|out)(?:\.\d+)?$|(?:^|/)logs?/")
 _SERVES = re.compile(r"\b(?:dev|serve|server|runserver|start|watch|up|preview|dashboard|uvicorn|gunicorn|vite|flask)\b")
 _AGENT_KEYS = ("subagent_type", "agent_type", "agent_name")
 _ONLY_READING_AGENT = re.compile(r"explor|^plan$|review|search|guide|investigat", re.I)
+_ASKS_FOR_A_REVIEW = re.compile(r"(?!.*\b(?:fix|address|apply)).{0,30}\b(?:review|audit|verify)", re.I)
 _SETS_UP = frozenset(("cd", "export", "set", "source", "."))
 _SHORTEST_VALUE_CHARS = 60
 _program = attrgetter("program")
@@ -242,6 +243,11 @@ class Call(Struct, omit_defaults=True, dict=True):
         return self.tool.hears_from_an_agent and not _ONLY_READING_AGENT.search(
             text_under(_AGENT_KEYS, self.named_arguments)
         )
+
+    @property
+    def asks_for_a_review(self) -> bool:
+        """By its description. Such a sub-agent may still edit, so it `delegates_work` all the same."""
+        return bool(_ASKS_FOR_A_REVIEW.match(str(self.named_arguments.get("description"))))
 
     def runs_git(self, *subcommands: str) -> bool:
         return "git" in self.script and any(

@@ -28,7 +28,6 @@ _FILE_AT_LINE = r"[\w.-]{1,60}\.[a-z]{1,4}(?=[:(]\d|::)"
 _NAME_IN_CODE = r"[A-Za-z][a-z]{1,20}(?:[A-Z_][a-z]{1,20}){1,8}(?![A-Za-z/])(?<!Error)(?<!Exception)"
 _LEAD = re.compile(rf"(?<![A-Za-z\d-])(?:{_FILE_AT_LINE}|{_NAME_IN_CODE})")
 _PIPELINE = re.compile(r"(?:\.github/workflows/|\.circleci/|\.gitlab-ci)[^/]*\.ya?ml$")
-_ASKS_FOR_A_REVIEW = re.compile(r"(?!.*\b(?:fix|address|apply)).{0,30}\b(?:review|audit|verify)", re.I)
 _SUBJECT = "test lint build typecheck pass fail green"
 _NO_LEADS: Deferred[list[str]] = Deferred.known([])
 _NEVER = Deferred.known(0)
@@ -77,6 +76,9 @@ class CheckRuns(Struct, omit_defaults=True):
     def is_on_this_tree(self, run: CheckRun) -> bool:
         return run.step + 1 >= self.swapped_at
 
+    def is_outdated(self, run: CheckRun) -> bool:
+        return run.edits > 0 and run.step < self.edited_at
+
 
 def names_its_failures(result: Result, view: View) -> bool:
     """Whether this result showed a failed check, and which tests failed. For sections that observe after `checks`."""
@@ -117,7 +119,7 @@ class Checks(Injector[CheckRuns]):
         else:
             if mine.recalled_at != view.step:
                 reds = [run for run in reds if run.step >= mine.asked_at or view.step - run.step <= _SHOWN_FOR]
-            outdated = (run for run in _latest_passes(mine) if run.edits and run.step < mine.edited_at)
+            outdated = (run for run in _latest_passes(mine) if mine.is_outdated(run))
             by_kind = {run.check.kind: run for run in outdated if _is_due(run, mine, view)}
             greens = [] if reds else list(by_kind.values())[:_CHECKS_SHOWN]
             reds = [run for run in reds if _is_due(run, mine, view)]
@@ -196,7 +198,7 @@ def _take_changes(mine: CheckRuns, result: Result, view: View) -> None:
     may_undo = follows_an_edit and call.runs_git("restore", "checkout", "reset", "stash")
     # As far as a name tells a file from a folder: removing `dist` or `.cache` outdates no check.
     paths = [it.path for it in result.changes if not it.clears or (is_literal(it.path) and splitext(it.path)[1])]
-    if call.delegates_work and not _ASKS_FOR_A_REVIEW.match(str(call.named_arguments.get("description"))):
+    if call.delegates_work and not call.asks_for_a_review:
         paths += result.possible_changes  # A reviewer's report would name what others changed.
     mine.edited = [*mine.edited, *map(basename, filter(is_code, paths))][-_MAX_LEADS:]
     outdated = [run for run in mine.runs if any(is_code(path, result.cwd, run.check.directory) for path in paths)]
@@ -335,7 +337,7 @@ def _latest_passes(mine: CheckRuns) -> list[CheckRun]:
             tests["suite"] = run
         others = {kind: other for kind, other in others.items() if kind != "build" and run.check.kind != "any"}
     passes = (run for run in (*tests.values(), *others.values()) if run.outcome == "passed")
-    return [run for run in passes if mine.is_on_this_tree(run) or (run.edits and run.step < mine.edited_at)]
+    return [run for run in passes if mine.is_on_this_tree(run) or mine.is_outdated(run)]
 
 
 def _is_fresh_test(run: CheckRun, mine: CheckRuns, view: View) -> bool:

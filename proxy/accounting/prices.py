@@ -45,7 +45,7 @@ def token_prices(
     usage: Usage, names: Sequence[str], host: str, tenant: TenantSettings, now: float
 ) -> TokenPrices | None:
     """What a round paid for a token of input, from the cache and not."""
-    if usage.input is None or not (rates := rates_of(usage, names, host, tenant, now)[0]):
+    if usage.input is None or not (rates := _rates(usage, names, host, tenant, now)[0]):
         return None
     uncached = usage.input - (usage.read or 0)
     paid = _uncached_cost(usage, rates) / uncached if uncached > 0 else rates.input
@@ -54,7 +54,7 @@ def token_prices(
 
 def _cost(usage: Usage, names: Sequence[str], host: str, tenant: TenantSettings, now: float) -> float | None:
     """What one round costs, in millionths of a dollar: by the config, else as the upstream says, else by the table."""
-    rates, is_configured = rates_of(usage, names, host, tenant, now)
+    rates, is_configured = _rates(usage, names, host, tenant, now)
     if usage.stated_cost is not None and (not is_configured or usage.input is None):
         return usage.stated_cost * _MILLION
     if not rates:
@@ -70,7 +70,7 @@ def _uncached_cost(usage: Usage, rates: Rates) -> float:
     return plain * rates.input + max(0, written - long) * rates.write + long * rates.write_long
 
 
-def rates_of(
+def _rates(
     usage: Usage, names: Sequence[str], host: str, tenant: TenantSettings, now: float
 ) -> tuple[Rates | None, bool]:
     """A round's rates, and whether they are the config's."""

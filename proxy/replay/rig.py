@@ -78,9 +78,9 @@ class Rig:
 
     def use_cache(self, terms: CacheTerms) -> None:
         """For the next requests. A log may hold those of several providers."""
-        self.provider.cache = self._caches.setdefault(
-            terms, KINDS[terms.kind](lifetime=terms.seconds, minimum=terms.minimum)
-        )
+        if terms not in self._caches:
+            self._caches[terms] = KINDS[terms.kind](lifetime=terms.seconds, minimum=terms.minimum)
+        self.provider.cache = self._caches[terms]
 
     def send_directly(self, step: Step, body: Json) -> None:
         self._expect(step)
@@ -110,10 +110,8 @@ class Rig:
 
     async def report(self, head: Head) -> Json:
         """The sections' state in the thread that `head` names."""
-        ledger, tenant = (
-            Ledger(self._runtime.ledger_cache, DEFAULT_TENANT, 0),
-            self._runtime.tenants.by_name[DEFAULT_TENANT],
-        )
+        ledger = Ledger(self._runtime.ledger_cache, DEFAULT_TENANT, 0)
+        tenant = self._runtime.tenants.by_name[DEFAULT_TENANT]
         found = await thread_state(ledger, tenant.tracker, head.conversation, head.thread, self._asked_at)
         return found.report() if found else {}
 

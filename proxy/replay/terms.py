@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from proxy.accounting.prices import rates_of
+from proxy.accounting.prices import cost_of
 from proxy.admission.routes import route_of
 from proxy.config.tenant import TenantSettings
 from proxy.dialects.usage import Usage
@@ -62,11 +62,17 @@ class Terms:
     def prices(self, model: str, tokens: int, now: float) -> Prices:
         """Some models cost more above a number of tokens, or at certain hours."""
         tokens = max(1, tokens)
-        usd, read, write, long = None, USUAL_READ_PRICE, USUAL_WRITE_PRICE, USUAL_WRITE_PRICE
-        if rates := rates_of(Usage(tokens), [model], "", self.tenant, now)[0]:
-            kinds = rates.input, rates.read, rates.write, rates.write_long
-            usd, *others = ((tokens * rate + rates.request * 1000) / 1e6 for rate in kinds)
-            read, write, long = (round(each / usd, 6) for each in others) if usd else (read, write, long)
+        kinds = (
+            Usage(tokens),
+            Usage(tokens, read=tokens),
+            Usage(tokens, written=tokens),
+            Usage(tokens, written=tokens, written_long=tokens),
+        )
+        usd, *others = (cost_of([usage], [model], "", self.tenant, now) for usage in kinds)
+        if usd:
+            read, write, long = (round((each or 0) / usd, 6) for each in others)
+        else:
+            read, write, long = USUAL_READ_PRICE, USUAL_WRITE_PRICE, USUAL_WRITE_PRICE
         if self.write_price is not None:
             write = long = self.write_price
         return Prices(read if self.read_price is None else self.read_price, write, long, usd and usd / tokens)
